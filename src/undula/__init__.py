@@ -1,0 +1,1 @@
+"""From video of C. elegans to midlines, features and a report."""

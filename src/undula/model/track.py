@@ -1,0 +1,120 @@
+"""One animal over consecutive frames."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+from typing import Literal
+
+import numpy as np
+
+POINTS = 49
+"""Points on a midline, evenly spaced from the tip of the head to the tip of the tail."""
+
+SILHOUETTE_MEASURES = (
+    "area",
+    "perimeter",
+    "box_length",
+    "box_width",
+    "solidity",
+    *(f"hu{order}" for order in range(7)),
+)
+"""The columns of `Track.silhouette`."""
+
+SILHOUETTE_DIMENSIONS = (2, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0)
+"""The power of length in each of those columns."""
+
+LengthUnit = Literal["px", "um"]
+
+
+class Flag(IntFlag):
+    """What was special about a frame. A row without a midline has at least one."""
+
+    NOT_SEEN = 1
+    COILED = 2
+    TOUCHING = 4
+    AT_EDGE = 8
+    POOR_FIT = 16
+    TOO_SMALL = 32
+    STAGE_MOVING = 64
+
+
+FLAG_MEANINGS = {
+    Flag.NOT_SEEN: "the worm was not found in this frame",
+    Flag.COILED: "the worm touches or crosses itself",
+    Flag.TOUCHING: "the worm touches another",
+    Flag.AT_EDGE: "part of the worm is outside the picture",
+    Flag.POOR_FIT: "no midline explained the image well enough",
+    Flag.TOO_SMALL: "the worm covers too few pixels for a midline",
+    Flag.STAGE_MOVING: "the stage was moving",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One animal over T consecutive frames. What is unknown is NaN, and `flags` says why.
+
+    Points are (x, y); (0, 0) is the centre of the top-left pixel.
+
+    Attributes
+    ----------
+    frame, time_s
+        (T,) frame indices, rising by one, and their times (NaN without a frame rate).
+    centroid
+        (T, 2) float32 centre of the silhouette.
+    midline, width
+        (T, 49, 2) and (T, 49) float32, head first.
+    flags
+        (T,) uint16 sums of `Flag`. A coiled or touching row keeps its midline if one fitted.
+    quality
+        (T,) float32 overlap of the fitted body with the silhouette, from 0 to 1.
+    head_confidence
+        (T,) float32 chance that the first point is the head, from 0.5 to 1.
+    silhouette
+        (T, 12) float32 `SILHOUETTE_MEASURES`.
+    outline
+        (T, 2, 49, 2) float32 sides, head first, when they were measured apart from the midline
+        and widths. `undula.posture.body.outline_of` gives the outline of any track.
+    """
+
+    id: int
+    frame: np.ndarray
+    time_s: np.ndarray
+    centroid: np.ndarray
+    midline: np.ndarray
+    width: np.ndarray
+    flags: np.ndarray
+    quality: np.ndarray
+    head_confidence: np.ndarray
+    silhouette: np.ndarray
+    outline: np.ndarray | None = None
+    unit: LengthUnit = "px"
+    space: Literal["image", "plate"] = "image"
+    smoothed: bool = False
+    well: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def has_midline(self) -> np.ndarray:
+        """(T,) whether each row has a midline."""
+        return ~np.isnan(self.midline[:, 0, 0])
+
+    @classmethod
+    def blank(cls, id: int, frame: np.ndarray, time_s: np.ndarray) -> "Track":
+        """Return a track whose measurements are all NaN and whose flags are clear, to fill in."""
+
+        def unknown(*shape: int) -> np.ndarray:
+            return np.full((len(frame), *shape), np.nan, np.float32)
+
+        return cls(
+            id=id,
+            frame=frame,
+            time_s=time_s,
+            centroid=unknown(2),
+            midline=unknown(POINTS, 2),
+            width=unknown(POINTS),
+            flags=np.zeros(len(frame), np.uint16),
+            quality=unknown(),
+            head_confidence=unknown(),
+            silhouette=unknown(len(SILHOUETTE_MEASURES)),
+        )

@@ -1,0 +1,161 @@
+"""Everything that tracking one recording yields."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from undula.model.errors import UndulaError
+from undula.model.track import SILHOUETTE_DIMENSIONS, Flag, LengthUnit, Track
+
+Polarity = Literal["dark", "bright"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overrides:
+    """Values to use in place of those that the tracker would infer from the frames.
+
+    Parameters
+    ----------
+    polarity
+        Whether worms are darker or brighter than their surroundings.
+    worm_length_px
+        The length of a typical worm.
+    threshold
+        The share of a typical worm's contrast at which an object is noticed, from 0 to 1.
+    """
+
+    polarity: Polarity | None = None
+    worm_length_px: float | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.worm_length_px is not None and not 4 <= self.worm_length_px <= 10_000:
+            raise UndulaError(f"--worm-length-px is {self.worm_length_px}; give 4 to 10000.")
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise UndulaError(f"--threshold is {self.threshold}; give a share between 0 and 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    """What the tracker inferred from sampled frames.
+
+    Attributes
+    ----------
+    contrast, noise
+        A typical worm's difference from its background, and the background's own standard
+        deviation, in grey levels.
+    threshold
+        The share of `contrast` at which an object is noticed.
+    """
+
+    polarity: Polarity
+    worm_length_px: float
+    worm_width_px: float
+    contrast: float
+    noise: float
+    threshold: float
+    camera_moves: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    """How many objects, summed over frames, passed one step of tracking and how many it lost."""
+
+    name: str
+    kept: int
+    lost: int
+    why_lost: str
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """One frame as JPEG bytes, `scale` times its true size, so that reports need no video."""
+
+    frame: int
+    scale: float
+    jpeg: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A named polygon, (n, 2) without a closing vertex, in the coordinates of the tracks."""
+
+    name: str
+    outline: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tracking:
+    """The tracks of one recording of N frames, and how they came about.
+
+    Attributes
+    ----------
+    time_s
+        (N,) time of every frame; NaN without a frame rate.
+    frame_size
+        Width and height of the largest frame; None for imported tracks that do not say.
+    scene
+        None for imported tracks, and when no worm was found.
+    notes
+        Whole sentences for the user: doubts, and why a result is empty.
+    view_offset
+        (N, 2) shift from image to plate coordinates, in pixels, when the camera or the stage
+        moved. NaN where it is unknown.
+    brightness
+        (N,) mean grey level of every frame.
+    """
+
+    tracks: list[Track]
+    time_s: np.ndarray
+    frame_size: tuple[int, int] | None = None
+    scene: Scene | None = None
+    steps: list[Step] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    snapshots: list[Snapshot] = field(default_factory=list)
+    view_offset: np.ndarray | None = None
+    brightness: np.ndarray | None = None
+    wells: list[Region] = field(default_factory=list)
+    lawn: np.ndarray | None = None
+
+    def with_times(self, time_s: np.ndarray) -> "Tracking":
+        """Return the same tracks on another clock, (N,) seconds."""
+        tracks = [replace(track, time_s=time_s[track.frame]) for track in self.tracks]
+        return replace(self, tracks=tracks, time_s=time_s)
+
+    def on_plate(self, um_per_px: float | None) -> "Tracking":
+        """Return the tracks in plate coordinates: micrometres, or pixels without a scale."""
+        if any(track.unit == "um" for track in self.tracks):
+            return self
+        scale = np.float32(um_per_px or 1)
+        unit: LengthUnit = "um" if um_per_px else "px"
+        return replace(
+            self,
+            tracks=[_on_plate(track, self.view_offset, scale, unit) for track in self.tracks],
+            view_offset=None,
+            wells=[Region(well.name, well.outline * scale) for well in self.wells],
+            lawn=None if self.lawn is None else self.lawn * scale,
+        )
+
+
+def _on_plate(
+    track: Track, view_offset: np.ndarray | None, scale: np.float32, unit: LengthUnit
+) -> Track:
+    if view_offset is None and scale == 1:
+        return replace(track, unit=unit, space="plate")
+    offset = np.zeros((len(track), 2), np.float32)
+    if view_offset is not None:
+        offset[:] = view_offset[track.frame]
+    adrift = np.isnan(offset[:, :1])
+    powers = scale ** np.array(SILHOUETTE_DIMENSIONS, np.float32)
+    return replace(
+        track,
+        centroid=(track.centroid + offset) * scale,
+        midline=(track.midline + offset[:, None]) * scale,
+        width=np.where(adrift, np.nan, track.width * scale),
+        flags=track.flags | adrift[:, 0] * np.uint16(Flag.STAGE_MOVING),
+        silhouette=np.where(adrift, np.nan, track.silhouette * powers),
+        outline=None if track.outline is None else (track.outline + offset[:, None, None]) * scale,
+        unit=unit,
+        space="plate",
+    )

@@ -1,0 +1,1 @@
+"""Geometry of midlines and bodies, shared by every method."""
