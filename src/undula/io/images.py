@@ -1,0 +1,46 @@
+"""Single images and numbered sequences of them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from undula.io.names import TIFF_SUFFIXES, counters
+from undula.io.pictures import Pictures
+
+
+class ImageSequence(Pictures):
+    """Image files in order, which may differ in size. They have no clock."""
+
+    def __init__(self, files: list[Path]) -> None:
+        super().__init__(files[0], len(files))
+        self.files = files
+        numbers = np.array(counters(files), float)
+        steps = np.diff(numbers)
+        # A counter that mostly rises by one and sometimes by more marks dropped frames.
+        if len(steps) and steps.min() == 1 and steps.max() > 1 and np.mean(steps == 1) >= 0.75:
+            self._ticks = (numbers - numbers[0]).astype(int)
+            self.notes.append(
+                f"{int(steps.sum()) - len(steps)} numbers are missing from the sequence, the first "
+                f"after {files[int(np.argmax(steps > 1))].name}; they count as dropped frames."
+            )
+
+    def _name(self, position: int) -> str:
+        return self.files[position].name
+
+    def _read(self, positions: list[int]) -> Iterator[np.ndarray | None]:
+        return (_read_image(self.files[position]) for position in positions)
+
+
+def _read_image(path: Path) -> np.ndarray | None:
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        from undula.io.tiff import read_first_page
+
+        return read_first_page(path)
+    try:
+        # cv2.imread cannot open accented names on Windows.
+        encoded = np.fromfile(path, np.uint8)
+        return cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    except (OSError, cv2.error):
+        return None

@@ -1,0 +1,68 @@
+"""What file names say: the kind of file, its order, and the sequence that it belongs to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf"})
+IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".jp2", ".webp"}
+VIDEO_SUFFIXES = frozenset(
+    {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".wmv", ".asf", ".mpg", ".mpeg", ".mts"}
+    | {".m2ts", ".ts", ".flv", ".ogv", ".3gp", ".gif", ".mj2", ".mjpeg", ".mjpg", ".h264"}
+    | {".h265", ".hevc", ".y4m", ".nut", ".mxf", ".dv", ".cine"}
+)
+
+_NUMBER = re.compile(r"([0-9]+)")
+_SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
+
+
+def is_hidden(name: str) -> bool:
+    """Return whether an operating system, not the user, put this file or folder there."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def natural_key(name: str) -> tuple[list[int | str], str]:
+    """Return a sort key that puts ``frame2`` before ``frame10``."""
+    parts = _NUMBER.split(name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+
+
+def numbered_sequences(images: Iterable[Path]) -> list[list[Path]]:
+    """Group the images of one folder into sequences whose names differ only by a counter.
+
+    Where several numbers vary, as in ``plate2_0017.png``, the counter is the last one that runs
+    through at least four values. An image that joins no sequence stands alone.
+    """
+    families: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for image in sorted(images, key=lambda image: natural_key(image.name)):
+        families[(*_NUMBER.split(image.stem)[::2], image.suffix.lower())].append(image)
+    return [sequence for family in families.values() for sequence in _split_family(family)]
+
+
+def _split_family(family: list[Path]) -> list[list[Path]]:
+    numbers = [_NUMBER.findall(image.stem) for image in family]
+    varying = [
+        place for place, column in enumerate(zip(*numbers, strict=True)) if len({*column}) > 1
+    ]
+    if not varying:
+        return [[image] for image in family]
+
+    def without(place: int) -> list[list[Path]]:
+        groups = defaultdict(list)
+        for image, own in zip(family, numbers, strict=True):
+            groups[(*own[:place], *own[place + 1 :])].append(image)
+        return list(groups.values())
+
+    # The last number wins unless it cannot be a counter: twelve plates of ten frames each must
+    # not become ten sequences of twelve plates.
+    options = [without(place) for place in reversed(varying)]
+    long_enough = (groups for groups in options if len(family) >= 4 * len(groups))
+    return next(long_enough, options[0])
+
+
+def counters(sequence: list[Path]) -> list[int]:
+    """Return the counter in each name of a sequence, or the positions if there is none."""
+    columns = zip(*(_NUMBER.findall(image.stem) for image in sequence), strict=False)
+    counting = [column for column in columns if len({*column}) == len(sequence)]
+    return [int(number) for number in counting[-1]] if counting else list(range(len(sequence)))
