@@ -1,0 +1,126 @@
+// Sample frames with their marks, as SVG in the pixel coordinates of the full frame.
+
+const SVG = "http://www.w3.org/2000/svg";
+const MOST_NUMBERED = 100;
+const MARK_NAMES = {
+  midline: "midline",
+  head: "head",
+  flagged: "flagged midline",
+  no_midline: "no midline",
+  well: "well",
+  lawn: "lawn",
+};
+
+// Children that are strings become text nodes, so users' text is never parsed as markup.
+function filled(node, attributes = {}, ...children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+const element = (tag, ...rest) => filled(document.createElement(tag), ...rest);
+const shape = (tag, ...rest) => filled(document.createElementNS(SVG, tag), ...rest);
+
+// The x (axis 0) or y (axis 1) values of a line stored as x0, y0, x1, y1...
+const along = (line, axis) => line.filter((_, place) => place % 2 === axis);
+
+// Buttons of which one is pressed. `show` is called at once for the item at `first`.
+function choices(items, label, show, first = 0) {
+  const buttons = items.map((item) => element("button", { type: "button" }, label(item)));
+  const choose = (place) => {
+    buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === place));
+    show(items[place]);
+  };
+  buttons.forEach((button, place) => button.addEventListener("click", () => choose(place)));
+  choose(first);
+  return buttons;
+}
+
+function wormMarks({ kind, line }, ringRadius, headRadius) {
+  const [cx, cy] = line;
+  if (kind === "no_midline") return [shape("circle", { class: kind, cx, cy, r: ringRadius })];
+  return [
+    shape("polyline", { class: kind, points: line.join(" ") }),
+    shape("circle", { class: "head", cx, cy, r: headRadius }),
+  ];
+}
+
+function picture({ box, jpeg }, description, marks, strokePx) {
+  const [x, y, width, height] = box;
+  const href = `data:image/jpeg;base64,${jpeg}`;
+  return shape(
+    "svg",
+    { viewBox: box.join(" "), role: "img", "aria-label": description },
+    shape("image", { x, y, width, height, href, preserveAspectRatio: "none" }),
+    shape("g", { class: "marks", style: `--stroke:${strokePx}px` }, ...marks),
+  );
+}
+
+function wholeFrame(frame, regions) {
+  const [left, top, width, height] = frame.box;
+  const dot = Math.max(width, height) / 640; // About one pixel of the screen.
+  const size = 11 * dot;
+  const text = (x, y, words) =>
+    shape("text", {
+      x: Math.max(left, Math.min(x, left + width - 0.65 * size * words.length)),
+      y: Math.max(y, top + size),
+      "font-size": size,
+    }, words);
+  const marks = regions.flatMap(({ kind, name, outline }) => [
+    shape("polygon", { class: kind, points: outline.join(" ") }),
+    text(Math.min(...along(outline, 0)), Math.min(...along(outline, 1)) + size, name),
+  ]);
+  const ring = Math.max(0.4 * frame.worm_px, 3 * dot);
+  const head = Math.min(Math.max(frame.worm_px / 30, 1.3 * dot), 4.5 * dot);
+  for (const worm of frame.worms) {
+    marks.push(...wormMarks(worm, ring, head));
+    if (frame.worms.length > MOST_NUMBERED) continue;
+    const gap = worm.kind === "no_midline" ? 0.8 * ring : 3 * dot;
+    const [x, y] = [Math.max(...along(worm.line, 0)), Math.min(...along(worm.line, 1))];
+    marks.push(text(x + gap, y - gap, String(worm.id)));
+  }
+  const drawn = frame.worms.length < frame.count ? `, of which ${frame.worms.length} are drawn` : "";
+  const caption = `${frame.count} worm${frame.count === 1 ? "" : "s"} in frame ${frame.frame}${drawn}`;
+  return element(
+    "figure",
+    { class: "view" },
+    picture(frame, caption, marks, frame.worm_px / dot > 60 ? 2 : 1.3),
+    element("figcaption", { class: "quiet" }, caption),
+  );
+}
+
+function closeUps(frame) {
+  const count = frame.close_ups.length;
+  const columns = count === 1 ? 1 : count <= 4 ? 2 : count <= 9 ? 3 : 4;
+  const figures = frame.close_ups.map((closeUp) => {
+    const caption = `Track ${closeUp.worm.id}${closeUp.flags ? `: ${closeUp.flags}` : ""}`;
+    const marks = wormMarks(closeUp.worm, 0.5 * frame.worm_px, (closeUp.box[2] * (2 + columns)) / 250);
+    const image = picture(closeUp, caption, marks, columns > 2 ? 1.5 : 2);
+    return element("figure", {}, image, element("figcaption", {}, caption));
+  });
+  return element("div", { class: "close-ups", style: `--columns:${columns}` }, ...figures);
+}
+
+function markKey(kind) {
+  const mark = ["head", "no_midline"].includes(kind)
+    ? shape("circle", { class: kind, cx: 11, cy: 8, r: kind === "head" ? 3.5 : 5 })
+    : shape("polyline", { class: kind, points: "2 8 20 8" });
+  const swatch = shape("svg", { class: "marks", viewBox: "0 0 22 16" }, mark);
+  return element("span", { class: "key" }, swatch, MARK_NAMES[kind]);
+}
+
+function drawFrames(holder, { frames, regions }) {
+  const sample = element("div", { class: "sample" });
+  const label = ({ frame, time_s }) =>
+    time_s === null ? `Frame ${frame}` : `${Number(time_s.toFixed(1))} s`;
+  const show = (frame) =>
+    sample.replaceChildren(wholeFrame(frame, regions), ...(frame.count ? [closeUps(frame)] : []));
+  const toolbar = element("div", { class: "toolbar" });
+  toolbar.append(...choices(frames, label, show, Math.floor(frames.length / 2)));
+  if (frames.some((frame) => frame.count)) {
+    const toggle = element("input", { type: "checkbox", checked: "" });
+    toggle.addEventListener("change", () => sample.classList.toggle("unmarked", !toggle.checked));
+    const kinds = new Set(["midline", "head", "flagged", "no_midline", ...regions.map((r) => r.kind)]);
+    toolbar.append(element("label", {}, toggle, " Show marks"), ...[...kinds].map(markKey));
+  }
+  holder.append(toolbar, sample);
+}

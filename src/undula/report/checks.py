@@ -1,0 +1,67 @@
+"""Reasons to doubt a study's results, in sentences for the report."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from undula.report.page import RecordingPage
+
+LOW_MIDLINE_SHARE = 0.5
+MANY_TRACKS_PER_WORM = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    """Something to know about a recording. A doubt counts as a warning; a limit does not."""
+
+    title: str
+    advice: str
+    applies: Callable[[RecordingPage], bool]
+    is_doubt: bool = True
+
+
+CHECKS = (
+    Check(
+        "No worms found",
+        "The recording's section says at which step they were lost.",
+        lambda page: not page.tracks,
+    ),
+    Check(
+        "Few midlines",
+        f"Under {LOW_MIDLINE_SHARE:.0%} of worm-frames have a midline, so posture features "
+        "describe only part of the behaviour.",
+        lambda page: page.midlines < LOW_MIDLINE_SHARE * page.worm_frames,
+    ),
+    Check(
+        "Broken tracks",
+        f"There are more than {MANY_TRACKS_PER_WORM} tracks for each worm in view, so a track "
+        "is not an animal.",
+        lambda page: page.tracks > MANY_TRACKS_PER_WORM * max(page.worms, 1),
+    ),
+    Check(
+        "No frame rate",
+        "Speed and other timed features are empty. Give --fps, or fps in the study sheet.",
+        lambda page: bool(page.tracks) and page.frames > 1 and page.duration_s is None,
+        is_doubt=False,
+    ),
+    Check(
+        "No scale",
+        "Lengths are in pixels, which compare only between recordings at one magnification. "
+        "Give --um-per-px, or um_per_px in the study sheet.",
+        lambda page: bool(page.tracks) and page.unit == "px",
+        is_doubt=False,
+    ),
+)
+
+
+def doubts_about(page: RecordingPage) -> list[Check]:
+    """Return the checks that cast doubt on `page`."""
+    return [check for check in CHECKS if check.is_doubt and check.applies(page)]
+
+
+def findings(pages: Sequence[RecordingPage]) -> list[tuple[Check, list[int]]]:
+    """Return each check that applies anywhere, with the places in `pages` where it does."""
+    found = [
+        (check, [place for place, page in enumerate(pages) if check.applies(page)])
+        for check in CHECKS
+    ]
+    return [(check, places) for check, places in found if places]

@@ -1,0 +1,138 @@
+"""Joins the pages of a study into one HTML file that needs no network."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from undula.model.track import FLAG_MEANINGS, Flag
+from undula.report.checks import doubts_about, findings
+from undula.report.key_features import GROUPING_LABELS, feature_panels, pretty_unit
+from undula.report.marks import COLOURS, flag_names
+from undula.report.page import Failure, RecordingPage
+
+if TYPE_CHECKING:  # Importing it loads pandas.
+    from undula.model.profiles import Profiles
+
+FULL_DETAIL_RECORDINGS = 100
+"""A larger study keeps one sample frame and one worm's charts for each recording."""
+
+
+def render_report(
+    pages: Sequence[RecordingPage],
+    *,
+    failures: Sequence[Failure] = (),
+    profiles: Profiles | None = None,
+    meanings: Mapping[str, str] | None = None,
+    control: str | None = None,
+    key_features: Sequence[str] | None = None,
+    title: str = "Undula report",
+    notes: Sequence[str] = (),
+) -> str:
+    """Return the report of a study as one HTML document, to be saved as UTF-8.
+
+    Parameters
+    ----------
+    pages
+        From `build_page`, in the order in which to list them.
+    failures
+        The files that gave no page.
+    profiles
+        A row per replicate. Where its ``length_unit`` label differs between rows, it replaces
+        the ``um`` or ``px`` in each unit, and the two are drawn apart.
+    meanings
+        A short description of each feature.
+    control
+        The strain or treatment to list first and draw as the reference.
+    key_features
+        The columns of `profiles` to draw. By default length, speed and the first few others.
+    notes
+        Sentences about the whole study, such as how its folder was read.
+    """
+    import jinja2  # Workers that only build pages never need it.
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("undula.report", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters.update(
+        number=_number, percent=_percent, duration=_duration, unit=pretty_unit, counted=_counted
+    )
+    features = None
+    if profiles is not None and len(profiles.labels):
+        features = feature_panels(
+            profiles,
+            names=key_features,
+            meanings=meanings or {},
+            control=control,
+            length_units={page.id: page.unit for page in pages},
+        )
+    outcomes: Counter[str] = Counter()
+    for page in pages:
+        outcomes.update(page.outcomes)
+    assets = files("undula.report") / "assets"
+    html = environment.get_template("report.html").render(
+        title=title,
+        notes=notes,
+        pages=pages,
+        failures=failures,
+        features=features,
+        labels=[name for name in GROUPING_LABELS if any(page.labels.get(name) for page in pages)],
+        doubts=[doubts_about(page) for page in pages],
+        findings=findings(pages),
+        outcomes=[(name, count) for name, count in outcomes.most_common() if count],
+        flags={flag.name: (flag_names(flag), FLAG_MEANINGS[flag]) for flag in Flag},
+        figures=[_figures(page, brief=len(pages) > FULL_DETAIL_RECORDINGS) for page in pages],
+        colours=COLOURS,
+        asset=lambda name: (assets / name).read_text("utf-8"),
+        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+    )
+    # A file name in another encoding holds lone surrogates, which could not be saved.
+    return html.encode("utf-8", "replace").decode()
+
+
+def _figures(page: RecordingPage, *, brief: bool) -> dict[str, Any]:
+    figures = page.figures | {"unit": pretty_unit(page.unit), "speed_column": page.speed_column}
+    if brief:
+        middle = len(figures["frames"]) // 2
+        figures |= {"frames": figures["frames"][middle : middle + 1], "worms": figures["worms"][:1]}
+    return figures
+
+
+def _number(value: float | None, unit: str = "", digits: int = 3) -> str:
+    """Return a count in full or a measurement to `digits` figures; a dash if it is unknown."""
+    if value is None:
+        return "–"
+    decimals = 0
+    if isinstance(value, float) and value:
+        decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    text = f"{value:,.{decimals}f}"
+    if decimals:
+        text = text.rstrip("0").rstrip(".")
+    return f"{text} {pretty_unit(unit)}".strip()
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return "–"
+    # Rounding must not turn "nearly all" into "all", or "a few" into "none".
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None or seconds < 120:
+        return _number(seconds, "s")
+    return _number(seconds / 60, "min") if seconds < 7200 else _number(seconds / 3600, "h")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,103 @@
+"""Key features of every replicate, arranged by group for the report's dot plots."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # Importing it loads pandas.
+    from undula.model.profiles import Profiles
+
+GROUPING_LABELS = ("strain", "treatment", "dose", "age")
+_HEADLINE = ("length_50th", "speed_50th")
+_MOST_FEATURES = 20
+_MOST_NAMED_RECORDINGS = 12
+_LENGTH_UNIT = re.compile(r"(?<![A-Za-z])(um|µm|px)(?![A-Za-z])")
+
+
+def pretty_unit(unit: str) -> str:
+    """Return `unit` as it is printed: ``um^2/s`` becomes ``µm²/s``."""
+    unit = _LENGTH_UNIT.sub(lambda match: "px" if match[0] == "px" else "µm", unit)
+    return unit.replace("^2", "²").replace("^3", "³")
+
+
+def feature_panels(
+    profiles: Profiles,
+    *,
+    names: Sequence[str] | None,
+    meanings: Mapping[str, str],
+    control: str | None,
+    length_units: Mapping[str, str],
+) -> dict[str, Any]:
+    """Return the replicates, their groups and a panel per feature and length unit.
+
+    `length_units` gives each recording's unit, for profiles without a ``length_unit`` label.
+    """
+    labels = {
+        str(name): [value if isinstance(value, str) else "" for value in column.tolist()]
+        for name, column in profiles.labels.items()
+    }
+    recordings = labels["recording"]
+    wells = labels.get("well", [""] * len(recordings))
+    replicates = [" ".join(filter(None, parts)) for parts in zip(recordings, wells, strict=True)]
+    units = labels.get("length_unit") or [length_units.get(name, "") for name in recordings]
+    grouped_by, keys = _group_keys(labels)
+    ordered = sorted(set(keys), key=lambda key: (control not in key, _natural(" ".join(key)), key))
+    places = {key: place for place, key in enumerate(ordered)}
+
+    if names is None:
+        names = list(dict.fromkeys([*_HEADLINE, *meanings, *profiles.values.columns]))
+        names = [name for name in names if name in profiles.values][:_MOST_FEATURES]
+    panels, empty = [], []
+    for name in dict.fromkeys(name for name in names if name in profiles.values):
+        by_unit = _by_unit(profiles.values[name].tolist(), profiles.units.get(name, ""), units)
+        panels += [
+            {"name": name, "meaning": meanings.get(name, ""), "unit": unit, **points}
+            for unit, points in by_unit.items()
+        ]
+        if not by_unit:
+            empty.append(name)
+    return {
+        "grouped_by": grouped_by,
+        "groups": [
+            {"name": " · ".join(filter(None, key)) or "no label", "control": control in key}
+            for key in ordered
+        ],
+        "group_of": [places[key] for key in keys],
+        "replicates": replicates,
+        "panels": panels,
+        "empty": empty,
+    }
+
+
+def _group_keys(labels: dict[str, list[str]]) -> tuple[list[str], list[tuple[str, ...]]]:
+    given = [name for name in GROUPING_LABELS if any(labels.get(name, ()))]
+    used = [name for name in given if len(set(labels[name])) > 1] or given[:1]
+    if used:
+        return used, list(zip(*(labels[name] for name in used), strict=True))
+    recordings = labels["recording"]
+    if len(set(recordings)) <= _MOST_NAMED_RECORDINGS:
+        return [], [(name,) for name in recordings]
+    return [], [("all recordings",)] * len(recordings)
+
+
+def _by_unit(
+    values: list[float], unit: str, length_units: list[str]
+) -> dict[str, dict[str, list[float]]]:
+    """Split one feature's known values so that pixels and micrometres never share an axis."""
+    names = {own: pretty_unit(_LENGTH_UNIT.sub(own or r"\1", unit)) for own in set(length_units)}
+    split: dict[str, dict[str, list[float]]] = {}
+    for row, (value, own) in enumerate(zip(values, length_units, strict=True)):
+        if math.isfinite(value):
+            points = split.setdefault(names[own], {"rows": [], "values": []})
+            points["rows"].append(row)
+            points["values"].append(float(f"{value:.6g}"))
+    return split
+
+
+def _natural(text: str) -> list[str | float]:
+    """Return a sort key that puts dose 2 before dose 10."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", text.casefold())
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
