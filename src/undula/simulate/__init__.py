@@ -1,1 +1,46 @@
-"""."""
+"""Worms with known truth: for tests, benchmarks, the demo and training.
+
+`simulate` makes a recording of a `Strain` on a `Rig`. `random_rig`, `coiling` and `encounter` draw
+whole recordings from a seed. Each is a `Simulation`: a source of `Frames` with its `truth`.
+"""
+
+from undula.simulate.motion import Behaviour, Role
+from undula.simulate.rig import Rig
+from undula.simulate.scenarios import coiling, demo_study, encounter, random_rig
+from undula.simulate.schedule import Event
+from undula.simulate.simulation import Simulation, simulate
+from undula.simulate.strain import (
+    BACKER,
+    COILER,
+    DUMPY,
+    LOOPY,
+    PARALYSED,
+    STEADY,
+    STRAINS,
+    SWIMMER,
+    WILD_TYPE,
+    Strain,
+)
+
+__all__ = [
+    "BACKER",
+    "COILER",
+    "DUMPY",
+    "LOOPY",
+    "PARALYSED",
+    "STEADY",
+    "STRAINS",
+    "SWIMMER",
+    "WILD_TYPE",
+    "Behaviour",
+    "Event",
+    "Rig",
+    "Role",
+    "Simulation",
+    "Strain",
+    "coiling",
+    "demo_study",
+    "encounter",
+    "random_rig",
+    "simulate",
+]

@@ -1,0 +1,147 @@
+"""Bodies as chains of tapered capsules: painting them, and finding where they meet."""
+
+import math
+
+import numpy as np
+
+from undula.posture.kernel import kernel
+
+
+@kernel
+def _nearest(
+    midline: np.ndarray, segment: int, x: np.float32, y: np.float32
+) -> tuple[float, float]:
+    """Return how far along a segment a point lies, from 0 to 1, and its signed distance."""
+    ux = midline[segment + 1, 0] - midline[segment, 0]
+    uy = midline[segment + 1, 1] - midline[segment, 1]
+    dx, dy = x - midline[segment, 0], y - midline[segment, 1]
+    share = min(max((dx * ux + dy * uy) / (ux * ux + uy * uy), 0.0), 1.0)
+    distance = math.sqrt((dx - share * ux) ** 2 + (dy - share * uy) ** 2)
+    return share, math.copysign(distance, ux * dy - uy * dx)
+
+
+@kernel
+def _paint(
+    relief: np.ndarray,
+    cover: np.ndarray,
+    midline: np.ndarray,
+    radius: np.ndarray,
+    skin: np.ndarray,
+    found: np.ndarray,
+    left: int,
+    top: int,
+    halo: float,
+    halo_px: float,
+    overlap: float,
+) -> None:
+    # `found` holds, for each pixel of the worm's box, the stretch of body that passes closest:
+    # the last segment to come near (plus one), the place along the body, the distance, the radius.
+    # A stretch is painted once a segment fails to come near, so a crossing is painted twice.
+    segments = len(midline) - 1
+    reach = 0.5 + halo_px
+    for step in range(2 * segments + 1):
+        segment, closing = (step // 2, False) if step % 2 == 0 else (step // 2 - 1, True)
+        if step == 2 * segments:
+            segment, closing = segments - 1, True
+        if segment < 0:
+            continue
+        extent = max(radius[segment], radius[segment + 1]) + reach
+        ax, bx = midline[segment, 0] - left, midline[segment + 1, 0] - left
+        ay, by = midline[segment, 1] - top, midline[segment + 1, 1] - top
+        first_column = max(int(min(ax, bx) - extent), 0)
+        last_column = min(int(max(ax, bx) + extent) + 1, found.shape[1])
+        for row in range(
+            max(int(min(ay, by) - extent), 0), min(int(max(ay, by) + extent) + 1, len(found))
+        ):
+            y = row + top
+            for column in range(first_column, last_column):
+                x = column + left
+                if not closing:
+                    share, offset = _nearest(midline, segment, np.float32(x), np.float32(y))
+                    half = radius[segment] + share * (radius[segment + 1] - radius[segment])
+                    if abs(offset) - half >= reach:
+                        continue
+                    best = abs(found[row, column, 2]) - found[row, column, 3]
+                    if found[row, column, 0] == 0 or abs(offset) - half < best:
+                        found[row, column, 1] = (segment + share) / segments
+                        found[row, column, 2], found[row, column, 3] = offset, half
+                    found[row, column, 0] = segment + 1
+                elif found[row, column, 0] == segment + 1:
+                    found[row, column, 0] = 0
+                    offset, half = found[row, column, 2], found[row, column, 3]
+                    distance = abs(offset)
+                    covered = max(min(distance + 0.5, half) - max(distance - 0.5, -half), 0.0)
+                    if distance > half and halo > 0:
+                        out = (distance - half) / reach
+                        relief[y, x] -= halo * 6.75 * out * (1 - out) ** 2 * (1 - cover[y, x])
+                    along = found[row, column, 1] * (len(skin) - 1.001)
+                    across = min(max(offset / (half + 0.25), -1.0), 1.0)
+                    across = (across + 1) / 2 * (skin.shape[1] - 1.001)
+                    i, j = int(along), int(across)
+                    shade = skin[i, j] + (across - j) * (skin[i, j + 1] - skin[i, j])
+                    later = skin[i + 1, j] + (across - j) * (skin[i + 1, j + 1] - skin[i + 1, j])
+                    shade += (along - i) * (later - shade)
+                    free = min(covered, 1 - cover[y, x])
+                    if cover[y, x] == 0:
+                        # Marks on the agar show through the body only faintly.
+                        relief[y, x] *= 1 - 0.7 * covered
+                    relief[y, x] += shade * (free + overlap * (covered - free))
+                    cover[y, x] += free
+
+
+def paint_worm(
+    relief: np.ndarray,
+    cover: np.ndarray,
+    midline: np.ndarray,
+    radius: np.ndarray,
+    skin: np.ndarray,
+    *,
+    halo: float,
+    overlap: float,
+) -> None:
+    """Add one body to `relief`, and the share of each pixel that it takes to `cover`.
+
+    All arrays are float32. A second layer of body adds `overlap` times its shade.
+    """
+    widest = float(radius.max())
+    halo_px = max(widest, 1.0) if halo else 0.0
+    margin = widest + halo_px + 2
+    size = relief.shape[::-1]
+    left, top = np.clip(midline.min(axis=0) - margin, 0, size).astype(int)
+    right, bottom = np.clip(midline.max(axis=0) + margin, 0, size).astype(int)
+    found = np.zeros((bottom - top, right - left, 4), np.float32)
+    _paint(relief, cover, midline, radius, skin, found, left, top, float(halo), halo_px, overlap)
+
+
+@kernel
+def find_contacts(
+    midline: np.ndarray, radius: np.ndarray, bounds: np.ndarray, gap: float, met: np.ndarray
+) -> None:
+    """Mark in `met` (W, T, 2) the bodies within `gap` of themselves, and of another.
+
+    `midline` is (W, T, n, 2), `radius` (W, n), and `bounds` (W, T, 2, 2) holds the lowest and the
+    highest corner of a box around each body and the gap.
+    """
+    count, frames, points, _ = midline.shape
+    for frame in range(frames):
+        for a in range(count):
+            body = midline[a, frame]
+            spacing = math.sqrt((body[1, 0] - body[0, 0]) ** 2 + (body[1, 1] - body[0, 1]) ** 2)
+            for b in range(count):
+                apart = False
+                for axis in range(2):
+                    apart |= bounds[a, frame, 0, axis] > bounds[b, frame, 1, axis]
+                    apart |= bounds[b, frame, 0, axis] > bounds[a, frame, 1, axis]
+                kind = 0 if a == b else 1
+                for point in range(0 if apart else points):
+                    if met[a, frame, kind] and met[b, frame, kind]:
+                        break
+                    x, y = midline[b, frame, point, 0], midline[b, frame, point, 1]
+                    for segment in range(points - 1):
+                        share, offset = _nearest(body, segment, x, y)
+                        limit = radius[b, point] + gap + radius[a, segment]
+                        limit += share * (radius[a, segment + 1] - radius[a, segment])
+                        # Neighbours along one body are close without its having bent back.
+                        bent_back = abs(segment + share - point) * spacing > 1.7 * limit
+                        if abs(offset) < limit and (a != b or bent_back):
+                            met[a, frame, kind] = met[b, frame, kind] = True

@@ -1,0 +1,100 @@
+"""From relief to the numbers that a camera delivers."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from undula.simulate.anatomy import grain
+from undula.simulate.layout import border_px
+from undula.simulate.rig import Rig
+
+_NOISE_SAMPLES = 2**19
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+def _caption(time_s: float) -> str:
+    minutes, seconds = divmod(time_s, 60)
+    return f"Plate 07  {int(minutes):02d}:{seconds:05.2f}"
+
+
+def _font_scale(rig: Rig) -> float:
+    return max(rig.size_px[0] / 1300, 0.3)
+
+
+def caption_corner(rig: Rig) -> tuple[int, int]:
+    """Return the bottom right corner of the part of the picture that the caption may hide."""
+    (width, height), _ = cv2.getTextSize(_caption(0), _FONT, _font_scale(rig), 1)
+    return border_px(rig) + width + 10, height + 10
+
+
+class Optics:
+    """The light, lens and sensor of a rig. An exposure depends only on its frame's index."""
+
+    def __init__(self, rig: Rig, *, width_px: float, seed: int) -> None:
+        self._rig, self._seed = rig, seed
+        self._mask_size = 2 * math.ceil(1.2 * width_px) + 1
+        random = np.random.default_rng([seed, 6])
+        width, height = rig.size_px
+        x = np.linspace(-1, 1, width, dtype=np.float32) * width / math.hypot(width, height)
+        y = (
+            np.linspace(-1, 1, height, dtype=np.float32)[:, None]
+            * height
+            / math.hypot(width, height)
+        )
+        towards, (lamp_x, lamp_y) = random.uniform(0, 7), random.uniform(-0.1, 0.1, 2).tolist()
+        shadow = x * math.cos(towards) + y * math.sin(towards)
+        shadow += 0.3 * grain((height, width), max(width, height) / 2, random)
+        light = 1 - rig.uneven_light * (shadow - shadow.min()) / np.ptp(shadow)
+        off_axis = (x - lamp_x) ** 2 + (y - lamp_y) ** 2
+        light *= 1 - rig.vignetting * off_axis / off_axis.max()
+        light[:, : border_px(rig)] = light[:, width - border_px(rig) :] = 0
+        self._full_scale = 2**rig.bits - 1
+        light = light.astype(np.float32) * self._full_scale
+        self._agar = light * rig.agar_level
+        self._slope = light * (rig.contrast if rig.polarity == "bright" else -rig.contrast)
+        # Shot noise: dim parts of the field are quieter.
+        self._noise_gain = np.sqrt(light * self._full_scale) * rig.noise
+        # Every row takes its own stretch of one long series: far cheaper than fresh numbers, and
+        # unlike a shifted sheet of noise it offers nothing to lock on to between frames.
+        series = random.standard_normal(_NOISE_SAMPLES + width, np.float32)
+        self._noise_rows = sliding_window_view(series, width)
+
+    def expose(self, relief: np.ndarray, cover: np.ndarray, index: int) -> np.ndarray:
+        """Return frame `index` of a scene. `relief` is used up; `cover` shows where worms are."""
+        rig, time_s = self._rig, index / self._rig.fps
+        random = np.random.default_rng([self._seed, 7, index])
+        if rig.blur_px:
+            size = 2 * math.ceil(2.8 * rig.blur_px) + 1
+            cv2.GaussianBlur(relief, (size, size), rig.blur_px, dst=relief)
+        relief *= self._slope
+        relief += self._agar
+        gain = max(1 + rig.flicker * random.normal(), 0)
+        if rig.pulse_s and rig.pulse_s[0] <= time_s < rig.pulse_s[1]:
+            gain *= rig.pulse_gain
+        noise = self._noise_rows[random.integers(0, _NOISE_SAMPLES, len(relief))]
+        noise *= self._noise_gain
+        depth = cv2.CV_8U if rig.bits == 8 else cv2.CV_16U
+        image = cv2.addWeighted(relief, gain, noise, 1, 0, dtype=depth)
+        if rig.bits not in (8, 16):
+            np.minimum(image, self._full_scale, out=image)
+        if rig.masked:
+            around = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (self._mask_size,) * 2)
+            image *= cv2.dilate((cover > 0).view(np.uint8), around)
+        if rig.clock:
+            self._burn_in(image, time_s)
+        if rig.jpeg_quality is not None:
+            _, data = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, rig.jpeg_quality))
+            image = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
+        return image
+
+    def _burn_in(self, image: np.ndarray, time_s: float) -> None:
+        rig = self._rig
+        right, bottom = caption_corner(rig)
+        corner = image[:bottom, :right]
+        ink = np.zeros(corner.shape, np.uint8)
+        start = (border_px(rig) + 5, bottom - 5)
+        cv2.putText(ink, _caption(time_s), start, _FONT, _font_scale(rig), 255, 1, cv2.LINE_AA)
+        level = 0.0 if rig.agar_level > 0.5 else float(self._full_scale)
+        corner[:] = corner + ink / 255 * (level - corner)

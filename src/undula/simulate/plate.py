@@ -1,0 +1,230 @@
+"""Everything on the plate but the worms, painted once as relief: 0 is bare agar, 1 a worm."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from undula.simulate.anatomy import grain
+from undula.simulate.layout import dishes, homes
+from undula.simulate.rig import Rig
+
+_SHIFT = 4
+
+
+def lawn_outline(rig: Rig, seed: int) -> np.ndarray | None:
+    """Return the edge (96, 2) of the lawn, which lies in the first dish, in plate pixels."""
+    if not rig.lawn:
+        return None
+    random, home = np.random.default_rng([seed, 4]), homes(rig, 0)[0]
+    angles = np.linspace(0, 2 * math.pi, 96, endpoint=False)
+    orders = np.arange(2, 7)
+    lobes = np.cos(angles[:, None] * orders + random.uniform(0, 7, 5)) @ (0.08 / orders**1.3)
+    half = min(home.half_width, home.half_height)
+    radius = half * random.uniform(0.5, 0.75) * (1 + lobes)
+    centre = (home.x, home.y) + random.uniform(-0.1, 0.1, 2) * half
+    return centre + radius[:, None] * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Plate:
+    """The painted plate, whose top-left pixel lies at `origin` in plate coordinates.
+
+    `grooves` is the relief that the worms will leave, and `groove_frame` says when it appears.
+    """
+
+    origin: np.ndarray
+    relief: np.ndarray
+    grooves: np.ndarray | None
+    groove_frame: np.ndarray | None
+
+    def view(self, frame: int, offset: np.ndarray | None, size: tuple[int, int]) -> np.ndarray:
+        """Return a new float32 image of what the camera sees of the plate in one frame."""
+        corner = np.zeros(2) if offset is None else offset - self.origin
+        left, top = np.floor(corner).astype(int)
+        window = np.s_[top : top + size[1] + 1, left : left + size[0] + 1]
+        relief = self.relief[window].copy()
+        if self.grooves is not None and self.groove_frame is not None:
+            made = (self.groove_frame[window] <= frame).view(np.uint8)
+            cv2.accumulate(self.grooves[window], relief, made)
+        if offset is None:
+            return relief
+        centre = corner % 1 + (np.array(size) - 1) / 2
+        return cv2.getRectSubPix(relief, size, tuple(centre))
+
+
+class _Painter:
+    def __init__(
+        self, rig: Rig, origin: np.ndarray, shape: tuple[int, int], length_px: float, seed: int
+    ) -> None:
+        self.rig, self.origin, self.shape = rig, origin, shape
+        self.length, self.width = length_px, max(0.075 * length_px, 1.2)
+        self.random = np.random.default_rng([seed, 5])
+        self.relief = np.zeros(shape, np.float32)
+        self.light_from = self.random.uniform(0, 2 * math.pi)
+
+    def places(self, per_picture: int) -> np.ndarray:
+        count = round(per_picture * math.prod(self.shape) / math.prod(self.rig.size_px))
+        return self.random.uniform(0, self.shape[::-1], (count, 2))
+
+    def patch(self, place: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the relief around a place, and its pixels' x and y relative to that place."""
+        left, top = np.clip(place - reach - 1, 0, self.shape[::-1]).astype(int)
+        right, bottom = np.clip(place + reach + 2, 0, self.shape[::-1]).astype(int)
+        x, y = np.arange(left, right) - place[0], np.arange(top, bottom)[:, None] - place[1]
+        return self.relief[top:bottom, left:right], x.astype(np.float32), y.astype(np.float32)
+
+    def embossed(self, height: np.ndarray, size_px: float) -> np.ndarray:
+        """Return how a surface with features of `size_px` looks in slightly oblique light."""
+        slope = math.cos(self.light_from) * cv2.Sobel(height, -1, 1, 0)
+        slope += math.sin(self.light_from) * cv2.Sobel(height, -1, 0, 1)
+        # In dark field every slope scatters light into the lens.
+        return (abs(slope) if self.rig.polarity == "bright" else slope) * (size_px / 8)
+
+    def lines(self, curves: list[np.ndarray], thickness: float) -> np.ndarray:
+        """Return smooth lines that peak at about 1."""
+        canvas = np.zeros(self.shape, np.uint8)
+        fixed = [np.round(curve * 2**_SHIFT).astype(np.int32) for curve in curves]
+        cv2.polylines(canvas, fixed, False, 255, max(round(thickness), 1), cv2.LINE_AA, _SHIFT)
+        return cv2.GaussianBlur(canvas.astype(np.float32) / 255, (0, 0), 0.3 + 0.25 * thickness)
+
+    def grooves(self, curves: list[np.ndarray]) -> np.ndarray:
+        depth = self.lines(curves, 0.55 * self.width)
+        looks = self.embossed(depth, 0.45 * self.width + 1) + 0.3 * depth
+        return (
+            self.rig.tracks * looks * (0.8 + 0.2 * grain(self.shape, self.length / 3, self.random))
+        )
+
+    def meander(self, place: np.ndarray, length: float, wave: float, wander: float) -> np.ndarray:
+        along = np.arange(0, length, 0.03)
+        drift = np.cumsum(np.cumsum(self.random.normal(0, wander, len(along))).clip(-0.1, 0.1))
+        angles = self.random.uniform(0, 7) + drift + wave * np.sin(along * 2 * math.pi / 0.65)
+        path = np.cumsum(np.stack([np.cos(angles), np.sin(angles)], axis=-1), axis=0)
+        return place + (path - path.mean(axis=0)) * 0.03 * self.length
+
+    def agar(self, lawn: np.ndarray | None) -> None:
+        rig, random = self.rig, self.random
+        if rig.agar_texture:
+            size = self.width * random.uniform(0.25, 0.7)
+            bumps = self.embossed(grain(self.shape, size, random), max(size, 2) * 0.7)
+            patches = grain(self.shape, 3 * self.length, random)
+            self.relief += rig.agar_texture * (bumps * (1 + 0.3 * patches) + 0.3 * patches)
+        if lawn is not None:
+            edge = lawn - self.origin
+            filled = np.zeros(self.shape, np.uint8)
+            corners = np.round(edge * 2**_SHIFT).astype(np.int32)
+            cv2.fillPoly(filled, [corners], 255, cv2.LINE_8, _SHIFT)
+            inside = cv2.GaussianBlur(filled.astype(np.float32) / 255, (0, 0), 0.3 * self.width)
+            mottle = 0.6 + 0.08 * grain(self.shape, self.width, random)
+            ridge = self.lines([np.vstack([edge, edge[:1]])], 1.5 * self.width)
+            self.relief += rig.lawn * (inside * mottle + 0.5 * ridge * inside)
+        if rig.tracks and rig.old_tracks:
+            places = self.places(rig.old_tracks)
+            curves = [self.meander(at, random.uniform(3, 12), 0.75, 0.004) for at in places]
+            for layer in range(2):
+                self.relief += (0.7 - 0.3 * layer) * self.grooves(curves[layer::2])
+
+    def blob(self, place: np.ndarray, long: float, short: float, soft: float, shade: float) -> None:
+        relief, x, y = self.patch(place, long + 2 * soft)
+        angle = self.random.uniform(0, math.pi)
+        u = x * math.cos(angle) + y * math.sin(angle)
+        v = y * math.cos(angle) - x * math.sin(angle)
+        inside = np.clip(0.5 + (short - np.hypot(u * short / long, v)) / soft, 0, 1)
+        relief += inside**2 * (3 - 2 * inside) * np.maximum(shade - relief, 0)
+
+    def litter(self) -> None:
+        rig, random, width = self.rig, self.random, self.width
+        for place in self.places(rig.debris):
+            size = width * min(random.lognormal(-1.3, 0.7), 1.6)
+            if random.random() < 0.2:  # dust on the lid, far out of focus
+                self.blob(place, 3.5 * size, 3 * size, 5 * size, random.uniform(0.1, 0.4))
+                continue
+            shade = random.uniform(0.3, 1.3)
+            for lump in random.normal(0, 0.6 * size, (random.integers(1, 5), 2)):
+                long = size * random.uniform(0.6, 1.2)
+                self.blob(place + lump, long, long * random.uniform(0.5, 1), 1.2, shade)
+        place = np.zeros(2)
+        for index, fresh in enumerate(self.places(rig.eggs)):
+            clutch = index > 0 and random.random() < 0.5
+            place = place + random.normal(0, 0.8 * width, 2) if clutch else fresh
+            self.blob(place, 0.34 * width, 0.2 * width, 1.0, random.uniform(0.6, 0.95))
+        for place in self.places(rig.bubbles):
+            radius = width * random.uniform(0.7, 3)
+            relief, x, y = self.patch(place, radius + 1)
+            distance = np.hypot(x, y)
+            ring = np.clip(radius - distance + 0.5, 0, 1) * (1.3 * (distance / radius) ** 4 - 0.1)
+            relief += random.uniform(0.6, 1) * ring
+        for place in self.places(rig.fibres):
+            curve = self.meander(place, random.uniform(0.5, 3.5), 0, 0.012)
+            thickness = width * random.uniform(0.12, 0.4)
+            shade = random.uniform(0.3, 1) * min(thickness, 1)
+            self.relief += shade * self.lines([curve], thickness)
+
+    def rims(self) -> None:
+        boxes = list(dishes(self.rig).values())
+        if not boxes:
+            return
+        rig, random, half = self.rig, self.random, boxes[0].half_width
+        outside = np.full(self.shape, half, np.float32)
+        rows, columns = (np.arange(side, dtype=np.float32) for side in self.shape)
+        for box in boxes:
+            centre = (box.x, box.y) - self.origin
+            left, top = np.maximum(centre - 1.4 * half, 0).astype(int)
+            right, bottom = np.maximum(centre + 1.4 * half, 0).astype(int)
+            x, y = columns[left:right] + self.origin[0], rows[top:bottom, None] + self.origin[1]
+            window = outside[top:bottom, left:right]
+            np.minimum(window, box.outside(x, y), out=window)
+        wall = np.clip(outside + 0.5, 0, 1)
+        thickness = half * random.uniform(0.04, 0.14)
+        band = np.clip(thickness - outside, 0, 1)
+        ridges = np.cos(outside * (2 * math.pi * random.uniform(1, 2.5) / thickness))
+        rim = 1 + 0.2 * ridges + 0.1 * grain(self.shape, thickness, random)
+        black = rig.agar_level / rig.contrast
+        if rig.polarity == "dark":
+            rim *= black * random.uniform(0.45, 0.85)
+            beyond = black * random.choice((0.1, 0.4, 0.9))
+        else:
+            rim *= random.uniform(0.7, 2)
+            beyond = black * random.uniform(-0.8, 0.3)
+        meniscus = np.exp(np.minimum(outside, 0) / (half * random.uniform(0.02, 0.12)))
+        self.relief += meniscus * random.uniform(0.05, 0.4)
+        self.relief += wall * (band * rim + (1 - band) * beyond - self.relief)
+
+
+def paint_plate(
+    rig: Rig,
+    *,
+    length_px: float,
+    view_offset: np.ndarray | None,
+    lawn: np.ndarray | None,
+    trails: list[np.ndarray],
+    seed: int,
+) -> Plate:
+    """Paint as much of the plate as the camera will see.
+
+    `trails` holds, for each crawler, the path (T, 2) of the rear of its body on the plate.
+    """
+    origin, extra = np.zeros(2), np.zeros(2, int)
+    if view_offset is not None:
+        origin = np.floor(view_offset.min(axis=0))
+        extra = np.ceil(view_offset.max(axis=0) - origin).astype(int) + 2
+    width, height = (int(side) for side in rig.size_px + extra)
+    painter = _Painter(rig, origin, (height, width), length_px, seed)
+    painter.agar(lawn)
+    painter.litter()
+    painter.rims()
+    if not (rig.tracks and trails):
+        return Plate(origin, painter.relief, None, None)
+    paths = [trail - origin for trail in trails]
+    # Each pixel of a groove appears when the nearest point of a path is first reached.
+    frames = len(paths[0])
+    steps = np.linspace(0, frames - 1, min(8 * frames, 200_000))
+    reached = np.full((height, width), frames, np.float32)
+    for path in paths:
+        x, y = (np.interp(steps, np.arange(frames), axis).round().astype(int) for axis in path.T)
+        seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        np.minimum.at(reached, (y[seen], x[seen]), np.ceil(steps[seen]))
+    reach = 2 * math.ceil(0.7 * painter.width) + 3
+    groove_frame = cv2.erode(reached, np.ones((reach, reach), np.uint8))
+    return Plate(origin, painter.relief, painter.grooves(paths), groove_frame)

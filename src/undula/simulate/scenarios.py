@@ -1,0 +1,314 @@
+"""Whole recordings drawn from wide ranges, for benchmarks, and the study that the demo runs."""
+
+import math
+from dataclasses import replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from undula.model.errors import UndulaError
+from undula.model.track import Flag
+from undula.simulate import layout
+from undula.simulate.motion import Role
+from undula.simulate.rig import Arena, Rig
+from undula.simulate.schedule import EventKind
+from undula.simulate.simulation import Simulation, simulate
+from undula.simulate.strain import DUMPY, LOOPY, WILD_TYPE, Strain, require_one_of
+
+Contact = Literal["touch", "cross", "alongside"]
+
+_MAX_PIXELS = 1_000_000
+_ATTEMPTS = 200
+
+
+class _Dice:
+    def __init__(self, seed: int, purpose: int) -> None:
+        if seed < 0:
+            raise UndulaError(f"seed is {seed}; give 0 or more.")
+        self.random = np.random.default_rng([seed, purpose])
+
+    def even(self, low: float, high: float) -> float:
+        return float(self.random.uniform(low, high))
+
+    def scale(self, low: float, high: float) -> float:
+        """Draw evenly on a logarithmic scale."""
+        return math.exp(self.even(math.log(low), math.log(high)))
+
+    def chance(self, probability: float) -> bool:
+        return self.even(0, 1) < probability
+
+    def sometimes(self, probability: float, low: float, high: float) -> float:
+        return self.chance(probability) * self.scale(low, high)
+
+    def seed(self) -> int:
+        return int(self.random.integers(2**31))
+
+
+def _crawler(dice: _Dice) -> Strain:
+    length = dice.even(700, 1250)
+    return Strain(
+        name="crawler",
+        length_um=length,
+        width_um=length * dice.scale(0.05, 0.105),
+        frequency_hz=dice.scale(0.18, 0.7),
+        wavelength=dice.even(0.55, 0.9),
+        amplitude_rad=dice.even(0.5, 1.0),
+        slip=dice.even(0.02, 0.2),
+        reversals_per_min=dice.scale(1, 10),
+        omegas_per_min=dice.scale(0.3, 3),
+        pauses_per_min=dice.scale(0.5, 5),
+        foraging_rad=dice.even(0.2, 0.6),
+        variation=dice.even(0.04, 0.16),
+    )
+
+
+def _swimmer(dice: _Dice, body: Strain) -> Strain:
+    return replace(
+        body,
+        name="swimmer",
+        gait="swim",
+        frequency_hz=dice.even(1, 3),
+        wavelength=dice.even(1.3, 2),
+        amplitude_rad=dice.even(0.9, 1.35),
+        slip=dice.even(0.95, 0.985),
+    )
+
+
+def _frame_size(dice: _Dice, length_px: float, lengths_across: float) -> tuple[int, int]:
+    aspect = float(dice.random.choice((1, 4 / 3, 4 / 3, 16 / 9)))
+    height = max(length_px * lengths_across, 120)
+    aspect = min(aspect, max(_MAX_PIXELS / (1.6 * length_px) ** 2, 1))
+    height = min(height, math.sqrt(_MAX_PIXELS / aspect))
+    return 2 * int(height * aspect / 2), 2 * int(height / 2)
+
+
+def _optics(dice: _Dice, strain: Strain, length_px: float, size_px: tuple[int, int]) -> Rig:
+    """Draw a rig with a bare arena, in which worms stand well clear of noise and marks."""
+    width_px = length_px * strain.width_um / strain.length_um
+    bits = int(dice.random.choice((8, 12, 16), p=(0.8, 0.1, 0.1)))
+    if bright := dice.chance(0.3):
+        background, contrast = dice.scale(0.02, 0.25), dice.scale(0.15, 0.9)
+    else:
+        background = dice.even(0.35, 0.88)
+        contrast = background * dice.scale(0.22, 0.9)
+    blur = min(dice.scale(0.4, 1.2) * max(width_px / 12, 1), 0.4 * width_px)
+    # A thin worm loses contrast to blur, and has few pixels over which to average the noise.
+    seen = width_px / math.hypot(width_px, 2.5 * blur + 0.7)
+    pictures = math.prod(size_px) / length_px**2
+
+    def litter(probability: float, densest: float, most: int) -> int:
+        return min(math.ceil(dice.sometimes(probability, densest / 10, densest) * pictures), most)
+
+    return Rig(
+        size_px=size_px,
+        um_per_px=strain.length_um / length_px,
+        fps=float(dice.random.choice((10, 15, 20, 25, 30))),
+        polarity="bright" if bright else "dark",
+        background=background,
+        contrast=contrast,
+        blur_px=blur,
+        noise=min(contrast * seen / dice.scale(8, 80), 0.03),
+        bits=bits,
+        jpeg_quality=round(dice.even(45, 95)) if dice.chance(0.4) and bits == 8 else None,
+        vignetting=dice.sometimes(0.7, 0.05, 0.55),
+        uneven_light=dice.sometimes(0.7, 0.03, 0.35),
+        flicker=dice.sometimes(0.25, 0.003, 0.03),
+        body_texture=dice.even(0.2, 1),
+        head_pallor=dice.even(0.1, 0.5),
+        centre_line=dice.sometimes(0.5, 0.1, 0.6),
+        halo=0.0 if bright else dice.sometimes(0.3, 0.04, 0.2),
+        agar_texture=seen * dice.sometimes(0.8, 0.008, 0.06),
+        tracks=seen * dice.sometimes(0.5, 0.05, 0.3) * (strain.gait != "swim"),
+        old_tracks=litter(0.7, 0.6, 60),
+        debris=litter(0.7, 2, 150),
+        eggs=litter(0.3, 1.5, 60),
+        fibres=litter(0.2, 0.08, 4),
+        bubbles=litter(0.15, 0.1, 6),
+    )
+
+
+def _surroundings(dice: _Dice, rig: Rig, length_px: float) -> Rig:
+    """Add what there is room for: dishes or wells, a lawn, borders, a caption, camera movement."""
+    across = rig.size_px[1] / length_px
+    pulse_start = dice.even(0.3, 1.5)
+    rig = replace(
+        rig,
+        clock=dice.chance(0.2),
+        border=dice.sometimes(0.15, 0.03, 0.12) * (across > 2.5),
+        lawn=dice.sometimes(0.25, 0.08, 0.3) * (across > 4),
+        pulse_s=(pulse_start, pulse_start + dice.even(0.5, 3)) if dice.chance(0.1) else None,
+        pulse_gain=dice.even(1.05, min(max(0.98 / rig.agar_level, 1.06), 1.4)),
+        drift_px=length_px * dice.scale(0.05, 0.4),
+    )
+    if across < 2.5 or (across < 6 and dice.chance(0.25)):
+        return replace(rig, camera="follow", agar_texture=max(rig.agar_texture, 0.02))
+    if dice.chance(0.1):
+        rig = replace(rig, camera="drift")
+    shape: Arena = "round" if dice.chance(0.65) else "square"
+    if across > 8 and dice.chance(0.2):
+        rows = min(int(across / 4), 3)
+        view = layout.picture(rig)
+        columns = max(int(rows * view.half_width / view.half_height), 1)
+        return replace(rig, arena=shape, wells=(rows, columns), lawn=0.0)
+    if across > 4 and dice.chance(0.35):
+        return replace(rig, arena=shape)
+    return replace(rig, arena="open" if dice.chance(0.25) else "frame")
+
+
+def random_rig(
+    seed: int, *, worms: int | None = None, duration_s: float | None = None
+) -> Simulation:
+    """Draw a whole recording in which a person could see the worms.
+
+    Parameters
+    ----------
+    worms
+        By default 1 to 25, as room allows. With 0, the same plate is empty.
+    duration_s
+        By default, as long as 60 frames.
+    """
+    dice = _Dice(seed, 10)
+    strain = _crawler(dice)
+    if dice.chance(0.15):
+        strain = _swimmer(dice, strain)
+    length_px = dice.scale(20, 600) if dice.chance(0.6) else dice.scale(35, 160)
+    size_px = _frame_size(dice, length_px, dice.scale(3, 14) * (80 / length_px) ** 0.4)
+    rig = _surroundings(dice, _optics(dice, strain, length_px, size_px), length_px)
+    if strain.gait == "swim":
+        rig = replace(rig, fps=max(rig.fps, 20), lawn=0.0)
+    area = sum(4 * home.half_width * home.half_height for home in layout.homes(rig, length_px))
+    room = 1 if rig.camera == "follow" else min(max(area / length_px**2 / 4, 1), 25)
+    drawn = max(round(room ** dice.even(0.2, 1)), 1)
+    still = replace(
+        strain,
+        name="paralysed",
+        gait="paralysed",
+        amplitude_rad=dice.even(0.2, 0.7),
+        wavelength=0.9,
+    )
+    strains = [strain]
+    if dice.chance(0.25):
+        strains = [still] if dice.chance(0.3) else [strain, still, strain]
+    return simulate(
+        strains,
+        rig,
+        worms=drawn if worms is None else worms,
+        duration_s=60 / rig.fps if duration_s is None else duration_s,
+        seed=dice.seed(),
+        keep_apart=dice.chance(0.7),
+    )
+
+
+def coiling(seed: int, *, duration_s: float = 12.0) -> Simulation:
+    """Draw a clip of one worm, 60 to 250 px long, that keeps turning and coiling.
+
+    About one in four is coiled from the first frame; the others crawl plainly at first.
+    """
+    dice = _Dice(seed, 11)
+    strain = replace(
+        _crawler(dice).without_events(),
+        frequency_hz=dice.even(0.35, 0.6),
+        coil_s=dice.even(1, 4),
+        starts_coiled=dice.chance(0.25),
+    )
+    length_px = dice.scale(60, 250)
+    follows = dice.chance(0.4)
+    rig = _optics(dice, strain, length_px, _frame_size(dice, length_px, 1.8 if follows else 3))
+    rig = replace(rig, camera="follow" if follows else "fixed", fps=max(rig.fps, 15))
+    kinds: list[EventKind] = ["omega", "delta", "coil"]
+    first_s = dice.even(0.7, 1.5)
+    script = [(float(at), kinds[dice.seed() % 3]) for at in np.arange(first_s, duration_s, 4.5)]
+    return simulate(strain, rig, duration_s=duration_s, seed=dice.seed(), script=script)
+
+
+def _meeting(dice: _Dice, kind: Contact, strain: Strain, rig: Rig, duration_s: float) -> list[Role]:
+    """Aim two worms at the middle of the picture."""
+    run_px = strain.speed_um_s * duration_s / rig.um_per_px
+    length_px = strain.length_um / rig.um_per_px
+    lowest, highest = {"touch": (0.7, 3.1), "cross": (0.8, 2.4), "alongside": (0.35, 0.7)}[kind]
+    course = dice.even(0, 2 * math.pi)
+    angle = dice.even(lowest, highest) * (1 if dice.chance(0.5) else -1)
+    centre = np.array(layout.picture(rig)[:2])
+
+    def role(heading: float, behind_px: float) -> Role:
+        x, y = centre - behind_px * np.array([math.cos(heading), math.sin(heading)])
+        return Role(strain=strain, start_px=(x, y), heading_rad=heading, room=None)
+
+    first = role(course, 0.4 * run_px)
+    second = role(course + angle, 0.4 * run_px + dice.even(0.1, 0.45) * length_px)
+    if kind == "touch":
+        first, second = replace(first, room=0.0), replace(second, room=0.0)
+    elif kind == "alongside":
+        second = replace(second, room=0.12, clings_s=(0, duration_s * dice.even(0.45, 0.6)))
+    return [first, second]
+
+
+def _plays_out(kind: Contact, recording: Simulation) -> bool:
+    """Return whether two worms start apart, meet as `kind` says, and part, all within view."""
+    first, second = recording.truth.tracks
+    touching = (first.flags & Flag.TOUCHING) > 0
+    margin = math.ceil(0.1 * len(touching))
+    if touching[:margin].any() or touching[-margin:].any() or touching.mean() < 0.06:
+        return False
+    if ((first.flags | second.flags) & Flag.AT_EDGE).any():
+        return False
+    gaps = first.midline[touching, 4:-4, None] - second.midline[touching, None, 4:-4]
+    widths_apart = np.linalg.norm(gaps, axis=-1).min(axis=-1) / first.width.max()
+    if kind == "cross":
+        return bool(widths_apart.min() < 0.25)
+    beside = (widths_apart < 1.2).mean(axis=1).max()
+    return bool(widths_apart.min() > 0.4 and (beside > 0.5) == (kind == "alongside"))
+
+
+def encounter(seed: int, *, kind: Contact | None = None) -> Simulation:
+    """Draw a clip in which two worms, 50 to 160 px long, start apart, meet, and part.
+
+    Parameters
+    ----------
+    kind
+        They ``touch``, ``cross`` or lie ``alongside`` each other. By default the seed, modulo 3,
+        picks one of these in that order.
+    """
+    kind = kind or get_args(Contact)[seed % 3]
+    require_one_of("kind", kind, get_args(Contact))
+    dice = _Dice(seed, 12)
+    strain = replace(
+        _crawler(dice).without_events(), frequency_hz=dice.even(0.4, 0.65), slip=0.03, wander=0.2
+    )
+    length_px = dice.scale(50, 160)
+    side = 2 * round(2.4 * length_px)
+    rig = replace(_optics(dice, strain, length_px, (side, side)), arena="open", fps=15.0)
+    duration_s = (3.2 if kind == "alongside" else 2.7) * strain.length_um / strain.speed_um_s
+    for _ in range(_ATTEMPTS):
+        roles = _meeting(dice, kind, strain, rig, duration_s)
+        recording = Simulation(roles, rig, duration_s=duration_s, seed=dice.seed())
+        if _plays_out(kind, recording):
+            return recording
+    raise UndulaError(f"No encounter of kind {kind!r} came about with seed {seed}; try another.")
+
+
+def demo_study() -> list[tuple[str, dict[str, str], Simulation]]:
+    """Return the name, labels and recording of nine short plates: three strains on three days.
+
+    The first strain, "wild type", is the control.
+    """
+    rig = Rig(
+        size_px=(480, 360),
+        um_per_px=14,
+        fps=15,
+        noise=0.005,
+        vignetting=0.2,
+        tracks=0.1,
+        old_tracks=4,
+        debris=8,
+        eggs=5,
+    )
+    return [
+        (
+            f"{strain.name.replace(' ', '_')}_{day}",
+            {"strain": strain.name, "day": str(day)},
+            simulate(strain, rig, worms=4, duration_s=20, seed=10 * index + day),
+        )
+        for index, strain in enumerate((WILD_TYPE, DUMPY, LOOPY))
+        for day in (1, 2, 3)
+    ]

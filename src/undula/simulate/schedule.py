@@ -1,0 +1,216 @@
+"""What one worm does and when, decided on a clock of its own that no frame rate affects."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from undula.simulate.strain import Strain
+
+TICK_S = 0.05
+WARM_UP_TICKS = 60
+"""Ticks before time zero, in which the worm lays down its first posture."""
+
+EventKind = Literal["reversal", "omega", "delta", "coil", "pause"]
+Script = Sequence[tuple[float, EventKind]]
+
+_WARM_UP_LENGTHS = 1.2
+# Ranges of a turn's curvature (radians per body length) and of its whole angle (radians).
+_TURNS = {
+    "omega": ((9.0, 12.0), (4.1, 4.9)),
+    "delta": ((10.5, 13.0), (5.0, 5.7)),
+    "coil": ((8.0, 11.5), (6.0, 9.0)),
+}
+_TURN_RAMP = 0.1
+
+
+@dataclass(frozen=True)
+class Event:
+    """One thing that a worm did. It may end after the recording does."""
+
+    kind: EventKind
+    start_s: float
+    end_s: float
+
+
+class Sway:
+    """A smooth random function of time, with mean 0 and standard deviation 1."""
+
+    def __init__(self, random: np.random.Generator, period_s: float) -> None:
+        self._rates = 2 * math.pi / period_s * np.geomspace(0.5, 2, 4) * random.uniform(0.8, 1.2, 4)
+        self._phases = random.uniform(0, 2 * math.pi, 4)
+
+    def __call__(self, time_s: np.ndarray) -> np.ndarray:
+        return np.sin(time_s[:, None] * self._rates + self._phases).sum(axis=1) / math.sqrt(2)
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """One worm's intentions at every tick, the warm-up included.
+
+    Attributes
+    ----------
+    travel
+        Where the head is along the worm's own track, in body lengths.
+    amplitude
+        Of the wave in the track, in radians.
+    bend, turning
+        Curvature to add to the wave, and the share of the wave that a turn has replaced.
+    crossing
+        1 while the worm may crawl over itself.
+    own_time_s
+        The worm's clock, which runs fast or slow with its pace.
+    """
+
+    time_s: np.ndarray
+    own_time_s: np.ndarray
+    travel: np.ndarray
+    amplitude: np.ndarray
+    bend: np.ndarray
+    turning: np.ndarray
+    crossing: np.ndarray
+    events: list[Event]
+
+
+@dataclass(frozen=True)
+class _Turn:
+    kind: str
+    start_s: float
+    end_s: float
+    start: float
+    arc: float
+    curvature: float
+
+
+class _Planner:
+    """Strings bouts together into knots of travel against the worm's own time."""
+
+    def __init__(self, worm: Strain, random: np.random.Generator) -> None:
+        self.worm, self.random = worm, random
+        self.direction = -1 if worm.backward else 1
+        self.pace = worm.frequency_hz * worm.wavelength
+        if worm.gait != "crawl":
+            self.pace = worm.speed_um_s / worm.length_um
+        self.times, self.travel = [0.0], [random.uniform(0, worm.wavelength)]
+        self.side = random.choice((-1, 1))
+        self.events: list[Event] = []
+        self.turns: list[_Turn] = []
+
+    def move(self, duration_s: float, pace: float) -> None:
+        self.times.append(self.times[-1] + duration_s)
+        self.travel.append(self.travel[-1] + self.direction * self.pace * pace * duration_s)
+
+    def around(self, mean_s: float) -> float:
+        return mean_s * (0.4 + self.random.gamma(3, 0.2))
+
+    def perform(self, kind: EventKind) -> None:
+        if kind in _TURNS:
+            self.turn(kind)
+            return
+        start_s = self.times[-1]
+        if kind == "reversal":
+            self.move(self.around(self.worm.reversal_s), -1)
+        else:
+            self.move(self.around(self.worm.pause_s), 0)
+        self.events.append(Event(kind, start_s, self.times[-1]))
+
+    def turn(self, kind: EventKind, *, under_way: bool = False) -> None:
+        curvature, angle = (self.random.uniform(*limits) for limits in _TURNS[kind])
+        # A stout body cannot bend as tightly.
+        curvature = min(curvature, 1.05 * self.worm.length_um / self.worm.width_um)
+        arc = angle / curvature + _TURN_RAMP
+        side = self.side if self.random.random() < 0.85 else -self.side
+        if under_way:
+            start_s, start = -math.inf, self.travel[-1] - self.direction * min(arc, 1.0)
+        else:
+            # A turn is a swing that goes on, so it begins as the wave starts to bend that way.
+            phase = (self.travel[-1] - self.worm.backward) / self.worm.wavelength
+            wait = (-side / 4 - self.direction * phase) % 1
+            self.move(wait / self.worm.frequency_hz, 1)
+            start_s, start = self.times[-1], self.travel[-1]
+            self.move(min(arc, 1.0) / self.pace, 1)
+        if kind == "coil":
+            rest_s = self.around(self.worm.coil_s)
+            for _ in range(shuffles := math.ceil(rest_s)):
+                self.move(rest_s / shuffles, self.random.uniform(-0.15, 0.2))
+        self.move(0.5 / self.pace, 1)
+        self.turns.append(_Turn(kind, start_s, self.times[-1], start, arc, side * curvature))
+        self.events.append(Event(kind, max(start_s, 0.0), self.times[-1]))
+
+    def fill(self, duration_s: float, script: Script) -> None:
+        worm = self.worm
+        if worm.gait != "crawl":
+            self.move(duration_s, 1)
+            return
+        if worm.starts_coiled:
+            self.turn("coil", under_way=True)
+        # Up to half of the omega turns end a reversal; the total rate stays as asked.
+        after_reversal = min(worm.omegas_per_min, worm.reversals_per_min) / 2
+        rates: dict[EventKind, float] = {
+            "reversal": worm.reversals_per_min,
+            "omega": worm.omegas_per_min - after_reversal,
+            "delta": worm.deltas_per_min,
+            "coil": worm.coils_per_min,
+            "pause": worm.pauses_per_min,
+        }
+        waiting = sorted(script)
+        while self.times[-1] < duration_s:
+            waits = {
+                kind: 60 / rate * self.random.exponential() if rate else math.inf
+                for kind, rate in rates.items()
+            }
+            kind = min(waits, key=waits.__getitem__)
+            if waiting and waiting[0][0] <= self.times[-1] + waits[kind]:
+                due_s, kind = waiting.pop(0)
+                self.move(max(due_s - self.times[-1], 0), 1)
+                self.perform(kind)
+            elif math.isinf(waits[kind]):
+                self.move(duration_s, 1)
+            else:
+                self.move(waits[kind], 1)
+                self.perform(kind)
+                if kind == "reversal" and self.random.random() * rates[kind] < after_reversal:
+                    self.perform("omega")
+
+
+def _ramp(share: np.ndarray) -> np.ndarray:
+    return 0.5 - 0.5 * np.cos(math.pi * np.clip(share, 0, 1))
+
+
+def plan(worm: Strain, duration_s: float, script: Script, random: np.random.Generator) -> Schedule:
+    """Draw a worm's events and turn them into intentions. A longer plan starts like a shorter."""
+    pace, depth, course = Sway(random, 5), Sway(random, 3), Sway(random, 8)
+    time_s = np.arange(-WARM_UP_TICKS, math.ceil(duration_s / TICK_S) + 10) * TICK_S
+    own_time_s = np.cumsum(np.maximum(1 + worm.unsteadiness * pace(time_s), 0.1)) * TICK_S
+    own_time_s -= own_time_s[WARM_UP_TICKS]
+    planner = _Planner(worm, random)
+    planner.fill(own_time_s[-1] + TICK_S, script)
+
+    # Worms take about a third of a second to stop or to change direction.
+    steps = np.diff(np.interp(own_time_s[WARM_UP_TICKS:], planner.times, planner.travel))
+    window = np.hanning(9)
+    steps = np.convolve(np.pad(steps, 4, "edge"), window / window.sum(), "valid")
+    warm_up = np.linspace(-planner.direction * _WARM_UP_LENGTHS, 0, WARM_UP_TICKS + 1)
+    travel = planner.travel[0] + np.concatenate([warm_up, np.cumsum(steps)])
+
+    bend = worm.wander * course(time_s) * (3 if worm.gait == "paralysed" else 1)
+    turning, crossing = np.zeros((2, len(time_s)))
+    for turn in planner.turns:
+        during = slice(*np.searchsorted(own_time_s, (turn.start_s, turn.end_s)))
+        gone = planner.direction * (travel[during] - turn.start)
+        turning[during] = _ramp(gone / _TURN_RAMP) * _ramp((turn.arc - gone) / _TURN_RAMP)
+        bend[during] += turning[during] * planner.direction * turn.curvature
+        if turn.kind == "delta":
+            # The head goes straight on until it is clear of the body that it crosses.
+            turning[during] = _ramp(gone / _TURN_RAMP) * _ramp((turn.arc + 0.25 - gone) / 0.15)
+            crossing[during] = 1
+    amplitude = worm.amplitude_rad * np.maximum(1 + worm.unsteadiness * depth(time_s), 0.2)
+
+    def on_clock(own_s: float) -> float:
+        return float(np.interp(own_s, own_time_s, time_s) + max(own_s - own_time_s[-1], 0))
+
+    events = [Event(e.kind, on_clock(e.start_s), on_clock(e.end_s)) for e in planner.events]
+    events = [event for event in events if event.start_s < duration_s]
+    return Schedule(time_s, own_time_s, travel, amplitude, bend, turning, crossing, events)

@@ -1,0 +1,59 @@
+"""The true tracks of a simulated recording, flagged from geometry alone."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from undula.model.track import SILHOUETTE_MEASURES, Flag, Track
+from undula.posture.body import sides
+from undula.posture.polyline import lengths
+from undula.simulate.drawing import find_contacts
+from undula.simulate.layout import picture
+from undula.simulate.optics import caption_corner
+from undula.simulate.rig import Rig
+
+
+def contact_gap_px(rig: Rig) -> float:
+    """Return the gap between bodies below which the picture can no longer be trusted to show it."""
+    return float(np.hypot(1, 1.5 * rig.blur_px))
+
+
+def _flags(midline: np.ndarray, radius: np.ndarray, rig: Rig) -> np.ndarray:
+    gap = contact_gap_px(rig)
+    margin = (radius.max(axis=1) + gap)[:, None, None]
+    bounds = np.stack([midline.min(axis=2) - margin, midline.max(axis=2) + margin], axis=2)
+    met = np.zeros((*midline.shape[:2], 2), bool)
+    find_contacts(midline, radius, bounds, gap, met)
+    x, y, reach = midline[..., 0], midline[..., 1], radius[:, None]
+    outside = picture(rig).outside(x, y)
+    # A body in the outermost pixels cannot be told from one that goes on beyond them.
+    hidden = outside + reach > -1
+    if rig.clock:
+        right, bottom = caption_corner(rig)
+        hidden |= (x - reach < right) & (y - reach < bottom)
+    return (
+        met[..., 0] * Flag.COILED
+        + met[..., 1] * Flag.TOUCHING
+        + hidden.any(axis=-1) * Flag.AT_EDGE
+        + (outside > reach).all(axis=-1) * Flag.NOT_SEEN
+    ).astype(np.uint16)
+
+
+def true_tracks(
+    midline: np.ndarray, radius: np.ndarray, time_s: np.ndarray, wells: list[str | None], rig: Rig
+) -> list[Track]:
+    """Return a track for each of the bodies `midline` (W, T, 49, 2) and `radius` (W, 49)."""
+    if not len(midline):
+        return []
+    tracks = []
+    for index, flags in enumerate(_flags(midline, radius, rig)):
+        track = Track.blank(index, np.arange(len(time_s)), time_s)
+        track.midline[:], track.width[:], track.flags[:] = midline[index], 2 * radius[index], flags
+        track.centroid[:] = radius[index] / radius[index].sum() @ midline[index]
+        track.quality[:] = track.head_confidence[:] = 1
+        area = lengths(track.midline) * track.width[0].sum() / (radius.shape[1] - 1)
+        perimeter = lengths(sides(track.midline, track.width)).sum(axis=-1)
+        track.silhouette[:, SILHOUETTE_MEASURES.index("area")] = area
+        track.silhouette[:, SILHOUETTE_MEASURES.index("perimeter")] = perimeter
+        tracks.append(replace(track, well=wells[index]))
+    return tracks
