@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from undula.model.track import FLAG_MEANINGS, Flag
+from undula.model.wording import counted
 from undula.report.checks import doubts_about, findings
 from undula.report.key_features import GROUPING_LABELS, feature_panels, pretty_unit
 from undula.report.marks import COLOURS, flag_names
@@ -63,7 +64,7 @@ def render_report(
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters.update(
-        number=_number, percent=_percent, duration=_duration, unit=pretty_unit, counted=_counted
+        number=_number, percent=_percent, duration=_duration, unit=pretty_unit, counted=counted
     )
     features = None
     if profiles is not None and len(profiles.labels):
@@ -99,11 +100,11 @@ def render_report(
 
 
 def _figures(page: RecordingPage, *, brief: bool) -> dict[str, Any]:
-    figures = page.figures | {"unit": pretty_unit(page.unit), "speed_column": page.speed_column}
+    figures = dict(page.figures)
     if brief:
         middle = len(figures["frames"]) // 2
         figures |= {"frames": figures["frames"][middle : middle + 1], "worms": figures["worms"][:1]}
-    return figures
+    return {**figures, "unit": pretty_unit(page.unit), "speed_column": page.speed_column}
 
 
 def _number(value: float | None, unit: str = "", digits: int = 3) -> str:
@@ -132,7 +133,3 @@ def _duration(seconds: float | None) -> str:
     if seconds is None or seconds < 120:
         return _number(seconds, "s")
     return _number(seconds / 60, "min") if seconds < 7200 else _number(seconds / 3600, "h")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -75,6 +75,15 @@ class RecordingPage:
         """The share of worm-frames that have a midline; None without any worm."""
         return self.midlines / self.worm_frames if self.worm_frames else None
 
+    @property
+    def lost_at(self) -> str:
+        """A sentence on the first step of tracking that kept nothing; empty if there is none."""
+        for step in self.steps:
+            if not step["kept"]:
+                loss = f", which lost {step['lost']:,}: {step['why_lost']}" if step["lost"] else ""
+                return f"Nothing was left after the step “{step['name']}”{loss.rstrip('.')}."
+        return ""
+
     def to_json(self) -> str:
         """Return the page as ASCII JSON, which `from_json` reads."""
         return json.dumps(vars(self), separators=(",", ":"), allow_nan=False)

@@ -18,7 +18,7 @@ function median(values) {
 
 function axis(title, more = {}) {
   return {
-    title: { text: literal(title), standoff: 6 },
+    title: { text: literal(title), standoff: 6, font: { size: 12 } },
     automargin: true,
     gridcolor: "#edf0f3",
     zerolinecolor: "#c6ced6",
@@ -187,9 +187,9 @@ function drawKymograph(holder, kymograph, height) {
     zmin: -12,
     zmax: 12,
     colorscale: [[0, "#08457e"], [0.25, "#56A4D9"], [0.5, "#fafafa"], [0.75, "#EDA04A"], [1, "#9c3d00"]],
-    colorbar: { title: { text: "Curvature × length (rad)", side: "right", font: { size: 10 } }, thickness: 9, outlinewidth: 0, ypad: 0 },
+    colorbar: { title: { text: "Curvature (rad/body)", side: "right", font: { size: 10 } }, thickness: 9, outlinewidth: 0, ypad: 0 },
     hoverongaps: false,
-    hovertemplate: "%{z:.1f} rad<extra></extra>",
+    hovertemplate: "%{z:.1f} rad per body length<extra></extra>",
   };
   const bare = { showgrid: false, zeroline: false };
   plot(holder, [heatmap], {
@@ -197,7 +197,7 @@ function drawKymograph(holder, kymograph, height) {
     margin: TIME_MARGIN,
     plot_bgcolor: "#aab2ba",
     xaxis: axis(kymograph.timed ? "Time (s)" : "Frame", bare),
-    yaxis: axis("From head (% of length)", { ...bare, autorange: "reversed" }),
+    yaxis: axis("Head to tail (%)", { ...bare, autorange: "reversed" }),
   });
 }
 

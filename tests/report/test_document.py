@@ -1,0 +1,206 @@
+"""The report as text, and as a browser draws it."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from undula.model.profiles import Profiles
+from undula.model.track import Flag
+from undula.model.tracking import Region, Step, Tracking
+from undula.report import Failure, render_report
+
+MARKUP = '</script><b>&amp; %{x} <a href="x">"é"'
+
+# Runs before the report's own script, and leaves its findings in the page for --dump-dom.
+PROBE = """<script>
+const problems = [];
+addEventListener("error", (event) => problems.push(event.message));
+addEventListener("unhandledrejection", (event) => problems.push(String(event.reason)));
+addEventListener("securitypolicyviolation", (event) => problems.push(event.blockedURI));
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const texts = (selector, root) => all(selector, root).map((node) => node.textContent);
+const settle = () => new Promise((done) => setTimeout(done, 100));
+addEventListener("load", async () => {
+  const found = { problems, at_first: all(".recording.drawn").length, recordings: {} };
+  dispatchEvent(new Event("beforeprint"));
+  for (const link of all("#overview td.name a")) {
+    link.click();
+    const recording = document.querySelector(link.hash);
+    await settle();
+    for (const button of all("button[aria-pressed]", recording)) await settle(button.click());
+    found.recordings[link.textContent] = {
+      axes: texts(".xtitle, .ytitle", recording),
+      pictures: all("svg[role=img]", recording).length,
+      midlines: all(".view .midline", recording).length,
+      labels: texts(".view text", recording),
+    };
+    recording.open = false;
+    await settle();
+  }
+  found.left_open = all(".recording .main-svg").length;
+  found.groups = texts(".feature .ytick");
+  found.units = texts(".feature .xtitle");
+  Plotly.Fx.hover(document.querySelector(".feature"), [{ curveNumber: 0, pointNumber: 0 }]);
+  await settle();
+  found.hover = texts(".hovertext");
+  document.documentElement.textContent = "FOUND" + JSON.stringify(found) + "FOUND";
+});
+</script>"""
+
+
+def words(report):
+    """Return the text that a reader sees without running any script."""
+    body = re.sub(r"<(script|style)\b.*?</\1>", "", report, flags=re.S)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+@pytest.fixture(scope="module")
+def study(plates):
+    """A report with one recording of every awkward kind."""
+    usual = plates.tracking()
+    plates.lose(usual.tracks[1], slice(30, 60), Flag.TOUCHING)
+    well = Region(MARKUP, np.array([[5, 5], [400, 5], [400, 300]], float))
+    imported = replace(plates.track(0, 2000), unit="um", space="plate")
+    centroids = plates.tracking()
+    for track in centroids.tracks:
+        plates.lose(track, slice(None), Flag.TOO_SMALL)
+    empty = replace(
+        plates.tracking(worms=0),
+        scene=None,
+        steps=[Step("noticed", 90, 0, ""), Step("shaped like a worm", 0, 90, "they were round")],
+        notes=["Try --polarity."],
+    )
+    pages = [
+        plates.page(
+            replace(usual, wells=[well], notes=[MARKUP]),
+            id=MARKUP,
+            um_per_px=10,
+            labels={"strain": "<i>unc</i>", MARKUP: MARKUP},
+            stimuli=((1, 2),),
+        ),
+        plates.page(plates.tracking(fps=None), id="untimed"),
+        plates.page(plates.tracking(frames=1, fps=None), id="still", series=[]),
+        plates.page(Tracking(tracks=[imported], time_s=imported.time_s), id="imported"),
+        plates.page(centroids, id="centroids"),
+        plates.page(empty, id="empty"),
+    ]
+    labels = pd.DataFrame({"recording": [MARKUP, "untimed"], "strain": ["<i>unc</i>", "N2"]})
+    return render_report(
+        pages,
+        failures=[Failure(f"{MARKUP}.avi", "The file is empty.")],
+        profiles=Profiles(labels, pd.DataFrame({"length": [600.0, 60.0]}), {"length": "um"}),
+        meanings={"length": MARKUP},
+        control="N2",
+        title=MARKUP,
+    )
+
+
+@pytest.fixture(scope="module")
+def drawn(study, tmp_path_factory):
+    """What Chromium shows after every recording and button has been clicked."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("Chromium is not on PATH")
+    folder = tmp_path_factory.mktemp("browser")
+    path = folder / "report.html"
+    path.write_text(study.replace("</head>", PROBE + "</head>", 1), "utf-8")
+    options = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        *(f"--user-data-dir={folder / 'profile'}", "--virtual-time-budget=20000", "--dump-dom"),
+        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+    ]
+    result = subprocess.run(
+        [chromium, *options, path.as_uri()], capture_output=True, timeout=120, check=True
+    )
+    return json.loads(html.unescape(result.stdout.decode().split("FOUND")[1]))
+
+
+def test_failures_and_empty_results_come_before_the_table(study):
+    top = words(study).split("With midline")[0]
+    assert "The file is empty." in top
+    assert "No worms were found in 1 recording empty" in top
+    assert "shaped like a worm" in top
+    assert "Try --polarity." in top
+
+
+def test_the_report_explains_its_numbers(study):
+    text = words(study)
+    for phrase in [
+        "4 s 3 3 90% 600 µm 110 µm/s",
+        "10 µm per pixel from the study sheet",
+        "unknown, so lengths are in pixels",
+        "Touching worms could not be separated in 30 worm-frames (10%)",
+        "the worm covers too few pixels for a midline",
+        "60 px long, 5 px wide",
+        "No frame rate untimed Speed and other timed features are empty. Give --fps",
+        "Few midlines centroids",
+        "Mixed units",
+    ]:
+        assert phrase in text
+
+
+def test_users_text_stays_text(study):
+    assert f"{MARKUP}.avi" in words(study)
+    assert MARKUP not in study
+    blocks = re.findall(r'<script type="application/json"[^>]*>(.*?)</script>', study, flags=re.S)
+    assert json.loads(blocks[0])["replicates"][0] == MARKUP
+
+
+def test_a_file_name_in_another_encoding_can_be_saved(plates):
+    assert b"caf?.mp4" in render_report([plates.page(id="caf\udce9")]).encode()
+
+
+def test_a_study_of_failures_alone():
+    text = words(render_report([], failures=[Failure("a.mp4", "It is cut short.")]))
+    assert "a.mp4 It is cut short." in text
+    assert "No recording was processed." in text
+
+
+def test_a_large_study_keeps_less_of_each_recording(plates):
+    page = plates.page()
+    nothing, few, many = (render_report([page] * count) for count in (0, 10, 200))
+    assert many.count("plotly.js v") == nothing.count("plotly.js v")
+    assert (len(many) - len(nothing)) / 200 < 0.5 * (len(few) - len(nothing)) / 10
+
+
+def test_reporting_loads_no_heavy_library():
+    code = "import sys, undula.report as r; r.render_report([]); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    heavy = {"numba", "pandas", "scipy", "plotly.graph_objs._figure"}
+    assert not heavy & set(loaded.stdout.split())
+
+
+def test_the_page_draws_without_errors_or_requests(drawn):
+    assert drawn["problems"] == []
+    assert (drawn["at_first"], drawn["left_open"]) == (1, 0)
+
+
+def test_each_recording_draws_what_it_has_with_units(drawn):
+    usual, untimed, still, imported, centroids, empty = drawn["recordings"].values()
+    assert {"x (µm)", "y (µm)", "Time (s)", "Speed (µm/s)"} < set(usual["axes"])
+    assert (usual["pictures"], usual["midlines"]) == (4, 3)
+    assert {"x (px)", "Frame"} < set(untimed["axes"])
+    assert "Time (s)" not in untimed["axes"]
+    assert (still["axes"], still["midlines"]) == ([], 3)
+    assert (imported["pictures"], len(imported["axes"])) == (0, 6)
+    assert (centroids["midlines"], centroids["axes"]) == (0, ["x (px)", "y (px)"])
+    assert empty["pictures"] == 1
+
+
+def test_users_text_stays_text_in_figures(drawn):
+    assert drawn["groups"] == ["N2", "<i>unc</i>"] * 2
+    assert drawn["units"] == ["µm", "px"]
+    assert drawn["hover"] == [MARKUP + "600"]
+    assert MARKUP in drawn["recordings"][MARKUP]["labels"]
