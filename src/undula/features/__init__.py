@@ -1,1 +1,38 @@
-"""."""
+"""From tracks to time series and summaries: Tierpsy's feature set, and the usual assays.
+
+`quantities` declares each time series once; `catalogue` expands them into the summaries.
+"""
+
+from undula.features.bouts import EVENT_COLUMNS, Event, event_table
+from undula.features.catalogue import Description, describe, glossary
+from undula.features.measuring import measure
+from undula.features.selection import Selection, SummaryTable, TrackFilter, summarise_by
+from undula.features.sets import SET_NAMES, check_names, feature_names, series_names
+from undula.features.summary import summarise
+from undula.posture.eigenworms import Eigenworms, built_in_eigenworms, fit_eigenworms
+
+ALGORITHM_VERSION = 1
+"""Raised whenever the same tracks would give other numbers."""
+
+__all__ = [
+    "ALGORITHM_VERSION",
+    "EVENT_COLUMNS",
+    "SET_NAMES",
+    "Description",
+    "Eigenworms",
+    "Event",
+    "Selection",
+    "SummaryTable",
+    "TrackFilter",
+    "built_in_eigenworms",
+    "check_names",
+    "describe",
+    "event_table",
+    "feature_names",
+    "fit_eigenworms",
+    "glossary",
+    "measure",
+    "series_names",
+    "summarise",
+    "summarise_by",
+]

@@ -1,0 +1,136 @@
+"""Runs of one label, and the table of events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from undula.features.clock import Clock
+from undula.features.pool import Pool
+from undula.features.quantities import QUANTITIES
+from undula.features.rows import sums
+from undula.model.errors import UndulaError
+from undula.model.series import TimeSeries
+
+EVENT_KINDS = ("reversal", "omega_turn", "pirouette")
+EVENT_COLUMNS = (
+    *EVENT_KINDS,
+    *(f"coord_{axis}_{part}" for part in ("centroid", "head", "tail") for axis in "xy"),
+)
+"""The time series that `event_table` needs for its usual kinds."""
+
+
+@dataclass(frozen=True)
+class Bouts:
+    """Every run of one value of a label.
+
+    Attributes
+    ----------
+    first, last
+        Its rows.
+    steps
+        Its length in frame intervals, from the row before it if the track has one.
+    began
+        Whether it was seen to begin: the track's last known value before it was another one.
+    """
+
+    value: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    steps: np.ndarray
+    began: np.ndarray
+
+
+def find_bouts(pool: Pool, label: str) -> Bouts:
+    """Return the bouts of a label in the pooled rows."""
+    rows, values = pool.rows, pool[label]
+    first, last = rows.runs(values)
+    real = ~np.isnan(values[first]) & (last > rows.reach(first))
+    first, last = first[real], last[real]
+    pieces = rows.cut(np.flatnonzero(pool.after_break)) if pool.is_broken else rows
+    reach = pieces.reach(first)
+    earlier = pieces.previous(~np.isnan(values))[reach]
+    began = (reach > pieces.first[first]) & (earlier >= 0) & (values[earlier] != values[first])
+    return Bouts(values[first], first, last, last - rows.reach(first), began)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One bout of one animal. ``pandas.DataFrame(events)`` makes a table of a list of them.
+
+    Attributes
+    ----------
+    start_s, end_s
+        The times of the frame before it and of its last frame.
+    complete
+        Whether both its start and its end were seen; if not, it may have lasted longer.
+    x, y, distance
+        Where the centroid was at the start, and how far it travelled, in the tracks' unit.
+    reorientation_rad
+        The angle from 0 to π between the tail-to-head directions before and after.
+    """
+
+    track: int
+    well: str | None
+    kind: str
+    start_s: float
+    end_s: float
+    duration_s: float
+    complete: bool
+    x: float
+    y: float
+    distance: float
+    reorientation_rad: float
+
+
+def event_table(
+    series: Sequence[TimeSeries], *, fps: float | None, labels: Sequence[str] = EVENT_KINDS
+) -> list[Event]:
+    """List reversals, omega turns and pirouettes, by track and then by time.
+
+    Parameters
+    ----------
+    labels
+        The labels whose bouts to list. Any will do, such as ``motion_mode`` or ``coiled``; an
+        event's kind is then the label and the state, as in ``motion_mode_paused``.
+
+    Returns
+    -------
+    list of Event
+        Empty without a frame rate.
+    """
+    known = [name for name, quantity in QUANTITIES.items() if quantity.states]
+    for label in set(labels) - set(known):
+        raise UndulaError(f"'{label}' has no bouts. Choose from {', '.join(known)}.")
+    if not series or fps is None:
+        return []
+    pool = Pool(series, Clock(fps), [*labels, *EVENT_COLUMNS[len(EVENT_KINDS) :]])
+    rows, position = pool.rows, pool.position("centroid")
+    travel = np.abs(np.diff(rows.bridge(position), prepend=0)) * ~rows.opens_track
+    heading = pool.position("head") - pool.position("tail")
+    before, after, _ = rows.neighbours(~np.isnan(heading))
+    events = []
+    for label in labels:
+        bouts, states = find_bouts(pool, label), QUANTITIES[label].states
+        start, beyond = rows.reach(bouts.first), np.minimum(bouts.last + 1, rows.last[bouts.last])
+        watched = ~np.isnan(pool[label][start] + pool[label][beyond])
+        complete = bouts.began & watched & (beyond > bouts.last)
+        distance = sums(travel, start + 1, bouts.last)
+        turned = np.abs(np.angle(heading[after[beyond]] * heading[before[start]].conj()))
+        for i in np.flatnonzero(np.isin(bouts.value, list(states))):
+            one, state = series[rows.track[start[i]]], states[int(bouts.value[i])]
+            event = Event(
+                track=one.track,
+                well=one.well,
+                kind=state if label in states.values() else f"{label}_{state}",
+                start_s=float(pool.tick[start[i]] / fps),
+                end_s=float(pool.tick[bouts.last[i]] / fps),
+                duration_s=float(bouts.steps[i] / fps),
+                complete=bool(complete[i]),
+                x=float(position[start[i]].real),
+                y=float(position[start[i]].imag),
+                distance=float(distance[i]),
+                reorientation_rad=float(turned[i]),
+            )
+            events.append(event)
+    return sorted(events, key=lambda event: (event.track, event.start_s))

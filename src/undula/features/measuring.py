@@ -1,0 +1,146 @@
+"""From tracks to time series."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from undula.features.batch import Batch, Setting
+from undula.features.catalogue import find_quantity, find_summary, summaries, unknown_names
+from undula.features.clock import Clock, on_even_clock
+from undula.features.places import checked_outline, food_outline
+from undula.features.pool import stored_as
+from undula.features.quantities import QUANTITIES, REGION_PREFIX, Quantity
+from undula.features.sets import series_names
+from undula.model.errors import UndulaError
+from undula.model.recording import VentralSide
+from undula.model.series import Columns, TimeSeries
+from undula.model.track import Flag, Track
+from undula.model.tracking import Region, Tracking
+from undula.posture.eigenworms import Eigenworms, built_in_eigenworms
+
+# Enough rows to make the cost of a NumPy call small, and few enough to stay in the cache.
+_BATCH_ROWS = 8192
+_VENTRAL_SIGNS = {"clockwise": -1, "anticlockwise": 1, "unknown": 1}
+
+
+def measure(
+    tracking: Tracking,
+    *,
+    fps: float | None,
+    ventral_side: VentralSide = "unknown",
+    names: Sequence[str] | None = None,
+    eigenworms: Eigenworms | np.ndarray | None = None,
+    regions: Sequence[Region] = (),
+) -> list[TimeSeries]:
+    """Smooth each track and measure it in every frame.
+
+    Parameters
+    ----------
+    tracking
+        In plate coordinates, from `Tracking.on_plate`.
+    fps
+        None leaves timed quantities NaN, and nothing is smoothed or filled in time.
+    names
+        The summaries that are wanted later, and any time series. Only what they need is
+        computed, and ``length``. None is everything.
+    eigenworms
+        A basis in place of the built-in one, such as a (48, 7) array.
+    regions
+        Polygons in the coordinates of `tracking`. Those with one name form one region; the
+        chemotaxis index compares ``test`` with ``control``.
+
+    Returns
+    -------
+    list of TimeSeries
+        One for each track that has a row, in the same order.
+    """
+    if ventral_side not in _VENTRAL_SIGNS:
+        raise UndulaError(
+            f"The ventral side is '{ventral_side}'. Give {', '.join(_VENTRAL_SIGNS)}."
+        )
+    tracks = [track for track in tracking.tracks if len(track)]
+    setting = _setting(tracking, fps, eigenworms, regions)
+    wanted = _wanted(names, setting.regions)
+    formulas = {name: quantity.compute for name, quantity in QUANTITIES.items()}
+    positions = {quantity.name: position for position, quantity in enumerate(wanted)}
+    signs = [_VENTRAL_SIGNS[ventral_side] if quantity.signed else 1 for quantity in wanted]
+    series = {}
+    for members in _batches(tracks, setting.clock):
+        batch = Batch(list(members.values()), setting, formulas)
+        block = np.empty((len(wanted), len(batch.rows)), np.float32)
+        with np.errstate(all="ignore"):
+            for row, quantity, sign in zip(block, wanted, signs, strict=True):
+                # Nothing else needs a derivative or a region, so the batch does not keep them.
+                kept = quantity.name in formulas and not quantity.derived_from
+                row[:] = sign * (batch[quantity.name] if kept else quantity.compute(batch))
+                row[np.isinf(row)] = np.nan
+        for (place, track), start in zip(members.items(), batch.rows.starts, strict=True):
+            series[place] = TimeSeries(
+                track=track.id,
+                tick=track.frame,
+                time_s=track.frame / (fps or np.nan),
+                columns=Columns(positions, block[:, start : start + len(track)]),
+                unit=track.unit,
+                well=track.well,
+                ventral_side=ventral_side,
+                eigenworms=setting.eigenworms.origin,
+            )
+    return [series[place] for place in range(len(tracks))]
+
+
+def _setting(
+    tracking: Tracking,
+    fps: float | None,
+    eigenworms: Eigenworms | np.ndarray | None,
+    regions: Sequence[Region],
+) -> Setting:
+    if eigenworms is None:
+        eigenworms = built_in_eigenworms()
+    elif not isinstance(eigenworms, Eigenworms):
+        eigenworms = Eigenworms.from_array(eigenworms)
+    smoothed = all(track.smoothed for track in tracking.tracks)
+    coil = np.uint16(Flag.COILED)
+    return Setting(
+        clock=None if fps is None else Clock(fps),
+        eigenworms=eigenworms,
+        food=None if tracking.lawn is None else food_outline(tracking.lawn, smoothed=smoothed),
+        regions=[
+            Region(region.name.strip().lower(), checked_outline(region.outline, f"'{region.name}'"))
+            for region in regions
+        ],
+        single_frame=len(tracking.time_s) == 1,
+        coils_flagged=tracking.scene is not None
+        or any((track.flags & coil).any() for track in tracking.tracks),
+    )
+
+
+def _wanted(names: Sequence[str] | None, regions: Sequence[Region]) -> list[Quantity]:
+    """Return the time series behind `names`, in the catalogue's order."""
+    available = [*series_names(), *dict.fromkeys(REGION_PREFIX + region.name for region in regions)]
+    needed = set(available) if names is None else {"length"}
+    unknown = []
+    for name in names or ():
+        if entry := find_summary(name):
+            needed.update(map(stored_as, entry[0].needs))
+        elif find_quantity(name):
+            needed.add(stored_as(name))
+        else:
+            unknown.append(name)
+    if unknown:
+        raise unknown_names(unknown, [*summaries(), *QUANTITIES])
+    return [quantity for name in available if name in needed and (quantity := find_quantity(name))]
+
+
+def _batches(tracks: Sequence[Track], clock: Clock | None) -> Iterator[dict[int, Track]]:
+    """Yield tracks of one kind on the even clock, under their places in `tracks`."""
+    kinds: dict[tuple, list[int]] = {}
+    for place, track in enumerate(tracks):
+        kinds.setdefault((track.unit, track.smoothed, track.outline is None), []).append(place)
+    for places in kinds.values():
+        members, rows = {}, 0
+        for place in places:
+            members[place] = on_even_clock(tracks[place], clock)
+            rows += len(members[place])
+            if rows >= _BATCH_ROWS or place == places[-1]:
+                yield members
+                members, rows = {}, 0

@@ -1,0 +1,211 @@
+"""Summaries of some tracks and some of the time: filters, wells and windows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Literal
+
+import numpy as np
+
+from undula.features.clock import Clock
+from undula.features.pool import Pool
+from undula.features.quantities import PATH_PARTS
+from undula.features.summary import Plan, all_names
+from undula.model.errors import UndulaError
+from undula.model.series import TimeSeries
+
+Window = Sequence[tuple[float, float]]
+"""One or more intervals, start <= time < end, in seconds. An end may be infinite."""
+
+_TRAVELLING_PARTS = (*PATH_PARTS, "centroid")
+
+
+def _clock_for(fps: float | None, purpose: str) -> Clock:
+    if fps is None:
+        raise UndulaError(f"{purpose} needs a frame rate, and none is known. Give it with --fps.")
+    return Clock(fps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackFilter:
+    """Limits that a whole track must lie strictly within. Lengths are in the tracks' unit.
+
+    Attributes
+    ----------
+    min_distance
+        The distance travelled by at least one body part or, without midlines, by the centroid.
+    min_length, max_length
+        The mean length or, without midlines, that of the silhouette's box. A least length leaves
+        larvae out of the counts and of everything else.
+    min_width, max_width
+        The mean width of the midbody.
+    """
+
+    min_duration_s: float | None = None
+    min_distance: float | None = None
+    min_length: float | None = None
+    max_length: float | None = None
+    min_width: float | None = None
+    max_width: float | None = None
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            value = getattr(self, limit.name)
+            if value is not None and not value >= 0:
+                raise UndulaError(f"The filter {limit.name} is {value}. Give 0 or more.")
+        for size in ("length", "width"):
+            low, high = getattr(self, f"min_{size}"), getattr(self, f"max_{size}")
+            if low is not None and high is not None and low >= high:
+                raise UndulaError(f"No {size} is over {low} and under {high}. Widen the filter.")
+
+    @property
+    def needs(self) -> list[str]:
+        """The time series to add to the names given to `measure`."""
+        names = []
+        if self.min_distance is not None:
+            names += [f"coord_{axis}_{part}" for part in _TRAVELLING_PARTS for axis in "xy"]
+        if (self.min_length, self.max_length) != (None, None):
+            names += ["length", "blob_box_length"]
+        if (self.min_width, self.max_width) != (None, None):
+            names += ["width_midbody"]
+        return names
+
+    def apply(self, series: Sequence[TimeSeries], *, fps: float | None) -> list[TimeSeries]:
+        """Return the series that pass. One whose size is unknown fails a limit on size."""
+        if not series:
+            return []
+        pool = Pool(series, None, self.needs)
+        rows, limits = pool.rows, []
+        with np.errstate(invalid="ignore"):
+            if self.min_duration_s is not None:
+                duration = rows.sizes / _clock_for(fps, "A least duration").fps
+                limits.append((duration, self.min_duration_s, None))
+            if self.min_distance is not None:
+                steps = (np.diff(pool.position(part), prepend=0) for part in _TRAVELLING_PARTS)
+                *parts, centroid = (rows.total(np.abs(step) * ~rows.opens_track) for step in steps)
+                furthest = np.max(parts, axis=0)
+                limits.append((np.where(furthest > 0, furthest, centroid), self.min_distance, None))
+            if "length" in pool.positions:
+                length, box = rows.mean(pool["length"]), rows.mean(pool["blob_box_length"])
+                length = np.where(np.isnan(length), box, length)
+                limits.append((length, self.min_length, self.max_length))
+            if "width_midbody" in pool.positions:
+                limits.append((rows.mean(pool["width_midbody"]), self.min_width, self.max_width))
+        passed = np.ones(len(series), bool)
+        for values, low, high in limits:
+            passed &= values > (-np.inf if low is None else low)
+            passed &= values < (np.inf if high is None else high)
+        return [series[place] for place in np.flatnonzero(passed)]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What one row of a `SummaryTable` describes; None where it was not split that way.
+
+    Attributes
+    ----------
+    window
+        The window's place in the list that was given.
+    tracks, midlines
+        How many tracks and how many rows with a midline it holds (Tierpsy's ``n_skeletons``).
+    """
+
+    well: str | None
+    track: int | None
+    window: int | None
+    tracks: int
+    midlines: int
+
+
+@dataclass(frozen=True, eq=False)
+class SummaryTable:
+    """`values` has a row for each of `selections` and a column for each of `names`."""
+
+    selections: list[Selection]
+    names: list[str]
+    values: np.ndarray
+
+
+def summarise_by(
+    series: Sequence[TimeSeries],
+    *,
+    fps: float | None,
+    by: Literal["recording", "well", "track"] = "recording",
+    windows: Sequence[Window] | None = None,
+    keep: TrackFilter | None = None,
+    wells: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+) -> SummaryTable:
+    """Summarise a recording whole, by well or by track, and perhaps in windows of time.
+
+    Parameters
+    ----------
+    windows
+        Each gives its own rows. A track that is absent from a window has no row there; a well or
+        a recording has one, with a worm count of 0.
+    keep
+        Applied to whole tracks, before the windows are cut.
+    wells
+        Wells that get a row even if they have no track.
+
+    Examples
+    --------
+    >>> table = summarise_by([], fps=25, windows=[[(0, 60)], [(60, 120)]], names=["speed_50th"])
+    >>> table.values.shape
+    (2, 1)
+    """
+    if by not in ("recording", "well", "track"):
+        raise UndulaError(f"Summaries cannot be made by '{by}'. Choose recording, well or track.")
+    plan = Plan(all_names(series) if names is None else names)
+    columns = list(dict.fromkeys([*plan.columns, "length"]))
+    clock = None if fps is None else Clock(fps)
+    cuts: dict[int | None, Window] = {None: [(-np.inf, np.inf)]}
+    if windows is not None:
+        cuts = {place: _in_ticks(window, fps) for place, window in enumerate(windows)}
+    groups: dict[tuple[str | None, int | None], list[TimeSeries]] = {}
+    if by == "recording":
+        groups[None, None] = []
+    elif by == "well":
+        groups = {(well, None): [] for well in (*wells, *(one.well for one in series))}
+    for one in keep.apply(series, fps=fps) if keep else series:
+        key = (None if by == "recording" else one.well, one.track if by == "track" else None)
+        groups.setdefault(key, []).append(one)
+
+    selections, values = [], []
+    for (well, track), members in groups.items():
+        for window, intervals in cuts.items():
+            pool = _pool_within(members, clock, columns, intervals)
+            if pool or by != "track":
+                midlines = int(np.count_nonzero(~np.isnan(pool["length"]))) if pool else 0
+                tracks = len(pool.series) if pool else 0
+                selections.append(Selection(well, track, window, tracks, midlines))
+                values.append(plan.values(pool))
+    return SummaryTable(selections, plan.names, np.reshape(values, (len(values), len(plan.names))))
+
+
+def _in_ticks(window: Window, fps: float | None) -> Window:
+    """Return a window's intervals in ticks, in order, with those that touch joined."""
+    rate = _clock_for(fps, "A time window").fps
+    joined: list[tuple[float, float]] = []
+    for start_s, end_s in sorted(window):
+        if not start_s < end_s:
+            raise UndulaError(f"The window {start_s:g} to {end_s:g} s must end after its start.")
+        start, end = (t if math.isinf(t) else round(t * rate) for t in (start_s, end_s))
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(joined[-1][1], end))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _pool_within(
+    series: Sequence[TimeSeries], clock: Clock | None, columns: Sequence[str], intervals: Window
+) -> Pool | None:
+    present, chosen = [], []
+    for one in series:
+        first, size = int(one.tick[0]), len(one.tick)
+        ranges = [(max(start - first, 0), min(end - first, size)) for start, end in intervals]
+        if inside := [slice(int(low), int(high)) for low, high in ranges if low < high]:
+            present.append(one)
+            chosen.append(inside[0] if len(inside) == 1 else np.r_[*inside])
+    return Pool(present, clock, columns, chosen, intervals) if present else None

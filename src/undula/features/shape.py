@@ -1,0 +1,124 @@
+"""Size, posture and silhouette: what a single frame shows."""
+
+import numpy as np
+
+from undula.features.batch import PARTS, Batch, in_blocks, shared
+from undula.features.rows import only
+from undula.model.track import SILHOUETTE_MEASURES
+from undula.posture import angles, body
+from undula.posture.angles import as_complex, cross
+from undula.posture.hull import convex_hull, smallest_rectangle
+from undula.posture.kernel import kernel
+from undula.posture.polyline import lengths
+
+CURVATURE_POINTS = {"head": 5, "neck": 15, "midbody": 24, "hips": 33, "tail": 44}
+_CURVED = range(4, 45)
+
+
+def length(batch: Batch) -> np.ndarray:
+    return in_blocks(lambda midline: lengths(midline.astype(np.float64)), batch.midline)
+
+
+def _area_between(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    # A quadrilateral's area is half the cross product of its diagonals, wherever it lies.
+    one, other = as_complex(one), as_complex(other)
+    return np.abs(cross(other[:, 1:] - one[:, :-1], other[:, :-1] - one[:, 1:]).sum(axis=1)) / 2
+
+
+def _area_around(midline: np.ndarray, width: np.ndarray) -> np.ndarray:
+    sides = body.sides(midline - midline[:, :1], width)
+    return _area_between(sides[:, 0], sides[:, 1])
+
+
+def area(batch: Batch) -> np.ndarray:
+    sides = batch.sides()
+    if sides is None:
+        return in_blocks(_area_around, batch.midline, batch.width)
+    return only(batch.has_midline, in_blocks(_area_between, *sides))
+
+
+def width(batch: Batch, part: str) -> np.ndarray:
+    ordered = np.sort(batch.width[:, PARTS[part]], axis=1)
+    # These parts have an odd number of points, and NaN sorts last.
+    return only(~np.isnan(ordered[:, -1]), ordered[:, ordered.shape[1] // 2])
+
+
+def head_tail_distance(batch: Batch) -> np.ndarray:
+    return np.abs(as_complex(batch.midline[:, 0]) - as_complex(batch.midline[:, -1]))
+
+
+@kernel
+def _fit_rectangles(midlines: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(midlines)):
+        if not np.isnan(midlines[row, 0, 0]):
+            out[row, 0], out[row, 1] = smallest_rectangle(convex_hull(midlines[row]))
+
+
+@shared
+def _rectangles(batch: Batch) -> np.ndarray:
+    def fit(midlines: np.ndarray) -> np.ndarray:
+        out = np.full((len(midlines), 2), np.nan)
+        _fit_rectangles(np.array(midlines, np.float64, order="C"), out)
+        return out
+
+    return in_blocks(fit, batch.midline)
+
+
+def axis(batch: Batch, side: int) -> np.ndarray:
+    return _rectangles(batch)[:, side]
+
+
+def _quirkiness(longer: np.ndarray, shorter: np.ndarray) -> np.ndarray:
+    return np.sqrt(1 - (shorter / longer) ** 2)
+
+
+def quirkiness(batch: Batch) -> np.ndarray:
+    return _quirkiness(batch["major_axis"], batch["minor_axis"])
+
+
+@shared
+def _projections(batch: Batch) -> np.ndarray:
+    return in_blocks(batch.setting.eigenworms.project, batch.midline)
+
+
+def eigen_projection(batch: Batch, mode: int) -> np.ndarray:
+    projections = _projections(batch)
+    return projections[:, mode] if mode < projections.shape[1] else batch.rows.unknown()
+
+
+@shared
+def _curvatures(batch: Batch) -> np.ndarray:
+    return in_blocks(angles.curvature, batch.midline)
+
+
+def curvature(batch: Batch, part: str) -> np.ndarray:
+    return _curvatures(batch)[:, CURVATURE_POINTS[part]]
+
+
+def _curvatures_in(batch: Batch, part: str) -> np.ndarray:
+    points = PARTS[part]
+    return _curvatures(batch)[:, max(points.start, _CURVED.start) : min(points.stop, _CURVED.stop)]
+
+
+def curvature_mean(batch: Batch, part: str) -> np.ndarray:
+    values = _curvatures_in(batch, part)
+    return np.einsum("tp->t", values) / values.shape[1]
+
+
+def curvature_std(batch: Batch, part: str) -> np.ndarray:
+    spread = _curvatures_in(batch, part) - batch[f"curvature_mean_{part}"][:, None]
+    return np.sqrt(np.einsum("tp,tp->t", spread, spread) / spread.shape[1])
+
+
+@shared
+def silhouette(batch: Batch) -> dict[str, np.ndarray]:
+    """Return the silhouette's measures as they were found, with NaN where there was none."""
+    found = dict(zip(SILHOUETTE_MEASURES, batch.raw("silhouette").T.astype(float), strict=True))
+    found["quirkiness"] = _quirkiness(found["box_length"], found["box_width"])
+    found["compactness"] = 4 * np.pi * found["area"] / found["perimeter"] ** 2
+    return found
+
+
+def blob(batch: Batch, measure: str) -> np.ndarray:
+    values = silhouette(batch)[measure]
+    return only(batch.rows.previous(~np.isnan(values)) >= 0, batch.rows.bridge(values))
