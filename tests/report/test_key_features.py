@@ -63,3 +63,4 @@ def test_a_large_catalogue_is_cut_and_empty_features_are_named():
 
 def test_only_whole_units_are_respelled():
     assert pretty_unit("number/um^2") == "number/µm²"
+    assert pretty_unit("rad*L/s") == "rad·body length/s"

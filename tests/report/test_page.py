@@ -5,10 +5,12 @@ import cv2
 import numpy as np
 import pytest
 
+from undula.features import measure
 from undula.model.series import TimeSeries
 from undula.model.track import POINTS, Flag, Track
 from undula.model.tracking import Region, Tracking
 from undula.report import RecordingPage
+from undula.simulate import STEADY, Rig, simulate
 
 
 def unpack(text, dtype="<f4"):
@@ -41,6 +43,18 @@ def test_counts_and_medians(plates):
         "COILED": 10,
         "NOT_SEEN": 5,
     }
+
+
+def test_a_simulated_crawler_shows_its_length_speed_and_forward_waves(plates):
+    video = simulate(STEADY, Rig(size_px=(1200, 1200)), worms=2, duration_s=8, seed=1)
+    series = measure(video.truth.on_plate(video.um_per_px), fps=video.fps)
+
+    page = plates.page(video.truth, um_per_px=video.um_per_px, series=series)
+
+    assert page.length == pytest.approx(STEADY.length_um, rel=0.1)
+    assert page.speed == pytest.approx(STEADY.speed_um_s, rel=0.2)
+    along_body, along_time = np.gradient(bends(page.figures["worms"][0]["kymograph"]))
+    assert np.corrcoef(along_body.ravel(), along_time.ravel())[0, 1] < -0.5
 
 
 def test_one_worm_in_several_tracks_is_one_worm(plates):

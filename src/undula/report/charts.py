@@ -41,6 +41,7 @@ def paths(tracking: Tracking, um_per_px: float | None) -> dict[str, Any] | None:
     as_stored = longest[0].unit == "um"
     return {
         "ids": ids,
+        "stride": stride,
         "counts": [len(line) for line in lines],
         "x": _packed(points[:, 0]),
         "y": _packed(points[:, 1]),

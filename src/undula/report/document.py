@@ -87,6 +87,8 @@ def render_report(
         features=features,
         labels=[name for name in GROUPING_LABELS if any(page.labels.get(name) for page in pages)],
         doubts=[doubts_about(page) for page in pages],
+        warned=len(failures) + sum(bool(page.notes or doubts_about(page)) for page in pages),
+        noted=[place for place, page in enumerate(pages) if page.notes and page.tracks],
         findings=findings(pages),
         outcomes=[(name, count) for name, count in outcomes.most_common() if count],
         flags={flag.name: (flag_names(flag), FLAG_MEANINGS[flag]) for flag in Flag},

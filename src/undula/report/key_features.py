@@ -20,7 +20,8 @@ _LENGTH_UNIT = re.compile(r"(?<![A-Za-z])(um|µm|px)(?![A-Za-z])")
 def pretty_unit(unit: str) -> str:
     """Return `unit` as it is printed: ``um^2/s`` becomes ``µm²/s``."""
     unit = _LENGTH_UNIT.sub(lambda match: "px" if match[0] == "px" else "µm", unit)
-    return unit.replace("^2", "²").replace("^3", "³")
+    unit = re.sub(r"\bL\b", "body length", unit)
+    return unit.replace("^2", "²").replace("^3", "³").replace("*", "·")
 
 
 def feature_panels(

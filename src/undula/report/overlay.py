@@ -12,6 +12,7 @@ from undula.report.marks import COLOURS, Sighting, Sightings, in_image_coordinat
 
 _SHIFT = 4  # OpenCV takes sub-pixel positions as integers with this many fractional bits.
 _BGR = {name: tuple(bytes.fromhex(colour[1:])[::-1]) for name, colour in COLOURS.items()}
+_DARK, _WHITE = (32, 32, 32), (255, 255, 255)
 _MOST_NUMBERED = 300  # Beyond this, track numbers would hide the worms.
 
 
@@ -49,10 +50,11 @@ class Overlay:
         size_px = worm_size_px(self._worm_px, worms)
         if any(worm.midline is not None for worm in worms):
             self._worm_px = size_px
+        if len(worms) <= _MOST_NUMBERED:
+            for worm in worms:
+                _number(canvas, worm, size_px)
         for worm in worms:
             _mark(canvas, worm, size_px)
-            if len(worms) <= _MOST_NUMBERED:
-                _number(canvas, worm, size_px)
         return canvas
 
     def _eight_bit(self, image: np.ndarray) -> np.ndarray:
@@ -94,17 +96,23 @@ def _line(
     cv2.polylines(canvas, [_fixed(points)], closed, _BGR[kind], thickness, cv2.LINE_AA, _SHIFT)
 
 
+def _circle(
+    canvas: np.ndarray, centre: np.ndarray, radius: float, colour: tuple[int, ...], thickness: int
+) -> None:
+    place, size = _fixed(centre).tolist(), int(_fixed(radius))
+    cv2.circle(canvas, place, size, colour, thickness, cv2.LINE_AA, _SHIFT)
+
+
 def _mark(canvas: np.ndarray, worm: Sighting, size_px: float) -> None:
     thickness = max(1, round(size_px / 90))
     if worm.midline is None:
-        centre, radius, colour = worm.centroid, max(4, 0.4 * size_px), _BGR[worm.kind]
-    else:
-        _line(canvas, worm.midline, worm.kind, thickness=thickness)
-        centre, radius, colour = worm.midline[0], max(1.5, size_px / 35), _BGR["head"]
-        thickness = cv2.FILLED
-    cv2.circle(
-        canvas, _fixed(centre).tolist(), int(_fixed(radius)), colour, thickness, cv2.LINE_AA, _SHIFT
-    )
+        _circle(canvas, worm.centroid, max(4, 0.4 * size_px), _BGR[worm.kind], thickness)
+        return
+    _line(canvas, worm.midline, worm.kind, thickness=thickness)
+    radius = max(1.5, size_px / 35)
+    # Without a dark rim, yellow is lost on bright agar.
+    _circle(canvas, worm.midline[0], radius + 1, _DARK, cv2.FILLED)
+    _circle(canvas, worm.midline[0], radius, _BGR["head"], cv2.FILLED)
 
 
 def _number(canvas: np.ndarray, worm: Sighting, size_px: float) -> None:
@@ -114,5 +122,5 @@ def _number(canvas: np.ndarray, worm: Sighting, size_px: float) -> None:
     # Anchored to the centroid, the number does not swing with the head.
     x = int(np.clip(worm.centroid[0] + 0.4 * size_px, 2, max(2, canvas.shape[1] - width - 2)))
     y = int(np.clip(worm.centroid[1] - 0.4 * size_px, height + 2, canvas.shape[0] + height))
-    cv2.rectangle(canvas, (x - 2, y - height - 1), (x + width + 1, y + 2), (32, 32, 32), cv2.FILLED)
-    cv2.putText(canvas, text, (x, y), font, scale, _BGR[worm.kind], 1, cv2.LINE_AA)
+    cv2.rectangle(canvas, (x - 2, y - height - 1), (x + width + 1, y + 2), _DARK, cv2.FILLED)
+    cv2.putText(canvas, text, (x, y), font, scale, _WHITE, 1, cv2.LINE_AA)

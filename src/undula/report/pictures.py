@@ -79,6 +79,8 @@ def _close_up(image: np.ndarray, scale: float, worm: Sighting, size_px: float) -
     room = np.maximum(np.array(image.shape[::-1]) - side, 0)
     left, top = np.clip(np.rint((centre + 0.5) * scale - side / 2), 0, room).astype(int).tolist()
     crop = image[top : top + side, left : left + side]
+    # A faint worm is hard to judge at the contrast of the whole frame.
+    crop = cv2.normalize(crop, np.empty_like(crop), 25, 230, cv2.NORM_MINMAX)
     return {
         "box": _box(left, top, crop, scale),
         "jpeg": _jpeg(crop, _CLOSE_UP_PX, _CLOSE_UP_BYTES),

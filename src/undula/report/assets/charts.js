@@ -151,7 +151,7 @@ function drawSpeed(holder, data) {
   });
 }
 
-const TIME_MARGIN = { l: 60, r: 76, t: 8, b: 36 };
+const TIME_MARGIN = { l: 60, r: 88, t: 8, b: 36 };
 
 function speedLine(x, y, unit) {
   const hovertemplate = `%{x:.1f} s: %{y:.3~r} ${unit}/s<extra></extra>`;

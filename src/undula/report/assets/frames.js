@@ -58,7 +58,7 @@ function picture({ box, jpeg }, description, marks, strokePx) {
 function wholeFrame(frame, regions) {
   const [left, top, width, height] = frame.box;
   const dot = Math.max(width, height) / 640; // About one pixel of the screen.
-  const size = 11 * dot;
+  const size = 12 * dot;
   const text = (x, y, words) =>
     shape("text", {
       x: Math.max(left, Math.min(x, left + width - 0.65 * size * words.length)),
