@@ -1,1 +1,51 @@
-"""From video of C. elegans to midlines, features and a report."""
+"""From video of C. elegans to midlines, features and a report.
+
+Examples
+--------
+>>> import undula
+>>> results = undula.run("videos", "results", um_per_px=12.5)  # doctest: +SKIP
+>>> results.features  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from undula.io import open_frames
+    from undula.model.errors import InputError, UndulaError
+    from undula.model.tracking import Overrides
+    from undula.pipeline.commands import measure, run, track, write_report
+    from undula.pipeline.exporting import export
+    from undula.pipeline.progress import Progress
+    from undula.pipeline.results import Results, load
+    from undula.pipeline.simulating import demo, save_simulation, simulate_video
+
+__version__ = "0.1.0.dev0"
+
+__all__ = [
+    "InputError", "Overrides", "Progress", "Results", "UndulaError", "demo", "export", "load",
+    "measure", "open_frames", "run", "save_simulation", "simulate_video", "track", "write_report",
+]  # fmt: skip
+
+# Each name is imported when it is first used, so that `undula --help` need not load NumPy.
+_HOMES = {
+    "io": ["open_frames"],
+    "model.errors": ["InputError", "UndulaError"],
+    "model.tracking": ["Overrides"],
+    "pipeline.commands": ["measure", "run", "track", "write_report"],
+    "pipeline.exporting": ["export"],
+    "pipeline.progress": ["Progress"],
+    "pipeline.results": ["Results", "load"],
+    "pipeline.simulating": ["demo", "save_simulation", "simulate_video"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"undula.{home}"), name)
+    raise AttributeError(f"module 'undula' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

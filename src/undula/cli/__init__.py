@@ -1,1 +1,44 @@
-"""."""
+"""The command line: parse, call, print. Nothing heavy is imported before a command runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+import undula
+from undula.cli import analysis, exporting, simulating
+from undula.model.errors import UndulaError
+from undula.pipeline.threads import ONE_THREAD
+
+app = App(
+    name="undula",
+    help="From video of C. elegans to midlines, features and a report.",
+    version=undula.__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+_COMMANDS = (
+    simulating.demo,
+    analysis.run,
+    analysis.track,
+    analysis.features,
+    analysis.report,
+    exporting.export,
+    simulating.simulate,
+)
+for _place, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit with 0 only if every input was processed."""
+    if "numpy" not in sys.modules:
+        os.environ.update(ONE_THREAD)
+    try:
+        status = app(arguments)
+    except (UndulaError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        status = 1
+    sys.exit(status or 0)

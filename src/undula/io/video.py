@@ -150,8 +150,8 @@ class Video(FileFrames):
                 container.seek((container.start_time or 0) + int(time_s * av.time_base))
                 keyframes = (each for each in _packets(container, stream, []) if each.is_keyframe)
                 for packet in islice(keyframes, 1):
-                    if packet.pos not in images:
-                        images |= {packet.pos: grey(each) for each in _decode(stream, [packet], [])}
+                    for frame in _decode(stream, [packet], []):
+                        images[packet.pos] = grey(frame).copy()
         return list(images.values())
 
     def _sample_by_scanning(self, count: int) -> list[np.ndarray]:
@@ -164,9 +164,10 @@ class Video(FileFrames):
             for start, wanted in plan_runs(is_key, count, self._pixels):
                 stop = start + wanted[-1] + 1
                 run = islice(packets, start - position, stop - position)
+                # Copies, because a view would pin the decoder's colour planes and side data too.
                 for place, frame in enumerate(_decode(stream, run, [])):
                     if place in wanted:
-                        images.append(grey(frame))
+                        images.append(grey(frame).copy())
                 position = stop
         return images
 
@@ -177,13 +178,14 @@ def plan_runs(is_key: list[bool], count: int, pixels: int) -> list[tuple[int, li
     if not total or count < 1:
         return []
     keys = np.flatnonzero(is_key) if any(is_key) else np.array([0])
-    if total * pixels <= _CHEAP_PIXELS:
-        wanted = keys[0] + np.array(spread(total - keys[0], count))
-    elif len(keys) >= count:
+    if total * pixels <= _CHEAP_PIXELS and len(keys) < min(total, 3 * count):
+        return [(int(keys[0]), spread(total - keys[0], count))]
+    if len(keys) >= count:
         wanted = keys[spread(len(keys), count)]
     else:
-        # Go equally far from each keyframe, as far as the budget allows.
-        reach = max(total // 5, count) / len(keys)
+        # Go equally far from each keyframe, as far as the budget allows. Keyframes and a
+        # decoder's first frames cost extra, so a tenth of the frames is a fifth of the work.
+        reach = max(total // 10, count) / len(keys)
         ends = np.minimum(np.append(keys[1:], total), keys + math.ceil(reach))
         within = np.concatenate([np.arange(*run) for run in zip(keys, ends, strict=True)])
         wanted = within[spread(len(within), count)]

@@ -1,0 +1,5 @@
+"""``python -m undula``."""
+
+from undula.cli import main
+
+main()

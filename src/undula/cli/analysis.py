@@ -1,0 +1,113 @@
+"""``run``, and its stages ``track``, ``features`` and ``report``."""
+
+import undula
+from undula.cli import options
+from undula.cli.terminal import Terminal, conclude, list_tracks, say
+
+
+def run(
+    *inputs: options.Inputs,
+    output: options.Output,
+    sheet: options.Sheet = None,
+    control: options.Control = None,
+    fps: options.Fps = None,
+    um_per_px: options.UmPerPx = None,
+    stills: options.Stills = False,
+    feature_set: options.FeatureSet = "all",
+    jobs: options.Jobs = None,
+    polarity: options.Polarity = None,
+    worm_length_px: options.WormLengthPx = None,
+    threshold: options.Threshold = None,
+) -> int:
+    """Track recordings, measure them and write the report."""
+    results = undula.run(
+        inputs,
+        output,
+        sheet=sheet,
+        control=control,
+        fps=fps,
+        um_per_px=um_per_px,
+        stills=stills,
+        overrides=undula.Overrides(
+            polarity=polarity, worm_length_px=worm_length_px, threshold=threshold
+        ),
+        feature_set=feature_set,
+        jobs=jobs,
+        progress=Terminal(),
+    )
+    list_tracks(results)
+    if group := results.study.control:
+        say(f"The report draws {group.label} as the control; it makes no statistical test.")
+    return conclude(
+        results.failures, ("Features", results.features_path), ("Report", results.report_path)
+    )
+
+
+def track(
+    *inputs: options.Inputs,
+    output: options.Output,
+    sheet: options.Sheet = None,
+    control: options.Control = None,
+    fps: options.Fps = None,
+    um_per_px: options.UmPerPx = None,
+    stills: options.Stills = False,
+    jobs: options.Jobs = None,
+    polarity: options.Polarity = None,
+    worm_length_px: options.WormLengthPx = None,
+    threshold: options.Threshold = None,
+) -> int:
+    """Find the worms and their midlines, and stop there."""
+    results = undula.track(
+        inputs,
+        output,
+        sheet=sheet,
+        control=control,
+        fps=fps,
+        um_per_px=um_per_px,
+        stills=stills,
+        overrides=undula.Overrides(
+            polarity=polarity, worm_length_px=worm_length_px, threshold=threshold
+        ),
+        jobs=jobs,
+        progress=Terminal(),
+    )
+    list_tracks(results)
+    return conclude(results.failures, ("Tracks", results.path / "recordings"))
+
+
+def features(
+    folder: options.Folder,
+    /,
+    *,
+    sheet: options.Sheet = None,
+    fps: options.Fps = None,
+    um_per_px: options.UmPerPx = None,
+    feature_set: options.FeatureSet = "all",
+    jobs: options.Jobs = None,
+) -> int:
+    """Measure the tracks in a results folder, and write the table of features."""
+    results = undula.measure(
+        folder,
+        sheet=sheet,
+        fps=fps,
+        um_per_px=um_per_px,
+        feature_set=feature_set,
+        jobs=jobs,
+        progress=Terminal(),
+    )
+    return conclude(results.failures, ("Features", results.features_path))
+
+
+def report(
+    folder: options.Folder,
+    /,
+    *,
+    sheet: options.Sheet = None,
+    control: options.Control = None,
+    jobs: options.Jobs = None,
+) -> int:
+    """Write the report of a results folder."""
+    results = undula.write_report(
+        folder, sheet=sheet, control=control, jobs=jobs, progress=Terminal()
+    )
+    return conclude(results.failures, ("Report", results.report_path))

@@ -1,0 +1,48 @@
+"""Options that several commands share, so that each has one name and one description."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+_STUDY = Group("Study", sort_key=1)
+_TRACKER = Group("In place of what the tracker infers", sort_key=2)
+
+Inputs = Annotated[
+    Path,
+    Parameter(name="INPUT", help="Videos, TIFF stacks, images, or folders. Optional with a sheet."),
+]
+Folder = Annotated[Path, Parameter(name="DIR", help="A results folder.")]
+Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The results folder.")]
+Jobs = Annotated[
+    int | None, Parameter(help="Recordings to work on at once. By default, one per core.")
+]
+Stills = Annotated[bool, Parameter(help="Take each image alone, not as a frame of a sequence.")]
+FeatureSet = Annotated[str, Parameter(name="--set", help="The named set of features to measure.")]
+
+Sheet = Annotated[
+    Path | None,
+    Parameter(group=_STUDY, help="A .csv or .xlsx with a file column and any labels."),
+]
+Control = Annotated[
+    str | None, Parameter(group=_STUDY, help="The control group's label, as N2 or strain=N2.")
+]
+Fps = Annotated[
+    float | None, Parameter(group=_STUDY, help="Frames per second, in place of the file's own.")
+]
+UmPerPx = Annotated[
+    float | None,
+    Parameter(group=_STUDY, help="Micrometres per pixel. Without a scale, lengths are in pixels."),
+]
+
+Polarity = Annotated[
+    Literal["dark", "bright"] | None,
+    Parameter(group=_TRACKER, help="Whether worms are darker or brighter than the plate."),
+]
+WormLengthPx = Annotated[
+    float | None, Parameter(group=_TRACKER, help="The length of a typical worm, in pixels.")
+]
+Threshold = Annotated[
+    float | None,
+    Parameter(group=_TRACKER, help="The share of a worm's contrast that is noticed, 0 to 1."),
+]

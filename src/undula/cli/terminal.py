@@ -1,0 +1,127 @@
+"""Progress on standard error, and the closing lines of a command."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from undula.model.errors import InputError
+from undula.model.wording import counted
+from undula.pipeline.progress import Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+    from undula.pipeline.results import Results
+
+_LOG_INTERVAL_S = 10.0
+_MOST_LISTED = 20
+
+
+def say(text: str) -> None:
+    """Print a line on standard error. A file's name cannot send the terminal commands."""
+    print("".join(c if c.isprintable() else "?" for c in text), file=sys.stderr, flush=True)
+
+
+class Terminal(Progress):
+    """Shows a bar with the time left; in a log file, a line now and then."""
+
+    def __init__(self) -> None:
+        self._bar: rich.progress.Progress | None = None
+        self._has_said_compiling = False
+
+    def note(self, text: str) -> None:
+        say(text)
+
+    def doubt(self, text: str) -> None:
+        say(f"Note: {text}")
+
+    def failure(self, error: InputError) -> None:
+        say(f"Error: {error}")
+
+    def compiling(self) -> None:
+        if not self._has_said_compiling:
+            say("First run: compiling for this computer. Later runs start at once.")
+        self._has_said_compiling = True
+        self._restart_clock()
+
+    def _restart_clock(self) -> None:
+        """Leave compilation out of the pace from which the time left is predicted."""
+        self._started_s, self._done_at_start = time.monotonic(), self._done
+
+    def start(self, activity: str, weights: Mapping[str, float]) -> None:
+        total = sum(weights.values()) or 1
+        self._activity = activity
+        self._weights = {name: weight / total for name, weight in weights.items()}
+        self._shares: dict[str, float] = {}
+        self._done, self._finished, self._logged_s = 0.0, 0, time.monotonic()
+        self._restart_clock()
+        if not sys.stderr.isatty():
+            say(f"{activity} {counted(len(weights), 'recording')}.")
+            return
+        from rich import progress
+        from rich.console import Console
+
+        self._bar = progress.Progress(
+            activity,
+            progress.BarColumn(),
+            "{task.description}",
+            console=Console(stderr=True),
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task(self._status(), total=1)
+        self._bar.start()
+
+    def advance(self, name: str, share: float) -> None:
+        before = self._shares.get(name, 0.0)
+        self._done += (share - before) * self._weights[name]
+        self._finished += before < 1 <= share
+        self._shares[name] = share
+        if self._bar is not None:
+            self._bar.update(self._task, completed=self._done, description=self._status())
+        elif time.monotonic() - self._logged_s > _LOG_INTERVAL_S:
+            self._logged_s = time.monotonic()
+            say(f"{self._activity}: {self._status()}")
+
+    def _status(self) -> str:
+        status = f"{self._done:.0%}, {self._finished} of {len(self._weights)} done"
+        elapsed_s, gained = time.monotonic() - self._started_s, self._done - self._done_at_start
+        if elapsed_s < 1 or gained <= 0:
+            return status
+        minutes, seconds = divmod(round(max(1 - self._done, 0) * elapsed_s / gained), 60)
+        return f"{status}, {minutes // 60}:{minutes % 60:02}:{seconds:02} left"
+
+    def finish(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+
+def list_tracks(results: Results) -> None:
+    """Say what was found in each recording, or in all together if they are many."""
+    counts = {recording.id: results.counts(recording.id) for recording in results.recordings}
+    if len(counts) > _MOST_LISTED:
+        names = ("frames", "tracks", "rows", "midlines")
+        totals = {name: sum(each[name] for each in counts.values()) for name in names}
+        counts = {counted(len(counts), "recording"): totals}
+    for name, count in counts.items():
+        found = f"{counted(count['tracks'], 'track')} in {counted(count['frames'], 'frame')}"
+        if count["rows"]:
+            found += (
+                f", with a midline in {100 * count['midlines'] // count['rows']}% of worm-frames"
+            )
+        say(f"{name}: {found}.")
+
+
+def conclude(failures: Sequence[InputError], *written: tuple[str, Path]) -> int:
+    """Say where the results are, on standard output, and return the exit status."""
+    for what, where in written:
+        encoding = sys.stdout.encoding or "utf-8"
+        print(f"{what}: {where}".encode(encoding, "replace").decode(encoding))
+    if failures:
+        say(f"{counted(len(failures), 'input')} failed or could be read only in part; see above.")
+    return 1 if failures else 0

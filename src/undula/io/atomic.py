@@ -1,0 +1,39 @@
+"""Write a file so that a reader sees the old one or the new one, never a part."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from undula.model.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary path to write, and rename it to `path` if no error occurs."""
+    temporary = path.with_name(f".{secrets.token_hex(6)}.part{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            path,
+            f"it cannot be written ({os.strerror(error.errno) if error.errno else error})",
+            "Close it in other programs, and check the folder's permissions and free space",
+        ) from error
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Replace the file's content, unless it is that already."""
+    if not (
+        path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+    ):
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)

@@ -1,0 +1,142 @@
+"""Spreadsheets as rows of text: CSV from any locale, and Excel workbooks."""
+
+import csv
+import datetime
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from undula.io.atomic import write_bytes
+from undula.model.errors import InputError
+
+MAX_BYTES = 50_000_000
+MAX_CELLS = 5_000_000
+
+# What a spreadsheet would run, and what looks like the guarded form of that. Numbers are safe.
+_FORMULA = re.compile(r"(?!-[0-9.]+\Z)['\s]*[=+\-@]")
+
+
+def guard(text: str) -> str:
+    """Return text that a spreadsheet shows and does not run."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard(text: str) -> str:
+    """Undo `guard`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
+
+
+@dataclass
+class Cells:
+    """The rows of a spreadsheet, and which of them is the header."""
+
+    rows: list[list[str]]
+    header: int = 0
+    separator: str = ","
+
+
+def read_cells(path: Path, is_key: Callable[[str], bool]) -> Cells | None:
+    """Read the table whose header has a cell that `is_key` accepts; None if there is none."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large(path)
+        if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+            raise InputError(path, "this kind of spreadsheet cannot be read", "Save it as .xlsx")
+        readings = _worksheets(path) if zipfile.is_zipfile(path) else _separated(path)
+    except OSError as error:
+        raise InputError(
+            path, f"it cannot be opened ({error.strerror})", "Check the path"
+        ) from None
+    # A title may use the key word too, but the header is the wider row.
+    headers = [
+        (sum(map(bool, row)), Cells(rows, place, separator))
+        for rows, separator in readings
+        for place, row in enumerate(rows[:100])
+        if any(map(is_key, row))
+    ]
+    return max(headers, key=lambda found: found[0])[1] if headers else None
+
+
+def write_cells(path: Path, rows: Iterable[Sequence[object]], *, separator: str = ",") -> None:
+    """Write a CSV file in which text stays text."""
+    content = io.StringIO()
+    csv.writer(content, delimiter=separator).writerows(
+        [guard(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    text = content.getvalue()
+    # Excel needs the byte-order mark for accents; plain files go without, as scripts prefer.
+    write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace"))
+
+
+def _separated(path: Path) -> list[tuple[list[list[str]], str]]:
+    from charset_normalizer import from_path
+
+    decoded = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if decoded is None:
+        raise InputError(
+            path, "it is not text in a known encoding", "Save it as CSV UTF-8 or .xlsx"
+        )
+    readings = []
+    for separator in ",;\t|":
+        lines = io.StringIO(str(decoded), newline="")
+        try:
+            rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            readings.append(([[unguard(cell) for cell in row] for row in rows], separator))
+        except csv.Error as error:
+            raise InputError(path, f"it is not a table ({error})", "Check its quotes") from None
+    return readings
+
+
+def _worksheets(path: Path) -> list[tuple[list[list[str]], str]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:
+                raise _too_large(path)
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            workbook = openpyxl.load_workbook(file, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):
+        raise InputError(path, "it is not an Excel workbook", "Save it again as .xlsx") from None
+    readings = []
+    for sheet in workbook.worksheets:
+        if sheet.max_row * sheet.max_column > MAX_CELLS:
+            raise _too_large(path)
+        rows = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
+        for merged in sheet.merged_cells.ranges:
+            for row in rows[merged.min_row : merged.max_row]:
+                row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+        readings.append((rows, ","))
+    return readings
+
+
+def _shown(value: Any, number_format: str) -> str:
+    """Return a cell much as Excel shows it, but never rounded."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if not isinstance(value, int | float):
+        return unguard(str(value))
+    if number_format.endswith("%"):
+        return f"{value * 100:.13g}%"
+    if re.fullmatch(r"0+(\.0+)?", number_format):
+        padded = f"{value:0{len(number_format)}.{len(number_format.partition('.')[2])}f}"
+        if float(padded) == value:
+            return padded
+    return f"{value:.15g}"
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        path,
+        f"it is larger than a sheet may be ({MAX_BYTES // 10**6} MB or {MAX_CELLS:,} cells)",
+        "Check that it is the right file, and delete unused rows and columns",
+    )

@@ -1,0 +1,186 @@
+"""Find the recordings in the files and folders that the user names."""
+
+import glob
+import hashlib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from string import digits
+from typing import Literal
+
+from undula.io.names import (
+    IMAGE_SUFFIXES,
+    TIFF_SUFFIXES,
+    VIDEO_SUFFIXES,
+    is_hidden,
+    natural_key,
+    numbered_sequences,
+)
+from undula.io.results_folder import OWN_FOLDERS, is_results_folder
+from undula.model.errors import InputError
+from undula.model.wording import counted
+
+Kind = Literal["video", "TIFF stack", "image sequence", "single image"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file, or the images, of one recording.
+
+    Attributes
+    ----------
+    called
+        The path that stands for it: the file, or for a sequence its folder if that holds nothing
+        else, and otherwise the common start of its names.
+    """
+
+    kind: Kind
+    files: tuple[Path, ...]
+    called: Path
+
+
+def stamp_mark(files: Sequence[Path]) -> str:
+    """Return a mark that changes whenever one of the files is written."""
+    states = [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, files)]
+    return hashlib.sha256(repr(states).encode()).hexdigest()[:20]
+
+
+def content_mark(files: Sequence[Path]) -> str:
+    """Return a mark that stays when the files are moved or copied. It reads little of them."""
+    digest = hashlib.sha256(b"%d" % len(files))
+    for path in dict.fromkeys([files[0], files[-1]]):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for start in (0, size // 2, max(0, size - 65536)):
+                digest.update(b"%d" % file.seek(start) + file.read(65536))
+    return digest.hexdigest()[:20]
+
+
+@dataclass
+class Found:
+    """Recordings, inputs that gave none, and sentences that say how folders were read."""
+
+    sources: list[Source] = field(default_factory=list)
+    errors: list[InputError] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = False) -> Found:
+    """Find recordings in files, and in folders with all their subfolders.
+
+    Parameters
+    ----------
+    stills
+        Take each image as a recording of its own, not as a frame of a numbered sequence.
+    """
+    found = Found()
+    named = defaultdict(list)
+    for path in (path for given in inputs for path in _expand(Path(given))):
+        if path.is_dir():
+            _search(path, found, stills)
+        elif not path.is_file():
+            found.errors.append(
+                InputError(path, "there is no such file or folder", "Check the path")
+            )
+        elif not path.name.startswith("._"):
+            named[path.parent.resolve()].append(path.name)
+    for folder, names in named.items():
+        sources = _group([folder / name for name in dict.fromkeys(names)], stills)
+        found.sources += sources
+        found.notes += _sequence_notes(sources)
+    # A file that is reached twice, by a link or by two inputs, is one recording.
+    unique: dict[Path, Source] = {}
+    for source in found.sources:
+        unique.setdefault(source.files[0].resolve(), source)
+    found.sources = list(unique.values())
+    return found
+
+
+def _expand(path: Path) -> list[Path]:
+    """Expand ``*.mp4``, which the shells of Windows leave to the program."""
+    if path.exists():
+        return [path]
+    return [Path(match) for match in sorted(glob.glob(str(path.expanduser())))] or [path]  # noqa: PTH207
+
+
+def _search(top: Path, found: Found, stills: bool) -> None:
+    sources: list[Source] = []
+    others: Counter[str] = Counter()
+    seen, results = set(), []
+
+    def unreadable(error: OSError) -> None:
+        cause = f"it cannot be listed ({error.strerror})"
+        found.errors.append(InputError(error.filename, cause, "Check its permissions"))
+
+    for place, subfolders, names in os.walk(top, onerror=unreadable, followlinks=True):
+        folder = Path(place).resolve()
+        is_results = is_results_folder(folder)
+        if folder in seen or (is_results and seen):
+            results += [place] if folder not in seen else []
+            subfolders.clear()
+            continue
+        seen.add(folder)
+        subfolders[:] = [
+            name
+            for name in sorted(subfolders, key=natural_key)
+            if not is_hidden(name) and not (is_results and name in OWN_FOLDERS)
+        ]
+        files = [folder / name for name in names if not is_hidden(name)]
+        usable = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES]
+        others.update(file.suffix.lower() or file.name for file in {*files}.difference(usable))
+        sources += _group(usable, stills)
+
+    passed = [f"the results in {place}" for place in results]
+    if others:
+        kinds = ", ".join(suffix for suffix, _ in sorted(others.most_common(6)))
+        passed.insert(0, f"{counted(others.total(), 'other file')} ({kinds})")
+    passed_over = f"; passed over {', '.join(passed)}" if passed else ""
+    if not sources:
+        cause = f"the folder holds no videos or images{passed_over}"
+        found.errors.append(InputError(top, cause, "Name the folder that has the recordings"))
+        return
+    counts = Counter(source.kind for source in sources)
+    listed = ", ".join(counted(count, kind) for kind, count in counts.items())
+    found.notes += [f"{top}: {listed}{passed_over}.", *_sequence_notes(sources)]
+    found.sources += sources
+
+
+def _sequence_notes(sources: list[Source]) -> list[str]:
+    sequences = [source.files for source in sources if source.kind == "image sequence"]
+    return [
+        f"{files[0].name} to {files[-1].name} are the {len(files)} frames of one recording"
+        f"{', and so on' if len(sequences) > 1 else ''}; --stills takes each image alone."
+        for files in sequences[:1]
+    ]
+
+
+def _group(files: list[Path], stills: bool) -> list[Source]:
+    """Sort files of one folder into recordings."""
+    images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+    stacks = {stack for family in numbered_sequences(images) for stack in _stacks(family)}
+    singles = [image for image in images if image not in stacks]
+    sources = [Source("video", (file,), file) for file in {*files}.difference(images)]
+    sources += [Source("TIFF stack", (stack,), stack) for stack in stacks]
+    for run in [[image] for image in singles] if stills else numbered_sequences(singles):
+        if len(run) == 1:
+            sources.append(Source("single image", (run[0],), run[0]))
+            continue
+        stem = os.path.commonprefix([run[0].stem, run[-1].stem]).rstrip(digits)  # noqa: RUF071
+        alone = len(run) == len(files) or not stem.strip("_-. (")
+        called = run[0].parent if alone else run[0].with_stem(stem.rstrip("_-. ("))
+        sources.append(Source("image sequence", tuple(run), called))
+    return sorted(sources, key=lambda source: natural_key(source.files[0].name))
+
+
+def _stacks(family: list[Path]) -> list[Path]:
+    """Return the TIFFs with several pages, without opening each of thousands of frames."""
+    if family[0].suffix.lower() not in TIFF_SUFFIXES:
+        return []
+    from undula.io.tiff import count_pages
+
+    sizes = {path: path.stat().st_size if path.exists() else 0 for path in family}
+    if count_pages(max(family, key=sizes.__getitem__)) == 1 and count_pages(family[0]) <= 1:
+        return []
+    return [path for path in family if count_pages(path) != 1]

@@ -1,0 +1,60 @@
+"""What Undula's HDF5 files share: a format mark, a JSON summary, and concatenated tracks."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from undula.io.atomic import replacing
+from undula.io.versions import check_format, format_of
+from undula.model.errors import InputError
+
+_BLOCK_ROWS = 20_000
+
+
+@contextmanager
+def writing(path: Path, kind: str, about: dict[str, Any]) -> Iterator[h5py.File]:
+    """Create a file of this kind, with `about` as its summary."""
+    # Files are written once and then renamed, so locks, which network disks refuse, add nothing.
+    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+        file.attrs.update(format_of(kind))
+        file["about"] = json.dumps(about)
+        yield file
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[h5py.File]:
+    """Open a file of this kind."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            check_format(path, kind, file.attrs)
+            yield file
+    except (OSError, KeyError, ValueError) as error:
+        cause = "it is damaged, or not HDF5" if path.exists() else "there is no such file"
+        raise InputError(path, cause, "Run `undula run` again to make it") from error
+
+
+def read_about(path: Path, kind: str) -> dict[str, Any]:
+    """Return a file's summary, without reading its arrays."""
+    with reading(path, kind) as file:
+        return json.loads(file["about"][()])
+
+
+def write_joined(group: h5py.Group, name: str, parts: Sequence[np.ndarray]) -> None:
+    """Store arrays end to end as one dataset, copying only a block at a time."""
+    ends = np.cumsum([len(part) for part in parts])
+    dataset = group.create_dataset(name, (ends[-1], *parts[0].shape[1:]), parts[0].dtype)
+    first = start = 0
+    for last, end in enumerate(ends, 1):
+        if end - start >= _BLOCK_ROWS or last == len(parts):
+            dataset[start:end] = np.concatenate(parts[first:last])
+            first, start = last, end
+
+
+def read_split(dataset: h5py.Dataset, lengths: Sequence[int]) -> list[np.ndarray]:
+    """Return the arrays that `write_joined` stored, as views of one block."""
+    return np.split(dataset[()], np.cumsum(lengths[:-1], dtype=int))

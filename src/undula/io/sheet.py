@@ -1,0 +1,244 @@
+"""The study sheet: a `file` column, and any labels."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from undula.io.cells import Cells, read_cells, write_cells
+from undula.model.errors import InputError
+from undula.model.recording import VentralSide
+
+COLUMNS = (
+    "file", "recording", "strain", "treatment", "dose", "age", "day", "plate", "worm", "well",
+    "stimuli", "fps", "um_per_px", "ventral_side",
+)  # fmt: skip
+"""The columns that have a meaning."""
+
+_SPELLINGS = {name.replace("_", ""): name for name in COLUMNS} | {
+    "filename": "file",
+    "files": "file",
+    "framerate": "fps",
+    "umpx": "um_per_px",
+    "umpixel": "um_per_px",
+    "umperpixel": "um_per_px",
+    "micronsperpixel": "um_per_px",
+}
+_SIDES: dict[str, VentralSide] = {
+    "": "unknown",
+    "unknown": "unknown",
+    "clockwise": "clockwise",
+    "cw": "clockwise",
+    "anticlockwise": "anticlockwise",
+    "counterclockwise": "anticlockwise",
+    "ccw": "anticlockwise",
+    "acw": "anticlockwise",
+}
+_UNITS = {"fps": "fps|hz", "um_per_px": "[uµμ]m(?:/px|/pixel)?", "stimuli": "s"}
+_NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—", "?"})
+_WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SheetEntry:
+    """What a sheet says about one file, in one row or in a row per well."""
+
+    file: str
+    line: int
+    labels: dict[str, str] = field(default_factory=dict)
+    well_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    fps: float | None = None
+    um_per_px: float | None = None
+    stimuli: tuple[tuple[float, float], ...] = ()
+    ventral_side: VentralSide = "unknown"
+
+    def path(self, sheet: Path) -> Path:
+        """Return the file that this entry names."""
+        return (sheet.parent / Path(self.file).expanduser()).resolve()
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A study sheet, with sentences about what in it looks unintended."""
+
+    path: Path
+    entries: list[SheetEntry]
+    notes: list[str]
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+
+
+def read_sheet(path: Path) -> Sheet:
+    """Read a study sheet from CSV or .xlsx. Labels stay text, less the spaces around them."""
+    cells = _read(path)
+    rows = _rows(path, cells)
+    by_file = defaultdict(list)
+    for row in rows:
+        by_file[row.cells["file"].replace("\\", "/")].append(row)
+    entries = [_entry(path, file, own, cells.separator) for file, own in by_file.items()]
+    return Sheet(path, entries, _near_twins(path, cells))
+
+
+def write_sheet(path: Path, rows: list[dict[str, str]], *, append: bool = False) -> None:
+    """Write rows under the usual columns, or add them below those of an existing CSV sheet."""
+    cells = _read(path) if append else Cells([list(COLUMNS)])
+    header = cells.rows[cells.header]
+    names = [_column_name(cell) for cell in header]
+    for name in dict.fromkeys(name for row in rows for name in row if name not in names):
+        header.append(name)
+        names.append(name)
+    added = [[row.get(name, "") for name in names] for row in rows]
+    write_cells(path, cells.rows + added, separator=cells.separator)
+
+
+def _read(path: Path) -> Cells:
+    cells = read_cells(path, lambda cell: _column_name(cell) == "file")
+    if cells is None:
+        raise InputError(path, "it has no `file` column", "Name each row's video under that header")
+    return cells
+
+
+def _tidy(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell).strip().strip("\u200b\ufeff")
+
+
+def _column_name(cell: str) -> str:
+    letters = re.sub(r"[\W_]", "", cell.casefold().replace("μ", "u"))
+    return _SPELLINGS.get(letters, _tidy(cell))
+
+
+def _rows(path: Path, cells: Cells) -> list[_Row]:
+    names = [_column_name(cell) for cell in cells.rows[cells.header]]
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(path, f"two columns are called `{twice[0]}`", "Rename one of them")
+    rows = []
+    for line, row in enumerate(cells.rows[cells.header + 1 :], cells.header + 2):
+        if [_column_name(cell) for cell in row[: len(names)]] == names:
+            continue  # the header again, where sheets were pasted together
+        filled = {place: text for place, cell in enumerate(row) if (text := _tidy(cell))}
+        if stray := [text for place, text in filled.items() if not any(names[place : place + 1])]:
+            raise InputError(
+                path,
+                f"row {line} has {stray[0]!r} in a column without a header",
+                f"Give the column a name, or put quotes around values with {cells.separator!r}",
+            )
+        named = {names[place]: text for place, text in filled.items()}
+        if any("\n" in text and cells.separator in text for text in named.values()):
+            _check_quotes(path, line, named, cells.separator, len(names))
+        if named and "file" not in named:
+            raise InputError(path, f"row {line} has labels but no file", "Fill in its `file`")
+        if named:
+            rows.append(_Row(line, named))
+    return rows
+
+
+def _check_quotes(path: Path, line: int, row: dict[str, str], separator: str, width: int) -> None:
+    """Refuse a cell that swallowed whole rows, as one does after a quote that is never closed."""
+    later_lines = (part for text in row.values() for part in text.splitlines()[1:])
+    if any(part.count(separator) >= width - 1 for part in later_lines):
+        raise InputError(path, f"a quote in row {line} is not closed", "Close or remove it")
+
+
+def _entry(path: Path, file: str, rows: list[_Row], separator: str) -> SheetEntry:
+    by_well: dict[str, _Row] = {}
+    for row in rows:
+        earlier = by_well.setdefault(row.cells.get("well", ""), row)
+        if earlier.cells != row.cells:
+            raise InputError(
+                path,
+                f"rows {earlier.line} and {row.line} both describe {file}, differently",
+                "Keep one row per file, or per `well` of a file",
+            )
+
+    def one_value(name: str) -> tuple[int, str]:
+        stated = {row.cells[name]: row.line for row in rows if name in row.cells}
+        if len(stated) > 1:
+            raise InputError(path, f"the rows of {file} differ in `{name}`", "Make them the same")
+        text, line = next(iter(stated.items()), ("", 0))
+        return line, "" if text.casefold() in _NO_VALUE else text
+
+    def labels_of(row: _Row) -> dict[str, str]:
+        return {k: v for k, v in row.cells.items() if k not in ("file", "fps", "um_per_px")}
+
+    # A row without a well describes the whole plate, and so does what all the wells share.
+    plate = labels_of(by_well.pop("")) if "" in by_well else {}
+    wells = {well: plate | labels_of(row) for well, row in by_well.items()}
+    for name, text in next(iter(wells.values()), {}).items():
+        if all(labels.get(name) == text for labels in wells.values()):
+            plate.setdefault(name, text)
+    parser = _Parser(path, decimal_comma=separator == ";")
+    fps, scale, stimuli, side = map(one_value, _WHOLE_RECORDING)
+    return SheetEntry(
+        file=file,
+        line=rows[0].line,
+        labels=plate,
+        well_labels=wells,
+        fps=parser.positive("fps", *fps),
+        um_per_px=parser.positive("um_per_px", *scale),
+        stimuli=parser.stimuli(*stimuli),
+        ventral_side=parser.side(*side),
+    )
+
+
+@dataclass(frozen=True)
+class _Parser:
+    """Reads the few cells that are not mere labels."""
+
+    path: Path
+    decimal_comma: bool
+
+    def _refuse(self, column: str, line: int, text: str, remedy: str) -> InputError:
+        return InputError(self.path, f"row {line} has {text!r} as its `{column}`", remedy)
+
+    def _number(self, column: str, line: int, text: str) -> float:
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and not self.decimal_comma:
+            meanings = f"Write {text.replace(',', '.')} or {text.replace(',', '')}"
+            raise self._refuse(column, line, text, meanings)
+        try:
+            return float(re.sub(rf"(?i)({_UNITS[column]})$", "", text).replace(",", "."))
+        except ValueError:
+            return math.nan
+
+    def positive(self, column: str, line: int, text: str) -> float | None:
+        if text and not 0 < self._number(column, line, text) < math.inf:
+            raise self._refuse(column, line, text, "Give a number above 0, or leave it empty")
+        return self._number(column, line, text) if text else None
+
+    def stimuli(self, line: int, text: str) -> tuple[tuple[float, float], ...]:
+        spans = []
+        tight = re.sub(r" ?[-–—−] ?", "-", " ".join(text.split())).replace(" s", "s")
+        for span in filter(None, re.split(r",? |;", tight)):
+            ends = [self._number("stimuli", line, end) for end in span.split("-")]
+            if len(ends) != 2 or not 0 <= ends[0] < ends[1] < math.inf:
+                remedy = "Give starts and ends in seconds, as in 420-425 485-490"
+                raise self._refuse("stimuli", line, text, remedy)
+            spans.append((ends[0], ends[1]))
+        return tuple(sorted(spans))
+
+    def side(self, line: int, text: str) -> VentralSide:
+        if (side := _SIDES.get(re.sub(r"[-_ ]", "", text.casefold()))) is None:
+            remedy = "Give clockwise, anticlockwise or unknown"
+            raise self._refuse("ventral_side", line, text, remedy)
+        return side
+
+
+def _near_twins(path: Path, cells: Cells) -> list[str]:
+    """Say where labels differ only by letter case or by spaces, so that no one is surprised."""
+    notes = []
+    body = cells.rows[cells.header + 1 :]
+    for place, name in enumerate(map(_column_name, cells.rows[cells.header])):
+        spellings = defaultdict(set)
+        for cell in {row[place] for row in body if place < len(row) and row[place].strip()}:
+            spellings["".join(cell.casefold().split())].add(cell)
+        for twins in spellings.values():
+            if len(twins) > 1 and name not in ("file", *_WHOLE_RECORDING):
+                outcome = "one label" if len({*map(_tidy, twins)}) == 1 else "different labels"
+                listed = " and ".join(map(repr, sorted(twins)))
+                notes.append(f"{path.name}: in `{name}`, {listed} are taken as {outcome}.")
+    return sorted(notes)

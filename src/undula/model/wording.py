@@ -1,0 +1,24 @@
+"""Phrases that messages share."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+def counted(count: int, noun: str) -> str:
+    """Return ``1 video`` or ``2 videos``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], limit: int = 4) -> str:
+    """Return the first few names, and how many more there are."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Return the known names that are most like a mistyped one, whatever their letter case."""
+    spellings: dict[str, list[str]] = {}
+    for each in dict.fromkeys(known):
+        spellings.setdefault(each.casefold(), []).append(each)
+    close = get_close_matches(name.casefold(), spellings, n=3, cutoff=0)
+    return ", ".join(repr(each) for key in close for each in spellings[key])

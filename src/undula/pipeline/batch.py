@@ -1,0 +1,279 @@
+"""One command's pass over a results folder: take in inputs and labels, then do what is due."""
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import undula
+from undula import features
+from undula.io.finding import find_sources
+from undula.io.names import natural_key
+from undula.io.results_folder import Entry, ResultsFolder
+from undula.io.sheet import SheetEntry
+from undula.model.errors import InputError, UndulaError
+from undula.model.study import Control, Study
+from undula.model.tracking import Overrides
+from undula.model.wording import counted, some_of
+from undula.pipeline.calibration import calibration_of, calibration_options
+from undula.pipeline.executor import check_jobs, execute
+from undula.pipeline.identity import admit
+from undula.pipeline.jobs import Job, Outcome
+from undula.pipeline.labelling import (
+    apply_row,
+    keep_study_file,
+    match_rows,
+    sheet_in_force,
+    sources_of,
+)
+from undula.pipeline.progress import Progress
+from undula.pipeline.stages import Stage, about_tracks, stages_due
+
+PathLike = str | os.PathLike[str]
+
+
+class Batch:
+    """The recordings of a results folder, as one command works on them.
+
+    Nothing is written until `work`, so a mistake in the sheet or the options changes nothing.
+
+    Attributes
+    ----------
+    entries
+        Every recording in the folder, from this command or an earlier one.
+    named
+        The ids of those that this command was given.
+    failures
+        The inputs of this command that were not processed, or only in part.
+    notes
+        Sentences about the whole study.
+    """
+
+    def __init__(
+        self,
+        results: PathLike,
+        sheet: PathLike | None,
+        feature_set: str | None = None,
+        *,
+        jobs: int | None,
+        progress: Progress | None,
+        may_be_new: bool = False,
+    ) -> None:
+        check_jobs(jobs)
+        self.folder, self.progress, self._jobs = (
+            ResultsFolder(results),
+            progress or Progress(),
+            jobs,
+        )
+        self.settings = self.folder.read_settings(may_be_new=may_be_new)
+        self.settings.feature_set = feature_set or self.settings.feature_set
+        features.feature_names(self.settings.feature_set)  # refuses an unknown set
+        self.entries = self.folder.read_entries()
+        self.named = {entry.id for entry in self.entries}
+        self.failures: list[InputError] = []
+        self.notes: list[str] = []
+        self._sheet_is_new = sheet is not None
+        self._sheet = sheet_in_force(self.folder, self.settings, Path(sheet) if sheet else None)
+        self._tracked: set[str] = set()
+        self._unlisted: list[Entry] = []
+        self._dropped: list[Entry] = []
+
+    def note(self, text: str) -> None:
+        """Tell the user, now and in the report."""
+        self.notes.append(text)
+        self.progress.note(text)
+
+    def doubt(self, text: str) -> None:
+        """Warn the user, now and in the report."""
+        self.notes.append(text)
+        self.progress.doubt(text)
+
+    def _fail(self, error: InputError) -> None:
+        self.failures.append(error)
+        self.progress.failure(error)
+
+    def take_in(
+        self, inputs: PathLike | Iterable[PathLike], *, stills: bool, overrides: Overrides | None
+    ) -> None:
+        """Add the recordings in `inputs`, or those of the sheet, to be tracked."""
+        if paths := [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs):
+            found = find_sources(paths, stills=stills)
+        elif self._sheet is not None and self._sheet.entries:
+            found = sources_of(self._sheet, stills=stills)
+        else:
+            raise UndulaError("There is nothing to track. Name videos or folders, or a --sheet.")
+        for text in found.notes:
+            self.note(text)
+        given, errors = admit(self.entries, found.sources)
+        errors = found.errors + errors
+        for error in errors if given else errors[:-1]:
+            self._fail(error)
+        if not given:
+            raise errors[-1] if errors else UndulaError("None of the inputs is a recording.")
+        for entry in given:
+            entry.overrides = {
+                k: v for k, v in asdict(overrides or Overrides()).items() if v is not None
+            }
+            entry.options = {}
+        self.named = self._tracked = {entry.id for entry in given}
+        earlier = [entry for entry in self.entries if entry.id not in self.named]
+        # A bad file that has since been deleted leaves nothing worth reporting.
+        self._dropped = [
+            entry
+            for entry in earlier
+            if not entry.source.exists() and not self.folder.tracks(entry.id).exists()
+        ]
+        earlier = [entry for entry in earlier if entry not in self._dropped]
+        self.entries = sorted(earlier + given, key=lambda entry: natural_key(entry.id))
+        if earlier:
+            self.doubt(
+                f"The results also hold {counted(len(earlier), 'recording')} from earlier runs "
+                f"({some_of([entry.id for entry in earlier])}). To leave one out, delete its "
+                "folder under recordings/."
+            )
+
+    def label(
+        self,
+        *,
+        fps: float | None = None,
+        um_per_px: float | None = None,
+        control: str | None = None,
+    ) -> None:
+        """Apply the sheet, then the options to the named recordings, and check the control."""
+        options = calibration_options(fps, um_per_px)
+        if self._sheet is not None:
+            is_own = self._sheet.path == self.folder.study
+            rows, unused = match_rows(self._sheet, self.entries, is_own=is_own)
+            self._unlisted = [entry for entry in self.entries if entry.id not in rows]
+            for entry in self.entries:
+                if entry.id in rows or (self._sheet_is_new and entry.id in self._tracked):
+                    apply_row(entry, rows.get(entry.id))
+            self._describe_sheet(self._sheet.path, self._sheet.notes, unused)
+        named = [entry for entry in self.entries if entry.id in self.named]
+        for entry in named:
+            entry.options |= options
+        for name in ("fps", "um_per_px"):
+            overruled = [
+                entry.id
+                for entry in named
+                if name in entry.options
+                and entry.sheet.get(name) not in (None, entry.options[name])
+            ]
+            if overruled:
+                option = name.replace("_", "-")
+                self.doubt(f"--{option} replaces the sheet's {name} for {some_of(overruled)}.")
+        study = Study([entry.recording for entry in self.entries])
+        if control is not None:
+            self.settings.control = asdict(study.find_control(control))
+        elif self.settings.control and Control(**self.settings.control) not in study.groups():
+            self.doubt(
+                f"No recording has the control label {self.settings.control['label']!r} now."
+            )
+            self.settings.control = {}
+
+    def _describe_sheet(self, path: Path, doubts: list[str], unused: list[SheetEntry]) -> None:
+        is_blank = not any(entry.recording.labels or entry.sheet for entry in self.entries)
+        if is_blank and not self._sheet_is_new:
+            return
+        self.progress.note(f"Labels are from {path}.")
+        for text in doubts:
+            self.doubt(text)
+        failed = {error.source for error in self.failures}
+        if idle := [row.file for row in unused if str(row.path(path)) not in failed]:
+            self.doubt(f"{path.name} names files that are not in this study: {some_of(idle)}.")
+        if bare := [entry.id for entry in self._unlisted if not entry.recording.labels]:
+            self.doubt(f"{path.name} gives no labels for {some_of(bare)}.")
+
+    def _save(self) -> None:
+        """Write the settings, the recordings' descriptions and ``study.csv``."""
+        self.settings.undula_version = undula.__version__
+        if not self.folder.settings.exists():
+            self.folder.write_settings(self.settings)
+        for entry in self._dropped:
+            shutil.rmtree(self.folder.recordings / entry.id, ignore_errors=True)
+        for entry in self.entries:
+            self.folder.write_entry(entry)
+        is_new = not self.folder.study.exists()
+        try:
+            keep_study_file(self.folder, self.settings, self.entries, self._unlisted)
+        except InputError as error:  # Excel locks a file that it has open
+            self.doubt(str(error))
+        if is_new and self._sheet is None:
+            study = self.folder.given / "study.csv"
+            self.progress.note(f"To add labels or a scale, fill in {study} and run again.")
+        self.folder.write_settings(self.settings)
+
+    def work(self, stages: Sequence[Stage]) -> None:
+        """Do whichever of `stages` are due. Only recordings that were taken in are tracked."""
+        self._save()
+        batch, by_id = [], {entry.id: entry for entry in self.entries}
+        for entry in self.entries:
+            own = [stage for stage in stages if stage != "track" or entry.id in self._tracked]
+            try:
+                due = stages_due(self.folder, entry, own, self.settings.feature_set)
+            except InputError as error:
+                self._settle(entry, error)
+                continue
+            if due:
+                batch.append(self._job(entry, due))
+            else:
+                self._settle(entry, None)
+        tracking = {job.name for job in batch if "track" in job.arguments["stages"]}
+        if kept := sum(by_id[id].status != "failed" for id in self._tracked - tracking):
+            self.progress.note(f"The tracks of {counted(kept, 'recording')} are up to date.")
+
+        def on_outcome(job: Job, outcome: Outcome) -> None:
+            entry = by_id[job.name]
+            if outcome.error is None:
+                entry.notes = outcome.value["notes"]
+                entry.notes_fingerprint = outcome.value["fingerprint"]
+            self._settle(entry, InputError(*outcome.error) if outcome.error else None)
+
+        activity = "Tracking" if tracking else "Measuring"
+        execute(batch, on_outcome, activity=activity, jobs=self._jobs, progress=self.progress)
+        self._tell_doubts()
+
+    def _job(self, entry: Entry, due: list[Stage]) -> Job:
+        entry.status, entry.cause, entry.remedy = "waiting", "", ""
+        self.folder.write_entry(entry)
+        arguments = {
+            "results": str(self.folder.path),
+            "id": entry.id,
+            "stages": due,
+            "feature_set": self.settings.feature_set,
+        }
+        # Files of one study are much alike, so their sizes predict their costs well enough.
+        weight = 1.0
+        if "track" in due and entry.source.exists():
+            weight += entry.source.stat().st_size * max(len(entry.images), 1)
+        return Job(entry.id, str(entry.source), "undula.pipeline.stages:process", arguments, weight)
+
+    def _settle(self, entry: Entry, error: InputError | None) -> None:
+        """Record how a recording ended."""
+        entry.status = "failed" if error else "done"
+        if error is None:
+            about = about_tracks(self.folder, entry)
+            entry.recording = replace(entry.recording, calibration=calibration_of(entry, about))
+            if about["damage"]:
+                entry.status = "cut"
+                error = InputError(
+                    entry.source,
+                    f"{about['damage']}; the results cover {counted(about['frames'], 'frame')}",
+                    "Copy it again from its source",
+                )
+        entry.cause, entry.remedy = (error.cause, error.remedy) if error else ("", "")
+        self.folder.write_entry(entry)
+        if error and entry.id in self.named:
+            self._fail(error)
+
+    def _tell_doubts(self) -> None:
+        """Say each thing once, however many recordings it holds for."""
+        holders = defaultdict(list)
+        for entry in self.entries:
+            if entry.id in self.named and entry.status != "failed":
+                for text in entry.notes:
+                    holders[text].append(entry.id)
+        for text, ids in holders.items():
+            self.progress.doubt(f"{some_of(ids)}: {text}")

@@ -1,0 +1,120 @@
+"""The stages as users call them."""
+
+from collections.abc import Iterable
+
+from undula.model.tracking import Overrides
+from undula.pipeline.batch import Batch, PathLike
+from undula.pipeline.progress import Progress
+from undula.pipeline.results import Results
+from undula.pipeline.study_outputs import write_features_table, write_report_file
+
+Inputs = PathLike | Iterable[PathLike]
+
+
+def run(
+    inputs: Inputs = (),
+    output: PathLike = "results",
+    *,
+    sheet: PathLike | None = None,
+    control: str | None = None,
+    fps: float | None = None,
+    um_per_px: float | None = None,
+    stills: bool = False,
+    overrides: Overrides | None = None,
+    feature_set: str = "all",
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Track recordings, measure them and write the report, redoing only what has changed.
+
+    A bad file does not stop the others: it is logged, and listed in `Results.failures`.
+
+    Parameters
+    ----------
+    inputs
+        Files and folders. With a sheet they may be left out.
+    output
+        The results folder.
+    sheet
+        A study sheet. By default the one last given, or ``study.csv`` in the results folder.
+    control
+        The control group's label, as ``N2`` or ``strain=N2``.
+    fps, um_per_px
+        Frames per second and micrometres per pixel, in place of the sheet's and the files' own.
+    stills
+        Take each image as a recording of its own, not as a frame of a numbered sequence.
+    overrides
+        Values in place of those that the tracker would infer.
+    feature_set
+        The named set of features to measure.
+    jobs
+        How many recordings to work on at once; by default one per core.
+
+    Examples
+    --------
+    >>> results = undula.run("videos", "results", um_per_px=12.5)  # doctest: +SKIP
+    >>> results.features[["recording", "length_50th"]]  # doctest: +SKIP
+    """
+    batch = Batch(output, sheet, feature_set, jobs=jobs, progress=progress, may_be_new=True)
+    batch.take_in(inputs, stills=stills, overrides=overrides)
+    batch.label(fps=fps, um_per_px=um_per_px, control=control)
+    batch.work(["track", "check", "measure", "draw"])
+    write_features_table(batch)
+    write_report_file(batch)
+    return Results(output, batch.failures)
+
+
+def track(
+    inputs: Inputs = (),
+    output: PathLike = "results",
+    *,
+    sheet: PathLike | None = None,
+    control: str | None = None,
+    fps: float | None = None,
+    um_per_px: float | None = None,
+    stills: bool = False,
+    overrides: Overrides | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Track recordings, and stop there. The parameters are those of `run`."""
+    batch = Batch(output, sheet, jobs=jobs, progress=progress, may_be_new=True)
+    batch.take_in(inputs, stills=stills, overrides=overrides)
+    batch.label(fps=fps, um_per_px=um_per_px, control=control)
+    batch.work(["track", "check"])
+    return Results(output, batch.failures)
+
+
+def measure(
+    results: PathLike,
+    *,
+    sheet: PathLike | None = None,
+    fps: float | None = None,
+    um_per_px: float | None = None,
+    feature_set: str = "all",
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Write the features of a folder's tracks, without the videos. See `run` for the parameters."""
+    batch = Batch(results, sheet, feature_set, jobs=jobs, progress=progress)
+    batch.label(fps=fps, um_per_px=um_per_px)
+    batch.work(["check", "measure"])
+    write_features_table(batch)
+    return Results(results, batch.failures)
+
+
+def write_report(
+    results: PathLike,
+    *,
+    sheet: PathLike | None = None,
+    control: str | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Write a folder's report, after updating its features. See `run` for the parameters."""
+    batch = Batch(results, sheet, jobs=jobs, progress=progress)
+    batch.label(control=control)
+    batch.work(["check", "measure", "draw"])
+    write_features_table(batch)
+    write_report_file(batch)
+    return Results(results, batch.failures)

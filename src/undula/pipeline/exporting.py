@@ -1,0 +1,185 @@
+"""Results in the formats of other programs. A new format is one function in `EXPORTERS`."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from undula.io.finding import content_mark
+from undula.io.results_folder import Entry, ResultsFolder
+from undula.io.tracks_csv import write_tracks_csv
+from undula.model.errors import InputError, UndulaError
+from undula.model.frames import Frame
+from undula.model.track import LengthUnit, Track
+from undula.model.wording import nearest, some_of
+from undula.pipeline.executor import execute
+from undula.pipeline.jobs import Job, Outcome
+from undula.pipeline.progress import Progress
+from undula.pipeline.results import Results
+
+_PLAYBACK_FPS = 10.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What an exporter is to write."""
+
+    results: Results
+    entries: list[Entry]
+    output: Path
+    units: LengthUnit | None
+    jobs: int | None
+    progress: Progress
+
+    def check_target(self, path: Path) -> None:
+        """Refuse to write over a recording, a sheet, or one of the results."""
+        folder, target = ResultsFolder(self.results.path), path.resolve()
+        kept = [folder.study, folder.settings, folder.report, folder.features]
+        kept.append(folder.path / folder.read_settings().sheet)
+        kept += [file for entry in folder.read_entries() for file in entry.files]
+        if path.is_dir():
+            raise InputError(path, "it is a folder", "Give the name of a file as -o")
+        if target.is_relative_to(folder.recordings) or (
+            target.exists() and any(file.exists() and file.samefile(target) for file in kept)
+        ):
+            raise InputError(path, "the study needs this file", "Give another name as -o")
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The files that were written, and the recordings that are missing from them or cut."""
+
+    paths: list[Path]
+    failures: list[InputError]
+
+
+def export(
+    results: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    to: str = "csv",
+    recordings: Sequence[str] = (),
+    units: LengthUnit | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Exported:
+    """Write a folder's tracks in another format.
+
+    Parameters
+    ----------
+    output
+        The file to write. Overlays of several recordings get their ids added to its name.
+    to
+        ``csv``, a row per track and frame; or ``overlay``, a video with the midlines drawn.
+    recordings
+        The ids of those to export; all by default.
+    units
+        For ``csv``: ``px`` for pixels of the image, or ``um`` for micrometres on the plate, which
+        is the default where the scale is known.
+    """
+    if to not in EXPORTERS:
+        raise UndulaError(f"--to is {to!r}; the nearest formats are {nearest(to, EXPORTERS)}.")
+    if units not in (None, "px", "um"):
+        raise UndulaError(f"--units is {units!r}; give px or um.")
+    loaded, progress = Results(results), progress or Progress()
+    ids = [recordings] if isinstance(recordings, str) else list(dict.fromkeys(recordings))
+    entries = [loaded.entry(id) for id in ids or (each.id for each in loaded.recordings)]
+    sources = {str(entry.source) for entry in entries}
+    failures = [error for error in loaded.failures if not ids or error.source in sources]
+    for error in failures:
+        progress.failure(error)
+    if not entries:
+        raise InputError(results, "it holds no tracks", "Make them with `undula run`")
+    request = Request(
+        results=loaded,
+        entries=entries,
+        output=Path(output).expanduser(),
+        units=units,
+        jobs=jobs,
+        progress=progress,
+    )
+    written = EXPORTERS[to](request)
+    return Exported(written.paths, failures + written.failures)
+
+
+def _to_csv(request: Request) -> Exported:
+    request.check_target(request.output)
+    unscaled = [each.id for each in request.entries if not each.recording.calibration.um_per_px]
+    unit = request.units or ("px" if len(unscaled) == len(request.entries) else "um")
+    if unit == "um" and unscaled:
+        raise UndulaError(
+            f"The scale of {some_of(unscaled)} is unknown, and one table cannot mix units. Export "
+            "with --units px, or give the scale with `undula features --um-per-px` or the sheet."
+        )
+
+    def recordings() -> Iterator[tuple[str, list[Track]]]:
+        for entry in request.entries:
+            yield entry.id, request.results.tracking(entry.id, on_plate=unit == "um").tracks
+            request.progress.advance(entry.id, 1.0)
+
+    request.progress.start("Exporting", {entry.id: 1.0 for entry in request.entries})
+    try:
+        write_tracks_csv(request.output, recordings(), unit=unit)
+    finally:
+        request.progress.finish()
+    return Exported([request.output], [])
+
+
+def _to_overlay(request: Request) -> Exported:
+    from undula.io.video_writing import check_video_name
+
+    output, batch = request.output, []
+    check_video_name(output)
+    for entry in request.entries:
+        path = output.with_stem(f"{output.stem}_{entry.id}") if len(request.entries) > 1 else output
+        request.check_target(path)
+        arguments = {"results": str(request.results.path), "id": entry.id, "output": str(path)}
+        weight = request.results.counts(entry.id)["frames"]
+        batch.append(
+            Job(entry.id, str(entry.source), f"{__name__}:write_overlay", arguments, weight)
+        )
+    written = Exported([], [])
+
+    def on_outcome(job: Job, outcome: Outcome) -> None:
+        if outcome.error:
+            written.failures.append(InputError(*outcome.error))
+            request.progress.failure(written.failures[-1])
+        else:
+            written.paths.append(Path(job.arguments["output"]))
+
+    execute(batch, on_outcome, activity="Drawing", jobs=request.jobs, progress=request.progress)
+    written.paths.sort()
+    return written
+
+
+def write_overlay(*, results: str, id: str, output: str, on_share: Callable[[float], None]) -> None:
+    """Write one recording's frames with its tracks drawn on them."""
+    from undula.io import open_frames
+    from undula.io.video_writing import write_video
+    from undula.report import draw_overlay
+
+    loaded = Results(results)
+    entry, tracking = loaded.entry(id), loaded.tracking(id)
+    if not entry.source.exists() or content_mark(entry.files) != entry.content:
+        cause = "it has been moved or changed since it was tracked"
+        raise InputError(entry.source, cause, "Give it to `undula run` again")
+    frames, count = open_frames(entry.files), len(tracking.time_s)
+
+    def counted_frames() -> Iterator[Frame]:
+        for frame in islice(frames, count):
+            on_share(frame.index / count)
+            yield frame
+
+    is_deep = next(iter(frames)).image.dtype != np.uint8
+    images = draw_overlay(tracking, counted_frames(), samples=frames.sample(5) if is_deep else ())
+    # A time-lapse is sped up, and a high-speed film slowed down, to rates that players show.
+    fps = entry.recording.calibration.fps
+    playback = min(fps, 120.0) if fps and fps >= 1 else _PLAYBACK_FPS
+    time_s = tracking.time_s * (fps / playback) if fps else None
+    write_video(Path(output), images, fps=playback, time_s=time_s, size=tracking.frame_size)
+
+
+EXPORTERS: dict[str, Callable[[Request], Exported]] = {"csv": _to_csv, "overlay": _to_overlay}

@@ -1,0 +1,76 @@
+"""Give each recording an id that it keeps, and that no other in the results folder has."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from undula.io.finding import Source, content_mark, stamp_mark
+from undula.io.results_folder import Entry
+from undula.model.errors import InputError
+from undula.model.recording import Recording
+
+_MAX_BYTES = 100
+_WINDOWS_DEVICES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
+
+
+def admit(
+    known: Sequence[Entry], sources: Sequence[Source]
+) -> tuple[list[Entry], list[InputError]]:
+    """Return the entry of each source, old or new, and errors for those that cannot be read."""
+    by_path = {entry.source.resolve(): entry for entry in known}
+    strays = defaultdict(list)
+    for entry in known:
+        if not entry.source.exists():
+            strays[entry.content].append(entry)
+    # Ids must differ on disks that ignore letter case too.
+    taken = {entry.id.casefold() for entry in known}
+    shared = Counter(_safe(_name(source)).casefold() for source in sources)
+    entries, errors = [], []
+    for source in sources:
+        first = source.files[0]
+        try:
+            stamp, content = stamp_mark(source.files), content_mark(source.files)
+        except OSError as error:
+            errors.append(
+                InputError(first, f"it cannot be read ({error.strerror})", "Check the file")
+            )
+            continue
+        # A file that was moved or renamed is still one recording, not a second replicate.
+        found = by_path.get(first.resolve()) or (strays[content].pop() if strays[content] else None)
+        if found is None:
+            ids = _candidates(source, plain=shared[_safe(_name(source)).casefold()] == 1)
+            id = next(id for id in ids if id.casefold() not in taken)
+            taken.add(id.casefold())
+            found = Entry(recording=Recording(id=id, source=str(first)))
+        found.recording = replace(found.recording, source=str(first))
+        found.images = [file.name for file in source.files] if len(source.files) > 1 else []
+        found.stamp, found.content = stamp, content
+        entries.append(found)
+    return entries, errors
+
+
+def _name(source: Source) -> str:
+    called = source.called
+    return called.name if called == source.files[0].parent else called.stem.removesuffix(".ome")
+
+
+def _candidates(source: Source, *, plain: bool) -> Iterator[str]:
+    """Yield ever more particular ids: the name, then with its folders, then with a hash."""
+    name, called = _name(source), source.called
+    if plain:
+        yield _safe(name)
+    for depth in (1, 2, 3):
+        yield _safe("_".join([*called.parent.parts[1:][-depth:], name]))
+    digest = hashlib.sha256(bytes(source.files[0])).hexdigest()
+    for length in range(6, len(digest)):
+        yield f"{_safe(name)}_{digest[:length]}"
+
+
+def _safe(name: str) -> str:
+    """Return a name that any system takes for a folder, and no spreadsheet for a formula."""
+    name = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", unicodedata.normalize("NFC", name))
+    name = name.encode()[-_MAX_BYTES:].decode(errors="ignore").lstrip(" .=+-@'").rstrip(" .")
+    return f"_{name}" if _WINDOWS_DEVICES.match(name) else name or "recording"

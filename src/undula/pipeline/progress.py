@@ -1,0 +1,40 @@
+"""How a run tells its caller what it is doing."""
+
+import logging
+from collections.abc import Mapping
+
+from undula.model.errors import InputError
+
+_log = logging.getLogger("undula")
+
+
+class Progress:
+    """Receives a run's news, always on the thread that started the run.
+
+    This class logs to the ``undula`` logger, so a script sees doubts and failures on standard
+    error. Subclass it to show them otherwise.
+    """
+
+    def note(self, text: str) -> None:
+        """Take a sentence about what the run found or chose."""
+        _log.info(text)
+
+    def doubt(self, text: str) -> None:
+        """Take a sentence about something that the user should check."""
+        _log.warning(text)
+
+    def failure(self, error: InputError) -> None:
+        """Take an input that was not processed, or only in part."""
+        _log.error(str(error))
+
+    def compiling(self) -> None:
+        """Learn that kernels are being compiled, as on a first run. It may be told repeatedly."""
+
+    def start(self, activity: str, weights: Mapping[str, float]) -> None:
+        """Learn of a batch of jobs, by name, and roughly how their costs compare."""
+
+    def advance(self, name: str, share: float) -> None:
+        """Learn how much of a job is done, from 0 to 1."""
+
+    def finish(self) -> None:
+        """Learn that the batch is over."""

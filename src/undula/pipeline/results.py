@@ -1,0 +1,149 @@
+"""A results folder, read back."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from undula.io.hdf5 import read_about
+from undula.io.results_folder import Entry, ResultsFolder, is_results_folder
+from undula.io.series_file import read_series
+from undula.io.tables import read_profiles
+from undula.io.tracks_file import read_tracks
+from undula.model.errors import InputError
+from undula.model.recording import Recording
+from undula.model.series import TimeSeries
+from undula.model.study import Control, Study
+from undula.model.tracking import Tracking
+from undula.model.wording import counted, nearest
+from undula.pipeline.calibration import calibration_of, on_clock
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from undula.model.profiles import Profiles
+
+
+class Results:
+    """The results in a folder. Tracks and tables are read when they are asked for.
+
+    Attributes
+    ----------
+    failures
+        Inputs that were not processed, or only in part: those of the command that returned this
+        object, or for `load`, all that the folder records.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], failures: list[InputError] | None = None
+    ) -> None:
+        self._folder = ResultsFolder(path)
+        self._settings = self._folder.read_settings()
+        entries = self._folder.read_entries()
+        self._entries = {entry.id: entry for entry in entries if entry.status in ("done", "cut")}
+        self.failures = list(map(_failure, (each for each in entries if each.status != "done")))
+        if failures is not None:
+            self.failures = failures
+
+    def __repr__(self) -> str:
+        counts = counted(len(self._entries), "recording"), counted(len(self.failures), "failure")
+        return f"<Results in {self.path}: {', '.join(counts)}>"
+
+    @property
+    def path(self) -> Path:
+        """The results folder."""
+        return self._folder.path
+
+    @property
+    def report_path(self) -> Path:
+        """Where the report is, once it has been written."""
+        return self._folder.report
+
+    @property
+    def features_path(self) -> Path:
+        """Where the table of features is, once it has been written."""
+        return self._folder.features
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """The recordings that have tracks, with their labels and calibration."""
+        return [entry.recording for entry in self._entries.values()]
+
+    @property
+    def study(self) -> Study:
+        """The recordings together with the control."""
+        control = self._settings.control
+        return Study(self.recordings, Control(**control) if control else None)
+
+    @property
+    def profiles(self) -> Profiles:
+        """The features, with labels and units apart."""
+        return read_profiles(self._folder.features)
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """The table of features: a row per recording or well. Labels are text."""
+        return self.profiles.to_frame()
+
+    def entry(self, recording: str | None = None) -> Entry:
+        """Return what the folder records of a recording, whose id is optional if it is alone."""
+        if recording is None and len(self._entries) == 1:
+            return next(iter(self._entries.values()))
+        if recording not in self._entries:
+            cause = f"it has no tracked recording {recording!r}" if recording else "no id was given"
+            ids = nearest(recording or "", self._entries)
+            remedy = f"Give an id such as {ids}" if ids else "Track one first"
+            raise InputError(self._folder.given, cause, remedy)
+        return self._entries[recording]
+
+    def counts(self, recording: str | None = None) -> dict[str, int]:
+        """Count a recording's ``frames``, ``tracks``, their ``rows`` and ``midlines``."""
+        about = self._about(self.entry(recording))
+        return {name: about[name] for name in ("frames", "tracks", "rows", "midlines")}
+
+    def tracking(self, recording: str | None = None, *, on_plate: bool = False) -> Tracking:
+        """Return a recording's tracks, timed by its calibration.
+
+        Parameters
+        ----------
+        on_plate
+            Give plate coordinates, in micrometres if the scale is known, not pixels of the image.
+        """
+        entry = self.entry(recording)
+        about = self._about(entry)
+        calibration = calibration_of(entry, about)
+        tracking = on_clock(read_tracks(self._folder.tracks(entry.id)), about, calibration.fps)
+        tracking = replace(tracking, notes=entry.notes)
+        return tracking.on_plate(calibration.um_per_px) if on_plate else tracking
+
+    def series(self, recording: str | None = None) -> list[TimeSeries]:
+        """Return the time series of a recording's tracks."""
+        return read_series(self._folder.series(self.entry(recording).id))
+
+    def _about(self, entry: Entry) -> dict[str, Any]:
+        return read_about(self._folder.tracks(entry.id), "tracks")
+
+
+def _failure(entry: Entry) -> InputError:
+    if entry.status == "waiting":
+        return InputError(entry.source, "work on it was interrupted", "Run the command again")
+    return InputError(entry.source, entry.cause, entry.remedy)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a results folder as `Results`, or a tracks file as a `Tracking`.
+
+    Examples
+    --------
+    >>> results = undula.load("results")  # doctest: +SKIP
+    >>> results.features.groupby("strain")["length_50th"].median()  # doctest: +SKIP
+    """
+    path = Path(path).expanduser()
+    if not path.is_file():
+        return Results(path)
+    folder = path.resolve().parent.parent.parent
+    if path.name == "tracks.h5" and is_results_folder(folder):
+        return Results(folder).tracking(path.resolve().parent.name)
+    return read_tracks(path)

@@ -1,0 +1,160 @@
+"""Simulated recordings as files: one with its truth, or the demo's whole study."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from undula.io.results_folder import ResultsFolder
+from undula.io.sheet import write_sheet
+from undula.io.tracks_csv import write_tracks_csv
+from undula.io.tracks_file import write_tracks
+from undula.io.video_writing import write_video
+from undula.model.errors import InputError, UndulaError
+from undula.model.wording import nearest
+from undula.pipeline.executor import execute
+from undula.pipeline.jobs import Job, Outcome
+from undula.pipeline.progress import Progress
+from undula.pipeline.results import Results
+from undula.simulate import STRAINS, Rig, Simulation, demo_study, random_rig, simulate
+
+
+def simulate_video(
+    output: str | os.PathLike[str],
+    *,
+    strain: str | None = None,
+    worms: int | None = None,
+    duration_s: float = 10.0,
+    fps: float | None = None,
+    um_per_px: float | None = None,
+    size_px: tuple[int, int] | None = None,
+    random: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Simulate a recording and save it with `save_simulation`, which gives the paths.
+
+    Parameters
+    ----------
+    output
+        The video to write, or a folder for it.
+    strain
+        The name of one of `undula.simulate.STRAINS`; by default the wild type.
+    fps, um_per_px, size_px
+        In place of those of the default rig, a clean bright-field microscope.
+    random
+        Draw the worms, optics and plate from wide ranges, by `seed`.
+    """
+    camera = {"fps": fps, "um_per_px": um_per_px, "size_px": size_px}
+    camera = {name: value for name, value in camera.items() if value is not None}
+    if random and (strain or camera):
+        raise UndulaError(
+            "--random draws the strain and the camera itself; leave those options out."
+        )
+    if strain is not None and strain not in STRAINS:
+        raise UndulaError(f"--strain is {strain!r}; the nearest are {nearest(strain, STRAINS)}.")
+    if random:
+        simulation = random_rig(seed, worms=worms, duration_s=duration_s)
+    else:
+        simulation = simulate(
+            STRAINS[strain or "wild type"],
+            replace(Rig(), **camera),  # type: ignore[arg-type]
+            worms=3 if worms is None else worms,
+            duration_s=duration_s,
+            seed=seed,
+        )
+    return save_simulation(simulation, output, progress=progress)
+
+
+def save_simulation(
+    simulation: Simulation, output: str | os.PathLike[str], *, progress: Progress | None = None
+) -> list[Path]:
+    """Write a video, its true tracks as CSV and HDF5, and a sheet with its scale.
+
+    A name that ends in ``.mkv`` or ``.avi`` gives lossless video, which frames of more than 8
+    bits need; ``.mp4`` gives H.264. An existing file is replaced only if it was simulated too.
+    """
+    video, progress = Path(output).expanduser(), progress or Progress()
+    is_deep = simulation.rig.bits > 8
+    if video.is_dir() or not video.suffix:
+        video /= "simulated.mkv" if is_deep else "simulated.mp4"
+    truth, table, sheet = (
+        video.with_name(video.stem + ending) for ending in ("_truth.h5", "_truth.csv", "_sheet.csv")
+    )
+    for path in (video, table, sheet):
+        if path.exists() and not truth.exists():
+            raise InputError(path, "it exists, and was not simulated", "Give another name as -o")
+    if is_deep and not _is_lossless(video):
+        raise InputError(video, "this rig has more than 8 bits", "End the name in .mkv")
+    progress.start("Simulating", {video.name: 1.0})
+    try:
+        _write_frames(simulation, video, lambda share: progress.advance(video.name, share))
+    finally:
+        progress.finish()
+    write_tracks(truth, simulation.truth)
+    write_tracks_csv(table, [(video.stem, simulation.truth.tracks)], unit="px")
+    strains = " + ".join(dict.fromkeys(role.strain.name for role in simulation.roles))
+    write_sheet(sheet, [_row(video.name, simulation) | {"strain": strains}])
+    return [video, truth, table, sheet]
+
+
+def _is_lossless(video: Path) -> bool:
+    return video.suffix.lower() in (".mkv", ".avi")
+
+
+def _row(file: str, simulation: Simulation) -> dict[str, str]:
+    return {"file": file, "um_per_px": f"{simulation.um_per_px:.8g}"}
+
+
+def _write_frames(simulation: Simulation, video: Path, on_share: Callable[[float], None]) -> None:
+    def images() -> Iterator[np.ndarray]:
+        for frame in simulation:
+            on_share((frame.index + 1) / simulation.expected_count)
+            yield frame.image
+
+    write_video(video, images(), fps=simulation.fps, lossless=_is_lossless(video))
+
+
+def write_demo_video(*, place: int, output: str, on_share: Callable[[float], None]) -> None:
+    """Write one recording of the demo's study."""
+    _write_frames(demo_study()[place][2], Path(output), on_share)
+
+
+def demo(
+    output: str | os.PathLike[str] = "undula-demo",
+    *,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Simulate a small study into ``videos`` under `output`, and run it.
+
+    Examples
+    --------
+    >>> undula.demo().report_path  # doctest: +SKIP
+    """
+    from undula.pipeline.commands import run
+
+    folder, progress, study = ResultsFolder(output), progress or Progress(), demo_study()
+    videos = folder.path / "videos"
+    sheet = videos / "demo_sheet.csv"
+    # Simulated worms must never end up in a table of real ones.
+    if folder.path.is_dir() and any(folder.path.iterdir()) and not sheet.exists():
+        raise InputError(folder.given, "the folder is not empty", "Give a new folder as -o")
+    rows = [_row(f"{name}.mp4", simulation) | labels for name, labels, simulation in study]
+    write_sheet(sheet, rows)
+    batch = [
+        Job(
+            path.name, str(path), f"{__name__}:write_demo_video", {"place": at, "output": str(path)}
+        )
+        for at, path in enumerate(videos / row["file"] for row in rows)
+        if not path.exists()
+    ]
+
+    def on_outcome(job: Job, outcome: Outcome) -> None:
+        if outcome.error:
+            raise InputError(*outcome.error)
+
+    execute(batch, on_outcome, activity="Simulating", jobs=jobs, progress=progress)
+    return run((), output, sheet=sheet, control=rows[0]["strain"], jobs=jobs, progress=progress)
