@@ -6,6 +6,10 @@ import numpy as np
 
 from undula.posture.kernel import kernel
 
+# What is noted for a pixel: the last segment to come near it (plus one), and at the closest point
+# so far the place along the body, the signed distance and the half width.
+_LAST, _ALONG, _OFFSET, _HALF = range(4)
+
 
 @kernel
 def _nearest(
@@ -34,53 +38,46 @@ def _paint(
     halo_px: float,
     overlap: float,
 ) -> None:
-    # `found` holds, for each pixel of the worm's box, the stretch of body that passes closest:
-    # the last segment to come near (plus one), the place along the body, the distance, the radius.
-    # A stretch is painted once a segment fails to come near, so a crossing is painted twice.
-    segments = len(midline) - 1
-    reach = 0.5 + halo_px
-    for step in range(2 * segments + 1):
-        segment, closing = (step // 2, False) if step % 2 == 0 else (step // 2 - 1, True)
-        if step == 2 * segments:
-            segment, closing = segments - 1, True
-        if segment < 0:
+    # A pixel is painted once for each stretch of consecutive segments that passes it, so twice at a
+    # crossing. Each segment is searched, and the stretches that ended at the one before are closed.
+    segments, reach = len(midline) - 1, 0.5 + halo_px
+    for step in range(2 * segments + 2):
+        closing = step % 2
+        segment = step // 2 - closing
+        if not 0 <= segment < segments:
             continue
         extent = max(radius[segment], radius[segment + 1]) + reach
         ax, bx = midline[segment, 0] - left, midline[segment + 1, 0] - left
         ay, by = midline[segment, 1] - top, midline[segment + 1, 1] - top
         first_column = max(int(min(ax, bx) - extent), 0)
         last_column = min(int(max(ax, bx) + extent) + 1, found.shape[1])
-        for row in range(
-            max(int(min(ay, by) - extent), 0), min(int(max(ay, by) + extent) + 1, len(found))
-        ):
-            y = row + top
+        last_row = min(int(max(ay, by) + extent) + 1, len(found))
+        for row in range(max(int(min(ay, by) - extent), 0), last_row):
             for column in range(first_column, last_column):
-                x = column + left
+                x, y, pixel = column + left, row + top, found[row, column]
                 if not closing:
                     share, offset = _nearest(midline, segment, np.float32(x), np.float32(y))
                     half = radius[segment] + share * (radius[segment + 1] - radius[segment])
                     if abs(offset) - half >= reach:
                         continue
-                    best = abs(found[row, column, 2]) - found[row, column, 3]
-                    if found[row, column, 0] == 0 or abs(offset) - half < best:
-                        found[row, column, 1] = (segment + share) / segments
-                        found[row, column, 2], found[row, column, 3] = offset, half
-                    found[row, column, 0] = segment + 1
-                elif found[row, column, 0] == segment + 1:
-                    found[row, column, 0] = 0
-                    offset, half = found[row, column, 2], found[row, column, 3]
-                    distance = abs(offset)
-                    covered = max(min(distance + 0.5, half) - max(distance - 0.5, -half), 0.0)
-                    if distance > half and halo > 0:
+                    if not pixel[_LAST] or abs(offset) - half < abs(pixel[_OFFSET]) - pixel[_HALF]:
+                        pixel[_ALONG] = (segment + share) / segments
+                        pixel[_OFFSET], pixel[_HALF] = offset, half
+                    pixel[_LAST] = segment + 1
+                elif pixel[_LAST] == segment + 1:
+                    pixel[_LAST] = 0
+                    distance, half = abs(pixel[_OFFSET]), pixel[_HALF]
+                    if distance > half:
                         out = (distance - half) / reach
                         relief[y, x] -= halo * 6.75 * out * (1 - out) ** 2 * (1 - cover[y, x])
-                    along = found[row, column, 1] * (len(skin) - 1.001)
-                    across = min(max(offset / (half + 0.25), -1.0), 1.0)
+                    along = pixel[_ALONG] * (len(skin) - 1.001)
+                    across = min(max(pixel[_OFFSET] / (half + 0.25), -1.0), 1.0)
                     across = (across + 1) / 2 * (skin.shape[1] - 1.001)
                     i, j = int(along), int(across)
                     shade = skin[i, j] + (across - j) * (skin[i, j + 1] - skin[i, j])
                     later = skin[i + 1, j] + (across - j) * (skin[i + 1, j + 1] - skin[i + 1, j])
                     shade += (along - i) * (later - shade)
+                    covered = max(min(distance + 0.5, half) - max(distance - 0.5, -half), 0.0)
                     free = min(covered, 1 - cover[y, x])
                     if cover[y, x] == 0:
                         # Marks on the agar show through the body only faintly.

@@ -26,6 +26,10 @@ class Box(NamedTuple):
         """Return the box in another unit."""
         return Box(*(value * factor for value in self))
 
+    def inset(self, margin: float) -> "Box":
+        """Return the box with its edge moved inwards."""
+        return Box(self.x, self.y, *(value - margin for value in self[2:]))
+
     def outside(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Return how far points are beyond the edge; negative inside."""
         dx = abs(x - self.x) - self.half_width + self.corner

@@ -88,8 +88,8 @@ def _intent(role: Role, worm: Strain, schedule: Schedule) -> np.ndarray:
         schedule.amplitude * (not swims),
         schedule.bend,
         schedule.turning,
-        schedule.crossing,
-        np.where(schedule.time_s < end_s, min(room, 0) if end_s else room, room),
+        schedule.hugging,
+        np.where(clinging, 0, room),
         clinging,
     ]
     return np.stack(columns, axis=-1)
@@ -182,6 +182,8 @@ def move(
         intents.append(_intent(role, worm, schedule))
         tracks.append(_straight_track(worm, intents[-1], heading))
         slip = worm.slip if worm.gait == "crawl" else 0
+        if worm.gait == "swim":
+            arena = arena.inset(min(0.15 * worm.length_um, arena.corner / 2))
         rows.append([worm.length_um, worm.wavelength, slip, *start, *arena])
     width = np.array([width_profile(worm, s[0]) for worm, s in zip(worms, streams, strict=True)])
     angles = np.empty((len(roles), len(time_s), SEGMENTS))

@@ -81,7 +81,7 @@ class Optics:
             np.minimum(image, self._full_scale, out=image)
         if rig.masked:
             around = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (self._mask_size,) * 2)
-            image *= cv2.dilate((cover > 0).view(np.uint8), around)
+            image[cv2.dilate((cover > 0).view(np.uint8), around) == 0] = 0
         if rig.clock:
             self._burn_in(image, time_s)
         if rig.jpeg_quality is not None:

@@ -9,6 +9,7 @@ import numpy as np
 from undula.simulate.anatomy import grain
 from undula.simulate.layout import dishes, homes
 from undula.simulate.rig import Rig
+from undula.simulate.schedule import Sway
 
 _SHIFT = 4
 
@@ -98,7 +99,7 @@ class _Painter:
 
     def meander(self, place: np.ndarray, length: float, wave: float, wander: float) -> np.ndarray:
         along = np.arange(0, length, 0.03)
-        drift = np.cumsum(np.cumsum(self.random.normal(0, wander, len(along))).clip(-0.1, 0.1))
+        drift = np.cumsum(wander * 0.03 * Sway(self.random, 4)(along))
         angles = self.random.uniform(0, 7) + drift + wave * np.sin(along * 2 * math.pi / 0.65)
         path = np.cumsum(np.stack([np.cos(angles), np.sin(angles)], axis=-1), axis=0)
         return place + (path - path.mean(axis=0)) * 0.03 * self.length
@@ -106,10 +107,11 @@ class _Painter:
     def agar(self, lawn: np.ndarray | None) -> None:
         rig, random = self.rig, self.random
         if rig.agar_texture:
-            size = self.width * random.uniform(0.25, 0.7)
+            size = self.width * random.uniform(0.15, 0.55)
             bumps = self.embossed(grain(self.shape, size, random), max(size, 2) * 0.7)
             patches = grain(self.shape, 3 * self.length, random)
             self.relief += rig.agar_texture * (bumps * (1 + 0.3 * patches) + 0.3 * patches)
+        softness = np.ones(self.shape, np.float32)
         if lawn is not None:
             edge = lawn - self.origin
             filled = np.zeros(self.shape, np.uint8)
@@ -119,19 +121,27 @@ class _Painter:
             mottle = 0.6 + 0.08 * grain(self.shape, self.width, random)
             ridge = self.lines([np.vstack([edge, edge[:1]])], 1.5 * self.width)
             self.relief += rig.lawn * (inside * mottle + 0.5 * ridge * inside)
+            softness += 0.5 * inside
         if rig.tracks and rig.old_tracks:
             places = self.places(rig.old_tracks)
-            curves = [self.meander(at, random.uniform(3, 12), 0.75, 0.004) for at in places]
+            if lawn is not None:
+                # Worms spend most of their time on food, and plough it more deeply.
+                spots = random.choice(edge, (2, rig.old_tracks // 2))
+                places = np.vstack([places, 0.4 * spots.sum(axis=0) + 0.2 * edge.mean(axis=0)])
+            curves = [self.meander(at, random.uniform(3, 12), 0.75, 0.9) for at in places]
             for layer in range(2):
-                self.relief += (0.7 - 0.3 * layer) * self.grooves(curves[layer::2])
+                self.relief += (0.7 - 0.3 * layer) * softness * self.grooves(curves[layer::2])
 
     def blob(self, place: np.ndarray, long: float, short: float, soft: float, shade: float) -> None:
         relief, x, y = self.patch(place, long + 2 * soft)
+        if not relief.size:
+            return
         angle = self.random.uniform(0, math.pi)
         u = x * math.cos(angle) + y * math.sin(angle)
         v = y * math.cos(angle) - x * math.sin(angle)
         inside = np.clip(0.5 + (short - np.hypot(u * short / long, v)) / soft, 0, 1)
-        relief += inside**2 * (3 - 2 * inside) * np.maximum(shade - relief, 0)
+        mottle = 1 + 0.12 * grain(relief.shape, max(short / 2, soft), self.random)
+        relief += inside**2 * (3 - 2 * inside) * np.maximum(shade * mottle - relief, 0)
 
     def litter(self) -> None:
         rig, random, width = self.rig, self.random, self.width
@@ -156,7 +166,7 @@ class _Painter:
             ring = np.clip(radius - distance + 0.5, 0, 1) * (1.3 * (distance / radius) ** 4 - 0.1)
             relief += random.uniform(0.6, 1) * ring
         for place in self.places(rig.fibres):
-            curve = self.meander(place, random.uniform(0.5, 3.5), 0, 0.012)
+            curve = self.meander(place, random.uniform(0.5, 3.5), 0, 1.5)
             thickness = width * random.uniform(0.12, 0.4)
             shade = random.uniform(0.3, 1) * min(thickness, 1)
             self.relief += shade * self.lines([curve], thickness)

@@ -18,7 +18,7 @@ from undula.simulate.strain import DUMPY, LOOPY, WILD_TYPE, Strain, require_one_
 Contact = Literal["touch", "cross", "alongside"]
 
 _MAX_PIXELS = 1_000_000
-_ATTEMPTS = 200
+_CASTS, _ATTEMPTS = 20, 30
 
 
 class _Dice:
@@ -163,7 +163,7 @@ def random_rig(
     Parameters
     ----------
     worms
-        By default 1 to 25, as room allows. With 0, the same plate is empty.
+        By default 1 to 25, as room allows. With 0, the same rig films an empty plate.
     duration_s
         By default, as long as 60 frames.
     """
@@ -256,7 +256,7 @@ def _plays_out(kind: Contact, recording: Simulation) -> bool:
     widths_apart = np.linalg.norm(gaps, axis=-1).min(axis=-1) / first.width.max()
     if kind == "cross":
         return bool(widths_apart.min() < 0.25)
-    beside = (widths_apart < 1.2).mean(axis=1).max()
+    beside = (widths_apart < 1.3).mean(axis=1).max()
     return bool(widths_apart.min() > 0.4 and (beside > 0.5) == (kind == "alongside"))
 
 
@@ -272,18 +272,18 @@ def encounter(seed: int, *, kind: Contact | None = None) -> Simulation:
     kind = kind or get_args(Contact)[seed % 3]
     require_one_of("kind", kind, get_args(Contact))
     dice = _Dice(seed, 12)
-    strain = replace(
-        _crawler(dice).without_events(), frequency_hz=dice.even(0.4, 0.65), slip=0.03, wander=0.2
-    )
-    length_px = dice.scale(50, 160)
-    side = 2 * round(2.4 * length_px)
-    rig = replace(_optics(dice, strain, length_px, (side, side)), arena="open", fps=15.0)
-    duration_s = (3.2 if kind == "alongside" else 2.7) * strain.length_um / strain.speed_um_s
-    for _ in range(_ATTEMPTS):
-        roles = _meeting(dice, kind, strain, rig, duration_s)
-        recording = Simulation(roles, rig, duration_s=duration_s, seed=dice.seed())
-        if _plays_out(kind, recording):
-            return recording
+    for _ in range(_CASTS):
+        body = _crawler(dice).without_events()
+        strain = replace(body, frequency_hz=dice.even(0.4, 0.65), slip=0.03, wander=0.2)
+        length_px = dice.scale(50, 160)
+        side = 2 * round(2.4 * length_px)
+        rig = replace(_optics(dice, strain, length_px, (side, side)), arena="open", fps=15.0)
+        duration_s = (3.2 if kind == "alongside" else 2.7) * strain.length_um / strain.speed_um_s
+        for _ in range(_ATTEMPTS):
+            roles = _meeting(dice, kind, strain, rig, duration_s)
+            recording = Simulation(roles, rig, duration_s=duration_s, seed=dice.seed())
+            if _plays_out(kind, recording):
+                return recording
     raise UndulaError(f"No encounter of kind {kind!r} came about with seed {seed}; try another.")
 
 

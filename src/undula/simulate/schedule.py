@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,11 +18,7 @@ Script = Sequence[tuple[float, EventKind]]
 
 _WARM_UP_LENGTHS = 1.2
 # Ranges of a turn's curvature (radians per body length) and of its whole angle (radians).
-_TURNS = {
-    "omega": ((9.0, 12.0), (4.1, 4.9)),
-    "delta": ((10.5, 13.0), (5.0, 5.7)),
-    "coil": ((8.0, 11.5), (6.0, 9.0)),
-}
+_TURNS = {"omega": ((9.5, 12.5), (4.05, 4.45)), "delta": ((9.0, 12.5), (5.0, 5.7))}
 _TURN_RAMP = 0.1
 
 
@@ -58,8 +54,8 @@ class Schedule:
         Of the wave in the track, in radians.
     bend, turning
         Curvature to add to the wave, and the share of the wave that a turn has replaced.
-    crossing
-        1 while the worm may crawl over itself.
+    hugging
+        How strongly the leading end seeks the worm's own body; -1 while it may crawl over it.
     own_time_s
         The worm's clock, which runs fast or slow with its pace.
     """
@@ -70,18 +66,25 @@ class Schedule:
     amplitude: np.ndarray
     bend: np.ndarray
     turning: np.ndarray
-    crossing: np.ndarray
+    hugging: np.ndarray
     events: list[Event]
 
 
 @dataclass(frozen=True)
 class _Turn:
-    kind: str
-    start_s: float
-    end_s: float
-    start: float
+    """A stretch of track that curls to one `side`, ending with a `radius` in body lengths.
+
+    With a `pitch` it is a spiral, which winds inwards by that much in a full circle.
+    """
+
+    side: int
+    radius: float
+    pitch: float
     arc: float
-    curvature: float
+    crosses: bool
+    start: float = 0.0
+    start_s: float = -math.inf
+    end_s: float = math.inf
 
 
 class _Planner:
@@ -106,7 +109,7 @@ class _Planner:
         return mean_s * (0.4 + self.random.gamma(3, 0.2))
 
     def perform(self, kind: EventKind) -> None:
-        if kind in _TURNS:
+        if kind in ("omega", "delta", "coil"):
             self.turn(kind)
             return
         start_s = self.times[-1]
@@ -116,28 +119,45 @@ class _Planner:
             self.move(self.around(self.worm.pause_s), 0)
         self.events.append(Event(kind, start_s, self.times[-1]))
 
+    def shape(self, kind: EventKind) -> _Turn:
+        random, girth = self.random, self.worm.width_um / self.worm.length_um
+        side = self.side if random.random() < 0.85 else -self.side
+        if kind == "coil" and random.random() < 0.6:
+            radius = max(random.uniform(0.08, 0.11), 1.1 * girth)
+            return _Turn(side, radius, 0.55 * girth, random.uniform(1.0, 1.15), crosses=True)
+        # The other coils are turns in which the worm comes to rest.
+        like = kind if kind != "coil" else "omega" if random.random() < 0.7 else "delta"
+        curvature, angle = (random.uniform(*limits) for limits in _TURNS[like])
+        radius = max(1 / curvature, girth)  # a stout body cannot bend as tightly
+        return _Turn(side, radius, 0.0, angle * radius + _TURN_RAMP, crosses=like == "delta")
+
     def turn(self, kind: EventKind, *, under_way: bool = False) -> None:
-        curvature, angle = (self.random.uniform(*limits) for limits in _TURNS[kind])
-        # A stout body cannot bend as tightly.
-        curvature = min(curvature, 1.05 * self.worm.length_um / self.worm.width_um)
-        arc = angle / curvature + _TURN_RAMP
-        side = self.side if self.random.random() < 0.85 else -self.side
+        turn = self.shape(kind)
+        closed = turn.arc - _TURN_RAMP if turn.pitch else turn.arc + self.random.uniform(0.1, 0.25)
         if under_way:
-            start_s, start = -math.inf, self.travel[-1] - self.direction * min(arc, 1.0)
+            turn = replace(turn, start=self.travel[-1] - self.direction * closed)
         else:
             # A turn is a swing that goes on, so it begins as the wave starts to bend that way.
             phase = (self.travel[-1] - self.worm.backward) / self.worm.wavelength
-            wait = (-side / 4 - self.direction * phase) % 1
+            wait = (-turn.side / 4 - self.direction * phase) % 1
             self.move(wait / self.worm.frequency_hz, 1)
-            start_s, start = self.times[-1], self.travel[-1]
-            self.move(min(arc, 1.0) / self.pace, 1)
+            turn = replace(turn, start=self.travel[-1], start_s=self.times[-1])
+            self.move(closed / self.pace, 1)
         if kind == "coil":
             rest_s = self.around(self.worm.coil_s)
             for _ in range(shuffles := math.ceil(rest_s)):
-                self.move(rest_s / shuffles, self.random.uniform(-0.15, 0.2))
-        self.move(0.5 / self.pace, 1)
-        self.turns.append(_Turn(kind, start_s, self.times[-1], start, arc, side * curvature))
-        self.events.append(Event(kind, max(start_s, 0.0), self.times[-1]))
+                behind = self.direction * (turn.start - self.travel[-1]) + closed
+                shuffle = behind + self.random.uniform(-0.03, 0.03)
+                self.move(rest_s / shuffles, shuffle * shuffles / rest_s / self.pace)
+        # The way out of a spiral is backwards, or over the body.
+        backs_out = turn.pitch and self.random.random() < 0.5
+        if not backs_out:
+            self.move((0.6 if turn.pitch else 0.3) / self.pace, 1)
+        self.turns.append(replace(turn, end_s=self.times[-1]))
+        self.events.append(Event(kind, max(turn.start_s, 0.0), self.times[-1]))
+        if backs_out:
+            self.move(0.8 / self.pace, -1)
+            self.events.append(Event("reversal", *self.times[-2:]))
 
     def fill(self, duration_s: float, script: Script) -> None:
         worm = self.worm
@@ -196,16 +216,21 @@ def plan(worm: Strain, duration_s: float, script: Script, random: np.random.Gene
     travel = planner.travel[0] + np.concatenate([warm_up, np.cumsum(steps)])
 
     bend = worm.wander * course(time_s) * (3 if worm.gait == "paralysed" else 1)
-    turning, crossing = np.zeros((2, len(time_s)))
+    turning, hugging = np.zeros((2, len(time_s)))
     for turn in planner.turns:
         during = slice(*np.searchsorted(own_time_s, (turn.start_s, turn.end_s)))
         gone = planner.direction * (travel[during] - turn.start)
-        turning[during] = _ramp(gone / _TURN_RAMP) * _ramp((turn.arc - gone) / _TURN_RAMP)
-        bend[during] += turning[during] * planner.direction * turn.curvature
-        if turn.kind == "delta":
+        left, begun = turn.arc - gone, _ramp(gone / _TURN_RAMP)
+        radius = np.sqrt(turn.radius**2 + turn.pitch * np.maximum(left, 0) / math.pi)
+        turning[during] = begun * _ramp(left / _TURN_RAMP)
+        bend[during] += turning[during] * planner.direction * turn.side / radius
+        if turn.crosses:
             # The head goes straight on until it is clear of the body that it crosses.
-            turning[during] = _ramp(gone / _TURN_RAMP) * _ramp((turn.arc + 0.25 - gone) / 0.15)
-            crossing[during] = 1
+            turning[during] = begun * _ramp((left + 0.3) / 0.15)
+            hugging[during] = np.where(left > (0.05 if turn.pitch else math.inf), 0, -1)
+        else:
+            closing = _ramp((gone - 3 * turn.radius) / _TURN_RAMP)
+            hugging[during] = 0.3 * closing * _ramp((left + 0.25) / _TURN_RAMP)
     amplitude = worm.amplitude_rad * np.maximum(1 + worm.unsteadiness * depth(time_s), 0.2)
 
     def on_clock(own_s: float) -> float:
@@ -213,4 +238,4 @@ def plan(worm: Strain, duration_s: float, script: Script, random: np.random.Gene
 
     events = [Event(e.kind, on_clock(e.start_s), on_clock(e.end_s)) for e in planner.events]
     events = [event for event in events if event.start_s < duration_s]
-    return Schedule(time_s, own_time_s, travel, amplitude, bend, turning, crossing, events)
+    return Schedule(time_s, own_time_s, travel, amplitude, bend, turning, hugging, events)

@@ -78,10 +78,10 @@ class Simulation:
     def truth(self) -> Tracking:
         """The true tracks, in image coordinates. Every row has a midline, whatever its flags."""
         dishes = layout.dishes(self.rig) if max(self.rig.wells) > 1 else {}
-        names: list[str | None] = [*dishes] or [None]
-        wells = [names[index % len(names)] for index in range(len(self.roles))]
         return Tracking(
-            tracks=true_tracks(self._midline, self._radius, self.time_s, wells, self.rig),
+            tracks=true_tracks(
+                self._midline, self._radius, self.time_s, self._view_offset, self.rig
+            ),
             time_s=self.time_s,
             frame_size=self.rig.size_px,
             view_offset=self._view_offset,

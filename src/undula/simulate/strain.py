@@ -129,10 +129,8 @@ class Strain:
     def individual(self, random: np.random.Generator) -> "Strain":
         """Draw one animal: the strain with that animal's own values, and no variation left."""
         spreads = {"length_um": 0.5, "wavelength": 0.5, "amplitude_rad": 0.5, "frequency_hz": 1.0}
-        factors = 1 + self.variation * np.clip(random.normal(size=len(spreads) + 1), -2.5, 2.5) * [
-            *spreads.values(),
-            0.5,
-        ]
+        deviations = self.variation * np.clip(random.normal(size=len(spreads) + 1), -2.5, 2.5)
+        factors = 1 + deviations * (*spreads.values(), 0.5)
         own: dict = {
             name: float(np.clip(getattr(self, name) * factor, *_LIMITS[name]))
             for name, factor in zip(spreads, factors, strict=False)
@@ -156,7 +154,7 @@ COILER = Strain(
 BACKER = replace(WILD_TYPE.without_events(), name="backer", backward=True, frequency_hz=0.3)
 PARALYSED = Strain(name="paralysed", gait="paralysed", amplitude_rad=0.4, wavelength=0.9)
 SWIMMER = Strain(
-    name="swimmer", gait="swim", frequency_hz=2.0, wavelength=1.6, amplitude_rad=1.15, slip=0.96
+    name="swimmer", gait="swim", frequency_hz=2.0, wavelength=1.8, amplitude_rad=1.25, slip=0.97
 )
 
 STRAINS = {

@@ -8,7 +8,7 @@ from undula.model.track import SILHOUETTE_MEASURES, Flag, Track
 from undula.posture.body import sides
 from undula.posture.polyline import lengths
 from undula.simulate.drawing import find_contacts
-from undula.simulate.layout import picture
+from undula.simulate.layout import dishes, picture
 from undula.simulate.optics import caption_corner
 from undula.simulate.rig import Rig
 
@@ -18,7 +18,9 @@ def contact_gap_px(rig: Rig) -> float:
     return float(np.hypot(1, 1.5 * rig.blur_px))
 
 
-def _flags(midline: np.ndarray, radius: np.ndarray, rig: Rig) -> np.ndarray:
+def _flags(
+    midline: np.ndarray, radius: np.ndarray, view_offset: np.ndarray | None, rig: Rig
+) -> np.ndarray:
     gap = contact_gap_px(rig)
     margin = (radius.max(axis=1) + gap)[:, None, None]
     bounds = np.stack([midline.min(axis=2) - margin, midline.max(axis=2) + margin], axis=2)
@@ -31,6 +33,11 @@ def _flags(midline: np.ndarray, radius: np.ndarray, rig: Rig) -> np.ndarray:
     if rig.clock:
         right, bottom = caption_corner(rig)
         hidden |= (x - reach < right) & (y - reach < bottom)
+    if walls := list(dishes(rig).values()):
+        for index, body in enumerate(midline):
+            on_plate = body if view_offset is None else body + view_offset[:, None]
+            beyond = walls[index % len(walls)].outside(on_plate[..., 0], on_plate[..., 1])
+            hidden[index] |= beyond + radius[index] > -gap
     return (
         met[..., 0] * Flag.COILED
         + met[..., 1] * Flag.TOUCHING
@@ -40,13 +47,18 @@ def _flags(midline: np.ndarray, radius: np.ndarray, rig: Rig) -> np.ndarray:
 
 
 def true_tracks(
-    midline: np.ndarray, radius: np.ndarray, time_s: np.ndarray, wells: list[str | None], rig: Rig
+    midline: np.ndarray,
+    radius: np.ndarray,
+    time_s: np.ndarray,
+    view_offset: np.ndarray | None,
+    rig: Rig,
 ) -> list[Track]:
     """Return a track for each of the bodies `midline` (W, T, 49, 2) and `radius` (W, 49)."""
     if not len(midline):
         return []
     tracks = []
-    for index, flags in enumerate(_flags(midline, radius, rig)):
+    wells = list(dishes(rig)) if max(rig.wells) > 1 else [None]
+    for index, flags in enumerate(_flags(midline, radius, view_offset, rig)):
         track = Track.blank(index, np.arange(len(time_s)), time_s)
         track.midline[:], track.width[:], track.flags[:] = midline[index], 2 * radius[index], flags
         track.centroid[:] = radius[index] / radius[index].sum() @ midline[index]
@@ -55,5 +67,5 @@ def true_tracks(
         perimeter = lengths(sides(track.midline, track.width)).sum(axis=-1)
         track.silhouette[:, SILHOUETTE_MEASURES.index("area")] = area
         track.silhouette[:, SILHOUETTE_MEASURES.index("perimeter")] = perimeter
-        tracks.append(replace(track, well=wells[index]))
+        tracks.append(replace(track, well=wells[index % len(wells)]))
     return tracks
