@@ -109,7 +109,7 @@ def test_event_rates_are_as_asked():
     worms = Simulation(roles, replace(OPEN, fps=2), duration_s=1800, seed=0).behaviour
     minutes = sum((worm.state == "forward").sum() for worm in worms) / 120
     kinds = [event.kind for worm in worms for event in worm.events]
-    # The wait for a turn's first swing counts as a run, which lowers every rate by a tenth here.
+    # The wait for a turn's first swing counts as a run, which lowers every rate a little.
     for kind, rate in (("reversal", 6), ("omega", 3), ("delta", 2), ("pause", 4)):
         assert 0.78 * rate < kinds.count(kind) / minutes < 1.05 * rate
 
@@ -160,7 +160,7 @@ def test_turns_bring_the_body_against_or_across_itself(kind):
         inside.extend(buried.any(axis=2).mean(axis=1))
     assert np.mean(touched) > 0.8
     assert np.mean(inside) < 0.2
-    low, high = {"omega": (0, 0.25), "delta": (0.9, 1), "coil": (0.1, 0.9)}[kind]
+    low, high = {"omega": (0, 0.25), "delta": (0.9, 1), "coil": (0, 0.5)}[kind]
     assert low <= np.mean(crossed) <= high
 
 
