@@ -1,0 +1,112 @@
+"""The frames whose traced midline can be trusted. They teach the body and anchor the fits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undula.tracking.bodies import Body, body_of, learn_look, misfits
+from undula.tracking.chains import Graph
+from undula.tracking.likeness import Shapes
+from undula.tracking.orientation import follow_one_end
+from undula.tracking.stream import Sightings
+from undula.tracking.tracing import SHADE, WIDTH
+
+SHORTEST_MIDLINE_PX = 12
+"""Worms shorter than this get a centroid only."""
+
+_LENGTH_BLOCK = 60
+_WORST_MISFIT = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """For each blob: the body that it shows plainly (an index, or -1), and its misfit there.
+
+    `crowded` says whether the blob holds more than one worm, as far as the graph tells.
+    """
+
+    body: np.ndarray
+    misfit: np.ndarray
+    crowded: np.ndarray
+    bodies: list[Body]
+
+
+def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph) -> Anchors:
+    """Check every trace against its own animal, and turn them all to start at one end of it."""
+    blobs, optics = sightings.blobs, sightings.optics
+    anchors = Anchors(
+        np.full(len(blobs), -1), np.full(len(blobs), np.nan), np.zeros(len(blobs), bool), []
+    )
+    aspect = shapes.length / shapes.width
+    # A folded worm, or two side by side, is too stubby; two in a row are too slender.
+    relative = aspect * optics.width / optics.length
+    plain = (
+        (shapes.plain > 0.5)
+        & ~blobs["at_edge"]
+        & (relative > 0.62)
+        & ((relative < 1.5) | (shapes.length < 1.4 * optics.length))
+        & (shapes.length >= SHORTEST_MIDLINE_PX)
+        & (blobs["hole_area"] < 0.15 * blobs["area"])
+    )
+    for chain, merged, splits in zip(graph.chains, graph.merged, graph.splits, strict=True):
+        if merged or splits:
+            # A worm may slip out of a group unseen, at the picture's edge.
+            together = min(
+                blobs["area"][chain[end]] for end, met in ((0, merged), (-1, splits)) if met
+            )
+            anchors.crowded[chain] = True
+            alone = plain[chain] & (blobs["area"][chain] < min(0.65 * together, 1.3 * optics.area))
+            if alone.sum() < 10:
+                continue
+            first, last = np.flatnonzero(alone)[[0, -1]]
+            chain = chain[first if merged else 0 : last + 1 if splits else None]
+            anchors.crowded[chain] = False
+        candidates = chain[plain[chain]]
+        if len(candidates) < len(chain) / 5:
+            candidates = candidates[abs(np.log(relative[candidates])) < 0.25]
+        if len(candidates):
+            _anchor(sightings, _of_steady_length(candidates, shapes), anchors)
+    return anchors
+
+
+def _of_steady_length(blobs: np.ndarray, shapes: Shapes) -> np.ndarray:
+    """Keep the blobs that are as long as the animal is around that time: it may contract."""
+    length = shapes.length[blobs]
+    full = length > 0.8 * np.sort(length)[int(0.8 * (len(length) - 1) + 0.5)]
+    blobs, length = blobs[full], length[full]
+    blocks = np.array_split(length, len(length) // _LENGTH_BLOCK + 1)
+    centres = np.cumsum([len(block) for block in blocks]) - len(blocks[0]) / 2
+    usual = np.interp(
+        np.arange(len(length)), centres, [np.sort(block)[len(block) // 2] for block in blocks]
+    )
+    return blobs[abs(length - usual) < 0.05 * usual + 1.0]
+
+
+def _anchor(sightings: Sightings, blobs: np.ndarray, anchors: Anchors) -> None:
+    if not len(blobs):
+        return
+    traces = sightings.blobs["trace"][blobs]
+    frames = sightings.blobs["frame"][blobs]
+    turned, margin = follow_one_end(
+        traces[..., :2] + sightings.view_offset[frames, None].astype(np.float32)
+    )
+    traces[turned] = traces[turned, ::-1]
+    # Across a gap, the ends are told apart by their shading.
+    run = np.cumsum(np.r_[True, (np.diff(frames) > 1) | (margin < 0.3)]) - 1
+    if run[-1]:
+        ink = traces[..., WIDTH] * traces[..., SHADE]
+        skews = np.add.reduceat(ink - ink[:, ::-1], np.flatnonzero(np.diff(run, prepend=-1)))
+        signs = np.sign(skews @ skews[np.bincount(run).argmax()])
+        turned = (skews @ (signs @ skews))[run] < 0
+        traces[turned] = traces[turned, ::-1]
+    sightings.blobs["trace"][blobs] = traces
+
+    look = learn_look(sightings, blobs, traces)
+    misfit = misfits(sightings, blobs, traces, look)
+    usual = float(np.sort(misfit)[len(misfit) // 2])
+    good = misfit < min(2 * usual + 0.012, _WORST_MISFIT)
+    if good.any():
+        anchors.body[blobs[good]], anchors.misfit[blobs[good]] = len(anchors.bodies), misfit[good]
+        # A look learned from few frames flatters them.
+        usual += 0.03 / len(blobs)
+        anchors.bodies.append(body_of(look, traces[good], usual, sightings.optics))

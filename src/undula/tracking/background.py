@@ -1,0 +1,80 @@
+"""The image pyramid, and what a frame would look like without its worms.
+
+The background comes from each frame alone. So a worm that never moves stays visible, and a
+moving camera or a flash of light needs no special case.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from undula.tracking.optics import Optics
+
+# No object narrower than this many worm widths counts as background.
+_WIDEST_OBJECT = 5
+# The median is taken over 5 × 5 cells of this many worm widths.
+_MEDIAN_CELL = 1.6
+
+
+class Pyramid:
+    """One image at successive halvings, each made when it is first asked for."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        self._levels = {1: image}
+
+    def at(self, reduction: int) -> np.ndarray:
+        """Return the image reduced by a power of two."""
+        if reduction not in self._levels:
+            larger = self.at(reduction // 2)
+            rows, columns = (max(size // 2, 1) for size in larger.shape)
+            self._levels[reduction] = cv2.resize(
+                larger[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA
+            )
+        return self._levels[reduction]
+
+
+@dataclass(frozen=True, slots=True)
+class Levels:
+    """One frame prepared for detection; the last two are at the coarse reduction."""
+
+    fine: np.ndarray
+    background: np.ndarray
+    difference: np.ndarray
+
+
+def separate(pyramid: Pyramid, optics: Optics) -> Levels:
+    """Split a frame into its background and what stands out from it."""
+    if optics.blanked:
+        pyramid = Pyramid(_fill_blanks(pyramid.at(1), optics))
+    coarse = pyramid.at(optics.coarse)
+    width = optics.width / optics.coarse
+    smooth = cv2.GaussianBlur(coarse, (3, 3), 0 if width >= 2 else 0.6)
+    dark = optics.polarity == "dark"
+
+    # A closing follows the edges of rims and borders, but rides on noise and halos; a median
+    # does the reverse. Whichever is nearer to the worm's own shade is right.
+    box = _square(_WIDEST_OBJECT * width)
+    envelope = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE if dark else cv2.MORPH_OPEN, box)
+    rows, columns = smooth.shape
+    cell = _MEDIAN_CELL * width
+    cells = (max(round(columns / cell), 1), max(round(rows / cell), 1))
+    median = cv2.medianBlur(cv2.resize(smooth, cells, interpolation=cv2.INTER_LINEAR), 5)
+    median = (cv2.dilate if dark else cv2.erode)(median, _square(3))
+    median = cv2.resize(median, (columns, rows), interpolation=cv2.INTER_LINEAR)
+    background = (cv2.min if dark else cv2.max)(envelope, median)
+    difference = cv2.subtract(background, smooth) if dark else cv2.subtract(smooth, background)
+    return Levels(pyramid.at(optics.fine), background, difference)
+
+
+def _square(side: float) -> np.ndarray:
+    odd = 2 * int(side / 2) + 1
+    return np.ones((odd, odd), np.uint8)
+
+
+def _fill_blanks(image: np.ndarray, optics: Optics) -> np.ndarray:
+    """Give blanked pixels the brightness of the agar that was kept nearby."""
+    nearby = cv2.dilate(cv2.blur(image, (3, 3)), _square(_WIDEST_OBJECT * optics.width))
+    nearby = cv2.copyTo(nearby, cv2.compare(nearby, 0.5 * optics.light, cv2.CMP_GT),
+                        np.full_like(image, round(optics.light)))  # fmt: skip
+    return cv2.copyTo(image, cv2.compare(image, 0, cv2.CMP_GT), nearby)

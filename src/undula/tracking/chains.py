@@ -1,0 +1,72 @@
+"""The graph of objects over time: where they simply carry on, and where worms meet or part."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undula.tracking.likeness import Shapes
+from undula.tracking.stream import Sightings
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Links between the blobs of successive frames.
+
+    Attributes
+    ----------
+    links
+        (m, 2) an earlier and a later blob.
+    chains
+        Every blob, in runs that are linked one to one.
+    merged, splits
+        For each chain: whether it began as a meeting of worms, and whether it ends in a parting.
+    """
+
+    links: np.ndarray
+    chains: list[np.ndarray]
+    merged: np.ndarray
+    splits: np.ndarray
+
+
+def build_graph(sightings: Sightings, shapes: Shapes) -> Graph:
+    """Keep the links that follow one object, and those at which whole worms meet or part."""
+    optics, source, heir = sightings.optics, sightings.source, sightings.heir
+    area, blob = sightings.blobs["area"], np.arange(len(source))
+    # Half a worm is stubby; a small worm is not.
+    slender = (shapes.length > 0.8 * shapes.width * optics.length / optics.width) & (
+        shapes.plain > 0.5
+    )
+    whole = area > np.where(slender, 0.25, 0.55) * optics.area
+
+    def joins(ahead: np.ndarray, back: np.ndarray) -> np.ndarray:
+        """Which blobs become part of one that owes most to another blob, and adds their area."""
+        main = back[ahead]
+        gained = area[ahead] - area[main]
+        return (
+            (ahead >= 0)
+            & (main >= 0)
+            & (main != blob)
+            & whole
+            & whole[main]
+            & (gained > 0.35 * area)
+        )
+
+    mutual = (heir >= 0) & (source[heir] == blob)
+    merging, parting = mutual | joins(heir, source), joins(source, heir)
+    links = np.concatenate(
+        [np.stack([blob, heir], axis=1)[merging], np.stack([source, blob], axis=1)[parting]]
+    )
+    outgoing = np.bincount(links[:, 0], minlength=len(blob))
+    incoming = np.bincount(links[:, 1], minlength=len(blob))
+    single = links[(outgoing[links[:, 0]] == 1) & (incoming[links[:, 1]] == 1)]
+
+    # Each blob points to the first of its chain after a logarithmic number of doublings.
+    first = blob.copy()
+    first[single[:, 1]] = single[:, 0]
+    while not np.array_equal(first, earlier := first[first]):
+        first = earlier
+    order = np.argsort(first, kind="stable")
+    starts = np.flatnonzero(np.diff(first[order], prepend=-1))
+    ends = np.append(starts[1:], len(order))[: len(starts)]
+    chains = [order[start:end] for start, end in zip(starts, ends, strict=True)]
+    return Graph(links, chains, incoming[order[starts]] > 1, outgoing[order[ends - 1]] > 1)

@@ -1,0 +1,63 @@
+"""What stays fixed in the picture and is no worm: rims, debris, lettering, old tracks."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from undula.tracking.background import Pyramid, separate
+from undula.tracking.contrast import Clutter
+from undula.tracking.detector import Detections, Detector
+from undula.tracking.likeness import could_be_worms, resembles_worms
+from undula.tracking.optics import Optics
+
+_LEAST_SAMPLES = 4
+# Strong clutter is subtracted a little more than once, so that its flicker leaves nothing.
+_OVERSHOOT = 1.2
+
+
+def find_clutter(
+    images: list[np.ndarray], found: list[Detections], optics: Optics
+) -> Clutter | None:
+    """Return the contrast that most `images` share, except where `found` may be resting worms."""
+    if len(images) < _LEAST_SAMPLES or optics.blanked or len({image.shape for image in images}) > 1:
+        return None
+    detector = Detector(replace(optics, floor=0.5 * optics.floor))
+    levels = separate(Pyramid(_without_passers(images, optics)), optics)
+    detector.look(levels)
+    fine = cv2.max(detector.map.image, 0)
+    if not len(detector.map.tiles):
+        return None
+
+    visits = np.zeros(fine.shape, np.uint8)
+    for detections in found:
+        blobs = detections.blobs
+        wormlike = resembles_worms(blobs, optics) > 0.3
+        for blob in np.flatnonzero(wormlike | could_be_worms(blobs, optics)):
+            visits[detections.map_indices(blob)] += 1
+    side = 2 * round(optics.width / optics.fine) + 1
+    resting = cv2.dilate((visits > len(found) / 3).view(np.uint8), np.ones((side, side), np.uint8))
+    fine[resting.view(bool)] = 0
+    fine[fine > optics.floor] *= _OVERSHOOT
+    rows, columns = levels.difference.shape
+    ratio = optics.coarse // optics.fine
+    coarse = levels.difference * (1 - resting[::ratio, ::ratio][:rows, :columns])
+    reach = 2 * round(0.6 * optics.length / optics.coarse) + 1
+    strong = (
+        (coarse > 0.4 * optics.contrast * np.minimum(levels.background / optics.light, 1))
+        if optics.polarity == "dark"
+        else coarse > 0.4 * optics.contrast
+    )
+    return Clutter(fine, coarse, cv2.blur(strong.astype(np.float32), (reach, reach)))
+
+
+def _without_passers(images: list[np.ndarray], optics: Optics) -> np.ndarray:
+    """Return the quartile of each pixel on the side away from the worms' shade."""
+    keep, drop = (cv2.max, cv2.min) if optics.polarity == "dark" else (cv2.min, cv2.max)
+    extremes: list[np.ndarray] = []
+    for image in images:
+        for rank, extreme in enumerate(extremes):
+            extremes[rank], image = keep(extreme, image), drop(extreme, image)
+        if len(extremes) <= len(images) // 4:
+            extremes.append(image)
+    return extremes[-1]

@@ -1,0 +1,93 @@
+"""Join pieces of track across the few frames in which a worm was not seen."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from undula.model.track import Flag, Track
+from undula.tracking.pieces import Piece
+from undula.tracking.stream import Sightings
+
+_LONGEST_GAP_S = 1.0
+_LEAST_GAP_FRAMES = 3
+# A joint is made only if every other candidate for either end is this many times farther.
+_CLEARLY = 2.0
+
+
+def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> list[Piece]:
+    """Return `pieces`, with those joined that can only be the same animal."""
+    if len(pieces) < 2:
+        return pieces
+    pieces = sorted(pieces, key=lambda piece: piece.track.frame[0])
+    longest = max(round(_LONGEST_GAP_S * (fps or 0)), _LEAST_GAP_FRAMES)
+    starts, ends = (np.array([_end(piece, row, sightings) for piece in pieces]) for row in (0, -1))
+    length = sightings.optics.length
+    pace = _usual_pace(pieces, sightings)
+    options = []
+    for earlier, (frame, x, y, area, _) in enumerate(ends):
+        first, last = np.searchsorted(starts[:, 0], [frame + 1, frame + longest + 2])
+        later = starts[first:last]
+        distance = np.hypot(later[:, 1] - x, later[:, 2] - y)
+        within = distance / (0.4 * length + pace * (later[:, 0] - frame))
+        for index in np.flatnonzero(within < _CLEARLY):
+            alike = not abs(np.log(later[index, 3] / area)) > 0.4
+            options.append((within[index], earlier, first + index, alike))
+
+    nearest: dict[tuple[int, int], list[float]] = {}
+    for within, earlier, later_index, _ in sorted(options):
+        nearest.setdefault((0, earlier), []).append(within)
+        nearest.setdefault((1, later_index), []).append(within)
+    following = {}
+    for within, earlier, later_index, alike in options:
+        rivals = (nearest[0, earlier], nearest[1, later_index])
+        clear = all(
+            found[0] == within and (len(found) < 2 or found[1] > _CLEARLY * within + 0.2)
+            for found in rivals
+        )
+        # A worm that vanished into a group may not be the one that comes out.
+        if within < 1 and alike and clear and not (ends[earlier, 4] or starts[later_index, 4]):
+            following[earlier] = later_index
+
+    joined, continued = [], set(following.values())
+    for index in range(len(pieces)):
+        if index not in continued:
+            run = [index]
+            while run[-1] in following:
+                run.append(following[run[-1]])
+            joined.append(_concatenate([pieces[member] for member in run]))
+    return joined
+
+
+def _end(piece: Piece, row: int, sightings: Sightings) -> tuple[float, ...]:
+    track, record = piece.track, sightings.blobs[piece.blobs[row]]
+    x, y = record["centre"] + sightings.view_offset[track.frame[row]]
+    area = np.nan if record["at_edge"] else record["area"]
+    return track.frame[row], x, y, area, piece.meets[row]
+
+
+def _usual_pace(pieces: list[Piece], sightings: Sightings) -> float:
+    """Return how far a brisk worm moves in one frame."""
+    steps = np.concatenate(
+        [
+            np.diff(piece.track.centroid + sightings.view_offset[piece.track.frame], axis=0)
+            for piece in pieces
+        ]
+    )
+    sizes = np.hypot(*steps[~np.isnan(steps[:, 0])].T)
+    return 1.5 * float(np.percentile(sizes, 90)) if len(sizes) else sightings.optics.length
+
+
+def _concatenate(pieces: list[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    frames = np.arange(pieces[0].track.frame[0], pieces[-1].track.frame[-1] + 1)
+    track = Track.blank(0, frames, np.full(len(frames), np.nan))
+    track.flags[:] = Flag.NOT_SEEN
+    blobs, traced = np.full(len(frames), -1), np.zeros(len(frames), bool)
+    for piece in pieces:
+        rows = piece.track.frame - frames[0]
+        blobs[rows], traced[rows] = piece.blobs, piece.traced
+        for field in fields(Track):
+            if isinstance(values := getattr(piece.track, field.name), np.ndarray):
+                getattr(track, field.name)[rows] = values
+    return Piece(track, blobs, traced, (pieces[0].meets[0], pieces[-1].meets[1]))

@@ -1,0 +1,26 @@
+"""Keeping hold of one end of a worm from frame to frame."""
+
+import numpy as np
+
+
+def separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the mean distance between corresponding points of midlines (..., n, 2)."""
+    steps = first - second
+    return np.sqrt(steps[..., 0] ** 2 + steps[..., 1] ** 2).mean(axis=-1)
+
+
+def either_way(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the `separation` of midlines whose heads are not known."""
+    return np.minimum(separation(first, second), separation(first, second[..., ::-1, :]))
+
+
+def follow_one_end(midlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Say which of `midlines` (T, 49, 2) to reverse so that each resembles the one before.
+
+    Also returns how clear each of the T - 1 choices was, from 0 to 1.
+    """
+    sparse = midlines[:, ::4]
+    sparse = sparse - sparse.mean(axis=1, keepdims=True)
+    kept, reversed_ = separation(sparse[1:], sparse[:-1]), separation(sparse[1:], sparse[:-1, ::-1])
+    turned = np.r_[0, np.cumsum(reversed_ < kept)] % 2 == 1
+    return turned, abs(kept - reversed_) / (kept + reversed_ + 1e-9)

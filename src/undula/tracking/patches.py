@@ -1,0 +1,90 @@
+"""Small pictures of single objects, kept so that hard frames can be looked at again."""
+
+import tempfile
+
+import numpy as np
+
+from undula.posture.kernel import kernel
+from undula.tracking.numerics import sample
+
+UNIT = 100
+"""The byte that stands for a typical worm's contrast."""
+
+_FRINGE = 2
+_MEMORY_BYTES = 8 << 20
+
+
+@kernel
+def pack_patch(
+    image: np.ndarray, level: float, step: float, contrast: float, out: np.ndarray
+) -> tuple[int, int, int]:
+    """Write `image`, reduced by `step`, to `out`; return its rows, columns and byte count.
+
+    Only the object and its fringe are kept. A zero byte is followed by a count of zeros.
+    """
+    rows, columns = int(image.shape[0] / step), int(image.shape[1] / step)
+    near = np.zeros((rows + 2 * _FRINGE, columns + 2 * _FRINGE), np.bool_)
+    for row in range(rows):
+        source = image[int(row * step + 0.5)]
+        for column in range(columns):
+            if source[int(column * step + 0.5)] >= level:
+                for i in range(row, row + 2 * _FRINGE + 1):
+                    for j in range(column, column + 2 * _FRINGE + 1):
+                        near[i, j] = True
+    size, in_run = 0, False
+    for row in range(rows):
+        for column in range(columns):
+            byte = 0
+            if near[row + _FRINGE, column + _FRINGE]:
+                value = sample(image, column * step, row * step)
+                byte = min(max(int(value * UNIT / contrast + 0.5), 0), 255)
+            if byte:
+                out[size], in_run = byte, False
+                size += 1
+            elif in_run and out[size - 1] < 255:
+                out[size - 1] += 1
+            else:
+                out[size], out[size + 1], in_run = 0, 1, True
+                size += 2
+    return rows, columns, size
+
+
+@kernel
+def unpack_patch(packed: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Return the picture, in which a typical worm has the value 1."""
+    patch = np.zeros(rows * columns, np.float32)
+    position = i = 0
+    while position < len(patch):
+        if packed[i]:
+            patch[position] = packed[i] / UNIT
+            position, i = position + 1, i + 1
+        else:
+            position, i = position + packed[i + 1], i + 2
+    return patch.reshape(rows, columns)
+
+
+class Spool:
+    """Bytes that move to a nameless temporary file as they grow, so that memory does not."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
+        self._size = 0
+
+    def append(self, data: np.ndarray) -> int:
+        """Store `data` and return where it starts."""
+        start = self._size
+        self._file.seek(start)
+        self._size += self._file.write(data.tobytes())
+        return start
+
+    def read(self, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return the given spans, one after another."""
+        parts = bytearray()
+        for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
+            self._file.seek(start)
+            parts += self._file.read(size)
+        return np.frombuffer(parts, np.uint8)
+
+    def close(self) -> None:
+        """Give back the memory and the disk."""
+        self._file.close()

@@ -1,0 +1,159 @@
+"""Draw bodies over a patch, and find how each node should move to match it better.
+
+A body is a chain of `NODES` points, and a look: its contrast by node and by distance from the
+midline. A pixel may lie under two stretches of body, of one worm or of two.
+"""
+
+import math
+
+import numpy as np
+
+from undula.posture.kernel import kernel
+
+NODES = 25
+RINGS = 20
+RING_STEP = 0.5
+"""A look is (`NODES`, `RINGS` + 1): rings this many patch pixels apart, then each node's reach."""
+
+GAIN, GIRTH = range(2)
+"""Columns of a style: how much darker and how much wider a body is than its look."""
+
+ERROR, ENERGY, GAIN_PULL, GAIN_WEIGHT, GIRTH_PULL, GIRTH_WEIGHT = range(6)
+"""Columns of the sums that `compare` gives for each body."""
+
+# Layers of contrast a and b give a + b - OVERLAP a b: blurred edges add, and bodies saturate.
+_OVERLAP = 0.8
+
+
+@kernel
+def _cover(
+    rows: int, columns: int, poses: np.ndarray, looks: np.ndarray, styles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return for each pixel and layer the nearest segment, plus one, and its squared distance."""
+    segments = np.zeros((rows * columns, 3), np.int16)
+    distances = np.empty((rows * columns, 2), np.float32)
+    for body in range(len(poses)):
+        pose, look = poses[body], looks[body]
+        for node in range(NODES - 1):
+            segment = body * (NODES + 4) + node + 1
+            x0, y0, x1, y1 = pose[node, 0], pose[node, 1], pose[node + 1, 0], pose[node + 1, 1]
+            dx, dy = x1 - x0, y1 - y0
+            inverse = 1 / (dx * dx + dy * dy + 1e-9)
+            reach = max(look[node, RINGS], look[node + 1, RINGS]) * styles[body, GIRTH]
+            left, right = (
+                max(int(min(x0, x1) - reach) + 1, 0),
+                min(int(max(x0, x1) + reach) + 1, columns),
+            )
+            for y in range(
+                max(int(min(y0, y1) - reach) + 1, 0), min(int(max(y0, y1) + reach) + 1, rows)
+            ):
+                for x in range(left, right):
+                    along = min(max(((x - x0) * dx + (y - y0) * dy) * inverse, 0.0), 1.0)
+                    ex, ey = x - x0 - along * dx, y - y0 - along * dy
+                    distance = ex * ex + ey * ey
+                    if distance >= reach * reach:
+                        continue
+                    pixel = np.uint32(y * columns + x)
+                    latest = segments[pixel, 2]
+                    segments[pixel, 2] = segment
+                    if latest and segment - latest <= 2:
+                        if distance >= distances[pixel, 0]:
+                            continue
+                    elif latest and (
+                        not segments[pixel, 1] or distances[pixel, 0] < distances[pixel, 1]
+                    ):
+                        segments[pixel, 1], distances[pixel, 1] = (
+                            segments[pixel, 0],
+                            distances[pixel, 0],
+                        )
+                    segments[pixel, 0], distances[pixel, 0] = segment, distance
+    return segments, distances
+
+
+@kernel
+def compare(
+    patch: np.ndarray,
+    poses: np.ndarray,
+    looks: np.ndarray,
+    styles: np.ndarray,
+    sums: np.ndarray,
+    band: np.ndarray,
+    pull: np.ndarray,
+    drawn: np.ndarray,
+) -> tuple[float, float]:
+    """Draw bodies into `drawn`; return the squared error, and the part of it that none covers.
+
+    Each body's `sums`, and its Gauss-Newton system over x0, y0, x1, ... in `band` and `pull`,
+    are added to.
+    """
+    rows, columns = patch.shape
+    segments, distances = _cover(rows, columns, poses, looks, styles)
+    layers = np.zeros((2, 5))
+    total = uncovered = 0.0
+    for y in range(rows):
+        for x in range(columns):
+            pixel, seen = y * columns + x, patch[y, x]
+            if not segments[pixel, 0]:
+                uncovered += seen * seen
+                drawn[y, x] = 0
+                continue
+            depth = 2 if segments[pixel, 1] else 1
+            layers[1, 0] = 0
+            for layer in range(depth):
+                body, node = divmod(segments[pixel, layer] - 1, NODES + 4)
+                x0, y0 = poses[body, node, 0], poses[body, node, 1]
+                dx, dy = poses[body, node + 1, 0] - x0, poses[body, node + 1, 1] - y0
+                inverse = 1 / (dx * dx + dy * dy + 1e-9)
+                raw = ((x - x0) * dx + (y - y0) * dy) * inverse
+                along = min(max(raw, 0.0), 1.0)
+                distance = math.sqrt(distances[pixel, layer]) + 1e-6
+                gain, per_ring = styles[body, GAIN], 1 / (RING_STEP * styles[body, GIRTH])
+                place = min(distance * per_ring, RINGS - 1.001)
+                ring = int(place)
+                near, far = looks[body, node, ring], looks[body, node + 1, ring]
+                near_slope, far_slope = (
+                    looks[body, node, ring + 1] - near,
+                    looks[body, node + 1, ring + 1] - far,
+                )
+                near, far = near + near_slope * (place - ring), far + far_slope * (place - ring)
+                outward = gain * (near_slope + along * (far_slope - near_slope)) * per_ring
+                lengthwise = gain * (far - near) * inverse if raw == along else 0.0
+                layers[layer, 0], layers[layer, 1] = gain * (near + along * (far - near)), along
+                layers[layer, 2] = -outward * (x - x0 - along * dx) / distance - lengthwise * dx
+                layers[layer, 3] = -outward * (y - y0 - along * dy) / distance - lengthwise * dy
+                layers[layer, 4] = -outward * distance
+            top, under = layers[0, 0], layers[1, 0]
+            overlap = 0.0
+            if depth == 2:
+                overlap = _OVERLAP / max(top, under, 1.0)
+            drawn[y, x] = top + under - overlap * top * under
+            error = seen - drawn[y, x]
+            total += error * error
+            for layer in range(depth):
+                body, node = divmod(segments[pixel, layer] - 1, NODES + 4)
+                value, through = layers[layer, 0], 1 - overlap * layers[1 - layer, 0]
+                sums[body, ERROR] += error * error * (value + 1e-3) / (top + under + depth * 1e-3)
+                sums[body, ENERGY] += value * value
+                sums[body, GAIN_PULL] += error * value * through
+                sums[body, GAIN_WEIGHT] += value * value * through * through
+                if not len(band):
+                    continue
+                sums[body, GIRTH_PULL] += error * layers[layer, 4] * through
+                sums[body, GIRTH_WEIGHT] += layers[layer, 4] * layers[layer, 4] * through * through
+                gx, gy, b = layers[layer, 2] * through, layers[layer, 3] * through, layers[layer, 1]
+                ax, ay, bx, by, i = (1 - b) * gx, (1 - b) * gy, b * gx, b * gy, 2 * node
+                pull[body, i, 0] += ax * error
+                pull[body, i + 1, 0] += ay * error
+                pull[body, i + 2, 0] += bx * error
+                pull[body, i + 3, 0] += by * error
+                band[body, i, 0] += ax * ax
+                band[body, i, 1] += ax * ay
+                band[body, i, 2] += ax * bx
+                band[body, i, 3] += ax * by
+                band[body, i + 1, 0] += ay * ay
+                band[body, i + 1, 1] += ay * bx
+                band[body, i + 1, 2] += ay * by
+                band[body, i + 2, 0] += bx * bx
+                band[body, i + 2, 1] += bx * by
+                band[body, i + 3, 0] += by * by
+    return total + uncovered, uncovered

@@ -1,0 +1,99 @@
+"""The streaming tracker: frame after frame in, linked objects out. No frame is kept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undula.model.frames import Frame
+from undula.tracking.background import Pyramid, separate
+from undula.tracking.blobs import blank_blobs
+from undula.tracking.contrast import Clutter
+from undula.tracking.detector import Detector
+from undula.tracking.linking import counterparts
+from undula.tracking.optics import Optics
+from undula.tracking.patches import Spool
+from undula.tracking.view import ViewTracker
+
+_POINTS_PER_WORM = 40
+# How far, in worm lengths, a part of a worm may move between frames and still be followed.
+_REACH = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """Every object of a recording, in order of frame.
+
+    Attributes
+    ----------
+    blobs
+        (n,) records of type `BLOB`.
+    source, heir
+        (n,) the blob of the previous and of the next frame that most of each is nearest to; -1
+        if there is none.
+    view_offset
+        (frames, 2) shift from each frame's coordinates to those of the first.
+    """
+
+    blobs: np.ndarray
+    source: np.ndarray
+    heir: np.ndarray
+    view_offset: np.ndarray
+    patches: Spool
+    optics: Optics
+
+
+class Tracker:
+    """Detects, measures and links the objects of successive frames."""
+
+    def __init__(self, optics: Optics, clutter: Clutter | None = None) -> None:
+        self.optics = optics
+        self._detector, self._view, self._patches = (
+            Detector(optics, clutter),
+            ViewTracker(optics),
+            Spool(),
+        )
+        self._blobs: list[np.ndarray] = []
+        self._sources: list[np.ndarray] = []
+        self._heirs: list[np.ndarray] = []
+        self._offsets: list[np.ndarray] = []
+        self._count = 0
+        self._points = (np.empty((0, 2)), np.empty(0, np.int64))
+
+    def step(self, frame: Frame) -> np.ndarray:
+        """Take the next frame, and return its objects as records of type `BLOB`."""
+        optics, pyramid = self.optics, Pyramid(frame.image)
+        found = self._detector.detect(separate(pyramid, optics))
+        blobs = found.blobs
+        blobs["frame"] = len(self._blobs)
+        blobs["patch_start"] += self._patches.append(found.patches)
+        points, owners = found.points(max(int(optics.area / optics.fine**2 / _POINTS_PER_WORM), 1))
+        offset = self._view.follow(pyramid, points[blobs["area"][owners] > 0.3 * optics.area])
+        now, reach = (points + offset, owners), _REACH * optics.length
+
+        previous = len(self._blobs[-1]) if self._blobs else 0
+        sources = counterparts(now, self._points, len(blobs), reach)
+        heirs = counterparts(self._points, now, previous, reach)
+        self._sources.append(np.where(sources < 0, -1, sources + self._count - previous))
+        self._heirs.append(np.where(heirs < 0, -1, heirs + self._count))
+        self._blobs.append(blobs)
+        self._offsets.append(offset)
+        self._points, self._count = now, self._count + len(blobs)
+        return blobs
+
+    def finish(self) -> Sightings:
+        """Hand over all that was seen. The caller closes the patches."""
+        self._heirs.append(np.full(len(self._blobs[-1]), -1))
+        # Emptying the list while copying keeps the records from being in memory twice.
+        blobs, stop = np.empty(self._count, blank_blobs(0).dtype), self._count
+        while self._blobs:
+            last = self._blobs.pop()
+            blobs[stop - len(last) : stop] = last
+            stop -= len(last)
+        return Sightings(
+            blobs,
+            np.concatenate(self._sources),
+            np.concatenate(self._heirs),
+            np.array(self._offsets),
+            self._patches,
+            self.optics,
+        )

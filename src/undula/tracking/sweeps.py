@@ -1,0 +1,220 @@
+"""Carry bodies through a run of hard frames, forwards or backwards in time."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from undula.tracking.anchors import Anchors
+from undula.tracking.bodies import Body
+from undula.tracking.fitting import foresee
+from undula.tracking.likeness import LARGEST_GROUP
+from undula.tracking.orientation import either_way
+from undula.tracking.patches import unpack_patch
+from undula.tracking.posing import Arrangement, add_body, arrange, improve
+from undula.tracking.stream import Sightings
+
+# After searches that found nothing, the next waits up to this many frames.
+_LONGEST_WAIT = 32
+# A body that has not fitted for this many frames has lost its worm.
+_PATIENCE = 40
+
+
+@dataclass(eq=False)
+class Thread:
+    """One body on its way through hard blobs. Poses are (`NODES`, 2), in frame pixels.
+
+    Attributes
+    ----------
+    origin, arrival
+        The anchors at which it set out and ended, if any.
+    miss
+        How far its last pose was from the trace at its arrival, in body lengths.
+    """
+
+    body: Body
+    origin: int | None
+    blob: int
+    pose: np.ndarray
+    before: np.ndarray
+    style: np.ndarray = field(default_factory=lambda: np.ones(2))
+    blobs: list[int] = field(default_factory=list)
+    poses: list[np.ndarray] = field(default_factory=list)
+    misfits: list[float] = field(default_factory=list)
+    crowded: list[bool] = field(default_factory=list)
+    arrival: int | None = None
+    miss: float = np.inf
+    failures: int = 0
+
+
+@dataclass
+class _Patience:
+    """Spaces out searches that keep failing, so that a hopeless object costs little."""
+
+    wait: int = 0
+    left: int = 0
+
+    def is_due(self) -> bool:
+        self.left -= 1
+        return self.left < 0
+
+    def note(self, *, helped: bool) -> None:
+        self.wait = 0 if helped else min(self.wait * 3 // 2 + 1, _LONGEST_WAIT)
+        self.left = self.wait // 2
+
+
+class Sweeper:
+    """Sweeps the episodes of one recording."""
+
+    def __init__(
+        self, sightings: Sightings, anchors: Anchors, typical: Body, wormlike: np.ndarray
+    ) -> None:
+        self._sightings, self._anchors, self._typical, self._wormlike = (
+            sightings,
+            anchors,
+            typical,
+            wormlike,
+        )
+        self._blobs, self._step = sightings.blobs, sightings.optics.patch_step
+        self._offset = sightings.view_offset
+
+    def sweep(
+        self, blobs: list[int], entries: list[int], onward: dict[int, list[int]]
+    ) -> list[Thread]:
+        """Follow the worms of the anchors `entries`, and any others, through `blobs` in order."""
+        threads: list[Thread] = []
+        waiting: dict[int, list[Thread]] = defaultdict(list)
+        patience: dict[int, tuple[_Patience, _Patience]] = {}
+        for anchor in entries:
+            pose = self._blobs["trace"][anchor, ::2, :2].astype(float)
+            threads.append(
+                Thread(self._anchors.bodies[self._anchors.body[anchor]], anchor, anchor, pose, pose)
+            )
+            waiting[onward[anchor][0]].append(threads[-1])
+        for blob in blobs:
+            present, pacing = (
+                waiting.pop(blob, []),
+                patience.pop(blob, None) or (_Patience(), _Patience()),
+            )
+            known = len(present)
+            self._advance(blob, present, *pacing)
+            threads += present[known:]
+            following = onward.get(blob, [])
+            if len(following) == 1:
+                patience[following[0]] = pacing
+            for thread in present:
+                if not following or (
+                    thread.failures > _PATIENCE and (thread.origin is None or len(present) > 1)
+                ):
+                    continue
+                after = (
+                    following[0]
+                    if len(following) == 1
+                    else max(following, key=lambda b: self._support(thread, b))
+                )
+                if self._anchors.body[after] < 0:
+                    waiting[after].append(thread)
+                else:
+                    trace = self._blobs["trace"][after, ::2, :2]
+                    miss = either_way(self._expected(thread, after, alone=len(present) == 1), trace)
+                    thread.arrival, thread.miss = (
+                        after,
+                        float(miss) / (thread.body.length * self._step),
+                    )
+        return threads
+
+    def _patch(self, blob: int) -> np.ndarray:
+        record = self._blobs[blob : blob + 1]
+        packed = self._sightings.patches.read(record["patch_start"], record["patch_size"])
+        return unpack_patch(packed, *record["patch_shape"][0])
+
+    def _expected(self, thread: Thread, blob: int, *, alone: bool) -> np.ndarray:
+        frames, centres = self._blobs["frame"], self._blobs["centre"]
+        shift = self._offset[frames[thread.blob]] - self._offset[frames[blob]]
+        expected = foresee(thread.pose, thread.before) + shift
+        if alone and not (self._anchors.crowded[blob] or self._anchors.crowded[thread.blob]):
+            # A jolt of the camera, or time-lapse, moves the whole worm.
+            surprise = centres[blob] - centres[thread.blob] - (expected - thread.pose).mean(axis=0)
+            if np.hypot(*surprise) > self._step:
+                expected += surprise
+        return expected
+
+    def _support(self, thread: Thread, blob: int) -> float:
+        if not self._blobs["patch_size"][blob]:
+            return 0.0
+        patch = self._patch(blob)
+        points = (
+            self._expected(thread, blob, alone=False) - self._blobs["patch_origin"][blob]
+        ) / self._step
+        x, y = np.rint(points).astype(int).T
+        return float(patch[y.clip(0, patch.shape[0] - 1), x.clip(0, patch.shape[1] - 1)].sum())
+
+    def _advance(
+        self, blob: int, threads: list[Thread], searching: _Patience, adding: _Patience
+    ) -> None:
+        """Fit `threads` to `blob`, and append threads for worms that they do not explain."""
+        record = self._blobs[blob]
+        origin, found = record["patch_origin"], None
+        expected = [self._expected(thread, blob, alone=len(threads) == 1) for thread in threads]
+        area = record["area"] / self._sightings.optics.area
+        if (
+            record["patch_size"]
+            and not record["at_edge"]
+            and area < LARGEST_GROUP
+            and (threads or self._wormlike[blob])
+        ):
+            patch = self._patch(blob)
+            if threads:
+                styles = np.array([thread.style for thread in threads])
+                found = arrange(
+                    patch,
+                    [thread.body for thread in threads],
+                    (expected - origin) / self._step,
+                    styles,
+                )
+                if found.strain.max() > 1 and searching.is_due():
+                    followed, found = found, improve(patch, found)
+                    searching.note(helped=found is not followed)
+            if self._wormlike[blob] and _has_room(found) and adding.is_due():
+                found = self._populate(patch, found)
+                adding.note(helped=found is not None and len(found.bodies) > len(threads))
+        poses = expected if found is None else found.poses * self._step + origin
+        misfits = np.full(len(threads), np.inf) if found is None else found.misfits
+        for index, (pose, misfit) in enumerate(zip(poses, misfits.tolist(), strict=True)):
+            if index == len(threads):
+                threads.append(Thread(self._typical, None, blob, pose, pose))
+            thread = threads[index]
+            fits = misfit < thread.body.tolerance
+            frames = self._blobs["frame"]
+            moved = thread.pose + (self._offset[frames[thread.blob]] - self._offset[frames[blob]])
+            steady = (
+                fits
+                and index < len(expected)
+                and abs(pose - expected[index]).max() < 4 * self._step
+            )
+            thread.blob, thread.pose, thread.before = blob, pose, moved if steady else pose
+            thread.failures = 0 if fits else thread.failures + 1
+            if found is not None:
+                thread.style = found.styles[index]
+            thread.blobs.append(blob)
+            thread.poses.append(pose)
+            thread.misfits.append(misfit)
+            thread.crowded.append(len(poses) > 1)
+
+    def _populate(self, patch: np.ndarray, found: Arrangement | None) -> Arrangement | None:
+        """Add typical bodies for as long as each explains a good part of a worm."""
+        known = 0 if found is None else len(found.bodies)
+        fuller, error = found, float((patch**2).sum()) if found is None else found.error
+        for _ in range(LARGEST_GROUP - known):
+            tried = add_body(patch, fuller, self._typical) if _has_room(fuller) else None
+            if tried is None or error - tried.error < 0.35 * tried.sums[-1, 1]:
+                break
+            fuller, error = tried, tried.error
+        if fuller is found or fuller is None:
+            return found
+        fuller = improve(patch, improve(patch, fuller))
+        return fuller if (fuller.misfits[known:] < self._typical.tolerance).any() else found
+
+
+def _has_room(found: Arrangement | None) -> bool:
+    return found is None or found.uncovered > 0.25 * found.sums[:, 1].mean()

@@ -1,0 +1,187 @@
+"""The midline of an object that does not touch itself, to a fraction of a pixel.
+
+Pixels are ordered by their distance, inside the object, from its two farthest ends. That rough
+line is centred between the edges and then drawn out along the ridge to the tips.
+"""
+
+import math
+
+import numpy as np
+
+from undula.model.track import POINTS
+from undula.posture.kernel import kernel
+from undula.posture.polyline import arc_length, resample_into
+from undula.tracking.numerics import direction, sample, smooth_curve
+
+X, Y, WIDTH, SHADE = range(4)
+"""Columns of a trace."""
+
+_STRAIGHT, _DIAGONAL = 5, 7
+_FAR = 1 << 30
+_STEP = 0.5
+
+
+@kernel
+def _spread(distance: np.ndarray, stride: int, pixels: np.ndarray, origin: int) -> int:
+    """Fill `distance` from `origin` through `pixels` and return the farthest of them."""
+    for pixel in pixels:
+        distance[pixel] = _FAR
+    distance[origin] = 0
+    queue = np.empty(4 * len(pixels) + 8, np.int64)
+    queue[0], head, tail = origin, 0, 1
+    while head < tail and tail + 8 <= len(queue):
+        pixel = queue[head]
+        head += 1
+        here = distance[pixel]
+        for k, step in enumerate(
+            (1, -1, stride, -stride, stride + 1, stride - 1, 1 - stride, -1 - stride)
+        ):
+            there = here + (_STRAIGHT if k < 4 else _DIAGONAL)
+            if there < distance[pixel + step]:
+                # Passing on a small gain is not worth a second visit.
+                if there + _STRAIGHT < distance[pixel + step]:
+                    queue[tail] = pixel + step
+                    tail += 1
+                distance[pixel + step] = there
+    farthest = origin
+    for pixel in pixels:
+        if _FAR > distance[pixel] > distance[farthest]:
+            farthest = pixel
+    return farthest
+
+
+@kernel
+def _rough_line(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    stride = image.shape[1]
+    from_start, from_end = np.zeros(image.size, np.int32), np.zeros(image.size, np.int32)
+    start = _spread(from_end, stride, pixels, pixels[0])
+    end = _spread(from_start, stride, pixels, start)
+    _spread(from_end, stride, pixels, end)
+    span = from_start[end] + 1.0
+    length = span / _STRAIGHT
+    bins = min(max(int(length / max(1.5, 0.5 * len(pixels) / length)), 3), POINTS)
+    sums = np.zeros((bins, 3))
+    for pixel in pixels:
+        row = pixel // stride
+        column = pixel - row * stride
+        along = (from_start[pixel] - from_end[pixel] + span) / (2 * span)
+        slot, weight = sums[min(max(int(along * bins), 0), bins - 1)], image[row, column]
+        slot[0] += weight * column
+        slot[1] += weight * row
+        slot[2] += weight
+    line, count = np.empty((bins, 2)), 0
+    for i in range(bins):
+        if sums[i, 2] > 0:
+            line[count, 0], line[count, 1] = sums[i, 0] / sums[i, 2], sums[i, 1] / sums[i, 2]
+            count += 1
+    return line[:count]
+
+
+@kernel
+def _edge(
+    image: np.ndarray, x: float, y: float, dx: float, dy: float, level: float, limit: float
+) -> float:
+    """Return how far from (x, y) the image falls below `level`, or `limit` if it does not."""
+    step = max(_STEP, limit / 10)
+    before, travelled = sample(image, x, y), 0.0
+    while travelled < limit and before >= level:
+        value = sample(image, x + (travelled + step) * dx, y + (travelled + step) * dy)
+        if value < level:
+            return travelled + step * (before - level) / (before - value)
+        before, travelled = value, travelled + step
+    return min(travelled, limit)
+
+
+@kernel
+def _centre(
+    image: np.ndarray, line: np.ndarray, level: float, width: float, trace: np.ndarray
+) -> None:
+    """Move `line` midway between the edges, and note the widths and shades in `trace`."""
+    spacing = arc_length(line) / (POINTS - 1) + 1e-9
+    reach = max(0.4 * width, 1.1) / spacing
+    moved, weights = np.empty((POINTS, 2)), np.empty(POINTS)
+    limit, span = 1.2 * width + 1.5, max(int(reach), 1)
+    for i in range(POINTS):
+        x, y = line[i, 0], line[i, 1]
+        dx, dy = direction(line, i - span, i + span)
+        shade = sample(image, x, y)
+        # A pale tip still has edges, lower down.
+        cut = min(level, 0.6 * shade)
+        left, right = (
+            _edge(image, x, y, -dy, dx, cut, limit),
+            _edge(image, x, y, dy, -dx, cut, limit),
+        )
+        found = max(left, right) < limit and shade > 0.2 * level
+        shift = (left - right) / 2 if found else 0.0
+        moved[i, 0], moved[i, 1] = x - dy * shift, y + dx * shift
+        weights[i] = 1.0 if found else 0.1
+        trace[i, WIDTH] = (left + right) * min(max(shade / (1.5 * level), 0.0), 1.0)
+        trace[i, SHADE] = shade
+    smooth_curve(moved, weights, reach)
+    resample_into(moved, line)
+
+
+@kernel
+def _draw_out(
+    image: np.ndarray, line: np.ndarray, level: float, faintest: float, width: float
+) -> np.ndarray:
+    """Return `line` reversed, with its last stretch replaced by a walk along the ridge."""
+    spacing = arc_length(line) / (POINTS - 1) + 1e-9
+    last = POINTS - 1 - min(int(0.3 * width / spacing), 8)
+    x, y = line[last, 0], line[last, 1]
+    dx, dy = direction(line, last - max(int(max(0.6 * width, 1.5) / spacing), 1), last)
+    before = sample(image, x, y)
+    stop = min(max(0.4 * before, faintest), level)
+    steps = int((2 * width + 3) / _STEP)
+    walk = np.empty((steps + last + 1, 2))
+    count, inside, side = 0, 0, max(0.25 * width, 0.8)
+    while count < steps and before >= stop:
+        x, y = x + _STEP * dx, y + _STEP * dy
+        value = sample(image, x, y)
+        if value < stop:
+            back = _STEP * (stop - value) / (before - value)
+            x, y = x - back * dx, y - back * dy
+        else:
+            left = max(sample(image, x - side * dy, y + side * dx), 0.0)
+            right = max(sample(image, x + side * dy, y - side * dx), 0.0)
+            lean = (left - right) / (left + right + value)
+            x, y = x - 0.3 * lean * dy, y + 0.3 * lean * dx
+            turn = 0.4 * lean / side
+            size = math.sqrt(1 + turn * turn)
+            dx, dy = (dx - turn * dy) / size, (dy + turn * dx) / size
+        count += 1
+        walk[steps - count, 0], walk[steps - count, 1] = x, y
+        before = value
+        if value >= level:
+            inside = count
+    # A ridge that does not fade is a track in the agar, not a tail.
+    if before >= stop:
+        count = inside
+    for i in range(last + 1):
+        walk[steps + i, 0], walk[steps + i, 1] = line[last - i, 0], line[last - i, 1]
+    return walk[steps - count :]
+
+
+@kernel
+def trace_midline(
+    image: np.ndarray, pixels: np.ndarray, level: float, faintest: float, trace: np.ndarray
+) -> bool:
+    """Fill `trace` (49, 4) for the object at flat indices `pixels`; say whether it has a line.
+
+    The object's edge is at `level`. Its tips are followed down to `faintest`.
+    """
+    rough = _rough_line(image, pixels)
+    length = arc_length(rough)
+    if length < 2:
+        return False
+    width = min(1.15 * len(pixels) / length, length)
+    line = np.empty((POINTS, 2))
+    resample_into(rough, line)
+    for _ in range(2):
+        _centre(image, line, level, width, trace)
+    for _ in range(2):
+        resample_into(_draw_out(image, line, level, faintest, width), line)
+    _centre(image, line, level, width, trace)
+    for i in range(POINTS):
+        trace[i, X], trace[i, Y] = line[i, 0], line[i, 1]
+    return True
