@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
@@ -19,7 +19,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-_COMMANDS = (
+_COMMANDS: tuple[Callable[..., int], ...] = (
     simulating.demo,
     analysis.run,
     analysis.track,

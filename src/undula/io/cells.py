@@ -1,5 +1,6 @@
 """Spreadsheets as rows of text: CSV from any locale, and Excel workbooks."""
 
+import codecs
 import csv
 import datetime
 import io
@@ -10,6 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import orjson
 
 from undula.io.atomic import write_bytes
 from undula.model.errors import InputError
@@ -62,15 +66,33 @@ def read_cells(path: Path, is_key: Callable[[str], bool]) -> Cells | None:
     return max(headers, key=lambda found: found[0])[1] if headers else None
 
 
-def write_cells(path: Path, rows: Iterable[Sequence[object]], *, separator: str = ",") -> None:
+def write_cells(path: Path, rows: Iterable[Sequence[str]], *, separator: str = ",") -> None:
     """Write a CSV file in which text stays text."""
-    content = io.StringIO()
-    csv.writer(content, delimiter=separator).writerows(
-        [guard(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    text = content.getvalue()
+    write_bytes(path, b"".join(line + b"\n" for line in encode_rows(rows, separator=separator)))
+
+
+def encode_rows(rows: Iterable[Sequence[str]], *, separator: str = ",") -> list[bytes]:
+    """Return the lines of a CSV file, without their line ends."""
+    lines = [encode_row(row, separator=separator) for row in rows]
     # Excel needs the byte-order mark for accents; plain files go without, as scripts prefer.
-    write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace"))
+    if not all(map(bytes.isascii, lines)):
+        lines[0] = codecs.BOM_UTF8 + lines[0]
+    return lines
+
+
+def encode_row(row: Sequence[str], *, separator: str = ",") -> bytes:
+    """Return one line of text cells, without its line end."""
+    line = io.StringIO()
+    csv.writer(line, delimiter=separator).writerow(map(guard, row))
+    return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace")
+
+
+def encode_numbers(values: np.ndarray) -> list[bytes]:
+    """Return each row as comma-separated numbers, with empty cells for NaN."""
+    # JSON writes numbers as CSV does, and orjson writes whole arrays without a Python loop.
+    table = np.ascontiguousarray(values.reshape(len(values), -1))
+    text = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)
+    return text[2:-2].replace(b"null", b"").split(b"],[")
 
 
 def _separated(path: Path) -> list[tuple[list[list[str]], str]]:

@@ -108,7 +108,8 @@ def _expand(path: Path) -> list[Path]:
 def _search(top: Path, found: Found, stills: bool) -> None:
     sources: list[Source] = []
     others: Counter[str] = Counter()
-    seen, results = set(), []
+    seen: set[Path] = set()
+    results: list[str] = []
 
     def unreadable(error: OSError) -> None:
         cause = f"it cannot be listed ({error.strerror})"

@@ -58,11 +58,16 @@ def _split_family(family: list[Path]) -> list[list[Path]]:
     # not become ten sequences of twelve plates.
     options = [without(place) for place in reversed(varying)]
     long_enough = (groups for groups in options if len(family) >= 4 * len(groups))
-    return next(long_enough, options[0])
+    if chosen := next(long_enough, None):
+        return chosen
+    # Some cameras put the time beside the counter, so that no two names share the other numbers.
+    counter = counters(family)
+    is_one = len(counter) >= 4 and max(counter) - min(counter) < 1.1 * len(counter)
+    return [family] if is_one else options[0]
 
 
 def counters(sequence: list[Path]) -> list[int]:
-    """Return the counter in each name of a sequence, or the positions if there is none."""
-    columns = zip(*(_NUMBER.findall(image.stem) for image in sequence), strict=False)
-    counting = [column for column in columns if len({*column}) == len(sequence)]
-    return [int(number) for number in counting[-1]] if counting else list(range(len(sequence)))
+    """Return the counter in each name of a sequence; nothing, if no number tells them all apart."""
+    numbers = ([*map(int, _NUMBER.findall(image.stem))] for image in sequence)
+    distinct = [list(each) for each in zip(*numbers, strict=False) if len({*each}) == len(sequence)]
+    return min(distinct, key=lambda column: max(column) - min(column), default=[])

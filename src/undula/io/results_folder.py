@@ -163,16 +163,24 @@ class ResultsFolder:
             fields = json.loads(path.read_bytes())
             check_format(path, "recording", fields)
             recording = fields.pop("recording") | {"id": id}
-            # The videos may have moved together with the results.
-            beside = self.path / fields.pop("source_from_results")
-            if not Path(recording["source"]).exists() and beside.exists():
-                recording["source"] = str(beside.parent.resolve() / beside.name)
+            recording["source"] = self._locate(
+                recording["source"], fields.pop("source_from_results")
+            )
             recording["calibration"] = Calibration(**recording["calibration"])
             recording["stimuli"] = tuple(map(tuple, recording["stimuli"]))
             return Entry(recording=Recording(**recording), **_without_format(fields))
         except (OSError, ValueError, TypeError, KeyError, AttributeError):
             remedy = "Delete its folder, and run again to track that recording anew"
             raise InputError(path, "it is damaged", remedy) from None
+
+    def _locate(self, absolute: str, relative: str) -> str:
+        """Return where a source is now: it may have been moved or copied with the results."""
+        before, beside = Path(absolute), Path(os.path.normpath(self.path / relative))
+        if not beside.exists() or (
+            before.exists() and before.stat().st_size != beside.stat().st_size
+        ):
+            return absolute
+        return str(beside)
 
     def write_entry(self, entry: Entry) -> None:
         """Write one recording's description."""

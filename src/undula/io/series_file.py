@@ -11,9 +11,17 @@ from undula.io.hdf5 import read_split, reading, write_joined, writing
 from undula.model.series import TimeSeries
 
 
-def write_series(path: Path, series: Sequence[TimeSeries], about: dict[str, Any]) -> None:
-    """Write time series, with a summary that `undula.io.hdf5.read_about` gives back."""
+def write_series(
+    path: Path,
+    series: Sequence[TimeSeries],
+    about: dict[str, Any],
+    *,
+    names: Sequence[str],
+    summaries: np.ndarray,
+) -> None:
+    """Write time series, with `summaries` of them: a row per replicate and a column per name."""
     with writing(path, "features", about) as file:
+        file["summaries"], file["summary_names"] = summaries, np.array(names, "S")
         file["description"] = json.dumps(
             [[int(each.track), each.unit, each.well] for each in series]
         )
@@ -31,6 +39,12 @@ def _column(series: TimeSeries, name: str) -> np.ndarray:
     if name in series.columns:
         return series.columns[name]
     return np.full(len(series.tick), np.nan, np.float32)
+
+
+def read_summaries(path: Path) -> np.ndarray:
+    """Read the summaries alone."""
+    with reading(path, "features") as file:
+        return file["summaries"][()]
 
 
 def read_series(path: Path, *, names: Collection[str] | None = None) -> list[TimeSeries]:

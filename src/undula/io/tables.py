@@ -1,18 +1,15 @@
 """Profile tables, and the glossary beside each."""
 
-from __future__ import annotations
-
 import csv
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from undula.io.cells import unguard, write_cells
+import numpy as np
+
+from undula.io.atomic import replacing
+from undula.io.cells import encode_numbers, encode_rows, unguard, write_cells
 from undula.model.errors import InputError
-
-if TYPE_CHECKING:
-    from undula.model.profiles import Profiles
+from undula.model.profiles import Profiles
 
 
 def glossary_of(table: Path) -> Path:
@@ -22,53 +19,50 @@ def glossary_of(table: Path) -> Path:
 
 def write_profiles(
     path: Path,
-    rows: Sequence[tuple[Mapping[str, str], Mapping[str, float]]],
+    labels: Sequence[Mapping[str, str]],
+    values: Iterable[np.ndarray],
     *,
-    labels: Mapping[str, str],
+    label_meanings: Mapping[str, str],
     measurements: Mapping[str, tuple[str, str]],
 ) -> None:
-    """Write a row of labels and values per replicate.
+    """Write a row per replicate, holding the values of only one at a time.
 
     Parameters
     ----------
-    labels
+    label_meanings
         The meaning of each label column, in order.
     measurements
-        The unit and meaning of each measurement, in order.
+        The unit and meaning of each measurement, in the order of `values`.
     """
-    body = (
-        [own.get(name, "") for name in labels]
-        + [_number(values.get(name, math.nan)) for name in measurements]
-        for own, values in rows
-    )
-    write_cells(path, [[*labels, *measurements], *body])
+    cells = ([own.get(name, "") for name in label_meanings] for own in labels)
+    header, *starts = encode_rows([[*label_meanings, *measurements], *cells])
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(header + b"\n")
+        for start, row in zip(starts, values, strict=True):
+            file.write(b"%s,%s\n" % (start, *encode_numbers(row[None].astype(np.float32))))
     write_cells(
         glossary_of(path),
         [
             ["column", "role", "unit", "meaning"],
-            *([name, "label", "", meaning] for name, meaning in labels.items()),
+            *([name, "label", "", meaning] for name, meaning in label_meanings.items()),
             *([name, "measurement", *about] for name, about in measurements.items()),
         ],
     )
-
-
-def _number(value: float) -> float | None:
-    return float(f"{value:.7g}") if math.isfinite(value) else None
 
 
 def read_profiles(path: Path) -> Profiles:
     """Read a table that `write_profiles` wrote. Labels come back as the very same text."""
     import pandas as pd
 
-    from undula.model.profiles import Profiles
-
     try:
         with glossary_of(path).open(encoding="utf-8-sig", newline="") as file:
-            about = [row for row in csv.DictReader(file) if row["role"] == "measurement"]
-        units = {row["column"]: unguard(row["unit"]) for row in about}
-        table = pd.read_csv(path, dtype=str, keep_default_na=False).rename(columns=unguard)
-        values = table[list(units)].replace("", "nan").astype(float)
+            about = list(csv.DictReader(file))
+        units = {row["column"]: unguard(row["unit"]) for row in about if row["role"] != "label"}
+        names = [row["column"] for row in about if row["role"] == "label"]
+        labels = pd.read_csv(path, usecols=names, dtype=str, keep_default_na=False)
+        values = pd.read_csv(path, usecols=list(units), dtype=float)
     except (OSError, KeyError, ValueError):
         cause = "it or its glossary is missing or was changed"
         raise InputError(path, cause, "Run `undula features` to write them") from None
-    return Profiles(table.drop(columns=list(units)).map(unguard), values, units)
+    # A copy joins thousands of separate columns into one block, which pandas works on quickly.
+    return Profiles(labels.rename(columns=unguard).map(unguard), values.copy(), units)

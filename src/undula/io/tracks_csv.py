@@ -1,15 +1,10 @@
 """Tracks as CSV: a row per track and frame."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-import orjson
-
 from undula.io.atomic import replacing
-from undula.io.cells import guard
+from undula.io.cells import encode_numbers, encode_row
 from undula.model.track import POINTS, LengthUnit, Track
 
 _BLOCK_ROWS = 2000
@@ -24,9 +19,7 @@ def write_tracks_csv(
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(",".join(header).encode() + b"\n")
         for id, tracks in recordings:
-            cell = io.StringIO()
-            csv.writer(cell, lineterminator="").writerow([guard(id)])
-            name = cell.getvalue().encode()
+            name = encode_row([id])
             for track in tracks:
                 file.writelines(_blocks(name, track))
 
@@ -37,17 +30,10 @@ def _blocks(name: bytes, track: Track) -> Iterator[bytes]:
         count = len(track.frame[rows])
         columns = (
             [b"%s,%d" % (name, track.id)] * count,
-            _text(track.frame[rows]),
-            _text(track.time_s[rows].round(6)),
-            _text(track.centroid[rows].round(3)),
-            _text(track.flags[rows]),
-            _text(track.midline[rows].transpose(0, 2, 1).round(3)),
+            encode_numbers(track.frame[rows]),
+            encode_numbers(track.time_s[rows].round(6)),
+            encode_numbers(track.centroid[rows].round(3)),
+            encode_numbers(track.flags[rows]),
+            encode_numbers(track.midline[rows].transpose(0, 2, 1).round(3)),
         )
         yield b"\n".join(map(b",".join, zip(*columns, strict=True))) + b"\n"
-
-
-def _text(values: np.ndarray) -> list[bytes]:
-    """Return each row as comma-separated numbers. JSON has them so, and orjson is very quick."""
-    table = np.ascontiguousarray(values.reshape(len(values), -1))
-    text = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)
-    return text[2:-2].replace(b"null", b"").split(b"],[")

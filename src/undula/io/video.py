@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -195,8 +196,8 @@ def plan_runs(is_key: list[bool], count: int, pixels: int) -> list[tuple[int, li
 
 def _stated_rate(stream: av.VideoStream, *, bare: bool) -> float | None:
     if bare:
-        rate = stream.codec_context.framerate
-        return float(rate) if rate and rate != _UNSTATED_RATE else None
+        own = stream.codec_context.framerate
+        return float(own) if own and own != _UNSTATED_RATE else None
     # Dropped frames lower the average, and a variable rate can make the nominal one absurd.
     nominal, average = stream.guessed_rate, stream.average_rate
     rate = nominal if nominal and (not average or nominal < 1.9 * average) else average
@@ -244,7 +245,7 @@ class _Grey:
         layout = frame.format
         luma, *others = layout.components
         if layout.has_palette:
-            colours = np.frombuffer(frame.planes[1], np.uint8).reshape(256, 4)
+            colours = np.frombuffer(cast(bytes, frame.planes[1]), np.uint8).reshape(256, 4)
             levels = (colours[:, :3] @ [0.114, 0.587, 0.299]).round().astype(np.uint8)
             indices = _plane(frame, np.uint8)
             return indices if (levels == np.arange(256)).all() else levels[indices]
@@ -257,7 +258,8 @@ class _Grey:
 
 def _plane(frame: av.VideoFrame, dtype: type) -> np.ndarray:
     plane = frame.planes[0]
-    image = np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width]
+    values: np.ndarray = np.frombuffer(cast(bytes, plane), dtype)
+    image = values.reshape(frame.height, -1)[:, : frame.width]
     if plane.line_size < 0:  # uncompressed AVI is stored from the bottom up
         image = np.ascontiguousarray(image[::-1])
     image.flags.writeable = False  # the decoder predicts later frames from this buffer

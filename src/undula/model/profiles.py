@@ -1,13 +1,20 @@
 """Replicates by named measurements: what features, motifs and embeddings all yield."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-import pandas as pd
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
 class Profiles:
     """A row per replicate.
+
+    The report only looks columns up by name, so it may be given dicts of arrays in place of the
+    two data frames. That spares a run the import of pandas.
 
     Attributes
     ----------
@@ -25,4 +32,6 @@ class Profiles:
 
     def to_frame(self) -> pd.DataFrame:
         """Return the labels and then the measurements as one table."""
+        import pandas as pd
+
         return pd.concat([self.labels, self.values], axis=1)

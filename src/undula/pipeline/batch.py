@@ -78,7 +78,7 @@ class Batch:
         self._sheet = sheet_in_force(self.folder, self.settings, Path(sheet) if sheet else None)
         self._tracked: set[str] = set()
         self._unlisted: list[Entry] = []
-        self._dropped: list[Entry] = []
+        self._dropped: list[str] = []
 
     def note(self, text: str) -> None:
         """Tell the user, now and in the report."""
@@ -119,13 +119,16 @@ class Batch:
             entry.options = {}
         self.named = self._tracked = {entry.id for entry in given}
         earlier = [entry for entry in self.entries if entry.id not in self.named]
-        # A bad file that has since been deleted leaves nothing worth reporting.
+        # Nothing is left to report of a bad file that has since been deleted, nor of images that
+        # are now grouped in another way.
+        files = {file for entry in given for file in entry.files}
         self._dropped = [
-            entry
+            entry.id
             for entry in earlier
-            if not entry.source.exists() and not self.folder.tracks(entry.id).exists()
+            if entry.source in files
+            or not (entry.source.exists() or self.folder.tracks(entry.id).exists())
         ]
-        earlier = [entry for entry in earlier if entry not in self._dropped]
+        earlier = [entry for entry in earlier if entry.id not in self._dropped]
         self.entries = sorted(earlier + given, key=lambda entry: natural_key(entry.id))
         if earlier:
             self.doubt(
@@ -191,8 +194,8 @@ class Batch:
         self.settings.undula_version = undula.__version__
         if not self.folder.settings.exists():
             self.folder.write_settings(self.settings)
-        for entry in self._dropped:
-            shutil.rmtree(self.folder.recordings / entry.id, ignore_errors=True)
+        for id in self._dropped:
+            shutil.rmtree(self.folder.recordings / id, ignore_errors=True)
         for entry in self.entries:
             self.folder.write_entry(entry)
         is_new = not self.folder.study.exists()

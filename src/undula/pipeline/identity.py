@@ -20,7 +20,7 @@ def admit(
     known: Sequence[Entry], sources: Sequence[Source]
 ) -> tuple[list[Entry], list[InputError]]:
     """Return the entry of each source, old or new, and errors for those that cannot be read."""
-    by_path = {entry.source.resolve(): entry for entry in known}
+    by_path = {(entry.source.resolve(), bool(entry.images)): entry for entry in known}
     strays = defaultdict(list)
     for entry in known:
         if not entry.source.exists():
@@ -39,7 +39,8 @@ def admit(
             )
             continue
         # A file that was moved or renamed is still one recording, not a second replicate.
-        found = by_path.get(first.resolve()) or (strays[content].pop() if strays[content] else None)
+        found = by_path.get((first.resolve(), len(source.files) > 1))
+        found = found or (strays[content].pop() if strays[content] else None)
         if found is None:
             ids = _candidates(source, plain=shared[_safe(_name(source)).casefold()] == 1)
             id = next(id for id in ids if id.casefold() not in taken)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,6 +29,7 @@ READING_VERSION = 1
 """Rises when the same file would yield other frames or times."""
 
 _TRACKING_SHARE = 0.9
+_FOR_REPORT = ("length_50th", "speed_50th")
 
 
 def _fingerprint(*parts: object) -> str:
@@ -58,10 +60,15 @@ def _tracks_fingerprint(entry: Entry) -> str:
     return _fingerprint(_input_fingerprint(entry), READING_VERSION, tracker.ALGORITHM_VERSION)
 
 
+@cache
+def _names_fingerprint(feature_set: str) -> str:
+    return _fingerprint(features.feature_names(feature_set))
+
+
 def _later_fingerprints(entry: Entry, about: dict[str, Any], feature_set: str) -> dict[Stage, str]:
     calibration, recording = calibration_of(entry, about), entry.recording
     basis = about["fingerprint"], calibration.fps, calibration.um_per_px
-    names = features.feature_names(feature_set)
+    names = _names_fingerprint(feature_set)
     measured = _fingerprint(basis, recording.ventral_side, names, features.ALGORITHM_VERSION)
     return {
         "check": _fingerprint(basis, tracker.ALGORITHM_VERSION),
@@ -109,9 +116,8 @@ def process(
     notes = about["notes"] + _notes(tracking, calibration)
     series = None
     if "measure" in stages:
-        series, summaries = _measure(tracking, recording, feature_set)
-        summary = {"fingerprint": fingerprints["measure"], "wells": summaries}
-        write_series(folder.series(id), series, summary)
+        path = folder.series(id)
+        series = _measure(path, tracking, recording, feature_set, fingerprints["measure"])
     if "draw" in stages:
         series = read_series(folder.series(id)) if series is None else series
         page = report.build_page(recording, tracking, series, notes)
@@ -156,16 +162,21 @@ def _notes(tracking: Tracking, calibration: Calibration) -> list[str]:
 
 
 def _measure(
-    tracking: Tracking, recording: Recording, feature_set: str
-) -> tuple[list[TimeSeries], dict[str, dict[str, float]]]:
-    """Return the time series, and their summary for each well, or under "" for the plate."""
+    path: Path, tracking: Tracking, recording: Recording, feature_set: str, fingerprint: str
+) -> list[TimeSeries]:
+    """Write the time series, with a summary for each well or else one for the plate."""
     fps, names = recording.calibration.fps, features.feature_names(feature_set)
     on_plate = tracking.on_plate(recording.calibration.um_per_px)
-    series = features.measure(on_plate, fps=fps, ventral_side=recording.ventral_side, names=names)
-    by_well: dict[str, list[TimeSeries]] = {well.name: [] for well in tracking.wells}
-    for each in series:
-        by_well.setdefault(each.well or "", []).append(each)
-    return series, {
-        well: features.summarise(own, fps=fps, names=names)
-        for well, own in (by_well or {"": []}).items()
-    }
+    series = features.measure(
+        on_plate, fps=fps, ventral_side=recording.ventral_side, names=[*names, *_FOR_REPORT]
+    )
+    table = features.summarise_by(
+        series,
+        fps=fps,
+        by="well" if tracking.wells or any(each.well for each in series) else "recording",
+        wells=[well.name for well in tracking.wells],
+        names=names,
+    )
+    about = {"fingerprint": fingerprint, "wells": [row.well or "" for row in table.selections]}
+    write_series(path, series, about, names=names, summaries=table.values)
+    return series

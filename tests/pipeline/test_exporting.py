@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import av
+import numpy as np
+import pandas as pd
+import pytest
+
+import undula
+from undula.io.video_writing import write_video
+
+
+def test_csv_is_in_micrometres_only_where_the_scale_is_known(place):
+    place("a.avi", "b.avi")
+    undula.track("a.avi", "out", um_per_px=14)
+    undula.export("out", "um.csv")
+    undula.export("out", "px.csv", units="px")
+    pixels = pd.read_csv("px.csv")["x7_px"]
+    assert pixels.count() > 30
+    np.testing.assert_allclose(pd.read_csv("um.csv")["x7_um"], 14 * pixels, atol=0.02)
+    undula.track("b.avi", "out")
+    with pytest.raises(undula.UndulaError, match=r"scale of b is unknown.*--units px"):
+        undula.export("out", "mixed.csv")
+    undula.export("out", "b.csv", recordings=["b"])
+    assert pd.read_csv("b.csv")["x7_px"].equals(pixels)
+
+
+def test_an_overlay_is_ordinary_h264_with_marks_in_colour(place):
+    place("a.avi", "b.avi")
+    undula.track(["a.avi", "b.avi"], "out", jobs=1)
+    exported = undula.export("out", "o.mp4", to="overlay", jobs=1)
+    assert exported.paths == [Path("o_a.mp4"), Path("o_b.mp4")]
+    with av.open("o_a.mp4") as file:
+        frames = list(file.decode(video=0))
+        assert (file.streams[0].codec_context.name, frames[0].format.name) == ("h264", "yuv420p")
+    np.testing.assert_allclose([frame.time for frame in frames], np.arange(40) / 10)
+    assert np.ptp(frames[20].to_ndarray(format="rgb24"), axis=2).max() > 60
+    Path("b.avi").unlink()
+    (failure,) = undula.export("out", "o.mp4", to="overlay", jobs=1).failures
+    assert "moved or changed" in failure.cause
+
+
+@pytest.mark.parametrize(("to", "target"), [("overlay", "a.avi"), ("csv", "out/study.csv")])
+def test_an_export_never_replaces_a_file_of_the_study(place, to, target):
+    place("a.avi")
+    undula.track("a.avi", "out")
+    with pytest.raises(undula.InputError, match="the study needs this file"):
+        undula.export("out", target, to=to)
+
+
+def test_frames_of_odd_and_unequal_size_are_padded(tmp_path):
+    images = [np.full((height, 33, 3), 200, np.uint8) for height in (21, 31)]
+    write_video(tmp_path / "a.mp4", images, fps=10, size=(33, 31))
+    first, second = (frame.image for frame in undula.open_frames(tmp_path / "a.mp4"))
+    assert first.shape == second.shape == (32, 34)
+    assert first[27, 5] < 40 < 150 < second[27, 5]
