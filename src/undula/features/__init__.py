@@ -5,7 +5,7 @@
 
 from undula.features.bouts import EVENT_COLUMNS, Event, event_table
 from undula.features.catalogue import Description, describe, glossary
-from undula.features.measuring import measure
+from undula.features.measuring import measure, smooth_tracks
 from undula.features.selection import Selection, SummaryTable, TrackFilter, summarise_by
 from undula.features.sets import SET_NAMES, check_names, feature_names, series_names
 from undula.features.summary import summarise
@@ -33,6 +33,7 @@ __all__ = [
     "glossary",
     "measure",
     "series_names",
+    "smooth_tracks",
     "summarise",
     "summarise_by",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from undula.features.clock import Clock
 from undula.features.rows import Rows
 from undula.features.smoothing import complete, fill_widths, smooth
-from undula.model.track import Track
+from undula.model.track import Flag, Track
 from undula.model.tracking import Region
 from undula.posture.eigenworms import Eigenworms
 
@@ -29,7 +29,7 @@ PARTS = {
 """The midline points of each body part."""
 
 # Few enough rows for the temporary arrays of a formula to stay in the processor's cache.
-_BLOCK_ROWS = 256
+_BLOCK_ROWS = 512
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -73,10 +73,23 @@ class Batch:
             self.memory[name] = self._formulas[name](self)
         return self.memory[name]
 
+    def take(self, name: str) -> np.ndarray:
+        """Return a time series, and free the batch's copy of it."""
+        return self.memory.pop(name) if name in self.memory else self._formulas[name](self)
+
+    def spans(self) -> list[slice]:
+        """Return the rows of each track."""
+        ends = self.rows.starts + self.rows.sizes
+        return list(map(slice, self.rows.starts.tolist(), ends.tolist()))
+
     def raw(self, attribute: str) -> np.ndarray:
         """Return one array of the tracks, end to end."""
         arrays = [getattr(track, attribute) for track in self.tracks]
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+    def flagged(self, flags: Flag) -> np.ndarray:
+        """Return whether each row has any of `flags`."""
+        return self.raw("flags") & np.uint16(flags) != 0
 
     @property
     def clock(self) -> Clock:

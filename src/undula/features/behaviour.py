@@ -12,7 +12,7 @@ from undula.model.track import Flag
 from undula.posture.angles import as_complex
 
 _LEAST_REVERSAL_LENGTHS = 0.05
-_OMEGA_START_LENGTHS, _OMEGA_DEPTH_LENGTHS = 0.5, 0.35
+_OMEGA_START_LENGTHS, _OMEGA_DEPTH_LENGTHS = 0.5, 0.4
 _OMEGA_S = (0.3, 15.0)
 _PIROUETTE_GAP_S = 6.0
 _STATE_WINDOW_S = 10.0
@@ -21,20 +21,16 @@ _LEAST_STILL_S = 3.0
 _STILL_LENGTHS, _STILL_RADIANS = 0.03, 0.1
 
 
-def _flagged(batch: Batch, flags: Flag) -> np.ndarray:
-    return batch.raw("flags") & np.uint16(flags) != 0
-
-
 def coiled(batch: Batch) -> np.ndarray:
     if not batch.setting.coils_flagged:
         return batch.rows.unknown()
-    coil = _flagged(batch, Flag.COILED)
+    coil = batch.flagged(Flag.COILED)
     hidden = Flag.NOT_SEEN | Flag.TOUCHING | Flag.AT_EDGE | Flag.TOO_SMALL | Flag.STAGE_MOVING
-    return only(coil | batch.has_midline | ~_flagged(batch, hidden), coil)
+    return only(coil | batch.has_midline | ~batch.flagged(hidden), coil)
 
 
 def sliding_speed(batch: Batch) -> np.ndarray:
-    """Return how fast the body slides along itself. Unlike ``speed``, it keeps its sign in turns."""
+    """Return how fast the body slides along itself. Unlike ``speed``, its sign holds in turns."""
 
     def advance(early: np.ndarray, late: np.ndarray) -> np.ndarray:
         early, late = as_complex(early), as_complex(late)
@@ -64,14 +60,14 @@ def omega_turn(batch: Batch) -> np.ndarray:
     rows, clock = batch.rows, batch.clock
     opening = batch["head_tail_distance"] / batch.median_length
     # A coil often has no midline; it then counts as closed.
-    closed = _flagged(batch, Flag.COILED) & ~batch.has_midline & ~np.isnan(batch.median_length)
+    closed = batch.flagged(Flag.COILED) & ~batch.has_midline & ~np.isnan(batch.median_length)
     opening = rows.bridge_short(np.where(closed, 0, opening), clock.event_window)
     # Other trackers leave a gap with no reason. One with a fold on both sides is the same turn.
     across = rows.bridge_short(opening, _OMEGA_S[1] * clock.fps)
     before, after, _ = rows.neighbours(~np.isnan(opening))
     folded = np.maximum(across[before], across[after]) < _OMEGA_START_LENGTHS
     opening = np.where(folded, across, opening)
-    first, last = rows.runs_of(opening < _OMEGA_START_LENGTHS)
+    first, last = rows.runs_of((opening < _OMEGA_START_LENGTHS) & (batch["reversal"] != 1))
     duration = (last - first + 1) / clock.fps
     deep = sums(opening < _OMEGA_DEPTH_LENGTHS, first, last) > 0
     turned = deep & (duration >= _OMEGA_S[0]) & (duration <= _OMEGA_S[1])

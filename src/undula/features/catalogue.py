@@ -29,8 +29,11 @@ _STATISTICS = {
     "90th": "90th percentile",
     "IQR": "interquartile range",
 }
-_SPLITS = {Form.BY_MOTION: ("motion_mode", "w"), Form.BY_FOOD: ("food_region", "in")}
-_SPLITS[Form.BY_GAIT] = ("gait", "w")
+_SPLITS = {
+    Form.BY_MOTION: ("motion_mode", "w"),
+    Form.BY_FOOD: ("food_region", "in"),
+    Form.BY_GAIT: ("gait", "w"),
+}
 _WHILE = {
     "forward": "moving forwards",
     "backward": "moving backwards",
@@ -219,7 +222,7 @@ def find_summary(name: str) -> Entry | None:
     if name in summaries():
         return summaries()[name]
     if match := _REGION_SUMMARY.fullmatch(name):
-        column = REGION_PREFIX + match[1]
+        column = REGION_PREFIX + match[1].lower()
         entry = (name, NUMBER, f"share of the worms' time spent in the region '{match[1]}'")
         return Group(partial(statistics.fraction, label=column), (column,), [entry]), 0
     return None

@@ -1,6 +1,7 @@
 """From tracks to time series."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def measure(
     tracks = [track for track in tracking.tracks if len(track)]
     setting = _setting(tracking, fps, eigenworms, regions)
     wanted = _wanted(names, setting.regions)
-    formulas = {name: quantity.compute for name, quantity in QUANTITIES.items()}
+    formulas = {quantity.name: quantity.compute for quantity in (*QUANTITIES.values(), *wanted)}
     positions = {quantity.name: position for position, quantity in enumerate(wanted)}
     signs = [_VENTRAL_SIGNS[ventral_side] if quantity.signed else 1 for quantity in wanted]
     series = {}
@@ -69,23 +70,44 @@ def measure(
         batch = Batch(list(members.values()), setting, formulas)
         block = np.empty((len(wanted), len(batch.rows)), np.float32)
         with np.errstate(all="ignore"):
-            for row, quantity, sign in zip(block, wanted, signs, strict=True):
-                # Nothing else needs a derivative or a region, so the batch does not keep them.
-                kept = quantity.name in formulas and not quantity.derived_from
-                row[:] = sign * (batch[quantity.name] if kept else quantity.compute(batch))
+            # Quantities build on earlier ones, so in this order each can be freed once written.
+            for row, name, sign in reversed(list(zip(block, positions, signs, strict=True))):
+                np.multiply(batch.take(name), sign, out=row)
                 row[np.isinf(row)] = np.nan
-        for (place, track), start in zip(members.items(), batch.rows.starts, strict=True):
+        for (place, track), rows in zip(members.items(), batch.spans(), strict=True):
             series[place] = TimeSeries(
                 track=track.id,
                 tick=track.frame,
                 time_s=track.frame / (fps or np.nan),
-                columns=Columns(positions, block[:, start : start + len(track)]),
+                columns=Columns(positions, block[:, rows]),
                 unit=track.unit,
                 well=track.well,
                 ventral_side=ventral_side,
                 eigenworms=setting.eigenworms.origin,
             )
     return [series[place] for place in range(len(tracks))]
+
+
+def smooth_tracks(tracking: Tracking, *, fps: float | None) -> list[Track]:
+    """Return the tracks as `measure` sees them: on an even clock, smoothed, short gaps filled.
+
+    Their `frame` holds the ticks, so their rows match those of the time series.
+    """
+    tracks = [track for track in tracking.tracks if len(track)]
+    setting, smoothed = _setting(tracking, fps, None, ()), {}
+    for members in _batches(tracks, setting.clock):
+        batch = Batch(list(members.values()), setting, {})
+        sides = batch.sides()
+        outline = None if sides is None else np.stack(sides, axis=1)
+        for (place, track), rows in zip(members.items(), batch.spans(), strict=True):
+            smoothed[place] = replace(
+                track,
+                midline=batch.midline[rows],
+                width=batch.width[rows],
+                outline=None if outline is None else outline[rows],
+                smoothed=True,
+            )
+    return [smoothed[place] for place in range(len(tracks))]
 
 
 def _setting(

@@ -38,10 +38,8 @@ def coordinate(batch: Batch, part: str, axis: str) -> np.ndarray:
 
 def seen(batch: Batch) -> np.ndarray:
     """Return 1 where the animal was in view, or out of it too briefly to matter, and else 0."""
-    in_view = batch.raw("flags") & np.uint16(Flag.NOT_SEEN | Flag.STAGE_MOVING) == 0
-    tracked = batch.rows.total(~np.isnan(centre(batch, "centroid")))[batch.rows.track] > 0
-    hidden_by_others = in_view & tracked & (batch.raw("flags") != 0)
-    return (~np.isnan(centre(batch, "centroid")) | hidden_by_others).astype(float)
+    found = ~np.isnan(centre(batch, "centroid")) | batch.has_midline
+    return (found | batch.flagged(Flag.COILED | Flag.TOUCHING)).astype(float)
 
 
 def axis_of(batch: Batch, part: str) -> np.ndarray:

@@ -11,6 +11,14 @@ from undula.features.rows import Rows
 from undula.model.errors import UndulaError
 from undula.model.series import Columns, TimeSeries
 
+_CHUNK_VALUES = 1 << 17
+
+
+def chunks(columns: int, rows: int) -> list[slice]:
+    """Split columns for work in the cache: all of a short selection, or a few of a long one."""
+    step = max(1, _CHUNK_VALUES // rows)
+    return [slice(start, start + step) for start in range(0, columns, step)]
+
 
 def stored_as(name: str) -> str:
     """Return the time series that `name` is read or, for a blob's derivative, computed from."""
@@ -58,7 +66,9 @@ class Pool:
             if columns.positions is not layout:
                 layout = columns.positions
                 source, target = _matched(stored, layout)
-            self.block[target, start : start + len(tick)] = columns.block[:, rows][source]
+            values, place = columns.block[:, rows], slice(start, start + len(tick))
+            for part in chunks(len(source), len(tick)):
+                self.block[target[part], place] = values[source[part]]
         rates = [i for i, name in enumerate(names) if name != stored[i]]
         if rates:
             self.block[rates] = clock.rate(self.block[rates], self.rows) if clock else np.nan

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -167,19 +168,13 @@ def _posture() -> Iterator[Quantity]:
             partial(shape.eigen_projection, mode=mode),
         )
     for part in shape.CURVATURE_POINTS:
-        words = spoken(part)
-        meaning, formula = f"curvature of {words}", partial(shape.curvature, part=part)
-        yield _signed(f"curvature_{part}", CURVATURE, meaning, formula)
-        meaning, formula = f"mean curvature along {words}", partial(shape.curvature_mean, part=part)
-        yield _signed(f"curvature_mean_{part}", CURVATURE, meaning, formula)
+        words, formula = spoken(part), partial(shape.curvature, part=part)
+        point, mean, std = (partial(formula, kind=kind) for kind in ("point", "mean", "std"))
+        yield _signed(f"curvature_{part}", CURVATURE, f"curvature of {words}", point)
+        yield _signed(f"curvature_mean_{part}", CURVATURE, f"mean curvature along {words}", mean)
         # A spread has no sign, but Tierpsy's names include its absolute forms.
-        yield Quantity(
-            f"curvature_std_{part}",
-            CURVATURE,
-            f"standard deviation of curvature along {words}",
-            partial(shape.curvature_std, part=part),
-            _SCALED | Form.ABS,
-        )
+        meaning = f"standard deviation of curvature along {words}"
+        yield Quantity(f"curvature_std_{part}", CURVATURE, meaning, std, _SCALED | Form.ABS)
 
 
 def _position(part: str) -> Iterator[Quantity]:
@@ -265,6 +260,7 @@ def _waves() -> Iterator[Quantity]:
         ("bend_amplitude", "swing", ANGLE, "amplitude of the midbody's bend angle"),
         ("wavelength", "wavelength", LENGTH, "length of the bending wave along the body"),
         ("wave_amplitude", "amplitude", LENGTH, "distance from the wave's axis to its crests"),
+        ("travel_speed", "travel", SPEED, "net speed of the centroid over a full bending cycle"),
     ]:
         forms = Form.PLAIN | Form.BY_GAIT | (Form.NORM if unit.length else Form.NONE)
         yield Quantity(name, unit, meaning, _pick(waves.cycles, key), forms, timed=True)
@@ -275,7 +271,7 @@ def _waves() -> Iterator[Quantity]:
         {1: "head_to_tail", -1: "tail_to_head"},
     )
     meaning = "gait (swimming when the wave is longer than the body)"
-    yield _label("gait", meaning, _pick(waves.cycles, "swimming"), {0: "crawling", 1: "swimming"})
+    yield _label("gait", meaning, _pick(waves.cycles, "gait"), {0: "crawling", 1: "swimming"})
 
 
 def _behaviour() -> Iterator[Quantity]:
@@ -316,9 +312,12 @@ def _derivative(base: Quantity) -> Quantity:
 
 
 def _table(*groups: Iterator[Quantity]) -> dict[str, Quantity]:
-    bases = [quantity for group in groups for quantity in group]
-    derivatives = [_derivative(base) for base in bases if Form.DERIVATIVE in base.forms]
-    return {quantity.name: quantity for quantity in bases + derivatives}
+    table = {}
+    for base in chain(*groups):
+        table[base.name] = base
+        if Form.DERIVATIVE in base.forms:
+            table[f"d_{base.name}"] = _derivative(base)
+    return table
 
 
 TIERPSY = _table(_morphology(), _posture(), _velocities(), _path(), _food(), _tierpsy_labels())

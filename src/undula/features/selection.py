@@ -10,7 +10,7 @@ import numpy as np
 from undula.features.clock import Clock
 from undula.features.pool import Pool
 from undula.features.quantities import PATH_PARTS
-from undula.features.summary import Plan, all_names
+from undula.features.summary import plan_for
 from undula.model.errors import UndulaError
 from undula.model.series import TimeSeries
 
@@ -75,7 +75,8 @@ class TrackFilter:
         if not series:
             return []
         pool = Pool(series, None, self.needs)
-        rows, limits = pool.rows, []
+        rows = pool.rows
+        limits: list[tuple[np.ndarray, float | None, float | None]] = []
         with np.errstate(invalid="ignore"):
             if self.min_duration_s is not None:
                 duration = rows.sizes / _clock_for(fps, "A least duration").fps
@@ -95,7 +96,7 @@ class TrackFilter:
         for values, low, high in limits:
             passed &= values > (-np.inf if low is None else low)
             passed &= values < (np.inf if high is None else high)
-        return [series[place] for place in np.flatnonzero(passed)]
+        return [one for one, passes in zip(series, passed, strict=True) if passes]
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ def summarise_by(
     """
     if by not in ("recording", "well", "track"):
         raise UndulaError(f"Summaries cannot be made by '{by}'. Choose recording, well or track.")
-    plan = Plan(all_names(series) if names is None else names)
+    plan = plan_for(series, names)
     columns = list(dict.fromkeys([*plan.columns, "length"]))
     clock = None if fps is None else Clock(fps)
     cuts: dict[int | None, Window] = {None: [(-np.inf, np.inf)]}
@@ -180,7 +181,8 @@ def summarise_by(
                 tracks = len(pool.series) if pool else 0
                 selections.append(Selection(well, track, window, tracks, midlines))
                 values.append(plan.values(pool))
-    return SummaryTable(selections, plan.names, np.reshape(values, (len(values), len(plan.names))))
+    table = np.reshape(values, (len(values), len(plan.names)))
+    return SummaryTable(selections, list(plan.names), table)
 
 
 def _in_ticks(window: Window, fps: float | None) -> Window:

@@ -86,28 +86,25 @@ def eigen_projection(batch: Batch, mode: int) -> np.ndarray:
     return projections[:, mode] if mode < projections.shape[1] else batch.rows.unknown()
 
 
+def _curvature_by_part(midline: np.ndarray) -> np.ndarray:
+    along = np.ascontiguousarray(angles.curvature(midline).T)
+    columns = []
+    for part, point in CURVATURE_POINTS.items():
+        values = along[max(PARTS[part].start, _CURVED.start) : min(PARTS[part].stop, _CURVED.stop)]
+        mean = values.sum(axis=0) / len(values)
+        columns.append([along[point], mean, np.sqrt(((values - mean) ** 2).sum(0) / len(values))])
+    return np.moveaxis(np.array(columns), -1, 0)
+
+
 @shared
 def _curvatures(batch: Batch) -> np.ndarray:
-    return in_blocks(angles.curvature, batch.midline)
+    return in_blocks(_curvature_by_part, batch.midline)
 
 
-def curvature(batch: Batch, part: str) -> np.ndarray:
-    return _curvatures(batch)[:, CURVATURE_POINTS[part]]
-
-
-def _curvatures_in(batch: Batch, part: str) -> np.ndarray:
-    points = PARTS[part]
-    return _curvatures(batch)[:, max(points.start, _CURVED.start) : min(points.stop, _CURVED.stop)]
-
-
-def curvature_mean(batch: Batch, part: str) -> np.ndarray:
-    values = _curvatures_in(batch, part)
-    return np.einsum("tp->t", values) / values.shape[1]
-
-
-def curvature_std(batch: Batch, part: str) -> np.ndarray:
-    spread = _curvatures_in(batch, part) - batch[f"curvature_mean_{part}"][:, None]
-    return np.sqrt(np.einsum("tp,tp->t", spread, spread) / spread.shape[1])
+def curvature(batch: Batch, part: str, kind: str) -> np.ndarray:
+    """Return a part's curvature at its ``point``, or the ``mean`` or ``std`` along it."""
+    place = list(CURVATURE_POINTS).index(part)
+    return _curvatures(batch)[:, place, ("point", "mean", "std").index(kind)]
 
 
 @shared

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,20 +15,10 @@ from undula.features.catalogue import (
     unknown_names,
 )
 from undula.features.clock import Clock
-from undula.features.pool import Pool
+from undula.features.pool import Pool, chunks
 from undula.features.quantities import REGION_PREFIX
 from undula.features.statistics import percentiles
 from undula.model.series import TimeSeries
-
-# Values sorted in one call: all columns of a short selection, or a few of a long one.
-_CHUNK_VALUES = 1 << 17
-
-
-def all_names(series: Sequence[TimeSeries]) -> list[str]:
-    """Return the whole catalogue, and a summary for each region that `series` were measured in."""
-    columns = series[0].columns if series else ()
-    regions = [name[len(REGION_PREFIX) :] for name in columns if name.startswith(REGION_PREFIX)]
-    return [*summaries(), *map(region_summary, regions)]
 
 
 class Plan:
@@ -70,14 +61,13 @@ class Plan:
         return results[self._picks]
 
     def _distributions(self, pool: Pool, results: np.ndarray) -> None:
-        step = max(1, _CHUNK_VALUES // len(pool.rows))
         for (state, power, absolute, needs_side), (columns, slots) in self._alike.items():
             chosen = np.flatnonzero(pool[state[0]] == state[1]) if state else pool.rows.index
             if not len(chosen) or (needs_side and not pool.sides_known):
                 continue
             scale = (pool.median_length**-power).astype(np.float32) if power else None
-            for start in range(0, len(columns), step):
-                values = pool.block[columns[start : start + step]]
+            for part in chunks(len(columns), len(pool.rows)):
+                values = pool.block[columns[part]]
                 if state:
                     values = values.take(chosen, axis=1)
                 if scale is not None:
@@ -86,7 +76,20 @@ class Plan:
                     np.abs(values, out=values)
                 found = percentiles(values, (10, 50, 90, 75, 25))
                 found[:, 3] -= found[:, 4]
-                results[slots[start : start + step, None] + np.arange(4)] = found[:, :4]
+                results[slots[part, None] + np.arange(4)] = found[:, :4]
+
+
+_remembered_plan = lru_cache(maxsize=4)(Plan)
+
+
+def plan_for(series: Sequence[TimeSeries], names: Sequence[str] | None) -> Plan:
+    """Return the plan for `names`, or for the whole catalogue and every region in `series`."""
+    if names is None:
+        layouts = {id(getattr(one.columns, "positions", one.columns)): one for one in series}
+        columns = dict.fromkeys(name for one in layouts.values() for name in one.columns)
+        regions = [name for name in columns if name.startswith(REGION_PREFIX)]
+        names = [*summaries(), *(region_summary(r.removeprefix(REGION_PREFIX)) for r in regions)]
+    return _remembered_plan(tuple(names))
 
 
 def summarise(
@@ -102,7 +105,7 @@ def summarise(
     names
         The summaries, in the order wanted. None is the whole catalogue.
     """
-    plan = Plan(all_names(series) if names is None else names)
+    plan = plan_for(series, names)
     clock = None if fps is None else Clock(fps)
     values = plan.values(Pool(series, clock, plan.columns) if series else None)
     return dict(zip(plan.names, values.tolist(), strict=True))

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from undula.features.batch import Batch, in_blocks, shared
-from undula.features.rows import means, only, sums
+from undula.features.motion import centre
+from undula.features.rows import means, only
 from undula.model.track import POINTS
 from undula.posture.angles import bend_angles
 
@@ -14,15 +15,18 @@ _LEAST_BEND = 0.1  # Radians to either side; a smaller swing is noise, not a ben
 _LEAST_ROWS_PER_CYCLE = 4
 _LONGEST_CYCLE_S = 15.0
 _MOST_LOPSIDED = 3.0  # One half of a cycle this much longer than the other holds a pause.
+_LEAST_EXPLAINED = 0.8  # One sine explains less of a cycle that holds a reversal or a turn.
 _LEAST_COHERENCE = 0.7
 _LONGEST_WAVE_LENGTHS = 5.0
 _SWIMMING_WAVE_LENGTHS = 1.0
+
+_bend_angles = partial(bend_angles, arm=_ARM, step=_STEP)
 
 
 @shared
 def bends(batch: Batch) -> np.ndarray:
     """Return (T, 9) angles between chords of a sixth of the body, from the neck to the hips."""
-    return in_blocks(partial(bend_angles, arm=_ARM, step=_STEP), batch.midline)
+    return in_blocks(_bend_angles, batch.midline)
 
 
 def bend_angle(batch: Batch) -> np.ndarray:
@@ -48,6 +52,38 @@ def body_bend(batch: Batch) -> np.ndarray:
     return only(batch.has_midline & (batch.rows.last > batch.rows.first), marks)
 
 
+def _fit_sines(
+    angles: np.ndarray, row: np.ndarray, moment: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit a level and a sine to each of `angles` (T, n), from each crossing to the next but one.
+
+    Returns the complex amplitudes (cycles, n), and the share of the variance that they explain.
+    """
+    fits, share = np.empty((len(row) - 2, angles.shape[1]), complex), np.empty(len(row) - 2)
+    index = np.arange(len(angles))
+    # Cycles overlap by half, so the even ones tile the rows and so do the odd ones.
+    for parity in range(min(2, len(fits))):
+        moments, mean = moment[parity::2], partial(_mean_between, row[parity::2])
+        rotor = np.exp(-2j * np.pi * np.interp(index, moments, np.arange(len(moments))))
+        offset = mean(rotor)
+        # A cycle is not a whole number of rows, so the sine and cosine are not quite orthogonal.
+        power, skew = 1 - np.abs(offset) ** 2, mean(rotor**2) - offset**2
+        explained = variance = np.zeros(len(offset))
+        for point, angle in enumerate(angles.T):
+            level = mean(angle)
+            overlap = mean(angle * rotor) - level * offset
+            wave = 2 * (power * overlap - skew * overlap.conj()) / (power**2 - np.abs(skew) ** 2)
+            fits[parity::2, point] = wave
+            explained = explained + (wave.conj() * overlap).real
+            variance = variance + mean(angle**2) - level**2
+        share[parity::2] = explained / variance
+    return fits, share
+
+
+def _mean_between(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(values, edges)[:-1] / np.diff(edges)
+
+
 @shared
 def cycles(batch: Batch) -> dict[str, np.ndarray]:
     """Return, per row, the measures of the full cycle (three crossings) in which it lies.
@@ -59,28 +95,23 @@ def cycles(batch: Batch) -> dict[str, np.ndarray]:
     rows, fps = batch.rows, batch.clock.fps
     row, moment = _crossings(batch)
     if len(row) < 3:
-        names = ("frequency", "wavelength", "amplitude", "swing", "direction", "swimming")
+        names = ("frequency", "wavelength", "amplitude", "swing", "travel", "direction", "gait")
         return dict.fromkeys(names, rows.unknown())
     first, last = row[:-2], row[2:] - 1
     halves = np.diff(moment)
     period = halves[:-1] + halves[1:]
     valid = (
         (rows.track[first] == rows.track[last + 1])
-        & (sums(~batch.has_midline, first, last) == 0)
         & (np.abs(np.log(halves[1:] / halves[:-1])) < np.log(_MOST_LOPSIDED))
         & (period >= _LEAST_ROWS_PER_CYCLE)
         & (period <= _LONGEST_CYCLE_S * fps)
     )
-    rotor = np.exp(-1j * np.pi * np.interp(rows.index, moment, np.arange(len(moment))))
-    mean_rotor = means(rotor, first, last)
-    # Without the second term a worm's standing curve would leak into its wave.
-    wave = np.stack(
-        [
-            sums(angle * rotor, first, last) - sums(angle, first, last) * mean_rotor
-            for angle in bends(batch).T
-        ],
-        axis=1,
-    )
+    # A cycle with a gap explains NaN, and so is not valid.
+    valid &= _fit_sines(bends(batch), row, moment)[1] > _LEAST_EXPLAINED
+    # Smoothing positions in time warps a fast swimmer's wave, and the fit itself averages noise.
+    as_found = in_blocks(_bend_angles, batch.raw("midline"))
+    wave, _ = _fit_sines(np.where(np.isfinite(as_found), as_found, bends(batch)), row, moment)
+    position = centre(batch, "centroid")
     pairs = wave[:, :-1] * wave[:, 1:].conj()
     lag = np.angle(pairs.sum(axis=1))
     wave_lengths = 2 * np.pi * _STEP / (POINTS - 1) / np.abs(lag)
@@ -90,9 +121,10 @@ def cycles(batch: Batch) -> dict[str, np.ndarray]:
         "frequency": fps / period,
         "wavelength": only(travels, wave_lengths * means(batch["length"], first, last)),
         "amplitude": means(batch["minor_axis"], first, last) / 2,
-        "swing": 2 * np.abs(wave[:, wave.shape[1] // 2]) / period,
+        "swing": np.abs(wave[:, wave.shape[1] // 2]),
+        "travel": np.abs(position[last + 1] - position[first]) * fps / (last - first + 1),
         "direction": only(travels, np.sign(lag)),
-        "swimming": only(travels, wave_lengths > _SWIMMING_WAVE_LENGTHS),
+        "gait": only(travels, wave_lengths > _SWIMMING_WAVE_LENGTHS),
     }
     # Cycles overlap by half: a row takes the one that starts in its half, or else the one before.
     half = np.searchsorted(row, rows.index, side="right") - 1
