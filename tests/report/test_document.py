@@ -145,6 +145,7 @@ def test_the_report_explains_its_numbers(study):
         "No frame rate untimed Speed and other timed features are empty. Give --fps",
         "Few midlines centroids",
         "Mixed units",
+        "with worms Step Kept Lost Why noticed 903 28 they were too faint",
     ]:
         assert phrase in text
 
@@ -158,6 +159,13 @@ def test_users_text_stays_text(study):
 
 def test_a_file_name_in_another_encoding_can_be_saved(plates):
     assert b"caf?.mp4" in render_report([plates.page(id="caf\udce9")]).encode()
+
+
+def test_one_replicate_gets_numbers_in_place_of_plots(plates):
+    values = pd.DataFrame({"bend": [0.012345], "share": [0.5], "speed": [np.nan]})
+    profiles = Profiles(pd.DataFrame({"recording": ["plate"]}), values, {"bend": "1/um"})
+    text = words(render_report([plates.page()], profiles=profiles, meanings={"bend": "How bent."}))
+    assert "bend 0.0123 1/px How bent. share 0.5 No replicate has a value for: speed." in text
 
 
 def test_a_study_of_failures_alone():

@@ -61,6 +61,12 @@ def test_a_large_catalogue_is_cut_and_empty_features_are_named():
     assert [one["name"] for one in chosen["panels"]] == ["other7"]
 
 
+def test_dicts_of_arrays_serve_as_well_as_data_frames():
+    labels, values = {"recording": np.array(["r0", "r1"])}, {"speed": np.array([1.0, 2.0])}
+    options = {"names": None, "meanings": {}, "control": None, "length_units": {}}
+    assert feature_panels(Profiles(labels, values, {}), **options) == panels({}, values)
+
+
 def test_only_whole_units_are_respelled():
     assert pretty_unit("number/um^2") == "number/µm²"
     assert pretty_unit("rad*L/s") == "rad·body length/s"

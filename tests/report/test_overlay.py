@@ -67,6 +67,14 @@ def test_wells_and_the_lawn_are_outlined():
     assert painted(canvas, "lawn").max(axis=0).tolist() == [100, 100]
 
 
+def test_outlines_stay_on_the_plate_when_the_camera_moves():
+    lawn = np.array([[40, 40], [80, 40], [80, 80]])
+    offset = np.array([[30, -10], [np.nan, np.nan]])
+    overlay = Overlay(Tracking(tracks=[], time_s=np.zeros(2), lawn=lawn, view_offset=offset))
+    assert painted(overlay.draw(BLACK, 0), "lawn").max(axis=0) == pytest.approx([50, 90], abs=1)
+    assert not overlay.draw(BLACK, 1).any()
+
+
 def test_frames_are_left_alone_and_may_be_padded_views(plates):
     image = np.full((120, 192), 99, np.uint8)[:, :160]
     image.flags.writeable = False

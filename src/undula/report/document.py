@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,7 @@ def render_report(
     Parameters
     ----------
     pages
-        From `build_page`, in the order in which to list them.
+        From `build_page`, in the order in which to list them. Each is read once.
     failures
         The files that gave no page.
     profiles
@@ -55,6 +56,9 @@ def render_report(
     """
     import jinja2  # Workers that only build pages never need it.
 
+    # One pass, as `pages` may read each from disk, and most of a large study's figures are dropped.
+    abridge = len(pages) > FULL_DETAIL_RECORDINGS
+    pages = [_abridged(page) if abridge else page for page in pages]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("undula.report", "assets"),
         autoescape=True,
@@ -67,7 +71,7 @@ def render_report(
         number=_number, percent=_percent, duration=_duration, unit=pretty_unit, counted=counted
     )
     features = None
-    if profiles is not None and len(profiles.labels):
+    if profiles is not None and len(profiles.labels["recording"]):
         features = feature_panels(
             profiles,
             names=key_features,
@@ -90,9 +94,9 @@ def render_report(
         warned=len(failures) + sum(bool(page.notes or doubts_about(page)) for page in pages),
         noted=[place for place, page in enumerate(pages) if page.notes and page.tracks],
         findings=findings(pages),
+        steps=_summed_steps(pages),
         outcomes=[(name, count) for name, count in outcomes.most_common() if count],
         flags={flag.name: (flag_names(flag), FLAG_MEANINGS[flag]) for flag in Flag},
-        figures=[_figures(page, brief=len(pages) > FULL_DETAIL_RECORDINGS) for page in pages],
         colours=COLOURS,
         asset=lambda name: (assets / name).read_text("utf-8"),
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
@@ -101,12 +105,20 @@ def render_report(
     return html.encode("utf-8", "replace").decode()
 
 
-def _figures(page: RecordingPage, *, brief: bool) -> dict[str, Any]:
-    figures = dict(page.figures)
-    if brief:
-        middle = len(figures["frames"]) // 2
-        figures |= {"frames": figures["frames"][middle : middle + 1], "worms": figures["worms"][:1]}
-    return {**figures, "unit": pretty_unit(page.unit), "speed_column": page.speed_column}
+def _abridged(page: RecordingPage) -> RecordingPage:
+    frames, worms = page.figures["frames"], page.figures["worms"]
+    kept = {"frames": frames[len(frames) // 2 :][:1], "worms": worms[:1]}
+    return replace(page, figures=page.figures | kept)
+
+
+def _summed_steps(pages: Sequence[RecordingPage]) -> list[dict[str, Any]]:
+    """Add up the steps of the recordings that have worms; the others stopped at their own."""
+    sums: dict[str, dict[str, Any]] = {}
+    for step in (step for page in pages if page.tracks for step in page.steps):
+        total = sums.setdefault(step["name"], {**step, "kept": 0, "lost": 0})
+        total["kept"] += step["kept"]
+        total["lost"] += step["lost"]
+    return list(sums.values())
 
 
 def _number(value: float | None, unit: str = "", digits: int = 3) -> str:

@@ -49,7 +49,7 @@ def feature_panels(
     places = {key: place for place, key in enumerate(ordered)}
 
     if names is None:
-        names = list(dict.fromkeys([*_HEADLINE, *meanings, *profiles.values.columns]))
+        names = list(dict.fromkeys([*_HEADLINE, *meanings, *profiles.values]))
         names = [name for name in names if name in profiles.values][:_MOST_FEATURES]
     panels, empty = [], []
     for name in dict.fromkeys(name for name in names if name in profiles.values):
@@ -60,7 +60,9 @@ def feature_panels(
         ]
         if not by_unit:
             empty.append(name)
+    measured = {row for panel in panels for row in panel["rows"]}
     return {
+        "only_replicate": replicates[measured.pop()] if len(measured) == 1 else None,
         "grouped_by": grouped_by,
         "groups": [
             {"name": " · ".join(filter(None, key)) or "no label", "control": control in key}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from undula.model.track import Flag, Track
+from undula.model.tracking import Region, Tracking
 
 # From Okabe and Ito's palette, which stays distinct with any common colour blindness.
 COLOURS = {
@@ -53,6 +54,20 @@ class Sightings:
             if np.isfinite(centroid).all():
                 found.append(Sighting(track.id, centroid, midline, Flag(int(track.flags[row]))))
         return found
+
+
+def outlines(tracking: Tracking) -> list[tuple[str, Region]]:
+    """Return the wells and the lawn, each after the key of its colour."""
+    lawn = [] if tracking.lawn is None else [("lawn", Region("lawn", tracking.lawn))]
+    return [("well", well) for well in tracking.wells] + lawn
+
+
+def outline_shift(tracking: Tracking, frame: int) -> np.ndarray | None:
+    """Return what to add to outlines, which are fixed to the plate, to draw them on `frame`."""
+    if tracking.view_offset is None:
+        return np.zeros(2)
+    shift = -tracking.view_offset[frame]
+    return shift if np.isfinite(shift).all() else None
 
 
 def in_image_coordinates(tracks: Sequence[Track]) -> bool:

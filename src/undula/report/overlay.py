@@ -8,7 +8,8 @@ import numpy as np
 from undula.model.errors import UndulaError
 from undula.model.frames import Frame
 from undula.model.tracking import Tracking
-from undula.report.marks import COLOURS, Sighting, Sightings, in_image_coordinates, worm_size_px
+from undula.report import marks
+from undula.report.marks import COLOURS, Sighting, Sightings
 
 _SHIFT = 4  # OpenCV takes sub-pixel positions as integers with this many fractional bits.
 _BGR = {name: tuple(bytes.fromhex(colour[1:])[::-1]) for name, colour in COLOURS.items()}
@@ -29,7 +30,7 @@ class Overlay:
     """
 
     def __init__(self, tracking: Tracking, *, samples: Sequence[np.ndarray] = ()) -> None:
-        if not in_image_coordinates(tracking.tracks):
+        if not marks.in_image_coordinates(tracking.tracks):
             raise UndulaError(
                 "These tracks are in plate coordinates, so they cannot be drawn on the frames. "
                 "Track the video itself to get an overlay."
@@ -42,12 +43,11 @@ class Overlay:
     def draw(self, image: np.ndarray, index: int) -> np.ndarray:
         """Return grey `image`, the frame `index`, with its marks as a new BGR uint8 image."""
         canvas = cv2.cvtColor(self._eight_bit(image), cv2.COLOR_GRAY2BGR)
-        for well in self._tracking.wells:
-            _line(canvas, well.outline, "well", closed=True)
-        if self._tracking.lawn is not None:
-            _line(canvas, self._tracking.lawn, "lawn", closed=True)
+        for kind, region in marks.outlines(self._tracking):
+            if (shift := marks.outline_shift(self._tracking, index)) is not None:
+                _line(canvas, region.outline + shift, kind, closed=True)
         worms = self._sightings.at(index)
-        size_px = worm_size_px(self._worm_px, worms)
+        size_px = marks.worm_size_px(self._worm_px, worms)
         if any(worm.midline is not None for worm in worms):
             self._worm_px = size_px
         if len(worms) <= _MOST_NUMBERED:

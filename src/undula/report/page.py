@@ -77,12 +77,12 @@ class RecordingPage:
 
     @property
     def lost_at(self) -> str:
-        """A sentence on the first step of tracking that kept nothing; empty if there is none."""
-        for step in self.steps:
-            if not step["kept"]:
-                loss = f", which lost {step['lost']:,}: {step['why_lost']}" if step["lost"] else ""
-                return f"Nothing was left after the step “{step['name']}”{loss.rstrip('.')}."
-        return ""
+        """A sentence on the first step of tracking that kept nothing, unless a note names it."""
+        step = next((step for step in self.steps if not step["kept"]), None)
+        if step is None or any(step["name"] in note for note in self.notes):
+            return ""
+        loss = f", which lost {step['lost']:,}: {step['why_lost']}" if step["lost"] else ""
+        return f"Nothing was left after the step “{step['name']}”{loss.rstrip('.')}."
 
     def to_json(self) -> str:
         """Return the page as ASCII JSON, which `from_json` reads."""

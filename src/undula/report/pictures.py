@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from undula.model.tracking import Snapshot, Tracking
-from undula.report.marks import Sighting, Sightings, flag_names, in_image_coordinates, worm_size_px
+from undula.report import marks
+from undula.report.marks import Sighting, Sightings
 
 MOST_FRAMES = 3
 MOST_CLOSE_UPS = 12
@@ -24,7 +25,7 @@ Item = TypeVar("Item")
 
 def sample_frames(tracking: Tracking) -> list[dict[str, Any]]:
     """Return up to `MOST_FRAMES` snapshots with their worms, in pixels of the full frame."""
-    sightings = Sightings(tracking.tracks if in_image_coordinates(tracking.tracks) else [])
+    sightings = Sightings(tracking.tracks if marks.in_image_coordinates(tracking.tracks) else [])
     return [
         _frame(snapshot, sightings.at(snapshot.frame), tracking)
         for snapshot in _spread(tracking.snapshots, MOST_FRAMES)
@@ -33,29 +34,29 @@ def sample_frames(tracking: Tracking) -> list[dict[str, Any]]:
 
 def regions(tracking: Tracking) -> list[dict[str, Any]]:
     """Return the outlines of the wells and the lawn, in the coordinates of `tracking`."""
-    named = [("well", well.name, well.outline) for well in tracking.wells]
-    if tracking.lawn is not None:
-        named.append(("lawn", "lawn", tracking.lawn))
+    named = marks.outlines(tracking)
     most_points = max(8, min(120, 2000 // max(1, len(named))))
     return [
-        {"kind": kind, "name": name, "outline": _points(outline, most_points)}
-        for kind, name, outline in named
+        {"kind": kind, "name": region.name, "outline": _points(region.outline, most_points)}
+        for kind, region in named
     ]
 
 
 def _frame(snapshot: Snapshot, worms: list[Sighting], tracking: Tracking) -> dict[str, Any]:
     image = cv2.imdecode(np.frombuffer(snapshot.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
     assert image is not None
-    size_px = worm_size_px(tracking.scene.worm_length_px if tracking.scene else None, worms)
+    size_px = marks.worm_size_px(tracking.scene.worm_length_px if tracking.scene else None, worms)
     drawn = _spread(worms, MOST_WORMS)
     points = 25 if len(drawn) <= 50 else 13 if len(drawn) <= 300 else 5
     time_s = float(tracking.time_s[snapshot.frame])
+    shift = marks.outline_shift(tracking, snapshot.frame)
     return {
         "frame": int(snapshot.frame),
         "time_s": time_s if math.isfinite(time_s) else None,
         "box": _box(0, 0, image, snapshot.scale),
         "jpeg": _jpeg(image, _VIEW_PX, _VIEW_BYTES),
         "worm_px": float(size_px),
+        "outline_shift": None if shift is None else shift.tolist(),
         "count": len(worms),
         "worms": [_worm(worm, points) for worm in drawn],
         "close_ups": [_close_up(image, snapshot.scale, worm, size_px) for worm in _varied(worms)],
@@ -85,7 +86,7 @@ def _close_up(image: np.ndarray, scale: float, worm: Sighting, size_px: float) -
         "box": _box(left, top, crop, scale),
         "jpeg": _jpeg(crop, _CLOSE_UP_PX, _CLOSE_UP_BYTES),
         "worm": _worm(worm, 25),
-        "flags": flag_names(worm.flags),
+        "flags": marks.flag_names(worm.flags),
     }
 
 

@@ -86,12 +86,15 @@ function drawFeature(holder, panel, study) {
     marker: { symbol: "line-ns", size: 13, line: { width: 2, color: INK } },
   };
   const short = (name) => (name.length > 22 ? `${name.slice(0, 10)}…${name.slice(-11)}` : name);
+  // Around one repeated value plotly would show a range of 1 either way, whatever its size.
+  const [first] = panel.values;
+  const range = first && panel.values.every((value) => value === first) ? [Math.min(0, 2 * first), Math.max(0, 2 * first)] : null;
   plot(holder, [dots, bars], {
     height: featureHeight(study),
     margin: { l: 8, r: 8, t: 8, b: 40 },
     dragmode: false,
     shapes,
-    xaxis: axis(unit, { nticks: 5, tickangle: 0 }),
+    xaxis: axis(unit, { nticks: 5, tickangle: 0, ...(range && { range }) }),
     yaxis: axis("", {
       tickvals: [...members.keys()],
       ticktext: study.groups.map((group) => literal(short(group.name))),

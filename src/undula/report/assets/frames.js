@@ -65,10 +65,11 @@ function wholeFrame(frame, regions) {
       y: Math.max(y, top + size),
       "font-size": size,
     }, words);
-  const marks = regions.flatMap(({ kind, name, outline }) => [
-    shape("polygon", { class: kind, points: outline.join(" ") }),
-    text(Math.min(...along(outline, 0)), Math.min(...along(outline, 1)) + size, name),
-  ]);
+  const marks = (frame.outline_shift ? regions : []).flatMap(({ kind, name, outline }) => {
+    const line = outline.map((value, place) => value + frame.outline_shift[place % 2]);
+    const label = text(Math.min(...along(line, 0)), Math.min(...along(line, 1)) + size, name);
+    return [shape("polygon", { class: kind, points: line.join(" ") }), ...(kind === "well" ? [label] : [])];
+  });
   const ring = Math.max(0.4 * frame.worm_px, 3 * dot);
   const head = Math.min(Math.max(frame.worm_px / 30, 1.3 * dot), 4.5 * dot);
   for (const worm of frame.worms) {
