@@ -51,7 +51,8 @@ def feature_panels(
     if names is None:
         names = list(dict.fromkeys([*_HEADLINE, *meanings, *profiles.values]))
         names = [name for name in names if name in profiles.values][:_MOST_FEATURES]
-    panels, empty = [], []
+    panels: list[dict[str, Any]] = []
+    empty = []
     for name in dict.fromkeys(name for name in names if name in profiles.values):
         by_unit = _by_unit(profiles.values[name].tolist(), profiles.units.get(name, ""), units)
         panels += [
@@ -88,10 +89,10 @@ def _group_keys(labels: dict[str, list[str]]) -> tuple[list[str], list[tuple[str
 
 def _by_unit(
     values: list[float], unit: str, length_units: list[str]
-) -> dict[str, dict[str, list[float]]]:
+) -> dict[str, dict[str, list[Any]]]:
     """Split one feature's known values so that pixels and micrometres never share an axis."""
     names = {own: pretty_unit(_LENGTH_UNIT.sub(own or r"\1", unit)) for own in set(length_units)}
-    split: dict[str, dict[str, list[float]]] = {}
+    split: dict[str, dict[str, list[Any]]] = {}
     for row, (value, own) in enumerate(zip(values, length_units, strict=True)):
         if math.isfinite(value):
             points = split.setdefault(names[own], {"rows": [], "values": []})
