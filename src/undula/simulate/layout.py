@@ -64,14 +64,14 @@ def dishes(rig: Rig) -> dict[str, Box]:
         return {}
     view, (rows, columns) = picture(rig), rig.wells
     pitch = 2 * min(view.half_width / columns, view.half_height / rows)
-    half = pitch * (0.43 if rows * columns > 1 else 0.46)
+    half = pitch * (rig.well_width / 2 if rows * columns > 1 else 0.46)
     return {
         "A" * (row // 26) + f"{chr(ord('A') + row % 26)}{column + 1}": Box(
             view.x + (column - (columns - 1) / 2) * pitch,
             view.y + (row - (rows - 1) / 2) * pitch,
             half,
             half,
-            half if rig.arena == "round" else 0.3 * half,
+            half if rig.arena == "round" else rig.well_corner * half,
         )
         for row in range(rows)
         for column in range(columns)

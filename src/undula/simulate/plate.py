@@ -237,4 +237,5 @@ def paint_plate(
         np.minimum.at(reached, (y[seen], x[seen]), np.ceil(steps[seen]))
     reach = 2 * math.ceil(0.7 * painter.width) + 3
     groove_frame = cv2.erode(reached, np.ones((reach, reach), np.uint8))
-    return Plate(origin, painter.relief, painter.grooves(paths), groove_frame)
+    # Settings given as NumPy doubles would otherwise widen the grooves, which OpenCV refuses.
+    return Plate(origin, painter.relief, painter.grooves(paths).astype(np.float32), groove_frame)

@@ -25,6 +25,8 @@ _LIMITS: Limits = {
     "pulse_gain": (0.1, 10),
     "drift_px": (0, 500),
     "border": (0, 0.3),
+    "well_width": (0.3, 0.99),
+    "well_corner": (0.01, 1),
 }
 
 
@@ -62,6 +64,9 @@ class Rig:
         ``square`` dishes whose rims show.
     wells
         Rows and columns of dishes. Worms are dealt out among them.
+    well_width, well_corner
+        The inside of a well as a share of the distance between wells, and the radius of a square
+        one's corners as a share of half its width.
     agar_texture, tracks, lawn
         The strength of the agar's grain, of the grooves that crawlers leave, and of a lawn.
     old_tracks, debris, eggs, fibres, bubbles
@@ -97,6 +102,8 @@ class Rig:
     halo: float = 0.0
     arena: Arena = "frame"
     wells: tuple[int, int] = (1, 1)
+    well_width: float = 0.86
+    well_corner: float = 0.3
     agar_texture: float = 0.02
     tracks: float = 0.0
     lawn: float = 0.0
