@@ -203,9 +203,7 @@ def test_files_of_others_and_of_later_versions_are_left_alone(place):
 def test_a_script_without_a_main_guard_runs_in_parallel_with_the_same_result(place):
     place("v/a.avi", "v/b.avi")
     run("v")
-    script = (
-        "import undula\nprint('once')\nundula.run('v', 'two', jobs=2, feature_set='tierpsy_16')"
-    )
+    call = "undula.run('v', 'two', jobs=2, feature_set='tierpsy_16')"
     Path("script.py").write_text(f"import undula\nprint('once')\n{call}")
     assert subprocess.check_output([sys.executable, "script.py"], text=True) == "once\n"
     pd.testing.assert_frame_equal(undula.load("two").features, undula.load("out").features)

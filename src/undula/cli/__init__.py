@@ -1,6 +1,5 @@
 """The command line: parse, call, print. Nothing heavy is imported before a command runs."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -9,7 +8,7 @@ from cyclopts import App, Parameter
 import undula
 from undula.cli import analysis, exporting, simulating
 from undula.model.errors import UndulaError
-from undula.pipeline.threads import ONE_THREAD
+from undula.pipeline.process import tune_process
 
 app = App(
     name="undula",
@@ -34,8 +33,8 @@ for _place, _command in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with 0 only if every input was processed."""
-    if "numpy" not in sys.modules:
-        os.environ.update(ONE_THREAD)
+    if arguments is None:
+        tune_process()
     try:
         status = app(arguments)
     except (UndulaError, OSError) as error:

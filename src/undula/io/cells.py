@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -68,23 +69,21 @@ def read_cells(path: Path, is_key: Callable[[str], bool]) -> Cells | None:
 
 def write_cells(path: Path, rows: Iterable[Sequence[str]], *, separator: str = ",") -> None:
     """Write a CSV file in which text stays text."""
-    write_bytes(path, b"".join(line + b"\n" for line in encode_rows(rows, separator=separator)))
+    lines = encode_rows(rows, separator=separator)
+    write_bytes(path, byte_order_mark(lines) + b"\n".join(lines) + b"\n")
 
 
 def encode_rows(rows: Iterable[Sequence[str]], *, separator: str = ",") -> list[bytes]:
     """Return the lines of a CSV file, without their line ends."""
-    lines = [encode_row(row, separator=separator) for row in rows]
-    # Excel needs the byte-order mark for accents; plain files go without, as scripts prefer.
-    if not all(map(bytes.isascii, lines)):
-        lines[0] = codecs.BOM_UTF8 + lines[0]
-    return lines
+    written: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=written.append), delimiter=separator)
+    writer.writerows(map(guard, row) for row in rows)
+    return [line.removesuffix("\r\n").encode(errors="backslashreplace") for line in written]
 
 
-def encode_row(row: Sequence[str], *, separator: str = ",") -> bytes:
-    """Return one line of text cells, without its line end."""
-    line = io.StringIO()
-    csv.writer(line, delimiter=separator).writerow(map(guard, row))
-    return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace")
+def byte_order_mark(lines: Iterable[bytes]) -> bytes:
+    """Return what Excel needs to see accents; for plain lines nothing, as scripts prefer."""
+    return b"" if all(map(bytes.isascii, lines)) else codecs.BOM_UTF8
 
 
 def encode_numbers(values: np.ndarray) -> list[bytes]:

@@ -47,6 +47,9 @@ def read_about(path: Path, kind: str) -> dict[str, Any]:
 def write_joined(group: h5py.Group, name: str, parts: Sequence[np.ndarray]) -> None:
     """Store arrays end to end as one dataset, copying only a block at a time."""
     ends = np.cumsum([len(part) for part in parts])
+    if ends[-1] <= _BLOCK_ROWS:
+        group[name] = np.concatenate(parts)
+        return
     dataset = group.create_dataset(name, (ends[-1], *parts[0].shape[1:]), parts[0].dtype)
     first = start = 0
     for last, end in enumerate(ends, 1):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from undula.io.cells import Cells, read_cells, write_cells
 from undula.model.errors import InputError
 from undula.model.recording import VentralSide
+from undula.model.wording import some_of
 
 COLUMNS = (
     "file", "recording", "strain", "treatment", "dose", "age", "day", "plate", "worm", "well",
@@ -37,7 +38,7 @@ _SIDES: dict[str, VentralSide] = {
     "ccw": "anticlockwise",
     "acw": "anticlockwise",
 }
-_UNITS = {"fps": "fps|hz", "um_per_px": "[uµμ]m(?:/px|/pixel)?", "stimuli": "s"}
+_UNITS = {"fps": "fps|hz", "um_per_px": "[uμ]m(?:/px|/pixel)?", "stimuli": "s"}
 _NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—", "?"})
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
 
@@ -105,7 +106,7 @@ def _read(path: Path) -> Cells:
 
 
 def _tidy(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell).strip().strip("\u200b\ufeff")
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip().strip("\u200b\ufeff")
 
 
 def _column_name(cell: str) -> str:
@@ -157,11 +158,13 @@ def _entry(path: Path, file: str, rows: list[_Row], separator: str) -> SheetEntr
             )
 
     def one_value(name: str) -> tuple[int, str]:
-        stated = {row.cells[name]: row.line for row in rows if name in row.cells}
+        cells = ((row.cells.get(name, "").casefold(), row.line) for row in rows)
+        stated = {text: line for text, line in cells if text not in _NO_VALUE}
         if len(stated) > 1:
-            raise InputError(path, f"the rows of {file} differ in `{name}`", "Make them the same")
+            cause = f"the rows of {file} differ in `{name}` ({some_of([*map(repr, stated)])})"
+            raise InputError(path, cause, "Make them the same")
         text, line = next(iter(stated.items()), ("", 0))
-        return line, "" if text.casefold() in _NO_VALUE else text
+        return line, text
 
     def labels_of(row: _Row) -> dict[str, str]:
         return {k: v for k, v in row.cells.items() if k not in ("file", "fps", "um_per_px")}
@@ -201,7 +204,7 @@ class _Parser:
             meanings = f"Write {text.replace(',', '.')} or {text.replace(',', '')}"
             raise self._refuse(column, line, text, meanings)
         try:
-            return float(re.sub(rf"(?i)({_UNITS[column]})$", "", text).replace(",", "."))
+            return float(re.sub(rf"({_UNITS[column]})$", "", text).replace(",", "."))
         except ValueError:
             return math.nan
 
@@ -222,7 +225,7 @@ class _Parser:
         return tuple(sorted(spans))
 
     def side(self, line: int, text: str) -> VentralSide:
-        if (side := _SIDES.get(re.sub(r"[-_ ]", "", text.casefold()))) is None:
+        if (side := _SIDES.get(re.sub(r"[-_ ]", "", text))) is None:
             remedy = "Give clockwise, anticlockwise or unknown"
             raise self._refuse("ventral_side", line, text, remedy)
         return side

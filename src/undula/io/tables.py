@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from undula.io.atomic import replacing
-from undula.io.cells import encode_numbers, encode_rows, unguard, write_cells
+from undula.io.cells import byte_order_mark, encode_numbers, encode_rows, unguard, write_cells
 from undula.model.errors import InputError
 from undula.model.profiles import Profiles
 
@@ -37,7 +37,7 @@ def write_profiles(
     cells = ([own.get(name, "") for name in label_meanings] for own in labels)
     header, *starts = encode_rows([[*label_meanings, *measurements], *cells])
     with replacing(path) as temporary, temporary.open("wb") as file:
-        file.write(header + b"\n")
+        file.write(byte_order_mark([header, *starts]) + header + b"\n")
         for start, row in zip(starts, values, strict=True):
             file.write(b"%s,%s\n" % (start, *encode_numbers(row[None].astype(np.float32))))
     write_cells(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from undula.io.atomic import replacing
-from undula.io.cells import encode_numbers, encode_row
+from undula.io.cells import encode_numbers, encode_rows
 from undula.model.track import POINTS, LengthUnit, Track
 
 _BLOCK_ROWS = 2000
@@ -19,7 +19,7 @@ def write_tracks_csv(
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(",".join(header).encode() + b"\n")
         for id, tracks in recordings:
-            name = encode_row([id])
+            (name,) = encode_rows([[id]])
             for track in tracks:
                 file.writelines(_blocks(name, track))
 

@@ -19,8 +19,8 @@ from typing import Any
 
 from undula.model.errors import UndulaError
 from undula.pipeline.jobs import Job, Outcome, perform
+from undula.pipeline.process import usable_cores
 from undula.pipeline.progress import Progress
-from undula.pipeline.threads import ONE_THREAD, usable_cores
 
 
 def check_jobs(jobs: int | None) -> None:
@@ -108,7 +108,7 @@ class _Worker:
             [sys.executable, "-P", "-m", "undula.pipeline.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
         self._listener = Thread(target=self._listen, args=(news,), daemon=True)
         self._listener.start()

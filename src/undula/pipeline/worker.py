@@ -8,10 +8,12 @@ from dataclasses import asdict
 from typing import Any
 
 from undula.pipeline.jobs import Job, perform
+from undula.pipeline.process import tune_process
 
 
 def serve() -> None:
     """Do jobs until standard input closes."""
+    tune_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C, and ends its workers
     # Libraries may print, so news gets a private copy of standard output.
     with os.fdopen(os.dup(1), "wb", buffering=0) as news:

@@ -1,0 +1,31 @@
+"""Settings for processes that are Undula's own: the command line and its workers."""
+
+import atexit
+import gc
+import os
+
+_THREAD_COUNTS = (
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+
+
+def tune_process() -> None:
+    """Prepare this process for batch work. It must be called before NumPy is imported."""
+    # Recordings run side by side, so libraries must not start threads of their own.
+    os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
+    # Imports and Numba make very many lasting objects. Searching them for cycles again and again,
+    # and once more on exit, would take a good part of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
+def usable_cores() -> int:
+    """Return how many cores this process may use, which a cluster's scheduler may have limited."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
