@@ -75,6 +75,13 @@ def test_swimming_is_within_3_percent_of_truth(fps):
     assert values["paralysed_fraction"] == values["reversal_frequency"] == 0
 
 
+def test_a_slow_long_wave_has_no_gait():
+    _, series = observe(replace(SWIMMER, frequency_hz=0.25), worms=1, duration_s=20)
+    values = summarise(series, fps=25)
+    assert values["wavelength_norm_50th"] > 1
+    assert np.isnan(values["gait_swimming_fraction"])
+
+
 def test_amplitudes_are_those_of_the_meander():
     worm = crawler(seconds(20), sway=0.5)
     values = summarise(measure(recording(worm), fps=25), fps=25)

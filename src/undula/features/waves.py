@@ -19,6 +19,7 @@ _LEAST_EXPLAINED = 0.8  # One sine explains less of a cycle that holds a reversa
 _LEAST_COHERENCE = 0.7
 _LONGEST_WAVE_LENGTHS = 5.0
 _SWIMMING_WAVE_LENGTHS = 1.0
+_SLOWEST_SWIMMING_HZ = 0.5  # A slower long wave could as well be a crawler that coils.
 
 _bend_angles = partial(bend_angles, arm=_ARM, step=_STEP)
 
@@ -117,6 +118,7 @@ def cycles(batch: Batch) -> dict[str, np.ndarray]:
     wave_lengths = 2 * np.pi * _STEP / (POINTS - 1) / np.abs(lag)
     coherent = np.abs(pairs.sum(axis=1)) > _LEAST_COHERENCE * np.abs(pairs).sum(axis=1)
     travels = coherent & (wave_lengths < _LONGEST_WAVE_LENGTHS)
+    long_wave = wave_lengths > _SWIMMING_WAVE_LENGTHS
     measures = {
         "frequency": fps / period,
         "wavelength": only(travels, wave_lengths * means(batch["length"], first, last)),
@@ -124,7 +126,7 @@ def cycles(batch: Batch) -> dict[str, np.ndarray]:
         "swing": np.abs(wave[:, wave.shape[1] // 2]),
         "travel": np.abs(position[last + 1] - position[first]) * fps / (last - first + 1),
         "direction": only(travels, np.sign(lag)),
-        "gait": only(travels, wave_lengths > _SWIMMING_WAVE_LENGTHS),
+        "gait": only(travels & ~(long_wave & (fps / period < _SLOWEST_SWIMMING_HZ)), long_wave),
     }
     # Cycles overlap by half: a row takes the one that starts in its half, or else the one before.
     half = np.searchsorted(row, rows.index, side="right") - 1
