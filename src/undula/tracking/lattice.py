@@ -19,10 +19,11 @@ _NARROWEST_PX = 8
 # Plates pack their wells. Drops, lawns and bubbles lie further apart than this many widths.
 _WIDEST_PITCH = 1.65
 _MOST_TURN_RAD = math.radians(20)
-# Wells cover at least this share of the picture; two or three alone must cover more.
-_LEAST_COVER, _LEAST_COVER_OF_FEW = 0.08, 0.2
-# The least step in the logarithm of brightness at a wall, and its least ratio to the agar's.
-_FAINTEST_WALL, _WALL_OVER_AGAR = 0.1, 3
+# The least share of the picture that wells cover, and the least step of shade at their walls.
+_LEAST_COVER, _FAINTEST_WALL = 0.08, 0.1
+# A few lawns or drops can lie in a row by chance, so a few wells must show more of both.
+_FEW, _MORE_OF_FEW = 4, 2.8
+_WALL_OVER_AGAR = 3
 _RAYS = np.exp(2j * np.pi * (np.arange(64) + 0.5) / 64)
 
 
@@ -36,11 +37,10 @@ class Lattice:
 
 @dataclass(frozen=True, eq=False)
 class _Seeds:
-    """Wells seen whole: `centres` lie near `origin + step * sites`, with sites column + i row."""
+    """Wells seen whole: `centres` lie about `step` apart, at `sites` (column + i row)."""
 
     centres: np.ndarray
     sites: np.ndarray
-    origin: complex
     step: complex
     half_width: float
 
@@ -59,7 +59,7 @@ class _Rim:
     step: float
 
     def steps(self, shade: np.ndarray, centres: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """Return the step (wells, points, offsets) at whole-pixel or half-pixel offsets."""
+        """Return the step (wells, points, offsets) at `offsets` pixels out from the wall."""
         places = (centres[:, None] + self.points)[..., None] + self.normals[:, None] * offsets
         across = self.normals[:, None]
         return values_at(shade, places + across) - values_at(shade, places - across)
@@ -93,7 +93,7 @@ def find_lattice(shade: np.ndarray, *, narrowest_px: float) -> Lattice | None:
         if abs(rim.step) < max(_FAINTEST_WALL, _WALL_OVER_AGAR * agar):
             continue
         lattice = _grow(shade, seeds, rim)
-        if lattice and _fills_the_picture(lattice, shade.size):
+        if lattice and _is_convincing(lattice, rim, shade.size):
             return lattice
     return None
 
@@ -152,13 +152,13 @@ def _arrange(centres: np.ndarray, widths: np.ndarray) -> _Seeds | None:
         origin, step = np.linalg.lstsq(terms, centres[fits])[0]
     if fits.mean() < 0.75:
         return None
-    return _Seeds(centres[fits], sites[fits], origin, step, width / 2)
+    return _Seeds(centres[fits], sites[fits], step, width / 2)
 
 
 def _rounded_square(half_width: float, corner: float, turn: complex) -> _Rim:
-    """Return evenly spread points of a square whose corners take `corner` of its half width."""
+    """Return points at even angles on a square whose corners take `corner` of its half width."""
     straight = (1 - corner) * half_width
-    # Along the bisector of each ray and its nearest axis, find where it leaves the shape.
+    # A ray leaves through a straight side, or else through the arc of a corner.
     x, y = abs(_RAYS.real), abs(_RAYS.imag)
     along = straight * (x + y)
     to_arc = along + np.sqrt(np.maximum(along**2 - 2 * straight**2 + (corner * half_width) ** 2, 0))
@@ -233,7 +233,8 @@ def _grow(shade: np.ndarray, seeds: _Seeds, rim: _Rim) -> Lattice | None:
     return Lattice(centres.reshape(sites.shape), rim.points)
 
 
-def _fills_the_picture(lattice: Lattice, pixels: int) -> bool:
+def _is_convincing(lattice: Lattice, rim: _Rim, pixels: int) -> bool:
     count = lattice.centres.size
-    cover = count * np.pi * np.mean(abs(lattice.rim) ** 2) / pixels
-    return bool(cover > (_LEAST_COVER if count > 4 else _LEAST_COVER_OF_FEW))
+    cover = count * np.pi * float(np.mean(abs(rim.points) ** 2)) / pixels
+    needed = 1 if count > _FEW else _MORE_OF_FEW
+    return min(cover / _LEAST_COVER, abs(rim.step) / _FAINTEST_WALL) > needed

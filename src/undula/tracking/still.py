@@ -30,9 +30,9 @@ class Still:
         reduction = 1
         while max(images[0].shape) > longest_px * reduction:
             reduction *= 2
-        first, middle, last = (
-            Pyramid(images[index]).at(reduction) for index in (0, len(images) // 2, -1)
-        )
+        chosen = (0, len(images) // 2, len(images) - 1)
+        reduced = {index: Pyramid(images[index]).at(reduction) for index in set(chosen)}
+        first, middle, last = (reduced[index] for index in chosen)
         median = np.maximum(np.minimum(first, middle), np.minimum(np.maximum(first, middle), last))
         # The floor keeps the noise of black parts from counting as contrast.
         floor = 0.1 * float(np.percentile(median[::4, ::4], 99)) + 4
