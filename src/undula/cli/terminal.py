@@ -60,7 +60,7 @@ class Terminal(Progress):
         self._done, self._finished, self._logged_s = 0.0, 0, time.monotonic()
         self._restart_clock()
         if not sys.stderr.isatty():
-            say(f"{activity} {counted(len(weights), 'recording')}.")
+            say(f"{activity}...")
             return
         from rich import progress
         from rich.console import Console

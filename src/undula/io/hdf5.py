@@ -19,8 +19,7 @@ _BLOCK_ROWS = 20_000
 @contextmanager
 def writing(path: Path, kind: str, about: dict[str, Any]) -> Iterator[h5py.File]:
     """Create a file of this kind, with `about` as its summary."""
-    # Files are written once and then renamed, so locks, which network disks refuse, add nothing.
-    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
         file.attrs.update(format_of(kind))
         file["about"] = json.dumps(about)
         yield file
@@ -30,7 +29,7 @@ def writing(path: Path, kind: str, about: dict[str, Any]) -> Iterator[h5py.File]
 def reading(path: Path, kind: str) -> Iterator[h5py.File]:
     """Open a file of this kind."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r") as file:
             check_format(path, kind, file.attrs)
             yield file
     except (OSError, KeyError, ValueError) as error:

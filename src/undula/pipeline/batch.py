@@ -273,10 +273,14 @@ class Batch:
 
     def _tell_doubts(self) -> None:
         """Say each thing once, however many recordings it holds for."""
-        holders = defaultdict(list)
+        holders, copies = defaultdict(list), defaultdict(list)
         for entry in self.entries:
             if entry.id in self.named and entry.status != "failed":
                 for text in entry.notes:
                     holders[text].append(entry.id)
+                copies[entry.content].append(entry.id)
+        for ids in copies.values():
+            if len(ids) > 1:
+                self.doubt(f"{some_of(ids)} seem to be copies of one recording, not replicates.")
         for text, ids in holders.items():
             self.progress.doubt(f"{some_of(ids)}: {text}")

@@ -48,7 +48,8 @@ def admit(
             found = Entry(recording=Recording(id=id, source=str(first)))
         found.recording = replace(found.recording, source=str(first))
         found.images = [file.name for file in source.files] if len(source.files) > 1 else []
-        found.stamp, found.content = stamp, content
+        if (found.stamp, found.content) != (stamp, content):
+            found.stamp, found.content, found.status = stamp, content, "waiting"
         entries.append(found)
     return entries, errors
 

@@ -50,8 +50,7 @@ def perform(job: Job, send: Send) -> Outcome:
         def on_start(self, event: event.Event) -> None:
             send("compiling", None)
 
-        def on_end(self, event: event.Event) -> None:
-            pass
+        on_end = on_start
 
     last_news = 0.0
 

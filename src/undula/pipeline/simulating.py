@@ -4,9 +4,11 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from undula.io import open_frames
 from undula.io.results_folder import ResultsFolder
 from undula.io.sheet import write_sheet
 from undula.io.tracks_csv import write_tracks_csv
@@ -16,6 +18,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
 from undula.pipeline.executor import execute
 from undula.pipeline.jobs import Job, Outcome
+from undula.pipeline.process import usable_cores
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 from undula.simulate import STRAINS, Rig, Simulation, demo_study, random_rig, simulate
@@ -122,6 +125,19 @@ def write_demo_video(*, place: int, output: str, on_share: Callable[[float], Non
     _write_frames(demo_study()[place][2], Path(output), on_share)
 
 
+def rehearse(*, on_share: Callable[[float], None]) -> None:
+    """Run a moment of the demo and discard it, so that the kernels are compiled."""
+    from undula.features import measure
+    from undula.tracking import track_frames
+
+    first = demo_study()[0][2]
+    moment = Simulation(first.roles, first.rig, duration_s=2, seed=first.seed)
+    with TemporaryDirectory() as scratch:
+        _write_frames(moment, video := Path(scratch, "moment.mp4"), lambda share: None)
+        tracking = track_frames(open_frames(video))
+    measure(tracking.on_plate(moment.um_per_px), fps=moment.fps)
+
+
 def demo(
     output: str | os.PathLike[str] = "undula-demo",
     *,
@@ -151,6 +167,9 @@ def demo(
         for at, path in enumerate(videos / row["file"] for row in rows)
         if not path.exists()
     ]
+    if batch and (jobs or usable_cores()) > 1:
+        # On a first run, one process compiles while the others simulate.
+        batch.append(Job("rehearsal", str(videos), f"{__name__}:rehearse", {}, weight=2))
 
     def on_outcome(job: Job, outcome: Outcome) -> None:
         if outcome.error:
