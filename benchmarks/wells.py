@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from undula.model.tracking import Region
-from undula.simulate import WILD_TYPE, Rig, random_rig, simulate
+from undula.simulate import WILD_TYPE, random_rig, simulate
 from undula.tracking.lawn import find_lawn
 from undula.tracking.wells import find_wells, well_of
 

@@ -93,7 +93,7 @@ def test_a_heap_of_tracks_is_no_lawn(count):
     assert lawn_in(1 - 0.12 * marks) is None
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 608])
 def test_random_rigs_show_no_lawn_but_their_own(seed):
     case = filmed(random_rig(seed, duration_s=0.1), 1)
     lawn = find_lawn(case.images, worm_length_px=None)

@@ -23,7 +23,7 @@ _MOST_TURN_RAD = math.radians(20)
 _LEAST_COVER, _FAINTEST_WALL = 0.08, 0.1
 # A few lawns or drops can lie in a row by chance, so a few wells must show more of both.
 _FEW, _MORE_OF_FEW = 4, 2.8
-_WALL_OVER_AGAR = 3
+_WALL_OVER_AGAR = 1.5
 _RAYS = np.exp(2j * np.pi * (np.arange(64) + 0.5) / 64)
 
 
@@ -84,7 +84,7 @@ def find_lattice(shade: np.ndarray, *, narrowest_px: float) -> Lattice | None:
     edges = cv2.morphologyEx(shade, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     agar, walls = np.percentile(edges[::3, ::3], (25, 97))
     found = []
-    for level in {max(share * walls, 2.5 * agar, 0.04) for share in (0.6, 0.3, 0.15)}:
+    for level in {max(share * walls, 1.7 * agar, 0.04) for share in (0.6, 0.3, 0.15)}:
         centres, widths = _enclosed(edges < level, max(0.8 * narrowest_px, _NARROWEST_PX))
         if seeds := _arrange(centres, widths):
             found.append(seeds)
@@ -112,7 +112,7 @@ def _enclosed(smooth: np.ndarray, narrowest_px: float) -> tuple[np.ndarray, np.n
     for index in np.flatnonzero(
         (parents < 0) & (areas > 0.5 * narrowest_px**2) & (holes < 0.68 * areas)
     ):
-        hull = cv2.convexHull(contours[index])
+        hull = cv2.convexHull(contours[int(index)])
         area, (centre, sides, _) = cv2.contourArea(hull), cv2.minAreaRect(hull)
         if (
             min(sides) > 0.85 * max(sides) - 1
@@ -217,8 +217,12 @@ def _grow(shade: np.ndarray, seeds: _Seeds, rim: _Rim) -> Lattice | None:
         visible, shows, _ = rim.search(shade, seeds.expected(sites).astype(np.complex64), reach)
         # The near side proves nothing: it may be the outer wall of the last row.
         ahead = (rim.points / (outwards * seeds.step / abs(seeds.step))).real
-        own = ahead > -0.8 * ahead.max()
-        return visible[:, own].sum() >= 4 and shows[:, own].sum() > 0.6 * visible[:, own].sum()
+        own, far = ahead > -0.8 * ahead.max(), ahead > 0.8 * ahead.max()
+        return (
+            visible[:, own].sum() >= 4
+            and shows[:, own].sum() > 0.6 * visible[:, own].sum()
+            and (visible[:, far].mean() < 0.75 or shows[:, far].mean() > 0.3)
+        )
 
     for end, sign in ((0, -1), (-1, 1)):
         while carries_on(columns[end] + sign + 1j * rows, sign):

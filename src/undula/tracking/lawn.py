@@ -66,12 +66,16 @@ def find_lawn(
         _SMALLEST_SHARE * min(still.shade.shape),
     )
     smooth = cv2.medianBlur(still.shade, 5)
+    # Rounding draws contours of its own in smooth light, and higher ones where compression has
+    # wiped out the noise.
+    rows = images[0][::16]
+    banding = 1.0 if np.mean(rows[:, 1:] == rows[:, :-1]) > 0.8 else 0.45
     for cue in _cues(still.shade, smooth, polarity):
         lawns = [
             edge
             for edge in _patches(cue, smallest)
             if _is_plain_patch(edge, still.shade, smallest)
-            and _steps_like_a_lawn(edge, cue, smooth)
+            and _steps_like_a_lawn(edge, cue, smooth, banding)
         ]
         if lawns and cue.polarity and not polarity:
             # The inside of a dish in bright field looks just like a lawn in dark field.
@@ -80,7 +84,7 @@ def find_lawn(
         if lawns:
             # Much smaller paths go round a thick part of the lawn; of the rest, take the best.
             areas = np.array([cv2.contourArea(_polygon(edge)) for edge in lawns])
-            lawn = lawns[np.argmax(areas > 0.8 * areas.max())]
+            lawn = lawns[np.argmax(areas > 0.4 * areas.max())]
             # With two lawns, a worm on the other one would be reported as off food.
             centres = _polygon(np.mean(lawns, axis=1)).tolist()
             alone = all(cv2.pointPolygonTest(_polygon(lawn), at, False) > 0 for at in centres)
@@ -150,7 +154,8 @@ def _guesses(
             tally += sign * radius * counts.reshape(tally.shape)
         cv2.GaussianBlur(tally, (0, 0), 0.2 * radius / cell, tally, borderType=cv2.BORDER_CONSTANT)
     places = cell * (np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5))
-    centres, sizes = [], []
+    centres: list[complex] = []
+    sizes = []
     while len(centres) < 4 and votes.max(initial=0) > 0:
         size, row, column = np.unravel_index(votes.argmax(), votes.shape)
         centres.append(places[row, column])
@@ -197,8 +202,11 @@ def _is_plain_patch(edge: np.ndarray, shade: np.ndarray, smallest: float) -> boo
     return bool(np.mean(abs(inside - np.median(inside)) > 0.5) < 0.04)
 
 
-def _steps_like_a_lawn(edge: np.ndarray, cue: _Cue, shade: np.ndarray) -> bool:
-    """Test the profile across a path for what tells a lawn from rims, drops, shadow and tracks."""
+def _steps_like_a_lawn(edge: np.ndarray, cue: _Cue, shade: np.ndarray, banding: float) -> bool:
+    """Test the profile across a path for what tells a lawn from rims, drops, shadow and tracks.
+
+    `banding` is the least roughness to assume, in grey levels.
+    """
     radius = float(abs(edge - edge.mean()).mean())
     outwards = np.exp(1j * np.angle(np.roll(edge, -2) - np.roll(edge, 2))) / 1j
     depth = max(round(0.3 * radius), 2 * _SPAN_PX)
@@ -213,8 +221,7 @@ def _steps_like_a_lawn(edge: np.ndarray, cue: _Cue, shade: np.ndarray) -> bool:
     steps -= fading
     usual = np.median(steps, axis=0)
     step = usual[middle]
-    # Rounding to whole grey levels draws contours of its own in a smooth picture.
-    rounding = 0.4 * np.exp(-shades[depth]) if cue.polarity else 0
+    rounding = banding * np.exp(-shades[depth]) if cue.polarity else 0
     roughness = max(np.median(abs(steps[:, beside] - usual[beside])), rounding)
     within, beyond = heights[:, : depth - 2], heights[:, depth + 3 :]
     lasting = (

@@ -47,7 +47,7 @@ def values_at(picture: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Interpolate a picture at points x + iy, of any shape. Its border is repeated outwards."""
     places = np.ascontiguousarray(points, np.complex64).view(np.float32)
     places = places.reshape(-1, points.shape[-1], 2)
-    values = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    values = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return values.reshape(points.shape)
 
 
