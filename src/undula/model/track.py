@@ -65,7 +65,7 @@ class Track:
     flags
         (T,) uint16 sums of `Flag`. A coiled or touching row keeps its midline if one fitted.
     quality
-        (T,) float32 overlap of the fitted body with the silhouette, from 0 to 1.
+        (T,) float32 share of the worm's image that its body, drawn on the midline, explains.
     head_confidence
         (T,) float32 chance that the first point is the head, from 0.5 to 1.
     silhouette

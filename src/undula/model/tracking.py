@@ -1,5 +1,6 @@
 """Everything that tracking one recording yields."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -23,13 +24,27 @@ class Overrides:
         The length of a typical worm.
     threshold
         The share of a typical worm's contrast at which an object is noticed, from 0 to 1.
+    wells
+        The rows and columns of wells in the picture, such as ``4x6``; ``1x1`` for none.
     """
 
     polarity: Polarity | None = None
     worm_length_px: float | None = None
     threshold: float | None = None
+    wells: str | None = None
+
+    @property
+    def well_grid(self) -> tuple[int, int] | None:
+        """The rows and columns that `wells` states."""
+        if self.wells is None:
+            return None
+        grid = re.fullmatch(r"\s*([1-9]\d?)\s*[xX×]\s*([1-9]\d?)\s*", self.wells)
+        if not grid:
+            raise UndulaError(f"--wells is {self.wells!r}; give rows and columns, such as 4x6.")
+        return int(grid[1]), int(grid[2])
 
     def __post_init__(self) -> None:
+        _ = self.well_grid
         if self.worm_length_px is not None and not 4 <= self.worm_length_px <= 10_000:
             raise UndulaError(f"--worm-length-px is {self.worm_length_px}; give 4 to 10000.")
         if self.threshold is not None and not 0 < self.threshold < 1:
@@ -79,7 +94,10 @@ class Snapshot:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A named polygon, (n, 2) without a closing vertex, in the coordinates of the tracks."""
+    """A named polygon, (n, 2) without a closing vertex, in the unit of the tracks.
+
+    It is fixed to the plate: under a moving camera, add `Tracking.view_offset` to image points.
+    """
 
     name: str
     outline: np.ndarray

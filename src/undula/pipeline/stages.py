@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from undula import features, report
 from undula import tracking as tracker
-from undula.io import open_frames
 from undula.io.hdf5 import read_about
 from undula.io.page_file import write_page
 from undula.io.results_folder import Entry, ResultsFolder
@@ -20,15 +19,15 @@ from undula.io.versions import NewerFormatError
 from undula.model.errors import InputError
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
-from undula.model.tracking import Overrides, Tracking
-from undula.pipeline.calibration import NO_FRAME_RATE, calibration_of, on_clock, true_rate
+from undula.model.tracking import Tracking
+from undula.pipeline.calibration import NO_FRAME_RATE, calibration_of, on_clock
+from undula.pipeline.sources import make_tracks
 
 Stage = Literal["track", "check", "measure", "draw"]
 
 READING_VERSION = 1
 """Rises when the same file would yield other frames or times."""
 
-_TRACKING_SHARE = 0.9
 _FOR_REPORT = ("length_50th", "speed_50th")
 
 
@@ -126,26 +125,8 @@ def process(
 
 
 def _track(folder: ResultsFolder, entry: Entry, on_share: Callable[[float], None]) -> Tracking:
-    frames = open_frames(entry.files)
-
-    def on_frame(done: int) -> None:
-        on_share(_TRACKING_SHARE * min(done / (frames.expected_count or float("inf")), 1))
-
-    overrides = Overrides(**entry.overrides)
-    tracking = tracker.track_frames(frames, overrides=overrides, on_frame=on_frame)
-    about = {
-        "input": _input_fingerprint(entry),
-        "fingerprint": _tracks_fingerprint(entry),
-        "fps": true_rate(tracking.time_s, frames.fps),
-        "um_per_px": frames.um_per_px,
-        "ticks": frames.ticks,
-        "damage": frames.damage,
-        "notes": frames.notes,
-        "frames": len(tracking.time_s),
-        "tracks": len(tracking.tracks),
-        "rows": sum(map(len, tracking.tracks)),
-        "midlines": sum(int(track.has_midline.sum()) for track in tracking.tracks),
-    }
+    tracking, about = make_tracks(entry, on_share)
+    about |= {"input": _input_fingerprint(entry), "fingerprint": _tracks_fingerprint(entry)}
     write_tracks(folder.tracks(entry.id), tracking, about)
     return tracking
 
