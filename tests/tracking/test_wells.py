@@ -40,6 +40,13 @@ def test_plates_of_every_format(seed):
     assert max(well_errors(found, case)) < 0.05
 
 
+@pytest.mark.parametrize("seed", [1034, 1169])
+def test_the_gaps_between_round_wells_are_not_wells(seed):
+    case = multiwell(seed)
+    found = found_in(case.images)
+    assert not found or max(well_errors(found, case)) < 0.1
+
+
 @pytest.mark.parametrize("polarity", ["dark", "bright"])
 @pytest.mark.parametrize("arena", ["round", "square"])
 def test_every_worm_is_given_its_well(arena, polarity):

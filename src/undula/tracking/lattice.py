@@ -93,7 +93,7 @@ def find_lattice(shade: np.ndarray, *, narrowest_px: float) -> Lattice | None:
         if abs(rim.step) < max(_FAINTEST_WALL, _WALL_OVER_AGAR * agar):
             continue
         lattice = _grow(shade, seeds, rim)
-        if lattice and _is_convincing(lattice, rim, shade.size):
+        if lattice and _is_convincing(lattice, rim, shade):
             return lattice
     return None
 
@@ -107,7 +107,7 @@ def _enclosed(smooth: np.ndarray, narrowest_px: float) -> tuple[np.ndarray, np.n
     areas = np.array([cv2.contourArea(contour) for contour in contours])
     parents = family[0, :, 3]
     holes = np.bincount(parents + 1, areas, len(areas) + 1)[1:]
-    centres, widths = [], []
+    centres, widths, solidities = [], [], []
     # A patch may have a lawn for a hole, but a thin ring is the top of a wall.
     for index in np.flatnonzero(
         (parents < 0) & (areas > 0.5 * narrowest_px**2) & (holes < 0.68 * areas)
@@ -121,7 +121,12 @@ def _enclosed(smooth: np.ndarray, narrowest_px: float) -> tuple[np.ndarray, np.n
         ):
             centres.append(complex(*centre))
             widths.append(sum(sides) / 2 + 2)
-    return np.array(centres), np.array(widths)
+            solidities.append(areas[index] / area)
+    # Among many wells, those that a worm dents can be spared, and with them the hollow-sided gaps
+    # between wells, which lie on a lattice too.
+    solid = np.array(solidities) > 0.9
+    kept = solid if solid.sum() > 24 else slice(None)
+    return np.array(centres)[kept], np.array(widths)[kept]
 
 
 def _arrange(centres: np.ndarray, widths: np.ndarray) -> _Seeds | None:
@@ -234,11 +239,18 @@ def _grow(shade: np.ndarray, seeds: _Seeds, rim: _Rim) -> Lattice | None:
     visible, shows, _ = rim.search(shade, centres, max(reach // 2, 1))
     if sites.size > MAX_WELLS or shows.sum() < (0.6 if sites.size > 4 else 0.8) * visible.sum():
         return None
+    # The gaps between wells open into each other, all in the same directions.
+    if np.mean(shows.sum(axis=0) < 0.2 * visible.sum(axis=0)) > 0.08:
+        return None
     return Lattice(centres.reshape(sites.shape), rim.points)
 
 
-def _is_convincing(lattice: Lattice, rim: _Rim, pixels: int) -> bool:
-    count = lattice.centres.size
-    cover = count * np.pi * float(np.mean(abs(rim.points) ** 2)) / pixels
+def _is_convincing(lattice: Lattice, rim: _Rim, shade: np.ndarray) -> bool:
+    count, radius = lattice.centres.size, float(np.sqrt(np.mean(abs(rim.points) ** 2)))
+    # A blurred wall is higher than its steepest step.
+    across = rim.points + rim.normals * np.linspace(-1, 1, 9)[:, None] * (0.05 * radius + 1)
+    centres = lattice.centres.ravel()[:: math.ceil(count / 16), None, None]
+    wall = float(np.ptp(values_at(shade, centres + across).mean(axis=(0, 2))))
+    cover = count * np.pi * radius**2 / shade.size
     needed = 1 if count > _FEW else _MORE_OF_FEW
-    return min(cover / _LEAST_COVER, abs(rim.step) / _FAINTEST_WALL) > needed
+    return min(cover / _LEAST_COVER, wall / _FAINTEST_WALL) > needed
