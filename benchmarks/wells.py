@@ -1,6 +1,6 @@
 """How well the wells and the lawn are found in simulated pictures.
 
-Run ``python -m benchmarks.wells [FIRST_SEED [COUNT]]``. Seeds below 1000 served for development.
+Run ``python -m benchmarks.wells [FIRST_SEED [COUNT]]``. Seeds below 2000 served for development.
 """
 
 import argparse
@@ -142,8 +142,8 @@ def _report(what, errors, wrong, missed, unit):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("first_seed", type=int, nargs="?", default=1000)
-    parser.add_argument("count", type=int, nargs="?", default=180)
+    parser.add_argument("first_seed", type=int, nargs="?", default=2000)
+    parser.add_argument("count", type=int, nargs="?", default=360)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.count)
     wells, lawns = ([], [], []), ([], [], [])
