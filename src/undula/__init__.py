@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from undula.model.tracking import Overrides
     from undula.pipeline.commands import measure, run, track, write_report
     from undula.pipeline.exporting import export
+    from undula.pipeline.feature_options import FeatureOptions
+    from undula.pipeline.naming import explain, feature_names, feature_sets
     from undula.pipeline.progress import Progress
     from undula.pipeline.results import Results, load
     from undula.pipeline.simulating import demo, save_simulation, simulate_video
@@ -23,8 +25,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 
 __all__ = [
-    "InputError", "Overrides", "Progress", "Results", "UndulaError", "demo", "export", "load",
-    "measure", "open_frames", "run", "save_simulation", "simulate_video", "track", "write_report",
+    "FeatureOptions", "InputError", "Overrides", "Progress", "Results", "UndulaError", "demo",
+    "explain", "export", "feature_names", "feature_sets", "load", "measure", "open_frames", "run",
+    "save_simulation", "simulate_video", "track", "write_report",
 ]  # fmt: skip
 
 # Each name is imported when it is first used, so that `undula --help` need not load NumPy.
@@ -34,6 +37,8 @@ _HOMES = {
     "model.tracking": ["Overrides"],
     "pipeline.commands": ["measure", "run", "track", "write_report"],
     "pipeline.exporting": ["export"],
+    "pipeline.feature_options": ["FeatureOptions"],
+    "pipeline.naming": ["explain", "feature_names", "feature_sets"],
     "pipeline.progress": ["Progress"],
     "pipeline.results": ["Results", "load"],
     "pipeline.simulating": ["demo", "save_simulation", "simulate_video"],

@@ -7,7 +7,7 @@ import pytest
 
 from undula.io import hdf5
 from undula.io.atomic import replacing
-from undula.io.series_file import read_series, read_summaries, write_series
+from undula.io.series_file import read_series, write_series
 from undula.io.tracks_csv import write_tracks_csv
 from undula.io.tracks_file import read_tracks, write_tracks
 from undula.model.errors import InputError
@@ -70,9 +70,10 @@ def test_series_come_back_whole(tmp_path):
         )
         for size in (3, 1, 5)
     ]
-    write_series(tmp_path / "f.h5", series, {}, names=["a", "b"], summaries=np.eye(1, 2))
-    np.testing.assert_equal([*map(asdict, read_series(tmp_path / "f.h5"))], [*map(asdict, series)])
-    assert read_summaries(tmp_path / "f.h5").tolist() == [[1, 0]]
+    series[1] = replace(series[1], ventral_side="clockwise", eigenworms="the file e.csv")
+    write_series(tmp_path / "f.h5", series, {})
+    read = [replace(each, columns=dict(each.columns)) for each in read_series(tmp_path / "f.h5")]
+    np.testing.assert_equal([*map(asdict, read)], [*map(asdict, series)])
 
 
 def test_newer_foreign_and_damaged_files_are_refused(tmp_path):

@@ -1,12 +1,13 @@
 """The command line: parse, call, print. Nothing heavy is imported before a command runs."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
 import undula
-from undula.cli import analysis, exporting, simulating
+from undula.cli import analysis, exporting, naming, simulating
 from undula.model.errors import UndulaError
 from undula.pipeline.process import tune_process
 
@@ -24,6 +25,8 @@ _COMMANDS: tuple[Callable[..., int], ...] = (
     analysis.track,
     analysis.features,
     analysis.report,
+    naming.explain,
+    naming.names,
     exporting.export,
     simulating.simulate,
 )
@@ -37,6 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         tune_process()
     try:
         status = app(arguments)
+    except BrokenPipeError:  # as after `undula names all | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
     except (UndulaError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         status = 1

@@ -2,7 +2,7 @@
 
 import undula
 from undula.cli import options
-from undula.cli.terminal import Terminal, conclude, list_tracks, say
+from undula.cli.terminal import Terminal, conclude, list_tables, list_tracks, say
 
 
 def run(
@@ -13,11 +13,12 @@ def run(
     fps: options.Fps = None,
     um_per_px: options.UmPerPx = None,
     stills: options.Stills = False,
-    feature_set: options.FeatureSet = "all",
+    measuring: options.Features = None,
     jobs: options.Jobs = None,
     polarity: options.Polarity = None,
     worm_length_px: options.WormLengthPx = None,
     threshold: options.Threshold = None,
+    wells: options.Wells = None,
 ) -> int:
     """Track recordings, measure them and write the report."""
     results = undula.run(
@@ -29,18 +30,16 @@ def run(
         um_per_px=um_per_px,
         stills=stills,
         overrides=undula.Overrides(
-            polarity=polarity, worm_length_px=worm_length_px, threshold=threshold
+            polarity=polarity, worm_length_px=worm_length_px, threshold=threshold, wells=wells
         ),
-        feature_set=feature_set,
+        features=measuring,
         jobs=jobs,
         progress=Terminal(),
     )
     list_tracks(results)
     if group := results.study.control:
         say(f"The report draws {group.label} as the control; it makes no statistical test.")
-    return conclude(
-        results.failures, ("Features", results.features_path), ("Report", results.report_path)
-    )
+    return conclude(results.failures, *list_tables(results), ("Report", results.report_path))
 
 
 def track(
@@ -55,6 +54,7 @@ def track(
     polarity: options.Polarity = None,
     worm_length_px: options.WormLengthPx = None,
     threshold: options.Threshold = None,
+    wells: options.Wells = None,
 ) -> int:
     """Find the worms and their midlines, and stop there."""
     results = undula.track(
@@ -66,7 +66,7 @@ def track(
         um_per_px=um_per_px,
         stills=stills,
         overrides=undula.Overrides(
-            polarity=polarity, worm_length_px=worm_length_px, threshold=threshold
+            polarity=polarity, worm_length_px=worm_length_px, threshold=threshold, wells=wells
         ),
         jobs=jobs,
         progress=Terminal(),
@@ -80,22 +80,24 @@ def features(
     /,
     *,
     sheet: options.Sheet = None,
+    control: options.Control = None,
     fps: options.Fps = None,
     um_per_px: options.UmPerPx = None,
-    feature_set: options.FeatureSet = "all",
+    measuring: options.Features = None,
     jobs: options.Jobs = None,
 ) -> int:
-    """Measure the tracks in a results folder, and write the table of features."""
+    """Measure the tracks in a results folder, and write the tables of features and events."""
     results = undula.measure(
         folder,
         sheet=sheet,
+        control=control,
         fps=fps,
         um_per_px=um_per_px,
-        feature_set=feature_set,
+        features=measuring,
         jobs=jobs,
         progress=Terminal(),
     )
-    return conclude(results.failures, ("Features", results.features_path))
+    return conclude(results.failures, *list_tables(results))
 
 
 def report(

@@ -1,12 +1,16 @@
 """Options that several commands share, so that each has one name and one description."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
+from undula.pipeline.feature_options import FeatureOptions
+
 _STUDY = Group("Study", sort_key=1)
-_TRACKER = Group("In place of what the tracker infers", sort_key=2)
+_FEATURES = Group("Features", sort_key=2)
+_TRACKER = Group("In place of what the tracker infers", sort_key=3)
 
 Inputs = Annotated[
     Path,
@@ -18,7 +22,6 @@ Jobs = Annotated[
     int | None, Parameter(help="Recordings to work on at once. By default, one per core.")
 ]
 Stills = Annotated[bool, Parameter(help="Take each image alone, not as a frame of a sequence.")]
-FeatureSet = Annotated[str, Parameter(name="--set", help="The named set of features to measure.")]
 
 Sheet = Annotated[
     Path | None,
@@ -46,3 +49,16 @@ Threshold = Annotated[
     float | None,
     Parameter(group=_TRACKER, help="The share of a worm's contrast that is noticed, 0 to 1."),
 ]
+Wells = Annotated[
+    str | None,
+    Parameter(group=_TRACKER, help="The rows and columns of wells in view, as 4x6; 1x1 for none."),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Features(FeatureOptions):
+    __doc__ = FeatureOptions.__doc__
+    feature_set: Annotated[str, Parameter(name="--set")] = "all"
+
+
+Features = Annotated[_Features | None, Parameter(name="*", group=_FEATURES)]

@@ -26,6 +26,12 @@ def say(text: str) -> None:
     print("".join(c if c.isprintable() else "?" for c in text), file=sys.stderr, flush=True)
 
 
+def show(text: str) -> None:
+    """Print a result on standard output, in whatever characters that can take."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
+
+
 class Terminal(Progress):
     """Shows a bar with the time left; in a log file, a line now and then."""
 
@@ -117,11 +123,19 @@ def list_tracks(results: Results) -> None:
         say(f"{name}: {found}.")
 
 
+def list_tables(results: Results) -> list[tuple[str, Path]]:
+    """Return the title and the path of each table of features."""
+    from undula.io.results_folder import TABLES, ResultsFolder
+
+    paths = {name: ResultsFolder(results.path).table(name) for name in TABLES}
+    titles = {name.replace("_", " ").capitalize(): path for name, path in paths.items()}
+    return [(title, path) for title, path in titles.items() if path.exists()]
+
+
 def conclude(failures: Sequence[InputError], *written: tuple[str, Path]) -> int:
     """Say where the results are, on standard output, and return the exit status."""
     for what, where in written:
-        encoding = sys.stdout.encoding or "utf-8"
-        print(f"{what}: {where}".encode(encoding, "replace").decode(encoding))
+        show(f"{what}: {where}")
     if failures:
         say(f"{counted(len(failures), 'input')} failed or could be read only in part; see above.")
     return 1 if failures else 0

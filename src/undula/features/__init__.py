@@ -4,8 +4,8 @@
 """
 
 from undula.features.bouts import EVENT_COLUMNS, Event, event_table
-from undula.features.catalogue import Description, describe, glossary
-from undula.features.measuring import measure, smooth_tracks
+from undula.features.catalogue import Description, describe, glossary, region_summary
+from undula.features.measuring import measure, series_behind, smooth_tracks
 from undula.features.selection import Selection, SummaryTable, TrackFilter, summarise_by
 from undula.features.sets import SET_NAMES, check_names, feature_names, series_names
 from undula.features.summary import summarise
@@ -32,6 +32,8 @@ __all__ = [
     "fit_eigenworms",
     "glossary",
     "measure",
+    "region_summary",
+    "series_behind",
     "series_names",
     "smooth_tracks",
     "summarise",

@@ -245,7 +245,9 @@ def unknown_names(names: Sequence[str], known: Iterable[str]) -> UndulaError:
         problems.append(f"'{name[:100]}'{hint}")
     if len(names) > _MOST_REPORTED:
         problems.append(f"and {len(names) - _MOST_REPORTED} more")
-    return UndulaError(f"No feature is called {'; '.join(problems)}. The glossary has every name.")
+    return UndulaError(
+        f"No feature is called {'; '.join(problems)}. Run `undula names all` for every name."
+    )
 
 
 def describe(name: str, *, length_unit: str = "um") -> Description:

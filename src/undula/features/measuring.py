@@ -110,6 +110,11 @@ def smooth_tracks(tracking: Tracking, *, fps: float | None) -> list[Track]:
     return [smoothed[place] for place in range(len(tracks))]
 
 
+def series_behind(names: Sequence[str] | None) -> list[str]:
+    """Return the time series that `measure` computes for `names`, those of regions apart."""
+    return [quantity.name for quantity in _wanted(names, ())]
+
+
 def _setting(
     tracking: Tracking,
     fps: float | None,

@@ -15,6 +15,17 @@ from undula.model.recording import Calibration, Recording
 
 OWN_FOLDERS = ("recordings", "tables", "models")
 
+_WINDOW = ("window", "window_start_s", "window_end_s")
+TABLES = {
+    "features": (),
+    "events": ("track", "kind", "complete"),
+    "features_by_recording": ("tracks", "midlines"),
+    "features_by_track": ("track", "midlines"),
+    "features_by_window": (*_WINDOW, "tracks", "midlines"),
+    "features_by_track_and_window": ("track", *_WINDOW, "midlines"),
+}
+"""The tables of features, each with the columns that describe a row beyond its labels."""
+
 Status = Literal["waiting", "done", "cut", "failed"]
 
 
@@ -71,6 +82,12 @@ class Settings:
 
     Attributes
     ----------
+    features
+        The feature options that are not at their defaults.
+    feature_names, regions
+        What the files among those options held, so that the folder does not depend on them.
+    eigenworms
+        The ``origin`` of the basis in use, and marks of it.
     sheet
         The sheet in force, relative to the folder, if it is not ``study.csv``.
     study_written, study_seen
@@ -78,7 +95,10 @@ class Settings:
     """
 
     undula_version: str = ""
-    feature_set: str = "all"
+    features: dict[str, Any] = field(default_factory=dict)
+    feature_names: list[str] = field(default_factory=list)
+    regions: list[dict[str, Any]] = field(default_factory=list)
+    eigenworms: dict[str, str] = field(default_factory=lambda: {"origin": "built-in"})
     control: dict[str, str] = field(default_factory=dict)
     sheet: str = ""
     study_written: str = ""
@@ -103,7 +123,12 @@ class ResultsFolder:
         self.study = self.path / "study.csv"
         self.settings = self.path / "settings.toml"
         self.recordings = self.path / "recordings"
-        self.features = self.path / "tables" / "features.csv"
+        self.features = self.table("features")
+        self.eigenworms = self.path / "models" / "eigenworms.csv"
+
+    def table(self, name: str) -> Path:
+        """Return the path of a table."""
+        return self.path / "tables" / f"{name}.csv"
 
     def tracks(self, id: str) -> Path:
         """Return the path of a recording's tracks."""
@@ -112,6 +137,10 @@ class ResultsFolder:
     def series(self, id: str) -> Path:
         """Return the path of a recording's time series."""
         return self.recordings / id / "features.h5"
+
+    def summaries(self, id: str) -> Path:
+        """Return the path of a recording's rows of the tables."""
+        return self.recordings / id / "summaries.h5"
 
     def page(self, id: str) -> Path:
         """Return the path of what the report shows of a recording."""
@@ -140,7 +169,7 @@ class ResultsFolder:
             raise InputError(self.given, cause, "Name the folder given to `undula run` as -o")
         if self.path.is_file():
             raise InputError(self.given, "it is a file", "Give a folder as -o")
-        for taken in (self.settings, self.report, self.features):
+        for taken in (self.settings, self.report, self.eigenworms, *map(self.table, TABLES)):
             if taken.exists():
                 raise InputError(taken, "Undula did not write it", "Give another folder as -o")
         return Settings()

@@ -8,23 +8,16 @@ from typing import Any
 import numpy as np
 
 from undula.io.hdf5 import read_split, reading, write_joined, writing
-from undula.model.series import TimeSeries
+from undula.model.series import Columns, TimeSeries
+
+_PER_TRACK = ("track", "unit", "well", "ventral_side", "eigenworms")
 
 
-def write_series(
-    path: Path,
-    series: Sequence[TimeSeries],
-    about: dict[str, Any],
-    *,
-    names: Sequence[str],
-    summaries: np.ndarray,
-) -> None:
-    """Write time series, with `summaries` of them: a row per replicate and a column per name."""
+def write_series(path: Path, series: Sequence[TimeSeries], about: dict[str, Any]) -> None:
+    """Write time series, with a summary that `undula.io.hdf5.read_about` gives back."""
+    description = [{name: getattr(each, name) for name in _PER_TRACK} for each in series]
     with writing(path, "features", about) as file:
-        file["summaries"], file["summary_names"] = summaries, np.array(names, "S")
-        file["description"] = json.dumps(
-            [[int(each.track), each.unit, each.well] for each in series]
-        )
+        file["description"] = json.dumps(description, default=int)
         file["length"] = np.array([len(each.tick) for each in series], np.int64)
         columns = file.create_group("columns", track_order=True)
         if not series:
@@ -41,31 +34,21 @@ def _column(series: TimeSeries, name: str) -> np.ndarray:
     return np.full(len(series.tick), np.nan, np.float32)
 
 
-def read_summaries(path: Path) -> np.ndarray:
-    """Read the summaries alone."""
-    with reading(path, "features") as file:
-        return file["summaries"][()]
-
-
 def read_series(path: Path, *, names: Collection[str] | None = None) -> list[TimeSeries]:
     """Read time series, with all their columns or only those named."""
     with reading(path, "features") as file:
         if not len(lengths := file["length"][()]):
             return []
         ticks, times = read_split(file["tick"], lengths), read_split(file["time_s"], lengths)
-        columns = {
-            name: read_split(dataset, lengths)
-            for name, dataset in file["columns"].items()
-            if names is None or name in names
-        }
+        chosen = [name for name in file["columns"] if names is None or name in names]
+        block = np.empty((len(chosen), lengths.sum()), np.float32)
+        for row, name in zip(block, chosen, strict=True):
+            file["columns"][name].read_direct(row)
+        positions = {name: position for position, name in enumerate(chosen)}
+        blocks = np.split(block, np.cumsum(lengths[:-1]), axis=1)
         return [
-            TimeSeries(
-                track=track,
-                tick=ticks[place],
-                time_s=times[place],
-                columns={name: parts[place] for name, parts in columns.items()},
-                unit=unit,
-                well=well,
+            TimeSeries(tick=tick, time_s=time_s, columns=Columns(positions, own), **fields)
+            for tick, time_s, own, fields in zip(
+                ticks, times, blocks, json.loads(file["description"][()]), strict=True
             )
-            for place, (track, unit, well) in enumerate(json.loads(file["description"][()]))
         ]

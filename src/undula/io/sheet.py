@@ -2,13 +2,22 @@
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from undula.io.cells import Cells, read_cells, write_cells
+from undula.io.named_rows import (
+    NO_VALUE,
+    Row,
+    is_total,
+    letters,
+    named_rows,
+    number_in,
+    refusal,
+    tidy,
+    totals_error,
+)
 from undula.model.errors import InputError
 from undula.model.recording import VentralSide
 from undula.model.wording import some_of
@@ -39,7 +48,6 @@ _SIDES: dict[str, VentralSide] = {
     "acw": "anticlockwise",
 }
 _UNITS = {"fps": "fps|hz", "um_per_px": "[uμ]m(?:/px|/pixel)?", "stimuli": "s"}
-_NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—", "?"})
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
 
 
@@ -68,11 +76,6 @@ class Sheet:
     path: Path
     entries: list[SheetEntry]
     notes: list[str]
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: dict[str, str]
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -105,49 +108,29 @@ def _read(path: Path) -> Cells:
     return cells
 
 
-def _tidy(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip().strip("\u200b\ufeff")
-
-
 def _column_name(cell: str) -> str:
-    letters = re.sub(r"[\W_]", "", cell.casefold().replace("μ", "u"))
-    return _SPELLINGS.get(letters, _tidy(cell))
+    return _SPELLINGS.get(letters(cell), tidy(cell))
 
 
-def _rows(path: Path, cells: Cells) -> list[_Row]:
-    names = [_column_name(cell) for cell in cells.rows[cells.header]]
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(path, f"two columns are called `{twice[0]}`", "Rename one of them")
-    rows = []
-    for line, row in enumerate(cells.rows[cells.header + 1 :], cells.header + 2):
-        if [_column_name(cell) for cell in row[: len(names)]] == names:
-            continue  # the header again, where sheets were pasted together
-        filled = {place: text for place, cell in enumerate(row) if (text := _tidy(cell))}
-        if stray := [text for place, text in filled.items() if not any(names[place : place + 1])]:
-            raise InputError(
-                path,
-                f"row {line} has {stray[0]!r} in a column without a header",
-                f"Give the column a name, or put quotes around values with {cells.separator!r}",
-            )
-        named = {names[place]: text for place, text in filled.items()}
-        if any("\n" in text and cells.separator in text for text in named.values()):
-            _check_quotes(path, line, named, cells.separator, len(names))
-        if named and "file" not in named:
-            raise InputError(path, f"row {line} has labels but no file", "Fill in its `file`")
-        if named:
-            rows.append(_Row(line, named))
+def _rows(path: Path, cells: Cells) -> list[Row]:
+    rows = named_rows(path, cells, _column_name)
+    for row in rows:
+        first, file = next(iter(row.cells.values())), row.cells.get("file")
+        # A video may itself be called "total", and a sheet may leave out its suffix.
+        if is_total(first) and file in (None, first) and not _lies_beside(path, file):
+            raise totals_error(path, row)
+        if file is None:
+            raise InputError(path, f"row {row.line} has labels but no file", "Fill in its `file`")
     return rows
 
 
-def _check_quotes(path: Path, line: int, row: dict[str, str], separator: str, width: int) -> None:
-    """Refuse a cell that swallowed whole rows, as one does after a quote that is never closed."""
-    later_lines = (part for text in row.values() for part in text.splitlines()[1:])
-    if any(part.count(separator) >= width - 1 for part in later_lines):
-        raise InputError(path, f"a quote in row {line} is not closed", "Close or remove it")
+def _lies_beside(sheet: Path, name: str | None) -> bool:
+    others = (path for path in sheet.parent.iterdir() if path != sheet)
+    return name is not None and any(path.stem.casefold() == name.casefold() for path in others)
 
 
-def _entry(path: Path, file: str, rows: list[_Row], separator: str) -> SheetEntry:
-    by_well: dict[str, _Row] = {}
+def _entry(path: Path, file: str, rows: list[Row], separator: str) -> SheetEntry:
+    by_well: dict[str, Row] = {}
     for row in rows:
         earlier = by_well.setdefault(row.cells.get("well", ""), row)
         if earlier.cells != row.cells:
@@ -159,14 +142,14 @@ def _entry(path: Path, file: str, rows: list[_Row], separator: str) -> SheetEntr
 
     def one_value(name: str) -> tuple[int, str]:
         cells = ((row.cells.get(name, "").casefold(), row.line) for row in rows)
-        stated = {text: line for text, line in cells if text not in _NO_VALUE}
+        stated = {text: line for text, line in cells if text not in NO_VALUE}
         if len(stated) > 1:
             cause = f"the rows of {file} differ in `{name}` ({some_of([*map(repr, stated)])})"
             raise InputError(path, cause, "Make them the same")
         text, line = next(iter(stated.items()), ("", 0))
         return line, text
 
-    def labels_of(row: _Row) -> dict[str, str]:
+    def labels_of(row: Row) -> dict[str, str]:
         return {k: v for k, v in row.cells.items() if k not in ("file", "fps", "um_per_px")}
 
     # A row without a well describes the whole plate, and so does what all the wells share.
@@ -196,21 +179,13 @@ class _Parser:
     path: Path
     decimal_comma: bool
 
-    def _refuse(self, column: str, line: int, text: str, remedy: str) -> InputError:
-        return InputError(self.path, f"row {line} has {text!r} as its `{column}`", remedy)
-
     def _number(self, column: str, line: int, text: str) -> float:
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and not self.decimal_comma:
-            meanings = f"Write {text.replace(',', '.')} or {text.replace(',', '')}"
-            raise self._refuse(column, line, text, meanings)
-        try:
-            return float(re.sub(rf"({_UNITS[column]})$", "", text).replace(",", "."))
-        except ValueError:
-            return math.nan
+        unit = _UNITS[column]
+        return number_in(self.path, column, line, text, unit=unit, decimal_comma=self.decimal_comma)
 
     def positive(self, column: str, line: int, text: str) -> float | None:
         if text and not 0 < self._number(column, line, text) < math.inf:
-            raise self._refuse(column, line, text, "Give a number above 0, or leave it empty")
+            raise refusal(self.path, column, line, text, "Give a number above 0, or leave it empty")
         return self._number(column, line, text) if text else None
 
     def stimuli(self, line: int, text: str) -> tuple[tuple[float, float], ...]:
@@ -220,14 +195,14 @@ class _Parser:
             ends = [self._number("stimuli", line, end) for end in span.split("-")]
             if len(ends) != 2 or not 0 <= ends[0] < ends[1] < math.inf:
                 remedy = "Give starts and ends in seconds, as in 420-425 485-490"
-                raise self._refuse("stimuli", line, text, remedy)
+                raise refusal(self.path, "stimuli", line, text, remedy)
             spans.append((ends[0], ends[1]))
         return tuple(sorted(spans))
 
     def side(self, line: int, text: str) -> VentralSide:
         if (side := _SIDES.get(re.sub(r"[-_ ]", "", text))) is None:
             remedy = "Give clockwise, anticlockwise or unknown"
-            raise self._refuse("ventral_side", line, text, remedy)
+            raise refusal(self.path, "ventral_side", line, text, remedy)
         return side
 
 
@@ -241,7 +216,7 @@ def _near_twins(path: Path, cells: Cells) -> list[str]:
             spellings["".join(cell.casefold().split())].add(cell)
         for twins in spellings.values():
             if len(twins) > 1 and name not in ("file", *_WHOLE_RECORDING):
-                outcome = "one label" if len({*map(_tidy, twins)}) == 1 else "different labels"
+                outcome = "one label" if len({*map(tidy, twins)}) == 1 else "different labels"
                 listed = " and ".join(map(repr, sorted(twins)))
                 notes.append(f"{path.name}: in `{name}`, {listed} are taken as {outcome}.")
     return sorted(notes)

@@ -50,6 +50,19 @@ def write_profiles(
     )
 
 
+def remove_profiles(path: Path) -> bool:
+    """Delete a table that `write_profiles` wrote, with its glossary. Return whether it existed."""
+    if not glossary_of(path).exists():
+        return False
+    try:
+        path.unlink(missing_ok=True)
+        glossary_of(path).unlink()
+    except OSError as error:
+        cause = f"it is out of date, and cannot be removed ({error.strerror})"
+        raise InputError(path, cause, "Close it in other programs") from None
+    return True
+
+
 def read_profiles(path: Path) -> Profiles:
     """Read a table that `write_profiles` wrote. Labels come back as the very same text."""
     import pandas as pd

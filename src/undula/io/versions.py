@@ -6,7 +6,7 @@ from typing import Any
 
 from undula.model.errors import InputError
 
-VERSIONS = {"results": 1, "recording": 1, "tracks": 1, "features": 1, "page": 1}
+VERSIONS = {"results": 1, "recording": 1, "tracks": 1, "features": 1, "summaries": 1, "page": 1}
 
 
 def format_of(kind: str) -> dict[str, Any]:

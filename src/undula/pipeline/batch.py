@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import undula
-from undula import features
+from undula.io.eigenworms_file import write_eigenworms
 from undula.io.finding import find_sources
 from undula.io.names import natural_key
 from undula.io.results_folder import Entry, ResultsFolder
@@ -18,7 +18,10 @@ from undula.model.study import Control, Study
 from undula.model.tracking import Overrides
 from undula.model.wording import counted, some_of
 from undula.pipeline.calibration import calibration_of, calibration_options
+from undula.pipeline.choosing import choose
+from undula.pipeline.control_basis import fit_on_controls
 from undula.pipeline.executor import check_jobs, execute
+from undula.pipeline.feature_options import FeatureOptions
 from undula.pipeline.identity import admit
 from undula.pipeline.jobs import Job, Outcome
 from undula.pipeline.labelling import (
@@ -29,7 +32,9 @@ from undula.pipeline.labelling import (
     sources_of,
 )
 from undula.pipeline.progress import Progress
+from undula.pipeline.recipe import Recipe
 from undula.pipeline.stages import Stage, about_tracks, stages_due
+from undula.posture.eigenworms import Eigenworms
 
 PathLike = str | os.PathLike[str]
 
@@ -55,7 +60,6 @@ class Batch:
         self,
         results: PathLike,
         sheet: PathLike | None,
-        feature_set: str | None = None,
         *,
         jobs: int | None,
         progress: Progress | None,
@@ -68,8 +72,7 @@ class Batch:
             jobs,
         )
         self.settings = self.folder.read_settings(may_be_new=may_be_new)
-        self.settings.feature_set = feature_set or self.settings.feature_set
-        features.feature_names(self.settings.feature_set)  # refuses an unknown set
+        self.recipe = Recipe(self.folder, self.settings)
         self.entries = self.folder.read_entries()
         self.named = {entry.id for entry in self.entries}
         self.failures: list[InputError] = []
@@ -77,8 +80,15 @@ class Batch:
         self._sheet_is_new = sheet is not None
         self._sheet = sheet_in_force(self.folder, self.settings, Path(sheet) if sheet else None)
         self._tracked: set[str] = set()
+        self._told: set[str] = set()
         self._unlisted: list[Entry] = []
         self._dropped: list[str] = []
+        self._own_basis: Eigenworms | None = None
+
+    @property
+    def finished(self) -> list[Entry]:
+        """The recordings that have results."""
+        return [entry for entry in self.entries if entry.status in ("done", "cut")]
 
     def note(self, text: str) -> None:
         """Tell the user, now and in the report."""
@@ -91,8 +101,10 @@ class Batch:
         self.progress.doubt(text)
 
     def _fail(self, error: InputError) -> None:
-        self.failures.append(error)
-        self.progress.failure(error)
+        if str(error) not in self._told:
+            self._told.add(str(error))
+            self.failures.append(error)
+            self.progress.failure(error)
 
     def take_in(
         self, inputs: PathLike | Iterable[PathLike], *, stills: bool, overrides: Overrides | None
@@ -176,6 +188,11 @@ class Batch:
             )
             self.settings.control = {}
 
+    def choose(self, options: FeatureOptions) -> None:
+        """Replace the folder's feature options, after reading the files that they name."""
+        self._own_basis = choose(options, self.folder, self.settings, self.entries, self.doubt)
+        self.recipe = Recipe(self.folder, self.settings)
+
     def _describe_sheet(self, path: Path, doubts: list[str], unused: list[SheetEntry]) -> None:
         is_blank = not any(entry.recording.labels or entry.sheet for entry in self.entries)
         if is_blank and not self._sheet_is_new:
@@ -194,6 +211,10 @@ class Batch:
         self.settings.undula_version = undula.__version__
         if not self.folder.settings.exists():
             self.folder.write_settings(self.settings)
+        if self._own_basis is not None:
+            write_eigenworms(self.folder.eigenworms, self._own_basis)
+        elif self.recipe.options.eigenworms == "built-in":
+            self.folder.eigenworms.unlink(missing_ok=True)
         for id in self._dropped:
             shutil.rmtree(self.folder.recordings / id, ignore_errors=True)
         for entry in self.entries:
@@ -210,12 +231,28 @@ class Batch:
 
     def work(self, stages: Sequence[Stage]) -> None:
         """Do whichever of `stages` are due. Only recordings that were taken in are tracked."""
+        must_fit = "measure" in stages and self.recipe.options.eigenworms == "controls"
+        if must_fit and not self.settings.control:
+            raise UndulaError(
+                "--eigenworms controls needs a control group. Name it with --control."
+            )
         self._save()
-        batch, by_id = [], {entry.id: entry for entry in self.entries}
-        for entry in self.entries:
+        entries = self.entries
+        if must_fit:  # all the controls must be tracked before any recording is measured
+            self._do([stage for stage in stages if stage in ("track", "check")], entries)
+            entries, stages = self.finished, [stage for stage in stages if stage != "track"]
+            fit_on_controls(self.folder, self.settings, entries)
+            self.folder.write_settings(self.settings)
+            self.recipe = Recipe(self.folder, self.settings)
+        self._do(stages, entries)
+        self._tell_doubts()
+
+    def _do(self, stages: Sequence[Stage], entries: Sequence[Entry]) -> None:
+        batch, by_id = [], {entry.id: entry for entry in entries}
+        for entry in entries:
             own = [stage for stage in stages if stage != "track" or entry.id in self._tracked]
             try:
-                due = stages_due(self.folder, entry, own, self.settings.feature_set)
+                due = stages_due(self.folder, entry, own, self.recipe)
             except InputError as error:
                 self._settle(entry, error)
                 continue
@@ -224,7 +261,8 @@ class Batch:
             else:
                 self._settle(entry, None)
         tracking = {job.name for job in batch if "track" in job.arguments["stages"]}
-        if kept := sum(by_id[id].status != "failed" for id in self._tracked - tracking):
+        untouched = self._tracked - tracking if "track" in stages else ()
+        if kept := sum(by_id[id].status != "failed" for id in untouched):
             self.progress.note(f"The tracks of {counted(kept, 'recording')} are up to date.")
 
         def on_outcome(job: Job, outcome: Outcome) -> None:
@@ -236,17 +274,11 @@ class Batch:
 
         activity = "Tracking" if tracking else "Measuring"
         execute(batch, on_outcome, activity=activity, jobs=self._jobs, progress=self.progress)
-        self._tell_doubts()
 
     def _job(self, entry: Entry, due: list[Stage]) -> Job:
         entry.status, entry.cause, entry.remedy = "waiting", "", ""
         self.folder.write_entry(entry)
-        arguments = {
-            "results": str(self.folder.path),
-            "id": entry.id,
-            "stages": due,
-            "feature_set": self.settings.feature_set,
-        }
+        arguments = {"results": str(self.folder.path), "id": entry.id, "stages": due}
         # Files of one study are much alike, so their sizes predict their costs well enough.
         weight = 1.0
         if "track" in due and entry.source.exists():

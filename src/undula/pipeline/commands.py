@@ -1,12 +1,16 @@
 """The stages as users call them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 from undula.model.tracking import Overrides
 from undula.pipeline.batch import Batch, PathLike
+from undula.pipeline.feature_options import FeatureOptions
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
-from undula.pipeline.study_outputs import write_features_table, write_report_file
+from undula.pipeline.study_outputs import write_report_file
+from undula.pipeline.study_tables import write_tables
 
 Inputs = PathLike | Iterable[PathLike]
 
@@ -21,9 +25,10 @@ def run(
     um_per_px: float | None = None,
     stills: bool = False,
     overrides: Overrides | None = None,
-    feature_set: str = "all",
+    features: FeatureOptions | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
+    **changes: Any,
 ) -> Results:
     """Track recordings, measure them and write the report, redoing only what has changed.
 
@@ -45,8 +50,8 @@ def run(
         Take each image as a recording of its own, not as a frame of a numbered sequence.
     overrides
         Values in place of those that the tracker would infer.
-    feature_set
-        The named set of features to measure.
+    features, **changes
+        What to measure: a `FeatureOptions`, or its fields one by one, as ``per_track=True``.
     jobs
         How many recordings to work on at once; by default one per core.
 
@@ -55,11 +60,13 @@ def run(
     >>> results = undula.run("videos", "results", um_per_px=12.5)  # doctest: +SKIP
     >>> results.features[["recording", "length_50th"]]  # doctest: +SKIP
     """
-    batch = Batch(output, sheet, feature_set, jobs=jobs, progress=progress, may_be_new=True)
+    options = replace(features or FeatureOptions(), **changes)
+    batch = Batch(output, sheet, jobs=jobs, progress=progress, may_be_new=True)
     batch.take_in(inputs, stills=stills, overrides=overrides)
     batch.label(fps=fps, um_per_px=um_per_px, control=control)
-    batch.work(["track", "check", "measure", "draw"])
-    write_features_table(batch)
+    batch.choose(options)
+    batch.work(["track", "check", "measure", "summarise", "draw"])
+    write_tables(batch)
     write_report_file(batch)
     return Results(output, batch.failures)
 
@@ -89,17 +96,21 @@ def measure(
     results: PathLike,
     *,
     sheet: PathLike | None = None,
+    control: str | None = None,
     fps: float | None = None,
     um_per_px: float | None = None,
-    feature_set: str = "all",
+    features: FeatureOptions | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
+    **changes: Any,
 ) -> Results:
     """Write the features of a folder's tracks, without the videos. See `run` for the parameters."""
-    batch = Batch(results, sheet, feature_set, jobs=jobs, progress=progress)
-    batch.label(fps=fps, um_per_px=um_per_px)
-    batch.work(["check", "measure"])
-    write_features_table(batch)
+    options = replace(features or FeatureOptions(), **changes)
+    batch = Batch(results, sheet, jobs=jobs, progress=progress)
+    batch.label(fps=fps, um_per_px=um_per_px, control=control)
+    batch.choose(options)
+    batch.work(["check", "measure", "summarise"])
+    write_tables(batch)
     return Results(results, batch.failures)
 
 
@@ -114,7 +125,7 @@ def write_report(
     """Write a folder's report, after updating its features. See `run` for the parameters."""
     batch = Batch(results, sheet, jobs=jobs, progress=progress)
     batch.label(control=control)
-    batch.work(["check", "measure", "draw"])
-    write_features_table(batch)
+    batch.work(["check", "measure", "summarise", "draw"])
+    write_tables(batch)
     write_report_file(batch)
     return Results(results, batch.failures)

@@ -1,9 +1,10 @@
 """Which sheet is in force, which recordings its rows mean, and the upkeep of ``study.csv``."""
 
 import hashlib
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +13,7 @@ from undula.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from undula.io.results_folder import Entry, ResultsFolder, Settings
 from undula.io.sheet import Sheet, SheetEntry, read_sheet, write_sheet
 from undula.model.errors import InputError
+from undula.model.recording import Recording
 
 
 def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None) -> Sheet | None:
@@ -89,6 +91,33 @@ def match_rows(
                     "Keep one of them",
                 )
     return {id: row for id, (_, row) in best.items()}, unused
+
+
+def recordings_called(
+    table: Path, lines: Mapping[str, int], entries: Sequence[Entry]
+) -> dict[str, list[tuple[int, str]]]:
+    """Return the ids that each file, folder or id in another table means, with their distances."""
+    index, sheet = _Index(entries, by_id=True), Sheet(table, [], [])
+    rows = (SheetEntry(file=f, line=line, labels={"recording": f}) for f, line in lines.items())
+    return {
+        row.file: [(distance, entry.id) for distance, entry in index.meant_by(sheet, row)]
+        for row in rows
+    }
+
+
+def plain_well(name: str) -> str:
+    """Return a well's name in one spelling: A1 and a01 are one well."""
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.upper())
+
+
+def labels_of(recording: Recording, well: str) -> dict[str, str]:
+    """Return the labels of one well, or of the whole recording if `well` is empty."""
+    if not well:
+        return recording.labels
+    plain = plain_well(well)
+    mapped = (own for name, own in recording.well_labels.items() if plain_well(name) == plain)
+    # What the mapped wells share, such as a strain, need not hold for a well outside the map.
+    return next(mapped, {} if recording.well_labels else recording.labels) | {"well": well}
 
 
 class _Index:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from undula.model.study import Control, Study
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, nearest
 from undula.pipeline.calibration import calibration_of, on_clock
+from undula.pipeline.places import shapes_of, with_lawn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,6 +89,25 @@ class Results:
         """The table of features: a row per recording or well. Labels are text."""
         return self.profiles.to_frame()
 
+    @property
+    def events(self) -> pd.DataFrame:
+        """The table of reversals, omega turns and pirouettes."""
+        return self.table("events")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return a table by its file's name, such as ``features_by_track``."""
+        from undula.pipeline.data_frames import table_frame
+
+        return table_frame(self._folder, name.removesuffix(".csv"))
+
+    def time_series(
+        self, recording: str | None = None, *, names: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Return a recording's time series, or those named, with a row per track and tick."""
+        from undula.pipeline.data_frames import series_frame
+
+        return series_frame(self._folder, self.entry(recording).id, names)
+
     def entry(self, recording: str | None = None) -> Entry:
         """Return what the folder records of a recording, whose id is optional if it is alone."""
         if recording is None and len(self._entries) == 1:
@@ -115,7 +136,8 @@ class Results:
         about = self._about(entry)
         calibration = calibration_of(entry, about)
         tracking = on_clock(read_tracks(self._folder.tracks(entry.id)), about, calibration.fps)
-        tracking = replace(tracking, notes=entry.notes)
+        shapes = shapes_of(self._settings.regions, entry.id)
+        tracking = with_lawn(replace(tracking, notes=entry.notes), shapes, calibration.um_per_px)
         return tracking.on_plate(calibration.um_per_px) if on_plate else tracking
 
     def series(self, recording: str | None = None) -> list[TimeSeries]:

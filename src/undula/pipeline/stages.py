@@ -1,38 +1,37 @@
 """What is done to one recording, and which of it is done already."""
 
-import hashlib
-import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from undula import features, report
 from undula import tracking as tracker
+from undula.io.eigenworms_file import read_eigenworms
 from undula.io.hdf5 import read_about
 from undula.io.page_file import write_page
+from undula.io.regions_file import LAWN
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.series_file import read_series, write_series
+from undula.io.summaries_file import write_summaries
 from undula.io.tracks_file import read_tracks, write_tracks
 from undula.io.versions import NewerFormatError
 from undula.model.errors import InputError
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.tracking import Tracking
+from undula.model.wording import some_of
 from undula.pipeline.calibration import NO_FRAME_RATE, calibration_of, on_clock
+from undula.pipeline.choosing import record_of
+from undula.pipeline.places import Shapes, out_of_view, regions_on_plate, shapes_of, with_lawn
+from undula.pipeline.recipe import Recipe, fingerprint
 from undula.pipeline.sources import make_tracks
+from undula.pipeline.summarising import summarise
 
-Stage = Literal["track", "check", "measure", "draw"]
+Stage = Literal["track", "check", "measure", "summarise", "draw"]
 
 READING_VERSION = 1
 """Rises when the same file would yield other frames or times."""
-
-_FOR_REPORT = ("length_50th", "speed_50th")
-
-
-def _fingerprint(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def _about(path: Path, kind: str) -> dict[str, Any]:
@@ -46,7 +45,7 @@ def _about(path: Path, kind: str) -> dict[str, Any]:
 
 
 def _input_fingerprint(entry: Entry) -> str:
-    return _fingerprint(entry.stamp, entry.content, entry.overrides)
+    return fingerprint(entry.stamp, entry.content, entry.overrides)
 
 
 def about_tracks(folder: ResultsFolder, entry: Entry) -> dict[str, Any]:
@@ -56,28 +55,35 @@ def about_tracks(folder: ResultsFolder, entry: Entry) -> dict[str, Any]:
 
 
 def _tracks_fingerprint(entry: Entry) -> str:
-    return _fingerprint(_input_fingerprint(entry), READING_VERSION, tracker.ALGORITHM_VERSION)
+    return fingerprint(_input_fingerprint(entry), READING_VERSION, tracker.ALGORITHM_VERSION)
 
 
-@cache
-def _names_fingerprint(feature_set: str) -> str:
-    return _fingerprint(features.feature_names(feature_set))
+def _recording(entry: Entry, about: dict[str, Any]) -> Recording:
+    """Return the recording with what its own file states, where nothing overrules that."""
+    side = entry.recording.ventral_side
+    return replace(
+        entry.recording,
+        calibration=calibration_of(entry, about),
+        ventral_side=(side == "unknown" and about.get("ventral_side")) or side,
+    )
 
 
-def _later_fingerprints(entry: Entry, about: dict[str, Any], feature_set: str) -> dict[Stage, str]:
-    calibration, recording = calibration_of(entry, about), entry.recording
-    basis = about["fingerprint"], calibration.fps, calibration.um_per_px
-    names = _names_fingerprint(feature_set)
-    measured = _fingerprint(basis, recording.ventral_side, names, features.ALGORITHM_VERSION)
+def _later_fingerprints(entry: Entry, about: dict[str, Any], recipe: Recipe) -> dict[Stage, str]:
+    recording, shapes = _recording(entry, about), shapes_of(recipe.settings.regions, entry.id)
+    basis = about["fingerprint"], recording.calibration.fps, recording.calibration.um_per_px
+    body = basis, recording.ventral_side, features.ALGORITHM_VERSION
+    measured = fingerprint(body, recipe.series_fingerprint, shapes)
+    lawn = [shape for shape in shapes if shape["name"] == LAWN]
     return {
-        "check": _fingerprint(basis, tracker.ALGORITHM_VERSION),
+        "check": fingerprint(basis, tracker.ALGORITHM_VERSION),
         "measure": measured,
-        "draw": _fingerprint(measured, recording.stimuli, report.PAGE_VERSION),
+        "summarise": fingerprint(measured, recipe.summaries_fingerprint),
+        "draw": fingerprint(body, lawn, recording.stimuli, report.PAGE_VERSION),
     }
 
 
 def stages_due(
-    folder: ResultsFolder, entry: Entry, stages: Sequence[Stage], feature_set: str
+    folder: ResultsFolder, entry: Entry, stages: Sequence[Stage], recipe: Recipe
 ) -> list[Stage]:
     """Return those of `stages` whose results are missing, or came from other inputs."""
     about = about_tracks(folder, entry)
@@ -89,9 +95,10 @@ def stages_due(
     stored = {
         "check": entry.notes_fingerprint,
         "measure": _about(folder.series(entry.id), "features").get("fingerprint"),
+        "summarise": _about(folder.summaries(entry.id), "summaries").get("fingerprint"),
         "draw": _about(folder.page(entry.id), "page").get("fingerprint"),
     }
-    wanted = _later_fingerprints(entry, about, feature_set)
+    wanted = _later_fingerprints(entry, about, recipe)
     return [stage for stage in stages if stage in wanted and stored[stage] != wanted[stage]]
 
 
@@ -100,7 +107,6 @@ def process(
     results: str,
     id: str,
     stages: Collection[Stage],
-    feature_set: str,
     on_share: Callable[[float], None],
 ) -> dict[str, Any]:
     """Do these stages for one recording. Return the notes on it, with their fingerprint."""
@@ -108,17 +114,26 @@ def process(
     entry = folder.read_entry(id)
     tracking = _track(folder, entry, on_share) if "track" in stages else None
     about = read_about(folder.tracks(id), "tracks")
-    calibration = calibration_of(entry, about)
-    recording = replace(entry.recording, calibration=calibration)
+    recording, recipe = _recording(entry, about), Recipe(folder, folder.read_settings())
+    calibration, shapes = recording.calibration, shapes_of(recipe.settings.regions, id)
     tracking = on_clock(tracking or read_tracks(folder.tracks(id)), about, calibration.fps)
-    fingerprints = _later_fingerprints(entry, about, feature_set)
+    fingerprints = _later_fingerprints(entry, about, recipe)
     notes = about["notes"] + _notes(tracking, calibration)
-    series = None
+    series = []
+    if "measure" in stages or "draw" in stages:
+        tracking = with_lawn(tracking, shapes, calibration.um_per_px)
     if "measure" in stages:
-        path = folder.series(id)
-        series = _measure(path, tracking, recording, feature_set, fingerprints["measure"])
+        series = _measure(folder, tracking, recording, recipe, shapes)
+        write_series(folder.series(id), series, {"fingerprint": fingerprints["measure"]})
+    elif "summarise" in stages or "draw" in stages:
+        series = read_series(folder.series(id))
+    if "summarise" in stages:
+        tables, summary = summarise(series, tracking, calibration, recipe)
+        if unseen := out_of_view(tracking, shapes):
+            summary["doubts"] += [f"Regions lie outside the picture: {some_of(unseen)}."]
+        summary["fingerprint"] = fingerprints["summarise"]
+        write_summaries(folder.summaries(id), tables, summary)
     if "draw" in stages:
-        series = read_series(folder.series(id)) if series is None else series
         page = report.build_page(recording, tracking, series, notes)
         write_page(folder.page(id), page.to_json(), {"fingerprint": fingerprints["draw"]})
     return {"notes": notes, "fingerprint": fingerprints["check"]}
@@ -143,21 +158,28 @@ def _notes(tracking: Tracking, calibration: Calibration) -> list[str]:
 
 
 def _measure(
-    path: Path, tracking: Tracking, recording: Recording, feature_set: str, fingerprint: str
+    folder: ResultsFolder, tracking: Tracking, recording: Recording, recipe: Recipe, shapes: Shapes
 ) -> list[TimeSeries]:
-    """Write the time series, with a summary for each well or else one for the plate."""
-    fps, names = recording.calibration.fps, features.feature_names(feature_set)
-    on_plate = tracking.on_plate(recording.calibration.um_per_px)
-    series = features.measure(
-        on_plate, fps=fps, ventral_side=recording.ventral_side, names=[*names, *_FOR_REPORT]
+    um_per_px = recording.calibration.um_per_px
+    regions = regions_on_plate(tracking, shapes, um_per_px)
+    return features.measure(
+        tracking.on_plate(um_per_px),
+        fps=recording.calibration.fps,
+        ventral_side=recording.ventral_side,
+        names=[*recipe.columns, *(features.region_summary(region.name) for region in regions)],
+        eigenworms=_saved_basis(folder, recipe.settings.eigenworms)
+        if recipe.uses_eigenworms
+        else None,
+        regions=regions,
     )
-    table = features.summarise_by(
-        series,
-        fps=fps,
-        by="well" if tracking.wells or any(each.well for each in series) else "recording",
-        wells=[well.name for well in tracking.wells],
-        names=names,
-    )
-    about = {"fingerprint": fingerprint, "wells": [row.well or "" for row in table.selections]}
-    write_series(path, series, about, names=names, summaries=table.values)
-    return series
+
+
+def _saved_basis(folder: ResultsFolder, record: dict[str, str]) -> features.Eigenworms | None:
+    if "mark" not in record:
+        return None
+    if folder.eigenworms.exists():
+        basis = read_eigenworms(folder.eigenworms, origin=record["origin"])
+        if record_of(basis)["mark"] == record["mark"]:
+            return basis
+    remedy = "Run `undula features` with --eigenworms again"
+    raise InputError(folder.eigenworms, "it is missing or was changed", remedy)

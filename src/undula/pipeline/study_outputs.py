@@ -1,6 +1,5 @@
-"""What is written for the whole study: the table of features, and the report."""
+"""The report of the whole study."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,95 +8,15 @@ import numpy as np
 
 from undula import features, report
 from undula.io.atomic import write_bytes
-from undula.io.hdf5 import read_about
 from undula.io.page_file import read_page
 from undula.io.results_folder import Entry, ResultsFolder
-from undula.io.series_file import read_summaries
-from undula.io.sheet import COLUMNS
-from undula.io.tables import write_profiles
 from undula.model.profiles import Profiles
-from undula.model.recording import Recording
-from undula.model.wording import some_of
 from undula.pipeline.batch import Batch
+from undula.pipeline.recipe import FOR_REPORT
+from undula.pipeline.study_tables import label_columns, row_labels, row_values
 
-
-def _finished(batch: Batch) -> list[Entry]:
-    return [entry for entry in batch.entries if entry.status in ("done", "cut")]
-
-
-def _replicates(batch: Batch) -> list[dict[str, str]]:
-    """Return the labels of each row of the table: a row per recording, or per well."""
-    reserved = {"recording", "length_unit", *features.feature_names()}
-    rows = []
-    for entry in _finished(batch):
-        unit = "um" if entry.recording.calibration.um_per_px else "px"
-        for well in read_about(batch.folder.series(entry.id), "features")["wells"]:
-            labels = {
-                f"sheet_{name}" if name in reserved else name: text
-                for name, text in _labels(entry.recording, well).items()
-            }
-            rows.append(labels | {"recording": entry.id, "length_unit": unit})
-    return rows
-
-
-def _label_columns(rows: list[dict[str, str]]) -> dict[str, str]:
-    """Return the label columns in order, with their meanings."""
-    used = dict.fromkeys(name for labels in rows for name in labels if name != "length_unit")
-    ordered = ["recording", *(name for name in COLUMNS if name in used), *used]
-    return dict.fromkeys(ordered, "From the study sheet.") | {
-        "recording": "The recording's id.",
-        "length_unit": "The unit of length in this row: um, or px where the scale is unknown.",
-    }
-
-
-def _summaries(batch: Batch) -> Iterator[np.ndarray]:
-    for entry in _finished(batch):
-        yield from read_summaries(batch.folder.series(entry.id))
-
-
-def write_features_table(batch: Batch) -> None:
-    """Write ``features.csv`` and its glossary, from the summaries stored with each recording."""
-    rows = _replicates(batch)
-    mapped = {entry.id for entry in batch.entries if len(entry.recording.well_labels) > 1}
-    pooled = [row["recording"] for row in rows if row["recording"] in mapped and "well" not in row]
-    if pooled:
-        batch.doubt(
-            f"The sheet has a plate map for {some_of(pooled)}, but the tracks have no wells. "
-            "Each has one row, with only the labels that all its wells share."
-        )
-    in_pixels = [labels["recording"] for labels in rows if labels["length_unit"] == "px"]
-    if 0 < len(in_pixels) < len(rows):
-        batch.doubt(
-            f"Lengths are in pixels for {some_of(in_pixels)} and in micrometres for the others, "
-            "so they cannot be compared. Give um_per_px for all."
-        )
-    elif in_pixels:
-        batch.note("The scale is unknown, so lengths are in pixels. Give it with --um-per-px.")
-    units = sorted({labels["length_unit"] for labels in rows}, reverse=True) or ["px"]
-    names = features.feature_names(batch.settings.feature_set)
-    write_profiles(
-        batch.folder.features,
-        rows,
-        _summaries(batch),
-        label_meanings=_label_columns(rows),
-        measurements={name: _glossary_entry(name, units) for name in names},
-    )
-
-
-def _glossary_entry(name: str, length_units: list[Any]) -> tuple[str, str]:
-    described = [features.describe(name, length_unit=unit) for unit in length_units]
-    return " or ".join(dict.fromkeys(each.unit for each in described)), described[0].meaning
-
-
-def _labels(recording: Recording, well: str) -> dict[str, str]:
-    def plain(name: str) -> str:  # A1 and a01 are one well
-        return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.upper())
-
-    if not well:
-        return recording.labels
-    mapped = (own for name, own in recording.well_labels.items() if plain(name) == plain(well))
-    # What the mapped wells share, such as a strain, need not hold for a well outside the map.
-    return next(mapped, {} if recording.well_labels else recording.labels) | {"well": well}
+_MOST_OWN = 24
+_MOST_REGIONS = 6
 
 
 class _Pages(Sequence[report.RecordingPage]):
@@ -132,13 +51,22 @@ class _Pages(Sequence[report.RecordingPage]):
 
 def _key_profiles(batch: Batch) -> Profiles:
     """Return the few features that the report draws."""
-    names, rows = features.feature_names(batch.settings.feature_set), _replicates(batch)
-    chosen = ["length_50th", "speed_50th", *features.feature_names("tierpsy_16")]
-    chosen = [name for name in chosen if name in names]
+    names, rows = batch.recipe.names, row_labels(batch, "features")
+    of_regions = [*map(features.region_summary, batch.recipe.regions[:_MOST_REGIONS])]
+    of_regions += ["chemotaxis_index"] if of_regions else []
+    usual = dict.fromkeys([*FOR_REPORT, *of_regions, *features.feature_names("tierpsy_16")])
+    chosen = [name for name in usual if name in names]
+    if len(names) <= _MOST_OWN:  # a short list of the user's own is all of interest
+        chosen += [name for name in names if name not in usual]
     places = [names.index(name) for name in chosen]
-    values = np.reshape([row[places] for row in _summaries(batch)], (len(rows), len(chosen)))
+    values = np.reshape(
+        [row[places] for row in row_values(batch, "features")], (len(rows), len(chosen))
+    )
     return Profiles(
-        {name: np.array([row.get(name, "") for row in rows]) for name in _label_columns(rows)},
+        {
+            name: np.array([row.get(name, "") for row in rows])
+            for name in label_columns(rows, "features")
+        },
         dict(zip(chosen, values.T, strict=True)),
         {name: features.describe(name).unit for name in chosen},
     )
@@ -159,9 +87,9 @@ def write_report_file(batch: Batch) -> None:
     ]
     profiles = _key_profiles(batch)
     html = report.render_report(
-        _Pages(folder, _finished(batch)),
+        _Pages(folder, batch.finished),
         failures=failures,
-        profiles=profiles if _finished(batch) else None,
+        profiles=profiles if batch.finished else None,
         key_features=list(profiles.units),
         meanings={name: features.describe(name).meaning for name in profiles.units},
         control=batch.settings.control.get("label"),

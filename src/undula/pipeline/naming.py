@@ -1,0 +1,75 @@
+"""Sets of features wherever they are kept, and what a name means."""
+
+import os
+from pathlib import Path
+
+from undula import features
+from undula.io import downloads
+from undula.io.name_list import read_name_list
+from undula.model.errors import InputError, UndulaError
+
+DOWNLOADED_SET = "tierpsy_256"
+
+
+def feature_sets() -> dict[str, str]:
+    """Return the name of each set, and what it holds."""
+    meanings = {
+        "all": "Tierpsy's, and waves, events, counts and places",
+        "tierpsy_all": "all of Tierpsy's",
+        "tierpsy_2k": "without blob, eigenworm, signed, normalised, food and paused ones",
+        DOWNLOADED_SET: "Tierpsy's own list, downloaded on first use",
+        "tierpsy_16": "table 1 of Javer et al. 2018",
+        "tierpsy_8": "the first half of that table",
+    }
+    sizes = {name: len(features.feature_names(name)) for name in features.SET_NAMES}
+    return {name: f"{sizes.get(name, 256):,} features: {text}" for name, text in meanings.items()}
+
+
+def named_set(feature_set: str | os.PathLike[str]) -> str | None:
+    """Return the set's proper name; None if a file is meant."""
+    name = feature_set.strip().lower().replace("-", "_") if isinstance(feature_set, str) else None
+    return name if name in (*features.SET_NAMES, DOWNLOADED_SET) else None
+
+
+def feature_names(feature_set: str | os.PathLike[str] = "all") -> list[str]:
+    """Return the summaries of a named set, or those that a file lists.
+
+    Examples
+    --------
+    >>> feature_names("tierpsy_8")[0]
+    'length_90th'
+    """
+    name = named_set(feature_set)
+    if name in features.SET_NAMES:
+        return features.feature_names(name)
+    path = downloads.fetch(downloads.TIERPSY_256) if name else Path(feature_set).expanduser()
+    if not path.is_file():
+        raise UndulaError(
+            f"No feature set or file is called '{feature_set}'. "
+            f"Give {', '.join(feature_sets())}, or a file of names."
+        )
+    known = {name.lower() for name in features.feature_names()}
+
+    def is_known(cell: str) -> bool:
+        name = cell.lower()
+        return name in known or (name.startswith("region_") and name.endswith("_fraction"))
+
+    listed = read_name_list(path, is_known)
+    try:
+        return features.check_names(listed)
+    except UndulaError as error:
+        cause, _, remedy = str(error).removesuffix(".").rpartition(". ")
+        raise InputError(path, cause[0].lower() + cause[1:], remedy) from None
+
+
+def explain(name: str, *, length_unit: str = "um") -> features.Description:
+    """Return the unit and meaning of a summary or a time series, in any letter case.
+
+    Examples
+    --------
+    >>> explain("Speed_iqr").unit
+    'um/s'
+    """
+    spelling = {each.lower(): each for each in features.feature_names()}
+    typed = name.strip().lower()
+    return features.describe(spelling.get(typed, typed), length_unit=length_unit)

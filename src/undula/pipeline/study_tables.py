@@ -1,0 +1,152 @@
+"""The tables of the whole study, from the rows that are stored with each recording."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from undula import features
+from undula.io.hdf5 import read_about
+from undula.io.results_folder import TABLES
+from undula.io.sheet import COLUMNS
+from undula.io.summaries_file import read_keys, read_values
+from undula.io.tables import remove_profiles, write_profiles
+from undula.model.wording import counted, some_of
+from undula.pipeline.batch import Batch
+from undula.pipeline.labelling import labels_of, plain_well
+from undula.pipeline.summarising import EVENT_MEASURES
+
+_KEY_MEANINGS = {
+    "track": "The track's id within its recording. Tracks of one plate are not replicates.",
+    "tracks": "How many tracks the row pools.",
+    "midlines": "How many worm-frames with a midline the row pools.",
+    "window": "The time window as it was asked for, in seconds.",
+    "window_start_s": "When the recorded part of the window starts.",
+    "window_end_s": "When the recorded part of the window ends.",
+    "kind": "reversal, omega_turn or pirouette.",
+    "complete": "Whether both ends were seen; if not, the event may have lasted longer.",
+    "length_unit": "The unit of length in this row: um, or px where the scale is unknown.",
+}
+
+
+def row_labels(batch: Batch, table: str) -> list[dict[str, str]]:
+    """Return the labels of each row of a table."""
+    reserved = {"recording", "length_unit", *TABLES[table], *batch.recipe.names}
+    reserved.update(EVENT_MEASURES if table == "events" else features.feature_names())
+    rows = []
+    for entry in batch.finished:
+        path = batch.folder.summaries(entry.id)
+        own = {"recording": entry.id, "length_unit": read_about(path, "summaries")["unit"]}
+        keys = read_keys(path, table)
+        labels = {
+            well: {
+                f"sheet_{name}" if name in reserved else name: text
+                for name, text in labels_of(entry.recording, well).items()
+            }
+            for well in {row["well"] for row in keys}
+        }
+        rows += [
+            labels[row["well"]] | own | {key: row[key] for key in TABLES[table]} for row in keys
+        ]
+    return rows
+
+
+def label_columns(rows: list[dict[str, str]], table: str) -> dict[str, str]:
+    """Return the label columns in order, with their meanings."""
+    last = {name: _KEY_MEANINGS[name] for name in (*TABLES[table], "length_unit")}
+    used = dict.fromkeys(name for labels in rows for name in labels if name not in last)
+    ordered = ["recording", *(name for name in COLUMNS if name in used), *used]
+    meanings = dict.fromkeys(ordered, "From the study sheet.") | {
+        "recording": "The recording's id."
+    }
+    return meanings | ({"well": "The well's name."} if "well" in used else {}) | last
+
+
+def row_values(batch: Batch, table: str) -> Iterator[np.ndarray]:
+    """Yield the numbers of each row of a table."""
+    for entry in batch.finished:
+        yield from read_values(batch.folder.summaries(entry.id), table)
+
+
+def write_tables(batch: Batch) -> None:
+    """Write the tables that are asked for, each with its glossary, and remove the others."""
+    for table in TABLES.keys() - batch.recipe.tables:
+        if remove_profiles(batch.folder.table(table)):
+            batch.progress.note(f"{table}.csv is no longer asked for, and was removed.")
+    replicates = row_labels(batch, "features")
+    _check_wells(batch)
+    _check_units(batch, replicates)
+    _check_summaries(batch)
+    units = sorted({labels["length_unit"] for labels in replicates}, reverse=True) or ["px"]
+    basis = batch.settings.eigenworms["origin"]
+    of_features = {name: _glossary_entry(name, units, basis) for name in batch.recipe.names}
+    of_events = {
+        name: (unit.format(length=" or ".join(units)), meaning)
+        for name, (unit, meaning) in EVENT_MEASURES.items()
+    }
+    for table in batch.recipe.tables:
+        rows = replicates if table == "features" else row_labels(batch, table)
+        write_profiles(
+            batch.folder.table(table),
+            rows,
+            row_values(batch, table),
+            label_meanings=label_columns(rows, table),
+            measurements=of_events if table == "events" else of_features,
+        )
+
+
+def _glossary_entry(name: str, length_units: list[Any], basis: str) -> tuple[str, str]:
+    described = [features.describe(name, length_unit=unit) for unit in length_units]
+    meaning = described[0].meaning + (f" Basis: {basis}." if "eigen_projection" in name else "")
+    return " or ".join(dict.fromkeys(each.unit for each in described)), meaning
+
+
+def _check_wells(batch: Batch) -> None:
+    pooled = []
+    for entry in batch.finished:
+        if not (mapped := entry.recording.well_labels):
+            continue
+        keys = read_keys(batch.folder.summaries(entry.id), "features")
+        found = {plain_well(row["well"]) for row in keys if row["well"]}
+        if not found and len(mapped) > 1:
+            pooled.append(entry.id)
+        elif found and (absent := [well for well in mapped if plain_well(well) not in found]):
+            batch.doubt(
+                f"The plate map of {entry.id} has wells that the picture lacks: {some_of(absent)}. "
+                "A1 is the top left well in view; check the names in the report, or give --wells."
+            )
+    if pooled:
+        batch.doubt(
+            f"The sheet has a plate map for {some_of(pooled)}, but the tracks have no wells. "
+            "Each has one row, with only the labels that all its wells share. Give --wells."
+        )
+
+
+def _check_units(batch: Batch, rows: list[dict[str, str]]) -> None:
+    in_pixels = [labels["recording"] for labels in rows if labels["length_unit"] == "px"]
+    if 0 < len(in_pixels) < len(rows):
+        batch.doubt(
+            f"Lengths are in pixels for {some_of(list(dict.fromkeys(in_pixels)))} and in "
+            "micrometres for the others, so they cannot be compared. Give um_per_px for all."
+        )
+    elif in_pixels:
+        batch.note("The scale is unknown, so lengths are in pixels. Give it with --um-per-px.")
+
+
+def _check_summaries(batch: Batch) -> None:
+    holders, tracks, kept = defaultdict(list), 0, 0
+    for entry in batch.finished:
+        about = read_about(batch.folder.summaries(entry.id), "summaries")
+        tracks, kept = tracks + about["tracks"], kept + about["kept"]
+        for text in about["doubts"]:
+            holders[text].append(entry.id)
+    for text, ids in holders.items():
+        batch.doubt(f"{some_of(ids)}: {text}")
+    recipe = batch.recipe
+    if recipe.options.sizes or recipe.options.min_duration_s:
+        batch.note(f"The filters keep {kept:,} of {counted(tracks, 'track')} in the tables.")
+    if recipe.regions and not {"test", "control"} <= {*recipe.regions}:
+        batch.progress.note("A chemotaxis index needs regions called test and control.")
+    if recipe.uses_eigenworms and "mark" in recipe.settings.eigenworms:
+        batch.note(f"Eigenworms: {recipe.settings.eigenworms['origin']}.")
