@@ -115,3 +115,14 @@ def test_labels_survive_sheets_and_tables_and_never_run(tmp_path):
         lines = path.read_text("utf-8-sig").splitlines()
         cells = {cell for row in csv.reader(lines) for cell in row}
         assert {cell for cell in cells if cell.startswith((*"=+-@",))} <= {"-5"}
+
+
+@pytest.mark.parametrize("last", ["Total,,30", ",TOTAL:,30", "Average,,15"])
+def test_a_row_of_totals_is_named_as_such(tmp_path, last):
+    with pytest.raises(InputError, match="row 4 is a row of totals"):
+        read(tmp_path, f"file,strain,dose\na.avi,N2,10\nb.avi,N2,20\n{last}\n")
+
+
+def test_a_video_may_be_called_total(tmp_path):
+    (tmp_path / "total.avi").touch()
+    assert read(tmp_path, "file,strain\nTotal,N2\n").entries[0].file == "Total"
