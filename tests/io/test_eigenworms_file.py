@@ -14,6 +14,7 @@ BASIS = built_in_eigenworms().vectors
     "save",
     [
         np.savetxt,
+        lambda path, values: pd.DataFrame(values).add_prefix("pc").iloc[::-1, ::-1].to_csv(path),
         lambda path, values: pd.DataFrame(values).to_csv(path),
         lambda path, values: pd.DataFrame(values).to_csv(path, sep=";", decimal=",", index=False),
         lambda path, values: pd.DataFrame(values).rename(index="mode {}".format).to_csv(path),

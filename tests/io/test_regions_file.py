@@ -57,3 +57,8 @@ def test_shapes_read_the_same_however_they_were_saved(tmp_path, text):
 def test_a_mistake_is_named(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, HEADER + rows)
+
+
+def test_a_point_that_may_group_thousands_is_not_guessed(tmp_path):
+    with pytest.raises(InputError, match="Write 1,240 or 1240"):
+        read(tmp_path, "name;shape;x;y;radius\na;circle;1.240;10,5;3")

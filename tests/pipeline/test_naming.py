@@ -39,6 +39,8 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
         "lenght_90th",
         "speed_IQR,lenght_90th",
         "speed_IQR\nlength 90th",
+        "length 90th\nspeed_IQR",
+        "name\nlengthh90th\nspeed_IQR",
     ],
 )
 def test_a_mistyped_name_is_never_taken_for_a_header(tmp_path, text):

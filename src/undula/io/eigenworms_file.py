@@ -67,5 +67,9 @@ def _table(path: Path) -> np.ndarray:
     if short := [line for line, numbers in rows.items() if len(numbers) < width]:
         raise InputError(path, f"row {short[0]} has fewer numbers than others", _LAYOUT)
     table = np.reshape(list(rows.values()), (len(rows), width))
-    is_numbered = width > 1 and not (table[:, 0] % 1).any() and table[:, 0].max() > 1
-    return table[np.argsort(table[:, 0]), 1:] if is_numbered else table
+    numbering = ~(table % 1).any(axis=0) & (table > 1).any(axis=0)
+    if numbering.any():
+        table = table[np.argsort(table[:, numbering.argmax()])][:, ~numbering]
+    header = cells.rows[min(rows) - 2] if min(rows, default=1) > 1 else []
+    order = [int(found[0]) for cell in header if (found := re.search(r"\d{1,9}$", tidy(cell)))]
+    return table[:, np.argsort(order)] if len({*order}) == len(order) == table.shape[1] else table

@@ -9,6 +9,8 @@ from undula.io.named_rows import tidy
 from undula.model.errors import InputError
 
 _NAME_LIKE = re.compile(r"(?i)(?!.*(feat|name|tierpsy))\w+_\w+")
+_STATISTIC = re.compile(r"(?i)([159]0th|iqr|fraction|frequency)$")
+_HEADER = re.compile(r"(?i)(feat(ure)?s?[ _]?)?names?|features?")
 
 
 def read_name_list(path: Path, is_known: Callable[[str], bool]) -> list[str]:
@@ -27,10 +29,16 @@ def read_name_list(path: Path, is_known: Callable[[str], bool]) -> list[str]:
         # Names written along one line have no other row; beside a column there may be notes.
         if len(rows) - first > 1 or not all(map(_NAME_LIKE.fullmatch, filter(None, rows[first]))):
             rows = [row[column : column + 1] for row in rows]
-    # Above the first known name is a title or a header, unless it looks like a mistyped name.
-    above = [cell for row in rows[:first] for cell in row if _NAME_LIKE.fullmatch(cell)]
-    headers = {cell for row in rows[:first] for cell in row}
-    return above + [cell for row in rows[first:] for cell in row if cell and cell not in headers]
+    above = [cell for row in rows[:first] for cell in row if cell]
+    listed = [cell for row in rows[first:] for cell in row if cell and not _HEADER.fullmatch(cell)]
+    # What lies between a header and the first known name is a mistyped name. So is anything that
+    # looks like one; the rest is a title.
+    headers = [place for place, cell in enumerate(above) if _HEADER.fullmatch(cell)]
+    if headers and len(rows[first - 1]) == 1:
+        return above[headers[-1] + 1 :] + listed
+    return [
+        cell for cell in above if _NAME_LIKE.fullmatch(cell) or _STATISTIC.search(cell)
+    ] + listed
 
 
 def _bare(cell: str) -> str:

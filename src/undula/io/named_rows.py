@@ -55,6 +55,10 @@ def number_in(
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and not decimal_comma:
         meanings = f"Write {text.replace(',', '.')} or {text.replace(',', '')}"
         raise refusal(path, column, line, text, meanings)
+    # No rate or scale is in the thousands, but pixels and seconds are.
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text) and decimal_comma and unit in ("px", "s"):
+        meanings = f"Write {text.replace('.', ',')} or {text.replace('.', '')}"
+        raise refusal(path, column, line, text, meanings)
     try:
         return float(re.sub(rf"({unit})$", "", text).replace(",", ".").replace("−", "-"))
     except ValueError:
