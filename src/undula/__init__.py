@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from undula.io import open_frames
+    from undula.io.foreign.wcon.records import read_wcon
     from undula.model.errors import InputError, UndulaError
     from undula.model.tracking import Overrides
     from undula.pipeline.commands import measure, run, track, write_report
     from undula.pipeline.exporting import export
     from undula.pipeline.feature_options import FeatureOptions
+    from undula.pipeline.importing import read_tierpsy_summary, read_tracks, read_tracks_frame
     from undula.pipeline.naming import explain, feature_names, feature_sets
     from undula.pipeline.progress import Progress
     from undula.pipeline.results import Results, load
@@ -26,18 +28,21 @@ __version__ = "0.1.0.dev0"
 
 __all__ = [
     "FeatureOptions", "InputError", "Overrides", "Progress", "Results", "UndulaError", "demo",
-    "explain", "export", "feature_names", "feature_sets", "load", "measure", "open_frames", "run",
+    "explain", "export", "feature_names", "feature_sets", "load", "measure", "open_frames",
+    "read_tierpsy_summary", "read_tracks", "read_tracks_frame", "read_wcon", "run",
     "save_simulation", "simulate_video", "track", "write_report",
 ]  # fmt: skip
 
 # Each name is imported when it is first used, so that `undula --help` need not load NumPy.
 _HOMES = {
     "io": ["open_frames"],
+    "io.foreign.wcon.records": ["read_wcon"],
     "model.errors": ["InputError", "UndulaError"],
     "model.tracking": ["Overrides"],
     "pipeline.commands": ["measure", "run", "track", "write_report"],
     "pipeline.exporting": ["export"],
     "pipeline.feature_options": ["FeatureOptions"],
+    "pipeline.importing": ["read_tierpsy_summary", "read_tracks", "read_tracks_frame"],
     "pipeline.naming": ["explain", "feature_names", "feature_sets"],
     "pipeline.progress": ["Progress"],
     "pipeline.results": ["Results", "load"],

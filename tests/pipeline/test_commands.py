@@ -13,9 +13,9 @@ import pytest
 
 import undula
 from undula.io.hdf5 import read_about
+from undula.io.timing import true_rate
 from undula.io.tracks_file import read_tracks, write_tracks
 from undula.io.video_writing import write_video
-from undula.pipeline.calibration import true_rate
 
 run = partial(undula.run, output="out", jobs=1, feature_set="tierpsy_16")
 measure = partial(undula.measure, "out", jobs=1, feature_set="tierpsy_16")

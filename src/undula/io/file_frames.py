@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from undula.model.frames import Frame
+from undula.model.recording import VentralSide
+from undula.model.tracking import Region
 
 
 class FileFrames(ABC):
@@ -23,6 +26,8 @@ class FileFrames(ABC):
         frame on the camera's count, from 0. Otherwise None.
     notes
         Sentences for the user about how the file was read.
+    ventral_side, wells
+        As the file states them.
     """
 
     def __init__(self, path: Path) -> None:
@@ -33,6 +38,18 @@ class FileFrames(ABC):
         self.damage: str | None = None
         self.ticks: list[int] | None = None
         self.notes: list[str] = []
+        self.ventral_side: VentralSide = "unknown"
+        self.wells: list[Region] = []
+
+    @cached_property
+    def stage_um(self) -> np.ndarray | None:
+        """(N, 2) `Frame.stage_um` of every frame, if there is a stage."""
+        return None
+
+    def stage_at(self, index: int) -> tuple[float, float] | None:
+        """Return `Frame.stage_um` of one frame."""
+        places = self.stage_um
+        return None if places is None else (float(places[index, 0]), float(places[index, 1]))
 
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import digits
-from typing import Literal
 
+from undula.io.foreign import formats
 from undula.io.names import (
     IMAGE_SUFFIXES,
     TIFF_SUFFIXES,
@@ -19,26 +19,11 @@ from undula.io.names import (
     numbered_sequences,
 )
 from undula.io.results_folder import OWN_FOLDERS, is_results_folder
+from undula.io.sources import Source, foreign_sources, is_overlay, one_per_recording, video_source
 from undula.model.errors import InputError
 from undula.model.wording import counted
 
-Kind = Literal["video", "TIFF stack", "image sequence", "single image"]
-
-
-@dataclass(frozen=True)
-class Source:
-    """The file, or the images, of one recording.
-
-    Attributes
-    ----------
-    called
-        The path that stands for it: the file, or for a sequence its folder if that holds nothing
-        else, and otherwise the common start of its names.
-    """
-
-    kind: Kind
-    files: tuple[Path, ...]
-    called: Path
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | formats.SUFFIXES
 
 
 def stamp_mark(files: Sequence[Path]) -> str:
@@ -86,14 +71,19 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
             )
         elif not path.name.startswith("._"):
             named[path.parent.resolve()].append(path.name)
-    for folder, names in named.items():
-        sources = _group([folder / name for name in dict.fromkeys(names)], stills)
-        found.sources += sources
-        found.notes += _sequence_notes(sources)
+    sources = [
+        source
+        for folder, names in named.items()
+        for source in _group([folder / name for name in dict.fromkeys(names)], stills, named=True)
+    ]
+    found.notes += _sequence_notes(sources)
+    # Files of one recording may have come from several inputs, such as MaskedVideos and Results.
+    found.sources, notes = one_per_recording(found.sources + sources, named=True)
+    found.notes += notes
     # A file that is reached twice, by a link or by two inputs, is one recording.
-    unique: dict[Path, Source] = {}
+    unique: dict[tuple[Path, str], Source] = {}
     for source in found.sources:
-        unique.setdefault(source.files[0].resolve(), source)
+        unique.setdefault((source.files[0].resolve(), source.part), source)
     found.sources = list(unique.values())
     return found
 
@@ -110,6 +100,7 @@ def _search(top: Path, found: Found, stills: bool) -> None:
     others: Counter[str] = Counter()
     seen: set[Path] = set()
     results: list[str] = []
+    overlays = 0
 
     def unreadable(error: OSError) -> None:
         cause = f"it cannot be listed ({error.strerror})"
@@ -129,22 +120,34 @@ def _search(top: Path, found: Found, stills: bool) -> None:
             if not is_hidden(name) and not (is_results and name in OWN_FOLDERS)
         ]
         files = [folder / name for name in names if not is_hidden(name)]
-        usable = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES]
-        others.update(file.suffix.lower() or file.name for file in {*files}.difference(usable))
-        sources += _group(usable, stills)
+        store = foreign_sources(filter(Path.is_file, [folder / "metadata.yaml"]), named=False)
+        chunks = {chunk for source in store for chunk in source.companions}
+        subfolders[:] = [name for name in subfolders if folder / name not in chunks]
+        drawn = [
+            file for file in files if file.suffix.lower() in VIDEO_SUFFIXES and is_overlay(file)
+        ]
+        usable = [file for file in files if file.suffix.lower() in _SUFFIXES and file not in chunks]
+        own = _group([file for file in usable if file not in drawn], stills, named=False)
+        used = {file for source in own for file in (*source.files, *source.companions)}
+        others.update(file.suffix.lower() or file.name for file in {*files}.difference(used, drawn))
+        overlays += len(drawn)
+        sources += own
 
+    sources, choices = one_per_recording(sources, named=False)
     passed = [f"the results in {place}" for place in results]
+    if overlays:
+        passed.insert(0, counted(overlays, "exported overlay"))
     if others:
         kinds = ", ".join(suffix for suffix, _ in sorted(others.most_common(6)))
         passed.insert(0, f"{counted(others.total(), 'other file')} ({kinds})")
     passed_over = f"; passed over {', '.join(passed)}" if passed else ""
     if not sources:
-        cause = f"the folder holds no videos or images{passed_over}"
+        cause = f"the folder holds no videos, images or tracks{passed_over}"
         found.errors.append(InputError(top, cause, "Name the folder that has the recordings"))
         return
     counts = Counter(source.kind for source in sources)
     listed = ", ".join(counted(count, kind) for kind, count in counts.items())
-    found.notes += [f"{top}: {listed}{passed_over}.", *_sequence_notes(sources)]
+    found.notes += [f"{top}: {listed}{passed_over}.", *choices, *_sequence_notes(sources)]
     found.sources += sources
 
 
@@ -157,19 +160,22 @@ def _sequence_notes(sources: list[Source]) -> list[str]:
     ]
 
 
-def _group(files: list[Path], stills: bool) -> list[Source]:
+def _group(files: list[Path], stills: bool, *, named: bool) -> list[Source]:
     """Sort files of one folder into recordings."""
     images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     stacks = {stack for family in numbered_sequences(images) for stack in _stacks(family)}
     singles = [image for image in images if image not in stacks]
-    sources = [Source("video", (file,), file) for file in {*files}.difference(images)]
+    foreign = sorted(file for file in files if file.suffix.lower() in formats.SUFFIXES)
+    sources = [video_source(file) for file in {*files}.difference(images, foreign)]
+    sources += foreign_sources(foreign, named=named)
+    pictured = len(images) + len(sources)
     sources += [Source("TIFF stack", (stack,), stack) for stack in stacks]
     for run in [[image] for image in singles] if stills else numbered_sequences(singles):
         if len(run) == 1:
             sources.append(Source("single image", (run[0],), run[0]))
             continue
         stem = os.path.commonprefix([run[0].stem, run[-1].stem]).rstrip(digits)  # noqa: RUF071
-        alone = len(run) == len(files) or not stem.strip("_-. (")
+        alone = len(run) == pictured or not stem.strip("_-. (")
         called = run[0].parent if alone else run[0].with_stem(stem.rstrip("_-. ("))
         sources.append(Source("image sequence", tuple(run), called))
     return sorted(sources, key=lambda source: natural_key(source.files[0].name))

@@ -1,5 +1,6 @@
 """What file names say: the kind of file, its order, and the sequence that it belongs to."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,6 +14,12 @@ VIDEO_SUFFIXES = frozenset(
     | {".h265", ".hevc", ".y4m", ".nut", ".mxf", ".dv", ".cine"}
 )
 
+OVERLAY_MARK = "Tracks drawn by Undula"
+"""The comment in a video that Undula exported, which is no recording."""
+
+_ADDED_TO_NAMES = re.compile(
+    r"(_featuresN|_skeletons|_features|\.analysis|\.wcon|(?<=.)DLC_?(?i:[a-z]+).*shuffle\d.*)$"
+)
 _NUMBER = re.compile(r"([0-9]+)")
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
 
@@ -20,6 +27,34 @@ _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Informat
 def is_hidden(name: str) -> bool:
     """Return whether an operating system, not the user, put this file or folder there."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def recording_stem(name: str) -> str:
+    """Return a tracks file's name without its suffix and what its program added to the video's."""
+    stem = name.rpartition(".")[0] or name
+    if stem.endswith(".analysis"):  # SLEAP writes PROJECT.000_VIDEO.analysis.h5
+        stem = re.sub(r"^.*?\.[0-9]{3}_", "", stem)
+    return _ADDED_TO_NAMES.sub("", stem) or stem
+
+
+def stage_files(video: Path) -> list[Path | None]:
+    """Return the settings and the log that Worm Tracker 2 wrote for a video, if they are there."""
+    places = [
+        [folder / f"{video.stem}{ending}" for folder in (video.parent, video.parent / ".data")]
+        for ending in (".info.xml", ".log.csv")
+    ]
+    # Unlike Path.is_file, this does not fail on a name that has become too long.
+    return [next(filter(os.path.isfile, paths), None) for paths in places]
+
+
+def store_chunks(metadata: Path) -> list[Path]:
+    """Return the videos, or the folders of images, of the Loopbio store with this metadata."""
+    numbered = sorted(metadata.parent.glob("[0-9]" * 6 + "*"))
+    return [
+        path
+        for path in numbered
+        if path.stem.isdecimal() and (path.suffix.lower() in VIDEO_SUFFIXES or path.is_dir())
+    ]
 
 
 def natural_key(name: str) -> tuple[list[int | str], str]:

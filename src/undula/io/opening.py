@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from undula.io.names import IMAGE_SUFFIXES, TIFF_SUFFIXES, is_hidden, numbered_sequences
+from undula.io.foreign import formats
+from undula.io.names import (
+    IMAGE_SUFFIXES,
+    TIFF_SUFFIXES,
+    is_hidden,
+    numbered_sequences,
+    stage_files,
+    store_chunks,
+)
 from undula.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,8 +28,8 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
     Parameters
     ----------
     path
-        A video, a TIFF stack, one image, a folder that holds one numbered sequence, or the
-        images of a sequence in order.
+        A video, a TIFF stack, one image, a folder that holds one numbered sequence, the
+        images of a sequence in order, a Tierpsy masked video, or a Loopbio store's folder.
 
     Examples
     --------
@@ -40,9 +48,28 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
         from undula.io.images import ImageSequence
 
         return ImageSequence(files)
+    if suffix in formats.SUFFIXES:
+        return _open_foreign(files[0])
     from undula.io.video import Video
 
+    if any(stage_files(files[0])):
+        from undula.io.foreign.worm_tracker import StageVideo
+
+        return StageVideo(Video(files[0]))
     return Video(files[0])
+
+
+def _open_foreign(path: Path) -> FileFrames:
+    kind = formats.recognise(path)
+    if kind == formats.MASKED:
+        from undula.io.foreign.tierpsy_masked import MaskedVideo
+
+        return MaskedVideo(path)
+    if kind == formats.STORE:
+        from undula.io.foreign.loopbio import LoopbioStore
+
+        return LoopbioStore(path)
+    raise InputError(path, f"it is a {kind}, which holds no images", "Give the video instead")
 
 
 def _files(path: Path) -> list[Path]:
@@ -50,6 +77,8 @@ def _files(path: Path) -> list[Path]:
         raise InputError(path, "there is no such file or folder", "Check the path")
     if not path.is_dir():
         return [path]
+    if (store := path / "metadata.yaml").is_file() and store_chunks(store):
+        return [store]
     sequences = numbered_sequences(
         file
         for file in path.iterdir()

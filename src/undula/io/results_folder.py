@@ -37,6 +37,8 @@ class Entry:
     ----------
     images
         The names of a sequence's files, beside the first.
+    part
+        Its name within its source, if that is a table of recordings.
     stamp, content
         Marks of the source: one changes when it is written, the other survives a move.
     overrides, options, sheet
@@ -49,6 +51,7 @@ class Entry:
 
     recording: Recording
     images: list[str] = field(default_factory=list)
+    part: str = ""
     stamp: str = ""
     content: str = ""
     overrides: dict[str, Any] = field(default_factory=dict)

@@ -32,6 +32,7 @@ def write_video(
     time_s: np.ndarray | None = None,
     size: tuple[int, int] | None = None,
     lossless: bool = False,
+    comment: str = "",
 ) -> None:
     """Write grey or BGR images as a video.
 
@@ -44,6 +45,8 @@ def write_video(
         on the right and below, so that no point moves.
     lossless
         Keep every level of 8- or 16-bit grey images, as FFV1, which fewer players show.
+    comment
+        Stored as the file's tag of that name.
     """
     check_video_name(path)
     images = iter(images)
@@ -54,6 +57,8 @@ def write_video(
     tick = 1 / rate if kind == "avi" or time_s is None else _TICK
     layout = "bgr24" if first.ndim == 3 else "gray" if first.dtype == np.uint8 else "gray16le"
     with replacing(path) as temporary, av.open(f"file:{temporary.absolute()}", "w", kind) as file:
+        if comment:
+            file.metadata["comment"] = comment
         if lossless:
             stream = file.add_stream("ffv1", rate)
         else:

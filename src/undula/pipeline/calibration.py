@@ -1,13 +1,14 @@
 """A recording's frame rate and scale, from options, the sheet or the file, in that order."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from undula.io.results_folder import Entry
 from undula.model.errors import UndulaError
-from undula.model.recording import Calibration
+from undula.model.recording import Calibration, Recording
 from undula.model.tracking import Tracking
 
 NO_FRAME_RATE = (
@@ -36,18 +37,27 @@ def calibration_of(entry: Entry, stated: Mapping[str, Any]) -> Calibration:
     return Calibration(**fields)
 
 
-def true_rate(time_s: np.ndarray, stated: float | None) -> float | None:
-    """Return the stated rate, unless the timestamps contradict it."""
-    steps = np.diff(time_s)
-    if not len(steps := steps[steps > 0]):
-        return stated
-    # The median passes over dropped frames, and the mean near it undoes a clock's rounding.
-    middle = np.quantile(steps, 0.5, method="lower")
-    measured = float(1 / steps[(steps > 0.45 * middle) & (steps < 1.55 * middle)].mean())
-    return stated if stated and abs(measured / stated - 1) < 0.02 else round(measured, 9)
+def stated_recording(entry: Entry, stated: Mapping[str, Any]) -> Recording:
+    """Return the recording with what its own file states, where nothing overrules that."""
+    side = entry.recording.ventral_side
+    return replace(
+        entry.recording,
+        calibration=calibration_of(entry, stated),
+        ventral_side=(side == "unknown" and stated.get("ventral_side")) or side,
+    )
 
 
-def on_clock(tracking: Tracking, stated: Mapping[str, Any], fps: float | None) -> Tracking:
+def calibrated(tracking: Tracking, stated: Mapping[str, Any], calibration: Calibration) -> Tracking:
+    """Return stored tracks at the rate and scale in force, given those that their file stated."""
+    scale, before = calibration.um_per_px, stated.get("um_per_px")
+    if stated.get("in_um") and scale and before and scale != before:
+        # The file's micrometres were pixels times its own scale, which has been corrected since.
+        unscaled = [replace(track, unit="px") for track in tracking.tracks]
+        tracking = replace(tracking, tracks=unscaled).on_plate(scale / before)
+    return _on_clock(tracking, stated, calibration.fps)
+
+
+def _on_clock(tracking: Tracking, stated: Mapping[str, Any], fps: float | None) -> Tracking:
     """Return the tracking timed at `fps`. Gaps where frames were dropped stay gaps."""
     if fps is None or fps == stated.get("fps"):
         return tracking

@@ -8,7 +8,7 @@ from undula.io.eigenworms_file import write_eigenworms
 from undula.io.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tracks_file import read_tracks
 from undula.model.track import Track
-from undula.pipeline.calibration import calibration_of, on_clock
+from undula.pipeline.calibration import calibrated, calibration_of
 from undula.pipeline.choosing import record_of
 from undula.pipeline.labelling import labels_of
 from undula.pipeline.recipe import fingerprint
@@ -33,7 +33,9 @@ def fit_on_controls(folder: ResultsFolder, settings: Settings, entries: Sequence
 
     def tracks() -> Iterator[Track]:
         for entry, about, fps in controls:
-            tracking = on_clock(read_tracks(folder.tracks(entry.id)), about, fps)
+            tracking = calibrated(
+                read_tracks(folder.tracks(entry.id)), about, calibration_of(entry, about)
+            )
             own = [
                 track
                 for track in tracking.tracks

@@ -2,58 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from undula.io.finding import content_mark
-from undula.io.results_folder import Entry, ResultsFolder
+from undula.io.names import OVERLAY_MARK
 from undula.io.tracks_csv import write_tracks_csv
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frame
 from undula.model.track import LengthUnit, Track
 from undula.model.wording import nearest, some_of
 from undula.pipeline.executor import execute
+from undula.pipeline.export_request import Exported, Request
+from undula.pipeline.exporting_foreign import to_tierpsy, to_wcon
 from undula.pipeline.jobs import Job, Outcome
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 
 _PLAYBACK_FPS = 10.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What an exporter is to write."""
-
-    results: Results
-    entries: list[Entry]
-    output: Path
-    units: LengthUnit | None
-    jobs: int | None
-    progress: Progress
-
-    def check_target(self, path: Path) -> None:
-        """Refuse to write over a recording, a sheet, or one of the results."""
-        folder, target = ResultsFolder(self.results.path), path.resolve()
-        kept = [folder.study, folder.settings, folder.report, folder.features]
-        kept.append(folder.path / folder.read_settings().sheet)
-        kept += [file for entry in folder.read_entries() for file in entry.files]
-        if path.is_dir():
-            raise InputError(path, "it is a folder", "Give the name of a file as -o")
-        if target.is_relative_to(folder.recordings) or (
-            target.exists() and any(file.exists() and file.samefile(target) for file in kept)
-        ):
-            raise InputError(path, "the study needs this file", "Give another name as -o")
-
-
-@dataclass(frozen=True)
-class Exported:
-    """The files that were written, and the recordings that are missing from them or cut."""
-
-    paths: list[Path]
-    failures: list[InputError]
 
 
 def export(
@@ -63,6 +31,7 @@ def export(
     to: str = "csv",
     recordings: Sequence[str] = (),
     units: LengthUnit | None = None,
+    chunk_frames: int | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Exported:
@@ -71,19 +40,28 @@ def export(
     Parameters
     ----------
     output
-        The file to write. Overlays of several recordings get their ids added to its name.
+        The file to write. For several recordings, all formats but ``csv`` write a file each, with
+        the id added to its name. ``wcon`` and ``tierpsy`` also take a folder.
     to
-        ``csv``, a row per track and frame; or ``overlay``, a video with the midlines drawn.
+        ``csv``, a row per track and frame; ``wcon``, zipped if `output` ends in ``.zip``;
+        ``tierpsy``, ``_featuresN`` files and a pair of summary tables; or ``overlay``, a video
+        with the midlines drawn.
     recordings
         The ids of those to export; all by default.
     units
         For ``csv``: ``px`` for pixels of the image, or ``um`` for micrometres on the plate, which
         is the default where the scale is known.
+    chunk_frames
+        For ``wcon``: the frames in each chunk. By default only very large recordings are split.
     """
     if to not in EXPORTERS:
         raise UndulaError(f"--to is {to!r}; the nearest formats are {nearest(to, EXPORTERS)}.")
     if units not in (None, "px", "um"):
         raise UndulaError(f"--units is {units!r}; give px or um.")
+    if units and to in ("wcon", "tierpsy"):
+        raise UndulaError(f"--units is for csv; {to} is in micrometres wherever they are known.")
+    if chunk_frames is not None and (to != "wcon" or chunk_frames < 1):
+        raise UndulaError("--chunk-frames is for --to wcon, and must be 1 or more.")
     loaded, progress = Results(results), progress or Progress()
     ids = [recordings] if isinstance(recordings, str) else list(dict.fromkeys(recordings))
     entries = [loaded.entry(id) for id in ids or (each.id for each in loaded.recordings)]
@@ -98,6 +76,7 @@ def export(
         entries=entries,
         output=Path(output).expanduser(),
         units=units,
+        chunk_frames=chunk_frames,
         jobs=jobs,
         progress=progress,
     )
@@ -106,8 +85,8 @@ def export(
 
 
 def _to_csv(request: Request) -> Exported:
-    request.check_target(request.output)
-    unscaled = [each.id for each in request.entries if not each.recording.calibration.um_per_px]
+    request.check_targets(request.output)
+    unscaled = [each.id for each in request.entries if request.results.length_unit(each.id) == "px"]
     unit = request.units or ("px" if len(unscaled) == len(request.entries) else "um")
     if unit == "um" and unscaled:
         raise UndulaError(
@@ -116,15 +95,14 @@ def _to_csv(request: Request) -> Exported:
         )
 
     def recordings() -> Iterator[tuple[str, list[Track]]]:
-        for entry in request.entries:
-            yield entry.id, request.results.tracking(entry.id, on_plate=unit == "um").tracks
-            request.progress.advance(entry.id, 1.0)
+        for entry in request.each_entry():
+            tracks = request.results.tracking(entry.id, on_plate=unit == "um").tracks
+            if any(track.unit != unit for track in tracks):
+                cause = "its tracks came in micrometres on the plate, not in pixels of an image"
+                raise InputError(entry.source, cause, "Export it without --units px")
+            yield entry.id, tracks
 
-    request.progress.start("Exporting", {entry.id: 1.0 for entry in request.entries})
-    try:
-        write_tracks_csv(request.output, recordings(), unit=unit)
-    finally:
-        request.progress.finish()
+    write_tracks_csv(request.output, recordings(), unit=unit)
     return Exported([request.output], [])
 
 
@@ -135,7 +113,7 @@ def _to_overlay(request: Request) -> Exported:
     check_video_name(output)
     for entry in request.entries:
         path = output.with_stem(f"{output.stem}_{entry.id}") if len(request.entries) > 1 else output
-        request.check_target(path)
+        request.check_targets(path)
         arguments = {"results": str(request.results.path), "id": entry.id, "output": str(path)}
         weight = request.results.counts(entry.id)["frames"]
         batch.append(
@@ -163,7 +141,7 @@ def write_overlay(*, results: str, id: str, output: str, on_share: Callable[[flo
 
     loaded = Results(results)
     entry, tracking = loaded.entry(id), loaded.tracking(id)
-    if not entry.source.exists() or content_mark(entry.files) != entry.content:
+    if not entry.source.exists() or content_mark(entry.files) + entry.part != entry.content:
         cause = "it has been moved or changed since it was tracked"
         raise InputError(entry.source, cause, "Give it to `undula run` again")
     frames, count = open_frames(entry.files), len(tracking.time_s)
@@ -179,7 +157,19 @@ def write_overlay(*, results: str, id: str, output: str, on_share: Callable[[flo
     fps = entry.recording.calibration.fps
     playback = min(fps, 120.0) if fps and fps >= 1 else _PLAYBACK_FPS
     time_s = tracking.time_s * (fps / playback) if fps else None
-    write_video(Path(output), images, fps=playback, time_s=time_s, size=tracking.frame_size)
+    write_video(
+        Path(output),
+        images,
+        fps=playback,
+        time_s=time_s,
+        size=tracking.frame_size,
+        comment=OVERLAY_MARK,
+    )
 
 
-EXPORTERS: dict[str, Callable[[Request], Exported]] = {"csv": _to_csv, "overlay": _to_overlay}
+EXPORTERS: dict[str, Callable[[Request], Exported]] = {
+    "csv": _to_csv,
+    "wcon": to_wcon,
+    "tierpsy": to_tierpsy,
+    "overlay": _to_overlay,
+}

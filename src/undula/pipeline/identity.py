@@ -7,8 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from undula.io.finding import Source, content_mark, stamp_mark
+from undula.io.finding import content_mark, stamp_mark
 from undula.io.results_folder import Entry
+from undula.io.sources import Source
 from undula.model.errors import InputError
 from undula.model.recording import Recording
 
@@ -20,32 +21,33 @@ def admit(
     known: Sequence[Entry], sources: Sequence[Source]
 ) -> tuple[list[Entry], list[InputError]]:
     """Return the entry of each source, old or new, and errors for those that cannot be read."""
-    by_path = {(entry.source.resolve(), bool(entry.images)): entry for entry in known}
+    by_path = {(entry.source.resolve(), bool(entry.images), entry.part): entry for entry in known}
     strays = defaultdict(list)
     for entry in known:
         if not entry.source.exists():
             strays[entry.content].append(entry)
     # Ids must differ on disks that ignore letter case too.
     taken = {entry.id.casefold() for entry in known}
-    shared = Counter(_safe(_name(source)).casefold() for source in sources)
+    shared = Counter(_safe(source.name).casefold() for source in sources)
     entries, errors = [], []
     for source in sources:
         first = source.files[0]
         try:
-            stamp, content = stamp_mark(source.files), content_mark(source.files)
+            stamp = stamp_mark(source.files + source.companions)
+            content = content_mark(source.files) + source.part
         except OSError as error:
             errors.append(
                 InputError(first, f"it cannot be read ({error.strerror})", "Check the file")
             )
             continue
         # A file that was moved or renamed is still one recording, not a second replicate.
-        found = by_path.get((first.resolve(), len(source.files) > 1))
+        found = by_path.get((first.resolve(), len(source.files) > 1, source.part))
         found = found or (strays[content].pop() if strays[content] else None)
         if found is None:
-            ids = _candidates(source, plain=shared[_safe(_name(source)).casefold()] == 1)
+            ids = _candidates(source, plain=shared[_safe(source.name).casefold()] == 1)
             id = next(id for id in ids if id.casefold() not in taken)
             taken.add(id.casefold())
-            found = Entry(recording=Recording(id=id, source=str(first)))
+            found = Entry(recording=Recording(id=id, source=str(first)), part=source.part)
         found.recording = replace(found.recording, source=str(first))
         found.images = [file.name for file in source.files] if len(source.files) > 1 else []
         if (found.stamp, found.content) != (stamp, content):
@@ -54,14 +56,9 @@ def admit(
     return entries, errors
 
 
-def _name(source: Source) -> str:
-    called = source.called
-    return called.name if called == source.files[0].parent else called.stem.removesuffix(".ome")
-
-
 def _candidates(source: Source, *, plain: bool) -> Iterator[str]:
     """Yield ever more particular ids: the name, then with its folders, then with a hash."""
-    name, called = _name(source), source.called
+    name, called = source.name, source.called
     if plain:
         yield _safe(name)
     for depth in (1, 2, 3):

@@ -138,7 +138,12 @@ class _Index:
         """Return recordings, each with how many folders lie between it and what the row names."""
         path = row.path(sheet.path)
         if path in self._by_path or path.exists():
-            return self._by_path.get(path, [])
+            meant = self._by_path.get(path, [])
+            # One table of midlines may hold many recordings, told apart by `recording`.
+            name = row.labels.get("recording")
+            return [
+                each for each in meant if each[1].part and name in (each[1].part, each[1].id)
+            ] or meant
         if entry := self._by_id.get(row.labels.get("recording", "")):
             return [(0, entry)]
         # A sheet kept apart from the videos often has only the ends of their paths.

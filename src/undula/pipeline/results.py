@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from undula.io.hdf5 import read_about
-from undula.io.results_folder import Entry, ResultsFolder, is_results_folder
+from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.series_file import read_series
 from undula.io.tables import read_profiles
 from undula.io.tracks_file import read_tracks
@@ -17,9 +17,10 @@ from undula.model.errors import InputError
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
 from undula.model.study import Control, Study
+from undula.model.track import LengthUnit
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, nearest
-from undula.pipeline.calibration import calibration_of, on_clock
+from undula.pipeline.calibration import calibrated, calibration_of, stated_recording
 from undula.pipeline.places import shapes_of, with_lawn
 
 if TYPE_CHECKING:
@@ -119,6 +120,16 @@ class Results:
             raise InputError(self._folder.given, cause, remedy)
         return self._entries[recording]
 
+    def recording(self, recording: str | None = None) -> Recording:
+        """Return one recording, with its own file's ventral side unless the sheet gives one."""
+        entry = self.entry(recording)
+        return stated_recording(entry, self._about(entry))
+
+    def length_unit(self, recording: str | None = None) -> LengthUnit:
+        """Return the unit of a recording's features and plate coordinates."""
+        has_scale = self.recording(recording).calibration.um_per_px
+        return "um" if has_scale or self._about(self.entry(recording)).get("in_um") else "px"
+
     def counts(self, recording: str | None = None) -> dict[str, int]:
         """Count a recording's ``frames``, ``tracks``, their ``rows`` and ``midlines``."""
         about = self._about(self.entry(recording))
@@ -135,7 +146,7 @@ class Results:
         entry = self.entry(recording)
         about = self._about(entry)
         calibration = calibration_of(entry, about)
-        tracking = on_clock(read_tracks(self._folder.tracks(entry.id)), about, calibration.fps)
+        tracking = calibrated(read_tracks(self._folder.tracks(entry.id)), about, calibration)
         shapes = shapes_of(self._settings.regions, entry.id)
         tracking = with_lawn(replace(tracking, notes=entry.notes), shapes, calibration.um_per_px)
         return tracking.on_plate(calibration.um_per_px) if on_plate else tracking
@@ -155,7 +166,7 @@ def _failure(entry: Entry) -> InputError:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a results folder as `Results`, or a tracks file as a `Tracking`.
+    """Read a results folder as `Results`, or any tracks file as a `Tracking`.
 
     Examples
     --------
@@ -165,7 +176,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     path = Path(path).expanduser()
     if not path.is_file():
         return Results(path)
-    folder = path.resolve().parent.parent.parent
-    if path.name == "tracks.h5" and is_results_folder(folder):
-        return Results(folder).tracking(path.resolve().parent.name)
-    return read_tracks(path)
+    from undula.pipeline import importing
+
+    return importing.read_tracks(path).tracking

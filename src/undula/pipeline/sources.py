@@ -1,19 +1,50 @@
-"""From a recording's source to its tracks."""
+"""From a recording's source to its tracks: by tracking its frames, or by reading them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from undula import tracking as tracker
 from undula.io import open_frames
+from undula.io.foreign.formats import holds_tracks
+from undula.io.foreign.imported import TracksFile
 from undula.io.results_folder import Entry
+from undula.io.timing import true_rate
 from undula.model.tracking import Overrides, Tracking
-from undula.pipeline.calibration import true_rate
+from undula.pipeline.importing import read_tracks
 
 _TRACKING_SHARE = 0.9
 
 
 def make_tracks(entry: Entry, on_share: Callable[[float], None]) -> tuple[Tracking, dict[str, Any]]:
     """Return a recording's tracks, and the summary that is stored with them."""
+    if holds_tracks(entry.source):
+        found, damage = read_tracks(entry.source, recording=entry.part), None
+    else:
+        found, damage = _tracked(entry, on_share)
+    tracking = found.tracking
+    if not tracking.tracks and not tracking.steps and not tracking.notes:
+        tracking = replace(tracking, notes=["The file holds no tracks."])
+    about = {
+        "fps": found.fps,
+        "um_per_px": found.um_per_px,
+        "ventral_side": found.ventral_side,
+        "ticks": found.ticks,
+        "damage": damage,
+        "notes": found.notes,
+        "in_um": any(track.unit == "um" for track in tracking.tracks),
+        "frames": len(tracking.time_s),
+        "tracks": len(tracking.tracks),
+        "rows": sum(map(len, tracking.tracks)),
+        "midlines": sum(int(track.has_midline.sum()) for track in tracking.tracks),
+    }
+    return tracking, about
+
+
+def _tracked(entry: Entry, on_share: Callable[[float], None]) -> tuple[TracksFile, str | None]:
+    """Return the tracks of a source of images, and why some frames could not be read."""
     frames = open_frames(entry.files)
 
     def on_frame(done: int) -> None:
@@ -21,15 +52,19 @@ def make_tracks(entry: Entry, on_share: Callable[[float], None]) -> tuple[Tracki
 
     overrides = Overrides(**entry.overrides)
     tracking = tracker.track_frames(frames, overrides=overrides, on_frame=on_frame)
-    about = {
-        "fps": true_rate(tracking.time_s, frames.fps),
-        "um_per_px": frames.um_per_px,
-        "ticks": frames.ticks,
-        "damage": frames.damage,
-        "notes": frames.notes,
-        "frames": len(tracking.time_s),
-        "tracks": len(tracking.tracks),
-        "rows": sum(map(len, tracking.tracks)),
-        "midlines": sum(int(track.has_midline.sum()) for track in tracking.tracks),
-    }
-    return tracking, about
+    if frames.stage_um is not None and frames.um_per_px:
+        offset = frames.stage_um[: len(tracking.time_s)] / frames.um_per_px
+        tracking = replace(tracking, view_offset=offset.astype(np.float32))
+    if frames.wells and not overrides.wells:
+        from undula.io.foreign.tierpsy_common import with_wells
+
+        tracking = with_wells(tracking, frames.wells)
+    found = TracksFile(
+        tracking=tracking,
+        fps=true_rate(tracking.time_s, frames.fps),
+        um_per_px=frames.um_per_px,
+        ventral_side=frames.ventral_side,
+        ticks=frames.ticks,
+        notes=frames.notes,
+    )
+    return found, frames.damage

@@ -1,7 +1,6 @@
 """What is done to one recording, and which of it is done already."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +20,7 @@ from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.tracking import Tracking
 from undula.model.wording import some_of
-from undula.pipeline.calibration import NO_FRAME_RATE, calibration_of, on_clock
+from undula.pipeline.calibration import NO_FRAME_RATE, calibrated, stated_recording
 from undula.pipeline.choosing import record_of
 from undula.pipeline.places import Shapes, out_of_view, regions_on_plate, shapes_of, with_lawn
 from undula.pipeline.recipe import Recipe, fingerprint
@@ -58,18 +57,8 @@ def _tracks_fingerprint(entry: Entry) -> str:
     return fingerprint(_input_fingerprint(entry), READING_VERSION, tracker.ALGORITHM_VERSION)
 
 
-def _recording(entry: Entry, about: dict[str, Any]) -> Recording:
-    """Return the recording with what its own file states, where nothing overrules that."""
-    side = entry.recording.ventral_side
-    return replace(
-        entry.recording,
-        calibration=calibration_of(entry, about),
-        ventral_side=(side == "unknown" and about.get("ventral_side")) or side,
-    )
-
-
 def _later_fingerprints(entry: Entry, about: dict[str, Any], recipe: Recipe) -> dict[Stage, str]:
-    recording, shapes = _recording(entry, about), shapes_of(recipe.settings.regions, entry.id)
+    recording, shapes = stated_recording(entry, about), shapes_of(recipe.settings.regions, entry.id)
     basis = about["fingerprint"], recording.calibration.fps, recording.calibration.um_per_px
     body = basis, recording.ventral_side, features.ALGORITHM_VERSION
     measured = fingerprint(body, recipe.series_fingerprint, shapes)
@@ -114,9 +103,9 @@ def process(
     entry = folder.read_entry(id)
     tracking = _track(folder, entry, on_share) if "track" in stages else None
     about = read_about(folder.tracks(id), "tracks")
-    recording, recipe = _recording(entry, about), Recipe(folder, folder.read_settings())
+    recording, recipe = stated_recording(entry, about), Recipe(folder, folder.read_settings())
     calibration, shapes = recording.calibration, shapes_of(recipe.settings.regions, id)
-    tracking = on_clock(tracking or read_tracks(folder.tracks(id)), about, calibration.fps)
+    tracking = calibrated(tracking or read_tracks(folder.tracks(id)), about, calibration)
     fingerprints = _later_fingerprints(entry, about, recipe)
     notes = about["notes"] + _notes(tracking, calibration)
     series = []
@@ -167,14 +156,15 @@ def _measure(
         fps=recording.calibration.fps,
         ventral_side=recording.ventral_side,
         names=[*recipe.columns, *(features.region_summary(region.name) for region in regions)],
-        eigenworms=_saved_basis(folder, recipe.settings.eigenworms)
+        eigenworms=saved_basis(folder, recipe.settings.eigenworms)
         if recipe.uses_eigenworms
         else None,
         regions=regions,
     )
 
 
-def _saved_basis(folder: ResultsFolder, record: dict[str, str]) -> features.Eigenworms | None:
+def saved_basis(folder: ResultsFolder, record: dict[str, str]) -> features.Eigenworms | None:
+    """Return the basis that the folder's settings record; None for the built-in one."""
     if "mark" not in record:
         return None
     if folder.eigenworms.exists():

@@ -1,0 +1,123 @@
+"""DeepLabCut's analysis files, of one animal or several, as CSV or HDF5."""
+
+import pickletools
+from pathlib import Path
+
+import numpy as np
+
+from undula.io.foreign.csv_input import open_csv
+from undula.io.foreign.hdf5_input import Hdf5Input, opened
+from undula.io.foreign.imported import TracksFile, frame_numbers, track_numbers
+from undula.io.foreign.keypoints import from_keypoints
+from undula.model.errors import InputError
+
+LEAST_LIKELIHOOD = 0.6
+"""DeepLabCut's default ``pcutoff``."""
+
+GROUPS = ("df_with_missing", "tracks", "df")
+
+Label = tuple[str, ...]
+"""Scorer, perhaps the individual, body part, and ``x``, ``y`` or ``likelihood``."""
+
+
+def is_header(names: list[str]) -> bool:
+    """Return whether a row is the first of DeepLabCut's header."""
+    return len(names) > 2 and names[0] == "scorer"
+
+
+def group_in(file: Hdf5Input) -> str | None:
+    """Return where an HDF5 file keeps DeepLabCut's table, if it has one."""
+    return next((name for name in GROUPS if file.attribute(name, "pandas_type")), None)
+
+
+def read_deeplabcut_csv(path: Path) -> TracksFile:
+    """Read the CSV form."""
+    table = open_csv(path, is_header)
+    assert table is not None
+    rows = [[cell.strip() for cell in row] for row in table.head[table.header :][:4]]
+    titles = [row[0].lower() if row else "" for row in rows]
+    if "coords" not in titles:
+        raise InputError(path, "its header has no row named coords", "Export it again")
+    rows = rows[: titles.index("coords") + 1]
+    labels = {place: label for place, label in enumerate(zip(*rows, strict=False)) if label[-1]}
+    labels.pop(0)
+    _check_analysis(path, list(labels.values()))
+    body = table.body(header_rows=len(rows))
+    values = table.numbers(body, [0, *labels])
+    return _tracks(path, list(labels.values()), values[:, 0], values[:, 1:])
+
+
+def read_deeplabcut_hdf5(path: Path) -> TracksFile:
+    """Read the HDF5 form, in either of pandas' layouts."""
+    with opened(path) as file:
+        group = group_in(file)
+        if f"{group}/table" in file:
+            rows = file[f"{group}/table"]
+            frames, values = rows["index"], rows["values_block_0"]
+            words = _words(file.dataset(f"{group}/table").attrs["values_block_0_kind"])
+            labels = [tuple(each) for each in np.reshape(words, (values.shape[1], -1)).tolist()]
+        else:
+            items = f"{group}/block0_items"
+            levels = [
+                np.array(file.texts(f"{items}_level{level}"))[file[f"{items}_label{level}"]]
+                for level in range(file.attribute(str(group), "block0_items_nlevels"))
+            ]
+            labels = list(zip(*(level.tolist() for level in levels), strict=True))
+            _check_analysis(path, labels)
+            frames, values = file[f"{group}/axis1"], file[f"{group}/block0_values"]
+        _check_analysis(path, labels)
+        return _tracks(path, labels, frames, values)
+
+
+def _words(stream: bytes) -> list[str]:
+    """Return the strings in a pickle, in order. It is only split into tokens, never loaded."""
+    words: list[str] = []
+    kept: dict[object, str] = {}
+    after_word = False
+    for code, argument, _ in pickletools.genops(bytes(stream)):
+        is_word = "UNICODE" in code.name or "STRING" in code.name
+        if is_word:
+            words.append(str(argument))
+        elif code.name.endswith("PUT") and after_word:
+            kept[argument] = words[-1]
+        elif code.name.endswith("GET") and argument in kept:
+            words.append(kept[argument])
+        after_word = is_word
+    return words
+
+
+def _check_analysis(path: Path, labels: list[Label]) -> None:
+    axes = {label[-1].lower() for label in labels}
+    if axes != {"x", "y", "likelihood"} or len(labels[0]) not in (3, 4):
+        raise InputError(
+            path,
+            f"its coordinates are {', '.join(sorted(axes)[:5])}, not x, y and likelihood",
+            "Give the file that DeepLabCut's analysis of a video writes, not labels or 3D poses",
+        )
+
+
+def _tracks(path: Path, labels: list[Label], frames: np.ndarray, values: np.ndarray) -> TracksFile:
+    places = {
+        (label[1] if len(label) == 4 else "", label[-2], label[-1].lower()): place
+        for place, label in enumerate(labels)
+    }
+    # Landmarks that belong to no animal are filed under the individual "single".
+    animals = [name for name in dict.fromkeys(key[0] for key in places) if name != "single"]
+    parts = list(dict.fromkeys(part for animal, part, _ in places if animal != "single"))
+    if len(animals) * len(parts) * 3 != sum(key[0] != "single" for key in places) or not parts:
+        raise InputError(path, "some body parts lack a column", "Export it again")
+    columns = [
+        [[places[animal, part, axis] for axis in ("x", "y", "likelihood")] for part in parts]
+        for animal in animals
+    ]
+    poses = values[:, columns].reshape(-1, len(parts), 3)
+    numbers, notes = track_numbers(animals)
+    return from_keypoints(
+        path,
+        names=parts,
+        points=poses[..., :2],
+        track=np.tile(numbers, len(frames)),
+        frame=np.repeat(frame_numbers(path, frames), len(animals)),
+        trusted=poses[..., 2] >= LEAST_LIKELIHOOD,
+        notes=notes,
+    )

@@ -1,0 +1,173 @@
+"""Midlines as CSV: Undula's own export, or just ``frame``, ``track`` and the points."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from undula.io.cells import unguard
+from undula.io.foreign.csv_input import CsvInput, open_csv
+from undula.io.foreign.imported import (
+    TracksFile,
+    as_midlines,
+    few_points_note,
+    frame_numbers,
+    frame_times,
+    gather,
+    track_numbers,
+)
+from undula.io.timing import unrounded
+from undula.model.errors import InputError
+from undula.model.track import Flag
+from undula.model.tracking import Tracking
+from undula.model.wording import some_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COORDINATE = re.compile(r"([xy])[_ ]?([0-9]{0,4})(?:[_ ]*[(\[]?(px|um|µm|μm|mm)[)\]]?)?")
+_MICROMETRES = {"um": 1, "µm": 1, "μm": 1, "mm": 1000}
+
+
+def is_header(names: list[str]) -> bool:
+    """Return whether a row names the points of a midline."""
+    numbered = [found for name in names if (found := _COORDINATE.fullmatch(name)) and found[2]]
+    return len(numbered) >= 6 and not {"frame", "time_s"}.isdisjoint(names)
+
+
+def _open(path: Path) -> CsvInput:
+    if (table := open_csv(path, is_header)) is None:
+        raise InputError(path, "it has no header of midlines", "Name them x0_px, y0_px and so on")
+    return table
+
+
+def recordings_in(path: Path) -> list[str]:
+    """Return the names in a table's ``recording`` column, if it has one."""
+    return list(_rows(path)[1]) if "recording" in _open(path).names else []
+
+
+def _rows(path: Path) -> tuple[CsvInput, dict[str, pd.DataFrame]]:
+    state = path.stat()
+    return _cached_rows(path, state.st_size, state.st_mtime_ns)
+
+
+# The recordings of one table are read one after another; each must not cost the whole table.
+@lru_cache(maxsize=1)
+def _cached_rows(path: Path, *_: int) -> tuple[CsvInput, dict[str, pd.DataFrame]]:
+    table = _open(path)
+    text = [place for place, name in enumerate(table.names) if name in ("recording", "track")]
+    body = table.body(text=text)
+    if "recording" not in table.names or body.empty:
+        return table, {"": body}
+    names = body[table.names.index("recording")].fillna("").str.strip()
+    return table, {unguard(str(name)): rows for name, rows in body.groupby(names, sort=False)}
+
+
+def read_midline_csv(path: Path, recording: str = "") -> TracksFile:
+    """Read a table's only recording, or the one named."""
+    table, recordings = _rows(path)
+    if len(recordings) == 1:
+        _cached_rows.cache_clear()
+        recording = recording or next(iter(recordings))
+    if recording not in recordings:
+        cause = f"it holds the recordings {some_of(list(recordings))}"
+        raise InputError(path, cause, "Name one of them as `recording`")
+    body, names = recordings[recording], table.names
+    if body.empty:
+        raise InputError(path, "it has a header but no rows", "Export it again")
+
+    def column(name: str) -> np.ndarray | None:
+        if names.count(name) > 1:
+            raise InputError(path, f"it has two columns named {name}", "Rename or delete one")
+        return table.numbers(body, [names.index(name)])[:, 0] if name in names else None
+
+    points, centre, unit = _coordinate_columns(table)
+    scale = _MICROMETRES.get(unit, 1)
+    curves = table.numbers(body, points).reshape(len(body), -1, 2) * scale
+    columns = {"midline": as_midlines(curves)}
+    if centre:
+        columns["centroid"] = table.numbers(body, centre) * scale
+    if (flags := column("flags")) is not None:
+        columns["flags"] = np.where((flags >= 0) & (flags <= sum(Flag)), flags, 0)
+    track, notes = read_track_column(table, body)
+    frame, fps, time_s = _clock(path, column("frame"), column("time_s"))
+    tracks = gather(
+        path,
+        track=track,
+        frame=frame,
+        time_s=time_s,
+        unit="px" if unit == "px" else "um",
+        space="image" if unit == "px" else "plate",
+        smoothed=False,
+        refuse_repeats=True,
+        **columns,
+    )
+    notes += few_points_note(curves.shape[1])
+    return TracksFile(tracking=Tracking(tracks=tracks, time_s=time_s), fps=fps, notes=notes)
+
+
+def read_track_column(table: CsvInput, body: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Return each row's track, and notes. Without a ``track`` column there is one animal."""
+    if "track" not in table.names:
+        return np.ones(len(body), int), []
+    cells = body[table.names.index("track")].fillna("").str.strip()
+    codes, names = cells.str.replace(r"(?<=[0-9])[.,]0+$", "", regex=True).factorize()
+    numbers, notes = track_numbers(list(names))
+    return numbers[codes], notes
+
+
+def _coordinate_columns(table: CsvInput) -> tuple[list[int], list[int], str]:
+    """Return the places of the points' x and y in turn, those of the centroid, and their unit."""
+    found = [
+        (int(match[2] or -1), match[1], match[3], place)
+        for place, name in enumerate(table.names)
+        if (match := _COORDINATE.fullmatch(name))
+    ]
+    units = {unit for _, _, unit, _ in found}
+    if None in units or len(units) > 1:
+        cause = "its coordinates have " + ("several units" if len(units) > 1 else "no unit")
+        raise InputError(table.path, cause, "End all their names in _px, _um or _mm, as x0_px")
+    places = {(point, axis): place for point, axis, _, place in found}
+    if len(places) < len(found):
+        raise InputError(table.path, "it names a coordinate twice", "Delete one of the columns")
+    numbers = [point for point, _ in places if point >= 0]
+    wanted = [(point, axis) for point in range(min(*numbers, 1), max(numbers) + 1) for axis in "xy"]
+    if absent := [f"{axis}{point}" for point, axis in wanted if (point, axis) not in places]:
+        cause = f"it has no column for {some_of(absent)}"
+        raise InputError(table.path, cause, "Give x and y of every point")
+    centre = [places[-1, axis] for axis in "xy" if (-1, axis) in places]
+    return [places[key] for key in wanted], centre if len(centre) == 2 else [], units.pop()
+
+
+def _clock(
+    path: Path, frames: np.ndarray | None, times: np.ndarray | None
+) -> tuple[np.ndarray, float | None, np.ndarray]:
+    """Return each row's frame, the frame rate, and the time of every frame."""
+    if frames is None:
+        if times is None or not np.isfinite(times).all():
+            raise InputError(path, "a row has neither a frame nor a time", "Fill in time_s")
+        distinct, frame = np.unique(times, return_inverse=True)
+        return frame, *unrounded(distinct)
+    frame = frame_numbers(path, frames)
+    if times is None:
+        return frame, None, frame_times(frame, None)
+    timed = np.isfinite(times)
+    known, rows = np.unique(frame[timed], return_index=True)
+    stated = times[timed][rows]
+    if len(known) < 2:
+        return frame, None, frame_times(frame, None)
+    if (still := np.diff(stated) <= 0).any():
+        cause = f"time_s does not rise after frame {known[:-1][still][0]}"
+        raise InputError(path, cause, "Give times with more decimals, or delete the column")
+    filled = np.interp(np.arange(known[0], known[-1] + 1), known, stated)
+    fps, even = unrounded(filled)
+    assert fps is not None
+    time_s = frame_times(frame, fps)
+    time_s[: known[0]] += even[0] - time_s[known[0]]
+    time_s[known[-1] :] += even[-1] - time_s[known[-1]]
+    time_s[known[0] : known[-1] + 1] = even
+    return frame, fps, time_s

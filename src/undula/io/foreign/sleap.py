@@ -1,0 +1,72 @@
+"""SLEAP's analysis exports, as HDF5 or CSV."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from undula.io.foreign.csv_input import open_csv
+from undula.io.foreign.hdf5_input import opened
+from undula.io.foreign.imported import TracksFile, frame_numbers, track_numbers
+from undula.io.foreign.keypoints import from_keypoints
+from undula.io.foreign.midline_csv import read_track_column
+from undula.model.errors import InputError
+
+_DEFAULT_AXES = '["track", "xy", "node", "frame"]'
+
+
+def is_header(names: list[str]) -> bool:
+    """Return whether a row is the header of SLEAP's CSV."""
+    return "frame_idx" in names and any(name.endswith(".x") for name in names)
+
+
+def read_sleap_hdf5(path: Path) -> TracksFile:
+    """Read the HDF5 form, in whichever order its axes are."""
+    with opened(path) as file:
+        dataset, names = file.dataset("tracks"), file.texts("node_names")
+        axes = json.loads(file.attribute("tracks", "dims") or _DEFAULT_AXES)
+        sizes = dict(zip(axes, dataset.shape, strict=True))
+        if (sizes["xy"], sizes["node"]) != (2, len(names)) or not sizes["track"]:
+            cause = f"/tracks has the shape {dataset.shape}, which does not fit its node names"
+            raise InputError(path, cause, "Export the analysis file again")
+        frame_numbers(path, np.array([sizes["frame"]]))
+        # The array is mostly empty where there are many short tracks, so one is read at a time.
+        rest = [axis for axis in axes if axis != "track"]
+        poses, frames = [], []
+        for track in range(sizes["track"]):
+            own = dataset[tuple(track if axis == "track" else slice(None) for axis in axes)]
+            own = own.transpose([rest.index(axis) for axis in ("frame", "node", "xy")])
+            frames.append(np.flatnonzero(np.isfinite(own).any(axis=(1, 2))))
+            poses.append(own[frames[-1]])
+        called = file.texts("track_names") if "track_names" in file else []
+    numbers, notes = track_numbers(called if len(called) == len(poses) else [""] * len(poses))
+    return from_keypoints(
+        path,
+        names=names,
+        points=np.concatenate(poses),
+        track=np.repeat(numbers, list(map(len, frames))),
+        frame=np.concatenate(frames),
+        frames=sizes["frame"],
+        notes=notes,
+    )
+
+
+def read_sleap_csv(path: Path) -> TracksFile:
+    """Read the CSV form: a row per animal and frame."""
+    table = open_csv(path, is_header)
+    assert table is not None
+    names = table.names
+    nodes = [name[:-2] for name in names if name.endswith(".x")]
+    if absent := [node for node in nodes if f"{node}.y" not in names]:
+        raise InputError(path, f"it has no column {absent[0]}.y", "Export it again")
+    body = table.body(text=[names.index("track")] if "track" in names else [])
+    points = table.numbers(body, [names.index(f"{node}.{axis}") for node in nodes for axis in "xy"])
+    track, notes = read_track_column(table, body)
+    return from_keypoints(
+        path,
+        names=nodes,
+        points=points.reshape(len(body), len(nodes), 2),
+        track=track,
+        frame=frame_numbers(path, table.numbers(body, [names.index("frame_idx")])[:, 0]),
+        notes=notes,
+    )

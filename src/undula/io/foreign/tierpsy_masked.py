@@ -1,0 +1,86 @@
+"""Tierpsy's masked videos: the frames, with everything far from a worm set to zero."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from undula.io.file_frames import FileFrames, spread
+from undula.io.foreign.hdf5_input import opened
+from undula.io.foreign.tierpsy_common import (
+    camera_ticks,
+    read_wells,
+    stated_rate,
+    stated_scale,
+    stated_side,
+)
+from undula.io.foreign.worm_tracker import StageLog, parse_stage_settings
+from undula.io.timing import true_rate
+from undula.model.errors import InputError
+from undula.model.frames import Frame
+
+_MAX_PIXELS = 200_000_000
+
+
+class MaskedVideo(FileFrames):
+    """A masked video, with its stage if Worm Tracker 2 recorded it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with opened(path) as file:
+            mask = file.dataset("mask")
+            if mask.ndim != 3 or mask.dtype != np.uint8 or math.prod(mask.shape[1:]) > _MAX_PIXELS:
+                cause = f"/mask is {mask.dtype} of the shape {mask.shape}, which is no masked video"
+                raise InputError(path, cause, "Compress the video again in Tierpsy")
+            if not mask.size:
+                raise InputError(path, "it holds no frames", "Compress the video again in Tierpsy")
+            # The last batch of frames may have been written twice; the means never are.
+            means = len(file.dataset("mean_intensity")) if "mean_intensity" in file else 0
+            self.expected_count = count = min(len(mask), means or len(mask))
+            ticks = camera_ticks(file, count)
+            self.fps, self.um_per_px = stated_rate(file, "mask"), stated_scale(file, "mask")
+            self._time_s = ticks / (self.fps or np.nan)
+            stamps = file["timestamp/time"][:count] if "timestamp/time" in file else np.empty(0)
+            if self.fps and len(stamps) == count > 1 and (np.diff(stamps) > 0).all():
+                # Times are kept to six decimals, which turns 15 frames a second into 14.999925.
+                mean_rate = float(f"{true_rate(stamps, None):.6g}")
+                if abs(mean_rate / self.fps - 1) < 0.1:
+                    self.fps, self._time_s = mean_rate, stamps - stamps[0]
+            if not self.fps and ticks[-1] != count - 1:
+                self.ticks = ticks.tolist()
+            self.ventral_side = stated_side(file, "mask")
+            self.wells, self.notes = read_wells(file)
+            self._shifts_px = file.get("stage_position_pix")
+            self._log = None
+            if "stage_log" in file and "xml_info" in file and len(log := file["stage_log"]):
+                scales = parse_stage_settings(path, file.texts("xml_info")[0])
+                places = np.stack([log["stage_x"], log["stage_y"]], axis=1)
+                self._log = StageLog(log["stage_time"].astype(float), places, scales)
+                self.um_per_px = self._log.um_per_px
+
+    @cached_property
+    def stage_um(self) -> np.ndarray | None:
+        """(N, 2) where each image's origin lies on the plate, if there is a stage."""
+        shifts, count = self._shifts_px, len(self._time_s)
+        if shifts is not None and shifts.shape[1:] == (2,) and len(shifts) and self.um_per_px:
+            return shifts[np.minimum(np.arange(count), len(shifts) - 1)] * self.um_per_px
+        if self._log is None:
+            return None
+        frames = zip(self._time_s, self._images(range(count)), strict=True)
+        return self._log.align(self.path, frames, self.notes)
+
+    def _images(self, positions: range | list[int]) -> Iterator[np.ndarray]:
+        with opened(self.path) as file:
+            mask = file.dataset("mask")
+            for position in positions:
+                yield mask[position]
+
+    def __iter__(self) -> Iterator[Frame]:
+        for index, image in enumerate(self._images(range(len(self._time_s)))):
+            yield Frame(index, float(self._time_s[index]), image, self.stage_at(index))
+
+    def sample(self, count: int) -> list[np.ndarray]:
+        """Return up to `count` evenly spread images."""
+        return list(self._images(spread(len(self._time_s), count)))

@@ -1,0 +1,1 @@
+"""WCON, the Worm tracker Commons Object Notation."""

@@ -1,0 +1,277 @@
+"""A WCON recording as arrays, with a row per animal and time and nothing resampled."""
+
+import base64
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from undula.io.foreign.wcon.chunks import Document, documents
+from undula.io.foreign.wcon.units import Unit, parse_unit
+from undula.model.errors import InputError
+
+OWN = "@undula"
+
+_HEADS = {"l": 1, "left": 1, "r": -1, "right": -1}
+_VENTRALS = {"cw": 1, "ccw": -1}
+_STEPS = np.array([-1, 1, -1j, 1j])
+_DESCRIBED = ("lab", "arena", "software", "interpolate")
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Curves of unequal length: all their (x, y) end to end, and how many points each has."""
+
+    points: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Where each curve begins among the points."""
+        return np.cumsum(self.counts) - self.counts
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.points[self.starts[row] :][: self.counts[row]]
+
+    def stacked(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """Return (rows, `count`, 2) for rows that all have that many points."""
+        if len(rows) * count == len(self.points):
+            return self.points.reshape(len(rows), count, 2)
+        return self.points[self.starts[rows, None] + np.arange(count)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Wcon:
+    """A recording's N rows in the file's order, in seconds and millimetres, with origins applied.
+
+    Attributes
+    ----------
+    head
+        (N,) 1 where the first point is the head, -1 where the last is, and 0 if unknown.
+    ventral
+        (N,) 1 where the ventral side is clockwise from the first point, -1 where anticlockwise.
+    tail
+        (N,) the perimeter's point at the tail; NaN if it is not given.
+    in_pixels, in_frames
+        Whether an uncalibrated file has these units instead.
+    metadata, custom
+        The metadata, and the top-level ``@`` blocks, in standard units.
+    record_custom
+        For each record: its number of rows, and its ``@`` blocks in standard units.
+    """
+
+    id: np.ndarray
+    t: np.ndarray
+    spine: Curves
+    centroid: np.ndarray
+    perimeter: Curves
+    tail: np.ndarray
+    head: np.ndarray
+    ventral: np.ndarray
+    in_pixels: bool
+    in_frames: bool
+    metadata: dict[str, Any]
+    custom: dict[str, Any]
+    record_custom: list[tuple[int, dict[str, Any]]]
+
+
+def read_wcon(path: str | os.PathLike[str]) -> Wcon:
+    """Read a WCON file or archive, with every chunk that it links to, as it is written.
+
+    `undula.read_tracks` gives the same file as tracks with 49 points.
+    """
+    parts = []
+    for place, document in documents(Path(path)):
+        try:
+            parts.append(_Chunk(document).read())
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            cause = f"{place.name if place.member else 'it'} is not valid WCON: {error}"
+            raise InputError(place.path, cause, "Export it again") from None
+    if len({(part.in_pixels, part.in_frames) for part in parts}) > 1:
+        raise InputError(path, "only some of its chunks are calibrated", "Export it again")
+    if len(parts) == 1:
+        return parts[0]
+    names = [field.name for field in fields(Wcon)]
+    return Wcon(**{name: _joined([getattr(part, name) for part in parts]) for name in names})
+
+
+def _joined(values: list[Any]) -> Any:
+    match values[0]:
+        case np.ndarray():
+            return np.concatenate(values)
+        case Curves():
+            return Curves(_joined([v.points for v in values]), _joined([v.counts for v in values]))
+        case dict():
+            return {key: value for each in reversed(values) for key, value in each.items()}
+        case list():
+            return list(chain.from_iterable(values))
+    return values[0]
+
+
+class _Chunk:
+    """One document. Each key of all its records becomes one array, however many records it has."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._units = {
+            key: parse_unit(text) for key, text in document["units"].items() if type(text) is str
+        }
+        records = document.get("data")
+        records = [records] if isinstance(records, dict) else records
+        if not isinstance(records, list):
+            raise ValueError("it has no data")
+        for record in records:
+            if not (type(record) is dict and {"id", "t", "x", "y"} <= record.keys()):
+                raise ValueError("a record lacks id, t, x or y")
+            if type(record["t"]) is not list:  # Tierpsy writes a list of one as a bare value
+                for key in record.keys() & {"t", "x", "y", "px", "py"}:
+                    if not (type(own := record[key]) is list and own and type(own[0]) is list):
+                        record[key] = [own]
+        self._records: list[dict[str, Any]] = records
+        self._sizes = [len(record["t"]) for record in records]
+        self._keys = set(chain.from_iterable(records))
+        self._rows = sum(self._sizes)
+        self._length = self._unit("x", ("length", "pixel")).dimension
+
+    def _unit(self, key: str, dimensions: tuple[str, ...]) -> Unit:
+        if key not in self._units:
+            raise ValueError(f"it gives no unit for {key}")
+        if (unit := self._units[key]) is None or unit.dimension not in dimensions:
+            text = self._document["units"][key][:40]
+            raise ValueError(f"the unit of {key} is {text!r}, which is no {dimensions[0]}")
+        return unit
+
+    def _per_time(self, key: str, absent: Any = None) -> list[Any]:
+        """Return a key's value at each time of each record."""
+        values: list[Any] = []
+        for record, size in zip(self._records, self._sizes, strict=True):
+            own = record.get(key, absent)
+            if type(own) is not list:
+                values += [own] * size
+            elif len(own) == size:
+                values += own
+            else:
+                raise ValueError(f"animal {record['id']} has {size} times but {len(own)} of {key}")
+        return values
+
+    def _numbers(self, key: str, absent: float = np.nan) -> np.ndarray:
+        if key not in self._keys:
+            return np.full(self._rows, absent)
+        return np.fromiter(self._per_time(key, absent), float, self._rows)
+
+    def _pair(self, start: str, absent: float) -> np.ndarray:
+        keys = f"{start}x", f"{start}y"
+        if not self._keys.intersection(keys):
+            return np.full((self._rows, 2), absent)
+        if any((keys[0] in record) != (keys[1] in record) for record in self._records):
+            raise ValueError(f"a record has only one of {keys[0]} and {keys[1]}")
+        return np.stack([self._numbers(key, absent) * self._factor(key) for key in keys], axis=1)
+
+    def _factor(self, key: str) -> float:
+        return self._unit(key, (self._length,)).factor
+
+    def _curves(self, start: str) -> Curves:
+        keys = f"{start}x", f"{start}y"
+        if not self._keys.intersection(keys):
+            return Curves(np.empty((0, 2)), np.zeros(self._rows, int))
+        lists = [
+            [
+                own if type(own) is list else () if own is None else (own,)
+                for own in self._per_time(key)
+            ]
+            for key in keys
+        ]
+        counts, others = (np.fromiter(map(len, each), int, self._rows) for each in lists)
+        if (counts != others).any():
+            raise ValueError(f"{keys[0]} and {keys[1]} differ in length at some time")
+        points = np.empty((counts.sum(), 2))
+        for axis, key in enumerate(keys):
+            values = np.fromiter(chain.from_iterable(lists[axis]), float, len(points))
+            np.multiply(values, self._factor(key), out=points[:, axis])
+        return Curves(points, counts)
+
+    def _signs(self, key: str, words: dict[str, int]) -> np.ndarray:
+        if key not in self._keys:
+            return np.zeros(self._rows, np.int8)
+        values = self._per_time(key)
+        meaning = {word: words.get(str(word).lower(), 0) for word in set(values)}
+        return np.fromiter(map(meaning.__getitem__, values), np.int8, self._rows)
+
+    def _with_walks(self, perimeter: Curves, tail: np.ndarray) -> Curves:
+        """Add the perimeters that are given as steps between pixels, and their tails."""
+        rings = np.split(perimeter.points, perimeter.starts[1:])
+        for row, walk in enumerate(self._per_time("walk")):
+            if not isinstance(walk, dict) or len(rings[row]):
+                continue
+            x, y, size = map(float, walk.get("px", ()))
+            count, *end = np.ravel(walk.get("n", 0)).astype(int)
+            packed = np.frombuffer(base64.urlsafe_b64decode(str(walk.get("4")) + "=="), np.uint8)
+            steps = _STEPS[(packed[:, None] >> np.arange(0, 8, 2) & 3).ravel()[:count]]
+            if len(steps) != count:
+                raise ValueError("a walk has fewer steps than it states")
+            path = np.append(0, np.cumsum(steps))
+            path = x + 1j * y + size * (path[:-1] if path[-1] == 0 else path)
+            rings[row] = np.stack([path.real, path.imag], axis=1) * self._factor("px")
+            tail[row] = end[0] if end else np.nan
+        return Curves(np.concatenate(rings), np.array(list(map(len, rings))))
+
+    def read(self) -> Wcon:
+        time = self._unit("t", ("time", "frame"))
+        self._factor("y")
+        spine, perimeter, tail = self._curves(""), self._curves("p"), self._numbers("ptail")
+        if "walk" in self._keys and self._rows:
+            perimeter = self._with_walks(perimeter, tail)
+        origin = self._pair("o", 0.0)
+        if "ox" in self._keys:
+            for curves in (spine, perimeter):
+                np.add(curves.points, np.repeat(origin, curves.counts, axis=0), out=curves.points)
+        metadata = self._document.get("metadata")
+        has_custom = any(key.startswith("@") for key in self._keys)
+        return Wcon(
+            id=np.repeat(
+                np.array([str(each["id"]) for each in self._records], object), self._sizes
+            ),
+            t=self._numbers("t") * time.factor,
+            spine=spine,
+            centroid=self._pair("c", np.nan) + origin,
+            perimeter=perimeter,
+            tail=tail,
+            head=self._signs("head", _HEADS),
+            ventral=self._signs("ventral", _VENTRALS),
+            in_pixels=self._length == "pixel",
+            in_frames=time.dimension == "frame",
+            metadata=self._converted(metadata, _DESCRIBED) if isinstance(metadata, dict) else {},
+            custom=self._custom(self._document),
+            record_custom=[
+                (size, self._custom(record) if has_custom else {})
+                for size, record in zip(self._sizes, self._records, strict=True)
+            ],
+        )
+
+    def _custom(self, block: dict[str, Any]) -> dict[str, Any]:
+        return self._converted({key: own for key, own in block.items() if key.startswith("@")})
+
+    def _converted(self, block: dict[str, Any], described: tuple[str, ...] = ()) -> dict[str, Any]:
+        """Convert the keys that have units, here and in the blocks that WCON looks into."""
+        result = dict(block)
+        for key, value in block.items():
+            if key.startswith("@") or key in described:
+                result[key] = _mapped(value, dict, self._converted)
+            elif (unit := self._units.get(key)) and (unit.factor, unit.offset) != (1, 0):
+                result[key] = _scaled(value, unit)
+        return result
+
+
+def _scaled(value: Any, unit: Unit) -> Any:
+    return _mapped(value, int | float, lambda number: number * unit.factor + unit.offset)
+
+
+def _mapped(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """Return `value` with everything of one kind changed, also inside lists."""
+    if isinstance(value, list):
+        return [_mapped(each, kind, change) for each in value]
+    return change(value) if isinstance(value, kind) and not isinstance(value, bool) else value

@@ -1,0 +1,199 @@
+"""What one file stands for, and which of several files of one recording to use."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from undula.io.foreign import formats
+from undula.io.names import OVERLAY_MARK, recording_stem, stage_files, store_chunks
+from undula.model.errors import InputError
+
+DAMAGED = "damaged file"
+
+_TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
+_TIERPSY_KINDS = (formats.MASKED, formats.FEATURES_N, formats.SKELETONS, formats.OPENWORM)
+# What Tierpsy, Worm Tracker 2 and DeepLabCut draw from a recording, beside it.
+_DERIVED_VIDEOS = ("_subsample", "_seg", "_labeled")
+_MARK_REACH = 65536
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file, or the images, of one recording.
+
+    Attributes
+    ----------
+    called
+        The path that stands for it: the file, or for a sequence its folder if that holds nothing
+        else, and otherwise the common start of its names.
+    companions
+        Further files that are read with it: chunks, or a stage's log.
+    part
+        Its name within a table of recordings.
+    exported_from
+        The id that it had, if Undula exported it.
+    """
+
+    kind: str
+    files: tuple[Path, ...]
+    called: Path
+    companions: tuple[Path, ...] = ()
+    part: str = ""
+    exported_from: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The recording's name, without what a program added to its file's."""
+        if self.part or self.called == self.files[0].parent:
+            return self.part or self.called.name
+        if self.kind in formats.PREFERENCE or self.kind == DAMAGED:
+            return recording_stem(self.called.name)
+        return self.called.stem.removesuffix(".ome")
+
+
+def video_source(path: Path) -> Source:
+    """Return the source of a video, with the files of its stage if it has one."""
+    stage = tuple(filter(None, stage_files(path)))
+    return Source("Worm Tracker 2 video" if stage else "video", (path,), path, stage)
+
+
+def is_overlay(path: Path) -> bool:
+    """Return whether Undula drew this video. Containers keep their tags near one end."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(_MARK_REACH)
+            file.seek(max(path.stat().st_size - _MARK_REACH, 0))
+            return OVERLAY_MARK.encode() in start + file.read()
+    except OSError:
+        return False
+
+
+def foreign_sources(paths: Iterable[Path], *, named: bool) -> list[Source]:
+    """Return the recordings in other programs' files.
+
+    A damaged file is a source, so that it fails with its cause as a damaged video does. So is a
+    file of another kind that the user `named`.
+    """
+    sources: list[Source] = []
+    taken: set[Path] = set()
+    for path in paths:
+        if path in taken or not (named or _is_likely(path)):
+            continue
+        try:
+            sources += _sources_in(path, formats.recognise(path), named)
+        except (InputError, OSError) as error:
+            if named or not isinstance(error, formats.NotARecording):
+                sources.append(Source(DAMAGED, (path,), path))
+        taken.update(sources[-1].companions if sources else ())
+    return sources
+
+
+def _is_likely(path: Path) -> bool:
+    """Return whether a file in a folder is worth a look. Many programs write these suffixes."""
+    name = path.name.lower()
+    endings = {".mat": "features.mat", ".json": ".wcon.json", ".yaml": "metadata.yaml"}
+    return name.endswith(endings.get(path.suffix.lower(), "")) and not name.endswith(".txt")
+
+
+def _sources_in(path: Path, kind: str, named: bool) -> list[Source]:
+    # Loopbio's cameras call every recording "metadata", and so does Tierpsy after them.
+    called = path.parent if recording_stem(path.name) == "metadata" else path
+    companions: list[Path] = []
+    if kind == formats.OWN_TRACKS:
+        in_results = path.name == "tracks.h5" and path.with_name("recording.json").exists()
+        return [Source(kind, (path,), path.parent if in_results else path)] if named else []
+    if kind == formats.MIDLINES:
+        from undula.io.foreign.midline_csv import recordings_in
+
+        if parts := [part for part in recordings_in(path) if part]:
+            return [Source(kind, (path,), path, part=each, exported_from=each) for each in parts]
+    elif kind == formats.STORE:
+        companions = store_chunks(path)
+    elif kind == formats.WCON:
+        from undula.io.foreign.wcon.chunks import chunk_files
+
+        # Whichever chunk was named, the same one stands for the recording.
+        path, *companions = sorted(chunk_files(path), key=lambda file: (len(file.name), file.name))
+        called = path
+    origin = formats.exported_from(path, kind)
+    return [Source(kind, (path,), called, tuple(companions), exported_from=origin)]
+
+
+def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Source], list[str]]:
+    """Leave out further files of a recording, and say which was used.
+
+    Of files that the user `named`, only Tierpsy's own family counts as one recording.
+    """
+    groups = defaultdict(list)
+    for source in sources:
+        if not named or source.kind in _TIERPSY_KINDS:
+            groups[_key(source)].append(source)
+    instead: dict[Source, Source] = {}
+    for group in groups.values():
+        best = min(group, key=_rank)
+        instead |= {each: best for each in group if each != best and _rank(each)[0]}
+    if not named:
+        for source in sources:
+            stem = source.files[0].stem
+            if source.kind == "video" and stem.endswith(_DERIVED_VIDEOS):
+                name = recording_stem(stem.rpartition("_")[0] + ".h5").casefold()
+                if originals := groups.get((_key(source)[0], name)):
+                    instead[source] = min(originals, key=_rank)
+        instead |= _exports([source for source in sources if source not in instead])
+    return [source for source in sources if source not in instead], _told(instead)
+
+
+def _key(source: Source) -> tuple[tuple[str, ...], str]:
+    """Return what files of one recording share: a name, in one folder or in Tierpsy's mirrors."""
+    folders = tuple(part for part in source.called.parent.parts if part not in _TIERPSY_FOLDERS)
+    return folders, source.name.casefold()
+
+
+def _rank(source: Source) -> tuple[int, bool, str]:
+    """Images come first, so that a study is tracked one way even if only part of it was before."""
+    order = (*formats.PREFERENCE, DAMAGED)
+    is_unfiltered = "filtered" not in source.files[0].name
+    place = order.index(source.kind) + 1 if source.kind in order else 0
+    if source.kind == formats.STORE:
+        place = 0
+    return place + len(order) * bool(source.exported_from), not is_unfiltered, source.files[0].name
+
+
+def _exports(sources: list[Source]) -> dict[Source, Source]:
+    """Return Undula's exports of recordings that are among `sources` themselves."""
+    ids = {
+        "_".join([*folders[len(folders) - depth :], source.name]): source
+        for depth in (3, 2, 1, 0)  # an id has folders before the name where that alone was taken
+        for source in sources
+        if source.exported_from is None and (folders := source.called.parent.parts)
+    }
+    instead = {}
+    beside: dict[tuple[Path, str], Source] = {}
+    for source in sorted(sources, key=_rank):
+        if source.exported_from is not None:
+            first = beside.setdefault((source.files[0].parent, source.exported_from), source)
+            if (original := ids.get(source.exported_from, first)) != source:
+                instead[source] = original
+    return instead
+
+
+def _told(instead: dict[Source, Source]) -> list[str]:
+    """Return a sentence for each combination of kinds, with its first recording as the example."""
+    left_out = defaultdict(list)
+    for source, used in instead.items():
+        left_out[used].append(source)
+    alike = defaultdict(list)
+    for used, others in left_out.items():
+        alike[used.kind, frozenset(other.kind for other in others)].append((used, others))
+    notes = []
+    for (used, others), *more in alike.values():
+        names = " and ".join(sorted({other.files[0].name for other in others}))
+        likewise = f", and likewise for {len(more):,} more" if more else ""
+        file = os.path.join(*used.files[0].parts[-2:])  # noqa: PTH118
+        notes.append(
+            f"{used.name} is one recording: {file} was used, not {names}{likewise}. "
+            "To use another of its files, name only that."
+        )
+    return notes

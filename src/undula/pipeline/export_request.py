@@ -1,0 +1,57 @@
+"""What an exporter is given, and what it returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from undula.io.results_folder import TABLES, Entry, ResultsFolder
+from undula.model.errors import InputError
+from undula.model.track import LengthUnit
+from undula.pipeline.progress import Progress
+from undula.pipeline.results import Results
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What an exporter is to write."""
+
+    results: Results
+    entries: list[Entry]
+    output: Path
+    units: LengthUnit | None
+    chunk_frames: int | None
+    jobs: int | None
+    progress: Progress
+
+    def check_targets(self, *paths: Path) -> None:
+        """Refuse to write over a recording, a sheet, or one of the results."""
+        folder = ResultsFolder(self.results.path)
+        kept = [folder.study, folder.settings, folder.report, *map(folder.table, TABLES)]
+        kept.append(folder.path / folder.read_settings().sheet)
+        kept += [file for entry in folder.read_entries() for file in entry.files]
+        for path in paths:
+            target = path.resolve()
+            if path.is_dir():
+                raise InputError(path, "it is a folder", "Give the name of a file as -o")
+            if target.is_relative_to(folder.recordings) or (
+                target.exists() and any(file.exists() and file.samefile(target) for file in kept)
+            ):
+                raise InputError(path, "the study needs this file", "Give another name as -o")
+
+    def each_entry(self) -> Iterator[Entry]:
+        """Yield the recordings, and show the progress through them."""
+        self.progress.start("Exporting", {entry.id: 1.0 for entry in self.entries})
+        try:
+            for entry in self.entries:
+                yield entry
+                self.progress.advance(entry.id, 1.0)
+        finally:
+            self.progress.finish()
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The files that were written, and the recordings that are missing from them or cut."""
+
+    paths: list[Path]
+    failures: list[InputError]
