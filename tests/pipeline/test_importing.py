@@ -80,7 +80,7 @@ def test_tierpsy_files_have_tierpsys_layout(study, data, tmp_path):
     theirs = data / "tierpsy/files/Results/crawl_featuresN.hdf5"
     with h5py.File(first) as file, h5py.File(theirs) as model:
         for name in ("timeseries_data", "blob_features", "trajectories_data"):
-            assert file[name].dtype.names[: len(model[name].dtype)] == model[name].dtype.names
+            assert {*file[name].dtype.names} - {"undula_flags"} == {*model[name].dtype.names}
         assert len(file["features_stats"]) == 4548
     profiles = undula.read_tierpsy_summary(table)
     assert profiles.labels["recording"].tolist() == ["a", "b"]

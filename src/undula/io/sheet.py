@@ -84,8 +84,10 @@ def read_sheet(path: Path) -> Sheet:
     rows = _rows(path, cells)
     by_file = defaultdict(list)
     for row in rows:
-        by_file[row.cells["file"].replace("\\", "/")].append(row)
-    entries = [_entry(path, file, own, cells.separator) for file, own in by_file.items()]
+        file = row.cells["file"].replace("\\", "/")
+        is_table = file.lower().endswith((".csv", ".tsv"))  # which may hold several recordings
+        by_file[file, row.cells.get("recording") if is_table else None].append(row)
+    entries = [_entry(path, file, own, cells.separator) for (file, _), own in by_file.items()]
     return Sheet(path, entries, _near_twins(path, cells))
 
 

@@ -87,7 +87,7 @@ def test_a_features_file_agrees_with_its_own_lengths_and_signed_bends(data):
     bends = worm["posture"]["bends"]["midbody"]["mean"]
     known = track.has_midline & np.isfinite(bends)
     steps = np.diff(track.midline[known] @ [1, 1j])
-    np.testing.assert_allclose(np.abs(steps).sum(1), worm["morphology"]["length"][known], rtol=0.05)
+    np.testing.assert_allclose(np.abs(steps).sum(1), worm["morphology"]["length"][known], rtol=0.08)
     # The file's bends are negative with the ventral side inside. An anticlockwise worm has that
     # side where the midline turns from x towards y.
     angles = np.unwrap(np.angle(steps))

@@ -91,7 +91,9 @@ def test_the_stage_puts_skeletons_where_tierpsy_does(data, copy):
             file["timestamp/raw"] = raw["timestamp"][()]
             file["stage_movement/stage_vec"] = stage.pop("stage_vec")
             file["stage_movement"].attrs.update(stage | {"has_finished": 1})
-        expected = case["smoothed/skeletons"][()][raw["timestamp"][()] - raw["timestamp"][0]]
+        expected = case["smoothed/skeletons"][()][
+            (raw["timestamp"][()] - raw["timestamp"][0]).astype(int)
+        ]
     file = undula.read_tracks(path)
     (track,) = file.tracking.on_plate(file.um_per_px).tracks
     assert np.nanpercentile(np.abs(track.midline - expected), 95) < 15

@@ -1,3 +1,4 @@
+import base64
 import json
 import math
 import zipfile
@@ -90,13 +91,25 @@ def test_heads_and_ventral_sides(spec, tmp_path):
     assert undula.read_tracks(write(tmp_path / "a.wcon", record)).ventral_side == "anticlockwise"
 
 
-def test_a_walk_passes_through_the_points_of_the_same_perimeter(spec):
+def test_walks_and_perimeters(spec):
     walk, points = (undula.read_wcon(spec / f"data/{n}.wcon") for n in ("pixelwalk", "perimeter"))
-    apart = np.linalg.norm(points.perimeter[0][:, None] - walk.perimeter[0], axis=2)
+    # By the specification's steps, this file's walk is its perimeter turned by 180 degrees.
+    turned = 2 * walk.perimeter[0][0] - walk.perimeter[0]
+    apart = np.linalg.norm(points.perimeter[0][:, None] - turned, axis=2)
+    assert np.isnan(undula.read_tracks(spec / "data/pixelwalk.wcon").tracks[0].width).all()
     assert apart.min(axis=1).max() < 1e-9
     (track,) = undula.read_tracks(spec / "data/perimeter.wcon").tracks
     np.testing.assert_allclose(track.outline[0, :, -1], [[2400, 2300]] * 2, atol=0.01)
     assert 150 < track.width[0, 24] < 300
+
+
+def test_a_walk_around_a_spine_gives_its_width(tmp_path):
+    steps = np.array([1] * 20 + [3] * 4 + [0] * 20 + [2] * 4).reshape(-1, 4)
+    packed = base64.b64encode((steps @ [1, 4, 16, 64]).astype(np.uint8).tobytes()).decode()
+    walk = {"px": [0, -0.1, 0.05], "n": 48, "4": packed}
+    record = {"id": "1", "t": [0], "x": [[0, 1]], "y": [[0, 0]], "walk": [walk]}
+    (track,) = undula.read_tracks(write(tmp_path / "a.wcon", record, UNITS | {"px": "mm"})).tracks
+    np.testing.assert_allclose(track.width[0, 8:-8], 200, rtol=1e-4)
 
 
 def test_a_database_export_keeps_its_rate_side_and_outline(data):

@@ -175,6 +175,10 @@ def _sides(wcon: Wcon, midline: np.ndarray, scale: float) -> np.ndarray:
         others = Curves(perimeter.points[np.arange(counts.sum()) + shift] * scale, counts)
         tail = np.where(wcon.head[rows] != 0, wcon.tail[rows], np.nan)
         outline[rows] = _cut_rings(others, midline[rows][:, [0, -1]], tail)
+    # A perimeter that does not pass the tips is not this body's, and would give false widths.
+    tips = midline[:, [0, -1]]
+    reach = np.abs(midline[:, ::12] - tips[:, :1]).max(axis=(1, 2))
+    outline[np.abs(outline[:, 0, [0, -1]] - tips).max(axis=(1, 2)) > reach / 2] = np.nan
     return outline
 
 
