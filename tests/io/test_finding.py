@@ -61,3 +61,11 @@ def test_inputs_without_recordings_are_errors(tmp_path):
     empty, absent = find_sources([tmp_path, tmp_path / "absent.mp4"]).errors
     assert "no videos, images or tracks; passed over 1 other file (.nd2)" in empty.cause
     assert "no such file" in absent.cause
+
+
+def test_a_video_stands_for_its_tracks_but_a_picture_does_not(tmp_path):
+    make(tmp_path, "a.mp4", "a.log.csv", "aDLC_resnet50_xshuffle1_9_labeled.mp4", "b.png")
+    for name in ("aDLC_resnet50_xshuffle1_9.csv", "b.csv"):
+        (tmp_path / name).write_text("scorer,DLC,DLC,DLC\n")
+    assert found(tmp_path) == {"a.mp4": 1, "b.csv": 1, "b.png": 1}
+    assert found(tmp_path, tmp_path / "a.*") == {"a.mp4": 1}

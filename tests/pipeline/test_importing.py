@@ -139,3 +139,12 @@ def test_cut_empty_and_foreign_files_fail_alone_with_their_cause(study, data, tm
     assert (len(results.recordings), len(results.failures)) == (1, len(causes))
     for failure in results.failures:
         assert causes[failure.source] in failure.cause, failure
+
+
+@pytest.mark.parametrize("to", ["wcon", "tierpsy"])
+def test_a_recording_without_tracks_goes_out_and_comes_back(tmp_path, to):
+    (tmp_path / "a.wcon").write_text('{"units": {"t": "s", "x": "mm", "y": "mm"}, "data": []}')
+    undula.run(tmp_path / "a.wcon", tmp_path / "out")
+    undula.export(tmp_path / "out", tmp_path / "files", to=to)
+    again = undula.run(tmp_path / "files", tmp_path / "again")
+    assert (again.failures, again.entry().notes) == ([], ["The file holds no tracks."])

@@ -110,7 +110,7 @@ def _sources_in(path: Path, kind: str, named: bool) -> list[Source]:
         if parts := [part for part in recordings_in(path) if part]:
             return [Source(kind, (path,), path, part=each, exported_from=each) for each in parts]
     elif kind == formats.STORE:
-        companions = store_chunks(path)
+        companions = store_chunks(path) + sorted(path.parent.glob("[0-9]" * 6 + ".npz"))
     elif kind == formats.WCON:
         from undula.io.foreign.wcon.chunks import chunk_files
 
@@ -126,9 +126,12 @@ def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Sourc
 
     Of files that the user `named`, only Tierpsy's own family counts as one recording.
     """
+    companions = {file for source in sources for file in source.companions}
+    sources = [source for source in sources if source.files[0] not in companions]
     groups = defaultdict(list)
     for source in sources:
-        if not named or source.kind in _TIERPSY_KINDS:
+        # A picture with a recording's name is a thumbnail or a background, and cannot replace it.
+        if source.kind in _TIERPSY_KINDS or not (named or source.kind == "single image"):
             groups[_key(source)].append(source)
     instead: dict[Source, Source] = {}
     for group in groups.values():
@@ -167,7 +170,9 @@ def _exports(sources: list[Source]) -> dict[Source, Source]:
         "_".join([*folders[len(folders) - depth :], source.name]): source
         for depth in (3, 2, 1, 0)  # an id has folders before the name where that alone was taken
         for source in sources
-        if source.exported_from is None and (folders := source.called.parent.parts)
+        if source.exported_from is None
+        and source.kind != "single image"
+        and (folders := source.called.parent.parts)
     }
     instead = {}
     beside: dict[tuple[Path, str], Source] = {}

@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
+import tifffile
 
 import undula
 from undula.io.finding import find_sources
@@ -124,3 +125,22 @@ def test_a_store_is_one_recording_on_the_cameras_clock(data, tmp_path):
     np.savez(store / "000000.npz", frame_time=np.array([None]))
     with pytest.raises(undula.InputError, match="no index of frame times"):
         undula.open_frames(store)
+
+
+def test_mpeg2_video_gives_as_many_samples_as_asked_for(data):
+    frames = undula.open_frames(data / "video/masked/masked.avi")
+    assert [len(frames.sample(count)) for count in (3, 12, 40, 100)] == [3, 12, 40, 100]
+
+
+def test_a_store_of_images_with_dropped_frames(tmp_path):
+    (tmp_path / "metadata.yaml").write_text("__store: {class: DirectoryImgStore, version: 2}")
+    for chunk, times in enumerate([[7.0, 7.1, 7.2], [7.3, 7.5]]):
+        (folder := tmp_path / f"{chunk:06}").mkdir()
+        np.savez(folder / "index.npz", frame_time=times)
+        for place in range(len(times)):
+            tifffile.imwrite(folder / f"{place:06}.tif", np.full((8, 8), 3 * chunk + place, "u1"))
+    assert len(find_sources([tmp_path]).sources) == 1
+    frames = undula.open_frames(tmp_path)
+    assert [frame.image[0, 0] for frame in frames] == [0, 1, 2, 3, 4]
+    np.testing.assert_allclose([frame.time_s for frame in frames], [0, 0.1, 0.2, 0.3, 0.5])
+    assert frames.fps == 10

@@ -64,6 +64,7 @@ def test_an_uneven_clock_is_left_alone():
         (lambda table: table.drop(columns="y7_px"), "no column for y7"),
         (lambda table: table.rename(columns={"y7_px": "y7_um"}), "several units"),
         (lambda table: table.rename(columns=lambda name: name.removesuffix("_px")), "no unit"),
+        (lambda table: table.assign(recording=["a", "", "b"]), "row 3 names no recording"),
         (lambda table: table[:0], "no rows"),
     ],
 )

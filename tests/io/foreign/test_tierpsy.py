@@ -167,7 +167,7 @@ def test_summary_pairs_have_labels_apart_from_values(files, data):
 
 
 def test_summary_paths_with_commas_and_short_names(tmp_path):
-    (tmp_path / "features_a.csv").write_text("file_id,ang_vel_abs_IQR\n1,2.5\n0,\n")
+    (tmp_path / "features_a.csv").write_text("file_id,ang_vel_abs_IQR,Strain\n1,2.5,N2\n0,,\n")
     (tmp_path / "filenames_a.csv").write_text(
         "file_id,filename,is_good\n0,/x/N2, day 1/Results/p_featuresN.hdf5,True\n"
         "1,D:\\x\\run.2295\\metadata_featuresN.hdf5,False\n"
@@ -175,6 +175,7 @@ def test_summary_paths_with_commas_and_short_names(tmp_path):
     profiles = undula.read_tierpsy_summary(tmp_path / "features_a.csv")
     assert profiles.labels["recording"].tolist() == ["run.2295", "p"]
     assert profiles.labels["file"][1] == "/x/N2, day 1/Results/p_featuresN.hdf5"
+    assert profiles.labels["strain"].tolist() == ["N2", ""]
     assert profiles.units == {"angular_velocity_abs_IQR": "rad/s"}
     (tmp_path / "filenames_a.csv").unlink()
     with pytest.raises(undula.InputError, match="Keep the pair"):

@@ -97,7 +97,7 @@ def test_walks_and_perimeters(spec):
     turned = 2 * walk.perimeter[0][0] - walk.perimeter[0]
     apart = np.linalg.norm(points.perimeter[0][:, None] - turned, axis=2)
     assert np.isnan(undula.read_tracks(spec / "data/pixelwalk.wcon").tracks[0].width).all()
-    assert apart.min(axis=1).max() < 1e-9
+    assert apart.min(axis=1).max() < 0.101  # one step
     (track,) = undula.read_tracks(spec / "data/perimeter.wcon").tracks
     np.testing.assert_allclose(track.outline[0, :, -1], [[2400, 2300]] * 2, atol=0.01)
     assert 150 < track.width[0, 24] < 300

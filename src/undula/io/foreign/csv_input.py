@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _HEAD_BYTES = 400_000  # room for the header of a table of all features
 _HEAD_ROWS = 50
+_BETWEEN_WORDS = re.compile(r'[\s"()\[\]_-]+')
 _MISSING = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
 
 
@@ -35,7 +37,7 @@ class CsvInput:
 
     @property
     def names(self) -> list[str]:
-        """The header's cells, in lower case."""
+        """The header's cells, in lower case and with ``_`` between words."""
         return _folded(self.head[self.header])
 
     def body(
@@ -113,7 +115,7 @@ class CsvInput:
 
 
 def open_csv(path: Path, is_header: Callable[[list[str]], bool]) -> CsvInput | None:
-    """Find the first row whose cells, in lower case, `is_header` accepts."""
+    """Find the first row whose `CsvInput.names` `is_header` accepts."""
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
@@ -136,4 +138,4 @@ def open_csv(path: Path, is_header: Callable[[list[str]], bool]) -> CsvInput | N
 
 
 def _folded(row: list[str]) -> list[str]:
-    return [cell.strip().strip('"').lower() for cell in row]
+    return [_BETWEEN_WORDS.sub("_", cell.lower()).strip("_") for cell in row]

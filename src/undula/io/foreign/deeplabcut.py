@@ -10,11 +10,13 @@ from undula.io.foreign.hdf5_input import Hdf5Input, opened
 from undula.io.foreign.imported import TracksFile, frame_numbers, track_numbers
 from undula.io.foreign.keypoints import from_keypoints
 from undula.model.errors import InputError
+from undula.model.wording import some_of
 
 LEAST_LIKELIHOOD = 0.6
 """DeepLabCut's default ``pcutoff``."""
 
-GROUPS = ("df_with_missing", "tracks", "df")
+_AXES = ("x", "y", "z", "likelihood")
+_GROUPS = ("df_with_missing", "tracks", "df")
 
 Label = tuple[str, ...]
 """Scorer, perhaps the individual, body part, and ``x``, ``y`` or ``likelihood``."""
@@ -27,22 +29,22 @@ def is_header(names: list[str]) -> bool:
 
 def group_in(file: Hdf5Input) -> str | None:
     """Return where an HDF5 file keeps DeepLabCut's table, if it has one."""
-    return next((name for name in GROUPS if file.attribute(name, "pandas_type")), None)
+    return next((name for name in _GROUPS if file.attribute(name, "pandas_type")), None)
 
 
 def read_deeplabcut_csv(path: Path) -> TracksFile:
     """Read the CSV form."""
     table = open_csv(path, is_header)
     assert table is not None
-    rows = [[cell.strip() for cell in row] for row in table.head[table.header :][:4]]
-    titles = [row[0].lower() if row else "" for row in rows]
+    lines = [[cell.strip() for cell in row] or [""] for row in table.head[table.header :]]
+    titles = [row[0].lower() for row in lines]
     if "coords" not in titles:
         raise InputError(path, "its header has no row named coords", "Export it again")
-    rows = rows[: titles.index("coords") + 1]
-    labels = {place: label for place, label in enumerate(zip(*rows, strict=False)) if label[-1]}
-    labels.pop(0)
+    count = titles.index("coords") + 1
+    columns = enumerate(zip(*filter(any, lines[:count]), strict=False))
+    labels = {place: label for place, label in columns if label[-1].lower() in _AXES}
     _check_analysis(path, list(labels.values()))
-    body = table.body(header_rows=len(rows))
+    body = table.body(header_rows=count)
     values = table.numbers(body, [0, *labels])
     return _tracks(path, list(labels.values()), values[:, 0], values[:, 1:])
 
@@ -91,7 +93,7 @@ def _check_analysis(path: Path, labels: list[Label]) -> None:
     if axes != {"x", "y", "likelihood"} or len(labels[0]) not in (3, 4):
         raise InputError(
             path,
-            f"its coordinates are {', '.join(sorted(axes)[:5])}, not x, y and likelihood",
+            f"its coordinates are {some_of(sorted(axes)) or 'missing'}, not x, y and likelihood",
             "Give the file that DeepLabCut's analysis of a video writes, not labels or 3D poses",
         )
 

@@ -115,7 +115,7 @@ def as_midlines(curves: np.ndarray) -> np.ndarray:
     from undula.posture.polyline import resample
 
     curves = curves[whole]
-    if _FEWEST_FOR_POSTURE < count < POINTS // 2:
+    if _FEWEST_FOR_POSTURE <= count < POINTS // 2:
         curves = _spline_weights(curves) @ curves
     out[whole] = resample(curves, POINTS)
     return out
@@ -127,7 +127,10 @@ def _spline_weights(curves: np.ndarray) -> np.ndarray:
 
     steps = np.median(np.linalg.norm(np.diff(curves, axis=1), axis=2), axis=0)
     knots = np.append(0, np.cumsum(np.maximum(steps, 0.01 * steps.max() or 1)))
-    return CubicSpline(knots, np.eye(len(knots)))(np.linspace(0, knots[-1], 2 * POINTS))
+    ends = "natural" if len(knots) < 7 else "not-a-knot"  # free ends overshoot with so few
+    return CubicSpline(knots, np.eye(len(knots)), bc_type=ends)(
+        np.linspace(0, knots[-1], 2 * POINTS)
+    )
 
 
 def gather(

@@ -47,6 +47,8 @@ def from_keypoints(
     if not 1 <= len(names) <= MAX_KEYPOINTS:
         cause = f"it has {len(names):,} keypoints"
         raise InputError(path, cause, f"Export 1 to {MAX_KEYPOINTS} along the midline")
+    if not len(points):
+        raise InputError(path, "it holds no poses", "Export it again, after predicting")
     found = np.isfinite(points).all(axis=2)
     sure = found if trusted is None else found & trusted
     time_s = frame_times(frame, None, count=frames)

@@ -113,7 +113,11 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _MAX_YAML_BYTES:
             raise InputError(path, "it is far too large for a store", "Check the file")
-        content = yaml.safe_load(path.read_bytes())
+        text = path.read_bytes()
+        # No store has merge keys, and a few nested ones expand without bound.
+        if any(getattr(event, "value", "") == "<<" for event in yaml.parse(text, yaml.SafeLoader)):
+            raise yaml.YAMLError
+        content = yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError):
         raise InputError(path, "it is not plain YAML", "Copy it again from its source") from None
     return content if isinstance(content, dict) else {}

@@ -29,7 +29,8 @@ from undula.model.wording import some_of
 if TYPE_CHECKING:
     import pandas as pd
 
-_COORDINATE = re.compile(r"([xy])[_ ]?([0-9]{0,4})(?:[_ ]*[(\[]?(px|um|µm|μm|mm)[)\]]?)?")
+_COORDINATE = re.compile(r"([xy])_?([0-9]{0,4})_?(px|um|µm|μm|mm)?")
+_TRACK_COLUMNS = ("track", "track_id", "worm", "worm_id", "worm_index", "id")
 _MICROMETRES = {"um": 1, "µm": 1, "μm": 1, "mm": 1000}
 
 
@@ -59,11 +60,13 @@ def _rows(path: Path) -> tuple[CsvInput, dict[str, pd.DataFrame]]:
 @lru_cache(maxsize=1)
 def _cached_rows(path: Path, *_: int) -> tuple[CsvInput, dict[str, pd.DataFrame]]:
     table = _open(path)
-    text = [place for place, name in enumerate(table.names) if name in ("recording", "track")]
+    text = [at for at, name in enumerate(table.names) if name in ("recording", *_TRACK_COLUMNS)]
     body = table.body(text=text)
     if "recording" not in table.names or body.empty:
         return table, {"": body}
-    names = body[table.names.index("recording")].fillna("").str.strip()
+    names = body[table.names.index("recording")].fillna("").str.replace("\xa0", " ").str.strip()
+    if 0 < len(blank := names.index[names == ""]) < len(names):
+        raise InputError(path, f"row {blank[0]} names no recording", "Fill in every row")
     return table, {unguard(str(name)): rows for name, rows in body.groupby(names, sort=False)}
 
 
@@ -112,9 +115,10 @@ def read_midline_csv(path: Path, recording: str = "") -> TracksFile:
 
 def read_track_column(table: CsvInput, body: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     """Return each row's track, and notes. Without a ``track`` column there is one animal."""
-    if "track" not in table.names:
+    column = next((name for name in _TRACK_COLUMNS if name in table.names), None)
+    if column is None:
         return np.ones(len(body), int), []
-    cells = body[table.names.index("track")].fillna("").str.strip()
+    cells = body[table.names.index(column)].fillna("").astype(str).str.strip()
     codes, names = cells.str.replace(r"(?<=[0-9])[.,]0+$", "", regex=True).factorize()
     numbers, notes = track_numbers(list(names))
     return numbers[codes], notes

@@ -12,6 +12,7 @@ from undula.io.foreign.keypoints import from_keypoints
 from undula.io.foreign.midline_csv import read_track_column
 from undula.model.errors import InputError
 
+_MAX_TRACKS = 100_000
 _DEFAULT_AXES = '["track", "xy", "node", "frame"]'
 
 
@@ -26,9 +27,11 @@ def read_sleap_hdf5(path: Path) -> TracksFile:
         dataset, names = file.dataset("tracks"), file.texts("node_names")
         axes = json.loads(file.attribute("tracks", "dims") or _DEFAULT_AXES)
         sizes = dict(zip(axes, dataset.shape, strict=True))
-        if (sizes["xy"], sizes["node"]) != (2, len(names)) or not sizes["track"]:
+        if (sizes["xy"], sizes["node"]) != (2, len(names)) or not dataset.size:
             cause = f"/tracks has the shape {dataset.shape}, which does not fit its node names"
             raise InputError(path, cause, "Export the analysis file again")
+        if sizes["track"] > _MAX_TRACKS:
+            raise InputError(path, f"it has over {_MAX_TRACKS:,} tracks", "Export fewer")
         frame_numbers(path, np.array([sizes["frame"]]))
         # The array is mostly empty where there are many short tracks, so one is read at a time.
         rest = [axis for axis in axes if axis != "track"]

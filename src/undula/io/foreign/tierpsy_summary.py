@@ -5,6 +5,7 @@ import datetime
 import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
@@ -60,17 +61,26 @@ def read_summary_pair(path: Path) -> Profiles:
 
     features, filenames = map(_open, _pair(path))
     names = features.names
-    labelled = [place for place, name in enumerate(names) if name in _LABELS]
-    measured = [place for place, name in enumerate(names) if name and name not in _LABELS]
-    body = features.body(text=labelled)
-    labels = pd.DataFrame({_LABELS[names[place]]: body[place] for place in labelled})
-    labels = labels.fillna("").map(lambda cell: re.sub(r"[.,]0+$", "", cell.strip()))
+    labelled = {label: names.index(name) for name, label in _LABELS.items() if name in names}
+    body = features.body(text=list(labelled.values()))
+    others = [place for place, name in enumerate(names) if name and name not in _LABELS]
+    # A column of words that someone added, such as a strain, is a label too.
+    added = [place for place in others if _is_text(body[place])]
+    measured = [place for place in others if place not in added]
+    labels = pd.DataFrame({label: body[place] for label, place in labelled.items()}).fillna("")
+    labels = labels.map(lambda cell: re.sub(r"[.,]0+$", "", cell.strip()))
+    if "midlines" in labelled:
+        counts = features.numbers(body, [labelled["midlines"]])[:, 0]
+        labels["midlines"] = [f"{count:.0f}" if np.isfinite(count) else "" for count in counts]
+    for place in added:
+        labels[names[place]] = body[place].fillna("")
     labels = labels.reset_index(drop=True)
     files = _files(filenames)
     if unlisted := sorted(set(labels["file_id"]) - set(files)):
         cause = f"it does not list the file_id {unlisted[0]!r} of {features.path.name}"
         raise InputError(filenames.path, cause, "Give the two files of one summary")
     ids = _recording_ids({key: file for key, (file, _) in files.items()})
+    labels = labels.drop(columns=["recording", "file"], errors="ignore")
     labels.insert(0, "recording", labels["file_id"].map(ids))
     labels.insert(1, "file", [files[key][0] for key in labels["file_id"]])
     comments = {row[0].strip(): row[1:] for row in filenames.head[: filenames.header] if row}
@@ -87,6 +97,11 @@ def read_summary_pair(path: Path) -> Profiles:
     ]
     values = pd.DataFrame(features.numbers(body, measured), columns=columns)
     return Profiles(labels.astype(str), values, {})
+
+
+def _is_text(column: Any) -> bool:
+    cells = column.dropna() if column.dtype.kind not in "iuf" else ()
+    return len(cells) > 0 and all(re.match(r"\s*[^\W\d]", str(cell)) for cell in cells)
 
 
 def _files(table: CsvInput) -> dict[str, tuple[str, str]]:

@@ -152,8 +152,8 @@ def _moves(logged: np.ndarray, time_s: np.ndarray, change: np.ndarray) -> tuple[
 
 def _read_log(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the times and positions in a ``.log.csv``."""
-    table = open_csv(path, lambda names: "media time" in names)
-    wanted = ("media time", "location type", "centroid/stage/speed x", "centroid/stage/speed y")
+    table = open_csv(path, lambda names: "media_time" in names)
+    wanted = ("media_time", "location_type", "centroid/stage/speed_x", "centroid/stage/speed_y")
     places = [
         next((place for place, name in enumerate(table.names) if name.startswith(start)), -1)
         for start in wanted

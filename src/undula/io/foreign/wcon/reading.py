@@ -60,7 +60,9 @@ def _tracks(path: Path, wcon: Wcon) -> TracksFile:
         **columns,
     )
     if repeats := len(frame) - len(np.unique(track * len(time_s) + frame)):
-        notes.append(f"{counted(repeats, 'row')} repeat an animal's time; the first counts.")
+        notes.append(
+            f"An animal's time is repeated in {counted(repeats, 'row')}; the first counts."
+        )
     side, doubts = _ventral_side(wcon)
     wells = own.get("track_wells", {})
     tracking = Tracking(
