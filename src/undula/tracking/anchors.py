@@ -48,6 +48,9 @@ def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph) -> Anchors:
         & (shapes.length >= SHORTEST_MIDLINE_PX)
         & (blobs["hole_area"] < 0.15 * blobs["area"])
     )
+    if plain.any():
+        # An end that is heavier than those of most worms has debris stuck to it.
+        plain &= shapes.heavy_end < np.median(shapes.heavy_end[plain]) + 0.45
     for chain, merged, splits in zip(graph.chains, graph.merged, graph.splits, strict=True):
         if merged or splits:
             # A worm may slip out of a group unseen, at the picture's edge.

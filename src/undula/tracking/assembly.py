@@ -14,7 +14,7 @@ from undula.tracking.gaps import join_gaps
 from undula.tracking.heads import orient
 from undula.tracking.likeness import shapes_of
 from undula.tracking.pieces import string_together
-from undula.tracking.selection import Verdict, judge
+from undula.tracking.selection import Judge, Verdict, worth_fitting
 from undula.tracking.stream import Sightings
 
 
@@ -25,8 +25,15 @@ def assemble(
     shapes = shapes_of(sightings.blobs)
     graph = build_graph(sightings, shapes)
     anchors = find_anchors(sightings, shapes, graph)
-    pieces = list(string_together(sightings, graph, anchors, settle(sightings, graph, anchors)))
-    verdicts = [judge(piece, sightings, shapes) for piece in pieces]
+    pieces = list(
+        string_together(
+            sightings,
+            graph,
+            anchors,
+            settle(sightings, graph, anchors, worth_fitting(sightings, shapes, graph)),
+        )
+    )
+    verdicts = list(map(Judge(sightings, shapes).verdict, pieces))
     worms = [
         piece for piece, verdict in zip(pieces, verdicts, strict=True) if verdict is Verdict.WORM
     ]

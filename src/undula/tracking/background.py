@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from undula.tracking.lettering import region_of
 from undula.tracking.optics import Optics
 
 # No object narrower than this many worm widths counts as background.
@@ -21,7 +22,7 @@ class Pyramid:
     """One image at successive halvings, each made when it is first asked for."""
 
     def __init__(self, image: np.ndarray) -> None:
-        self._levels = {1: image}
+        self.shape, self._levels = image.shape, {1: image}
 
     def at(self, reduction: int) -> np.ndarray:
         """Return the image reduced by a power of two."""
@@ -31,6 +32,13 @@ class Pyramid:
             self._levels[reduction] = cv2.resize(
                 larger[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA
             )
+        if (
+            self._levels[reduction].flags.writeable
+            or not self._levels[reduction].flags.c_contiguous
+        ):
+            # One layout means one compiled signature, whether a decoder or an array is behind it.
+            self._levels[reduction] = np.ascontiguousarray(self._levels[reduction]).view()
+            self._levels[reduction].flags.writeable = False
         return self._levels[reduction]
 
 
@@ -64,6 +72,8 @@ def separate(pyramid: Pyramid, optics: Optics) -> Levels:
     median = cv2.resize(median, (columns, rows), interpolation=cv2.INTER_LINEAR)
     background = (cv2.min if dark else cv2.max)(envelope, median)
     difference = cv2.subtract(background, smooth) if dark else cv2.subtract(smooth, background)
+    for box in optics.lettering:
+        difference[region_of(box, optics.coarse)] = 0
     return Levels(pyramid.at(optics.fine), background, difference)
 
 

@@ -173,7 +173,7 @@ def _misfits(
     for row in range(len(poses)):
         patch, sums = (
             unpack_patch(packed[starts[row] :], shapes[row, 0], shapes[row, 1]),
-            np.zeros((1, 6)),
+            np.zeros((1, 7)),
         )
         drawn = np.empty(patch.shape, np.float32)
         error, _ = compare(

@@ -10,7 +10,8 @@ from undula.tracking.background import Pyramid, separate
 from undula.tracking.clutter import find_clutter
 from undula.tracking.contrast import BLIND, Clutter
 from undula.tracking.detector import Detector
-from undula.tracking.likeness import resembles_worms, shapes_of
+from undula.tracking.lettering import find_lettering
+from undula.tracking.likeness import shapes_of
 from undula.tracking.optics import Optics
 from undula.tracking.survey import survey, weighted_median
 
@@ -36,9 +37,9 @@ def calibrate(images: list[np.ndarray], overrides: Overrides) -> Setup:
     """Infer polarity, worm size, threshold and clutter from frames spread over a recording."""
     pyramids = [Pyramid(image) for image in images]
     stride = max(len(images) // 3, 1)
-    objects = 0
+    lettering, objects = find_lettering(images[0]), 0
     for offset in range(stride):
-        finding = survey(pyramids[offset::stride][:3], overrides)
+        finding = survey(pyramids[offset::stride][:3], lettering, overrides)
         objects += finding.objects
         if finding.optics is not None:
             break
@@ -46,7 +47,7 @@ def calibrate(images: list[np.ndarray], overrides: Overrides) -> Setup:
         return Setup(None, objects)
     optics = _refine(pyramids, finding.optics, None, overrides)
     detector = Detector(optics)
-    found = [detector.detect(separate(pyramid, optics), in_full=False) for pyramid in pyramids]
+    found = [detector.detect(separate(pyramid, optics)) for pyramid in pyramids]
     clutter = find_clutter(images, found, optics)
     refined = _refine(pyramids, optics, clutter, overrides)
     # The clutter was measured on this pyramid level and for this light.
@@ -60,8 +61,8 @@ def _refine(
     detector = Detector(optics, clutter)
     worms, weights, beside = [], [], []
     for pyramid in pyramids:
-        blobs = detector.detect(separate(pyramid, optics), in_full=False).blobs
-        resemblance = resembles_worms(blobs, optics)
+        blobs = detector.detect(separate(pyramid, optics)).blobs
+        resemblance = shapes_of(blobs).resemblance(optics)
         worms.append(blobs[resemblance > 0.2])
         weights.append(resemblance[resemblance > 0.2])
         beside.append(_contrast_beside(worms[-1], detector))

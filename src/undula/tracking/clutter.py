@@ -8,7 +8,7 @@ import numpy as np
 from undula.tracking.background import Pyramid, separate
 from undula.tracking.contrast import Clutter
 from undula.tracking.detector import Detections, Detector
-from undula.tracking.likeness import could_be_worms, resembles_worms
+from undula.tracking.likeness import could_be_worms, is_round, shapes_of
 from undula.tracking.optics import Optics
 
 _LEAST_SAMPLES = 4
@@ -29,26 +29,29 @@ def find_clutter(
     if not len(detector.map.tiles):
         return None
 
-    visits = np.zeros(fine.shape, np.uint8)
+    visits, exposed = np.zeros((2, *fine.shape), np.uint8)
     for detections in found:
         blobs = detections.blobs
-        wormlike = resembles_worms(blobs, optics) > 0.3
-        for blob in np.flatnonzero(wormlike | could_be_worms(blobs, optics)):
-            visits[detections.map_indices(blob)] += 1
+        shapes = shapes_of(blobs)
+        wormlike = shapes.resemblance(optics) > 0.3
+        wormlike |= could_be_worms(blobs, shapes, optics)
+        lump = (
+            ~wormlike
+            & (is_round(blobs) | (shapes.length < 0.4 * optics.length))
+            & ~blobs["at_edge"]
+        )
+        visits[detections.map_indices(wormlike)] += 1
+        exposed[detections.map_indices(lump)] += 1
     side = 2 * round(optics.width / optics.fine) + 1
     resting = cv2.dilate((visits > len(found) / 3).view(np.uint8), np.ones((side, side), np.uint8))
+    # A lump that was seen by itself is no part of the worm that later lingers on it.
+    resting &= 1 - cv2.dilate((exposed >= 2).view(np.uint8), np.ones((3, 3), np.uint8))
     fine[resting.view(bool)] = 0
     fine[fine > optics.floor] *= _OVERSHOOT
     rows, columns = levels.difference.shape
     ratio = optics.coarse // optics.fine
     coarse = levels.difference * (1 - resting[::ratio, ::ratio][:rows, :columns])
-    reach = 2 * round(0.6 * optics.length / optics.coarse) + 1
-    strong = (
-        (coarse > 0.4 * optics.contrast * np.minimum(levels.background / optics.light, 1))
-        if optics.polarity == "dark"
-        else coarse > 0.4 * optics.contrast
-    )
-    return Clutter(fine, coarse, cv2.blur(strong.astype(np.float32), (reach, reach)))
+    return Clutter(fine, coarse)
 
 
 def _without_passers(images: list[np.ndarray], optics: Optics) -> np.ndarray:

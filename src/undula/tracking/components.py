@@ -10,6 +10,7 @@ START, STOP, TOP, LEFT, BOTTOM, RIGHT = range(6)
 """Columns of the boxes: an object's span in the pixel list, then its inclusive bounds."""
 
 _VISITED, _CLAIMED = 1, 2
+_INNER_SHARE, _MOST_FRINGE = 0.52, 1.9
 
 
 @kernel
@@ -90,7 +91,15 @@ def find_components(
             if seen_count - first < least_area:
                 continue
             members = seen[first:seen_count]
-            level = min(max(EDGE_SHARE * _core_contrast(flat, members), floor), ceiling)
+            core = _core_contrast(flat, members)
+            level = min(max(EDGE_SHARE * core, floor), ceiling)
+            outer = inner = 0
+            for member in members:
+                outer += flat[member] >= level
+                inner += flat[member] >= _INNER_SHARE * core
+            # More fringe than a blurred edge has is something fainter that the object lies on.
+            if outer > _MOST_FRINGE * inner:
+                level = min(max(_INNER_SHARE * core, floor), ceiling)
             for member in members:
                 if flat[member] < level or state[member] == _CLAIMED:
                     continue

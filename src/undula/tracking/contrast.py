@@ -8,6 +8,7 @@ import numpy as np
 
 from undula.posture.kernel import kernel
 from undula.tracking.background import Levels
+from undula.tracking.lettering import region_of
 from undula.tracking.optics import Optics
 
 TILE = 8
@@ -59,10 +60,8 @@ class ContrastMap:
         _mark_tiles(
             difference, levels.background, light, least, ratio, int(1.5 * width) + 2, wanted
         )
-        fine = levels.fine.view()
-        fine.flags.writeable = False  # One compiled signature serves decoders and arrays.
         self.tiles = _fill_tiles(
-            np.ascontiguousarray(fine),
+            levels.fine,
             levels.background,
             _NO_CLUTTER if clutter is None else clutter.fine,
             light,
@@ -72,18 +71,16 @@ class ContrastMap:
             self.tiles,
             self.values,
         )
+        for box in optics.lettering:
+            self.image[region_of(box, optics.fine)] = BLIND
 
 
 @dataclass(frozen=True, eq=False)
 class Clutter:
-    """The contrast of whatever is fixed in the picture and is no worm, to be subtracted.
-
-    `busy`, at the coarse level, is the share of the surroundings that strong clutter covers.
-    """
+    """The contrast of whatever is fixed in the picture and is no worm, to be subtracted."""
 
     fine: np.ndarray
     coarse: np.ndarray
-    busy: np.ndarray
 
 
 _NO_CLUTTER = np.zeros((0, 0), np.float32)

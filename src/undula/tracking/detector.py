@@ -4,11 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undula.model.track import SILHOUETTE_DIMENSIONS
 from undula.tracking.background import Levels
-from undula.tracking.blobs import blank_blobs, measure_blobs
-from undula.tracking.components import START, STOP, find_components
+from undula.tracking.blobs import BLOB, COUNT, cut_out, fill_holes
+from undula.tracking.components import LEFT, START, STOP, TOP, find_components
 from undula.tracking.contrast import TILE, Clutter, ContrastMap
-from undula.tracking.optics import EDGE_SHARE, Optics
+from undula.tracking.optics import Optics
+from undula.tracking.patches import pack_patches
+from undula.tracking.silhouettes import measure_silhouettes
+from undula.tracking.surroundings import measure_surroundings
+from undula.tracking.tracing import trace_midlines
 
 SMALLEST_AREA = 0.08
 """Objects below this share of a typical worm's area are specks, and are not measured."""
@@ -29,6 +34,8 @@ class Detections:
         Their packed patches.
     pixels, boxes
         Their pixels, as `find_components` gives them, in a map of `stride` columns.
+    scale
+        The size of a pixel of that map.
     """
 
     blobs: np.ndarray
@@ -38,19 +45,24 @@ class Detections:
     stride: int
     scale: int
 
-    def points(self, every: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Return every so-manieth pixel as (x, y) in the frame, and the blob that it is part of."""
-        picked = np.arange(0, len(self.pixels), every)
+    def positions(self, picked: np.ndarray) -> np.ndarray:
+        """Return where the `picked` entries of `pixels` are, as (x, y) in the frame."""
         rows, columns = np.divmod(self.pixels[picked], self.stride)
-        points = (np.stack([columns, rows], axis=1) - TILE + 0.5) * self.scale - 0.5
-        return points, np.searchsorted(self.boxes[:, STOP], picked, side="right")
+        return _in_frame(np.stack([columns, rows], axis=-1), self.scale)
 
-    def map_indices(self, blob: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows and columns of one blob in `ContrastMap.image`."""
-        rows, columns = np.divmod(
-            self.pixels[self.boxes[blob, START] : self.boxes[blob, STOP]], self.stride
-        )
-        return rows - TILE, columns - TILE
+    def points(self, every: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the position of every so-manieth pixel, and the blob that it is part of."""
+        picked = np.arange(0, len(self.pixels), every)
+        return self.positions(picked), np.searchsorted(self.boxes[:, STOP], picked, side="right")
+
+    def map_indices(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows and columns in `ContrastMap.image` of the blobs marked in `chosen`."""
+        own = self.pixels[np.repeat(chosen, self.boxes[:, STOP] - self.boxes[:, START])]
+        return own // self.stride - TILE, own % self.stride - TILE
+
+
+def _in_frame(points: np.ndarray, scale: int) -> np.ndarray:
+    return (points - (TILE - 0.5)) * scale - 0.5
 
 
 class Detector:
@@ -61,50 +73,63 @@ class Detector:
         self.map = ContrastMap((0, 0))
         self._state = np.zeros(0, np.uint8)
 
+    def detect(self, levels: Levels, *, patches: bool = False) -> Detections:
+        """Return the objects of a frame."""
+        optics = self.optics
+        self.look(levels)
+        ceiling = max(optics.floor, 0.55 * optics.contrast)
+        return self.measure(
+            *self.cut(optics.floor, ceiling, SMALLEST_AREA * optics.area), patches=patches
+        )
+
     def look(self, levels: Levels) -> None:
         """Fill the contrast map from a frame."""
-        shape = levels.fine.shape
+        self._image, shape = levels.fine, levels.fine.shape
         if shape != self.map.shape:
             self.map = ContrastMap(shape)
             self._state = np.zeros(self.map.values.size, np.uint8)
         fits = self.clutter is not None and self.clutter.fine.shape == shape
         self.map.update(levels, self.optics, self.clutter if fits else None)
 
-    def cut(self, floor: float, ceiling: float, least_area: float) -> tuple[np.ndarray, ...]:
+    def cut(
+        self, floor: float, ceiling: float, least_area: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the components of the contrast map, cut between two levels."""
         least = max(int(least_area / self.optics.fine**2), 4)
         return find_components(
             self.map.values, self.map.tiles, float(floor), float(ceiling), least, self._state
         )
 
-    def measure(self, components: tuple[np.ndarray, ...], *, in_full: bool) -> Detections:
-        """Measure components; `in_full` adds their patches."""
-        optics, fine = self.optics, self.optics.fine
-        pixels, boxes, shades = components
-        blobs = blank_blobs(len(boxes))
-        patches = measure_blobs(
-            self.map.values,
-            pixels,
-            boxes,
-            shades,
-            float(fine),
-            optics.width / fine,
-            float(optics.noise),
-            LARGEST_SIDE * optics.length / fine,
-            optics.patch_step / fine,
-            float(optics.contrast) if in_full else 0.0,
-            blobs,
+    def measure(
+        self, pixels: np.ndarray, boxes: np.ndarray, shades: np.ndarray, *, patches: bool = False
+    ) -> Detections:
+        """Measure components of the contrast map, and pack their `patches` if asked."""
+        optics, scale, values = self.optics, self.optics.fine, self.map.values
+        margin = int((optics.width + 3 * optics.patch_step) / scale)
+        cutouts, places = cut_out(
+            values, pixels, boxes, shades[:, 1], margin, LARGEST_SIDE * optics.length / scale
         )
-        if self.clutter is not None:
-            x, y = (blobs["centre"].T / optics.coarse).astype(int)
-            busy = self.clutter.busy
-            blobs["busy"] = busy[y.clip(0, busy.shape[0] - 1), x.clip(0, busy.shape[1] - 1)]
-        return Detections(blobs, patches, pixels, boxes, self.map.values.shape[1], fine)
-
-    def detect(self, levels: Levels, *, in_full: bool = True) -> Detections:
-        """Return the objects of a frame."""
-        optics = self.optics
-        self.look(levels)
-        ceiling = max(optics.floor, 1.4 * EDGE_SHARE * optics.contrast)
-        components = self.cut(optics.floor, ceiling, SMALLEST_AREA * optics.area)
-        return self.measure(components, in_full=in_full)
+        corners = _in_frame(boxes[:, [LEFT, TOP]] - margin, scale)
+        blobs, packed = np.zeros(len(boxes), BLOB), np.empty(0, np.uint8)
+        blobs["centre"], blobs["at_edge"] = _in_frame(places[:, :2], scale), places[:, 2]
+        blobs["area"], blobs["contrast"] = (
+            (boxes[:, STOP] - boxes[:, START]) * scale**2,
+            shades[:, 0],
+        )
+        if patches:
+            packed, spans = pack_patches(cutouts, optics.patch_step / scale, float(optics.contrast))
+            blobs["patch_origin"], blobs["patch_shape"] = corners, spans[:, :2]
+            blobs["patch_start"], blobs["patch_size"] = spans[:, 2], spans[:, 3]
+        fill_holes(cutouts)
+        blobs["hole_area"] = np.maximum(cutouts.layout[:, COUNT] * scale**2 - blobs["area"], 0)
+        blobs["silhouette"] = measure_silhouettes(cutouts) * scale ** np.array(
+            SILHOUETTE_DIMENSIONS
+        )
+        traces = trace_midlines(cutouts, float(optics.noise))
+        traces[..., :3] *= scale
+        traces[..., :2] += corners[:, None]
+        blobs["trace"] = traces
+        blobs["roughness"], blobs["beyond"] = measure_surroundings(
+            self._image, float(scale), traces
+        ).T
+        return Detections(blobs, packed, pixels, boxes, values.shape[1], scale)

@@ -9,7 +9,6 @@ import numpy as np
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX, Anchors
 from undula.tracking.bodies import Body, typical_body
 from undula.tracking.chains import Graph
-from undula.tracking.likeness import could_be_worms
 from undula.tracking.orientation import either_way
 from undula.tracking.rendering import NODES
 from undula.tracking.stream import Sightings
@@ -42,11 +41,16 @@ class Passage:
     crowded: np.ndarray
 
 
-def settle(sightings: Sightings, graph: Graph, anchors: Anchors) -> Iterator[Passage]:
-    """Yield passages for all the blobs that are not anchors."""
+def settle(
+    sightings: Sightings, graph: Graph, anchors: Anchors, wormlike: np.ndarray
+) -> Iterator[Passage]:
+    """Yield passages for all the blobs that are not anchors.
+
+    Worms that come from no anchor are looked for only in the blobs marked `wormlike`.
+    """
     optics = sightings.optics
     typical = typical_body(anchors.bodies, optics)
-    wormlike = could_be_worms(sightings.blobs, optics) & (optics.length >= SHORTEST_MIDLINE_PX)
+    wormlike = wormlike & (optics.length >= SHORTEST_MIDLINE_PX)
     sweeper = Sweeper(sightings, anchors, typical, wormlike)
     hard = anchors.body < 0
     onward: dict[int, list[int]] = defaultdict(list)

@@ -23,10 +23,16 @@ LENGTH, SLACK = range(2)
 
 # Weights beside the squared error of a patch, in which an edge holds a node with about 1.
 _STRETCH = 8.0
-_BEND = 0.3
+_BEND, _CURL = 0.5, 0.7
 _DAMPING = 0.04
 _LONGEST_STEP = 1.5
 _SETTLED = 0.12
+
+
+@kernel
+def _kink(pose: np.ndarray, node: int, axis: int) -> float:
+    node = 1 if node < 0 else NODES - 4 if node > NODES - 3 else node
+    return pose[node, axis] - 2 * pose[node + 1, axis] + pose[node + 2, axis]
 
 
 @kernel
@@ -48,7 +54,11 @@ def _add_mechanics(pose: np.ndarray, spacing: float, band: np.ndarray, pull: np.
         band[i, 0] += _DAMPING
         node, axis = i // 2, i % 2
         if node + 2 < NODES:
-            kink = pose[node, axis] - 2 * pose[node + 1, axis] + pose[node + 2, axis]
+            # Where the image says nothing, the body keeps curving rather than running straight.
+            kink = (
+                _kink(pose, node, axis)
+                - _CURL * (_kink(pose, node - 1, axis) + _kink(pose, node + 1, axis)) / 2
+            )
             for a in range(3):
                 pull[i + 2 * a, 0] -= bend * stencil[a] * kink
                 for b in range(a, 3):
@@ -71,7 +81,7 @@ def fit(
     drawn, count = np.empty(patch.shape, np.float32), len(poses)
     while True:
         solving = count if rounds else 0
-        sums = np.zeros((count, 6))
+        sums = np.zeros((count, 7))
         band, pull = np.zeros((solving, 2 * NODES, 5)), np.zeros((solving, 2 * NODES, 1))
         error, uncovered = compare(patch, poses, looks, styles, sums, band, pull, drawn)
         if not rounds:

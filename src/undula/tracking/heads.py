@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undula.posture.polyline import lengths
+from undula.tracking.head_cues import log_odds, looks, movements, skew, sum_by_part
 from undula.tracking.orientation import follow_one_end
 from undula.tracking.pieces import Piece
 from undula.tracking.stream import Sightings
@@ -18,7 +18,6 @@ from undula.tracking.tracing import SHADE
 # Below this clarity, or after a gap, the next midline may start at either end.
 _CLEAR = 0.35
 _CARRIED_ODDS = 6.0
-_SWING_S = 0.25
 _ASSUMED_FPS = 15.0
 
 
@@ -29,7 +28,7 @@ class _Parts:
     rows: np.ndarray
     part: np.ndarray
     links: np.ndarray
-    cues: np.ndarray
+    odds: np.ndarray
     skews: np.ndarray
     counts: np.ndarray
 
@@ -40,7 +39,7 @@ def orient(pieces: list[Piece], sightings: Sightings, fps: float | None) -> None
     parts = [_cut(piece, sightings, fps or _ASSUMED_FPS) for piece in pieces]
     if not parts:
         return
-    odds = [_pool(each.cues.sum(axis=1), each.links) for each in parts]
+    odds = [_pool(each.odds, each.links) for each in parts]
     # The worms of one recording look alike: what marks the heads of most marks those of the rest.
     skews = np.concatenate([each.skews for each in parts])
     votes = np.concatenate(
@@ -57,7 +56,7 @@ def orient(pieces: list[Piece], sightings: Sightings, fps: float | None) -> None
             size * np.linalg.norm(each.skews, axis=1) + 1e-9
         )
         likeness = 3.0 * agreement * weight / (weight + 2) * each.counts / (each.counts + 2)
-        final = _pool(each.cues.sum(axis=1) + likeness, each.links)[each.part]
+        final = _pool(each.odds + likeness, each.links)[each.part]
         _turn(piece, each.rows[final < 0])
         piece.track.head_confidence[each.rows] = 1 / (1 + np.exp(-abs(final)))
 
@@ -79,67 +78,24 @@ def _cut(piece: Piece, sightings: Sightings, fps: float) -> _Parts:
     cuts = (clarity < _CLEAR) | (gaps > 1) | (traced[1:] & ~traced[:-1])
     part = np.r_[0, np.cumsum(cuts)]
 
-    def total(values: np.ndarray, where: np.ndarray) -> np.ndarray:
-        sums = np.zeros((part[-1] + 1, *values.shape[1:]))
-        if len(values):
-            firsts = np.flatnonzero(np.diff(part[where], prepend=-1))
-            sums[part[where][firsts]] = np.add.reduceat(values, firsts, dtype=float)
-        return sums
-
-    measured = np.flatnonzero(traced)
+    parts, measured = part[-1] + 1, np.flatnonzero(traced)
     shade = sightings.blobs["trace"][piece.blobs[rows[measured]], :, SHADE]
     shade[turned[measured]] = shade[turned[measured], ::-1]
-    counts = np.bincount(part[measured], minlength=part[-1] + 1)
-    width, shade = total(track.width[rows[measured]], measured), total(shade, measured)
-    width, shade = (
-        each / (each[:, 12:37].mean(axis=1, keepdims=True) + 1e-9) for each in (width, shade)
+    counts = np.bincount(part[measured], minlength=parts)
+    width_skew, shade_skew = (
+        skew(sum_by_part(profile, part[measured], parts))
+        for profile in (track.width[rows[measured]], shade)
     )
-    width, shade = width - width[:, ::-1], shade - shade[:, ::-1]
-    trust = counts / (counts + 1)
-
-    midline = track.midline[rows] + sightings.view_offset[track.frame[rows], None].astype(
-        np.float32
+    cues = np.hstack(
+        [looks(width_skew, shade_skew), movements(track.midline[rows], rows, part, fps)]
     )
-    lag = max(round(_SWING_S * fps), 1)
-    pairs = np.flatnonzero((part[lag:] == part[:-lag]) & (rows[lag:] - rows[:-lag] == lag))
-    before, after = midline[pairs], midline[pairs + lag]
-    axis = before[:, 8:40:4] - before[:, 12:44:4] + after[:, 8:40:4] - after[:, 12:44:4]
-    axis /= np.linalg.norm(axis, axis=2, keepdims=True) + 1e-9
-    slide = (
-        ((after - before)[:, 10:42:4] * axis).sum(axis=2).mean(axis=1)
-        / np.median(lengths(midline[::10]))
-        / lag
-    )
-    ahead, moved = total(slide, pairs), total(abs(slide), pairs)
-    swings = total(
-        np.stack([_swing(before[:, ::way], after[:, ::way]) for way in (1, -1)], axis=1), pairs
-    )
-    seconds = np.bincount(part[pairs], minlength=len(counts)) / fps
-
-    cues = np.stack(
-        [
-            trust * width[:, 1:5].mean(axis=1),
-            trust * shade[:, 4:12].mean(axis=1),
-            np.log((swings[:, 0] + 1e-3) / (swings[:, 1] + 1e-3)) * seconds / (seconds + 1),
-            ahead / (moved + 0.3),
-        ],
-        axis=1,
-    )
-    piece.track.__dict__["raw"] = (cues, part, rows, width, shade)
-    cues = np.tanh(cues / (0.1, -0.1, 0.3, 0.7)) * (2.5, 1.0, 1.5, 2.0)
+    piece.track.__dict__["raw"] = (cues, part, rows, width_skew, shade_skew)
+    # The parts show the same animal, so many short ones must not count for more than one long one.
+    sizes = np.bincount(part)
+    odds = log_odds(cues) * np.sqrt(sizes / np.minimum(sizes.sum(), np.maximum(sizes, 3 * fps)))
     return _Parts(
-        rows, part, strength[cuts], cues, np.hstack([width[:, :24], shade[:, :24]]), counts
+        rows, part, strength[cuts], odds, np.hstack([width_skew[:, 2:], shade_skew[:, 2:]]), counts
     )
-
-
-def _swing(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Return how much the bend of the first sixth of the body changed."""
-
-    def bend(midline: np.ndarray) -> np.ndarray:
-        points = midline[:, :9:4, 0] + 1j * midline[:, :9:4, 1]
-        return np.angle((points[:, 0] - points[:, 1]) * np.conj(points[:, 1] - points[:, 2]))
-
-    return abs(bend(after) - bend(before))
 
 
 def _pool(odds: np.ndarray, links: np.ndarray) -> np.ndarray:

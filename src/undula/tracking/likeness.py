@@ -1,10 +1,10 @@
-"""How much a traced object looks like a nematode, whatever its size."""
+"""How much an object looks like a nematode."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from undula.model.track import POINTS
+from undula.model.track import POINTS, SILHOUETTE_MEASURES
 from undula.posture.polyline import lengths
 from undula.tracking.optics import Optics
 from undula.tracking.tracing import SHADE, WIDTH
@@ -14,6 +14,8 @@ LARGEST_GROUP = 12
 
 TRUNK = slice(12, 37)
 """The middle half of a midline, where a worm's width hardly changes."""
+
+_CHUNK = 20_000
 
 
 def ramp(value: np.ndarray | float, none: float, full: float) -> np.ndarray:
@@ -27,90 +29,105 @@ class Shapes:
 
     Attributes
     ----------
+    heavy_end
+        The width times contrast of the heavier end, over that of the trunk.
     plain
         From 0 to 1: the object is one smooth, unbranched tube.
     likeness
-        From 0 to 1: it is also as slender, tapered and set apart as a worm is.
+        From 0 to 1: it is also as slender and tapered as a worm, whatever its size.
+    apart
+        From 0 to 1: it lies on a calm background, and ends at its tips.
     """
 
     length: np.ndarray
     width: np.ndarray
+    contrast: np.ndarray
+    heavy_end: np.ndarray
     plain: np.ndarray
     likeness: np.ndarray
-    cues: dict[str, np.ndarray]
+    apart: np.ndarray
 
-
-def thickness(blobs: np.ndarray) -> np.ndarray:
-    """Return the width of each blob's limbs, from its area and perimeter: it may be tangled."""
-    perimeter = blobs["silhouette"][:, 1] + np.sqrt(4 * np.pi * blobs["hole_area"])
-    return 2.5 * blobs["area"] / perimeter
-
-
-def could_be_worms(blobs: np.ndarray, optics: Optics) -> np.ndarray:
-    """Say which blobs have the contrast, thickness and size of one or more tangled worms."""
-    silhouette = blobs["silhouette"]
-    lump = (silhouette[:, 4] > 0.9) & (silhouette[:, 2] < 2 * silhouette[:, 3])
-    return (
-        (abs(np.log(blobs["contrast"] / optics.contrast)) < 0.6)
-        & (thickness(blobs) > 0.6 * optics.width)
-        & (thickness(blobs) < 2.2 * optics.width)
-        & (blobs["area"] > 0.45 * optics.area)
-        & (blobs["area"] < LARGEST_GROUP * optics.area)
-        & ~(lump & (blobs["hole_area"] == 0))
-    )
+    def resemblance(self, optics: Optics) -> np.ndarray:
+        """Return from 0 to 1 how much each blob is like the typical worm of its recording."""
+        return (
+            self.likeness
+            * self.apart
+            * ramp(abs(np.log(self.length / optics.length)), 0.7, 0.4)
+            * ramp(abs(np.log(self.width / optics.width)), 0.7, 0.4)
+            * ramp(abs(np.log(self.contrast / optics.contrast)), 1.1, 0.7)
+        )
 
 
 def shapes_of(blobs: np.ndarray) -> Shapes:
     """Judge each of `blobs` by its trace."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        parts = [
+            _judge(blobs[start : start + _CHUNK]) for start in range(0, max(len(blobs), 1), _CHUNK)
+        ]
+    return Shapes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _judge(blobs: np.ndarray) -> tuple[np.ndarray, ...]:
     trace = blobs["trace"]
     widths, shades = trace[..., WIDTH], trace[..., SHADE]
-    length = lengths(trace[..., :2])
+    length = lengths(trace[..., :2]) + 1e-6
     width = np.sort(widths[:, TRUNK], axis=1)[:, 12] + 1e-6
     # Half a pixel of the outline's noise is a large share of a thin worm.
-    slack = width + 1.5
-    with np.errstate(invalid="ignore", divide="ignore"):
-        covered = widths.mean(axis=1) * length / (blobs["area"] + blobs["hole_area"])
-        bulge = (widths.max(axis=1) - width) / slack
-        waist = (width - widths[:, TRUNK].min(axis=1)) / slack
-        ink = widths * np.minimum(shades, shades[:, TRUNK].mean(axis=1, keepdims=True))
-        trunk_ink = ink[:, TRUNK].mean(axis=1)
-        ends = (ink[:, 2:6].mean(axis=1), ink[:, POINTS - 6 : POINTS - 2].mean(axis=1))
-        cues = {
-            "aspect": length / width,
-            "covered": covered,
-            "bulge": bulge,
-            "waist": waist,
-            "sharp_end": np.minimum(*ends) / trunk_ink,
-            "blunt_end": np.maximum(*ends) / trunk_ink,
-            "beside": blobs["beside"] / blobs["contrast"],
-            "beyond": blobs["beyond"] / blobs["contrast"],
-        }
-    plain = ramp(covered, 0.75, 0.9) * ramp(bulge, 0.6, 0.3) * ramp(waist, 0.55, 0.3)
-    likeness = (
-        plain
-        * ramp(cues["aspect"], 3.5, 6.5)
-        * ramp(cues["aspect"], 32, 22)
-        * ramp(cues["sharp_end"], 0.85, 0.6)
-        * ramp(cues["blunt_end"], 1.3, 0.95)
-        * ramp(cues["beside"], 0.3, 0.12)
-        * ramp(cues["beyond"], 0.35, 0.15)
-        * ~blobs["at_edge"]
+    slack, aspect = width + 1.5, length / width
+    covered = widths.mean(axis=1) * length / (blobs["area"] + blobs["hole_area"])
+    bulge = (widths.max(axis=1) - width) / slack
+    waist = (width - widths[:, TRUNK].min(axis=1)) / slack
+    ink = widths * np.minimum(shades, shades[:, TRUNK].mean(axis=1, keepdims=True))
+    ends = np.stack([ink[:, 2:6], ink[:, POINTS - 6 : POINTS - 2]]).mean(axis=2) / ink[
+        :, TRUNK
+    ].mean(axis=1)
+    plain = ramp(covered, 0.75, 0.9) * ramp(bulge, 0.6, 0.3) * ramp(waist, 0.6, 0.35)
+    slender = ramp(aspect, 3.5, 6) * ramp(aspect, 30, 20)
+    tapered = ramp(ends.min(axis=0), 0.92, 0.68) * ramp(ends.max(axis=0), 1.3, 0.95)
+    apart = (
+        ramp(blobs["roughness"], 0.19, 0.11) * ramp(blobs["beyond"], 0.4, 0.2) * ~blobs["at_edge"]
     )
-    return Shapes(length, width, plain, likeness, cues)
-
-
-def resembles_worms(blobs: np.ndarray, optics: Optics) -> np.ndarray:
-    """Return from 0 to 1 how much each blob is like the typical worm of its recording."""
-    return resemblance(shapes_of(blobs), slice(None), blobs["contrast"], optics)
-
-
-def resemblance(
-    shapes: Shapes, which: np.ndarray | slice, contrast: np.ndarray, optics: Optics
-) -> np.ndarray:
-    """Return `resembles_worms` for blobs whose shapes are known."""
     return (
-        shapes.likeness[which]
-        * ramp(abs(np.log(shapes.length[which] / optics.length)), 0.7, 0.4)
-        * ramp(abs(np.log(shapes.width[which] / optics.width)), 0.7, 0.4)
-        * ramp(abs(np.log(contrast / optics.contrast)), 0.9, 0.5)
+        length,
+        width,
+        blobs["contrast"],
+        ends.max(axis=0),
+        plain,
+        plain * slender * tapered,
+        apart,
+    )
+
+
+def silhouette_measure(blobs: np.ndarray, name: str) -> np.ndarray:
+    """Return one of the `SILHOUETTE_MEASURES`."""
+    return blobs["silhouette"][:, SILHOUETTE_MEASURES.index(name)]
+
+
+def thickness(blobs: np.ndarray) -> np.ndarray:
+    """Return the width of each blob's limbs, from its area and perimeter: it may be tangled."""
+    perimeter = silhouette_measure(blobs, "perimeter") + np.sqrt(4 * np.pi * blobs["hole_area"])
+    return 2.5 * blobs["area"] / perimeter
+
+
+def is_round(blobs: np.ndarray) -> np.ndarray:
+    """Say which blobs are lumps or bubbles. The tightest coil has a hole or a notch."""
+    longer, shorter = (silhouette_measure(blobs, side) for side in ("box_length", "box_width"))
+    area, perimeter = (silhouette_measure(blobs, name) for name in ("area", "perimeter"))
+    convex = silhouette_measure(blobs, "solidity") > 0.93
+    lump = convex & (longer < 2 * shorter) & (blobs["hole_area"] == 0)
+    return lump | ((4 * np.pi * area > 0.93 * perimeter**2) & (longer < 1.07 * shorter))
+
+
+def could_be_worms(blobs: np.ndarray, shapes: Shapes, optics: Optics) -> np.ndarray:
+    """Say which blobs have the contrast, thickness and size of one or more tangled worms."""
+    limbs = thickness(blobs) / optics.width
+    fibre = (shapes.plain > 0.5) & (shapes.length > 1.6 * optics.length) & (shapes.likeness < 0.3)
+    return (
+        (abs(np.log(blobs["contrast"] / optics.contrast)) < 0.7)
+        & (limbs > 0.6)
+        & (limbs < 2.2)
+        & (blobs["area"] > 0.45 * optics.area)
+        & (blobs["area"] < LARGEST_GROUP * optics.area)
+        & ~is_round(blobs)
+        & ~fibre
     )

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from undula.model.tracking import Polarity
+from undula.tracking.lettering import Box
 
 EDGE_SHARE = 0.33
 """The share of an object's own contrast at which its outline is drawn.
@@ -28,16 +29,22 @@ class Optics:
         so their contrast is scaled to what it would be at this brightness.
     blanked
         Whether the background has been set to zero, except around the worms.
+    shapeless
+        Whether no plain worm was seen, so that all of this describes something that merely moved.
+    lettering
+        Where captions hide the plate.
     """
 
     polarity: Polarity
-    length: float
-    width: float
-    contrast: float
-    floor: float
-    noise: float
     light: float
+    length: float = 0.0
+    width: float = 0.0
+    contrast: float = 0.0
+    floor: float = 0.0
+    noise: float = 0.0
     blanked: bool = False
+    shapeless: bool = False
+    lettering: tuple[Box, ...] = ()
 
     @property
     def area(self) -> float:

@@ -5,6 +5,7 @@ import tempfile
 import numpy as np
 
 from undula.posture.kernel import kernel
+from undula.tracking.blobs import Cutouts, picture_of
 from undula.tracking.numerics import sample
 
 UNIT = 100
@@ -15,38 +16,41 @@ _MEMORY_BYTES = 8 << 20
 
 
 @kernel
-def pack_patch(
-    image: np.ndarray, level: float, step: float, contrast: float, out: np.ndarray
-) -> tuple[int, int, int]:
-    """Write `image`, reduced by `step`, to `out`; return its rows, columns and byte count.
+def pack_patches(cutouts: Cutouts, step: float, contrast: float) -> tuple[np.ndarray, np.ndarray]:
+    """Reduce each picture by `step` and pack it: a zero byte is followed by a count of zeros.
 
-    Only the object and its fringe are kept. A zero byte is followed by a count of zeros.
+    Only the object and its fringe are kept. Also returns each patch's rows, columns, first byte
+    and number of bytes.
     """
-    rows, columns = int(image.shape[0] / step), int(image.shape[1] / step)
-    near = np.zeros((rows + 2 * _FRINGE, columns + 2 * _FRINGE), np.bool_)
-    for row in range(rows):
-        source = image[int(row * step + 0.5)]
-        for column in range(columns):
-            if source[int(column * step + 0.5)] >= level:
-                for i in range(row, row + 2 * _FRINGE + 1):
-                    for j in range(column, column + 2 * _FRINGE + 1):
-                        near[i, j] = True
-    size, in_run = 0, False
-    for row in range(rows):
-        for column in range(columns):
-            byte = 0
-            if near[row + _FRINGE, column + _FRINGE]:
-                value = sample(image, column * step, row * step)
-                byte = min(max(int(value * UNIT / contrast + 0.5), 0), 255)
-            if byte:
-                out[size], in_run = byte, False
-                size += 1
-            elif in_run and out[size - 1] < 255:
-                out[size - 1] += 1
-            else:
-                out[size], out[size + 1], in_run = 0, 1, True
-                size += 2
-    return rows, columns, size
+    out, size = np.empty(2 * len(cutouts.pictures), np.uint8), 0
+    spans = np.zeros((len(cutouts.layout), 4), np.int64)
+    for index in range(len(spans)):
+        image, level = picture_of(cutouts, index)[0], cutouts.levels[index]
+        rows, columns = int(image.shape[0] / step), int(image.shape[1] / step)
+        near = np.zeros((rows + 2 * _FRINGE, columns + 2 * _FRINGE), np.bool_)
+        for row in range(rows):
+            source = image[int(row * step + 0.5)]
+            for column in range(columns):
+                if source[int(column * step + 0.5)] >= level:
+                    for i in range(2 * _FRINGE + 1):
+                        for j in range(2 * _FRINGE + 1):
+                            near[np.uint32(row + i), np.uint32(column + j)] = True
+        spans[index, 0], spans[index, 1], spans[index, 2], zeros = rows, columns, size, 0
+        for row in range(rows):
+            for column in range(columns):
+                byte = 0
+                if near[row + _FRINGE, column + _FRINGE]:
+                    value = sample(image, column * step, row * step)
+                    byte = min(max(int(value * UNIT / contrast + 0.5), 0), 255)
+                zeros += byte == 0
+                if zeros and (byte or zeros == 255 or (row == rows - 1 and column == columns - 1)):
+                    out[size], out[size + 1] = 0, zeros
+                    size, zeros = size + 2, 0
+                if byte:
+                    out[size] = byte
+                    size += 1
+        spans[index, 3] = size - spans[index, 2]
+    return out[:size], spans
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from undula.posture.polyline import arc_length
 from undula.tracking.bodies import Body
 from undula.tracking.fitting import fit
 from undula.tracking.proposals import find_tips, grow
-from undula.tracking.rendering import ENERGY, ERROR, GAIN, GIRTH, NODES
+from undula.tracking.rendering import ENERGY, ERROR, GAIN, GIRTH, HIDDEN, NODES
 
 _ROUNDS, _TRIAL_ROUNDS = 8, 6
 # A search keeps this many nodes from either end, and grows the rest anew.
@@ -30,13 +31,21 @@ class Arrangement:
     sums: np.ndarray
     drawn: np.ndarray
 
-    @property
+    @cached_property
     def misfits(self) -> np.ndarray:
         """For each body, the share of its contrast that is unexplained."""
-        own = self.sums[:, ERROR] / (self.sums[:, ENERGY] + 1e-9)
-        return own + self.uncovered / (self.sums[:, ENERGY].sum() + 1e-9)
+        energy = self.sums[:, ENERGY] + 1e-9
+        uncovered = self.uncovered / energy.sum()
+        # A body of known length that lies in full view cannot also be elsewhere: what is left
+        # uncovered is then debris, or another worm.
+        blame = np.minimum(uncovered, 2 * self.sums[:, HIDDEN] / energy + self._slack)
+        return self.sums[:, ERROR] / energy + blame
 
     @property
+    def _slack(self) -> list[float]:
+        return [body.slack for body in self.bodies]
+
+    @cached_property
     def strain(self) -> np.ndarray:
         """For each body, its misfit over that at which a better pose is worth a search."""
         return self.misfits / [1.35 * body.misfit + 0.012 for body in self.bodies]

@@ -18,7 +18,7 @@ RING_STEP = 0.5
 GAIN, GIRTH = range(2)
 """Columns of a style: how much darker and how much wider a body is than its look."""
 
-ERROR, ENERGY, GAIN_PULL, GAIN_WEIGHT, GIRTH_PULL, GIRTH_WEIGHT = range(6)
+ERROR, ENERGY, GAIN_PULL, GAIN_WEIGHT, GIRTH_PULL, GIRTH_WEIGHT, HIDDEN = range(7)
 """Columns of the sums that `compare` gives for each body."""
 
 # Layers of contrast a and b give a + b - OVERLAP a b: blurred edges add, and bodies saturate.
@@ -134,6 +134,7 @@ def compare(
                 value, through = layers[layer, 0], 1 - overlap * layers[1 - layer, 0]
                 sums[body, ERROR] += error * error * (value + 1e-3) / (top + under + depth * 1e-3)
                 sums[body, ENERGY] += value * value
+                sums[body, HIDDEN] += top * under
                 sums[body, GAIN_PULL] += error * value * through
                 sums[body, GAIN_WEIGHT] += value * value * through * through
                 if not len(band):

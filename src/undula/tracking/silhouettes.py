@@ -5,6 +5,7 @@ import numpy as np
 from undula.posture.hull import convex_hull, smallest_rectangle
 from undula.posture.kernel import kernel
 from undula.posture.polyline import arc_length
+from undula.tracking.blobs import Cutouts, picture_of
 
 
 @kernel
@@ -44,33 +45,47 @@ def _area(polygon: np.ndarray) -> float:
 
 
 @kernel
-def measure_silhouette(
-    image: np.ndarray, pixels: np.ndarray, level: float, out: np.ndarray
-) -> None:
-    """Fill `out` with the `SILHOUETTE_MEASURES` of an object whose holes are filled."""
-    outline = _outline(image, pixels, level)
-    hull = convex_hull(outline)
-    out[0], out[1] = _area(outline), arc_length(outline)
-    out[2], out[3] = smallest_rectangle(hull)
-    out[4] = out[0] / _area(hull)
+def measure_silhouettes(cutouts: Cutouts) -> np.ndarray:
+    """Return the `SILHOUETTE_MEASURES` of each object, whose holes must have been filled."""
+    measures = np.empty((len(cutouts.layout), 12))
+    for index in range(len(measures)):
+        image, pixels = picture_of(cutouts, index)
+        out = measures[index]
+        if not len(pixels):
+            for i in range(len(out)):
+                out[i] = np.nan
+            continue
+        outline = _outline(image, pixels, cutouts.levels[index])
+        hull = convex_hull(outline)
+        out[0], out[1] = _area(outline), arc_length(outline)
+        out[2], out[3] = smallest_rectangle(hull)
+        out[4] = out[0] / _area(hull)
+        _hu_moments(pixels, np.uint32(image.shape[1]), out[5:])
+    return measures
 
-    stride, count = image.shape[1], len(pixels)
+
+@kernel
+def _hu_moments(pixels: np.ndarray, stride: int, out: np.ndarray) -> None:
+    count = len(pixels)
     mean_x = mean_y = 0.0
     for pixel in pixels:
-        mean_x += pixel % stride / count
-        mean_y += pixel // stride / count
+        mean_x += np.uint32(pixel) % stride / count
+        mean_y += np.uint32(pixel) // stride / count
     xx = xy = yy = xxx = xxy = xyy = yyy = 0.0
     unit = count**-0.5
     for pixel in pixels:
-        x, y = (pixel % stride - mean_x) * unit, (pixel // stride - mean_y) * unit
+        x, y = (
+            (np.uint32(pixel) % stride - mean_x) * unit,
+            (np.uint32(pixel) // stride - mean_y) * unit,
+        )
         xx, xy, yy = xx + x * x / count, xy + x * y / count, yy + y * y / count
         xxx, xxy = xxx + x * x * x / count, xxy + x * x * y / count
         xyy, yyy = xyy + x * y * y / count, yyy + y * y * y / count
     a, b, c, d = xxx + xyy, xxy + yyy, xxx - 3 * xyy, 3 * xxy - yyy
-    out[5] = xx + yy
-    out[6] = (xx - yy) * (xx - yy) + 4 * xy * xy
-    out[7] = c * c + d * d
-    out[8] = a * a + b * b
-    out[9] = c * a * (a * a - 3 * b * b) + d * b * (3 * a * a - b * b)
-    out[10] = (xx - yy) * (a * a - b * b) + 4 * xy * a * b
-    out[11] = d * a * (a * a - 3 * b * b) - c * b * (3 * a * a - b * b)
+    out[0] = xx + yy
+    out[1] = (xx - yy) * (xx - yy) + 4 * xy * xy
+    out[2] = c * c + d * d
+    out[3] = a * a + b * b
+    out[4] = c * a * (a * a - 3 * b * b) + d * b * (3 * a * a - b * b)
+    out[5] = (xx - yy) * (a * a - b * b) + 4 * xy * a * b
+    out[6] = d * a * (a * a - 3 * b * b) - c * b * (3 * a * a - b * b)

@@ -6,7 +6,7 @@ import numpy as np
 
 from undula.model.frames import Frame
 from undula.tracking.background import Pyramid, separate
-from undula.tracking.blobs import blank_blobs
+from undula.tracking.blobs import BLOB
 from undula.tracking.contrast import Clutter
 from undula.tracking.detector import Detector
 from undula.tracking.linking import counterparts
@@ -49,7 +49,7 @@ class Tracker:
         self.optics = optics
         self._detector, self._view, self._patches = (
             Detector(optics, clutter),
-            ViewTracker(optics),
+            ViewTracker(),
             Spool(),
         )
         self._blobs: list[np.ndarray] = []
@@ -62,7 +62,7 @@ class Tracker:
     def step(self, frame: Frame) -> np.ndarray:
         """Take the next frame, and return its objects as records of type `BLOB`."""
         optics, pyramid = self.optics, Pyramid(frame.image)
-        found = self._detector.detect(separate(pyramid, optics))
+        found = self._detector.detect(separate(pyramid, optics), patches=True)
         blobs = found.blobs
         blobs["frame"] = len(self._blobs)
         blobs["patch_start"] += self._patches.append(found.patches)
@@ -84,7 +84,7 @@ class Tracker:
         """Hand over all that was seen. The caller closes the patches."""
         self._heirs.append(np.full(len(self._blobs[-1]), -1))
         # Emptying the list while copying keeps the records from being in memory twice.
-        blobs, stop = np.empty(self._count, blank_blobs(0).dtype), self._count
+        blobs, stop = np.empty(self._count, BLOB), self._count
         while self._blobs:
             last = self._blobs.pop()
             blobs[stop - len(last) : stop] = last

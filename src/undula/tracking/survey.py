@@ -12,21 +12,19 @@ import numpy as np
 from undula.model.tracking import Overrides, Polarity
 from undula.tracking.background import Levels, Pyramid, separate
 from undula.tracking.components import START, STOP
-from undula.tracking.detector import Detector
-from undula.tracking.likeness import ramp, shapes_of
+from undula.tracking.detector import Detections, Detector
+from undula.tracking.lettering import Box
+from undula.tracking.likeness import is_round, ramp, shapes_of, thickness
 from undula.tracking.optics import EDGE_SHARE, Optics
 
-_WIDTHS = (2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
+_WIDTHS = (64.0, 32.0, 16.0, 8.0, 4.0, 2.0)
 _RUNG = 1.6
-_MOST_CANDIDATES = 150
-_STILL_WEIGHT = 0.1
+_MOST_CANDIDATES = 60
+# What an object's vote is worth beside that of a plain worm that moved.
+_STILL_WEIGHT, _SHAPELESS_WEIGHT = 0.1, 0.02
 
-VOTE = np.dtype(
-    [
-        (name, np.float64)
-        for name in ("length", "width", "contrast", "light", "weight", "moved", "like")
-    ]
-)
+_TRAITS = ("length", "width", "contrast", "light", "shapeless")
+_VOTE = np.dtype([(name, np.float64) for name in (*_TRAITS, "weight")])
 
 
 @dataclass(frozen=True)
@@ -35,47 +33,45 @@ class Finding:
 
     optics: Optics | None
     objects: int
-    moved: bool = False
 
 
-def survey(pyramids: list[Pyramid], overrides: Overrides) -> Finding:
+def survey(pyramids: list[Pyramid], lettering: tuple[Box, ...], overrides: Overrides) -> Finding:
     """Find what the worms in `pyramids`, a few frames far apart, look like."""
     first = pyramids[0].at(1)
-    thumbnail = first[:: max(len(first) // 200, 1), :: max(first.shape[1] // 200, 1)]
+    thumbnail = _thumbnail(first)
     looks: list[tuple[Polarity, bool]] = [("dark", False), ("bright", False)]
     if np.mean(thumbnail == 0) > 0.5:
         looks.append(("dark", True))
-    best, best_score, objects, moved = None, 0.0, 0, False
+    best, best_score, objects, faintest = None, 0.0, 0, 0.0
     for polarity, blanked in looks:
-        if overrides.polarity not in (None, polarity):
-            continue
         lit = first[first > 0] if blanked else thumbnail
-        light = max(float(np.percentile(lit, 75)), 1.0) if lit.size else 1.0
+        if overrides.polarity not in (None, polarity) or not lit.size:
+            continue
         guess = Optics(
-            polarity=polarity, length=0, width=0, contrast=0, floor=0, noise=0, light=light,
+            polarity=polarity,
+            light=max(float(np.percentile(lit, 75)), 1.0),
             blanked=blanked,
-        )  # fmt: skip
-        ballots = [
-            _votes(pyramids, replace(guess, width=width, length=6 * width))
-            for width in _WIDTHS
-            if 4 * width < max(first.shape) and _allowed(width, overrides.worm_length_px)
-        ]
-        votes = np.concatenate([np.empty(0, VOTE), *ballots])
-        objects += len(votes)
-        if overrides.worm_length_px:
-            votes["weight"] *= ramp(
-                abs(np.log(votes["length"] / overrides.worm_length_px)), 0.6, 0.3
-            )
-        score, winners = _elect(votes[votes["weight"] > 0])
-        if score > best_score:
-            typical = {
-                name: weighted_median(winners[name], winners["weight"])
-                for name in ("length", "width", "contrast", "light", "moved")
-            }
-            moved = typical.pop("moved") > 0.5
-            best = replace(guess, floor=EDGE_SHARE * typical["contrast"], **typical)  # type: ignore[arg-type]
-            best_score = score
-    return Finding(best, objects, moved)
+            lettering=lettering,
+        )
+        votes = np.empty(0, _VOTE)
+        for width in _WIDTHS:
+            if 4 * width < max(first.shape) and _allowed(width, overrides.worm_length_px):
+                # Far fainter objects than the best so far cannot win, and there are many of them.
+                faintest = 0.2 * np.sqrt(best_score / (4 * width)) * EDGE_SHARE
+                cast, tried = _votes(
+                    pyramids,
+                    replace(guess, width=width, length=6 * width, floor=faintest),
+                    overrides,
+                )
+                votes, objects = np.concatenate([votes, cast]), objects + tried
+                score, traits = _elect(votes)
+                if score > best_score:
+                    traits |= {
+                        "shapeless": traits["shapeless"] > 0.5,
+                        "floor": EDGE_SHARE * traits["contrast"],
+                    }
+                    best, best_score = replace(guess, **traits), score  # type: ignore[arg-type]
+    return Finding(best, objects)
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
@@ -85,81 +81,95 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(values[order][np.searchsorted(total, total[-1] / 2)])
 
 
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    return image[:: max(len(image) // 128, 1), :: max(image.shape[1] // 128, 1)]
+
+
 def _allowed(width: float, length: float | None) -> bool:
-    return length is None or length / 40 <= width <= max(length / 3, _WIDTHS[0])
+    return length is None or length / 40 <= width <= max(length / 3, _WIDTHS[-1])
 
 
-def _votes(pyramids: list[Pyramid], optics: Optics) -> np.ndarray:
-    """Return the votes of all objects about as wide as `optics` says."""
-    levels = [separate(pyramid, optics) for pyramid in pyramids]
-    difference = levels[0].difference
-    sparse = difference[:: max(len(difference) // 128, 1), :: max(difference.shape[1] // 128, 1)]
-    strongest = max(cv2.minMaxLoc(level.difference)[1] for level in levels)
+def _votes(pyramids: list[Pyramid], optics: Optics, overrides: Overrides) -> tuple[np.ndarray, int]:
+    """Return the votes of all objects about as wide as `optics` says, and how many were tried."""
+    frames = [separate(pyramid, optics) for pyramid in pyramids]
+    strongest = max(cv2.minMaxLoc(frame.difference)[1] for frame in frames)
     # The difference is cut off at zero, so its upper quantiles give the background's spread.
-    middle, upper = np.percentile(sparse, [50, 84])
-    floor = max(min(middle + 2.5 * (upper - middle), strongest / 4), strongest / 50, 3.0)
+    middle, upper = np.percentile(_thumbnail(frames[0].difference), [50, 84])
+    floor = max(
+        min(middle + 3.5 * (upper - middle), strongest / 4), strongest / 50, 3.0, optics.floor
+    )
     detector = Detector(replace(optics, floor=floor))
-    votes = [np.empty(0, VOTE)]
-    for index, own in enumerate(levels):
+    ballots = [np.empty(0, _VOTE)]
+    for own in frames if floor < strongest else ():
         detector.look(own)
         others = [
-            level.difference
-            for other, level in enumerate(levels)
-            if other != index and level.difference.shape == own.difference.shape
+            other for other in frames if other is not own and other.fine.shape == own.fine.shape
         ]
         level = floor
-        while level < strongest:
-            votes.append(_votes_at(detector, level, own, others))
+        while level < 0.8 * strongest:
+            ballots.append(_ballots(_candidates(detector, level), optics, own, others))
             level *= _RUNG
-    return np.concatenate(votes)
+    votes = np.concatenate(ballots)
+    if overrides.worm_length_px:
+        votes["weight"] *= ramp(abs(np.log(votes["length"] / overrides.worm_length_px)), 0.6, 0.3)
+    return votes[votes["weight"] > 0], len(votes)
 
 
-def _votes_at(
-    detector: Detector, level: float, own: Levels, others: list[np.ndarray]
-) -> np.ndarray:
+def _candidates(detector: Detector, level: float) -> Detections:
+    """Measure the boldest of the objects for which `level` lies part of the way up their sides."""
     optics = detector.optics
     pixels, boxes, shades = detector.cut(level, level, 2 * optics.width**2)
     area = (boxes[:, STOP] - boxes[:, START]) * optics.fine**2
     share = level / shades[:, 0]
     suited = np.flatnonzero((share > 0.22) & (share < 0.6) & (area < 60 * optics.width**2))
-    suited = suited[np.argsort(-(area * shades[:, 0])[suited])[:_MOST_CANDIDATES]]
-    blobs = detector.measure((pixels, boxes[suited], shades[suited]), in_full=False).blobs
-    blobs = blobs[~np.isnan(blobs["trace"][:, 0, 0])]
-    shapes = shapes_of(blobs)
+    suited = suited[np.argsort(-shades[suited, 0])[:_MOST_CANDIDATES]]
+    return detector.measure(pixels, boxes[suited], shades[suited])
 
-    cells = np.rint((blobs["trace"][:, 4:-4:2, :2] + 0.5) / optics.coarse - 0.5).astype(int)
-    rows = cells[..., 1].clip(0, own.difference.shape[0] - 1)
-    columns = cells[..., 0].clip(0, own.difference.shape[1] - 1)
-    here = own.difference[rows, columns].astype(float)
-    moved = np.zeros(len(blobs))
-    for other in others:
-        moved = np.maximum(moved, np.mean(other[rows, columns] < 0.4 * here, axis=1))
 
-    votes = np.empty(len(blobs), VOTE)
-    votes["length"], votes["width"], votes["contrast"] = (
-        shapes.length,
-        shapes.width,
-        blobs["contrast"],
-    )
-    votes["light"] = own.background[rows, columns].mean(axis=1)
-    votes["moved"] = ramp(moved, 0.05, 0.3)
-    votes["like"] = shapes.likeness
-    in_octave = ramp(abs(np.log2(shapes.width / optics.width)), 1.0, 0.5)
-    ink = blobs["contrast"] ** 2 * np.sqrt(blobs["area"])
+def _ballots(found: Detections, optics: Optics, own: Levels, others: list[Levels]) -> np.ndarray:
+    blobs, boxes = found.blobs, found.boxes
+    votes = np.zeros(len(blobs), _VOTE)
+    if not len(blobs):
+        return votes
+    picked = np.linspace(boxes[:, START], boxes[:, STOP] - 1, 40, axis=1).astype(int)
+    columns, rows = ((found.positions(picked) + 0.5) / optics.coarse).astype(int).transpose(2, 0, 1)
+    cells = rows.clip(0, len(own.difference) - 1), columns.clip(0, own.difference.shape[1] - 1)
+    left = [
+        np.mean(other.difference[cells] < 0.35 * own.difference[cells], axis=1) for other in others
+    ]
+    moved = ramp(np.max(left, axis=0) if left else np.zeros(len(blobs)), 0.05, 0.25)
+
+    shapes, limbs = shapes_of(blobs), thickness(blobs)
+    # What never moved must be flawless, and large enough to be judged.
+    quality = shapes.likeness * shapes.apart
+    still = ramp(quality, 0.6, 0.9) * ramp(shapes.length, 14, 20)
+    still *= ramp(blobs["roughness"], 0.12, 0.08) * ramp(blobs["beyond"], 0.14, 0.08)
+    plain = np.maximum(ramp(quality, 0.1, 1) * moved * (shapes.length > 12), _STILL_WEIGHT * still)
+    # Worms that are always coiled, or are mere specks, show themselves only by moving.
+    shapeless = _SHAPELESS_WEIGHT * moved * ramp(blobs["roughness"], 0.1, 0.06) * ~blobs["at_edge"]
+    shapeless *= ~is_round(blobs) | (blobs["area"] < 40)
+    traced = plain > shapeless
+    votes["shapeless"] = ~traced
+    votes["width"] = np.where(traced, shapes.width, limbs)
+    votes["length"] = np.where(traced, shapes.length, blobs["area"] / (0.8 * limbs))
+    votes["contrast"], votes["light"] = blobs["contrast"], own.background[cells].mean(axis=1)
+    in_octave = ramp(abs(np.log2(votes["width"] / optics.width)), 1.0, 0.5)
     votes["weight"] = (
-        shapes.likeness**2 * in_octave * ink * np.maximum(votes["moved"], _STILL_WEIGHT)
+        np.maximum(plain, shapeless) * in_octave * blobs["contrast"] ** 2 * np.sqrt(blobs["area"])
     )
     return votes
 
 
-def _elect(votes: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the score and the votes of the heaviest group of similar objects."""
+def _elect(votes: np.ndarray) -> tuple[float, dict[str, float]]:
+    """Return the score and the traits of the heaviest group of similar objects."""
     if not len(votes):
-        return 0.0, votes
-    votes = votes[np.argsort(-votes["weight"])[:600]]
+        return 0.0, {}
+    votes = votes[np.argsort(-votes["weight"])[:300]]
     traits = np.log(np.stack([votes["length"], votes["width"], votes["contrast"]], axis=1))
     similar = (abs(traits[:, None] - traits) < (0.35, 0.35, 0.5)).all(axis=2)
     # Many weak objects, such as the grain of the agar, must not outvote one clear worm.
     scores = np.sqrt(similar @ votes["weight"] ** 2)
-    winner = np.argmax(scores)
-    return float(scores[winner]), votes[similar[winner]]
+    winners = votes[similar[scores.argmax()]]
+    return float(scores.max()), {
+        name: weighted_median(winners[name], winners["weight"]) for name in _TRAITS
+    }

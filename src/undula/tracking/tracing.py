@@ -11,6 +11,7 @@ import numpy as np
 from undula.model.track import POINTS
 from undula.posture.kernel import kernel
 from undula.posture.polyline import arc_length, resample_into
+from undula.tracking.blobs import Cutouts, picture_of
 from undula.tracking.numerics import direction, sample, smooth_curve
 
 X, Y, WIDTH, SHADE = range(4)
@@ -98,15 +99,18 @@ def _centre(
 ) -> None:
     """Move `line` midway between the edges, and note the widths and shades in `trace`."""
     spacing = arc_length(line) / (POINTS - 1) + 1e-9
-    reach = max(0.4 * width, 1.1) / spacing
+    reach = max(min(0.4 * width / spacing, 1.6), 0.7 / spacing)
     moved, weights = np.empty((POINTS, 2)), np.empty(POINTS)
+    trunk = 1e-9
+    for i in range(12, 37, 3):
+        trunk += max(sample(image, line[i, 0], line[i, 1]), level) / 9
     limit, span = 1.2 * width + 1.5, max(int(reach), 1)
     for i in range(POINTS):
         x, y = line[i, 0], line[i, 1]
         dx, dy = direction(line, i - span, i + span)
         shade = sample(image, x, y)
-        # A pale tip still has edges, lower down.
-        cut = min(level, 0.6 * shade)
+        # A pale end has its edges lower down; were they cut like the trunk's, it would seem thin.
+        cut = min(max(level * shade / trunk, 0.45 * level), level, 0.6 * shade)
         left, right = (
             _edge(image, x, y, -dy, dx, cut, limit),
             _edge(image, x, y, dy, -dx, cut, limit),
@@ -114,8 +118,9 @@ def _centre(
         found = max(left, right) < limit and shade > 0.2 * level
         shift = (left - right) / 2 if found else 0.0
         moved[i, 0], moved[i, 1] = x - dy * shift, y + dx * shift
-        weights[i] = 1.0 if found else 0.1
-        trace[i, WIDTH] = (left + right) * min(max(shade / (1.5 * level), 0.0), 1.0)
+        # The thin ends bend more sharply than the trunk, and are smoothed less.
+        weights[i] = min(max(width / (left + right + 1e-9), 1.0), 2.0) ** 2 if found else 0.1
+        trace[i, WIDTH] = (left + right) * min(max(shade / level, 0.0), 1.0)
         trace[i, SHADE] = shade
     smooth_curve(moved, weights, reach)
     resample_into(moved, line)
@@ -123,7 +128,7 @@ def _centre(
 
 @kernel
 def _draw_out(
-    image: np.ndarray, line: np.ndarray, level: float, faintest: float, width: float
+    image: np.ndarray, line: np.ndarray, level: float, noise: float, width: float
 ) -> np.ndarray:
     """Return `line` reversed, with its last stretch replaced by a walk along the ridge."""
     spacing = arc_length(line) / (POINTS - 1) + 1e-9
@@ -131,7 +136,9 @@ def _draw_out(
     x, y = line[last, 0], line[last, 1]
     dx, dy = direction(line, last - max(int(max(0.6 * width, 1.5) / spacing), 1), last)
     before = sample(image, x, y)
-    stop = min(max(0.4 * before, faintest), level)
+    # Blur takes more from the tips of a worm that is only a few pixels wide.
+    share = min(max(0.1 + 0.04 * width, 0.3), 0.45)
+    stop = min(max(share * max(before, level), 2.5 * noise), level)
     steps = int((2 * width + 3) / _STEP)
     walk = np.empty((steps + last + 1, 2))
     count, inside, side = 0, 0, max(0.25 * width, 0.8)
@@ -163,25 +170,25 @@ def _draw_out(
 
 
 @kernel
-def trace_midline(
-    image: np.ndarray, pixels: np.ndarray, level: float, faintest: float, trace: np.ndarray
-) -> bool:
-    """Fill `trace` (49, 4) for the object at flat indices `pixels`; say whether it has a line.
-
-    The object's edge is at `level`. Its tips are followed down to `faintest`.
-    """
-    rough = _rough_line(image, pixels)
-    length = arc_length(rough)
-    if length < 2:
-        return False
-    width = min(1.15 * len(pixels) / length, length)
-    line = np.empty((POINTS, 2))
-    resample_into(rough, line)
-    for _ in range(2):
-        _centre(image, line, level, width, trace)
-    for _ in range(2):
-        resample_into(_draw_out(image, line, level, faintest, width), line)
-    _centre(image, line, level, width, trace)
-    for i in range(POINTS):
-        trace[i, X], trace[i, Y] = line[i, 0], line[i, 1]
-    return True
+def trace_midlines(cutouts: Cutouts, noise: float) -> np.ndarray:
+    """Return a trace (49, 4) for each object, in pixels of its picture; NaN for a mere dot."""
+    traces, line = np.empty((len(cutouts.layout), POINTS, 4)), np.empty((POINTS, 2))
+    for index in range(len(traces)):
+        image, pixels = picture_of(cutouts, index)
+        trace, level = traces[index], cutouts.levels[index]
+        rough = _rough_line(image, pixels) if len(pixels) else line[:0]
+        length = arc_length(rough)
+        if length < 2:
+            for i in range(POINTS * 4):
+                trace[i // 4, i % 4] = np.nan
+            continue
+        width = min(1.15 * len(pixels) / length, length)
+        resample_into(rough, line)
+        for step in range(5):
+            if 2 <= step < 4:
+                resample_into(_draw_out(image, line, level, noise, width), line)
+            else:
+                _centre(image, line, level, width, trace)
+        for i in range(POINTS):
+            trace[i, X], trace[i, Y] = line[i, 0], line[i, 1]
+    return traces

@@ -4,18 +4,20 @@ import cv2
 import numpy as np
 
 from undula.tracking.background import Pyramid
-from undula.tracking.optics import Optics
 
-_WORKING_SIDE = 700
-_MOST_MARKS = 60
-_LEAST_AGREEING = 5
-_WINDOW = 15
-_FLOW = {"winSize": (_WINDOW, _WINDOW), "maxLevel": 3}
+_WORKING_SIDE = 600
+_MOST_MARKS = 48
+_LEAST_AGREEING = 4
+_WINDOW = 17
 # In pixels of the working image.
-_AGREEMENT = 0.6
-_LEAST_SHIFT = 0.75
+_AGREEMENT, _LEAST_SHIFT = 0.7, 0.7
+# How well a mark's surroundings must correlate to be the same mark, and to be unmoved.
+_RECOGNISED = 0.6
 # Marks are chosen anew after this many frames, since worms cover them and light changes.
 _KEYFRAME_LIFE = 100
+_BARE_WAIT = 16
+
+_AROUND = np.mgrid[-7:8:2, -7:8:2].reshape(2, 1, -1).astype(np.float32)
 
 
 class ViewTracker:
@@ -25,63 +27,95 @@ class ViewTracker:
     are fixed in the picture, such as dust and lettering, do not hold a moving view back.
     """
 
-    def __init__(self, optics: Optics) -> None:
-        self._optics = optics
+    def __init__(self) -> None:
         self._key = np.zeros((0, 0), np.uint8)
-        self._marks = np.empty((0, 2), np.float32)
-        self._key_offset, self._shift, self._step = np.zeros(2), np.zeros(2), np.zeros(2)
-        self._offset = np.zeros(2)
-        self._age = self._reduction = 0
-        self._calm = 0.0
+        self._marks, self._look = np.empty((0, 2), np.float32), np.empty((0, 0))
+        self._offset, self._key_offset = np.zeros(2), np.zeros(2)
+        self._shift, self._step = np.zeros(2), np.zeros(2)
+        self._life = self._failures = 0
+        self._gain, self._moves = 1.0, False
+        # How well the marks matched when the camera was last known to be at rest.
+        self._calm = np.inf
 
     def follow(self, pyramid: Pyramid, worm_points: np.ndarray) -> np.ndarray:
         """Return what to add to this frame's coordinates to get those of the first frame."""
-        side = max(pyramid.at(1).shape)
-        reduction = 1 << max(int(np.ceil(np.log2(side / _WORKING_SIDE))), 0)
-        image = pyramid.at(reduction)
-        self._age += 1
-        lost = image.shape != self._key.shape
-        if not lost and len(self._marks) >= _LEAST_AGREEING and not self._at_rest(image):
-            shift = self._measure(image, worm_points / reduction)
-            lost = shift is None
-            if shift is not None and (self._shift.any() or np.hypot(*shift) > _LEAST_SHIFT):
-                self._step, self._shift = shift - self._shift, shift
-                self._offset = self._key_offset - shift * reduction
-        if lost or self._age >= _KEYFRAME_LIFE or np.hypot(*self._shift) > min(image.shape) / 20:
-            self._choose_marks(image, worm_points / reduction)
+        reduction = 1 << max(int(np.ceil(np.log2(max(pyramid.shape) / _WORKING_SIDE))), 0)
+        self._life -= 1
+        if len(self._marks) < _LEAST_AGREEING and self._life > 0:
+            return self._offset
+        source = pyramid.at(reduction)
+        if source.shape == self._key.shape and len(self._marks) >= _LEAST_AGREEING:
+            if not self._at_rest(source):
+                self._move(source, reduction, worm_points / reduction)
+        elif self._life > 0:
+            self._life = 0
+        if self._life <= 0 or np.hypot(*self._shift) > min(source.shape) / 16:
+            self._choose_marks(source, worm_points / reduction)
         return self._offset
 
-    def _choose_marks(self, image: np.ndarray, worm_points: np.ndarray) -> None:
-        self._key, self._age = image.copy(), 0
-        self._key_offset, self._shift = self._offset, np.zeros(2)
-        smooth = cv2.GaussianBlur(image.astype(np.float32), (5, 5), 0)
-        marks = cv2.goodFeaturesToTrack(
-            smooth, _MOST_MARKS, 0.002, max(min(image.shape) / 12, 4),
-            mask=_clear_of(worm_points, image.shape), blockSize=7,
-        )  # fmt: skip
-        self._marks = np.empty((0, 2), np.float32) if marks is None else marks.reshape(-1, 2)
-        self._look = _around(self._key, self._marks)
+    def _prepared(self, source: np.ndarray) -> np.ndarray:
+        """Return the fine detail, stretched so that faint grain survives 8 bits."""
+        image = source.astype(np.float32)
+        detail = cv2.GaussianBlur(image, (5, 5), 0) - cv2.blur(image, (21, 21))
+        if not self._gain:
+            self._gain = 12 / max(
+                float(np.percentile(abs(detail[::4, ::4]), 75)), 0.002 * float(image.max()), 0.1
+            )
+        return cv2.addWeighted(detail, self._gain, detail, 0, 128, dtype=cv2.CV_8U)
 
-    def _at_rest(self, image: np.ndarray) -> bool:
-        """Say whether nearly all marks look as they did, which is cheaper than following them."""
-        if self._shift.any():
-            return False
-        return bool(np.mean(_agreement(self._look, _around(image, self._marks)) > 0.9) > 0.75)
+    def _choose_marks(self, source: np.ndarray, worm_points: np.ndarray) -> None:
+        self._gain = 0.0
+        self._key, self._life, self._calm = self._prepared(source), _KEYFRAME_LIFE, np.inf
+        self._key_offset, self._shift = self._offset, np.zeros(2)
+        spacing, clear = max(min(source.shape) / 12, 4), _clear_of(worm_points, source.shape)
+        marks = cv2.goodFeaturesToTrack(
+            self._key, _MOST_MARKS, 0.005, spacing, mask=clear, blockSize=9
+        )
+        self._marks = np.empty((0, 2), np.float32) if marks is None else marks.reshape(-1, 2)
+        if len(self._marks) < _LEAST_AGREEING:
+            self._life = _BARE_WAIT
+        else:
+            self._look, self._plain_look = (
+                _around(self._key, self._marks),
+                _around(source, self._marks),
+            )
+
+    def _likeness(self, source: np.ndarray) -> float:
+        return float(np.mean(_agreement(self._plain_look, _around(source, self._marks))))
+
+    def _at_rest(self, source: np.ndarray) -> bool:
+        """Say whether the marks look as they did at rest, which is cheaper than following them."""
+        return self._calm < 1 and self._likeness(source) > self._calm - 0.04
+
+    def _move(self, source: np.ndarray, reduction: int, worm_points: np.ndarray) -> None:
+        shift = self._measure(self._prepared(source), worm_points)
+        if shift is None:
+            # A bare plate has only noise for marks, and is not worth following in every frame.
+            self._failures += 1
+            self._life = 0
+            if self._failures >= 3:
+                self._marks, self._life = self._marks[:0], min(2**self._failures // 4, _BARE_WAIT)
+            return
+        self._failures = 0
+        self._moves |= np.hypot(*shift) > _LEAST_SHIFT
+        if self._moves:
+            self._step, self._shift = shift - self._shift, shift
+            self._offset = self._key_offset - shift * reduction
+        self._calm = (
+            self._likeness(source)
+            if np.hypot(*shift) < (0.1 if self._moves else _LEAST_SHIFT)
+            else np.inf
+        )
 
     def _measure(self, image: np.ndarray, worm_points: np.ndarray) -> np.ndarray | None:
-        key = self._key
-        if image.dtype != np.uint8:
-            gain = 255 / max(int(key.max()), 1)
-            key, image = (
-                cv2.convertScaleAbs(key, alpha=gain),
-                cv2.convertScaleAbs(image, alpha=gain),
-            )
         guess = (self._marks + self._shift + self._step).astype(np.float32)
         found, status, _ = cv2.calcOpticalFlowPyrLK(
-            key, image, self._marks, guess, flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-            minEigThreshold=1e-6, **_FLOW,
+            self._key, image, self._marks, guess, winSize=(_WINDOW, _WINDOW), maxLevel=2,
+            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03), flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )  # fmt: skip
-        sure = status.ravel().astype(bool) & (_agreement(self._look, _around(image, found)) > 0.75)
+        sure = status.ravel().astype(bool) & (
+            _agreement(self._look, _around(image, found)) > _RECOGNISED
+        )
         shifts = (found - self._marks)[sure].astype(float)
         if len(shifts) < _LEAST_AGREEING:
             return None
@@ -90,7 +124,7 @@ class ViewTracker:
         moving = support * (np.linalg.norm(shifts, axis=1) > _LEAST_SHIFT)
         best = (
             moving.argmax()
-            if moving.max() >= max(_LEAST_AGREEING, len(shifts) / 4)
+            if moving.max() >= max(_LEAST_AGREEING, len(shifts) / 3)
             else support.argmax()
         )
         return np.median(shifts[agree[best]], axis=0) if support[best] >= _LEAST_AGREEING else None
@@ -100,17 +134,14 @@ def _clear_of(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     mask = np.zeros(shape, np.uint8)
     mask[_WINDOW // 2 : -_WINDOW // 2, _WINDOW // 2 : -_WINDOW // 2] = 1
     x, y = points.T.astype(int)
-    mask[y.clip(0, shape[0] - 1), x.clip(0, shape[1] - 1)] = 0
-    return cv2.erode(mask, np.ones((2 * _WINDOW + 1, 2 * _WINDOW + 1), np.uint8), borderValue=1)
+    near = np.zeros(shape, np.uint8)
+    near[y.clip(0, shape[0] - 1), x.clip(0, shape[1] - 1)] = 1
+    return mask & ~cv2.dilate(near, np.ones((3 * _WINDOW, 3 * _WINDOW), np.uint8))
 
 
 def _around(image: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """Return the pixels around each mark, with mean 0 and length 1."""
-    if not len(marks):
-        return np.empty((0, 0))
-    reach = np.arange(-5, 6, dtype=np.float32)
-    x = marks[:, :1] + np.tile(reach, len(reach))
-    y = marks[:, 1:] + np.repeat(reach, len(reach))
+    x, y = marks.T[:, :, None] + _AROUND
     pixels = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(
         np.float32
     )
