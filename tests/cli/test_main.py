@@ -8,6 +8,7 @@ import pytest
 import undula
 from undula.cli import main
 from undula.cli.terminal import Terminal
+from undula.simulate import STRAINS, Rig, simulate
 
 
 @pytest.fixture
@@ -64,6 +65,16 @@ def test_the_stages_one_by_one(call):
         ("run a.mp4 -o out --control N2", "no recording has labels"),
         ("run a.mp4 -o out --sheet s.csv", "s.csv: it cannot be opened"),
         ("run a.mp4 -o a.mp4", "it is a file"),
+        ("run a.mp4 -o out --set a.mp4", "holds no feature name"),
+        ("run a.mp4 -o out --wells 24", "such as 4x6"),
+        ("run a.mp4 -o out --windows 9-3", "--windows has '9-3'"),
+        ("run a.mp4 -o out --windows 0-3 --window-s 3", "not both"),
+        ("run a.mp4 -o out --min-length 1mm", "give micrometres"),
+        ("run a.mp4 -o out --min-length 9 --max-length 8", "must be less"),
+        ("run a.mp4 -o out --eigenworms controls", "needs a control group"),
+        ("run a.mp4 -o out --eigenworms e.csv", "there is no such file"),
+        ("run a.mp4 -o out --regions a.mp4", "no `shape` column"),
+        ("explain sped_50th", "nearest: speed_50th"),
         ("features .", "not a results folder"),
         ("export . --to cvs -o t.csv", "nearest formats are 'csv'"),
         ("simulate -o a.mp4", "it exists, and was not simulated"),
@@ -76,6 +87,32 @@ def test_a_mistake_gets_a_message_and_changes_nothing(call, line, message):
     assert (status, out) == (1, "")
     assert message in err
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("a.mp4", "mine")]
+
+
+def test_names_are_listed_and_explained(call):
+    assert "tierpsy_256" in call("names")[1]
+    assert call("names tierpsy_8")[1].split() == undula.feature_names("tierpsy_8")
+    assert "motion_mode" in call("names tierpsy_8 --series")[1].split()
+    status, out, _ = call("explain speed_w_forward_90th")
+    assert (status, "while the worm is moving forwards" in out, "um/s" in out) == (0, True, True)
+
+
+@pytest.mark.parametrize("option", ["", "--wells 2x3"])
+def test_a_well_is_the_replicate_and_the_plate_map_labels_it(call, option):
+    kinds = ["wild type", "dumpy"]
+    rig = Rig(arena="round", wells=(2, 3), um_per_px=25, fps=10)
+    plate = simulate([STRAINS[kind] for kind in kinds], rig, worms=6, duration_s=12)
+    undula.save_simulation(plate, "p.avi")
+    wells = ["A1", "A2", "A3", "B1", "B2", "B3"]
+    rows = [f"p.avi,{well[0]}0{well[1]},{kinds[at % 2]},25" for at, well in enumerate(wells)]
+    Path("map.csv").write_text("\n".join(["file,well,strain,um_per_px", *reversed(rows)]))
+    assert call(f"run --sheet map.csv -o out --control dumpy {option}")[0] == 0
+    table = pd.read_csv("out/tables/features.csv")
+    assert table["well"].tolist() == wells
+    assert table["strain"].tolist() == kinds * 3
+    assert table["worm_count_max"].tolist() == [1] * 6
+    lengths = table.groupby("strain")["length_50th"]
+    assert lengths.max()["dumpy"] < lengths.min()["wild type"]
 
 
 def test_the_time_left_follows_the_weighted_pace(monkeypatch, capsys):
