@@ -52,6 +52,7 @@ class Setting:
     regions: Sequence[Region]
     single_frame: bool
     coils_flagged: bool
+    position_known: bool
 
 
 class Batch:

@@ -48,6 +48,8 @@ class Quantity:
         Whether it changes sign in a mirror, so that its sign needs the ventral side.
     timed
         Whether it needs a frame rate although its unit has no time in it.
+    placed
+        Whether it needs the worm's place on the plate, and not only its posture.
     states
         For a label, the name of each value.
     derived_from
@@ -61,17 +63,24 @@ class Quantity:
     forms: Form = Form.NONE
     signed: bool = False
     timed: bool = False
+    placed: bool = False
     states: Mapping[int, str] = field(default_factory=dict)
     derived_from: str | None = None
 
     def compute(self, batch: Batch) -> np.ndarray:
-        if batch.setting.clock is None and (self.timed or self.unit.time):
+        untimed = batch.setting.clock is None and (self.timed or self.unit.time)
+        if untimed or (self.placed and not batch.setting.position_known):
             return batch.rows.unknown()
         return self.formula(batch)
 
 
 PATH_PARTS = ("body", "tail", "midbody", "head")
 REGION_PREFIX = "in_region_"
+_PLACED = (
+    *("speed", "coord_", "path_", "centroid_speed", "travel_speed", "sliding_speed"),
+    *("motion_mode", "reversal", "pirouette", "immobile", "roaming"),
+    *("orientation_food", "dist_from_food", "food_region"),
+)
 _SCALED = Form.USUAL | Form.NORM
 _MOVING_PARTS = (
     "body",
@@ -294,7 +303,8 @@ def _behaviour() -> Iterator[Quantity]:
 def region_quantity(region: str) -> Quantity:
     """Return the time series that says whether the worm is in a user's region."""
     meaning = f"presence in the region '{region}' (1 inside, 0 outside)"
-    return Quantity(REGION_PREFIX + region, NUMBER, meaning, partial(places.in_region, name=region))
+    formula = partial(places.in_region, name=region)
+    return Quantity(REGION_PREFIX + region, NUMBER, meaning, formula, placed=True)
 
 
 def _derivative(base: Quantity) -> Quantity:
@@ -314,6 +324,7 @@ def _derivative(base: Quantity) -> Quantity:
 def _table(*groups: Iterator[Quantity]) -> dict[str, Quantity]:
     table = {}
     for base in chain(*groups):
+        base = replace(base, placed=base.name.startswith(_PLACED))
         table[base.name] = base
         if Form.DERIVATIVE in base.forms:
             table[f"d_{base.name}"] = _derivative(base)

@@ -62,6 +62,9 @@ class Scene:
         deviation, in grey levels.
     threshold
         The share of `contrast` at which an object is noticed.
+    position_known
+        False when the picture follows the worm by an unknown amount, so that only its posture
+        can be measured.
     """
 
     polarity: Polarity
@@ -71,6 +74,7 @@ class Scene:
     noise: float
     threshold: float
     camera_moves: bool
+    position_known: bool = True
 
 
 @dataclass(frozen=True)

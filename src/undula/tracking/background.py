@@ -44,9 +44,10 @@ class Pyramid:
 
 @dataclass(frozen=True, slots=True)
 class Levels:
-    """One frame prepared for detection; the last two are at the coarse reduction."""
+    """One frame prepared for detection; all but the first are at the coarse reduction."""
 
     fine: np.ndarray
+    smooth: np.ndarray
     background: np.ndarray
     difference: np.ndarray
 
@@ -63,18 +64,25 @@ def separate(pyramid: Pyramid, optics: Optics) -> Levels:
     # A closing follows the edges of rims and borders, but rides on noise and halos; a median
     # does the reverse. Whichever is nearer to the worm's own shade is right.
     box = _square(_WIDEST_OBJECT * width)
-    envelope = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE if dark else cv2.MORPH_OPEN, box)
+    # Padding lets a border that is cut thin by the picture's edge pass as background.
+    pad = len(box) // 2
+    padded = cv2.copyMakeBorder(smooth, pad, pad, pad, pad, cv2.BORDER_REPLICATE)
+    envelope = cv2.morphologyEx(padded, cv2.MORPH_CLOSE if dark else cv2.MORPH_OPEN, box)[
+        pad:-pad, pad:-pad
+    ]
     rows, columns = smooth.shape
     cell = _MEDIAN_CELL * width
     cells = (max(round(columns / cell), 1), max(round(rows / cell), 1))
     median = cv2.medianBlur(cv2.resize(smooth, cells, interpolation=cv2.INTER_LINEAR), 5)
     median = (cv2.dilate if dark else cv2.erode)(median, _square(3))
     median = cv2.resize(median, (columns, rows), interpolation=cv2.INTER_LINEAR)
+    # The reduced image blurs an edge; giving way by a pixel keeps its fringe from standing out.
+    envelope = (cv2.erode if dark else cv2.dilate)(envelope, _square(3))
     background = (cv2.min if dark else cv2.max)(envelope, median)
     difference = cv2.subtract(background, smooth) if dark else cv2.subtract(smooth, background)
     for box in optics.lettering:
         difference[region_of(box, optics.coarse)] = 0
-    return Levels(pyramid.at(optics.fine), background, difference)
+    return Levels(pyramid.at(optics.fine), smooth, background, difference)
 
 
 def _square(side: float) -> np.ndarray:

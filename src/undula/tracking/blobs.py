@@ -31,6 +31,9 @@ BLOB = np.dtype(
 )
 """What is known of one object in one frame, in pixels of the frame. NaN where not measured."""
 
+UNSEEN = -1e-3
+"""The value, in pictures and patches, of what is outside the image or behind a border."""
+
 OFFSET, ROWS, COLUMNS, FIRST, COUNT = range(5)
 """Columns of a layout: where an object's picture starts and its shape, and the same of its pixels."""
 
@@ -97,13 +100,18 @@ def _copy(
         box, place, level = boxes[index], cutouts.layout[index], cutouts.levels[index]
         top, left, columns = box[TOP] - margin, box[LEFT] - margin, place[COLUMNS]
         first, stop = max(left, 0), min(left + columns, stride)
+        if top < 0 or left < 0 or top + place[ROWS] > len(values) or stop < left + columns:
+            for i in range(place[ROWS] * columns):
+                cutouts.pictures[place[OFFSET] + i] = UNSEEN
         for y in range(max(top, 0), min(top + place[ROWS], len(values))):
             source, target = (
                 values[y, first:stop],
                 cutouts.pictures[place[OFFSET] + (y - top) * columns + first - left :],
             )
             for x in range(len(source)):
-                target[x] = source[x] if 0 < source[x] < level else 0
+                target[x] = (
+                    source[x] if 0 < source[x] < level else UNSEEN if source[x] <= BLIND else 0
+                )
         count = box[STOP] - box[START]
         for i in range(count):
             y = np.uint32(pixels[box[START] + i]) // np.uint32(stride)

@@ -20,6 +20,8 @@ SAMPLES = 12
 
 # The floor stays within these shares of a typical worm's contrast.
 _LEAST_FLOOR, _MOST_FLOOR = 0.22, 0.55
+# Worms are believed in if this share of the objects of their size is this convincing.
+_LEAST_SHARE, _CONVINCING = 0.01, 0.5
 # More worms than this add nothing to a median.
 _ENOUGH_WORMS = 100
 
@@ -50,6 +52,13 @@ def calibrate(images: list[np.ndarray], overrides: Overrides) -> Setup:
     found = [detector.detect(separate(pyramid, optics)) for pyramid in pyramids]
     clutter = find_clutter(images, found, optics)
     refined = _refine(pyramids, optics, clutter, overrides)
+    if (
+        refined.shapeless
+        and refined.floor >= _MOST_FLOOR * refined.contrast
+        and overrides == Overrides()
+    ):
+        # Among thousands of grains in the agar, the search found a few that passed for worms.
+        return Setup(None, objects)
     # The clutter was measured on this pyramid level and for this light.
     return Setup(replace(refined, width=optics.width), objects, clutter)
 
@@ -59,10 +68,11 @@ def _refine(
 ) -> Optics:
     """Measure the worms that `optics` finds, and the background right beside them."""
     detector = Detector(optics, clutter)
-    worms, weights, beside = [], [], []
+    worms, weights, beside, sized = [], [], [], 0
     for pyramid in pyramids:
         blobs = detector.detect(separate(pyramid, optics)).blobs
         resemblance = shapes_of(blobs).resemblance(optics)
+        sized += np.count_nonzero(blobs["area"] > 0.5 * optics.area)
         worms.append(blobs[resemblance > 0.2])
         weights.append(resemblance[resemblance > 0.2])
         beside.append(_contrast_beside(worms[-1], detector))
@@ -71,6 +81,7 @@ def _refine(
     blobs, weight = np.concatenate(worms), np.concatenate(weights)
     if len(blobs):
         shapes = shapes_of(blobs)
+        convincing = np.sum(shapes.likeness * shapes.apart > _CONVINCING) > _LEAST_SHARE * sized
         contrast = weighted_median(blobs["contrast"], weight)
         middle, upper, high = np.percentile(np.concatenate([[0.0], *beside]), [50, 84, 97])
         noise = float(upper - middle)
@@ -81,8 +92,11 @@ def _refine(
             width=weighted_median(shapes.width, weight),
             contrast=contrast,
             noise=noise,
+            shapeless=not convincing,
             floor=float(np.clip(floor, _LEAST_FLOOR * contrast, _MOST_FLOOR * contrast)),
         )
+    else:
+        optics = replace(optics, shapeless=True)
     if overrides.threshold is not None:
         optics = replace(optics, floor=overrides.threshold * optics.contrast)
     return replace(optics, length=overrides.worm_length_px or optics.length)

@@ -38,12 +38,12 @@ def looks(width_skew: np.ndarray, shade_skew: np.ndarray) -> np.ndarray:
 
 def movements(midline: np.ndarray, rows: np.ndarray, part: np.ndarray, fps: float) -> np.ndarray:
     """Return swing and wave for each part: a head forages, and waves mostly run from it."""
-    bends, parts = _bends(midline), part[-1] + 1
+    angles, parts = bends(midline), part[-1] + 1
 
     def pairs(seconds: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         lag = max(round(seconds * fps), 1)
         first = np.flatnonzero((part[lag:] == part[:-lag]) & (rows[lag:] - rows[:-lag] == lag))
-        return bends[first], bends[first + lag], part[first]
+        return angles[first], angles[first + lag], part[first]
 
     before, after, within = pairs(_SWING_S)
     count = np.bincount(within, minlength=parts)
@@ -64,7 +64,7 @@ def log_odds(cues: np.ndarray) -> np.ndarray:
     return np.tanh(cues / _CLEAR) @ _ODDS
 
 
-def _bends(midline: np.ndarray) -> np.ndarray:
+def bends(midline: np.ndarray) -> np.ndarray:
     """Return the 11 angles between twelfths of the body."""
     steps = np.diff(midline[:, ::4, 0] + 1j * midline[:, ::4, 1], axis=1)
     return np.angle(steps[:, 1:] * np.conj(steps[:, :-1]))

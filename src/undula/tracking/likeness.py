@@ -31,31 +31,45 @@ class Shapes:
     ----------
     heavy_end
         The width times contrast of the heavier end, over that of the trunk.
+    waist
+        By what share the trunk narrows at its thinnest.
     plain
         From 0 to 1: the object is one smooth, unbranched tube.
     likeness
         From 0 to 1: it is also as slender and tapered as a worm, whatever its size.
-    apart
-        From 0 to 1: it lies on a calm background, and ends at its tips.
+    ends, apart
+        From 0 to 1: it ends at its tips; and it also lies on a calm background.
     """
 
     length: np.ndarray
     width: np.ndarray
     contrast: np.ndarray
     heavy_end: np.ndarray
+    waist: np.ndarray
     plain: np.ndarray
     likeness: np.ndarray
     apart: np.ndarray
+    ends: np.ndarray
 
     def resemblance(self, optics: Optics) -> np.ndarray:
         """Return from 0 to 1 how much each blob is like the typical worm of its recording."""
-        return (
-            self.likeness
-            * self.apart
-            * ramp(abs(np.log(self.length / optics.length)), 0.7, 0.4)
-            * ramp(abs(np.log(self.width / optics.width)), 0.7, 0.4)
-            * ramp(abs(np.log(self.contrast / optics.contrast)), 1.1, 0.7)
+        length, width, contrast = (
+            abs(np.log(own / typical))
+            for own, typical in (
+                (self.length, optics.length),
+                (self.width, optics.width),
+                (self.contrast, optics.contrast),
+            )
         )
+        similar = ramp(length, 0.7, 0.4) * ramp(width, 0.7, 0.4) * ramp(contrast, 1.1, 0.7)
+        # A worm's very twin may lie among others, or in their tracks.
+        twin = (
+            ramp(length, 0.38, 0.26)
+            * ramp(width, 0.38, 0.26)
+            * ramp(contrast, 0.5, 0.35)
+            * self.ends
+        )
+        return self.likeness * np.maximum(self.apart * similar, twin)
 
 
 def shapes_of(blobs: np.ndarray) -> Shapes:
@@ -84,17 +98,18 @@ def _judge(blobs: np.ndarray) -> tuple[np.ndarray, ...]:
     plain = ramp(covered, 0.75, 0.9) * ramp(bulge, 0.6, 0.3) * ramp(waist, 0.6, 0.35)
     slender = ramp(aspect, 3.5, 6) * ramp(aspect, 30, 20)
     tapered = ramp(ends.min(axis=0), 0.92, 0.68) * ramp(ends.max(axis=0), 1.3, 0.95)
-    apart = (
-        ramp(blobs["roughness"], 0.19, 0.11) * ramp(blobs["beyond"], 0.4, 0.2) * ~blobs["at_edge"]
-    )
+    stops = ramp(blobs["beyond"], 0.36, 0.18) * ~blobs["at_edge"]
+    apart = ramp(blobs["roughness"], 0.2, 0.12) * stops
     return (
         length,
         width,
         blobs["contrast"],
         ends.max(axis=0),
+        waist,
         plain,
         plain * slender * tapered,
         apart,
+        stops,
     )
 
 
@@ -121,7 +136,12 @@ def is_round(blobs: np.ndarray) -> np.ndarray:
 def could_be_worms(blobs: np.ndarray, shapes: Shapes, optics: Optics) -> np.ndarray:
     """Say which blobs have the contrast, thickness and size of one or more tangled worms."""
     limbs = thickness(blobs) / optics.width
-    fibre = (shapes.plain > 0.5) & (shapes.length > 1.6 * optics.length) & (shapes.likeness < 0.3)
+    fibre = (
+        (shapes.plain > 0.5)
+        & (shapes.length > 1.6 * optics.length)
+        & (shapes.likeness < 0.3)
+        & ((shapes.waist < 0.2) | (limbs < 0.8))
+    )
     return (
         (abs(np.log(blobs["contrast"] / optics.contrast)) < 0.7)
         & (limbs > 0.6)

@@ -5,12 +5,13 @@ import tempfile
 import numpy as np
 
 from undula.posture.kernel import kernel
-from undula.tracking.blobs import Cutouts, picture_of
+from undula.tracking.blobs import UNSEEN, Cutouts, picture_of
 from undula.tracking.numerics import sample
 
 UNIT = 100
 """The byte that stands for a typical worm's contrast."""
 
+_UNSEEN_BYTE = 255
 _FRINGE = 2
 _MEMORY_BYTES = 8 << 20
 
@@ -39,9 +40,11 @@ def pack_patches(cutouts: Cutouts, step: float, contrast: float) -> tuple[np.nda
         for row in range(rows):
             for column in range(columns):
                 byte = 0
-                if near[row + _FRINGE, column + _FRINGE]:
+                if image[int(row * step + 0.5), int(column * step + 0.5)] < 0:
+                    byte = _UNSEEN_BYTE
+                elif near[row + _FRINGE, column + _FRINGE]:
                     value = sample(image, column * step, row * step)
-                    byte = min(max(int(value * UNIT / contrast + 0.5), 0), 255)
+                    byte = min(max(int(value * UNIT / contrast + 0.5), 0), _UNSEEN_BYTE - 1)
                 zeros += byte == 0
                 if zeros and (byte or zeros == 255 or (row == rows - 1 and column == columns - 1)):
                     out[size], out[size + 1] = 0, zeros
@@ -60,7 +63,7 @@ def unpack_patch(packed: np.ndarray, rows: int, columns: int) -> np.ndarray:
     position = i = 0
     while position < len(patch):
         if packed[i]:
-            patch[position] = packed[i] / UNIT
+            patch[position] = UNSEEN if packed[i] == _UNSEEN_BYTE else packed[i] / UNIT
             position, i = position + 1, i + 1
         else:
             position, i = position + packed[i + 1], i + 2

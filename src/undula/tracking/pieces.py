@@ -82,7 +82,7 @@ def _fill_passage(
 ) -> None:
     records, blobs, optics = sightings.blobs, passage.blobs, sightings.optics
     fitted = ~np.isnan(passage.misfits)
-    at_edge = records["at_edge"][blobs]
+    at_edge = records["at_edge"][blobs] & ~fitted
     crowded = anchors.crowded[blobs] | passage.crowded
     coiled = ~crowded & ~at_edge & (records["hole_area"][blobs] > 0)
     if fitted.any():

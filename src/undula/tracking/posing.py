@@ -125,13 +125,18 @@ def _best_of(
         poses = start.poses.copy()
         poses[index] = guess
         trials.append(arrange(patch, start.bodies, poses, start.styles, rounds=1))
-    trials.sort(key=lambda trial: trial.error)
+    trials.sort(key=_badness)
     trials = [
         arrange(patch, start.bodies, trial.poses, trial.styles, _TRIAL_ROUNDS)
         for trial in trials[:3]
     ]
-    best = min(trials, key=lambda trial: trial.error, default=start)
+    best = min(trials, key=_badness, default=start)
     return arrange(patch, start.bodies, best.poses, best.styles)
+
+
+def _badness(trial: Arrangement) -> float:
+    """What is left uncovered may yet be another worm; what is drawn wrongly is just wrong."""
+    return trial.error - 0.6 * trial.uncovered if trial.bodies[-1].slack else trial.error
 
 
 def _grown(
@@ -163,7 +168,8 @@ def _regrown(
 
 def _from_tips(patch: np.ndarray, body: Body, taken: np.ndarray) -> Iterator[np.ndarray]:
     for tip in find_tips(patch, taken, 2 * float(body.radii.max()), 3):
-        for path in _grown(patch, taken, body, tip[None], 1, body.length, np.ones(2)):
-            yield path
-            if not body.slack:
-                yield path[::-1]
+        for share in (1.0, 0.75) if body.slack else (1.0,):
+            for path in _grown(patch, taken, body, tip[None], 1, share * body.length, np.ones(2)):
+                yield path
+                if not body.slack:
+                    yield path[::-1]

@@ -93,7 +93,7 @@ def compare(
     for y in range(rows):
         for x in range(columns):
             pixel, seen = y * columns + x, patch[y, x]
-            if not segments[pixel, 0]:
+            if not segments[pixel, 0] or seen < 0:
                 uncovered += seen * seen
                 drawn[y, x] = 0
                 continue

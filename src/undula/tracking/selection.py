@@ -4,6 +4,7 @@ from enum import Enum
 
 import numpy as np
 
+from undula.tracking.anchors import SHORTEST_MIDLINE_PX
 from undula.tracking.chains import Graph
 from undula.tracking.likeness import Shapes, could_be_worms, silhouette_measure
 from undula.tracking.liveliness import LEAST_FRAMES, travel, travels, writhes
@@ -51,11 +52,19 @@ class Judge:
 
     def __init__(self, sightings: Sightings, shapes: Shapes) -> None:
         self._sightings, self._shapes = sightings, shapes
+        # In a single image nothing can prove itself by moving, so less is asked.
+        self._is_still = len(sightings.view_offset) == 1
         self._resemblance = shapes.resemblance(sightings.optics)
 
     def verdict(self, piece: Piece) -> Verdict:
         """Decide what one piece is."""
         sightings, optics, blobs = self._sightings, self._sightings.optics, piece.blobs
+        if (
+            optics.shapeless
+            and optics.length >= SHORTEST_MIDLINE_PX
+            and not writhes(sightings, blobs)
+        ):
+            return Verdict.LIFELESS
         if piece.traced.any() and (verdict := self._by_traces(piece)) is Verdict.WORM:
             return verdict
         if piece.traced.sum() >= min(0.2 * len(blobs), 10):
@@ -67,7 +76,7 @@ class Judge:
         if piece.track.has_midline.mean() > 0.5:
             lively = travels(sightings, blobs) or writhes(sightings, blobs)
             flawless = np.nanmedian(piece.track.quality) > 0.93 and not optics.shapeless
-            if len(sightings.view_offset) == 1 or (roughness < _CALM and (lively or flawless)):
+            if self._is_still or (roughness < _CALM and (lively or flawless)):
                 return Verdict.WORM
         elif (
             area < 1.8
@@ -81,7 +90,11 @@ class Judge:
     def _by_traces(self, piece: Piece) -> Verdict:
         optics, shapes, traced = self._sightings.optics, self._shapes, piece.blobs[piece.traced]
         alike = self._resemblance[traced].mean()
-        if alike > 0.5 and not optics.shapeless and not _is_circle(piece):
+        if (
+            alike > (0.2 if self._is_still else 0.5)
+            and not optics.shapeless
+            and not _is_circle(piece)
+        ):
             return Verdict.WORM
         possible = (
             len(traced) >= LEAST_FRAMES

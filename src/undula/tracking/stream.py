@@ -32,12 +32,15 @@ class Sightings:
         if there is none.
     view_offset
         (frames, 2) shift from each frame's coordinates to those of the first.
+    view_lost
+        The share of frames in which the plate had too few marks to measure that shift.
     """
 
     blobs: np.ndarray
     source: np.ndarray
     heir: np.ndarray
     view_offset: np.ndarray
+    view_lost: float
     patches: Spool
     optics: Optics
 
@@ -94,6 +97,7 @@ class Tracker:
             np.concatenate(self._sources),
             np.concatenate(self._heirs),
             np.array(self._offsets),
+            1 - self._view.followed / len(self._offsets),
             self._patches,
             self.optics,
         )

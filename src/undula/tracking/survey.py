@@ -19,6 +19,8 @@ from undula.tracking.optics import EDGE_SHARE, Optics
 
 _WIDTHS = (64.0, 32.0, 16.0, 8.0, 4.0, 2.0)
 _RUNG = 1.6
+# In standard deviations of the plate: the lowest threshold, and the faintest shapeless worm.
+_LEAST_FLOOR, _LEAST_SHAPELESS = 3.5, 12
 _MOST_CANDIDATES = 60
 # What an object's vote is worth beside that of a plain worm that moved.
 _STILL_WEIGHT, _SHAPELESS_WEIGHT = 0.1, 0.02
@@ -93,12 +95,9 @@ def _votes(pyramids: list[Pyramid], optics: Optics, overrides: Overrides) -> tup
     """Return the votes of all objects about as wide as `optics` says, and how many were tried."""
     frames = [separate(pyramid, optics) for pyramid in pyramids]
     strongest = max(cv2.minMaxLoc(frame.difference)[1] for frame in frames)
-    # The difference is cut off at zero, so its upper quantiles give the background's spread.
-    middle, upper = np.percentile(_thumbnail(frames[0].difference), [50, 84])
-    floor = max(
-        min(middle + 3.5 * (upper - middle), strongest / 4), strongest / 50, 3.0, optics.floor
-    )
-    detector = Detector(replace(optics, floor=floor))
+    grain = _grain(frames[0])
+    floor = max(_LEAST_FLOOR * grain, strongest / 50, 3.0, optics.floor)
+    detector = Detector(replace(optics, floor=floor, noise=grain))
     ballots = [np.empty(0, _VOTE)]
     for own in frames if floor < strongest else ():
         detector.look(own)
@@ -107,12 +106,24 @@ def _votes(pyramids: list[Pyramid], optics: Optics, overrides: Overrides) -> tup
         ]
         level = floor
         while level < 0.8 * strongest:
-            ballots.append(_ballots(_candidates(detector, level), optics, own, others))
+            ballots.append(_ballots(_candidates(detector, level), detector.optics, own, others))
             level *= _RUNG
     votes = np.concatenate(ballots)
     if overrides.worm_length_px:
         votes["weight"] *= ramp(abs(np.log(votes["length"] / overrides.worm_length_px)), 0.6, 0.3)
     return votes[votes["weight"] > 0], len(votes)
+
+
+def _grain(frame: Levels) -> float:
+    """Return the standard deviation of the plate itself, where it is neither black nor white."""
+    smooth = _thumbnail(frame.smooth).astype(float)
+    departure = smooth - _thumbnail(frame.background)
+    lit = (smooth > 0.25 * np.percentile(smooth, 75)) & (smooth < smooth.max())
+    return (
+        float(np.subtract(*np.percentile(departure[lit], [75, 25]))) / 1.35
+        if lit.mean() > 0.2
+        else 0.0
+    )
 
 
 def _candidates(detector: Detector, level: float) -> Detections:
@@ -148,6 +159,7 @@ def _ballots(found: Detections, optics: Optics, own: Levels, others: list[Levels
     # Worms that are always coiled, or are mere specks, show themselves only by moving.
     shapeless = _SHAPELESS_WEIGHT * moved * ramp(blobs["roughness"], 0.1, 0.06) * ~blobs["at_edge"]
     shapeless *= ~is_round(blobs) | (blobs["area"] < 40)
+    shapeless *= blobs["contrast"] > _LEAST_SHAPELESS * max(optics.noise, 1)
     traced = plain > shapeless
     votes["shapeless"] = ~traced
     votes["width"] = np.where(traced, shapes.width, limbs)

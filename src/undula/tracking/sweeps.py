@@ -12,6 +12,7 @@ from undula.tracking.likeness import LARGEST_GROUP
 from undula.tracking.orientation import either_way
 from undula.tracking.patches import unpack_patch
 from undula.tracking.posing import Arrangement, add_body, arrange, improve
+from undula.tracking.rendering import ENERGY
 from undula.tracking.stream import Sightings
 
 # After searches that found nothing, the next waits up to this many frames.
@@ -146,8 +147,7 @@ class Sweeper:
         points = (
             self._expected(thread, blob, alone=False) - self._blobs["patch_origin"][blob]
         ) / self._step
-        x, y = np.rint(points).astype(int).T
-        return float(patch[y.clip(0, patch.shape[0] - 1), x.clip(0, patch.shape[1] - 1)].sum())
+        return float(_values_at(patch, points).sum())
 
     def _advance(
         self, blob: int, threads: list[Thread], searching: _Patience, adding: _Patience
@@ -157,12 +157,7 @@ class Sweeper:
         origin, found = record["patch_origin"], None
         expected = [self._expected(thread, blob, alone=len(threads) == 1) for thread in threads]
         area = record["area"] / self._sightings.optics.area
-        if (
-            record["patch_size"]
-            and not record["at_edge"]
-            and area < LARGEST_GROUP
-            and (threads or self._wormlike[blob])
-        ):
+        if record["patch_size"] and area < LARGEST_GROUP and (threads or self._wormlike[blob]):
             patch = self._patch(blob)
             if threads:
                 styles = np.array([thread.style for thread in threads])
@@ -180,6 +175,9 @@ class Sweeper:
                 adding.note(helped=found is not None and len(found.bodies) > len(threads))
         poses = expected if found is None else found.poses * self._step + origin
         misfits = np.full(len(threads), np.inf) if found is None else found.misfits
+        in_view = (
+            [not record["at_edge"]] * len(poses) if found is None else _in_view(patch, found.poses)
+        )
         for index, (pose, misfit) in enumerate(zip(poses, misfits.tolist(), strict=True)):
             if index == len(threads):
                 threads.append(Thread(self._typical, None, blob, pose, pose))
@@ -198,7 +196,7 @@ class Sweeper:
                 thread.style = found.styles[index]
             thread.blobs.append(blob)
             thread.poses.append(pose)
-            thread.misfits.append(misfit)
+            thread.misfits.append(misfit if in_view[index] else np.inf)
             thread.crowded.append(len(poses) > 1)
 
     def _populate(self, patch: np.ndarray, found: Arrangement | None) -> Arrangement | None:
@@ -207,7 +205,7 @@ class Sweeper:
         fuller, error = found, float((patch**2).sum()) if found is None else found.error
         for _ in range(LARGEST_GROUP - known):
             tried = add_body(patch, fuller, self._typical) if _has_room(fuller) else None
-            if tried is None or error - tried.error < 0.35 * tried.sums[-1, 1]:
+            if tried is None or error - tried.error < 0.2 * tried.sums[-1, ENERGY]:
                 break
             fuller, error = tried, tried.error
         if fuller is found or fuller is None:
@@ -216,5 +214,24 @@ class Sweeper:
         return fuller if (fuller.misfits[known:] < self._typical.tolerance).any() else found
 
 
+def _in_view(patch: np.ndarray, poses: np.ndarray) -> list[bool]:
+    """Say of each pose whether all of it, and a little beyond its tips, can be seen."""
+    if patch.min() >= 0:
+        return [True] * len(poses)
+    points = np.concatenate([poses, 2 * poses[:, [0, -1]] - poses[:, [1, -2]]], axis=1)
+    return (_values_at(patch, points) >= 0).all(axis=1).tolist()
+
+
+def _values_at(patch: np.ndarray, points: np.ndarray) -> np.ndarray:
+    x, y = np.moveaxis(np.rint(points).astype(int), -1, 0)
+    return patch[y.clip(0, patch.shape[0] - 1), x.clip(0, patch.shape[1] - 1)]
+
+
 def _has_room(found: Arrangement | None) -> bool:
-    return found is None or found.uncovered > 0.25 * found.sums[:, 1].mean()
+    if found is None:
+        return True
+    # A body that straddles two worms leaves little uncovered, but fits badly.
+    straddling = any(
+        body.slack and strain > 2 for body, strain in zip(found.bodies, found.strain, strict=True)
+    )
+    return found.uncovered > (0.08 if straddling else 0.25) * found.sums[:, ENERGY].mean()

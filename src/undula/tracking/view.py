@@ -25,6 +25,7 @@ class ViewTracker:
 
     Shifts are measured against a keyframe, so a camera at rest accumulates no error. Marks that
     are fixed in the picture, such as dust and lettering, do not hold a moving view back.
+    `followed` counts the frames whose shift was measured.
     """
 
     def __init__(self) -> None:
@@ -32,7 +33,7 @@ class ViewTracker:
         self._marks, self._look = np.empty((0, 2), np.float32), np.empty((0, 0))
         self._offset, self._key_offset = np.zeros(2), np.zeros(2)
         self._shift, self._step = np.zeros(2), np.zeros(2)
-        self._life = self._failures = 0
+        self.followed = self._life = self._failures = 0
         self._gain, self._moves = 1.0, False
         # How well the marks matched when the camera was last known to be at rest.
         self._calm = np.inf
@@ -45,6 +46,7 @@ class ViewTracker:
             return self._offset
         source = pyramid.at(reduction)
         if source.shape == self._key.shape and len(self._marks) >= _LEAST_AGREEING:
+            self.followed += 1
             if not self._at_rest(source):
                 self._move(source, reduction, worm_points / reduction)
         elif self._life > 0:
@@ -91,7 +93,7 @@ class ViewTracker:
         shift = self._measure(self._prepared(source), worm_points)
         if shift is None:
             # A bare plate has only noise for marks, and is not worth following in every frame.
-            self._failures += 1
+            self._failures, self.followed = self._failures + 1, self.followed - 1
             self._life = 0
             if self._failures >= 3:
                 self._marks, self._life = self._marks[:0], min(2**self._failures // 4, _BARE_WAIT)

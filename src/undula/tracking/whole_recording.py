@@ -2,15 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from undula.model.frames import Frames
-from undula.model.tracking import Overrides, Scene, Step, Tracking
+from undula.model.frames import Frame, Frames
+from undula.model.tracking import Overrides, Region, Scene, Snapshot, Step, Tracking
+from undula.tracking import notes
 from undula.tracking.assembly import assemble
 from undula.tracking.calibration import SAMPLES, calibrate
+from undula.tracking.drift import crawls_in_place
+from undula.tracking.heads import ASSUMED_FPS
+from undula.tracking.lawn import find_lawn
+from undula.tracking.optics import Optics
 from undula.tracking.snapshots import snapshot_indices, take_snapshot
-from undula.tracking.stream import Tracker
+from undula.tracking.stream import Sightings, Tracker
+from undula.tracking.wells import find_wells, grid_wells, well_of
 
 
 def track_frames(
@@ -19,55 +26,131 @@ def track_frames(
     overrides: Overrides = Overrides(),  # noqa: B008
     on_frame: Callable[[int], None] | None = None,
 ) -> Tracking:
-    """Find and follow the worms of a recording."""
-    setup = calibrate(frames.sample(SAMPLES), overrides)
+    """Find the worms of a recording, and follow each with a midline from head to tail.
+
+    Parameters
+    ----------
+    overrides
+        Values to use in place of those inferred from sampled frames.
+    on_frame
+        Called with the index of each frame when it is done.
+
+    Returns
+    -------
+    Tracking
+        In image coordinates. Without tracks, its notes and steps say where the worms were lost.
+    """
+    images = frames.sample(SAMPLES)
+    setup = calibrate(images, overrides)
+    wells, lawn = _plate(images, setup.optics, overrides)
+    del images
     tracker = setup.optics and Tracker(setup.optics, setup.clutter)
-    wanted, snapshots, times, brightness, size = (
-        snapshot_indices(frames.expected_count),
-        [],
-        [],
-        [],
-        (0, 0),
-    )
+    log = _Log(snapshot_indices(frames.expected_count))
     for frame in frames:
+        log.add(frame)
         if tracker:
             tracker.step(frame)
-        if frame.index in wanted:
-            snapshots.append(take_snapshot(frame))
-        times.append(frame.time_s)
-        brightness.append(frame.image[::16, ::16].mean())
-        size = (max(size[0], frame.image.shape[1]), max(size[1], frame.image.shape[0]))
         if on_frame:
             on_frame(frame.index)
-    time_s = np.array(times)
+    tracking = Tracking(
+        tracks=[],
+        time_s=np.array(log.times),
+        frame_size=(max(size[1] for size in log.sizes), max(size[0] for size in log.sizes)),
+        snapshots=log.snapshots,
+        brightness=np.array(log.brightness),
+        wells=wells,
+        lawn=lawn,
+    )
     if not tracker:
-        return Tracking(
-            tracks=[],
-            time_s=time_s,
-            frame_size=size,
-            snapshots=snapshots,
-            steps=[Step("Shaped like a worm", 0, setup.objects, "no worm")],
-            notes=["No worm was found."],
+        step = Step(
+            "Shaped like a worm, in sampled frames",
+            0,
+            setup.objects,
+            "too faint, too stubby or too ragged",
         )
-    sightings, optics = tracker.finish(), tracker.optics
+        return replace(tracking, steps=[step], notes=[notes.nothing_calibrated(setup.objects)])
+    sightings = tracker.finish()
     with closing(sightings.patches):
-        tracks, steps = assemble(sightings, time_s, frames.fps)
-    moves = bool(sightings.view_offset.any())
-    return Tracking(
+        return _with_worms(tracking, sightings, log, frames.fps)
+
+
+@dataclass
+class _Log:
+    """What is kept of every frame, whatever it shows."""
+
+    wanted: set[int]
+    snapshots: list[Snapshot] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)
+    brightness: list[float] = field(default_factory=list)
+    sizes: set[tuple[int, ...]] = field(default_factory=set)
+    has_stage: bool = False
+
+    def add(self, frame: Frame) -> None:
+        if frame.index in self.wanted:
+            self.snapshots.append(take_snapshot(frame))
+        stride = max(max(frame.image.shape) // 64, 1)
+        self.times.append(frame.time_s)
+        self.brightness.append(float(frame.image[::stride, ::stride].mean()))
+        self.sizes.add(frame.image.shape)
+        self.has_stage |= frame.stage_um is not None
+
+
+def _plate(
+    images: list[np.ndarray], optics: Optics | None, overrides: Overrides
+) -> tuple[list[Region], np.ndarray | None]:
+    """Return the wells, or else the lawn."""
+    if len({image.shape for image in images}) > 1:
+        return [], None
+    length, grid = optics and optics.length, overrides.well_grid
+    if grid is None:
+        wells = find_wells(images, worm_length_px=length)
+    else:
+        wells = [] if grid == (1, 1) else grid_wells(*grid, images)
+    return wells, None if wells else find_lawn(
+        images, worm_length_px=length, polarity=optics and optics.polarity
+    )
+
+
+def _with_worms(tracking: Tracking, sightings: Sightings, log: _Log, fps: float | None) -> Tracking:
+    tracks, steps = assemble(sightings, tracking.time_s, fps)
+    optics, offset = sightings.optics, sightings.view_offset
+    moves, cropped = bool(offset.any()), len(log.sizes) > 1
+    alone = 0 < sum(map(len, tracks)) < 1.5 * len(offset)
+    held = (
+        alone
+        and not log.has_stage
+        and sightings.view_lost > 0.1
+        and crawls_in_place(max(tracks, key=len), offset, fps or ASSUMED_FPS)
+    )
+    if tracking.wells:
+        tracks = [
+            replace(track, well=well_of(track.centroid + offset[track.frame], tracking.wells))
+            for track in tracks
+        ]
+    scene = Scene(
+        polarity=optics.polarity,
+        worm_length_px=optics.length,
+        worm_width_px=optics.width,
+        contrast=optics.contrast,
+        noise=optics.noise,
+        threshold=optics.floor / optics.contrast,
+        camera_moves=moves or held,
+        position_known=log.has_stage or not (held or cropped),
+    )
+    # Wells and lawn were outlined in the picture, and mean nothing if the plate slid under it.
+    steady = (
+        scene.position_known
+        and np.ptp(offset, axis=0).max() < 0.5 * optics.length
+        and not log.has_stage
+    )
+    if not steady:
+        tracks = [replace(track, well=None) for track in tracks]
+        tracking = replace(tracking, wells=[], lawn=None)
+    return replace(
+        tracking,
         tracks=tracks,
-        time_s=time_s,
-        frame_size=size,
-        scene=Scene(
-            polarity=optics.polarity,
-            worm_length_px=optics.length,
-            worm_width_px=optics.width,
-            contrast=optics.contrast,
-            noise=optics.noise,
-            threshold=optics.floor / optics.contrast,
-            camera_moves=moves,
-        ),
+        scene=scene,
         steps=steps,
-        snapshots=snapshots,
-        view_offset=sightings.view_offset if moves else None,
-        brightness=np.array(brightness),
+        notes=notes.about(tracks, steps, scene, cropped=cropped),
+        view_offset=offset if moves else None,
     )

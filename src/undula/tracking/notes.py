@@ -1,0 +1,58 @@
+"""What to tell the user about a result that is empty or doubtful."""
+
+from undula.model.track import Track
+from undula.model.tracking import Scene, Step
+from undula.tracking.anchors import SHORTEST_MIDLINE_PX
+
+_ADVICE = (
+    "If you can see worms in the sample frame of the report, give their length with "
+    "--worm-length-px and their shade with --polarity; otherwise check the focus and the light."
+)
+
+
+def nothing_calibrated(objects: int) -> str:
+    """Explain that no sampled frame showed a worm."""
+    found = (
+        f"{objects:,} candidates stood out from the background, but none was shaped like a worm or moved like one"
+        if objects
+        else "nothing stood out from the background"
+    )
+    return f"No worm was found: in the sampled frames, {found}. {_ADVICE}"
+
+
+def about(tracks: list[Track], steps: list[Step], scene: Scene, *, cropped: bool) -> list[str]:
+    """Return a sentence for each thing that limits what the tracks can be used for."""
+    if not tracks:
+        emptied = next(step for step in steps if not step.kept)
+        reason = (
+            f"the last {emptied.lost:,} objects were {emptied.why_lost}"
+            if emptied.lost
+            else "there were none"
+        )
+        return [f"No worm was found: at the step “{emptied.name}”, {reason}. {_ADVICE}"]
+    notes, separated, traced = [], steps[-2], steps[-1]
+    if not scene.position_known:
+        cause = (
+            "The images differ in size, so they are taken to be cut out around the worm"
+            if cropped
+            else "The worm crawls but gets nowhere, so the camera seems to follow it over a plate with too few marks to show that"
+        )
+        notes.append(
+            f"{cause}. Its place on the plate is unknown: speed, path and reversals are left empty, and posture is measured."
+        )
+    if separated.lost > 0.05 * separated.kept:
+        notes.append(
+            f"{separated.lost:,} times, worms lay in a group that could not be separated, beside {separated.kept:,} "
+            "single worms. Tracks end where they enter such a group. Fewer worms on the plate would help."
+        )
+    if scene.worm_length_px < SHORTEST_MIDLINE_PX:
+        notes.append(
+            f"The worms are about {scene.worm_length_px:.0f} px long, too few for a midline, so only their paths "
+            "and speeds are measured. Posture needs 20 px or more."
+        )
+    elif traced.lost > traced.kept:
+        notes.append(
+            f"Only {traced.kept / (traced.kept + traced.lost):.0%} of the worms in all frames have a midline. "
+            "The flags in the report give the causes."
+        )
+    return notes
