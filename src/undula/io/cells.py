@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
@@ -19,6 +19,10 @@ import orjson
 from undula.io.atomic import write_bytes
 from undula.model.errors import InputError
 
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
+SEPARATORS = ",;\t|"
 MAX_BYTES = 50_000_000
 MAX_CELLS = 5_000_000
 
@@ -94,16 +98,20 @@ def encode_numbers(values: np.ndarray) -> list[bytes]:
     return text[2:-2].replace(b"null", b"").split(b"],[")
 
 
-def _separated(path: Path) -> list[tuple[list[list[str]], str]]:
+def read_text(path: Path) -> "CharsetMatch | None":
+    """Return a file's text with its encoding; None if it is not as spreadsheets save text."""
     from charset_normalizer import from_path
 
-    decoded = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None:
+    return from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+
+
+def _separated(path: Path) -> list[tuple[list[list[str]], str]]:
+    if (decoded := read_text(path)) is None:
         raise InputError(
             path, "it is not text in a known encoding", "Save it as CSV UTF-8 or .xlsx"
         )
     readings = []
-    for separator in ",;\t|":
+    for separator in SEPARATORS:
         lines = io.StringIO(str(decoded), newline="")
         try:
             rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)

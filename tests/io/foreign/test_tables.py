@@ -157,3 +157,22 @@ def test_sleap_csv(tmp_path, crawl):
         columns |= {f"{name}.x": x, f"{name}.y": y, f"{name}.score": 0.9}
     pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
     assert apart(undula.read_tracks(tmp_path / "a.csv"), even(crawl)) < 1
+
+
+def test_a_row_of_totals_is_no_animal(tmp_path, crawl):
+    columns = {"track": "track_0", "frame_idx": range(60)}
+    for name, (x, y) in zip(NODES, crawl(points=9).transpose(1, 2, 0), strict=True):
+        columns |= {f"{name}.x": x, f"{name}.y": y}
+    table = pd.DataFrame(columns)
+    table.loc[60] = ["Total", *table.iloc[:, 1:].sum()]
+    table.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(undula.InputError, match="row 62 is a row of totals"):
+        undula.read_tracks(tmp_path / "a.csv")
+
+
+def test_an_accent_far_down_a_table_is_kept(tmp_path, crawl):
+    names = ["a"] * 590 + ["café"] * 10
+    table = midline_table(crawl(600), frame=range(600)).assign(recording=names)
+    table.to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
+    assert (tmp_path / "a.csv").read_bytes().index(b"caf") > 400_000
+    assert len(undula.read_tracks(tmp_path / "a.csv", recording="café").tracks[0]) == 10

@@ -8,18 +8,20 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from undula.io.cells import SEPARATORS, read_text
 from undula.model.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_HEAD_BYTES = 400_000  # room for the header of a table of all features
+_HEAD_CHARACTERS = 400_000  # room for the header of a table of all features
 _HEAD_ROWS = 50
 _BETWEEN_WORDS = re.compile(r'[\s"()\[\]_-]+')
 _MISSING = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
@@ -27,13 +29,14 @@ _MISSING = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL",
 
 @dataclass(frozen=True)
 class CsvInput:
-    """A table's first rows as text, and which of them is its header."""
+    """A table's first rows as text, which of them is its header, and any unended last row."""
 
     path: Path
     encoding: str
     separator: str
     head: list[list[str]]
     header: int
+    unended: str
 
     @property
     def names(self) -> list[str]:
@@ -59,7 +62,6 @@ class CsvInput:
                     sep=self.separator,
                     decimal="," if has_comma and self.separator != "," else ".",
                     encoding=self.encoding,
-                    encoding_errors="replace",
                     compression=None,
                     skiprows=skipped,
                     names=columns,
@@ -77,10 +79,7 @@ class CsvInput:
         return table.dropna(how="all")
 
     def _check_end(self) -> None:
-        with self.path.open("rb") as file:
-            file.seek(max(self.path.stat().st_size - _HEAD_BYTES, 0))
-            last = file.read().replace(b"\0", b"").replace(b"\r", b"\n").rpartition(b"\n")[2]
-        if last.strip() and last.count(self.separator.encode()) + 1 < len(self.names):
+        if self.unended.strip() and self.unended.count(self.separator) + 1 < len(self.names):
             cause = "the file is cut short in its last row"
             raise InputError(self.path, cause, "Copy it again from its source")
 
@@ -116,25 +115,31 @@ class CsvInput:
 
 def open_csv(path: Path, is_header: Callable[[list[str]], bool]) -> CsvInput | None:
     """Find the first row whose `CsvInput.names` `is_header` accepts."""
-    from charset_normalizer import from_bytes
-
-    with path.open("rb") as file:
-        start = file.read(_HEAD_BYTES)
-    if len(start) == _HEAD_BYTES and not start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        start = start.rpartition(b",")[0] or start  # not in the middle of a character
-    decoded = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None:
+    state = path.stat()
+    if (ends := _ends(path, state.st_size, state.st_mtime_ns)) is None:
         return None
-    for separator in ",;\t|":
-        lines = io.StringIO(str(decoded), newline="")
+    encoding, start, unended = ends
+    for separator in SEPARATORS:
+        lines = io.StringIO(start, newline="")
         try:
             head = [*islice(csv.reader(lines, delimiter=separator), _HEAD_ROWS)]
         except csv.Error:
             continue
         for place, row in enumerate(head):
             if is_header(_folded(row)):
-                return CsvInput(path, decoded.encoding, separator, head, place)
+                return CsvInput(path, encoding, separator, head, place, unended)
     return None
+
+
+# A table is opened once for each of its recordings, and must not be decoded so often.
+@lru_cache(maxsize=8)
+def _ends(path: Path, *_: int) -> tuple[str, str, str] | None:
+    """Return a file's encoding, the start of its text, and what follows its last line end."""
+    if (decoded := read_text(path)) is None:
+        return None
+    text = str(decoded)
+    last = text[-_HEAD_CHARACTERS:].replace("\r", "\n").rpartition("\n")[2]
+    return decoded.encoding, text[:_HEAD_CHARACTERS], last
 
 
 def _folded(row: list[str]) -> list[str]:

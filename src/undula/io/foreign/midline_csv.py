@@ -20,6 +20,7 @@ from undula.io.foreign.imported import (
     gather,
     track_numbers,
 )
+from undula.io.named_rows import Row, is_total, totals_error
 from undula.io.timing import unrounded
 from undula.model.errors import InputError
 from undula.model.track import Flag
@@ -120,6 +121,8 @@ def read_track_column(table: CsvInput, body: pd.DataFrame) -> tuple[np.ndarray, 
         return np.ones(len(body), int), []
     cells = body[table.names.index(column)].fillna("").astype(str).str.strip()
     codes, names = cells.str.replace(r"(?<=[0-9])[.,]0+$", "", regex=True).factorize()
+    if totals := [name for name in names if is_total(name)]:
+        raise totals_error(table.path, Row(cells.index[cells == totals[0]][0], {column: totals[0]}))
     numbers, notes = track_numbers(list(names))
     return numbers[codes], notes
 
