@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -6,7 +7,10 @@ import pandas as pd
 import pytest
 
 import undula
+from undula.io.tracks_file import write_tracks
 from undula.io.video_writing import write_video
+from undula.model.track import Flag
+from undula.model.tracking import Scene
 
 
 def test_csv_is_in_micrometres_only_where_the_scale_is_known(place):
@@ -53,3 +57,48 @@ def test_frames_of_odd_and_unequal_size_are_padded(tmp_path):
     first, second = (frame.image for frame in undula.open_frames(tmp_path / "a.mp4"))
     assert first.shape == second.shape == (32, 34)
     assert first[27, 5] < 40 < 150 < second[27, 5]
+
+
+def test_an_overlay_is_no_recording_and_replaces_no_video(place):
+    place("videos/a.avi", "other.avi")
+    undula.track("videos", "out")
+    for _ in range(2):
+        undula.export("out", "videos/check.avi", to="overlay")
+    for inputs in ("videos", "videos/*.avi", ["videos/a.avi", "videos/check.avi"]):
+        assert [each.id for each in undula.track(inputs, "out").recordings] == ["a"]
+    with pytest.raises(undula.InputError, match="overlay that Undula drew"):
+        undula.track("videos/check.avi", "out")
+    with pytest.raises(undula.InputError, match="is no overlay"):
+        undula.export("out", "other.avi", to="overlay")
+    assert Path("other.avi").read_bytes() == Path("videos/a.avi").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("to", "name", "options"),
+    [
+        ("csv", "a.csv", {}),
+        ("csv", "a.csv", {"units": "px"}),
+        ("wcon", "a.wcon", {}),
+        ("tierpsy", "a_featuresN.hdf5", {}),
+    ],
+)
+def test_unknown_positions_stay_unknown(place, simulation, caplog, to, name, options):
+    scene = Scene(
+        polarity="dark",
+        worm_length_px=70,
+        worm_width_px=6,
+        contrast=80,
+        noise=2,
+        threshold=0.3,
+        camera_moves=True,
+        position_known=False,
+    )
+    write_tracks(Path("followed.h5"), replace(simulation.truth, scene=scene))
+    undula.track("followed.h5", "out", um_per_px=14)
+    undula.export("out", name, to=to, **options)
+    assert "not places on the plate" in caplog.text
+    assert (undula.read_tracks(name).tracks[0].flags & Flag.POSITION_UNKNOWN).all()
+    results = undula.run(name, "again", feature_set="all")
+    assert results.features["speed_50th"].isna().all()
+    assert results.features["curvature_midbody_abs_50th"].notna().all()
+    assert "no path or speed" in results.report_path.read_text("utf-8")

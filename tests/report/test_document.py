@@ -14,9 +14,10 @@ import pandas as pd
 import pytest
 
 from undula.model.profiles import Profiles
+from undula.model.recording import Recording
 from undula.model.track import Flag
 from undula.model.tracking import Region, Step, Tracking
-from undula.report import Failure, render_report
+from undula.report import Failure, build_page, render_report
 
 MARKUP = '</script><b>&amp; %{x} <a href="x">"é"'
 
@@ -212,3 +213,15 @@ def test_users_text_stays_text_in_figures(drawn):
     assert drawn["units"] == ["µm", "px"]
     assert drawn["hover"] == [MARKUP + "600"]
     assert MARKUP in drawn["recordings"][MARKUP]["labels"]
+
+
+def test_a_followed_worm_has_no_path_speed_or_region(plates):
+    tracking = plates.tracking()
+    tracking = replace(tracking, scene=replace(tracking.scene, position_known=False))
+    region = Region("test", np.array([[5, 5], [400, 5], [400, 300]], float))
+    page = build_page(Recording(id="a", source="a"), tracking, regions=[region])
+    assert not any(page.figures[name] for name in ("paths", "speed", "regions"))
+    assert page.figures["worms"][0]["kymograph"]
+    text = words(render_report([page]))
+    assert "Place on the plate unknown" in text
+    assert "Posture only" in text

@@ -135,7 +135,7 @@ def _setting(
             Region(region.name.strip().lower(), checked_outline(region.outline, f"'{region.name}'"))
             for region in regions
         ],
-        position_known=tracking.scene is None or tracking.scene.position_known,
+        position_known=tracking.position_known,
         single_frame=len(tracking.time_s) == 1,
         coils_flagged=tracking.scene is not None
         or any((track.flags & coil).any() for track in tracking.tracks),

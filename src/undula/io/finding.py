@@ -21,7 +21,7 @@ from undula.io.names import (
 from undula.io.results_folder import OWN_FOLDERS, is_results_folder
 from undula.io.sources import Source, foreign_sources, is_overlay, one_per_recording, video_source
 from undula.model.errors import InputError
-from undula.model.wording import counted
+from undula.model.wording import counted, some_of
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | formats.SUFFIXES
 
@@ -61,7 +61,7 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
         Take each image as a recording of its own, not as a frame of a numbered sequence.
     """
     found = Found()
-    named = defaultdict(list)
+    named, drawn = defaultdict(list), []
     for path in (path for given in inputs for path in _expand(Path(given))):
         if path.is_dir():
             _search(path, found, stills)
@@ -69,6 +69,8 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
             found.errors.append(
                 InputError(path, "there is no such file or folder", "Check the path")
             )
+        elif is_overlay(path):  # as `videos/*.mp4` names them too
+            drawn.append(path)
         elif not path.name.startswith("._"):
             named[path.parent.resolve()].append(path.name)
     sources = [
@@ -85,6 +87,12 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
     for source in found.sources:
         unique.setdefault((source.files[0].resolve(), source.part), source)
     found.sources = list(unique.values())
+    if drawn and found.sources:
+        names = some_of([path.name for path in drawn])
+        found.notes.append(f"Passed over {counted(len(drawn), 'exported overlay')}: {names}.")
+    elif drawn:
+        cause = "it is an overlay that Undula drew, not a recording"
+        found.errors.append(InputError(drawn[0], cause, "Name the original video"))
     return found
 
 
@@ -123,9 +131,7 @@ def _search(top: Path, found: Found, stills: bool) -> None:
         store = foreign_sources(filter(Path.is_file, [folder / "metadata.yaml"]), named=False)
         chunks = {chunk for source in store for chunk in source.companions}
         subfolders[:] = [name for name in subfolders if folder / name not in chunks]
-        drawn = [
-            file for file in files if file.suffix.lower() in VIDEO_SUFFIXES and is_overlay(file)
-        ]
+        drawn = [*filter(is_overlay, files)]
         usable = [file for file in files if file.suffix.lower() in _SUFFIXES and file not in chunks]
         own = _group([file for file in usable if file not in drawn], stills, named=False)
         used = {file for source in own for file in (*source.files, *source.companions)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from undula.io.foreign import formats
-from undula.io.names import OVERLAY_MARK, recording_stem, stage_files, store_chunks
+from undula.io.names import OVERLAY_MARK, VIDEO_SUFFIXES, recording_stem, stage_files, store_chunks
 from undula.model.errors import InputError
 
 DAMAGED = "damaged file"
@@ -61,6 +61,8 @@ def video_source(path: Path) -> Source:
 
 def is_overlay(path: Path) -> bool:
     """Return whether Undula drew this video. Containers keep their tags near one end."""
+    if path.suffix.lower() not in VIDEO_SUFFIXES:
+        return False
     try:
         with path.open("rb") as file:
             start = file.read(_MARK_REACH)

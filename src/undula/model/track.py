@@ -35,6 +35,7 @@ class Flag(IntFlag):
     POOR_FIT = 16
     TOO_SMALL = 32
     STAGE_MOVING = 64
+    POSITION_UNKNOWN = 128
 
 
 FLAG_MEANINGS = {
@@ -45,6 +46,7 @@ FLAG_MEANINGS = {
     Flag.POOR_FIT: "no midline explained the image well enough",
     Flag.TOO_SMALL: "the worm covers too few pixels for a midline",
     Flag.STAGE_MOVING: "the stage was moving",
+    Flag.POSITION_UNKNOWN: "the picture follows the worm, so its place on the plate is unknown",
 }
 
 

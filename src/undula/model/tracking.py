@@ -140,20 +140,41 @@ class Tracking:
     wells: list[Region] = field(default_factory=list)
     lawn: np.ndarray | None = None
 
+    @property
+    def position_known(self) -> bool:
+        """Whether the tracks say where on the plate the worms are, and not only their posture."""
+        if self.scene is not None:
+            return self.scene.position_known
+        return not any((track.flags & Flag.POSITION_UNKNOWN).any() for track in self.tracks)
+
+    def with_position_flag(self) -> "Tracking":
+        """Return the tracks with `Flag.POSITION_UNKNOWN` on every row, if that is so.
+
+        Unlike the scene, flags stay with the tracks in every export.
+        """
+        if self.position_known:
+            return self
+        flag = np.uint16(Flag.POSITION_UNKNOWN)
+        return replace(self, tracks=[replace(one, flags=one.flags | flag) for one in self.tracks])
+
     def with_times(self, time_s: np.ndarray) -> "Tracking":
         """Return the same tracks on another clock, (N,) seconds."""
         tracks = [replace(track, time_s=time_s[track.frame]) for track in self.tracks]
         return replace(self, tracks=tracks, time_s=time_s)
 
     def on_plate(self, um_per_px: float | None) -> "Tracking":
-        """Return the tracks in plate coordinates: micrometres, or pixels without a scale."""
+        """Return the tracks in plate coordinates: micrometres, or pixels without a scale.
+
+        Unless `position_known`, only the scale is right, and every row is flagged so.
+        """
         if any(track.unit == "um" for track in self.tracks):
             return self
         scale = np.float32(um_per_px or 1)
         unit: LengthUnit = "um" if um_per_px else "px"
+        tracks = self.with_position_flag().tracks
         return replace(
             self,
-            tracks=[_on_plate(track, self.view_offset, scale, unit) for track in self.tracks],
+            tracks=[_on_plate(track, self.view_offset, scale, unit) for track in tracks],
             view_offset=None,
             wells=[Region(well.name, well.outline * scale) for well in self.wells],
             lawn=None if self.lawn is None else self.lawn * scale,

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from undula.io.results_folder import TABLES, Entry, ResultsFolder
 from undula.model.errors import InputError
-from undula.model.track import LengthUnit
+from undula.model.track import Flag, LengthUnit
+from undula.model.tracking import Tracking
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 
@@ -37,6 +38,16 @@ class Request:
                 target.exists() and any(file.exists() and file.samefile(target) for file in kept)
             ):
                 raise InputError(path, "the study needs this file", "Give another name as -o")
+
+    def tracking(self, entry: Entry, *, on_plate: bool = True) -> Tracking:
+        """Return a recording's tracks. Positions that are not the plate's are flagged, and told."""
+        tracking = self.results.tracking(entry.id, on_plate=on_plate)
+        if not tracking.position_known:
+            self.progress.doubt(
+                f"{entry.id}: the picture follows the worm, so x and y are not places on the "
+                f"plate. Use them for posture only. Every row has flag {Flag.POSITION_UNKNOWN:d}."
+            )
+        return tracking.with_position_flag()
 
     def each_entry(self) -> Iterator[Entry]:
         """Yield the recordings, and show the progress through them."""

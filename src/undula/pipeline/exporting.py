@@ -9,6 +9,7 @@ import numpy as np
 
 from undula.io.finding import content_mark
 from undula.io.names import OVERLAY_MARK
+from undula.io.sources import is_overlay
 from undula.io.tracks_csv import write_tracks_csv
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frame
@@ -96,7 +97,7 @@ def _to_csv(request: Request) -> Exported:
 
     def recordings() -> Iterator[tuple[str, list[Track]]]:
         for entry in request.each_entry():
-            tracks = request.results.tracking(entry.id, on_plate=unit == "um").tracks
+            tracks = request.tracking(entry, on_plate=unit == "um").tracks
             if any(track.unit != unit for track in tracks):
                 cause = "its tracks came in micrometres on the plate, not in pixels of an image"
                 raise InputError(entry.source, cause, "Export it without --units px")
@@ -114,6 +115,8 @@ def _to_overlay(request: Request) -> Exported:
     for entry in request.entries:
         path = output.with_stem(f"{output.stem}_{entry.id}") if len(request.entries) > 1 else output
         request.check_targets(path)
+        if path.is_file() and path.stat().st_size and not is_overlay(path):
+            raise InputError(path, "it exists, and is no overlay", "Give another name as -o")
         arguments = {"results": str(request.results.path), "id": entry.id, "output": str(path)}
         weight = request.results.counts(entry.id)["frames"]
         batch.append(

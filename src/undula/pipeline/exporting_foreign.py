@@ -31,7 +31,7 @@ def to_wcon(request: Request) -> Exported:
             path = output.with_name(f"{output.name[: ending.start()]}_{entry.id}{ending[0]}")
         else:
             path = output
-        tracking = request.results.tracking(entry.id, on_plate=True)
+        tracking = request.tracking(entry)
         spans = chunk_spans(tracking, request.chunk_frames)
         is_zipped = path.suffix.lower() == ".zip"
         targets = [path] if is_zipped else map(path.with_name, chunk_names(path, len(spans)))
@@ -68,7 +68,7 @@ def to_tierpsy(request: Request) -> Exported:
     columns = every[: every.index("turn") + 1]  # Undula's own come after Tierpsy's
     rows, values = [], []
     for place, entry in enumerate(request.each_entry()):
-        recording, tracking = results.recording(entry.id), results.tracking(entry.id, on_plate=True)
+        recording, tracking = results.recording(entry.id), request.tracking(entry)
         fps = recording.calibration.fps
         series = features.measure(
             tracking,

@@ -29,14 +29,20 @@ def with_lawn(tracking: Tracking, shapes: Shapes, um_per_px: float | None) -> Tr
     return tracking
 
 
-def regions_on_plate(tracking: Tracking, shapes: Shapes, um_per_px: float | None) -> list[Region]:
-    """Return the named regions in the coordinates of ``tracking.on_plate(um_per_px)``."""
-    scale = 1 if is_in_um(tracking) else um_per_px or 1
+def regions_as_stored(tracking: Tracking, shapes: Shapes, um_per_px: float | None) -> list[Region]:
+    """Return the named regions in the coordinates of the wells and the lawn of `tracking`."""
     return [
-        Region(shape["name"], _outline(shape, tracking, um_per_px) * scale)
+        Region(shape["name"], _outline(shape, tracking, um_per_px))
         for shape in shapes
         if shape["name"] != LAWN and shape["shape"] != "none"
     ]
+
+
+def regions_on_plate(tracking: Tracking, shapes: Shapes, um_per_px: float | None) -> list[Region]:
+    """Return the named regions in the coordinates of ``tracking.on_plate(um_per_px)``."""
+    scale = 1 if is_in_um(tracking) else um_per_px or 1
+    stored = regions_as_stored(tracking, shapes, um_per_px)
+    return [Region(region.name, region.outline * scale) for region in stored]
 
 
 def out_of_view(tracking: Tracking, shapes: Shapes) -> list[str]:

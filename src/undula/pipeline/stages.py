@@ -9,7 +9,6 @@ from undula import tracking as tracker
 from undula.io.eigenworms_file import read_eigenworms
 from undula.io.hdf5 import read_about
 from undula.io.page_file import write_page
-from undula.io.regions_file import LAWN
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.series_file import read_series, write_series
 from undula.io.summaries_file import write_summaries
@@ -22,7 +21,14 @@ from undula.model.tracking import Tracking
 from undula.model.wording import some_of
 from undula.pipeline.calibration import NO_FRAME_RATE, calibrated, stated_recording
 from undula.pipeline.choosing import record_of
-from undula.pipeline.places import Shapes, out_of_view, regions_on_plate, shapes_of, with_lawn
+from undula.pipeline.places import (
+    Shapes,
+    out_of_view,
+    regions_as_stored,
+    regions_on_plate,
+    shapes_of,
+    with_lawn,
+)
 from undula.pipeline.recipe import Recipe, fingerprint
 from undula.pipeline.sources import make_tracks
 from undula.pipeline.summarising import summarise
@@ -62,12 +68,11 @@ def _later_fingerprints(entry: Entry, about: dict[str, Any], recipe: Recipe) -> 
     basis = about["fingerprint"], recording.calibration.fps, recording.calibration.um_per_px
     body = basis, recording.ventral_side, features.ALGORITHM_VERSION
     measured = fingerprint(body, recipe.series_fingerprint, shapes)
-    lawn = [shape for shape in shapes if shape["name"] == LAWN]
     return {
         "check": fingerprint(basis, tracker.ALGORITHM_VERSION),
         "measure": measured,
         "summarise": fingerprint(measured, recipe.summaries_fingerprint),
-        "draw": fingerprint(body, lawn, recording.stimuli, report.PAGE_VERSION),
+        "draw": fingerprint(body, shapes, recording.stimuli, report.PAGE_VERSION),
     }
 
 
@@ -123,7 +128,8 @@ def process(
         summary["fingerprint"] = fingerprints["summarise"]
         write_summaries(folder.summaries(id), tables, summary)
     if "draw" in stages:
-        page = report.build_page(recording, tracking, series, notes)
+        regions = regions_as_stored(tracking, shapes, calibration.um_per_px)
+        page = report.build_page(recording, tracking, series, notes, regions=regions)
         write_page(folder.page(id), page.to_json(), {"fingerprint": fingerprints["draw"]})
     return {"notes": notes, "fingerprint": fingerprints["check"]}
 
@@ -141,6 +147,11 @@ def _notes(tracking: Tracking, calibration: Calibration) -> list[str]:
         emptied = next((step for step in tracking.steps if step.lost and not step.kept), None)
         why = f": at the step “{emptied.name}”, {emptied.why_lost}" if emptied else ""
         return notes if tracking.notes else [f"No worm was tracked{why.rstrip('.')}.", *notes]
+    if tracking.scene is None and not tracking.position_known:
+        notes.append(
+            "The file's flags say that the picture followed the worm, so speed, path and reversals "
+            "are left empty, and posture is measured."
+        )
     if calibration.fps is None and len(tracking.time_s) > 1:
         notes.append(NO_FRAME_RATE)
     return notes

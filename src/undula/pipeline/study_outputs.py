@@ -12,6 +12,7 @@ from undula.io.page_file import read_page
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.model.profiles import Profiles
 from undula.pipeline.batch import Batch
+from undula.pipeline.labelling import plain_well
 from undula.pipeline.recipe import FOR_REPORT
 from undula.pipeline.study_tables import label_columns, row_labels, row_values
 
@@ -38,12 +39,17 @@ class _Pages(Sequence[report.RecordingPage]):
     def _read(self, entry: Entry) -> report.RecordingPage:
         page = report.RecordingPage.from_json(read_page(self._folder.page(entry.id)))
         cut = [f"This recording is incomplete: {entry.cause}."] if entry.status == "cut" else []
+        names = {plain_well(well): well for well in page.wells}
         # None of these changes a picture, so the stored page may have older ones.
         return replace(
             page,
             id=entry.id,
             source=self._folder.relative(entry.source),
             labels=entry.recording.labels,
+            well_labels={
+                names.get(plain_well(well), well): labels
+                for well, labels in entry.recording.well_labels.items()
+            },
             calibration=asdict(entry.recording.calibration),
             notes=cut + page.notes,
         )

@@ -9,8 +9,8 @@ import numpy as np
 
 from undula.model.series import TimeSeries
 from undula.model.track import POINTS, Track
-from undula.model.tracking import Tracking
-from undula.report.pictures import regions
+from undula.model.tracking import Region, Tracking
+from undula.report.pictures import outlines
 
 MOST_PATHS = 300
 MOST_WORMS = 3
@@ -23,7 +23,9 @@ _BEND_STEP = 0.2  # Curvature times body length, per stored level.
 _NO_BEND = -128
 
 
-def paths(tracking: Tracking, um_per_px: float | None) -> dict[str, Any] | None:
+def paths(
+    tracking: Tracking, regions: Sequence[Region], um_per_px: float | None
+) -> dict[str, Any] | None:
     """Return the centroid paths of the longest tracks, in plate coordinates."""
     longest = sorted(tracking.tracks, key=len, reverse=True)[:MOST_PATHS]
     stride = max(1, -(-sum(map(len, longest)) // _PATH_POINTS))
@@ -46,7 +48,7 @@ def paths(tracking: Tracking, um_per_px: float | None) -> dict[str, Any] | None:
         "x": _packed(points[:, 0]),
         "y": _packed(points[:, 1]),
         "y_down": longest[0].space == "image",
-        "regions": regions(replace(tracking, tracks=[]).on_plate(None if as_stored else um_per_px)),
+        "regions": outlines(tracking, regions, 1 if as_stored else um_per_px or 1),
     }
 
 

@@ -38,6 +38,18 @@ CHECKS = (
         lambda page: page.tracks > MANY_TRACKS_PER_WORM * max(page.worms, 1),
     ),
     Check(
+        "Wells do not match",
+        "The plate map names wells that the picture lacks, so labels may be on the wrong worms. "
+        "A1 is the top left well in view. Check the names on the sample frames, or give --wells.",
+        lambda page: bool(page.absent_wells),
+    ),
+    Check(
+        "Posture only",
+        "The picture follows the worm by an unknown amount. Speed, path and reversals are empty.",
+        lambda page: not page.position_known,
+        is_doubt=False,
+    ),
+    Check(
         "No frame rate",
         "Speed and other timed features are empty. Give --fps, or fps in the study sheet.",
         lambda page: bool(page.tracks) and page.frames > 1 and page.duration_s is None,

@@ -16,6 +16,7 @@ COLOURS = {
     "head": "#F0E442",
     "well": "#CC79A7",
     "lawn": "#009E73",
+    "region": "#0072B2",
 }
 
 
@@ -56,10 +57,11 @@ class Sightings:
         return found
 
 
-def outlines(tracking: Tracking) -> list[tuple[str, Region]]:
-    """Return the wells and the lawn, each after the key of its colour."""
+def outlines(tracking: Tracking, regions: Sequence[Region] = ()) -> list[tuple[str, Region]]:
+    """Return the wells, the lawn and the user's regions, each after the key of its colour."""
     lawn = [] if tracking.lawn is None else [("lawn", Region("lawn", tracking.lawn))]
-    return [("well", well) for well in tracking.wells] + lawn
+    named = [("region", region) for region in regions if tracking.position_known]
+    return [("well", well) for well in tracking.wells] + lawn + named
 
 
 def outline_shift(tracking: Tracking, frame: int) -> np.ndarray | None:

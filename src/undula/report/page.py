@@ -2,8 +2,9 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
 from undula.model.track import Flag, LengthUnit, Track
-from undula.model.tracking import Tracking
+from undula.model.tracking import Region, Tracking
 from undula.report import charts, pictures
 
-PAGE_VERSION = 1
+PAGE_VERSION = 2
 """Rises when a stored `RecordingPage` must be built again."""
 
 
@@ -44,8 +45,12 @@ class RecordingPage:
         For each `Flag` by name, the rows that carry it and how many of those have a midline.
     outcomes
         Rows without a midline, each counted once, under the name of its first flag or "".
+    wells
+        How many tracks each well holds, by name; under "" those that are in none.
     figures
         Pictures and chart data, which the page's script draws.
+    well_labels
+        The plate map, under the names in `wells`, or its own name for a well that is not in view.
     """
 
     id: str
@@ -63,12 +68,15 @@ class RecordingPage:
     length: float | None
     speed: float | None
     speed_column: str | None
+    position_known: bool
+    wells: dict[str, int]
     scene: dict[str, Any] | None
     steps: list[dict[str, Any]]
     flags: dict[str, list[int]]
     outcomes: dict[str, int]
     notes: list[str]
     figures: dict[str, Any]
+    well_labels: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def midline_share(self) -> float | None:
@@ -83,6 +91,12 @@ class RecordingPage:
             return ""
         loss = f", which lost {step['lost']:,}: {step['why_lost']}" if step["lost"] else ""
         return f"Nothing was left after the step “{step['name']}”{loss.rstrip('.')}."
+
+    @property
+    def absent_wells(self) -> list[str]:
+        """The wells of the plate map that the picture lacks."""
+        lone = not self.wells and len(self.well_labels) == 1  # a film of that one well
+        return [] if lone else [well for well in self.well_labels if well not in self.wells]
 
     def to_json(self) -> str:
         """Return the page as ASCII JSON, which `from_json` reads."""
@@ -99,6 +113,8 @@ def build_page(
     tracking: Tracking,
     series: Sequence[TimeSeries] = (),
     notes: Sequence[str] = (),
+    *,
+    regions: Sequence[Region] = (),
 ) -> RecordingPage:
     """Reduce one recording to what the report shows.
 
@@ -113,13 +129,16 @@ def build_page(
         are used where they exist.
     notes
         Sentences to show after those of `tracking`.
+    regions
+        The user's named regions, in the coordinates of the wells and the lawn.
     """
     tracks = [track for track in tracking.tracks if len(track)]
     um_per_px = recording.calibration.um_per_px
     in_um = um_per_px or any(track.unit == "um" for track in tracks)
-    column = charts.speed_column(series)
+    column = charts.speed_column(series) if tracking.position_known else None
     flags = _joined([track.flags for track in tracks], np.uint16)
     has_midline = _joined([track.has_midline for track in tracks], bool)
+    has_paths = tracking.position_known and len(tracking.time_s) > 1
     return RecordingPage(
         id=recording.id,
         source=recording.source,
@@ -136,6 +155,8 @@ def build_page(
         length=_median_size(series, "length"),
         speed=_median_size(series, column) if column else None,
         speed_column=column,
+        position_known=tracking.position_known,
+        wells=_tracks_by_well(tracking),
         scene=_plain(tracking.scene) if tracking.scene else None,
         steps=[_plain(step) for step in tracking.steps],
         flags={
@@ -146,8 +167,8 @@ def build_page(
         notes=list(dict.fromkeys([*tracking.notes, *notes])),
         figures={
             "frames": pictures.sample_frames(tracking),
-            "regions": pictures.regions(tracking) if tracking.snapshots else [],
-            "paths": charts.paths(tracking, um_per_px) if len(tracking.time_s) > 1 else None,
+            "regions": pictures.outlines(tracking, regions) if tracking.snapshots else [],
+            "paths": charts.paths(tracking, regions, um_per_px) if has_paths else None,
             "speed": charts.pooled_speed(series, column) if column else None,
             "worms": charts.single_worms(tracks, series, column),
             "stimuli": [[float(start), float(end)] for start, end in recording.stimuli],
@@ -166,6 +187,12 @@ def _plain(instance: Any) -> dict[str, Any]:
 
 def _joined(arrays: list[np.ndarray], dtype: type) -> np.ndarray:
     return np.concatenate([np.empty(0, dtype), *arrays])
+
+
+def _tracks_by_well(tracking: Tracking) -> dict[str, int]:
+    counts = Counter(track.well or "" for track in tracking.tracks)
+    wells = {well.name: 0 for well in tracking.wells} | counts
+    return wells if any(wells) else {}
 
 
 def _duration_s(time_s: np.ndarray) -> float | None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import cv2
 import numpy as np
 
-from undula.model.tracking import Snapshot, Tracking
+from undula.model.tracking import Region, Snapshot, Tracking
 from undula.report import marks
 from undula.report.marks import Sighting, Sightings
 
@@ -32,13 +32,15 @@ def sample_frames(tracking: Tracking) -> list[dict[str, Any]]:
     ]
 
 
-def regions(tracking: Tracking) -> list[dict[str, Any]]:
-    """Return the outlines of the wells and the lawn, in the coordinates of `tracking`."""
-    named = marks.outlines(tracking)
+def outlines(
+    tracking: Tracking, regions: Sequence[Region], scale: float = 1
+) -> list[dict[str, Any]]:
+    """Return the wells, the lawn and `regions`, in the coordinates of `tracking` times `scale`."""
+    named = marks.outlines(tracking, regions)
     most_points = max(8, min(120, 2000 // max(1, len(named))))
     return [
-        {"kind": kind, "name": region.name, "outline": _points(region.outline, most_points)}
-        for kind, region in named
+        {"kind": kind, "name": one.name, "outline": _points(one.outline * scale, most_points)}
+        for kind, one in named
     ]
 
 

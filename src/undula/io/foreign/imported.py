@@ -209,8 +209,9 @@ def _complete(rows: Track, *, head_is_given: bool) -> None:
     if not head_is_given:
         rows.head_confidence[:] = 1
     rows.head_confidence[lacking] = np.nan
-    unexplained = lacking & (rows.flags == 0)
-    rows.flags[unexplained] = np.where(unplaced[unexplained], Flag.NOT_SEEN, Flag.POOR_FIT)
+    unexplained = lacking & (rows.flags & ~np.uint16(Flag.POSITION_UNKNOWN) == 0)
+    reasons = np.where(unplaced[unexplained], Flag.NOT_SEEN, Flag.POOR_FIT)
+    rows.flags[unexplained] |= reasons.astype(np.uint16)
 
 
 def frame_times(frame: np.ndarray, fps: float | None, *, count: int = 0) -> np.ndarray:

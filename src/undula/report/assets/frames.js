@@ -9,6 +9,7 @@ const MARK_NAMES = {
   no_midline: "no midline",
   well: "well",
   lawn: "lawn",
+  region: "named region",
 };
 
 // Children that are strings become text nodes, so users' text is never parsed as markup.
@@ -55,6 +56,13 @@ function picture({ box, jpeg }, description, marks, strokePx) {
   );
 }
 
+// A well's name is in the top left corner of its box, and a region's beside its middle.
+function labelPlace(kind, line, size) {
+  const [x, y] = [along(line, 0), along(line, 1)];
+  const top = Math.min(...y);
+  return [Math.min(...x) + size / 4, (kind === "well" ? top + size : (top + Math.max(...y)) / 2)];
+}
+
 function wholeFrame(frame, regions) {
   const [left, top, width, height] = frame.box;
   const dot = Math.max(width, height) / 640; // About one pixel of the screen.
@@ -67,8 +75,8 @@ function wholeFrame(frame, regions) {
     }, words);
   const marks = (frame.outline_shift ? regions : []).flatMap(({ kind, name, outline }) => {
     const line = outline.map((value, place) => value + frame.outline_shift[place % 2]);
-    const label = text(Math.min(...along(line, 0)), Math.min(...along(line, 1)) + size, name);
-    return [shape("polygon", { class: kind, points: line.join(" ") }), ...(kind === "well" ? [label] : [])];
+    const label = text(...labelPlace(kind, line, size), name);
+    return [shape("polygon", { class: kind, points: line.join(" ") }), ...(kind === "lawn" ? [] : [label])];
   });
   const ring = Math.max(0.4 * frame.worm_px, 3 * dot);
   const head = Math.min(Math.max(frame.worm_px / 30, 1.3 * dot), 4.5 * dot);

@@ -89,6 +89,8 @@ def _header(recording: Recording, tracking: Tracking, version: str) -> dict[str,
         "id": recording.id,
         "software": {"tracker": {"name": "Undula", "version": version}, "featureID": OWN},
     }
+    if not tracking.position_known:
+        metadata["protocol"] = "The picture followed the worm: x and y are not places on the plate."
     if strain := recording.labels.get("strain"):
         metadata["strain"] = strain
     lengths = dict.fromkeys(("x", "y", "cx", "cy", "px", "py"), "um" if in_um else "pixels")
