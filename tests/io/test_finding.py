@@ -69,3 +69,9 @@ def test_a_video_stands_for_its_tracks_but_a_picture_does_not(tmp_path):
         (tmp_path / name).write_text("scorer,DLC,DLC,DLC\n")
     assert found(tmp_path) == {"a.mp4": 1, "b.csv": 1, "b.png": 1}
     assert found(tmp_path, tmp_path / "a.*") == {"a.mp4": 1}
+
+
+def test_a_workbook_is_pointed_to_the_sheet_option(tmp_path):
+    make(tmp_path, "study.xlsx")
+    (error,) = find_sources([tmp_path / "study.xlsx"]).errors
+    assert "--sheet" in error.remedy

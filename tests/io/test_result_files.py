@@ -98,7 +98,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_csv_has_the_designed_columns_and_the_tracks_values(tmp_path):
-    write_tracks_csv(tmp_path / "t.csv", [('a,"é"', FULL.tracks), ("b", [])], unit="px")
+    write_tracks_csv(tmp_path / "t.csv", ['a,"é"', "b"], [FULL.tracks, []], unit="px")
     table = pd.read_csv(tmp_path / "t.csv")
     points = [f"x{point}_px" for point in range(49)] + [f"y{point}_px" for point in range(49)]
     assert list(table) == [

@@ -231,3 +231,11 @@ def test_a_copy_of_a_whole_study_uses_its_own_videos(place):
     shutil.copytree("first", "second")
     (recording,) = undula.track("second/a.avi", "second/out").recordings
     assert recording.source == str(Path("second/a.avi").resolve())
+
+
+def test_a_rate_that_is_not_given_again_is_named(place, caplog):
+    place("a.avi")
+    undula.track("a.avi", "out", fps=20, um_per_px=14)
+    results = undula.track("a.avi", "out", um_per_px=14)
+    assert results.recording().calibration.fps == 10
+    assert "no longer in force: --fps." in caplog.text

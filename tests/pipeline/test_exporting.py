@@ -68,7 +68,7 @@ def test_an_overlay_is_no_recording_and_replaces_no_video(place):
         assert [each.id for each in undula.track(inputs, "out").recordings] == ["a"]
     with pytest.raises(undula.InputError, match="overlay that Undula drew"):
         undula.track("videos/check.avi", "out")
-    with pytest.raises(undula.InputError, match="is no overlay"):
+    with pytest.raises(undula.InputError, match="no such export"):
         undula.export("out", "other.avi", to="overlay")
     assert Path("other.avi").read_bytes() == Path("videos/a.avi").read_bytes()
 
@@ -102,3 +102,27 @@ def test_unknown_positions_stay_unknown(place, simulation, caplog, to, name, opt
     assert results.features["speed_50th"].isna().all()
     assert results.features["curvature_midbody_abs_50th"].notna().all()
     assert "no path or speed" in results.report_path.read_text("utf-8")
+
+
+def test_csv_replaces_only_its_like_and_shows_accents_in_excel(place):
+    place("wörm.avi")
+    undula.track("wörm.avi", "out")
+    for _ in range(2):
+        undula.export("out", "t.csv", to="CSV")
+    assert Path("t.csv").read_bytes().startswith(b"\xef\xbb\xbfrecording,")
+    assert len(undula.read_tracks("t.csv", recording="wörm").tracks) == 1
+    Path("regions.csv").write_text("name,shape")
+    with pytest.raises(undula.InputError, match="no such export"):
+        undula.export("out", "regions.csv")
+    assert Path("regions.csv").read_text() == "name,shape"
+    with pytest.raises(undula.InputError, match=r"End the name in \.csv"):
+        undula.export("out", "t.xlsx")
+
+
+def test_a_recording_without_worms_needs_no_scale(place):
+    place("a.avi")
+    write_video(Path("blank.avi"), [np.full((64, 64), 128, np.uint8)] * 5, fps=10)
+    undula.track("a.avi", "out", um_per_px=14)
+    undula.track("blank.avi", "out")
+    undula.export("out", "t.csv")
+    assert pd.read_csv("t.csv")["x7_um"].count() > 30

@@ -88,7 +88,7 @@ def test_tierpsy_files_have_tierpsys_layout(study, data, tmp_path):
     np.testing.assert_allclose(profiles.values[NAMES], study.features[NAMES], rtol=1e-6)
     assert pd.read_csv(table, comment="#").shape == (2, 4552)
     shutil.copyfile(theirs, first)
-    with pytest.raises(undula.InputError, match="Undula did not write it"):
+    with pytest.raises(undula.InputError, match="no such export"):
         undula.export(study.path, tmp_path, to="tierpsy")
 
 

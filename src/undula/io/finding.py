@@ -69,6 +69,9 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
             found.errors.append(
                 InputError(path, "there is no such file or folder", "Check the path")
             )
+        elif path.suffix.lower() == ".xlsx":
+            cause = "it is a workbook, not a recording"
+            found.errors.append(InputError(path, cause, "Give a study sheet as --sheet"))
         elif is_overlay(path):  # as `videos/*.mp4` names them too
             drawn.append(path)
         elif not path.name.startswith("._"):

@@ -1,25 +1,32 @@
 """Tracks as CSV: a row per track and frame."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from undula.io.atomic import replacing
-from undula.io.cells import encode_numbers, encode_rows
+from undula.io.cells import byte_order_mark, encode_numbers, encode_rows
 from undula.model.track import POINTS, LengthUnit, Track
 
 _BLOCK_ROWS = 2000
+_KEYS = ("recording", "track", "frame", "time_s")
+
+
+def is_tracks_csv(path: Path) -> bool:
+    """Return whether a file starts as `write_tracks_csv` starts one."""
+    with path.open("rb") as file:
+        return ",".join(_KEYS).encode() in file.read(40)
 
 
 def write_tracks_csv(
-    path: Path, recordings: Iterable[tuple[str, list[Track]]], *, unit: LengthUnit
+    path: Path, ids: Sequence[str], recordings: Iterable[list[Track]], *, unit: LengthUnit
 ) -> None:
-    """Write the tracks of recordings, given with their ids, one recording at a time."""
+    """Write the tracks of the recordings with these `ids`, one recording at a time."""
     points = [f"{axis}{point}_{unit}" for axis in "xy" for point in range(POINTS)]
-    header = ["recording", "track", "frame", "time_s", f"x_{unit}", f"y_{unit}", "flags", *points]
+    header = [*_KEYS, f"x_{unit}", f"y_{unit}", "flags", *points]
+    names = encode_rows([id] for id in ids)
     with replacing(path) as temporary, temporary.open("wb") as file:
-        file.write(",".join(header).encode() + b"\n")
-        for id, tracks in recordings:
-            (name,) = encode_rows([[id]])
+        file.write(byte_order_mark(names) + ",".join(header).encode() + b"\n")
+        for name, tracks in zip(names, recordings, strict=True):
             for track in tracks:
                 file.writelines(_blocks(name, track))
 

@@ -21,7 +21,7 @@ from undula.pipeline.calibration import calibration_of, calibration_options
 from undula.pipeline.choosing import choose
 from undula.pipeline.control_basis import fit_on_controls
 from undula.pipeline.executor import check_jobs, execute
-from undula.pipeline.feature_options import FeatureOptions
+from undula.pipeline.feature_options import FeatureOptions, flag, no_longer_given
 from undula.pipeline.identity import admit
 from undula.pipeline.jobs import Job, Outcome
 from undula.pipeline.labelling import (
@@ -80,6 +80,7 @@ class Batch:
         self._sheet_is_new = sheet is not None
         self._sheet = sheet_in_force(self.folder, self.settings, Path(sheet) if sheet else None)
         self._tracked: set[str] = set()
+        self._given_before: set[str] = set()
         self._told: set[str] = set()
         self._unlisted: list[Entry] = []
         self._dropped: list[str] = []
@@ -124,11 +125,11 @@ class Batch:
             self._fail(error)
         if not given:
             raise errors[-1] if errors else UndulaError("None of the inputs is a recording.")
+        stated = {k: v for k, v in asdict(overrides or Overrides()).items() if v is not None}
+        self._given_before = {name for entry in given for name in entry.options | entry.overrides}
+        self._given_before -= stated.keys()
         for entry in given:
-            entry.overrides = {
-                k: v for k, v in asdict(overrides or Overrides()).items() if v is not None
-            }
-            entry.options = {}
+            entry.overrides, entry.options = dict(stated), {}
         self.named = self._tracked = {entry.id for entry in given}
         earlier = [entry for entry in self.entries if entry.id not in self.named]
         # Nothing is left to report of a bad file that has since been deleted, nor of images that
@@ -158,6 +159,8 @@ class Batch:
     ) -> None:
         """Apply the sheet, then the options to the named recordings, and check the control."""
         options = calibration_options(fps, um_per_px)
+        if lapsed := sorted(self._given_before - options.keys()):
+            self.doubt(no_longer_given(lapsed))
         if self._sheet is not None:
             is_own = self._sheet.path == self.folder.study
             rows, unused = match_rows(self._sheet, self.entries, is_own=is_own)
@@ -177,8 +180,7 @@ class Batch:
                 and entry.sheet.get(name) not in (None, entry.options[name])
             ]
             if overruled:
-                option = name.replace("_", "-")
-                self.doubt(f"--{option} replaces the sheet's {name} for {some_of(overruled)}.")
+                self.doubt(f"{flag(name)} replaces the sheet's {name} for {some_of(overruled)}.")
         study = Study([entry.recording for entry in self.entries])
         if control is not None:
             self.settings.control = asdict(study.find_control(control))

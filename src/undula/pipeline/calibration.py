@@ -10,6 +10,7 @@ from undula.io.results_folder import Entry
 from undula.model.errors import UndulaError
 from undula.model.recording import Calibration, Recording
 from undula.model.tracking import Tracking
+from undula.pipeline.feature_options import flag
 
 NO_FRAME_RATE = (
     "The frame rate is unknown, so speeds and other timed features are empty. "
@@ -22,8 +23,7 @@ def calibration_options(fps: float | None, um_per_px: float | None) -> dict[str,
     given = {"fps": fps, "um_per_px": um_per_px}
     for name, value in given.items():
         if value is not None and not 1e-6 <= value <= 1e6:
-            option = name.replace("_", "-")
-            raise UndulaError(f"--{option} is {value:g}; give a number from 0.000001 to 1000000.")
+            raise UndulaError(f"{flag(name)} is {value:g}; give a number from 0.000001 to 1000000.")
     return {name: float(value) for name, value in given.items() if value is not None}
 
 

@@ -12,7 +12,7 @@ from undula.io.regions_file import LAWN, Shape, read_regions
 from undula.io.results_folder import Entry, ResultsFolder, Settings
 from undula.model.errors import InputError
 from undula.model.wording import some_of
-from undula.pipeline.feature_options import FeatureOptions, flag
+from undula.pipeline.feature_options import FeatureOptions, no_longer_given
 from undula.pipeline.labelling import recordings_called
 from undula.pipeline.naming import feature_names, named_set
 
@@ -52,8 +52,8 @@ def choose(
 
     settings.regions = _regions(file_of("regions"), entries, doubt) if options.regions else []
     settings.features = given
-    if dropped := [flag(option) for option in before if option not in given]:
-        doubt(f"Not given again, and so no longer in force: {', '.join(dropped)}.")
+    if dropped := [option for option in before if option not in given]:
+        doubt(no_longer_given(dropped))
     return basis
 
 

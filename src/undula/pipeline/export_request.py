@@ -1,6 +1,6 @@
 """What an exporter is given, and what it returns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +24,8 @@ class Request:
     jobs: int | None
     progress: Progress
 
-    def check_targets(self, *paths: Path) -> None:
-        """Refuse to write over a recording, a sheet, or one of the results."""
+    def check_targets(self, *paths: Path, is_export: Callable[[Path], object]) -> None:
+        """Refuse to write over anything but an earlier export that the study does not need."""
         folder = ResultsFolder(self.results.path)
         kept = [folder.study, folder.settings, folder.report, *map(folder.table, TABLES)]
         kept.append(folder.path / folder.read_settings().sheet)
@@ -38,6 +38,16 @@ class Request:
                 target.exists() and any(file.exists() and file.samefile(target) for file in kept)
             ):
                 raise InputError(path, "the study needs this file", "Give another name as -o")
+            if path.is_file() and path.stat().st_size and not is_export(path):
+                cause = "it exists, and is no such export of Undula's"
+                raise InputError(path, cause, "Give another name as -o, or delete the file")
+
+    def length_unit(self) -> tuple[LengthUnit, list[str]]:
+        """Return ``um`` if any tracks have a scale, and the ids of those that lack one."""
+        tracked = [each.id for each in self.entries if self.results.counts(each.id)["tracks"]]
+        ids = tracked or [each.id for each in self.entries]
+        unscaled = [id for id in ids if self.results.length_unit(id) == "px"]
+        return "px" if len(unscaled) == len(ids) else "um", unscaled
 
     def tracking(self, entry: Entry, *, on_plate: bool = True) -> Tracking:
         """Return a recording's tracks. Positions that are not the plate's are flagged, and told."""

@@ -10,7 +10,7 @@ import numpy as np
 from undula.io.finding import content_mark
 from undula.io.names import OVERLAY_MARK
 from undula.io.sources import is_overlay
-from undula.io.tracks_csv import write_tracks_csv
+from undula.io.tracks_csv import is_tracks_csv, write_tracks_csv
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frame
 from undula.model.track import LengthUnit, Track
@@ -55,12 +55,12 @@ def export(
     chunk_frames
         For ``wcon``: the frames in each chunk. By default only very large recordings are split.
     """
-    if to not in EXPORTERS:
+    if (to := to.lower()) not in EXPORTERS:
         raise UndulaError(f"--to is {to!r}; the nearest formats are {nearest(to, EXPORTERS)}.")
     if units not in (None, "px", "um"):
         raise UndulaError(f"--units is {units!r}; give px or um.")
-    if units and to in ("wcon", "tierpsy"):
-        raise UndulaError(f"--units is for csv; {to} is in micrometres wherever they are known.")
+    if units and to != "csv":
+        raise UndulaError(f"--units is for csv, not for {to}. Leave it out.")
     if chunk_frames is not None and (to != "wcon" or chunk_frames < 1):
         raise UndulaError("--chunk-frames is for --to wcon, and must be 1 or more.")
     loaded, progress = Results(results), progress or Progress()
@@ -86,25 +86,29 @@ def export(
 
 
 def _to_csv(request: Request) -> Exported:
-    request.check_targets(request.output)
-    unscaled = [each.id for each in request.entries if request.results.length_unit(each.id) == "px"]
-    unit = request.units or ("px" if len(unscaled) == len(request.entries) else "um")
+    output = request.output
+    request.check_targets(output, is_export=is_tracks_csv)
+    if output.suffix.lower() not in (".csv", ".txt"):
+        raise InputError(output, "a program would not open it as CSV", "End the name in .csv")
+    known, unscaled = request.length_unit()
+    unit = request.units or known
     if unit == "um" and unscaled:
         raise UndulaError(
             f"The scale of {some_of(unscaled)} is unknown, and one table cannot mix units. Export "
-            "with --units px, or give the scale with `undula features --um-per-px` or the sheet."
+            "with --units px, choose with --recording, or give the scale with `undula features "
+            "--um-per-px` or the sheet."
         )
 
-    def recordings() -> Iterator[tuple[str, list[Track]]]:
+    def recordings() -> Iterator[list[Track]]:
         for entry in request.each_entry():
             tracks = request.tracking(entry, on_plate=unit == "um").tracks
             if any(track.unit != unit for track in tracks):
                 cause = "its tracks came in micrometres on the plate, not in pixels of an image"
                 raise InputError(entry.source, cause, "Export it without --units px")
-            yield entry.id, tracks
+            yield tracks
 
-    write_tracks_csv(request.output, recordings(), unit=unit)
-    return Exported([request.output], [])
+    write_tracks_csv(output, [entry.id for entry in request.entries], recordings(), unit=unit)
+    return Exported([output], [])
 
 
 def _to_overlay(request: Request) -> Exported:
@@ -114,9 +118,7 @@ def _to_overlay(request: Request) -> Exported:
     check_video_name(output)
     for entry in request.entries:
         path = output.with_stem(f"{output.stem}_{entry.id}") if len(request.entries) > 1 else output
-        request.check_targets(path)
-        if path.is_file() and path.stat().st_size and not is_overlay(path):
-            raise InputError(path, "it exists, and is no overlay", "Give another name as -o")
+        request.check_targets(path, is_export=is_overlay)
         arguments = {"results": str(request.results.path), "id": entry.id, "output": str(path)}
         weight = request.results.counts(entry.id)["frames"]
         batch.append(

@@ -1,8 +1,8 @@
 """Exports as WCON and as Tierpsy's files."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +35,7 @@ def to_wcon(request: Request) -> Exported:
         spans = chunk_spans(tracking, request.chunk_frames)
         is_zipped = path.suffix.lower() == ".zip"
         targets = [path] if is_zipped else map(path.with_name, chunk_names(path, len(spans)))
-        _check_ours(request, list(targets), formats.WCON)
+        request.check_targets(*targets, is_export=partial(_is_export, kind=formats.WCON))
         recording = request.results.recording(entry.id)
         written += write_wcon(path, recording, tracking, spans=spans, version=undula.__version__)
     return Exported(written, [])
@@ -49,7 +49,8 @@ def to_tierpsy(request: Request) -> Exported:
     from undula.pipeline.stages import saved_basis
 
     results, output, ids = request.results, request.output, [each.id for each in request.entries]
-    if 0 < len(in_pixels := [id for id in ids if results.length_unit(id) == "px"]) < len(ids):
+    unit, in_pixels = request.length_unit()
+    if unit == "um" and in_pixels:
         raise UndulaError(
             f"The scale of {some_of(in_pixels)} is unknown, and one summary cannot mix units. Give "
             "it with `undula features --um-per-px` or the sheet, or choose with --recording."
@@ -61,7 +62,7 @@ def to_tierpsy(request: Request) -> Exported:
     else:
         stem = output.stem.removesuffix("_featuresN")
         paths = [output.with_name(f"{stem}_{id}{_FEATURES_ENDING}") for id in ids]
-    _check_ours(request, paths, formats.FEATURES_N)
+    request.check_targets(*paths, is_export=partial(_is_export, kind=formats.FEATURES_N))
     folder = ResultsFolder(results.path)
     basis = saved_basis(folder, folder.read_settings().eigenworms)
     names, every = features.feature_names("tierpsy_all"), features.series_names()
@@ -99,17 +100,14 @@ def to_tierpsy(request: Request) -> Exported:
         rows=rows,
         names=names,
         values=np.concatenate(values),
-        length_unit="px" if in_pixels else "um",
+        length_unit=unit,
     )
     return Exported(paths + pair, [])
 
 
-def _check_ours(request: Request, paths: list[Path], kind: str) -> None:
-    """Refuse to replace another program's file, which has the very name that an export gets."""
-    request.check_targets(*paths)
-    for path in paths:
-        if path.is_file() and path.stat().st_size:
-            with suppress(InputError):
-                if formats.exported_from(path, kind):
-                    continue
-            raise InputError(path, "it exists, and Undula did not write it", "Give another -o")
+def _is_export(path: Path, kind: str) -> bool:
+    """Tell Undula's file from another program's, which has the very name that an export gets."""
+    try:
+        return bool(formats.exported_from(path, kind))
+    except InputError:
+        return False

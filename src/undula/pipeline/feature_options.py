@@ -123,6 +123,11 @@ class FeatureOptions:
         }
 
 
+def no_longer_given(options: list[str]) -> str:
+    """Return the sentence about options of an earlier command that this one leaves out."""
+    return f"Not given again, and so no longer in force: {', '.join(map(flag, options))}."
+
+
 def flag(name: str) -> str:
     """Return how the command line spells an option."""
     return "--set" if name == "feature_set" else "--" + name.replace("_", "-")

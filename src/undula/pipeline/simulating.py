@@ -97,7 +97,7 @@ def save_simulation(
     finally:
         progress.finish()
     write_tracks(truth, simulation.truth)
-    write_tracks_csv(table, [(video.stem, simulation.truth.tracks)], unit="px")
+    write_tracks_csv(table, [video.stem], [simulation.truth.tracks], unit="px")
     strains = " + ".join(dict.fromkeys(role.strain.name for role in simulation.roles))
     write_sheet(sheet, [_row(video.name, simulation) | {"strain": strains}])
     return [video, truth, table, sheet]
