@@ -126,3 +126,12 @@ def test_a_recording_without_worms_needs_no_scale(place):
     undula.track("blank.avi", "out")
     undula.export("out", "t.csv")
     assert pd.read_csv("t.csv")["x7_um"].count() > 30
+
+
+def test_pixels_of_a_travelling_picture_are_flagged(place, simulation):
+    offset = np.arange(40, dtype=np.float32)[:, None] * np.float32([3, 0])
+    write_tracks(Path("stage.h5"), replace(simulation.truth, view_offset=offset))
+    undula.track("stage.h5", "out", um_per_px=14)
+    for units, is_flagged in (("px", True), ("um", False)):
+        undula.export("out", "t.csv", units=units)
+        assert undula.read_tracks("t.csv").tracking.position_known != is_flagged

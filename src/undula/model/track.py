@@ -46,7 +46,7 @@ FLAG_MEANINGS = {
     Flag.POOR_FIT: "no midline explained the image well enough",
     Flag.TOO_SMALL: "the worm covers too few pixels for a midline",
     Flag.STAGE_MOVING: "the stage was moving",
-    Flag.POSITION_UNKNOWN: "the picture follows the worm, so its place on the plate is unknown",
+    Flag.POSITION_UNKNOWN: "the picture follows the worm, so x and y are not places on the plate",
 }
 
 

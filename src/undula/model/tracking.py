@@ -148,12 +148,10 @@ class Tracking:
         return not any((track.flags & Flag.POSITION_UNKNOWN).any() for track in self.tracks)
 
     def with_position_flag(self) -> "Tracking":
-        """Return the tracks with `Flag.POSITION_UNKNOWN` on every row, if that is so.
+        """Return the tracks with `Flag.POSITION_UNKNOWN` on every row.
 
         Unlike the scene, flags stay with the tracks in every export.
         """
-        if self.position_known:
-            return self
         flag = np.uint16(Flag.POSITION_UNKNOWN)
         return replace(self, tracks=[replace(one, flags=one.flags | flag) for one in self.tracks])
 
@@ -171,7 +169,7 @@ class Tracking:
             return self
         scale = np.float32(um_per_px or 1)
         unit: LengthUnit = "um" if um_per_px else "px"
-        tracks = self.with_position_flag().tracks
+        tracks = (self if self.position_known else self.with_position_flag()).tracks
         return replace(
             self,
             tracks=[_on_plate(track, self.view_offset, scale, unit) for track in tracks],

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from undula.io.results_folder import TABLES, Entry, ResultsFolder
 from undula.model.errors import InputError
 from undula.model.track import Flag, LengthUnit
@@ -52,11 +54,15 @@ class Request:
     def tracking(self, entry: Entry, *, on_plate: bool = True) -> Tracking:
         """Return a recording's tracks. Positions that are not the plate's are flagged, and told."""
         tracking = self.results.tracking(entry.id, on_plate=on_plate)
-        if not tracking.position_known:
-            self.progress.doubt(
-                f"{entry.id}: the picture follows the worm, so x and y are not places on the "
-                f"plate. Use them for posture only. Every row has flag {Flag.POSITION_UNKNOWN:d}."
-            )
+        if tracking.position_known and not _view_travels(tracking):
+            return tracking
+        remedy = "Use them for posture only"
+        if tracking.position_known:
+            remedy = "For those, export in micrometres or as wcon"
+        self.progress.doubt(
+            f"{entry.id}: the picture follows the worm, so x and y are not places on the plate, "
+            f"and every row has flag {Flag.POSITION_UNKNOWN:d}. {remedy}."
+        )
         return tracking.with_position_flag()
 
     def each_entry(self) -> Iterator[Entry]:
@@ -68,6 +74,15 @@ class Request:
                 self.progress.advance(entry.id, 1.0)
         finally:
             self.progress.finish()
+
+
+def _view_travels(tracking: Tracking) -> bool:
+    """Return whether the picture moves over the plate, and by more than a shake or a drift."""
+    if tracking.view_offset is None:
+        return False
+    known = tracking.view_offset[~np.isnan(tracking.view_offset[:, 0])]
+    shake_px = tracking.scene.worm_length_px / 2 if tracking.scene else 0
+    return bool(np.abs(known - known[:1]).max(initial=0) > shake_px)
 
 
 @dataclass(frozen=True)
