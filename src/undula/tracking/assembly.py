@@ -1,11 +1,10 @@
 """From all the objects of a recording to its tracks, with a count of what was lost on the way."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from undula.model.track import Flag, Track
+from undula.model.track import Track
 from undula.model.tracking import Step
 from undula.tracking.anchors import find_anchors
 from undula.tracking.chains import build_graph
@@ -13,7 +12,7 @@ from undula.tracking.episodes import settle
 from undula.tracking.gaps import join_gaps
 from undula.tracking.heads import orient
 from undula.tracking.likeness import shapes_of
-from undula.tracking.pieces import string_together
+from undula.tracking.pieces import Piece, string_together
 from undula.tracking.selection import Judge, Verdict, worth_fitting
 from undula.tracking.stream import Sightings
 
@@ -25,43 +24,53 @@ def assemble(
     shapes = shapes_of(sightings.blobs)
     graph = build_graph(sightings, shapes)
     anchors = find_anchors(sightings, shapes, graph)
-    pieces = list(
-        string_together(
-            sightings,
-            graph,
-            anchors,
-            settle(sightings, graph, anchors, worth_fitting(sightings, shapes, graph)),
-        )
-    )
-    verdicts = list(map(Judge(sightings, shapes).verdict, pieces))
-    worms = [
-        piece for piece, verdict in zip(pieces, verdicts, strict=True) if verdict is Verdict.WORM
-    ]
+    wormlike = worth_fitting(sightings, shapes, graph)
+    judge, worms, unlike = Judge(sightings, shapes), [], np.zeros(len(wormlike), bool)
+    for piece in string_together(
+        sightings, graph, anchors, settle(sightings, graph, anchors, wormlike)
+    ):
+        verdict = judge.verdict(piece)
+        unlike[piece.blobs] = verdict is Verdict.UNLIKE
+        if verdict is Verdict.WORM:
+            worms.append(piece)
     worms = join_gaps(worms, sightings, fps)
     orient(worms, sightings, fps)
     tracks = [
         replace(piece.track, id=number, time_s=time_s[piece.track.frame])
         for number, piece in enumerate(worms, start=1)
     ]
-    for t, p in zip(tracks, worms):
-        t.__dict__["piece"] = p
-    assemble.debug = (sightings, shapes, anchors, pieces, verdicts)
+    return tracks, _steps(sightings, worms, unlike, wormlike)
 
-    fate = np.full(len(sightings.blobs), None)
-    for piece, verdict in sorted(
-        zip(pieces, verdicts, strict=True), key=lambda pair: pair[1] is Verdict.WORM
-    ):
-        fate[piece.blobs] = verdict
-    fates = Counter(fate.tolist())
-    objects = len(fate)
-    shaped = objects - fates[Verdict.UNLIKE]
-    living = shaped - fates[Verdict.LIFELESS]
-    rows = sum(int(np.count_nonzero(track.flags != Flag.NOT_SEEN)) for track in tracks)
-    midlines = sum(int(track.has_midline.sum()) for track in tracks)
-    return tracks, [
+
+def _steps(
+    sightings: Sightings, worms: list[Piece], unlike: np.ndarray, wormlike: np.ndarray
+) -> list[Step]:
+    """Count objects up to the step that separates groups, and worms from there on."""
+    seen = [piece.blobs[piece.blobs >= 0] for piece in worms]
+    found = np.bincount(np.concatenate([np.empty(0, int), *seen]), minlength=len(unlike))
+    size = sightings.blobs["area"] / sightings.optics.area
+    # Without any worm there is nothing to say that a large object is a group of them.
+    hidden = np.where(
+        wormlike & (size > 1.5) & bool(worms), np.maximum(np.floor(size + 0.3) - found, 0), 0
+    )
+    kept = (found > 0) | (hidden > 0)
+    objects, shaped = len(kept), int(np.sum(kept | ~unlike))
+    living, single = int(kept.sum()), int(found.sum())
+    midlines = sum(int(piece.track.has_midline.sum()) for piece in worms)
+    return [
         Step("Objects that stand out", objects, 0, ""),
-        Step("Shaped like the worms", shaped, fates[Verdict.UNLIKE], Verdict.UNLIKE.value),
-        Step("Not debris", living, fates[Verdict.LIFELESS], Verdict.LIFELESS.value),
-        Step("Single worms", rows, fates[None], "groups of worms that could not be separated"),
-        Step("With a midline", midlines, rows - midlines, "see the flags"),
+        Step("Shaped like the worms", shaped, objects - shaped, Verdict.UNLIKE.value),
+        Step("Not debris", living, shaped - living, Verdict.LIFELESS.value),
+        Step(
+            "Single worms, counting each in a group",
+            single,
+            int(hidden.sum()),
+            "in groups that could not be separated, judging by their area",
+        ),
+        Step(
+            "With a midline",
+            midlines,
+            single - midlines,
+            "at the edge, too small, or no body fitted well",
+        ),
     ]

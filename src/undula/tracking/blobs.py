@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from undula.model.track import POINTS, SILHOUETTE_MEASURES
-from undula.posture.kernel import kernel
+from undula.posture.kernel import kernel, part
 from undula.tracking.components import BOTTOM, LEFT, RIGHT, START, STOP, TOP
 from undula.tracking.contrast import BLIND
 
@@ -51,7 +51,7 @@ class Cutouts(NamedTuple):
     levels: np.ndarray
 
 
-@kernel
+@part
 def picture_of(cutouts: Cutouts, index: int) -> tuple[np.ndarray, np.ndarray]:
     """Return one object's picture and pixels."""
     place = cutouts.layout[index]

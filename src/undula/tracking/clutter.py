@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from undula.tracking.background import Pyramid, separate
+from undula.tracking.components import START
 from undula.tracking.contrast import Clutter
 from undula.tracking.detector import Detections, Detector
-from undula.tracking.likeness import could_be_worms, is_round, shapes_of
+from undula.tracking.likeness import could_be_worms, is_open, shapes_of
 from undula.tracking.optics import Optics
 
 _LEAST_SAMPLES = 4
@@ -29,29 +30,35 @@ def find_clutter(
     if not len(detector.map.tiles):
         return None
 
-    visits, exposed = np.zeros((2, *fine.shape), np.uint8)
-    for detections in found:
-        blobs = detections.blobs
-        shapes = shapes_of(blobs)
-        wormlike = shapes.resemblance(optics) > 0.3
-        wormlike |= could_be_worms(blobs, shapes, optics)
-        lump = (
-            ~wormlike
-            & (is_round(blobs) | (shapes.length < 0.4 * optics.length))
-            & ~blobs["at_edge"]
-        )
-        visits[detections.map_indices(wormlike)] += 1
-        exposed[detections.map_indices(lump)] += 1
-    side = 2 * round(optics.width / optics.fine) + 1
-    resting = cv2.dilate((visits > len(found) / 3).view(np.uint8), np.ones((side, side), np.uint8))
-    # A lump that was seen by itself is no part of the worm that later lingers on it.
-    resting &= 1 - cv2.dilate((exposed >= 2).view(np.uint8), np.ones((3, 3), np.uint8))
-    fine[resting.view(bool)] = 0
+    resting = _resting_worms(found, fine > 0.5 * optics.floor, optics)
+    fine[resting] = 0
     fine[fine > optics.floor] *= _OVERSHOOT
     rows, columns = levels.difference.shape
     ratio = optics.coarse // optics.fine
-    coarse = levels.difference * (1 - resting[::ratio, ::ratio][:rows, :columns])
-    return Clutter(fine, coarse)
+    return Clutter(fine, levels.difference * ~resting[::ratio, ::ratio][:rows, :columns])
+
+
+def _resting_worms(found: list[Detections], fixed: np.ndarray, optics: Optics) -> np.ndarray:
+    """Return where worms lie in many of the samples; `fixed` is what stands out in most."""
+    visits, exposed = np.zeros((2, *fixed.shape), np.uint8)
+    for detections in found:
+        blobs = detections.blobs
+        if not len(blobs):
+            continue
+        shapes, everything = shapes_of(blobs), detections.map_indices(np.ones(len(blobs), bool))
+        unmoved = (
+            np.add.reduceat(fixed[everything], detections.boxes[:, START], dtype=int)
+            > 0.93 * blobs["area"] / optics.fine**2
+        )
+        wormlike = shapes.resemblance(optics) > 0.3
+        wormlike |= could_be_worms(blobs, shapes, optics) & (is_open(blobs) | ~unmoved)
+        lump = ~wormlike & unmoved & ~is_open(blobs) & (shapes.length < 3.5 * shapes.width)
+        visits[detections.map_indices(wormlike)] += 1
+        exposed[detections.map_indices(lump & ~blobs["at_edge"])] += 1
+    side = 2 * round(optics.width / optics.fine) + 1
+    resting = cv2.dilate((visits > len(found) / 3).view(np.uint8), np.ones((side, side), np.uint8))
+    # A lump that was seen by itself is no part of the worm that later lingers on it.
+    return resting > cv2.dilate((exposed >= 2).view(np.uint8), np.ones((3, 3), np.uint8))
 
 
 def _without_passers(images: list[np.ndarray], optics: Optics) -> np.ndarray:

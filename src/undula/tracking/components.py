@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from undula.posture.kernel import kernel
+from undula.posture.kernel import kernel, part
 from undula.tracking.contrast import TILE
 from undula.tracking.optics import EDGE_SHARE
 
@@ -13,7 +13,7 @@ _VISITED, _CLAIMED = 1, 2
 _INNER_SHARE, _MOST_FRINGE = 0.52, 1.9
 
 
-@kernel
+@part
 def _flood(
     flat: np.ndarray,
     stride: int,
@@ -24,29 +24,42 @@ def _flood(
     start: int,
 ) -> int:
     """Append all that is 8-connected to `pixels[start]` above `level`; return the new end."""
-    state[pixels[start]] = mark
-    stop = start + 1
-    while start < stop:
-        for row in range(pixels[start] - stride, pixels[start] + stride + 1, stride):
-            for pixel in range(row - 1, row + 2):
-                if flat[pixel] >= level and state[pixel] == mark - 1:
-                    state[pixel] = mark
-                    pixels[stop] = pixel
-                    stop += 1
-        start += 1
-    return stop
+    # Whole rows are taken at once, so each pixel need only look up and down.
+    stop, here, seed = start, start, pixels[start]
+    candidate, last = seed, seed
+    while True:
+        while candidate <= last:
+            if state[np.uint64(candidate)] == mark - 1 and flat[np.uint64(candidate)] >= level:
+                pixel = candidate
+                while (
+                    flat[np.uint64(pixel - 1)] >= level and state[np.uint64(pixel - 1)] == mark - 1
+                ):
+                    pixel -= 1
+                while flat[np.uint64(pixel)] >= level and state[np.uint64(pixel)] == mark - 1:
+                    state[np.uint64(pixel)], pixels[np.uint64(stop)] = mark, pixel
+                    stop, pixel = stop + 1, pixel + 1
+                candidate = pixel
+            candidate += 1
+        if last < seed:
+            candidate, last = seed + stride - 1, last + 2 * stride
+            continue
+        if here == stop:
+            return stop
+        seed, here = pixels[here], here + 1
+        while here < stop and pixels[np.uint64(here)] == pixels[np.uint64(here - 1)] + 1:
+            here += 1
+        candidate, last = seed - stride - 1, pixels[here - 1] - stride + 1
 
 
-@kernel
+@part
 def _core_contrast(flat: np.ndarray, pixels: np.ndarray) -> float:
     """Return the mean of about the strongest quarter of the pixels, without sorting."""
     cut = 0.0
     for _ in range(3):
         total, count = 0.0, 0
-        for pixel in pixels:
-            if flat[pixel] >= cut:
-                total += flat[pixel]
-                count += 1
+        for i in range(0, len(pixels), 1 + len(pixels) // 200):
+            value = flat[np.uint64(pixels[i])]
+            total, count = total + value * (value >= cut), count + (value >= cut)
         if count:
             cut = total / count
     return cut
@@ -82,9 +95,11 @@ def find_components(
     shades = np.empty((len(boxes), 2))
     seen_count = used = count = 0
     for t in range(len(tiles)):
-        for offset in range(TILE * TILE):
-            seed = (tiles[t, 0] + offset // TILE) * stride + tiles[t, 1] + offset % TILE
-            if flat[seed] < floor or state[seed]:
+        corner = tiles[t, 0] * stride + tiles[t, 1]
+        # No object worth having fits between every second pixel.
+        for offset in range(0, TILE * TILE, 2):
+            seed = corner + offset // TILE * stride + offset % TILE + offset // TILE % 2
+            if flat[np.uint64(seed)] < floor or state[np.uint64(seed)]:
                 continue
             first, seen[seen_count] = seen_count, seed
             seen_count = _flood(flat, stride, state, floor, np.int64(_VISITED), seen, first)
@@ -95,13 +110,13 @@ def find_components(
             level = min(max(EDGE_SHARE * core, floor), ceiling)
             outer = inner = 0
             for member in members:
-                outer += flat[member] >= level
-                inner += flat[member] >= _INNER_SHARE * core
+                outer += flat[np.uint64(member)] >= level
+                inner += flat[np.uint64(member)] >= _INNER_SHARE * core
             # More fringe than a blurred edge has is something fainter that the object lies on.
             if outer > _MOST_FRINGE * inner:
                 level = min(max(_INNER_SHARE * core, floor), ceiling)
             for member in members:
-                if flat[member] < level or state[member] == _CLAIMED:
+                if flat[np.uint64(member)] < level or state[member] == _CLAIMED:
                     continue
                 pixels[used] = member
                 stop = _flood(flat, stride, state, level, np.int64(_CLAIMED), pixels, used)
@@ -109,7 +124,7 @@ def find_components(
                     continue
                 top, left, bottom, right = len(values), stride, 0, 0
                 for pixel in pixels[used:stop]:
-                    row = pixel // stride
+                    row = np.int64(np.uint32(pixel) // np.uint32(stride))
                     column = pixel - row * stride
                     top, bottom = min(top, row), max(bottom, row)
                     left, right = min(left, column), max(right, column)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from undula.posture.kernel import kernel
+from undula.posture.kernel import kernel, part
 from undula.tracking.background import Levels
 from undula.tracking.lettering import region_of
 from undula.tracking.optics import Optics
@@ -17,9 +17,10 @@ TILE = 8
 BLIND = -1e6
 """The map's value where no worm could be seen: outside the image, or behind a black border."""
 
-_BLIND_LIGHT = 0.2
+_ONE = np.uint64(1)
+_BLIND_LIGHT = np.float32(0.2)
 # Contrast is scaled for the local light within these limits, since noise is scaled with it.
-_LEAST_GAIN, _MOST_GAIN = 0.75, 2.5
+_LEAST_GAIN, _MOST_GAIN = np.float32(0.75), np.float32(2.5)
 
 
 class ContrastMap:
@@ -58,16 +59,23 @@ class ContrastMap:
         # Reduction and smoothing lower a thin object's contrast.
         least = 0.8 * optics.floor
         _mark_tiles(
-            difference, levels.background, light, least, ratio, int(1.5 * width) + 2, wanted
+            difference, levels.background, light, least, ratio, int(0.9 * width) + 2, wanted
         )
-        self.tiles = _fill_tiles(
+        _clear_tiles(self.tiles, *self.shape, self.values)
+        self.tiles = (
+            np.stack(np.divmod(np.flatnonzero(wanted), wanted.shape[1]), axis=1) + 1
+        ) * TILE
+        fixed, blur = (
+            _NO_CLUTTER if clutter is None else clutter.fine,
+            np.float32(min(0.25, 0.05 * width)),
+        )
+        _fill_tiles(
             levels.fine,
             levels.background,
-            _NO_CLUTTER if clutter is None else clutter.fine,
-            light,
+            fixed,
+            np.float32(light),
             ratio,
-            min(0.25, 0.05 * width),
-            wanted,
+            blur,
             self.tiles,
             self.values,
         )
@@ -86,11 +94,9 @@ class Clutter:
 _NO_CLUTTER = np.zeros((0, 0), np.float32)
 
 
-@kernel
-def _gain(light: float, background: float) -> float:
-    if light == 0:
-        return 1.0
-    return min(max(light / (background + 1e-3), _LEAST_GAIN), _MOST_GAIN)
+@part
+def _gain(light: np.float32, background: np.float32) -> np.float32:
+    return min(max(light / (background + np.float32(1e-3)), _LEAST_GAIN), _MOST_GAIN)
 
 
 @kernel
@@ -105,18 +111,36 @@ def _mark_tiles(
 ) -> None:
     surely_too_faint = int(least / (_MOST_GAIN if light else 1.0))
     for row in range(difference.shape[0]):
-        line = difference[row]
+        line, strongest = difference[row], np.uint16(0)
+        for column in range(len(line)):
+            strongest = max(strongest, line[column])
+        if strongest <= surely_too_faint:
+            continue
+        y, done = row * ratio + ratio // 2, 0
+        top, bottom = max(y - margin, 0) // TILE, min((y + margin) // TILE + 1, wanted.shape[0])
         for column in range(len(line)):
             if line[column] <= surely_too_faint:
                 continue
-            if line[column] * _gain(light, float(background[row, column])) < least:
+            if (
+                light
+                and line[column] * _gain(np.float32(light), np.float32(background[row, column]))
+                < least
+            ):
                 continue
-            y, x = row * ratio + ratio // 2, column * ratio + ratio // 2
-            bottom = min((y + margin) // TILE + 1, wanted.shape[0])
+            x = column * ratio + ratio // 2
             right = min((x + margin) // TILE + 1, wanted.shape[1])
-            for i in range(max(y - margin, 0) // TILE, bottom):
-                for j in range(max(x - margin, 0) // TILE, right):
+            for j in range(max((x - margin) // TILE, done), right):
+                for i in range(top, bottom):
                     wanted[i, j] = True
+            done = right
+
+
+@kernel
+def _clear_tiles(tiles: np.ndarray, rows: int, columns: int, values: np.ndarray) -> None:
+    for tile in range(len(tiles)):
+        for y in range(tiles[tile, 0], min(tiles[tile, 0] + TILE, rows + TILE)):
+            for x in range(tiles[tile, 1], min(tiles[tile, 1] + TILE, columns + TILE)):
+                values[np.uint32(y), np.uint32(x)] = 0
 
 
 @kernel
@@ -124,54 +148,71 @@ def _fill_tiles(
     image: np.ndarray,
     background: np.ndarray,
     clutter: np.ndarray,
-    light: float,
+    light: np.float32,
     ratio: int,
-    blur: float,
-    wanted: np.ndarray,
-    stale: np.ndarray,
+    blur: np.float32,
+    tiles: np.ndarray,
     values: np.ndarray,
-) -> np.ndarray:
+) -> None:
+    """Fill each run of tiles that lie side by side, row by row, so that the loops vectorise."""
     rows, columns = image.shape
-    for t in range(len(stale)):
-        for y in range(stale[t, 0], min(stale[t, 0] + TILE, rows + TILE)):
-            for x in range(stale[t, 1], min(stale[t, 1] + TILE, columns + TILE)):
-                values[y, x] = 0
-    tiles = np.empty((wanted.size, 2), np.int64)
-    count = 0
-    side, centre = np.float32(blur), np.float32(1 - 2 * blur)
-    across = np.empty((TILE + 2, TILE), np.float32)
-    line = np.empty(TILE + 2, np.float32)
-    cell, share = np.empty((2, TILE), np.int64), np.empty(TILE, np.float32)
-    last_row, last_column = background.shape[0] - 1, background.shape[1] - 1
-    for i in range(wanted.shape[0]):
-        for j in range(wanted.shape[1]):
-            if not wanted[i, j]:
-                continue
-            top, left = i * TILE, j * TILE
-            tiles[count, 0], tiles[count, 1] = top + TILE, left + TILE
-            count += 1
-            for y in range(TILE + 2):
-                source = image[min(max(top + y - 1, 0), rows - 1)]
-                for x in range(TILE + 2):
-                    line[x] = source[min(max(left + x - 1, 0), columns - 1)]
-                for x in range(TILE):
-                    across[y, x] = centre * line[x + 1] + side * (line[x] + line[x + 2])
-            for x in range(TILE):
-                u = min(max((left + x + 0.5) / ratio - 0.5, 0.0), last_column)
-                cell[0, x], cell[1, x], share[x] = int(u), min(int(u) + 1, last_column), u - int(u)
-            for y in range(min(TILE, rows - top)):
-                v = min(max((top + y + 0.5) / ratio - 0.5, 0.0), last_row)
-                above, below = background[int(v)], background[min(int(v) + 1, last_row)]
-                down = v - int(v)
-                for x in range(min(TILE, columns - left)):
-                    a, b = cell[0, x], cell[1, x]
-                    first = above[a] * (1 - down) + below[a] * down
-                    behind = first + share[x] * (above[b] * (1 - down) + below[b] * down - first)
-                    value = centre * across[y + 1, x] + side * (across[y, x] + across[y + 2, x])
-                    value = (behind - value) * _gain(light, behind) if light else value - behind
-                    if len(clutter):
-                        value -= clutter[top + y, left + x]
-                    if behind < _BLIND_LIGHT * light:
-                        value = BLIND
-                    values[top + y + TILE, left + x + TILE] = value
-    return tiles[:count].copy()
+    keep, last_row, last_column = (
+        np.float32(1) - blur - blur,
+        len(background) - 1,
+        background.shape[1] - 1,
+    )
+    line, coarse, behind = (
+        np.empty(columns + 2, np.float32),
+        np.empty(columns + 4, np.float32),
+        np.empty(columns, np.float32),
+    )
+    cells, shares = np.empty(columns, np.uint32), np.empty(columns, np.float32)
+    for x in range(columns):
+        place = min(max((x + 0.5) / ratio - 0.5, 0.0), last_column)
+        cells[x], shares[x] = int(place), place - int(place)
+    first = 0
+    while first < len(tiles):
+        last = first
+        while (
+            last + 1 < len(tiles)
+            and tiles[last + 1, 0] == tiles[first, 0]
+            and tiles[last + 1, 1] == tiles[last, 1] + TILE
+        ):
+            last += 1
+        top, left, right = (
+            tiles[first, 0] - TILE,
+            tiles[first, 1] - TILE,
+            min(tiles[last, 1], columns),
+        )
+        first = last + 1
+        for y in range(top, min(top + TILE, rows)):
+            up, down, start = max(y - 1, 0), min(y + 1, rows - 1), max(left - 1, 0)
+            for x in range(np.uint64(start), np.uint64(min(right + 1, columns))):
+                line[x + _ONE] = keep * np.float32(image[y, x]) + blur * (
+                    np.float32(image[up, x]) + np.float32(image[down, x])
+                )
+            line[0], line[columns + 1] = line[1], line[columns]
+            place = min(max((y + 0.5) / ratio - 0.5, 0.0), last_row)
+            up, down, share = (
+                int(place),
+                min(int(place) + 1, last_row),
+                np.float32(place - int(place)),
+            )
+            for cell in range(cells[left], cells[right - 1] + 2):
+                above = np.float32(background[up, min(cell, last_column)])
+                coarse[cell] = above + share * (
+                    np.float32(background[down, min(cell, last_column)]) - above
+                )
+            for x in range(np.uint64(left), np.uint64(right)):
+                behind[x] = coarse[cells[x]] + shares[x] * (
+                    coarse[cells[x] + _ONE] - coarse[cells[x]]
+                )
+            for x in range(np.uint64(left), np.uint64(right)):
+                value = keep * line[x + _ONE] + blur * (line[x] + line[x + _ONE + _ONE]) - behind[x]
+                value = -value * _gain(light, behind[x]) if light else value
+                values[y + TILE, x + np.uint64(TILE)] = (
+                    np.float32(BLIND) if behind[x] < _BLIND_LIGHT * light else value
+                )
+            if len(clutter):
+                for x in range(np.uint64(left), np.uint64(right)):
+                    values[y + TILE, x + np.uint64(TILE)] -= clutter[y, x]

@@ -125,7 +125,9 @@ class Detector:
         blobs["silhouette"] = measure_silhouettes(cutouts) * scale ** np.array(
             SILHOUETTE_DIMENSIONS
         )
-        traces = trace_midlines(cutouts, float(optics.noise))
+        traces = trace_midlines(
+            cutouts, float(optics.noise), 400.0 if optics.width > 7 * scale else np.inf
+        )
         traces[..., :3] *= scale
         traces[..., :2] += corners[:, None]
         blobs["trace"] = traces

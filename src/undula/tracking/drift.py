@@ -23,7 +23,7 @@ def crawls_in_place(track: Track, view_offset: np.ndarray, fps: float) -> bool:
     pace = abs(wave) * fps / lag
     crawling = (pace > _CRAWLING[0]) & (pace < _CRAWLING[1])
     advance = abs(wave[crawling]).sum()
-    if advance < _LEAST_ADVANCE or _swims(track, fps):
+    if advance < _LEAST_ADVANCE or _swims(track):
         return False
     before, after = before[crawling], after[crawling]
     forwards = (before + after)[:, 4:-8:4] - (before + after)[:, 8:-4:4]
@@ -32,8 +32,7 @@ def crawls_in_place(track: Track, view_offset: np.ndarray, fps: float) -> bool:
     return bool(slide @ np.sign(wave[crawling]) < _LEAST_GRIP * advance)
 
 
-def _swims(track: Track, fps: float) -> bool:
-    """Say whether the middle of the body changes sides more than twice a second."""
-    middle = bends(track.midline[track.has_midline])[:, 4:7].sum(axis=1)
-    side = np.sign(middle[abs(middle) > 0.5 * middle.std()])
-    return bool(np.count_nonzero(np.diff(side)) * fps / len(middle) > 2)
+def _swims(track: Track) -> bool:
+    """Say whether the body makes one arc, as in liquid, and not the S of crawling."""
+    angles = bends(track.midline[track.has_midline][::5])[:, 1:-1]
+    return bool(abs(angles.sum(axis=1)).mean() > 0.65 * abs(angles).sum(axis=1).mean())

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from undula.posture.kernel import kernel
+from undula.posture.kernel import kernel, part
 from undula.posture.polyline import arc_length
 from undula.tracking.numerics import direction, solve_banded
 from undula.tracking.rendering import (
@@ -29,13 +29,13 @@ _LONGEST_STEP = 1.5
 _SETTLED = 0.12
 
 
-@kernel
+@part
 def _kink(pose: np.ndarray, node: int, axis: int) -> float:
     node = 1 if node < 0 else NODES - 4 if node > NODES - 3 else node
     return pose[node, axis] - 2 * pose[node + 1, axis] + pose[node + 2, axis]
 
 
-@kernel
+@part
 def _add_mechanics(pose: np.ndarray, spacing: float, band: np.ndarray, pull: np.ndarray) -> None:
     for node in range(NODES - 1):
         ux, uy = direction(pose, node, node + 1)
@@ -122,7 +122,7 @@ def foresee(pose: np.ndarray, before: np.ndarray) -> np.ndarray:
         ) / NODES
     ahead = np.empty((NODES, 2))
     for node in range(NODES):
-        place = node + min(max(slide / spacing, -3.0), 3.0)
+        place = node + min(max(slide / spacing, -5.0), 5.0)
         first = min(max(math.floor(place), 0), NODES - 2)
         share = place - first
         for axis in range(2):

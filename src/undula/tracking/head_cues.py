@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from undula.posture.angles import bend_angles
 from undula.tracking.likeness import TRUNK
 
 _WAVE_S, _SWING_S = 0.07, 0.25
@@ -66,8 +67,7 @@ def log_odds(cues: np.ndarray) -> np.ndarray:
 
 def bends(midline: np.ndarray) -> np.ndarray:
     """Return the 11 angles between twelfths of the body."""
-    steps = np.diff(midline[:, ::4, 0] + 1j * midline[:, ::4, 1], axis=1)
-    return np.angle(steps[:, 1:] * np.conj(steps[:, :-1]))
+    return bend_angles(midline, arm=4, step=4)
 
 
 def wave_advance(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -91,7 +91,6 @@ def _cut(piece: Piece, sightings: Sightings, fps: float) -> _Parts:
     cues = np.hstack(
         [looks(width_skew, shade_skew), movements(track.midline[rows], rows, part, fps)]
     )
-    piece.track.__dict__["raw"] = (cues, part, rows, width_skew, shade_skew)
     # The parts show the same animal, so many short ones must not count for more than one long one.
     sizes = np.bincount(part)
     odds = log_odds(cues) * np.sqrt(sizes / np.minimum(sizes.sum(), np.maximum(sizes, 3 * fps)))

@@ -50,8 +50,9 @@ class Shapes:
     likeness: np.ndarray
     apart: np.ndarray
     ends: np.ndarray
+    roughness: np.ndarray
 
-    def resemblance(self, optics: Optics) -> np.ndarray:
+    def resemblance(self, optics: Optics, *, roughest: float = 0.3) -> np.ndarray:
         """Return from 0 to 1 how much each blob is like the typical worm of its recording."""
         length, width, contrast = (
             abs(np.log(own / typical))
@@ -68,6 +69,7 @@ class Shapes:
             * ramp(width, 0.38, 0.26)
             * ramp(contrast, 0.5, 0.35)
             * self.ends
+            * ramp(self.roughness, 1.2 * roughest, 0.8 * roughest)
         )
         return self.likeness * np.maximum(self.apart * similar, twin)
 
@@ -110,6 +112,7 @@ def _judge(blobs: np.ndarray) -> tuple[np.ndarray, ...]:
         plain * slender * tapered,
         apart,
         stops,
+        blobs["roughness"],
     )
 
 
@@ -131,6 +134,13 @@ def is_round(blobs: np.ndarray) -> np.ndarray:
     convex = silhouette_measure(blobs, "solidity") > 0.93
     lump = convex & (longer < 2 * shorter) & (blobs["hole_area"] == 0)
     return lump | ((4 * np.pi * area > 0.93 * perimeter**2) & (longer < 1.07 * shorter))
+
+
+def is_open(blobs: np.ndarray) -> np.ndarray:
+    """Say which blobs have limbs or a hole, unlike a clod."""
+    return (silhouette_measure(blobs, "solidity") < 0.7) | (
+        blobs["hole_area"] > 0.04 * blobs["area"]
+    )
 
 
 def could_be_worms(blobs: np.ndarray, shapes: Shapes, optics: Optics) -> np.ndarray:

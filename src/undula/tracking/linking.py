@@ -1,5 +1,7 @@
 """Which objects of one frame became which objects of the next."""
 
+import math
+
 import numpy as np
 
 from undula.posture.kernel import kernel
@@ -10,20 +12,30 @@ def _nearest_owner(
     points: np.ndarray, others: np.ndarray, owners: np.ndarray, reach: float
 ) -> np.ndarray:
     """Return for each point the owner of the nearest other point within `reach`, or -1."""
-    buckets = 4 * len(others) + 1
+    buckets, per_cell = 16, 1 / reach
+    while buckets < len(others):
+        buckets *= 2
     first, following = np.empty(buckets, np.int64), np.empty(len(others), np.int64)
     for i in range(buckets):
         first[i] = -1
     for j in range(len(others)):
-        bucket = (int(others[j, 0] // reach) + 1009 * int(others[j, 1] // reach)) % buckets
+        bucket = (
+            math.floor(others[j, 0] * per_cell) + 1009 * math.floor(others[j, 1] * per_cell)
+        ) & (buckets - 1)
         first[bucket], following[j] = j, first[bucket]
     nearest = np.empty(len(points), np.int64)
     for i in range(len(points)):
         x, y = points[i, 0], points[i, 1]
-        column, row = int(x // reach), int(y // reach)
+        column, row = math.floor(x * per_cell), math.floor(y * per_cell)
         best, nearest[i] = reach * reach, -1
-        for cell in range(9):
-            j = first[(column + cell % 3 - 1 + 1009 * (row + cell // 3 - 1)) % buckets]
+        for step in range(9):
+            # The point's own cell comes first, and mostly rules the others out.
+            across, down = (step + 1) % 3 - 1, (step // 3 + 1) % 3 - 1
+            gap_x = abs(x - (column + (across > 0)) * reach) * abs(across)
+            gap_y = abs(y - (row + (down > 0)) * reach) * abs(down)
+            if gap_x * gap_x + gap_y * gap_y >= best:
+                continue
+            j = first[(column + across + 1009 * (row + down)) & (buckets - 1)]
             while j >= 0:
                 dx, dy = others[j, 0] - x, others[j, 1] - y
                 if dx * dx + dy * dy < best:

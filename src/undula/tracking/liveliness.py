@@ -1,8 +1,10 @@
-"""Signs of life in a run of blobs, which need no midline."""
+"""Signs of life in an object: it travels, writhes or flexes."""
 
 import numpy as np
 
+from undula.posture.polyline import lengths
 from undula.tracking.likeness import silhouette_measure
+from undula.tracking.orientation import either_way
 from undula.tracking.stream import Sightings
 
 LEAST_FRAMES = 4
@@ -35,3 +37,11 @@ def writhes(sightings: Sightings, blobs: np.ndarray) -> bool:
     low, high = np.percentile(np.vstack([sizes, np.sqrt(records["area"])]), [5, 95], axis=1)
     change = high - low
     return bool(change[:2].max() - 2 * change[2] > _WRITHING * sightings.optics.length)
+
+
+def flexing(midlines: np.ndarray) -> float:
+    """Return by how much `midlines` differ in posture, in body lengths, a few outliers apart."""
+    midlines = midlines[:: len(midlines) // 12 + 1, ::4]
+    postures = midlines - midlines.mean(axis=1, keepdims=True)
+    changes = np.sort(either_way(postures[:, None], postures), axis=None)
+    return float(changes[int(0.75 * len(changes))] / lengths(midlines).mean())

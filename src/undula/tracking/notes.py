@@ -42,8 +42,8 @@ def about(tracks: list[Track], steps: list[Step], scene: Scene, *, cropped: bool
         )
     if separated.lost > 0.05 * separated.kept:
         notes.append(
-            f"{separated.lost:,} times, worms lay in a group that could not be separated, beside {separated.kept:,} "
-            "single worms. Tracks end where they enter such a group. Fewer worms on the plate would help."
+            f"About {separated.lost / (separated.lost + separated.kept):.0%} of the worms lay in groups that could not be "
+            "separated, and are not measured while they do. Fewer worms on the plate would help."
         )
     if scene.worm_length_px < SHORTEST_MIDLINE_PX:
         notes.append(

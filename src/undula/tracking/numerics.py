@@ -4,22 +4,22 @@ import math
 
 import numpy as np
 
-from undula.posture.kernel import kernel
+from undula.posture.kernel import part
 
 
-@kernel
+@part
 def sample(image: np.ndarray, x: float, y: float) -> float:
     """Interpolate `image` linearly at (x, y); zero outside."""
     if not (0 <= x < image.shape[1] - 1 and 0 <= y < image.shape[0] - 1):
         return 0.0
-    column, row = np.uint32(x), np.uint32(y)
-    right, down = x - column, y - row
-    above = image[row, column] + right * (image[row, column + 1] - image[row, column])
-    below = image[row + 1, column] + right * (image[row + 1, column + 1] - image[row + 1, column])
-    return above + down * (below - above)
+    left, top = np.uint32(x), np.uint32(y)
+    right, bottom = np.uint32(left + 1), np.uint32(top + 1)
+    above = image[top, left] + (x - left) * (image[top, right] - image[top, left])
+    below = image[bottom, left] + (x - left) * (image[bottom, right] - image[bottom, left])
+    return above + (y - top) * (below - above)
 
 
-@kernel
+@part
 def direction(points: np.ndarray, start: int, end: int) -> tuple[float, float]:
     """Return the unit vector from one point of a curve to another; indices are clamped."""
     start, end = min(max(start, 0), len(points) - 1), min(max(end, 0), len(points) - 1)
@@ -28,7 +28,7 @@ def direction(points: np.ndarray, start: int, end: int) -> tuple[float, float]:
     return dx / size, dy / size
 
 
-@kernel
+@part
 def solve_banded(band: np.ndarray, values: np.ndarray) -> None:
     """Solve a positive definite system in place, for every column of `values` (n, m).
 
@@ -36,7 +36,7 @@ def solve_banded(band: np.ndarray, values: np.ndarray) -> None:
     """
     count, reach = band.shape
     for i in range(count):
-        inverse = 1 / band[i, 0]
+        inverse = band[i, 0] = 1 / band[i, 0]
         for k in range(1, min(reach, count - i)):
             factor = band[i, k] * inverse
             for j in range(k, reach):
@@ -48,10 +48,10 @@ def solve_banded(band: np.ndarray, values: np.ndarray) -> None:
             total = values[i, column]
             for k in range(1, min(reach, count - i)):
                 total -= band[i, k] * values[i + k, column]
-            values[i, column] = total / band[i, 0]
+            values[i, column] = total * band[i, 0]
 
 
-@kernel
+@part
 def smooth_curve(points: np.ndarray, weights: np.ndarray, reach: float) -> None:
     """Smooth the columns of `points` in place over about `reach` points (Whittaker's method)."""
     stiffness = reach * reach * reach * reach

@@ -21,7 +21,7 @@ def doubts(tracking: Tracking, calibration: Calibration) -> list[str]:
     length, found = float(np.median(np.concatenate(sizes))), []
     if tracks[0].unit == "um" and not _LENGTHS_UM[0] < length < _LENGTHS_UM[1]:
         found.append(
-            f"At this scale the worms are {length:,.0f} µm long, but C. elegans measures about "
+            f"At this scale the worms are {length:,.4g} µm long, but C. elegans measures about "
             "250 µm at hatching and 1,100 µm as an adult. Check --um-per-px."
         )
     if calibration.fps:

@@ -12,11 +12,13 @@ from undula.tracking.fitting import fit
 from undula.tracking.proposals import find_tips, grow
 from undula.tracking.rendering import ENERGY, ERROR, GAIN, GIRTH, HIDDEN, NODES
 
-_ROUNDS, _TRIAL_ROUNDS = 8, 6
+_ROUNDS, _TRIAL_ROUNDS = 8, 4
 # A search keeps this many nodes from either end, and grows the rest anew.
 _KEPT_NODES = (17, 9)
 # A pose found by searching must be this much better than one that follows from the last frame.
 _CONVINCING = 0.88
+# A body wound tighter than this share of its length is a clod of debris that was made to fit.
+_TIGHTEST, _TIGHTEST_UNKNOWN = 0.15, 0.23
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,9 @@ class Arrangement:
         # A body of known length that lies in full view cannot also be elsewhere: what is left
         # uncovered is then debris, or another worm.
         blame = np.minimum(uncovered, 2 * self.sums[:, HIDDEN] / energy + self._slack)
-        return self.sums[:, ERROR] / energy + blame
+        spans = np.ptp(self.poses, axis=1).max(axis=1) / [body.length for body in self.bodies]
+        balled = spans < [_TIGHTEST_UNKNOWN if body.slack else _TIGHTEST for body in self.bodies]
+        return self.sums[:, ERROR] / energy + blame + balled
 
     @property
     def _slack(self) -> list[float]:
@@ -128,9 +132,11 @@ def _best_of(
     trials.sort(key=_badness)
     trials = [
         arrange(patch, start.bodies, trial.poses, trial.styles, _TRIAL_ROUNDS)
-        for trial in trials[:3]
+        for trial in trials[:2]
     ]
     best = min(trials, key=_badness, default=start)
+    if best.error > 1.1 * start.error:
+        return best
     return arrange(patch, start.bodies, best.poses, best.styles)
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from undula.posture.kernel import kernel
+from undula.posture.kernel import part
 
 NODES = 25
 RINGS = 20
@@ -23,9 +23,16 @@ ERROR, ENERGY, GAIN_PULL, GAIN_WEIGHT, GIRTH_PULL, GIRTH_WEIGHT, HIDDEN = range(
 
 # Layers of contrast a and b give a + b - OVERLAP a b: blurred edges add, and bodies saturate.
 _OVERLAP = 0.8
+# Segments are numbered with a gap between bodies, so that two bodies never seem contiguous.
+_PER_BODY = 32
 
 
-@kernel
+@part
+def _body_and_node(segment: int) -> tuple[np.uint32, np.uint32]:
+    return np.uint32((segment - 1) // _PER_BODY), np.uint32((segment - 1) % _PER_BODY)
+
+
+@part
 def _cover(
     rows: int, columns: int, poses: np.ndarray, looks: np.ndarray, styles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +42,7 @@ def _cover(
     for body in range(len(poses)):
         pose, look = poses[body], looks[body]
         for node in range(NODES - 1):
-            segment = body * (NODES + 4) + node + 1
+            segment = body * _PER_BODY + node + 1
             x0, y0, x1, y1 = pose[node, 0], pose[node, 1], pose[node + 1, 0], pose[node + 1, 1]
             dx, dy = x1 - x0, y1 - y0
             inverse = 1 / (dx * dx + dy * dy + 1e-9)
@@ -70,7 +77,7 @@ def _cover(
     return segments, distances
 
 
-@kernel
+@part
 def compare(
     patch: np.ndarray,
     poses: np.ndarray,
@@ -92,7 +99,7 @@ def compare(
     total = uncovered = 0.0
     for y in range(rows):
         for x in range(columns):
-            pixel, seen = y * columns + x, patch[y, x]
+            pixel, seen = np.uint32(y * columns + x), patch[y, x]
             if not segments[pixel, 0] or seen < 0:
                 uncovered += seen * seen
                 drawn[y, x] = 0
@@ -100,7 +107,7 @@ def compare(
             depth = 2 if segments[pixel, 1] else 1
             layers[1, 0] = 0
             for layer in range(depth):
-                body, node = divmod(segments[pixel, layer] - 1, NODES + 4)
+                body, node = _body_and_node(segments[pixel, layer])
                 x0, y0 = poses[body, node, 0], poses[body, node, 1]
                 dx, dy = poses[body, node + 1, 0] - x0, poses[body, node + 1, 1] - y0
                 inverse = 1 / (dx * dx + dy * dy + 1e-9)
@@ -109,7 +116,7 @@ def compare(
                 distance = math.sqrt(distances[pixel, layer]) + 1e-6
                 gain, per_ring = styles[body, GAIN], 1 / (RING_STEP * styles[body, GIRTH])
                 place = min(distance * per_ring, RINGS - 1.001)
-                ring = int(place)
+                ring = np.uint32(place)
                 near, far = looks[body, node, ring], looks[body, node + 1, ring]
                 near_slope, far_slope = (
                     looks[body, node, ring + 1] - near,
@@ -130,7 +137,7 @@ def compare(
             error = seen - drawn[y, x]
             total += error * error
             for layer in range(depth):
-                body, node = divmod(segments[pixel, layer] - 1, NODES + 4)
+                body, node = _body_and_node(segments[pixel, layer])
                 value, through = layers[layer, 0], 1 - overlap * layers[1 - layer, 0]
                 sums[body, ERROR] += error * error * (value + 1e-3) / (top + under + depth * 1e-3)
                 sums[body, ENERGY] += value * value

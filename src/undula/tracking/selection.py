@@ -4,17 +4,20 @@ from enum import Enum
 
 import numpy as np
 
+from undula.model.track import Flag
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX
 from undula.tracking.chains import Graph
-from undula.tracking.likeness import Shapes, could_be_worms, silhouette_measure
-from undula.tracking.liveliness import LEAST_FRAMES, travel, travels, writhes
-from undula.tracking.orientation import either_way
+from undula.tracking.likeness import Shapes, could_be_worms, is_open
+from undula.tracking.liveliness import LEAST_FRAMES, flexing, travel, travels, writhes
 from undula.tracking.pieces import Piece
 from undula.tracking.stream import Sightings
 
-# The least change of posture, in body lengths, that is a sign of life.
-_FLEXING = 0.03
+# The least change of posture, in body lengths, that is a sign of life in traces and in fits.
+_FLEXING_TRACED, _FLEXING_FITTED = 0.025, 0.04
+# The roughness up to which surroundings count as open agar.
 _CALM = 0.15
+# A body that was only ever fitted, and for fewer frames, is most likely a phantom in a crowd.
+_LEAST_FITTED = 20
 
 
 class Verdict(Enum):
@@ -27,24 +30,28 @@ class Verdict(Enum):
 
 def worth_fitting(sightings: Sightings, shapes: Shapes, graph: Graph) -> np.ndarray:
     """Say in which blobs to look for worms that were never seen lying plainly."""
-    blobs, optics = sightings.blobs, sightings.optics
-    worth = could_be_worms(blobs, shapes, optics)
-    # A body fits nearly any lump or streak. What lies still must be an open tangle on calm agar.
-    is_open = (silhouette_measure(blobs, "solidity") < 0.7) | (
-        blobs["hole_area"] > 0.04 * blobs["area"]
-    )
-    convincing = (
-        is_open & (shapes.plain < 0.5) & (blobs["roughness"] < _CALM) & (not optics.shapeless)
-    )
+    blobs = sightings.blobs
+    worth, tangle = could_be_worms(blobs, shapes, sightings.optics), _is_tangle(sightings, shapes)
     if len(sightings.view_offset) == 1:
         return worth
     for chain, merged, splits in zip(graph.chains, graph.merged, graph.splits, strict=True):
-        if worth[chain].any() and convincing[chain].mean() < 0.5:
+        if worth[chain].any() and tangle[chain].mean() < 0.5:
             calm = _middle(blobs["roughness"][chain]) < 1.5 * _CALM
             worth[chain] &= calm and (
                 merged or splits or travels(sightings, chain) or writhes(sightings, chain)
             )
     return worth
+
+
+def _is_tangle(sightings: Sightings, shapes: Shapes) -> np.ndarray:
+    """Say which blobs could be worms even if they never moved: a body fits any lump or streak."""
+    open_agar = (shapes.roughness < _CALM) & ~sightings.blobs["at_edge"]
+    return (
+        is_open(sightings.blobs)
+        & (shapes.plain < 0.5)
+        & open_agar
+        & (not sightings.optics.shapeless)
+    )
 
 
 class Judge:
@@ -54,47 +61,37 @@ class Judge:
         self._sightings, self._shapes = sightings, shapes
         # In a single image nothing can prove itself by moving, so less is asked.
         self._is_still = len(sightings.view_offset) == 1
-        self._resemblance = shapes.resemblance(sightings.optics)
+        self._resemblance = shapes.resemblance(
+            sightings.optics, roughest=1.5 if self._is_still else 0.3
+        )
+        self._tangle = _is_tangle(sightings, shapes)
 
     def verdict(self, piece: Piece) -> Verdict:
         """Decide what one piece is."""
         sightings, optics, blobs = self._sightings, self._sightings.optics, piece.blobs
-        if (
-            optics.shapeless
-            and optics.length >= SHORTEST_MIDLINE_PX
-            and not writhes(sightings, blobs)
-        ):
+        has_shape = optics.length >= SHORTEST_MIDLINE_PX
+        if _is_bubble(piece) or (optics.shapeless and has_shape and not writhes(sightings, blobs)):
             return Verdict.LIFELESS
-        if piece.traced.any() and (verdict := self._by_traces(piece)) is Verdict.WORM:
-            return verdict
-        if piece.traced.sum() >= min(0.2 * len(blobs), 10):
-            return verdict
-        records = sightings.blobs[blobs[:: len(blobs) // 100 + 1]]
-        area, roughness = _middle(records["area"]) / optics.area, _middle(records["roughness"])
-        if not 0.5 < _middle(records["contrast"]) / optics.contrast < 2.2 or area < 0.4:
+        if piece.traced.any():
+            verdict = self._by_traces(piece)
+            if verdict is Verdict.WORM or piece.traced.sum() >= min(0.2 * len(blobs), 10):
+                return verdict
+        area = _middle(sightings.blobs["area"][blobs]) / optics.area
+        if not 0.5 < _middle(self._shapes.contrast[blobs]) / optics.contrast < 2.2 or area < 0.4:
             return Verdict.UNLIKE
+        calm = _middle(self._shapes.roughness[blobs]) < _CALM
         if piece.track.has_midline.mean() > 0.5:
-            lively = travels(sightings, blobs) or writhes(sightings, blobs)
-            flawless = np.nanmedian(piece.track.quality) > 0.93 and not optics.shapeless
-            if self._is_still or (roughness < _CALM and (lively or flawless)):
-                return Verdict.WORM
-        elif (
-            area < 1.8
-            and roughness < _CALM
-            and travels(sightings, blobs)
-            and travel(sightings, blobs) > 1
-        ):
-            return Verdict.WORM
-        return Verdict.LIFELESS
+            alive = self._is_still or (calm and self._fits_alive(piece))
+        else:
+            alive = (
+                area < 1.8 and calm and travels(sightings, blobs) and travel(sightings, blobs) > 1
+            )
+        return Verdict.WORM if alive else Verdict.LIFELESS
 
     def _by_traces(self, piece: Piece) -> Verdict:
         optics, shapes, traced = self._sightings.optics, self._shapes, piece.blobs[piece.traced]
         alike = self._resemblance[traced].mean()
-        if (
-            alike > (0.2 if self._is_still else 0.5)
-            and not optics.shapeless
-            and not _is_circle(piece)
-        ):
+        if alike > (0.2 if self._is_still else 0.6) and not optics.shapeless:
             return Verdict.WORM
         possible = (
             len(traced) >= LEAST_FRAMES
@@ -102,25 +99,38 @@ class Judge:
             and 0.3 < _middle(shapes.length[traced]) / optics.length < 3
             and _middle(shapes.contrast[traced]) > 0.3 * optics.contrast
         )
-        if possible and (travels(self._sightings, traced) or self._flexing(piece) > _FLEXING):
+        # Among ragged surroundings a trace wavers by itself.
+        wavering = _FLEXING_TRACED + 0.15 * _middle(shapes.roughness[traced])
+        if possible and (
+            travels(self._sightings, traced)
+            or flexing(piece.track.midline[piece.traced]) > wavering
+        ):
             return Verdict.WORM
         return Verdict.LIFELESS if alike > 0.1 else Verdict.UNLIKE
 
-    def _flexing(self, piece: Piece) -> float:
-        midlines = piece.track.midline[piece.traced]
-        midlines = midlines[:: len(midlines) // 12 + 1, ::4]
-        postures = midlines - midlines.mean(axis=1, keepdims=True)
-        changes = np.sort(either_way(postures[:, None], postures), axis=None)
-        return float(changes[int(0.75 * len(changes))]) / _middle(
-            self._shapes.length[piece.blobs[piece.traced]]
-        )
+    def _fits_alive(self, piece: Piece) -> bool:
+        """Judge a piece of a video whose midlines were nearly all fitted."""
+        sightings, track, blobs = self._sightings, piece.track, piece.blobs
+        if len(blobs) < min(_LEAST_FITTED, len(sightings.view_offset) / 2):
+            return False
+        # A body can be wound into any clod; only a hole, or writhing, shows a true coil.
+        wound = (track.flags & Flag.COILED > 0) & (sightings.blobs["hole_area"][blobs] == 0)
+        if wound.mean() > 0.5:
+            return writhes(sightings, blobs[track.flags & Flag.TOUCHING == 0])
+        if self._tangle[blobs].mean() > 0.8 and len(blobs) > 0.5 * len(sightings.view_offset):
+            return bool(np.nanmedian(track.quality) > 0.9)
+        lively = travels(sightings, blobs) or writhes(sightings, blobs)
+        return lively and flexing(track.midline[track.has_midline]) > _FLEXING_FITTED
 
 
-def _is_circle(piece: Piece) -> bool:
-    """Say whether the first midline is as round as the rim of a bubble."""
-    points = piece.track.midline[piece.traced.argmax()]
-    radii = np.linalg.norm(points - (points.min(axis=0) + points.max(axis=0)) / 2, axis=1)
-    return bool(radii.std() < 0.05 * radii.mean())
+def _is_bubble(piece: Piece) -> bool:
+    """Say whether the midline is nearly always as round as the rim of a bubble."""
+    midlines = piece.track.midline[:: len(piece.blobs) // 20 + 1, ::2]
+    centres = (midlines.min(axis=1, keepdims=True) + midlines.max(axis=1, keepdims=True)) / 2
+    radii = np.linalg.norm(midlines - centres, axis=2)
+    return bool(
+        np.sum(radii.std(axis=1) < 0.06 * radii.mean(axis=1)) > 0.7 * np.sum(radii[:, 0] > 0)
+    )
 
 
 def _middle(values: np.ndarray) -> float:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from undula.posture.hull import convex_hull, smallest_rectangle
-from undula.posture.kernel import kernel
+from undula.posture.kernel import kernel, part
 from undula.posture.polyline import arc_length
 from undula.tracking.blobs import Cutouts, picture_of
 
 
-@kernel
+@part
 def _outline(image: np.ndarray, pixels: np.ndarray, level: float) -> np.ndarray:
     """Walk once around the object and return where the image crosses `level`, closed."""
     stride = image.shape[1]
@@ -36,7 +36,25 @@ def _outline(image: np.ndarray, pixels: np.ndarray, level: float) -> np.ndarray:
     return points[:count]
 
 
-@kernel
+@part
+def _corners(outline: np.ndarray) -> np.ndarray:
+    """Drop points that lie in a dent, and so cannot be on the hull, until few are left to sort."""
+    kept, count = np.empty((len(outline), 2)), 0
+    for i in range(len(outline)):
+        x, y = outline[i, 0], outline[i, 1]
+        while count >= 2:
+            ax, ay = kept[count - 2, 0], kept[count - 2, 1]
+            ux, uy, vx, vy = kept[count - 1, 0] - ax, kept[count - 1, 1] - ay, x - ax, y - ay
+            # Only short steps: across a long one the outline may wind around the point.
+            if ux * vy - uy * vx > 0 or vx * vx + vy * vy > 100:
+                break
+            count -= 1
+        kept[count, 0], kept[count, 1] = x, y
+        count += 1
+    return kept[:count]
+
+
+@part
 def _area(polygon: np.ndarray) -> float:
     total = 0.0
     for i in range(len(polygon)):
@@ -56,7 +74,7 @@ def measure_silhouettes(cutouts: Cutouts) -> np.ndarray:
                 out[i] = np.nan
             continue
         outline = _outline(image, pixels, cutouts.levels[index])
-        hull = convex_hull(outline)
+        hull = convex_hull(_corners(outline))
         out[0], out[1] = _area(outline), arc_length(outline)
         out[2], out[3] = smallest_rectangle(hull)
         out[4] = out[0] / _area(hull)
@@ -64,7 +82,7 @@ def measure_silhouettes(cutouts: Cutouts) -> np.ndarray:
     return measures
 
 
-@kernel
+@part
 def _hu_moments(pixels: np.ndarray, stride: int, out: np.ndarray) -> None:
     count = len(pixels)
     mean_x = mean_y = 0.0

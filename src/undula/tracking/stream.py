@@ -1,5 +1,6 @@
 """The streaming tracker: frame after frame in, linked objects out. No frame is kept."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from undula.tracking.optics import Optics
 from undula.tracking.patches import Spool
 from undula.tracking.view import ViewTracker
 
-_POINTS_PER_WORM = 40
+_POINTS_PER_WORM = 32
 # How far, in worm lengths, a part of a worm may move between frames and still be followed.
 _REACH = 0.5
 
@@ -69,7 +70,9 @@ class Tracker:
         blobs = found.blobs
         blobs["frame"] = len(self._blobs)
         blobs["patch_start"] += self._patches.append(found.patches)
-        points, owners = found.points(max(int(optics.area / optics.fine**2 / _POINTS_PER_WORM), 1))
+        points, owners = found.points(
+            max(math.ceil(optics.area / optics.fine**2 / _POINTS_PER_WORM), 1)
+        )
         offset = self._view.follow(pyramid, points[blobs["area"][owners] > 0.3 * optics.area])
         now, reach = (points + offset, owners), _REACH * optics.length
 

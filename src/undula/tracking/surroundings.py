@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from undula.model.track import POINTS
-from undula.posture.kernel import kernel
+from undula.posture.kernel import kernel, part
 from undula.tracking.numerics import direction
 from undula.tracking.tracing import WIDTH, X, Y
 
@@ -15,7 +15,7 @@ _BEYOND = (0.7, 1.4)
 _SECTIONS = 8
 
 
-@kernel
+@part
 def _pixel(image: np.ndarray, scale: float, x: float, y: float) -> float:
     row, column = int((y + 0.5) / scale), int((x + 0.5) / scale)
     return float(

@@ -54,14 +54,16 @@ class _Patience:
 
     wait: int = 0
     left: int = 0
+    strain: float = np.inf
 
-    def is_due(self) -> bool:
+    def is_due(self, strain: float = 0.0) -> bool:
+        """Count a frame. A fit that gets clearly worse does not wait."""
         self.left -= 1
-        return self.left < 0
+        return self.left < 0 or strain > 1.5 * self.strain
 
-    def note(self, *, helped: bool) -> None:
-        self.wait = 0 if helped else min(self.wait * 3 // 2 + 1, _LONGEST_WAIT)
-        self.left = self.wait // 2
+    def note(self, *, helped: bool, strain: float = np.inf) -> None:
+        self.wait = self.wait // 2 if helped else min(2 * self.wait + 1, _LONGEST_WAIT)
+        self.left, self.strain = self.wait, strain
 
 
 class Sweeper:
@@ -88,8 +90,9 @@ class Sweeper:
         patience: dict[int, tuple[_Patience, _Patience]] = {}
         for anchor in entries:
             pose = self._blobs["trace"][anchor, ::2, :2].astype(float)
+            body = self._anchors.bodies[self._anchors.body[anchor]]
             threads.append(
-                Thread(self._anchors.bodies[self._anchors.body[anchor]], anchor, anchor, pose, pose)
+                Thread(body, anchor, anchor, pose, self._pose_before(anchor, onward[anchor][0]))
             )
             waiting[onward[anchor][0]].append(threads[-1])
         for blob in blobs:
@@ -123,6 +126,17 @@ class Sweeper:
                         float(miss) / (thread.body.length * self._step),
                     )
         return threads
+
+    def _pose_before(self, anchor: int, following: int) -> np.ndarray:
+        """Return the pose that led up to an anchor, or its own if that is not known."""
+        other = (self._sightings.source if following > anchor else self._sightings.heir)[anchor]
+        other = (
+            other
+            if other >= 0 and self._anchors.body[other] == self._anchors.body[anchor]
+            else anchor
+        )
+        shift = np.subtract(*self._offset[self._blobs["frame"][[other, anchor]]])
+        return self._blobs["trace"][other, ::2, :2] + shift
 
     def _patch(self, blob: int) -> np.ndarray:
         record = self._blobs[blob : blob + 1]
@@ -167,9 +181,10 @@ class Sweeper:
                     (expected - origin) / self._step,
                     styles,
                 )
-                if found.strain.max() > 1 and searching.is_due():
+                if found.strain.max() > 1 and searching.is_due(found.strain.max()):
                     followed, found = found, improve(patch, found)
-                    searching.note(helped=found is not followed)
+                    strain = found.strain.max()
+                    searching.note(helped=found is not followed and strain < 1.3, strain=strain)
             if self._wormlike[blob] and _has_room(found) and adding.is_due():
                 found = self._populate(patch, found)
                 adding.note(helped=found is not None and len(found.bodies) > len(threads))

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from undula.model.track import POINTS
-from undula.posture.kernel import kernel
+from undula.posture.kernel import kernel, part
 from undula.posture.polyline import arc_length, resample_into
 from undula.tracking.blobs import Cutouts, picture_of
 from undula.tracking.numerics import direction, sample, smooth_curve
@@ -22,54 +22,68 @@ _FAR = 1 << 30
 _STEP = 0.5
 
 
-@kernel
-def _spread(distance: np.ndarray, stride: int, pixels: np.ndarray, origin: int) -> int:
+@part
+def _spread(distance: np.ndarray, stride: int, step: int, pixels: np.ndarray, origin: int) -> int:
     """Fill `distance` from `origin` through `pixels` and return the farthest of them."""
-    for pixel in pixels:
-        distance[pixel] = _FAR
+    for i in range(len(pixels)):
+        distance[np.uint32(pixels[i])] = _FAR
     distance[origin] = 0
     queue = np.empty(4 * len(pixels) + 8, np.int64)
     queue[0], head, tail = origin, 0, 1
     while head < tail and tail + 8 <= len(queue):
-        pixel = queue[head]
+        pixel = queue[np.uint64(head)]
         head += 1
-        here = distance[pixel]
-        for k, step in enumerate(
-            (1, -1, stride, -stride, stride + 1, stride - 1, 1 - stride, -1 - stride)
-        ):
-            there = here + (_STRAIGHT if k < 4 else _DIAGONAL)
-            if there < distance[pixel + step]:
+        here = distance[np.uint64(pixel)]
+        for down in range(-1, 2):
+            for across in range(-1, 2):
+                other = np.uint64(pixel + (down * stride + across) * step)
+                there, before = (
+                    here + step * (_DIAGONAL if down and across else _STRAIGHT),
+                    distance[other],
+                )
                 # Passing on a small gain is not worth a second visit.
-                if there + _STRAIGHT < distance[pixel + step]:
-                    queue[tail] = pixel + step
-                    tail += 1
-                distance[pixel + step] = there
-    farthest = origin
-    for pixel in pixels:
-        if _FAR > distance[pixel] > distance[farthest]:
-            farthest = pixel
+                queue[np.uint64(tail)], distance[other] = other, min(there, before)
+                tail += there + step * _STRAIGHT < before
+    farthest, longest = origin, 0
+    for i in range(len(pixels)):
+        if _FAR > distance[np.uint32(pixels[i])] > longest:
+            farthest, longest = pixels[i], distance[np.uint32(pixels[i])]
     return farthest
 
 
-@kernel
-def _rough_line(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    stride = image.shape[1]
+@part
+def _rough_line(image: np.ndarray, every_pixel: np.ndarray, step: int) -> np.ndarray:
+    """Return a line through the object, from its pixels in every `step`-th row and column."""
+    stride, pixels, kept = image.shape[1], np.empty(len(every_pixel), np.int64), 0
+    end, darkest = np.int64(every_pixel[0]), 0.0
+    for i in range(len(every_pixel)):
+        row = np.uint32(every_pixel[i]) // np.uint32(stride)
+        column = every_pixel[i] - row * stride
+        if not (row | column) & (step - 1):
+            pixels[kept], kept = every_pixel[i], kept + 1
+            if image[row, column] > darkest:
+                end, darkest = np.int64(every_pixel[i]), image[row, column]
+    pixels = pixels[:kept]
     from_start, from_end = np.zeros(image.size, np.int32), np.zeros(image.size, np.int32)
-    start = _spread(from_end, stride, pixels, pixels[0])
-    end = _spread(from_start, stride, pixels, start)
-    _spread(from_end, stride, pixels, end)
-    span = from_start[end] + 1.0
+    # The farthest pixel from anywhere is one end, and the farthest from that is the other.
+    span = 0.0
+    for sweep in range(3):
+        distance = from_start if sweep == 1 else from_end
+        end = _spread(distance, stride, step, pixels, end)
+        span = distance[end] + 1.0 if sweep == 1 else span
     length = span / _STRAIGHT
-    bins = min(max(int(length / max(1.5, 0.5 * len(pixels) / length)), 3), POINTS)
+    bins = min(max(int(length / max(1.5, 0.5 * len(every_pixel) / length)), 3), POINTS)
     sums = np.zeros((bins, 3))
     for pixel in pixels:
-        row = pixel // stride
+        if from_start[pixel] == _FAR:
+            continue
+        row = np.uint32(pixel) // np.uint32(stride)
         column = pixel - row * stride
         along = (from_start[pixel] - from_end[pixel] + span) / (2 * span)
-        slot, weight = sums[min(max(int(along * bins), 0), bins - 1)], image[row, column]
-        slot[0] += weight * column
-        slot[1] += weight * row
-        slot[2] += weight
+        slot, weight = np.uint32(min(max(int(along * bins), 0), bins - 1)), image[row, column]
+        sums[slot, 0] += weight * column
+        sums[slot, 1] += weight * row
+        sums[slot, 2] += weight
     line, count = np.empty((bins, 2)), 0
     for i in range(bins):
         if sums[i, 2] > 0:
@@ -78,7 +92,7 @@ def _rough_line(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return line[:count]
 
 
-@kernel
+@part
 def _edge(
     image: np.ndarray, x: float, y: float, dx: float, dy: float, level: float, limit: float
 ) -> float:
@@ -93,7 +107,7 @@ def _edge(
     return min(travelled, limit)
 
 
-@kernel
+@part
 def _centre(
     image: np.ndarray, line: np.ndarray, level: float, width: float, trace: np.ndarray
 ) -> None:
@@ -126,7 +140,7 @@ def _centre(
     resample_into(moved, line)
 
 
-@kernel
+@part
 def _draw_out(
     image: np.ndarray, line: np.ndarray, level: float, noise: float, width: float
 ) -> np.ndarray:
@@ -170,13 +184,20 @@ def _draw_out(
 
 
 @kernel
-def trace_midlines(cutouts: Cutouts, noise: float) -> np.ndarray:
-    """Return a trace (49, 4) for each object, in pixels of its picture; NaN for a mere dot."""
+def trace_midlines(cutouts: Cutouts, noise: float, sparse_from: float) -> np.ndarray:
+    """Return a trace (49, 4) for each object, in pixels of its picture; NaN for a mere dot.
+
+    An object of more than `sparse_from` pixels is wide enough to be surveyed on every second one.
+    """
     traces, line = np.empty((len(cutouts.layout), POINTS, 4)), np.empty((POINTS, 2))
     for index in range(len(traces)):
         image, pixels = picture_of(cutouts, index)
         trace, level = traces[index], cutouts.levels[index]
-        rough = _rough_line(image, pixels) if len(pixels) else line[:0]
+        rough = (
+            _rough_line(image, pixels, 2 if len(pixels) > sparse_from else 1)
+            if len(pixels)
+            else line[:0]
+        )
         length = arc_length(rough)
         if length < 2:
             for i in range(POINTS * 4):
