@@ -60,7 +60,7 @@ def silhouettes(name: str) -> list[np.ndarray]:
             files = [
                 np.frombuffer(masks.read(each), np.uint8)
                 for each in sorted(masks.namelist())
-                if not each.endswith("/")
+                if each.startswith("WT_binary/WT")
             ]
         images = [cv2.imdecode(file, cv2.IMREAD_GRAYSCALE) for file in files]
     else:

@@ -34,7 +34,7 @@ class Comparison:
 
     @property
     def right(self) -> np.ndarray:
-        """Which true midlines were found: within 3 % of their length, or a pixel if that is more."""
+        """Which true midlines were found, within 3 % of their length or else one pixel."""
         return (self.found.error < 0.03) | (self.found.error_px < 1)
 
     @property
@@ -92,9 +92,10 @@ def total(draw: Callable[[int], Simulation], seeds: Iterable[int], flags: int) -
 
 
 def describe(counts: Counter) -> str:
+    right, wrong = (counts[kind] / counts["wanted"] for kind in ("right", "wrong"))
     return (
-        f"right {counts['right'] / counts['wanted']:.1%} and wrong {counts['wrong'] / counts['wanted']:.1%} "
-        f"of {counts['wanted']:,}; false {counts['false'] / counts['given']:.1%} of {counts['given']:,}; "
+        f"right {right:.1%} and wrong {wrong:.1%} of {counts['wanted']:,}; "
+        f"false {counts['false'] / counts['given']:.1%} of {counts['given']:,}; "
         f"head right {counts['head'] / counts['matched']:.2%}"
     )
 
@@ -107,9 +108,8 @@ def main(first: int = 1000, count: int = 50) -> None:
     print("coils:", describe(total(simulate.coiling, seeds, Flag.COILED)))
     contacts = total(simulate.encounter, range(first, first + 2 * count), Flag.TOUCHING)
     print("contacts:", describe(contacts))
-    print(
-        f"  identities kept in {contacts['kept']} and swapped in {contacts['swapped']} of {contacts['contacts']}"
-    )
+    kept, swapped = contacts["kept"], contacts["swapped"]
+    print(f"  identities kept in {kept} and swapped in {swapped} of {contacts['contacts']}")
     print("backing:", describe(total(backwards_or_still, [seed for seed in seeds if seed % 2], 0)))
     print(
         "still:", describe(total(backwards_or_still, [seed for seed in seeds if not seed % 2], 0))

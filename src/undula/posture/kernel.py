@@ -1,7 +1,7 @@
 """The one way in which Undula compiles a function."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -9,7 +9,11 @@ Function = TypeVar("Function", bound=Callable)
 
 # Every fast-math flag except those that assume away NaN and infinity.
 _FAST_MATH = {"nsz", "arcp", "contract", "reassoc"}
-_OPTIONS = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": _FAST_MATH,
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:

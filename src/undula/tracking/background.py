@@ -80,8 +80,8 @@ def separate(pyramid: Pyramid, optics: Optics) -> Levels:
     envelope = (cv2.erode if dark else cv2.dilate)(envelope, _square(3))
     background = (cv2.min if dark else cv2.max)(envelope, median)
     difference = cv2.subtract(background, smooth) if dark else cv2.subtract(smooth, background)
-    for box in optics.lettering:
-        difference[region_of(box, optics.coarse)] = 0
+    for caption in optics.lettering:
+        difference[region_of(caption, optics.coarse)] = 0
     return Levels(pyramid.at(optics.fine), smooth, background, difference)
 
 
@@ -93,6 +93,5 @@ def _square(side: float) -> np.ndarray:
 def _fill_blanks(image: np.ndarray, optics: Optics) -> np.ndarray:
     """Give blanked pixels the brightness of the agar that was kept nearby."""
     nearby = cv2.dilate(cv2.blur(image, (3, 3)), _square(_WIDEST_OBJECT * optics.width))
-    nearby = cv2.copyTo(nearby, cv2.compare(nearby, 0.5 * optics.light, cv2.CMP_GT),
-                        np.full_like(image, round(optics.light)))  # fmt: skip
-    return cv2.copyTo(image, cv2.compare(image, 0, cv2.CMP_GT), nearby)
+    nearby[nearby < 0.5 * optics.light] = round(optics.light)
+    return np.where(image > 0, image, nearby)

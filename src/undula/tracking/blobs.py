@@ -35,7 +35,7 @@ UNSEEN = -1e-3
 """The value, in pictures and patches, of what is outside the image or behind a border."""
 
 OFFSET, ROWS, COLUMNS, FIRST, COUNT = range(5)
-"""Columns of a layout: where an object's picture starts and its shape, and the same of its pixels."""
+"""Columns of a layout: the start and shape of a picture, and the start and count of its pixels."""
 
 
 class Cutouts(NamedTuple):
@@ -69,7 +69,7 @@ def cut_out(
     margin: int,
     largest: float,
 ) -> tuple[Cutouts, np.ndarray]:
-    """Cut components out of a contrast map; also return each one's x, y and whether it is at an edge."""
+    """Cut components out of a contrast map. Also return their x, y and being at an edge."""
     layout = np.zeros((len(boxes), 5), np.int64)
     sides = boxes[:, [BOTTOM, RIGHT]] - boxes[:, [TOP, LEFT]] + 1
     layout[:, [ROWS, COLUMNS]] = (sides + 2 * margin) * (
@@ -114,7 +114,7 @@ def _copy(
                 )
         count = box[STOP] - box[START]
         for i in range(count):
-            y = np.uint32(pixels[box[START] + i]) // np.uint32(stride)
+            y = int(np.int64(np.uint32(pixels[box[START] + i]) // np.uint32(stride)))
             x = pixels[box[START] + i] - y * stride
             places[index, 0] += x / count
             places[index, 1] += y / count

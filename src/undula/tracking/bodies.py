@@ -18,6 +18,7 @@ from undula.tracking.rendering import (
     NODES,
     RING_STEP,
     RINGS,
+    SUMS,
     compare,
 )
 from undula.tracking.stream import Sightings
@@ -125,7 +126,7 @@ def _with_reach(rings: np.ndarray) -> np.ndarray:
 
 def _as_patches(
     sightings: Sightings, blobs: np.ndarray, traces: np.ndarray
-) -> tuple[np.ndarray, ...]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     records = sightings.blobs
     sizes = records["patch_size"][blobs]
     poses = (
@@ -173,7 +174,7 @@ def _misfits(
     for row in range(len(poses)):
         patch, sums = (
             unpack_patch(packed[starts[row] :], shapes[row, 0], shapes[row, 1]),
-            np.zeros((1, 7)),
+            np.zeros((1, SUMS)),
         )
         drawn = np.empty(patch.shape, np.float32)
         error, _ = compare(

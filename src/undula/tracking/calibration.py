@@ -21,7 +21,7 @@ SAMPLES = 12
 # The floor stays within these shares of a typical worm's contrast.
 _LEAST_FLOOR, _MOST_FLOOR = 0.22, 0.55
 # Worms are believed in if this share of the objects of their size is this convincing.
-_LEAST_SHARE, _CONVINCING = 0.01, 0.5
+_LEAST_SHARE, _CONVINCING = 0.01, 0.38
 # More worms than this add nothing to a median.
 _ENOUGH_WORMS = 100
 
@@ -72,7 +72,7 @@ def _refine(
     for pyramid in pyramids:
         blobs = detector.detect(separate(pyramid, optics)).blobs
         resemblance = shapes_of(blobs).resemblance(optics)
-        sized += np.count_nonzero(blobs["area"] > 0.5 * optics.area)
+        sized += int(np.sum(blobs["area"] > 0.5 * optics.area))
         worms.append(blobs[resemblance > 0.2])
         weights.append(resemblance[resemblance > 0.2])
         beside.append(_contrast_beside(worms[-1], detector))

@@ -26,7 +26,7 @@ def find_clutter(
     detector = Detector(replace(optics, floor=0.5 * optics.floor))
     levels = separate(Pyramid(_without_passers(images, optics)), optics)
     detector.look(levels)
-    fine = cv2.max(detector.map.image, 0)
+    fine = np.maximum(detector.map.image, 0)
     if not len(detector.map.tiles):
         return None
 

@@ -19,7 +19,7 @@ def _flood(
     stride: int,
     state: np.ndarray,
     level: float,
-    mark: int,
+    mark: np.int64,
     pixels: np.ndarray,
     start: int,
 ) -> int:
@@ -124,7 +124,7 @@ def find_components(
                     continue
                 top, left, bottom, right = len(values), stride, 0, 0
                 for pixel in pixels[used:stop]:
-                    row = np.int64(np.uint32(pixel) // np.uint32(stride))
+                    row = int(np.int64(np.uint32(pixel) // np.uint32(stride)))
                     column = pixel - row * stride
                     top, bottom = min(top, row), max(bottom, row)
                     left, right = min(left, column), max(right, column)

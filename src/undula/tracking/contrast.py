@@ -61,7 +61,7 @@ class ContrastMap:
         _mark_tiles(
             difference, levels.background, light, least, ratio, int(0.9 * width) + 2, wanted
         )
-        _clear_tiles(self.tiles, *self.shape, self.values)
+        _clear_tiles(self.tiles, self.shape[0], self.shape[1], self.values)
         self.tiles = (
             np.stack(np.divmod(np.flatnonzero(wanted), wanted.shape[1]), axis=1) + 1
         ) * TILE

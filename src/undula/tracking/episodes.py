@@ -157,7 +157,7 @@ def _choose(
     tolerance = np.ones((2, count))
     for thread in threads:
         picked = [i for i, blob in enumerate(thread.blobs) if blob in row_of]
-        rows = [row_of[thread.blobs[i]] for i in picked]
+        rows = np.array([row_of[thread.blobs[i]] for i in picked], int)
         lane = int(np.isfinite(misfits[0, rows]).any())
         poses[lane, rows], misfits[lane, rows] = (
             np.array(thread.poses)[picked],

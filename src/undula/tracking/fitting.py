@@ -15,6 +15,7 @@ from undula.tracking.rendering import (
     GIRTH_PULL,
     GIRTH_WEIGHT,
     NODES,
+    SUMS,
     compare,
 )
 
@@ -81,7 +82,7 @@ def fit(
     drawn, count = np.empty(patch.shape, np.float32), len(poses)
     while True:
         solving = count if rounds else 0
-        sums = np.zeros((count, 7))
+        sums = np.zeros((count, SUMS))
         band, pull = np.zeros((solving, 2 * NODES, 5)), np.zeros((solving, 2 * NODES, 1))
         error, uncovered = compare(patch, poses, looks, styles, sums, band, pull, drawn)
         if not rounds:
@@ -104,7 +105,7 @@ def fit(
             gain = styles[body, GAIN] * (1 + 0.7 * own[GAIN_PULL] / (own[GAIN_WEIGHT] + 1))
             girth = styles[body, GIRTH] * (1 + 0.5 * own[GIRTH_PULL] / (own[GIRTH_WEIGHT] + 1))
             styles[body, GAIN] = min(max(gain, 0.75 - 0.25 * slack), 1.3 + 0.5 * slack)
-            styles[body, GIRTH] = min(max(girth, 0.96 - 0.25 * slack), 1.04 + 0.25 * slack)
+            styles[body, GIRTH] = min(max(girth, 0.96 - 0.19 * slack), 1.04 + 0.25 * slack)
         rounds = rounds - 1 if largest > _SETTLED else 0
 
 

@@ -29,9 +29,9 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
         later = starts[first:last]
         distance = np.hypot(later[:, 1] - x, later[:, 2] - y)
         within = distance / (0.4 * length + pace * (later[:, 0] - frame))
-        for index in np.flatnonzero(within < _CLEARLY):
+        for index in np.flatnonzero(within < _CLEARLY).tolist():
             alike = not abs(np.log(later[index, 3] / area)) > 0.4
-            options.append((within[index], earlier, first + index, alike))
+            options.append((within[index], earlier, int(first + index), alike))
 
     nearest: dict[tuple[int, int], list[float]] = {}
     for within, earlier, later_index, _ in sorted(options):

@@ -9,7 +9,7 @@ _WAVE_S, _SWING_S = 0.07, 0.25
 # Bends change by this many radians through noise alone.
 _JITTER = 0.05
 
-# For bluntness, pallor, swing and wave: the value that is clear, and the log odds that it then gives.
+# For bluntness, pallor, swing and wave: a clear value, and the log odds that it gives.
 _CLEAR = np.array([0.055, 0.12, 0.3, 0.6])
 _ODDS = np.array([2.6, 0.7, 2.0, 2.3])
 

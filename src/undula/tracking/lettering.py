@@ -15,9 +15,11 @@ def find_lettering(image: np.ndarray) -> tuple[Box, ...]:
     """Return a box around each row of near-white or near-black shapes of one height."""
     darkest, brightest, _, _ = cv2.minMaxLoc(image)
     boxes = []
-    for extreme, side in ((brightest, cv2.CMP_GT), (darkest, cv2.CMP_LT)):
+    for extreme, side in ((brightest, np.greater), (darkest, np.less)):
         for share in (0.35, 0.1):
-            mask = cv2.compare(image, extreme + share * (darkest + brightest - 2 * extreme), side)
+            mask = side(image, round(extreme + share * (darkest + brightest - 2 * extreme))).view(
+                np.uint8
+            )
             if cv2.countNonZero(mask) < 0.2 * mask.size:
                 boxes += _rows_of_letters(mask)
                 break

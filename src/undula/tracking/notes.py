@@ -8,15 +8,21 @@ _ADVICE = (
     "If you can see worms in the sample frame of the report, give their length with "
     "--worm-length-px and their shade with --polarity; otherwise check the focus and the light."
 )
+_CROPPED = "The images differ in size, so they are taken to be cut out around the worm"
+_HELD = (
+    "The worm crawls but gets nowhere, so the camera seems to follow it over a plate with too "
+    "few marks to show that"
+)
 
 
 def nothing_calibrated(objects: int) -> str:
     """Explain that no sampled frame showed a worm."""
-    found = (
-        f"{objects:,} candidates stood out from the background, but none was shaped like a worm or moved like one"
-        if objects
-        else "nothing stood out from the background"
-    )
+    found = "nothing stood out from the background"
+    if objects:
+        found = (
+            f"{objects:,} candidates stood out from the background, but none was shaped like a "
+            "worm or moved like one"
+        )
     return f"No worm was found: in the sampled frames, {found}. {_ADVICE}"
 
 
@@ -32,27 +38,25 @@ def about(tracks: list[Track], steps: list[Step], scene: Scene, *, cropped: bool
         return [f"No worm was found: at the step “{emptied.name}”, {reason}. {_ADVICE}"]
     notes, separated, traced = [], steps[-2], steps[-1]
     if not scene.position_known:
-        cause = (
-            "The images differ in size, so they are taken to be cut out around the worm"
-            if cropped
-            else "The worm crawls but gets nowhere, so the camera seems to follow it over a plate with too few marks to show that"
-        )
+        cause = _CROPPED if cropped else _HELD
         notes.append(
-            f"{cause}. Its place on the plate is unknown: speed, path and reversals are left empty, and posture is measured."
+            f"{cause}. Its place on the plate is unknown: posture is measured, and speed, path "
+            "and reversals are left empty."
         )
     if separated.lost > 0.05 * separated.kept:
         notes.append(
-            f"About {separated.lost / (separated.lost + separated.kept):.0%} of the worms lay in groups that could not be "
-            "separated, and are not measured while they do. Fewer worms on the plate would help."
+            f"About {separated.lost / (separated.lost + separated.kept):.0%} of the worms lay in "
+            "groups that could not be separated, and are not measured while they do. Fewer worms "
+            "on the plate would help."
         )
     if scene.worm_length_px < SHORTEST_MIDLINE_PX:
         notes.append(
-            f"The worms are about {scene.worm_length_px:.0f} px long, too few for a midline, so only their paths "
-            "and speeds are measured. Posture needs 20 px or more."
+            f"The worms are about {scene.worm_length_px:.0f} px long, too few for a midline, so "
+            "only their paths and speeds are measured. Posture needs 20 px or more."
         )
     elif traced.lost > traced.kept:
         notes.append(
-            f"Only {traced.kept / (traced.kept + traced.lost):.0%} of the worms in all frames have a midline. "
-            "The flags in the report give the causes."
+            f"Only {traced.kept / (traced.kept + traced.lost):.0%} of the worms in all frames "
+            "have a midline. The flags in the report give the causes."
         )
     return notes

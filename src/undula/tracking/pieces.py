@@ -30,7 +30,7 @@ def string_together(
     """Yield the longest runs of anchors and passages that follow one another."""
     in_groups = anchors.crowded.copy()
     in_groups[graph.links[anchors.crowded[graph.links].any(axis=1)]] = True
-    stretches = {}
+    stretches: dict[int | None, np.ndarray] = {}
     for chain in graph.chains:
         edges = np.flatnonzero(np.diff(anchors.body[chain] >= 0, prepend=False, append=False))
         stretches |= {int(chain[start]): chain[start:stop] for start, stop in edges.reshape(-1, 2)}
@@ -49,7 +49,7 @@ def string_together(
                 stretches.get(last.before)
                 if isinstance(last, Passage)
                 else leaving.get(int(last[-1]))
-            )  # type: ignore[arg-type]
+            )
             if following is None:
                 break
             parts.append(following)

@@ -33,7 +33,8 @@ def doubts(tracking: Tracking, calibration: Calibration) -> list[str]:
         )
         if speed > _FASTEST:
             found.append(
-                f"At {calibration.fps:g} frames a second the worms cover {speed:.1f} body lengths a "
-                "second, which no worm does. The video may be time-lapse: give its true rate with --fps."
+                f"At {calibration.fps:g} frames a second the worms cover {speed:.1f} body lengths "
+                "a second, which no worm does. If the video is time-lapse, give its true rate "
+                "with --fps."
             )
     return found

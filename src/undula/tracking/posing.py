@@ -10,7 +10,7 @@ from undula.posture.polyline import arc_length
 from undula.tracking.bodies import Body
 from undula.tracking.fitting import fit
 from undula.tracking.proposals import find_tips, grow
-from undula.tracking.rendering import ENERGY, ERROR, GAIN, GIRTH, HIDDEN, NODES
+from undula.tracking.rendering import ENERGY, ERROR, EXCESS, GAIN, GIRTH, HIDDEN, NODES
 
 _ROUNDS, _TRIAL_ROUNDS = 8, 4
 # A search keeps this many nodes from either end, and grows the rest anew.
@@ -37,10 +37,14 @@ class Arrangement:
     def misfits(self) -> np.ndarray:
         """For each body, the share of its contrast that is unexplained."""
         energy = self.sums[:, ENERGY] + 1e-9
-        uncovered = self.uncovered / energy.sum()
+        excess = self.sums[:, EXCESS] / energy
+        unexplained = excess + self.uncovered / energy.sum()
         # A body of known length that lies in full view cannot also be elsewhere: what is left
-        # uncovered is then debris, or another worm.
-        blame = np.minimum(uncovered, 2 * self.sums[:, HIDDEN] / energy + self._slack)
+        # over is then debris, or another worm.
+        blame = (
+            np.minimum(unexplained, 2 * self.sums[:, HIDDEN] / energy + self._slack + 0.15 * excess)
+            - excess
+        )
         spans = np.ptp(self.poses, axis=1).max(axis=1) / [body.length for body in self.bodies]
         balled = spans < [_TIGHTEST_UNKNOWN if body.slack else _TIGHTEST for body in self.bodies]
         return self.sums[:, ERROR] / energy + blame + balled

@@ -165,7 +165,7 @@ def find_tips(body: np.ndarray, taken: np.ndarray, width: float, wanted: int) ->
         around.real.astype(int).clip(0, body.shape[1] - 1),
     )
     places = places[np.argsort(np.minimum(body[y, x], 0.5).sum(axis=1))]
-    tips = []
+    tips: list[np.ndarray] = []
     while len(places) and len(tips) < wanted:
         tips.append(np.array([places[0].real, places[0].imag]))
         places = places[abs(places - places[0]) > 1.4 * width]

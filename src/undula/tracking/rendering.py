@@ -18,11 +18,14 @@ RING_STEP = 0.5
 GAIN, GIRTH = range(2)
 """Columns of a style: how much darker and how much wider a body is than its look."""
 
-ERROR, ENERGY, GAIN_PULL, GAIN_WEIGHT, GIRTH_PULL, GIRTH_WEIGHT, HIDDEN = range(7)
+SUMS = 8
+ERROR, ENERGY, GAIN_PULL, GAIN_WEIGHT, GIRTH_PULL, GIRTH_WEIGHT, HIDDEN, EXCESS = range(SUMS)
 """Columns of the sums that `compare` gives for each body."""
 
 # Layers of contrast a and b give a + b - OVERLAP a b: blurred edges add, and bodies saturate.
 _OVERLAP = 0.8
+# A pixel with this much more contrast than was drawn holds something else as well.
+_CLEARLY_MORE = 0.3
 # Segments are numbered with a gap between bodies, so that two bodies never seem contiguous.
 _PER_BODY = 32
 
@@ -139,7 +142,9 @@ def compare(
             for layer in range(depth):
                 body, node = _body_and_node(segments[pixel, layer])
                 value, through = layers[layer, 0], 1 - overlap * layers[1 - layer, 0]
-                sums[body, ERROR] += error * error * (value + 1e-3) / (top + under + depth * 1e-3)
+                own_error = error * error * (value + 1e-3) / (top + under + depth * 1e-3)
+                sums[body, ERROR] += own_error
+                sums[body, EXCESS] += own_error * (error > _CLEARLY_MORE)
                 sums[body, ENERGY] += value * value
                 sums[body, HIDDEN] += top * under
                 sums[body, GAIN_PULL] += error * value * through

@@ -46,6 +46,8 @@ def worth_fitting(sightings: Sightings, shapes: Shapes, graph: Graph) -> np.ndar
 def _is_tangle(sightings: Sightings, shapes: Shapes) -> np.ndarray:
     """Say which blobs could be worms even if they never moved: a body fits any lump or streak."""
     open_agar = (shapes.roughness < _CALM) & ~sightings.blobs["at_edge"]
+    # A tangle that winds on for longer than two worms is a thread of lint.
+    open_agar &= shapes.length < 2.2 * sightings.optics.length
     return (
         is_open(sightings.blobs)
         & (shapes.plain < 0.5)

@@ -83,7 +83,7 @@ def measure_silhouettes(cutouts: Cutouts) -> np.ndarray:
 
 
 @part
-def _hu_moments(pixels: np.ndarray, stride: int, out: np.ndarray) -> None:
+def _hu_moments(pixels: np.ndarray, stride: np.uint32, out: np.ndarray) -> None:
     count = len(pixels)
     mean_x = mean_y = 0.0
     for pixel in pixels:

@@ -1,4 +1,4 @@
-"""How well an object stands apart. A worm lies on calm agar; a piece of rim or of track does not."""
+"""How well an object stands apart. A worm lies on calm agar; a piece of rim does not."""
 
 import math
 

@@ -234,7 +234,7 @@ def _in_view(patch: np.ndarray, poses: np.ndarray) -> list[bool]:
     if patch.min() >= 0:
         return [True] * len(poses)
     points = np.concatenate([poses, 2 * poses[:, [0, -1]] - poses[:, [1, -2]]], axis=1)
-    return (_values_at(patch, points) >= 0).all(axis=1).tolist()
+    return [bool(seen.min() >= 0) for seen in _values_at(patch, points)]
 
 
 def _values_at(patch: np.ndarray, points: np.ndarray) -> np.ndarray:

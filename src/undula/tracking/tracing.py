@@ -55,14 +55,14 @@ def _spread(distance: np.ndarray, stride: int, step: int, pixels: np.ndarray, or
 def _rough_line(image: np.ndarray, every_pixel: np.ndarray, step: int) -> np.ndarray:
     """Return a line through the object, from its pixels in every `step`-th row and column."""
     stride, pixels, kept = image.shape[1], np.empty(len(every_pixel), np.int64), 0
-    end, darkest = np.int64(every_pixel[0]), 0.0
+    end, darkest = int(np.int64(every_pixel[0])), 0.0
     for i in range(len(every_pixel)):
         row = np.uint32(every_pixel[i]) // np.uint32(stride)
         column = every_pixel[i] - row * stride
         if not (row | column) & (step - 1):
             pixels[kept], kept = every_pixel[i], kept + 1
             if image[row, column] > darkest:
-                end, darkest = np.int64(every_pixel[i]), image[row, column]
+                end, darkest = int(np.int64(every_pixel[i])), image[row, column]
     pixels = pixels[:kept]
     from_start, from_end = np.zeros(image.size, np.int32), np.zeros(image.size, np.int32)
     # The farthest pixel from anywhere is one end, and the farthest from that is the other.

@@ -9,9 +9,10 @@ _WORKING_SIDE = 600
 _MOST_MARKS = 48
 _LEAST_AGREEING = 4
 _WINDOW = 17
+_CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)
 # In pixels of the working image.
 _AGREEMENT, _LEAST_SHIFT = 0.7, 0.7
-# How well a mark's surroundings must correlate to be the same mark, and to be unmoved.
+# How well a mark's surroundings must correlate for it to be the same mark.
 _RECOGNISED = 0.6
 # Marks are chosen anew after this many frames, since worms cover them and light changes.
 _KEYFRAME_LIFE = 100
@@ -30,7 +31,8 @@ class ViewTracker:
 
     def __init__(self) -> None:
         self._key = np.zeros((0, 0), np.uint8)
-        self._marks, self._look = np.empty((0, 2), np.float32), np.empty((0, 0))
+        self._marks: np.ndarray = np.empty((0, 2), np.float32)
+        self._look, self._plain_look = np.empty((0, 0)), np.empty((0, 0))
         self._offset, self._key_offset = np.zeros(2), np.zeros(2)
         self._shift, self._step = np.zeros(2), np.zeros(2)
         self.followed = self._life = self._failures = 0
@@ -113,7 +115,7 @@ class ViewTracker:
         guess = (self._marks + self._shift + self._step).astype(np.float32)
         found, status, _ = cv2.calcOpticalFlowPyrLK(
             self._key, image, self._marks, guess, winSize=(_WINDOW, _WINDOW), maxLevel=2,
-            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03), flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+            criteria=_CONVERGED, flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )  # fmt: skip
         sure = status.ravel().astype(bool) & (
             _agreement(self._look, _around(image, found)) > _RECOGNISED
@@ -138,7 +140,8 @@ def _clear_of(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     x, y = points.T.astype(int)
     near = np.zeros(shape, np.uint8)
     near[y.clip(0, shape[0] - 1), x.clip(0, shape[1] - 1)] = 1
-    return mask & ~cv2.dilate(near, np.ones((3 * _WINDOW, 3 * _WINDOW), np.uint8))
+    mask[cv2.dilate(near, np.ones((3 * _WINDOW, 3 * _WINDOW), np.uint8)) > 0] = 0
+    return mask
 
 
 def _around(image: np.ndarray, marks: np.ndarray) -> np.ndarray:

@@ -101,14 +101,13 @@ def _plate(
     """Return the wells, or else the lawn."""
     if len({image.shape for image in images}) > 1:
         return [], None
-    length, grid = optics and optics.length, overrides.well_grid
+    length, polarity = (optics.length, optics.polarity) if optics else (None, None)
+    grid = overrides.well_grid
     if grid is None:
         wells = find_wells(images, worm_length_px=length)
     else:
         wells = [] if grid == (1, 1) else grid_wells(*grid, images)
-    return wells, None if wells else find_lawn(
-        images, worm_length_px=length, polarity=optics and optics.polarity
-    )
+    return wells, None if wells else find_lawn(images, worm_length_px=length, polarity=polarity)
 
 
 def _with_worms(tracking: Tracking, sightings: Sightings, log: _Log, fps: float | None) -> Tracking:
