@@ -1,0 +1,205 @@
+"""Each kernel against a slow and obvious twin."""
+
+from contextlib import closing
+from itertools import product
+
+import cv2
+import numpy as np
+import pytest
+
+from undula.tracking.background import Pyramid, separate
+from undula.tracking.blobs import COLUMNS, COUNT, FIRST, OFFSET, ROWS, UNSEEN, cut_out, fill_holes
+from undula.tracking.components import START, STOP, find_components
+from undula.tracking.contrast import TILE, ContrastMap
+from undula.tracking.episodes import _cheapest_path
+from undula.tracking.heads import _pool
+from undula.tracking.linking import _nearest_owner, counterparts
+from undula.tracking.numerics import sample, solve_banded
+from undula.tracking.optics import Optics
+from undula.tracking.patches import UNIT, Spool, pack_patches, unpack_patch
+from undula.tracking.silhouettes import measure_silhouettes
+
+pytestmark = pytest.mark.parametrize("seed", range(5))
+
+LEVEL, LEAST, MARGIN = 50.0, 6, 4
+
+
+def blotches(seed):
+    """Return a mask of ragged shapes, with holes, diagonal joints and contact with the edges."""
+    noise = np.random.default_rng(seed).normal(size=(61, 83))
+    return cv2.GaussianBlur(noise, (0, 0), 0.7 + 0.4 * seed) > 0.03
+
+
+def components_of(mask):
+    contrast = ContrastMap(mask.shape)
+    contrast.image[:] = 100 * mask
+    corners = (range(TILE, side - TILE, TILE) for side in contrast.values.shape)
+    state = np.zeros(contrast.values.size, np.uint8)
+    found = find_components(
+        contrast.values, np.array(list(product(*corners))), LEVEL, LEVEL, LEAST, state
+    )
+    assert not state.any()
+    return contrast.values, *found
+
+
+def cutouts_of(mask):
+    values, pixels, boxes, shades = components_of(mask)
+    return cut_out(values, pixels, boxes, shades[:, 1], MARGIN, np.inf)[0]
+
+
+def pictures_of(cutouts):
+    return [
+        cutouts.pictures[start : start + rows * columns].reshape(rows, columns).copy()
+        for start, rows, columns in cutouts.layout[:, [OFFSET, ROWS, COLUMNS]]
+    ]
+
+
+@pytest.mark.parametrize("polarity", ["dark", "bright"])
+@pytest.mark.parametrize("width", [3.0, 9.0, 20.0])
+def test_the_contrast_map_is_the_blurred_image_less_its_background(seed, polarity, width):
+    random = np.random.default_rng(seed)
+    optics = Optics(polarity=polarity, light=150.0, width=width, length=8 * width, floor=20.0)
+    contrast = None
+    # The second frame must leave nothing of the first.
+    for _ in range(2):
+        image = random.normal(np.linspace(120, 160, 301), 2, (203, 301)).astype(np.uint8)
+        ends = random.integers(30, 170, (2, 2)).tolist()
+        cv2.line(image, *ends, 50 if polarity == "dark" else 230, int(width))
+        levels = separate(Pyramid(image), optics)
+        contrast = contrast or ContrastMap(levels.fine.shape)
+        contrast.update(levels, optics)
+
+    blur, ratio = min(0.25, 0.05 * width / optics.fine), optics.coarse // optics.fine
+    taps = np.array([blur, 1 - 2 * blur, blur])
+    smooth = cv2.sepFilter2D(levels.fine, cv2.CV_32F, taps, taps, borderType=cv2.BORDER_REPLICATE)
+    behind = cv2.resize(levels.background.astype(np.float32), None, fx=ratio, fy=ratio)
+    behind = np.pad(behind, [(0, n) for n in np.subtract(smooth.shape, behind.shape)], "edge")
+    expected = smooth - behind
+    if polarity == "dark":
+        expected *= -np.clip(150 / behind, 0.75, 2.5)
+    active = np.zeros(smooth.shape, bool)
+    for top, left in contrast.tiles - TILE:
+        active[top : top + TILE, left : left + TILE] = True
+    assert active[expected > optics.floor].all()
+    assert 0 < active.mean() < 0.7
+    np.testing.assert_allclose(contrast.image, expected * active, atol=0.01)
+
+
+def test_components_agree_with_opencv(seed):
+    mask = blotches(seed)
+    values, pixels, boxes, shades = components_of(mask)
+    count, labels = cv2.connectedComponents((values > 0).view(np.uint8), connectivity=8)
+    expected = [tuple(np.flatnonzero(labels == label)) for label in range(1, count)]
+    found = [tuple(np.sort(pixels[box[START] : box[STOP]])) for box in boxes]
+    assert sorted(found) == sorted(each for each in expected if len(each) >= LEAST)
+    np.testing.assert_allclose(shades, [(100, LEVEL)] * len(boxes))
+    for own, box in zip(found, boxes, strict=True):
+        y, x = np.divmod(own, values.shape[1])
+        assert box[2:].tolist() == [y.min(), x.min(), y.max(), x.max()]
+
+
+def test_holes_are_what_a_flood_from_outside_cannot_reach(seed):
+    cutouts = cutouts_of(~blotches(seed))
+    before = pictures_of(cutouts)
+    fill_holes(cutouts)
+    for old, new, place in zip(before, pictures_of(cutouts), cutouts.layout, strict=True):
+        labels = cv2.connectedComponents((old < LEVEL).view(np.uint8), connectivity=4)[1]
+        inside = labels != labels[0, 0]
+        np.testing.assert_array_equal(new >= LEVEL, inside)
+        listed = cutouts.pixels[place[FIRST] : place[FIRST] + place[COUNT]]
+        np.testing.assert_array_equal(np.sort(listed), np.flatnonzero(inside))
+
+
+def test_silhouettes_agree_with_opencv(seed):
+    mask = np.zeros((160, 160), np.uint8)
+    cv2.polylines(mask, [np.random.default_rng(seed).integers(20, 140, (3, 2))], False, 1, 13)
+    cutouts = cutouts_of(mask)
+    fill_holes(cutouts)
+    ((area, perimeter, length, width, solidity, *hu),) = measure_silhouettes(cutouts)
+    body = (pictures_of(cutouts)[0] >= LEVEL).view(np.uint8)
+    large = cv2.resize(body.astype(np.float32), None, fx=9, fy=9) >= 0.5
+    (outline,) = cv2.findContours(large.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    assert area == pytest.approx(body.sum(), abs=1)
+    # The outline cuts a corner of each 2 × 2 cell that has one or three pixels of the body.
+    cells = body[1:, 1:] + body[1:, :-1] + body[:-1, 1:] + body[:-1, :-1]
+    assert perimeter == pytest.approx(np.sum(cells == 2) + np.sum(cells % 2) / np.sqrt(2), rel=0.01)
+    assert length >= width
+    assert length * width == pytest.approx(np.prod(cv2.minAreaRect(outline)[1]) / 81, rel=0.03)
+    assert solidity == pytest.approx(81 * area / cv2.contourArea(cv2.convexHull(outline)), rel=0.03)
+    np.testing.assert_allclose(hu, cv2.HuMoments(cv2.moments(body, True))[:, 0], 1e-6, 1e-14)
+
+
+def test_patches_come_back_as_they_were_packed(seed):
+    cutouts = cutouts_of(np.pad(blotches(seed), ((0, 0), (0, 300))) | np.eye(61, 383, dtype=bool))
+    packed, spans = pack_patches(cutouts, 1.0, 80.0)
+    for picture, (rows, columns, start, size) in zip(pictures_of(cutouts), spans, strict=True):
+        patch = unpack_patch(
+            np.frombuffer(bytearray(packed[start:][:size]), np.uint8), rows, columns
+        )
+        np.testing.assert_array_equal(patch == np.float32(UNSEEN), picture < 0)
+        np.testing.assert_allclose(patch, picture / 80, atol=0.5 / UNIT)
+
+
+def test_the_spool_returns_what_it_was_given_after_moving_to_disk(seed):
+    parts = np.random.default_rng(seed).integers(0, 256, (3, 4 << 20), np.uint8)
+    with closing(Spool()) as spool:
+        starts = np.array([spool.append(part) for part in parts])
+        read = spool.read(starts[::-1] + 5, np.full(3, 100))
+    np.testing.assert_array_equal(read, parts[::-1, 5:105].ravel())
+
+
+@pytest.mark.parametrize("reach", [2.0, 15.0, 400.0])
+def test_the_nearest_owner_is_that_of_a_full_search(seed, reach):
+    points, others = np.random.default_rng(seed).uniform(-100, 100, (2, 300, 2))
+    distances = np.linalg.norm(points[:, None] - others, axis=2)
+    expected = np.where(distances.min(axis=1) < reach, distances.argmin(axis=1) // 10, -1)
+    found = _nearest_owner(points, others, np.arange(300) // 10, reach)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_shuffled_objects_find_their_counterparts(seed):
+    random, owners = np.random.default_rng(seed), np.arange(8).repeat(20)
+    objects = random.normal(100 * np.arange(8)[:, None, None], 5, (8, 20, 2))
+    order = random.permutation(8)
+    now, before = (objects[order].reshape(-1, 2) + 3, owners), (objects.reshape(-1, 2), owners)
+    np.testing.assert_array_equal(counterparts(now, before, 8, 30.0), order)
+    assert (counterparts(now, (np.empty((0, 2)), owners[:0]), 8, 30.0) == -1).all()
+
+
+def test_the_banded_solver_agrees_with_a_dense_one(seed):
+    random, count, reach = np.random.default_rng(seed), 2 + 3 * seed, 4
+    upper = np.triu(np.tril(random.normal(size=(count, count)), reach - 1), 1)
+    matrix, values = upper + upper.T + 15 * np.eye(count), random.normal(size=(count, 2))
+    band = np.stack(
+        [np.resize(np.r_[matrix.diagonal(k), np.zeros(k)], count) for k in range(reach)]
+    )
+    expected = np.linalg.solve(matrix, values)
+    solve_banded.py_func(band.T.copy(), values)
+    np.testing.assert_allclose(values, expected)
+
+
+def test_sampling_is_exact_on_a_plane_and_zero_outside(seed):
+    x, y = np.random.default_rng(seed).uniform(0, 5, 2)
+    plane = 1.0 + 2 * np.arange(7) + 3 * np.arange(6)[:, None]
+    assert sample.py_func(plane, x, y) == pytest.approx(1 + 2 * x + 3 * y)
+    assert sample.py_func(plane, -0.1, y) == sample.py_func(plane, x, np.nan) == 0
+
+
+def test_the_cheapest_path_is_the_cheapest_of_all(seed):
+    random, steps = np.random.default_rng(seed), np.arange(1 + 2 * seed)
+    cost, moves = random.random((2, len(steps))), random.random((2, 2, len(steps) - 1))
+    best = min(
+        np.array(list(product((0, 1), repeat=len(steps)))),
+        key=lambda path: cost[path, steps].sum() + moves[path[:-1], path[1:], steps[:-1]].sum(),
+    )
+    np.testing.assert_array_equal(_cheapest_path(cost, moves), best)
+
+
+def test_pooled_head_odds_are_the_exact_marginals(seed):
+    random, count = np.random.default_rng(seed), 1 + 2 * seed
+    odds, links = random.normal(0, 2, count), random.uniform(0, 6, count - 1)
+    heads = np.array(list(product((0, 1), repeat=count)))
+    weights = np.exp(heads @ odds + (heads[:, 1:] == heads[:, :-1]) @ links)
+    np.testing.assert_allclose(
+        _pool(odds, links), np.log(weights @ heads / (weights @ (1 - heads)))
+    )
