@@ -327,3 +327,11 @@ def test_doubts_name_the_option_to_check(fps, um_per_px, options):
 
 def test_an_empty_plate_raises_no_doubt():
     assert doubts(tracked(plate(worms=0, duration_s=1)), Calibration(fps=10, um_per_px=1)) == []
+
+
+@pytest.mark.parametrize("seed", [1, 3, 6])
+def test_the_bright_rim_of_a_square_dish_is_neither_worm_nor_group(seed):
+    recording = plate(duration_s=2, seed=seed, **RIGS["square rim"])
+    tracking = tracked(recording)
+    assert_found(recording, tracking)
+    assert not tracking.notes
