@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class Overrides:
 
     def __post_init__(self) -> None:
         _ = self.well_grid
+        if self.polarity not in (None, *get_args(Polarity)):
+            raise UndulaError(f"--polarity is {self.polarity!r}; give dark or bright.")
         if self.worm_length_px is not None and not 4 <= self.worm_length_px <= 10_000:
             raise UndulaError(f"--worm-length-px is {self.worm_length_px}; give 4 to 10000.")
         if self.threshold is not None and not 0 < self.threshold < 1:

@@ -16,6 +16,8 @@ from undula.tracking.optics import Optics
 _WIDEST_OBJECT = 5
 # The median is taken over 5 × 5 cells of this many worm widths.
 _MEDIAN_CELL = 1.6
+# Frames with a share of the usual light in this range are brightened to it.
+_DIMMEST, _DIMMED = 0.08, 0.6
 
 
 class Pyramid:
@@ -54,6 +56,10 @@ class Levels:
 
 def separate(pyramid: Pyramid, optics: Optics) -> Levels:
     """Split a frame into its background and what stands out from it."""
+    if optics.polarity == "dark" and not optics.blanked:
+        share = exposure_of(pyramid.at(optics.coarse)) / optics.exposure
+        if _DIMMEST < share < _DIMMED:
+            pyramid = Pyramid(cv2.addWeighted(pyramid.at(1), 1 / share, pyramid.at(1), 0, 0))
     if optics.blanked:
         pyramid = Pyramid(_fill_blanks(pyramid.at(1), optics))
     coarse = pyramid.at(optics.coarse)
@@ -85,6 +91,12 @@ def separate(pyramid: Pyramid, optics: Optics) -> Levels:
     return Levels(pyramid.at(optics.fine), smooth, background, difference)
 
 
+def exposure_of(image: np.ndarray) -> float:
+    """Return the mean grey level, from a few thousand pixels."""
+    stride = max(max(image.shape) // 64, 1)
+    return float(image[::stride, ::stride].mean())
+
+
 def _square(side: float) -> np.ndarray:
     odd = 2 * int(side / 2) + 1
     return np.ones((odd, odd), np.uint8)
@@ -92,6 +104,11 @@ def _square(side: float) -> np.ndarray:
 
 def _fill_blanks(image: np.ndarray, optics: Optics) -> np.ndarray:
     """Give blanked pixels the brightness of the agar that was kept nearby."""
-    nearby = cv2.dilate(cv2.blur(image, (3, 3)), _square(_WIDEST_OBJECT * optics.width))
-    nearby[nearby < 0.5 * optics.light] = round(optics.light)
+    box, light = _square(_WIDEST_OBJECT * optics.width), round(optics.light)
+    if optics.polarity == "dark":
+        nearby = cv2.dilate(cv2.blur(image, (3, 3)), box)
+        nearby[nearby < 0.5 * light] = light
+    else:
+        nearby = cv2.erode(cv2.blur(np.where(image > 0, image, image.max()), (3, 3)), box)
+        nearby[nearby > 2 * light] = light
     return np.where(image > 0, image, nearby)

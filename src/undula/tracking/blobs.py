@@ -19,6 +19,7 @@ BLOB = np.dtype(
         # See `measure_surroundings`.
         ("roughness", np.float32),
         ("beyond", np.float32),
+        ("cut_off", np.bool_),
         ("at_edge", np.bool_),
         ("silhouette", np.float32, len(SILHOUETTE_MEASURES)),
         ("trace", np.float32, (POINTS, 4)),

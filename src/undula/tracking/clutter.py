@@ -64,8 +64,12 @@ def _resting_worms(found: list[Detections], fixed: np.ndarray, optics: Optics) -
 def _without_passers(images: list[np.ndarray], optics: Optics) -> np.ndarray:
     """Return the quartile of each pixel on the side away from the worms' shade."""
     keep, drop = (cv2.max, cv2.min) if optics.polarity == "dark" else (cv2.min, cv2.max)
+    # Were the light not evened out first, a pulse would decide the ranking.
+    lights = np.array([np.median(image[::8, ::8]) for image in images]) + 0.05 * optics.contrast
     extremes: list[np.ndarray] = []
-    for image in images:
+    for image, gain in zip(images, np.sort(lights)[len(lights) // 2] / lights, strict=True):
+        if abs(gain - 1) > 0.02:
+            image = cv2.addWeighted(image, gain, image, 0, 0)
         for rank, extreme in enumerate(extremes):
             extremes[rank], image = keep(extreme, image), drop(extreme, image)
         if len(extremes) <= len(images) // 4:

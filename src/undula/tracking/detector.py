@@ -131,7 +131,7 @@ class Detector:
         traces[..., :3] *= scale
         traces[..., :2] += corners[:, None]
         blobs["trace"] = traces
-        blobs["roughness"], blobs["beyond"] = measure_surroundings(
-            self._image, float(scale), traces
-        ).T
+        around = measure_surroundings(self._image, float(scale), traces)
+        blobs["roughness"], blobs["beyond"], blobs["cut_off"] = around.T
+        blobs["at_edge"] |= blobs["cut_off"]
         return Detections(blobs, packed, pixels, boxes, values.shape[1], scale)

@@ -6,26 +6,47 @@ from undula.model.track import Track
 from undula.posture.polyline import lengths
 from undula.tracking.head_cues import bends, wave_advance
 
-_LAG_S = 0.2
-# In body lengths a second: slower is noise, and faster is swimming, which always slips.
-_CRAWLING = (0.04, 1.0)
+# A wave is measured over the fewest frames in which it advances by this many body lengths,
+# and counts where it advances within these limits. So no frame rate is needed.
+_STRIDE, _COUNTED = 0.03, (0.008, 0.2)
 _LEAST_ADVANCE = 0.4
 # On agar the body slides by nine tenths of its wave.
 _LEAST_GRIP = 0.55
 
 
-def crawls_in_place(track: Track, view_offset: np.ndarray, fps: float) -> bool:
-    """Say whether waves ran along the worm without carrying it over the plate."""
-    lag = max(round(_LAG_S * fps), 1)
-    midline = track.midline[::lag] + view_offset[track.frame[::lag], None]
-    before, after = midline[:-1], midline[1:]
-    wave = wave_advance(bends(before), bends(after))
-    pace = abs(wave) * fps / lag
-    crawling = (pace > _CRAWLING[0]) & (pace < _CRAWLING[1])
-    advance = abs(wave[crawling]).sum()
-    if advance < _LEAST_ADVANCE or _swims(track):
+def follows_a_worm(
+    tracks: list[Track], view_offset: np.ndarray, frame_size: tuple[int, int]
+) -> bool:
+    """Say whether a worm that the camera could be following crawls without getting anywhere."""
+    if sum(map(len, tracks)) >= 1.5 * len(view_offset):
+        tracks = [
+            track
+            for track in tracks
+            if len(track) > 0.8 * len(view_offset) and _is_central(track, frame_size)
+        ]
+    return bool(tracks) and _crawls_in_place(max(tracks, key=len), view_offset)
+
+
+def _is_central(track: Track, frame_size: tuple[int, int]) -> bool:
+    return bool(np.mean(abs(track.centroid / frame_size - 0.5).max(axis=1) < 0.15) > 0.8)
+
+
+def _crawls_in_place(track: Track, view_offset: np.ndarray) -> bool:
+    if not track.has_midline.any() or _swims(track):
         return False
-    before, after = before[crawling], after[crawling]
+    angles = bends(track.midline)
+    for lag in (1, 2, 4, 8, 16):
+        wave = np.nan_to_num(wave_advance(angles[:-lag:lag], angles[lag::lag]))
+        if not len(wave) or np.percentile(abs(wave), 70) > _STRIDE:
+            break
+    crawling = (abs(wave) > _COUNTED[0]) & (abs(wave) < _COUNTED[1])
+    # Noise goes to and fro; a wave keeps its direction.
+    crawling[1:] &= wave[1:] * wave[:-1] > 0
+    advance = abs(wave[crawling]).sum()
+    if advance < _LEAST_ADVANCE:
+        return False
+    midline = track.midline[::lag] + view_offset[track.frame[::lag], None]
+    before, after = midline[:-1][crawling], midline[1:][crawling]
     forwards = (before + after)[:, 4:-8:4] - (before + after)[:, 8:-4:4]
     forwards /= np.linalg.norm(forwards, axis=2, keepdims=True)
     slide = ((after - before)[:, 6:-6:4] * forwards).sum(axis=2).mean(axis=1) / lengths(before)

@@ -133,7 +133,7 @@ def is_round(blobs: np.ndarray) -> np.ndarray:
     area, perimeter = (silhouette_measure(blobs, name) for name in ("area", "perimeter"))
     convex = silhouette_measure(blobs, "solidity") > 0.93
     lump = convex & (longer < 2 * shorter) & (blobs["hole_area"] == 0)
-    return lump | ((4 * np.pi * area > 0.93 * perimeter**2) & (longer < 1.07 * shorter))
+    return lump | ((4 * np.pi * area > 0.955 * perimeter**2) & (longer < 1.07 * shorter))
 
 
 def is_open(blobs: np.ndarray) -> np.ndarray:
@@ -141,6 +141,14 @@ def is_open(blobs: np.ndarray) -> np.ndarray:
     return (silhouette_measure(blobs, "solidity") < 0.7) | (
         blobs["hole_area"] > 0.04 * blobs["area"]
     )
+
+
+def is_coil(blobs: np.ndarray) -> np.ndarray:
+    """Say which blobs are one worm's worth of body wound around a hole, and not quite round."""
+    limbs, holes = thickness(blobs), blobs["hole_area"] / blobs["area"]
+    aspect = blobs["area"] / (0.8 * limbs**2)
+    wound = (holes > 0.02) & (holes < 1) & (aspect > 4) & (aspect < 18) & (limbs > 4)
+    return wound & ~is_round(blobs) & (blobs["roughness"] < 0.1) & ~blobs["at_edge"]
 
 
 def could_be_worms(blobs: np.ndarray, shapes: Shapes, optics: Optics) -> np.ndarray:

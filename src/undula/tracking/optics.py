@@ -27,6 +27,8 @@ class Optics:
     light
         The background's brightness where the worms are. Dark worms absorb a share of the light,
         so their contrast is scaled to what it would be at this brightness.
+    exposure
+        The brightness of a typical frame as a whole.
     blanked
         Whether the background has been set to zero, except around the worms.
     shapeless
@@ -37,6 +39,7 @@ class Optics:
 
     polarity: Polarity
     light: float
+    exposure: float = 1.0
     length: float = 0.0
     width: float = 0.0
     contrast: float = 0.0

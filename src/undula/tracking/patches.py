@@ -13,7 +13,7 @@ UNIT = 100
 
 _UNSEEN_BYTE = 255
 _FRINGE = 2
-_MEMORY_BYTES = 8 << 20
+_MEMORY_BYTES = 4 << 20
 
 
 @kernel
@@ -91,6 +91,13 @@ class Spool:
             self._file.seek(start)
             parts += self._file.read(size)
         return np.frombuffer(parts, np.uint8)
+
+    def as_array(self, dtype: np.dtype) -> np.ndarray:
+        """Return all that was stored."""
+        array = np.empty(self._size // dtype.itemsize, dtype)
+        self._file.seek(0)
+        self._file.readinto(array.view(np.uint8).data)
+        return array
 
     def close(self) -> None:
         """Give back the memory and the disk."""

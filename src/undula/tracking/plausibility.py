@@ -25,7 +25,7 @@ def doubts(tracking: Tracking, calibration: Calibration) -> list[str]:
             "250 µm at hatching and 1,100 µm as an adult. Check --um-per-px."
         )
     if calibration.fps:
-        lag = max(round(calibration.fps / 2), 1)
+        lag = max(min(round(calibration.fps / 2), max(map(len, tracks)) // 4, 30), 1)
         steps = np.concatenate([track.centroid[lag:] - track.centroid[:-lag] for track in tracks])
         travelled = np.hypot(*steps[~np.isnan(steps[:, 0])].T)
         speed = (

@@ -7,7 +7,7 @@ import numpy as np
 from undula.model.track import Flag
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX
 from undula.tracking.chains import Graph
-from undula.tracking.likeness import Shapes, could_be_worms, is_open
+from undula.tracking.likeness import Shapes, could_be_worms, is_coil, is_open
 from undula.tracking.liveliness import LEAST_FRAMES, flexing, travel, travels, writhes
 from undula.tracking.pieces import Piece
 from undula.tracking.stream import Sightings
@@ -48,7 +48,7 @@ def _is_tangle(sightings: Sightings, shapes: Shapes) -> np.ndarray:
     open_agar = (shapes.roughness < _CALM) & ~sightings.blobs["at_edge"]
     # A tangle that winds on for longer than two worms is a thread of lint.
     open_agar &= shapes.length < 2.2 * sightings.optics.length
-    return (
+    return is_coil(sightings.blobs) | (
         is_open(sightings.blobs)
         & (shapes.plain < 0.5)
         & open_agar
@@ -72,7 +72,8 @@ class Judge:
         """Decide what one piece is."""
         sightings, optics, blobs = self._sightings, self._sightings.optics, piece.blobs
         has_shape = optics.length >= SHORTEST_MIDLINE_PX
-        if _is_bubble(piece) or (optics.shapeless and has_shape and not writhes(sightings, blobs)):
+        rigid = optics.shapeless and has_shape and not writhes(sightings, blobs)
+        if _is_bubble(piece) or (rigid and self._tangle[blobs].mean() < 0.8):
             return Verdict.LIFELESS
         if piece.traced.any():
             verdict = self._by_traces(piece)

@@ -51,16 +51,12 @@ class Tracker:
 
     def __init__(self, optics: Optics, clutter: Clutter | None = None) -> None:
         self.optics = optics
-        self._detector, self._view, self._patches = (
-            Detector(optics, clutter),
-            ViewTracker(),
-            Spool(),
-        )
-        self._blobs: list[np.ndarray] = []
+        self._detector, self._view = Detector(optics, clutter), ViewTracker()
+        self._records, self._patches = Spool(), Spool()
         self._sources: list[np.ndarray] = []
         self._heirs: list[np.ndarray] = []
         self._offsets: list[np.ndarray] = []
-        self._count = 0
+        self._count = self._previous = 0
         self._points = (np.empty((0, 2)), np.empty(0, np.int64))
 
     def step(self, frame: Frame) -> np.ndarray:
@@ -68,7 +64,7 @@ class Tracker:
         optics, pyramid = self.optics, Pyramid(frame.image)
         found = self._detector.detect(separate(pyramid, optics), patches=True)
         blobs = found.blobs
-        blobs["frame"] = len(self._blobs)
+        blobs["frame"] = len(self._offsets)
         blobs["patch_start"] += self._patches.append(found.patches)
         points, owners = found.points(
             max(math.ceil(optics.area / optics.fine**2 / _POINTS_PER_WORM), 1)
@@ -76,27 +72,21 @@ class Tracker:
         offset = self._view.follow(pyramid, points[blobs["area"][owners] > 0.3 * optics.area])
         now, reach = (points + offset, owners), _REACH * optics.length
 
-        previous = len(self._blobs[-1]) if self._blobs else 0
+        previous, self._previous = self._previous, len(blobs)
         sources = counterparts(now, self._points, len(blobs), reach)
         heirs = counterparts(self._points, now, previous, reach)
         self._sources.append(np.where(sources < 0, -1, sources + self._count - previous))
         self._heirs.append(np.where(heirs < 0, -1, heirs + self._count))
-        self._blobs.append(blobs)
+        self._records.append(blobs)
         self._offsets.append(offset)
         self._points, self._count = now, self._count + len(blobs)
         return blobs
 
     def finish(self) -> Sightings:
-        """Hand over all that was seen. The caller closes the patches."""
-        self._heirs.append(np.full(len(self._blobs[-1]), -1))
-        # Emptying the list while copying keeps the records from being in memory twice.
-        blobs, stop = np.empty(self._count, BLOB), self._count
-        while self._blobs:
-            last = self._blobs.pop()
-            blobs[stop - len(last) : stop] = last
-            stop -= len(last)
+        """Hand over all that was seen. Its patches can be read until the tracker is closed."""
+        self._heirs.append(np.full(self._previous, -1))
         return Sightings(
-            blobs,
+            self._records.as_array(BLOB),
             np.concatenate(self._sources),
             np.concatenate(self._heirs),
             np.array(self._offsets),
@@ -104,3 +94,8 @@ class Tracker:
             self._patches,
             self.optics,
         )
+
+    def close(self) -> None:
+        """Give back the memory and the disk that the records and patches took."""
+        self._records.close()
+        self._patches.close()

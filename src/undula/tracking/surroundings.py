@@ -13,6 +13,7 @@ from undula.tracking.tracing import WIDTH, X, Y
 _ACROSS = (-1.3, 1.3, -2.1, 2.1, -3.0, 3.0)
 _BEYOND = (0.7, 1.4)
 _SECTIONS = 8
+_BLACK = 0.35
 
 
 @part
@@ -27,11 +28,13 @@ def _pixel(image: np.ndarray, scale: float, x: float, y: float) -> float:
 def measure_surroundings(image: np.ndarray, scale: float, traces: np.ndarray) -> np.ndarray:
     """Return for each trace the background's roughness beside it, and the ridge past its tips.
 
-    Both are shares of the object's own contrast. A pixel of `image` is `scale` pixels of a trace.
+    Both are shares of the object's own contrast. A third column says whether a tip runs into
+    something black, behind which the body may go on. A pixel of `image` is `scale` pixels of a trace.
     """
-    result, spreads = np.ones((len(traces), 2)), np.empty(_SECTIONS)
+    result, spreads = np.ones((len(traces), 3)), np.empty(_SECTIONS)
     for index in range(len(traces)):
         trace = traces[index]
+        result[index, 2] = agar = 0.0
         if math.isnan(trace[0, X]):
             continue
         width = max((trace[18, WIDTH] + trace[24, WIDTH] + trace[30, WIDTH]) / 3, 2.0 * scale)
@@ -62,7 +65,7 @@ def measure_surroundings(image: np.ndarray, scale: float, traces: np.ndarray) ->
             level = (sv - slope * su) / n
             spread = math.sqrt(max(svv - level * sv - slope * suv, 0.0) / (n - 2))
             contrast += _pixel(image, scale, trace[i, X], trace[i, Y]) - level
-            place = sections
+            place, agar = sections, agar + level
             while place and spreads[place - 1] > spread:
                 spreads[place] = spreads[place - 1]
                 place -= 1
@@ -75,9 +78,12 @@ def measure_surroundings(image: np.ndarray, scale: float, traces: np.ndarray) ->
             beyond, other_end = 0.0, beyond
             for reach in _BEYOND:
                 x, y = trace[tip, X] + reach * width * dx, trace[tip, Y] + reach * width * dy
-                ridge = _pixel(image, scale, x, y)
+                ridge = brightest = _pixel(image, scale, x, y)
                 for u in _ACROSS[:2]:
-                    ridge -= _pixel(image, scale, x - u * width * dy, y + u * width * dx) / 2
+                    beside = _pixel(image, scale, x - u * width * dy, y + u * width * dx)
+                    ridge, brightest = ridge - beside / 2, max(brightest, beside)
+                if brightest + 0.03 * abs(contrast) < _BLACK * agar / sections:
+                    result[index, 2] = 1
                 beyond += min(max(ridge / contrast, 0.0), 1.0) / len(_BEYOND)
         # The median section and mostly the freer tip, so that one neighbour does not count.
         beyond = 0.8 * min(beyond, other_end) + 0.2 * max(beyond, other_end)

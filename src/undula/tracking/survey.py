@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from undula.model.tracking import Overrides, Polarity
-from undula.tracking.background import Levels, Pyramid, separate
+from undula.tracking.background import Levels, Pyramid, exposure_of, separate
 from undula.tracking.components import START, STOP
 from undula.tracking.detector import Detections, Detector
 from undula.tracking.lettering import Box
-from undula.tracking.likeness import is_round, ramp, shapes_of, thickness
+from undula.tracking.likeness import is_coil, is_round, ramp, shapes_of, thickness
 from undula.tracking.optics import EDGE_SHARE, Optics
 
 _WIDTHS = (64.0, 32.0, 16.0, 8.0, 4.0, 2.0)
@@ -41,9 +41,10 @@ def survey(pyramids: list[Pyramid], lettering: tuple[Box, ...], overrides: Overr
     """Find what the worms in `pyramids`, a few frames far apart, look like."""
     first = pyramids[0].at(1)
     thumbnail = _thumbnail(first)
+    exposure = max(*(exposure_of(pyramid.at(1)) for pyramid in pyramids), 1.0)
     looks: list[tuple[Polarity, bool]] = [("dark", False), ("bright", False)]
     if np.mean(thumbnail == 0) > 0.5:
-        looks.append(("dark", True))
+        looks += [("dark", True), ("bright", True)]
     best, best_score, objects, faintest = None, 0.0, 0, 0.0
     for polarity, blanked in looks:
         lit = first[first > 0] if blanked else thumbnail
@@ -51,7 +52,8 @@ def survey(pyramids: list[Pyramid], lettering: tuple[Box, ...], overrides: Overr
             continue
         guess = Optics(
             polarity=polarity,
-            light=max(float(np.percentile(lit, 75)), 1.0),
+            light=max(float(np.percentile(lit, 75 if polarity == "dark" else 25)), 1.0),
+            exposure=exposure,
             blanked=blanked,
             lettering=lettering,
         )
@@ -156,8 +158,13 @@ def _ballots(found: Detections, optics: Optics, own: Levels, others: list[Levels
     still = ramp(quality, 0.6, 0.9) * ramp(shapes.length, 14, 20)
     still *= ramp(blobs["roughness"], 0.12, 0.08) * ramp(blobs["beyond"], 0.14, 0.08)
     plain = np.maximum(ramp(quality, 0.1, 1) * moved * (shapes.length > 12), _STILL_WEIGHT * still)
-    # Worms that are always coiled, or are mere specks, show themselves only by moving.
-    shapeless = _SHAPELESS_WEIGHT * moved * ramp(blobs["roughness"], 0.1, 0.06) * ~blobs["at_edge"]
+    # Worms that are always coiled, or are mere specks, show little more than that they move.
+    shapeless = (
+        _SHAPELESS_WEIGHT
+        * np.maximum(moved, 0.5 * is_coil(blobs))
+        * ramp(blobs["roughness"], 0.1, 0.06)
+        * ~blobs["at_edge"]
+    )
     shapeless *= ~is_round(blobs) | (blobs["area"] < 40)
     shapeless *= blobs["contrast"] > _LEAST_SHAPELESS * max(optics.noise, 1)
     traced = plain > shapeless

@@ -193,6 +193,8 @@ class Sweeper:
         in_view = (
             [not record["at_edge"]] * len(poses) if found is None else _in_view(patch, found.poses)
         )
+        if record["cut_off"] and len(poses) == 1:
+            in_view = [False]
         for index, (pose, misfit) in enumerate(zip(poses, misfits.tolist(), strict=True)):
             if index == len(threads):
                 threads.append(Thread(self._typical, None, blob, pose, pose))

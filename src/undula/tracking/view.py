@@ -16,7 +16,7 @@ _AGREEMENT, _LEAST_SHIFT = 0.7, 0.7
 _RECOGNISED = 0.6
 # Marks are chosen anew after this many frames, since worms cover them and light changes.
 _KEYFRAME_LIFE = 100
-_BARE_WAIT = 16
+_BARE_WAIT, _PATIENCE = 16, 3
 
 _AROUND = np.mgrid[-7:8:2, -7:8:2].reshape(2, 1, -1).astype(np.float32)
 
@@ -36,7 +36,7 @@ class ViewTracker:
         self._offset, self._key_offset = np.zeros(2), np.zeros(2)
         self._shift, self._step = np.zeros(2), np.zeros(2)
         self.followed = self._life = self._failures = 0
-        self._gain, self._moves = 1.0, False
+        self._moves = False
         # How well the marks matched when the camera was last known to be at rest.
         self._calm = np.inf
 
@@ -50,26 +50,15 @@ class ViewTracker:
         if source.shape == self._key.shape and len(self._marks) >= _LEAST_AGREEING:
             self.followed += 1
             if not self._at_rest(source):
-                self._move(source, reduction, worm_points / reduction)
+                self._move(source, reduction)
         elif self._life > 0:
             self._life = 0
         if self._life <= 0 or np.hypot(*self._shift) > min(source.shape) / 16:
             self._choose_marks(source, worm_points / reduction)
         return self._offset
 
-    def _prepared(self, source: np.ndarray) -> np.ndarray:
-        """Return the fine detail, stretched so that faint grain survives 8 bits."""
-        image = source.astype(np.float32)
-        detail = cv2.GaussianBlur(image, (5, 5), 0) - cv2.blur(image, (21, 21))
-        if not self._gain:
-            self._gain = 12 / max(
-                float(np.percentile(abs(detail[::4, ::4]), 75)), 0.002 * float(image.max()), 0.1
-            )
-        return cv2.addWeighted(detail, self._gain, detail, 0, 128, dtype=cv2.CV_8U)
-
     def _choose_marks(self, source: np.ndarray, worm_points: np.ndarray) -> None:
-        self._gain = 0.0
-        self._key, self._life, self._calm = self._prepared(source), _KEYFRAME_LIFE, np.inf
+        self._key, self._life, self._calm = _detail(source), _KEYFRAME_LIFE, np.inf
         self._key_offset, self._shift = self._offset, np.zeros(2)
         spacing, clear = max(min(source.shape) / 12, 4), _clear_of(worm_points, source.shape)
         marks = cv2.goodFeaturesToTrack(
@@ -91,19 +80,27 @@ class ViewTracker:
         """Say whether the marks look as they did at rest, which is cheaper than following them."""
         return self._calm < 1 and self._likeness(source) > self._calm - 0.04
 
-    def _move(self, source: np.ndarray, reduction: int, worm_points: np.ndarray) -> None:
-        shift = self._measure(self._prepared(source), worm_points)
+    def _move(self, source: np.ndarray, reduction: int) -> None:
+        image = _detail(source)
+        shift = self._measure(image, self._shift + self._step)
+        if shift is None and self._failures < _PATIENCE:
+            # A knock moves the plate further than marks are followed.
+            jolt, _ = cv2.phaseCorrelate(
+                *(each.astype(np.float32) - 128 for each in (self._key, image))
+            )
+            shift = self._measure(image, np.array(jolt))
         if shift is None:
-            # A bare plate has only noise for marks, and is not worth following in every frame.
+            # The keyframe outlasts a blank frame or two. After that the plate is taken to be
+            # bare, with only noise for marks, and not worth following in every frame.
             self._failures, self.followed = self._failures + 1, self.followed - 1
-            self._life = 0
-            if self._failures >= 3:
-                self._marks, self._life = self._marks[:0], min(2**self._failures // 4, _BARE_WAIT)
+            if self._failures >= _PATIENCE:
+                self._marks, self._life = self._marks[:0], min(2**self._failures // 8, _BARE_WAIT)
             return
         self._failures = 0
         self._moves |= np.hypot(*shift) > _LEAST_SHIFT
         if self._moves:
-            self._step, self._shift = shift - self._shift, shift
+            step = shift - self._shift
+            self._step, self._shift = step * (np.hypot(*step) < _WINDOW), shift
             self._offset = self._key_offset - shift * reduction
         self._calm = (
             self._likeness(source)
@@ -111,8 +108,8 @@ class ViewTracker:
             else np.inf
         )
 
-    def _measure(self, image: np.ndarray, worm_points: np.ndarray) -> np.ndarray | None:
-        guess = (self._marks + self._shift + self._step).astype(np.float32)
+    def _measure(self, image: np.ndarray, expected: np.ndarray) -> np.ndarray | None:
+        guess = (self._marks + expected).astype(np.float32)
         found, status, _ = cv2.calcOpticalFlowPyrLK(
             self._key, image, self._marks, guess, winSize=(_WINDOW, _WINDOW), maxLevel=2,
             criteria=_CONVERGED, flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
@@ -132,6 +129,15 @@ class ViewTracker:
             else support.argmax()
         )
         return np.median(shifts[agree[best]], axis=0) if support[best] >= _LEAST_AGREEING else None
+
+
+def _detail(source: np.ndarray) -> np.ndarray:
+    """Return the fine detail, stretched so that faint grain survives 8 bits, in any light."""
+    image = source.astype(np.float32)
+    detail = cv2.GaussianBlur(image, (5, 5), 0) - cv2.blur(image, (21, 21))
+    sizes = np.sort(abs(detail[::8, ::8]), axis=None)
+    gain = 12 / max(float(sizes[3 * len(sizes) // 4]), 0.002 * cv2.minMaxLoc(source)[1], 0.1)
+    return cv2.addWeighted(detail, gain, detail, 0, 128, dtype=cv2.CV_8U)
 
 
 def _clear_of(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

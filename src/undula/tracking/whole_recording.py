@@ -1,18 +1,19 @@
 """Track a recording from its first frame to its last."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from undula.model.errors import UndulaError
 from undula.model.frames import Frame, Frames
 from undula.model.tracking import Overrides, Region, Scene, Snapshot, Step, Tracking
 from undula.tracking import notes
 from undula.tracking.assembly import assemble
+from undula.tracking.background import exposure_of
 from undula.tracking.calibration import SAMPLES, calibrate
-from undula.tracking.drift import crawls_in_place
-from undula.tracking.heads import ASSUMED_FPS
+from undula.tracking.drift import follows_a_worm
 from undula.tracking.lawn import find_lawn
 from undula.tracking.optics import Optics
 from undula.tracking.snapshots import snapshot_indices, take_snapshot
@@ -41,37 +42,36 @@ def track_frames(
         In image coordinates. Without tracks, its notes and steps say where the worms were lost.
     """
     images = frames.sample(SAMPLES)
+    if not images:
+        raise UndulaError("The recording has no frames.")
     setup = calibrate(images, overrides)
     wells, lawn = _plate(images, setup.optics, overrides)
     del images
-    tracker = setup.optics and Tracker(setup.optics, setup.clutter)
     log = _Log(snapshot_indices(frames.expected_count))
-    for frame in frames:
-        log.add(frame)
-        if tracker:
-            tracker.step(frame)
-        if on_frame:
-            on_frame(frame.index)
-    tracking = Tracking(
-        tracks=[],
-        time_s=np.array(log.times),
-        frame_size=(max(size[1] for size in log.sizes), max(size[0] for size in log.sizes)),
-        snapshots=log.snapshots,
-        brightness=np.array(log.brightness),
-        wells=wells,
-        lawn=lawn,
-    )
-    if not tracker:
-        step = Step(
-            "Shaped like a worm, in sampled frames",
-            0,
-            setup.objects,
-            "too faint, too stubby or too ragged",
+    with ExitStack() as stack:
+        tracker = setup.optics and stack.enter_context(
+            closing(Tracker(setup.optics, setup.clutter))
         )
-        return replace(tracking, steps=[step], notes=[notes.nothing_calibrated(setup.objects)])
-    sightings = tracker.finish()
-    with closing(sightings.patches):
-        return _with_worms(tracking, sightings, log, frames.fps)
+        for frame in frames:
+            log.add(frame)
+            if tracker:
+                tracker.step(frame)
+            if on_frame:
+                on_frame(frame.index)
+        tracking = Tracking(
+            tracks=[],
+            time_s=np.array(log.times),
+            frame_size=(max(size[1] for size in log.sizes), max(size[0] for size in log.sizes)),
+            snapshots=log.snapshots,
+            brightness=np.array(log.brightness),
+            wells=wells,
+            lawn=lawn,
+        )
+        if tracker:
+            return _with_worms(tracking, tracker.finish(), log, frames.fps)
+    reason = "too faint, too stubby or too ragged"
+    step = Step("Shaped like a worm, in sampled frames", 0, setup.objects, reason)
+    return replace(tracking, steps=[step], notes=[notes.nothing_calibrated(setup.objects)])
 
 
 @dataclass
@@ -88,9 +88,8 @@ class _Log:
     def add(self, frame: Frame) -> None:
         if frame.index in self.wanted:
             self.snapshots.append(take_snapshot(frame))
-        stride = max(max(frame.image.shape) // 64, 1)
         self.times.append(frame.time_s)
-        self.brightness.append(float(frame.image[::stride, ::stride].mean()))
+        self.brightness.append(exposure_of(frame.image))
         self.sizes.add(frame.image.shape)
         self.has_stage |= frame.stage_um is not None
 
@@ -114,13 +113,8 @@ def _with_worms(tracking: Tracking, sightings: Sightings, log: _Log, fps: float 
     tracks, steps = assemble(sightings, tracking.time_s, fps)
     optics, offset = sightings.optics, sightings.view_offset
     moves, cropped = bool(offset.any()), len(log.sizes) > 1
-    alone = 0 < sum(map(len, tracks)) < 1.5 * len(offset)
-    held = (
-        alone
-        and not log.has_stage
-        and sightings.view_lost > 0.1
-        and crawls_in_place(max(tracks, key=len), offset, fps or ASSUMED_FPS)
-    )
+    unmeasured = sightings.view_lost > 0.1 and not log.has_stage
+    held = unmeasured and follows_a_worm(tracks, offset, tracking.frame_size or (0, 0))
     if tracking.wells:
         tracks = [
             replace(track, well=well_of(track.centroid + offset[track.frame], tracking.wells))
