@@ -131,11 +131,18 @@ def test_midline_and_head_last_through_a_turn(turn):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-@pytest.mark.parametrize("coil_s", [2, 500], ids=["at first", "always"])
-def test_a_worm_that_is_coiled_from_the_start(seed, coil_s):
-    strain = replace(COILER, coil_s=coil_s)
+def test_a_worm_that_is_coiled_from_the_start(seed):
+    strain = replace(COILER, coil_s=2)
     recording = plate(strain, worms=1, duration_s=7, seed=seed, um_per_px=10, size_px=(240, 240))
     assert_found(recording, tracked(recording), flags=Flag.COILED, share=0.8)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_worm_that_never_uncoils(seed):
+    strain = replace(COILER, coil_s=500)
+    recording = plate(strain, worms=1, duration_s=7, seed=seed, um_per_px=10, size_px=(240, 240))
+    # No frame shows its length, so an end that is hidden in the coil is less certain.
+    assert np.mean(compared(recording, tracked(recording)).found.error < 0.05) > 0.9
 
 
 @pytest.mark.parametrize("kind", ["touch", "cross", "alongside"])
@@ -171,8 +178,11 @@ def test_a_knock_to_the_plate_is_not_taken_for_crawling(jolt_px):
     tracking = tracked(
         Film([image[:, x : x + 440] for image, x in zip(images, shifts, strict=True)])
     )
-    steps = [np.diff(track.centroid, axis=0) for track in tracking.on_plate(None).tracks]
-    assert not np.any(abs(np.concatenate(steps)) > 4) or not tracking.position_known
+    np.testing.assert_allclose(tracking.view_offset[:, 0], shifts, atol=0.3)
+    steps = [
+        np.diff(track.midline.mean(axis=1), axis=0) for track in tracking.on_plate(None).tracks
+    ]
+    assert np.nanmax(abs(np.concatenate(steps))) < 4
 
 
 def test_passers_by_do_not_hide_that_the_camera_follows_a_worm():

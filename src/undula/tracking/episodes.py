@@ -15,7 +15,7 @@ from undula.tracking.stream import Sightings
 from undula.tracking.sweeps import Sweeper, Thread
 
 # Distances between poses, in body lengths: the same pose; the same worm; too far for one frame.
-_SAME, _NEAR, _JUMP = 0.03, 0.12, 0.07
+_SAME, _NEAR, _JUMP = 0.03, 0.12, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,14 +203,17 @@ def _cost(thread: Thread) -> float:
     return float(np.minimum(np.array(thread.misfits) / thread.body.tolerance, 3).mean())
 
 
-def _is_sound(thread: Thread, step: float) -> bool:
+def _is_sound(thread: Thread, step: float, *, leeway: float) -> bool:
     """Say whether a thread arrived at a worm, fitting nearly all the way and without a leap."""
     if thread.origin is None or thread.arrival is None or thread.miss > _NEAR:
         return False
     poses = np.array(thread.poses)
     leaps = either_way(poses[1:], poses[:-1]) / (thread.body.length * step)
     fits = np.array(thread.misfits) < thread.body.tolerance
-    return bool(fits.mean() > 0.9 and leaps.max(initial=0) < _JUMP + 3 * np.median(np.r_[leaps, 0]))
+    return bool(
+        1 - fits.mean() < 0.1 * leeway**2
+        and leaps.max(initial=0) < leeway * _JUMP + 3 * np.median(np.r_[leaps, 0])
+    )
 
 
 def _untangle(forwards: list[Thread], backwards: list[Thread], step: float) -> Iterator[Passage]:
@@ -224,7 +227,11 @@ def _untangle(forwards: list[Thread], backwards: list[Thread], step: float) -> I
 
     def doubt(threads: list[Thread]) -> float:
         agreed = len(threads) == 2 and threads[0].blobs == threads[1].blobs
-        costs = [_cost(thread) for thread in threads if agreed or _is_sound(thread, step)]
+        costs = [
+            _cost(thread)
+            for thread in threads
+            if _is_sound(thread, step, leeway=2 if agreed else 1)
+        ]
         return min(costs, default=np.inf) / (1.5 if agreed else 1)
 
     doubts = {route: doubt(threads) for route, threads in by_route.items()}

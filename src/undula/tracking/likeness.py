@@ -52,8 +52,11 @@ class Shapes:
     ends: np.ndarray
     roughness: np.ndarray
 
-    def resemblance(self, optics: Optics, *, roughest: float = 0.3) -> np.ndarray:
-        """Return from 0 to 1 how much each blob is like the typical worm of its recording."""
+    def resemblance(self, optics: Optics, *, crowded: bool = False) -> np.ndarray:
+        """Return from 0 to 1 how much each blob is like the typical worm of its recording.
+
+        With `crowded`, an object of the very size of a worm need not stand apart at all.
+        """
         length, width, contrast = (
             abs(np.log(own / typical))
             for own, typical in (
@@ -68,8 +71,10 @@ class Shapes:
             ramp(length, 0.38, 0.26)
             * ramp(width, 0.38, 0.26)
             * ramp(contrast, 0.5, 0.35)
-            * self.ends
-            * ramp(self.roughness, 1.2 * roughest, 0.8 * roughest)
+            * np.maximum(
+                self.ends * ramp(self.roughness, 0.36, 0.24),
+                crowded * np.maximum(self.ends, ramp(self.likeness, 0.9, 1)),
+            )
         )
         return self.likeness * np.maximum(self.apart * similar, twin)
 

@@ -82,7 +82,10 @@ def _fill_passage(
 ) -> None:
     records, blobs, optics = sightings.blobs, passage.blobs, sightings.optics
     fitted = ~np.isnan(passage.misfits)
+    # The last of a worm that is going out of sight has too little shape to show that it is.
+    run, shrunk = np.cumsum(fitted), records["area"][blobs] < 0.7 * optics.area
     at_edge = records["at_edge"][blobs] & ~fitted
+    at_edge |= np.isin(run, run[at_edge]) & shrunk & ~fitted
     crowded = anchors.crowded[blobs] | passage.crowded
     coiled = ~crowded & ~at_edge & (records["hole_area"][blobs] > 0)
     if fitted.any():

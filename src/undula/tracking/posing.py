@@ -17,6 +17,8 @@ _ROUNDS, _TRIAL_ROUNDS = 8, 4
 _KEPT_NODES = (17, 9)
 # A pose found by searching must be this much better than one that follows from the last frame.
 _CONVINCING = 0.88
+# Nothing is known of how well a body without plain frames should fit, so the search goes on.
+_KEEN = 0.025
 # A body wound tighter than this share of its length is a clod of debris that was made to fit.
 _TIGHTEST, _TIGHTEST_UNKNOWN = 0.15, 0.23
 
@@ -47,7 +49,9 @@ class Arrangement:
         )
         spans = np.ptp(self.poses, axis=1).max(axis=1) / [body.length for body in self.bodies]
         balled = spans < [_TIGHTEST_UNKNOWN if body.slack else _TIGHTEST for body in self.bodies]
-        return self.sums[:, ERROR] / energy + blame + balled
+        # Beyond the patch there are no pixels to contradict a body.
+        astray = ((self.poses < 0) | (self.poses > self.drawn.shape[::-1])).any(axis=(1, 2))
+        return self.sums[:, ERROR] / energy + blame + balled + astray
 
     @property
     def _slack(self) -> list[float]:
@@ -56,7 +60,9 @@ class Arrangement:
     @cached_property
     def strain(self) -> np.ndarray:
         """For each body, its misfit over that at which a better pose is worth a search."""
-        return self.misfits / [1.35 * body.misfit + 0.012 for body in self.bodies]
+        return self.misfits / [
+            _KEEN if body.slack else 1.35 * body.misfit + 0.012 for body in self.bodies
+        ]
 
 
 def arrange(
@@ -80,15 +86,13 @@ def improve(patch: np.ndarray, best: Arrangement) -> Arrangement:
             if best.strain[index] < 1:
                 break
             taken = _drawn_without(patch, best, index)
-            tried = _best_of(patch, best, index, taken, _regrown(patch, best, index, taken))
+            tried = _best_of(patch, best, index, _regrown(patch, best, index, taken))
             if tried.error > _CONVINCING * best.error:
                 break
             best = tried
         if best.misfits[index] > best.bodies[index].tolerance:
             taken = _drawn_without(patch, best, index)
-            tried = _best_of(
-                patch, best, index, taken, _from_tips(patch, best.bodies[index], taken)
-            )
+            tried = _best_of(patch, best, index, _from_tips(patch, best.bodies[index], taken))
             best = tried if tried.error < _CONVINCING * best.error else best
     return best
 
@@ -107,7 +111,7 @@ def add_body(patch: np.ndarray, present: Arrangement | None, body: Body) -> Arra
             np.concatenate([present.styles, styles]),
         )
     start = arrange(patch, bodies, poses, styles, rounds=0)
-    return _best_of(patch, start, len(bodies) - 1, taken, iter(guesses))
+    return _best_of(patch, start, len(bodies) - 1, iter(guesses))
 
 
 def _drawn_without(patch: np.ndarray, arrangement: Arrangement, index: int) -> np.ndarray:
@@ -124,7 +128,6 @@ def _best_of(
     patch: np.ndarray,
     start: Arrangement,
     index: int,
-    taken: np.ndarray,
     guesses: Iterator[np.ndarray],
 ) -> Arrangement:
     """Put each guess in place of one body; refine the most promising, and then the best."""
@@ -136,7 +139,7 @@ def _best_of(
     trials.sort(key=_badness)
     trials = [
         arrange(patch, start.bodies, trial.poses, trial.styles, _TRIAL_ROUNDS)
-        for trial in trials[:2]
+        for trial in trials[: 4 if start.bodies[index].slack else 2]
     ]
     best = min(trials, key=_badness, default=start)
     if best.error > 1.1 * start.error:

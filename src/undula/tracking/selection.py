@@ -7,7 +7,7 @@ import numpy as np
 from undula.model.track import Flag
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX
 from undula.tracking.chains import Graph
-from undula.tracking.likeness import Shapes, could_be_worms, is_coil, is_open
+from undula.tracking.likeness import Shapes, could_be_worms, is_coil, is_open, thickness
 from undula.tracking.liveliness import LEAST_FRAMES, flexing, travel, travels, writhes
 from undula.tracking.pieces import Piece
 from undula.tracking.stream import Sightings
@@ -16,6 +16,8 @@ from undula.tracking.stream import Sightings
 _FLEXING_TRACED, _FLEXING_FITTED = 0.025, 0.04
 # The roughness up to which surroundings count as open agar.
 _CALM = 0.15
+# What still stands out this much past its tips is a piece of something longer, such as a rim.
+_RIDGE = 0.18
 # A body that was only ever fitted, and for fewer frames, is most likely a phantom in a crowd.
 _LEAST_FITTED = 20
 
@@ -37,6 +39,7 @@ def worth_fitting(sightings: Sightings, shapes: Shapes, graph: Graph) -> np.ndar
     for chain, merged, splits in zip(graph.chains, graph.merged, graph.splits, strict=True):
         if worth[chain].any() and tangle[chain].mean() < 0.5:
             calm = _middle(blobs["roughness"][chain]) < 1.5 * _CALM
+            calm &= _middle(blobs["beyond"][chain]) < 2 * _RIDGE
             worth[chain] &= calm and (
                 merged or splits or travels(sightings, chain) or writhes(sightings, chain)
             )
@@ -46,6 +49,9 @@ def worth_fitting(sightings: Sightings, shapes: Shapes, graph: Graph) -> np.ndar
 def _is_tangle(sightings: Sightings, shapes: Shapes) -> np.ndarray:
     """Say which blobs could be worms even if they never moved: a body fits any lump or streak."""
     open_agar = (shapes.roughness < _CALM) & ~sightings.blobs["at_edge"]
+    open_agar &= (sightings.blobs["beyond"] < _RIDGE) & (
+        thickness(sightings.blobs) < 1.5 * sightings.optics.width
+    )
     # A tangle that winds on for longer than two worms is a thread of lint.
     open_agar &= shapes.length < 2.2 * sightings.optics.length
     return is_coil(sightings.blobs) | (
@@ -63,9 +69,7 @@ class Judge:
         self._sightings, self._shapes = sightings, shapes
         # In a single image nothing can prove itself by moving, so less is asked.
         self._is_still = len(sightings.view_offset) == 1
-        self._resemblance = shapes.resemblance(
-            sightings.optics, roughest=1.5 if self._is_still else 0.3
-        )
+        self._resemblance = shapes.resemblance(sightings.optics, crowded=self._is_still)
         self._tangle = _is_tangle(sightings, shapes)
 
     def verdict(self, piece: Piece) -> Verdict:

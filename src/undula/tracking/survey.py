@@ -25,6 +25,8 @@ _MOST_CANDIDATES = 60
 # What an object's vote is worth beside that of a plain worm that moved.
 _STILL_WEIGHT, _SHAPELESS_WEIGHT = 0.1, 0.02
 
+_MASKED_WEIGHT = 2.5
+
 _TRAITS = ("length", "width", "contrast", "light", "shapeless")
 _VOTE = np.dtype([(name, np.float64) for name in (*_TRAITS, "weight")])
 
@@ -43,12 +45,13 @@ def survey(pyramids: list[Pyramid], lettering: tuple[Box, ...], overrides: Overr
     thumbnail = _thumbnail(first)
     exposure = max(*(exposure_of(pyramid.at(1)) for pyramid in pyramids), 1.0)
     looks: list[tuple[Polarity, bool]] = [("dark", False), ("bright", False)]
-    if np.mean(thumbnail == 0) > 0.5:
+    # A mask leaves a gap between zero and the agar that it keeps; a dark field does not.
+    if np.mean(thumbnail == 0) > 0.5 and first.any() and np.percentile(first[first > 0], 2) > 4:
         looks += [("dark", True), ("bright", True)]
     best, best_score, objects, faintest = None, 0.0, 0, 0.0
     for polarity, blanked in looks:
         lit = first[first > 0] if blanked else thumbnail
-        if overrides.polarity not in (None, polarity) or not lit.size:
+        if overrides.polarity not in (None, polarity):
             continue
         guess = Optics(
             polarity=polarity,
@@ -69,6 +72,7 @@ def survey(pyramids: list[Pyramid], lettering: tuple[Box, ...], overrides: Overr
                 )
                 votes, objects = np.concatenate([votes, cast]), objects + tried
                 score, traits = _elect(votes)
+                score *= _MASKED_WEIGHT if blanked and not traits.get("shapeless") else 1
                 if score > best_score:
                     traits |= {
                         "shapeless": traits["shapeless"] > 0.5,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from undula.posture.polyline import arc_length
 from undula.tracking.anchors import Anchors
 from undula.tracking.bodies import Body
 from undula.tracking.fitting import foresee
@@ -193,8 +194,10 @@ class Sweeper:
         in_view = (
             [not record["at_edge"]] * len(poses) if found is None else _in_view(patch, found.poses)
         )
-        if record["cut_off"] and len(poses) == 1:
-            in_view = [False]
+        if record["cut_off"] and found is not None and len(poses) == 1:
+            # With nothing else known of it, a worm of the usual length is taken to be whole.
+            body = found.bodies[0]
+            in_view[0] &= body.slack > 0 and arc_length(found.poses[0]) > 0.9 * body.length
         for index, (pose, misfit) in enumerate(zip(poses, misfits.tolist(), strict=True)):
             if index == len(threads):
                 threads.append(Thread(self._typical, None, blob, pose, pose))
@@ -249,6 +252,7 @@ def _has_room(found: Arrangement | None) -> bool:
         return True
     # A body that straddles two worms leaves little uncovered, but fits badly.
     straddling = any(
-        body.slack and strain > 2 for body, strain in zip(found.bodies, found.strain, strict=True)
+        body.slack and misfit > body.tolerance
+        for body, misfit in zip(found.bodies, found.misfits, strict=True)
     )
     return found.uncovered > (0.08 if straddling else 0.25) * found.sums[:, ENERGY].mean()

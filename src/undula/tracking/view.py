@@ -88,7 +88,9 @@ class ViewTracker:
             jolt, _ = cv2.phaseCorrelate(
                 *(each.astype(np.float32) - 128 for each in (self._key, image))
             )
-            shift = self._measure(image, np.array(jolt))
+            shift = self._measure(
+                image, np.array(jolt), max(len(self._marks) // 2, _LEAST_AGREEING)
+            )
         if shift is None:
             # The keyframe outlasts a blank frame or two. After that the plate is taken to be
             # bare, with only noise for marks, and not worth following in every frame.
@@ -108,7 +110,9 @@ class ViewTracker:
             else np.inf
         )
 
-    def _measure(self, image: np.ndarray, expected: np.ndarray) -> np.ndarray | None:
+    def _measure(
+        self, image: np.ndarray, expected: np.ndarray, quorum: int = _LEAST_AGREEING
+    ) -> np.ndarray | None:
         guess = (self._marks + expected).astype(np.float32)
         found, status, _ = cv2.calcOpticalFlowPyrLK(
             self._key, image, self._marks, guess, winSize=(_WINDOW, _WINDOW), maxLevel=2,
@@ -128,7 +132,7 @@ class ViewTracker:
             if moving.max() >= max(_LEAST_AGREEING, len(shifts) / 3)
             else support.argmax()
         )
-        return np.median(shifts[agree[best]], axis=0) if support[best] >= _LEAST_AGREEING else None
+        return np.median(shifts[agree[best]], axis=0) if support[best] >= quorum else None
 
 
 def _detail(source: np.ndarray) -> np.ndarray:
