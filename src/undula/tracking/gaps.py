@@ -44,8 +44,10 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
             found[0] == within and (len(found) < 2 or found[1] > _CLEARLY * within + 0.2)
             for found in rivals
         )
-        # A worm that vanished into a group may not be the one that comes out.
-        if within < 1 and alike and clear and not (ends[earlier, 4] or starts[later_index, 4]):
+        # A worm that vanished into a group may not be the one that comes out. If only one end
+        # is in a group, the other must lie right on it.
+        in_groups = int(ends[earlier, 4] + starts[later_index, 4])
+        if within < (1, 0.45, 0)[in_groups] and alike and clear:
             following[earlier] = later_index
 
     joined, continued = [], set(following.values())
@@ -60,8 +62,10 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
 
 def _end(piece: Piece, row: int, sightings: Sightings) -> tuple[float, ...]:
     track, record = piece.track, sightings.blobs[piece.blobs[row]]
-    x, y = record["centre"] + sightings.view_offset[track.frame[row]]
-    area = np.nan if record["at_edge"] else record["area"]
+    touching = bool(track.flags[row] & Flag.TOUCHING)
+    centre = track.centroid[row] if touching and track.has_midline[row] else record["centre"]
+    x, y = centre + sightings.view_offset[track.frame[row]]
+    area = np.nan if record["at_edge"] or touching else record["area"]
     return track.frame[row], x, y, area, piece.meets[row]
 
 

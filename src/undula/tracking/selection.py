@@ -76,6 +76,12 @@ class Judge:
         """Decide what one piece is."""
         sightings, optics, blobs = self._sightings, self._sightings.optics, piece.blobs
         has_shape = optics.length >= SHORTEST_MIDLINE_PX
+        # Something that merely moved must take a body or, if it is a speck, move by itself.
+        unproven = (
+            piece.track.has_midline.mean() < 0.8 if has_shape else sightings.view_offset.any()
+        )
+        if optics.shapeless and unproven:
+            return Verdict.LIFELESS
         rigid = optics.shapeless and has_shape and not writhes(sightings, blobs)
         if _is_bubble(piece) or (rigid and self._tangle[blobs].mean() < 0.8):
             return Verdict.LIFELESS
@@ -98,7 +104,9 @@ class Judge:
     def _by_traces(self, piece: Piece) -> Verdict:
         optics, shapes, traced = self._sightings.optics, self._shapes, piece.blobs[piece.traced]
         alike = self._resemblance[traced].mean()
-        if alike > (0.2 if self._is_still else 0.6) and not optics.shapeless:
+        # The calmer its surroundings, the less else a worm-like object could be.
+        enough = np.interp(_middle(shapes.roughness[traced]), (0.05, 0.11), (0.45, 0.6))
+        if alike > (0.2 if self._is_still else enough) and not optics.shapeless:
             return Verdict.WORM
         possible = (
             len(traced) >= LEAST_FRAMES

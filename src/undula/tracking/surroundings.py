@@ -29,7 +29,8 @@ def measure_surroundings(image: np.ndarray, scale: float, traces: np.ndarray) ->
     """Return for each trace the background's roughness beside it, and the ridge past its tips.
 
     Both are shares of the object's own contrast. A third column says whether a tip runs into
-    something black, behind which the body may go on. A pixel of `image` is `scale` pixels of a trace.
+    something black, behind which the body may go on. A pixel of `image` is `scale` pixels of a
+    trace.
     """
     result, spreads = np.ones((len(traces), 3)), np.empty(_SECTIONS)
     for index in range(len(traces)):
