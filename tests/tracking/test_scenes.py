@@ -345,3 +345,10 @@ def test_the_bright_rim_of_a_square_dish_is_neither_worm_nor_group(seed):
     tracking = tracked(recording)
     assert_found(recording, tracking)
     assert not tracking.notes
+
+
+@pytest.mark.parametrize("seed", [1013, 1086])
+def test_a_worm_that_crawls_over_a_fibre_keeps_its_track(seed):
+    recording = encounter(seed)
+    assert recording.rig.fibres
+    assert len(tracked(recording).tracks) == 2

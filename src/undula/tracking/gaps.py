@@ -1,5 +1,6 @@
-"""Join pieces of track across the few frames in which a worm was not seen."""
+"""Join pieces of track across the few frames in which a worm was hidden or cut in two."""
 
+from collections import Counter
 from dataclasses import fields
 
 import numpy as np
@@ -37,7 +38,8 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
     for within, earlier, later_index, _ in sorted(options):
         nearest.setdefault((0, earlier), []).append(within)
         nearest.setdefault((1, later_index), []).append(within)
-    following = {}
+    following = _across_obstacles(pieces, sightings, longest)
+    spoken_for = set(following.values())
     for within, earlier, later_index, alike in options:
         rivals = (nearest[0, earlier], nearest[1, later_index])
         clear = all(
@@ -47,7 +49,8 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
         # A worm that vanished into a group may not be the one that comes out. If only one end
         # is in a group, the other must lie right on it.
         in_groups = int(ends[earlier, 4] + starts[later_index, 4])
-        if within < (1, 0.45, 0)[in_groups] and alike and clear:
+        free = earlier not in following and later_index not in spoken_for
+        if within < (1, 0.45, 0)[in_groups] and alike and clear and free:
             following[earlier] = later_index
 
     joined, continued = [], set(following.values())
@@ -58,6 +61,42 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
                 run.append(following[run[-1]])
             joined.append(_concatenate([pieces[member] for member in run]))
     return joined
+
+
+def _across_obstacles(pieces: list[Piece], sightings: Sightings, longest: int) -> dict[int, int]:
+    """Pair each piece that dwindles to a stump with the one that the rest of its worm began.
+
+    A fibre or a scratch cuts a worm in two as it crawls over, and the stump finally flows into
+    the part that is already across.
+    """
+    firsts, claims = np.array([piece.track.frame[0] for piece in pieces]), []
+    for earlier, piece in enumerate(pieces):
+        track, stump = piece.track, piece.blobs[-1]
+        whole = track.frame[track.has_midline]
+        if (
+            not len(whole)
+            or track.has_midline[-1]
+            or sightings.blobs["area"][stump] > 0.5 * sightings.optics.area
+        ):
+            continue
+        heirs = [sightings.heir[stump]]
+        while heirs[-1] >= 0 and len(heirs) <= longest:
+            heirs.append(sightings.heir[heirs[-1]])
+        after = track.frame[-1] + 1
+        window = np.searchsorted(
+            firsts, [max(whole[-1] - longest, firsts[earlier] + 1), after + len(heirs) - 1]
+        )
+        for later in range(*window):
+            frame, blobs = max(firsts[later], after), pieces[later].blobs
+            if (
+                frame - firsts[later] < len(blobs)
+                and blobs[frame - firsts[later]] == heirs[frame - after]
+            ):
+                claims.append((earlier, later))
+    stumps, successors = (Counter(claim[end] for claim in claims) for end in (0, 1))
+    return {
+        earlier: later for earlier, later in claims if stumps[earlier] == successors[later] == 1
+    }
 
 
 def _end(piece: Piece, row: int, sightings: Sightings) -> tuple[float, ...]:
@@ -89,6 +128,7 @@ def _concatenate(pieces: list[Piece]) -> Piece:
     track.flags[:] = Flag.NOT_SEEN
     blobs, traced = np.full(len(frames), -1), np.zeros(len(frames), bool)
     for piece in pieces:
+        # Where pieces overlap, the later one replaces the stump of the earlier.
         rows = piece.track.frame - frames[0]
         blobs[rows], traced[rows] = piece.blobs, piece.traced
         for field in fields(Track):
