@@ -1,6 +1,6 @@
 """Tracking against simulated truth, with no settings.
 
-Run ``python -m benchmarks.accuracy_simulated [FIRST_SEED [COUNT]]``. Seeds below 2000 were used
+Run ``python -m benchmarks.accuracy_simulated [FIRST_SEED [COUNT]]``. Seeds below 3000 were used
 to develop the tracker, so they prove nothing.
 """
 
@@ -100,7 +100,7 @@ def describe(counts: Counter) -> str:
     )
 
 
-def main(first: int = 2000, count: int = 50) -> None:
+def main(first: int = 3000, count: int = 50) -> None:
     seeds = range(first, first + count)
     print("random rigs, plain worms:", describe(total(simulate.random_rig, seeds, 0)))
     haunted = [seed for seed in seeds if track_frames(simulate.random_rig(seed, worms=0)).tracks]

@@ -348,7 +348,12 @@ def test_the_bright_rim_of_a_square_dish_is_neither_worm_nor_group(seed):
 
 
 @pytest.mark.parametrize("seed", [1013, 1086])
-def test_a_worm_that_crawls_over_a_fibre_keeps_its_track(seed):
+def test_a_worm_that_crawls_over_debris_keeps_its_track(seed):
     recording = encounter(seed)
-    assert recording.rig.fibres
+    assert recording.rig.debris
     assert len(tracked(recording).tracks) == 2
+
+
+@pytest.mark.parametrize("seed", [2012, 2030, 2032], ids=["grain", "rim", "drifting specks"])
+def test_marks_on_an_empty_plate_are_not_worms(seed):
+    assert not tracked(random_rig(seed, worms=0)).tracks

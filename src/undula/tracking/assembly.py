@@ -13,7 +13,7 @@ from undula.tracking.gaps import join_gaps
 from undula.tracking.heads import orient
 from undula.tracking.likeness import shapes_of
 from undula.tracking.pieces import Piece, string_together
-from undula.tracking.selection import Judge, Verdict, worth_fitting
+from undula.tracking.selection import Judge, Verdict, move_as_one, worth_fitting
 from undula.tracking.stream import Sightings
 
 
@@ -33,6 +33,8 @@ def assemble(
         unlike[piece.blobs] = verdict is Verdict.UNLIKE
         if verdict is Verdict.WORM:
             worms.append(piece)
+    if sightings.optics.shapeless and move_as_one(worms):
+        worms = []
     worms = join_gaps(worms, sightings, fps)
     orient(worms, sightings, fps)
     tracks = [

@@ -66,7 +66,7 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
 def _across_obstacles(pieces: list[Piece], sightings: Sightings, longest: int) -> dict[int, int]:
     """Pair each piece that dwindles to a stump with the one that the rest of its worm began.
 
-    A fibre or a scratch cuts a worm in two as it crawls over, and the stump finally flows into
+    Debris or a fibre cuts a worm in two as it crawls over, and the stump finally flows into
     the part that is already across.
     """
     firsts, claims = np.array([piece.track.frame[0] for piece in pieces]), []

@@ -5,6 +5,7 @@ from enum import Enum
 import numpy as np
 
 from undula.model.track import Flag
+from undula.posture.angles import as_complex
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX
 from undula.tracking.chains import Graph
 from undula.tracking.likeness import Shapes, could_be_worms, is_coil, is_open, thickness
@@ -80,7 +81,8 @@ class Judge:
         unproven = (
             piece.track.has_midline.mean() < 0.8 if has_shape else sightings.view_offset.any()
         )
-        if optics.shapeless and unproven:
+        calm = _middle(self._shapes.roughness[blobs]) < _CALM
+        if optics.shapeless and (unproven or not calm):
             return Verdict.LIFELESS
         rigid = optics.shapeless and has_shape and not writhes(sightings, blobs)
         if _is_bubble(piece) or (rigid and self._tangle[blobs].mean() < 0.8):
@@ -92,7 +94,6 @@ class Judge:
         area = _middle(sightings.blobs["area"][blobs]) / optics.area
         if not 0.5 < _middle(self._shapes.contrast[blobs]) / optics.contrast < 2.2 or area < 0.4:
             return Verdict.UNLIKE
-        calm = _middle(self._shapes.roughness[blobs]) < _CALM
         if piece.track.has_midline.mean() > 0.5:
             alive = self._is_still or (calm and self._fits_alive(piece))
         else:
@@ -106,7 +107,8 @@ class Judge:
         alike = self._resemblance[traced].mean()
         # The calmer its surroundings, the less else a worm-like object could be.
         enough = np.interp(_middle(shapes.roughness[traced]), (0.05, 0.11), (0.45, 0.6))
-        if alike > (0.2 if self._is_still else enough) and not optics.shapeless:
+        lasts = len(traced) >= min(2, len(self._sightings.view_offset) // 4)
+        if alike > (0.2 if self._is_still else enough) and lasts and not optics.shapeless:
             return Verdict.WORM
         possible = (
             len(traced) >= LEAST_FRAMES
@@ -136,6 +138,20 @@ class Judge:
             return bool(np.nanmedian(track.quality) > 0.9)
         lively = travels(sightings, blobs) or writhes(sightings, blobs)
         return lively and flexing(track.midline[track.has_midline]) > _FLEXING_FITTED
+
+
+def move_as_one(pieces: list[Piece]) -> bool:
+    """Say whether several objects all take the same steps, as dust does under a moving camera."""
+    lag = 5  # Over single frames, the noise of the centroids hides the agreement.
+    frames = np.concatenate([np.empty(0, int), *(piece.track.frame[lag:] for piece in pieces)])
+    shared = np.bincount(frames)[frames] > 1
+    if not shared.any():
+        return False
+    paths = [as_complex(piece.track.centroid) for piece in pieces]
+    steps = np.concatenate([path[lag:] - path[:-lag] for path in paths])
+    together = np.zeros(frames.max() + 1, complex)
+    np.add.at(together, frames[shared], steps[shared])
+    return bool(abs(together).sum() > 0.93 * abs(steps[shared]).sum())
 
 
 def _is_bubble(piece: Piece) -> bool:
