@@ -1,4 +1,4 @@
-"""Speed and memory from raw midlines to all summaries: ``python benchmarks/features.py [VIDEO]``.
+"""Speed and memory from raw midlines to all summaries: ``python -m benchmarks.features [VIDEO]``.
 
 VIDEO is ``plate25.mp4``. Decoding it is the yardstick against Tierpsy, for which a track of
 22,500 frames costs about 17 decodings.
@@ -11,9 +11,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import av
 import numpy as np
 
+from benchmarks.speed import decoding_s
 from undula.features import feature_names, measure, summarise
 from undula.model.track import Flag, Track
 from undula.model.tracking import Tracking
@@ -53,13 +53,6 @@ def analyse(tracking: Tracking, names: list[str] | None = None) -> None:
     summarise(series, fps=FPS, names=names)
 
 
-def decode(video: str) -> None:
-    with av.open(video) as container:
-        container.streams.video[0].thread_count = 1
-        for _ in container.decode(video=0):
-            pass
-
-
 def cpu_s(work: Callable[[], None]) -> float:
     """Return the least CPU time of three runs; the first may load or compile kernels."""
     times = []
@@ -79,7 +72,7 @@ def main() -> None:
     base = cpu_s(partial(analyse, one))
     print(f"one track of {FRAMES:,} frames: {base:.2f} s of CPU")
     if video:
-        decodings = base / cpu_s(partial(decode, video))
+        decodings = base / min(decoding_s(video) for _ in range(3))
         ratio = TIERPSY_DECODINGS / decodings
         print(f"  {decodings:.2f} decodings; Tierpsy takes {ratio:.0f} times that")
     subset = cpu_s(partial(analyse, one, feature_names("tierpsy_8")))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undula.tracking.arrays import middle
 from undula.tracking.bodies import Body, body_of, learn_look, misfits
 from undula.tracking.chains import Graph
 from undula.tracking.likeness import Shapes
@@ -79,9 +80,7 @@ def _of_steady_length(blobs: np.ndarray, shapes: Shapes) -> np.ndarray:
     blobs, length = blobs[full], length[full]
     blocks = np.array_split(length, len(length) // _LENGTH_BLOCK + 1)
     centres = np.cumsum([len(block) for block in blocks]) - len(blocks[0]) / 2
-    usual = np.interp(
-        np.arange(len(length)), centres, [np.sort(block)[len(block) // 2] for block in blocks]
-    )
+    usual = np.interp(np.arange(len(length)), centres, [middle(block) for block in blocks])
     return blobs[abs(length - usual) < 0.05 * usual + 1.0]
 
 
@@ -90,9 +89,7 @@ def _anchor(sightings: Sightings, blobs: np.ndarray, anchors: Anchors) -> None:
         return
     traces = sightings.blobs["trace"][blobs]
     frames = sightings.blobs["frame"][blobs]
-    turned, margin = follow_one_end(
-        traces[..., :2] + sightings.view_offset[frames, None].astype(np.float32)
-    )
+    turned, margin = follow_one_end(traces[..., :2])
     traces[turned] = traces[turned, ::-1]
     # Across a gap, the ends are told apart by their shading.
     run = np.cumsum(np.r_[True, (np.diff(frames) > 1) | (margin < 0.3)]) - 1
@@ -106,7 +103,7 @@ def _anchor(sightings: Sightings, blobs: np.ndarray, anchors: Anchors) -> None:
 
     look = learn_look(sightings, blobs, traces)
     misfit = misfits(sightings, blobs, traces, look)
-    usual = float(np.sort(misfit)[len(misfit) // 2])
+    usual = middle(misfit)
     good = misfit < min(2 * usual + 0.012, _WORST_MISFIT)
     if good.any():
         anchors.body[blobs[good]], anchors.misfit[blobs[good]] = len(anchors.bodies), misfit[good]

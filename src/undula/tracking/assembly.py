@@ -13,7 +13,7 @@ from undula.tracking.gaps import join_gaps
 from undula.tracking.heads import orient
 from undula.tracking.likeness import shapes_of
 from undula.tracking.pieces import Piece, string_together
-from undula.tracking.selection import Judge, Verdict, move_as_one, worth_fitting
+from undula.tracking.selection import Judge, Verdict, move_as_one
 from undula.tracking.stream import Sightings
 
 
@@ -24,8 +24,9 @@ def assemble(
     shapes = shapes_of(sightings.blobs)
     graph = build_graph(sightings, shapes)
     anchors = find_anchors(sightings, shapes, graph)
-    wormlike = worth_fitting(sightings, shapes, graph)
-    judge, worms, unlike = Judge(sightings, shapes), [], np.zeros(len(wormlike), bool)
+    judge = Judge(sightings, shapes)
+    wormlike = judge.worth_fitting(graph)
+    worms, unlike = [], np.zeros(len(wormlike), bool)
     for piece in string_together(
         sightings, graph, anchors, settle(sightings, graph, anchors, wormlike)
     ):

@@ -1,7 +1,7 @@
 """The image pyramid, and what a frame would look like without its worms.
 
-The background comes from each frame alone. So a worm that never moves stays visible, and a
-moving camera or a flash of light needs no special case.
+The background comes from each frame alone. So a worm that never moves stays visible, and
+neither a moving camera nor a flash of light disturbs it.
 """
 
 from dataclasses import dataclass

@@ -6,6 +6,7 @@ import numpy as np
 
 from undula.model.tracking import Overrides
 from undula.posture.body import sides
+from undula.tracking.arrays import nearest_pixels
 from undula.tracking.background import Pyramid, separate
 from undula.tracking.clutter import find_clutter
 from undula.tracking.contrast import BLIND, Clutter
@@ -48,9 +49,7 @@ def calibrate(images: list[np.ndarray], overrides: Overrides) -> Setup:
     else:
         return Setup(None, objects)
     optics = _refine(pyramids, finding.optics, None, overrides)
-    detector = Detector(optics)
-    found = [detector.detect(separate(pyramid, optics)) for pyramid in pyramids]
-    clutter = find_clutter(images, found, optics)
+    clutter = find_clutter(pyramids, optics)
     refined = _refine(pyramids, optics, clutter, overrides)
     if (
         refined.shapeless
@@ -106,7 +105,6 @@ def _contrast_beside(worms: np.ndarray, detector: Detector) -> np.ndarray:
     optics, image = detector.optics, detector.map.image
     midline = worms["trace"][..., :2]
     points = sides(midline, np.full(midline.shape[:2], 2.4 * optics.width + 2))
-    x, y = np.rint((points.reshape(-1, 2).T + 0.5) / optics.fine - 0.5).astype(int)
-    values = image[y.clip(0, image.shape[0] - 1), x.clip(0, image.shape[1] - 1)]
+    values = nearest_pixels(image, (points + 0.5) / optics.fine - 0.5)
     # On the inside of a bend, a point may land on the worm again.
     return values[(values > BLIND) & (values < 0.6 * optics.contrast)]

@@ -5,10 +5,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from undula.tracking.arrays import middle
 from undula.tracking.background import Pyramid, separate
 from undula.tracking.components import START
 from undula.tracking.contrast import Clutter
-from undula.tracking.detector import Detections, Detector
+from undula.tracking.detector import Detector
 from undula.tracking.likeness import could_be_worms, is_open, shapes_of
 from undula.tracking.optics import Optics
 
@@ -17,10 +18,9 @@ _LEAST_SAMPLES = 4
 _OVERSHOOT = 1.2
 
 
-def find_clutter(
-    images: list[np.ndarray], found: list[Detections], optics: Optics
-) -> Clutter | None:
-    """Return the contrast that most `images` share, except where `found` may be resting worms."""
+def find_clutter(pyramids: list[Pyramid], optics: Optics) -> Clutter | None:
+    """Return the contrast that most of the sampled frames share, except where worms may rest."""
+    images = [pyramid.at(1) for pyramid in pyramids]
     if len(images) < _LEAST_SAMPLES or optics.blanked or len({image.shape for image in images}) > 1:
         return None
     detector = Detector(replace(optics, floor=0.5 * optics.floor))
@@ -30,7 +30,7 @@ def find_clutter(
     if not len(detector.map.tiles):
         return None
 
-    resting = _resting_worms(found, fine > 0.5 * optics.floor, optics)
+    resting = _resting_worms(pyramids, fine > 0.5 * optics.floor, optics)
     fine[resting] = 0
     fine[fine > optics.floor] *= _OVERSHOOT
     rows, columns = levels.difference.shape
@@ -38,10 +38,12 @@ def find_clutter(
     return Clutter(fine, levels.difference * ~resting[::ratio, ::ratio][:rows, :columns])
 
 
-def _resting_worms(found: list[Detections], fixed: np.ndarray, optics: Optics) -> np.ndarray:
+def _resting_worms(pyramids: list[Pyramid], fixed: np.ndarray, optics: Optics) -> np.ndarray:
     """Return where worms lie in many of the samples; `fixed` is what stands out in most."""
     visits, exposed = np.zeros((2, *fixed.shape), np.uint8)
-    for detections in found:
+    detector = Detector(optics)
+    for pyramid in pyramids:
+        detections = detector.detect(separate(pyramid, optics))
         blobs = detections.blobs
         if not len(blobs):
             continue
@@ -56,7 +58,9 @@ def _resting_worms(found: list[Detections], fixed: np.ndarray, optics: Optics) -
         visits[detections.map_indices(wormlike)] += 1
         exposed[detections.map_indices(lump & ~blobs["at_edge"])] += 1
     side = 2 * round(optics.width / optics.fine) + 1
-    resting = cv2.dilate((visits > len(found) / 3).view(np.uint8), np.ones((side, side), np.uint8))
+    resting = cv2.dilate(
+        (visits > len(pyramids) / 3).view(np.uint8), np.ones((side, side), np.uint8)
+    )
     # A lump that was seen by itself is no part of the worm that later lingers on it.
     return resting > cv2.dilate((exposed >= 2).view(np.uint8), np.ones((3, 3), np.uint8))
 
@@ -67,7 +71,7 @@ def _without_passers(images: list[np.ndarray], optics: Optics) -> np.ndarray:
     # Were the light not evened out first, a pulse would decide the ranking.
     lights = np.array([np.median(image[::8, ::8]) for image in images]) + 0.05 * optics.contrast
     extremes: list[np.ndarray] = []
-    for image, gain in zip(images, np.sort(lights)[len(lights) // 2] / lights, strict=True):
+    for image, gain in zip(images, middle(lights) / lights, strict=True):
         if abs(gain - 1) > 0.02:
             image = cv2.addWeighted(image, gain, image, 0, 0)
         for rank, extreme in enumerate(extremes):

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undula.posture.polyline import lengths
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX, Anchors
+from undula.tracking.arrays import runs_of
 from undula.tracking.bodies import Body, typical_body
 from undula.tracking.chains import Graph
 from undula.tracking.orientation import either_way
@@ -101,17 +103,17 @@ def _beyond_doubt(forwards: list[Thread], exits: list[int], *, alone: bool) -> b
         return False
     thread = forwards[0]
     arrived = not exits or thread.miss < _SAME
-    leaps = (
-        either_way(np.array(thread.poses[1:]), np.array(thread.poses[:-1]))
-        if len(thread.poses) > 1
-        else np.zeros(1)
-    )
-    length = np.linalg.norm(np.diff(thread.poses[0], axis=0), axis=1).sum()
     return (
         arrived
         and max(thread.misfits) < 1.5 * thread.body.misfit + 0.012
-        and leaps.max() < _SAME * length
+        and _leaps(thread).max(initial=0) < _SAME * lengths(thread.poses[0])
     )
+
+
+def _leaps(thread: Thread) -> np.ndarray:
+    """Return how far each pose lies from the one before, in pixels of the frame."""
+    poses = np.array(thread.poses)
+    return either_way(poses[1:], poses[:-1])
 
 
 def _reversed(thread: Thread) -> Thread:
@@ -174,8 +176,7 @@ def _choose(
     believed = cost[lanes, rows] < 1
     # Where another pose explains the image as well, neither is known to be right.
     rivalled = (either_way(poses[0], poses[1]) > 1.5 * _SAME * length) & (cost.max(axis=0) < 1)
-    edges = np.flatnonzero(np.diff(rivalled, prepend=False, append=False)).reshape(-1, 2)
-    for start, stop in edges:
+    for start, stop in runs_of(rivalled):
         span = rows[start:stop]
         if cost[1 - lanes[span], span].mean() < 1.08 * cost[lanes[span], span].mean():
             believed[span] = False
@@ -204,11 +205,8 @@ def _cost(thread: Thread) -> float:
 
 
 def _is_sound(thread: Thread, step: float, *, leeway: float) -> bool:
-    """Say whether a thread arrived at a worm, fitting nearly all the way and without a leap."""
-    if thread.origin is None or thread.arrival is None or thread.miss > _NEAR:
-        return False
-    poses = np.array(thread.poses)
-    leaps = either_way(poses[1:], poses[:-1]) / (thread.body.length * step)
+    """Say whether a thread fitted nearly all the way, and without a leap."""
+    leaps = _leaps(thread) / (thread.body.length * step)
     fits = np.array(thread.misfits) < thread.body.tolerance
     return bool(
         1 - fits.mean() < 0.1 * leeway**2
@@ -291,9 +289,7 @@ def _loose_passages(
         for blob, pose in zip(thread.blobs, poses, strict=True)
     ]
     good = (misfits < thread.body.tolerance) & free
-    breaks = np.r_[False, either_way(poses[1:], poses[:-1]) > _NEAR * length] | np.diff(
-        good, prepend=False
-    )
+    breaks = np.r_[False, _leaps(thread) > _NEAR * length] | np.diff(good, prepend=False)
     if thread.origin is not None and thread.arrival is not None:
         breaks[_closest_encounter(thread, company)] = True
     starts = np.flatnonzero(breaks)

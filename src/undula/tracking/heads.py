@@ -1,8 +1,8 @@
 """Which end is the head, from all that a track shows.
 
 A track is cut where the ends could have been confused. Each part weighs four cues, and the
-parts then inform each other across the cuts. No single cue can overrule the other three, so a
-worm that only backs up, or lies still, is read correctly.
+parts then inform each other across the cuts. No single cue can overrule the other three, for the
+sake of worms that only back up or lie still.
 """
 
 from dataclasses import dataclass
@@ -47,12 +47,12 @@ def orient(pieces: list[Piece], sightings: Sightings, fps: float | None) -> None
     votes = np.concatenate(
         [np.tanh(o / 2) * np.minimum(e.counts / 10, 1) for o, e in zip(odds, parts, strict=True)]
     )
-    total, start = votes @ skews, 0
+    total, total_weight, start = votes @ skews, abs(votes).sum(), 0
     for piece, each in zip(pieces, parts, strict=True):
         own = votes[start : start + len(each.skews), None] * each.skews
         start += len(own)
         others = total - own
-        weight = abs(votes).sum() - abs(votes[start - len(own) : start])
+        weight = total_weight - abs(votes[start - len(own) : start])
         size = np.linalg.norm(others, axis=1) + 1e-9
         agreement = (each.skews * others).sum(axis=1) / (
             size * np.linalg.norm(each.skews, axis=1) + 1e-9

@@ -28,7 +28,7 @@ class Optics:
         The background's brightness where the worms are. Dark worms absorb a share of the light,
         so their contrast is scaled to what it would be at this brightness.
     exposure
-        The brightness of a typical frame as a whole.
+        The mean grey level of the brightest frame that was surveyed.
     blanked
         Whether the background has been set to zero, except around the worms.
     shapeless

@@ -8,6 +8,7 @@ import numpy as np
 from undula.model.track import POINTS, Flag, Track
 from undula.posture.polyline import lengths, resample
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX, Anchors
+from undula.tracking.arrays import runs_of
 from undula.tracking.chains import Graph
 from undula.tracking.episodes import Passage
 from undula.tracking.stream import Sightings
@@ -32,8 +33,8 @@ def string_together(
     in_groups[graph.links[anchors.crowded[graph.links].any(axis=1)]] = True
     stretches: dict[int | None, np.ndarray] = {}
     for chain in graph.chains:
-        edges = np.flatnonzero(np.diff(anchors.body[chain] >= 0, prepend=False, append=False))
-        stretches |= {int(chain[start]): chain[start:stop] for start, stop in edges.reshape(-1, 2)}
+        runs = runs_of(anchors.body[chain] >= 0)
+        stretches |= {int(chain[start]): chain[start:stop] for start, stop in runs}
     passages = list(passages)
     leaving = {passage.after: passage for passage in passages if passage.after is not None}
     continued = {passage.before for passage in passages}

@@ -1,5 +1,7 @@
 """Whether a scale and a frame rate make the tracked animals possible worms."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from undula.model.recording import Calibration
@@ -14,7 +16,7 @@ _FASTEST = 1.5
 
 def doubts(tracking: Tracking, calibration: Calibration) -> list[str]:
     """Return a sentence for each way in which `calibration` implies an impossible worm."""
-    tracks = tracking.on_plate(calibration.um_per_px).tracks[:200]
+    tracks = replace(tracking, tracks=tracking.tracks[:200]).on_plate(calibration.um_per_px).tracks
     sizes = [lengths(track.midline[track.has_midline][::10]) for track in tracks]
     if not sum(map(len, sizes)):
         return []

@@ -7,6 +7,7 @@ import numpy as np
 from undula.model.track import Flag
 from undula.posture.angles import as_complex
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX
+from undula.tracking.arrays import middle
 from undula.tracking.chains import Graph
 from undula.tracking.likeness import Shapes, could_be_worms, is_coil, is_open, thickness
 from undula.tracking.liveliness import LEAST_FRAMES, flexing, travel, travels, writhes
@@ -29,22 +30,6 @@ class Verdict(Enum):
     WORM = "a worm"
     UNLIKE = "unlike the worms in size, shape or contrast"
     LIFELESS = "somewhat like a worm, but too little to count without moving"
-
-
-def worth_fitting(sightings: Sightings, shapes: Shapes, graph: Graph) -> np.ndarray:
-    """Say in which blobs to look for worms that were never seen lying plainly."""
-    blobs = sightings.blobs
-    worth, tangle = could_be_worms(blobs, shapes, sightings.optics), _is_tangle(sightings, shapes)
-    if len(sightings.view_offset) == 1:
-        return worth
-    for chain, merged, splits in zip(graph.chains, graph.merged, graph.splits, strict=True):
-        if worth[chain].any() and tangle[chain].mean() < 0.5:
-            calm = _middle(blobs["roughness"][chain]) < 1.5 * _CALM
-            calm &= _middle(blobs["beyond"][chain]) < 2 * _RIDGE
-            worth[chain] &= calm and (
-                merged or splits or travels(sightings, chain) or writhes(sightings, chain)
-            )
-    return worth
 
 
 def _is_tangle(sightings: Sightings, shapes: Shapes) -> np.ndarray:
@@ -73,6 +58,21 @@ class Judge:
         self._resemblance = shapes.resemblance(sightings.optics, crowded=self._is_still)
         self._tangle = _is_tangle(sightings, shapes)
 
+    def worth_fitting(self, graph: Graph) -> np.ndarray:
+        """Say in which blobs to look for worms that were never seen lying plainly."""
+        sightings, blobs = self._sightings, self._sightings.blobs
+        worth = could_be_worms(blobs, self._shapes, sightings.optics)
+        if self._is_still:
+            return worth
+        for chain, merged, splits in zip(graph.chains, graph.merged, graph.splits, strict=True):
+            if worth[chain].any() and self._tangle[chain].mean() < 0.5:
+                calm = middle(blobs["roughness"][chain]) < 1.5 * _CALM
+                calm &= middle(blobs["beyond"][chain]) < 2 * _RIDGE
+                worth[chain] &= calm and (
+                    merged or splits or travels(sightings, chain) or writhes(sightings, chain)
+                )
+        return worth
+
     def verdict(self, piece: Piece) -> Verdict:
         """Decide what one piece is."""
         sightings, optics, blobs = self._sightings, self._sightings.optics, piece.blobs
@@ -81,7 +81,7 @@ class Judge:
         unproven = (
             piece.track.has_midline.mean() < 0.8 if has_shape else sightings.view_offset.any()
         )
-        calm = _middle(self._shapes.roughness[blobs]) < _CALM
+        calm = middle(self._shapes.roughness[blobs]) < _CALM
         if optics.shapeless and (unproven or not calm):
             return Verdict.LIFELESS
         rigid = optics.shapeless and has_shape and not writhes(sightings, blobs)
@@ -91,8 +91,8 @@ class Judge:
             verdict = self._by_traces(piece)
             if verdict is Verdict.WORM or piece.traced.sum() >= min(0.2 * len(blobs), 10):
                 return verdict
-        area = _middle(sightings.blobs["area"][blobs]) / optics.area
-        if not 0.5 < _middle(self._shapes.contrast[blobs]) / optics.contrast < 2.2 or area < 0.4:
+        area = middle(sightings.blobs["area"][blobs]) / optics.area
+        if not 0.5 < middle(self._shapes.contrast[blobs]) / optics.contrast < 2.2 or area < 0.4:
             return Verdict.UNLIKE
         if piece.track.has_midline.mean() > 0.5:
             alive = self._is_still or (calm and self._fits_alive(piece))
@@ -106,18 +106,18 @@ class Judge:
         optics, shapes, traced = self._sightings.optics, self._shapes, piece.blobs[piece.traced]
         alike = self._resemblance[traced].mean()
         # The calmer its surroundings, the less else a worm-like object could be.
-        enough = np.interp(_middle(shapes.roughness[traced]), (0.05, 0.11), (0.45, 0.6))
+        enough = np.interp(middle(shapes.roughness[traced]), (0.05, 0.11), (0.45, 0.6))
         lasts = len(traced) >= min(2, len(self._sightings.view_offset) // 4)
         if alike > (0.2 if self._is_still else enough) and lasts and not optics.shapeless:
             return Verdict.WORM
         possible = (
             len(traced) >= LEAST_FRAMES
             and (shapes.likeness[traced] * np.maximum(shapes.apart[traced], 0.3)).mean() > 0.15
-            and 0.3 < _middle(shapes.length[traced]) / optics.length < 3
-            and _middle(shapes.contrast[traced]) > 0.3 * optics.contrast
+            and 0.3 < middle(shapes.length[traced]) / optics.length < 3
+            and middle(shapes.contrast[traced]) > 0.3 * optics.contrast
         )
         # Among ragged surroundings a trace wavers by itself.
-        wavering = _FLEXING_TRACED + 0.15 * _middle(shapes.roughness[traced])
+        wavering = _FLEXING_TRACED + 0.15 * middle(shapes.roughness[traced])
         if possible and (
             travels(self._sightings, traced)
             or flexing(piece.track.midline[piece.traced]) > wavering
@@ -162,7 +162,3 @@ def _is_bubble(piece: Piece) -> bool:
     return bool(
         np.sum(radii.std(axis=1) < 0.06 * radii.mean(axis=1)) > 0.7 * np.sum(radii[:, 0] > 0)
     )
-
-
-def _middle(values: np.ndarray) -> float:
-    return float(np.sort(values)[len(values) // 2])

@@ -48,7 +48,7 @@ def survey(pyramids: list[Pyramid], lettering: tuple[Box, ...], overrides: Overr
     # A mask leaves a gap between zero and the agar that it keeps; a dark field does not.
     if np.mean(thumbnail == 0) > 0.5 and first.any() and np.percentile(first[first > 0], 2) > 4:
         looks += [("dark", True), ("bright", True)]
-    best, best_score, objects, faintest = None, 0.0, 0, 0.0
+    best, best_score, objects = None, 0.0, 0
     for polarity, blanked in looks:
         lit = first[first > 0] if blanked else thumbnail
         if overrides.polarity not in (None, polarity):

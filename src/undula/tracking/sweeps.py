@@ -7,6 +7,7 @@ import numpy as np
 
 from undula.posture.polyline import arc_length
 from undula.tracking.anchors import Anchors
+from undula.tracking.arrays import nearest_pixels
 from undula.tracking.bodies import Body
 from undula.tracking.fitting import foresee
 from undula.tracking.likeness import LARGEST_GROUP
@@ -136,8 +137,12 @@ class Sweeper:
             if other >= 0 and self._anchors.body[other] == self._anchors.body[anchor]
             else anchor
         )
-        shift = np.subtract(*self._offset[self._blobs["frame"][[other, anchor]]])
-        return self._blobs["trace"][other, ::2, :2] + shift
+        return self._blobs["trace"][other, ::2, :2] + self._view_shift(other, anchor)
+
+    def _view_shift(self, start: int, end: int) -> np.ndarray:
+        """Return what carries a point of the plate from one blob's frame into another's."""
+        frames = self._blobs["frame"]
+        return self._offset[frames[start]] - self._offset[frames[end]]
 
     def _patch(self, blob: int) -> np.ndarray:
         record = self._blobs[blob : blob + 1]
@@ -145,9 +150,8 @@ class Sweeper:
         return unpack_patch(packed, *record["patch_shape"][0])
 
     def _expected(self, thread: Thread, blob: int, *, alone: bool) -> np.ndarray:
-        frames, centres = self._blobs["frame"], self._blobs["centre"]
-        shift = self._offset[frames[thread.blob]] - self._offset[frames[blob]]
-        expected = foresee(thread.pose, thread.before) + shift
+        centres = self._blobs["centre"]
+        expected = foresee(thread.pose, thread.before) + self._view_shift(thread.blob, blob)
         if alone and not (self._anchors.crowded[blob] or self._anchors.crowded[thread.blob]):
             # A jolt of the camera, or time-lapse, moves the whole worm.
             surprise = centres[blob] - centres[thread.blob] - (expected - thread.pose).mean(axis=0)
@@ -162,7 +166,7 @@ class Sweeper:
         points = (
             self._expected(thread, blob, alone=False) - self._blobs["patch_origin"][blob]
         ) / self._step
-        return float(_values_at(patch, points).sum())
+        return float(nearest_pixels(patch, points).sum())
 
     def _advance(
         self, blob: int, threads: list[Thread], searching: _Patience, adding: _Patience
@@ -191,9 +195,7 @@ class Sweeper:
                 adding.note(helped=found is not None and len(found.bodies) > len(threads))
         poses = expected if found is None else found.poses * self._step + origin
         misfits = np.full(len(threads), np.inf) if found is None else found.misfits
-        in_view = (
-            [not record["at_edge"]] * len(poses) if found is None else _in_view(patch, found.poses)
-        )
+        in_view = [False] * len(poses) if found is None else _in_view(patch, found.poses)
         if record["cut_off"] and found is not None and len(poses) == 1:
             # With nothing else known of it, a worm of the usual length is taken to be whole.
             body = found.bodies[0]
@@ -203,8 +205,7 @@ class Sweeper:
                 threads.append(Thread(self._typical, None, blob, pose, pose))
             thread = threads[index]
             fits = misfit < thread.body.tolerance
-            frames = self._blobs["frame"]
-            moved = thread.pose + (self._offset[frames[thread.blob]] - self._offset[frames[blob]])
+            moved = thread.pose + self._view_shift(thread.blob, blob)
             steady = (
                 fits
                 and index < len(expected)
@@ -239,12 +240,7 @@ def _in_view(patch: np.ndarray, poses: np.ndarray) -> list[bool]:
     if patch.min() >= 0:
         return [True] * len(poses)
     points = np.concatenate([poses, 2 * poses[:, [0, -1]] - poses[:, [1, -2]]], axis=1)
-    return [bool(seen.min() >= 0) for seen in _values_at(patch, points)]
-
-
-def _values_at(patch: np.ndarray, points: np.ndarray) -> np.ndarray:
-    x, y = np.moveaxis(np.rint(points).astype(int), -1, 0)
-    return patch[y.clip(0, patch.shape[0] - 1), x.clip(0, patch.shape[1] - 1)]
+    return [bool(seen.min() >= 0) for seen in nearest_pixels(patch, points)]
 
 
 def _has_room(found: Arrangement | None) -> bool:

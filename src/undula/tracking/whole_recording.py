@@ -115,11 +115,6 @@ def _with_worms(tracking: Tracking, sightings: Sightings, log: _Log, fps: float 
     moves, cropped = bool(offset.any()), len(log.sizes) > 1
     unmeasured = sightings.view_lost > 0.1 and not log.has_stage
     held = unmeasured and follows_a_worm(tracks, offset, tracking.frame_size or (0, 0))
-    if tracking.wells:
-        tracks = [
-            replace(track, well=well_of(track.centroid + offset[track.frame], tracking.wells))
-            for track in tracks
-        ]
     scene = Scene(
         polarity=optics.polarity,
         worm_length_px=optics.length,
@@ -137,8 +132,12 @@ def _with_worms(tracking: Tracking, sightings: Sightings, log: _Log, fps: float 
         and not log.has_stage
     )
     if not steady:
-        tracks = [replace(track, well=None) for track in tracks]
         tracking = replace(tracking, wells=[], lawn=None)
+    if tracking.wells:
+        tracks = [
+            replace(track, well=well_of(track.centroid + offset[track.frame], tracking.wells))
+            for track in tracks
+        ]
     return replace(
         tracking,
         tracks=tracks,
