@@ -13,7 +13,7 @@ from undula.io.versions import check_format, format_of
 from undula.model.errors import InputError
 from undula.model.recording import Calibration, Recording
 
-OWN_FOLDERS = ("recordings", "tables", "models")
+OWN_FOLDERS = ("recordings", "tables", "models", "analyses")
 
 _WINDOW = ("window", "window_start_s", "window_end_s")
 TABLES = {
@@ -127,7 +127,8 @@ class ResultsFolder:
         self.settings = self.path / "settings.toml"
         self.recordings = self.path / "recordings"
         self.features = self.table("features")
-        self.eigenworms = self.path / "models" / "eigenworms.csv"
+        self.models = self.path / "models"
+        self.eigenworms = self.models / "eigenworms.csv"
 
     def table(self, name: str) -> Path:
         """Return the path of a table."""
@@ -136,6 +137,26 @@ class ResultsFolder:
     def tracks(self, id: str) -> Path:
         """Return the path of a recording's tracks."""
         return self.recordings / id / "tracks.h5"
+
+    def edits(self, id: str) -> Path:
+        """Return the path of a person's corrections to a recording's tracks."""
+        return self.recordings / id / "edits.jsonl"
+
+    def motifs(self, id: str) -> Path:
+        """Return the path of a recording's motifs."""
+        return self.recordings / id / "motifs.h5"
+
+    def crops(self, id: str) -> Path:
+        """Return the path of the pictures of a recording's worms."""
+        return self.recordings / id / "crops.h5"
+
+    def embeddings(self, id: str) -> Path:
+        """Return the path of a recording's vectors per frame and per clip."""
+        return self.recordings / id / "embeddings.h5"
+
+    def analysis(self, command: str) -> Path:
+        """Return the path of what the report shows of a command's analysis."""
+        return self.path / "analyses" / f"{command}.json"
 
     def series(self, id: str) -> Path:
         """Return the path of a recording's time series."""

@@ -6,7 +6,22 @@ from typing import Any
 
 from undula.model.errors import InputError
 
-VERSIONS = {"results": 1, "recording": 1, "tracks": 1, "features": 1, "summaries": 1, "page": 1}
+VERSIONS = {
+    "results": 1,
+    "recording": 1,
+    "tracks": 1,
+    "edits": 1,
+    "features": 1,
+    "summaries": 1,
+    "page": 1,
+    "analysis": 1,
+    "motifs": 1,
+    "motif dictionary": 1,
+    "crops": 1,
+    "embeddings": 1,
+    "weights": 1,
+    "live": 1,
+}
 
 
 def format_of(kind: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from undula.io.atomic import write_bytes
 from undula.io.page_file import read_page
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.model.profiles import Profiles
+from undula.pipeline.analyses import sections_of, title_of
 from undula.pipeline.batch import Batch
 from undula.pipeline.labelling import plain_well
 from undula.pipeline.recipe import FOR_REPORT
@@ -99,8 +100,9 @@ def write_report_file(batch: Batch) -> None:
         key_features=list(profiles.units),
         meanings={name: features.describe(name).meaning for name in profiles.units},
         control=batch.settings.control.get("label"),
-        title=f"Undula report: {folder.path.name}",
+        title=title_of(folder),
         notes=batch.notes,
+        sections=sections_of(folder),
     )
     write_bytes(folder.report, html.encode())
 

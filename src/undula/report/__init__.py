@@ -4,7 +4,7 @@
 `render_report` joins such pages into one HTML file. `draw_overlay` marks worms on video frames.
 """
 
-from undula.report.document import render_report
+from undula.report.document import render_report, with_sections
 from undula.report.overlay import Overlay, draw_overlay
 from undula.report.page import PAGE_VERSION, Failure, RecordingPage, build_page
 
@@ -16,4 +16,5 @@ __all__ = [
     "build_page",
     "draw_overlay",
     "render_report",
+    "with_sections",
 ]

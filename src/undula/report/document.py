@@ -15,9 +15,14 @@ from undula.report.checks import doubts_about, findings
 from undula.report.key_features import GROUPING_LABELS, feature_panels, pretty_unit
 from undula.report.marks import COLOURS, flag_names
 from undula.report.page import Failure, RecordingPage
+from undula.report.sections import Section
 
-if TYPE_CHECKING:  # Importing it loads pandas.
+if TYPE_CHECKING:
+    import jinja2
+
     from undula.model.profiles import Profiles
+
+_ASSETS = files("undula.report") / "assets"
 
 FULL_DETAIL_RECORDINGS = 100
 """A larger study keeps one sample frame and one worm's charts for each recording."""
@@ -33,6 +38,7 @@ def render_report(
     key_features: Sequence[str] | None = None,
     title: str = "Undula report",
     notes: Sequence[str] = (),
+    sections: Sequence[Section] = (),
 ) -> str:
     """Return the report of a study as one HTML document, to be saved as UTF-8.
 
@@ -53,23 +59,12 @@ def render_report(
         The columns of `profiles` to draw. By default length, speed and the first few others.
     notes
         Sentences about the whole study, such as how its folder was read.
+    sections
+        The analyses of the study.
     """
-    import jinja2  # Workers that only build pages never need it.
-
     # One pass, as `pages` may read each from disk, and most of a large study's figures are dropped.
     abridge = len(pages) > FULL_DETAIL_RECORDINGS
     pages = [_abridged(page) if abridge else page for page in pages]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("undula.report", "assets"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters.update(
-        number=_number, percent=_percent, duration=_duration, unit=pretty_unit, counted=counted
-    )
     features = None
     if profiles is not None and len(profiles.labels["recording"]):
         features = feature_panels(
@@ -82,8 +77,7 @@ def render_report(
     outcomes: Counter[str] = Counter()
     for page in pages:
         outcomes.update(page.outcomes)
-    assets = files("undula.report") / "assets"
-    html = environment.get_template("report.html").render(
+    html = _template("report.html").render(
         title=title,
         notes=notes,
         pages=pages,
@@ -98,11 +92,54 @@ def render_report(
         outcomes=[(name, count) for name, count in outcomes.most_common() if count],
         flags={flag.name: (flag_names(flag), FLAG_MEANINGS[flag]) for flag in Flag},
         colours=COLOURS,
-        asset=lambda name: (assets / name).read_text("utf-8"),
+        sections=sections,
+        analyses=_analyses(sections),
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
     )
     # A file name in another encoding holds lone surrogates, which could not be saved.
     return html.encode("utf-8", "replace").decode()
+
+
+def with_sections(html: str | None, sections: Sequence[Section], *, title: str) -> str:
+    """Return a report with these analyses in place of its own; with none, one of only them."""
+    if html is None:
+        return render_report([], title=title, sections=sections)
+    for name, part in _analyses(sections).items():
+        before, found, rest = html.partition(f"<!--{name}-->")
+        if found:
+            html = before + part + rest.partition(f"<!--/{name}-->")[2]
+    return html
+
+
+def _analyses(sections: Sequence[Section]) -> dict[str, str]:
+    """Return the two parts of the page that show analyses, each between its own marks."""
+    scripts = {block.get("script", "chart") for each in sections for block in each.blocks}
+    known = {path.name.removesuffix(".js") for path in (_ASSETS / "widgets").iterdir()}
+    macros = _template("sections.html").make_module(
+        {"sections": sections, "scripts": sorted(scripts & known)}
+    )
+    return {
+        name: f"<!--{name}-->{getattr(macros, name)()}<!--/{name}-->"
+        for name in ("findings", "details")
+    }
+
+
+def _template(name: str) -> jinja2.Template:
+    import jinja2  # Workers that only build pages never need it.
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("undula.report", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters.update(
+        number=_number, percent=_percent, duration=_duration, unit=pretty_unit, counted=counted
+    )
+    environment.globals["asset"] = lambda name: (_ASSETS / name).read_text("utf-8")
+    return environment.get_template(name)
 
 
 def _abridged(page: RecordingPage) -> RecordingPage:
@@ -125,6 +162,8 @@ def _number(value: float | None, unit: str = "", digits: int = 3) -> str:
     """Return a count in full or a measurement to `digits` figures; a dash if it is unknown."""
     if value is None:
         return "–"
+    if 0 < abs(value) < 1e-4:
+        return f"{value:.1e} {pretty_unit(unit)}".strip()
     decimals = 0
     if isinstance(value, float) and value:
         decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))

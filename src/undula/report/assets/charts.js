@@ -35,7 +35,12 @@ function plot(holder, traces, layout) {
     showlegend: false,
     hovermode: "closest",
   };
-  const config = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+  const config = {
+    responsive: true,
+    displaylogo: false,
+    modeBarButtons: [["toImage", "resetScale2d"]],
+    toImageButtonOptions: { format: "svg", filename: holder.dataset.title ?? "undula" },
+  };
   Plotly.react(holder, traces, { ...common, ...layout }, config);
 }
 

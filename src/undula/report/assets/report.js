@@ -38,7 +38,26 @@ function watchFeatures() {
   addEventListener("beforeprint", () => waiting.forEach(draw));
 }
 
+function watchWidgets() {
+  const waiting = new Set(document.querySelectorAll("[data-widget]"));
+  const draw = (holder) => {
+    if (!waiting.delete(holder)) return;
+    WIDGETS[holder.dataset.widget](holder, JSON.parse(holder.nextElementSibling.textContent));
+  };
+  const observer = new IntersectionObserver(
+    (entries) => entries.forEach((entry) => entry.isIntersecting && draw(entry.target)),
+    { rootMargin: "800px" },
+  );
+  waiting.forEach((holder) => observer.observe(holder));
+  addEventListener("beforeprint", () => waiting.forEach(draw));
+}
+
+for (const section of document.querySelectorAll("main > section")) {
+  const link = { href: `#${section.id}`, textContent: section.querySelector("h2").textContent };
+  document.querySelector("nav").append(Object.assign(document.createElement("a"), link), " ");
+}
 watchFeatures();
+watchWidgets();
 for (const recording of document.querySelectorAll(".recording")) {
   recording.addEventListener("toggle", () => refresh(recording));
   refresh(recording);

@@ -1,0 +1,1 @@
+WIDGETS.chart = (holder, { traces, layout }) => plot(holder, traces, layout);

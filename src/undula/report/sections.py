@@ -1,0 +1,94 @@
+"""What an analysis adds to the report, as plain values that can be stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#1D2730", "#999933")
+"""Colours that colour-blind readers can tell apart."""
+CONTROL_COLOUR = "#6B7681"
+
+Block = dict[str, Any]
+Width = Literal["quarter", "half", "full"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    """One analysis in the report. Arrays may stand wherever lists do.
+
+    Attributes
+    ----------
+    name
+        The command that made it.
+    findings
+        The answer in a few sentences, for the top of the report.
+    doubts
+        Reasons not to trust that answer.
+    blocks
+        The details, from the functions of this module.
+    methods, references
+        Sentences for a paper's methods, and the works that they cite.
+    """
+
+    name: str
+    title: str
+    findings: Sequence[str] = ()
+    doubts: Sequence[str] = ()
+    blocks: Sequence[Block] = ()
+    methods: str = ""
+    references: Sequence[str] = field(default_factory=tuple)
+
+
+def literal(text: str) -> str:
+    """Return a user's text for plotly, which reads tags, entities and templates in strings."""
+    return text.translate({ord(character): f"&#{ord(character)};" for character in "&<>%"})
+
+
+def heading(text: str) -> Block:
+    """Start a part of a section."""
+    return {"kind": "heading", "text": text}
+
+
+def paragraph(text: str, *, quiet: bool = False) -> Block:
+    """Show text; `quiet` suits advice on how to read a figure."""
+    return {"kind": "paragraph", "text": text, "quiet": quiet}
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[str | float | None]]) -> Block:
+    """Show rows of text and numbers, the numbers to three figures."""
+    return {"kind": "table", "columns": columns, "rows": rows}
+
+
+def figure(
+    title: str,
+    traces: Sequence[dict[str, Any]],
+    layout: dict[str, Any],
+    *,
+    caption: str = "",
+    width: Width = "half",
+) -> Block:
+    """Show a plotly chart. Users' text in `traces` and `layout` must have passed `literal`."""
+    content = {"traces": traces, "layout": {"height": 340} | layout}
+    return widget("chart", title, content, caption=caption, width=width)
+
+
+def widget(
+    script: str, title: str, content: Any, *, caption: str = "", width: Width = "full"
+) -> Block:
+    """Show what ``assets/widgets/<script>.js`` draws.
+
+    That file sets ``WIDGETS.<script>`` to a function of an element and `content`.
+    """
+    about = {"title": title, "caption": caption, "width": width}
+    return {"kind": "widget", "script": script, "content": content} | about
+
+
+def axis(title: str, **more: Any) -> dict[str, Any]:
+    """Return a plotly axis in the report's style."""
+    return {
+        "title": {"text": literal(title), "standoff": 6, "font": {"size": 12}},
+        "automargin": True,
+        "gridcolor": "#edf0f3",
+        "zerolinecolor": "#c6ced6",
+        "exponentformat": "power",
+    } | more

@@ -1,0 +1,1 @@
+"""Tests, classifiers and distances for any profiles."""
