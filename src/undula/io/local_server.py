@@ -1,0 +1,238 @@
+"""A web server for one person's browser, which other pages and other users cannot use.
+
+Every address starts with a secret, so a page needs only relative links. The secret is not a
+cookie, since a browser sends those to every port of a host.
+"""
+
+import logging
+import os
+import secrets
+import shutil
+import socket
+import tempfile
+import webbrowser
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from re import fullmatch
+from socketserver import ThreadingTCPServer
+from threading import Event, Thread
+from typing import Any, Self
+from urllib.parse import parse_qsl
+
+import orjson
+
+from undula.model.errors import UndulaError
+
+MAX_BODY_BYTES = 1 << 20
+
+# A tunnel may end at any port, but a name that an outsider's DNS controls is never ours.
+_OWN_HOST = r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "connect-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+# Not `mimetypes`: on Windows it asks the registry, which may call a script plain text.
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+_log = logging.getLogger("undula")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a route is given: the address's parameters and, for a POST, its JSON object."""
+
+    query: dict[str, str] = field(default_factory=dict)
+    body: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Response:
+    """An answer that is not JSON, such as a picture."""
+
+    content: bytes
+    content_type: str = "application/octet-stream"
+    status: int = 200
+
+
+Route = Callable[[Request], Any]
+"""Returns a `Response`, or anything else to be sent as JSON, with arrays as lists and NaN as null.
+
+It runs on a thread of its own. An `UndulaError` becomes status 400 with ``{"error": message}``.
+"""
+
+
+def static_routes(folder: Path) -> dict[str, Route]:
+    """Return a route for each page, style sheet and script in a folder; ``/`` is index.html."""
+
+    def route(path: Path) -> Route:
+        return lambda _: Response(path.read_bytes(), _TYPES[path.suffix])
+
+    files = (path for path in folder.iterdir() if path.suffix in _TYPES)
+    return {f"GET /{path.name.removesuffix('index.html')}": route(path) for path in files}
+
+
+class LocalServer:
+    """Serves routes on 127.0.0.1 from the moment that it is made until it is closed.
+
+    Parameters
+    ----------
+    routes
+        Callables under a method and a path, as ``"GET /frame"`` or ``"POST /edit"``. A POST
+        carries a JSON object. Pages can have no inline script or style.
+    port
+        0 takes any that is free.
+
+    Attributes
+    ----------
+    url
+        The address of ``GET /``. Whoever knows it can use every route.
+    """
+
+    def __init__(self, routes: Mapping[str, Route], *, port: int = 0) -> None:
+        if not 0 <= port <= 65535:
+            raise UndulaError(f"--port is {port}; give a number from 1024 to 65535.")
+        self._routes, self._token = dict(routes), secrets.token_urlsafe(24)
+        self._closed = Event()
+        self._launcher: Path | None = None
+        try:
+            self._listener = _Listener(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise UndulaError(
+                f"Port {port} cannot be used ({error.strerror}). Give another --port, or none."
+            ) from None
+        self._listener.owner = self
+        self.port: int = self._listener.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}/{self._token}/"
+        Thread(target=self._listener.serve_forever, args=(0.1,), daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open_in_browser(self) -> bool:
+        """Show the page, and return whether there is a browser to do so.
+
+        Any user can read a browser's command line, so it gets a private file that leads on.
+        """
+        is_desktop = os.name == "nt" or os.uname().sysname == "Darwin"
+        if not (is_desktop or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}):
+            return False  # a text browser would take over the terminal
+        self._remove_launcher()
+        # A confined browser, such as Ubuntu's, sees neither /tmp nor hidden folders.
+        home = Path.home() if os.access(Path.home(), os.W_OK) else None
+        self._launcher = Path(tempfile.mkdtemp(prefix="undula-opening-", dir=home))
+        page = self._launcher / "open.html"
+        page.write_text(
+            f'<!doctype html><meta http-equiv="refresh" content="0;url={self.url}">'
+            f'<title>Undula</title><a href="{self.url}">Open Undula</a>'
+        )
+        return webbrowser.open(page.as_uri())
+
+    def wait(self) -> None:
+        """Block until the server is closed, or Ctrl-C raises `KeyboardInterrupt`."""
+        while not self._closed.wait(0.5):  # without a timeout, Windows would not deliver Ctrl-C
+            pass
+
+    def close(self) -> None:
+        """Stop answering, also on connections that are still open."""
+        if not self._closed.is_set():
+            self._closed.set()
+            self._listener.shutdown()
+            self._listener.server_close()
+            self._remove_launcher()
+
+    def _remove_launcher(self) -> None:
+        launcher, self._launcher = self._launcher, None
+        if launcher is not None:
+            shutil.rmtree(launcher, ignore_errors=True)
+
+    def _answer(self, asked: BaseHTTPRequestHandler) -> Response:
+        host, origin = asked.headers.get("Host", ""), asked.headers.get("Origin")
+        if not fullmatch(_OWN_HOST, host) or origin not in (None, f"http://{host}"):
+            return _refusal(403, "Only Undula's own page, on this computer, is answered.")
+        path, _, query = asked.path.partition("?")
+        token, slash, name = path[1:].partition("/")
+        if not (secrets.compare_digest(token.encode(), self._token.encode()) and slash):
+            return _refusal(403, "Open the whole address that Undula printed, with its last /.")
+        if self._closed.is_set():
+            return _refusal(503, "Undula has stopped.")
+        self._remove_launcher()
+        if (route := self._routes.get(f"{asked.command} /{name}")) is None:
+            return _refusal(404, "There is no such page.")
+        length = asked.headers.get("Content-Length", "0")
+        if not fullmatch("[0-9]{1,9}", length) or int(length) > MAX_BODY_BYTES:
+            return _refusal(413, f"A request may have up to {MAX_BODY_BYTES:,} bytes.")
+        content = asked.rfile.read(int(length))
+        try:
+            body = orjson.loads(content) if asked.command == "POST" else {}
+        except ValueError:
+            body = None
+        if not isinstance(body, dict):
+            return _refusal(415, "The request is not a JSON object.")
+        try:
+            value = route(Request(dict(parse_qsl(query)), body))
+            return value if isinstance(value, Response) else _json(value)
+        except UndulaError as error:
+            return _refusal(400, str(error))
+        except Exception as error:
+            _log.exception("The request for /%s failed.", name)
+            return _refusal(500, f"Undula failed with {error!r}. Please report it.")
+
+
+def _json(value: object, status: int = 200) -> Response:
+    content = orjson.dumps(value, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
+    return Response(content, "application/json", status)
+
+
+def _refusal(status: int, message: str) -> Response:
+    return _json({"error": message.encode(errors="replace").decode()}, status)
+
+
+class _Listener(ThreadingTCPServer):
+    owner: LocalServer
+    daemon_threads, request_queue_size = True, 64
+    # On Windows, reuse would let another user's program take over the port.
+    allow_reuse_address = os.name != "nt"
+
+    def server_bind(self) -> None:
+        if exclusive := getattr(socket, "SO_EXCLUSIVEADDRUSE", None):
+            self.socket.setsockopt(socket.SOL_SOCKET, exclusive, 1)
+        super().server_bind()
+
+    def handle_error(self, *_: object) -> None:
+        """Say nothing of a browser that hung up."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Listener
+    protocol_version, timeout, disable_nagle_algorithm = "HTTP/1.1", 60, True
+
+    def do_GET(self) -> None:
+        response = self.server.owner._answer(self)
+        self.send_response_only(response.status)
+        headers = _HEADERS | {"Content-Type": response.content_type}
+        if response.status > 400:  # its body may be unread, and must not pass for the next request
+            headers["Connection"] = "close"
+        for name, value in (*headers.items(), ("Content-Length", str(len(response.content)))):
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(response.content)
+
+    do_POST = do_GET
+
+    def log_message(self, *_: object) -> None:
+        """Keep addresses, which hold the secret, out of logs."""
