@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,24 @@ class FileFrames(ABC):
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]:
         """Yield every readable frame in order, from the start each time."""
+
+    @property
+    def seekable_count(self) -> int | None:
+        """How many frames the file lists, if `starting_at` can go to any without reading all."""
+        return None
+
+    def starting_at(self, index: int) -> Iterator[Frame]:
+        """Yield the frames of a full pass from `index` on.
+
+        A leap cannot see unreadable frames that lie before it. So a caller who knows of some
+        must set `damage` first, and then every frame is read.
+        """
+        if index and not self.damage and index < (self.seekable_count or 0):
+            return self._after_leap(index)
+        return islice(self, index, None)
+
+    def _after_leap(self, index: int) -> Iterator[Frame]:
+        raise NotImplementedError
 
     @abstractmethod
     def sample(self, count: int) -> list[np.ndarray]:

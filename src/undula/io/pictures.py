@@ -45,6 +45,16 @@ class Pictures(FileFrames):
                 f"the first being {self._name(lost[0])}"
             )
 
+    @property
+    def seekable_count(self) -> int | None:
+        """How many images there are, unless some are known to be missing."""
+        return None if self._cut or self._ticks[-1] != self._count - 1 else self._count
+
+    def _after_leap(self, index: int) -> Iterator[Frame]:
+        images = self._readable(list(range(index, self._count)))
+        for place, (position, image) in enumerate(images, start=index):
+            yield Frame(place, self._times_s[position] - self._times_s[0], image)
+
     def sample(self, count: int) -> list[np.ndarray]:
         """Return up to `count` evenly spread images."""
         return [image for _, image in self._readable(spread(self._count, count))]

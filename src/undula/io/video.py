@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
-from itertools import islice
+from functools import cached_property
+from itertools import dropwhile, islice
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
@@ -30,6 +31,16 @@ _UNSTATED_RATE = Fraction(1009, 101)
 
 _CHEAP_PIXELS = 400_000_000
 _CHEAP_BYTES = 256_000_000
+
+
+_INDEXED = ("avi", "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "nut")
+
+
+class _Timeline(NamedTuple):
+    """The rising stamps of all frames, and of those from which decoding can start."""
+
+    stamps: np.ndarray
+    keys: np.ndarray
 
 
 class Video(FileFrames):
@@ -130,6 +141,60 @@ class Video(FileFrames):
                 yield frame, None
             else:
                 yield frame, float(stamp * stream.time_base)
+
+    @property
+    def seekable_count(self) -> int | None:
+        """How many frames the file lists, if each has a stamp of its own."""
+        return None if self._timeline is None else len(self._timeline.stamps)
+
+    @cached_property
+    def _timeline(self) -> "_Timeline | None":
+        if self._container not in _INDEXED or truncation(self.path, self._container):
+            return None
+        faults: list[str] = []
+        with self._open() as (container, stream):
+            reorders = stream.codec_context.has_b_frames
+            if reorders and self._container == "avi":
+                return None
+            if not reorders and len(stream.index_entries) == stream.frames > 0:
+                # The header lists every frame, so the file need not be read.
+                listed = [(e.timestamp, e.is_keyframe) for e in stream.index_entries if e.size]
+            else:
+                listed = [(p.pts, p.is_keyframe) for p in _packets(container, stream, faults)]
+        with self._open() as (container, stream):
+            first = next(_decode(stream, _packets(container, stream, faults), faults), None)
+        if faults or first is None or any(stamp is None for stamp, _ in listed):
+            return None
+        stamps = np.unique([stamp for stamp, _ in listed])
+        keys = np.array([stamp for stamp, is_key in listed if is_key])
+        regular = len(stamps) == len(listed) and len(keys) and (np.diff(keys) > 0).all()
+        return _Timeline(stamps, keys) if regular and first.pts == stamps[0] == keys[0] else None
+
+    def _after_leap(self, index: int) -> Iterator[Frame]:
+        assert self._timeline is not None
+        stamps, keys = self._timeline
+        key = int(keys[np.searchsorted(keys, stamps[index], side="right") - 1])
+        faults: list[str] = []
+        grey = _Grey()
+        with self._open() as (container, stream), suppress(av.FFmpegError):
+            container.seek(key, stream=stream)
+            unit = stream.time_base or 1
+            origin_s, wanted = float(int(stamps[0]) * unit), stamps[index]
+            packets = dropwhile(lambda p: p.pts != key, _packets(container, stream, faults))
+            for frame in _decode(stream, packets, faults):
+                if frame.pts is not None and frame.pts < wanted:
+                    faults.clear()  # these may lean on frames before the keyframe
+                elif faults or index == len(stamps) or frame.pts != stamps[index]:
+                    break
+                else:
+                    yield Frame(index, float(frame.pts * unit) - origin_s, grey(frame))
+                    index += 1
+            else:
+                if index == len(stamps) and not faults:
+                    return
+        # The file is not as it is listed, so only a full pass can number the rest.
+        self.damage = self.damage or (faults[0] if faults else None)
+        yield from islice(self, index, None)
 
     def sample(self, count: int) -> list[np.ndarray]:
         """Return up to `count` images, for at most about a fifth of a long video's decoding."""

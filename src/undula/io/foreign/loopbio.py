@@ -48,12 +48,23 @@ class LoopbioStore(FileFrames):
         self.fps = true_rate(time_s - time_s[0], None)
 
     def __iter__(self) -> Iterator[Frame]:
+        return self._after_leap(0)
+
+    @property
+    def seekable_count(self) -> int | None:
+        """How many frames the indexes list, if no chunk is missing."""
+        return None if self._faults else self.expected_count
+
+    def _after_leap(self, first: int) -> Iterator[Frame]:
         index, faults = 0, list(self._faults)
         for chunk, times in zip(self._chunks, self._times, strict=True):
-            start = index
+            start, index = index, min(max(index, first), index + len(times))
+            if index - start == len(times):
+                continue
             try:
-                reader = _open_chunk(chunk)
-                for frame, time_s in zip(reader, times - self._start_s, strict=False):
+                reader = _open_chunk(chunk).starting_at(index - start)
+                later = times[index - start :] - self._start_s
+                for frame, time_s in zip(reader, later, strict=False):
                     yield Frame(index, float(time_s), frame.image)
                     index += 1
             except InputError:

@@ -78,7 +78,15 @@ class MaskedVideo(FileFrames):
                 yield mask[position]
 
     def __iter__(self) -> Iterator[Frame]:
-        for index, image in enumerate(self._images(range(len(self._time_s)))):
+        return self._after_leap(0)
+
+    @property
+    def seekable_count(self) -> int | None:
+        """How many frames there are."""
+        return len(self._time_s)
+
+    def _after_leap(self, start: int) -> Iterator[Frame]:
+        for index, image in enumerate(self._images(range(start, len(self._time_s))), start):
             yield Frame(index, float(self._time_s[index]), image, self.stage_at(index))
 
     def sample(self, count: int) -> list[np.ndarray]:

@@ -206,7 +206,15 @@ class StageVideo(FileFrames):
         return self._log.align(self.path, frames, self.notes) if self._log else None
 
     def __iter__(self) -> Iterator[Frame]:
-        for frame in self._video:
+        return self._after_leap(0)
+
+    @property
+    def seekable_count(self) -> int | None:
+        """That of the video."""
+        return self._video.seekable_count
+
+    def _after_leap(self, index: int) -> Iterator[Frame]:
+        for frame in self._video.starting_at(index):
             yield replace(frame, stage_um=self.stage_at(frame.index))
         self.damage = self._video.damage
 
