@@ -71,7 +71,7 @@ def first_best(merit: np.ndarray) -> np.ndarray:
     return np.argmax(merit >= best - _TIE * np.abs(best), axis=-1)
 
 
-def unexplained_bits(share: np.ndarray) -> np.ndarray:
+def _unexplained_bits(share: np.ndarray) -> np.ndarray:
     """Return the information in a normal variable whose variance is cut to this share."""
     return -0.5 * np.log2(np.maximum(share, 1e-12))
 
@@ -82,13 +82,13 @@ def _in_ranks(scores: np.ndarray, codes: np.ndarray, count: int) -> Information:
     sizes = np.bincount(codes)
     by_group = np.argsort(codes, kind="stable")
     sums = np.add.reduceat(normal[:, by_group], np.cumsum(sizes) - sizes, axis=1)
-    raw = unexplained_bits(1 - (sums**2 / sizes).sum(axis=1))
-    by_chance = unexplained_bits(np.array(max(rows - len(sizes), 1) / (rows - 1)))
+    raw = _unexplained_bits(1 - (sums**2 / sizes).sum(axis=1))
+    by_chance = _unexplained_bits(np.array(max(rows - len(sizes), 1) / (rows - 1)))
     # Those below chance come last, but still in their order.
     relevance = np.maximum(raw - by_chance, 1e-3 * raw)
     if width < min(rows, 30 * count):  # One product of matrices beats this many of vectors.
-        return relevance, unexplained_bits(1 - (normal @ normal.T) ** 2).__getitem__
-    return relevance, lambda column: unexplained_bits(1 - (normal @ normal[column]) ** 2)
+        return relevance, _unexplained_bits(1 - (normal @ normal.T) ** 2).__getitem__
+    return relevance, lambda column: _unexplained_bits(1 - (normal @ normal[column]) ** 2)
 
 
 def _normal_scores(scores: np.ndarray) -> np.ndarray:

@@ -1,0 +1,255 @@
+"""Distances between the mean profiles of groups, freed of the noise in those means."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+LEAST_FREEDOM = 3
+"""Replicates beyond one per group that are needed to estimate a covariance."""
+_LEAST_SHRINKAGE = 1e-3  # Keeps every covariance invertible.
+
+
+@dataclass(frozen=True, eq=False)
+class GroupMeans:
+    """Mean profiles by least squares, with an offset for each block that groups share.
+
+    Attributes
+    ----------
+    groups
+        The group of each replicate, from 0.
+    weights
+        (groups, replicates): the share of each replicate in each mean.
+    means, residuals
+        (groups, measurements), and (replicates, measurements).
+    freedom
+        The degree of freedom that is left in each residual, from 0 to 1.
+    block_offsets
+        How many independent offsets of blocks were removed.
+    """
+
+    groups: np.ndarray
+    weights: np.ndarray
+    means: np.ndarray
+    residuals: np.ndarray
+    freedom: np.ndarray
+    block_offsets: int = 0
+
+    @property
+    def total_freedom(self) -> int:
+        """The residual degrees of freedom."""
+        return round(self.freedom.sum())
+
+
+def group_means(
+    values: np.ndarray, groups: np.ndarray, blocks: np.ndarray | None = None
+) -> GroupMeans:
+    """Fit the means of `values` (replicates, measurements); groups and blocks count from 0.
+
+    Only a block with several groups gets an offset: any other cannot be told from its group.
+    """
+    sizes = np.bincount(groups)
+    weights = (groups == np.arange(len(sizes))[:, None]) / sizes[:, None]
+    means = weights @ values
+    plain = GroupMeans(groups, weights, means, values - means[groups], 1 - 1 / sizes[groups])
+    if blocks is None:
+        return plain
+    in_block = np.bincount(np.unique(np.stack([blocks, groups]), axis=1)[0])
+    members = (blocks[:, None] == np.flatnonzero(in_block > 1)).astype(float)
+    shares = weights @ members
+    contrasts = members - shares[groups]
+    strengths, directions = np.linalg.eigh(contrasts.T @ contrasts)
+    known = strengths > 1e-8
+    offsets = int(known.sum())
+    if not offsets or plain.total_freedom - offsets < LEAST_FREEDOM:
+        return plain
+    directions = directions[:, known] / np.sqrt(strengths[known])
+    basis = contrasts @ directions
+    weights = weights - shares @ directions @ basis.T
+    residuals = plain.residuals - basis @ (basis.T @ values)
+    freedom = np.maximum(plain.freedom - (basis**2).sum(axis=1), 0)
+    return GroupMeans(groups, weights, weights @ values, residuals, freedom, offsets)
+
+
+def shrinkage(standard: np.ndarray, freedom: int, gram: np.ndarray | None = None) -> float:
+    """Return how far to shrink correlations towards zero (Schäfer and Strimmer 2005).
+
+    `standard` holds residuals whose columns have variance 1 or 0, and `gram` its product with its
+    own transpose, in either order. No matrix of measurements by measurements is needed.
+    """
+    rows = len(standard)
+    gram = _smaller_gram(standard) if gram is None else gram
+    squares = standard**2
+    products = (squares.sum(axis=1) ** 2).sum() - np.vdot(squares, squares)
+    covariances = np.vdot(gram, gram) - (squares.sum(axis=0) ** 2).sum()
+    if covariances <= 1e-9 * freedom**2:
+        return 1.0
+    intensity = rows / freedom * (products - covariances / rows) / covariances
+    return float(np.clip(intensity, _LEAST_SHRINKAGE, 1))
+
+
+def _smaller_gram(matrix: np.ndarray) -> np.ndarray:
+    return matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
+
+
+class PooledDistances:
+    """Distances under one covariance for all groups, or Euclidean ones.
+
+    Noise in the means adds to a squared distance, and most for small groups. What it is expected
+    to add is subtracted.
+
+    Attributes
+    ----------
+    squared
+        (groups, groups) unbiased squared distances, which may be negative.
+    floor
+        What noise adds to the squared distance of two typical groups.
+    intensity
+        The shrinkage of the correlations; 1 for Euclidean distances.
+    """
+
+    def __init__(self, fit: GroupMeans, *, euclidean: bool = False) -> None:
+        self._fit = fit
+        means, residuals, freedom = fit.means - fit.means.mean(axis=0), fit.residuals, fit.freedom
+        if euclidean:
+            self.intensity, solved, optimism = 1.0, means, 1.0
+            lengths = np.einsum("ij,ij->i", residuals, residuals)
+        else:
+            spread = np.sqrt(np.einsum("ij,ij->j", residuals, residuals) / fit.total_freedom)
+            means, residuals = means / spread, residuals / spread
+            solved, lengths, optimism = self._whiten(means, residuals, fit.total_freedom)
+        free = freedom > 1e-9
+        typical = lengths.sum() / max(fit.total_freedom, 1)
+        variances = np.divide(lengths, freedom, out=np.full(len(free), typical), where=free)
+        noise = (fit.weights * (variances * optimism)) @ fit.weights.T
+        self._products = means @ solved.T - noise
+        self.squared = _squared_from(self._products)
+        self.floor = 2 * float(np.median(np.diag(noise)))
+        scale = np.divide(optimism, np.sqrt(freedom), out=np.zeros(len(free)), where=free)
+        self._influence = (residuals @ solved.T) * scale[:, None]
+
+    def _whiten(
+        self, means: np.ndarray, residuals: np.ndarray, freedom: int
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return means over the covariance, squared residual lengths, and those's optimism."""
+        gram = _smaller_gram(residuals)
+        self.intensity = diagonal = shrinkage(residuals, freedom, gram)
+        low_rank = (1 - diagonal) / freedom
+        inverse = np.linalg.inv(low_rank * gram + diagonal * np.eye(len(gram)))
+        if len(residuals) < residuals.shape[1]:  # Woodbury's identity
+            solved = (means - low_rank * (means @ residuals.T) @ inverse @ residuals) / diagonal
+            lengths = np.einsum("ij,ij->i", inverse, gram)
+        else:
+            solved = means @ inverse
+            lengths = np.einsum("ij,ij->i", residuals @ inverse, residuals)
+        # Residuals look short in a covariance that was fitted to them, and the means' noise does
+        # not. Generalised cross-validation mends that for the correlations, the rest for variances.
+        leverage = low_rank * lengths.sum() / freedom
+        return solved, lengths, freedom / (freedom - 2) / (1 - leverage)
+
+    def resampled(self, counts: np.ndarray) -> np.ndarray:
+        """Return `squared` when each replicate is drawn `counts` times, to first order.
+
+        The second order is the noise of the draw, which would push small groups away again.
+        """
+        shift = (self._fit.weights * (counts - 1)) @ self._influence
+        return _squared_from(self._products + shift + shift.T)
+
+
+def _squared_from(products: np.ndarray) -> np.ndarray:
+    own = np.diag(products)
+    return own[:, None] + own - (products + products.T)
+
+
+def as_metric(squared: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return distances that obey the triangle inequality, and what was added to their squares.
+
+    The same amount is added to every pair, and no more than is needed, so their order stays.
+    """
+    pairs = np.where(np.eye(len(squared), dtype=bool), np.nan, squared)
+    offset = max(0.0, -np.nanmin(pairs))
+    for corner in range(len(pairs) - 2):
+        a, c = pairs[corner, corner + 1 :], pairs[corner + 1 :, corner + 1 :]
+        b = a[:, None]
+        # The root of Heron's formula: with this much added, the triangle has no area.
+        needed = np.sqrt(2 * ((a - b) ** 2 + (a - c) ** 2 + (b - c) ** 2)) - (a + b + c)
+        offset = max(offset, np.nanmax(needed) / 3)
+    return np.sqrt(np.nan_to_num(pairs + offset)), float(offset)
+
+
+class PairwiseDistances:
+    """The distances of Brown et al. (2013): a covariance for each pair, and no correction.
+
+    A pair's covariance is a diagonal plus the low rank of its replicates, so that only a matrix of
+    replicates by replicates is solved. Attributes are those of `PooledDistances`.
+    """
+
+    floor = 0.0
+    _BATCH_VALUES = 200_000
+
+    def __init__(self, fit: GroupMeans) -> None:
+        self._values = fit.means[fit.groups] + fit.residuals
+        self._members = [np.flatnonzero(fit.groups == group) for group in range(len(fit.means))]
+        # A measurement can be constant within both groups of a pair, above all in a resample.
+        self._least_variance = 1e-3 * (fit.residuals**2).sum(axis=0) / fit.total_freedom
+        self._intensities = []
+        for rows in self._members:
+            centred = self._values[rows] - self._values[rows].mean(axis=0)
+            spread = centred.std(axis=0, ddof=1)
+            standard = centred / np.where(spread > 1e-12, spread, np.inf)
+            self._intensities.append(shrinkage(standard, len(rows) - 1))
+        self.intensity = float(np.median(self._intensities))
+        self.squared = self.resampled(np.ones(len(fit.groups)))
+
+    def resampled(self, counts: np.ndarray) -> np.ndarray:
+        """Return `squared` when each replicate is drawn `counts` times.
+
+        The shrinkage stays that of the real replicates, since copies would distort it.
+        """
+        means, diagonals, factors = zip(
+            *(self._scatter(group, counts) for group in range(len(self._members))), strict=True
+        )
+        mean, diagonal = np.array(means), np.array(diagonals)
+        freedom = np.array([len(rows) - 1 for rows in self._members])
+        ranks = np.array([len(factor) for factor in factors])
+        squared = np.zeros((len(ranks), len(ranks)))
+        for rank in np.unique(ranks):
+            alike = np.flatnonzero(ranks == rank)
+            stack = np.array([factors[group] for group in alike])
+            for one, factor in enumerate(factors):
+                step = max(1, self._BATCH_VALUES // (factor.size + stack[0].size))
+                for start in range(np.searchsorted(alike, one, "right"), len(alike), step):
+                    others = alike[start : start + step]
+                    forms = _inverse_forms(
+                        mean[others] - mean[one],
+                        diagonal[others] + diagonal[one],
+                        factor,
+                        stack[start : start + step],
+                    )
+                    squared[one, others] = forms * (freedom[others] + freedom[one])
+        return squared + squared.T
+
+    def _scatter(self, group: int, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return a group's mean, and its shrunk scatter matrix as a diagonal and a factor."""
+        members, intensity = self._members[group], self._intensities[group]
+        rows = members[counts[members] > 0]
+        mean = counts[rows] @ self._values[rows] / len(members)
+        factor = (self._values[rows] - mean) * np.sqrt(counts[rows])[:, None]
+        variances = np.maximum((factor**2).sum(axis=0), (len(members) - 1) * self._least_variance)
+        if len(factor) > factor.shape[1]:
+            factor = np.linalg.qr(factor, mode="r")
+        return mean, intensity * variances, np.sqrt(1 - intensity) * factor
+
+
+def _inverse_forms(
+    vectors: np.ndarray, diagonals: np.ndarray, shared: np.ndarray, own: np.ndarray
+) -> np.ndarray:
+    """Return each vector's quadratic form in the inverse of diagonal + shared² + own²."""
+    scale = 1 / np.sqrt(diagonals)[:, None]
+    rows = np.empty((len(own), len(shared) + own.shape[1] + 1, own.shape[2]))
+    np.multiply(shared, scale, out=rows[:, : len(shared)])
+    np.multiply(own, scale, out=rows[:, len(shared) : -1])
+    np.multiply(vectors[:, None], scale, out=rows[:, -1:])
+    gram = rows @ rows.mT
+    gram += np.eye(gram.shape[1])
+    # Woodbury's identity is the Schur complement of the last row, which Cholesky's factor ends on.
+    return np.linalg.cholesky(gram)[:, -1, -1] ** 2 - 1
