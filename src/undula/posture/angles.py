@@ -25,6 +25,13 @@ def tangent_angles(midline: np.ndarray) -> np.ndarray:
     return angles - angles.mean(axis=-1, keepdims=True)
 
 
+def midline_from(angles: np.ndarray) -> np.ndarray:
+    """Return the midline (..., n + 1, 2) of length 1, centred, that has these `tangent_angles`."""
+    steps = np.stack([np.sin(angles), np.cos(angles)], axis=-1) / angles.shape[-1]
+    points = np.concatenate([np.zeros_like(steps[..., :1, :]), steps.cumsum(axis=-2)], axis=-2)
+    return points - points.mean(axis=-2, keepdims=True)
+
+
 def curvature_from(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the curvature of a curve from its first and second derivatives, both complex."""
     squared = first.real**2 + first.imag**2

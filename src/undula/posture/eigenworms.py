@@ -80,6 +80,13 @@ def fit_eigenworms(
         angles = angles[np.isfinite(angles).all(axis=1)]
         moments += angles.T @ angles
         postures += len(angles)
+    return eigenworms_of(moments, postures, count=count, origin=origin)
+
+
+def eigenworms_of(
+    moments: np.ndarray, postures: int, *, count: int = MODES, origin: str = "fitted"
+) -> Eigenworms:
+    """Fit eigenworms to `moments`, the (48, 48) sum of the outer products of so many `postures`."""
     values, vectors = (part[..., ::-1][..., :count] for part in np.linalg.eigh(moments))
     if postures < SEGMENTS or not values[0] > 0:
         raise UndulaError(
@@ -89,3 +96,19 @@ def fit_eigenworms(
     # An eigenvector's sign is arbitrary; this choice makes fits comparable.
     signs = np.where(vectors[:4].sum(axis=0) < 0, -1, 1)
     return Eigenworms(vectors * signs, origin, values / np.trace(moments))
+
+
+def reconstruction(
+    moments: np.ndarray, postures: int, vectors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Say how well the first 1, 2 ... n of `vectors` (48, n) rebuild the postures of `moments`.
+
+    Returns
+    -------
+    captured, error
+        (n,) share of the variance, and root mean square error of a segment's angle in radians.
+        NaN without postures.
+    """
+    total = np.trace(moments)
+    left = np.maximum(total - np.cumsum(((moments @ vectors) * vectors).sum(axis=0)), 0)
+    return 1 - left / (total or np.nan), np.sqrt(left / (postures * SEGMENTS or np.nan))

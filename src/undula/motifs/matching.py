@@ -1,0 +1,222 @@
+"""A series' fingerprint: how closely and how often it matches each motif.
+
+A matrix product in single precision gives every distance to within a known error. Whatever that
+error leaves open is measured again in double precision, so the results are exact.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from undula.model.errors import UndulaError
+from undula.model.motifs import STEP_S, Motif
+from undula.motifs.discovery import ROUNDING, checked_series, squared_distance
+from undula.motifs.timebase import window_starts
+from undula.posture.kernel import kernel, part
+
+RADIUS = 0.5
+"""A motif occurs where it differs from the worm by at most this share of its own size."""
+
+_SAME_RAD = 1e-5  # so close a match is the very stretch from which the motif was cut
+_BLOCK = 512
+
+
+class Fingerprint(NamedTuple):
+    """For each motif; NaN, or -1 for `start`, where the series has too few windows.
+
+    Attributes
+    ----------
+    distance
+        The root mean square difference from the best match in a span, averaged over the spans.
+    rate
+        How many times a minute the worm comes within `RADIUS` of the motif.
+    start
+        Where the best match of all starts.
+    """
+
+    distance: np.ndarray
+    rate: np.ndarray
+    start: np.ndarray
+
+
+class _Stack(NamedTuple):
+    """Motifs of one length, flattened."""
+
+    exact: np.ndarray
+    quick: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, exact: np.ndarray) -> "_Stack":
+        return cls(exact, np.ascontiguousarray(exact.T, np.float32), (exact**2).sum(axis=1))
+
+
+class Matcher:
+    """Measures series against a list of motifs. Threads may share one.
+
+    Parameters
+    ----------
+    spans
+        For each length, how many windows one best match is chosen from. A minimum over all of
+        them, which is the default, shrinks as a recording gets longer.
+    mirror
+        Also match each motif's mirror image, as is right when the ventral side is unknown.
+    skip_own
+        Leave out the two occurrences of a motif in the series that it was found in.
+
+    Examples
+    --------
+    >>> series = np.array([[0.0], [1], [5], [9]])
+    >>> Matcher([Motif(np.array([[2.0], [6]]))])(series).distance
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        motifs: Sequence[Motif],
+        *,
+        spans: Mapping[int, int] | None = None,
+        mirror: bool = False,
+        skip_own: bool = True,
+    ) -> None:
+        self._motifs, self._spans = motifs, spans or {}
+        self._mirror, self._skip_own = mirror, skip_own
+        self._stacks = {}
+        lengths = np.array([len(motif) for motif in motifs])
+        for length in sorted({*lengths.tolist()}):
+            places = np.flatnonzero(lengths == length)
+            exact = np.array([motifs[place].amplitudes.ravel() for place in places], np.float64)
+            if not np.isfinite(exact).all():
+                raise UndulaError("A motif has missing values. Give motifs without gaps.")
+            self._stacks[length] = places, _Stack.of(exact)
+
+    def __call__(self, series: np.ndarray) -> Fingerprint:
+        """Return the fingerprint of `series` (T, channels), whose gaps are NaN."""
+        values, count = checked_series(series), len(self._motifs)
+        result = Fingerprint(np.full(count, np.nan), np.full(count, np.nan), np.full(count, -1))
+        for length, (places, stack) in self._stacks.items():
+            if stack.exact.shape[1] != length * values.shape[1]:
+                raise UndulaError(
+                    f"The series has {values.shape[1]} channels and the motifs have "
+                    f"{stack.exact.shape[1] // length}. Give amplitudes of the same eigenworms."
+                )
+            starts = window_starts(values, length)
+            found, least = self._match(values, starts, length, stack)
+            for own in np.flatnonzero((least < _SAME_RAD) & self._skip_own):
+                second = found.start[own]
+                first = second - self._motifs[places[own]].lag
+                rest = starts[np.minimum(abs(starts - first), abs(starts - second)) >= length]
+                again, _ = self._match(values, rest, length, _Stack.of(stack.exact[own, None]))
+                for column, (value,) in zip(found, again, strict=True):
+                    column[own] = value
+            for column, own_values in zip(result, found, strict=True):
+                column[places] = own_values
+        return result
+
+    def _match(
+        self, values: np.ndarray, starts: np.ndarray, length: int, stack: _Stack
+    ) -> tuple[Fingerprint, np.ndarray]:
+        """Return the fingerprint on the windows at `starts`, and the least distance of all."""
+        span, (count, size) = self._spans.get(length, 0), stack.exact.shape
+        if len(starts) < max(span, 1):
+            nothing = np.full((3, count), np.nan)
+            return Fingerprint(nothing[0], nothing[1], np.full(count, -1)), nothing[2]
+        channels, step = values.shape[1], span or min(_BLOCK, len(starts))
+        windows = sliding_window_view(values.astype(np.float32).ravel(), size)[::channels]
+        # Only where the window before was seen can a worm be seen to come close. Counting no
+        # others keeps the rate the same for whole and for broken tracks.
+        follows = np.diff(starts, prepend=-2) == 1
+        firsts = np.arange(0, len(starts), step)
+        squares, best = np.empty((len(firsts), count)), np.empty((len(firsts), count), np.int64)
+        inside, entries = np.zeros((2, count), np.int32)
+        for block, first in enumerate(firsts):
+            # The last span is made whole with windows of the one before.
+            begin = min(first, len(starts) - step)
+            own = starts[begin : begin + step]
+            quick = windows[own]
+            norms = np.vecdot(quick, quick)
+            errors = ((2 * size + 16) * ROUNDING * (norms.max() + stack.squares)).astype(np.float32)
+            _settle(
+                quick @ stack.quick, norms, errors, values.ravel(), own * channels, stack.exact,
+                stack.squares, self._mirror, follows[begin : begin + step], first - begin,
+                inside, entries, squares[block], best[block],
+            )  # fmt: skip
+        distances = np.sqrt(squares / size)
+        least = distances.min(axis=0)
+        weights = np.diff(firsts, append=len(starts))
+        distance = np.average(distances, 0, weights) if span else least
+        rate = entries * (60 / STEP_S / follows.sum() if follows.any() else np.nan)
+        start = best[distances.argmin(axis=0), np.arange(count)] // channels
+        return Fingerprint(distance, rate, start), least
+
+
+@part
+def _exact(values: np.ndarray, start: int, motif: np.ndarray, mirror: bool) -> float:
+    window = values[start : start + len(motif)]
+    square = squared_distance(window, motif, 1.0)
+    return min(square, squared_distance(window, motif, -1.0)) if mirror else square
+
+
+@kernel
+def _settle(
+    rough: np.ndarray,
+    norms: np.ndarray,
+    errors: np.ndarray,
+    values: np.ndarray,
+    starts: np.ndarray,
+    motifs: np.ndarray,
+    motif_squares: np.ndarray,
+    mirror: bool,
+    follows: np.ndarray,
+    first_new: int,
+    inside: np.ndarray,
+    entries: np.ndarray,
+    squares: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Turn one block's products, windows by motifs, into best matches and entries."""
+    rows, count = rough.shape
+    # Each motif's own square is the same for all windows, so it is left out of `rough`.
+    edge, least = np.empty(count, np.float32), np.empty(count, np.float32)
+    runner_up, place = np.empty(count, np.float32), np.empty(count, np.int32)
+    for k in range(count):
+        edge[k] = (RADIUS**2 - 1) * motif_squares[k]
+        least[k], runner_up[k], place[k] = np.inf, np.inf, 0
+    flip = np.float32(-1 if mirror else 1)
+    for i in range(rows):
+        row, norm, unsure = rough[i], norms[i], np.int32(0)
+        for k in range(count):
+            value = norm - np.float32(2) * max(row[k], flip * row[k])
+            row[k] = value
+            unsure |= np.int32(abs(value - edge[k]) <= errors[k])
+        for k in range(count):
+            value, before = row[k], least[k]
+            runner_up[k] = min(runner_up[k], max(before, value))
+            place[k] = np.int32(place[k] + np.int32(value < before) * (np.int32(i) - place[k]))
+            least[k] = min(before, value)
+        if i < first_new:
+            continue
+        counts = np.int32(follows[i])
+        if not unsure:
+            for k in range(count):
+                now = np.int32(row[k] <= edge[k])
+                entries[k] += now & ~inside[k] & counts
+                inside[k] = now
+            continue
+        for k in range(count):
+            now = np.int32(row[k] <= edge[k])
+            if abs(row[k] - edge[k]) <= errors[k]:
+                square = _exact(values, starts[i], motifs[k], mirror)
+                now = np.int32(square <= RADIUS**2 * motif_squares[k])
+            entries[k] += now & ~inside[k] & counts
+            inside[k] = now
+    for k in range(count):
+        limit, squares[k] = least[k] + 2 * errors[k], np.inf
+        low, high = (place[k], place[k] + 1) if runner_up[k] > limit else (0, rows)
+        for i in range(low, high):
+            if rough[i, k] <= limit:
+                square = _exact(values, starts[i], motifs[k], mirror)
+                if square < squares[k]:
+                    squares[k], best[k] = square, starts[i]
