@@ -1,0 +1,141 @@
+"""Multinomial logistic regression, quick enough to refit at every step of an elimination.
+
+It minimises the summed cross-entropy plus half the squared weights, as scikit-learn's does by
+default. The method is L-BFGS in single precision, started from any weights and scaled along the
+main axes of the features, whose correlations would otherwise cost hundreds of steps.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+_MOST_STEPS = 300
+_REMEMBERED_STEPS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    """A fitted regression. `weights` is (features + 1, classes); its last row is the offsets."""
+
+    weights: np.ndarray
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Return (rows, classes) log probabilities, up to a constant for each row."""
+        return (self.weights[:-1].T @ scores.T).T + self.weights[-1]
+
+    def keeping(self, columns: np.ndarray) -> "Logistic":
+        """Return the same model with only some of its features."""
+        return Logistic(self.weights[np.append(columns, -1)])
+
+
+def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the probabilities along the last axis, and the logarithm of what normalised them."""
+    top = logits.max(axis=-1, keepdims=True)
+    odds = logits - top
+    # Smaller numbers would be subnormal, and slow every product that they enter.
+    np.exp(np.maximum(odds, -40, out=odds), out=odds)
+    total = odds.sum(axis=-1, keepdims=True)
+    odds /= total
+    return odds, (np.log(total) + top)[..., 0]
+
+
+def fit_logistic(
+    scores: np.ndarray,
+    classes: np.ndarray,
+    *,
+    start: Logistic | None = None,
+    tolerance: float = 1e-5,
+) -> Logistic:
+    """Fit on `scores` (rows, features), with `classes` numbered from 0 and none skipped.
+
+    It stops when two steps in a row each lower the loss by less than `tolerance` of it.
+    """
+    scores = scores.astype(np.float32, copy=False)
+    count, rows = int(classes.max()) + 1, np.arange(len(classes))
+    weights = start.weights if start else np.zeros((scores.shape[1] + 1, count), np.float32)
+    precondition = _preconditioner(scores, count)
+
+    def evaluate(weights: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
+        chances, normaliser = softmax(logits)
+        entropy = np.sum(normaliser - logits[rows, classes], dtype=float)
+        return entropy + float(np.vdot(weights[:-1], weights[:-1])) / 2, chances
+
+    logits = Logistic(weights).logits(scores)
+    loss, chances = evaluate(weights, logits)
+    history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_REMEMBERED_STEPS)
+    step = gradient = np.zeros_like(weights)
+    small_gains = 0
+    for _ in range(_MOST_STEPS):
+        curvature = max(1 - float(np.einsum("ij,ij->", chances, chances)) / len(rows), 1e-4) / count
+        chances[rows, classes] -= 1
+        before, gradient = gradient, np.vstack([scores.T @ chances + weights[:-1], chances.sum(0)])
+        change = gradient - before
+        if (agreement := float(np.vdot(step, change))) > 1e-12:
+            history.append((step, change, agreement))
+        step = _direction(gradient, history, precondition, curvature)
+        moved = Logistic(step).logits(scores)
+        for _ in range(12):
+            new_loss, chances = evaluate(
+                new_weights := weights + step, new_logits := logits + moved
+            )
+            slope = float(np.vdot(gradient, step))
+            if new_loss <= loss + 1e-4 * slope:
+                break
+            shorter = float(np.clip(-slope / (2 * (new_loss - loss - slope) + 1e-30), 0.1, 0.5))
+            step, moved = step * shorter, moved * shorter
+        else:
+            break
+        small_gains = small_gains + 1 if loss - new_loss <= tolerance * loss else 0
+        weights, logits, loss = new_weights, new_logits, new_loss
+        if small_gains == 2:
+            break
+    return Logistic(weights)
+
+
+Preconditioner = Callable[[np.ndarray, float], np.ndarray]
+
+
+def _direction(
+    gradient: np.ndarray,
+    history: deque[tuple[np.ndarray, np.ndarray, float]],
+    precondition: Preconditioner,
+    curvature: float,
+) -> np.ndarray:
+    """Return the step that the two loops of L-BFGS propose."""
+    direction, shares = -gradient, []
+    for step, change, agreement in reversed(history):
+        shares.append(float(np.vdot(step, direction)) / agreement)
+        direction -= shares[-1] * change
+    direction = precondition(direction, curvature)
+    if history:
+        _, change, agreement = history[-1]
+        direction *= agreement / float(np.vdot(change, precondition(change, curvature)))
+    for (step, change, agreement), share in zip(history, reversed(shares), strict=True):
+        direction += (share - float(np.vdot(change, direction)) / agreement) * step
+    return direction
+
+
+def _preconditioner(scores: np.ndarray, count: int) -> Preconditioner:
+    """Return division by the Hessian that the loss would have if all rows were equally doubtful."""
+    rows, width = scores.shape
+    rank = min(rows, width, max(24, count // 3))
+    sample = scores[:: max(1, rows // (16 * rank))]
+    sketch = sample[np.linspace(0, len(sample) - 1, rank).astype(int)]
+    basis = np.linalg.qr(sample.T @ (sample @ sketch.T))[0]
+    along = sample @ basis
+    values, turn = np.linalg.eigh(along.T @ along)
+    axes, values = basis @ turn, np.maximum(values, 0) * (rows / len(sample))
+    total = float(np.einsum("ij,ij->", sample, sample)) * rows / len(sample)
+    rest = max(total - float(values.sum()), 0) / max(min(rows, width) - rank, 1)
+
+    def precondition(vector: np.ndarray, curvature: float) -> np.ndarray:
+        plain = 1 / (curvature * rest + 1)
+        further = 1 / (curvature * values + 1) - plain
+        result = vector * plain
+        result[:-1] += axes @ (further[:, None] * (axes.T @ vector[:-1]))
+        result[-1] = vector[-1] / (curvature * rows + 1)
+        return result
+
+    return precondition
