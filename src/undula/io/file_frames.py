@@ -67,7 +67,7 @@ class FileFrames(ABC):
         A leap cannot see unreadable frames that lie before it. So a caller who knows of some
         must set `damage` first, and then every frame is read.
         """
-        if index and not self.damage and index < (self.seekable_count or 0):
+        if not self.damage and index < (self.seekable_count or 0):
             return self._after_leap(index)
         return islice(self, index, None)
 

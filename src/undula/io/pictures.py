@@ -53,6 +53,8 @@ class Pictures(FileFrames):
     def _after_leap(self, index: int) -> Iterator[Frame]:
         images = self._readable(list(range(index, self._count)))
         for place, (position, image) in enumerate(images, start=index):
+            if position != place:
+                self.damage = f"{self._name(place)} is damaged or cut short"
             yield Frame(place, self._times_s[position] - self._times_s[0], image)
 
     def sample(self, count: int) -> list[np.ndarray]:

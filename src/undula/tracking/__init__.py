@@ -3,7 +3,7 @@
 from undula.tracking.plausibility import doubts
 from undula.tracking.whole_recording import track_frames
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 """Raised whenever the same frames would give other tracks, so that stored ones are redone."""
 
 __all__ = ["ALGORITHM_VERSION", "doubts", "track_frames"]

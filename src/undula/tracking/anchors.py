@@ -1,10 +1,12 @@
 """The frames whose traced midline can be trusted. They teach the body and anchor the fits."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from undula.tracking.arrays import middle
+from undula.model.cores import Cores
+from undula.tracking.arrays import flatten, in_groups, middle
 from undula.tracking.bodies import Body, body_of, learn_look, misfits
 from undula.tracking.chains import Graph
 from undula.tracking.likeness import Shapes
@@ -17,6 +19,7 @@ SHORTEST_MIDLINE_PX = 12
 
 _LENGTH_BLOCK = 60
 _WORST_MISFIT = 0.3
+_BLOBS_PER_TASK, _CHECK_S = 4096, 4e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +34,14 @@ class Anchors:
     crowded: np.ndarray
     bodies: list[Body]
 
+    def only(self, rows: np.ndarray) -> "Anchors":
+        """Return a copy with just the blobs `rows` and their bodies."""
+        body = self.body[rows]
+        used, body[body >= 0] = np.unique(body[body >= 0], return_inverse=True)
+        return Anchors(body, self.misfit[rows], self.crowded[rows], [self.bodies[i] for i in used])
 
-def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph) -> Anchors:
+
+def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph, cores: Cores) -> Anchors:
     """Check every trace against its own animal, and turn them all to start at one end of it."""
     blobs, optics = sightings.blobs, sightings.optics
     anchors = Anchors(
@@ -52,6 +61,7 @@ def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph) -> Anchors:
     if plain.any():
         # An end that is heavier than those of most worms has debris stuck to it.
         plain &= shapes.heavy_end < np.median(shapes.heavy_end[plain]) + 0.45
+    animals = []
     for chain, merged, splits in zip(graph.chains, graph.merged, graph.splits, strict=True):
         if merged or splits:
             # A worm may slip out of a group unseen, at the picture's edge.
@@ -68,8 +78,15 @@ def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph) -> Anchors:
         candidates = chain[plain[chain]]
         if len(candidates) < len(chain) / 5:
             candidates = candidates[abs(np.log(relative[candidates])) < 0.25]
-        if len(candidates):
-            _anchor(sightings, _of_steady_length(candidates, shapes), anchors)
+        if len(candidates) and len(steady := _of_steady_length(candidates, shapes)):
+            animals.append(steady)
+    tasks = (_task(sightings, group) for group in in_groups(animals, _BLOBS_PER_TASK))
+    checks = cores.map(_check_each, tasks, work_s=_CHECK_S * sum(map(len, animals)))
+    for own, (turned, good, misfit, body) in zip(animals, flatten(checks), strict=True):
+        blobs["trace"][own[turned]] = blobs["trace"][own[turned], ::-1]
+        if body is not None:
+            anchors.body[own[good]], anchors.misfit[own[good]] = len(anchors.bodies), misfit[good]
+            anchors.bodies.append(body)
     return anchors
 
 
@@ -84,9 +101,25 @@ def _of_steady_length(blobs: np.ndarray, shapes: Shapes) -> np.ndarray:
     return blobs[abs(length - usual) < 0.05 * usual + 1.0]
 
 
-def _anchor(sightings: Sightings, blobs: np.ndarray, anchors: Anchors) -> None:
-    if not len(blobs):
-        return
+def _task(sightings: Sightings, animals: list[np.ndarray]) -> tuple[Sightings, list[np.ndarray]]:
+    rows = np.sort(np.concatenate(animals))
+    return sightings.only(rows), [np.searchsorted(rows, blobs) for blobs in animals]
+
+
+class _Check(NamedTuple):
+    """Which of an animal's traces start at the wrong end, which are good, and their body."""
+
+    turned: np.ndarray
+    good: np.ndarray
+    misfit: np.ndarray
+    body: Body | None
+
+
+def _check_each(sightings: Sightings, animals: list[np.ndarray]) -> list[_Check]:
+    return [_check(sightings, blobs) for blobs in animals]
+
+
+def _check(sightings: Sightings, blobs: np.ndarray) -> _Check:
     traces = sightings.blobs["trace"][blobs]
     frames = sightings.blobs["frame"][blobs]
     turned, margin = follow_one_end(traces[..., :2])
@@ -97,16 +130,14 @@ def _anchor(sightings: Sightings, blobs: np.ndarray, anchors: Anchors) -> None:
         ink = traces[..., WIDTH] * traces[..., SHADE]
         skews = np.add.reduceat(ink - ink[:, ::-1], np.flatnonzero(np.diff(run, prepend=-1)))
         signs = np.sign(skews @ skews[np.bincount(run).argmax()])
-        turned = (skews @ (signs @ skews))[run] < 0
-        traces[turned] = traces[turned, ::-1]
-    sightings.blobs["trace"][blobs] = traces
+        again = (skews @ (signs @ skews))[run] < 0
+        traces[again], turned = traces[again, ::-1], turned ^ again
 
     look = learn_look(sightings, blobs, traces)
     misfit = misfits(sightings, blobs, traces, look)
     usual = middle(misfit)
     good = misfit < min(2 * usual + 0.012, _WORST_MISFIT)
-    if good.any():
-        anchors.body[blobs[good]], anchors.misfit[blobs[good]] = len(anchors.bodies), misfit[good]
-        # A look learned from few frames flatters them.
-        usual += 0.03 / len(blobs)
-        anchors.bodies.append(body_of(look, traces[good], usual, sightings.optics))
+    # A look learned from few frames flatters them.
+    usual += 0.03 / len(blobs)
+    body = body_of(look, traces[good], usual, sightings.optics) if good.any() else None
+    return _Check(turned, good, misfit, body)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from undula.model.cores import ONE_CORE, Cores
 from undula.model.track import Track
 from undula.model.tracking import Step
 from undula.tracking.anchors import find_anchors
@@ -18,17 +19,17 @@ from undula.tracking.stream import Sightings
 
 
 def assemble(
-    sightings: Sightings, time_s: np.ndarray, fps: float | None
+    sightings: Sightings, time_s: np.ndarray, fps: float | None, cores: Cores = ONE_CORE
 ) -> tuple[list[Track], list[Step]]:
     """Return the worms' tracks, head first and numbered from 1, and the steps that led to them."""
     shapes = shapes_of(sightings.blobs)
     graph = build_graph(sightings, shapes)
-    anchors = find_anchors(sightings, shapes, graph)
+    anchors = find_anchors(sightings, shapes, graph, cores)
     judge = Judge(sightings, shapes)
     wormlike = judge.worth_fitting(graph)
     worms, unlike = [], np.zeros(len(wormlike), bool)
     for piece in string_together(
-        sightings, graph, anchors, settle(sightings, graph, anchors, wormlike)
+        sightings, graph, anchors, settle(sightings, graph, anchors, wormlike, cores)
     ):
         verdict = judge.verdict(piece)
         unlike[piece.blobs] = verdict is Verdict.UNLIKE

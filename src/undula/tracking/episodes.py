@@ -2,22 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from undula.model.cores import Cores
 from undula.posture.polyline import lengths
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX, Anchors
-from undula.tracking.arrays import runs_of
+from undula.tracking.arrays import flatten, in_groups, runs_of
 from undula.tracking.bodies import Body, typical_body
 from undula.tracking.chains import Graph
 from undula.tracking.orientation import either_way
 from undula.tracking.rendering import NODES
 from undula.tracking.stream import Sightings
-from undula.tracking.sweeps import Sweeper, Thread
+from undula.tracking.sweeps import Links, Sweeper, Thread
 
 # Distances between poses, in body lengths: the same pose; the same worm; too far for one frame.
 _SAME, _NEAR, _JUMP = 0.03, 0.12, 0.04
+_BLOBS_PER_TASK, _FIT_S = 200, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +46,63 @@ class Passage:
 
 
 def settle(
-    sightings: Sightings, graph: Graph, anchors: Anchors, wormlike: np.ndarray
+    sightings: Sightings, graph: Graph, anchors: Anchors, wormlike: np.ndarray, cores: Cores
 ) -> Iterator[Passage]:
     """Yield passages for all the blobs that are not anchors.
 
     Worms that come from no anchor are looked for only in the blobs marked `wormlike`.
     """
-    optics = sightings.optics
-    typical = typical_body(anchors.bodies, optics)
-    wormlike = wormlike & (optics.length >= SHORTEST_MIDLINE_PX)
-    sweeper = Sweeper(sightings, anchors, typical, wormlike)
+    typical = typical_body(anchors.bodies, sightings.optics)
+    wormlike = wormlike & (sightings.optics.length >= SHORTEST_MIDLINE_PX)
     hard = anchors.body < 0
-    onward: dict[int, list[int]] = defaultdict(list)
-    backward: dict[int, list[int]] = defaultdict(list)
+    onward: Links = defaultdict(list)
+    backward: Links = defaultdict(list)
     for earlier, later in graph.links[hard[graph.links].any(axis=1)].tolist():
         onward[earlier].append(later)
         backward[later].append(earlier)
-    for blobs in _episodes(hard, onward, backward):
+
+    def task(episodes: list[list[int]]) -> tuple:
+        """Return all that these episodes need, numbered by its place in `rows`."""
+        own = [*flatten(episodes)]
+        near = {*own, *flatten(links[blob] for links in (onward, backward) for blob in own)}
+        linked = [*flatten(links[blob] for links in (onward, backward) for blob in near)]
+        rows = np.fromiter(near, int)
+        rows = np.unique(np.r_[rows, sightings.source[rows], sightings.heir[rows], np.int_(linked)])
+        rows = rows[rows >= 0]
+        place = {blob: row for row, blob in enumerate(rows.tolist())}
+        sweeper = Sweeper(sightings.only(rows), anchors.only(rows), typical, wormlike[rows])
+        ahead, back = (
+            {place[blob]: [place[other] for other in links[blob]] for blob in near}
+            for links in (onward, backward)
+        )
+        return rows, sweeper, [[place[blob] for blob in each] for each in episodes], ahead, back
+
+    groups = in_groups(_episodes(hard, onward, backward), _BLOBS_PER_TASK)
+    work_s = _FIT_S * np.sum(hard & (wormlike | anchors.crowded))
+    return flatten(cores.map(_settle_group, map(task, groups), work_s=work_s))
+
+
+def _settle_group(
+    rows: np.ndarray, sweeper: Sweeper, episodes: list[list[int]], onward: Links, backward: Links
+) -> list[Passage]:
+    """Return the passages of some episodes, with the blobs numbered as in the whole recording."""
+    return [
+        replace(
+            each,
+            after=None if each.after is None else int(rows[each.after]),
+            before=None if each.before is None else int(rows[each.before]),
+            blobs=rows[each.blobs],
+        )
+        for each in _passages(sweeper, episodes, onward, backward)
+    ]
+
+
+def _passages(
+    sweeper: Sweeper, episodes: list[list[int]], onward: Links, backward: Links
+) -> Iterator[Passage]:
+    anchors, wormlike, typical = sweeper.anchors, sweeper.wormlike, sweeper.typical
+    hard, step = anchors.body < 0, sweeper.step
+    for blobs in episodes:
         entries = [other for blob in blobs for other in backward[blob] if not hard[other]]
         exits = [other for blob in blobs for other in onward[blob] if not hard[other]]
         alone = not anchors.crowded[blobs].any()
@@ -73,7 +115,6 @@ def settle(
                 backwards = [
                     _reversed(thread) for thread in sweeper.sweep(blobs[::-1], exits, backward)
                 ]
-        step = optics.patch_step
         if alone and (
             entries or exits or max(_most_at_once(forwards), _most_at_once(backwards)) <= 1
         ):
@@ -82,7 +123,7 @@ def settle(
             yield from _untangle(forwards, backwards, step)
 
 
-def _episodes(hard: np.ndarray, *neighbours: dict[int, list[int]]) -> Iterator[list[int]]:
+def _episodes(hard: np.ndarray, *neighbours: Links) -> Iterator[list[int]]:
     """Yield each connected set of hard blobs, in order of frame."""
     unseen = hard.tolist()
     for seed in np.flatnonzero(hard).tolist():

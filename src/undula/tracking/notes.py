@@ -14,6 +14,10 @@ _HELD = (
     "The worm crawls but gets nowhere, so the camera seems to follow it over a plate with too "
     "few marks to show that"
 )
+WELLS_MOVED = (
+    "The plate kept moving under the camera, so its wells could not be outlined, and all the "
+    "worms are pooled as one replicate. Fix the plate in place, or film one well at a time."
+)
 
 
 def nothing_calibrated(objects: int) -> str:

@@ -1,6 +1,7 @@
 """Small pictures of single objects, kept so that hard frames can be looked at again."""
 
 import tempfile
+import weakref
 
 import numpy as np
 
@@ -73,9 +74,15 @@ def unpack_patch(packed: np.ndarray, rows: int, columns: int) -> np.ndarray:
 class Spool:
     """Bytes that move to a nameless temporary file as they grow, so that memory does not."""
 
-    def __init__(self) -> None:
+    def __init__(self, data: np.ndarray | None = None) -> None:
         self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
         self._size = 0
+        self.close = weakref.finalize(self, self._file.close)
+        if data is not None:
+            self.append(data)
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return Spool, (self.as_array(np.dtype(np.uint8)),)
 
     def append(self, data: np.ndarray) -> int:
         """Store `data` and return where it starts."""
@@ -98,7 +105,3 @@ class Spool:
         self._file.seek(0)
         self._file.readinto(array.view(np.uint8).data)
         return array
-
-    def close(self) -> None:
-        """Give back the memory and the disk."""
-        self._file.close()

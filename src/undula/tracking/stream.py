@@ -1,7 +1,8 @@
 """The streaming tracker: frame after frame in, linked objects out. No frame is kept."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,17 +34,58 @@ class Sightings:
         if there is none.
     view_offset
         (frames, 2) shift from each frame's coordinates to those of the first.
-    view_lost
-        The share of frames in which the plate had too few marks to measure that shift.
+    view_followed
+        The number of frames in which the plate had enough marks to measure that shift.
     """
 
     blobs: np.ndarray
     source: np.ndarray
     heir: np.ndarray
     view_offset: np.ndarray
-    view_lost: float
+    view_followed: int
     patches: Spool
     optics: Optics
+
+    def only(self, rows: np.ndarray) -> "Sightings":
+        """Return a copy with just the blobs `rows`, which rise, to be sent to another core."""
+        blobs = self.blobs[rows]
+        patches = Spool(self.patches.read(blobs["patch_start"], blobs["patch_size"]))
+        blobs["patch_start"] = np.cumsum(blobs["patch_size"]) - blobs["patch_size"]
+        source, heir = (
+            np.where(np.isin(links, rows), np.searchsorted(rows, links), -1)
+            for links in (self.source[rows], self.heir[rows])
+        )
+        return replace(self, blobs=blobs, source=source, heir=heir, patches=patches)
+
+
+def joined(parts: Iterable[Sightings]) -> Sightings | None:
+    """Return the objects of parts that each begin with the last frame of the one before."""
+    records, patches, part = Spool(), Spool(), None
+    sources, heirs, offsets = [], [np.empty(0, int)], [np.zeros((1, 2))]
+    count = frame = followed = 0
+    for place, part in enumerate(parts):
+        blobs = part.blobs
+        repeated = np.searchsorted(blobs["frame"], 1) if place else 0
+        source, heir = (
+            np.where(links < 0, -1, links + count - repeated) for links in (part.source, part.heir)
+        )
+        sources.append(source[repeated:])
+        heirs[-1:] = heirs[-1][: len(heirs[-1]) - repeated], heir
+        blobs["frame"] += frame
+        blobs["patch_start"] += patches.append(part.patches.as_array(np.dtype(np.uint8)))
+        records.append(blobs[repeated:])
+        offsets.append(part.view_offset[1:] + offsets[-1][-1])
+        count, frame = count + len(blobs) - repeated, frame + len(offsets[-1])
+        followed += part.view_followed
+    return part and Sightings(
+        records.as_array(BLOB),
+        np.concatenate(sources),
+        np.concatenate(heirs),
+        np.concatenate(offsets),
+        followed,
+        patches,
+        part.optics,
+    )
 
 
 class Tracker:
@@ -90,7 +132,7 @@ class Tracker:
             np.concatenate(self._sources),
             np.concatenate(self._heirs),
             np.array(self._offsets),
-            1 - self._view.followed / len(self._offsets),
+            self._view.followed,
             self._patches,
             self.optics,
         )

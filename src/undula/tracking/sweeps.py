@@ -22,6 +22,9 @@ _LONGEST_WAIT = 32
 # A body that has not fitted for this many frames has lost its worm.
 _PATIENCE = 40
 
+Links = dict[int, list[int]]
+"""For each blob, those of the next frame, or of the one before, that it is linked to."""
+
 
 @dataclass(eq=False)
 class Thread:
@@ -74,25 +77,23 @@ class Sweeper:
     def __init__(
         self, sightings: Sightings, anchors: Anchors, typical: Body, wormlike: np.ndarray
     ) -> None:
-        self._sightings, self._anchors, self._typical, self._wormlike = (
+        self._sightings, self.anchors, self.typical, self.wormlike = (
             sightings,
             anchors,
             typical,
             wormlike,
         )
-        self._blobs, self._step = sightings.blobs, sightings.optics.patch_step
+        self._blobs, self.step = sightings.blobs, sightings.optics.patch_step
         self._offset = sightings.view_offset
 
-    def sweep(
-        self, blobs: list[int], entries: list[int], onward: dict[int, list[int]]
-    ) -> list[Thread]:
+    def sweep(self, blobs: list[int], entries: list[int], onward: Links) -> list[Thread]:
         """Follow the worms of the anchors `entries`, and any others, through `blobs` in order."""
         threads: list[Thread] = []
         waiting: dict[int, list[Thread]] = defaultdict(list)
         patience: dict[int, tuple[_Patience, _Patience]] = {}
         for anchor in entries:
             pose = self._blobs["trace"][anchor, ::2, :2].astype(float)
-            body = self._anchors.bodies[self._anchors.body[anchor]]
+            body = self.anchors.bodies[self.anchors.body[anchor]]
             threads.append(
                 Thread(body, anchor, anchor, pose, self._pose_before(anchor, onward[anchor][0]))
             )
@@ -118,14 +119,14 @@ class Sweeper:
                     if len(following) == 1
                     else max(following, key=lambda b: self._support(thread, b))
                 )
-                if self._anchors.body[after] < 0:
+                if self.anchors.body[after] < 0:
                     waiting[after].append(thread)
                 else:
                     trace = self._blobs["trace"][after, ::2, :2]
                     miss = either_way(self._expected(thread, after, alone=len(present) == 1), trace)
                     thread.arrival, thread.miss = (
                         after,
-                        float(miss) / (thread.body.length * self._step),
+                        float(miss) / (thread.body.length * self.step),
                     )
         return threads
 
@@ -134,7 +135,7 @@ class Sweeper:
         other = (self._sightings.source if following > anchor else self._sightings.heir)[anchor]
         other = (
             other
-            if other >= 0 and self._anchors.body[other] == self._anchors.body[anchor]
+            if other >= 0 and self.anchors.body[other] == self.anchors.body[anchor]
             else anchor
         )
         return self._blobs["trace"][other, ::2, :2] + self._view_shift(other, anchor)
@@ -152,10 +153,10 @@ class Sweeper:
     def _expected(self, thread: Thread, blob: int, *, alone: bool) -> np.ndarray:
         centres = self._blobs["centre"]
         expected = foresee(thread.pose, thread.before) + self._view_shift(thread.blob, blob)
-        if alone and not (self._anchors.crowded[blob] or self._anchors.crowded[thread.blob]):
+        if alone and not (self.anchors.crowded[blob] or self.anchors.crowded[thread.blob]):
             # A jolt of the camera, or time-lapse, moves the whole worm.
             surprise = centres[blob] - centres[thread.blob] - (expected - thread.pose).mean(axis=0)
-            if np.hypot(*surprise) > self._step:
+            if np.hypot(*surprise) > self.step:
                 expected += surprise
         return expected
 
@@ -165,7 +166,7 @@ class Sweeper:
         patch = self._patch(blob)
         points = (
             self._expected(thread, blob, alone=False) - self._blobs["patch_origin"][blob]
-        ) / self._step
+        ) / self.step
         return float(nearest_pixels(patch, points).sum())
 
     def _advance(
@@ -176,24 +177,24 @@ class Sweeper:
         origin, found = record["patch_origin"], None
         expected = [self._expected(thread, blob, alone=len(threads) == 1) for thread in threads]
         area = record["area"] / self._sightings.optics.area
-        if record["patch_size"] and area < LARGEST_GROUP and (threads or self._wormlike[blob]):
+        if record["patch_size"] and area < LARGEST_GROUP and (threads or self.wormlike[blob]):
             patch = self._patch(blob)
             if threads:
                 styles = np.array([thread.style for thread in threads])
                 found = arrange(
                     patch,
                     [thread.body for thread in threads],
-                    (expected - origin) / self._step,
+                    (expected - origin) / self.step,
                     styles,
                 )
                 if found.strain.max() > 1 and searching.is_due(found.strain.max()):
                     followed, found = found, improve(patch, found)
                     strain = found.strain.max()
                     searching.note(helped=found is not followed and strain < 1.3, strain=strain)
-            if self._wormlike[blob] and _has_room(found) and adding.is_due():
+            if self.wormlike[blob] and _has_room(found) and adding.is_due():
                 found = self._populate(patch, found)
                 adding.note(helped=found is not None and len(found.bodies) > len(threads))
-        poses = expected if found is None else found.poses * self._step + origin
+        poses = expected if found is None else found.poses * self.step + origin
         misfits = np.full(len(threads), np.inf) if found is None else found.misfits
         in_view = [False] * len(poses) if found is None else _in_view(patch, found.poses)
         if record["cut_off"] and found is not None and len(poses) == 1:
@@ -202,14 +203,12 @@ class Sweeper:
             in_view[0] &= body.slack > 0 and arc_length(found.poses[0]) > 0.9 * body.length
         for index, (pose, misfit) in enumerate(zip(poses, misfits.tolist(), strict=True)):
             if index == len(threads):
-                threads.append(Thread(self._typical, None, blob, pose, pose))
+                threads.append(Thread(self.typical, None, blob, pose, pose))
             thread = threads[index]
             fits = misfit < thread.body.tolerance
             moved = thread.pose + self._view_shift(thread.blob, blob)
             steady = (
-                fits
-                and index < len(expected)
-                and abs(pose - expected[index]).max() < 4 * self._step
+                fits and index < len(expected) and abs(pose - expected[index]).max() < 4 * self.step
             )
             thread.blob, thread.pose, thread.before = blob, pose, moved if steady else pose
             thread.failures = 0 if fits else thread.failures + 1
@@ -225,14 +224,14 @@ class Sweeper:
         known = 0 if found is None else len(found.bodies)
         fuller, error = found, float((patch**2).sum()) if found is None else found.error
         for _ in range(LARGEST_GROUP - known):
-            tried = add_body(patch, fuller, self._typical) if _has_room(fuller) else None
+            tried = add_body(patch, fuller, self.typical) if _has_room(fuller) else None
             if tried is None or error - tried.error < 0.2 * tried.sums[-1, ENERGY]:
                 break
             fuller, error = tried, tried.error
         if fuller is found or fuller is None:
             return found
         fuller = improve(patch, improve(patch, fuller))
-        return fuller if (fuller.misfits[known:] < self._typical.tolerance).any() else found
+        return fuller if (fuller.misfits[known:] < self.typical.tolerance).any() else found
 
 
 def _in_view(patch: np.ndarray, poses: np.ndarray) -> list[bool]:

@@ -62,7 +62,8 @@ class LoopbioStore(FileFrames):
             if index - start == len(times):
                 continue
             try:
-                reader = _open_chunk(chunk).starting_at(index - start)
+                whole = _open_chunk(chunk)
+                reader = whole.starting_at(index - start) if index > start else whole
                 later = times[index - start :] - self._start_s
                 for frame, time_s in zip(reader, later, strict=False):
                     yield Frame(index, float(time_s), frame.image)

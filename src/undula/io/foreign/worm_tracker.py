@@ -206,15 +206,20 @@ class StageVideo(FileFrames):
         return self._log.align(self.path, frames, self.notes) if self._log else None
 
     def __iter__(self) -> Iterator[Frame]:
-        return self._after_leap(0)
+        return self._staged(self._video)
 
     @property
     def seekable_count(self) -> int | None:
         """That of the video."""
+        _ = self.stage_um  # found once here, and not by each process that reads a part
         return self._video.seekable_count
 
     def _after_leap(self, index: int) -> Iterator[Frame]:
-        for frame in self._video.starting_at(index):
+        return self._staged(self._video.starting_at(index))
+
+    def _staged(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        for frame in frames:
+            self.damage = self._video.damage
             yield replace(frame, stage_um=self.stage_at(frame.index))
         self.damage = self._video.damage
 
