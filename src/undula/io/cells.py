@@ -54,9 +54,8 @@ def read_cells(path: Path, is_key: Callable[[str], bool]) -> Cells | None:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise _too_large(path)
-        if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-            raise InputError(path, "this kind of spreadsheet cannot be read", "Save it as .xlsx")
-        readings = _worksheets(path) if zipfile.is_zipfile(path) else _separated(path)
+        check_kind(path)
+        readings = worksheets(path) if zipfile.is_zipfile(path) else _separated(path)
     except OSError as error:
         raise InputError(
             path, f"it cannot be opened ({error.strerror})", "Check the path"
@@ -69,6 +68,12 @@ def read_cells(path: Path, is_key: Callable[[str], bool]) -> Cells | None:
         if any(map(is_key, row))
     ]
     return max(headers, key=lambda found: found[0])[1] if headers else None
+
+
+def check_kind(path: Path) -> None:
+    """Refuse the kinds of spreadsheet that cannot be read."""
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(path, "this kind of spreadsheet cannot be read", "Save it as .xlsx")
 
 
 def write_cells(path: Path, rows: Iterable[Sequence[str]], *, separator: str = ",") -> None:
@@ -98,11 +103,15 @@ def encode_numbers(values: np.ndarray) -> list[bytes]:
     return text[2:-2].replace(b"null", b"").split(b"],[")
 
 
-def read_text(path: Path) -> "CharsetMatch | None":
+def read_text(path: Path, *, most_bytes: int = -1) -> "CharsetMatch | None":
     """Return a file's text with its encoding; None if it is not as spreadsheets save text."""
-    from charset_normalizer import from_path
+    from charset_normalizer import from_bytes
 
-    return from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    with path.open("rb") as file:
+        content = file.read(most_bytes)
+    if len(content) == most_bytes:  # whole lines only, so that no character is cut in two
+        content = content[: max(content.rfind(b"\n"), content.rfind(b"\r"))]
+    return from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
 
 
 def _separated(path: Path) -> list[tuple[list[list[str]], str]]:
@@ -121,7 +130,8 @@ def _separated(path: Path) -> list[tuple[list[list[str]], str]]:
     return readings
 
 
-def _worksheets(path: Path) -> list[tuple[list[list[str]], str]]:
+def worksheets(path: Path) -> list[tuple[list[list[str]], str]]:
+    """Return the rows of each sheet of a workbook, as Excel shows them."""
     import openpyxl
 
     try:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -209,16 +210,25 @@ class _Parser:
 
 
 def _near_twins(path: Path, cells: Cells) -> list[str]:
-    """Say where labels differ only by letter case or by spaces, so that no one is surprised."""
-    notes = []
     body = cells.rows[cells.header + 1 :]
-    for place, name in enumerate(map(_column_name, cells.rows[cells.header])):
-        spellings = defaultdict(set)
-        for cell in {row[place] for row in body if place < len(row) and row[place].strip()}:
-            spellings["".join(cell.casefold().split())].add(cell)
-        for twins in spellings.values():
-            if len(twins) > 1 and name not in ("file", *_WHOLE_RECORDING):
-                outcome = "one label" if len({*map(tidy, twins)}) == 1 else "different labels"
-                listed = " and ".join(map(repr, sorted(twins)))
-                notes.append(f"{path.name}: in `{name}`, {listed} are taken as {outcome}.")
-    return sorted(notes)
+    return sorted(
+        f"{path.name}: {note}"
+        for place, name in enumerate(map(_column_name, cells.rows[cells.header]))
+        if name not in ("file", *_WHOLE_RECORDING)
+        for note in near_twins(name, (row[place] for row in body if place < len(row)))
+    )
+
+
+def near_twins(column: str, cells: Iterable[str]) -> list[str]:
+    """Say where labels differ only by case, spaces or the form of a number, as 0.1 and 0.10."""
+    spellings = defaultdict(set)
+    for cell in set(cells):
+        if folded := "".join(cell.casefold().split()):
+            is_number = re.fullmatch(r"\d{1,12}([.,]\d+)?", folded)
+            spellings[float(folded.replace(",", ".")) if is_number else folded].add(cell)
+    return sorted(
+        f"in `{column}`, {' and '.join(map(repr, sorted(twins)))} are taken as "
+        f"{'one label' if len({*map(tidy, twins)}) == 1 else 'different labels'}."
+        for twins in spellings.values()
+        if len(twins) > 1
+    )

@@ -72,10 +72,29 @@ def read_profiles(path: Path) -> Profiles:
             about = list(csv.DictReader(file))
         units = {row["column"]: unguard(row["unit"]) for row in about if row["role"] != "label"}
         names = [row["column"] for row in about if row["role"] == "label"]
-        labels = pd.read_csv(path, usecols=names, dtype=str, keep_default_na=False)
-        values = pd.read_csv(path, usecols=list(units), dtype=float)
-    except (OSError, KeyError, ValueError):
+        meanings = {row["column"]: unguard(row["meaning"]) for row in about}
+        labels, values = _read_rows(path, names, list(units))
+    except (OSError, KeyError, ValueError, csv.Error):
         cause = "it or its glossary is missing or was changed"
         raise InputError(path, cause, "Run `undula features` to write them") from None
-    # A copy joins thousands of separate columns into one block, which pandas works on quickly.
-    return Profiles(labels.rename(columns=unguard).map(unguard), values.copy(), units)
+    return Profiles(
+        pd.DataFrame(labels, columns=[*map(unguard, names)], dtype=str),
+        pd.DataFrame(values, columns=list(units), copy=False),
+        units,
+        {name: meanings[name] for name in units},
+    )
+
+
+def _read_rows(
+    path: Path, names: list[str], measured: list[str]
+) -> tuple[list[list[str]], np.ndarray]:
+    """Undo `write_profiles` row by row; a table parser would spend its time on each column."""
+    labels, rows = [], []
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.reader(file)
+        if next(reader, []) != [*names, *measured]:
+            raise ValueError
+        for cells in filter(None, reader):
+            labels.append([*map(unguard, cells[: len(names)])])
+            rows.append(np.array([cell or "nan" for cell in cells[len(names) :]], float))
+    return labels, np.reshape(rows, (len(rows), len(measured)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -24,11 +24,14 @@ class Profiles:
         The measurements, with the same rows.
     units
         The unit of each measurement.
+    meanings
+        What each measurement is, in words, where that is known.
     """
 
     labels: pd.DataFrame
     values: pd.DataFrame
     units: dict[str, str]
+    meanings: dict[str, str] = field(default_factory=dict)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the labels and then the measurements as one table."""

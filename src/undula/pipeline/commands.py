@@ -129,3 +129,13 @@ def write_report(
     write_tables(batch)
     write_report_file(batch)
     return Results(results, batch.failures)
+
+
+def update_features(
+    results: PathLike, *, sheet: PathLike | None = None, progress: Progress | None = None
+) -> None:
+    """Bring a folder's tables up to date with its tracks and sheet, keeping its feature options."""
+    batch = Batch(results, sheet, jobs=None, progress=progress)
+    batch.label()
+    batch.work(["check", "measure", "summarise"])
+    write_tables(batch)

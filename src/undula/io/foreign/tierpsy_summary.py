@@ -48,6 +48,14 @@ def _pair(path: Path) -> tuple[Path, Path]:
     return features, filenames
 
 
+def is_summary_pair(path: Path) -> bool:
+    """Return whether a file is named as one of a pair, and its partner lies beside it."""
+    try:
+        return open_csv(_pair(path)[1], _is_header) is not None
+    except InputError:
+        return False
+
+
 def _open(path: Path) -> CsvInput:
     if (table := open_csv(path, _is_header)) is None:
         cause = "it has no file_id column: it is no Tierpsy summary, or no video gave any rows"

@@ -1,0 +1,75 @@
+"""What the columns of someone else's table are: labels, bookkeeping or measurements."""
+
+import re
+from collections.abc import Iterable
+
+MEANINGS = {
+    "recording": "recording recordingid recordingname basename video videoid videoname movie "
+    "imgstorename imgstore filename file files filepath featuresfilename path fileid",
+    "day": "day date dateyyyymmdd imagingdate imagingdateyyyymmdd imagingday recordingdate "
+    "recordingday daterecorded dateofrecording experimentdate experimentday dateofexperiment "
+    "expdate expday assaydate assayday trackingdate acquisitiondate rundate testdate testday "
+    "dayid datum fecha jour datetime timestamp",
+    "plate": "plate imagingplateid imagingplate plateid platename platenumber plateno platenum "
+    "platebarcode assayplate dish dishid",
+    "well": "well wellname wellid wellnumber",
+    "worm": "worm wormid wormnumber wormno wormname animal animalid individual individualid "
+    "subject subjectid",
+    "track": "track trackid trackindex tracknumber wormindex wormindexjoined trajectory "
+    "trajectoryid",
+    "strain": "strain wormstrain strainname genotype wormgene",
+    "treatment": "treatment drug drugtype drugname compound compoundname",
+    "dose": "dose concentration conc drugconcentration imagingplatedrugconcentration doseum "
+    "dosemm concentrationum concentrationmm",
+    "age": "age wormage agedays ageindays dayofadulthood adultday",
+    "length_unit": "lengthunit",
+}  # fmt: skip
+"""The usual names of the columns that have a meaning, the most telling first, as `letters`."""
+
+# A name made only of these words describes the experiment or the file, not the worms.
+_BOOKKEEPING = frozenset(
+    """n nb no nr num number numbers of count counts total valid good bad is has per first last
+    start end stop min max mean median 50th frame frames skel skels skeleton skeletons skeletonised
+    skeletonized midline midlines track tracks tracked trajectory trajectories traj worm worms
+    animal animals well wells plate plates row col column index idx i fold unnamed level file video
+    recording experiment exp run batch block replicate rep repeat trial session set sample group
+    class label condition cohort camera channel rig instrument serial tracker machine operator
+    imaging source window time s sec seconds duration day days hour hours week month year age
+    stage generation sex fps rate hz um px pixel pixels micron microns scale magnification zoom
+    exposure temperature temp humidity room c version seed order flag qc ventral side stimuli
+    biological technical bio tech in view used missing dropped""".split()  # noqa: SIM905
+)
+# One of these words is enough.
+_TELLING = frozenset(
+    """id ids uuid barcode date yyyymmdd yymmdd timestamp datetime fps framerate dose dosage
+    concentration conc strain genotype treatment comment comments note notes filename unnamed
+    nframes nworms ntracks nskeletons""".split()  # noqa: SIM905
+)
+# These need another word beside them: alone, or with each other, they may be a phenotype.
+_VAGUE = frozenset({"min", "max", "mean", "median", "50th", "rate", "s", "um", "px", "hz", "c"})
+_WORD = re.compile(r"[^\W_]+")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+
+def words_of(name: str) -> list[str]:
+    """Return the words of a column's name, in lower case."""
+    return _WORD.findall(_HUMP.sub(" ", name).casefold().replace("μ", "u"))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Return whether a column's name says that it describes the experiment, not the worms."""
+    words = words_of(name)
+    if _TELLING.intersection(words) or "".join(words) in _NAMES:
+        return True
+    return _BOOKKEEPING.issuperset(words) and not (words and _VAGUE.issuperset(words))
+
+
+def columns_meaning(meaning: str, names: Iterable[str]) -> list[str]:
+    """Return those of `names` that usually have this meaning, the most telling first."""
+    folded = {name: "".join(words_of(name)) for name in names}
+    spellings = MEANINGS[meaning].split()
+    found = [name for name, own in folded.items() if own in spellings]
+    return sorted(found, key=lambda name: (name != meaning, spellings.index(folded[name])))
+
+
+_NAMES = frozenset(" ".join(MEANINGS.values()).split())

@@ -1,0 +1,297 @@
+"""Which rows are independent of each other, and which may be exchanged if groups do not differ.
+
+Rows nest in wells or recordings, those in plates, and plates in days. A level that holds several
+groups is a *block*, within which they are compared. The largest level that holds only one group
+is the *unit*, which counts once however many rows it has.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+NONE = "none"
+"""As `block`: ignore days and plates."""
+
+_ENOUGH = math.log(40)  # with fewer arrangements, no two-sided p is below 0.05
+
+
+def codes(*columns: Any) -> np.ndarray:
+    """Number the distinct combinations of these columns from 0, in sorted order."""
+    combined = np.unique(np.asarray(columns[0]), return_inverse=True)[1]
+    for column in columns[1:]:
+        own = np.unique(np.asarray(column), return_inverse=True)[1]
+        combined = np.unique(combined * (own.max(initial=0) + 1) + own, return_inverse=True)[1]
+    return combined
+
+
+def varies_within(cluster: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """Return for each row whether its cluster, a code from 0, holds more than one value."""
+    some = np.zeros(cluster.max(initial=0) + 1, value.dtype)
+    some[cluster] = value
+    return np.bincount(cluster, value != some[cluster])[cluster] > 0
+
+
+def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the sets of rows that are joined, however indirectly, by either code."""
+    joined = np.arange(len(first))
+    while True:
+        before = joined
+        for code in (first, second):
+            lowest = np.full(code.max(initial=0) + 1, len(code))
+            np.minimum.at(lowest, code, joined)
+            joined = lowest[code]
+        joined = joined[joined]
+        if np.array_equal(joined, before):
+            return codes(joined)
+
+
+def means_by(values: np.ndarray, code: np.ndarray) -> np.ndarray:
+    """Return the mean of the known values (rows, columns) for each code from 0."""
+    order = np.argsort(code, kind="stable")
+    starts = np.flatnonzero(np.diff(code[order], prepend=-1))
+    values = values[order]
+    if len(starts) == len(code):
+        return values
+    known = ~np.isnan(values)
+    values[~known] = 0
+    means = np.empty((len(starts), *values.shape[1:]))
+    with np.errstate(invalid="ignore"):
+        # Several times faster than `reduceat`, which walks down one column at a time.
+        for place, (start, end) in enumerate(zip(starts, [*starts[1:], len(code)], strict=True)):
+            means[place] = values[start:end].sum(axis=0) / known[start:end].sum(axis=0)
+    return means
+
+
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """The independent units of one comparison, and the blocks within which they are exchanged.
+
+    Attributes
+    ----------
+    rows, unit_of_row
+        The rows of the table that are used, and the unit of each, from 0.
+    group, block
+        A code for each unit. Every block holds several groups.
+    unit_name, block_name
+        What those are, as ``plate`` and ``day``. The second is empty if all is one block.
+    sitting
+        Where a unit spans several days or plates: which of those each row belongs to.
+    """
+
+    rows: np.ndarray
+    unit_of_row: np.ndarray
+    group: np.ndarray
+    block: np.ndarray
+    unit_name: str
+    block_name: str
+    sitting: np.ndarray | None = None
+
+    @property
+    def log_count(self) -> float:
+        """The natural logarithm of the number of distinct ways to deal the groups."""
+        cells = np.bincount(codes(self.block, self.group))
+        blocks = np.bincount(self.block)
+        return sum(math.lgamma(n + 1) for n in blocks) - sum(math.lgamma(n + 1) for n in cells)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """Return a row per unit, given the values of the whole table."""
+        own = values[self.rows]
+        if self.sitting is not None:  # so that it does not matter which days an animal missed
+            overall = means_by(own, np.zeros(len(own), int))
+            own = own - (means_by(own, self.sitting) - overall)[self.sitting]
+        return means_by(own, self.unit_of_row)
+
+    def permutations(self, count: int, *, seed: int | np.random.Generator = 0) -> np.ndarray:
+        """Return (count, units) group codes, shuffled within blocks.
+
+        Index the second axis by `unit_of_row` for the group of each of `rows`.
+        """
+        random = np.random.default_rng(seed)
+        dealt = np.tile(self.group, (count, 1))
+        for block in np.unique(self.block):
+            members = np.flatnonzero(self.block == block)
+            dealt[:, members] = random.permuted(dealt[:, members], axis=1)
+        return dealt
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How the rows of a table were gathered. Every array has an entry per row.
+
+    Attributes
+    ----------
+    groups
+        The label of each row's group.
+    days, plates, animals
+        Codes from 0, or None where the labels do not say or `block` set them aside.
+    replicates
+        Codes that are equal for the tracks and time windows of one well or recording.
+    names
+        What the ``day``, the ``plate`` and the ``replicate`` are called in messages.
+    """
+
+    groups: np.ndarray
+    days: np.ndarray | None
+    plates: np.ndarray | None
+    replicates: np.ndarray
+    animals: np.ndarray | None
+    names: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def units(self) -> np.ndarray:
+        """Codes of the rows that must stay together, as in one fold of a cross-validation.
+
+        Those are the rows of one animal, well or recording, or of a plate with only one group.
+        """
+        units = self.replicates
+        if self.plates is not None:
+            is_shared = varies_within(self.plates, codes(self.groups))
+            units = codes(is_shared, np.where(is_shared, units, self.plates))
+        return units if self.animals is None else linked(units, self.animals)
+
+    def arrange(
+        self, rows: np.ndarray | None = None, groups: np.ndarray | None = None
+    ) -> Arrangement:
+        """Find the units and blocks for comparing the groups of some rows.
+
+        Parameters
+        ----------
+        rows
+            A mask or indices, such as those of one strain and its control. By default, all.
+        groups
+            A label for each of those rows, in place of their own. Codes follow sorted order.
+        """
+        rows = np.arange(len(self.groups))[slice(None) if rows is None else rows]
+        group = codes(self.groups[rows] if groups is None else groups)
+        if self.days is None:
+            return self._within_days(rows, group, np.zeros(len(rows), int))
+        day = self.days[rows]
+        shared = varies_within(day, group)
+        within = self._within_days(rows[shared], group[shared], day[shared])
+        if shared.all() or within.log_count >= _ENOUGH:
+            return within
+        rows, group, day = rows[~shared], group[~shared], day[~shared]
+        whole = self._finish(rows, group, day, np.zeros(len(rows), int), self.names["day"], "")
+        return whole if whole.log_count > within.log_count + 1e-9 else within
+
+    def _within_days(self, rows: np.ndarray, group: np.ndarray, day: np.ndarray) -> Arrangement:
+        unit, block = self.replicates[rows], day
+        unit_name = self.names["replicate"]
+        block_name = "" if self.days is None else self.names["day"]
+        if self.plates is not None and len(rows):
+            plate = self.plates[rows]
+            shared = varies_within(plate, group)
+            whole = self._finish(rows, group, plate, day, self.names["plate"], block_name)
+            if not shared.any():
+                return whole
+            unit = codes(shared, np.where(shared, unit, plate))
+            block = codes(shared, np.where(shared, plate, day))
+            block_name = self.names["plate"]
+        return self._finish(rows, group, unit, block, unit_name, block_name)
+
+    def _finish(
+        self,
+        rows: np.ndarray,
+        group: np.ndarray,
+        unit: np.ndarray,
+        block: np.ndarray,
+        unit_name: str,
+        block_name: str,
+    ) -> Arrangement:
+        """Join the units of one animal, and leave out the blocks that hold only one group."""
+        unit, sitting = codes(unit, group), None
+        if self.animals is not None and len(rows):
+            animal = self.animals[rows]
+            joined = linked(unit, codes(animal, group))
+            if joined.max() < unit.max() and unit_name != self.names["day"]:
+                unit_name = "animal"
+            unit, own = joined, linked(joined, animal)
+            paired = varies_within(own, group)
+            wider = codes(paired, np.where(paired, own, linked(block, unit)))
+            if varies_within(wider, block).any():
+                sitting = block
+            block, block_name = wider, "animal" if paired.any() else block_name
+        kept = varies_within(block, group)
+        unit = codes(unit[kept])
+        first = np.unique(unit, return_index=True)[1]
+        found = Arrangement(
+            rows[kept], unit, group[kept][first], codes(block[kept][first]), unit_name, block_name
+        )
+        return found if sitting is None else replace(found, sitting=codes(sitting[kept]))
+
+
+def find_design(
+    labels: Any, by: str, *, block: Sequence[str] = (), unit: str | None = None
+) -> Design:
+    """Read the design from the label columns ``day``, ``plate``, ``recording``, ``well``, ``worm``.
+
+    Parameters
+    ----------
+    labels
+        Text columns by name: a data frame, or a dict.
+    by
+        The column of the groups.
+    block
+        Columns that take the place of the day, or `NONE` to ignore days and plates.
+    unit
+        A column whose labels are the independent units, in place of plates, wells and animals.
+
+    Examples
+    --------
+    >>> labels = {"strain": list("aabb"), "day": list("1212")}
+    >>> find_design(labels, "strain").arrange().block.tolist()
+    [0, 1, 0, 1]
+    """
+    groups = np.asarray(labels[by], str)
+    own, nothing = np.arange(len(groups)), np.full(len(groups), "")
+
+    def column(name: str) -> np.ndarray:
+        return np.asarray(labels[name], str) if name in labels else nothing
+
+    def known(label: np.ndarray, code: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        return codes(label == "", np.where(label == "", otherwise, code))
+
+    is_flat = list(block) == [NONE]
+    day_columns = [] if is_flat else [name for name in block or ["day"] if name != by]
+    day = codes(nothing, *map(column, day_columns))
+    if not block and not varies_within(day, codes(groups)).any() and by_is_day(by):
+        day = codes(nothing)
+    names = {"day": " and ".join(day_columns), "plate": "plate", "replicate": "replicate"}
+    days = day if day.any() else None
+    if unit is not None:
+        units = known(column(unit), codes(column(unit)), own)
+        spans_days = varies_within(units, day).any()
+        return Design(groups, days, None, codes(units, day), units if spans_days else None,
+                      names | {"replicate": unit})  # fmt: skip
+
+    recording = known(column("recording"), codes(column("recording")), own)
+    plate, well, worm = column("plate"), column("well"), column("worm")
+    has_wells, has_plates = (well != "").any(), (plate != "").any()
+    plates = codes(day, known(plate, codes(plate), recording))
+    if has_wells and (plate == "").all() and not varies_within(recording, codes(well)).any():
+        has_wells = recording.max(initial=0) + 1 < len(own)  # a video per well, or no names at all
+    replicates = known(well, codes(plates, well), codes(day, recording))
+    if "recording" in labels:
+        names["replicate"] = "well" if has_wells else "recording"
+    if not has_plates:
+        names["plate"] = "recording"
+    animals = None
+    if (worm != "").any() and by != "worm":
+        animal = codes(column("strain"), worm)
+        # One animal cannot be in two places at once, so then the numbers start anew in each.
+        occasion = codes(animal, day, column("age"), groups)
+        if varies_within(occasion, codes(plate, well)).any():
+            animal = codes(animal, plate, well)
+        animals = known(worm, animal, own)
+    elif has_plates and varies_within(codes(plate, well, groups), codes(column("age"))).any():
+        animals = known(plate, codes(column("strain"), plate, well), own)  # followed as they age
+    uses_plates = (has_plates or has_wells) and not is_flat and by != "plate"
+    return Design(groups, days, plates if uses_plates else None, replicates, animals, names)
+
+
+def by_is_day(by: str) -> bool:
+    """Return whether the groups are themselves days, under another spelling."""
+    return any(word in by.casefold() for word in ("day", "date"))

@@ -1,0 +1,23 @@
+"""Correction for testing many things at once."""
+
+import numpy as np
+
+ALPHA = 0.05
+"""The share of false discoveries that is accepted by default."""
+
+
+def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
+    """Return the q-values of one family of tests, in the shape of `p`. NaN is not a test.
+
+    Examples
+    --------
+    >>> benjamini_hochberg(np.array([0.01, np.nan, 0.04]))
+    array([0.02,  nan, 0.04])
+    """
+    flat = np.asarray(p, float).ravel()
+    tested = np.flatnonzero(~np.isnan(flat))
+    order = tested[np.argsort(flat[tested])]
+    scaled = flat[order] * len(order) / np.arange(1, len(order) + 1)
+    q = np.full(len(flat), np.nan)
+    q[order] = np.minimum.accumulate(scaled[::-1])[::-1].clip(max=1)
+    return q.reshape(np.shape(p))
