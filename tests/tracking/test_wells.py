@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.wells import filmed, multiwell, turned, well_errors
+from tests.tracking.filming import Film, tracked
 from undula.model.errors import UndulaError
 from undula.model.tracking import Region
 from undula.simulate import Rig, random_rig, simulate
@@ -182,3 +183,17 @@ def test_well_of(points, expected):
     wells = [Region("A1", square), Region("A2", square + np.array([110, 0]))]
     assert well_of(np.array(points, np.float32), wells) == expected
     assert well_of(np.array(points), []) is None
+
+
+@pytest.mark.parametrize("keeps_moving", [False, True])
+def test_wells_outlast_a_knock_and_are_not_lost_in_silence(keeps_moving):
+    recording = plate(fps=5)
+    images = [frame.image for frame in recording]
+    shifts = [3 * (index // 2) if keeps_moving else 24 * (index > 2) for index in range(20)]
+    film = Film([np.roll(image, shift, 1) for image, shift in zip(images, shifts, strict=True)])
+    tracking = tracked(film, wells="3x4" if keeps_moving else None)
+    if keeps_moving:
+        assert not tracking.wells and any("wells" in note for note in tracking.notes)
+    else:
+        assert centres(tracking.wells) == pytest.approx(centres(recording.truth.wells), abs=2)
+        assert {track.well for track in tracking.tracks} == set(names(recording.truth.wells))

@@ -111,7 +111,9 @@ class Tracker:
         points, owners = found.points(
             max(math.ceil(optics.area / optics.fine**2 / _POINTS_PER_WORM), 1)
         )
-        offset = self._view.follow(pyramid, points[blobs["area"][owners] > 0.3 * optics.area])
+        # Specks and rims make good marks; what may be worms does not.
+        mobile = (blobs["area"] > 0.3 * optics.area) & (blobs["area"] < 10 * optics.area)
+        offset = self._view.follow(pyramid, points[mobile[owners]])
         now, reach = (points + offset, owners), _REACH * optics.length
 
         previous, self._previous = self._previous, len(blobs)
