@@ -93,7 +93,9 @@ def test_bootstraps_vary_as_repeated_studies_do(width):
     for seed in range(40):
         measure = PooledDistances(group_means(effects + correlated(random, 48, width), groups))
         studies.append(measure.squared[0, 1])
-        resamples.append(np.std([measure.resampled(c)[0, 1] for c in draw_counts(groups, 30, seed)]))
+        resamples.append(
+            np.std([measure.resampled(c)[0, 1] for c in draw_counts(groups, 30, seed)])
+        )
     assert 0.5 < np.mean(resamples) / np.std(studies) < 1.5
 
 

@@ -34,7 +34,9 @@ def test_the_choice_and_p_agree_with_a_naive_twin():
 
 def test_noise_is_significant_in_one_trial_of_twenty():
     random = np.random.default_rng(1)
-    p = [distinguish(random.normal(size=(20, 60)), IS_SECOND, shuffles(random)).p for _ in range(800)]
+    p = [
+        distinguish(random.normal(size=(20, 60)), IS_SECOND, shuffles(random)).p for _ in range(800)
+    ]
     assert 0.03 < np.mean(np.array(p) <= 0.05) < 0.07
 
 

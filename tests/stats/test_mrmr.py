@@ -56,7 +56,9 @@ def test_ranks_find_weak_effects_that_levels_lose_among_small_groups():
     groups = np.arange(200) % 20
     values = random.normal(size=(200, 200))
     values[:, :20] += 0.5 * random.normal(size=(20, 20))[groups]
-    found = {way: (mrmr(values, groups, 20, estimator=way) < 20).sum() for way in ("ranks", "levels")}
+    found = {
+        way: (mrmr(values, groups, 20, estimator=way) < 20).sum() for way in ("ranks", "levels")
+    }
     assert found["ranks"] >= 16 > found["levels"]
 
 

@@ -13,7 +13,9 @@ from undula.stats.network import build_network, draw_counts, link_matrix, strong
 def families(count, size, seed=0, replicates=6):
     random = np.random.default_rng(seed)
     family = np.arange(count * size) % count
-    means = 2 * random.normal(size=(count, 20))[family] + 0.4 * random.normal(size=(len(family), 20))
+    means = 2 * random.normal(size=(count, 20))[family] + 0.4 * random.normal(
+        size=(len(family), 20)
+    )
     groups = np.arange(replicates * len(family)) % len(family)
     return group_means(means[groups] + random.normal(size=(len(groups), 20)), groups), family
 

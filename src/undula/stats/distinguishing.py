@@ -6,7 +6,7 @@ import numpy as np
 
 from undula.stats.mrmr import first_best
 
-_BATCH_VALUES = 200_000
+_BATCH_VALUES = 50_000
 _RIDGE = 1e-9  # For measurements that are constant within both groups.
 
 
@@ -37,7 +37,7 @@ def distinguish(values: np.ndarray, is_second: np.ndarray, shuffles: np.ndarray)
     centred = values - values.mean(axis=0)
     unit = centred / np.linalg.norm(centred, axis=0)
     labels = np.vstack([is_second, shuffles])
-    step = max(1, _BATCH_VALUES // unit.shape[1])
+    step = max(1, _BATCH_VALUES // unit.shape[1], len(unit) // 8)
     found = [_choose(unit, labels[at : at + step]) for at in range(0, len(labels), step)]
     first, second, t2 = (np.concatenate(each) for each in zip(*found, strict=True))
     p = np.mean(t2 >= t2[0] * (1 - 1e-6))

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from undula.model.network import Distance
 from undula.stats.affinity import affinity_propagation
 from undula.stats.distances import GroupMeans, PairwiseDistances, PooledDistances, as_metric
 
-Distance = Literal["mahalanobis", "euclidean", "pairwise"]
-
 FEW_GROUPS = 30
-"""Below this, a tenth of the pairs is too few links, so all found in most bootstraps are kept."""
+"""Up to here a tenth of the pairs is too few links, and more are kept if most bootstraps agree."""
+_LINKS_PER_GROUP = 1.5  # What a tenth of the pairs comes to at 31 groups.
 _BATCH_VALUES = 60_000  # Of similarity matrices: small ones go together, yet stay in the cache.
 
 
@@ -124,8 +123,9 @@ def strongest_links(frequencies: np.ndarray, distances: np.ndarray, share: float
     pairs = np.triu_indices(len(frequencies), 1)
     frequency = frequencies[pairs]
     count = min(int(np.ceil(share * len(frequency) - 1e-9)), np.count_nonzero(frequency))
-    if len(frequencies) < FEW_GROUPS:
-        count = max(count, np.count_nonzero(frequency >= 0.5))
+    if len(frequencies) <= FEW_GROUPS:
+        usual = np.count_nonzero(frequency >= 0.5)
+        count = max(count, min(usual, int(_LINKS_PER_GROUP * len(frequencies))))
     return np.transpose(pairs)[np.lexsort((distances[pairs], -frequency))[:count]]
 
 
