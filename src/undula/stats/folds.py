@@ -3,10 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-
-def codes_of(labels: ArrayLike) -> np.ndarray:
-    """Number labels from 0, in their sorted order."""
-    return np.unique(np.asarray(labels), return_inverse=True)[1]
+from undula.stats.design import codes
 
 
 def make_folds(
@@ -25,9 +22,9 @@ def make_folds(
     >>> np.bincount(make_folds(["N2"] * 6 + ["unc-1"] * 4)).tolist()
     [2, 2, 2, 2, 2]
     """
-    classes = codes_of(truth)
+    classes = codes(truth)
     random = np.random.default_rng(seed)
-    unit = np.arange(len(classes)) if units is None else codes_of(units)
+    unit = np.arange(len(classes)) if units is None else codes(units)
     sizes = np.bincount(unit)
     if sizes.max() == 1:
         turn = random.permutation(classes.max() + 1)[classes]
@@ -48,6 +45,6 @@ def make_folds(
 
 def learnable(truth: ArrayLike, folds: ArrayLike) -> np.ndarray:
     """Return which rows' classes also occur outside their fold, so that they could be learnt."""
-    classes, fold = codes_of(truth), codes_of(folds)
-    pair = codes_of(classes * (fold.max() + 1) + fold)
+    classes = codes(truth)
+    pair = codes(classes, folds)
     return np.bincount(pair)[pair] < np.bincount(classes)[classes]

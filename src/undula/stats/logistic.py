@@ -46,11 +46,11 @@ def fit_logistic(
     classes: np.ndarray,
     *,
     start: Logistic | None = None,
-    tolerance: float = 1e-5,
+    tolerance: float = 1e-6,
 ) -> Logistic:
     """Fit on `scores` (rows, features), with `classes` numbered from 0 and none skipped.
 
-    It stops when two steps in a row each lower the loss by less than `tolerance` of it.
+    It stops when a step, other than the first, lowers the loss per row by less than `tolerance`.
     """
     scores = scores.astype(np.float32, copy=False)
     count, rows = int(classes.max()) + 1, np.arange(len(classes))
@@ -66,8 +66,7 @@ def fit_logistic(
     loss, chances = evaluate(weights, logits)
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_REMEMBERED_STEPS)
     step = gradient = np.zeros_like(weights)
-    small_gains = 0
-    for _ in range(_MOST_STEPS):
+    for taken in range(_MOST_STEPS):
         curvature = max(1 - float(np.einsum("ij,ij->", chances, chances)) / len(rows), 1e-4) / count
         chances[rows, classes] -= 1
         before, gradient = gradient, np.vstack([scores.T @ chances + weights[:-1], chances.sum(0)])
@@ -87,9 +86,9 @@ def fit_logistic(
             step, moved = step * shorter, moved * shorter
         else:
             break
-        small_gains = small_gains + 1 if loss - new_loss <= tolerance * loss else 0
+        gain = loss - new_loss
         weights, logits, loss = new_weights, new_logits, new_loss
-        if small_gains == 2:
+        if taken and gain <= tolerance * len(rows):
             break
     return Logistic(weights)
 
@@ -127,8 +126,8 @@ def _preconditioner(scores: np.ndarray, count: int) -> Preconditioner:
     along = sample @ basis
     values, turn = np.linalg.eigh(along.T @ along)
     axes, values = basis @ turn, np.maximum(values, 0) * (rows / len(sample))
-    total = float(np.einsum("ij,ij->", sample, sample)) * rows / len(sample)
-    rest = max(total - float(values.sum()), 0) / max(min(rows, width) - rank, 1)
+    # The main axes are brought down to the least of them, so that none falls behind the rest.
+    rest = float(values[0])
 
     def precondition(vector: np.ndarray, curvature: float) -> np.ndarray:
         plain = 1 / (curvature * rest + 1)

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from undula.stats import cleaning, scaling
 from undula.stats.discriminant import fit_discriminant
-from undula.stats.folds import codes_of, learnable, make_folds
+from undula.stats.design import codes
+from undula.stats.folds import learnable, make_folds
 from undula.stats.logistic import fit_logistic, softmax
 
 Classifier = Literal["discriminant", "logistic"]
@@ -41,6 +42,11 @@ class Score:
     balanced: float
     rows: int
     classes: int
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether the whole interval lies above chance."""
+        return self.low > self.chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +80,13 @@ class Validation:
 
     def score(self, rows: np.ndarray | slice = slice(None)) -> Score:
         """Return the accuracy on all or some rows, with its interval and what chance would give."""
-        correct, classes = self.correct[rows], codes_of(self.truth[rows])
+        correct, classes = self.correct[rows], codes(self.truth[rows])
         sizes = np.bincount(classes)
-        share, error = mean_and_error(correct, self.units[rows])
-        # Wilson's interval, for as many independent rows as would give this error.
+        share, margin = _mean_and_margin(correct, self.units[rows])
+        # Wilson's interval, for as many independent rows as would give this margin.
         worth = float(len(np.unique(self.units[rows])))
-        if error > 0:
-            worth = float(np.clip(share * (1 - share) / error**2, worth, len(correct)))
+        if margin > 0:
+            worth = float(np.clip(share * (1 - share) * (_Z / margin) ** 2, worth, len(correct)))
         middle = (share * worth + _Z**2 / 2) / (worth + _Z**2)
         half = _Z * float(np.sqrt(worth * share * (1 - share) + _Z**2 / 4)) / (worth + _Z**2)
         return Score(
@@ -95,15 +101,17 @@ class Validation:
 
     def gain_over(self, other: "Validation") -> tuple[float, float, float]:
         """Return how much more accurate this is on the same rows, and the 95 % interval of that."""
-        gain, error = mean_and_error(self.correct.astype(float) - other.correct, self.units)
-        return gain, gain - _Z * error, gain + _Z * error
+        gain, margin = _mean_and_margin(self.correct.astype(float) - other.correct, self.units)
+        return gain, gain - margin, gain + margin
 
 
-def mean_and_error(values: np.ndarray, units: np.ndarray) -> tuple[float, float]:
-    """Return the mean and its standard error, given that the rows of a unit go together."""
+def _mean_and_margin(values: np.ndarray, units: np.ndarray) -> tuple[float, float]:
+    """Return the mean and half its 95 % interval, given that the rows of a unit go together."""
     mean = float(np.mean(values))
-    sums = np.bincount(codes_of(units), values - mean)
-    return mean, float(np.sqrt(sums @ sums * len(sums) / max(len(sums) - 1, 1)) / len(values))
+    sums = np.bincount(codes(units), values - mean)
+    freedom = max(len(sums) - 1, 1)
+    student = _Z + 2.37 / freedom + 2.82 / freedom**2 + 4 / freedom**3  # close, without SciPy
+    return mean, float(student * np.sqrt(sums @ sums * len(sums) / freedom) / len(values))
 
 
 def cross_validate(
@@ -144,7 +152,7 @@ def cross_validate(
     """
     table, labels = np.ascontiguousarray(values, dtype=float), np.asarray(truth)
     names, classes = np.unique(labels, return_inverse=True)
-    unit = np.arange(len(labels)) if units is None else codes_of(units)
+    unit = np.arange(len(labels)) if units is None else codes(units)
     fold_of = make_folds(classes, units=unit, seed=seed) if folds is None else np.asarray(folds)
     held_out = [fold_of == fold for fold in np.unique(fold_of)]
     if len(held_out) < 2:
