@@ -22,25 +22,25 @@ _SHORTEST_SPAN = round(5 / STEP_S)
 _CLOSEST_SHARE, _LIVELIEST_SHARE, _FEWEST_KEPT = 0.8, 0.2, 5
 
 
-def pairs_per_replicate(replicates: int) -> int:
+def stretches_per_replicate(replicates: int) -> int:
     """Return how many stretches of each replicate to search: few replicates give few motifs."""
     return math.ceil(_WANTED_PAIRS / replicates)
 
 
-def _stretches(samples: int, pairs: int) -> list[tuple[int, int]]:
+def _cut(samples: int, stretches: int) -> list[tuple[int, int]]:
     """Cut a series into equal parts, and return the middle 18 minutes of each at most."""
-    count = max(1, min(pairs, samples // _SHORTEST_STRETCH))
+    count = max(1, min(stretches, samples // _SHORTEST_STRETCH))
     size = min(samples // count, _LONGEST_STRETCH)
     starts = (((2 * part + 1) * samples // count - size) // 2 for part in range(count))
     return [(start, start + size) for start in starts]
 
 
 def candidates(
-    series: np.ndarray, *, pairs: int = 1, lengths: Sequence[int] = LENGTHS
+    series: np.ndarray, *, stretches: int = 1, lengths: Sequence[int] = LENGTHS
 ) -> list[tuple[int, Motif]]:
-    """Return the motif of each length in up to `pairs` stretches of `series`, with its start."""
+    """Return the motif of each length in so many `stretches` of `series`, with its start."""
     found = []
-    for begin, end in _stretches(len(series), pairs):
+    for begin, end in _cut(len(series), stretches):
         stretch = series[begin:end]
         for length, first, second, distance in closest_pairs(stretch, lengths):
             both = np.array([stretch[start : start + length] for start in (first, second)])
@@ -53,13 +53,13 @@ def candidates(
 def random_clips(
     series: np.ndarray,
     *,
-    pairs: int = 1,
+    stretches: int = 1,
     lengths: Sequence[int] = LENGTHS,
     seed: int | Sequence[int] = 0,
 ) -> list[tuple[int, Motif]]:
     """Return windows drawn at random from the stretches that `candidates` searches."""
     random, found = np.random.default_rng(seed), []
-    for begin, end in _stretches(len(series), pairs):
+    for begin, end in _cut(len(series), stretches):
         for length in lengths:
             if len(starts := window_starts(series[begin:end], length)):
                 start = begin + int(random.choice(starts))

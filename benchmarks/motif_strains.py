@@ -1,0 +1,106 @@
+"""Motifs on five strains of the paper: ``python -m benchmarks.motif_strains FOLDER [--keep DIR]``.
+
+FOLDER has ``amplitudes.h5`` and ``study.csv``. The recordings become midline files and go through
+the commands as a user's would. The recipe was fixed before any accuracy was seen:
+
+- `undula.find_motifs` with its defaults, N2 as the control and the ventral side unknown;
+- every column of ``motifs.csv``, and every feature that is not one of size;
+- the default classifier, in 20 repeats of stratified five-fold cross-validation;
+- in each fold, only the motifs that were found in its training recordings.
+"""
+
+import argparse
+import re
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+from statsmodels.stats.proportion import proportion_confint
+
+import undula
+from benchmarks.midline_files import write_midlines
+from undula.stats.folds import make_folds
+from undula.stats.validation import cross_validate
+
+REPEATS = 20
+SIZE = re.compile("length|area|width|blob")
+
+
+def write_study(source: Path, folder: Path) -> Path:
+    """Write a file of midlines for each recording, and return their sheet."""
+    study = pd.read_csv(source / "study.csv")
+    study["file"] = study["recording"] + ".csv"
+    with h5py.File(source / "amplitudes.h5") as file:
+        for name in study["recording"]:
+            if not (path := folder / f"{name}.csv").exists():
+                write_midlines(path, file["amplitudes"][name][()] @ file["eigenworms"][()])
+    study[["file", "strain", "day", "fps"]].to_csv(folder / "sheet.csv", index=False)
+    return folder / "sheet.csv"
+
+
+def validate(values: np.ndarray, sources: np.ndarray, labels: pd.DataFrame, folds: np.ndarray):
+    """Return whether each recording was named correctly, without the motifs of its fold."""
+    correct = np.empty(len(labels), bool)
+    for fold in np.unique(folds):
+        held = folds == fold
+        usable = ~np.isin(sources, labels["recording"][held])
+        correct[held] = cross_validate(values[:, usable], labels["strain"], folds=held).correct[
+            held
+        ]
+    return correct
+
+
+def with_interval(correct: np.ndarray) -> str:
+    """Return the accuracy with Wilson's interval. Repeats add no recordings, so they count once."""
+    low, high = proportion_confint(
+        correct.mean() * correct.shape[-1], correct.shape[-1], 0.05, "wilson"
+    )
+    return f"{correct.mean():.1%} ({low:.0%} to {high:.0%})"
+
+
+def columns_of(study) -> tuple[np.ndarray, np.ndarray]:
+    """Return a study's values, and the recording that each column's motif came from."""
+    return study.profiles.values.to_numpy(), np.tile(study.table("motif_dictionary")["source"], 2)
+
+
+def report(source: Path, folder: Path) -> None:
+    results = folder / "results"
+    undula.track(output=results, sheet=write_study(source, folder), control="N2", jobs=1)
+    clips = undula.find_motifs(results, random_clips=True, jobs=1)
+    study = undula.find_motifs(results, by="strain", jobs=1)
+    features = undula.measure(results, jobs=1).profiles.values.dropna(axis=1, how="all")
+    features = features.loc[:, ~features.columns.str.contains(SIZE)]
+    labels, fit = study.profiles.labels, study.table("eigenworm_fit")
+    print(f"{study}, {features.shape[1]} posture features")
+    print(fit.groupby("strain")[["captured_4", "error_4_rad"]].mean().round(3))
+    distances = pd.read_csv(results / "tables" / "group_distances.csv", index_col=0)
+    print("From unc-63:", distances["unc-63"].drop("unc-63").sort_values().round(1).to_dict())
+
+    posture = features.to_numpy(), np.full(features.shape[1], "")
+    tables = {"motifs": columns_of(study), "random clips": columns_of(clips)}
+    tables |= {
+        f"{name} and posture": tuple(map(np.hstack, zip(columns, posture, strict=True)))
+        for name, columns in tables.items()
+    }
+    repeats = [make_folds(labels["strain"], seed=seed) for seed in range(REPEATS)]
+    print(f"{'':26}{'five folds':22}each day held out")
+    for name, (values, sources) in (tables | {"posture": posture}).items():
+        correct = np.array([validate(values, sources, labels, folds) for folds in repeats])
+        by_day = validate(values, sources, labels, labels["day"].to_numpy())
+        print(f"{name:26}{with_interval(correct):22}{with_interval(by_day)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--keep", type=Path, help="keep the midlines and results in this folder")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := arguments.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        report(arguments.folder, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""The two passes over a study's postures: one finds the motifs, and the other matches them.
+
+Both take a fraction of a second for each recording and free the GIL, so they run in threads.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+from numba.core import event
+from threadpoolctl import threadpool_limits
+
+from undula import motifs
+from undula.model.errors import UndulaError
+from undula.model.motifs import CHANNELS, LENGTHS, STEP_S, Dictionary, Motif
+from undula.motifs.dictionary import MOST_SEARCHED, SPAN_S, stretches_per_replicate
+from undula.pipeline.motif_replicates import Replicate
+from undula.pipeline.process import usable_cores
+from undula.pipeline.progress import Progress
+from undula.posture.eigenworms import Eigenworms
+
+Result = TypeVar("Result")
+
+_LONGEST_S, _MOST_LENGTHS, _MOST_STRETCHES = 300, 50, 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """How a dictionary is made. `undula.find_motifs` describes the fields."""
+
+    lengths_s: Sequence[float] = ()
+    stretches: int | None = None
+    span_s: float | None = None
+    random_clips: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        usable = all(2 * STEP_S <= each <= _LONGEST_S for each in self.lengths_s)
+        if not usable or len(self.lengths_s) > _MOST_LENGTHS:
+            raise UndulaError(
+                f"Give --lengths-s up to {_MOST_LENGTHS} values from {2 * STEP_S} to {_LONGEST_S}."
+            )
+        if self.stretches is not None and not 1 <= self.stretches <= _MOST_STRETCHES:
+            raise UndulaError(f"--stretches is {self.stretches}; give 1 to {_MOST_STRETCHES}.")
+        if self.span_s and not 1 <= self.span_s <= 3600:
+            raise UndulaError(f"--span-s is {self.span_s:g}; give 1 to 3600, or 0 for no limit.")
+        if self.seed < 0:
+            raise UndulaError(f"--seed is {self.seed}; give 0 or more.")
+
+    @property
+    def lengths(self) -> list[int]:
+        """The lengths in samples."""
+        return sorted({round(each / STEP_S) for each in self.lengths_s} or LENGTHS)
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Works through replicates, telling the user how far it is."""
+
+    jobs: int | None
+    progress: Progress
+
+    def map(
+        self, work: Callable[[Replicate], Result], replicates: Sequence[Replicate], activity: str
+    ) -> Iterator[Result]:
+        """Yield the results in order."""
+        if not replicates:
+            return
+        progress = self.progress
+
+        class Compilations(event.Listener):
+            def on_start(self, event: event.Event) -> None:
+                progress.compiling()
+
+            on_end = on_start
+
+        progress.start(activity, {str(place): 1 for place in range(len(replicates))})
+        pool = ThreadPoolExecutor(self.jobs or usable_cores())
+        try:
+            with threadpool_limits(1):
+                with event.install_listener("numba:compile", Compilations()):
+                    # The longest is sure to need the kernels, and compiles them on this thread.
+                    longest = max(replicates, key=lambda each: each.survey.runs.max(initial=0))
+                    first = work(longest)
+                results = pool.map(
+                    lambda each: first if each is longest else work(each), replicates
+                )
+                for place, result in enumerate(results):
+                    progress.advance(str(place), 1.0)
+                    yield result
+        finally:
+            pool.shutdown(cancel_futures=True)
+            progress.finish()
+
+
+def build_dictionary(
+    replicates: Sequence[Replicate], basis: Eigenworms, search: Search, threads: Threads
+) -> Dictionary:
+    """Find motifs in the replicates, or in a sample of them if they are very many, and prune."""
+    vectors, lengths = np.ascontiguousarray(basis.vectors[:, :CHANNELS]), search.lengths
+    distinct = {each.survey.mark: each for each in replicates if each.survey.windows(lengths[0])}
+    searched = [distinct[mark] for mark in sorted(distinct)]
+    chosen = np.random.default_rng(search.seed).permutation(len(searched))[:MOST_SEARCHED]
+    searched = [searched[place] for place in chosen]
+    stretches = search.stretches or stretches_per_replicate(max(len(searched), 1))
+
+    def find(replicate: Replicate) -> list[Motif]:
+        postures = replicate.postures()
+        series, seed = motifs.amplitudes_of(postures, vectors), int(replicate.survey.mark, 16)
+        found = (
+            motifs.random_clips(
+                series, stretches=stretches, lengths=lengths, seed=[search.seed, seed]
+            )
+            if search.random_clips
+            else motifs.candidates(series, stretches=stretches, lengths=lengths)
+        )
+        places = ((int(postures.track[at]), float(postures.time_s[at])) for at, _ in found)
+        return [
+            replace(motif, source=replicate.name, track=track, start_s=start_s)
+            for (_, motif), (track, start_s) in zip(found, places, strict=True)
+        ]
+
+    found = [motif for own in threads.map(find, searched, "Finding motifs") for motif in own]
+    if not found:
+        raise UndulaError(
+            f"No recording has two stretches of {lengths[0] * STEP_S:g} s with a midline "
+            "throughout, so no motif can be found. Check the tracks in the report, and the frame "
+            "rate; or use a --dictionary from longer recordings."
+        )
+    kept = motifs.prune(found, at_random=search.random_clips, seed=search.seed)
+    sided = all(each.sided for each in searched)
+    dictionary = Dictionary(kept, vectors, basis.origin, sided, is_random=search.random_clips)
+    return with_spans(dictionary, replicates, search.span_s)
+
+
+def with_spans(
+    dictionary: Dictionary, replicates: Sequence[Replicate], span_s: float | None
+) -> Dictionary:
+    """Return the dictionary with spans that suit these replicates."""
+    if span_s == 0:
+        return replace(dictionary, spans={})
+    surveys = [each.survey for each in replicates]
+    spans = motifs.common_spans(surveys, dictionary.lengths, span_s=span_s or SPAN_S)
+    return replace(dictionary, spans=spans)
+
+
+def match_replicates(
+    replicates: Sequence[Replicate],
+    dictionary: Dictionary,
+    threads: Threads,
+    known: Mapping[str, np.ndarray],
+) -> np.ndarray:
+    """Return a row of distances and then rates for each replicate, reusing the `known` rows."""
+    matcher = motifs.Matcher(dictionary.motifs, spans=dictionary.spans, mirror=not dictionary.sided)
+
+    def match(replicate: Replicate) -> np.ndarray:
+        found = matcher(motifs.amplitudes_of(replicate.postures(), dictionary.eigenworms))
+        return np.concatenate([found.distance, found.rate], dtype=np.float32)
+
+    due = [each for each in replicates if each.survey.mark not in known]
+    rows = threads.map(match, due, "Matching motifs")
+    marks = (each.survey.mark for each in due)
+    by_mark = {**known, **dict(zip(marks, rows, strict=True))}
+    return np.array([by_mark[each.survey.mark] for each in replicates])
