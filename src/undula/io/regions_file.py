@@ -108,12 +108,17 @@ def _checked(path: Path, row: Row) -> Row:
         if is_total(next(iter(row.cells.values()))):
             raise totals_error(path, row)
         raise refusal(path, "shape", row.line, kind, "Give circle, rectangle, polygon or none")
-    name = re.sub(r"\W+", "_", row.cells.get("name", "").lower()).strip("_")
-    # A sign would be lost in a column's name, and with it the difference between +NaCl and -NaCl.
-    if not name or re.search(r"[+<>]|^[-−–]|[-−–]$", row.cells["name"]):
+    if not (name := region_name(row.cells.get("name", ""))):
         remedy = "Name the region in letters and digits"
         raise refusal(path, "name", row.line, row.cells.get("name", ""), remedy)
     return Row(row.line, row.cells | {"name": name, "shape": kind})
+
+
+def region_name(text: str) -> str:
+    """Return a name as it appears in a feature's name; empty if it cannot."""
+    # A sign would be lost in a column's name, and with it the difference between +NaCl and -NaCl.
+    has_sign = re.search(r"[+<>]|^[-−–]|[-−–]$", text)
+    return "" if has_sign else re.sub(r"\W+", "_", text.lower()).strip("_")
 
 
 def _identity(row: Row) -> tuple[str, str, str, str]:
@@ -141,16 +146,27 @@ def _numbers(path: Path, row: Row, kind: str, decimal_comma: bool) -> list[float
     return numbers
 
 
-def _check_polygon(path: Path, line: int, corners: np.ndarray) -> None:
+def sides_cross(corners: np.ndarray) -> bool:
+    """Return whether two sides of a polygon cross."""
     start = as_complex(corners)
-    side, what = np.roll(start, -1) - start, f"the polygon from row {line}"
-    if len(start) > MAX_CORNERS:
-        raise InputError(path, f"{what} has over {MAX_CORNERS:,} corners", "Give fewer")
-    ends = cross(side[:, None], start - start[:, None])
+    ends = cross((np.roll(start, -1) - start)[:, None], start - start[:, None])
     straddles = ends * np.roll(ends, -1, axis=1) < -1e-6
-    if (straddles & straddles.T).any():
+    return bool((straddles & straddles.T).any())
+
+
+def has_area(corners: np.ndarray) -> bool:
+    """Return whether a polygon encloses anything."""
+    start = as_complex(corners)
+    return bool(abs(cross(start, np.roll(start, -1) - start).sum()) > 1e-6)
+
+
+def _check_polygon(path: Path, line: int, corners: np.ndarray) -> None:
+    what = f"the polygon from row {line}"
+    if len(corners) > MAX_CORNERS:
+        raise InputError(path, f"{what} has over {MAX_CORNERS:,} corners", "Give fewer")
+    if sides_cross(corners):
         remedy = "List its corners in order; give two polygons of one name each its own `part`"
         raise InputError(path, f"the sides of {what} cross", remedy)
-    if not abs(cross(start, side).sum()) > 1e-6:
+    if not has_area(corners):
         remedy = "Give three or more corners, in consecutive rows"
         raise InputError(path, f"{what} encloses nothing", remedy)

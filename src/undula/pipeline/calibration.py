@@ -1,11 +1,12 @@
-"""A recording's frame rate and scale, from options, the sheet or the file, in that order."""
+"""A recording's frame rate and scale, as drawn, or else from options, the sheet or the file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from undula.io.edits_file import Edit
 from undula.io.results_folder import Entry
 from undula.model.errors import UndulaError
 from undula.model.recording import Calibration, Recording
@@ -34,7 +35,20 @@ def calibration_of(entry: Entry, stated: Mapping[str, Any]) -> Calibration:
         for name in ("fps", "um_per_px"):
             if values.get(name):
                 fields |= {name: values[name], f"{name}_origin": origin}
+    if drawn := drawn_scale(entry, stated.get("edits", ())):
+        fields |= {"um_per_px": drawn.um_per_px, "um_per_px_origin": "drawn"}
     return Calibration(**fields)
+
+
+def given_scales(entry: Entry) -> list[float]:
+    """Return the scales that the options and the sheet give, the one in force first."""
+    return [values["um_per_px"] for values in (entry.options, entry.sheet) if "um_per_px" in values]
+
+
+def drawn_scale(entry: Entry, edits: Sequence[Edit]) -> Edit | None:
+    """Return the scale that was drawn last, unless another has been given since."""
+    last = next((edit for edit in reversed(edits) if edit.kind == "scale"), None)
+    return last if last and {*given_scales(entry)[:1]} <= {*last.replaces} else None
 
 
 def stated_recording(entry: Entry, stated: Mapping[str, Any]) -> Recording:

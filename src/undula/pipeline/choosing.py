@@ -15,6 +15,7 @@ from undula.model.wording import some_of
 from undula.pipeline.feature_options import FeatureOptions, no_longer_given
 from undula.pipeline.labelling import recordings_called
 from undula.pipeline.naming import feature_names, named_set
+from undula.pipeline.places import with_drawn_names
 
 
 def choose(
@@ -50,7 +51,8 @@ def choose(
         basis = _own_basis(file_of("eigenworms"), folder)
         settings.eigenworms = record_of(basis)
 
-    settings.regions = _regions(file_of("regions"), entries, doubt) if options.regions else []
+    regions = _regions(file_of("regions"), entries, doubt) if options.regions else []
+    settings.regions = with_drawn_names(regions, folder)
     settings.features = given
     if dropped := [option for option in before if option not in given]:
         doubt(no_longer_given(dropped))

@@ -9,6 +9,7 @@ import numpy as np
 
 from undula.io.finding import content_mark
 from undula.io.names import OVERLAY_MARK
+from undula.io.results_folder import Entry
 from undula.io.sources import is_overlay
 from undula.io.tracks_csv import is_tracks_csv, write_tracks_csv
 from undula.model.errors import InputError, UndulaError
@@ -72,6 +73,9 @@ def export(
         progress.failure(error)
     if not entries:
         raise InputError(results, "it holds no tracks", "Make them with `undula run`")
+    for entry in entries:
+        for doubt in loaded.edit_doubts(entry.id):
+            progress.doubt(f"{entry.id}: {doubt}")
     request = Request(
         results=loaded,
         entries=entries,
@@ -138,6 +142,14 @@ def _to_overlay(request: Request) -> Exported:
     return written
 
 
+def check_source(entry: Entry) -> None:
+    """Refuse a recording whose frames may not be those of its tracks."""
+    is_there = all(file.exists() for file in entry.files)
+    if not is_there or content_mark(entry.files) + entry.part != entry.content:
+        cause = "it has been moved or changed since it was tracked"
+        raise InputError(entry.source, cause, "Give it to `undula run` again")
+
+
 def write_overlay(*, results: str, id: str, output: str, on_share: Callable[[float], None]) -> None:
     """Write one recording's frames with its tracks drawn on them."""
     from undula.io import open_frames
@@ -146,9 +158,7 @@ def write_overlay(*, results: str, id: str, output: str, on_share: Callable[[flo
 
     loaded = Results(results)
     entry, tracking = loaded.entry(id), loaded.tracking(id)
-    if not entry.source.exists() or content_mark(entry.files) + entry.part != entry.content:
-        cause = "it has been moved or changed since it was tracked"
-        raise InputError(entry.source, cause, "Give it to `undula run` again")
+    check_source(entry)
     frames, count = open_frames(entry.files), len(tracking.time_s)
 
     def counted_frames() -> Iterator[Frame]:

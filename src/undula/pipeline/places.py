@@ -1,23 +1,52 @@
 """A user's regions and lawn, from pixels of the image to where the tracks are."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from undula.io.edits_file import Edit, read_history
 from undula.io.regions_file import LAWN, outline_of
-from undula.model.errors import UndulaError
+from undula.io.results_folder import ResultsFolder
+from undula.model.errors import InputError, UndulaError
 from undula.model.tracking import Region, Tracking
 
 Shapes = Sequence[dict[str, Any]]
 
+_NO_RECORDING = "*"  # which no id can be
 
-def shapes_of(regions: Shapes, id: str) -> list[dict[str, Any]]:
-    """Return a recording's own shapes, and the study's under every other name."""
-    own = [shape for shape in regions if shape["recording"] == id]
-    names = {shape["name"] for shape in own}
-    return own + [each for each in regions if not each["recording"] and each["name"] not in names]
+
+def shapes_of(regions: Shapes, id: str, edits: Sequence[Edit] = ()) -> list[dict[str, Any]]:
+    """Return a recording's shapes: for each name those drawn, or else its own, or the study's."""
+    shapes: list[dict[str, Any]] = []
+    for edit in edits:
+        if edit.kind == "region":
+            # A region may have many parts, but there is one lawn.
+            shapes = [each for each in shapes if not each["name"] == edit.name == LAWN]
+            shapes.append({key: getattr(edit, key) for key in ("name", "shape", "numbers", "unit")})
+    for holder in (id, ""):
+        names = {shape["name"] for shape in shapes}
+        shapes += [
+            one for one in regions if one["recording"] == holder and one["name"] not in names
+        ]
+    return shapes
+
+
+def with_drawn_names(regions: Shapes, folder: ResultsFolder) -> list[dict[str, Any]]:
+    """Return the study's shapes, with an empty one for each name that was drawn anywhere.
+
+    That gives the tables their columns. The outlines stay among the edits.
+    """
+    names = set()
+    for path in folder.recordings.glob(f"*/{folder.edits('').name}"):
+        with suppress(InputError):  # that recording fails by itself
+            names |= {edit.name for edit in read_history(path).active if edit.kind == "region"}
+    return [shape for shape in regions if shape["recording"] != _NO_RECORDING] + [
+        {"recording": _NO_RECORDING, "name": name, "shape": "none", "numbers": []}
+        for name in sorted(names - {LAWN})
+    ]
 
 
 def with_lawn(tracking: Tracking, shapes: Shapes, um_per_px: float | None) -> Tracking:
@@ -49,7 +78,8 @@ def out_of_view(tracking: Tracking, shapes: Shapes) -> list[str]:
     """Return the names of shapes that a still camera cannot see, as when they are in um."""
     if tracking.frame_size is None or tracking.view_offset is not None:
         return []
-    outlines = ((each["name"], outline_of(each["shape"], each["numbers"])) for each in shapes)
+    in_pixels = (each for each in shapes if not each.get("unit"))
+    outlines = ((each["name"], outline_of(each["shape"], each["numbers"])) for each in in_pixels)
     return [
         name
         for name, corners in outlines
@@ -65,13 +95,18 @@ def is_in_um(tracking: Tracking) -> bool:
 
 def _outline(shape: dict[str, Any], tracking: Tracking, um_per_px: float | None) -> np.ndarray:
     outline = outline_of(shape["shape"], shape["numbers"])
+    if shape.get("unit") == "um":
+        return outline
     if is_in_um(tracking):
         if um_per_px is None:
             raise UndulaError(
                 "its tracks are in micrometres and the regions in pixels. Give --um-per-px."
             )
         return outline * um_per_px
-    if tracking.view_offset is not None:  # the pixels are those of the first frame
-        known = tracking.view_offset[~np.isnan(tracking.view_offset[:, 0])]
-        return outline + known[0] if len(known) else outline
-    return outline
+    return outline + first_view(tracking)
+
+
+def first_view(tracking: Tracking) -> np.ndarray:
+    """Return where on the plate the first frame lies, whose pixels are those of regions."""
+    offsets = np.zeros((0, 2)) if tracking.view_offset is None else tracking.view_offset
+    return next(iter(offsets[~np.isnan(offsets[:, 0])]), np.zeros(2))

@@ -12,16 +12,19 @@ from undula.io.hdf5 import read_about
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.series_file import read_series
 from undula.io.tables import read_profiles
-from undula.io.tracks_file import read_tracks
+from undula.io.track_rows import TrackRows
 from undula.model.errors import InputError
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
 from undula.model.study import Control, Study
 from undula.model.track import LengthUnit
 from undula.model.tracking import Tracking
-from undula.model.wording import counted, nearest
-from undula.pipeline.calibration import calibrated, calibration_of, stated_recording
+from undula.model.wording import counted, nearest, some_of
+from undula.pipeline.calibration import calibration_of, stated_recording
+from undula.pipeline.correcting import doubts_about, replay, track_edits
 from undula.pipeline.places import shapes_of, with_lawn
+from undula.pipeline.progress import Progress
+from undula.pipeline.stored_tracks import load_tracks, with_edits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,6 +86,7 @@ class Results:
     @property
     def profiles(self) -> Profiles:
         """The features, with labels and units apart."""
+        self._warn_if_behind()
         return read_profiles(self._folder.features)
 
     @property
@@ -99,6 +103,7 @@ class Results:
         """Return a table by its file's name, such as ``features_by_track``."""
         from undula.pipeline.data_frames import table_frame
 
+        self._warn_if_behind()
         return table_frame(self._folder, name.removesuffix(".csv"))
 
     def time_series(
@@ -107,6 +112,7 @@ class Results:
         """Return a recording's time series, or those named, with a row per track and tick."""
         from undula.pipeline.data_frames import series_frame
 
+        self._warn_if_behind(self.entry(recording))
         return series_frame(self._folder, self.entry(recording).id, names)
 
     def entry(self, recording: str | None = None) -> Entry:
@@ -132,11 +138,19 @@ class Results:
 
     def counts(self, recording: str | None = None) -> dict[str, int]:
         """Count a recording's ``frames``, ``tracks``, their ``rows`` and ``midlines``."""
-        about = self._about(self.entry(recording))
+        entry = self.entry(recording)
+        about = self._about(entry)
+        if track_edits(about["edits"]):
+            tracks = load_tracks(self._folder, entry, about)[0].tracks
+            about |= {
+                "tracks": len(tracks),
+                "rows": sum(map(len, tracks)),
+                "midlines": sum(int(track.has_midline.sum()) for track in tracks),
+            }
         return {name: about[name] for name in ("frames", "tracks", "rows", "midlines")}
 
     def tracking(self, recording: str | None = None, *, on_plate: bool = False) -> Tracking:
-        """Return a recording's tracks, timed by its calibration.
+        """Return a recording's tracks, with a person's edits and timed by its calibration.
 
         Parameters
         ----------
@@ -146,17 +160,42 @@ class Results:
         entry = self.entry(recording)
         about = self._about(entry)
         calibration = calibration_of(entry, about)
-        tracking = calibrated(read_tracks(self._folder.tracks(entry.id)), about, calibration)
-        shapes = shapes_of(self._settings.regions, entry.id)
-        tracking = with_lawn(replace(tracking, notes=entry.notes), shapes, calibration.um_per_px)
+        tracking, unapplied = load_tracks(self._folder, entry, about)
+        shapes = shapes_of(self._settings.regions, entry.id, about["edits"])
+        notes = list(dict.fromkeys(entry.notes + unapplied))
+        tracking = with_lawn(replace(tracking, notes=notes), shapes, calibration.um_per_px)
         return tracking.on_plate(calibration.um_per_px) if on_plate else tracking
 
     def series(self, recording: str | None = None) -> list[TimeSeries]:
         """Return the time series of a recording's tracks."""
+        self._warn_if_behind(self.entry(recording))
         return read_series(self._folder.series(self.entry(recording).id))
 
+    def edit_doubts(self, recording: str | None = None) -> list[str]:
+        """Return a sentence on the edits of a recording that no longer find their worm, if any."""
+        entry = self.entry(recording)
+        if not (edits := track_edits(self._about(entry)["edits"])):
+            return []
+        return doubts_about(edits, replay(edits, TrackRows(self._folder.tracks(entry.id))))
+
+    def behind_edits(self, recording: str | None = None) -> list[str]:
+        """Return the ids, of all or of this one, that were edited since they were measured."""
+        entries = [self.entry(recording)] if recording else self._entries.values()
+        if not (edited := [each for each in entries if self._folder.edits(each.id).exists()]):
+            return []
+        from undula.pipeline.stages import is_behind
+
+        return [entry.id for entry in edited if is_behind(self._folder, entry, self._settings)]
+
+    def _warn_if_behind(self, entry: Entry | None = None) -> None:
+        if behind := self.behind_edits(entry and entry.id):
+            Progress().doubt(
+                f"The features lack the latest edits of {some_of(behind)}. Run `undula report`."
+            )
+
     def _about(self, entry: Entry) -> dict[str, Any]:
-        return read_about(self._folder.tracks(entry.id), "tracks")
+        about = read_about(self._folder.tracks(entry.id), "tracks")
+        return with_edits(about, self._folder, entry.id)
 
 
 def _failure(entry: Entry) -> InputError:

@@ -9,18 +9,19 @@ from undula import tracking as tracker
 from undula.io.eigenworms_file import read_eigenworms
 from undula.io.hdf5 import read_about
 from undula.io.page_file import write_page
-from undula.io.results_folder import Entry, ResultsFolder
+from undula.io.results_folder import Entry, ResultsFolder, Settings
 from undula.io.series_file import read_series, write_series
 from undula.io.summaries_file import write_summaries
-from undula.io.tracks_file import read_tracks, write_tracks
+from undula.io.tracks_file import write_tracks
 from undula.io.versions import NewerFormatError
 from undula.model.errors import InputError
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.tracking import Tracking
 from undula.model.wording import some_of
-from undula.pipeline.calibration import NO_FRAME_RATE, calibrated, stated_recording
+from undula.pipeline.calibration import NO_FRAME_RATE, drawn_scale, stated_recording
 from undula.pipeline.choosing import record_of
+from undula.pipeline.correcting import track_edits
 from undula.pipeline.places import (
     Shapes,
     out_of_view,
@@ -31,6 +32,7 @@ from undula.pipeline.places import (
 )
 from undula.pipeline.recipe import Recipe, fingerprint
 from undula.pipeline.sources import make_tracks
+from undula.pipeline.stored_tracks import corrected_fingerprint, load_tracks, with_edits
 from undula.pipeline.summarising import summarise
 
 Stage = Literal["track", "check", "measure", "summarise", "draw"]
@@ -54,9 +56,10 @@ def _input_fingerprint(entry: Entry) -> str:
 
 
 def about_tracks(folder: ResultsFolder, entry: Entry) -> dict[str, Any]:
-    """Return the summary of a recording's tracks, if they are of its present source."""
+    """Return the summary of a recording's tracks and its edits, if they are of its present source."""
     about = _about(folder.tracks(entry.id), "tracks")
-    return about if about.get("input") == _input_fingerprint(entry) else {}
+    is_present = about.get("input") == _input_fingerprint(entry)
+    return with_edits(about, folder, entry.id) if is_present else {}
 
 
 def _tracks_fingerprint(entry: Entry) -> str:
@@ -64,12 +67,13 @@ def _tracks_fingerprint(entry: Entry) -> str:
 
 
 def _later_fingerprints(entry: Entry, about: dict[str, Any], recipe: Recipe) -> dict[Stage, str]:
-    recording, shapes = stated_recording(entry, about), shapes_of(recipe.settings.regions, entry.id)
-    basis = about["fingerprint"], recording.calibration.fps, recording.calibration.um_per_px
+    recording = stated_recording(entry, about)
+    shapes = shapes_of(recipe.settings.regions, entry.id, about["edits"])
+    basis = corrected_fingerprint(about), recording.calibration.fps, recording.calibration.um_per_px
     body = basis, recording.ventral_side, features.ALGORITHM_VERSION
     measured = fingerprint(body, recipe.series_fingerprint, shapes)
     return {
-        "check": fingerprint(basis, tracker.ALGORITHM_VERSION),
+        "check": fingerprint(basis, tracker.ALGORITHM_VERSION, *_edit_notes(entry, about)),
         "measure": measured,
         "summarise": fingerprint(measured, recipe.summaries_fingerprint),
         "draw": fingerprint(body, shapes, recording.stimuli, report.PAGE_VERSION),
@@ -96,6 +100,14 @@ def stages_due(
     return [stage for stage in stages if stage in wanted and stored[stage] != wanted[stage]]
 
 
+def is_behind(folder: ResultsFolder, entry: Entry, settings: Settings) -> bool:
+    """Return whether a recording's rows of the tables came from other edits or settings."""
+    try:
+        return bool(stages_due(folder, entry, ["summarise"], Recipe(folder, settings)))
+    except InputError:  # it has no rows to be wrong
+        return False
+
+
 def process(
     *,
     results: str,
@@ -107,12 +119,16 @@ def process(
     folder = ResultsFolder(results)
     entry = folder.read_entry(id)
     tracking = _track(folder, entry, on_share) if "track" in stages else None
-    about = read_about(folder.tracks(id), "tracks")
+    about = with_edits(read_about(folder.tracks(id), "tracks"), folder, id)
     recording, recipe = stated_recording(entry, about), Recipe(folder, folder.read_settings())
-    calibration, shapes = recording.calibration, shapes_of(recipe.settings.regions, id)
-    tracking = calibrated(tracking or read_tracks(folder.tracks(id)), about, calibration)
+    calibration, shapes = (
+        recording.calibration,
+        shapes_of(recipe.settings.regions, id, about["edits"]),
+    )
+    tracking, unapplied = load_tracks(folder, entry, about, tracking)
     fingerprints = _later_fingerprints(entry, about, recipe)
-    notes = about["notes"] + _notes(tracking, calibration)
+    notes = about["notes"] + _edit_notes(entry, about) + unapplied
+    notes += _notes(tracking, calibration, is_emptied=bool(about["tracks"] and not tracking.tracks))
     series = []
     if "measure" in stages or "draw" in stages:
         tracking = with_lawn(tracking, shapes, calibration.um_per_px)
@@ -141,7 +157,18 @@ def _track(folder: ResultsFolder, entry: Entry, on_share: Callable[[float], None
     return tracking
 
 
-def _notes(tracking: Tracking, calibration: Calibration) -> list[str]:
+def _edit_notes(entry: Entry, about: dict[str, Any]) -> list[str]:
+    edits, notes = about["edits"], []
+    if track_edits(edits):
+        notes.append("The tracks were corrected in `undula view`; edits.jsonl lists how.")
+    if any(edit.kind == "scale" for edit in edits) and not drawn_scale(entry, edits):
+        notes.append("The scale from the sheet or --um-per-px replaces one that was drawn earlier.")
+    return notes
+
+
+def _notes(tracking: Tracking, calibration: Calibration, *, is_emptied: bool) -> list[str]:
+    if is_emptied:
+        return ["Every track was excluded in `undula view`."]
     notes = [*tracking.notes, *tracker.doubts(tracking, calibration)]
     if not tracking.tracks:
         emptied = next((step for step in tracking.steps if step.lost and not step.kept), None)

@@ -1,0 +1,44 @@
+"""A recording's stored tracks, as its edits and its calibration make them."""
+
+from typing import Any
+
+from undula.io.edits_file import read_history
+from undula.io.results_folder import Entry, ResultsFolder
+from undula.io.tracks_file import read_tracks
+from undula.model.tracking import Tracking
+from undula.pipeline.calibration import calibrated, calibration_of
+from undula.pipeline.correcting import EDITS_VERSION, corrected, track_edits
+from undula.pipeline.recipe import fingerprint
+
+
+def with_edits(about: dict[str, Any], folder: ResultsFolder, id: str) -> dict[str, Any]:
+    """Return the summary of a recording's tracks, with the edits in force under ``edits``.
+
+    They are read once, so that a result and its fingerprint come from the same ones.
+    """
+    return about | {"edits": read_history(folder.edits(id)).active}
+
+
+def corrected_fingerprint(about: dict[str, Any]) -> str:
+    """Return a mark of the tracks after their edits. Undoing an edit brings back the old one."""
+    edits = [vars(edit) for edit in track_edits(about["edits"])]
+    return (
+        fingerprint(about["fingerprint"], edits, EDITS_VERSION) if edits else about["fingerprint"]
+    )
+
+
+def load_tracks(
+    folder: ResultsFolder, entry: Entry, about: dict[str, Any], stored: Tracking | None = None
+) -> tuple[Tracking, list[str]]:
+    """Return the corrected and calibrated tracks, and a doubt if an edit could not be applied.
+
+    Parameters
+    ----------
+    about
+        From `with_edits`.
+    stored
+        The file's content, if it is at hand.
+    """
+    path = folder.tracks(entry.id)
+    tracking, doubts = corrected(stored or read_tracks(path), path, about["edits"])
+    return calibrated(tracking, about, calibration_of(entry, about)), doubts
