@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from undula.stats import cleaning, scaling
-from undula.stats.discriminant import fit_discriminant
 from undula.stats.design import codes
+from undula.stats.discriminant import fit_discriminant
 from undula.stats.folds import learnable, make_folds
 from undula.stats.logistic import fit_logistic, softmax
 
 Classifier = Literal["discriminant", "logistic"]
+MAX_MISSING = {"discriminant": scaling.MAX_MISSING, "logistic": cleaning.MAX_MISSING}
 
 _Z = 1.96
 _CELLS_WORTH_THREADS = 100_000
@@ -99,9 +100,13 @@ class Validation:
             classes=len(sizes),
         )
 
-    def gain_over(self, other: "Validation") -> tuple[float, float, float]:
+    def gain_over(
+        self, other: "Validation", rows: np.ndarray | slice = slice(None)
+    ) -> tuple[float, float, float]:
         """Return how much more accurate this is on the same rows, and the 95 % interval of that."""
-        gain, margin = _mean_and_margin(self.correct.astype(float) - other.correct, self.units)
+        gain, margin = _mean_and_margin(
+            (1.0 * self.correct - other.correct)[rows], self.units[rows]
+        )
         return gain, gain - margin, gain + margin
 
 
@@ -182,11 +187,10 @@ def prepare(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the features that a classifier keeps, and both tables scaled as `known` suggests."""
     scale: cleaning.Cleaning | scaling.Squashing
+    limit = MAX_MISSING[classifier] if max_missing is None else max_missing
     if classifier == "logistic":
-        limit = cleaning.MAX_MISSING if max_missing is None else max_missing
         scale = cleaning.fit_cleaning(known, max_missing=limit)
     else:
-        limit = scaling.MAX_MISSING if max_missing is None else max_missing
         scale = scaling.fit_squashing(known, max_missing=limit)
     # A value may lie any distance from the training rows, but must fit single precision.
     asked = np.clip(scale.apply(asked), -1e6, 1e6).astype(np.float32)

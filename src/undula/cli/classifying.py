@@ -1,0 +1,68 @@
+"""``classify``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import undula
+from undula.cli import options
+from undula.cli.terminal import Terminal, conclude, show
+from undula.pipeline.classify_options import ClassifyOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Choices(ClassifyOptions):
+    __doc__ = ClassifyOptions.__doc__
+    feature_set: Annotated[str | None, Parameter(name="--set")] = None
+
+
+def classify(
+    source: Path,
+    /,
+    *,
+    by: str = "strain",
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    choices: Annotated[_Choices | None, Parameter(name="*", group="Classification")] = None,
+    table: tuple[str, ...] = (),
+    sheet: options.Sheet = None,
+    label: tuple[str, ...] = (),
+    measurement: tuple[str, ...] = (),
+    jobs: int | None = None,
+) -> int:
+    """Find how well groups can be told apart, and by which features.
+
+    Parameters
+    ----------
+    source
+        A results folder, or any table with a row per replicate.
+    by
+        The label to predict.
+    output
+        Where to write. A table needs it.
+    table
+        Use only this table of a results folder: features, motifs or embeddings.
+    label
+        A column of numbers that is no measurement.
+    measurement
+        A column that is a measurement, whatever its name suggests.
+    jobs
+        Folds to fit at once. By default, one per core.
+    """
+    result = undula.classify(
+        source,
+        output,
+        by=by,
+        tables=table,
+        sheet=sheet,
+        labels=label,
+        measurements=measurement,
+        jobs=jobs,
+        progress=Terminal(),
+        **vars(choices or _Choices()),
+    )
+    for finding in result.findings:
+        show("".join(filter(str.isprintable, finding)))
+    written = [(name.replace("_", " ").capitalize(), path) for name, path in result.paths.items()]
+    return conclude([], *written, ("Report", result.report_path))
