@@ -5,13 +5,14 @@
 
 from undula.features.bouts import EVENT_COLUMNS, Event, event_table
 from undula.features.catalogue import Description, describe, glossary, region_summary
+from undula.features.group_means import GroupMeans, normalised_means
 from undula.features.measuring import measure, series_behind, smooth_tracks
 from undula.features.selection import Selection, SummaryTable, TrackFilter, summarise_by
 from undula.features.sets import SET_NAMES, check_names, feature_names, series_names
 from undula.features.summary import summarise
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms, fit_eigenworms
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 """Raised whenever the same tracks would give other numbers."""
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Description",
     "Eigenworms",
     "Event",
+    "GroupMeans",
     "Selection",
     "SummaryTable",
     "TrackFilter",
@@ -32,6 +34,7 @@ __all__ = [
     "fit_eigenworms",
     "glossary",
     "measure",
+    "normalised_means",
     "region_summary",
     "series_behind",
     "series_names",

@@ -192,6 +192,14 @@ def _further_groups() -> Iterator[Group]:
     meaning = "share of the worms' time in the region 'test', less that in the region 'control'"
     regions = (f"{REGION_PREFIX}test", f"{REGION_PREFIX}control")
     yield Group(statistics.chemotaxis_index, regions, [("chemotaxis_index", NUMBER, meaning)])
+    for name in ("moving_speed", "sinusoidal_amplitude"):
+        unit, meaning = FURTHER[name].unit, f"mean of the {FURTHER[name].meaning}"
+        scaled = replace(unit, length=unit.length - AREA.length)
+        entries = [
+            (f"{name}_mean", unit, meaning),
+            (f"{name}_per_area", scaled, f"{meaning}, over the area of the worm's silhouette"),
+        ]
+        yield Group(partial(statistics.means, name=name), (name, "blob_area", "area"), entries)
 
 
 def region_summary(region: str) -> str:

@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from undula.features import behaviour, motion, places, shape, states, waves
+from undula.features import behaviour, motion, places, shape, sinusoid, states, waves
 from undula.features.batch import Batch
 from undula.features.units import (
     ANGLE,
@@ -78,6 +78,7 @@ PATH_PARTS = ("body", "tail", "midbody", "head")
 REGION_PREFIX = "in_region_"
 _PLACED = (
     *("speed", "coord_", "path_", "centroid_speed", "travel_speed", "sliding_speed"),
+    *("moving_speed", "sinusoidal_amplitude"),
     *("motion_mode", "reversal", "pirouette", "immobile", "roaming"),
     *("orientation_food", "dist_from_food", "food_region"),
 )
@@ -300,6 +301,16 @@ def _behaviour() -> Iterator[Quantity]:
     yield Quantity("coiled", NUMBER, meaning, behaviour.coiled, states={1: "coiled"})
 
 
+def _sinusoid() -> Iterator[Quantity]:
+    forms = Form.PLAIN | Form.NORM
+    meaning = (
+        "speed of the centroid when over 30 um/s (without a scale, 0.03 body lengths a second)"
+    )
+    yield Quantity("moving_speed", SPEED, meaning, sinusoid.moving_speed, forms)
+    meaning = "width of the smallest rectangle around the midline, when it moves and is a sine"
+    yield Quantity("sinusoidal_amplitude", LENGTH, meaning, sinusoid.amplitude, forms, timed=True)
+
+
 def region_quantity(region: str) -> Quantity:
     """Return the time series that says whether the worm is in a user's region."""
     meaning = f"presence in the region '{region}' (1 inside, 0 outside)"
@@ -337,7 +348,7 @@ TIERPSY = _table(_morphology(), _posture(), _velocities(), _path(), _food(), _ti
 BLOBS = _table(_blobs())
 """The silhouette's measures. Their derivatives are taken in a summary, and are not stored."""
 
-FURTHER = _table(_centroid(), _waves(), _behaviour())
+FURTHER = _table(_centroid(), _waves(), _behaviour(), _sinusoid())
 """What Undula adds."""
 
 QUANTITIES = TIERPSY | BLOBS | FURTHER

@@ -91,6 +91,14 @@ def bend_rate(pool: Pool) -> list[float]:
     return [fraction(pool, "body_bend")[0] * pool.fps]
 
 
+def means(pool: Pool, name: str) -> list[float]:
+    """Return a time series' mean, and its mean over each worm's own mean area."""
+    values, rows = pool[name].astype(float), pool.rows
+    area = rows.mean(pool["blob_area"])
+    area = np.where(np.isnan(area), rows.mean(pool["area"]), area)[rows.track]
+    return [np.nansum(each) / np.sum(~np.isnan(each)) for each in (values, values / area)]
+
+
 def paralysed(pool: Pool) -> list[float]:
     """Return the share of paralysed worms. A track counts by its length, so breaks do no harm."""
     watched = pool.rows.total(~np.isnan(pool["immobile"]))

@@ -19,11 +19,18 @@ from undula.io.names import (
     numbered_sequences,
 )
 from undula.io.results_folder import OWN_FOLDERS, is_results_folder
-from undula.io.sources import Source, foreign_sources, is_overlay, one_per_recording, video_source
+from undula.io.sources import (
+    LIVE_SUFFIX,
+    Source,
+    foreign_sources,
+    is_overlay,
+    one_per_recording,
+    video_source,
+)
 from undula.model.errors import InputError
 from undula.model.wording import counted, some_of
 
-_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | formats.SUFFIXES
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | formats.SUFFIXES | {LIVE_SUFFIX}
 
 
 def stamp_mark(files: Sequence[Path]) -> str:

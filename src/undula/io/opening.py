@@ -16,6 +16,7 @@ from undula.io.names import (
     stage_files,
     store_chunks,
 )
+from undula.io.sources import LIVE_SUFFIX, LIVE_VIDEO_SUFFIX, live_run_of
 from undula.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
     ----------
     path
         A video, a TIFF stack, one image, a folder that holds one numbered sequence, the
-        images of a sequence in order, a Tierpsy masked video, or a Loopbio store's folder.
+        images of a sequence in order, a Tierpsy masked video, a Loopbio store's folder, or a
+        live run that was filmed.
 
     Examples
     --------
@@ -50,6 +52,8 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
         return ImageSequence(files)
     if suffix in formats.SUFFIXES:
         return _open_foreign(files[0])
+    if suffix == LIVE_SUFFIX or live_run_of(files[0]):
+        return _open_live(files[0])
     from undula.io.video import Video
 
     if any(stage_files(files[0])):
@@ -57,6 +61,15 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
 
         return StageVideo(Video(files[0]))
     return Video(files[0])
+
+
+def _open_live(path: Path) -> FileFrames:
+    from undula.io.live_video import LiveVideo
+
+    video, run = path.with_suffix(LIVE_VIDEO_SUFFIX), path.with_suffix(LIVE_SUFFIX)
+    if not video.is_file():
+        raise InputError(path, "this live run has no video", "To keep one, follow with --video")
+    return LiveVideo(video, run, every_frame=path == run)
 
 
 def _open_foreign(path: Path) -> FileFrames:

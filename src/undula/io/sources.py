@@ -11,6 +11,8 @@ from undula.io.names import OVERLAY_MARK, VIDEO_SUFFIXES, recording_stem, stage_
 from undula.model.errors import InputError
 
 DAMAGED = "damaged file"
+LIVE_RUN = "live run"
+LIVE_SUFFIX, LIVE_VIDEO_SUFFIX = ".live", ".mkv"
 
 _TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
 _TIERPSY_KINDS = (formats.MASKED, formats.FEATURES_N, formats.SKELETONS, formats.OPENWORM)
@@ -53,8 +55,18 @@ class Source:
         return self.called.stem.removesuffix(".ome")
 
 
+def live_run_of(video: Path) -> Path | None:
+    """Return the file of the live run in which a video was filmed, if it lies beside it."""
+    run = video.with_suffix(LIVE_SUFFIX)
+    return run if video.suffix == LIVE_VIDEO_SUFFIX and os.path.isfile(run) else None  # noqa: PTH113
+
+
 def video_source(path: Path) -> Source:
-    """Return the source of a video, with the files of its stage if it has one."""
+    """Return the source of a live run, or of a video with the files of its stage."""
+    if path.suffix == LIVE_SUFFIX:
+        return Source(LIVE_RUN, (path,), path)
+    if run := live_run_of(path):
+        return Source("video", (path,), path, (run,))
     stage = tuple(filter(None, stage_files(path)))
     return Source("Worm Tracker 2 video" if stage else "video", (path,), path, stage)
 
@@ -128,14 +140,16 @@ def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Sourc
 
     Of files that the user `named`, only Tierpsy's own family counts as one recording.
     """
-    companions = {file for source in sources for file in source.companions}
+    # A live run knows which worm was followed, so it stands for its video too.
+    runs = {source.files[0]: source for source in sources if source.kind == LIVE_RUN}
+    instead = {each: runs[file] for each in sources for file in each.companions if file in runs}
+    companions = {file for each in sources if each not in instead for file in each.companions}
     sources = [source for source in sources if source.files[0] not in companions]
     groups = defaultdict(list)
     for source in sources:
         # A picture with a recording's name is a thumbnail or a background, and cannot replace it.
         if source.kind in _TIERPSY_KINDS or not (named or source.kind == "single image"):
             groups[_key(source)].append(source)
-    instead: dict[Source, Source] = {}
     for group in groups.values():
         best = min(group, key=_rank)
         instead |= {each: best for each in group if each != best and _rank(each)[0]}

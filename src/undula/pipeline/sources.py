@@ -11,6 +11,7 @@ from undula.io import open_frames
 from undula.io.foreign.formats import holds_tracks
 from undula.io.foreign.imported import TracksFile
 from undula.io.results_folder import Entry
+from undula.io.sources import LIVE_SUFFIX
 from undula.io.timing import true_rate
 from undula.model.tracking import Overrides, Tracking
 from undula.pipeline.importing import read_tracks
@@ -20,7 +21,11 @@ _TRACKING_SHARE = 0.9
 
 def make_tracks(entry: Entry, on_share: Callable[[float], None]) -> tuple[Tracking, dict[str, Any]]:
     """Return a recording's tracks, and the summary that is stored with them."""
-    if holds_tracks(entry.source):
+    if entry.source.suffix == LIVE_SUFFIX:
+        from undula.pipeline.live_runs import tracks_of_run
+
+        found, damage = tracks_of_run(entry.source), None
+    elif holds_tracks(entry.source):
         found, damage = read_tracks(entry.source, recording=entry.part), None
     else:
         found, damage = _tracked(entry, on_share)

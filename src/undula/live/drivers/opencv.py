@@ -1,0 +1,101 @@
+"""USB cameras, through OpenCV."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from threading import Condition, Thread
+
+import cv2
+
+from undula.live.devices import CAMERA_PATIENCE_S, Exposure, RigError
+from undula.model.errors import UndulaError
+
+_BUFFER_FRAMES = 32
+
+
+@dataclass(kw_only=True, eq=False)
+class OpenCVCamera:
+    """A thread takes each picture as it comes, so that its time is that of its arrival.
+
+    Parameters
+    ----------
+    device
+        The camera's number, from 0, or its path.
+    fourcc
+        The format on the cable. Many cameras reach their full rate only with ``MJPG``.
+    exposure
+        In the unit of the camera's driver. It turns automatic exposure off where OpenCV can.
+    """
+
+    device: int | str = 0
+    size_px: tuple[int, int] | None = None
+    fps: float | None = None
+    fourcc: str | None = None
+    exposure: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.fourcc is not None and len(self.fourcc) != 4:
+            raise UndulaError(f"fourcc is {self.fourcc!r}; give four letters, such as MJPG.")
+        self._reader: Thread | None = None
+
+    def open(self) -> None:
+        capture = cv2.VideoCapture(self.device)
+        width, height = self.size_px or (None, None)
+        for setting, value in (
+            (cv2.CAP_PROP_FOURCC, self.fourcc and cv2.VideoWriter.fourcc(*self.fourcc)),
+            (cv2.CAP_PROP_FRAME_WIDTH, width),
+            (cv2.CAP_PROP_FRAME_HEIGHT, height),
+            (cv2.CAP_PROP_FPS, self.fps),
+            (cv2.CAP_PROP_AUTO_EXPOSURE, None if self.exposure is None else 1),
+            (cv2.CAP_PROP_EXPOSURE, self.exposure),
+        ):
+            if value is not None and capture.isOpened():
+                capture.set(setting, float(value))
+        works, image = capture.read()
+        if not works or self.size_px not in (None, image.shape[1::-1]):
+            capture.release()
+            raise RigError(
+                f"Camera {self.device!r} gives {image.shape[1]} × {image.shape[0]} pixels, not "
+                "size_px. Give a size that it has."
+                if works
+                else f"Camera {self.device!r} gives no picture. Check its number and its cable, "
+                "and that no other program is using it."
+            )
+        self._waiting: deque[tuple[int, Exposure]] = deque(maxlen=_BUFFER_FRAMES)
+        self._news, self._running = Condition(), True
+        self._last: int | None = None
+        self._reader = Thread(target=self._take, args=(capture,), daemon=True)
+        self._reader.start()
+
+    def _take(self, capture: cv2.VideoCapture) -> None:
+        number = 0
+        try:
+            while self._running and capture.grab():
+                time_s, number = time.perf_counter(), number + 1
+                works, image = capture.retrieve()
+                if works:
+                    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
+                    with self._news:
+                        self._waiting.append((number, Exposure(grey, time_s)))
+                        self._news.notify()
+        finally:
+            capture.release()
+
+    def read(self, timeout_s: float) -> Exposure | None:
+        with self._news:
+            if not self._news.wait_for(lambda: self._waiting, timeout_s):
+                return None
+            number, exposure = self._waiting.popleft()
+        dropped, self._last = 0 if self._last is None else number - self._last - 1, number
+        return Exposure(exposure.image, exposure.time_s, dropped)
+
+    def skip(self) -> None:
+        with self._news:
+            self._waiting.clear()
+        self._last = None
+
+    def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            self._running = False
+            reader.join(CAMERA_PATIENCE_S)

@@ -1,0 +1,35 @@
+"""A light that a serial port switches."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from undula.live.drivers.serial_port import SerialDevice
+from undula.model.errors import UndulaError
+
+
+@dataclass(kw_only=True, eq=False)
+class SerialLight(SerialDevice):
+    """Asserts a control `line` while the light is on, or sends the texts `on` and `off`."""
+
+    baud: int = 9600
+    line: Literal["rts", "dtr"] | None = None
+    on: str = ""
+    off: str = ""
+
+    name = "light"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (bool(self.on), bool(self.off)) != (not self.line,) * 2:
+            raise UndulaError("it needs either line, or both on and off; give one of the two.")
+
+    def open(self) -> None:
+        self._connect(**({self.line: False} if self.line else {}))
+
+    def switch(self, on: bool) -> None:
+        if self.line is None:
+            self._waiting()  # so that a device which echoes never fills the buffer
+            self._send((self.on if on else self.off).encode("latin-1", "replace"))
+        else:
+            with self._using():
+                setattr(self._line, self.line, on)

@@ -1,0 +1,161 @@
+"""Write a run to the disk, on threads of its own, so that a slow disk never stalls the loop."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from threading import Semaphore
+from typing import Any
+
+import numpy as np
+
+from undula.io.live_file import ROW, LiveWriter
+from undula.io.live_table import LiveTable
+from undula.io.sources import LIVE_VIDEO_SUFFIX
+from undula.live.devices import RigError
+from undula.live.loop import Result
+from undula.model.frames import Frame
+from undula.tracking.background import exposure_of
+from undula.tracking.blobs import BLOB
+from undula.tracking.snapshots import snapshot_indices, take_snapshot
+
+BATCH_S = 0.5
+VIDEO_BACKLOG_BYTES = 256 << 20
+"""Pictures beyond this much waiting for the disk are left out of the video."""
+
+# Five minutes of measurements may wait for the disk. Then it has failed.
+_MOST_BATCHES = 600
+_NOWHERE = (math.nan, math.nan)
+
+
+class Recorder:
+    """Writes a run's ``.live`` file, its rows of ``live.csv`` and perhaps its video.
+
+    Parameters
+    ----------
+    about
+        The header of the file, with ``um_per_px``, ``fps`` and ``duration_s``.
+    may_wait
+        Whether to wait for the disk, which costs nothing on a simulated clock.
+
+    Attributes
+    ----------
+    unfilmed
+        How many frames were left out of the video.
+    """
+
+    def __init__(
+        self, path: Path, table: LiveTable, about: dict[str, Any], *, may_wait: bool
+    ) -> None:
+        self._path, self._about, self._may_wait = path, about, may_wait
+        self._table, self._file = table, LiveWriter(path, about, BLOB)
+        self._writer, self._encoder = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._batches, self._pictures = Semaphore(8 if may_wait else _MOST_BATCHES), Semaphore(0)
+        self._video: Any = None
+        self._error: BaseException | None = None
+        self._video_error: BaseException | None = None
+        self._rows: list[tuple] = []
+        self._records, self._patches = bytearray(), bytearray()
+        self._shots = snapshot_indices(round(about["fps"] * about["duration_s"]))
+        self._count = self.unfilmed = 0
+        self._written_s = 0.0
+
+    def film(self, like: np.ndarray, *, lossless: bool) -> None:
+        """Keep the pictures too."""
+        from undula.io.video_writing import GrowingVideo
+
+        path = self._path.with_suffix(LIVE_VIDEO_SUFFIX)
+        self._video = GrowingVideo(path, like, fps=self._about["fps"], lossless=lossless)
+        self._pictures = Semaphore(8 if self._may_wait else VIDEO_BACKLOG_BYTES // like.nbytes + 1)
+
+    def add(self, result: Result) -> None:
+        """Take a frame's results. If the disk has failed, this raises the error."""
+        if self._error is not None:
+            raise self._failure()
+        filmed, sighting = False, result.sighting
+        if self._video is not None:
+            filmed = self._video_error is None and self._pictures.acquire(self._may_wait)
+            self.unfilmed += not filmed
+        if filmed:
+            self._encoder.submit(self._encode, result.image, result.time_s)
+        if self._count in self._shots:
+            frame = Frame(self._count, result.time_s, result.image)
+            self._write(lambda: self._file.add_snapshot(take_snapshot(frame)))
+        centre = _NOWHERE if sighting.centre is None else sighting.centre
+        self._rows.append(
+            (
+                *(result.time_s, result.origin_um, result.stage_um, centre, *result.measures),
+                *(exposure_of(result.image), *result.timings_ms, result.dropped),
+                *(int(sighting.flags), result.light, filmed),
+            )
+        )
+        self._records += sighting.blob.tobytes()
+        self._patches += sighting.patch.tobytes()
+        self._count += 1
+        if result.time_s >= self._written_s + BATCH_S:
+            self._written_s = result.time_s
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        rows, records, patches = self._rows, self._records, self._patches
+        first = self._count - len(rows)
+
+        def write() -> None:
+            block = np.array(rows, ROW)
+            self._file.add_frames(block, bytes(records), bytes(patches))
+            self._table.add(self._path.stem, first, block, self._about["um_per_px"])
+
+        if rows:
+            self._write(write)
+            self._rows, self._records, self._patches = [], bytearray(), bytearray()
+
+    def _write(self, job: Callable[[], None]) -> None:
+        if not self._batches.acquire(self._may_wait):
+            raise RigError(f"The disk of {self._path} has taken nothing for minutes.")
+
+        def done(future: Future) -> None:
+            self._error = self._error or future.exception()
+            self._batches.release()
+
+        # After a failure nothing more is written, lest the file have a hole.
+        self._writer.submit(lambda: self._error or job()).add_done_callback(done)
+
+    def _encode(self, image: np.ndarray, time_s: float) -> None:
+        try:
+            if self._video_error is None:
+                self._video.add(image, time_s)
+        except Exception as error:
+            self._video_error = error
+        finally:
+            self._pictures.release()
+
+    def _failure(self) -> RigError:
+        cause = getattr(self._error, "strerror", None) or repr(self._error)
+        return RigError(f"{self._path} cannot be written ({cause}). Check the disk's free space.")
+
+    def close(self, notes: list[str]) -> None:
+        """Write all that waits, and end the files. Problems with the video are added to `notes`."""
+        with ExitStack() as stack:
+            stack.enter_context(closing(self._file))
+            stack.enter_context(self._writer)
+            self._may_wait = True
+            self._hand_over()
+            self._encoder.shutdown()
+            if self._video is not None:
+                try:
+                    self._video.close()
+                except Exception as error:
+                    self._video_error = self._video_error or error
+            if self._video_error is not None:
+                notes.append(
+                    f"The video ends early: it could not be written ({self._video_error})."
+                )
+            elif self.unfilmed:
+                notes.append(
+                    f"The video lacks {self.unfilmed:,} frames that the disk or the processor "
+                    "could not take in time. They were measured."
+                )
+            self._write(lambda: self._file.add_ending(notes))
+        if self._error is not None:
+            raise self._failure()

@@ -1,0 +1,91 @@
+"""Before the loop: have the kernels ready, learn how the worms look, and choose one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from undula.live.carriage import Carriage
+from undula.live.devices import RigError, next_picture
+from undula.live.gauge import amplitude_of
+from undula.live.rig import Rig
+from undula.model.errors import InputError
+from undula.model.tracking import Overrides
+from undula.pipeline.executor import execute
+from undula.pipeline.jobs import Job, Outcome
+from undula.pipeline.progress import Progress
+from undula.tracking.following import Follower, optics_of, rehearse
+
+_SAMPLE_S, _SAMPLES = 0.6, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The chosen worm, the picture in which it was chosen, and the camera's rate."""
+
+    follower: Follower
+    image: np.ndarray
+    fps: float
+
+
+def warm_up(progress: Progress) -> None:
+    """Compile or load every kernel of the loop, for which no worm would wait."""
+    job = Job("rehearsal", "The rehearsal", f"{__name__}:rehearsal", {}, 1.0)
+    outcomes: dict[str, Outcome] = {}
+
+    def keep(job: Job, outcome: Outcome) -> None:
+        outcomes[job.name] = outcome
+
+    execute([job], keep, activity="Getting ready", jobs=1, progress=progress)
+    if error := outcomes[job.name].error:
+        raise InputError(*error)
+
+
+def rehearsal(on_share: Callable[[float], None]) -> None:
+    """Measure a drawn worm, as the loop would."""
+    along = np.linspace(0, 1, 30)
+    for depth in (np.uint8, np.uint16):
+        image = np.full((96, 96), 200, depth)
+        points = np.column_stack([18 + 60 * along, 48 + 6 * np.sin(9 * along)]).astype(np.int32)
+        cv2.polylines(image, [points], False, 80, 4)
+        amplitude_of(rehearse(image, length_px=75.0, width_px=5.0))
+
+
+def find_worm(
+    rig: Rig,
+    carriage: Carriage,
+    overrides: Overrides,
+    *,
+    wait_s: float,
+    on_picture: Callable[[np.ndarray], None],
+    on_waiting: Callable[[], None],
+) -> Start:
+    """Watch the camera until a whole worm lies plainly in view. The stage is left to the user."""
+    assert rig.calibration is not None
+    camera, end_s = rig.camera, rig.clock.now() + wait_s
+    while True:
+        camera.skip()
+        first = last = next_picture(camera)
+        images, frames = [first.image], 0
+        while len(images) < _SAMPLES:
+            last = next_picture(camera)
+            frames += 1 + last.dropped
+            on_picture(last.image)
+            if last.time_s - first.time_s >= _SAMPLE_S * len(images) / (_SAMPLES - 1):
+                images.append(last.image)
+        fps = frames / (last.time_s - first.time_s)
+        if optics := optics_of(images, overrides):
+            carriage.locate()
+            camera.skip()
+            last, origin = next_picture(camera), rig.calibration.origin(carriage.position)
+            if follower := Follower.nearest_to_centre(optics, last.image, origin, last.time_s):
+                return Start(follower, last.image, round(fps, 3 - math.floor(math.log10(fps))))
+        if rig.clock.now() > end_s:
+            raise RigError(
+                f"No whole worm came into view in {wait_s:g} s. Bring one into the picture and "
+                "into focus, with at least its own length of room. If one is there, give "
+                "--worm-length-px and --polarity."
+            )
+        on_waiting()

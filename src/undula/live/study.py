@@ -1,0 +1,162 @@
+"""Live runs as recordings of a results folder, and the means of each strain."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import undula
+from undula import features
+from undula.io.cells import write_cells
+from undula.io.live_file import read_live
+from undula.io.results_folder import Entry, ResultsFolder
+from undula.io.sources import LIVE_SUFFIX
+from undula.model.errors import InputError
+from undula.model.recording import Recording
+from undula.pipeline.analyses import publish
+from undula.pipeline.commands import track, write_report
+from undula.pipeline.progress import Progress
+from undula.pipeline.results import Results
+from undula.report.strain_means import strain_section
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MEASURES = (
+    "moving_speed_per_area",
+    "sinusoidal_amplitude_per_area",
+    "moving_speed_mean",
+    "sinusoidal_amplitude_mean",
+)
+_STATISTICS = ("mean", "sem", "normalised_mean", "normalised_sem")
+_UNFINISHED = "this live run has not been analysed yet"
+
+
+def run_path(folder: ResultsFolder, name: str) -> Path:
+    """Return the file of a run. It is not under ``recordings``, all of which can be made again."""
+    return folder.path / "live" / f"{name}{LIVE_SUFFIX}"
+
+
+def register(folder: ResultsFolder, name: str, labels: dict[str, str]) -> None:
+    """Enter a run that is starting, so that its labels outlast a kill."""
+    if not folder.settings.exists():
+        settings = folder.read_settings(may_be_new=True)
+        folder.write_settings(replace(settings, undula_version=undula.__version__))
+    recording = Recording(id=name, source=str(run_path(folder, name)), labels=labels)
+    remedy = "Run `undula live --finish` with this folder as -o"
+    folder.write_entry(
+        Entry(recording=recording, status="failed", cause=_UNFINISHED, remedy=remedy)
+    )
+
+
+class _Quiet(Progress):
+    """Passes on compilation and the progress of jobs, and no words."""
+
+    def __init__(self, progress: Progress) -> None:
+        for name in ("compiling", "start", "advance", "finish"):
+            setattr(self, name, getattr(progress, name))
+
+    def note(self, text: str) -> None:
+        pass
+
+    doubt = note
+
+    def failure(self, error: InputError) -> None:
+        pass
+
+
+def finish(
+    output: str | os.PathLike[str],
+    *,
+    control: str | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Analyse the runs that were killed or left for later, and write the tables and the report.
+
+    It also writes ``tables/strain_means.csv``, for a folder of recorded video too.
+
+    Examples
+    --------
+    >>> undula.live.finish("results").features["moving_speed_mean"]  # doctest: +SKIP
+    """
+    folder, progress = ResultsFolder(output), progress or Progress()
+    folder.read_settings()
+    runs = [
+        entry
+        for entry in folder.read_entries()
+        if entry.source.suffix == LIVE_SUFFIX and entry.status != "done" and entry.source.exists()
+    ]
+    for entry in runs:
+        _note_pulses(folder, entry)
+    if runs:
+        track([entry.source for entry in runs], output, jobs=jobs, progress=_Quiet(progress))
+    results = write_report(output, control=control, jobs=jobs, progress=progress)
+    _write_strain_means(folder, results, progress)
+    return results
+
+
+def _note_pulses(folder: ResultsFolder, entry: Entry) -> None:
+    """Give a run the times at which its light was truly on as its stimuli."""
+    try:
+        rows = read_live(entry.source, rows_only=True).rows
+    except InputError:
+        return  # tracking it says so
+    # The light is switched while the frame before is handled.
+    edges = np.flatnonzero(np.diff(rows["light"], prepend=False, append=False)) - 1
+    edges[-1:] += edges[-1:] == edges[-2:-1]
+    if spans := rows["time_s"][edges.clip(0, len(rows) - 1)].round(3).reshape(-1, 2).tolist():
+        text = " ".join(f"{start:.10g}-{end:.10g}" for start, end in spans)
+        labels = entry.recording.labels | {"stimuli": text}
+        entry.recording = replace(entry.recording, labels=labels, stimuli=tuple(map(tuple, spans)))
+        folder.write_entry(entry)
+
+
+def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progress) -> None:
+    from undula.stats.design import codes, find_design, means_by
+
+    path = folder.table("strain_means")
+    profiles = results.profiles if results.recordings else None
+    names = [name for name in MEASURES if profiles and name in profiles.units]
+    if profiles is None or not names or profiles.labels["length_unit"].nunique() > 1:
+        path.unlink(missing_ok=True)
+        if profiles is not None:
+            why = "their features are not in the set" if not names else "only some have a scale"
+            progress.doubt(f"The strains' speed and amplitude are not compared: {why}.")
+        return
+    labels = profiles.labels
+    labels = labels.assign(strain=labels.get("strain", ""))
+    # An animal that was followed twice counts once, and so does a plate of a single strain.
+    units = codes(find_design(labels, "strain").units, labels["strain"].to_numpy(str))
+    firsts = np.unique(units, return_index=True)[1]
+    order = np.argsort(firsts)
+    values = means_by(profiles.values[names].to_numpy(float), units)[order]
+    strains = labels["strain"].to_numpy()[firsts[order]].tolist()
+    means = {
+        name: features.normalised_means(column, strains)
+        for name, column in zip(names, values.T, strict=True)
+    }
+    unit = labels["length_unit"].iloc[0]
+    shown = {name: features.describe(name, length_unit=unit).unit for name in names}
+    rows = [
+        [strain, name, shown[name], str(each.count[place])]
+        + [f"{getattr(each, key)[place]:.6g}".replace("nan", "") for key in _STATISTICS]
+        for name, each in means.items()
+        for place, strain in enumerate(each.groups)
+    ]
+    write_cells(path, [["strain", "feature", "unit", "replicates", *_STATISTICS], *rows])
+    section = strain_section({name: vars(each) for name, each in means.items()}, shown)
+    publish(folder, section, tables=["features"])
+
+
+def read_strain_means(folder: ResultsFolder) -> pd.DataFrame:
+    """Return ``tables/strain_means.csv``."""
+    import pandas as pd
+
+    from undula.io.cells import unguard
+
+    return pd.read_csv(folder.table("strain_means"), converters={"strain": unguard})

@@ -1,0 +1,84 @@
+"""From the file of a live run to its track."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from undula.io.foreign.imported import TracksFile
+from undula.io.live_file import read_live
+from undula.io.timing import true_rate
+from undula.model.errors import InputError
+from undula.tracking.blobs import BLOB
+from undula.tracking.followed import assemble_followed
+from undula.tracking.following import ReducedOptics
+
+_LEAST_MOVES = 4
+# The share by which the picture's shifts may differ from what the calibration says.
+_MOST_MISMATCH = 0.06
+_PACE_S = 0.4
+
+
+def tracks_of_run(path: Path) -> TracksFile:
+    """Return the followed worm's track in pixels of the image, with the stage's positions."""
+    run = read_live(path)
+    rows, about = run.rows, run.about
+    if not len(rows):
+        cause = "the run ended before its first frame was written"
+        raise InputError(path, cause, "Delete this file and its folder under recordings/")
+    if run.records.dtype != BLOB:
+        cause = "another version of Undula recorded it"
+        raise InputError(path, cause, "Use that version, or track the run's video")
+    time_s, scale = rows["time_s"].copy(), about["um_per_px"]
+    fps = true_rate(time_s, about["fps"])
+    tracking = assemble_followed(
+        run.records,
+        run.patches,
+        rows["flags"],
+        origin=rows["origin_um"] / scale,
+        time_s=time_s,
+        fps=fps,
+        optics=ReducedOptics(**about["optics"] | {"lettering": ()}),
+    )
+    notes = run.notes
+    if notes is None:
+        notes = [f"The run was killed. Its first {time_s[-1]:.1f} s were saved."]
+    if (
+        abs(mismatch := _mismatch(rows, scale, max(round(_PACE_S * (fps or 1)), 1)))
+        > _MOST_MISMATCH
+    ):
+        notes.append(
+            f"The picture moved {abs(mismatch):.0%} {'more' if mismatch > 0 else 'less'} with the "
+            "stage than the calibration says, so lengths and speeds are off. If the zoom has "
+            "changed, run `undula live --calibrate` again. For this run, the scale seems to be "
+            f"{scale / (1 + mismatch):.3g} µm per pixel."
+        )
+    tracking = replace(
+        tracking,
+        frame_size=(about["width"], about["height"]),
+        snapshots=run.snapshots,
+        brightness=rows["brightness"].astype(float),
+        notes=notes,
+    )
+    return TracksFile(tracking=tracking, fps=fps, um_per_px=scale)
+
+
+def _mismatch(rows: np.ndarray, scale: float, lag: int) -> float:
+    """Return by what share the worm's jumps in the picture exceed the stage's moves."""
+    seen = rows[~np.isnan(rows["area_um2"])]
+    origin, time_s = seen["origin_um"], seen["time_s"][:, None]
+    place = origin + seen["centre_px"] * scale
+    last = np.flatnonzero((np.diff(origin, axis=0) != 0).any(axis=1))
+    last = last[(last >= lag) & (last + 1 + lag < len(seen))]
+    last = last[(origin[last - lag] == origin[last]).all(axis=1)]
+    last = last[(origin[last + 1 + lag] == origin[last + 1]).all(axis=1)]
+    if len(last) < _LEAST_MOVES:
+        return 0.0
+
+    def velocity(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        return (place[stop] - place[start]) / (time_s[stop] - time_s[start])
+
+    own = (velocity(last - lag, last) + velocity(last + 1, last + 1 + lag)) / 2
+    jump = (velocity(last, last + 1) - own) * (time_s[last + 1] - time_s[last])
+    move = origin[last + 1] - origin[last]
+    return -float(np.median((jump * move).sum(axis=1) / (move**2).sum(axis=1)))

@@ -1,0 +1,57 @@
+"""The report's section on speed and sinusoidal amplitude by strain."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from undula.report.sections import PALETTE, Block, Section, axis, figure, literal, table
+
+_TITLES = {
+    "moving_speed_per_area": "Speed over body area",
+    "sinusoidal_amplitude_per_area": "Sinusoidal amplitude over body area",
+    "moving_speed_mean": "Speed",
+    "sinusoidal_amplitude_mean": "Sinusoidal amplitude",
+}
+_METHODS = (
+    "The speed of the centroid was measured over a third of a second and averaged where it "
+    "exceeded 30 µm/s. The sinusoidal amplitude is the width of the smallest rectangle around the "
+    "midline, averaged over the frames in which the worm moved with a sinusoidal posture. Frames "
+    "in which the stage moved were left out. Both were divided by the area of the worm's "
+    "silhouette, and each strain's mean and standard error by the largest of the means."
+)
+
+
+def strain_section(means: Mapping[str, Mapping[str, Any]], units: Mapping[str, str]) -> Section:
+    """Return the section, given the fields of a `GroupMeans` and a unit for each feature."""
+    first = next(iter(means.values()))
+    strains = [name or "no strain" for name in first["groups"]]
+    headers = [f"{_TITLES[name]} ({units[name].replace('um', 'µm')})" for name in means]
+    rows = [
+        [strain, int(first["count"][place]), *(_with_error(each, place) for each in means.values())]
+        for place, strain in enumerate(strains)
+    ]
+    charts = [_chart(name, each, strains) for name, each in means.items() if "per_area" in name]
+    return Section(
+        name="live",
+        title="Speed and amplitude by strain",
+        blocks=[*charts * (len(strains) > 1), table(["Strain", "Replicates", *headers], rows)],
+        methods=_METHODS,
+    )
+
+
+def _with_error(means: Mapping[str, Any], place: int) -> str:
+    mean, sem = means["mean"][place], means["sem"][place]
+    return "" if np.isnan(mean) else f"{mean:.3g}" + f" ± {sem:.2g}" * (not np.isnan(sem))
+
+
+def _chart(name: str, means: Mapping[str, Any], strains: list[str]) -> Block:
+    bars = {
+        "type": "bar",
+        "x": list(map(literal, strains)),
+        "y": means["normalised_mean"],
+        "error_y": {"type": "data", "array": means["normalised_sem"]},
+        "marker": {"color": PALETTE[4]},
+    }
+    layout = {"xaxis": axis("Strain", type="category"), "yaxis": axis("Share of the largest mean")}
+    return figure(_TITLES[name], [bars], layout, caption="Mean ± SEM. `undula compare` tests them.")
