@@ -26,12 +26,19 @@ TIERPSY_256 = Published(
 )
 
 
+def cache_folder() -> Path:
+    """Return the folder for what can be downloaded again."""
+    import pooch
+
+    return Path(os.environ.get("UNDULA_CACHE") or pooch.os_cache("undula")).expanduser()
+
+
 def fetch(file: Published) -> Path:
     """Return the cached copy, after downloading it if it is absent or altered."""
     import pooch
     from requests import HTTPError, RequestException
 
-    cache = Path(os.environ.get("UNDULA_CACHE") or pooch.os_cache("undula")).expanduser()
+    cache = cache_folder()
     remedy = f"Try again when online, or fetch it elsewhere and save it as {cache / file.name}"
     try:
         downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_S)

@@ -1,0 +1,1 @@
+"""The Open Worm Movement Database, as Zenodo serves it."""
