@@ -19,6 +19,7 @@ from undula.simulate.strain import (
     STRAINS,
     SWIMMER,
     WILD_TYPE,
+    LightResponse,
     Strain,
 )
 
@@ -34,6 +35,7 @@ __all__ = [
     "WILD_TYPE",
     "Behaviour",
     "Event",
+    "LightResponse",
     "Rig",
     "Role",
     "Simulation",

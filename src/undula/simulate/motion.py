@@ -11,7 +11,7 @@ from undula.simulate.anatomy import width_profile
 from undula.simulate.crawling import RING, SEGMENTS, crawl
 from undula.simulate.layout import Box
 from undula.simulate.schedule import TICK_S, WARM_UP_TICKS, Event, Schedule, Script, Sway, plan
-from undula.simulate.strain import Strain
+from undula.simulate.strain import Pulses, Strain
 
 _ALONG = (np.arange(SEGMENTS) + 0.5) / SEGMENTS
 
@@ -164,6 +164,7 @@ def move(
     *,
     duration_s: float,
     seed: int,
+    pulses: Pulses = (),
 ) -> Motion:
     """Play every role in its arena, from `starts_um` (W, 2), and look at the worms at `time_s`."""
     midline = np.empty((len(roles), len(time_s), POINTS, 2), np.float32)
@@ -175,7 +176,7 @@ def move(
         roles, arenas, starts_um, streams, strict=True
     ):
         worm = role.strain.individual(body)
-        schedule = plan(worm, duration_s, role.script, events)
+        schedule = plan(worm, duration_s, role.script, events, pulses)
         heading = body.uniform(0, 2 * math.pi) if role.heading_rad is None else role.heading_rad
         worms.append(worm)
         schedules.append(schedule)
@@ -202,6 +203,8 @@ def move(
     for index, (worm, schedule) in enumerate(zip(worms, schedules, strict=True)):
         flexed = angles[index] + _flexing(worm, schedule, time_s, streams[index][2])
         steps = np.stack([np.cos(flexed), np.sin(flexed)], axis=-1) * (-worm.length_um / SEGMENTS)
+        if worm.light:
+            steps *= 1 + (worm.light.length - 1) * worm.light.arousal(time_s, pulses)[:, None, None]
         points = np.pad(np.cumsum(steps, axis=1), ((0, 0), (1, 0), (0, 0)))
         midline[index] = points + (centres[index] - points.mean(axis=1))[:, None]
         behaviour.append(_behaviour(worm, schedule, time_s, angles[index]))

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from undula.simulate.strain import Strain
+from undula.simulate.strain import Pulses, Strain
 
 TICK_S = 0.05
 WARM_UP_TICKS = 60
@@ -199,12 +199,26 @@ def _ramp(share: np.ndarray) -> np.ndarray:
     return 0.5 - 0.5 * np.cos(math.pi * np.clip(share, 0, 1))
 
 
-def plan(worm: Strain, duration_s: float, script: Script, random: np.random.Generator) -> Schedule:
+def plan(
+    worm: Strain,
+    duration_s: float,
+    script: Script,
+    random: np.random.Generator,
+    pulses: Pulses = (),
+) -> Schedule:
     """Draw a worm's events and turn them into intentions. A longer plan starts like a shorter."""
     pace, depth, course = Sway(random, 5), Sway(random, 3), Sway(random, 8)
     time_s = np.arange(-WARM_UP_TICKS, math.ceil(duration_s / TICK_S) + 10) * TICK_S
-    own_time_s = np.cumsum(np.maximum(1 + worm.unsteadiness * pace(time_s), 0.1)) * TICK_S
+    haste = np.maximum(1 + worm.unsteadiness * pace(time_s), 0.1)
+    if worm.light:
+        haste *= 1 + (worm.light.pace - 1) * worm.light.arousal(time_s, pulses)
+    own_time_s = np.cumsum(haste) * TICK_S
     own_time_s -= own_time_s[WARM_UP_TICKS]
+    if worm.light:
+        # A stream of its own leaves the worm's other draws as they are in the dark.
+        startled = random.spawn(1)[0].random(len(pulses)) < worm.light.reverses
+        onsets = np.interp([start_s for start_s, _ in pulses], time_s, own_time_s)
+        script = [*script, *((float(onset), "reversal") for onset in onsets[startled])]
     planner = _Planner(worm, random)
     planner.fill(own_time_s[-1] + TICK_S, script)
 

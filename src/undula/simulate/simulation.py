@@ -1,6 +1,8 @@
 """A simulated recording: frames on demand, and the truth about them."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
@@ -17,7 +19,7 @@ from undula.simulate.optics import Optics
 from undula.simulate.plate import Plate, lawn_outline, paint_plate
 from undula.simulate.rig import Rig
 from undula.simulate.schedule import TICK_S, EventKind, Script
-from undula.simulate.strain import WILD_TYPE, Strain, require_one_of, require_within
+from undula.simulate.strain import WILD_TYPE, Pulses, Strain, require_one_of, require_within
 from undula.simulate.truth import true_tracks
 
 MAX_WORMS = 2000
@@ -35,9 +37,13 @@ class Simulation:
         (T,) the time of every frame.
     worm_length_px
         The mean length of the strains; on an empty plate, the length that scales the litter.
+    pulses
+        Start and end of each pulse of light, in seconds: those given, and the rig's own.
     """
 
-    def __init__(self, roles: Sequence[Role], rig: Rig, *, duration_s: float, seed: int) -> None:
+    def __init__(
+        self, roles: Sequence[Role], rig: Rig, *, duration_s: float, seed: int, pulses: Pulses = ()
+    ) -> None:
         require_within("duration_s", duration_s, 1e-3, 86_400)
         require_within("seed", seed, 0, 2**63)
         require_within("worms", len(roles), 0, MAX_WORMS)
@@ -49,6 +55,10 @@ class Simulation:
                 f"{len(roles)} worms for {duration_s:g} s make more than {MAX_WORM_FRAMES:,} "
                 "postures; simulate fewer worms or a shorter time."
             )
+        self.pulses = tuple(sorted({*map(tuple, pulses), *filter(None, [rig.pulse_s])}))
+        for start_s, end_s in pulses:
+            require_within("The start of a pulse", start_s, 0, 86_400)
+            require_within("The end of a pulse", end_s, start_s + 1e-3, 86_400)
         self.roles, self.rig, self.duration_s, self.seed = tuple(roles), rig, duration_s, seed
         self.time_s = np.arange(max(round(duration_s * rig.fps), 1)) / rig.fps
         strains = [role.strain for role in roles] or [WILD_TYPE]
@@ -112,7 +122,8 @@ class Simulation:
             paint_worm(
                 relief, cover, midline, radius, shades, halo=rig.halo, overlap=max(0.8 * left, 0.05)
             )
-        return self._optics.expose(relief, cover, index)
+        is_lit = any(start_s <= self.time_s[index] < end_s for start_s, end_s in self.pulses)
+        return (self._lit_optics if is_lit else self._optics).expose(relief, cover, index)
 
     @cached_property
     def _motion(self) -> Motion:
@@ -125,7 +136,13 @@ class Simulation:
             arenas.append(layout.roaming(rig, home, length).scaled(rig.um_per_px))
         starts *= rig.um_per_px
         return move(
-            self.roles, arenas, starts, self.time_s, duration_s=self.duration_s, seed=self.seed
+            self.roles,
+            arenas,
+            starts,
+            self.time_s,
+            duration_s=self.duration_s,
+            seed=self.seed,
+            pulses=self.pulses,
         )
 
     @cached_property
@@ -168,7 +185,14 @@ class Simulation:
 
     @cached_property
     def _optics(self) -> Optics:
-        return Optics(self.rig, width_px=2 * float(self._radius.max(initial=0)), seed=self.seed)
+        return self._optics_of(self.rig)
+
+    @cached_property
+    def _lit_optics(self) -> Optics:
+        return self._optics_of(replace(self.rig, pulse_s=(0, math.inf)))
+
+    def _optics_of(self, rig: Rig) -> Optics:
+        return Optics(rig, width_px=2 * float(self._radius.max(initial=0)), seed=self.seed)
 
 
 def simulate(
@@ -179,6 +203,7 @@ def simulate(
     duration_s: float = 10.0,
     seed: int = 0,
     script: Script = (),
+    pulses: Pulses = (),
     keep_apart: bool = True,
 ) -> Simulation:
     """Simulate a recording.
@@ -191,6 +216,9 @@ def simulate(
         The plate, optics and camera; a clean bright-field microscope by default.
     script
         Events for every worm to perform, as (seconds, kind); see `Role`.
+    pulses
+        Start and end of each pulse of light, in seconds. The picture changes by the rig's
+        `pulse_gain`, and strains with a `light` response react.
     keep_apart
         Whether worms steer away from each other. If not, some slide along those they meet and
         some crawl over them.
@@ -210,4 +238,4 @@ def simulate(
         Role(strain=strains[index % len(strains)], script=script, room=rooms[index % len(rooms)])
         for index in range(worms)
     ]
-    return Simulation(roles, rig or Rig(), duration_s=duration_s, seed=seed)
+    return Simulation(roles, rig or Rig(), duration_s=duration_s, seed=seed, pulses=pulses)

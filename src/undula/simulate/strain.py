@@ -1,6 +1,7 @@
 """What a kind of worm looks like and how it behaves."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Literal, get_args
 
@@ -11,6 +12,7 @@ from undula.model.errors import UndulaError
 Gait = Literal["crawl", "swim", "paralysed"]
 
 Limits = dict[str, tuple[float, float]]
+Pulses = Sequence[tuple[float, float]]
 
 
 def require_within(name: str, value: float, low: float, high: float) -> None:
@@ -47,6 +49,39 @@ _LIMITS: Limits = {
 
 
 @dataclass(frozen=True, kw_only=True)
+class LightResponse:
+    """What a pulse of light does to a worm.
+
+    Parameters
+    ----------
+    length, pace
+        The factors by which the body's length, and the rate of all that it does, change in light.
+    reverses
+        The chance that a crawler reverses when the light comes on.
+    lag_s
+        The time constant with which length and pace follow the light, on and off.
+    """
+
+    length: float = 1.0
+    pace: float = 1.0
+    reverses: float = 0.0
+    lag_s: float = 0.3
+
+    def __post_init__(self) -> None:
+        limits = {"length": (0.7, 1.3), "pace": (0.02, 4), "reverses": (0, 1), "lag_s": (0.01, 600)}
+        for name, (low, high) in limits.items():
+            require_within(name, getattr(self, name), low, high)
+
+    def arousal(self, time_s: np.ndarray, pulses: Pulses) -> np.ndarray:
+        """Return how far the response has developed at each time, from 0 to 1."""
+        level = np.zeros(len(time_s))
+        for start_s, end_s in pulses:
+            level += np.exp(-np.maximum(time_s - end_s, 0) / self.lag_s)
+            level -= np.exp(-np.maximum(time_s - start_s, 0) / self.lag_s)
+        return level.clip(0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Strain:
     """The mean body and behaviour of a strain. The defaults are a wild-type young adult.
 
@@ -74,6 +109,8 @@ class Strain:
     variation
         The relative standard deviation between individuals: of frequency, and half as much of
         length, width, wavelength and amplitude.
+    light
+        How it responds to pulses of light; by default not at all.
     """
 
     name: str = "wild type"
@@ -98,6 +135,7 @@ class Strain:
     wander: float = 0.5
     unsteadiness: float = 0.15
     variation: float = 0.08
+    light: LightResponse | None = None
 
     def __post_init__(self) -> None:
         for name, limits in _LIMITS.items():
