@@ -21,6 +21,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 import undula
 from benchmarks.midline_files import write_midlines
+from undula.io.motif_files import read_postures
+from undula.io.results_folder import ResultsFolder
+from undula.motifs import Matcher, amplitudes_of
 from undula.stats.folds import make_folds
 from undula.stats.validation import cross_validate
 
@@ -41,15 +44,35 @@ def write_study(source: Path, folder: Path) -> Path:
 
 
 def validate(values: np.ndarray, sources: np.ndarray, labels: pd.DataFrame, folds: np.ndarray):
-    """Return whether each recording was named correctly, without the motifs of its fold."""
-    correct = np.empty(len(labels), bool)
+    """Return the strain predicted for each recording, without the motifs of its own fold."""
+    predicted = np.empty(len(labels), object)
     for fold in np.unique(folds):
         held = folds == fold
-        usable = ~np.isin(sources, labels["recording"][held])
-        correct[held] = cross_validate(values[:, usable], labels["strain"], folds=held).correct[
-            held
-        ]
-    return correct
+        usable = values[:, ~np.isin(sources, labels["recording"][held])]
+        predicted[held] = cross_validate(usable, labels["strain"], folds=held).predicted[held]
+    return predicted
+
+
+def length_and_leak(study, results: Path) -> None:
+    """Say what the length of a recording and the source of a motif do to the distances."""
+    dictionary, labels = study.dictionary, study.profiles.labels
+    paths = map(ResultsFolder(results).motifs, labels["recording"])
+    everyone = [amplitudes_of(read_postures(path, 0), dictionary.eigenworms) for path in paths]
+    sources = [motif.source for motif in dictionary.motifs]
+    own = labels["recording"].to_numpy()[:, None] == sources
+    strains = labels["strain"].to_numpy()
+    siblings = (strains[:, None] == strains[own.argmax(axis=0)]) & ~own
+    for name, options in ("paper's", {"skip_own": False}), ("ours", {"spans": dictionary.spans}):
+        matcher = Matcher(dictionary.motifs, mirror=True, **options)
+        whole = np.array([matcher(series).distance for series in everyone])
+        thirds = np.array(
+            [[matcher(part).distance for part in np.array_split(each, 3)] for each in everyone]
+        )
+        change = np.nanmedian(thirds.mean(axis=1) / np.where(own, np.nan, whole)) - 1
+        print(
+            f"{name} distance: {change:+.1%} in thirds of a recording; in a motif's source "
+            f"{np.nanmean(whole[own]) / np.nanmean(whole[siblings]):.2f} of the rest of its strain"
+        )
 
 
 def with_interval(correct: np.ndarray) -> str:
@@ -77,6 +100,7 @@ def report(source: Path, folder: Path) -> None:
     print(fit.groupby("strain")[["captured_4", "error_4_rad"]].mean().round(3))
     distances = pd.read_csv(results / "tables" / "group_distances.csv", index_col=0)
     print("From unc-63:", distances["unc-63"].drop("unc-63").sort_values().round(1).to_dict())
+    length_and_leak(study, results)
 
     posture = features.to_numpy(), np.full(features.shape[1], "")
     tables = {"motifs": columns_of(study), "random clips": columns_of(clips)}
@@ -84,12 +108,16 @@ def report(source: Path, folder: Path) -> None:
         f"{name} and posture": tuple(map(np.hstack, zip(columns, posture, strict=True)))
         for name, columns in tables.items()
     }
-    repeats = [make_folds(labels["strain"], seed=seed) for seed in range(REPEATS)]
+    truth = labels["strain"].to_numpy(object)
+    repeats = [make_folds(truth, seed=seed) for seed in range(REPEATS)]
     print(f"{'':26}{'five folds':22}each day held out")
     for name, (values, sources) in (tables | {"posture": posture}).items():
-        correct = np.array([validate(values, sources, labels, folds) for folds in repeats])
+        predicted = np.array([validate(values, sources, labels, folds) for folds in repeats])
         by_day = validate(values, sources, labels, labels["day"].to_numpy())
-        print(f"{name:26}{with_interval(correct):22}{with_interval(by_day)}")
+        print(f"{name:26}{with_interval(predicted == truth):22}{with_interval(by_day == truth)}")
+        if name == "motifs and posture":
+            confusion = pd.crosstab(np.tile(truth, REPEATS), predicted.ravel()) / REPEATS
+    print(f"Motifs and posture, recordings of each strain (rows) by prediction:\n{confusion}")
 
 
 def main() -> None:
