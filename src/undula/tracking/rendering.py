@@ -28,6 +28,10 @@ _OVERLAP = 0.8
 _CLEARLY_MORE = 0.3
 # Segments are numbered with a gap between bodies, so that two bodies never seem contiguous.
 _PER_BODY = 32
+# A block of the cover holds the segments of two layers, their distances, and the latest segment.
+_LANES = 16
+_UNDER, _FAR, _LATEST = (np.uint64(plane * _LANES) for plane in (1, 2, 4))
+_BLOCK = 5 * _LANES
 
 
 @part
@@ -38,46 +42,50 @@ def _body_and_node(segment: int) -> tuple[np.uint32, np.uint32]:
 @part
 def _cover(
     rows: int, columns: int, poses: np.ndarray, looks: np.ndarray, styles: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return for each pixel and layer the nearest segment, plus one, and its squared distance."""
-    segments = np.zeros((rows * columns, 3), np.int16)
-    distances = np.empty((rows * columns, 2), np.float32)
+) -> np.ndarray:
+    """Return for each pixel and layer the nearest segment, plus one, and its squared distance.
+
+    Each row is stored in blocks of `_LANES` pixels, which the processor works on as one.
+    """
+    blocks = (columns + _LANES - 1) // _LANES
+    cover = np.zeros(rows * blocks * _BLOCK, np.float32)
+    zero, one = np.float32(0), np.float32(1)
     for body in range(len(poses)):
         pose, look = poses[body], looks[body]
         for node in range(NODES - 1):
-            segment = body * _PER_BODY + node + 1
+            segment = np.float32(body * _PER_BODY + node + 1)
             x0, y0, x1, y1 = pose[node, 0], pose[node, 1], pose[node + 1, 0], pose[node + 1, 1]
-            dx, dy = x1 - x0, y1 - y0
-            inverse = 1 / (dx * dx + dy * dy + 1e-9)
+            dx, dy = np.float32(x1 - x0), np.float32(y1 - y0)
+            inverse = one / (dx * dx + dy * dy + np.float32(1e-9))
             reach = max(look[node, RINGS], look[node + 1, RINGS]) * styles[body, GIRTH]
-            left, right = (
-                max(int(min(x0, x1) - reach) + 1, 0),
-                min(int(max(x0, x1) + reach) + 1, columns),
-            )
+            limit, first = np.float32(reach * reach), max(int(min(x0, x1) - reach) + 1, 0) // _LANES
+            stop = min(int(max(x0, x1) + reach) // _LANES + 1, blocks)
             for y in range(
                 max(int(min(y0, y1) - reach) + 1, 0), min(int(max(y0, y1) + reach) + 1, rows)
             ):
-                for x in range(left, right):
-                    along = min(max(((x - x0) * dx + (y - y0) * dy) * inverse, 0.0), 1.0)
-                    ex, ey = x - x0 - along * dx, y - y0 - along * dy
-                    distance = ex * ex + ey * ey
-                    if distance >= reach * reach:
-                        continue
-                    pixel = np.uint32(y * columns + x)
-                    latest = segments[pixel, 2]
-                    segments[pixel, 2] = segment
-                    if latest and segment - latest <= 2:
-                        if distance >= distances[pixel, 0]:
-                            continue
-                    elif latest and (
-                        not segments[pixel, 1] or distances[pixel, 0] < distances[pixel, 1]
-                    ):
-                        segments[pixel, 1], distances[pixel, 1] = (
-                            segments[pixel, 0],
-                            distances[pixel, 0],
-                        )
-                    segments[pixel, 0], distances[pixel, 0] = segment, distance
-    return segments, distances
+                down = np.float32(y - y0)
+                for block in range(first, stop):
+                    start, left = (y * blocks + block) * _BLOCK, np.float32(block * _LANES - x0)
+                    for lane in range(_LANES):
+                        at, across = np.uint64(start + lane), left + np.float32(lane)
+                        along = (across * dx + down * dy) * inverse
+                        along = along if along > zero else zero
+                        along = along if along < one else one
+                        ex, ey = across - along * dx, down - along * dy
+                        distance = ex * ex + ey * ey
+                        top, under, latest = cover[at], cover[at + _UNDER], cover[at + _LATEST]
+                        nearest, next_nearest = cover[at + _FAR], cover[at + _FAR + _UNDER]
+                        within = distance < limit
+                        same = (latest > zero) & (segment - latest <= np.float32(2))
+                        sinks = within & (latest > zero) & ~same
+                        sinks &= (under == zero) | (nearest < next_nearest)
+                        takes = within & (~same | (distance < nearest))
+                        cover[at + _LATEST] = segment if within else latest
+                        cover[at + _UNDER] = top if sinks else under
+                        cover[at + _FAR + _UNDER] = nearest if sinks else next_nearest
+                        cover[at] = segment if takes else top
+                        cover[at + _FAR] = distance if takes else nearest
+    return cover
 
 
 @part
@@ -97,26 +105,27 @@ def compare(
     are added to.
     """
     rows, columns = patch.shape
-    segments, distances = _cover(rows, columns, poses, looks, styles)
+    cover = _cover(rows, columns, poses, looks, styles)
     layers = np.zeros((2, 5))
     total = uncovered = 0.0
     for y in range(rows):
+        start = y * ((columns + _LANES - 1) // _LANES)
         for x in range(columns):
-            pixel, seen = np.uint32(y * columns + x), patch[y, x]
-            if not segments[pixel, 0] or seen < 0:
+            at, seen = np.uint64((start + x // _LANES) * _BLOCK + x % _LANES), patch[y, x]
+            if not cover[at] or seen < 0:
                 uncovered += seen * seen
                 drawn[y, x] = 0
                 continue
-            depth = 2 if segments[pixel, 1] else 1
+            depth = 2 if cover[at + _UNDER] else 1
             layers[1, 0] = 0
             for layer in range(depth):
-                body, node = _body_and_node(segments[pixel, layer])
+                body, node = _body_and_node(int(cover[at + np.uint64(layer * _LANES)]))
                 x0, y0 = poses[body, node, 0], poses[body, node, 1]
                 dx, dy = poses[body, node + 1, 0] - x0, poses[body, node + 1, 1] - y0
                 inverse = 1 / (dx * dx + dy * dy + 1e-9)
                 raw = ((x - x0) * dx + (y - y0) * dy) * inverse
                 along = min(max(raw, 0.0), 1.0)
-                distance = math.sqrt(distances[pixel, layer]) + 1e-6
+                distance = math.sqrt(cover[at + _FAR + np.uint64(layer * _LANES)]) + 1e-6
                 gain, per_ring = styles[body, GAIN], 1 / (RING_STEP * styles[body, GIRTH])
                 place = min(distance * per_ring, RINGS - 1.001)
                 ring = np.uint32(place)
@@ -140,7 +149,7 @@ def compare(
             error = seen - drawn[y, x]
             total += error * error
             for layer in range(depth):
-                body, node = _body_and_node(segments[pixel, layer])
+                body, node = _body_and_node(int(cover[at + np.uint64(layer * _LANES)]))
                 value, through = layers[layer, 0], 1 - overlap * layers[1 - layer, 0]
                 own_error = error * error * (value + 1e-3) / (top + under + depth * 1e-3)
                 sums[body, ERROR] += own_error
