@@ -1,0 +1,176 @@
+"""Pulses of light in a recording's brightness, and the kinds of pulse in a study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+Pulses = Sequence[tuple[float, float]]
+
+TRAIN_GAP_S = 1.0
+"""Flashes with less darkness than this between them are one stimulus."""
+MAX_KINDS = 6
+
+_SCALES_S = (0.0, 0.25, 1.0)
+_SIGNIFICANCE = 7.0
+_SHORTEST_S, _FEWEST_FRAMES = 0.15, 3
+_LONGEST_SHORT_S = 20.0
+
+
+@dataclass(frozen=True)
+class FoundPulses:
+    """Pulses in seconds; and the times of steps in brightness that belong to no pulse."""
+
+    pulses: list[tuple[float, float]]
+    is_darker: bool = False
+    stray_steps_s: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class PulseKind:
+    """Pulses of about one length, and how much time around them is analysed."""
+
+    name: str
+    longest_s: float
+    duration_s: float
+    before_s: float
+    after_s: float
+
+
+def find_pulses(
+    time_s: np.ndarray, brightness: np.ndarray, *, least_step: float = 0.01
+) -> FoundPulses:
+    """Find where the picture turns abruptly brighter, or darker, and later turns back.
+
+    Parameters
+    ----------
+    time_s, brightness
+        (N,) the time and the mean grey level of each frame.
+    least_step
+        The smallest change that counts, as a share of the darker level.
+
+    Examples
+    --------
+    >>> time_s = np.arange(300) / 10
+    >>> find_pulses(time_s, np.where((time_s >= 5) & (time_s < 9), 120.0, 100.0)).pulses
+    [(5.0, 9.0)]
+    """
+    known = np.isfinite(brightness) & np.isfinite(time_s)
+    time_s, brightness = time_s[known], brightness[known]
+    if len(time_s) < 20 or not (interval_s := np.median(np.diff(time_s))) > 0:
+        return FoundPulses([])
+    widths = sorted({max(round(scale_s / interval_s), 2) for scale_s in _SCALES_S})
+    frames, sizes = _steps(_without_blips(brightness), widths, least_step)
+    options = []
+    for sign in (1, -1):
+        pairs = _paired(sizes * sign)
+        flashes = time_s[frames[pairs]].tolist()
+        least_s = max(_SHORTEST_S, _FEWEST_FRAMES * interval_s) - interval_s / 2
+        pulses = [(on, off) for on, off in joined_trains(flashes) if off - on >= least_s]
+        stray = tuple(np.delete(time_s[frames], pairs.ravel()).tolist())
+        options.append(FoundPulses(pulses, sign < 0, stray))
+    # The gaps between pulses pair up too, but they leave more steps over, or else last longer.
+    return min(options, key=lambda each: (len(each.stray_steps_s), np.diff(each.pulses).sum()))
+
+
+def _without_blips(values: np.ndarray) -> np.ndarray:
+    """Return the running median of three, in which one odd frame is gone and a step stays."""
+    padded = np.pad(values, 1, "reflect")
+    return np.clip(values, np.minimum(padded[:-2], padded[2:]), np.maximum(padded[:-2], padded[2:]))
+
+
+def _rises(values: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Compare the `width` frames from each one on with those before it.
+
+    Returns the differences beyond drift, the darker of the two levels, and the usual difference.
+    """
+    sums = np.concatenate([[0], np.cumsum(np.pad(values, width, "symmetric"))])
+    means = (sums[width:] - sums[:-width]) / width
+    before, after = means[: len(values)], means[width : width + len(values)]
+    rises = after - before - np.median(after - before)
+    # Taken at the same scale, this holds flicker and the worms' own movement as well as noise.
+    return rises, np.minimum(before, after), float(np.quantile(np.abs(rises), 0.68))
+
+
+def _steps(values: np.ndarray, widths: list[int], least: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first frame after each abrupt step, and its size. Wide windows find faint ones."""
+    found: dict[int, float] = {}
+    is_taken = np.zeros(len(values), bool)
+    quick, _, jitter = _rises(values, widths[0])
+    for width in (each for each in widths if 8 * each <= len(values)):
+        rises, level, usual = _rises(values, width)
+        size = np.abs(rises)
+        candidates = np.flatnonzero(size > np.maximum(_SIGNIFICANCE * usual, least * level + 0.25))
+        for at in candidates[np.argsort(-size[candidates], kind="stable")].tolist():
+            near, sign = slice(max(at - width + 1, 0), at + width), np.sign(rises[at])
+            if is_taken[near].any() or (sign * rises[near]).max() > size[at]:
+                continue
+            # A shadow or a dimmer goes on changing on either side, and never does so at once.
+            beside = rises[max(at - 2 * width, 0)] + rises[min(at + 2 * width, len(rises) - 1)]
+            suddenly = (sign * quick[near]).max() + 2 * jitter
+            if sign * beside < 0.8 * size[at] < 1.6 * suddenly or _is_in_train(rises, at, width):
+                found[at], is_taken[at] = rises[at], True
+    frames = np.array(sorted(found), int)
+    return frames, np.array([found[at] for at in frames.tolist()])
+
+
+def _is_in_train(rises: np.ndarray, at: int, width: int) -> bool:
+    """Return whether the opposite step follows or precedes at once, as in flashing light."""
+    around = rises[max(at - 2 * width, 0) : at + 2 * width + 1] / rises[at]
+    return width == 2 and bool(around.min() < -0.7)
+
+
+def _paired(sizes: np.ndarray) -> np.ndarray:
+    """Return (n, 2) places of a rise and of the fall that undoes it."""
+    pairs, start, height = [], None, 0.0
+    for place, size in enumerate(sizes.tolist()):
+        if size > 0 and (start is None or size > height / 2):
+            start, height = place, size
+        elif start is not None and -size > height / 2:
+            pairs += [(start, place)] if -size < 2 * height else []
+            start = None
+    return np.array(pairs, int).reshape(-1, 2)
+
+
+def joined_trains(pulses: Pulses) -> list[tuple[float, float]]:
+    """Return the pulses in order, with those that overlap or nearly touch as one."""
+    joined: list[tuple[float, float]] = []
+    for start_s, end_s in sorted(pulses):
+        if joined and start_s - joined[-1][1] < TRAIN_GAP_S:
+            start_s, earlier_end_s = joined.pop()
+            end_s = max(end_s, earlier_end_s)
+        joined.append((float(start_s), float(end_s)))
+    return joined
+
+
+def pulse_kinds(durations_s: np.ndarray, *, window_s: float | None = None) -> list[PulseKind]:
+    """Group a study's pulses by their length, shortest first.
+
+    Examples
+    --------
+    >>> [kind.name for kind in pulse_kinds(np.array([5, 5.04, 90]))]
+    ['short', 'long']
+    """
+    ordered = np.sort(durations_s)
+    groups = np.split(ordered, np.flatnonzero(ordered[1:] > 1.25 * ordered[:-1] + 0.15) + 1)
+    if len(groups) > MAX_KINDS:
+        is_short = ordered <= _LONGEST_SHORT_S
+        groups = [each for each in (ordered[is_short], ordered[~is_short]) if len(each)]
+    durations = [round(float(np.median(group)), 3) for group in groups]
+    by_length = [f"{round(duration_s, 1):g}s" for duration_s in durations]
+    names = {1: ["all"], 2: ["short", "long"]}.get(len(groups), by_length)
+    return [
+        PulseKind(
+            name,
+            float(group[-1]),
+            duration_s,
+            before_s=window_s or min(max(duration_s, 5), 30),
+            after_s=window_s or min(max(2 * duration_s, 10), 30),
+        )
+        for name, group, duration_s in zip(names, groups, durations, strict=True)
+    ]
+
+
+def kind_of(durations_s: np.ndarray, kinds: Sequence[PulseKind]) -> np.ndarray:
+    """Return the place of each pulse's kind."""
+    return np.searchsorted([kind.longest_s for kind in kinds[:-1]], durations_s)
