@@ -45,3 +45,4 @@ def test_spans_suit_the_shortest_replicate_unless_it_is_a_stray():
     assert spans(5000, 5000, 0) == {10: 375, 200: 375}
     assert spans(5000, 5000, 209) == {10: 100, 200: 375}
     assert spans(25, 25, 29)[10] == 8
+    assert spans(62, 62)[10] == 53 - 2 * 19

@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -11,6 +12,9 @@ from tests.motifs.twins import crawling
 from undula.cli import main
 from undula.io.results_folder import ResultsFolder
 from undula.io.tables import read_profiles
+from undula.io.tracks_file import write_tracks
+from undula.model.track import Track
+from undula.model.tracking import Region, Tracking
 from undula.pipeline.analyses import outdated
 from undula.posture.angles import midline_from
 from undula.posture.eigenworms import built_in_eigenworms
@@ -104,12 +108,6 @@ def test_only_what_has_changed_is_redone_and_one_bad_recording_fails_alone(folde
 
 
 def test_wells_are_the_replicates_that_features_have(tmp_path):
-    from dataclasses import replace
-
-    from undula.io.tracks_file import write_tracks
-    from undula.model.track import Track
-    from undula.model.tracking import Region, Tracking
-
     tracks, frame = [], np.arange(200)
     for id, well in enumerate(["A1", "A1", "B1", None]):
         track = replace(Track.blank(id, frame, frame / FPS), well=well)
@@ -173,6 +171,18 @@ def test_short_recordings_use_the_lengths_that_fit(study, tmp_path, caplog):
     assert any(
         "clip" in text for _, level, text in caplog.record_tuples if level == logging.WARNING
     )
+
+
+def test_ten_second_clips_give_a_network_and_can_use_a_longer_studys_motifs(study, tmp_path):
+    arrays, labels = study
+    clips = {name: values[:62] for name, values in arrays.items()}
+    found = undula.find_motifs(clips, tmp_path, labels=labels, by="strain", bootstraps=5)
+    assert found.network.distances["N2"].idxmax() == NASTY
+    longer = undula.find_motifs(arrays, labels=labels).dictionary
+    others = {"a": angles(70, samples=62), "b": angles(71, samples=62)}
+    applied = undula.find_motifs(others, fps=FPS, dictionary=longer)
+    assert applied.table()["motif_001_distance"].notna().all()
+    assert "shorter than the dictionary's spans" in applied.doubts[0]
 
 
 @pytest.mark.parametrize(

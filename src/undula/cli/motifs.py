@@ -11,8 +11,10 @@ from undula.cli.gene_sets import named_sets
 from undula.cli.terminal import Terminal, conclude, say
 from undula.model.network import Distance
 
-_DICTIONARY = Parameter(group=Group("Dictionary", sort_key=2))
-_NETWORK = Parameter(group=Group("With --by; `undula network` has more", sort_key=3))
+_DICTIONARY = Parameter(group=Group("Dictionary", sort_key=2), show_default=False)
+_NETWORK = Parameter(
+    group=Group("With --by; `undula network` has more", sort_key=3), show_default=False
+)
 
 
 def motifs(

@@ -18,7 +18,7 @@ MOST_SEARCHED = 1542
 _WANTED_PAIRS = 150
 _SHORTEST_STRETCH = round(120 / STEP_S)
 _LONGEST_STRETCH = round(1080 / STEP_S)
-_SHORTEST_SPAN = round(5 / STEP_S)
+_FEWEST_WINDOWS = round(10 / STEP_S)
 _CLOSEST_SHARE, _LIVELIEST_SHARE, _FEWEST_KEPT = 0.8, 0.2, 5
 
 
@@ -92,14 +92,15 @@ def common_spans(
 ) -> dict[int, int]:
     """Return for each length how many windows every replicate can offer, up to `span_s`.
 
-    That is half of what the shortest has, which leaves room to skip a motif's own occurrences.
-    A replicate that is far shorter than the others does not count, and gets no value.
+    That is half of what the shortest has, or less if that leaves no room to skip a motif's own
+    occurrences. A replicate that is far shorter than the others does not count, and gets no value.
     """
     spans = {}
     for length in lengths:
-        halves = np.array([survey.windows(length) for survey in surveys]) / 2
+        counts = np.array([survey.windows(length) for survey in surveys])
         spans[length] = max(1, round(span_s / STEP_S))
-        if len(halves := halves[halves > 0]):
-            counted = halves[halves >= min(_SHORTEST_SPAN, np.median(halves) / 2)]
-            spans[length] = min(spans[length], math.ceil(counted.min()))
+        if len(counts := counts[counts > 0]):
+            fewest = int(counts[counts >= min(_FEWEST_WINDOWS, np.median(counts) / 2)].min())
+            half, spare = math.ceil(fewest / 2), fewest - 2 * (2 * length - 1)
+            spans[length] = min(spans[length], spare if half / 4 <= spare < half else half)
     return spans

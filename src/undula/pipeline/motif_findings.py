@@ -144,21 +144,17 @@ class Findings:
 
     def doubts(self) -> Iterator[str]:
         """Yield what the user should know before trusting the profiles."""
-        everyone, lengths = self.replicates, self.dictionary.lengths
-        missing = np.isnan(self.distances).all(axis=1)
-        if empty := [each.name for each, lacks in zip(everyone, missing, strict=True) if lacks]:
-            yield (
-                f"Too little of {some_of(empty)} has an unbroken midline to match a motif that was "
-                "not cut from it, so its row is empty."
-            )
-        longest, needed = lengths[-1], self.dictionary.spans.get(lengths[-1], 1)
-        short = [
-            each.name
-            for each, lacks in zip(everyone, missing, strict=True)
-            if not lacks and each.survey.windows(longest) < needed
-        ]
-        if short:
-            yield f"The longer motifs are empty for {some_of(short)}: too little is unbroken."
+        everyone, missing = self.replicates, np.isnan(self.distances)
+        names = np.array([each.name for each in everyone])
+        for rows, what in (
+            (missing.all(axis=1), "Every motif is"),
+            (missing.any(axis=1) & ~missing.all(axis=1), "The longer motifs are"),
+        ):
+            if rows.any():
+                yield (
+                    f"{what} empty for {some_of(names[rows].tolist())}: the stretches with a "
+                    "midline are too short, leaving aside those from which a motif was cut."
+                )
         if filled := [each.name for each in everyone if each.survey.filled_s]:
             total_s = sum(each.survey.filled_s for each in everyone)
             yield (

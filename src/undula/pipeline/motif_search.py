@@ -130,12 +130,42 @@ def build_dictionary(
             "rate; or use a --dictionary from longer recordings."
         )
     kept = motifs.prune(found, at_random=search.random_clips, seed=search.seed)
-    sided = all(each.sided for each in searched)
+    sided = _sided(replicates)
     dictionary = Dictionary(kept, vectors, basis.origin, sided, is_random=search.random_clips)
-    return with_spans(dictionary, replicates, search.span_s)
+    return _with_spans(dictionary, replicates, search.span_s)
 
 
-def with_spans(
+def suited(
+    dictionary: Dictionary,
+    replicates: Sequence[Replicate],
+    span_s: float | None,
+    doubt: Callable[[str], None],
+) -> Dictionary:
+    """Return another study's dictionary, changed only if these replicates cannot use it."""
+    shortest = dictionary.lengths[0]
+    counts = [count for each in replicates if (count := each.survey.windows(shortest))]
+    if span_s is not None:
+        dictionary = _with_spans(dictionary, replicates, span_s)
+    elif counts and np.median(counts) < dictionary.spans.get(shortest, 0):
+        dictionary = _with_spans(dictionary, replicates, None)
+        doubt(
+            "These recordings are shorter than the dictionary's spans, so shorter ones are used. "
+            "The distances are higher than in the other study."
+        )
+    if dictionary.sided and not _sided(replicates):
+        dictionary = replace(dictionary, sided=False)
+        doubt(
+            "The dictionary was made with known ventral sides, and some are unknown here. Mirror "
+            "images count as matches, so the distances are lower than in the other study."
+        )
+    return dictionary
+
+
+def _sided(replicates: Sequence[Replicate]) -> bool:
+    return all(each.sided for each in replicates if each.survey.samples)
+
+
+def _with_spans(
     dictionary: Dictionary, replicates: Sequence[Replicate], span_s: float | None
 ) -> Dictionary:
     """Return the dictionary with spans that suit these replicates."""

@@ -33,7 +33,7 @@ from undula.pipeline.motif_search import (
     Threads,
     build_dictionary,
     match_replicates,
-    with_spans,
+    suited,
 )
 from undula.pipeline.motif_showing import most_telling, section_of
 from undula.pipeline.progress import Progress
@@ -224,13 +224,7 @@ def find_motifs(
         basis = basis or fitted_basis(replicates, study.control, doubt)
         used, made_from = _found(replicates, basis, search, threads, folder)
     else:
-        used, made_from = saved if span_s is None else with_spans(saved, replicates, span_s), ""
-    if used.sided and not all(each.sided for each in replicates):
-        used = replace(used, sided=False)
-        doubt(
-            "The dictionary was made with known ventral sides, and some are unknown here. Mirror "
-            "images count as matches, so the distances are lower than in the other study."
-        )
+        used, made_from = suited(saved, replicates, span_s, doubt), ""
     values = _matched(replicates, used, threads, folder)
     findings = Findings(replicates, used, values, column, study.control)
     for text in findings.doubts():
