@@ -1,8 +1,10 @@
 """``run``, and its stages ``track``, ``features`` and ``report``."""
 
+from pathlib import Path
+
 import undula
 from undula.cli import options
-from undula.cli.terminal import Terminal, conclude, list_tables, list_tracks, say
+from undula.cli.terminal import Terminal, conclude, list_tables, list_tracks
 
 
 def run(
@@ -20,7 +22,7 @@ def run(
     threshold: options.Threshold = None,
     wells: options.Wells = None,
 ) -> int:
-    """Track recordings, measure them and write the report."""
+    """Track recordings, measure them, compare them with any control, and write the report."""
     results = undula.run(
         inputs,
         output,
@@ -37,9 +39,7 @@ def run(
         progress=Terminal(),
     )
     list_tracks(results)
-    if group := results.study.control:
-        say(f"The report draws {group.label} as the control; it makes no statistical test.")
-    return conclude(results.failures, *list_tables(results), ("Report", results.report_path))
+    return conclude(results.failures, *_tables(results), ("Report", results.report_path))
 
 
 def track(
@@ -97,7 +97,7 @@ def features(
         jobs=jobs,
         progress=Terminal(),
     )
-    return conclude(results.failures, *list_tables(results))
+    return conclude(results.failures, *_tables(results))
 
 
 def report(
@@ -113,3 +113,9 @@ def report(
         folder, sheet=sheet, control=control, jobs=jobs, progress=Terminal()
     )
     return conclude(results.failures, ("Report", results.report_path))
+
+
+def _tables(results: "undula.Results") -> list[tuple[str, Path]]:
+    comparisons = results.features_path.with_name("comparisons.csv")
+    is_compared = results.study.control is not None and comparisons.exists()
+    return list_tables(results) + [("Comparisons", comparisons)] * is_compared

@@ -11,6 +11,7 @@ from undula.pipeline.feature_options import FeatureOptions
 _STUDY = Group("Study", sort_key=1)
 _FEATURES = Group("Features", sort_key=2)
 _TRACKER = Group("In place of what the tracker infers", sort_key=3)
+_SOURCE = Group("Reading the source", sort_key=4)
 
 Inputs = Annotated[
     Path,
@@ -28,7 +29,7 @@ Sheet = Annotated[
     Parameter(group=_STUDY, help="A .csv or .xlsx with a file column and any labels."),
 ]
 Control = Annotated[
-    str | None, Parameter(group=_STUDY, help="The control group's label, as N2 or strain=N2.")
+    str | None, Parameter(group=_STUDY, help="The group to test against, as N2 or strain=N2.")
 ]
 Fps = Annotated[
     float | None, Parameter(group=_STUDY, help="Frames per second, in place of the file's own.")
@@ -36,6 +37,26 @@ Fps = Annotated[
 UmPerPx = Annotated[
     float | None,
     Parameter(group=_STUDY, help="Micrometres per pixel. Without a scale, lengths are in pixels."),
+]
+
+Source = Annotated[
+    Path, Parameter(name="SOURCE", help="A results folder, or any table with a row per replicate.")
+]
+AnalysisOutput = Annotated[
+    Path | None, Parameter(name=["--output", "-o"], help="Where to write, if SOURCE is a table.")
+]
+Tables = Annotated[
+    tuple[str, ...],
+    Parameter(group=_SOURCE, help="features, motifs or embeddings. By default, all there are."),
+]
+LabelSheet = Annotated[
+    Path | None, Parameter(group=_SOURCE, help="A .csv or .xlsx with more labels.")
+]
+Labels = Annotated[
+    tuple[str, ...], Parameter(group=_SOURCE, help="A column that is a label, not a measurement.")
+]
+Measurements = Annotated[
+    tuple[str, ...], Parameter(group=_SOURCE, help="A column that is a measurement after all.")
 ]
 
 Polarity = Annotated[

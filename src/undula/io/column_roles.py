@@ -64,6 +64,11 @@ def is_bookkeeping(name: str) -> bool:
     return _BOOKKEEPING.issuperset(words) and not (words and _VAGUE.issuperset(words))
 
 
+def without_window(name: str) -> str:
+    """Return a feature's name without the time window that Tierpsy's tools append to it."""
+    return re.sub(r"_(prestim|bluelight|poststim|window_\d+)$", "", name)
+
+
 def columns_meaning(meaning: str, names: Iterable[str]) -> list[str]:
     """Return those of `names` that usually have this meaning, the most telling first."""
     folded = {name: "".join(words_of(name)) for name in names}

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from undula.model.errors import UndulaError
 from undula.model.tracking import Overrides
+from undula.pipeline.analyses import outdated
 from undula.pipeline.batch import Batch, PathLike
 from undula.pipeline.feature_options import FeatureOptions
 from undula.pipeline.progress import Progress
@@ -30,9 +32,10 @@ def run(
     progress: Progress | None = None,
     **changes: Any,
 ) -> Results:
-    """Track recordings, measure them and write the report, redoing only what has changed.
+    """Track recordings, measure them, compare the groups and write the report.
 
-    A bad file does not stop the others: it is logged, and listed in `Results.failures`.
+    Only what has changed is redone. A bad file does not stop the others: it is logged, and listed
+    in `Results.failures`.
 
     Parameters
     ----------
@@ -43,7 +46,8 @@ def run(
     sheet
         A study sheet. By default the one last given, or ``study.csv`` in the results folder.
     control
-        The control group's label, as ``N2`` or ``strain=N2``.
+        The control group's label, as ``N2`` or ``strain=N2``. With one, the other groups are
+        tested against it, as by `compare`.
     fps, um_per_px
         Frames per second and micrometres per pixel, in place of the sheet's and the files' own.
     stills
@@ -67,6 +71,7 @@ def run(
     batch.choose(options)
     batch.work(["track", "check", "measure", "summarise", "draw"])
     write_tables(batch)
+    _compare(batch, is_asked=control is not None)
     write_report_file(batch)
     return Results(output, batch.failures)
 
@@ -111,6 +116,7 @@ def measure(
     batch.choose(options)
     batch.work(["check", "measure", "summarise"])
     write_tables(batch)
+    _compare(batch, is_asked=control is not None)
     return Results(results, batch.failures)
 
 
@@ -127,6 +133,7 @@ def write_report(
     batch.label(control=control)
     batch.work(["check", "measure", "summarise", "draw"])
     write_tables(batch)
+    _compare(batch, is_asked=control is not None)
     write_report_file(batch)
     return Results(results, batch.failures)
 
@@ -139,3 +146,34 @@ def update_features(
     batch.label()
     batch.work(["check", "measure", "summarise"])
     write_tables(batch)
+
+
+def _compare(batch: Batch, *, is_asked: bool) -> None:
+    """Test the groups against the folder's control, if it has one. A design may allow no test."""
+    folder = batch.folder
+    if not batch.settings.control or not batch.finished:
+        return
+    if not is_asked and folder.analysis("compare").exists() and "compare" not in outdated(folder):
+        return  # it may have been made with options of the user's own
+    from undula.pipeline.comparing import compare
+
+    try:
+        found = compare(folder.path, tables="features", refresh=False, progress=_Doubts(batch))
+    except UndulaError as error:
+        batch.doubt(f"The groups were not compared. {error}")
+        return
+    for text in found.findings:
+        batch.progress.note(text)
+
+
+class _Doubts(Progress):
+    """Passes on doubts only: how its own table is read is no news to a run."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._progress = batch.progress
+
+    def note(self, text: str) -> None:
+        pass
+
+    def doubt(self, text: str) -> None:
+        self._progress.doubt(text)

@@ -29,6 +29,7 @@ class Roles:
 
     labels: Sequence[str] = ()
     measurements: Sequence[str] = ()
+    measured: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
@@ -37,8 +38,8 @@ class Roles:
         self._stated |= dict.fromkeys(map(letters, self.measurements), False)
 
     def stated(self, name: str) -> bool | None:
-        """Return whether the user called a column a label; None if they did not mention it."""
-        return self._stated.get(letters(name))
+        """Return whether a column is known to be a label; None if it remains to be seen."""
+        return self._stated.get(letters(name), False if name in self.measured else None)
 
     def is_label(self, name: str) -> bool:
         """Return whether a column is a label whatever it holds."""

@@ -17,6 +17,7 @@ from undula import features
 from undula.features.catalogue import find_summary
 from undula.io.any_table import AnyTable, read_any_table
 from undula.io.cells import write_cells
+from undula.io.column_roles import without_window
 from undula.io.foreign.tierpsy_summary import is_summary_pair
 from undula.io.named_rows import letters
 from undula.io.results_folder import OWN_FOLDERS, ResultsFolder, is_results_folder
@@ -97,6 +98,7 @@ def open_source(
     measurements: Sequence[str] = (),
     progress: Progress | None = None,
     refresh: bool = True,
+    writes: bool = True,
 ) -> Source:
     """Read the profiles to analyse, and prepare the folder for the results.
 
@@ -116,6 +118,8 @@ def open_source(
         groups among `labels`, since it may hold numbers.
     refresh
         First bring a results folder's features up to date with its tracks and sheet.
+    writes
+        False if the caller will write nothing, so that no folder is needed or prepared.
     """
     progress, roles = progress or Progress(), Roles(labels, measurements)
     if isinstance(source, Results):
@@ -126,7 +130,9 @@ def open_source(
     if path and not path.exists():
         raise InputError(path, "there is no such file or folder", "Check the path")
     is_at_home = home is not None and (output is None or ResultsFolder(output).path == home.path)
-    folder = home if home and is_at_home else _output_folder(name, output)
+    folder = home or ResultsFolder(".")
+    if writes and not is_at_home:
+        folder = _output_folder(name, output)
     control = None
     if home is not None:
         used = _tables_of(home, tables, sheet if refresh else None, progress, refresh=refresh)
@@ -155,7 +161,7 @@ def open_source(
         raise InputError(name, f"it has no column of numbers {unknown[0]!r}", remedy)
     if is_at_home:
         found = replace(found, tables=used)
-    else:
+    elif writes:
         _claim(folder, path, table, profiles)
     for text in roles.notes:
         progress.note(text)
@@ -269,6 +275,8 @@ def _joined(folder: ResultsFolder, names: list[str], roles: Roles) -> Profiles:
 
 def _table_of_profiles(profiles: Profiles, roles: Roles) -> AnyTable:
     given = table_of_frame(pd.DataFrame(profiles.labels), lambda name: True)
+    # What a glossary explains is a measurement, such as the time in a region called "dose".
+    roles.measured |= {name for name in profiles.meanings if not name.startswith("worm_count")}
     rest = table_of_frame(pd.DataFrame(profiles.values), roles.is_label)
     return replace(rest, names=given.names + rest.names, text=given.text | rest.text)
 
@@ -317,8 +325,8 @@ def _described(
     stated = {*labels.get("length_unit", ())}
     length_unit = stated.pop() if stated in ({"um"}, {"px"}) else "length"
     for name in measured:
-        if name not in meanings and find_summary(name):
-            description = features.describe(name, length_unit=length_unit)
+        if name not in meanings and find_summary(without_window(name)):
+            description = features.describe(without_window(name), length_unit=length_unit)
             meanings[name] = description.meaning
             units.setdefault(name, description.unit)
         units.setdefault(name, "")

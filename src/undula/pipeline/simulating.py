@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -120,9 +121,27 @@ def _write_frames(simulation: Simulation, video: Path, on_share: Callable[[float
     write_video(video, images(), fps=simulation.fps, lossless=_is_lossless(video))
 
 
+def demo_plates() -> list[tuple[str, dict[str, str], Simulation]]:
+    """Return the strains and rig of `demo_study` as more and shorter plates: three on each day.
+
+    With one plate a day, no difference could be significant.
+    """
+    examples = {labels["strain"]: simulation for _, labels, simulation in demo_study()}
+    return [
+        (
+            f"{name.replace(' ', '_')}_{day}{plate}",
+            {"strain": name, "day": str(day)},
+            simulate(STRAINS[name], example.rig, worms=3, duration_s=10, seed=seed),
+        )
+        for seed, ((name, example), day, plate) in enumerate(
+            product(examples.items(), (1, 2), "abc")
+        )
+    ]
+
+
 def write_demo_video(*, place: int, output: str, on_share: Callable[[float], None]) -> None:
     """Write one recording of the demo's study."""
-    _write_frames(demo_study()[place][2], Path(output), on_share)
+    _write_frames(demo_plates()[place][2], Path(output), on_share)
 
 
 def rehearse(*, on_share: Callable[[float], None]) -> None:
@@ -130,7 +149,7 @@ def rehearse(*, on_share: Callable[[float], None]) -> None:
     from undula.features import measure
     from undula.tracking import track_frames
 
-    first = demo_study()[0][2]
+    first = demo_plates()[0][2]
     moment = Simulation(first.roles, first.rig, duration_s=2, seed=first.seed)
     with TemporaryDirectory() as scratch:
         _write_frames(moment, video := Path(scratch, "moment.mp4"), lambda share: None)
@@ -152,7 +171,7 @@ def demo(
     """
     from undula.pipeline.commands import run
 
-    folder, progress, study = ResultsFolder(output), progress or Progress(), demo_study()
+    folder, progress, study = ResultsFolder(output), progress or Progress(), demo_plates()
     videos = folder.path / "videos"
     sheet = videos / "demo_sheet.csv"
     # Simulated worms must never end up in a table of real ones.

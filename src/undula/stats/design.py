@@ -173,8 +173,8 @@ class Design:
         within = self._within_days(rows[shared], group[shared], day[shared])
         if shared.all() or within.log_count >= _ENOUGH:
             return within
-        rows, group, day = rows[~shared], group[~shared], day[~shared]
-        whole = self._finish(rows, group, day, np.zeros(len(rows), int), self.names["day"], "")
+        # Days with one group are exchanged whole; the few with several stay blocks of their own.
+        whole = self._finish(rows, group, day, shared * (day + 1), self.names["day"], "")
         return whole if whole.log_count > within.log_count + 1e-9 else within
 
     def _within_days(self, rows: np.ndarray, group: np.ndarray, day: np.ndarray) -> Arrangement:
@@ -257,8 +257,9 @@ def find_design(
     is_flat = list(block) == [NONE]
     day_columns = [] if is_flat else [name for name in block or ["day"] if name != by]
     day = codes(nothing, *map(column, day_columns))
-    if not block and not varies_within(day, codes(groups)).any() and by_is_day(by):
-        day = codes(nothing)
+    is_by_day = not block and any(word in by.casefold() for word in ("day", "date"))
+    if is_by_day and not varies_within(day, codes(groups)).any():
+        day = codes(nothing)  # the groups are the days, under another name
     names = {"day": " and ".join(day_columns), "plate": "plate", "replicate": "replicate"}
     days = day if day.any() else None
     if unit is not None:
@@ -290,8 +291,3 @@ def find_design(
         animals = known(plate, codes(column("strain"), plate, well), own)  # followed as they age
     uses_plates = (has_plates or has_wells) and not is_flat and by != "plate"
     return Design(groups, days, plates if uses_plates else None, replicates, animals, names)
-
-
-def by_is_day(by: str) -> bool:
-    """Return whether the groups are themselves days, under another spelling."""
-    return any(word in by.casefold() for word in ("day", "date"))

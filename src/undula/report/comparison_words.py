@@ -1,0 +1,224 @@
+"""What a comparison found, and how far its design can be trusted, in plain words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from undula.model.wording import counted, some_of
+from undula.stats.comparison import Differences, Overall, ranking
+from undula.stats.contrasts import Contrast
+
+_MOST_TOLD = 5
+
+
+def counted_units(count: int, name: str) -> str:
+    """Return ``3 plates``, for a unit that may be any column."""
+    return counted(count, name if name.isalpha() else f"`{name}` label")
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """A finished comparison, with the names that its sentences need."""
+
+    found: Differences
+    overall: Overall
+    features: Sequence[str]
+    meanings: Mapping[str, str]
+    by: str
+    control: str
+
+    @cached_property
+    def ranked(self) -> list[int]:
+        """The groups' contrasts, those that differ the most first."""
+        return ranking(self.found, self.overall)
+
+    @cached_property
+    def trends(self) -> list[int]:
+        """The contrasts that are trends, those with the most hits first."""
+        own = [place for place, each in enumerate(self.found.contrasts) if each.over]
+        return sorted(own, key=lambda place: -self.hit_counts[place])
+
+    @cached_property
+    def hit_counts(self) -> np.ndarray:
+        """How many features are significant in each contrast."""
+        return self.found.hits.sum(axis=1)
+
+    @cached_property
+    def is_testable(self) -> np.ndarray:
+        """Whether each contrast's design allows a significant result."""
+        return self.found.smallest_p < self.found.alpha
+
+    @cached_property
+    def _plainness(self) -> np.ndarray:
+        return np.array([1 / (1 + name.count("_")) for name in self.features])
+
+    def top_features(self, place: int, count: int) -> list[int]:
+        """Return a contrast's clearest hits, favouring simple features of different kinds."""
+        hits = np.flatnonzero(self.found.q[place] < self.found.alpha)
+        low, high = (self.found.measure(end)[place, hits] for end in ("effect_low", "effect_high"))
+        surely = np.nan_to_num(np.maximum(low, -high)).clip(0)
+        order = hits[np.argsort(-np.sqrt(surely) * self._plainness[hits], kind="stable")].tolist()
+        kinds: dict[str, int] = {}
+        for feature in order[:300]:
+            kinds.setdefault(self.features[feature].removeprefix("d_").split("_")[0], feature)
+        return list(dict.fromkeys([*kinds.values(), *order[:count]]))[:count]
+
+    def change(self, place: int, feature: int) -> str:
+        """Return how a feature differs, as ``31% lower``."""
+        difference, base = (
+            float(self.found.measure(name)[place, feature])
+            for name in ("difference", "control_mean")
+        )
+        if self.found.contrasts[place].over:
+            return "rises" if difference > 0 else "falls"
+        word = "higher" if difference > 0 else "lower"
+        if base <= 0 or base + difference < 0:
+            return word
+        share = difference / base
+        return f"{1 + share:.1f} times as high" if share >= 1 else f"{abs(share):.0%} {word}"
+
+    def _in_words(self, place: int) -> str:
+        parts = []
+        for feature in self.top_features(place, 3):
+            name = self.features[feature]
+            meaning = self.meanings.get(name, "").split(";")[0].split(". ")[0].rstrip(".")
+            subject = f"the {meaning[0].lower()}{meaning[1:]} ({name})" if meaning else name
+            verb = "" if self.found.contrasts[place].over else "is "
+            parts.append(f"{subject} {verb}{self.change(place, feature)}")
+        return "; ".join(parts)
+
+    def sizes(self, place: int) -> tuple[int, int]:
+        """Return the number of units in a group and in its control."""
+        group = self.found.contrasts[place].arranged.group
+        return int((group > 0).sum()), int((group == 0).sum())
+
+    def findings(self) -> list[str]:
+        """Return the answer to how the groups differ from the control."""
+        contrasts, tested = self.found.contrasts, (~np.isnan(self.found.p)).sum(axis=1)
+        differing = [place for place in self.ranked if self.hit_counts[place]]
+        level = f"at a false discovery rate of {self.found.alpha * 100:g}%"
+        if not self.is_testable.any():
+            return [
+                f"No difference from {self.control} could be significant in this design, however "
+                "large. The effect sizes only describe the data."
+            ]
+        said = []
+        if len(self.ranked) > 1 and differing:
+            verb = "differs" if len(differing) == 1 else "differ"
+            said.append(
+                f"{len(differing):,} of {len(self.ranked):,} groups {verb} from {self.control}, "
+                f"{level}."
+            )
+        for place in differing[:_MOST_TOLD]:
+            own, (n, n_control) = contrasts[place], self.sizes(place)
+            said.append(
+                f"{own.name} differs from {self.control} in {self.hit_counts[place]:,} of "
+                f"{counted(tested[place], 'feature')} ({counted_units(n, own.arranged.unit_name)} "
+                f"against {n_control:,}). Most clearly, {self._in_words(place)}."
+            )
+        if len(differing) > _MOST_TOLD:
+            said.append("hits.csv ranks all the groups.")
+        quiet = [at for at in self.ranked if self.is_testable[at] and not self.hit_counts[at]]
+        if quiet:
+            said.append(
+                f"No feature of {self._names(quiet)} differs from {self.control} {level}. "
+                "That does not show that they are the same."
+            )
+        if leads := [place for place in quiet if self.overall.q[place] < self.found.alpha]:
+            said.append(
+                f"The whole profile of {self._names(leads)} does differ in the multivariate test, "
+                "which is a lead to follow with more replicates."
+            )
+        for place in self.trends[:_MOST_TOLD]:
+            own, count = contrasts[place], self.hit_counts[place]
+            series = f"{own.over} ({own.levels[0]} to {own.levels[-1]})"
+            series += f" in {own.name}" if own.group or own.within else ""
+            if count:
+                said.append(
+                    f"With {series}, {counted(count, 'feature')} of {tested[place]:,} "
+                    f"{'follows' if count == 1 else 'follow'} a trend. Most clearly, "
+                    f"{self._in_words(place)}."
+                )
+            elif self.is_testable[place]:
+                said.append(f"No feature follows a trend with {series}.")
+        return said
+
+    def _names(self, places: Sequence[int]) -> str:
+        contrasts = (self.found.contrasts[place] for place in places)
+        return some_of(
+            [f"{each.name} over {each.over}" if each.over else each.name for each in contrasts]
+        )
+
+    def design(self) -> list[str]:
+        """Return what was counted as independent, and what was compared within what."""
+        kinds = defaultdict(list)
+        for place, each in enumerate(self.found.contrasts):
+            if len(each.arranged.rows):
+                kinds[each.arranged.unit_name, each.arranged.block_name].append(place)
+        said = []
+        for (unit, block), places in kinds.items():
+            arranged = [self.found.contrasts[place].arranged for place in places]
+            is_pooled = any(len(each.rows) > len(each.group) for each in arranged)
+            text = f"each {unit} counts once" + ", as the mean of its rows" * is_pooled
+            text += f", and is compared only within its {block}" if block else ""
+            text = f"For {self._names(places)}, {text}" if len(kinds) > 1 else text
+            said.append(f"{text[0].upper()}{text[1:]}.")
+        return said
+
+    def doubts(self, day: str) -> list[str]:
+        """Return what the design does not allow. `day` is what the largest block is called."""
+        contrasts, said = self.found.contrasts, []
+        places = range(len(contrasts))
+        if alone := [at for at in places if not len(contrasts[at].arranged.rows)]:
+            said.append(
+                f"No control matches {self._names(alone)}, so there is no test. To compare across "
+                "the other labels, give --within none."
+            )
+        by_day = [at for at in places if contrasts[at].arranged.unit_name == day]
+        if by_day := [at for at in by_day if at not in alone]:
+            said.append(
+                f"The control shares no {day} with {self._names(by_day)}, or too few to test "
+                f"within, so a difference could be one between {day}s. Whole {day}s are therefore "
+                "the units that are permuted. Record controls beside each group."
+            )
+        if few := [at for at in places if not self.is_testable[at] and at not in alone]:
+            first, (n, n_control) = contrasts[few[0]], self.sizes(few[0])
+            said.append(
+                f"There are too few replicates of {self._names(few)} for any result to be "
+                f"significant: with {counted_units(n, first.arranged.unit_name)} against "
+                f"{n_control}, p cannot be below {self.found.smallest_p[few[0]]:.2g}. "
+                "Record more, on the same days as the controls."
+            )
+        said += self._coarseness()
+        if partial := [at for at in places if at not in alone and _unused(contrasts[at])]:
+            count = len({row for at in partial for row in _unused(contrasts[at])})
+            said.append(
+                f"Left out of the tests: {counted(count, 'row')} of {self._names(partial)}, "
+                f"for want of a like control (as on the same {day or 'plate'})."
+            )
+        if self.found.mixed:
+            said.append(
+                "The mixed model assumes normal errors of equal spread. On skewed features and "
+                "unequal groups it finds too much; the default test does not."
+            )
+        return said
+
+    def _coarseness(self) -> list[str]:
+        tests = int((~np.isnan(self.found.p)).sum())
+        needed = math.ceil(self.found.smallest_p.min() * tests / self.found.alpha)
+        if needed <= 1 or self.hit_counts.any() or not self.is_testable.any():
+            return []
+        return [
+            f"With so few replicates, p cannot be below {self.found.smallest_p.min():.2g}, so "
+            f"nothing can be significant unless at least {needed:,} of the {tests:,} tests reach "
+            "it together. Record more, choose a few features beforehand (--set tierpsy_8), or "
+            "assume normal errors (--test mixed)."
+        ]
+
+
+def _unused(contrast: Contrast) -> list[int]:
+    return np.setdiff1d(contrast.rows, contrast.arranged.rows).tolist()

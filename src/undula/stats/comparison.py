@@ -1,0 +1,105 @@
+"""Every group against its control on every feature, corrected as one family."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from undula.stats.contrasts import Contrast
+from undula.stats.design import Design
+from undula.stats.feature_tests import MEASURES, FeatureTester
+from undula.stats.multiple import ALPHA, benjamini_hochberg
+from undula.stats.whole_profile import Components, principal_components, whole_profile_tests
+
+
+@dataclass(frozen=True, eq=False)
+class Differences:
+    """The outcome of `find_differences`. Arrays have a row per contrast.
+
+    Attributes
+    ----------
+    measures
+        (contrasts, 6, features), as in `MEASURES`.
+    p, q
+        (contrasts, features); NaN where a feature is missing or constant.
+    counts
+        (contrasts, 2, features): the units with a value in the group, and in the control.
+    """
+
+    contrasts: Sequence[Contrast]
+    measures: np.ndarray
+    p: np.ndarray
+    q: np.ndarray
+    counts: np.ndarray
+    alpha: float
+    mixed: bool
+
+    def measure(self, name: str) -> np.ndarray:
+        """Return one of `MEASURES` as (contrasts, features)."""
+        return self.measures[:, MEASURES.index(name)]
+
+    @cached_property
+    def hits(self) -> np.ndarray:
+        """Which features of which contrasts are significant."""
+        return self.q < self.alpha
+
+    @cached_property
+    def smallest_p(self) -> np.ndarray:
+        """The least p-value that each contrast's design allows."""
+        if self.mixed:
+            return np.isnan(self.p).all(axis=1).astype(float)
+        return np.minimum(2 * np.exp([-each.arranged.log_count for each in self.contrasts]), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Overall:
+    """The test of each contrast's whole profile; NaN for trends."""
+
+    components: Components
+    distance: np.ndarray
+    p: np.ndarray
+    q: np.ndarray
+
+
+def find_differences(
+    values: np.ndarray,
+    contrasts: Sequence[Contrast],
+    *,
+    mixed: bool = False,
+    alpha: float = ALPHA,
+    jobs: int = 1,
+) -> Differences:
+    """Test (rows, features) under each contrast, and control the false discovery rate over all."""
+    tester = FeatureTester(np.ascontiguousarray(values), mixed=mixed)
+    shape = (len(contrasts), values.shape[1])
+    measures, p = np.empty((shape[0], len(MEASURES), shape[1])), np.empty(shape)
+    counts = np.empty((shape[0], 2, shape[1]), np.int32)
+
+    def test(place: int) -> None:
+        found = tester(contrasts[place].arranged)
+        measures[place], p[place], counts[place] = found.measures, found.p, found.counts
+
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(test, range(len(contrasts))))
+    return Differences(contrasts, measures, p, benjamini_hochberg(p), counts, alpha, mixed)
+
+
+def compare_profiles(
+    values: np.ndarray, design: Design, contrasts: Sequence[Contrast], *, seed: int = 0
+) -> Overall:
+    """Test all features together, once for each group."""
+    pairs = [place for place, each in enumerate(contrasts) if not each.over]
+    arranged = [contrasts[place].arranged for place in pairs]
+    is_blocked = all(each.block_name or not len(each.rows) for each in arranged)
+    components = principal_components(values, design.days if is_blocked else None, seed=seed)
+    distance, p = np.full((2, len(contrasts)), np.nan)
+    distance[pairs], p[pairs] = whole_profile_tests(components.scores, arranged, seed=seed)
+    return Overall(components, distance, p, benjamini_hochberg(p))
+
+
+def ranking(found: Differences, overall: Overall) -> list[int]:
+    """Return the contrasts other than trends, those that differ the most first."""
+    order = np.lexsort((-np.nan_to_num(overall.distance), -found.hits.sum(axis=1)))
+    return [place for place in order.tolist() if not found.contrasts[place].over]

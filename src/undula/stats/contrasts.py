@@ -1,0 +1,143 @@
+"""Which rows are compared with which: groups with their controls, and series of doses or ages."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from undula.stats.design import Arrangement, Design
+
+FACTORS = ("strain", "treatment", "dose", "age", "window")
+ORDERED = ("dose", "age")
+
+Labels = Mapping[str, np.ndarray]
+
+_QUANTITY = re.compile(r"(\D*?)\s*(-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(\D*)")
+_PREFIXED = re.compile(r"([pnuμm]?)(m|molar|mol/l|g/ml|g/l)")
+_PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """One comparison.
+
+    Attributes
+    ----------
+    group, control
+        The labels compared. For a trend, `control` is empty.
+    within
+        The labels of the second factors, as ``dose=10``.
+    rows, control_rows
+        All the rows of either side, whether or not `arranged` could use them.
+    over, levels
+        For a trend, its column and its labels in order.
+    """
+
+    group: str
+    control: str
+    within: str
+    rows: np.ndarray
+    control_rows: np.ndarray
+    arranged: Arrangement
+    over: str = ""
+    levels: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The group as it is called in sentences."""
+        return f"{self.group} ({self.within})" if self.within and self.group else (
+            self.group or self.within or "all")  # fmt: skip
+
+
+def second_factors(labels: Labels, by: str) -> tuple[list[str], list[str]]:
+    """Return the usual factors that split the groups further, and those too fine to compare in."""
+    used: list[str] = []
+    too_fine = []
+    for name in (name for name in FACTORS if name in labels and name != by):
+        cells = len(_cells(labels, [by, *used]))
+        finer = len(_cells(labels, [by, *used, name]))
+        if finer > cells:
+            (used if 2 * finer <= len(labels[by]) or name == "window" else too_fine).append(name)
+    return used, too_fine
+
+
+def _cells(labels: Labels, names: Sequence[str]) -> dict[tuple[str, ...], np.ndarray]:
+    rows = defaultdict(list)
+    for row, key in enumerate(zip(*(labels[name].tolist() for name in names), strict=True)):
+        rows[key].append(row)
+    return {key: np.array(own) for key, own in rows.items()}
+
+
+def _described(names: Sequence[str], key: Sequence[str]) -> str:
+    return ", ".join(f"{name}={label}" for name, label in zip(names, key, strict=True) if label)
+
+
+def _matching(labels: Labels, rows: np.ndarray, levels: Mapping[str, str]) -> np.ndarray:
+    """Narrow the controls to those with the same second factors."""
+    for name, level in sorted(levels.items(), key=lambda each: each[0] != "strain"):
+        same = rows[labels[name][rows] == level]
+        # A vehicle has no dose, and a dose of zero no drug; another strain or age is no control.
+        if len(same) or name not in ("dose", "treatment"):
+            rows = same
+        elif name == "treatment" and "dose" not in levels and len({*labels[name][rows]}) > 1:
+            rows = same
+    return rows
+
+
+def against_control(
+    labels: Labels, design: Design, by: str, control: str, within: Sequence[str]
+) -> list[Contrast]:
+    """Pair each group, at each level of the second factors, with the controls of that level."""
+    controls = np.flatnonzero(labels[by] == control)
+    contrasts = []
+    for (group, *key), rows in _cells(labels, [by, *within]).items():
+        if group not in (control, ""):
+            own = _matching(labels, controls, dict(zip(within, key, strict=True)))
+            sides = np.repeat([0, 1], [len(own), len(rows)])
+            arranged = design.arrange(np.concatenate([own, rows]), sides)
+            contrasts.append(Contrast(group, control, _described(within, key), rows, own, arranged))
+    return contrasts
+
+
+def amounts(cells: Sequence[str]) -> dict[str, float]:
+    """Return the labels that are amounts of one kind, as ``500 nM`` and ``1 µM``, as numbers."""
+    found, kinds = {}, set()
+    for cell in set(cells):
+        if match := _QUANTITY.fullmatch(cell.casefold()):
+            found[cell], unit = float(match[2].replace(",", ".")), match[3].strip()
+            if prefixed := _PREFIXED.fullmatch(unit):
+                found[cell], unit = found[cell] * _PREFIXES[prefixed[1]], prefixed[2]
+            if found[cell]:
+                kinds.add((match[1], unit.rstrip("s")))
+    return {cell: float(f"{each:.9g}") for cell, each in found.items()} if len(kinds) == 1 else {}
+
+
+def trends(
+    labels: Labels, design: Design, by: str, control: str, within: Sequence[str], over: str
+) -> list[Contrast]:
+    """Return each series of at least three amounts in `over`. A vehicle counts as dose zero."""
+    amount_of = amounts(labels[over].tolist())
+    amount = np.array([amount_of.get(cell, np.nan) for cell in labels[over].tolist()])
+    is_control = labels[by] == control
+    is_vehicle = is_control & ~(amount > 0) & (over != "age" and (by == over or over == "dose"))
+    if by == "strain" or (is_control & (amount > 0)).any():
+        is_vehicle[:] = False
+    amount[is_vehicle] = 0
+    others = [name for name in within if name != over]
+    everything = {**labels, "": np.full(len(amount), "")}
+    contrasts = []
+    for (group, *key), rows in _cells(everything, ["" if by == over else by, *others]).items():
+        levels = dict(zip(others, key, strict=True))
+        own = rows[~np.isnan(amount[rows])]
+        if (amount[own] > 0).any():
+            own = np.union1d(own, _matching(labels, np.flatnonzero(is_vehicle), levels))
+        first = np.unique(amount[own], return_index=True)[1]
+        if len(first) >= 3 and (group or by == over):
+            names = tuple(str(labels[over][row] or control) for row in own[first])
+            arranged = design.arrange(own, amount[own])
+            contrasts.append(
+                Contrast(group, "", _described(others, key), own, own[:0], arranged, over, names)
+            )
+    return contrasts

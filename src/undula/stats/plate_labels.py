@@ -1,0 +1,77 @@
+"""Whether equal plate labels mean one plate, or numbering that starts anew.
+
+A sheet cannot say which, and either guess can be costly: rows that share a plate would pass as
+independent, or independent ones be pooled. The measurements tell, since rows of a plate are alike.
+"""
+
+import numpy as np
+
+from undula.stats.cleaning import clean
+from undula.stats.design import codes, means_by, varies_within
+
+_MOST_FEATURES = 200
+_MOST_ROWS = 1500
+
+
+def resolve_plates(
+    labels: dict[str, np.ndarray], by: str, values: np.ndarray
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Return the labels with one ``plate`` for each real plate, and what was concluded.
+
+    A plate that is followed over several days also becomes the ``worm``, as one animal would be.
+    """
+    nothing = np.full(len(values), "")
+    plate, day, recording, well, worm = (
+        labels.get(name, nothing) for name in ("plate", "day", "recording", "well", "worm")
+    )
+    if by == "plate" or (plate == "").any() or (well != "").any():
+        return labels, []
+    group = codes(labels[by], *(labels.get(n, nothing) for n in ("strain", "treatment", "dose")))
+    values = values[:, :: -(-values.shape[1] // _MOST_FEATURES)]
+    plates, notes = codes(day, plate), []
+    cells, replicates = codes(plates, group), codes(plates, group, recording)
+    if varies_within(plates, group).any():
+        if varies_within(cells, replicates).any():
+            are_apart = _matters(values, replicates, [plates, group], cells)
+        else:
+            are_apart = _matters(values, replicates, [codes(day), group], plates) is False
+        if not are_apart:
+            return labels, []
+        plate = np.strings.add(plate, np.strings.add(" ", group.astype(str)))
+        labels = labels | {"plate": plate}
+        notes.append(
+            "Several groups have the same plate label, but the measurements show that they are "
+            "not on one plate, so each group's plates count as its own."
+        )
+    recurs = varies_within(codes(plate), codes(day)).any()
+    if recurs and (worm == "").all() and _matters(values, cells, [codes(day), group], codes(plate)):
+        labels = labels | {"worm": plate}
+        notes.append(
+            "Plates with the same label on different days are alike, so they are taken as one "
+            "plate that was recorded again."
+        )
+    return labels, notes
+
+
+def _matters(
+    values: np.ndarray, units: np.ndarray, given: list[np.ndarray], cluster: np.ndarray
+) -> bool | None:
+    """Return whether `cluster` explains more than `given` does; None if that cannot be told."""
+    from scipy.special import fdtrc
+
+    first = np.unique(units, return_index=True)[1]
+    kept = np.argsort(cluster[first], kind="stable")[:_MOST_ROWS]
+    scores = clean(means_by(values, units)[kept], max_missing=0.25)[0].clip(-4, 4)
+    fits = []
+    for factors in (given, [*given, cluster]):
+        own = [codes(factor[first][kept]) for factor in factors]
+        dummies = np.hstack([np.eye(code.max() + 1)[code] for code in own])
+        weights, _, rank, _ = np.linalg.lstsq(dummies, scores, rcond=1e-8)
+        fits.append((((scores - dummies @ weights) ** 2).sum(axis=0), len(kept) - rank))
+    (before, free_before), (after, free) = fits
+    if free < 1 or free == free_before or not scores.size:
+        return None
+    ratio = (before - after).clip(0) / (free_before - free) / np.maximum(after / free, 1e-12)
+    # Chance gives a mean p-value of a half, the more surely the more features there are.
+    limit = np.clip(0.5 - 0.6 / np.sqrt(scores.shape[1]), 0.15, 0.4)
+    return bool(fdtrc(free_before - free, free, ratio).mean() < limit)

@@ -1,0 +1,112 @@
+"""Whether a group differs from its control in all features together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from undula.stats.cleaning import clean
+from undula.stats.design import Arrangement, means_by
+
+COMPONENTS = 64
+_MOST_MISSING = 0.25
+_MOST_DEVIATIONS = 4  # so that one wild value does not become a component of its own
+_SCREENING = 199
+_ENTRIES_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """The principal components of the z-scores, found without regard to groups.
+
+    Attributes
+    ----------
+    scores, shares
+        (rows, components), and each component's share of the variance.
+    is_centred
+        Whether each day's mean was subtracted first.
+    """
+
+    scores: np.ndarray
+    shares: np.ndarray
+    is_centred: bool
+
+
+def principal_components(
+    values: np.ndarray, days: np.ndarray | None = None, *, seed: int = 0
+) -> Components:
+    """Return the leading components of (rows, features), by a randomised decomposition."""
+    scores, used = np.empty(values.shape, np.float32), 0
+    at_once = max(250_000 // len(values), 32)
+    for start in range(0, values.shape[1], at_once):
+        own = np.ascontiguousarray(values[:, start : start + at_once])
+        own = clean(own, max_missing=_MOST_MISSING)[0]
+        scores[:, used : used + own.shape[1]] = own
+        used += own.shape[1]
+    scores = scores[:, :used]
+    np.clip(scores, -_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=scores)
+    for day in [slice(None)] if days is None else (days == each for each in np.unique(days)):
+        scores[day] -= scores[day].mean(axis=0)
+    count = min(COMPONENTS, *scores.shape)
+    probe = np.random.default_rng(seed).standard_normal((len(scores), count), np.float32)
+    basis = np.linalg.qr((probe.T @ scores).T)[0]
+    basis = np.linalg.qr(((scores @ basis).T @ scores).T)[0]
+    reduced = (scores @ basis).astype(float)
+    variances, axes = np.linalg.eigh(reduced.T @ reduced)
+    total = np.einsum("ij,ij->i", scores, scores).sum(dtype=float)
+    return Components(reduced @ axes[:, ::-1], variances[::-1] / (total or 1), days is not None)
+
+
+def whole_profile_tests(
+    scores: np.ndarray, comparisons: Sequence[Arrangement], *, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each group's distance from its control, and its permutation p-value.
+
+    The distance is between the means, as a multiple of that between shuffled groups. Promising
+    groups are shuffled afresh, often enough for their p-values to survive a correction.
+    """
+    distance, p = np.full((2, len(comparisons)), np.nan)
+
+    def test(place: int, count: int) -> None:
+        random = np.random.default_rng([seed, place, count])
+        observed, shuffled = _shuffled(scores, comparisons[place], count, random)
+        if shuffled.any():
+            distance[place] = np.sqrt(observed / shuffled.mean())
+            found = (1 + (shuffled >= observed * (1 - 1e-4)).sum()) / (1 + count)
+            p[place] = max(found, np.exp(-comparisons[place].log_count))
+
+    for place, arranged in enumerate(comparisons):
+        if len(arranged.rows):
+            test(place, _SCREENING)
+    unbeaten = max((p < 0.006).sum(), 1)
+    count = max(999, min(9_999, 20_000 // max(len(p), 1)), 100 * len(p) // unbeaten)
+    for place in np.flatnonzero(p < 0.1).tolist():
+        test(place, count if p[place] < 0.02 else min(count, 999))
+    return distance, p
+
+
+def _shuffled(
+    scores: np.ndarray, arranged: Arrangement, count: int, random: np.random.Generator
+) -> tuple[float, np.ndarray]:
+    """Return the squared length of the group's summed scores, and that of `count` random draws."""
+    order = np.argsort(arranged.block, kind="stable")
+    block, group = arranged.block[order], arranged.group[order]
+    units = arranged.means(scores)[order]
+    units = (units - means_by(units, block)[block]).astype(np.float32)
+    # Scores sum to zero in a block, so the smaller side says it all.
+    chosen = group == (2 * group.sum() <= len(group))
+    ends = np.cumsum(np.bincount(block))
+    slots = np.arange(len(block)) - (ends - np.bincount(block))[block]
+    slots = np.flatnonzero(slots < np.bincount(block, chosen)[block])
+    lengths = []
+    at_once = max(_ENTRIES_AT_ONCE // len(units), 1)
+    for start in range(0, count, at_once):
+        draws = min(at_once, count - start)
+        deck = np.repeat(np.arange(len(units), dtype=np.min_scalar_type(len(units))), draws)
+        total, each = np.zeros((draws, units.shape[1]), np.float32), np.arange(draws)
+        for slot in slots.tolist():  # Fisher and Yates's shuffle, stopped when enough are drawn
+            picked = random.integers(slot, ends[block[slot]], draws) * draws + each
+            total += units.take(deck[picked], axis=0)
+            deck[picked] = deck[slot * draws : (slot + 1) * draws]
+        lengths.append(np.einsum("ij,ij->i", total, total))
+    return float((units[chosen].sum(axis=0) ** 2).sum()), np.concatenate(lengths)
