@@ -1,14 +1,16 @@
 """The phenotype network against the plain library way, and how often its tests cry wolf.
 
 ``python -m benchmarks.network`` times a tenth of the study of Brown et al. (2013), and ``--full``
-all of it. ``--accuracy`` gives error rates on simulated truth instead. Times are CPU time on one
+all of it. ``--accuracy`` gives error rates on simulated truth instead, and ``--table FILE`` how
+often half of a real strain finds its other half. Times are CPU time on one
 core; the library's are scaled up from a part of the work.
 """
 
 import argparse
+import tempfile
 import time
 import tracemalloc
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 
 import numpy as np
 from scipy import linalg, stats
@@ -18,22 +20,29 @@ from sklearn.covariance import LedoitWolf
 from sklearn.metrics import mutual_info_score
 from threadpoolctl import threadpool_limits
 
+from undula.pipeline.profile_source import open_source
+from undula.stats.cleaning import clean
 from undula.stats.distances import PairwiseDistances, PooledDistances, group_means
 from undula.stats.distinguishing import distinguish
 from undula.stats.gene_sets import closeness
 from undula.stats.mrmr import mrmr
 from undula.stats.network import build_network, draw_counts
+from undula.stats.network_replicates import gather_replicates
 
 MOTIFS, CHOSEN, BOOTSTRAPS = 2223, 700, 100
 
 
-def study(random, groups, rows, width, *, family_size=10, effect=1.0):
-    """Return correlated profiles of groups in families, each row's group, each group's family."""
+def study(random, groups, rows, width, *, family_size=10, effect=1.0, aligned=True):
+    """Return correlated profiles of groups in families, each row's group, each group's family.
+
+    If `aligned`, groups differ along the very directions in which their replicates vary.
+    """
     group = np.r_[np.arange(3 * groups) % groups, random.integers(groups, size=rows - 3 * groups)]
     family = np.arange(groups) // family_size
     traits = random.normal(size=(family.max() + 1, 30))[family]
     traits = effect * (traits + 0.5 * random.normal(size=traits.shape))
-    values = (traits[group] + random.normal(size=(rows, 30))) @ random.normal(size=(30, width))
+    loadings = random.normal(size=(2, 30, width))
+    values = traits[group] @ loadings[0] + random.normal(size=(rows, 30)) @ loadings[1 - aligned]
     return stats.zscore(values + 4 * random.normal(size=values.shape)), group, family
 
 
@@ -142,14 +151,32 @@ def accuracy(trials):
         small, large = squared[:4, :4].sum() / 12, squared[4:, 4:].sum() / 12
         print(f"{measure.__name__}, squared, true 0: {small:.1f} (n = 5), {large:.1f} (n = 40)")
 
-    for distance in "mahalanobis", "pairwise", "euclidean":
-        true = []
-        for seed in range(5):
-            values, group, family = study(np.random.default_rng(seed), 40, 400, 100, effect=0.4,
-                                          family_size=5)  # fmt: skip
+    for aligned, distance in product((False, True), ("mahalanobis", "pairwise", "euclidean")):
+        true, options = [], {"family_size": 5, "effect": 0.3, "aligned": aligned}
+        for seed in range(4):
+            values, group, family = study(np.random.default_rng(seed), 40, 400, 100, **options)
             links = build_network(group_means(values, group), distance=distance).links
             true.append(np.mean(family[links[:, 0]] == family[links[:, 1]]))
-        print(f"Links within a planted family, {distance}: {np.mean(true):.0%} (chance 10%)")
+        print(f"Links within a family (chance 10%), {aligned=}, {distance}: {np.mean(true):.0%}")
+
+
+def halves(table):
+    with tempfile.TemporaryDirectory() as folder:
+        profiles = open_source(table, folder).profiles
+    real = gather_replicates(profiles, "strain", block=[], unit=None)
+    scores, random, found = clean(real.values)[0], np.random.default_rng(0), []
+    for _ in range(50):
+        half = 2 * real.groups
+        for strain in range(len(real.names)):
+            half[random.permutation(np.flatnonzero(real.groups == strain))[::2]] += 1
+        fit, each = group_means(scores, half, real.blocks), np.arange(half.max() + 1)
+        ways = PooledDistances(fit), PairwiseDistances(fit), PooledDistances(fit, euclidean=True)
+        others = [np.where(each == each[:, None], np.inf, way.squared) for way in ways]
+        found.append(np.mean(np.argmin(others, axis=2) == each ^ 1, axis=1))
+    for name, share in zip(
+        ("mahalanobis", "pairwise", "euclidean"), np.mean(found, 0), strict=True
+    ):
+        print(f"Half of a strain is nearest to its other half, {name}: {share:.0%}")
 
 
 if __name__ == "__main__":
@@ -157,9 +184,12 @@ if __name__ == "__main__":
     parser.add_argument("--full", action="store_true")
     parser.add_argument("--accuracy", action="store_true")
     parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--table", help="a table of profiles with a strain column")
     arguments = parser.parse_args()
     with threadpool_limits(1):
-        if arguments.accuracy:
+        if arguments.table:
+            halves(arguments.table)
+        elif arguments.accuracy:
             accuracy(arguments.trials)
         else:
             speed(*((307, 7708) if arguments.full else (31, 771)))

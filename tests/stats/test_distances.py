@@ -99,15 +99,28 @@ def test_bootstraps_vary_as_repeated_studies_do(width):
     assert 0.5 < np.mean(resamples) / np.std(studies) < 1.5
 
 
-def test_the_offset_of_a_shared_day_is_removed_and_that_of_an_unshared_one_is_not():
-    groups = np.repeat([0, 1, 0, 2, 3], 4)
-    days = np.repeat([0, 0, 1, 1, 2], 4)
-    fit = group_means((10.0 * days + groups)[:, None], groups, days)
-    assert fit.block_offsets == 1
-    assert fit.means[:3, 0] - fit.means[0] == pytest.approx([0, 1, 2])
-    assert fit.residuals == pytest.approx(0)
-    assert fit.total_freedom == 20 - 4 - 1
-    assert group_means(days[:, None] * 1.0, groups, groups).block_offsets == 0
+def test_a_strong_day_is_removed_from_groups_that_share_only_the_control():
+    groups, days = np.repeat([0, 1, 0, 2], 4), np.repeat([0, 0, 1, 1], 4)
+    noise = 0.1 * np.random.default_rng(6).normal(size=(16, 50))
+    fit = group_means((10.0 * days + groups)[:, None] + noise, groups, days)
+    assert (fit.means - fit.means[0]).mean(axis=1) == pytest.approx([0, 1, 2], abs=0.05)
+    assert group_means(noise, groups, groups).block_variance == 0
+
+
+def test_means_agree_with_dense_least_squares_and_days_add_no_distance():
+    random = np.random.default_rng(7)
+    groups = np.arange(60) % 6
+    days = np.where(groups < 3, random.integers(5, size=60), groups + 2)
+    values = random.normal(size=(60, 2000)) + 0.7 * random.normal(size=(8, 2000))[days]
+    fit = group_means(values, groups, days)
+    assert fit.block_variance == pytest.approx(0.49, abs=0.04)
+    design = np.eye(6)[groups]
+    weighted = np.linalg.solve(np.eye(60) + fit.block_variance * (days[:, None] == days), design)
+    assert fit.means == pytest.approx(np.linalg.solve(weighted.T @ design, weighted.T @ values))
+    assert fit.freedom.sum() == pytest.approx(fit.total_freedom)
+    aware = PooledDistances(fit, euclidean=True).squared
+    blind = PooledDistances(group_means(values, groups), euclidean=True).squared
+    assert abs(aware[3, 4]) < 0.15 * blind[3, 4]
 
 
 def test_the_least_offset_gives_the_triangle_inequality():

@@ -7,8 +7,8 @@ from cyclopts import Group, Parameter
 
 import undula
 from undula.cli import options
+from undula.cli.gene_sets import named_sets
 from undula.cli.terminal import Terminal, conclude, say
-from undula.model.errors import UndulaError
 from undula.model.network import Distance
 
 _TESTS = Group("Tests", sort_key=2)
@@ -81,24 +81,17 @@ def network(
     measurement
         A column to take as a measurement.
     """
-    from undula.io.network_files import graphml_of, read_gene_sets
+    from undula.io.network_files import graphml_of
     from undula.io.results_folder import ResultsFolder
     from undula.report.network import findings
 
-    named = read_gene_sets(sets.expanduser()) if sets else {}
-    for text in gene_set:
-        name, _, listed = text.rpartition("=")
-        genes = [gene.strip() for gene in listed.split(",") if gene.strip()]
-        if not genes:
-            raise UndulaError(f"--set {text!r} names no gene. Write it as AChR=unc-38,unc-63.")
-        named.setdefault(name.strip() or ", ".join(genes), []).extend(genes)
     found = undula.network(
         source,
         output,
         by=by,
         tables=table,
         control=control,
-        sets=named,
+        sets=named_sets(gene_set, sets),
         pairs=pair or (),
         distance=distance,
         max_measurements=max_measurements,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import comb
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,6 +18,7 @@ from undula.pipeline.progress import Progress
 from undula.report.network import network_section
 from undula.stats.design import NONE
 from undula.stats.gene_sets import groups_of_gene
+from undula.stats.multiple import ALPHA
 from undula.stats.network_replicates import gather_replicates
 from undula.stats.network_study import relate_groups
 
@@ -196,4 +198,7 @@ def _find_sets(sets: GeneSets, names: list[str]) -> tuple[dict[str, list[int]], 
         doubts.append(
             f"A set needs two groups, and not all, so these were not tested: {some_of(untested)}."
         )
+    tested = [name for name in members if name not in untested]
+    if weak := [name for name in tested if comb(len(names), len(members[name])) < 1 / ALPHA]:
+        doubts.append(f"Among so few groups, p cannot reach {ALPHA} for the sets {some_of(weak)}.")
     return members, doubts

@@ -182,7 +182,9 @@ def _cluster_colours(groups: pd.DataFrame) -> list[str]:
 
 
 def _profiles(network: PhenotypeNetwork, width: sections.Width, height: int) -> Block:
-    shown = network.profiles.iloc[:, :_PROFILE_MEASUREMENTS]
+    # mRMR also ranks weak measurements high, merely for being unlike the others.
+    best = network.profiles.iloc[:, : 4 * _PROFILE_MEASUREMENTS]
+    shown = best[best.var().nlargest(_PROFILE_MEASUREMENTS).index]
     reach = float(np.clip(np.abs(shown.to_numpy()).max(), 1, 3))
     trace = {
         "type": "heatmap",
@@ -205,8 +207,8 @@ def _profiles(network: PhenotypeNetwork, width: sections.Width, height: int) -> 
         "yaxis": axis("", type="category", autorange="reversed", dtick=1),
     }
     caption = (
-        f"The first {shown.shape[1]} of the {network.profiles.shape[1]:,} measurements behind the "
-        "distances: those that tell groups apart and repeat each other least."
+        f"{shown.shape[1]} of the {network.profiles.shape[1]:,} measurements behind the "
+        "distances, chosen for telling groups apart without repeating each other."
     )
     return sections.figure("Group profiles", [trace], layout, caption=caption, width=width)
 
@@ -257,8 +259,8 @@ def _pair_blocks(network: PhenotypeNetwork) -> list[Block]:
         sections.heading("What best tells two groups apart?"),
         sections.paragraph(
             "The two measurements were chosen because they separate the groups, so even noise "
-            "looks separated here. Trust p, which repeats the choice in every shuffle. Ask for "
-            "another pair with --pair A B.",
+            "looks separated here. Trust p, which repeats the choice in every shuffle. "
+            "For other groups, give --pair.",
             quiet=True,
         ),
         _table(network.pairs, columns),
@@ -297,9 +299,11 @@ def _scatter(network: PhenotypeNetwork, pair: Any, values: pd.DataFrame) -> Bloc
         "xaxis": titled(pair.measurement_1),
         "yaxis": titled(pair.measurement_2),
     }
-    caption = f"p = {pair.p:.2g}, q = {pair.q:.2g}"
+    caption = f"p = {pair.p:.2g}, q = {pair.q:.2g}, shuffled {pair.shuffled}."
+    if np.isnan(pair.p):
+        caption = "Too few independent replicates for a test."
     if len(values) > _MOST_DOTS:
-        caption += f". At most {_MOST_DOTS} replicates of a group are drawn."
+        caption += f" At most {_MOST_DOTS} replicates of a group are drawn."
     return sections.figure(f"{pair.group_a} and {pair.group_b}", traces, layout, caption=caption)
 
 

@@ -4,40 +4,49 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undula.stats.design import codes, means_by
+
 LEAST_FREEDOM = 3
 """Replicates beyond one per group that are needed to estimate a covariance."""
+_MOST_BLOCK_VARIANCE = 1e4
 _LEAST_SHRINKAGE = 1e-3  # Keeps every covariance invertible.
 
 
 @dataclass(frozen=True, eq=False)
 class GroupMeans:
-    """Mean profiles by least squares, with an offset for each block that groups share.
+    """Mean profiles by generalised least squares, with a random offset for each block.
 
     Attributes
     ----------
     groups
         The group of each replicate, from 0.
-    weights
-        (groups, replicates): the share of each replicate in each mean.
     means, residuals
-        (groups, measurements), and (replicates, measurements).
+        (groups, measurements), and (replicates, measurements). Residuals are those of replicates
+        that were made independent, by taking off a part of their block's mean.
+    weights
+        (groups, replicates): how much each of those adds to each mean.
     freedom
         The degree of freedom that is left in each residual, from 0 to 1.
-    block_offsets
-        How many independent offsets of blocks were removed.
+    block_variance
+        The variance between blocks, over that between the replicates of a group in one block.
     """
 
     groups: np.ndarray
-    weights: np.ndarray
     means: np.ndarray
     residuals: np.ndarray
+    weights: np.ndarray
     freedom: np.ndarray
-    block_offsets: int = 0
+    block_variance: float = 0.0
 
     @property
     def total_freedom(self) -> int:
         """The residual degrees of freedom."""
-        return round(self.freedom.sum())
+        return len(self.groups) - len(self.means)
+
+    def adjusted(self) -> np.ndarray:
+        """Return the replicates without the offsets of their blocks."""
+        shift = self.means - means_by(self.residuals, self.groups)
+        return shift[self.groups] + self.residuals
 
 
 def group_means(
@@ -45,29 +54,48 @@ def group_means(
 ) -> GroupMeans:
     """Fit the means of `values` (replicates, measurements); groups and blocks count from 0.
 
-    Only a block with several groups gets an offset: any other cannot be told from its group.
+    Offsets of blocks are removed as far as the data show them. Fixed offsets would pass the noise
+    of one replicate on to whole groups, wherever that replicate alone joins two days.
     """
     sizes = np.bincount(groups)
-    weights = (groups == np.arange(len(sizes))[:, None]) / sizes[:, None]
+    design = (groups[:, None] == np.arange(len(sizes))).astype(float)
+    variance = 0.0 if blocks is None else _block_variance(values, design, groups, blocks)
+    if blocks is None or not variance:
+        means = means_by(values, groups)
+        freedom = 1 - 1 / sizes[groups]
+        return GroupMeans(groups, means, values - means[groups], (design / sizes).T, freedom)
+    part = (1 - 1 / np.sqrt(1 + variance * np.bincount(blocks)))[:, None]
+    values, design = (each - (part * means_by(each, blocks))[blocks] for each in (values, design))
+    weights = np.linalg.inv(design.T @ design) @ design.T
     means = weights @ values
-    plain = GroupMeans(groups, weights, means, values - means[groups], 1 - 1 / sizes[groups])
-    if blocks is None:
-        return plain
-    in_block = np.bincount(np.unique(np.stack([blocks, groups]), axis=1)[0])
-    members = (blocks[:, None] == np.flatnonzero(in_block > 1)).astype(float)
-    shares = weights @ members
-    contrasts = members - shares[groups]
+    values -= design @ means
+    freedom = np.maximum(1 - np.einsum("ij,ji->i", design, weights), 0)
+    return GroupMeans(groups, means, values, weights, freedom, variance)
+
+
+def _block_variance(
+    values: np.ndarray, design: np.ndarray, groups: np.ndarray, blocks: np.ndarray
+) -> float:
+    """Return one ratio of variances for all measurements, by Henderson's third method."""
+
+    def within(code: np.ndarray) -> float:
+        between = np.bincount(code) @ (means_by(values, code) ** 2).sum(axis=1)
+        return float(np.vdot(values, values) - between)
+
+    contrasts = design - means_by(design, blocks)[blocks]
     strengths, directions = np.linalg.eigh(contrasts.T @ contrasts)
     known = strengths > 1e-8
-    offsets = int(known.sum())
-    if not offsets or plain.total_freedom - offsets < LEAST_FREEDOM:
-        return plain
-    directions = directions[:, known] / np.sqrt(strengths[known])
-    basis = contrasts @ directions
-    weights = weights - shares @ directions @ basis.T
-    residuals = plain.residuals - basis @ (basis.T @ values)
-    freedom = np.maximum(plain.freedom - (basis**2).sum(axis=1), 0)
-    return GroupMeans(groups, weights, weights @ values, residuals, freedom, offsets)
+    explained = (directions[:, known] / np.sqrt(strengths[known])).T @ (contrasts.T @ values)
+    left = within(blocks) - np.vdot(explained, explained)
+    fitted = blocks.max() + 1 + known.sum()
+    offsets, freedom = fitted - design.shape[1], len(values) - fitted
+    if offsets < 1 or freedom < 1:
+        return 0.0
+    cells = codes(blocks, groups)
+    exposure = len(values) - (np.bincount(cells)[cells] / np.bincount(groups)[groups]).sum()
+    residual = max(left / freedom, 1e-12)
+    variance = (within(groups) - left - offsets * residual) / exposure
+    return float(np.clip(variance / residual, 0, _MOST_BLOCK_VARIANCE))
 
 
 def shrinkage(standard: np.ndarray, freedom: int, gram: np.ndarray | None = None) -> float:
@@ -130,7 +158,7 @@ class PooledDistances:
     def _whiten(
         self, means: np.ndarray, residuals: np.ndarray, freedom: int
     ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return means over the covariance, squared residual lengths, and those's optimism."""
+        """Return means over the covariance, and squared residual lengths with their optimism."""
         gram = _smaller_gram(residuals)
         self.intensity = diagonal = shrinkage(residuals, freedom, gram)
         low_rank = (1 - diagonal) / freedom
@@ -187,7 +215,7 @@ class PairwiseDistances:
     _BATCH_VALUES = 200_000
 
     def __init__(self, fit: GroupMeans) -> None:
-        self._values = fit.means[fit.groups] + fit.residuals
+        self._values = fit.adjusted()
         self._members = [np.flatnonzero(fit.groups == group) for group in range(len(fit.means))]
         # A measurement can be constant within both groups of a pair, above all in a resample.
         self._least_variance = 1e-3 * (fit.residuals**2).sum(axis=0) / fit.total_freedom

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from undula.stats.network import GroupNetwork, link_matrix, shortest_paths
+from undula.stats.network import GroupNetwork, shortest_paths
 
 _ITERATIONS = 60
-_UNLINKED = 1.6  # How much farther apart groups are drawn when they have no link.
 
 
 def place_groups(network: GroupNetwork) -> np.ndarray:
@@ -18,7 +17,9 @@ def place_groups(network: GroupNetwork) -> np.ndarray:
     typical = np.median(network.distances[apart]) or 1
     # One extreme mutant must not squeeze all the others into a dot, nor twins hide each other.
     lengths = np.log1p(2 * network.distances / typical) + 0.1
-    wanted = shortest_paths(np.where(link_matrix(groups, network.links), 1, _UNLINKED) * lengths)
+    # Groups that cluster are drawn closer, and the more so the more clusters must fit on the page.
+    pull = np.interp(groups, [10, 200], [0.4, 0.85])
+    wanted = shortest_paths(lengths * (1 - pull * network.frequencies))
     centring = np.eye(groups) - 1 / groups
     strengths, axes = np.linalg.eigh(-0.5 * centring @ wanted**2 @ centring)
     places = axes[:, :-3:-1] * np.sqrt(np.maximum(strengths[:-3:-1], 0))

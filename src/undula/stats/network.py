@@ -93,7 +93,7 @@ def build_network(
         for batch in pool.map(cluster, np.split(draws, range(step, len(draws), step))):
             found.extend(batch)
             advance(len(found) / len(draws))
-    frequencies = sum(each[:, None] == each for each in found[1:]) / np.float64(bootstraps)
+    frequencies = np.divide(sum(each[:, None] == each for each in found[1:]), bootstraps)
     links = strongest_links(frequencies, distances, link_share)
     modules, modularity = find_modules(groups, links, seed)
     return GroupNetwork(

@@ -49,7 +49,7 @@ def order_by_content(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     for group, rank in zip(groups[order].tolist(), ranks[order].tolist(), strict=True):
         contents.setdefault(group, []).append(rank)
     places = {group: at for at, group in enumerate(sorted(contents, key=contents.__getitem__))}
-    return np.lexsort(([places[group] for group in groups.tolist()], ranks))
+    return np.lexsort((np.array([places[group] for group in groups.tolist()]), ranks))
 
 
 def by_appearance(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -41,12 +41,17 @@ def relate_groups(
             f"Of {len(measurements):,} measurements, {len(measurements) - len(columns):,} were "
             f"left out as constant within groups or missing in over {MAX_MISSING:.1%} of the rows."
         )
-    if fit.block_offsets:
-        handling.append(f"An offset was fitted for each {study.block_name} with several groups.")
+    if study.blocks is not None:
+        handling.append(
+            f"Each {study.block_name} was given a random offset, with {fit.block_variance:.2g} "
+            "times the variance of a replicate."
+            if fit.block_variance
+            else f"No effect of the {study.block_name} could be seen within the groups."
+        )
     if fit.total_freedom < LEAST_FREEDOM and settings.distance != "euclidean":
         settings = replace(settings, distance="euclidean")
         doubts.append("There are too few replicates for a covariance, so distances are Euclidean.")
-    chosen = mrmr(fit.means[fit.groups] + fit.residuals, fit.groups, settings.max_measurements)
+    chosen = mrmr(fit.adjusted(), fit.groups, settings.max_measurements)
     fit = replace(fit, means=fit.means[:, chosen], residuals=fit.residuals[:, chosen])
     network = build_network(
         fit,

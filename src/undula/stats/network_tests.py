@@ -82,6 +82,7 @@ def compare_pairs(
     q allows for `family` tests, as if those that were not made had found nothing.
     """
     rows, scatters, too_few = [], [], []
+    by_day = f"by {study.design.names['day']}"
     for pair in pairs:
         a, b = (study.names[group] for group in pair)
         own = np.isin(study.groups, pair)
@@ -107,9 +108,15 @@ def compare_pairs(
         scatters.append(pd.DataFrame(scatter | {"y": study.values[own, y]}))
     table = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
     p = np.append(table["p"].to_numpy(float), np.ones(family - len(pairs)))
-    doubts = [
-        f"Too few independent replicates for a test to reach p ≤ {ALPHA}: {some_of(too_few)}."
-    ] * bool(too_few)
+    doubts = []
+    if too_few:
+        doubts.append(f"Too few independent replicates to reach p ≤ {ALPHA}: {some_of(too_few)}.")
+    if (table["shuffled"] == by_day).any():
+        doubts.append(
+            f"Pairs that were seldom or never recorded together were shuffled {by_day}, which can "
+            "miss even a plain difference. --block none shuffles replicates, at the risk of taking "
+            "the occasion for the group."
+        )
     return table.assign(q=benjamini_hochberg(p)[: len(table)]), scatters, doubts
 
 
