@@ -56,7 +56,7 @@ def _input_fingerprint(entry: Entry) -> str:
 
 
 def about_tracks(folder: ResultsFolder, entry: Entry) -> dict[str, Any]:
-    """Return the summary of a recording's tracks and its edits, if they are of its present source."""
+    """Return the summary of a recording's tracks, with its edits, if the source is unchanged."""
     about = _about(folder.tracks(entry.id), "tracks")
     is_present = about.get("input") == _input_fingerprint(entry)
     return with_edits(about, folder, entry.id) if is_present else {}

@@ -1,0 +1,66 @@
+// Which part of the recording the stage shows: its centre, and screen pixels per unit.
+
+import { $ } from "./page.js";
+import { clamp, state } from "./state.js";
+
+export const camera = { x: 0, y: 0, zoom: 1, isFitted: true, moved: () => {} };
+
+const size = () => [$("stage").clientWidth || 1, $("stage").clientHeight || 1];
+
+const zoomFor = ([, , width, height]) => Math.min(size()[0] / width, size()[1] / height);
+
+export function look(x, y, zoom = camera.zoom, isFitted = false) {
+  const { box, worm_size } = state.recording;
+  Object.assign(camera, {
+    x: clamp(x, box[0], box[0] + box[2]),
+    y: clamp(y, box[1], box[1] + box[3]),
+    zoom: clamp(zoom, zoomFor(box) / 2, Math.max(zoomFor(box), 4000 / worm_size)),
+    isFitted,
+  });
+  camera.moved();
+}
+
+export function fit(box = state.recording.box) {
+  look(box[0] + box[2] / 2, box[1] + box[3] / 2, zoomFor(box), box === state.recording.box);
+}
+
+/** The zoom at which a worm and its neighbours can be judged. */
+export const closeZoom = () => Math.min(...size()) / (2.2 * state.recording.worm_size);
+
+export const toScreen = (x, y) => [
+  (x - camera.x) * camera.zoom + size()[0] / 2,
+  (y - camera.y) * camera.zoom + size()[1] / 2,
+];
+
+export const fromScreen = (x, y) => [
+  (x - size()[0] / 2) / camera.zoom + camera.x,
+  (y - size()[1] / 2) / camera.zoom + camera.y,
+];
+
+export function zoomBy(factor, [x, y] = [camera.x, camera.y]) {
+  const before = { ...camera };
+  look(camera.x, camera.y, camera.zoom * factor);
+  const kept = before.zoom / camera.zoom;
+  look(x + (before.x - x) * kept, y + (before.y - y) * kept);
+}
+
+/** What to add to a place in a frame to get its place on the plate; NaN while a stage moves. */
+export function viewOffset(frame) {
+  const offsets = state.recording.view_offset;
+  return offsets ? [offsets[2 * frame], offsets[2 * frame + 1]] : [0, 0];
+}
+
+const GRID_PX = 256;
+
+/** The pixels that the stage needs; with `margin`, enough to pan a little without asking again. */
+export function cutInView(margin = 0) {
+  const shrink = 2 ** clamp(Math.floor(Math.log2(1.25 / (camera.zoom * devicePixelRatio))), 0, 6);
+  const grid = margin ? GRID_PX : 1;
+  const [left, right, top, bottom] = [camera.x, camera.y].flatMap((centre, axis) => {
+    const reach = ((0.5 + margin) * size()[axis]) / camera.zoom;
+    const side = state.recording.box[2 + axis];
+    const low = Math.floor((centre - reach) / grid) * grid;
+    return [clamp(low, 0, side), clamp(Math.ceil((centre + reach) / grid) * grid, 0, side)];
+  });
+  return { left, top, width: right - left, height: bottom - top, shrink, boost: state.boost };
+}

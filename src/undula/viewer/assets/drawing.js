@@ -1,0 +1,147 @@
+// Drawing a known length, a region or the lawn, and asking what it is.
+
+import { camera, viewOffset } from "./camera.js";
+import { sendEdit } from "./editing.js";
+import { $, counted, figure, warn } from "./page.js";
+import { listedIds } from "./recordings.js";
+import { on, set, state } from "./state.js";
+
+const CORNERS = "Click each corner, then the first again or Enter. Backspace takes one back.";
+const HINTS = {
+  scale: "Drag along something of known length, such as a ruler or the width of a dish.",
+  circle: "Drag from the centre of the region to its edge.",
+  rectangle: "Drag from one corner of the region to the opposite one.",
+  polygon: CORNERS,
+  lawn: `Outline the lawn. ${CORNERS}`,
+};
+
+let points = []; // on the plate, so that a shape stays put under a moving camera
+let cursor = null;
+
+const hasCorners = () => state.tool === "polygon" || state.tool === "lawn";
+const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+const isNear = (a, b) => distance(a, b) * camera.zoom < 7;
+
+function onPlate([x, y]) {
+  const [dx, dy] = viewOffset(state.shown.frame);
+  return [x + dx, y + dy];
+}
+
+export const sketch = {
+  changed: () => {},
+
+  /** Returns whether a drag from here draws; otherwise it pans. */
+  press(place) {
+    if (!state.tool || hasCorners()) return false;
+    points = [onPlate(place)];
+    return true;
+  },
+
+  move(place) {
+    cursor = onPlate(place);
+    this.changed();
+  },
+
+  release(place, hasMoved) {
+    const point = onPlate(place);
+    if (Number.isNaN(point[0])) return warn("The stage is moving in this frame. Draw on another.");
+    if (!hasCorners()) {
+      points = hasMoved && points.length ? [points[0], point] : [];
+      this.finish();
+    } else if (!hasMoved && points.length > 2 && isNear(point, points[0])) this.finish();
+    else if (!hasMoved && !(points.length && isNear(point, points.at(-1)))) points.push(point);
+    this.changed();
+  },
+
+  takeBack() {
+    points.pop();
+    this.changed();
+  },
+
+  finish() {
+    if (points.length < (hasCorners() ? 3 : 2) || $("ask").open) return;
+    cursor = null;
+    this.changed();
+    ask(state.tool, shapeOf(state.tool, points));
+  },
+
+  outline() {
+    const all = cursor && points.length ? [...points, cursor] : points;
+    if (hasCorners()) return [...all, ...all.slice(0, 1)].flat();
+    if (all.length < 2) return [];
+    const [[x, y], [farX, farY]] = all;
+    if (state.tool === "scale") return [x, y, farX, farY];
+    if (state.tool === "rectangle") return [x, y, farX, y, farX, farY, x, farY, x, y];
+    const radius = distance(all[0], all[1]);
+    const angles = Array.from({ length: 91 }, (_, at) => (at * Math.PI) / 45);
+    return angles.flatMap((angle) => [x + radius * Math.cos(angle), y + radius * Math.sin(angle)]);
+  },
+};
+
+function shapeOf(tool, [[x, y], [farX, farY]]) {
+  const length = distance(points[0], points[1]);
+  if (tool === "scale") return { kind: "scale", length_px: length };
+  const numbers = {
+    circle: [x, y, length],
+    rectangle: [Math.min(x, farX), Math.min(y, farY), Math.abs(farX - x), Math.abs(farY - y)],
+  }[tool];
+  return { kind: "region", shape: numbers ? tool : "polygon", numbers: numbers ?? points.flat() };
+}
+
+/** The typed length in micrometres. "1,500" could be one and a half, so it is not read. */
+function typedLength() {
+  const text = $("length").value.trim();
+  const isClear = /^\d*[.,]?\d+$/.test(text) && !/^[1-9]\d{0,2},\d{3}$/.test(text);
+  return isClear ? Number(text.replace(",", ".")) * Number($("length-unit").value) : NaN;
+}
+
+function ask(tool, edit) {
+  const isScale = tool === "scale";
+  const others = listedIds().filter((id) => id !== state.recording.id);
+  const explain = () => {
+    const scale = typedLength() / edit.length_px;
+    const worm = figure(scale * state.recording.worm_size);
+    $("ask-note").textContent = !isScale
+      ? "Shapes with one name form one region. With test and control, the tables get a chemotaxis index."
+      : scale > 0 ? `That is ${figure(scale, 4)} µm per pixel, and makes these worms about ${worm} µm long.` : "";
+  };
+  $("ask-title").textContent = isScale ? `The line is ${figure(edit.length_px, 4)} pixels long` : "Name the region";
+  [$("ask-length").hidden, $("ask-name").hidden, $("ask-also").hidden] = [!isScale, isScale, !others.length];
+  [$("region-name").value, $("length").value, $("also").checked] = [tool === "lawn" ? "lawn" : "", "", false];
+  $("also-text").textContent = `Also for ${counted(others.length, "other recording")} in the list, if their frames have this size`;
+  $("ask-error").textContent = "";
+  $("ask").oninput = explain;
+  explain();
+  $("ask").onsubmit = async (event) => {
+    event.preventDefault();
+    try {
+      if (isScale && !(typedLength() > 0)) throw new Error("Give a number above 0, such as 1.5 or 1500.");
+      const answer = isScale ? { length_um: typedLength() } : { name: $("region-name").value };
+      $("ask-save").disabled = true;
+      await sendEdit({ ...edit, ...answer, also: $("also").checked ? others : [] });
+      $("ask").close();
+      set({ tool: null });
+    } catch (error) {
+      $("ask-error").textContent = error.message;
+    }
+    $("ask-save").disabled = false;
+  };
+  $("ask").showModal();
+}
+
+export function startDrawing() {
+  $("ask-cancel").onclick = () => $("ask").close();
+  $("ask").onclose = () => {
+    if (!hasCorners()) points = []; // but many clicks are not thrown away
+    sketch.changed();
+  };
+  on("tool", () => {
+    [points, cursor] = [[], null];
+    if (state.tool) set({ playing: false });
+  });
+  on("tool recording", () => {
+    const { no_video } = state.recording;
+    const hint = state.tool ? `${HINTS[state.tool]} Esc stops.` : no_video && `Tracks alone. ${no_video}`;
+    Object.assign($("hint"), { textContent: hint, hidden: !hint });
+  });
+}

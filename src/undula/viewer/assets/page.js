@@ -1,0 +1,115 @@
+// Elements, lists and wording. Users' text only ever becomes text nodes.
+
+export const $ = (id) => document.getElementById(id);
+
+export function make(tag, { style, ...properties } = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  Object.assign(element.style, style);
+  element.append(...children.filter((child) => child || child === 0));
+  return element;
+}
+
+let toastTimer;
+
+export function tell(text, isWarning = false) {
+  Object.assign($("toast"), { textContent: text, hidden: false, className: isWarning ? "warning" : "" });
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("toast").hidden = true), 2500 + 45 * text.length);
+}
+
+export const warn = (error) => tell(error.message ?? error, true);
+
+const ROW_PX = 42;
+
+/** A list that makes only the rows in view, so that its length costs nothing. */
+export class LongList {
+  items = [];
+
+  constructor(holder, describe, choose) {
+    Object.assign(this, { holder, describe, choose });
+    holder.role = "listbox";
+    holder.onscroll = () => this.draw();
+    new ResizeObserver(() => this.draw()).observe(holder);
+  }
+
+  show(items) {
+    this.items = items;
+    this.draw();
+  }
+
+  reveal(item) {
+    const top = this.items.indexOf(item) * ROW_PX;
+    const { scrollTop, clientHeight } = this.holder;
+    if (top >= 0) this.holder.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PX - clientHeight));
+    this.draw();
+  }
+
+  draw() {
+    const { scrollTop, clientHeight } = this.holder;
+    const count = Math.ceil(clientHeight / ROW_PX) + 6;
+    const first = Math.max(Math.min(Math.floor(scrollTop / ROW_PX) - 3, this.items.length - count), 0);
+    const rows = this.items.slice(first, first + count).map((item, at) => {
+      const { title, detail, end, dot, isSelected, className = "" } = this.describe(item);
+      const row = make(
+        "div",
+        { className: `row ${className}`, role: "option", title: `${title}\n${detail}` },
+        make("span", {}, dot && make("i", { className: "dot", style: { background: dot } }), title),
+        make("small", {}, detail),
+        make("span", { className: "end quiet" }, end),
+      );
+      row.ariaSelected = Boolean(isSelected);
+      row.style.top = `${(first + at) * ROW_PX}px`;
+      // Not a click: the row may be made anew between press and release.
+      row.onpointerup = (event) => event.button || event.target.closest("button") || this.choose(item, event);
+      return row;
+    });
+    const height = `${this.items.length * ROW_PX}px`;
+    this.holder.replaceChildren(make("div", { style: { height } }, ...rows));
+  }
+}
+
+/** Returns a function that asks for `draw` to run once before the next paint. */
+export function painter(draw) {
+  let isAsked = false;
+  return () => {
+    if (isAsked) return;
+    isAsked = true;
+    requestAnimationFrame(() => {
+      isAsked = false;
+      draw();
+    });
+  };
+}
+
+/** Returns a canvas's cleared context, in CSS pixels, at the screen's resolution. */
+export function contextOf(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
+  const size = [width, height].map((side) => Math.max(Math.round(side * devicePixelRatio), 1));
+  if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
+  const context = canvas.getContext("2d");
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, width, height);
+  context.font = "11px system-ui, sans-serif";
+  return context;
+}
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export const figure = (value, digits = 3) =>
+  Number.isFinite(value) ? value.toLocaleString("en", { maximumSignificantDigits: digits }) : "unknown";
+
+export const span = (first, last) => (first === last ? `frame ${first}` : `frames ${first}–${last}`);
+
+export function clock(seconds, decimals = 2) {
+  const rounded = Number(seconds.toFixed(decimals));
+  if (rounded < 60) return `${rounded.toFixed(decimals)} s`;
+  const rest = (rounded % 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0");
+  const minutes = Math.floor(rounded / 60);
+  if (minutes < 60) return `${minutes}:${rest}`;
+  return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
+}
+
+/** The least of 1, 2 and 5 times a power of ten that is at least `value`. */
+export function roundUp(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return power * [1, 2, 5, 10].find((step) => step * power >= value * 0.9999);
+}

@@ -1,0 +1,106 @@
+// The wells at a glance, coloured by a measure or a label. A click goes to one.
+
+import { fit } from "./camera.js";
+import { longest } from "./loading.js";
+import { $, figure, make } from "./page.js";
+import { clamp, colourOf, lengthUnit, on, seek, select, set, state } from "./state.js";
+
+// Stops of cividis, which reads alike with any colour blindness.
+const RAMP = [[0, 34, 78], [67, 78, 108], [125, 124, 120], [188, 174, 108], [254, 232, 56]];
+
+function shade(share) {
+  const place = clamp(share, 0, 0.999) * (RAMP.length - 1);
+  const [low, high] = RAMP.slice(Math.floor(place));
+  return `rgb(${low.map((value, at) => Math.round(value + (place % 1) * (high[at] - value)))})`;
+}
+
+function measuresOf(tracks) {
+  const figures = tracks.map(({ id }) => state.review?.byId.get(id)).filter(Boolean);
+  const sum = (value) => figures.reduce((total, each) => total + value(each), 0);
+  const { unit, scale } = lengthUnit();
+  const { fps } = state.recording.calibration;
+  const pace = sum(({ pace, seen }) => pace * seen) / sum(({ pace, seen }) => (pace === null ? 0 : seen));
+  return {
+    [`Centroid speed (${unit}/${fps ? "s" : "frame"})`]: pace * scale * (fps ?? 1),
+    "Worms in view": sum(({ seen }) => seen) / state.recording.frames,
+    "With a midline (%)": (100 * sum(({ midlines }) => midlines)) / sum(({ seen }) => seen),
+    Tracks: tracks.length,
+  };
+}
+
+/** The row and column of a name such as B7, from 1. */
+function gridPlace(name) {
+  const [, letters, digits] = name.toUpperCase().match(/^([A-Z]{1,2})(\d{1,2})$/) ?? [];
+  return letters && [[...letters].reduce((row, letter) => 26 * row + letter.charCodeAt(0) - 64, 0), Number(digits)];
+}
+
+function allWells() {
+  const wells = new Map();
+  const add = (name, more) => wells.set(name, { name, tracks: [], labels: {}, place: gridPlace(name), ...more });
+  for (const { kind, name, box, labels } of state.recording.outlines) if (kind === "well") add(name, { box, labels });
+  for (const track of state.recording.tracks.filter(({ well }) => well)) {
+    if (!wells.has(track.well)) add(track.well);
+    wells.get(track.well).tracks.push(track);
+  }
+  return [...wells.values()].map((well) => ({ ...well, measures: measuresOf(well.tracks) }));
+}
+
+function describe({ name, labels, measures }) {
+  const lines = [...Object.entries(labels).filter(([key, text]) => key !== "well" && text), ...Object.entries(measures)];
+  const text = lines.map(([key, value]) => `${key}: ${typeof value === "string" ? value : figure(value)}`);
+  $("well-facts").textContent = [`Well ${name}`, ...text].join("\n");
+}
+
+function visit(well) {
+  set({ follow: false });
+  const track = longest(well.tracks);
+  if (track) {
+    seek(clamp(state.frame, track.first, track.last));
+    select(track.id);
+  }
+  if (well.box) fit(well.box);
+  describe(well);
+}
+
+/** Returns each well's colour and whether it is light, and the key to the colours. */
+function colouring(wells, chosen) {
+  if (chosen in wells[0].measures) {
+    const top = Math.max(...wells.map(({ measures }) => measures[chosen] || 0));
+    const bar = make("i", { style: { background: `linear-gradient(90deg, ${[0, 0.25, 0.5, 0.75, 1].map(shade)})` } });
+    const paint = ({ measures: { [chosen]: value } }) => (value >= 0 ? [shade(value / (top || 1)), value > 0.55 * top] : []);
+    return [paint, ["0", bar, figure(top)]];
+  }
+  const texts = [...new Set(wells.map(({ labels }) => labels[chosen]).filter(Boolean))];
+  const colour = (text) => (texts.length > 6 ? shade(texts.indexOf(text) / (texts.length - 1)) : colourOf(texts.indexOf(text) + 1));
+  const dots = texts.slice(0, 12).map((text) => make("span", {}, make("b", { className: "dot", style: { background: colour(text) } }), text));
+  return [({ labels }) => (labels[chosen] ? [colour(labels[chosen]), true] : []), dots];
+}
+
+function draw() {
+  const wells = allWells();
+  document.querySelector("[data-panel=plate]").hidden = !wells.length;
+  if (!wells.length) return set({ wellColours: null, panel: state.panel === "plate" ? "check" : state.panel });
+  const labels = new Set(wells.flatMap((well) => Object.keys(well.labels).filter((key) => key !== "well" && well.labels[key])));
+  const [options, before] = [[...Object.keys(wells[0].measures), ...labels], $("measure").value];
+  $("measure").replaceChildren(...options.map((value) => make("option", { value, selected: value === before }, value)));
+  const [paint, key] = colouring(wells, $("measure").value);
+  const isGrid = wells.every(({ place }) => place?.[1]);
+  const columns = isGrid ? Math.max(...wells.map(({ place }) => place[1])) : Math.ceil(Math.sqrt(wells.length));
+  const current = state.recording.byId.get(state.selected[0])?.well;
+  const buttons = wells.map((well) => {
+    const [background, isLight] = paint(well);
+    const style = { background, color: isLight ? "black" : "white", gridArea: isGrid ? well.place.join(" / ") : "" };
+    const reactions = { onclick: () => visit(well), onpointerenter: () => describe(well) };
+    return make("button", { style, ariaLabel: well.name, ariaPressed: well.name === current, ...reactions }, columns <= 10 && well.name);
+  });
+  $("wells").style.gridTemplateColumns = `repeat(${columns}, minmax(0, 64px))`;
+  $("wells").replaceChildren(...buttons);
+  $("well-key").replaceChildren(...key);
+  describe(wells.find(({ name }) => name === current) ?? wells[0]);
+  set({ wellColours: new Map(wells.map((well) => [well.name, paint(well)[0]]).filter(([, colour]) => colour)) });
+}
+
+export function startPlate() {
+  $("measure").onchange = draw;
+  on("recording review selected", draw);
+}

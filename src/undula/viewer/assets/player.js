@@ -1,0 +1,59 @@
+// Playback. It waits for a picture rather than showing tracks on another frame's.
+
+import { $, clock, make } from "./page.js";
+import { clamp, on, seek, set, state } from "./state.js";
+import { isReady, playingRate, stride } from "./supply.js";
+
+const PACES = [0.1, 0.25, 0.5, 1, 2, 4, 8, 16];
+
+let dueAt = 0;
+let request = 0;
+
+const bounds = () => state.range ?? [0, state.recording.frames - 1];
+
+function tick(now) {
+  request = requestAnimationFrame(tick);
+  const [first, last] = bounds();
+  if (state.frame >= last && !state.range) return set({ playing: false });
+  const next = state.frame >= last ? first : Math.min(state.frame + stride(), last);
+  if (now < dueAt || !isReady(state.frame)) return;
+  const period = (1000 * stride()) / (state.pace * playingRate());
+  dueAt = Math.max(dueAt + period, now + period / 4);
+  seek(next);
+}
+
+export function togglePlaying() {
+  const [first, last] = bounds();
+  if (!state.playing && (state.frame >= last || state.frame < first)) seek(first);
+  set({ playing: !state.playing });
+}
+
+export function step(frames) {
+  set({ playing: false });
+  // A held key must not run away from the pictures.
+  if (Math.abs(frames) > 1 || Math.abs(state.frame - (state.shown?.frame ?? state.frame)) < 12) seek(state.frame + frames);
+}
+
+export function changePace(steps) {
+  set({ pace: PACES[clamp(PACES.indexOf(state.pace) + steps, 0, PACES.length - 1)] });
+}
+
+export function startPlayer() {
+  $("pace").append(...PACES.map((pace) => make("option", { value: pace, selected: pace === 1 }, `${pace}×`)));
+  $("pace").onchange = () => set({ pace: Number($("pace").value) });
+  $("frame").onchange = () => {
+    seek(Number($("frame").value));
+    $("frame").value = state.frame;
+  };
+  on("pace", () => ($("pace").value = state.pace));
+  on("playing", () => {
+    $("play").textContent = state.playing ? "Pause" : "Play";
+    cancelAnimationFrame(request);
+    if (state.playing) request = requestAnimationFrame(tick);
+  });
+  on("frame recording", () => {
+    const seconds = state.recording.time_s[state.frame];
+    Object.assign($("frame"), { value: state.frame, max: state.recording.frames - 1 });
+    $("time").textContent = Number.isNaN(seconds) ? "" : clock(seconds);
+  });
+}

@@ -1,0 +1,59 @@
+// What the page shows. Parts change it with `set`, and react to it with `on`.
+
+export const state = {
+  recording: null, // the server's outline of it
+  review: null, // its moments, and figures on its tracks
+  traces: null, // of the first selected track
+  frame: 0, // where the playhead is
+  shown: null, // the frame on the stage with its picture and worms, which may trail the playhead
+  selected: [], // up to two track ids
+  range: null, // [first, last]
+  moment: null,
+  playing: false,
+  pace: 1,
+  follow: false,
+  marks: true,
+  boost: false,
+  tool: null,
+  panel: "check",
+  wellColours: null,
+  tables: null,
+};
+
+const listeners = [];
+
+export function on(keys, react) {
+  listeners.push({ keys: keys.split(" "), react });
+}
+
+export function set(changes) {
+  const before = { ...state };
+  Object.assign(state, changes);
+  for (const { keys, react } of listeners) {
+    if (keys.some((key) => key in changes && before[key] !== changes[key])) react(before);
+  }
+}
+
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+export const selectedTracks = () => state.selected.map((id) => state.recording.byId.get(id));
+
+export function select(id, asSecond = false) {
+  const [first] = state.selected;
+  set({ selected: asSecond && first !== undefined && first !== id ? [first, id] : [id] });
+}
+
+export function seek(frame) {
+  if (state.recording) set({ frame: clamp(Math.round(frame), 0, state.recording.frames - 1) });
+}
+
+// Okabe and Ito's colours, lightened where the ground is dark. Yellow is kept for heads.
+const COLOURS = ["#56b4e9", "#e69f00", "#2fc79b", "#e58fc0", "#ff7a33", "#a9a4ff"];
+
+export const colourOf = (id) => COLOURS.at((id - 1) % COLOURS.length);
+
+/** The unit of length of the tables, and how many of it make one unit of the stored tracks. */
+export function lengthUnit() {
+  const { scale } = state.recording;
+  return scale ? { unit: "µm", scale } : { unit: "px", scale: 1 };
+}
