@@ -125,7 +125,7 @@ def test_bad_options_are_explained(tmp_path, options, message):
 
 def test_sets_are_read_as_spreadsheets_save_them(tmp_path):
     path = tmp_path / "sets.csv"
-    path.write_text("My sets\n\nGene ;SET\nunc-38;AChR\n;\n unc-63;achr \n", "utf-16")
+    path.write_text("My sets\n\nGene ;SET\nunc-38;AChR\n;\n unc-63;achr. \n", "utf-16")
     assert read_gene_sets(path) == {"AChR": ["unc-38", "unc-63"]}
     path.write_text("set,gene\nAChR,unc-38\n,unc-63\n")
     with pytest.raises(undula.InputError, match="unc-63 in row 3 belongs to no set"):

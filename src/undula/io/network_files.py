@@ -1,6 +1,7 @@
 """The files of a phenotype network, and the named sets of genes that it tests."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -19,12 +20,12 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 def read_gene_sets(path: Path) -> dict[str, list[str]]:
     """Read a sheet with the columns ``set`` and ``gene``, and a row for each gene of each set."""
 
-    def heading(cell: str) -> str:
-        return cell.strip().casefold()
+    def plain(cell: str) -> str:
+        return unicodedata.normalize("NFKC", cell).strip().rstrip(".").casefold()
 
     remedy = "Give it the columns set and gene, and a row for each gene of each set"
-    cells = read_cells(path, lambda cell: heading(cell) in _SET_COLUMNS)
-    header = [heading(cell) for cell in cells.rows[cells.header]] if cells else []
+    cells = read_cells(path, lambda cell: plain(cell) in _SET_COLUMNS)
+    header = [plain(cell) for cell in cells.rows[cells.header]] if cells else []
     places = [
         next((header.index(name) for name in names if name in header), None)
         for names in (_SET_COLUMNS, _GENE_COLUMNS)
@@ -38,7 +39,7 @@ def read_gene_sets(path: Path) -> dict[str, list[str]]:
         if gene and not name:
             raise InputError(path, f"{gene} in row {line} belongs to no set", remedy)
         if gene:
-            sets.setdefault(spellings.setdefault(name.casefold(), name), []).append(gene)
+            sets.setdefault(spellings.setdefault(plain(name), name), []).append(gene)
     if not sets:
         raise InputError(path, "it names no gene", remedy)
     return sets
