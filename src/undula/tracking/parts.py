@@ -95,7 +95,7 @@ def look_through(
             return _join(chain.from_iterable(cores.map(_leap, tasks, work_s=seconds)), on_frame)
         except _NotAsListedError:
             pass
-    return _join(_parts(frames, setup, pictured, on_frame), on_frame)
+    return _join(_parts(frames, setup, pictured, on_frame), lambda _: None)
 
 
 def _spans(frames: Seekable, cores: int) -> Iterator[tuple[int, int]]:
@@ -125,14 +125,16 @@ def _parts(
     frames: Iterable[Frame], setup: Setup, pictured: set[int], on_frame: Callable[[int], None]
 ) -> Iterator[_Part]:
     frames = iter(frames)
-    opening = list(islice(frames, 2))
+    opening, told = list(islice(frames, 2)), 0
     while opening:
         log, tracker = Log(), setup.optics and Tracker(setup.optics, setup.clutter)
         for frame in chain(opening, islice(frames, PART - 1)):
             log.add(frame, pictured=frame.index in pictured)
             if tracker:
                 tracker.step(frame)
-            on_frame(frame.index)
+            if frame.index >= told:
+                on_frame(frame.index)
+                told = frame.index + 1
         yield _Part(log, tracker.finish() if tracker else None, (_mark(opening[0]), _mark(frame)))
         opening = [each for following in islice(frames, 1) for each in (frame, following)]
 
