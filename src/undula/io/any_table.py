@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _HEAD_BYTES = 2_000_000
 _HEAD_ROWS = 60
-_CELLS_AT_ONCE = 4_000_000
+_CELLS_AT_ONCE = 8_000_000
 _MISSING = NO_VALUE | {"#div/0!", "#value!", "#num!", "#ref!", "#nv", "n.a.", "nd", "n.d.", "."}
 _USUAL_MISSING = ["", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
 _NUMBER = re.compile(r"(?i)[-+−]?((\d[\d.,' \u202f]*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)")
@@ -79,10 +79,10 @@ class _Layout:
             skiprows=self.header + 1,
             names=range(width),
             index_col=False,
-            converters=dict.fromkeys(text, str),  # unlike a dtype, this keeps NA as typed
+            dtype=dict.fromkeys(text, str),
             skip_blank_lines=False,
             keep_default_na=False,
-            na_values=_USUAL_MISSING,
+            na_values=dict.fromkeys({*range(width)} - {*text}, _USUAL_MISSING),
             low_memory=False,
             chunksize=max(_CELLS_AT_ONCE // width, 100),
             **options,
@@ -157,6 +157,18 @@ def _names(path: Path, layout: _Layout) -> list[str]:
     return header
 
 
+def _check_end(path: Path, layout: _Layout) -> None:
+    """Refuse a file that stops within a row, whose last number may have lost digits."""
+    if isinstance(layout.content, bytes):
+        return
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _HEAD_BYTES, 0))
+        last = file.read().replace(b"\r", b"\n").rpartition(b"\n")[2]
+    separators = last.count(layout.separator.encode())
+    if 0 < separators < layout.merit[1] - 1 and last[-1:] in b"0123456789.,-":
+        raise InputError(path, "it is cut short in its last row", "Copy it again from its source")
+
+
 def _decimal_mark(cells: list[str], separator: str) -> str:
     """Return the mark that the cells show to be decimal; empty if they leave it open."""
     for mark in ".," if separator == "," else ",.":
@@ -168,14 +180,17 @@ def _decimal_mark(cells: list[str], separator: str) -> str:
 
 def _read(path: Path, layout: _Layout, is_label: Callable[[str], bool]) -> AnyTable:
     header = _names(path, layout)
+    _check_end(path, layout)
     body = [row for row in layout.head[layout.header + 1 :] if any(row)]
+    if not body:
+        raise _no_rows(path)
     # One spare column takes the separator with which some programs end each row.
     header += [""] * any(len(row) > len(header) for row in body)
     names = [name or f"unnamed {place + 1}" for place, name in enumerate(header)]
     text = [
         place
         for place, name in enumerate(names)
-        if is_label(name) or (body and place < len(body[0]) and _is_word(body[0][place]))
+        if is_label(name) or (place < len(body[0]) and _is_word(body[0][place]))
     ]
     numeric = sorted({*range(len(names))} - {*text})
     sample = [row[place].strip() for row in body for place in numeric[:200] if place < len(row)]
@@ -229,8 +244,7 @@ def _parse(
     odd = set() if mark else {*numeric}
     for chunk in layout.chunks(width, text, decimal=mark or "."):
         for place in text:
-            cells[place] += chunk[place].fillna("").tolist()
-        chunk = chunk.drop(columns=text)
+            cells[place] += chunk.pop(place).fillna("").tolist()
         if unread := [place for place, kind in chunk.dtypes.items() if kind.kind not in "iuf"]:
             odd.update(unread)
             chunk[unread] = np.nan
@@ -259,8 +273,12 @@ def _rows_of_data(
         if kept[row] and row >= len(kept) - 5 and filled and is_total(filled[0]):
             raise totals_error(path, Row(lines[row], {"": filled[0]}))
     if not kept.any():
-        raise InputError(path, "it has no rows below its header", "Give a row per replicate")
+        raise _no_rows(path)
     return kept
+
+
+def _no_rows(path: Path) -> InputError:
+    return InputError(path, "it has no rows below its header", "Give a row per replicate")
 
 
 def _numbers(

@@ -111,7 +111,9 @@ def read_text(path: Path, *, most_bytes: int = -1) -> "CharsetMatch | None":
         content = file.read(most_bytes)
     if len(content) == most_bytes:  # whole lines only, so that no character is cut in two
         content = content[: max(content.rfind(b"\n"), content.rfind(b"\r"))]
-    return from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Valid UTF-8 is no accident, however few the accents from which the language is guessed.
+    return next((each for each in matches if each.encoding == "utf_8"), matches.best())
 
 
 def _separated(path: Path) -> list[tuple[list[list[str]], str]]:

@@ -78,7 +78,7 @@ def split_columns(table: AnyTable, roles: Roles) -> tuple[Labels, list[str], np.
     maybe = np.flatnonzero(((start == np.rint(start)) | np.isnan(start)).all(axis=0))
     places = {name: place for place, name in enumerate(table.names)}
     # Labels come first in most tables, so a column of whole numbers among them is one too.
-    leading = max((places[name] for name in text if places[name] < len(places) / 4), default=0)
+    leading = max((places[name] for name in text if places[name] < len(places) / 2), default=0)
     whole = []
     for place in maybe:
         name, column = table.measured[place], values[:, place]

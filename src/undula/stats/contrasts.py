@@ -79,9 +79,8 @@ def _matching(labels: Labels, rows: np.ndarray, levels: Mapping[str, str]) -> np
     for name, level in sorted(levels.items(), key=lambda each: each[0] != "strain"):
         same = rows[labels[name][rows] == level]
         # A vehicle has no dose, and a dose of zero no drug; another strain or age is no control.
-        if len(same) or name not in ("dose", "treatment"):
-            rows = same
-        elif name == "treatment" and "dose" not in levels and len({*labels[name][rows]}) > 1:
+        is_vehicle = name == "dose" or (name == "treatment" and len({*labels[name][rows]}) == 1)
+        if len(same) or not is_vehicle:
             rows = same
     return rows
 

@@ -13,6 +13,7 @@ from undula.stats.rank_null import p_values
 
 MEASURES = ("effect", "effect_low", "effect_high", "difference", "mean", "control_mean")
 _MOST_COMPARED = 64  # with more units than this, a binary search is the faster
+_MOST_PAIRS = 2e9  # below this, comparing every pair is quicker than loading the compiler
 _MOST_WEIGHT = 8
 
 
@@ -41,39 +42,27 @@ class _Cell:
         self.squares = np.einsum("ij,ij->j", values, values)
 
     @cached_property
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's values in order, padded to a power of two, and the length of each tie."""
-        ordered = np.full((self.ranked.shape[1], 1 << self.size.bit_length()), np.nan, np.float32)
-        ordered[:, : self.size] = np.sort(self.ranked.T, axis=1)
-        flat = ordered.ravel()
-        starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-        ties = np.zeros(len(flat), np.int32)
-        ties[starts] = np.diff(starts, append=len(flat))
-        return ordered, ties
+    def _ordered(self) -> np.ndarray:
+        ordered = np.full((len(self.count), 1 << self.size.bit_length()), np.nan, np.float32)
+        ordered[:, : self.size] = self.ranked.T
+        ordered[:, : self.size].sort()
+        return ordered
 
-    def beaten_by(self, other: "_Cell") -> np.ndarray:
+    def beaten_by(self, other: "_Cell", *, may_search: bool) -> np.ndarray:
         """Return the pairs that `other` wins less those that it loses, for each feature."""
-        if self.size <= _MOST_COMPARED:
-            total = np.zeros(len(self.count), np.int32)
+        total = np.zeros(len(self.count), np.int64)
+        if may_search and self.size > _MOST_COMPARED:
+            from undula.stats.rank_search import twice_won
+
+            twice_won(self._ordered, np.ascontiguousarray(other.ranked.T), total)
+            return total - self.count.astype(np.int64) * other.count
+        for start in range(0, self.size, 127):  # as many as one byte can count
+            own = self.ranked[start : start + 127]
             for row in other.ranked:
-                signs = (row > self.ranked).view(np.int8) - (row < self.ranked).view(np.int8)
+                signs = (row > own).view(np.int8)
+                signs -= (row < own).view(np.int8)
                 total += signs.sum(axis=0, dtype=np.int8)
-            return total
-        ordered, ties = self._sorted
-        flat, width = ordered.ravel(), ordered.shape[1]
-        twice_won = np.empty(len(ordered), np.int64)
-        at_once = max(16_000 // other.size, 1)  # few enough to stay in the processor's cache
-        for start in range(0, len(ordered), at_once):
-            own = np.ascontiguousarray(other.ranked[:, start : start + at_once].T)
-            first = np.arange(start, start + len(own)) * width
-            place = np.repeat(first, other.size).reshape(own.shape)
-            step = width // 2
-            while step:
-                place += (flat[step - 1 :].take(place, mode="clip") < own) * step
-                step //= 2
-            tied = (flat.take(place) == own) * ties.take(place)
-            twice_won[start : start + at_once] = (2 * place + tied).sum(1) - 2 * first * other.size
-        return twice_won - self.count.astype(np.int64) * other.count
+        return total
 
 
 class FeatureTester:
@@ -81,6 +70,7 @@ class FeatureTester:
 
     def __init__(self, values: np.ndarray, *, mixed: bool = False) -> None:
         self._values, self._mixed = values, mixed
+        self._may_search = len(values) * values.size > _MOST_PAIRS
         self._control = lru_cache(maxsize=2048)(self._cell)
 
     def _cell(self, rows: tuple[int, ...], units: tuple[int, ...]) -> _Cell:
@@ -120,11 +110,11 @@ class FeatureTester:
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             sums, counts, base = _sums(blocks)
             measures, varies = _effects(sums, base)
-            p = mixed_p_values(sums) if self._mixed else _rank_p_values(blocks)
+            p = mixed_p_values(sums) if self._mixed else _rank_p_values(blocks, self._may_search)
         return FeatureTests(measures, np.where(varies, p, np.nan), counts)
 
 
-def _rank_p_values(blocks: list[list[tuple[int, _Cell]]]) -> np.ndarray:
+def _rank_p_values(blocks: list[list[tuple[int, _Cell]]], may_search: bool) -> np.ndarray:
     """Van Elteren's test, or with several levels Jonckheere's: each level against all below it."""
     sizes = np.array([sum(cell.size for _, cell in block) + 1 for block in blocks])
     block_weights = np.rint(sizes.max() / sizes).clip(max=_MOST_WEIGHT).astype(int)
@@ -135,7 +125,7 @@ def _rank_p_values(blocks: list[list[tuple[int, _Cell]]]) -> np.ndarray:
         below = cells[0].count
         for place, cell in enumerate(cells[1:], 1):
             for lower in cells[:place]:
-                excess += lower.beaten_by(cell) * (weight / 2)
+                excess += lower.beaten_by(cell, may_search=may_search) * (weight / 2)
             n.append(cell.count)
             m.append(below)
             weights.append(weight)

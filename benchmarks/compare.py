@@ -1,0 +1,203 @@
+"""Whether `undula compare` keeps its error rate, how much it finds, and how fast it is.
+
+python -m benchmarks.compare [errors] [power] [speed] [--full]
+"""
+
+import argparse
+import logging
+import time
+import tracemalloc
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import undula
+from benchmarks.clips import DATA
+from undula.io.cells import encode_numbers
+from undula.pipeline.profile_source import open_source
+from undula.stats.comparison import compare_profiles, find_differences
+from undula.stats.contrasts import against_control
+from undula.stats.design import find_design
+
+TABLES = DATA / "tables"
+FEATURES = 100
+
+CONDITIONS = {
+    "plain": {},
+    "day effects, unbalanced": {"days": 4, "day_sd": 2, "sizes": (24, 12, 12)},
+    "no shared day": {"days": 10, "day_sd": 2, "apart": True, "sizes": (30, 30)},
+    "4 against 150, skewed": {"sizes": (150, 4, 4), "skewed": True},
+    "20 tracks a plate": {"tracks": 20, "plate_sd": 1},
+    "the same, plates numbered anew": {"tracks": 20, "plate_sd": 1, "anew": True},
+    "animals recorded 3 times": {"repeats": 3, "plate_sd": 1},
+    "20% missing": {"missing": 0.2, "sizes": (40, 15, 15)},
+    "mostly zeros": {"zeros": True, "sizes": (100, 10, 10)},
+    "doses, with a trend test": {"doses": True, "sizes": (12, 12, 12, 12)},
+    "all at once": {"days": 3, "day_sd": 2, "sizes": (45, 15, 9), "skewed": True, "tracks": 8,
+                    "plate_sd": 1, "missing": 0.1},
+}  # fmt: skip
+
+
+def simulated(
+    random, *, effect=0.0, sizes=(12, 12, 12), days=1, day_sd=0, apart=False, tracks=1, repeats=1,
+    plate_sd=0, anew=False, skewed=False, zeros=False, missing=0, doses=False,
+):  # fmt: skip
+    """Return a study. Group 1 differs in a tenth of the features, by `effect` SDs of a unit."""
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    number = np.concatenate([np.arange(size) for size in sizes])
+    day = np.array([random.choice(days, size, p=random.dirichlet([3] * days)) for size in sizes],
+                   object)  # fmt: skip
+    day = group * days + number % days if apart else np.concatenate(day).astype(int)
+    copies = tracks * repeats
+    unit = np.repeat(np.arange(len(group)), copies)
+
+    def noise(count):  # features come in correlated tens, as real ones do
+        common = random.normal(size=(count, FEATURES // 10)).repeat(10, axis=1)
+        return 0.6 * common + 0.8 * random.normal(size=(count, FEATURES))
+
+    values = noise(len(unit)) + plate_sd * noise(len(group))[unit]
+    values += day_sd * noise(day.max() + 1)[day[unit]]
+    unit_sd = np.sqrt(plate_sd**2 + 1 / copies + apart * day_sd**2)
+    values[group[unit] == 1, ::10] += effect * unit_sd
+    values = np.exp(values) if skewed else (values - 1).clip(0) if zeros else values
+    values[random.random(values.shape) < missing] = np.nan
+    labels = {"dose" if doses else "strain": group[unit], "day": day[unit]}
+    if tracks > 1:
+        labels["plate"] = number[unit] if anew else unit
+    if repeats > 1:
+        labels["worm"] = number[unit]
+    return pd.DataFrame(labels).join(pd.DataFrame(values).add_prefix("f"))
+
+
+def compared(table, **options):
+    return undula.compare(table, by=table.columns[0], control="0", jobs=1, **options)
+
+
+def any_hit(found):
+    """Return whether any feature is significant, and whether any whole profile is."""
+    in_features = (found.table["q"] < 0.05).any() or (found.trends["q"] < 0.05).any()
+    return in_features, (found.hits["overall_q"] < 0.05).any()
+
+
+def real_splits(random):
+    """Yield ways to split the real replicates of one strain at random."""
+    for file, strain, sizes in [
+        ("three_strains.csv", "N2", (17, 17)),
+        ("three_strains.csv", "N2", (29, 5)),
+        ("three_strains.csv", "CB4856", (15, 14)),
+        ("wild_isolates.csv", "N2", (5, 5)),
+    ]:
+        if (TABLES / file).exists():
+            profiles = open_source(TABLES / file, writes=False).profiles
+            values = profiles.values[profiles.labels["strain"] == strain].reset_index(drop=True)
+
+            def split(values=values, sizes=sizes):
+                groups = random.permutation(np.repeat([0, 1], sizes))
+                return pd.DataFrame({"strain": groups}).join(values)
+
+            yield f"real {strain} of {file}, {sizes[1]} against {sizes[0]}", split
+
+
+def errors(studies):
+    random = np.random.default_rng(0)
+    print(f"Share of {studies} studies without a true effect that have any hit")
+    print(f"(5% is the aim; sampling error {100 * (0.05 * 0.95 / studies) ** 0.5:.1f} points)")
+    print(f"{'':52}features  whole profile")
+    makers = {name: lambda own=own: simulated(random, **own) for name, own in CONDITIONS.items()}
+    for name, make in [*makers.items(), *real_splits(random)]:
+        shares = np.mean([any_hit(compared(make())) for _ in range(studies)], axis=0)
+        print(f"{name:52}{shares[0]:8.1%}{shares[1]:15.1%}", flush=True)
+
+
+def power(studies):
+    random, effects = np.random.default_rng(1), (1, 2, 3)
+    print(
+        f"\nShare of planted effects that are found (and false discovery rate), {studies} studies"
+    )
+    print(f"{'':36}" + "".join(f"{f'{effect} SD':>15}" for effect in effects))
+    for name, own in CONDITIONS.items():
+        cells = []
+        for effect in effects:
+            outcomes = []
+            for _ in range(studies):
+                table = compared(simulated(random, effect=effect, **own), trend="none").table
+                planted = (table["group"] == "1") & table["feature"].str.endswith("0")
+                hit = table["q"] < 0.05
+                outcomes.append((hit[planted].mean(), hit[~planted].sum() / max(hit.sum(), 1)))
+            cells.append("{:.0%} ({:.1%})".format(*np.mean(outcomes, axis=0)))
+        print(f"{name:36}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
+
+
+def cpu_s(work):
+    start = time.process_time()
+    result = work()
+    return time.process_time() - start, result
+
+
+def speed(features):
+    """Time a screen of the size of Javer et al.'s, on one core. SciPy is timed on a sample."""
+    random = np.random.default_rng(2)
+    strain = np.concatenate([np.zeros(696, int), np.repeat(np.arange(1, 358), 30)])
+    values = random.normal(size=(len(strain), features))
+    values[strain == 1, 0] += 2
+    day = np.where(strain, (strain + np.arange(len(strain)) % 3) % 29, np.arange(len(strain)) % 29)
+    control, sample = values[strain == 0], [values[strain == each] for each in range(1, 5)]
+    peers = {
+        "mannwhitneyu per group": lambda own: stats.mannwhitneyu(own, control),
+        "ttest_ind per group": lambda own: stats.ttest_ind(own, control, equal_var=False),
+    }
+    peer_s = {
+        name: cpu_s(lambda test=test: [*map(test, sample)])[0] * 357 / len(sample)
+        for name, test in peers.items()
+    }
+    columns = zip(sample[0].T[:200], control.T[:200], strict=True)
+    each_s = cpu_s(lambda: [stats.mannwhitneyu(*pair) for pair in columns])[0] / 200
+    peer_s["mannwhitneyu per group and feature"] = each_s * 357 * features
+    print(f"\n357 groups against a control, {len(strain):,} × {features:,}")
+    for name, labels in [("no days", {}), ("within 29 days", {"day": day.astype(str)})]:
+        labels = labels | {"strain": strain.astype(str)}
+
+        def work(labels=labels):
+            design = find_design(labels, "strain")
+            return design, find_differences(
+                values, against_control(labels, design, "strain", "0", [])
+            )
+
+        seconds, (design, found) = cpu_s(work)
+        whole_s = cpu_s(lambda d=design, f=found: compare_profiles(values, d, f.contrasts))[0]
+        print(f"{name}: {seconds:.2f} s with effects and intervals, {whole_s:.2f} s more for whole")
+        print(f"  profiles; the one planted effect has p = {found.p[0, 0]:.1e}, ", end="")
+        print(f"q = {found.q[0, 0]:.1e}; {found.hits.sum()} hits")
+        for peer, own in peer_s.items():
+            print(f"  {own / seconds:6.1f} times as fast as {peer}")
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "screen.csv")
+        with path.open("wb") as file:
+            file.write(",".join(["strain", *(f"f{at}" for at in range(features))]).encode() + b"\n")
+            for label, row in zip(strain, values, strict=True):
+                file.write(b"s%d,%s\n" % (label, *encode_numbers(row[None].astype(np.float32))))
+        floor_s = cpu_s(lambda: len(pd.read_csv(path)))[0]
+        tracemalloc.start()
+        open_source(path, writes=False)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        read_s = cpu_s(lambda: open_source(path, writes=False).name)[0]
+        print(f"Reading takes {read_s / floor_s:.2f} times as long as pandas.read_csv, ", end="")
+        print(f"and its arrays peak at {peak / path.stat().st_size:.1f} times the file's size")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["errors", "power", "speed"])
+    parser.add_argument("--full", action="store_true", help="more studies, and all 4,083 features")
+    arguments = parser.parse_args()
+    logging.getLogger("undula").setLevel(logging.ERROR)
+    if "errors" in arguments.parts:
+        errors(400 if arguments.full else 60)
+    if "power" in arguments.parts:
+        power(30 if arguments.full else 5)
+    if "speed" in arguments.parts:
+        speed(4083 if arguments.full else 1000)

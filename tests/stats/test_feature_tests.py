@@ -1,0 +1,153 @@
+import itertools
+import math
+import warnings
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from undula.stats import feature_tests
+from undula.stats.design import find_design
+from undula.stats.feature_tests import FeatureTester
+from undula.stats.rank_null import p_values
+from undula.stats.whole_profile import principal_components, whole_profile_tests
+
+
+def arranged(group, day=None):
+    labels = {"strain": group} | ({} if day is None else {"day": day})
+    return find_design(labels, "strain").arrange()
+
+
+def by_enumeration(values, group, day):
+    """The share of all arrangements within days whose rank statistic is as extreme."""
+
+    def excess(own, levels):
+        return np.sum(np.sign(own[:, None] - own) * (levels[:, None] > levels))
+
+    totals, seen = np.zeros(1), 0
+    for each in np.unique(day):
+        own, levels = values[day == each], group[day == each]
+        ways = [excess(own, np.array(way)) for way in set(itertools.permutations(levels))]
+        totals, seen = np.add.outer(totals, ways).ravel(), seen + excess(own, levels)
+    return np.mean(np.abs(totals) >= abs(seen))
+
+
+@pytest.mark.parametrize(("n", "m"), [(3, 4), (8, 8), (4, 150)])
+def test_p_values_are_scipys_exact_ones_with_or_without_gaps(n, m):
+    random = np.random.default_rng(n)
+    group = np.repeat([0, 1], [m, n])
+    values = np.exp(random.normal(size=(n + m, 30)) + np.outer(group, np.linspace(-4, 4, 30)))
+    values[[0, -1], ::2] = np.nan
+    found = FeatureTester(values)(arranged(group))
+    exact = stats.mannwhitneyu(values[m:], values[:m], method="exact", nan_policy="omit")
+    np.testing.assert_allclose(found.p, exact.pvalue, rtol=1e-9)
+    assert found.counts[:, :2].T.tolist() == [[n - 1, m - 1], [n, m]]
+
+
+@pytest.mark.parametrize("levels", [[0, 0, 0, 1, 1], [0, 0, 1, 2, 2]])
+def test_blocks_and_trends_agree_with_trying_every_arrangement(levels):
+    group, day = np.tile(levels, 3), np.repeat([0, 1, 2], 5)
+    values = np.random.default_rng(0).normal(size=(15, 6)) + (group + 10 * day)[:, None]
+    naive = [by_enumeration(column, group, day) for column in values.T]
+    np.testing.assert_allclose(FeatureTester(values)(arranged(group, day)).p, naive)
+
+
+def counted_in_whole_numbers(n, m):
+    counts = np.zeros(n * m + 1, object)
+    counts[0] = 1
+    for i in range(1, n + 1):
+        counts[m + i :] = counts[m + i :] - counts[: len(counts) - m - i]
+        for start in range(i):
+            counts[start::i] = np.cumsum(counts[start::i])
+    return (2 * np.cumsum(counts) / math.comb(n + m, n)).astype(float)[: n * m // 2]
+
+
+@pytest.mark.parametrize(("n", "m"), [(30, 700), (100, 110), (120, 125)])
+def test_the_far_tail_is_exact_or_errs_on_the_safe_side(n, m):
+    exact = counted_in_whole_numbers(n, m)
+    sizes = [np.full((1, len(exact)), each) for each in (n, m)]
+    found = p_values(n * m / 2 - np.arange(len(exact)), *sizes, np.array([1]))
+    if n <= 100:
+        np.testing.assert_allclose(found, exact, rtol=1e-6)
+    else:
+        assert (found >= exact)[exact < 0.04].all()
+        np.testing.assert_allclose(found[exact > 1e-4], exact[exact > 1e-4], rtol=0.15)
+
+
+@pytest.mark.parametrize(("n", "m"), [(29, 690), (10, 300), (3, 40), (6, 6)])
+def test_features_with_gaps_in_a_large_study_are_not_flattered(n, m):
+    exact = counted_in_whole_numbers(n, m)
+    sizes = [np.array([[most] + [own] * len(exact)]) for most, own in ((30, n), (700, m))]
+    found = p_values(np.append(0, n * m / 2 - np.arange(len(exact))), *sizes, np.array([1]))[1:]
+    assert (found >= 0.999 * exact)[exact < 0.02].all()
+    assert (found >= 0.85 * exact).all()
+
+
+def test_searching_counts_as_comparing_does_with_ties_and_gaps(monkeypatch):
+    random, group = np.random.default_rng(0), np.repeat([0, 1], [128, 9])
+    values = random.normal(size=(137, 40)) + group[:, None]
+    values[:, :20] = values[:, :20].round()
+    values[random.random(values.shape) < 0.1] = np.nan
+    compared = FeatureTester(values)(arranged(group)).p
+    monkeypatch.setattr(feature_tests, "_MOST_PAIRS", 0)
+    np.testing.assert_array_equal(FeatureTester(values)(arranged(group)).p, compared)
+
+
+def test_rare_events_give_no_false_certainty():
+    random, group = np.random.default_rng(0), np.repeat([0, 1], [200, 3])
+    p = FeatureTester((random.random((203, 20_000)) < 0.05) * 1.0)(arranged(group)).p
+    assert all(np.mean(p < level) <= level for level in (0.05, 0.01, 0.001))
+
+
+def test_the_effect_ignores_days_and_its_interval_covers_the_truth():
+    group, day = np.array([0] * 8 + [1] * 3 + [0] * 3 + [1] * 8), np.repeat([0, 1], 11)
+    values = 3 * np.random.default_rng(0).normal(size=(22, 4000)) + (3 * group + 50 * day)[:, None]
+    effect, low, high, difference, *_ = FeatureTester(values)(arranged(group, day)).measures
+    assert (effect.mean(), difference.mean()) == pytest.approx((1, 3), rel=0.03)
+    assert 0.94 < np.mean((low < 1) & (high > 1)) < 0.98
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_constant_and_empty_features_are_not_tests(mixed):
+    group = np.repeat([0, 1], 7)
+    values = np.column_stack([np.full(14, 0.1), np.full(14, np.nan), np.where(group, np.nan, 1)])
+    found = FeatureTester(values, mixed=mixed)(arranged(group))
+    assert np.isnan(found.p).all()
+    assert np.isnan(found.measures[0]).all()
+
+
+def test_the_mixed_model_is_that_of_statsmodels():
+    from statsmodels.regression.mixed_linear_model import MixedLM
+
+    random = np.random.default_rng(3)
+    day = np.repeat(np.arange(6), 8)
+    group = (np.tile(np.arange(8), 6) <= day).astype(int)
+    values = random.normal(size=(48, 4)) + random.normal(size=(6, 4))[day] + 0.7 * group[:, None]
+    found = FeatureTester(values, mixed=True)(arranged(group, day)).p
+    for column, p in zip(values.T, found, strict=True):
+        with warnings.catch_warnings(action="ignore"):
+            fit = MixedLM(column, np.column_stack([np.ones(48), group]), day).fit()
+        assert stats.t.isf(p / 2, 41) == pytest.approx(abs(fit.tvalues[1]), rel=0.02)
+    plain = stats.ttest_ind(values[group == 1], values[group == 0]).pvalue
+    np.testing.assert_allclose(FeatureTester(values, mixed=True)(arranged(group)).p, plain)
+
+
+def test_whole_profiles_give_the_p_value_of_trying_every_arrangement():
+    group, day = np.array([0, 0, 0, 1, 1] * 2), np.repeat([0, 1], 5)
+    values = np.random.default_rng(1).normal(size=(10, 30)) + 0.5 * group[:, None]
+    scores = principal_components(values, day).scores
+    ways = np.unique(arranged(group, day).permutations(3000), axis=0)
+    lengths = ((ways @ scores) ** 2).sum(axis=1)
+    exact = np.mean(lengths >= ((group @ scores) ** 2).sum() * (1 - 1e-9))
+    _, (p,) = whole_profile_tests(scores, [arranged(group, day)])
+    assert (len(ways), p) == (100, pytest.approx(exact, abs=0.01 + exact / 4))
+
+
+def test_one_group_of_a_screen_can_survive_the_correction_of_whole_profiles():
+    group = np.repeat(np.arange(101), 12)
+    values = np.random.default_rng(0).normal(size=(len(group), 20)) + (group == 7)[:, None]
+    design = find_design({"strain": group}, "strain")
+    pairs = [design.arrange(np.isin(group, [0, each])) for each in range(1, 101)]
+    distance, p = whole_profile_tests(principal_components(values).scores, pairs)
+    assert distance.argmax() == 6
+    assert p[6] * 100 < 0.05
