@@ -53,7 +53,10 @@ class Carriage:
         self.target, self.arrived_s, now = self.limits.clip(target_um), math.inf, self._clock.now()
         self._poll_at_s = now + self._stage.poll_s
         self._due_s = now + _PATIENCE_S + math.dist(self.target, self.position) / _SLOWEST_UM_S
-        self._call = self._worker.submit(self._stage.start_move, *self.target.tolist())
+        self._call = self._worker.submit(self._set_off, *self.target.tolist())
+
+    def _set_off(self, x_um: float, y_um: float) -> None:
+        self._stage.start_move(x_um, y_um)
 
     def update(self) -> None:
         """Take the stage's last answer, and ask again if it is time. Its errors surface here."""

@@ -81,11 +81,12 @@ class Loop:
             sighting = follower.glimpse(image, servo.origin, servo.destination)
         measures = self.gauge.measure(sighting, time_s)
         if not resting:
-            if sighting.centre is not None:
-                servo.watch(sighting.centre, taken_s)
+            servo.check(sighting.centre, taken_s)
         elif sighting.centre is not None:
             self.found_again += servo.searching
             servo.steer(sighting.centre, taken_s, self.gauge.pace_px_s)
+        elif servo.unchecked:  # It is not where the move should have taken it.
+            servo.check(follower.glimpse(image, servo.departure, servo.origin).centre, taken_s)
         elif lit:  # A pulse that dazzles the camera is waited out.
             self._dazzled_s = taken_s
         else:

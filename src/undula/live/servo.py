@@ -14,7 +14,7 @@ from undula.simulate.strain import require_within
 # axis that tells its direction, and how much that error may grow beyond the worm's own travel.
 _MARGIN, _TELLING, _GROWTH = 0.55, 0.15, 0.12
 # A worm that outruns ε is left alone after so many steps, so that it is measured at all.
-_ENOUGH_STEPS, _FUTILE_STEPS = 3, 4
+_ENOUGH_STEPS, _FUTILE_STEPS = 3, 2
 _SEARCH_WAIT_S = 0.7
 _RING = [(1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)]
 
@@ -59,8 +59,8 @@ class Servo:
 
     Attributes
     ----------
-    origin, destination
-        Where on the plate the picture's (0, 0) last rested, and where it is going.
+    origin, departure, destination
+        Where on the plate the picture's (0, 0) last rested, and the two ends of the latest move.
     active
         Whether the worm is being brought back to the centre.
     """
@@ -81,10 +81,11 @@ class Servo:
         if control.region is not None:
             self.half_region = control.region * self._size / 2
         self.accuracy_px = control.accuracy_px or float(self.half_region.min()) / 2
-        self._plate_um = self._left_from = carriage.position
-        self.origin = self.destination = geometry.origin(self._plate_um)
+        self._plate_um = carriage.position
+        self.origin = self.departure = self.destination = geometry.origin(self._plate_um)
         self.active = self.at_limit = self._under_way = False
-        self.moves = self._steps = self._futile = self._alarms = self._looks = 0
+        self.moves = self._steps = self._alarms = self._looks = 0
+        self._futile = np.zeros(2, int)
         self._start: tuple[np.ndarray, float, float] | None = None
 
     @property
@@ -104,50 +105,56 @@ class Servo:
 
     def steer(self, centroid: np.ndarray, time_s: float, pace_px_s: float) -> None:
         """Act on the worm's place in a picture at rest, given how fast it has been going."""
-        error = centroid - self.centre
-        inside, distance = (abs(error) <= self.half_region).all(), math.hypot(*error)
-        if self._start is not None:
-            self._check(error, time_s, at_once=True)
-            stalled = distance * self._geometry.um_per_px > 0.9 * math.hypot(*self._start[0])
-            self._futile = self._futile + 1 if stalled and not self.at_limit else 0
-            if self._futile >= _FUTILE_STEPS and not inside:
-                raise RigError(
-                    "The stage's moves do not bring the worm nearer to the centre. Check that the "
-                    "plate moves with it, and that it is faster than the worm."
-                )
-        self._start, self._looks = None, 0
-        done = distance < self.accuracy_px or self._steps >= _ENOUGH_STEPS
+        self.check(centroid, time_s)
+        error, self._looks = centroid - self.centre, 0
+        inside = (abs(error) <= self.half_region).all()
+        done = math.hypot(*error) < self.accuracy_px or self._steps >= _ENOUGH_STEPS
         self.active = not (inside and (not self.active or done))
         if not self.active:
-            self._steps = self._futile = 0
-            self.at_limit = False
+            self._steps, self.at_limit = 0, False
         elif self._shift(-self._control.gain * error):
             self._steps += 1
-            self._start = self._geometry.to_stage @ error, time_s, pace_px_s
+            self._start = centroid, time_s, pace_px_s
 
-    def watch(self, centroid: np.ndarray, time_s: float) -> None:
-        """Check the worm's place in a picture that was taken during a move."""
-        if self._start is not None:
-            self._check(centroid - self.centre, time_s, at_once=False)
+    @property
+    def unchecked(self) -> bool:
+        """Whether the last move has yet to be seen to bring the worm back."""
+        return self._start is not None
 
-    def _check(self, error: np.ndarray, time_s: float, *, at_once: bool) -> None:
-        assert self._start is not None
-        (before, start_s, pace), scale = self._start, self._geometry.um_per_px
-        growth = (self._geometry.to_stage @ error - before) * np.sign(before)
+    def check(self, centroid: np.ndarray | None, time_s: float) -> None:
+        """Refuse to go on if a move, under way or just ended, takes the worm the wrong way."""
+        start, geometry = self._start, self._geometry
+        if not self._under_way:
+            self._start = None
+        if start is None or centroid is None:
+            return
+        (before, start_s, pace), scale = start, geometry.um_per_px
+        # Along the stage's own axes, in pixels.
+        sent = geometry.to_stage @ (self.departure - self.destination) / scale
+        progress = geometry.to_stage @ (centroid - before) / scale * np.sign(sent)
+        telling = abs(sent) > _TELLING * self._length
         allowed = _GROWTH * self._length + 1.5 * pace * (time_s - start_s)
-        sent = abs(self._carriage.target - self._left_from) > _TELLING * self._length * scale
-        wrong = sent & (growth > allowed * scale)
+        wrong = telling & (progress < -allowed)
+        # A blurred picture must be confirmed by the next.
         self._alarms = self._alarms + 1 if wrong.any() else 0
-        if self._alarms > (not at_once):
+        if self._alarms > self._under_way:
             axes = " and ".join(axis for axis, bad in zip("xy", wrong, strict=True) if bad)
             raise RigError(
                 f"The error grew as the stage moved, so its {axes} direction seems to be reversed. "
                 "Run `undula live --calibrate` again."
             )
+        if not self._under_way:
+            self._futile = np.where(
+                telling, (self._futile + 1) * (progress < 0.1 * abs(sent)), self._futile
+            )
+            if self._futile.max() >= _FUTILE_STEPS:
+                raise RigError(
+                    "The stage's moves do not bring the worm nearer to the centre. Check that the "
+                    "plate moves with it, and that it is faster than the worm."
+                )
 
     def search(self, last_seen: np.ndarray, absent_s: float) -> None:
         """Look at the next place around where, on the plate, the worm was last seen."""
-        self._start = None
         if absent_s > self._control.search_s:
             cause = "It left the stage's [limits]" if self.at_limit else "It could not be seen"
             raise WormLost(f"The worm is lost. {cause}, and a search did not find it.")
@@ -169,7 +176,7 @@ class Servo:
         least_px = self.accuracy_px if self.at_limit else 0.25
         if math.dist(target, carriage.position) < least_px * geometry.um_per_px:
             return False
-        self._left_from = carriage.position
+        self.departure = self.origin
         carriage.move_to(target)
         self.destination = geometry.origin(geometry.dragged(self._plate_um, target))
         self._under_way, self._alarms, self.moves = True, 0, self.moves + 1

@@ -30,6 +30,8 @@ from undula.live.rig_file import read_rig, write_calibration
 from undula.live.simulated import SimulatedCamera, Simulation
 from undula.live.starting import Start, find_worm, warm_up
 from undula.model.errors import InputError, UndulaError
+from undula.model.recording import Recording
+from undula.model.study import Study
 from undula.model.tracking import Overrides
 from undula.model.wording import counted
 from undula.pipeline.progress import Progress
@@ -151,15 +153,22 @@ def follow(
     require_within("--wait", wait_s, 0, LONGEST_S)
     folder, progress = ResultsFolder(output), progress or Progress()
     folder.read_settings(may_be_new=True)
-    known = checked_labels(labels or {})
+    known, earlier = (
+        checked_labels(labels or {}),
+        [each.recording for each in folder.read_entries()],
+    )
+    if control is not None:
+        Study([*earlier, Recording(id="", source="", labels=known)]).find_control(control)
     name, schedule = run_name(folder, name), checked_pulses(pulses, duration_s)
-    usual = {"seed": len(folder.read_entries())}
+    usual = {"seed": len(earlier)}
     usual |= {"strain": known["strain"]} if known.get("strain") in STRAINS else {}
     rig = _rig_of(rig, duration_s, seed, fast, usual)
     if rig.calibration is None:
         raise UndulaError("The rig is not calibrated. Run `undula live --rig FILE --calibrate`.")
     if schedule and rig.light is None:
         raise UndulaError("--pulses needs a light. Add [light] to the rig's file.")
+    if control is not None and later:
+        raise UndulaError("--control is for the analysis. Give it with --finish, not --later.")
     warm_up(progress)
     run = _Run(rig, folder, name, duration_s, progress)
     with ExitStack() as stack:

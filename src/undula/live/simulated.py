@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from undula import simulate
 from undula.live.devices import Clock, Exposure, SimulatedClock
@@ -138,6 +139,7 @@ class SimulatedStage(_Device):
         # Each leg's start, end, and the motors' and the plate's places. Older ones are kept for
         # pictures that are read late.
         self._legs = [(-math.inf, -math.inf, np.zeros(2), np.zeros(2), np.zeros(2))]
+        self._dragged = np.zeros(2), np.zeros(2)
 
     def _motors(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         legs = self._legs
@@ -151,7 +153,9 @@ class SimulatedStage(_Device):
     def plate_at(self, time_s: float) -> np.ndarray:
         """Return where the plate truly is."""
         motors, plate = self._motors(time_s)
-        return self._geometry.dragged(plate, motors)
+        if motors is not self._dragged[0]:
+            self._dragged = motors, self._geometry.dragged(plate, motors)
+        return self._dragged[1]
 
     def _go(self, start_s: float, target: np.ndarray) -> None:
         now = self._clock.now()
@@ -175,7 +179,7 @@ class SimulatedStage(_Device):
 
 
 class Plate:
-    """Worms on agar, and what a camera would see of them, in a third of a millisecond.
+    """Worms on agar, and what a camera would see of them, drawn cheaply.
 
     Attributes
     ----------
@@ -208,10 +212,12 @@ class Plate:
         step = self._coarse * self._scale
         self._radii = (self.motion.width / (2 * step)).astype(np.float32)
         self._skins = [skin(simulate.Rig(), role.strain.length_um / step, random) for role in roles]
-        self._tile = (_AGAR + _GRAIN * grain((_TILE, _TILE), 5, random)).astype(np.float32)
         width, height = settings.size_px
-        noise = random.standard_normal(width * height + 2**18, np.float32) * _NOISE
-        self._noise, self._random = (noise + 8).clip(0, 16).round().astype(np.uint8), random
+        tile = cv2.convertScaleAbs(grain((_TILE, _TILE), 5, random), None, _GRAIN, _AGAR - 8)
+        self._tiles = np.pad(tile, ((0, height + 1), (0, width + 1)), "wrap")
+        # Each row takes its own stretch of one series, so no two pictures' noise can be matched.
+        noise = (random.normal(8, _NOISE, 2**18).clip(0, 16) + 0.5).astype(np.uint8)
+        self._noise, self._random = sliding_window_view(noise, width), random
         self._origin, self._agar = np.full(2, np.nan), np.empty(0, np.uint8)
 
     def midlines(self, time_s: float) -> np.ndarray:
@@ -224,20 +230,16 @@ class Plate:
     def picture(self, time_s: float, origin: np.ndarray, blur: np.ndarray, lit: bool) -> np.ndarray:
         """Return the picture whose (0, 0) lies at `origin`, smeared by `blur`, both in pixels."""
         if (origin != self._origin).any():
-            x, y = origin % (2 * _TILE)
-            flags, shift = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, np.array([[1, 0, x], [0, 1, y]])
-            agar = cv2.warpAffine(
-                self._tile, shift, self._size.tolist(), None, flags, cv2.BORDER_REFLECT
-            )
-            self._origin, self._agar = origin, cv2.convertScaleAbs(agar, beta=-8)
+            middle = origin % _TILE + (self._size - 1) / 2
+            self._origin = origin
+            self._agar = cv2.getRectSubPix(self._tiles, self._size.tolist(), middle.tolist())
         image = self._agar.copy()
         lines = self.midlines(time_s) / np.float32(self._scale) - origin.astype(np.float32)
         for line, radius, shades in zip(lines, self._radii, self._skins, strict=True):
             self._paint(image, line, radius, shades)
         if abs(blur).max() >= 1.5:
             image = cv2.blur(image, [2 * int(side / 2 + 0.25) + 1 for side in abs(blur)])
-        start = self._random.integers(len(self._noise) - image.size)
-        noise = self._noise[start : start + image.size].reshape(image.shape)
+        noise = self._noise[self._random.integers(len(self._noise), size=len(image))]
         if lit:
             return cv2.addWeighted(image, 1 + _PULSE / _AGAR, noise, 1, 0)
         return cv2.add(image, noise, image)
@@ -246,9 +248,10 @@ class Plate:
         self, image: np.ndarray, line: np.ndarray, radius: np.ndarray, shades: np.ndarray
     ) -> None:
         coarse = self._coarse
-        margin = coarse * (float(radius.max()) + 3)
-        left, top = np.clip(line.min(axis=0) - margin, 0, self._size).astype(int).tolist()
-        right, bottom = np.clip(line.max(axis=0) + margin, 0, self._size).astype(int).tolist()
+        margin = coarse * (int(radius.max()) + 3)
+        x, y, wide, high = cv2.boundingRect(line)
+        left, right = max(x - margin, 0), min(x + wide + margin, image.shape[1])
+        top, bottom = max(y - margin, 0), min(y + high + margin, image.shape[0])
         if right <= left or bottom <= top:
             return
         shape = (math.ceil((bottom - top) / coarse), math.ceil((right - left) / coarse))

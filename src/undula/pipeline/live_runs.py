@@ -9,6 +9,8 @@ from undula.io.foreign.imported import TracksFile
 from undula.io.live_file import read_live
 from undula.io.timing import true_rate
 from undula.model.errors import InputError
+from undula.model.track import Flag
+from undula.model.wording import counted
 from undula.tracking.blobs import BLOB
 from undula.tracking.followed import assemble_followed
 from undula.tracking.following import ReducedOptics
@@ -52,6 +54,12 @@ def tracks_of_run(path: Path) -> TracksFile:
             "stage than the calibration says, so lengths and speeds are off. If the zoom has "
             "changed, run `undula live --calibrate` again. For this run, the scale seems to be "
             f"{scale / (1 + mismatch):.3g} µm per pixel."
+        )
+    if len(touching := time_s[rows["flags"] & Flag.TOUCHING > 0]):
+        notes.append(
+            f"The worm touched another or large debris in {counted(len(touching), 'frame')}, "
+            f"from {touching[0]:.1f} s on. Those are not measured, and the worm that was followed "
+            "afterwards is probably, but not certainly, the same."
         )
     tracking = replace(
         tracking,

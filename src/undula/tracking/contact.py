@@ -14,6 +14,7 @@ from undula.posture.polyline import arc_length, resample
 _TIP = 0.04
 # In body widths: how far the silhouette is searched, and what an end may have beyond it.
 _REACH, _SPARE = 1.6, 0.5
+_LEAST_COVERED = 0.7
 _PROBES = np.linspace(-_REACH, _REACH, 33)
 
 
@@ -24,8 +25,10 @@ def slide(
     pixels: np.ndarray,
     scale: int,
     expected: float,
-) -> tuple[np.ndarray, float]:
+) -> tuple[np.ndarray, float] | None:
     """Return a midline (49, 2) in the next frame, and how far it slid towards its first end.
+
+    None means that too much of it lies on bare agar: it has taken a wrong turning.
 
     Parameters
     ----------
@@ -53,6 +56,8 @@ def slide(
     inner = _along(line, expected, (1 - 2 * _TIP) * length)
     normals = _tangents(inner)[:, ::-1] * (-1, 1)
     low, high = stretch_around(inner, normals)
+    if np.mean((low < 0) & (high > 0)) < _LEAST_COVERED:
+        return None
     # In a lone stretch the body is in the middle; beside another, it only must not stick out.
     room = np.where(high - low < widths + 0.4 * width, 0, (high - low - widths) / 2)
     shift = np.nan_to_num(np.clip(0, (low + high) / 2 - room, (low + high) / 2 + room))

@@ -2,18 +2,20 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from undula.model.track import Flag
+from undula.model.track import POINTS, Flag
 from undula.model.tracking import Overrides
-from undula.posture.polyline import arc_length
+from undula.posture.polyline import arc_length, resample
 from undula.tracking.background import Pyramid, separate
 from undula.tracking.blobs import BLOB
 from undula.tracking.calibration import calibrate
 from undula.tracking.components import START, STOP
 from undula.tracking.contact import slide
+from undula.tracking.crests import restore_crests
 from undula.tracking.detector import Detections, Detector
 from undula.tracking.likeness import TRUNK, shapes_of
 from undula.tracking.optics import Optics
@@ -34,7 +36,7 @@ class ReducedOptics(Optics):
 
     reduction: int = 1
 
-    @property
+    @cached_property
     def coarse(self) -> int:
         return max(super().coarse, self.reduction)
 
@@ -102,7 +104,8 @@ class Follower:
         self.length, self.area = arc_length(self._line), float(blob["area"])
         self.width = float(np.median(self._widths[TRUNK]))
         self.centre, self.seen_s = blob["centre"].astype(float), 0.0
-        self._plain_s, self._touching, self._pace = 0.0, False, 0.0
+        self._plain_s = self._pace = 0.0
+        self._touching = self._astray = False
         side = optics.coarse * math.ceil((_WINDOW * self.length) / optics.coarse + 4)
         self._window = [min(side, size - size % optics.coarse) for size in shape]
 
@@ -134,11 +137,11 @@ class Follower:
             corner = np.array([left, top], float)
             index = self._choose(found, origin + corner, time_s)
             if index is not None and not found.blobs["at_edge"][index]:
-                return self._take(found, index, corner, origin, time_s)
+                return self._take(self._near, found, index, corner, origin, time_s)
         found = self._detect(self._far, image)
         if (index := self._choose(found, origin, time_s)) is None:
             return unseen(Flag.NOT_SEEN)
-        return self._take(found, index, np.zeros(2), origin, time_s)
+        return self._take(self._far, found, index, np.zeros(2), origin, time_s)
 
     def glimpse(self, image: np.ndarray, start: np.ndarray, end: np.ndarray) -> Sighting:
         """Look for the worm while the origin moves from `start` to `end`. Nothing is learned."""
@@ -171,9 +174,9 @@ class Follower:
             gap = np.linalg.norm(body[:, None] - pixels, axis=2).min(axis=1).mean() / self.length
             unlike = self._unlike(blobs[index])
             # What is not where the worm lay must look like it, or it is another.
-            if gap > reach or (gap > 0.25 and not unlike < 3):
+            if gap > reach + self._astray or (gap > 0.25 + self._astray and not unlike < 3):
                 continue
-            cost = min(gap / 0.05, 3) + 2 * gap
+            cost = min(gap / 0.05, 3) * (not self._astray) + 2 * gap
             if self._touching or absent_s > _BRIEF_S:
                 cost += 1.5 if math.isnan(unlike) else min(unlike**2 / 2, 6)
             if cost < least:
@@ -191,7 +194,13 @@ class Follower:
         return math.hypot(area, math.log(length) / _SIZE_SPREAD) / math.sqrt(2)
 
     def _take(
-        self, found: Detections, index: int, corner: np.ndarray, origin: np.ndarray, time_s: float
+        self,
+        detector: Detector,
+        found: Detections,
+        index: int,
+        corner: np.ndarray,
+        origin: np.ndarray,
+        time_s: float,
     ) -> Sighting:
         blob, elapsed_s = found.blobs[index : index + 1], time_s - self.seen_s
         own, self.seen_s = blob[0], time_s
@@ -200,9 +209,11 @@ class Follower:
         if self._touching:
             self._slide(found, index, origin + corner, elapsed_s)
             return unseen(Flag.TOUCHING, self.centre - origin)
-        start = int(own["patch_start"])
+        self._astray, start = False, int(own["patch_start"])
         patch = found.patches[start : start + int(own["patch_size"])]
         trace, centre = own["trace"], own["centre"] + corner
+        if not math.isnan(trace[0, 0]):
+            restore_crests(detector.map.values, float(found.scale), trace)
         trace[:, :2] += corner
         own["centre"], own["patch_origin"] = centre, own["patch_origin"] + corner
         line = trace[:, :2].astype(float)
@@ -211,7 +222,8 @@ class Follower:
             self._line, self._widths, self._pace = line + origin, trace[:, WIDTH], 0.0
         if at_edge or area < _PARTIAL * self.area:
             return Sighting(Flag.AT_EDGE if at_edge else Flag.POOR_FIT, blob, patch, centre)
-        plain = own["hole_area"] < 0.02 * area
+        # A trace that cuts across a tight bend passes over bare agar.
+        plain = own["hole_area"] < 0.02 * area and trace[TRUNK, WIDTH].min() > 0.4 * self.width
         # A length that stays different, as when a worm contracts, is believed in the end.
         slack = _LENGTH_SLACK * (1 + (time_s - self._plain_s) / (3 * _MEMORY_S))
         if not (plain and abs(length / self.length - 1) < slack):
@@ -224,15 +236,16 @@ class Follower:
     def _slide(self, found: Detections, index: int, origin: np.ndarray, elapsed_s: float) -> None:
         """Carry the worm's own body along within a group."""
         pixels = found.positions(np.arange(*found.boxes[index, [START, STOP]]))
-        self._line, advance = slide(
-            self._line,
-            np.minimum(self._widths, self.width),
-            self.length,
-            pixels + origin,
-            found.scale,
-            self._pace * elapsed_s,
-        )
-        self._pace += min(elapsed_s / _BRIEF_S, 1) * (advance / max(elapsed_s, 1e-6) - self._pace)
+        widths, expected = np.minimum(self._widths, self.width), self._pace * elapsed_s
+        slid = None
+        if not self._astray:
+            slid = slide(self._line, widths, self.length, pixels + origin, found.scale, expected)
+        self._astray = slid is None
+        if slid is None:  # The group is followed, and the worm known by its size when it leaves.
+            self._line = pixels[np.linspace(0, len(pixels) - 1, POINTS).astype(int)] + origin
+        else:
+            self._line, pace = slid[0], slid[1] / max(elapsed_s, 1e-6)
+            self._pace += min(elapsed_s / _BRIEF_S, 1) * (pace - self._pace)
         self.centre = self._line.mean(axis=0)
 
 
@@ -248,6 +261,8 @@ def rehearse(image: np.ndarray, *, length_px: float, width_px: float) -> np.ndar
     light, contrast = float(image.max()), float(np.ptp(image))
     optics = Optics(polarity="dark", light=light, exposure=light, contrast=contrast)
     optics = replace(optics, floor=contrast / 4, length=length_px, width=width_px)
-    blob = Detector(optics).detect(separate(Pyramid(image), optics), patches=True).blobs[0]
+    detector = Detector(optics)
+    blob = detector.detect(separate(Pyramid(image), optics), patches=True).blobs[0]
+    restore_crests(detector.map.values, 1.0, blob["trace"])
     midline = blob["trace"][:, :2].astype(float)
-    return slide(midline, blob["trace"][:, WIDTH], length_px, midline, 1, 0.0)[0]
+    return resample(midline, POINTS) * (length_px / arc_length(midline))

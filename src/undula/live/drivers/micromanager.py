@@ -135,7 +135,9 @@ class MicroManagerCamera(_Device):
 
     def skip(self) -> None:
         with self._core() as core:
-            core.clearCircularBuffer()
+            # Clearing the buffer would also take the slot that a camera is filling.
+            for _ in range(core.getRemainingImageCount()):
+                core.popNextImage()
         self._number = None
 
     def close(self) -> None:
