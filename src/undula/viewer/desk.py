@@ -74,8 +74,8 @@ class Desk:
             opened = self._opened[id] = Opened.read(self.folder, id, self._opened.pop(id, None))
             for old in list(self._opened)[:-_MOST_OPEN]:
                 del self._opened[old]
-                if old in self._reels:
-                    self._reels.pop(old)[1].close()
+            for old in self._reels.keys() - self._opened.keys():
+                self._reels.pop(old)[1].close()
         return opened
 
     def reel(self, opened: Opened, *, anew: bool = False) -> Reel:

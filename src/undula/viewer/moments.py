@@ -70,14 +70,21 @@ def _digest(opened: Opened, strand: Strand) -> tuple[list[Moment], dict[str, flo
         (float(1.4 - sureness[a:b][unsure[a:b]].mean()) * min(1, 0.5 + (b - a) / 50), a, b)
         for a, b in _stretches(unsure)
     ]
-    turns = traced[1:][turns_round(bodies[traced]) & (np.diff(traced) <= _BRIEF)].tolist()
+    is_turn, is_touching = np.zeros(len(flags), bool), flags & Flag.TOUCHING.value > 0
+    is_turn[traced[1:]] = turns_round(bodies[traced]) & (np.diff(traced) <= _BRIEF)
+    turns = np.flatnonzero(is_turn & ~is_touching).tolist()
     # Turns come in pairs around a stretch that is the wrong way round.
     found["turn"] = [
         (0.95, a, b) for a, b in zip(turns[::2], [*turns[1::2], len(flags)], strict=False)
     ]
+    # A turn within a contact more often means that the track has passed to the other worm.
     found["contact"] = [
-        (0.5 + 0.3 * float(1 - np.nan_to_num(quality[a:b]).mean()), a, b)
-        for a, b in _stretches(flags & Flag.TOUCHING.value > 0)
+        (
+            0.95 if is_turn[a:b].any() else 0.8 - 0.3 * float(np.nan_to_num(quality[a:b]).mean()),
+            a,
+            b,
+        )
+        for a, b in _stretches(is_touching)
     ]
     excused = flags & (Flag.AT_EDGE | Flag.TOO_SMALL | Flag.TOUCHING).value > 0
     found["untraced"] = [

@@ -103,11 +103,12 @@ export function startLoading() {
     if (state.traces?.key !== tracesKey()) set({ traces: null });
     loadTraces();
   });
-  on("tables", () => {
+  on("tables recording", () => {
+    if (!state.tables) return;
     const { running, due, failed, share } = state.tables;
     const progress = `Updating the tables… ${Math.round(100 * share)}%`;
     const behind = failed ? "The update failed in part" : "The tables lack the latest edits";
-    $("tables-state").textContent = running ? progress : due ? behind : "All edits are in the tables";
+    $("tables-state").textContent = running ? progress : due ? behind : state.recording.edits.length ? "All edits are in the tables" : "";
     $("update").hidden = running || !due;
   });
   const listen = () => state.recording && !document.hidden && hearNews();

@@ -61,7 +61,7 @@ function remember() {
 
 export async function startRecordings() {
   $("search").oninput = $("which").onchange = filter;
-  $("search").onkeydown = ({ key }) => key === "Enter" && listedIds().length && load(listedIds()[0]);
+  $("search").addEventListener("keydown", ({ key }) => key === "Enter" && listedIds().length && load(listedIds()[0]));
   on("recording", describeRecording);
   on("recording frame", remember);
   const study = await get("study");

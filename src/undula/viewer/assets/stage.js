@@ -65,7 +65,10 @@ function drawWorm(context, worm, { lengthPx, isBare, isNumbered }) {
   const rank = state.selected.indexOf(worm.id);
   const weight = clamp(lengthPx / 70, 1.2, 2.5);
   const [x, y] = toScreen(worm.x, worm.y);
-  if (rank >= 0) {
+  if (rank >= 0 && worm.line && lengthPx > 120) {
+    trace(context, worm.line);
+    stroke(context, rank ? "#fff5" : "#fffb", weight + 2.5);
+  } else if (rank >= 0 && state.recording.tracks.length > 1) {
     context.beginPath();
     context.arc(x, y, Math.max(0.62 * lengthPx, 10), 0, 2 * Math.PI);
     stroke(context, "#0006", 3);

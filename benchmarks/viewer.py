@@ -1,0 +1,141 @@
+"""How long the viewer takes to step through a 4-megapixel video, and to open an hour of tracks.
+
+Run ``python -m benchmarks.viewer [--full] [--results DIR --recording ID]``. Steps are timed in
+headless Chromium from the key to the drawn frame, with the key held down, and compared with seeking
+to and decoding each frame on demand, which leaves out all sending and drawing.
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import undula
+from benchmarks.clips import clip
+from undula.io.results_folder import ResultsFolder
+from undula.io.tracks_file import write_tracks
+from undula.model.track import Track
+from undula.model.tracking import Tracking
+from undula.viewer import sights
+from undula.viewer.desk import Desk
+from undula.viewer.moments import review
+
+KEY_REPEAT_MS = 40
+STEPPING = """async ([key, count, period]) => {
+    const { state } = await import("./state.js");
+    const times = [];
+    for (let step = 0; step < count; step++) {
+        const start = performance.now();
+        document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+        do await new Promise(requestAnimationFrame);
+        while (stage.dataset.frame !== String(state.frame));
+        times.push(performance.now() - start);
+        await new Promise((done) => setTimeout(done, period - times.at(-1)));
+    }
+    return times;
+}"""
+
+
+def on_demand_ms(results: undula.Results, id: str, frames: range) -> float:
+    source = undula.open_frames(results.entry(id).files)
+    next(source.starting_at(1))
+    times = []
+    for index in frames:
+        start = time.perf_counter()
+        next(source.starting_at(index))
+        times.append(1000 * (time.perf_counter() - start))
+    return float(np.median(times))
+
+
+def stepping(results: undula.Results, id: str, steps: int) -> None:
+    from playwright.sync_api import expect, sync_playwright
+
+    start = results.counts(id)["frames"] // 3
+    plain_ms = on_demand_ms(results, id, range(start, start + steps, steps // 5))
+    print(f"seek and decode on demand: {plain_ms:.0f} ms a frame")
+    with undula.view(results, recording=id, browser=False) as viewer, sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": 1366, "height": 768})
+        tab.goto(f"{viewer.url}#recording={id}&frame={start}")
+        expect(tab.locator("#timeline")).not_to_have_attribute("data-track", "", timeout=120_000)
+        for look, key in (("whole picture", "0"), ("zoomed in", "z")):
+            tab.keyboard.press(key)
+            for way, arrow in (("back", "ArrowLeft"), ("on", "ArrowRight")):
+                tab.wait_for_timeout(2000)
+                times = tab.evaluate(STEPPING, [arrow, steps, KEY_REPEAT_MS])
+                median, high, worst = np.percentile(times, [50, 95, 100])
+                print(
+                    f"{look}, stepping {way}: median {median:.0f} ms, 95th percentile {high:.0f}, "
+                    f"worst {worst:.0f}; {plain_ms / median:.1f} times as fast"
+                )
+
+
+def long_tracking(worms: int, frames: int) -> Tracking:
+    time_s = np.arange(frames) / 25
+    along = 0.02 * time_s[:, None] - np.linspace(0, 0.1, 49)
+    radius = 900 + 8 * np.sin(100 * along)
+    midline = np.stack([radius * np.cos(along), radius * np.sin(along)], -1).astype(np.float32)
+    worm = replace(
+        Track.blank(0, np.arange(frames), time_s), midline=midline, centroid=midline.mean(axis=1)
+    )
+    tracks = [
+        replace(worm, id=id, midline=midline + 90 * id, centroid=worm.centroid + 90 * id)
+        for id in range(1, worms + 1)
+    ]
+    return Tracking(tracks=tracks, time_s=time_s)
+
+
+def an_hour(home: Path, worms: int) -> None:
+    frames = 90_000
+    write_tracks(home / "hour.h5", long_tracking(worms, frames))
+    folder = ResultsFolder(undula.track(home / "hour.h5", home / "hour", fps=25, jobs=1).path)
+
+    def work(desk: Desk) -> dict[str, float]:
+        def flip() -> None:
+            mark = desk.opened("hour").marks[1]
+            desk.edit("hour", {"kind": "flip", "tracks": [mark], "first": 0, "last": frames})
+
+        tasks = {
+            "open": lambda: sights.outline(desk.opened("hour"), folder.read_settings()),
+            "worms of a chunk": lambda: sights.worms(desk.opened("hour"), frames // 2),
+            "traces": lambda: sights.traces(desk.opened("hour"), desk.opened("hour").strands[0]),
+            "moments": lambda: review(desk.opened("hour")),
+            "flip a whole track": flip,
+        }
+        seconds = {}
+        for name, task in tasks.items():
+            start = time.process_time()
+            task()
+            seconds[name] = time.process_time() - start
+        folder.edits("hour").unlink()
+        return seconds
+
+    seconds = [work(Desk(folder)) for _ in range(2)][-1]  # the first loads the kernels
+    tracemalloc.start()
+    work(Desk(folder))
+    peak, size = tracemalloc.get_traced_memory()[1], folder.tracks("hour").stat().st_size
+    print(f"an hour of {worms} worms:", ", ".join(f"{k} {s:.2f} s" for k, s in seconds.items()))
+    print(
+        f"peak memory {peak / 1e6:.0f} MB, {peak / size:.2f} of the {size / 1e6:.0f} MB of tracks"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true", help="more steps, and 25 worms for an hour")
+    parser.add_argument("--results", type=Path, help="a folder to use in place of tracking plate25")
+    parser.add_argument("--recording", default="plate25")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        out = options.results or undula.track(clip("plate25"), Path(home) / "out").path
+        stepping(undula.load(out), options.recording, 150 if options.full else 50)
+        an_hour(Path(home), 25 if options.full else 5)
+
+
+if __name__ == "__main__":
+    main()
