@@ -87,7 +87,9 @@ class Matcher:
         lengths = np.array([len(motif) for motif in motifs])
         for length in sorted({*lengths.tolist()}):
             places = np.flatnonzero(lengths == length)
-            exact = np.array([motifs[place].amplitudes.ravel() for place in places], np.float64)
+            exact = np.array(
+                [motifs[place].amplitudes.ravel() for place in places.tolist()], np.float64
+            )
             if not np.isfinite(exact).all():
                 raise UndulaError("A motif has missing values. Give motifs without gaps.")
             self._stacks[length] = places, _Stack.of(exact)
@@ -131,7 +133,7 @@ class Matcher:
         firsts = np.arange(0, len(starts), step)
         squares, best = np.empty((len(firsts), count)), np.empty((len(firsts), count), np.int64)
         inside, entries = np.zeros((2, count), np.int32)
-        for block, first in enumerate(firsts):
+        for block, first in enumerate(firsts.tolist()):
             # The last span is made whole with windows of the one before.
             begin = min(first, len(starts) - step)
             own = starts[begin : begin + step]

@@ -60,7 +60,8 @@ def pool_tracks(
         angles.append((-own if turned else own)[kept].astype(np.float32))
         ids.append(np.full(kept.sum(), id))
         times.append(ticks_s[kept])
-    return Postures(*map(np.concatenate, (angles, ids, times)), filled_s=filled * STEP_S)
+    track, time_s = np.concatenate(ids), np.concatenate(times)
+    return Postures(np.concatenate(angles), track, time_s, filled * STEP_S)
 
 
 def _sample(time_s: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,8 +96,7 @@ def _angles(shapes: np.ndarray) -> np.ndarray:
 
 def _filled_by_lines(amplitudes: np.ndarray) -> np.ndarray:
     """Find gaps that another program has filled: no worm changes at a perfectly steady rate."""
-    straight = (np.abs(np.diff(amplitudes, 2, axis=0)) < _STRAIGHT_RAD).all(axis=1)
-    first, count = runs_of(straight)
+    first, count = runs_of(np.abs(np.diff(amplitudes, 2, axis=0)).max(axis=1) < _STRAIGHT_RAD)
     last = first + count + 1
     moved = np.abs(amplitudes[last] - amplitudes[first]).max(axis=1) > _MOVED_RAD
     chosen = moved & ((count + 1) * STEP_S > MAX_GAP_S)

@@ -157,7 +157,7 @@ def _motif_blocks(summary: Summary) -> Iterator[Block]:
         )
 
 
-def _lines(summary: Summary, x: Sequence[Any], values: np.ndarray) -> list[dict[str, Any]]:
+def _lines(summary: Summary, x: list[int] | np.ndarray, values: np.ndarray) -> list[dict[str, Any]]:
     """Return a line of means and standard errors for each drawn group."""
     traces = []
     for name, colour in summary.colours.items():
@@ -185,7 +185,7 @@ def _profile_blocks(summary: Summary) -> Iterator[Block]:
     columns = np.unique(np.linspace(0, len(names) - 1, _MOST_COLUMNS).round().astype(int))
     durations = np.array([dictionary.motifs[place].duration_s for place in columns])
     lengths, firsts = np.unique(durations, return_index=True)
-    means = [_mean(summary.scores[np.ix_(summary.groups[name], columns)])[0] for name in rows]
+    means = [_mean(summary.scores[summary.groups[name]][:, columns])[0] for name in rows]
     heat = {
         "type": "heatmap",
         "x": names[columns],
