@@ -147,7 +147,8 @@ def stimulus(
     responses = None
     if timings:
         durations_s = np.concatenate([np.diff(each.pulses)[:, 0] for each in timings.values()])
-        kinds = pulse_kinds(durations_s, window_s=window_s)
+        room_s = np.concatenate([each.room_s for each in timings.values()])
+        kinds = pulse_kinds(durations_s, room_s=room_s, window_s=window_s)
         responses, more = responses_of(batch, timings, kinds, names, jobs)
         failures += more
     for failure in failures:

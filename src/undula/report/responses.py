@@ -19,11 +19,11 @@ from undula.stats.responses import Analysis, Contrast, Group, ratio_of
 _MOST_FINDINGS, _MOST_PLOTS, _MOST_ROWS, _MOST_LINES, _MOST_IN_MAP = 5, 4, 30, 12, 60
 _MOST_PANELS = 600
 """Groups times kinds of pulse times series that the page holds, at about 1 to 3 kB each."""
-_BLUES = [[0, "#ffffff"], [0.4, "#8fc3e0"], [1, "#003654"]]
+_BLUES = [[0, "#f0f6fa"], [0.4, "#8fc3e0"], [1, "#003654"]]
 
 _REFERENCES = (
-    "Javer, Ripoll-Sánchez and Brown (2018). Powerful and interpretable behavioural features for "
-    "quantitative phenotyping of Caenorhabditis elegans. Phil. Trans. R. Soc. B 373: 20170375.",
+    "Javer A, Ripoll-Sánchez L, Brown AEX (2018). Powerful and interpretable behavioural features "
+    "for quantitative phenotyping of Caenorhabditis elegans. Phil. Trans. R. Soc. B 373: 20170375.",
 )
 
 
@@ -39,9 +39,11 @@ class _Lead:
         return (self.contrast or self.group).q
 
     def cells(self) -> list[tuple[int, int]]:
-        """Return the places of pulse and series that have data, the clearest first."""
-        strength = self.contrast.divergence if self.contrast else -self.group.p
-        order = np.lexsort([-strength.ravel(), self.q.ravel()])
+        """Return the places of pulse and series that have data, the clearest hits first."""
+        is_hit = (self.q <= ALPHA).ravel()
+        strength = (self.contrast.divergence if self.contrast else -self.group.p).ravel()
+        # The rest keep their usual order, as ranking them would only put the luckiest first.
+        order = np.lexsort([np.where(is_hit, -strength, 0), np.where(is_hit, self.q.ravel(), 1)])
         cells = (divmod(int(each), self.q.shape[1]) for each in order)
         return [cell for cell in cells if self.group.units[cell]]
 
@@ -65,9 +67,8 @@ def response_section(
     blocks = [_plot(analysis, lead, cell) for lead, cell in best[:_MOST_PLOTS]]
     if best:
         blocks += [_explorer(analysis, leads, best[0][1]), _table(analysis, best)]
-        blocks += (
-            _replicates(analysis) + _evidence(analysis, leads) + _cluster_maps(analysis, leads)
-        )
+        blocks += _evidence(analysis, leads) + _cluster_maps(analysis, leads)
+        blocks += _replicates(analysis)
     lengths = " and ".join(f"{kind.duration_s:.3g} s" for kind in analysis.responses.kinds)
     origin = f", with times found from the brightness in {found_in:,}" if found_in else ""
     overview = f"Pulses of {lengths} in {counted(recordings, 'recording')}{origin}."
@@ -119,14 +120,26 @@ def _findings(analysis: Analysis, leads: list[_Lead]) -> list[str]:
     if len(hits) > _MOST_FINDINGS:
         findings.append(f"So do {some_of([lead.group.name for lead in hits[_MOST_FINDINGS:]])}.")
     if not any(np.isfinite(lead.q).any() for lead in leads):
-        return ["There are too few replicates for a test; each one's response is in responses.csv."]
+        return ["There are too few replicates for a test.", *_spread(analysis)]
     if not analysis.contrasts:
-        findings = findings or ["No series changes consistently across the replicates."]
+        findings = findings or ["No series changes alike in all replicates.", *_spread(analysis)]
         return [
             *findings,
             "Without a control, each pulse is compared only with the time before it.",
         ]
     return findings or [f"No group differs from its control at q ≤ {ALPHA}."]
+
+
+def _spread(analysis: Analysis) -> list[str]:
+    """Say how far the replicates differ in the first series that has ratios."""
+    ratios = ratio_of(analysis.responses.phases)[:, 0].T
+    for measure, own in zip(analysis.responses.measures, ratios, strict=True):
+        if not np.isnan(own).all():
+            rows = dict.fromkeys([int(np.nanargmin(own)), int(np.nanargmax(own))])
+            ends = " to ".join(f"{own[row]:.3f} ({_replicate(analysis, row)})" for row in rows)
+            when = _pulses(analysis, 0)
+            return [f"During {when}, {measure.name} is {ends} times what it was before."]
+    return []
 
 
 def _rounded(values: np.ndarray) -> list[Any]:
@@ -236,14 +249,16 @@ def _table(analysis: Analysis, best: list[tuple[_Lead, tuple[int, int]]]) -> Blo
 
 def _replicates(analysis: Analysis) -> list[Block]:
     responses = analysis.responses
-    if len(responses.phases) > _MOST_ROWS:
+    ratios = ratio_of(responses.phases)
+    known = np.flatnonzero(~np.isnan(ratios).all(axis=(0, 1)))[:4]
+    if len(ratios) > _MOST_LINES or not len(known):
         return []
-    measures, ratios = responses.measures[:4], _rounded(ratio_of(responses.phases)[..., :4])
+    measures, shown = [responses.measures[place] for place in known], _rounded(ratios[..., known])
     rows = [
         [_replicate(analysis, row), group.name, kind.name, *own]
         for group in analysis.groups
         for row in group.rows
-        for kind, own in zip(responses.kinds, ratios[row], strict=True)
+        for kind, own in zip(responses.kinds, shown[row], strict=True)
     ]
     columns = ["Replicate", "Group", "Pulse", *(measure.name for measure in measures)]
     return [
@@ -262,7 +277,7 @@ def _evidence(analysis: Analysis, leads: list[_Lead]) -> list[Block]:
         return []
     names = [measure.name for measure in analysis.responses.measures]
     layout = {
-        "height": 170 + 18 * len(shown),
+        "height": 200 + 18 * len(shown),
         "xaxis": _ticks(names, range(len(names)), tickangle=-40),
         "yaxis": _ticks(
             [lead.group.name for lead in shown], range(len(shown)), autorange="reversed"
@@ -306,8 +321,9 @@ def _cluster_maps(analysis: Analysis, leads: list[_Lead]) -> list[Block]:
         )
         branches = {"x": x, "y": y, "yaxis": "y2", "mode": "lines", "hoverinfo": "skip"}
         branches["line"] = {"color": sections.CONTROL_COLOUR, "width": 1}
+        np.fill_diagonal(matrix, np.nan)  # its zeros would take up most of the colours
         cells = {
-            "type": "heatmap", "z": _rounded(matrix[np.ix_(order, order)]), "zmin": 0,
+            "type": "heatmap", "z": _rounded(matrix[np.ix_(order, order)]),
             "x": list(places), "y": list(places), "colorscale": _BLUES,
             "hovertemplate": "%{z} bits<extra></extra>",
             "colorbar": {"thickness": 10, "title": {"text": "Divergence (bits)", "side": "right"}},

@@ -7,7 +7,7 @@ from undula.stats.design import Arrangement
 VALUE_BINS = 16
 
 _ENOUGH_AS_LARGE = 50
-_FIRST_BATCH, _BATCH_CELLS = 100, 500_000
+_FIRST_BATCH, _BATCH_CELLS = 100, 100_000
 _TIE = 2e-6
 _TINY = np.float32(1e-30)
 

@@ -106,18 +106,14 @@ def _steps(values: np.ndarray, widths: list[int], least: float) -> tuple[np.ndar
             if is_taken[near].any() or (sign * rises[near]).max() > size[at]:
                 continue
             # A shadow or a dimmer goes on changing on either side, and never does so at once.
-            beside = rises[max(at - 2 * width, 0)] + rises[min(at + 2 * width, len(rises) - 1)]
+            beside = sign * rises.take([at - width, at + width], mode="clip")
+            # Only the narrowest window can tell a brief flash from a passing shadow.
+            unrest = (beside.clip(0) if width == widths[0] else np.abs(beside)).sum()
             suddenly = (sign * quick[near]).max() + 2 * jitter
-            if sign * beside < 0.8 * size[at] < 1.6 * suddenly or _is_in_train(rises, at, width):
+            if unrest < 0.3 * size[at] + usual and suddenly > 0.6 * size[at]:
                 found[at], is_taken[at] = rises[at], True
     frames = np.array(sorted(found), int)
     return frames, np.array([found[at] for at in frames.tolist()])
-
-
-def _is_in_train(rises: np.ndarray, at: int, width: int) -> bool:
-    """Return whether the opposite step follows or precedes at once, as in flashing light."""
-    around = rises[max(at - 2 * width, 0) : at + 2 * width + 1] / rises[at]
-    return width == 2 and bool(around.min() < -0.7)
 
 
 def _paired(sizes: np.ndarray) -> np.ndarray:
@@ -143,8 +139,25 @@ def joined_trains(pulses: Pulses) -> list[tuple[float, float]]:
     return joined
 
 
-def pulse_kinds(durations_s: np.ndarray, *, window_s: float | None = None) -> list[PulseKind]:
+def room_around(pulses: Pulses, first_s: float, last_s: float) -> np.ndarray:
+    """Return (P, 2) the seconds before and after each pulse that are nearest to it."""
+    starts, ends = np.reshape(pulses, (-1, 2)).T
+    halves = (starts[1:] - ends[:-1]) / 2
+    before, after = [*starts[:1] - first_s, *halves], [*halves, *last_s - ends[-1:]]
+    return np.column_stack([before, after])
+
+
+def pulse_kinds(
+    durations_s: np.ndarray, *, room_s: np.ndarray | None = None, window_s: float | None = None
+) -> list[PulseKind]:
     """Group a study's pulses by their length, shortest first.
+
+    Parameters
+    ----------
+    room_s
+        (P, 2) from `room_around`. No window is longer than most of its pulses have room for.
+    window_s
+        The time before and after each pulse, in place of one that suits its length.
 
     Examples
     --------
@@ -159,16 +172,15 @@ def pulse_kinds(durations_s: np.ndarray, *, window_s: float | None = None) -> li
     durations = [round(float(np.median(group)), 3) for group in groups]
     by_length = [f"{round(duration_s, 1):g}s" for duration_s in durations]
     names = {1: ["all"], 2: ["short", "long"]}.get(len(groups), by_length)
-    return [
-        PulseKind(
-            name,
-            float(group[-1]),
-            duration_s,
-            before_s=window_s or min(max(duration_s, 5), 30),
-            after_s=window_s or min(max(2 * duration_s, 10), 30),
-        )
-        for name, group, duration_s in zip(names, groups, durations, strict=True)
-    ]
+    kinds = []
+    for name, group, duration_s in zip(names, groups, durations, strict=True):
+        windows_s = np.clip([duration_s, 2 * duration_s], [5, 10], 30)
+        if room_s is not None:
+            room = np.median(room_s[(durations_s >= group[0]) & (durations_s <= group[-1])], axis=0)
+            windows_s = np.minimum(windows_s, room.round(3).clip(min=TRAIN_GAP_S / 2))
+        before_s, after_s = [window_s] * 2 if window_s else windows_s.tolist()
+        kinds.append(PulseKind(name, float(group[-1]), duration_s, before_s, after_s))
+    return kinds
 
 
 def kind_of(durations_s: np.ndarray, kinds: Sequence[PulseKind]) -> np.ndarray:

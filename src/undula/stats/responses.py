@@ -248,8 +248,9 @@ def _contrast(
         divergence[kind], p[kind] = permutation_test(
             shares[:, :, _ONSET:], found, permutations=permutations, random=random
         )
+        # Smoothing carries the start of a response into the last bin before the onset.
         p_before[kind] = permutation_test(
-            shares[:, :, :_ONSET], found, permutations=min(permutations, 999), random=random
+            shares[:, :, : _ONSET - 1], found, permutations=min(permutations, 999), random=random
         )[1]
         units[kind], names = np.bincount(found.group), (found.unit_name, found.block_name)
         # Groups of one size diverge as much when all their labels are swapped.
