@@ -1,7 +1,6 @@
 """``classify``."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -19,34 +18,24 @@ class _Choices(ClassifyOptions):
 
 
 def classify(
-    source: Path,
+    source: options.Source,
     /,
     *,
     by: str = "strain",
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: options.AnalysisOutput = None,
     choices: Annotated[_Choices | None, Parameter(name="*", group="Classification")] = None,
-    table: tuple[str, ...] = (),
-    sheet: options.Sheet = None,
-    label: tuple[str, ...] = (),
-    measurement: tuple[str, ...] = (),
+    table: options.Tables = (),
+    sheet: options.LabelSheet = None,
+    label: options.Labels = (),
+    measurement: options.Measurements = (),
     jobs: int | None = None,
 ) -> int:
     """Find how well groups can be told apart, and by which features.
 
     Parameters
     ----------
-    source
-        A results folder, or any table with a row per replicate.
     by
         The label to predict.
-    output
-        Where to write. A table needs it.
-    table
-        Use only this table of a results folder: features, motifs or embeddings.
-    label
-        A column of numbers that is no measurement.
-    measurement
-        A column that is a measurement, whatever its name suggests.
     jobs
         Folds to fit at once. By default, one per core.
     """

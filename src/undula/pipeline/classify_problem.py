@@ -120,7 +120,7 @@ def pose(
     values = np.ascontiguousarray(values)
     design = find_design(labels, by, unit=options.unit and source.column(options.unit))
     units = design.units
-    unit = _unit_name(design, units)
+    unit = source.column(options.unit) if options.unit else _unit_name(design, units)
     if (copies := _copies(values)).max() + 1 < len(copies):
         doubt(
             f"The table has {counted(len(copies) - int(copies.max()) - 1, 'row')} with the very "

@@ -108,15 +108,20 @@ def classify(
         source, output, tables=tables, sheet=sheet, labels=named, measurements=measurements,
         progress=progress,
     )  # fmt: skip
-    doubts: list[str] = []
-    problem = pose(opened, opened.column(by), choices, doubts.append)
-    outcome = _Run(problem, choices, jobs or usable_cores(), progress, doubts.append).outcome()
-    section = classification_section(outcome, opened.profiles.meanings, doubts, opened.notes)
+    doubts = list(opened.doubts)
+
+    def doubt(text: str) -> None:
+        doubts.append(text)
+        progress.doubt(text)
+
+    problem = pose(opened, opened.column(by), choices, doubt)
+    outcome = _Run(problem, choices, jobs or usable_cores(), progress, doubt).outcome()
+    section = classification_section(outcome, opened.profiles.meanings, opened.notes)
     for text in section.doubts:
         progress.doubt(text)
     frames = tables_of(problem, outcome)
     paths = _write(problem, frames, choices)
-    section = replace(section, doubts=[*section.doubts, *opened.doubts])
+    section = replace(section, doubts=[*section.doubts, *doubts])
     publish(opened.folder, section, tables=opened.tables)
     return Classification(section.findings, section.doubts, frames, paths, opened.folder.report)
 

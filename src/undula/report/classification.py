@@ -20,7 +20,7 @@ _JAVER = (
 
 
 def classification_section(
-    outcome: Outcome, meanings: Mapping[str, str], doubts: Sequence[str], notes: Sequence[str]
+    outcome: Outcome, meanings: Mapping[str, str], notes: Sequence[str]
 ) -> Section:
     """Return the section, given what each feature means and what is known of the input."""
     blocks = [_scores(outcome), *_groups(outcome)]
@@ -36,7 +36,7 @@ def classification_section(
         name="classify",
         title=f"Classification by {outcome.by}",
         findings=_findings(outcome),
-        doubts=[*_doubts(outcome), *doubts],
+        doubts=_doubts(outcome),
         blocks=[*blocks, *(paragraph(text, quiet=True) for text in notes)],
         methods=_methods(outcome),
         references=[_JAVER],
@@ -54,12 +54,12 @@ def _findings(outcome: Outcome) -> list[str]:
     findings = [
         f"{start} {outcome.by} was predicted correctly for {_with_interval(score)} of "
         f"{counted(score.rows, 'row')} in {score.classes:,} groups, by cross-validation. "
-        f"Always naming the largest group would give {score.chance:.0%}.{verdict}"
+        f"Always naming the largest group would give {100 * min(score.chance, 0.99):.2g}%.{verdict}"
     ]
     if score.chance > 2 / score.classes or score.chance > 0.65:
         findings[0] += (
             f" With each group counting equally it is {score.balanced:.0%}, and chance "
-            f"{1 / score.classes:.0%}."
+            f"{100 / score.classes:.2g}%."
         )
     if outcome.is_held_out:
         findings.append(f"On random splits it is {_with_interval(outcome.random.score())}.")
@@ -79,17 +79,20 @@ def _findings(outcome: Outcome) -> list[str]:
     if score.classes > 2 and score.beats_chance:
         findings += _commonest_mistake(outcome.main)
     if (selection := outcome.selection) and len(selection.chosen):
-        first = [outcome.names[place] for place in selection.chosen[:3]]
-        findings.append(
-            f"Logistic regression scores {selection.accuracy:.0%} with {selection.size:,} selected "
-            f"of {counted(len(outcome.names), 'feature')}, and {selection.curve.mean[0]:.0%} with "
-            f"all. The last to be eliminated: {', '.join(first)}."
-        )
+        findings.append(_selection_finding(outcome.names, selection))
     if outcome.omissions:
         findings.append(_omission_finding(outcome))
     if outcome.transfer:
         findings.append(_transfer_finding(outcome.transfer))
     return findings
+
+
+def _selection_finding(names: Sequence[str], selection: Selection) -> str:
+    text = f"Logistic regression scores {selection.curve.mean[0]:.0%} with all the features"
+    if selection.size < len(names):
+        text += f", and {selection.accuracy:.0%} with {selection.size:,} of the {len(names):,}"
+    last = ", ".join(names[place] for place in selection.chosen[:3])
+    return f"{text}. The last to be eliminated: {last}."
 
 
 def _untestable(validation: Validation, unit: str) -> str:
@@ -189,11 +192,13 @@ def _selection(outcome: Outcome, selection: Selection, meanings: Mapping[str, st
         [rank, name, 100 * share, meanings.get(name, "")]
         for rank, (name, share) in enumerate(zip(names, selection.kept_share, strict=False), 1)
     ]
+    columns = ["Rank", "Feature", "Chosen in repeats (%)", "Meaning"]
+    columns = columns if any(map(meanings.get, names)) else columns[:-1]
     more = len(selection.chosen) - len(names)
     return [
         heading("Selected features"),
         figures.elimination(selection, outcome.main.score().chance),
-        table(["Rank", "Feature", "Chosen in repeats (%)", "Meaning"], rows),
+        table(columns, [row[: len(columns)] for row in rows]),
         paragraph(
             (f"tables/selected_features.csv has {more:,} more. " if more else "")
             + "Features that measure much the same stand in for each other, so one that was seldom "

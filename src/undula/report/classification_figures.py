@@ -41,7 +41,7 @@ def confusion_matrix(groups: np.ndarray, counts: np.ndarray, by: str) -> Block:
     common = {"type": "category", "categoryarray": names, "showgrid": False, "constrain": "domain"}
     layout = {
         "height": int(np.clip(150 + 22 * len(names), 320, 820)),
-        "xaxis": axis(f"Predicted {by}", **common),
+        "xaxis": axis(f"Predicted {by}", tickangle=-90, **common),
         "yaxis": axis(f"True {by}", autorange="reversed", scaleanchor="x", **common),
     }
     caption = "The diagonal is correct. Each row was predicted by a model that never saw it."

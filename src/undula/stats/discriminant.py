@@ -172,7 +172,7 @@ def _discriminants(
         products = exact @ exact.T + scatter * mean_of[classes]
         mixtures, unused = _ridge_solutions(products, exact @ means.T, ridges)
         weights = ((means.T - exact.T @ mixtures) / ridges[:, None, None]).astype(np.float32)
-        fitted = rows - len(sizes) - unused
+        fitted = rows - len(sizes) * scatter / (scatter + ridges) - unused
     weights *= freedom
     # Noise in a class's mean makes it look further from every new row, the more so the smaller
     # the class. This is the expected squared distance that it adds.

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from undula.stats.design import codes
 from undula.stats.folds import learnable, make_folds
-from undula.stats.logistic import Logistic, fit_logistic, softmax
+from undula.stats.logistic import Logistic, descend_logistic, fit_logistic, softmax
 from undula.stats.scaling import relevance
 from undula.stats.validation import Classifier, prepare, side_by_side
 
 _MANY_ROWS = 1000
+_MOST_CONVERGED_TERMS = 50_000_000
 _MOST_EXACT_TERMS = 3_000_000
 _FEW_FEATURES = 16
 _TERMS_AT_ONCE = 500_000
@@ -206,13 +207,17 @@ def _descend(
     kept = np.arange(scores.shape[1]) if order is None else order
     model: Logistic | None = None
     # A ranking settles long before the last digits of the loss do, and sooner with many rows.
-    tolerance = 0.01 if len(classes) > _MANY_ROWS else 0.001
+    has_many_rows = len(classes) > _MANY_ROWS
+    tolerance = 0.01 if has_many_rows else 0.001
     for size in sizes:
         if model is None or size < len(kept):
             kept = kept[:size]
             own = scores.take(kept, axis=1)
             start = model.keeping(np.arange(len(kept))) if model else None
-            model = fit_logistic(own, classes, start=start, tolerance=tolerance)
+            if has_many_rows and own.size * (classes.max() + 1) > _MOST_CONVERGED_TERMS:
+                model = descend_logistic(own, classes, start=start)
+            else:
+                model = fit_logistic(own, classes, start=start, tolerance=tolerance)
             if order is None:
                 by_need = np.argsort(-loss_without_each(model, own, classes), kind="stable")
                 kept, model = kept[by_need], model.keeping(by_need)

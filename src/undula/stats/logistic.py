@@ -2,7 +2,8 @@
 
 It minimises the summed cross-entropy plus half the squared weights, as scikit-learn's does by
 default. The method is L-BFGS in single precision, started from any weights and scaled along the
-main axes of the features, whose correlations would otherwise cost hundreds of steps.
+main axes of the features, whose correlations would otherwise cost hundreds of steps. For large
+tables there is also stochastic gradient descent, which the paper used.
 """
 
 from collections import deque
@@ -13,6 +14,7 @@ import numpy as np
 
 _MOST_STEPS = 300
 _REMEMBERED_STEPS = 6
+_BATCH = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,37 @@ def fit_logistic(
         weights, logits, loss = new_weights, new_logits, new_loss
         if taken and gain <= tolerance * len(rows):
             break
+    return Logistic(weights)
+
+
+def descend_logistic(
+    scores: np.ndarray, classes: np.ndarray, *, start: Logistic | None = None
+) -> Logistic:
+    """Fit by stochastic gradient descent: two passes over the rows, or one from `start`.
+
+    Stopping so early does the work of the penalty.
+    """
+    sizes, random = np.bincount(classes), np.random.default_rng(0)
+    weights = np.zeros((scores.shape[1] + 1, len(sizes)), np.float32)
+    weights[-1] = np.log(sizes)
+    weights = start.weights.copy() if start else weights
+    precondition = _preconditioner(scores, len(sizes))
+    batches = [
+        batch
+        for _ in range(1 if start else 2)
+        for batch in np.array_split(random.permutation(len(classes)), 1 + len(classes) // _BATCH)
+    ]
+    # Scaled so, the main axes have a variance of one over the number of rows. A step must not
+    # overshoot along those, nor move a row's own logit by more than a few units.
+    first = np.vstack([scores[batches[0]].T, np.ones(len(batches[0]), np.float32)])
+    length = float(np.vdot(first, precondition(first, 1))) / first.shape[1]
+    rate = np.minimum(4 / length, len(classes) ** 2 / (_BATCH * sizes)).astype(np.float32)
+    for taken, batch in enumerate(batches):
+        rows = scores[batch]
+        errors = softmax(rows @ weights[:-1] + weights[-1])[0]
+        errors[np.arange(len(batch)), classes[batch]] -= 1
+        errors *= rate * (1 - taken / len(batches))
+        weights -= precondition(np.vstack([rows.T @ errors, errors.sum(axis=0)]), 1)
     return Logistic(weights)
 
 
