@@ -120,6 +120,16 @@ def test_a_lost_worm_ends_the_run_after_a_search_and_the_rest_is_kept(tmp_path):
     assert_stopped(rig)
 
 
+def test_a_worm_that_looks_stouter_from_some_moment_on_is_measured_again(tmp_path):
+    def change(exposure):
+        side = np.ones((5, 5) if exposure.time_s > 2 else (1, 1), np.uint8)
+        return replace(exposure, image=cv2.erode(exposure.image, side))
+
+    rig = tampered(heading(0, 12, um_per_px=8, size_px=(320, 240)), change)
+    table = follow(rig, tmp_path, 12).table
+    assert table["length_um"][60:240].isna().all() and table["length_um"][-45:].count() > 20
+
+
 def test_a_pulse_that_dazzles_the_camera_is_waited_out(tmp_path):
     rig = replace(heading(0), control=Control(search_s=1))
     tampered(rig, lambda each: replace(each, image=each.image | 255) if rig.light.on else each)

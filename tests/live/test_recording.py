@@ -217,8 +217,10 @@ def test_the_command(tmp_path, capsys):
     assert "mirrored" in capsys.readouterr().out
     assert live.read_rig(rig, duration_s=1).calibration.settle_s > 0.03
     words = ["--rig", rig, "-o", out, "--duration", 2, "--strain", "N2", "--label", "day=2"]
-    assert command(*words, "--name", "first", "--later") == 0
+    assert command(*words, "--name", "first", "--later", "--pulses", "0.5 - 1 s") == 0
+    assert "--finish" in str(undula.measure(out).failures[0])
     assert command("--finish", "-o", out) == 0
+    assert undula.load(out).recording("first").stimuli == ((0.5, 1),)
     assert "strain_means.csv" in capsys.readouterr().out
     assert undula.load(out).recording("first").labels.items() >= {("strain", "N2"), ("day", "2")}
     for extra, message in [

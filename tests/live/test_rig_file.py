@@ -63,6 +63,7 @@ def test_a_saved_calibration_is_used_unless_the_file_has_its_own(tmp_path):
         ('"COM3"', '"COM3"\nspeed = 3', "no setting speed. It has port, baud, speed_um_s"),
         ('"COM3"', '"COM3"\nspeed_um_s = true', "Give a number"),
         ('"COM3"', '"COM3"\nspeed_um_s = 0', "under [stage], speed_um_s is 0.0. Give 10 to"),
+        ('"COM3"', '"COM3"\nhome_then_um = [0, -5]', "outside the [limits]"),
         ('"opencv"', '"micromanager"', "no [micromanager]"),
         ("[camera]", "[micromanager]\nconfig = 'x.cfg'\n[camera]", "there is no file"),
         ("[camera]", "[simulation]\n[camera]", "both [simulation] and [camera]"),

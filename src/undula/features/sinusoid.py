@@ -13,8 +13,8 @@ MOVING_UM_S = 30.0
 """The speed up to which a worm counts as stationary."""
 
 _MOVING_LENGTHS_S = 0.03  # The same on a worm of 1 mm, for recordings without a scale.
-# No real body meets a condition exactly. These are the shares by which it may miss.
-_MOST_LOPSIDED, _MOST_ONE_SIDED, _LEAST_SPAN = 0.5, 0.8, 0.5
+# The shares by which a body may miss each condition. A true sine is up to 0.38 lopsided.
+_MOST_LOPSIDED, _MOST_ONE_SIDED, _LEAST_SPAN = 0.4, 0.8, 0.5
 _CHORD = 4
 
 

@@ -108,7 +108,7 @@ def read_live(path: Path, *, rows_only: bool = False) -> LiveRun:
         raise InputError(
             path, "it is no live run, or is damaged", "Copy it again from its source"
         ) from None
-    shots = [Snapshot(*_SHOT.unpack_from(each), each[_SHOT.size :]) for each in blocks[b"SHOT"]]
+    shots = map(_snapshot, blocks[b"SHOT"])
     return LiveRun(
         about,
         rows,
@@ -117,6 +117,11 @@ def read_live(path: Path, *, rows_only: bool = False) -> LiveRun:
         [shot for shot in shots if shot.frame < len(rows)],
         json.loads(blocks[b"DONE"][0]) if blocks[b"DONE"] else None,
     )
+
+
+def _snapshot(block: bytes) -> Snapshot:
+    frame, scale = _SHOT.unpack_from(block)
+    return Snapshot(frame, scale, block[_SHOT.size :])
 
 
 def _blocks(file: BinaryIO, total: int, skipped: tuple[bytes, ...]) -> dict[bytes, list[bytes]]:

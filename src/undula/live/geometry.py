@@ -80,4 +80,5 @@ class Limits:
 
     def clip(self, position_um: np.ndarray) -> np.ndarray:
         """Return the nearest position that is allowed."""
-        return np.clip(position_um, *zip(self.x_um, self.y_um, strict=True))
+        low, high = np.transpose([self.x_um, self.y_um])
+        return np.clip(position_um, low, high)

@@ -110,7 +110,7 @@ class Recorder:
             self._write(write)
             self._rows, self._records, self._patches = [], bytearray(), bytearray()
 
-    def _write(self, job: Callable[[], None]) -> None:
+    def _write(self, job: Callable[[], object]) -> None:
         if not self._batches.acquire(self._may_wait):
             raise RigError(f"The disk of {self._path} has taken nothing for minutes.")
 

@@ -81,7 +81,7 @@ def read_rig(path: str | os.PathLike[str], *, duration_s: float = 180.0, **simul
 
 
 def _real_rig(file: "_File") -> Rig:
-    manager, devices = None, {}
+    manager, devices = None, dict[str, Any]()
     if "micromanager" in file.tables:
         config = file.settings("micromanager", _Manager).config
         place = file.path.parent / Path(config).expanduser()
@@ -105,7 +105,10 @@ def _real_rig(file: "_File") -> Rig:
             "it has no [limits], without which no stage is moved",
             "Add them in the stage's micrometres, as x_um = [-10000, 10000] and y_um = [...]",
         )
-    return Rig(**devices, limits=file.settings("limits", Limits))
+    limits, park = file.settings("limits", Limits), getattr(devices["stage"], "home_then_um", None)
+    if park is not None and tuple(limits.clip(park)) != park:
+        raise file.error("home_then_um lies outside the [limits]", "Correct one of them")
+    return Rig(**devices, limits=limits)
 
 
 def _quoted(text: object) -> str:

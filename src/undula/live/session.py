@@ -24,7 +24,7 @@ from undula.live.devices import RigError, next_picture
 from undula.live.geometry import Geometry
 from undula.live.loop import Loop
 from undula.live.recorder import Recorder
-from undula.live.request import checked_labels, checked_pulses, run_name
+from undula.live.request import Schedule, checked_labels, checked_pulses, run_name
 from undula.live.rig import Rig
 from undula.live.rig_file import read_rig, write_calibration
 from undula.live.simulated import SimulatedCamera, Simulation
@@ -160,7 +160,7 @@ def follow(
     if control is not None:
         Study([*earlier, Recording(id="", source="", labels=known)]).find_control(control)
     name, schedule = run_name(folder, name), checked_pulses(pulses, duration_s)
-    usual = {"seed": len(earlier)}
+    usual: dict[str, Any] = {"seed": len(earlier)}
     usual |= {"strain": known["strain"]} if known.get("strain") in STRAINS else {}
     rig = _rig_of(rig, duration_s, seed, fast, usual)
     if rig.calibration is None:
@@ -179,7 +179,7 @@ def follow(
         try:
             with rig.opened(schedule) as (carriage, light):
                 start = run.wait_for_worm(carriage, overrides or Overrides(), wait_s)
-                run.open_files(start, known, video or lossless, lossless)
+                run.open_files(start, known, schedule, video or lossless, lossless)
                 run.follow(start, carriage, light)
         except RigError as error:
             run.fail(error)
@@ -207,7 +207,8 @@ def calibrate(rig: RigLike, *, progress: Progress | None = None) -> Geometry:
 
     Examples
     --------
-    >>> undula.live.calibrate("rig.toml").um_per_px  # doctest: +SKIP
+    >>> from undula import live
+    >>> live.calibrate("rig.toml").um_per_px  # doctest: +SKIP
     """
     progress = progress or Progress()
     rig = _rig_of(rig, _CALIBRATING_S, None, False, {})
@@ -296,13 +297,16 @@ class _Run:
             on_waiting=on_waiting,
         )
 
-    def open_files(self, start: Start, labels: dict[str, str], video: bool, lossless: bool) -> None:
+    def open_files(
+        self, start: Start, labels: dict[str, str], pulses: Schedule, video: bool, lossless: bool
+    ) -> None:
         rig, folder = self._rig, self._folder
         assert rig.calibration is not None
         about = {
             "undula_version": undula.__version__,
             "started": datetime.now().astimezone().isoformat(timespec="seconds"),
             "labels": labels,
+            "pulses": pulses,
             "duration_s": self._duration_s,
             "fps": start.fps,
             "um_per_px": rig.calibration.um_per_px,
@@ -321,7 +325,7 @@ class _Run:
         path = study.run_path(folder, self._name)
         self._recorder = Recorder(path, table, about, may_wait=not rig.clock.is_real)
         self._files.callback(self._recorder.close, self._notes)
-        study.register(folder, self._name, labels)
+        study.register(folder, self._name, labels, pulses)
         if video:
             self._recorder.film(start.image, lossless=lossless)
 

@@ -198,7 +198,8 @@ class Plate:
             angle, away = random.uniform(0, 2 * math.pi), 1500 * math.sqrt(index) / self._scale
             around = middle + away * np.array([math.cos(angle), math.sin(angle)])
             starts[index] = role.start_px or around
-        moat = Box(*middle * self._scale, _MOAT_UM, _MOAT_UM, 0.3 * _MOAT_UM)
+        x, y = middle * self._scale
+        moat = Box(x, y, _MOAT_UM, _MOAT_UM, 0.3 * _MOAT_UM)
         self.motion: Motion = move(
             roles,
             [moat] * len(roles),
@@ -218,7 +219,8 @@ class Plate:
         # Each row takes its own stretch of one series, so no two pictures' noise can be matched.
         noise = (random.normal(8, _NOISE, 2**18).clip(0, 16) + 0.5).astype(np.uint8)
         self._noise, self._random = sliding_window_view(noise, width), random
-        self._origin, self._agar = np.full(2, np.nan), np.empty(0, np.uint8)
+        self._origin = np.full(2, np.nan)
+        self._agar: np.ndarray = np.empty(0, np.uint8)
 
     def midlines(self, time_s: float) -> np.ndarray:
         """Return the true midlines (W, 49, 2) at a moment. In the end the worms lie still."""

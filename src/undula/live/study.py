@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ import numpy as np
 
 import undula
 from undula import features
-from undula.io.cells import write_cells
+from undula.io.cells import unguard, write_cells
 from undula.io.live_file import read_live
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.sources import LIVE_SUFFIX
@@ -41,12 +42,15 @@ def run_path(folder: ResultsFolder, name: str) -> Path:
     return folder.path / "live" / f"{name}{LIVE_SUFFIX}"
 
 
-def register(folder: ResultsFolder, name: str, labels: dict[str, str]) -> None:
+def register(
+    folder: ResultsFolder, name: str, labels: dict[str, str], pulses: Sequence[tuple[float, float]]
+) -> None:
     """Enter a run that is starting, so that its labels outlast a kill."""
     if not folder.settings.exists():
         settings = folder.read_settings(may_be_new=True)
         folder.write_settings(replace(settings, undula_version=undula.__version__))
     recording = Recording(id=name, source=str(run_path(folder, name)), labels=labels)
+    recording = _with_stimuli(recording, pulses)
     remedy = "Run `undula live --finish` with this folder as -o"
     folder.write_entry(
         Entry(recording=recording, status="failed", cause=_UNFINISHED, remedy=remedy)
@@ -82,7 +86,8 @@ def finish(
 
     Examples
     --------
-    >>> undula.live.finish("results").features["moving_speed_mean"]  # doctest: +SKIP
+    >>> from undula import live
+    >>> live.finish("results").features["moving_speed_mean"]  # doctest: +SKIP
     """
     folder, progress = ResultsFolder(output), progress or Progress()
     folder.read_settings()
@@ -108,12 +113,16 @@ def _note_pulses(folder: ResultsFolder, entry: Entry) -> None:
         return  # tracking it says so
     # The light is switched while the frame before is handled.
     edges = np.flatnonzero(np.diff(rows["light"], prepend=False, append=False)) - 1
-    edges[-1:] += edges[-1:] == edges[-2:-1]
-    if spans := rows["time_s"][edges.clip(0, len(rows) - 1)].round(3).reshape(-1, 2).tolist():
-        text = " ".join(f"{start:.10g}-{end:.10g}" for start, end in spans)
-        labels = entry.recording.labels | {"stimuli": text}
-        entry.recording = replace(entry.recording, labels=labels, stimuli=tuple(map(tuple, spans)))
-        folder.write_entry(entry)
+    spans = rows["time_s"][edges.clip(0)].round(3).reshape(-1, 2).tolist()
+    entry.recording = _with_stimuli(entry.recording, [(a, b) for a, b in spans if a < b])
+    folder.write_entry(entry)
+
+
+def _with_stimuli(recording: Recording, spans: Sequence[tuple[float, float]]) -> Recording:
+    labels = {name: text for name, text in recording.labels.items() if name != "stimuli"}
+    if spans:
+        labels["stimuli"] = " ".join(f"{start:.10g}-{end:.10g}" for start, end in spans)
+    return replace(recording, labels=labels, stimuli=tuple(spans))
 
 
 def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progress) -> None:
@@ -156,7 +165,5 @@ def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progr
 def read_strain_means(folder: ResultsFolder) -> pd.DataFrame:
     """Return ``tables/strain_means.csv``."""
     import pandas as pd
-
-    from undula.io.cells import unguard
 
     return pd.read_csv(folder.table("strain_means"), converters={"strain": unguard})

@@ -26,7 +26,8 @@ def strain_section(means: Mapping[str, Mapping[str, Any]], units: Mapping[str, s
     """Return the section, given the fields of a `GroupMeans` and a unit for each feature."""
     first = next(iter(means.values()))
     strains = [name or "no strain" for name in first["groups"]]
-    headers = [f"{_TITLES[name]} ({units[name].replace('um', 'µm')})" for name in means]
+    units = {name: unit.replace("um", "µm") for name, unit in units.items()}
+    headers = [f"{_TITLES[name]} ({units[name]})" for name in means]
     rows = [
         [strain, int(first["count"][place]), *(_with_error(each, place) for each in means.values())]
         for place, strain in enumerate(strains)
@@ -35,9 +36,25 @@ def strain_section(means: Mapping[str, Mapping[str, Any]], units: Mapping[str, s
     return Section(
         name="live",
         title="Speed and amplitude by strain",
+        findings=[
+            _finding(name, each, strains, units[name])
+            for name, each in means.items()
+            if "per_area" not in name
+        ],
         blocks=[*charts * (len(strains) > 1), table(["Strain", "Replicates", *headers], rows)],
         methods=_METHODS,
     )
+
+
+def _finding(name: str, means: Mapping[str, Any], strains: list[str], unit: str) -> str:
+    known = np.flatnonzero(~np.isnan(means["mean"]))
+    if not len(known):
+        return f"{_TITLES[name]} could not be measured."
+    low, high = known[np.argsort(means["mean"][known])[[0, -1]]]
+    if low == high:
+        return f"{_TITLES[name]} is {_with_error(means, low)} {unit} on average."
+    ends = (f"{_with_error(means, place)} {unit} in {strains[place]}" for place in (low, high))
+    return f"{_TITLES[name]} ranges from {' to '.join(ends)} (mean ± SEM)."
 
 
 def _with_error(means: Mapping[str, Any], place: int) -> str:

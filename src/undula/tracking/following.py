@@ -27,7 +27,7 @@ _WINDOW, _FASTEST = 1.35, 0.6
 _PIECE, _PARTIAL, _CROWDED = 0.3, 0.7, 1.3
 # The shares by which one worm's length may differ from its usual one, and its size in general.
 _LENGTH_SLACK, _SIZE_SPREAD = 0.1, 0.025
-_MEMORY_S, _BRIEF_S = 3.0, 0.5
+_BRIEF_S, _MEMORY_S, _LASTING_S = 0.5, 3.0, 8.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,6 +205,8 @@ class Follower:
         blob, elapsed_s = found.blobs[index : index + 1], time_s - self.seen_s
         own, self.seen_s = blob[0], time_s
         area, at_edge = float(own["area"]), bool(own["at_edge"])
+        if time_s - self._plain_s > _LASTING_S and self._is_own_length(blob):
+            self.area = area  # The focus or the light has changed.
         self._touching = area > _CROWDED * self.area
         if self._touching:
             self._slide(found, index, origin + corner, elapsed_s)
@@ -232,6 +234,11 @@ class Follower:
         self.length += share * (length - self.length)
         self.area += share * (area - self.area)
         return Sighting(Flag(0), blob, patch, centre, line, length)
+
+    def _is_own_length(self, blob: np.ndarray) -> bool:
+        shape = shapes_of(blob)
+        whole = shape.likeness[0] > 0.5 and not blob["at_edge"][0]
+        return whole and abs(shape.length[0] / self.length - 1) < _LENGTH_SLACK
 
     def _slide(self, found: Detections, index: int, origin: np.ndarray, elapsed_s: float) -> None:
         """Carry the worm's own body along within a group."""
