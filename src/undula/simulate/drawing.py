@@ -110,6 +110,24 @@ def paint_worm(
     _paint(relief, cover, midline, radius, skin, found, left, top, float(halo), halo_px, overlap)
 
 
+def paint_crops(midline: np.ndarray, radius: np.ndarray, size_px: int) -> np.ndarray:
+    """Return a square relief of a plain body for each `midline` (n, m, 2) and `radius` (n, m)."""
+    relief = np.zeros((len(midline), size_px, size_px), np.float32)
+    _paint_each(relief, midline.astype(np.float32, order="C"), radius.astype(np.float32, order="C"))
+    return relief
+
+
+@kernel
+def _paint_each(relief: np.ndarray, midline: np.ndarray, radius: np.ndarray) -> None:
+    rows, columns = relief.shape[1:]
+    skin, found = np.ones((2, 2), np.float32), np.zeros((rows, columns, 4), np.float32)
+    # A plain 0 would make Numba compile the painter once more, for that literal.
+    corner = np.int64(0)
+    for i in range(len(relief)):
+        cover = np.zeros((rows, columns), np.float32)
+        _paint(relief[i], cover, midline[i], radius[i], skin, found, corner, corner, 0.0, 0.0, 0.3)
+
+
 @kernel
 def find_contacts(
     midline: np.ndarray, radius: np.ndarray, bounds: np.ndarray, gap: float, met: np.ndarray

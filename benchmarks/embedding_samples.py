@@ -1,0 +1,95 @@
+"""Crops with known postures and states, none of which any network was trained on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import undula
+from benchmarks.clips import clip
+from undula.embed.framing import plan_crops, upside_down
+from undula.embed.presets import Preset
+from undula.model.crops import turn_over
+from undula.model.track import Flag, Track
+from undula.model.tracking import Overrides
+from undula.pipeline.cropping import filmed_crops
+from undula.pipeline.simulated_footage import simulated_crops
+from undula.simulate import Simulation
+from undula.simulate.variety import any_worm
+
+STATES = ("forward", "backward", "paused", "turning")
+REAL = ("crawl", "darkfield", "omega", "masked", "colour", "debris")
+FIRST_TEST_SEED = 1_000_000
+"""Training uses seeds from 0, and far fewer than this."""
+
+_SIMULATED_STATES = {"forward": 0, "backward": 1, "pause": 2, "paralysed": 2}
+_SIMULATED_STATES |= {"omega": 3, "delta": 3, "coil": 3, "swim": -1}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One recording's crops, with a midline and one of `STATES` (or -1) for each."""
+
+    name: str
+    rows: np.ndarray
+    pictures: np.ndarray
+    midline: np.ndarray
+    state: np.ndarray
+
+
+def simulated_sample(simulation: Simulation, preset: Preset) -> Sample:
+    rows, pictures = simulated_crops(simulation, preset)
+    states = np.array([_SIMULATED_STATES[name] for name in simulation.behaviour[0].state])
+    midline = simulation.truth.tracks[0].midline[rows["frame"]]
+    return Sample(str(simulation.seed), rows, pictures, midline, states[rows["frame"]])
+
+
+def simulated_samples(preset: Preset, count: int, *, duration_s: float = 30) -> list[Sample]:
+    """Animals filmed at the fifth frames of 30 a second, which both presets step through."""
+    samples = []
+    for seed in range(FIRST_TEST_SEED, FIRST_TEST_SEED + count):
+        try:
+            samples.append(simulated_sample(any_worm(seed, fps=6, duration_s=duration_s), preset))
+        except undula.UndulaError:
+            continue
+        samples[-1].rows["frame"] *= 5
+    return samples
+
+
+def tracked(work: Path, names: tuple[str, ...] = REAL) -> undula.Results:
+    return undula.run([clip(name) for name in names], work / "real", jobs=1)
+
+
+def real_sample(
+    results: undula.Results, name: str, preset: Preset, *, midlines: bool = True
+) -> Sample:
+    """Crop a real clip. Without `midlines`, only centroids and outlines are used for that."""
+    tracking = results.tracking(name)
+    blind = replace(tracking, tracks=list(map(_without_midlines, tracking.tracks)))
+    plan = plan_crops(tracking if midlines else blind, head_up=preset.head_up)
+    frames = undula.open_frames(clip(name))
+    blocks = filmed_crops(frames, plan, size_px=preset.size_px, overrides=Overrides())
+    rows, pictures = map(np.concatenate, zip(*blocks, strict=True))
+    if preset.head_up:
+        below = upside_down(rows)
+        turn_over(pictures, below)
+        rows["angle"][below] += np.pi
+    midline, state = np.empty((len(rows), 49, 2), np.float32), np.full(len(rows), -1)
+    series = {each.track: each for each in results.series(name)}
+    for track in tracking.tracks:
+        own = rows["track"] == track.id
+        midline[own] = track.midline[rows["frame"][own] - track.frame[0]]
+        if (measured := series.get(track.id)) is None:
+            continue
+        at = np.minimum(
+            np.searchsorted(measured.time_s, rows["time_s"][own]), len(measured.tick) - 1
+        )
+        mode = measured.columns["motion_mode"][at]
+        turning = rows["coiled"][own] | (measured.columns["turn"][at] == 1)
+        state[own] = np.select([turning, mode == 1, mode == -1, mode == 0], [3, 0, 1, 2], -1)
+    return Sample(name, rows, pictures, midline, state)
+
+
+def _without_midlines(track: Track) -> Track:
+    flags = track.flags | np.uint16(Flag.POOR_FIT)
+    return replace(track, midline=track.midline * np.nan, width=track.width * np.nan, flags=flags)

@@ -1,0 +1,97 @@
+// A 3D map of poses or clips, with a choice of colours and the worm's picture on hover.
+WIDGETS.embedding = (holder, cloud) => {
+  const add = (parent, tag, properties = {}) =>
+    parent.appendChild(Object.assign(document.createElement(tag), properties));
+  const toolbar = add(holder, "div", { className: "toolbar", style: "margin: 8px 0 0" });
+  const menu = (title, names) => {
+    if (!names.length) return null;
+    const label = add(toolbar, "label", { textContent: `${title} `, style: "margin: 0 14px 0 0" });
+    const select = add(label, "select", { onchange: () => draw(), style: "max-width: 20em" });
+    for (const textContent of names) add(select, "option", { textContent });
+    return select;
+  };
+  const colourMenu = menu("Colour by", cloud.colourings.map((each) => each.name));
+  const pathMenu = menu("Path of", cloud.paths.length ? [...cloud.paths.map((each) => each.name), "no animal"] : []);
+  const row = add(holder, "div", { style: "display: flex; flex-wrap: wrap; gap: 12px; align-items: center" });
+  const chart = add(row, "div", { style: "flex: 1 1 420px; min-width: 0" });
+  const side = add(row, "div", { style: "flex: 0 0 192px; overflow-wrap: anywhere" });
+  const { size, columns, each: frames } = cloud.sheet;
+  const canvas = add(side, "canvas", { width: size, height: size, style: "width: 192px; border-radius: 4px" });
+  const about = add(side, "p", { className: "quiet", style: "min-height: 5em" });
+
+  const sheet = Object.assign(new Image(), { src: `data:image/jpeg;base64,${cloud.sheet.jpeg}` });
+  let shown = 0;
+  let beat = 0;
+  const paint = () => {
+    const tile = shown * frames + (beat++ % frames);
+    const [left, top] = [(tile % columns) * size, Math.floor(tile / columns) * size];
+    canvas.getContext("2d").drawImage(sheet, left, top, size, size, 0, 0, size, size);
+  };
+  const show = (point) => {
+    [shown, beat] = [point, 0];
+    const when = cloud.time_s[point] === null ? `frame ${cloud.frame[point]}` : `${cloud.time_s[point]} s`;
+    const where = `${cloud.owners[cloud.owner[point]]}, track ${cloud.track[point]}, ${when}`;
+    about.textContent = where + (cloud.coiled[point] ? ", coiled" : "");
+    paint();
+  };
+  sheet.onload = () => show(0);
+  if (frames > 1) setInterval(paint, 450);
+
+  const all = [...cloud.owner.keys()];
+  const dots = (points, marker, more = {}) => {
+    const [x, y, z] = cloud.places.map((values) => points.map((point) => values[point]));
+    const symbol = points.map((point) => (cloud.coiled[point] ? "diamond" : "circle"));
+    const sizes = points.map((point) => (cloud.coiled[point] ? 8 : 6));
+    const style = { symbol, size: sizes, line: { width: 0 }, opacity: 0.85, ...marker };
+    return { type: "scatter3d", mode: "markers", x, y, z, customdata: points, hoverinfo: "none", marker: style, ...more };
+  };
+
+  function byLabel(texts) {
+    const groups = new Map();
+    for (const point of all) {
+      const text = texts[cloud.owner[point]] || "none";
+      groups.set(text, [...(groups.get(text) ?? []), point]);
+    }
+    const names = [...groups.keys()].sort((a, b) => groups.get(b).length - groups.get(a).length);
+    const named = names.slice(0, cloud.palette.length).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+    const rest = names.slice(named.length);
+    const traces = named.map((name, place) => dots(groups.get(name), { color: cloud.palette[place] }, { name: literal(name) }));
+    const others = rest.flatMap((name) => groups.get(name));
+    return rest.length ? [...traces, dots(others, { color: "#c6ced6" }, { name: `${rest.length} others` })] : traces;
+  }
+
+  function byValue({ name, unit, values }) {
+    const known = all.filter((point) => values[point] !== null);
+    const color = known.map((point) => values[point]);
+    const sorted = color.toSorted((a, b) => a - b);
+    // A few wild values must not take up the whole scale.
+    const [cmin, cmax] = [0.01, 0.99].map((share) => sorted[Math.round(share * (sorted.length - 1))]);
+    const colorbar = { title: { text: literal(unit ? `${name} (${unit})` : name), side: "right" }, thickness: 12, len: 0.7 };
+    const unknown = all.filter((point) => values[point] === null);
+    return [
+      dots(known, { color, colorscale: "Viridis", cmin, cmax, colorbar }, { showlegend: false }),
+      dots(unknown, { color: "#c6ced6" }, { name: "not measured" }),
+    ];
+  }
+
+  function draw() {
+    const colouring = cloud.colourings[colourMenu?.selectedIndex];
+    const traces = !colouring ? [dots(all, { color: BLUE }, { showlegend: false })]
+      : colouring.texts ? byLabel(colouring.texts) : byValue(colouring);
+    const path = cloud.paths[pathMenu?.selectedIndex];
+    if (path) {
+      const [x, y, z] = path.places;
+      traces.push({
+        type: "scatter3d", mode: "lines+markers+text", x, y, z, text: path.ages.map(literal), name: literal(path.name),
+        hoverinfo: "skip", line: { color: "#D55E00", width: 6 }, marker: { color: "#D55E00", size: 4 }, textfont: { size: 14, color: INK },
+      });
+    }
+    const [xaxis, yaxis, zaxis] = [1, 2, 3].map((n) => ({ title: { text: `UMAP ${n} (no unit)` }, showticklabels: false, showspikes: false }));
+    plot(chart, traces, {
+      height: 520, showlegend: true, legend: { x: 0, y: 1, itemsizing: "constant" }, uirevision: "kept",
+      margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { xaxis, yaxis, zaxis, aspectmode: "cube" },
+    });
+  }
+  draw();
+  chart.on("plotly_hover", ({ points }) => points[0].customdata !== undefined && show(points[0].customdata));
+};
