@@ -235,8 +235,9 @@ class _Run:
             return "", None
 
     def _validate(self, split: Split, **changes: Any) -> Validation:
-        given = {"values": self.problem.values, "truth": self.problem.truth, "folds": split.folds}
-        given |= self._method | changes
+        given: dict[str, Any] = {"values": self.problem.values, "truth": self.problem.truth}
+        given.update(self._method, folds=split.folds)
+        given.update(changes)
         return cross_validate(**given, units=split.units, seed=self.options.seed, jobs=self.jobs)
 
     def _eliminate(self, split: Split, rows: np.ndarray | slice, **more: Any) -> Elimination:

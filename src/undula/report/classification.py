@@ -162,7 +162,7 @@ def _doubts(outcome: Outcome) -> list[str]:
 
 
 def _scores(outcome: Outcome) -> Block:
-    rows = [
+    rows: list[list[str | float]] = [
         [split, scored, score.rows, *(100 * share for share in shares)]
         for split, scored, score in outcome.scores()
         for shares in [(score.accuracy, score.low, score.high, score.chance, score.balanced)]
@@ -175,7 +175,7 @@ def _groups(outcome: Outcome) -> list[Block]:
     groups, counts = confusion(outcome.main)
     sizes, right = counts.sum(axis=1), counts.diagonal() / counts.sum(axis=1)
     wrong = counts - np.diag(counts.diagonal())
-    rows = [
+    rows: list[list[str | float]] = [
         [str(groups[at]), int(sizes[at]), 100 * right[at],
          f"{groups[wrong[at].argmax()]} ({wrong[at].max()})" if wrong[at].any() else ""]
         for at in np.argsort(right, kind="stable")[:_MOST_GROUPS]
@@ -188,7 +188,7 @@ def _groups(outcome: Outcome) -> list[Block]:
 
 def _selection(outcome: Outcome, selection: Selection, meanings: Mapping[str, str]) -> list[Block]:
     names = [outcome.names[place] for place in selection.chosen[:_MOST_FEATURES]]
-    rows = [
+    rows: list[list[str | float]] = [
         [rank, name, 100 * share, meanings.get(name, "")]
         for rank, (name, share) in enumerate(zip(names, selection.kept_share, strict=False), 1)
     ]

@@ -197,7 +197,7 @@ def _ridge_solutions(
     from scipy.linalg import cho_factor, cho_solve
 
     # Random signs estimate the trace of so large a matrix to about a per cent (Hutchinson).
-    probes = np.random.default_rng(0).choice(np.float32([-1, 1]), (len(matrix), 32))
+    probes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (len(matrix), 32))
     solutions, traces = [], []
     for ridge in ridges:
         shifted = matrix.copy().T

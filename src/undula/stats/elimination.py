@@ -163,12 +163,14 @@ def loss_without_each(model: Logistic, scores: np.ndarray, classes: np.ndarray) 
     weights, rows = model.weights[:-1], np.arange(len(classes))
     logits = np.ascontiguousarray(model.logits(scores))
     chances, normaliser = softmax(logits)
-    own = np.einsum("ij,ji->j", scores, weights[:, classes])
+    own = np.einsum("ij,ij->j", scores, np.ascontiguousarray(weights.T)[classes])
     terms = scores.size * weights.shape[1]
     if terms > _MOST_EXACT_TERMS and len(weights) > _FEW_FEATURES:
         expected = chances @ weights.T
-        variance = chances @ (weights**2).T - expected**2
-        return np.asarray(own + np.einsum("ij,ij->j", scores, scores * variance / 2 - expected))
+        slope = own - np.einsum("ij,ij->j", scores, expected)
+        variance = chances @ (weights**2).T
+        variance -= np.square(expected, out=expected)
+        return np.asarray(slope + np.einsum("ij,ij,ij->j", scores, scores, variance) / 2)
     rise = own.astype(float)
     log_chances = (logits - normaliser[:, None]).T
     for part in np.array_split(rows, 1 + terms // _TERMS_AT_ONCE):

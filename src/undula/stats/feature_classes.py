@@ -20,7 +20,7 @@ _PATTERNS = {
     "food": r"food|_in_(inside|edge|outside)",
     "events": r"_(fraction|frequency|duration_50th)(_|$)",
     "motifs": r"^motif",
-    "embeddings": r"^embedding",
+    "embeddings": r"^(behaviour_\d|pose_\d|repertoire_breadth)",
 }
 CLASS_NAMES = tuple(_PATTERNS)
 """The first five are those of the paper's figure 3b. A feature may be in several."""

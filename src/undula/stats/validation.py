@@ -19,7 +19,8 @@ MAX_MISSING = {"discriminant": scaling.MAX_MISSING, "logistic": cleaning.MAX_MIS
 
 _Z = 1.96
 _CELLS_WORTH_THREADS = 100_000
-_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
