@@ -80,9 +80,8 @@ def long_tracking(worms: int, frames: int) -> Tracking:
     along = 0.02 * time_s[:, None] - np.linspace(0, 0.1, 49)
     radius = 900 + 8 * np.sin(100 * along)
     midline = np.stack([radius * np.cos(along), radius * np.sin(along)], -1).astype(np.float32)
-    worm = replace(
-        Track.blank(0, np.arange(frames), time_s), midline=midline, centroid=midline.mean(axis=1)
-    )
+    worm = Track.blank(0, np.arange(frames), time_s)
+    worm.centroid[:], worm.head_confidence[:] = midline.mean(axis=1), 1
     tracks = [
         replace(worm, id=id, midline=midline + 90 * id, centroid=worm.centroid + 90 * id)
         for id in range(1, worms + 1)

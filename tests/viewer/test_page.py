@@ -21,7 +21,7 @@ from undula.model.errors import InputError
 from undula.model.tracking import Region
 from undula.viewer.desk import Desk
 
-expect_soon.set_options(timeout=25_000)  # kernels may have to be compiled first
+expect_soon.set_options(timeout=120_000)  # kernels may have to be compiled first
 
 
 class Page:
@@ -161,6 +161,7 @@ def test_split_join_and_swap_reach_the_tables(visit, out):
     page.pick(a, 30)
     page.tab.click("text=Split")
     page.says("split at frame 30")
+    page.expect("#target").to_contain_text("all of track 4")
     assert [int(n) for n in by_track(page.update(), "midlines").values()] == [30, 80, 80, 50]
     page.press("n")  # the break is now the most doubtful moment
     page.expect("#target").to_contain_text(f"Tracks {a.id} and 4")
@@ -266,6 +267,7 @@ def test_many_imported_plates_with_wells_and_labels(visit, three_worms, tmp_path
     page.tab.check("#also")
     page.tab.click("#ask-save")
     page.says("Saved in 11 recordings")
+    page.expect("#ask").to_be_hidden()
     results = undula.load(out)
     assert results.recording("p149").calibration.um_per_px == pytest.approx(10, rel=0.01)
     assert results.recording("p15").calibration.um_per_px is None

@@ -54,7 +54,7 @@ def test_frames_on_both_sides_are_read_before_they_are_asked_for(tmp_path):
     reel = Reel(open_frames(images(tmp_path)), 60, None, cache_bytes=16 * FRAME_BYTES)
     reel.image(30)
     with reel._changed:
-        assert reel._changed.wait_for(lambda: reel._cache.keys() >= {*range(26, 42)}, timeout=60)
+        assert reel._changed.wait_for(lambda: reel._cache.keys() >= {*range(22, 38)}, timeout=60)
     reel.close()
 
 

@@ -73,6 +73,11 @@ It runs on a thread of its own. An `UndulaError` becomes status 400 with ``{"err
 """
 
 
+def sendable(text: object) -> str:
+    """Return text that JSON can carry, though it may name a file whose name is not Unicode."""
+    return str(text).encode(errors="replace").decode()
+
+
 def static_routes(folder: Path) -> dict[str, Route]:
     """Return a route for each page, style sheet and script in a folder; ``/`` is index.html."""
 
@@ -199,7 +204,7 @@ def _json(value: object, status: int = 200) -> Response:
 
 
 def _refusal(status: int, message: str) -> Response:
-    return _json({"error": message.encode(errors="replace").decode()}, status)
+    return _json({"error": sendable(message)}, status)
 
 
 class _Listener(ThreadingTCPServer):

@@ -11,6 +11,8 @@ from undula.io.edits_file import Trail
 from undula.io.track_rows import TrackRows
 from undula.pipeline.strands import Strand, Strands, runs, turns_round
 
+# In rows. It bounds the rounds of refinement, which a regular swimmer could make thousands.
+_LONGEST_STRIDE = 256
 _SLACK = np.array([0.04, 0.04, 0.2, 0.2])
 # Two trackings of one worm differ by a few hundredths; an omega turn or a contact adds more.
 _CLOSE, _REACH = 0.12, 0.35
@@ -23,7 +25,7 @@ _DECISIVE = 0.15
 def trail_of(frames: np.ndarray, values: np.ndarray, size: float, *, exact: bool) -> Trail:
     """Return those rows of `values` from which all can be interpolated; all if `exact`."""
     kept = np.full(len(frames), exact)
-    kept[[0, -1]] = True
+    kept[::_LONGEST_STRIDE] = kept[-1] = True
     while True:
         errors = np.abs(_along(frames[kept], values[kept], frames) - values)
         errors = (errors / (_SLACK[: values.shape[1]] * size)).max(axis=1)

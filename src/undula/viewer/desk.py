@@ -9,11 +9,13 @@ from undula.io import open_frames
 from undula.io.edits_file import Edit, add_edit, holding, read_history, set_undone
 from undula.io.foreign.formats import holds_tracks
 from undula.io.hdf5 import read_about
+from undula.io.local_server import sendable
 from undula.io.results_folder import ResultsFolder
 from undula.io.track_rows import frame_size_of
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
 from undula.pipeline.calibration import given_scales
+from undula.pipeline.correcting import describe
 from undula.pipeline.exporting import check_source
 from undula.pipeline.stages import about_tracks
 from undula.viewer.editing import make_edit
@@ -42,7 +44,7 @@ class Desk:
 
     def listing(self) -> list[dict[str, Any]]:
         """Return a line on each recording."""
-        listing = []
+        listing: list[dict[str, Any]] = []
         for entry in self.folder.read_entries():
             has_tracks = self.folder.tracks(entry.id).exists()
             cause = entry.cause or ("" if has_tracks else "it has not been tracked yet")
@@ -52,7 +54,7 @@ class Desk:
                     "labels": entry.recording.labels,
                     "doubts": len(entry.notes) + bool(entry.cause),
                     "is_edited": self.folder.edits(entry.id).exists(),
-                    "failure": "" if has_tracks else cause.encode(errors="replace").decode(),
+                    "failure": "" if has_tracks else sendable(cause),
                 }
             )
         self._ids = {each["id"] for each in listing if not each["failure"]}
@@ -88,15 +90,15 @@ class Desk:
                     self._reels.pop(entry.id)[1].close()
                 check_source(entry)
                 if holds_tracks(entry.source):
-                    raise UndulaError("These tracks were imported, so there is no video.")
+                    raise UndulaError("They were imported, so there is no video.")
                 if not about_tracks(self.folder, entry):
                     raise UndulaError("The video has changed since it was tracked.")
                 reel = Reel(open_frames(entry.files), about["frames"], about["damage"])
                 self._reels[entry.id] = opened.stored.stamp, reel
         return reel
 
-    def edit(self, id: object, asked: dict[str, Any]) -> int:
-        """Make an edit. Return how many recordings got it: a scale or a region may go to many."""
+    def edit(self, id: object, asked: dict[str, Any]) -> dict[str, Any]:
+        """Make an edit. Return it in words, and how many recordings got it."""
         others = asked.get("also") or []
         if not isinstance(others, list):
             raise UndulaError("There is no such edit. Reload the page.")
@@ -113,7 +115,7 @@ class Desk:
             with holding(self.folder.edits(other)):
                 add_edit(self.folder.edits(other), replace(edit, replaces=given))
         self._after(edit)
-        return 1 + len(alike)
+        return {"text": describe(edit), "recordings": 1 + len(alike)}
 
     def _is_like(self, opened: Opened) -> Callable[[str], bool]:
         """Return a test for recordings that may be from the same camera."""

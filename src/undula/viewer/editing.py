@@ -28,6 +28,7 @@ from undula.viewer.opened import Opened
 Asked = dict[str, Any]
 Check = Callable[[Strands], bool]
 
+_TRACKS_NEEDED = {"flip": 1, "exclude": 1, "split": 1, "join": 2, "swap": 2}
 _ANCHOR_ROWS = 10
 # The stump of a worm that is cut in two can outlast the start of its next track by so many frames.
 _MOST_SHARED_FRAMES = 25
@@ -37,7 +38,7 @@ _LONGEST_NAME = 60
 
 def make_edit(asked: Asked, opened: Opened) -> Edit:
     """Return the edit, having checked that it does to the present tracks just what was asked."""
-    kind = asked.get("kind")
+    kind = str(asked.get("kind"))
     if kind == "scale":
         return _scale(asked, opened)
     if kind == "region":
@@ -59,9 +60,6 @@ def make_edit(asked: Asked, opened: Opened) -> Edit:
     raise UndulaError(
         "Another worm is at the very same place there. Choose more frames, or others."
     )
-
-
-_TRACKS_NEEDED: dict[Any, int] = {"flip": 1, "exclude": 1, "split": 1, "join": 2, "swap": 2}
 
 
 class _Maker:
@@ -93,8 +91,8 @@ class _Maker:
         part = self._part(strand, first, last)
 
         def is_right(strands: Strands) -> bool:
-            left = strands[strand.id].seen(self._stored) if strand.id in strands else []
-            gone = len(strand.seen(self._stored)) - len(left)
+            left = len(strands[strand.id].seen(self._stored)) if strand.id in strands else 0
+            gone = len(strand.seen(self._stored)) - left
             return self._only(strand, strands) and gone == len(part.seen(self._stored))
 
         return self._over(part), is_right

@@ -1,6 +1,6 @@
 """One recording as the viewer holds it: an index of its rows, and its edits."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from undula.pipeline.correcting import Corrected, replay
 from undula.pipeline.recipe import fingerprint
 from undula.pipeline.strands import CONFIRMED, Strand, head_first
 
-_BLOCK_ROWS = 20_000
+_BLOCK_ROWS = 10_000
 
 
 def revision_of(folder: ResultsFolder, id: str) -> str:
@@ -116,7 +116,7 @@ class Opened:
             parts.append((part, slice(first - part.first, first - part.first + _BLOCK_ROWS)))
         return parts
 
-    def measures(self, rows: np.ndarray, head: np.ndarray) -> dict[str, np.ndarray]:
+    def measures(self, rows: np.ndarray, head: np.ndarray) -> dict[str, Any]:
         """Return the fields of a `Track` that the viewer needs, for any rows."""
         names = "midline width quality head_confidence"
         taken = dict(zip(names.split(), self.stored.take(names, rows), strict=True))
@@ -129,8 +129,8 @@ class Opened:
         """Return a track without its silhouettes, in the unit of the stored ones."""
         frames = np.arange(strand.first, strand.last + 1)
         blank = Track.blank(strand.id, frames, self.setting.time_s[frames])
-        smoothed = {"smoothed": all(self.stored.described["smoothed"])}
-        return Track(**vars(blank) | self.measures(strand.rows, strand.head) | smoothed)
+        smoothed = all(self.stored.described["smoothed"])
+        return replace(blank, smoothed=smoothed, **self.measures(strand.rows, strand.head))
 
     def on_plate(self, strand: Strand) -> np.ndarray:
         """Return a track's centroids with the camera's movement taken out."""

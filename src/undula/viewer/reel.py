@@ -109,7 +109,8 @@ class Reel:
         return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
 
     def _window(self) -> range:
-        behind = self._capacity * (1 if self._is_forward else 3) // 4
+        # Reading on is cheap and going back is not, so most of the room is for frames behind.
+        behind = self._capacity * (4 if self._is_forward else 7) // 8
         start = max(self._focus - behind, 0)
         return range(start, min(start + self._capacity, self._end))
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
-from undula.io.local_server import LocalServer, Request, Response, static_routes
+from undula.io.local_server import LocalServer, Request, Response, sendable, static_routes
 from undula.io.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
 from undula.pipeline.progress import Progress
@@ -95,7 +95,7 @@ class Viewer:
         return opened if opened.revision == asked.query.get("revision") else None
 
     def _study(self, _: Request) -> dict[str, Any]:
-        name = self._folder.path.name.encode(errors="replace").decode()
+        name = sendable(self._folder.path.name)
         return {"name": name, "recordings": self._desk.listing(), "first": self._first}
 
     def _recording(self, asked: Request) -> dict[str, Any]:
@@ -103,12 +103,12 @@ class Viewer:
         try:
             self._desk.reel(opened, anew=True)
         except (UndulaError, OSError) as error:
-            why_not = str(error).encode(errors="replace").decode()
+            why_not = sendable(error)
         return sights.outline(opened, self._folder.read_settings()) | {"no_video": why_not}
 
     def _worms(self, asked: Request) -> Response | None:
         opened = self._current(asked)
-        return opened and Response(sights.worms(opened, _whole(asked, "first")))
+        return Response(sights.worms(opened, _whole(asked, "first"))) if opened else None
 
     def _picture(self, asked: Request) -> Response:
         box = {name: _whole(asked, name) for name in ("left", "top", "width", "height")}
@@ -120,19 +120,19 @@ class Viewer:
 
     def _traces(self, asked: Request) -> dict[str, Any] | None:
         opened = self._current(asked)
-        return opened and sights.traces(opened, opened.strand(asked.query.get("track")))
+        return sights.traces(opened, opened.strand(asked.query.get("track"))) if opened else None
 
     def _review(self, asked: Request) -> dict[str, Any] | None:
         opened = self._current(asked)
-        return opened and review(opened)
+        return review(opened) if opened else None
 
     def _news(self, asked: Request) -> dict[str, Any]:
         id = asked.query.get("id")
         revision = id and revision_of(self._folder, self._desk.checked(id))
         return {"revision": revision, "tables": self._updater.news()}
 
-    def _edit(self, asked: Request) -> dict[str, int]:
-        return {"recordings": self._desk.edit(asked.body.get("id"), asked.body)}
+    def _edit(self, asked: Request) -> dict[str, Any]:
+        return self._desk.edit(asked.body.get("id"), asked.body)
 
     def _undo(self, asked: Request) -> None:
         body = asked.body

@@ -5,6 +5,7 @@ from threading import Lock, Thread
 from typing import Any
 
 import undula
+from undula.io.local_server import sendable
 from undula.io.results_folder import ResultsFolder
 from undula.io.track_rows import stamp_of
 from undula.model.errors import InputError, UndulaError
@@ -90,13 +91,13 @@ class Updater(Progress):
         try:
             self._has_failed = bool(update_tables(self._folder, self))
         except (UndulaError, OSError) as error:
-            self._messages.insert(0, str(error))
+            self._messages.insert(0, sendable(error))
 
     def doubt(self, text: str) -> None:
-        self._messages.append(text.encode(errors="replace").decode())
+        self._messages.append(sendable(text))
 
     def failure(self, error: InputError) -> None:
-        self._messages.insert(0, str(error).encode(errors="replace").decode())
+        self._messages.insert(0, sendable(error))
 
     def start(self, activity: str, weights: Mapping[str, float]) -> None:
         self._shares = dict.fromkeys(weights, 0.0)

@@ -110,8 +110,8 @@ function keyOf({ key, shiftKey, ctrlKey, metaKey }) {
 function onKey(event) {
   const [key, { target }] = [keyOf(event), event];
   if (document.querySelector("dialog[open]") || event.altKey) return;
-  if (target.matches("input, select")) return ["Esc", "Enter"].includes(key) && target.blur();
-  if (key === "Space" && target.matches("button")) return;
+  if (target.matches(":is(input, select):not(dialog *)")) return ["Esc", "Enter"].includes(key) && target.blur();
+  if (key === "Space" && target.matches("button:not(dialog *)")) return;
   if (state.tool && ["Enter", "Backspace"].includes(key)) {
     event.preventDefault();
     return key === "Enter" ? sketch.finish() : sketch.takeBack();

@@ -24,9 +24,9 @@ async function send(route, body) {
 }
 
 export async function sendEdit(edit) {
-  const { recordings } = await send("edit", edit);
+  const { recordings, text } = await send("edit", edit);
   const where = edit.also?.length ? ` in ${counted(recordings, "recording")}` : "";
-  tell(`Saved${where}: ${state.recording.edits.at(-1).text}.`);
+  tell(`Saved${where}: ${text}.`);
 }
 
 export function editTracks(kind) {
@@ -36,7 +36,11 @@ export function editTracks(kind) {
     const [first, last] = kind === "split" ? [frame, frame] : (range ?? [kind === "swap" ? frame : 0, end]);
     const ids = selected.slice(0, kind === "join" || kind === "swap" ? 2 : 1);
     const tracks = ids.map((id) => state.recording.byId.get(id)?.mark);
+    const before = state.recording;
     await sendEdit({ kind, tracks, first, last });
+    if (state.recording.id !== before.id) return;
+    const added = state.recording.tracks.find(({ id }) => !before.byId.has(id));
+    if (kind === "split" && added) set({ selected: [added.id] }); // the part under the playhead
     if (kind === "exclude") set({ range: null });
   });
 }

@@ -29,7 +29,8 @@ export function nextRecording(step) {
 }
 
 function filter() {
-  const words = $("search").value.toLowerCase().split(/\s+/);
+  // "day=3" must not find day 30.
+  const words = $("search").value.toLowerCase().split(/\s+/).map((word) => (/=./.test(word) ? ` ${word} ` : word));
   const which = $("which").value;
   list.show(all.filter((each) => (!which || each[which]) && words.every((word) => each.text.includes(word))));
   const total = counted(all.length, "recording");
@@ -68,7 +69,7 @@ export async function startRecordings() {
   all = study.recordings;
   for (const each of all) {
     const labels = Object.entries(each.labels).map((pair) => pair.join("="));
-    each.text = [each.id, ...labels].join(" ").toLowerCase();
+    each.text = [each.id, ...labels, ""].join(" ").toLowerCase();
   }
   $("study").textContent = `☰ ${study.name}`;
   $("recordings").hidden = all.length === 1 || innerWidth < 1100;

@@ -122,6 +122,11 @@ function draw() {
   const offset = viewOffset(shown.frame);
   if (state.marks) {
     drawOutlines(context, offset);
+    if (traces && !shown.picture) {
+      traces.sketched ??= traces.path.filter((_, at) => (at >> 1) % Math.ceil(traces.speed.length / 4000) === 0);
+      trace(context, traces.sketched, offset);
+      stroke(context, "#4a5561", 1);
+    }
     if (traces) {
       const row = clamp(shown.frame - traces.track.first + 1, 0, traces.speed.length);
       trace(context, traces.path.subarray(2 * Math.max(row - TRAIL_FRAMES, 0), 2 * row), offset);
@@ -147,7 +152,8 @@ const selectedWorm = () => state.shown?.worms.find(({ id }) => id === state.sele
 
 function describeWorm() {
   const worm = selectedWorm();
-  $("worm").hidden = !worm;
+  $("worm").hidden = !state.shown || !state.selected.length;
+  $("worm").textContent = `Track ${state.selected[0]} is not seen in this frame`;
   if (!worm) return;
   const percent = (name, share) => worm.line && share >= 0 && `${name} ${Math.round(100 * share)}%`;
   const flags = state.recording.flags.filter(([bit]) => worm.flags & bit).map(([, name]) => name);
