@@ -27,6 +27,7 @@ def read(tmp_path, text, encoding="utf-8"):
         ("My screen, day 1\n\n" + CLEAN.replace("\nµ", "\n,,,\n\nµ") + "\nMade by me\n", "utf-8"),
         (CLEAN.replace("\nµ", "\nstrain,dose,speed,length\nµ"), "utf-8"),
         (CLEAN.replace("\n", ",\n"), "utf-8"),
+        (CLEAN.replace("\nNA", "\n,mM,um/s,um\nNA").replace("-3e-05", "(0.00003)"), "utf-8"),
         (CLEAN.replace(",,", ",#DIV/0!,").replace("-3", "−3"), "utf-8"),
     ],
 )
@@ -96,6 +97,7 @@ def test_a_day_is_one_day_in_any_spelling():
         "15/3/24",
         "2024/3/15 10:30",
         "15-Mar-2024",
+        "45366.5",
     ]
     assert {*days_of(spellings).values()} == {"2024-03-15"}
     assert len({*days_of(["01/02/2024", "02/01/2024", "1/2/2024", "Monday"]).values()}) == 3

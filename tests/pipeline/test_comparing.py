@@ -90,7 +90,7 @@ def test_animals_followed_as_they_age_are_their_own_controls():
     assert set(found.hits["block"]) == {"animal"}
 
 
-@pytest.mark.parametrize(("level", "unit", "n"), [("plate", "recording", 24), ("both", "plate", 6)])
+@pytest.mark.parametrize(("level", "unit", "n"), [("plate", "replicate", 24), ("both", "plate", 6)])
 def test_equal_plate_labels_are_one_plate_only_if_their_rows_are_alike(level, unit, n):
     table = study(4, strain="ab", plate="123456")
     key = table["plate"] + (table["strain"] if level == "both" else "")
@@ -105,6 +105,13 @@ def test_a_plate_recorded_on_several_days_counts_once():
     assert undula.compare(table, control="a").hits["n"][0] == 6
 
 
+@pytest.mark.parametrize(("animal_sd", "n"), [(0, 24), (2, 8)])
+def test_equal_worm_labels_on_several_days_are_one_animal_if_alike(animal_sd, n):
+    table = study(1, strain="ab", worm=range(8), day="123")
+    table.iloc[:, 3:] += np.random.default_rng(1).normal(0, animal_sd, (16, 5)).repeat(3, axis=0)
+    assert undula.compare(table, control="a").hits["n"][0] == n
+
+
 def test_a_design_that_allows_nothing_says_so():
     table = study(10, day="1234")
     table["strain"] = np.where(table["day"] < "3", "N2", "unc")
@@ -115,6 +122,12 @@ def test_a_design_that_allows_nothing_says_so():
     assert "Whole days" in found.doubts[0]
     assert "2 days against 2, p cannot be below 0.33" in found.doubts[1]
     assert hits(undula.compare(table, control="N2", block="none").table) == [["x"]]
+
+
+def test_a_factor_that_changes_with_the_group_is_named():
+    table = study(strain="ab")
+    table["age"] = table["strain"].map({"a": "1", "b": "5"})
+    assert "`age` changes together with `strain`" in undula.compare(table, control="a").doubts[0]
 
 
 def test_results_depend_on_neither_row_order_nor_threads():

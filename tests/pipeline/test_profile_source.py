@@ -57,6 +57,13 @@ def test_pixels_never_meet_micrometres(opened):
     assert "px and others in um" in source.doubts[0]
 
 
+def test_a_table_of_tierpsys_tools_loses_its_bad_wells_and_keeps_its_meanings(opened):
+    header = "date_yyyymmdd,imaging_plate_id,well_name,is_bad_well,speed_50th_bluelight\n"
+    profiles = opened(header + "20200305,p,A1,False,1.5\n20200305,p,A2,True,9\n").profiles
+    assert profiles.labels[["day", "plate", "well"]].values.tolist() == [["2020-03-05", "p", "A1"]]
+    assert "speed" in profiles.meanings["speed_50th_bluelight"]
+
+
 def test_a_sheet_is_matched_by_recording_and_well(opened, tmp_path):
     (tmp_path / "sheet.csv").write_text("File;Well;strain\nv/a.avi;A01;N2\nv/a.avi;B1;0.10\n")
     source = opened("video,well_name,speed\na,B1,1.5\na,A1,2.5\nb,A1,3.5\n", sheet="sheet.csv")

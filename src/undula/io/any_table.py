@@ -255,6 +255,14 @@ def _parse(
     return values, cells, sorted(odd)
 
 
+def _is_row_of_units(cells: dict[int, list[str]]) -> bool:
+    """Return whether the first row has no number, but words above the numbers of the next."""
+    pairs = [own[:2] for own in cells.values() if len(own) > 1]
+    if any(_NUMBER.fullmatch(tidy(first)) for first, _ in pairs):
+        return False
+    return sum(_is_word(top) and bool(_NUMBER.fullmatch(tidy(below))) for top, below in pairs) > 1
+
+
 def _rows_of_data(
     path: Path,
     header: list[str],
@@ -262,14 +270,16 @@ def _rows_of_data(
     values: np.ndarray,
     lines: np.ndarray,
 ) -> np.ndarray:
-    """Return which rows are neither empty, nor a remark, nor the header again."""
+    """Return which rows are neither empty, nor a remark, nor units, nor the header again."""
     kept = ~np.isnan(values).all(axis=1)
     places = sorted(cells)
     again = [header[place] for place in places]
     for row, own in enumerate(zip(*(cells[place] for place in places), strict=True)):
         filled = [cell for cell in map(str.strip, own) if cell]
-        is_header = not kept[row] and [*map(tidy, own)] == again
-        kept[row] |= len(filled) > 1 and not is_header
+        is_header = not kept[row] and (
+            [*map(tidy, own)] == again or (row == 0 and _is_row_of_units(cells))
+        )
+        kept[row] |= sum(cell.casefold() not in _MISSING for cell in filled) > 1 and not is_header
         if kept[row] and row >= len(kept) - 5 and filled and is_total(filled[0]):
             raise totals_error(path, Row(lines[row], {"": filled[0]}))
     if not kept.any():
@@ -304,6 +314,7 @@ def _numbers(
 
 
 def _number(text: str, mark: str) -> float | None:
+    text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # as accountants write it
     if not _NUMBER.fullmatch(text):
         return None
     text = re.sub(r"[' \u202f](?=\d{3})", "", text.replace("−", "-"))

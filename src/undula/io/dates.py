@@ -9,6 +9,7 @@ _YEAR_FIRST = re.compile(rf"(?<!\d){_YEAR}([-_./ ]?)(\d\d)\2(\d\d)(?=\D|$|\d{{6}
 _LOOSE = re.compile(rf"{_YEAR}[-_./](\d\d?)[-_./](\d\d?)(?!\d)")
 _YEAR_LAST = re.compile(rf"(?<!\d)(\d\d?)([-_./])(\d\d?)\2{_YEAR}(?!\d)")
 _SHORT = re.compile(r"(\d\d?)([-./])(\d\d?)\2(\d\d)")
+_SERIAL = re.compile(r"([345]\d{4})([.,]\d+)?")  # how a spreadsheet counts days
 _CLOCK = re.compile(r"[ T,]+\d\d?:\d\d.*")
 _WORDED = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 
@@ -57,6 +58,8 @@ def days_of(cells: Iterable[str]) -> dict[str, str]:
             return _iso(*match.groups())
         if match := _YEAR_FIRST.match(text):
             return _iso(match[1], match[3], match[4])
+        if match := _SERIAL.fullmatch(text):
+            return str(datetime.date(1899, 12, 30) + datetime.timedelta(int(match[1])))
         for form in _WORDED:
             try:
                 return str(datetime.datetime.strptime(re.sub(r"[\W_]+", " ", text), form).date())

@@ -162,12 +162,12 @@ def _compare(batch: Batch, *, is_asked: bool) -> None:
     except UndulaError as error:
         batch.doubt(f"The groups were not compared. {error}")
         return
-    for text in found.findings:
+    for text in (*found.notes[1:], *found.findings):  # the first only lists the columns
         batch.progress.note(text)
 
 
 class _Doubts(Progress):
-    """Passes on doubts only: how its own table is read is no news to a run."""
+    """Passes on doubts only."""
 
     def __init__(self, batch: Batch) -> None:
         self._progress = batch.progress

@@ -28,7 +28,7 @@ from undula.stats import contrasts
 from undula.stats.comparison import compare_profiles, find_differences
 from undula.stats.design import NONE, Design, find_design
 from undula.stats.multiple import ALPHA
-from undula.stats.plate_labels import resolve_plates
+from undula.stats.plate_labels import resolve_plates, resolve_worms
 
 Names = str | Sequence[str]
 
@@ -123,8 +123,8 @@ def compare(
         values, plan.contrasts, mixed=test == "mixed", alpha=alpha, jobs=jobs or usable_cores()
     )
     overall = compare_profiles(values, plan.design, plan.contrasts, seed=seed)
-    profiles = opened.profiles
-    account = Account(found, overall, features, profiles.meanings, chosen.column, chosen.label)
+    profiles, reference = opened.profiles, contrasts.spoken(chosen.column, chosen.label)
+    account = Account(found, overall, features, profiles.meanings, chosen.column, reference)
     doubts = plan.doubts + account.doubts(plan.design.names["day"])
     for text in plan.notes + account.design():
         progress.note(text)
@@ -225,9 +225,12 @@ def _plan(
         (n for n in contrasts.FACTORS if np.array_equal(labels.get(n, ()), labels[control.column])),
         control.column,
     )
-    notes, doubts = [], []
+    notes: list[str] = []
+    doubts: list[str] = []
     if unit is None and block != [NONE]:
-        labels, notes = resolve_plates(labels, by, values)
+        for resolve in (resolve_worms, resolve_plates):
+            labels, said = resolve(labels, by, values)
+            notes += said
     factors, blocks = columns(within), columns(block) or block
     if not within:
         free = {name: own for name, own in labels.items() if name == by or name not in blocks}
@@ -241,6 +244,12 @@ def _plan(
     if factors:
         notes.append(f"Groups are compared separately for each {' and '.join(factors)}.")
     design = find_design(labels, by, block=blocks, unit=unit and opened.column(unit))
+    if design.names["replicate"] == "recording" and labels["recording"][0].startswith("row "):
+        design.names["replicate"] = "replicate"
+    doubts += [
+        f"`{name}` changes together with `{control.column}`, so either could cause a difference."
+        for name in contrasts.confounded(labels, by)
+    ]
     pairs = contrasts.against_control(labels, design, by, control.label, factors)
     series = []
     for over in columns(trend) if trend else [n for n in contrasts.ORDERED if n in (by, *factors)]:

@@ -13,11 +13,11 @@ import pandas as pd
 from undula.io.cells import write_cells
 from undula.io.comparison_tables import write_long_table
 from undula.io.results_folder import ResultsFolder
+from undula.model.errors import InputError
 from undula.report.comparison_words import Account
 from undula.stats.contrasts import Contrast
 
-TABLES = ("comparisons", "hits", "trends")
-
+_STARTS = {"comparisons": "group,feature,", "trends": "group,feature,", "hits": "rank,group,"}
 _NUMBERS = (
     "effect", "effect_low", "effect_high", "p", "q", "n", "n_control", "difference", "mean",
     "control_mean",
@@ -108,6 +108,11 @@ class Comparison:
 
     def save(self, folder: ResultsFolder) -> None:
         """Write the tables, in place of those of an earlier comparison."""
+        for name, start in _STARTS.items():
+            if folder.table(name).exists():
+                with folder.table(name).open(encoding="utf-8-sig", errors="replace") as file:
+                    if not file.read(len(start)).replace(";", ",").startswith(start):
+                        raise InputError(file.name, "Undula did not write it", "Move it elsewhere")
         for name, is_trend in (("comparisons", False), ("trends", True)):
             if not (places := self._places(is_trend)):
                 folder.table(name).unlink(missing_ok=True)

@@ -111,6 +111,18 @@ def tidied(labels: Labels, roles: Roles) -> Labels:
     return {name: [spelling[cell] for cell in cells] for name, cells in labels.items()}
 
 
+def rejected_rows(labels: Labels, roles: Roles) -> np.ndarray:
+    """Return the rows that someone marked as bad wells in Tierpsy's viewer."""
+    is_bad = np.zeros(len(labels["recording"]), bool)
+    for name, marks in (("is_good_well", ("false", "0")), ("is_bad_well", ("true", "1"))):
+        if name in labels:
+            own = np.isin([cell.casefold().removesuffix(".0") for cell in labels[name]], marks)
+            if 0 < own.sum() < len(own):
+                roles.doubts.append(f"Left out as `{name}` says: {counted(own.sum(), 'row')}.")
+                is_bad |= own
+    return is_bad
+
+
 def with_meanings(labels: Labels, lines: Sequence[int], roles: Roles) -> Labels:
     """Add the columns that have a meaning under their usual names, and say where each is from."""
     labels, taken = dict(labels), []
@@ -166,7 +178,8 @@ def _day_from_names(labels: Labels, roles: Roles) -> None:
 def with_sheet(labels: Labels, path: Path, roles: Roles) -> Labels:
     """Add the columns of a sheet, matching rows by recording and well, or by shared columns."""
     sheet = tidied(read_any_table(path, lambda name: True).text, roles)
-    pairs, matches = [], []
+    pairs: list[tuple[str, str]] = []
+    matches: list[list[int]] = []
     for keys in _possible_keys(labels, sheet):
         found = _match(labels, sheet, keys)
         if sum(map(bool, found)) > sum(map(bool, matches)):

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from undula.pipeline.analyses import outdated
 from undula.pipeline.foreign_profiles import (
     Labels,
     Roles,
+    rejected_rows,
     split_columns,
     table_of_frame,
     with_meanings,
@@ -297,6 +299,9 @@ def _profiles(
     if sheet is not None:
         labels = with_sheet(labels, sheet, roles)
     labels = with_meanings(labels, table.lines.tolist(), roles)
+    if (is_bad := rejected_rows(labels, roles)).any():
+        labels = {name: [*compress(cells, ~is_bad)] for name, cells in labels.items()}
+        values = values[~is_bad]
     units, meanings = _described(measured, about, labels)
     stated = {each.casefold().replace("μ", "u") for each in labels.get("length_unit", ())} - {""}
     if len(stated) > 1:

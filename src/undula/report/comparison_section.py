@@ -164,7 +164,7 @@ def _hit_table(account: Account, hits: list[tuple[int, int]]) -> Block:
         effect, low, high = account.found.measures[place, :3, feature]
         rows.append(
             [
-                contrast.name,
+                contrast.name or "all",
                 name,
                 account.change(place, feature) + f" with {contrast.over}" * bool(contrast.over),
                 f"{effect:.1f} ({low:.1f} to {high:.1f})" if np.isfinite(effect) else "–",
@@ -237,7 +237,7 @@ class _Drawing:
             if len(first.control_rows):
                 shared = set.intersection(*({*contrasts[at].within.split(", ")} for at in places))
                 within = ", ".join(sorted(shared)) if len(by_control) > 1 else ""
-                name = first.control + f" ({within})" * bool(within)
+                name = self.account.control + f" ({within})" * bool(within)
                 sides.append(self._side(name, CONTROL_COLOUR, None, first.control_rows))
             sides += [
                 self._side(contrasts[at].name, next(colours), at, contrasts[at].rows)
@@ -307,7 +307,7 @@ class _Drawing:
                 | hover
             )
         layout = {"height": 420, "showlegend": True} | {
-            name: axis(f"Component {at + 1} ({components.shares[at]:.0%} of the variance)")
+            name: axis(f"Component {at + 1} ({components.shares[at]:.1%} of the variance)")
             for at, name in enumerate(("xaxis", "yaxis"))
         }
         caption = "Of all features as z-scores, found without regard to the groups"
@@ -325,8 +325,9 @@ class _Drawing:
             names = [_short(side.name) for side in self.sides for _ in side.dot_names]
             features, scale, limit, what = features[kept], "z-score", 2.5, "Replicates"
         else:
-            cells = account.found.measure("effect")[np.ix_(account.ranked, features)]
-            names = [_short(account.found.contrasts[place].name) for place in account.ranked]
+            mapped = account.ranked[:_MOST_NAMED]
+            cells = account.found.measure("effect")[mapped][:, features]
+            names = [_short(account.found.contrasts[place].name) for place in mapped]
             scale, limit, what = "effect (Hedges' g)", 3.0, "Groups"
         if not cells.size:
             return []

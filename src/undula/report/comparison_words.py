@@ -1,6 +1,7 @@
 """What a comparison found, and how far its design can be trusted, in plain words."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -69,14 +70,15 @@ class Account:
 
     def change(self, place: int, feature: int) -> str:
         """Return how a feature differs, as ``31% lower``."""
-        difference, base = (
+        effect, difference, base = (
             float(self.found.measure(name)[place, feature])
-            for name in ("difference", "control_mean")
+            for name in ("effect", "difference", "control_mean")
         )
         if self.found.contrasts[place].over:
             return "rises" if difference > 0 else "falls"
         word = "higher" if difference > 0 else "lower"
-        if base <= 0 or base + difference < 0:
+        # A ratio to a mean that is within its own spread of zero would say nothing.
+        if base <= 0 or base + difference < 0 or abs(difference) > abs(effect) * base:
             return word
         share = difference / base
         return f"{1 + share:.1f} times as high" if share >= 1 else f"{abs(share):.0%} {word}"
@@ -85,7 +87,7 @@ class Account:
         parts = []
         for feature in self.top_features(place, 3):
             name = self.features[feature]
-            meaning = self.meanings.get(name, "").split(";")[0].split(". ")[0].rstrip(".")
+            meaning = re.sub(r" \(.*?\)|(;|\.( |$)).*", "", self.meanings.get(name, ""))
             subject = f"the {meaning[0].lower()}{meaning[1:]} ({name})" if meaning else name
             verb = "" if self.found.contrasts[place].over else "is "
             parts.append(f"{subject} {verb}{self.change(place, feature)}")
@@ -150,7 +152,10 @@ class Account:
     def _names(self, places: Sequence[int]) -> str:
         contrasts = (self.found.contrasts[place] for place in places)
         return some_of(
-            [f"{each.name} over {each.over}" if each.over else each.name for each in contrasts]
+            [
+                f"{each.name or 'the trend'} over {each.over}" if each.over else each.name
+                for each in contrasts
+            ]
         )
 
     def design(self) -> list[str]:
@@ -183,7 +188,8 @@ class Account:
             said.append(
                 f"The control shares no {day} with {self._names(by_day)}, or too few to test "
                 f"within, so a difference could be one between {day}s. Whole {day}s are therefore "
-                "the units that are permuted. Record controls beside each group."
+                f"the units that are permuted. Record controls beside each group, or, if {day}s "
+                "are known not to matter, give --block none."
             )
         if few := [at for at in places if not self.is_testable[at] and at not in alone]:
             first, (n, n_control) = contrasts[few[0]], self.sizes(few[0])
@@ -203,7 +209,7 @@ class Account:
         if self.found.mixed:
             said.append(
                 "The mixed model assumes normal errors of equal spread. On skewed features and "
-                "unequal groups it finds too much; the default test does not."
+                "unequal groups it can find too much."
             )
         return said
 

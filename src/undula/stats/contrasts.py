@@ -25,8 +25,8 @@ class Contrast:
 
     Attributes
     ----------
-    group, control
-        The labels compared. For a trend, `control` is empty.
+    by, group, control
+        The column, and its labels that are compared. For a trend, `control` is empty.
     within
         The labels of the second factors, as ``dose=10``.
     rows, control_rows
@@ -35,6 +35,7 @@ class Contrast:
         For a trend, its column and its labels in order.
     """
 
+    by: str
     group: str
     control: str
     within: str
@@ -46,21 +47,38 @@ class Contrast:
 
     @property
     def name(self) -> str:
-        """The group as it is called in sentences."""
-        return f"{self.group} ({self.within})" if self.within and self.group else (
-            self.group or self.within or "all")  # fmt: skip
+        """The group as it is called in sentences; empty for a trend over the whole table."""
+        group = self.group and spoken(self.by, self.group)
+        return f"{group} ({self.within})" if group and self.within else group or self.within
+
+
+def spoken(column: str, label: str) -> str:
+    """Return a label as it can stand in a sentence: ``dose 10`` for a bare number."""
+    return f"{column} {label}" if re.fullmatch(r"[-\d.,]+", label) else label
 
 
 def second_factors(labels: Labels, by: str) -> tuple[list[str], list[str]]:
     """Return the usual factors that split the groups further, and those too fine to compare in."""
     used: list[str] = []
-    too_fine = []
+    too_fine: list[str] = []
     for name in (name for name in FACTORS if name in labels and name != by):
         cells = len(_cells(labels, [by, *used]))
         finer = len(_cells(labels, [by, *used, name]))
         if finer > cells:
             (used if 2 * finer <= len(labels[by]) or name == "window" else too_fine).append(name)
     return used, too_fine
+
+
+def confounded(labels: Labels, by: str) -> list[str]:
+    """Return the factors that change from group to group, but never within one."""
+    others = {"strain": ["treatment", "age"], "treatment": ["strain", "age"]}.get(by, ["age"])
+    groups = len(_cells(labels, [by]))
+    return [
+        name
+        for name in others
+        if name in labels and name != by and len(_cells(labels, [name])) > 1
+        if len(_cells(labels, [by, name])) == groups
+    ]
 
 
 def _cells(labels: Labels, names: Sequence[str]) -> dict[tuple[str, ...], np.ndarray]:
@@ -96,7 +114,8 @@ def against_control(
             own = _matching(labels, controls, dict(zip(within, key, strict=True)))
             sides = np.repeat([0, 1], [len(own), len(rows)])
             arranged = design.arrange(np.concatenate([own, rows]), sides)
-            contrasts.append(Contrast(group, control, _described(within, key), rows, own, arranged))
+            about = _described(within, key)
+            contrasts.append(Contrast(by, group, control, about, rows, own, arranged))
     return contrasts
 
 
@@ -136,7 +155,6 @@ def trends(
         if len(first) >= 3 and (group or by == over):
             names = tuple(str(labels[over][row] or control) for row in own[first])
             arranged = design.arrange(own, amount[own])
-            contrasts.append(
-                Contrast(group, "", _described(others, key), own, own[:0], arranged, over, names)
-            )
+            about = _described(others, key)
+            contrasts.append(Contrast(by, group, "", about, own, own[:0], arranged, over, names))
     return contrasts

@@ -1,4 +1,4 @@
-"""Whether equal plate labels mean one plate, or numbering that starts anew.
+"""Whether equal labels mean one plate or animal, or numbering that starts anew.
 
 A sheet cannot say which, and either guess can be costly: rows that share a plate would pass as
 independent, or independent ones be pooled. The measurements tell, since rows of a plate are alike.
@@ -24,12 +24,13 @@ def resolve_plates(
     plate, day, recording, well, worm = (
         labels.get(name, nothing) for name in ("plate", "day", "recording", "well", "worm")
     )
-    if by == "plate" or (plate == "").any() or (well != "").any():
+    if by == "plate" or (plate == "").any():
         return labels, []
     group = codes(labels[by], *(labels.get(n, nothing) for n in ("strain", "treatment", "dose")))
-    values = values[:, :: -(-values.shape[1] // _MOST_FEATURES)]
+    if (well != "").any() and not varies_within(codes(day, plate, well), group).any():
+        return labels, []  # the wells explain how one plate holds several groups
     plates, notes = codes(day, plate), []
-    cells, replicates = codes(plates, group), codes(plates, group, recording)
+    cells, replicates = codes(plates, group), codes(plates, group, recording, well)
     if varies_within(plates, group).any():
         if varies_within(cells, replicates).any():
             are_apart = _matters(values, replicates, [plates, group], cells)
@@ -40,8 +41,8 @@ def resolve_plates(
         plate = np.strings.add(plate, np.strings.add(" ", group.astype(str)))
         labels = labels | {"plate": plate}
         notes.append(
-            "Several groups have the same plate label, but the measurements show that they are "
-            "not on one plate, so each group's plates count as its own."
+            "Several groups have the same plate label, but their measurements do not look like "
+            "those of one plate, so each group's plates count as its own."
         )
     recurs = varies_within(codes(plate), codes(day)).any()
     if recurs and (worm == "").all() and _matters(values, cells, [codes(day), group], codes(plate)):
@@ -53,12 +54,40 @@ def resolve_plates(
     return labels, notes
 
 
+def resolve_worms(
+    labels: dict[str, np.ndarray], by: str, values: np.ndarray
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Return the labels with worms told apart if they are numbered anew each day, and a note."""
+    nothing = np.full(len(values), "")
+    worm, day, plate, strain, age = (
+        labels.get(name, nothing) for name in ("worm", "day", "plate", "strain", "age")
+    )
+    group, animal = codes(labels[by]), codes(strain, worm)
+    # Labels that no other group uses are names, and an animal with several ages was followed.
+    if (
+        by == "worm"
+        or (worm == "").any()
+        or not varies_within(codes(worm), group).any()
+        or not varies_within(animal, codes(day)).any()
+        or varies_within(animal, codes(age)).any()
+    ):
+        return labels, []
+    given = [codes(day, plate, group)]
+    if _matters(values, codes(*given, animal), given, codes(animal, group)) is not False:
+        return labels, []
+    return labels | {"worm": codes(day, worm).astype(str)}, [
+        "Worms with the same label on different days are no more alike than others, so they are "
+        "taken as different animals."
+    ]
+
+
 def _matters(
     values: np.ndarray, units: np.ndarray, given: list[np.ndarray], cluster: np.ndarray
 ) -> bool | None:
     """Return whether `cluster` explains more than `given` does; None if that cannot be told."""
     from scipy.special import fdtrc
 
+    values = values[:, :: -(-values.shape[1] // _MOST_FEATURES)]
     first = np.unique(units, return_index=True)[1]
     kept = np.argsort(cluster[first], kind="stable")[:_MOST_ROWS]
     scores = clean(means_by(values, units)[kept], max_missing=0.25)[0].clip(-4, 4)

@@ -47,7 +47,7 @@ def principal_components(
     np.clip(scores, -_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=scores)
     for day in [slice(None)] if days is None else (days == each for each in np.unique(days)):
         scores[day] -= scores[day].mean(axis=0)
-    count = min(COMPONENTS, *scores.shape)
+    count = min(COMPONENTS, len(scores), used)
     probe = np.random.default_rng(seed).standard_normal((len(scores), count), np.float32)
     basis = np.linalg.qr((probe.T @ scores).T)[0]
     basis = np.linalg.qr(((scores @ basis).T @ scores).T)[0]
