@@ -1,8 +1,8 @@
 """How long the viewer takes to step through a 4-megapixel video, and to open an hour of tracks.
 
 Run ``python -m benchmarks.viewer [--full] [--results DIR --recording ID]``. Steps are timed in
-headless Chromium from the key to the drawn frame, with the key held down, and compared with seeking
-to and decoding each frame on demand, which leaves out all sending and drawing.
+headless Chromium from the key to the drawn frame, with the key held down after a pause of two
+seconds, and compared with seeking to and decoding each frame on demand, without sending or drawing.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def on_demand_ms(results: undula.Results, id: str, frames: range) -> float:
 
 
 def stepping(results: undula.Results, id: str, steps: int) -> None:
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import sync_playwright
 
     start = results.counts(id)["frames"] // 3
     plain_ms = on_demand_ms(results, id, range(start, start + steps, steps // 5))
@@ -62,7 +62,8 @@ def stepping(results: undula.Results, id: str, steps: int) -> None:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         tab = browser.new_page(viewport={"width": 1366, "height": 768})
         tab.goto(f"{viewer.url}#recording={id}&frame={start}")
-        expect(tab.locator("#timeline")).not_to_have_attribute("data-track", "", timeout=120_000)
+        for drawn in ("#stage[data-frame]", '#timeline[data-track]:not([data-track=""])'):
+            tab.wait_for_selector(drawn, timeout=120_000)
         for look, key in (("whole picture", "0"), ("zoomed in", "z")):
             tab.keyboard.press(key)
             for way, arrow in (("back", "ArrowLeft"), ("on", "ArrowRight")):

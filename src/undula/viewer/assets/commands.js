@@ -43,6 +43,7 @@ const GROUPS = {
     track: { keys: ["↓", "↑"], help: "Next or previous track", run: (which) => nextTrack(which ? -1 : 1) },
     recording: { keys: ["PgDn", "PgUp"], help: "Next or previous recording", run: (which) => nextRecording(which ? -1 : 1) },
     search: { keys: ["/"], help: "Search the recordings", run: search },
+    help: { keys: ["?"], help: "This help", run: () => $("help").showModal() },
     list: { help: "Show or hide the recordings", run: () => ($("recordings").hidden = !$("recordings").hidden) },
   },
   Look: {
@@ -76,7 +77,6 @@ const GROUPS = {
       run: () => sendEdit({ kind: "region", name: "lawn", shape: "none", numbers: [] }),
       isFit: () => state.recording.outlines.some(({ kind }) => kind === "lawn"),
     },
-    help: { keys: ["?"], help: "This help", run: () => $("help").showModal() },
   },
 };
 const COMMANDS = Object.assign({}, ...Object.values(GROUPS));
