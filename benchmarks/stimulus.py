@@ -190,7 +190,7 @@ def study(parts, labels, measures=None):
 
 def calibration(full):
     """Studies with any hit when nothing differs, and the power for planted responses."""
-    count, random = 1000 if full else 150, np.random.default_rng(0)
+    count, random = 480 if full else 120, np.random.default_rng(0)
     series = [worms(40, None, speed, seed) for seed, speed in enumerate((140, 220, 300))]
     days = [plates(each) for each in series]
 

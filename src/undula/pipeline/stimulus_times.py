@@ -65,7 +65,8 @@ def timings_of(
     folder: ResultsFolder, entries: list[Entry], given: Pulses
 ) -> tuple[dict[str, Timing], list[str], list[InputError]]:
     """Return the pulses of the recordings that have any, doubts about them, and failures."""
-    timings, concerned, failures = {}, defaultdict(list), []
+    timings: dict[str, Timing] = {}
+    concerned, failures = defaultdict(list), []
     for entry in entries:
         try:
             timing, doubts = _timing(folder, entry, given)

@@ -99,7 +99,8 @@ def _course(group: Group, measure: Measure, cell: tuple[int, int]) -> str:
 def _findings(analysis: Analysis, leads: list[_Lead]) -> list[str]:
     measures = analysis.responses.measures
     hits = [lead for lead in leads if (lead.q <= ALPHA).any() and lead.cells()]
-    findings = []
+    lucky = [lead for lead in hits if lead.contrast and not (lead.contrast.q_study <= ALPHA).any()]
+    hits, findings = [lead for lead in hits if lead not in lucky], []
     for lead in hits[:_MOST_FINDINGS]:
         cell, *others = [cell for cell in lead.cells() if lead.q[cell] <= ALPHA] or lead.cells()[:1]
         measure, when = measures[cell[1]], _pulses(analysis, cell[0])
@@ -119,6 +120,12 @@ def _findings(analysis: Analysis, leads: list[_Lead]) -> list[str]:
         )
     if len(hits) > _MOST_FINDINGS:
         findings.append(f"So do {some_of([lead.group.name for lead in hits[_MOST_FINDINGS:]])}.")
+    if lucky:
+        names = some_of([lead.group.name for lead in lucky])
+        findings.append(
+            f"These differ from their controls at q ≤ {ALPHA} within their strain, but not after "
+            f"correcting over the whole study, so it may be chance: {names}."
+        )
     if not any(np.isfinite(lead.q).any() for lead in leads):
         return ["There are too few replicates for a test.", *_spread(analysis)]
     if not analysis.contrasts:
@@ -163,7 +170,7 @@ def _content(
     shown = list(dict.fromkeys([*(lead.group for lead in leads), *controls.values()]))
 
     def described(group: Group) -> dict[str, Any]:
-        rows = group.rows if len(group.rows) <= _MOST_LINES and len(leads) <= 4 else []
+        rows = group.rows if len(group.rows) <= _MOST_LINES and len(leads) <= 4 else group.rows[:0]
         about = {
             "name": group.name,
             "control": shown.index(controls[group]) if group in controls else None,
@@ -319,7 +326,13 @@ def _cluster_maps(analysis: Analysis, leads: list[_Lead]) -> list[Block]:
         x, y = (
             [value for link in tree[key] for value in (*link, None)] for key in ("icoord", "dcoord")
         )
-        branches = {"x": x, "y": y, "yaxis": "y2", "mode": "lines", "hoverinfo": "skip"}
+        branches: dict[str, Any] = {
+            "x": x,
+            "y": y,
+            "yaxis": "y2",
+            "mode": "lines",
+            "hoverinfo": "skip",
+        }
         branches["line"] = {"color": sections.CONTROL_COLOUR, "width": 1}
         np.fill_diagonal(matrix, np.nan)  # its zeros would take up most of the colours
         cells = {

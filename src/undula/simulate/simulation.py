@@ -55,7 +55,9 @@ class Simulation:
                 f"{len(roles)} worms for {duration_s:g} s make more than {MAX_WORM_FRAMES:,} "
                 "postures; simulate fewer worms or a shorter time."
             )
-        self.pulses = tuple(sorted({*map(tuple, pulses), *filter(None, [rig.pulse_s])}))
+        self.pulses = tuple(
+            sorted({*((on, off) for on, off in pulses), *filter(None, [rig.pulse_s])})
+        )
         for start_s, end_s in pulses:
             require_within("The start of a pulse", start_s, 0, 86_400)
             require_within("The end of a pulse", end_s, start_s + 1e-3, 86_400)

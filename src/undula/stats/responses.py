@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from undula.model.errors import UndulaError
 from undula.model.study import Control
 from undula.model.wording import counted, some_of
 from undula.stats.alignment import PHASE_STARTS, Measure
@@ -17,6 +18,7 @@ from undula.stats.pulses import PulseKind
 
 GROUPING = ("strain", "treatment", "dose", "age")
 """The labels that make groups, unless others are named."""
+MAX_GROUPS = 2000
 
 _ONSET = PHASE_STARTS[1]
 _GROUP = "\0group"
@@ -131,6 +133,11 @@ def analyse(
     usual = [name for name in GROUPING if name in labels and len({*labels[name]}) > 1]
     columns = list(dict.fromkeys([*(by or usual), *([control.column] if control else [])]))
     code = codes(np.zeros(len(responses.phases)), *(labels[name] for name in columns))
+    if code.max() >= MAX_GROUPS:
+        raise UndulaError(
+            f"The labels {', '.join(columns)} make {code.max() + 1:,} groups, and at most "
+            f"{MAX_GROUPS:,} can be compared. Name fewer columns with --by."
+        )
     design = find_design({**labels, _GROUP: code}, _GROUP)
     units, order = design.units, np.argsort(code, kind="stable")
     groups = [
