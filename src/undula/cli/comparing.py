@@ -17,10 +17,10 @@ def compare(
     output: options.AnalysisOutput = None,
     by: str | None = None,
     control: str | None = None,
-    within: tuple[str, ...] = (),
-    block: tuple[str, ...] = (),
+    within: options.Names = (),
+    block: options.Names = (),
     unit: str | None = None,
-    trend: tuple[str, ...] = (),
+    trend: options.Names = (),
     test: Literal["permutation", "mixed"] = "permutation",
     alpha: float = 0.05,
     feature_set: Annotated[Path | None, Parameter(name="--set")] = None,
@@ -40,8 +40,7 @@ def compare(
     control
         The control's label. By default, the one that the results folder has.
     within
-        A second factor, at each level of which groups are compared separately. By default
-        whichever of strain, treatment, dose and age vary; none pools them.
+        Compare at each level of this column. By default strain, treatment, dose and age; or none.
     block
         A column within which to permute, in place of the day; none ignores days and plates.
     unit

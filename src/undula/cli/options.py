@@ -39,6 +39,7 @@ UmPerPx = Annotated[
     Parameter(group=_STUDY, help="Micrometres per pixel. Without a scale, lengths are in pixels."),
 ]
 
+Names = Annotated[tuple[str, ...], Parameter(show_default=False, consume_multiple=False)]
 Source = Annotated[
     Path, Parameter(name="SOURCE", help="A results folder, or any table with a row per replicate.")
 ]
@@ -46,17 +47,17 @@ AnalysisOutput = Annotated[
     Path | None, Parameter(name=["--output", "-o"], help="Where to write, if SOURCE is a table.")
 ]
 Tables = Annotated[
-    tuple[str, ...],
+    Names,
     Parameter(group=_SOURCE, help="features, motifs or embeddings. By default, all there are."),
 ]
 LabelSheet = Annotated[
     Path | None, Parameter(group=_SOURCE, help="A .csv or .xlsx with more labels.")
 ]
 Labels = Annotated[
-    tuple[str, ...], Parameter(group=_SOURCE, help="A column that is a label, not a measurement.")
+    Names, Parameter(group=_SOURCE, help="A column that is a label, not a measurement.")
 ]
 Measurements = Annotated[
-    tuple[str, ...], Parameter(group=_SOURCE, help="A column that is a measurement after all.")
+    Names, Parameter(group=_SOURCE, help="A column that is a measurement after all.")
 ]
 
 Polarity = Annotated[
