@@ -6,13 +6,13 @@ from dataclasses import replace
 from undula import features
 from undula.io.eigenworms_file import write_eigenworms
 from undula.io.results_folder import Entry, ResultsFolder, Settings
-from undula.io.tracks_file import read_tracks
 from undula.model.track import Track
-from undula.pipeline.calibration import calibrated, calibration_of
+from undula.pipeline.calibration import calibration_of
 from undula.pipeline.choosing import record_of
 from undula.pipeline.labelling import labels_of
 from undula.pipeline.recipe import fingerprint
 from undula.pipeline.stages import about_tracks
+from undula.pipeline.stored_tracks import corrected_fingerprint, load_tracks
 
 
 def fit_on_controls(folder: ResultsFolder, settings: Settings, entries: Sequence[Entry]) -> None:
@@ -26,16 +26,14 @@ def fit_on_controls(folder: ResultsFolder, settings: Settings, entries: Sequence
             about = about_tracks(folder, entry)
             fps = calibration_of(entry, about).fps
             controls.append((entry, about, fps))
-            marks.append([about["fingerprint"], fps, wells])
+            marks.append([corrected_fingerprint(about), fps, wells])
     fitted_on = fingerprint(marks, settings.control, features.ALGORITHM_VERSION)
     if settings.eigenworms.get("fitted_on") == fitted_on and folder.eigenworms.exists():
         return
 
     def tracks() -> Iterator[Track]:
         for entry, about, fps in controls:
-            tracking = calibrated(
-                read_tracks(folder.tracks(entry.id)), about, calibration_of(entry, about)
-            )
+            tracking = load_tracks(folder, entry, about)[0]
             own = [
                 track
                 for track in tracking.tracks

@@ -117,7 +117,8 @@ def _check_sizes(study: Replicates, settings: NetworkSettings) -> None:
 
 def _fit(study: Replicates) -> tuple[GroupMeans, np.ndarray]:
     """Return the means of the z-scores of the usable measurements, and which those are."""
-    scores, columns = clean(study.values)
+    # In a small study, one empty cell must not cost a whole measurement.
+    scores, columns = clean(study.values, max_missing=max(MAX_MISSING, 1.5 / len(study.values)))
     fit = group_means(scores, study.groups, study.blocks)
     # What never varies within a group is a label in disguise, and infinitely far.
     varies = (np.einsum("ij,ij->j", fit.residuals, fit.residuals) > 1e-12) | (not fit.total_freedom)
