@@ -15,7 +15,9 @@ from undula.model.wording import counted
 _SEARCH, _DOWNLOAD = Group("Search", sort_key=1), Group("Download", sort_key=2)
 _MOST_LISTED = 30
 
-_Names = Annotated[tuple[str, ...], Parameter(group=_SEARCH, consume_multiple=True)]
+_Names = Annotated[
+    tuple[str, ...], Parameter(group=_SEARCH, consume_multiple=True, show_default=False)
+]
 _Text = Annotated[str | None, Parameter(group=_SEARCH)]
 _Switch = Annotated[bool, Parameter(group=_DOWNLOAD)]
 

@@ -8,7 +8,7 @@ import undula
 from undula.cli import options
 from undula.cli.terminal import Terminal, conclude, say
 
-_Words = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
+_Words = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 
 
 def stimulus(

@@ -294,7 +294,7 @@ def _doubts(contrasts: list[Contrast]) -> list[str]:
     if few := [each.group.name for each in contrasts if each.smallest_p > ALPHA]:
         doubts.append(
             f"Too few independent replicates for any test to be significant: {some_of(few)}. "
-            "That takes at least 4 in both the group and its control, and about 6 in practice."
+            "In practice that takes about 6 in the group and as many in its control."
         )
     if by_day := [each.group.name for each in contrasts if each.unit_name == "day"]:
         doubts.append(
