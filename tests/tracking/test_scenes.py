@@ -26,6 +26,7 @@ from undula.simulate import (
     DUMPY,
     PARALYSED,
     SWIMMER,
+    LightResponse,
     Role,
     Simulation,
     encounter,
@@ -357,3 +358,12 @@ def test_a_worm_that_crawls_over_debris_keeps_its_track(seed):
 @pytest.mark.parametrize("seed", [2012, 2030, 2032], ids=["grain", "rim", "drifting specks"])
 def test_marks_on_an_empty_plate_are_not_worms(seed):
     assert not tracked(random_rig(seed, worms=0)).tracks
+
+
+@pytest.mark.parametrize("ratio", [0.92, 1.08])
+def test_a_brief_change_of_length_is_kept(ratio):
+    strain = replace(CRAWLER, light=LightResponse(length=ratio, lag_s=0.01))
+    rig = Rig(size_px=(256, 200), um_per_px=12, fps=25)
+    (track,) = tracked(simulate(strain, rig, duration_s=6, pulses=[(3.0, 4.0)], seed=25)).tracks
+    length = lengths(track.midline)
+    assert np.nanmean(length[80:98]) / np.nanmean(length[:70]) == pytest.approx(ratio, abs=0.015)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from undula.model.cores import Cores
 from undula.tracking.arrays import flatten, in_groups, middle
@@ -17,7 +18,7 @@ from undula.tracking.tracing import SHADE, WIDTH
 SHORTEST_MIDLINE_PX = 12
 """Worms shorter than this get a centroid only."""
 
-_LENGTH_BLOCK = 60
+_LENGTH_BLOCK, _HELD = 60, 15
 _WORST_MISFIT = 0.3
 _BLOBS_PER_TASK, _CHECK_S = 4096, 4e-5
 
@@ -98,7 +99,16 @@ def _of_steady_length(blobs: np.ndarray, shapes: Shapes) -> np.ndarray:
     blocks = np.array_split(length, len(length) // _LENGTH_BLOCK + 1)
     centres = np.cumsum([len(block) for block in blocks]) - len(blocks[0]) / 2
     usual = np.interp(np.arange(len(length)), centres, [middle(block) for block in blocks])
-    return blobs[abs(length - usual) < 0.05 * usual + 1.0]
+    steady = abs(length - usual) < 0.05 * usual + 1.0
+    if len(length) >= _HELD and not steady.all():
+        # A brief contraction holds its new length, where a tip that hides does not.
+        rows = np.flatnonzero(~steady)
+        around = sliding_window_view(np.pad(length, _HELD // 2, "reflect"), _HELD)[rows]
+        near = np.median(around, axis=1)
+        flat = np.mean(abs(around - near[:, None]) < 0.015 * near[:, None] + 0.3, axis=1) > 0.5
+        steady[rows] = flat & (abs(length[rows] - near) < 0.02 * near + 0.5)
+        steady[rows] &= abs(near / usual[rows] - 1) < 0.15
+    return blobs[steady]
 
 
 def _task(sightings: Sightings, animals: list[np.ndarray]) -> tuple[Sightings, list[np.ndarray]]:
