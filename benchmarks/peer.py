@@ -51,7 +51,7 @@ SETTINGS = {
         "compression_buff": 4,
         "thresh_C": 10,
         "worm_bw_thresh_factor": 1.02,
-        # These sizes leave out most of the bubbles, and the rim.
+        # These sizes leave out most of the bubbles and most of the rim.
         "mask_min_area": 450,
         "mask_max_area": 3000,
         "traj_min_area": 300,
