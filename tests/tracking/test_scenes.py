@@ -27,10 +27,12 @@ from undula.simulate import (
     PARALYSED,
     SWIMMER,
     LightResponse,
+    Rig,
     Role,
     Simulation,
     encounter,
     random_rig,
+    simulate,
 )
 from undula.tracking import doubts, track_frames
 
