@@ -7,6 +7,7 @@ from undula.cli import options
 from undula.cli.terminal import Terminal, conclude, list_tables, list_tracks
 
 
+@options.spreading
 def run(
     *inputs: options.Inputs,
     output: options.Output,
@@ -39,9 +40,12 @@ def run(
         progress=Terminal(),
     )
     list_tracks(results)
-    return conclude(results.failures, *_tables(results), ("Report", results.report_path))
+    # A task of a job array may leave the report to another.
+    written = [("Report", results.report_path)] * results.report_path.exists()
+    return conclude(results.failures, *_tables(results), *written)
 
 
+@options.spreading
 def track(
     *inputs: options.Inputs,
     output: options.Output,
@@ -75,6 +79,7 @@ def track(
     return conclude(results.failures, ("Tracks", results.path / "recordings"))
 
 
+@options.spreading
 def features(
     folder: options.Folder,
     /,
@@ -100,6 +105,7 @@ def features(
     return conclude(results.failures, *_tables(results))
 
 
+@options.spreading
 def report(
     folder: options.Folder,
     /,

@@ -17,6 +17,7 @@ _NETWORK = Parameter(
 )
 
 
+@options.spreading
 def motifs(
     folder: options.Folder,
     /,

@@ -1,11 +1,15 @@
 """Options that several commands share, so that each has one name and one description."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from undula.pipeline.cluster import cluster as on_cluster
 from undula.pipeline.feature_options import FeatureOptions
 
 _STUDY = Group("Study", sort_key=1)
@@ -20,7 +24,14 @@ Inputs = Annotated[
 Folder = Annotated[Path, Parameter(name="DIR", help="A results folder.")]
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The results folder.")]
 Jobs = Annotated[
-    int | None, Parameter(help="Recordings to work on at once. By default, one per core.")
+    int | None,
+    Parameter(help="Cores to use. By default all, or 50 of a --cluster's queue."),
+]
+Cluster = Annotated[
+    str | None,
+    Parameter(
+        help="slurm, pbs or sge; a Dask scheduler's address or file; or array, in a job array."
+    ),
 ]
 Stills = Annotated[bool, Parameter(help="Take each image alone, not as a frame of a sequence.")]
 
@@ -84,3 +95,20 @@ class _Features(FeatureOptions):
 
 
 Features = Annotated[_Features | None, Parameter(name="*", group=_FEATURES)]
+
+
+def spreading(command: Callable[..., int]) -> Callable[..., int]:
+    """Give a command that has ``--jobs`` the option ``--cluster``."""
+
+    @wraps(command)
+    def spread(*arguments: Any, cluster: str | None = None, **keywords: Any) -> int:
+        with on_cluster(cluster, jobs=keywords.get("jobs")):
+            return command(*arguments, **keywords)
+
+    signature, kind = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+    added = inspect.Parameter("cluster", kind, default=None, annotation=Cluster)
+    vars(spread)["__signature__"] = signature.replace(
+        parameters=[*signature.parameters.values(), added]
+    )
+    spread.__annotations__ = command.__annotations__ | {"cluster": Cluster}
+    return spread

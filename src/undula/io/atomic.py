@@ -12,7 +12,7 @@ from undula.model.errors import InputError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary path to write, and rename it to `path` if no error occurs."""
-    temporary = path.with_name(f".{secrets.token_hex(6)}.part{path.suffix}")
+    temporary = path.with_name(f".{secrets.token_hex(6)}{_ending(path)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -23,11 +23,25 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(
-            path,
-            f"it cannot be written ({os.strerror(error.errno) if error.errno else error})",
-            "Close it in other programs, and check the folder's permissions and free space",
-        ) from error
+        raise unwritable(path, error) from error
+
+
+def _ending(path: Path) -> str:
+    return f".part.{path.stem[:20]}{path.suffix}"
+
+
+def leftovers_of(path: Path) -> list[Path]:
+    """Return the temporary files that killed writers of `path` have left."""
+    return list(path.parent.glob(f".*{_ending(path)}"))
+
+
+def unwritable(path: Path, error: OSError) -> InputError:
+    """Return the error for a file or folder that cannot be written."""
+    return InputError(
+        path,
+        f"it cannot be written ({os.strerror(error.errno) if error.errno else error})",
+        "Close it in other programs, and check the folder's permissions and free space",
+    )
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,22 @@ def reading(path: Path, kind: str) -> Iterator[h5py.File]:
 
 def read_about(path: Path, kind: str) -> dict[str, Any]:
     """Return a file's summary, without reading its arrays."""
+    return json.loads(read_text(path, kind, "about"))
+
+
+def read_text(path: Path, kind: str, name: str) -> bytes:
+    """Return a small text. A command asks for the same ones again and again, so they are kept."""
+    stamp = None
+    with suppress(OSError):
+        status = path.stat()
+        stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    return _text(path, stamp, kind, name)
+
+
+@lru_cache(maxsize=1 << 17)
+def _text(path: Path, stamp: object, kind: str, name: str) -> bytes:
     with reading(path, kind) as file:
-        return json.loads(file["about"][()])
+        return file[name][()]
 
 
 def write_joined(group: h5py.Group, name: str, parts: Sequence[np.ndarray]) -> None:

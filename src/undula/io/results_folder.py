@@ -1,13 +1,16 @@
 """The layout of a results folder, and its small files: ``settings.toml`` and ``recording.json``."""
 
+import hashlib
 import json
 import os
+import shutil
 import tomllib
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from undula.io.atomic import write_bytes
+from undula.io.atomic import leftovers_of, write_bytes
 from undula.io.names import natural_key
 from undula.io.versions import check_format, format_of
 from undula.model.errors import InputError
@@ -125,6 +128,8 @@ class ResultsFolder:
         self.report = self.path / "report.html"
         self.study = self.path / "study.csv"
         self.settings = self.path / "settings.toml"
+        self.log = self.path / "undula.log"
+        self.provenance = self.path / "provenance.toml"
         self.recordings = self.path / "recordings"
         self.features = self.table("features")
         self.models = self.path / "models"
@@ -133,6 +138,10 @@ class ResultsFolder:
     def table(self, name: str) -> Path:
         """Return the path of a table."""
         return self.path / "tables" / f"{name}.csv"
+
+    def entry(self, id: str) -> Path:
+        """Return the path of a recording's description."""
+        return self.recordings / id / "recording.json"
 
     def tracks(self, id: str) -> Path:
         """Return the path of a recording's tracks."""
@@ -193,7 +202,8 @@ class ResultsFolder:
             raise InputError(self.given, cause, "Name the folder given to `undula run` as -o")
         if self.path.is_file():
             raise InputError(self.given, "it is a file", "Give a folder as -o")
-        for taken in (self.settings, self.report, self.eigenworms, *map(self.table, TABLES)):
+        tables = map(self.table, (*TABLES, "status"))
+        for taken in (self.settings, self.provenance, self.report, self.eigenworms, *tables):
             if taken.exists():
                 raise InputError(taken, "Undula did not write it", "Give another folder as -o")
         return Settings()
@@ -211,7 +221,7 @@ class ResultsFolder:
 
     def read_entry(self, id: str) -> Entry:
         """Return one recording."""
-        path = self.recordings / id / "recording.json"
+        path = self.entry(id)
         try:
             fields = json.loads(path.read_bytes())
             check_format(path, "recording", fields)
@@ -240,7 +250,28 @@ class ResultsFolder:
         fields = format_of("recording") | asdict(entry)
         fields["source_from_results"] = self.relative(entry.source)
         content = json.dumps(fields, indent=2) + "\n"
-        write_bytes(self.recordings / entry.id / "recording.json", content.encode())
+        write_bytes(self.entry(entry.id), content.encode())
+
+    def drop(self, id: str) -> Path | None:
+        """Delete a recording's results. Return where a person's edits of it were put, if any."""
+        kept = None
+        if self.edits(id).exists():
+            mark = hashlib.sha256(self.edits(id).read_bytes()).hexdigest()[:8]
+            kept = self.edits(id).replace(self.recordings / f"{id}.edits-{mark}.jsonl")
+        self.entry(id).unlink(missing_ok=True)  # first, so that a kill leaves no half recording
+        shutil.rmtree(self.recordings / id, ignore_errors=True)
+        return kept
+
+    def clear_leftovers(self) -> None:
+        """Delete the temporary files of killed commands, while no other command is at work."""
+        tops = (self.report, self.study, self.settings, self.provenance)
+        paths = [path for top in tops for path in leftovers_of(top)]
+        for own in OWN_FOLDERS:
+            paths += (self.path / own).glob("*/.*.part.*" if own == "recordings" else ".*.part.*")
+        for path in paths:
+            if path.suffix != self.edits("").suffix:  # a viewer writes those at any time
+                with suppress(OSError):
+                    path.unlink()
 
 
 def _without_format(fields: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from undula.io.versions import NewerFormatError
 from undula.model.errors import InputError
 from undula.model.tracking import Snapshot, Tracking
 
-_KIND = "analysis"
+_KIND = "stimulus"
 
 
 def read_lighting(path: Path) -> Tracking:

@@ -21,6 +21,7 @@ VERSIONS = {
     "embeddings": 1,
     "weights": 1,
     "live": 1,
+    "stimulus": 1,
 }
 
 

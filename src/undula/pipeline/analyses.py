@@ -9,6 +9,7 @@ from undula import report
 from undula.io.analysis_file import StoredAnalysis, read_analysis, write_analysis
 from undula.io.atomic import write_bytes
 from undula.io.results_folder import ResultsFolder
+from undula.pipeline.locks import holding
 from undula.pipeline.recipe import fingerprint
 from undula.report.sections import Section
 
@@ -27,11 +28,12 @@ def publish(
         What it was made from: these tables of the folder, and the recordings with their labels.
     """
     sources = [*tables, *([_RECORDINGS] if recordings else [])]
-    marks = {source: _mark(folder, source) for source in sources}
-    write_analysis(folder.analysis(section.name), StoredAnalysis(vars(section), marks))
-    html = folder.report.read_text("utf-8") if folder.report.exists() else None
-    html = report.with_sections(html, sections_of(folder), title=title_of(folder))
-    write_bytes(folder.report, html.encode())
+    with holding(folder):
+        marks = {source: _mark(folder, source) for source in sources}
+        write_analysis(folder.analysis(section.name), StoredAnalysis(vars(section), marks))
+        html = folder.report.read_text("utf-8") if folder.report.exists() else None
+        html = report.with_sections(html, sections_of(folder), title=title_of(folder))
+        write_bytes(folder.report, html.encode())
 
 
 def title_of(folder: ResultsFolder) -> str:

@@ -1,10 +1,10 @@
 """One command's pass over a results folder: take in inputs and labels, then do what is due."""
 
 import os
-import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 import undula
@@ -17,13 +17,13 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control, Study
 from undula.model.tracking import Overrides
 from undula.model.wording import counted, some_of
-from undula.pipeline.calibration import calibration_of, calibration_options
+from undula.pipeline.calibration import calibration_options
 from undula.pipeline.choosing import choose
+from undula.pipeline.cluster import is_array_task, remote_in_use
 from undula.pipeline.control_basis import fit_on_controls
-from undula.pipeline.executor import check_jobs, execute
+from undula.pipeline.executor import check_jobs
 from undula.pipeline.feature_options import FeatureOptions, flag, no_longer_given
-from undula.pipeline.identity import admit
-from undula.pipeline.jobs import Job, Outcome
+from undula.pipeline.identity import admit, offline
 from undula.pipeline.labelling import (
     apply_row,
     keep_study_file,
@@ -31,9 +31,11 @@ from undula.pipeline.labelling import (
     sheet_in_force,
     sources_of,
 )
+from undula.pipeline.locks import Turn, turn_at
 from undula.pipeline.progress import Progress
 from undula.pipeline.recipe import Recipe
-from undula.pipeline.stages import Stage, about_tracks, stages_due
+from undula.pipeline.stages import Stage, is_tracked
+from undula.pipeline.workload import Workload, write_status
 from undula.posture.eigenworms import Eigenworms
 
 PathLike = str | os.PathLike[str]
@@ -82,9 +84,14 @@ class Batch:
         self._tracked: set[str] = set()
         self._given_before: set[str] = set()
         self._told: set[str] = set()
+        self._told_of: set[str] = set()
         self._unlisted: list[Entry] = []
         self._dropped: list[str] = []
         self._own_basis: Eigenworms | None = None
+        self._unusable: list[InputError] = []
+        self._turn = turn_at(self.folder)
+        self._has_company = bool(self._turn and not self._turn.is_alone and self._turn.others())
+        self._as_read = {entry.id: repr(entry) for entry in self.entries if self._has_company}
 
     @property
     def finished(self) -> list[Entry]:
@@ -107,6 +114,11 @@ class Batch:
             self.failures.append(error)
             self.progress.failure(error)
 
+    def _fail_recording(self, entry: Entry, error: InputError) -> None:
+        if entry.id in self.named and entry.id not in self._told_of:
+            self._told_of.add(entry.id)
+            self._fail(error)
+
     def take_in(
         self, inputs: PathLike | Iterable[PathLike], *, stills: bool, overrides: Overrides | None
     ) -> None:
@@ -120,17 +132,28 @@ class Batch:
         for text in found.notes:
             self.note(text)
         given, errors = admit(self.entries, found.sources)
-        errors = found.errors + errors
+        stated = {k: v for k, v in asdict(overrides or Overrides()).items() if v is not None}
+        taken = {entry.id for entry in given}
+        others = [
+            each for each in self.entries if each.id not in taken and each.overrides == stated
+        ]
+        away, errors = offline(others, found.errors + errors)
+        self._tracked, given, self._unusable = taken, given + away, errors
         for error in errors if given else errors[:-1]:
             self._fail(error)
         if not given:
             raise errors[-1] if errors else UndulaError("None of the inputs is a recording.")
-        stated = {k: v for k, v in asdict(overrides or Overrides()).items() if v is not None}
+        if away:
+            names = some_of([entry.id for entry in away])
+            self.doubt(f"The files of {names} are not there now, so the stored tracks are used.")
         self._given_before = {name for entry in given for name in entry.options | entry.overrides}
         self._given_before -= stated.keys()
         for entry in given:
+            # Of runs that share the work, only the first tries a failed recording again.
+            if entry.overrides != stated or (entry.status == "failed" and not self._has_company):
+                entry.status, entry.cause, entry.remedy = "waiting", "", ""
             entry.overrides, entry.options = dict(stated), {}
-        self.named = self._tracked = {entry.id for entry in given}
+        self.named = {entry.id for entry in given}
         earlier = [entry for entry in self.entries if entry.id not in self.named]
         # Nothing is left to report of a bad file that has since been deleted, nor of images that
         # are now grouped in another way.
@@ -143,7 +166,7 @@ class Batch:
         ]
         earlier = [entry for entry in earlier if entry.id not in self._dropped]
         self.entries = sorted(earlier + given, key=lambda entry: natural_key(entry.id))
-        if earlier:
+        if earlier and not is_array_task():
             self.doubt(
                 f"The results also hold {counted(len(earlier), 'recording')} from earlier runs "
                 f"({some_of([entry.id for entry in earlier])}). To leave one out, delete its "
@@ -218,9 +241,13 @@ class Batch:
         elif self.recipe.options.eigenworms == "built-in":
             self.folder.eigenworms.unlink(missing_ok=True)
         for id in self._dropped:
-            shutil.rmtree(self.folder.recordings / id, ignore_errors=True)
+            with self._claimed(id):
+                if kept := self.folder.drop(id):
+                    self.doubt(f"{id} is no longer a recording. Its edits are kept as {kept}.")
         for entry in self.entries:
-            self.folder.write_entry(entry)
+            if not self._has_company or repr(entry) != self._as_read.get(entry.id):
+                with self._claimed(entry.id):
+                    self.folder.write_entry(entry)
         is_new = not self.folder.study.exists()
         try:
             keep_study_file(self.folder, self.settings, self.entries, self._unlisted)
@@ -231,79 +258,91 @@ class Batch:
             self.progress.note(f"To add labels or a scale, fill in {study} and run again.")
         self.folder.write_settings(self.settings)
 
-    def work(self, stages: Sequence[Stage]) -> None:
-        """Do whichever of `stages` are due. Only recordings that were taken in are tracked."""
-        must_fit = "measure" in stages and self.recipe.options.eigenworms == "controls"
-        if must_fit and not self.settings.control:
+    @contextmanager
+    def _claimed(self, id: str) -> Iterator[None]:
+        """Wait until no other run is at work on a recording."""
+        lock = self._turn and self._has_company and self._turn.claim(id, wait=True)
+        try:
+            yield
+        finally:
+            if lock:
+                lock.release()
+
+    def work(self, stages: Sequence[Stage]) -> bool:
+        """Do whichever of `stages` are due. Only recordings that were taken in are tracked.
+
+        Returns False if this is a task of a job array, and it leaves the tables to another.
+        """
+        if self._must_fit(stages) and not self.settings.control:
             raise UndulaError(
                 "--eigenworms controls needs a control group. Name it with --control."
             )
         self._save()
+        own = [entry for entry in self.entries if entry.id in self._tracked]
+        kept = sum(entry.status != "failed" and is_tracked(self.folder, entry) for entry in own)
+        if kept:
+            self.progress.note(f"The tracks of {counted(kept, 'recording')} are up to date.")
+        # All the controls must be tracked before any recording is measured on their basis.
+        early = [stage for stage in stages if stage in ("track", "check")]
+        if self._turn and not self._turn.is_alone:
+            due = own if kept < len(own) else []
+            if not self._share(self._turn, early if self._must_fit(stages) else stages, due):
+                return False
         entries = self.entries
-        if must_fit:  # all the controls must be tracked before any recording is measured
-            self._do([stage for stage in stages if stage in ("track", "check")], entries)
+        if self._must_fit(stages):
+            self._workload(early).do_alone(entries, self._write_status)
             entries, stages = self.finished, [stage for stage in stages if stage != "track"]
             fit_on_controls(self.folder, self.settings, entries)
             self.folder.write_settings(self.settings)
             self.recipe = Recipe(self.folder, self.settings)
-        self._do(stages, entries)
+        self._workload(stages).do_alone(entries, self._write_status)
+        self._write_status()
         self._tell_doubts()
+        return True
 
-    def _do(self, stages: Sequence[Stage], entries: Sequence[Entry]) -> None:
-        batch, by_id = [], {entry.id: entry for entry in entries}
-        for entry in entries:
-            own = [stage for stage in stages if stage != "track" or entry.id in self._tracked]
-            try:
-                due = stages_due(self.folder, entry, own, self.recipe)
-            except InputError as error:
-                self._settle(entry, error)
-                continue
-            if due:
-                batch.append(self._job(entry, due))
-            else:
-                self._settle(entry, None)
-        tracking = {job.name for job in batch if "track" in job.arguments["stages"]}
-        untouched = self._tracked - tracking if "track" in stages else ()
-        if kept := sum(by_id[id].status != "failed" for id in untouched):
-            self.progress.note(f"The tracks of {counted(kept, 'recording')} are up to date.")
+    def _must_fit(self, stages: Sequence[Stage]) -> bool:
+        return "measure" in stages and self.recipe.options.eigenworms == "controls"
 
-        def on_outcome(job: Job, outcome: Outcome) -> None:
-            entry = by_id[job.name]
-            if outcome.error is None:
-                entry.notes = outcome.value["notes"]
-                entry.notes_fingerprint = outcome.value["fingerprint"]
-            self._settle(entry, InputError(*outcome.error) if outcome.error else None)
+    def _share(self, turn: Turn, stages: Sequence[Stage], entries: Sequence[Entry]) -> bool:
+        """Track beside any other runs. Then have the folder alone, or else return False."""
+        if is_shared := bool(entries) and remote_in_use() is None:
+            self._write_status()
+            with turn.shared():
+                self._workload(stages).do_beside_others(entries, turn)
+        if is_array_task() and turn.others():
+            self._read_again()
+            for entry in self.entries:
+                if entry.cause:
+                    self._fail_recording(entry, InputError(entry.source, entry.cause, entry.remedy))
+            self.progress.note("Other tasks are still at work. The last one writes the tables.")
+            return False
+        if turn.be_alone() or is_shared or self._has_company:
+            self._read_again()
+        return True
 
-        activity = "Tracking" if tracking else "Measuring"
-        execute(batch, on_outcome, activity=activity, jobs=self._jobs, progress=self.progress)
+    def _read_again(self) -> None:
+        """Take in what other commands have done to the folder meanwhile."""
+        settings, self.entries = self.folder.read_settings(), self.folder.read_entries()
+        if (settings.features, settings.control) != (self.settings.features, self.settings.control):
+            self.doubt("Another command has changed the options since this one began; those hold.")
+        self.settings, self.recipe = settings, Recipe(self.folder, settings)
 
-    def _job(self, entry: Entry, due: list[Stage]) -> Job:
-        entry.status, entry.cause, entry.remedy = "waiting", "", ""
-        self.folder.write_entry(entry)
-        arguments = {"results": str(self.folder.path), "id": entry.id, "stages": due}
-        # Files of one study are much alike, so their sizes predict their costs well enough.
-        weight = 1.0
-        if "track" in due and entry.source.exists():
-            weight += entry.source.stat().st_size * max(len(entry.images), 1)
-        return Job(entry.id, str(entry.source), "undula.pipeline.stages:process", arguments, weight)
+    def _workload(self, stages: Sequence[Stage]) -> Workload:
+        return Workload(
+            self.folder,
+            self.recipe,
+            stages,
+            tracked=self._tracked,
+            jobs=self._jobs,
+            progress=self.progress,
+            fail=self._fail_recording,
+        )
 
-    def _settle(self, entry: Entry, error: InputError | None) -> None:
-        """Record how a recording ended."""
-        entry.status = "failed" if error else "done"
-        if error is None:
-            about = about_tracks(self.folder, entry)
-            entry.recording = replace(entry.recording, calibration=calibration_of(entry, about))
-            if about["damage"]:
-                entry.status = "cut"
-                error = InputError(
-                    entry.source,
-                    f"{about['damage']}; the results cover {counted(about['frames'], 'frame')}",
-                    "Copy it again from its source",
-                )
-        entry.cause, entry.remedy = (error.cause, error.remedy) if error else ("", "")
-        self.folder.write_entry(entry)
-        if error and entry.id in self.named:
-            self._fail(error)
+    def _write_status(self) -> None:
+        try:
+            write_status(self.folder, self.entries, self._unusable)
+        except InputError as error:  # it may be open in Excel, to watch the run
+            self.progress.doubt(str(error))
 
     def _tell_doubts(self) -> None:
         """Say each thing once, however many recordings it holds for."""

@@ -16,13 +16,16 @@ from undula.io.cells import write_cells
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import counted
 from undula.pipeline.analyses import publish
+from undula.pipeline.analysis_views import Analysed
 from undula.pipeline.classify_options import ClassifyOptions
 from undula.pipeline.classify_problem import SELECTED, Problem, Split, is_own_selection, pose
 from undula.pipeline.classify_tables import TABLE_NAMES, tables_of
+from undula.pipeline.journal import command
 from undula.pipeline.process import usable_cores
 from undula.pipeline.profile_source import PathLike, open_source
 from undula.pipeline.progress import Progress
 from undula.report.classification import classification_section
+from undula.report.sections import Section
 from undula.stats.classification import Omission, Outcome, Selection, Transfer
 from undula.stats.cleaning import fit_cleaning
 from undula.stats.elimination import Elimination, eliminate, random_splits, rank_features
@@ -32,7 +35,7 @@ from undula.stats.validation import MAX_MISSING, Validation, cross_validate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classification:
+class Classification(Analysed):
     """What `classify` found.
 
     Attributes
@@ -48,6 +51,7 @@ class Classification:
     tables: dict[str, pd.DataFrame]
     paths: dict[str, Path]
     report_path: Path
+    section: Section
 
     @property
     def accuracy(self) -> float:
@@ -64,10 +68,15 @@ class Classification:
         """The selected features, the most needed first."""
         return self.tables[SELECTED]["feature"].tolist() if SELECTED in self.tables else []
 
-    def __repr__(self) -> str:
-        return "\n".join([*self.findings, *self.doubts, f"Tables: {', '.join(self.tables)}."])
+    def to_frame(self) -> pd.DataFrame:
+        """Return the `predictions`."""
+        return self.predictions
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.tables["accuracy"]
 
 
+@command("classify")
 def classify(
     source: Any,
     output: PathLike | None = None,
@@ -123,7 +132,8 @@ def classify(
     paths = _write(problem, frames, choices)
     section = replace(section, doubts=[*section.doubts, *doubts])
     publish(opened.folder, section, tables=opened.tables)
-    return Classification(section.findings, section.doubts, frames, paths, opened.folder.report)
+    report = opened.folder.report
+    return Classification(section.findings, section.doubts, frames, paths, report, section)
 
 
 def _write(

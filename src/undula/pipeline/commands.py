@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from undula.io.results_folder import ResultsFolder
 from undula.model.errors import UndulaError
 from undula.model.tracking import Overrides
 from undula.pipeline.analyses import outdated
 from undula.pipeline.batch import Batch, PathLike
 from undula.pipeline.feature_options import FeatureOptions
+from undula.pipeline.journal import command
+from undula.pipeline.locks import holding
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 from undula.pipeline.study_outputs import write_report_file
@@ -17,6 +20,7 @@ from undula.pipeline.study_tables import write_tables
 Inputs = PathLike | Iterable[PathLike]
 
 
+@command("run", tracks=True)
 def run(
     inputs: Inputs = (),
     output: PathLike = "results",
@@ -57,7 +61,7 @@ def run(
     features, **changes
         What to measure: a `FeatureOptions`, or its fields one by one, as ``per_track=True``.
     jobs
-        How many recordings to work on at once; by default one per core.
+        How many cores to use; by default all. `undula.cluster` spreads the work further.
 
     Examples
     --------
@@ -69,13 +73,14 @@ def run(
     batch.take_in(inputs, stills=stills, overrides=overrides)
     batch.label(fps=fps, um_per_px=um_per_px, control=control)
     batch.choose(options)
-    batch.work(["track", "check", "measure", "summarise", "draw"])
-    write_tables(batch)
-    _compare(batch, is_asked=control is not None)
-    write_report_file(batch)
+    if batch.work(["track", "check", "measure", "summarise", "draw"]):
+        write_tables(batch)
+        _compare(batch, is_asked=control is not None)
+        write_report_file(batch)
     return Results(output, batch.failures)
 
 
+@command("track", tracks=True)
 def track(
     inputs: Inputs = (),
     output: PathLike = "results",
@@ -97,6 +102,7 @@ def track(
     return Results(output, batch.failures)
 
 
+@command("features")
 def measure(
     results: PathLike,
     *,
@@ -120,6 +126,7 @@ def measure(
     return Results(results, batch.failures)
 
 
+@command("report")
 def write_report(
     results: PathLike,
     *,
@@ -142,10 +149,11 @@ def update_features(
     results: PathLike, *, sheet: PathLike | None = None, progress: Progress | None = None
 ) -> None:
     """Bring a folder's tables up to date with its tracks and sheet, keeping its feature options."""
-    batch = Batch(results, sheet, jobs=None, progress=progress)
-    batch.label()
-    batch.work(["check", "measure", "summarise"])
-    write_tables(batch)
+    with holding(ResultsFolder(results)):
+        batch = Batch(results, sheet, jobs=None, progress=progress)
+        batch.label()
+        batch.work(["check", "measure", "summarise"])
+        write_tables(batch)
 
 
 def _compare(batch: Batch, *, is_asked: bool) -> None:

@@ -1,17 +1,15 @@
 """Several processes for one recording, started only when its work repays them."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from itertools import islice
-from threading import Thread
 from typing import Any
 
 from undula.model.cores import Cores, Result
 from undula.model.errors import UndulaError
-from undula.pipeline.process import tune_process
+from undula.pipeline.process import end_with_parent, tune_process
 
 # A process takes over a second to load the libraries and kernels.
 _REPAYS_START_S, _REPAYS_SENDING_S = 12.0, 0.5
@@ -69,11 +67,6 @@ class Processes(Cores):
 
 
 def _prepare(parent: int) -> None:
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
     tune_process()
-    Thread(target=end_with_parent, daemon=True).start()
+    end_with_parent(parent)
     import undula.tracking  # noqa: F401

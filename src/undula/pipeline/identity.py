@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from undula.io.finding import content_mark, stamp_mark
 from undula.io.results_folder import Entry
@@ -54,6 +55,21 @@ def admit(
             found.stamp, found.content, found.status = stamp, content, "waiting"
         entries.append(found)
     return entries, errors
+
+
+def offline(
+    known: Sequence[Entry], errors: Sequence[InputError]
+) -> tuple[list[Entry], list[InputError]]:
+    """Return the finished recordings that missing inputs stand for, and the other errors."""
+    missing = {Path(error.source).expanduser().resolve(): error for error in errors}
+    missing = {path: error for path, error in missing.items() if not path.exists()}
+    entries, explained = [], set()
+    for entry in known if missing else ():
+        named = missing.keys() & {entry.source, *entry.source.parents}
+        if named and entry.status in ("done", "cut"):
+            entries.append(entry)
+            explained |= {missing[path].source for path in named}
+    return entries, [error for error in errors if error.source not in explained]
 
 
 def _candidates(source: Source, *, plain: bool) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """One piece of work, described by plain values so that any process can do it."""
 
+import os
 import time
 import traceback
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -10,9 +12,13 @@ from typing import Any
 from undula.model.errors import InputError, UndulaError
 
 Send = Callable[[str, Any], None]
-"""Takes news of a job: ``"share"`` with how much is done, or ``"compiling"``."""
+"""Takes news of a job: ``"share"`` with how much is done, ``"compiling"`` or ``"patience"``."""
 
 _NEWS_INTERVAL_S = 0.1
+# Before the first frame, a whole file may have to be read from a slow disk.
+_PATIENCE_S, _SLOWEST_BYTES_PER_S = 600.0, 2e6
+
+_send: ContextVar[Send | None] = ContextVar("send", default=None)
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,36 @@ class Outcome:
     error: tuple[str, str, str] | None = None
 
 
+def begin_reading(size: int) -> None:
+    """Have the job ended as hung if it tells no share for very long, until `end_reading`.
+
+    Only reading is watched. A decoder may hang on a bad file, whereas computing always ends.
+    """
+    try:
+        stated = float(os.environ.get("UNDULA_PATIENCE_S") or "nan")
+    except ValueError:
+        raise UndulaError("UNDULA_PATIENCE_S is not a number. Give it in seconds") from None
+    if send := _send.get():
+        send("patience", stated if stated > 0 else _PATIENCE_S + size / _SLOWEST_BYTES_PER_S)
+
+
+def end_reading() -> None:
+    """Let the job take as long as it needs from here on."""
+    if send := _send.get():
+        send("patience", None)
+
+
 def perform(job: Job, send: Send) -> Outcome:
     """Do a job in this process. Whatever goes wrong fails this job alone."""
+    token = _send.set(send)
+    try:
+        return _attempt(job, send)
+    finally:
+        end_reading()
+        _send.reset(token)
+
+
+def _attempt(job: Job, send: Send) -> Outcome:
     from numba.core import event
 
     class Compilations(event.Listener):

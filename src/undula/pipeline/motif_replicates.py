@@ -38,6 +38,8 @@ class Replicate:
         Its row's labels, with ``recording``.
     sided
         Whether its ventral side is known.
+    stored
+        The file that holds its postures and its place there, unless they came as an array.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Replicate:
     fps: float
     survey: Survey
     postures: Callable[[], Postures]
+    stored: tuple[str, int] | None = None
 
 
 def check_rate(fps: float | None) -> float:
@@ -107,6 +110,7 @@ def sample_postures(batch: Batch, *, jobs: int | None) -> list[Replicate]:
                 check_rate(recording.calibration.fps),
                 survey,
                 partial(read_postures, path, place),
+                (str(path), place),
             )
             for place, (well, survey) in enumerate(surveys.items())
         ]

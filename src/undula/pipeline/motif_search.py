@@ -1,12 +1,13 @@
 """The two passes over a study's postures: one finds the motifs, and the other matches them.
 
-Both take a fraction of a second for each recording and free the GIL, so they run in threads.
+Both take a fraction of a second for each recording and free the GIL, so they run in threads,
+unless there is a cluster.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numba.core import event
@@ -16,6 +17,13 @@ from undula import motifs
 from undula.model.errors import UndulaError
 from undula.model.motifs import CHANNELS, LENGTHS, STEP_S, Dictionary, Motif
 from undula.motifs.dictionary import MOST_SEARCHED, SPAN_S, stretches_per_replicate
+from undula.pipeline.motif_jobs import (
+    find_in,
+    found_remotely,
+    is_spread,
+    matched_remotely,
+    matching,
+)
 from undula.pipeline.motif_replicates import Replicate
 from undula.pipeline.process import usable_cores
 from undula.pipeline.progress import Progress
@@ -106,23 +114,26 @@ def build_dictionary(
     searched = [searched[place] for place in chosen]
     stretches = search.stretches or stretches_per_replicate(max(len(searched), 1))
 
-    def find(replicate: Replicate) -> list[Motif]:
-        postures = replicate.postures()
-        series, seed = motifs.amplitudes_of(postures, vectors), int(replicate.survey.mark, 16)
-        found = (
-            motifs.random_clips(
-                series, stretches=stretches, lengths=lengths, seed=[search.seed, seed]
-            )
-            if search.random_clips
-            else motifs.candidates(series, stretches=stretches, lengths=lengths)
-        )
-        places = ((int(postures.track[at]), float(postures.time_s[at])) for at, _ in found)
-        return [
-            replace(motif, source=replicate.name, track=track, start_s=start_s)
-            for (_, motif), (track, start_s) in zip(found, places, strict=True)
-        ]
+    how: dict[str, Any] = {
+        "lengths": lengths,
+        "stretches": stretches,
+        "random_clips": search.random_clips,
+    }
+    how |= {"seed": search.seed, "vectors": vectors.tolist()}
 
-    found = [motif for own in threads.map(find, searched, "Finding motifs") for motif in own]
+    def find(replicate: Replicate) -> list[Motif]:
+        return find_in(replicate.postures(), replicate.survey.mark, **how)
+
+    activity = "Finding motifs"
+    if is_spread(searched):
+        each_own = found_remotely(searched, how, activity, threads.progress)
+    else:
+        each_own = list(threads.map(find, searched, activity))
+    found = [
+        replace(motif, source=replicate.name)
+        for replicate, own in zip(searched, each_own, strict=True)
+        for motif in own
+    ]
     if not found:
         raise UndulaError(
             f"No recording has two stretches of {lengths[0] * STEP_S:g} s with a midline "
@@ -183,14 +194,15 @@ def match_replicates(
     known: Mapping[str, np.ndarray],
 ) -> np.ndarray:
     """Return a row of distances and then rates for each replicate, reusing the `known` rows."""
-    matcher = motifs.Matcher(dictionary.motifs, spans=dictionary.spans, mirror=not dictionary.sided)
-
-    def match(replicate: Replicate) -> np.ndarray:
-        found = matcher(motifs.amplitudes_of(replicate.postures(), dictionary.eigenworms))
-        return np.concatenate([found.distance, found.rate], dtype=np.float32)
-
-    due = [each for each in replicates if each.survey.mark not in known]
-    rows = threads.map(match, due, "Matching motifs")
+    due, activity = (
+        [each for each in replicates if each.survey.mark not in known],
+        "Matching motifs",
+    )
+    if is_spread(due):
+        rows = matched_remotely(due, dictionary, activity, threads.progress)
+    else:
+        match = matching(dictionary)
+        rows = list(threads.map(lambda each: match(each.postures()), due, activity))
     marks = (each.survey.mark for each in due)
     by_mark = {**known, **dict(zip(marks, rows, strict=True))}
     return np.array([by_mark[each.survey.mark] for each in replicates])

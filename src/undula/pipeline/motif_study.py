@@ -24,6 +24,7 @@ from undula.model.wording import counted, nearest
 from undula.pipeline.analyses import publish
 from undula.pipeline.batch import Batch, PathLike
 from undula.pipeline.executor import check_jobs
+from undula.pipeline.journal import command
 from undula.pipeline.motif_arrays import Arrays, replicates_of
 from undula.pipeline.motif_basis import fitted_basis, given_basis
 from undula.pipeline.motif_findings import Findings
@@ -113,6 +114,7 @@ class MotifStudy:
         motif_files.write_dictionary(Path(path).expanduser(), self.dictionary)
 
 
+@command("motifs")
 def find_motifs(
     source: PathLike | Results | Arrays,
     output: PathLike | None = None,

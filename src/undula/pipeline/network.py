@@ -12,6 +12,7 @@ from undula.model.network import Distance, NetworkSettings, PhenotypeNetwork
 from undula.model.wording import nearest, some_of
 from undula.pipeline.analyses import publish
 from undula.pipeline.executor import check_jobs
+from undula.pipeline.journal import command
 from undula.pipeline.process import usable_cores
 from undula.pipeline.profile_source import PathLike, open_source
 from undula.pipeline.progress import Progress
@@ -33,6 +34,7 @@ _RANGES = {
 }
 
 
+@command("network")
 def network(
     source: Any,
     output: PathLike | None = None,

@@ -66,6 +66,15 @@ def _tracks_fingerprint(entry: Entry) -> str:
     return fingerprint(_input_fingerprint(entry), READING_VERSION, tracker.ALGORITHM_VERSION)
 
 
+def is_tracked(folder: ResultsFolder, entry: Entry) -> bool:
+    """Return whether a recording has the tracks that tracking it now would give."""
+    try:
+        about = _about(folder.tracks(entry.id), "tracks")
+    except NewerFormatError:
+        return False
+    return about.get("fingerprint") == _tracks_fingerprint(entry)
+
+
 def _later_fingerprints(entry: Entry, about: dict[str, Any], recipe: Recipe) -> dict[Stage, str]:
     recording = stated_recording(entry, about)
     shapes = shapes_of(recipe.settings.regions, entry.id, about["edits"])
@@ -113,12 +122,13 @@ def process(
     results: str,
     id: str,
     stages: Collection[Stage],
+    cores: int = 1,
     on_share: Callable[[float], None],
 ) -> dict[str, Any]:
     """Do these stages for one recording. Return the notes on it, with their fingerprint."""
     folder = ResultsFolder(results)
     entry = folder.read_entry(id)
-    tracking = _track(folder, entry, on_share) if "track" in stages else None
+    tracking = _track(folder, entry, cores, on_share) if "track" in stages else None
     about = with_edits(read_about(folder.tracks(id), "tracks"), folder, id)
     recording, recipe = stated_recording(entry, about), Recipe(folder, folder.read_settings())
     calibration, shapes = (
@@ -150,7 +160,9 @@ def process(
     return {"notes": notes, "fingerprint": fingerprints["check"]}
 
 
-def _track(folder: ResultsFolder, entry: Entry, on_share: Callable[[float], None]) -> Tracking:
+def _track(
+    folder: ResultsFolder, entry: Entry, cores: int, on_share: Callable[[float], None]
+) -> Tracking:
     tracking, about = make_tracks(entry, on_share)
     about |= {"input": _input_fingerprint(entry), "fingerprint": _tracks_fingerprint(entry)}
     write_tracks(folder.tracks(entry.id), tracking, about)

@@ -18,6 +18,7 @@ from undula.model.study import Control, Study
 from undula.model.wording import nearest, some_of
 from undula.pipeline.analyses import publish
 from undula.pipeline.batch import Batch, PathLike
+from undula.pipeline.journal import command
 from undula.pipeline.process import usable_cores
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
@@ -89,6 +90,7 @@ class StimulusResults:
         return table.rename(columns=unguard)
 
 
+@command("stimulus")
 def stimulus(
     results: PathLike | Results,
     *,

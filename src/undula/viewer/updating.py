@@ -1,6 +1,7 @@
 """Bring the tables and the report up to date, while the page goes on."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from threading import Lock, Thread
 from typing import Any
 
@@ -9,6 +10,7 @@ from undula.io.local_server import sendable
 from undula.io.results_folder import ResultsFolder
 from undula.io.track_rows import stamp_of
 from undula.model.errors import InputError, UndulaError
+from undula.pipeline.locks import holding
 from undula.pipeline.places import with_drawn_names
 from undula.pipeline.progress import Progress
 
@@ -16,18 +18,27 @@ _MOST_MESSAGES = 30
 
 
 def name_drawn_regions(folder: ResultsFolder) -> None:
-    """Give the study's tables a column for each region that was drawn, and for no other."""
-    settings = folder.read_settings()
-    settings.regions = with_drawn_names(settings.regions, folder)
-    folder.write_settings(settings)
+    """Give the study's tables a column for each region that was drawn, and for no other.
+
+    The page must not wait for another command; the next update then does this.
+    """
+
+    def give_way(_: str) -> None:
+        raise BlockingIOError
+
+    with suppress(BlockingIOError), holding(folder, give_way, alone=False):
+        settings = folder.read_settings()
+        settings.regions = with_drawn_names(settings.regions, folder)
+        folder.write_settings(settings)
 
 
 def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]:
     """Redo what the edits have changed. Return the recordings that failed."""
     from undula.pipeline.analyses import outdated
 
-    name_drawn_regions(folder)
-    failures = undula.write_report(folder.path, progress=progress).failures
+    with holding(folder, progress.doubt):
+        name_drawn_regions(folder)
+        failures = undula.write_report(folder.path, progress=progress).failures
     for command in outdated(folder):
         progress.doubt(f"Run `undula {command}` again: its tables are older than these edits.")
     return failures
