@@ -84,7 +84,7 @@ class Motif:
         The replicate, track and time of the second occurrence.
     """
 
-    amplitudes: np.ndarray
+    amplitudes: np.ndarray = field(repr=False)
     lag: int = 0
     distance: float = np.nan
     variance: float = np.nan

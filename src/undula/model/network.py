@@ -6,16 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
+from undula.model.display import Card, Shown, load_xarray
+from undula.model.figures import PALETTE, as_figure, literal
 from undula.model.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
+    from plotly.graph_objects import Figure
+
+_MOST_NAMED = 60
 
 Distance = Literal["mahalanobis", "euclidean", "pairwise"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class PhenotypeNetwork:
+class PhenotypeNetwork(Shown):
     """Distances, clusters, links and tests. Groups come cluster by cluster in every table.
 
     Attributes
@@ -63,16 +71,46 @@ class PhenotypeNetwork:
     doubts: list[str]
     path: Path | None = None
 
-    def __repr__(self) -> str:
+    def _card(self) -> Card:
         counts = (
             counted(len(self.groups), "group"),
             counted(self.groups["cluster"].nunique(), "cluster"),
             counted(len(self.links), "link"),
         )
-        return (
-            f"<PhenotypeNetwork by {self.settings.by}: {', '.join(counts)}; "
-            "see .distances, .groups, .links, .sets and .pairs>"
-        )
+        more = ".distances, .groups, .links, .sets, .pairs, .plot(), .to_xarray()"
+        return Card(f"by {self.settings.by}: {', '.join(counts)}", doubts=self.doubts, more=more)
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.groups
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return `groups`."""
+        return self.groups
+
+    def to_xarray(self) -> xr.Dataset:
+        """Return the distances and frequencies, along ``group`` and ``other``."""
+        names, both = self.distances.index.to_numpy(str), ("group", "other")
+        tables = {"distance": self.distances, "frequency": self.frequencies}
+        values = {name: (both, table.to_numpy()) for name, table in tables.items()}
+        return load_xarray().Dataset(values, dict.fromkeys(both, names))
+
+    def plot(self) -> Figure:
+        """Return a plotly figure of the groups, coloured by cluster, and their links."""
+        places = self.groups.set_index("group")[["x", "y"]]
+        ends = [places.loc[self.links[end]].to_numpy(float) for end in ("group_a", "group_b")]
+        x, y = np.stack([*ends, ends[0] * np.nan], axis=1).reshape(-1, 2).T
+        links = {"x": x, "y": y, "mode": "lines", "line": {"color": "#aab2ba", "width": 1}}
+        colours = np.take(PALETTE, self.groups["cluster"].to_numpy(int), mode="wrap")
+        dots = places.to_dict("list") | {
+            "mode": "markers+text" if len(places) <= _MOST_NAMED else "markers",
+            "text": [*map(literal, places.index)],
+            "textposition": "top center",
+            "hoverinfo": "text",
+            "marker": {"color": colours, "size": 11},
+        }
+        layout = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "scaleanchor": "x"}}
+        title = f"Which groups are alike, by {self.settings.by}"
+        return as_figure(title, [links | {"hoverinfo": "skip"}, dots], layout | {"height": 480})
 
 
 @dataclass(frozen=True, kw_only=True)

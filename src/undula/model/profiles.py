@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from undula.model.display import Card, Shown, load_xarray, one_of
+from undula.model.figures import PALETTE, as_figure, axis, literal, measure_axis, pretty_unit
+from undula.model.wording import counted, some_of
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
+    from plotly.graph_objects import Figure
+
+GROUPING_LABELS = ("strain", "treatment", "dose", "age")
+"""The labels that make groups unless others are named."""
 
 
-@dataclass(frozen=True, eq=False)
-class Profiles:
+@dataclass(frozen=True, eq=False, repr=False)
+class Profiles(Shown):
     """A row per replicate.
 
     The report only looks columns up by name, so it may be given dicts of arrays in place of the
@@ -38,3 +49,62 @@ class Profiles:
         import pandas as pd
 
         return pd.concat([self.labels, self.values], axis=1)
+
+    def _card(self) -> Card:
+        rows = counted(len(self.labels[next(iter(self.labels))]), "replicate")
+        sizes = f"of {rows} by {counted(len([*self.values]), 'measurement')}"
+        more = '.labels, .values, .units, .plot("name"), .to_frame(), .to_xarray()'
+        return Card(f"{sizes}, labelled with {some_of([*self.labels], 8)}", more=more)
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.to_frame()
+
+    def to_xarray(self) -> xr.DataArray:
+        """Return replicates by measurements, with the labels and ``unit`` as coordinates."""
+        names, dimensions = [*self.values], ("replicate", "measurement")
+        about = {
+            "measurement": ("measurement", names),
+            "unit": ("measurement", [self.units.get(name, "") for name in names]),
+        }
+        labels = {
+            f"label_{name}" if name in (*about, *dimensions) else name: ("replicate", [*column])
+            for name, column in self.labels.items()
+        }
+        return load_xarray().DataArray(self.values.to_numpy(), labels | about, dimensions)
+
+    def plot(self, name: str | None = None, *, by: str | None = None) -> Figure:
+        """Return a plotly figure of one measurement, with a box per group and a dot per row.
+
+        Parameters
+        ----------
+        name
+            By default ``length_50th``, or else the first measurement.
+        by
+            A label. By default the first of strain, treatment, dose and age that varies.
+        """
+        labels = self.labels
+        name = name or ("length_50th" if "length_50th" in self.values else self.values.columns[0])
+        values = self.values[one_of(name, self.values, "measurement")].to_numpy()
+        varying = (
+            each for each in GROUPING_LABELS if each in labels and labels[each].nunique() > 1
+        )
+        by = one_of(by or next(varying, labels.columns[0]), labels, "label")
+        # Pixels and micrometres never share an axis.
+        lengths = labels["length_unit"] if "length_unit" in labels else [""] * len(values)
+        units = np.array([pretty_unit(self.units.get(name, ""), own) for own in lengths])
+        places, groups = labels[by].factorize()
+        texts = np.array([*map(literal, labels.iloc[:, 0])])
+        ticks = {"tickvals": [*range(len(groups))], "ticktext": [*map(literal, groups)]}
+        layout: dict[str, Any] = {
+            "height": min(120 + 34 * len(groups), 900),
+            "yaxis": axis(by, **ticks, autorange="reversed", zeroline=False),
+        }
+        style = {"type": "box", "orientation": "h", "boxpoints": "all", "pointpos": 0}
+        style |= {"line": {"color": PALETTE[0], "width": 1.2}, "hoveron": "points"}
+        traces, panels = [], np.unique(units)
+        for place, unit in enumerate(panels):
+            rows, own = units == unit, {"xaxis": f"x{place + 1}"}
+            traces.append({"x": values[rows], "y": places[rows], "text": texts[rows]} | style | own)
+            domain = [place / len(panels), (place + 0.95) / len(panels)]
+            layout[f"xaxis{place + 1}"] = measure_axis(name, unit, domain=domain)
+        return as_figure(self.meanings.get(name) or name, traces, layout)

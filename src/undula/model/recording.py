@@ -4,7 +4,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 VentralSide = Literal["clockwise", "anticlockwise", "unknown"]
-Origin = Literal["option", "sheet", "file"]
+Origin = Literal["option", "sheet", "file", "drawn"]
+
+ORIGINS = {
+    "option": "from the command line",
+    "sheet": "from the study sheet",
+    "file": "from the file",
+    "drawn": "drawn in the viewer",
+}
+"""Each `Origin` in words."""
 
 
 @dataclass(frozen=True, kw_only=True)

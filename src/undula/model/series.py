@@ -1,12 +1,23 @@
 """Measurements of one track over time."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undula.model.display import Card, Shown, load_xarray, one_of
+from undula.model.figures import as_figure, axis, literal, measure_axis, pretty_unit
 from undula.model.recording import VentralSide
 from undula.model.track import LengthUnit
+from undula.model.wording import counted, some_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from plotly.graph_objects import Figure
 
 
 class Columns(Mapping[str, np.ndarray]):
@@ -26,9 +37,12 @@ class Columns(Mapping[str, np.ndarray]):
     def __len__(self) -> int:
         return len(self.positions)
 
+    def __repr__(self) -> str:
+        return f"<Columns {some_of(list(self))}>"
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TimeSeries:
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class TimeSeries(Shown):
     """Named measurements of one track, on T evenly spaced ticks of the recording's clock.
 
     Attributes
@@ -44,6 +58,8 @@ class TimeSeries:
         While it is unknown, the sign of a bend or a turn refers to the image, not to the animal.
     eigenworms
         Where the basis behind ``eigen_projection_*`` came from.
+    units
+        The unit of each column; `Results.series` fills it in.
     """
 
     track: int
@@ -54,3 +70,45 @@ class TimeSeries:
     well: str | None = None
     ventral_side: VentralSide = "unknown"
     eigenworms: str = "built-in"
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    def _card(self) -> Card:
+        sizes = f"{counted(len(self.columns), 'column')} over {counted(len(self.tick), 'tick')}"
+        more = '.columns, .plot("speed"), .to_frame(), .to_xarray()'
+        return Card(f"of track {self.track}: {sizes}, in {pretty_unit(self.unit)}", more=more)
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.to_frame()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row per tick."""
+        import pandas as pd
+
+        return pd.DataFrame({"tick": self.tick, "time_s": self.time_s, **self.columns})
+
+    def to_xarray(self) -> xr.Dataset:
+        """Return each column along ``tick``, with its unit where that is known."""
+        values = {
+            name: ("tick", own, {"units": self.units[name]} if name in self.units else {})
+            for name, own in self.columns.items()
+        }
+        clock = {"tick": self.tick, "time_s": ("tick", self.time_s), "track": self.track}
+        return load_xarray().Dataset(values, clock, {"length_unit": self.unit})
+
+    def plot(self, *names: str) -> Figure:
+        """Return a plotly figure of these columns, one below the other; by default of speed."""
+        names = names or ("speed" if "speed" in self.columns else next(iter(self.columns), ""),)
+        is_timed = bool(np.isfinite(self.time_s).any())
+        x, title = (self.time_s, "Time (s)") if is_timed else (self.tick, "Frame")
+        layout: dict[str, Any] = {"height": 100 + 180 * len(names)}
+        layout["xaxis"] = axis(title, anchor=f"y{len(names)}", zeroline=False)
+        traces = []
+        for row, name in enumerate(names, 1):
+            y = self.columns[one_of(name, self.columns, "time series")]
+            traces.append({"x": x, "y": y, "mode": "lines", "name": literal(name)})
+            traces[-1]["yaxis"] = f"y{row}"
+            bottom = 1 - row / len(names)
+            domain = [bottom, bottom + 0.9 / len(names)]
+            unit = pretty_unit(self.units.get(name, ""))
+            layout[f"yaxis{row}"] = measure_axis(name, unit, domain=domain)
+        return as_figure(f"Track {self.track}", traces, layout)

@@ -1,13 +1,20 @@
 """Everything that tracking one recording yields."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
+from undula.model.display import Card
 from undula.model.errors import UndulaError
 from undula.model.track import SILHOUETTE_DIMENSIONS, Flag, LengthUnit, Track
+from undula.model.track_views import TrackViews
+from undula.model.wording import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Polarity = Literal["dark", "bright"]
 
@@ -95,7 +102,7 @@ class Snapshot:
 
     frame: int
     scale: float
-    jpeg: bytes
+    jpeg: bytes = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +113,11 @@ class Region:
     """
 
     name: str
-    outline: np.ndarray
+    outline: np.ndarray = field(repr=False)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Tracking:
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Tracking(TrackViews):
     """The tracks of one recording of N frames, and how they came about.
 
     Attributes
@@ -141,6 +148,24 @@ class Tracking:
     brightness: np.ndarray | None = None
     wells: list[Region] = field(default_factory=list)
     lawn: np.ndarray | None = None
+
+    def _viewed(self) -> Sequence[Track]:
+        return self.tracks or [Track.blank(0, np.empty(0, int), np.empty(0))]
+
+    def _card(self) -> Card:
+        found = f"of {counted(len(self.tracks), 'track')} in {counted(len(self.time_s), 'frame')}"
+        found += f", {self._found()}" * bool(self.tracks)
+        return Card(found, doubts=self.notes, more=".tracks, .plot(), .to_frame(), .to_xarray()")
+
+    def _shown_table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [
+            (track.id, track.well, track.frame[0], len(track), int(track.has_midline.sum()))
+            for track in filter(len, self.tracks)
+        ]
+        names = ["track", "well", "first_frame", "frames", "midlines"]
+        return pd.DataFrame(rows, columns=names).dropna(axis=1, how="all")
 
     @property
     def position_known(self) -> bool:

@@ -1,33 +1,79 @@
 """The tables and time series of a results folder, as pandas data frames."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from undula.io.cells import unguard
 from undula.io.results_folder import TABLES, ResultsFolder
 from undula.io.series_file import read_series
-from undula.io.tables import read_profiles
+from undula.io.tables import glossary_of, read_profiles
 from undula.model.errors import InputError
+from undula.pipeline.analysis_views import command_of
 
 _NUMERIC_KEYS = {
     "track": int, "tracks": int, "midlines": int, "window_start_s": float, "window_end_s": float
 }  # fmt: skip
+# Columns of the analyses' tables that hold labels, which may look like numbers.
+_TEXT_KEYS = frozenset({
+    "recording", "well", "group", "group_a", "group_b", "control", "within", "levels", "truth",
+    "predicted", "predicted_random_split", "predicted_day_held_out", "exemplar", "nearest", "set",
+    "source", "strain", "column", "feature", "pulse", "file", "cause", "remedy",
+})  # fmt: skip
 
 
-def table_frame(folder: ResultsFolder, table: str) -> pd.DataFrame:
+def table_names(folder: ResultsFolder) -> list[str]:
+    """Return the names of a folder's tables, without the glossaries."""
+    paths = {*folder.features.parent.glob("[!.]*.csv")}
+    return sorted(path.stem for path in paths - {*map(glossary_of, paths)})
+
+
+def table_path(folder: ResultsFolder, table: str) -> Path:
+    """Return the path of a table that exists."""
+    if table in (present := table_names(folder)):
+        return folder.table(table)
+    command = command_of(table) or "features" * (not present)
+    remedies = [f"run `undula {command}`"] * bool(command)
+    remedies += [f"name one of {', '.join(present)}"] * bool(present)
+    remedy = ", or ".join(remedies)
+    raise InputError(folder.given, f"it has no table {table!r}", remedy[0].upper() + remedy[1:])
+
+
+def table_frame(folder: ResultsFolder, table: str, labels: Collection[str]) -> pd.DataFrame:
     """Return a table whose labels are text, and whose counts and times are numbers."""
-    present = [name for name in TABLES if folder.table(name).exists()]
-    if table not in present:
-        remedy = f"Name one of {', '.join(present)}" if present else "Run `undula features`"
-        raise InputError(folder.given, f"it has no table {table!r}", remedy)
-    frame = read_profiles(folder.table(table)).to_frame()
-    for key in TABLES[table]:
+    path = table_path(folder, table)
+    if table not in TABLES and not glossary_of(path).exists():
+        return _plain_frame(path, labels)
+    frame = read_profiles(path).to_frame()
+    for key in TABLES.get(table, ()):
         if key == "complete":
             frame[key] = frame[key] == "True"
         elif key in _NUMERIC_KEYS:
             frame[key] = frame[key].astype(_NUMERIC_KEYS[key])
     return frame
+
+
+def _plain_frame(path: Path, labels: Collection[str]) -> pd.DataFrame:
+    """Read a table without a glossary. Only an empty cell is missing: NA may be a strain."""
+    try:
+        header = pd.read_csv(path, nrows=0).columns
+        texts = {*_TEXT_KEYS, *labels}
+        if "group" in header[:1] and path.stem.startswith(("group_", "stimulus_distances")):
+            texts = {"group"}  # the other columns are named after groups, such as "control"
+        kinds = {name: str for name in header if unguard(name) in texts}
+        if "truth" in header[1:2]:  # every label of the source is copied beside the predictions
+            kinds = dict.fromkeys(header.difference(["confidence", "fold", "testable"]), str)
+        elif "truth" in header[:1]:
+            kinds = {"truth": str}
+        frame = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=[""])
+    except ValueError:
+        raise InputError(path, "it was changed, or is damaged", "Run its command again") from None
+    for name in frame.select_dtypes("str"):
+        cells = frame[name].fillna("")
+        frame[name] = cells.map({text: unguard(text) for text in cells.unique()}).astype(str)
+    return frame.rename(columns=unguard)
 
 
 def series_frame(folder: ResultsFolder, id: str, names: Sequence[str] | None) -> pd.DataFrame:

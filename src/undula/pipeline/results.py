@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from undula.io.hdf5 import read_about
-from undula.io.results_folder import Entry, ResultsFolder
+from undula.io.results_folder import TABLES, Entry, ResultsFolder
 from undula.io.series_file import read_series
 from undula.io.tables import read_profiles
 from undula.io.track_rows import TrackRows
-from undula.model.errors import InputError
+from undula.model.display import Card, Shown, one_of
+from undula.model.errors import InputError, UndulaError
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
 from undula.model.study import Control, Study
@@ -28,11 +29,14 @@ from undula.pipeline.stored_tracks import load_tracks, with_edits
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
+    from plotly.graph_objects import Figure
 
     from undula.model.profiles import Profiles
+    from undula.pipeline.analysis_views import Analysis
 
 
-class Results:
+class Results(Shown):
     """The results in a folder. Tracks and tables are read when they are asked for.
 
     Attributes
@@ -53,9 +57,20 @@ class Results:
         if failures is not None:
             self.failures = failures
 
-    def __repr__(self) -> str:
+    def _card(self) -> Card:
         counts = counted(len(self._entries), "recording"), counted(len(self.failures), "failure")
-        return f"<Results in {self.path}: {', '.join(counts)}>"
+        more = ".features, .status, .tables, .analysis(), .tracking(id), .series(id), .plot()"
+        doubts = [*map(str, self.failures)]
+        return Card(f"in {self.path}: {', '.join(counts)}", doubts=doubts, more=more)
+
+    def _shown_table(self) -> pd.DataFrame:
+        import pandas as pd
+
+        rows = []
+        for each in self.recordings:
+            calibration = {name: getattr(each.calibration, name) for name in ("fps", "um_per_px")}
+            rows.append({"recording": each.id} | each.labels | calibration)
+        return pd.DataFrame(rows)
 
     @property
     def path(self) -> Path:
@@ -99,12 +114,76 @@ class Results:
         """The table of reversals, omega turns and pirouettes."""
         return self.table("events")
 
+    @property
+    def motifs(self) -> pd.DataFrame:
+        """The table of `undula.find_motifs`: a row per replicate."""
+        return self.table("motifs")
+
+    @property
+    def embeddings(self) -> pd.DataFrame:
+        """The table of `undula.embed_recordings`: a row per replicate."""
+        return self.table("embeddings")
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """The table of `undula.compare`: a row per group and feature."""
+        return self.table("comparisons")
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The table of `undula.classify`: a row per replicate."""
+        return self.table("predictions")
+
+    @property
+    def status(self) -> pd.DataFrame:
+        """A row per input, failed ones too: how it ended, and why."""
+        return self.table("status")
+
+    @property
+    def tables(self) -> list[str]:
+        """The names that `table` takes."""
+        from undula.pipeline.data_frames import table_names
+
+        return table_names(self._folder)
+
     def table(self, name: str) -> pd.DataFrame:
-        """Return a table by its file's name, such as ``features_by_track``."""
+        """Return any table by its file's name, such as ``features_by_track``. Labels are text."""
         from undula.pipeline.data_frames import table_frame
 
+        name = name.removesuffix(".csv")
         self._warn_if_behind()
-        return table_frame(self._folder, name.removesuffix(".csv"))
+        self._warn_if_outdated(name)
+        return table_frame(self._folder, name, {group.column for group in self.study.groups()})
+
+    def profiles_of(self, name: str) -> Profiles:
+        """Return ``features``, ``motifs``, ``embeddings`` or ``responses`` with labels apart."""
+        from undula.pipeline.data_frames import table_path
+
+        self._warn_if_behind()
+        self._warn_if_outdated(name)
+        return read_profiles(table_path(self._folder, name))
+
+    def analysis(self, command: str = "compare") -> Analysis:
+        """Return the findings and figures of a command, such as ``classify`` or ``stimulus``."""
+        from undula.pipeline.analyses import outdated, outdated_note, sections_of
+        from undula.pipeline.analysis_views import Analysis
+
+        sections = {each.name: each for each in sections_of(self._folder)}
+        if one_of(command, sections, "stored analysis") in outdated(self._folder):
+            raise UndulaError(outdated_note(command))
+        return Analysis(sections[command], self.table)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the `features`."""
+        return self.features
+
+    def to_xarray(self) -> xr.DataArray:
+        """Return the features as `Profiles.to_xarray` does."""
+        return self.profiles.to_xarray()
+
+    def plot(self, name: str | None = None, *, by: str | None = None) -> Figure:
+        """Return a plotly figure of one feature by group, as `Profiles.plot` does."""
+        return self.profiles.plot(name, by=by)
 
     def time_series(
         self, recording: str | None = None, *, names: Sequence[str] | None = None
@@ -169,7 +248,9 @@ class Results:
     def series(self, recording: str | None = None) -> list[TimeSeries]:
         """Return the time series of a recording's tracks."""
         self._warn_if_behind(self.entry(recording))
-        return read_series(self._folder.series(self.entry(recording).id))
+        series = read_series(self._folder.series(self.entry(recording).id))
+        units = _series_units(series[0]) if series else {}
+        return [replace(each, units=units) for each in series]
 
     def edit_doubts(self, recording: str | None = None) -> list[str]:
         """Return a sentence on the edits of a recording that no longer find their worm, if any."""
@@ -193,9 +274,24 @@ class Results:
                 f"The features lack the latest edits of {some_of(behind)}. Run `undula report`."
             )
 
+    def _warn_if_outdated(self, table: str) -> None:
+        if table in TABLES:
+            return
+        from undula.pipeline.analyses import outdated, outdated_note
+        from undula.pipeline.analysis_views import command_of
+
+        if (command := command_of(table)) and command in outdated(self._folder):
+            Progress().doubt(outdated_note(command))
+
     def _about(self, entry: Entry) -> dict[str, Any]:
         about = read_about(self._folder.tracks(entry.id), "tracks")
         return with_edits(about, self._folder, entry.id)
+
+
+def _series_units(series: TimeSeries) -> dict[str, str]:
+    from undula.features import describe
+
+    return {name: describe(name, length_unit=series.unit).unit for name in series.columns}
 
 
 def _failure(entry: Entry) -> InputError:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from undula import features, report
+from undula import __version__, features, report
 from undula.io.atomic import write_bytes
+from undula.io.edits_file import read_history
 from undula.io.page_file import read_page
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.model.profiles import Profiles
 from undula.pipeline.analyses import sections_of, title_of
 from undula.pipeline.batch import Batch
+from undula.pipeline.correcting import track_edits
 from undula.pipeline.labelling import plain_well
 from undula.pipeline.recipe import FOR_REPORT
 from undula.pipeline.study_tables import label_columns, row_labels, row_values
@@ -79,6 +82,21 @@ def _key_profiles(batch: Batch) -> Profiles:
     )
 
 
+def _procedure(batch: Batch) -> report.Procedure:
+    recipe, entries = batch.recipe, batch.finished
+    edits = [path for entry in entries if (path := batch.folder.edits(entry.id)).exists()]
+    return report.Procedure(
+        version=__version__,
+        overrides=[entry.overrides for entry in entries],
+        corrected=sum(bool(track_edits(read_history(path).active)) for path in edits),
+        features=len(recipe.names),
+        feature_set=Path(recipe.options.feature_set).name,
+        eigenworms=batch.settings.eigenworms["origin"] if recipe.uses_eigenworms else "",
+        size_limits=recipe.options.sizes,
+        min_duration_s=recipe.options.min_duration_s,
+    )
+
+
 def write_report_file(batch: Batch) -> None:
     """Write ``report.html``, from the pages and summaries stored with each recording."""
     folder = batch.folder
@@ -103,6 +121,7 @@ def write_report_file(batch: Batch) -> None:
         title=title_of(folder),
         notes=batch.notes,
         sections=sections_of(folder),
+        procedure=_procedure(batch),
     )
     write_bytes(folder.report, html.encode())
 

@@ -5,6 +5,7 @@
 """
 
 from undula.report.document import render_report, with_sections
+from undula.report.methods import Procedure
 from undula.report.overlay import Overlay, draw_overlay
 from undula.report.page import PAGE_VERSION, Failure, RecordingPage, build_page
 
@@ -12,6 +13,7 @@ __all__ = [
     "PAGE_VERSION",
     "Failure",
     "Overlay",
+    "Procedure",
     "RecordingPage",
     "build_page",
     "draw_overlay",

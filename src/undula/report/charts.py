@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from undula.model.series import TimeSeries
-from undula.model.track import POINTS, Track
+from undula.model.track import Track
+from undula.model.track_views import bends
 from undula.model.tracking import Region, Tracking
 from undula.report.pictures import outlines
 
@@ -18,7 +19,6 @@ _PATH_POINTS = 4000
 _SPEED_BINS = 500
 _KYMOGRAPH_COLUMNS = 600
 _KYMOGRAPH_RATE = 15  # Columns per second: enough for the 2 Hz of swimming.
-_CHORD = 4  # Midline points on either side of the one whose bend is measured.
 _BEND_STEP = 0.2  # Curvature times body length, per stored level.
 _NO_BEND = -128
 
@@ -45,8 +45,8 @@ def paths(
         "ids": ids,
         "stride": stride,
         "counts": [len(line) for line in lines],
-        "x": _packed(points[:, 0]),
-        "y": _packed(points[:, 1]),
+        "x": packed(points[:, 0]),
+        "y": packed(points[:, 1]),
         "y_down": longest[0].space == "image",
         "regions": outlines(tracking, regions, 1 if as_stored else um_per_px or 1),
     }
@@ -87,7 +87,7 @@ def pooled_speed(series: Sequence[TimeSeries], column: str) -> dict[str, Any] | 
     middles = np.minimum(np.arange(len(counts)) * stride + (stride - 1) / 2, ticks - 1)
     time_s = np.interp(middles, [0, ticks - 1], [first.time_s[0], last.time_s[-1]])
     charted = {"time_s": time_s, "low": low, "median": median, "high": high}
-    return {name: _packed(values) for name, values in charted.items()}
+    return {name: packed(values) for name, values in charted.items()}
 
 
 def single_worms(
@@ -114,8 +114,8 @@ def _own_speed(series: TimeSeries | None, column: str | None) -> dict[str, str] 
         return None
     place = np.arange(len(series.tick)) // -(-len(series.tick) // _SPEED_BINS)
     return {
-        "time_s": _packed(_bin_means(place, series.time_s)),
-        "speed": _packed(_bin_means(place, series.columns[column])),
+        "time_s": packed(_bin_means(place, series.time_s)),
+        "speed": packed(_bin_means(place, series.columns[column])),
     }
 
 
@@ -136,16 +136,14 @@ def _kymograph(track: Track) -> dict[str, Any] | None:
     start = int(np.argmax(total[span:] - total[:-span]))
     rows = slice(start, start + span, stride)
 
-    midline = track.midline[rows, :, 0] + 1j * track.midline[rows, :, 1]
-    chords = midline[:, _CHORD:] - midline[:, :-_CHORD]
-    turn = np.angle(chords[:, _CHORD::2] * chords[:, :-_CHORD:2].conj())
-    levels = np.clip(np.rint(turn * (POINTS - 1) / _CHORD / _BEND_STEP), -127, 127)
+    body, curvature = bends(track.midline[rows])
+    levels = np.clip(np.rint(curvature / _BEND_STEP), -127, 127)
     return {
         "timed": timed,
         "whole": span == len(track),
-        "x": _packed(track.time_s[rows] if timed else track.frame[rows]),
-        "body": (np.arange(_CHORD, POINTS - _CHORD, 2) / (POINTS - 1) * 100).round(1).tolist(),
-        "levels": _packed(np.nan_to_num(levels, nan=_NO_BEND).T, "i1"),
+        "x": packed(track.time_s[rows] if timed else track.frame[rows]),
+        "body": body.round(1).tolist(),
+        "levels": packed(np.nan_to_num(levels, nan=_NO_BEND).T, "i1"),
         "step": _BEND_STEP,
         "missing": _NO_BEND,
     }
@@ -158,6 +156,6 @@ def _bin_means(place: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.divide(sums, counts, out=np.full(len(counts), np.nan), where=counts > 0)
 
 
-def _packed(values: np.ndarray, dtype: str = "<f4") -> str:
+def packed(values: np.ndarray, dtype: str = "<f4") -> str:
     """Return `values` as base64, which is smaller than JSON numbers and can hold NaN."""
     return base64.b64encode(values.astype(dtype).tobytes()).decode()

@@ -7,16 +7,13 @@ import numpy as np
 
 from undula.model.wording import counted, some_of
 from undula.report import classification_figures as figures
+from undula.report.methods import FEATURES_PAPER
 from undula.report.sections import Block, Section, heading, paragraph, table
 from undula.stats.classification import Outcome, Selection, Transfer, confusion
 from undula.stats.validation import Score, Validation
 
 _MOST_FEATURES = 32
 _MOST_GROUPS = 500
-_JAVER = (
-    "Javer A, Ripoll-Sánchez L, Brown AEX (2018). Powerful and interpretable behavioural features "
-    "for quantitative phenotyping of Caenorhabditis elegans. Phil. Trans. R. Soc. B 373: 20170375."
-)
 
 
 def classification_section(
@@ -39,7 +36,7 @@ def classification_section(
         doubts=_doubts(outcome),
         blocks=[*blocks, *(paragraph(text, quiet=True) for text in notes)],
         methods=_methods(outcome),
-        references=[_JAVER],
+        references=[FEATURES_PAPER],
     )
 
 

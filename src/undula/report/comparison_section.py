@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from undula.model.figures import DIVERGING, pretty_unit
 from undula.model.wording import counted
 from undula.report.comparison_words import Account
-from undula.report.key_features import pretty_unit
+from undula.report.methods import FEATURES_PAPER
 from undula.report.sections import (
     CONTROL_COLOUR,
     PALETTE,
@@ -18,6 +19,7 @@ from undula.report.sections import (
     axis,
     figure,
     heading,
+    lead,
     literal,
     paragraph,
     table,
@@ -31,16 +33,9 @@ _MOST_LISTED = 50
 _MOST_NAMED = 400
 _MOST_MAPPED_FEATURES = 50
 _MOST_MAPPED_REPLICATES = 60
-_DIVERGING = [
-    [0, "#08457e"],
-    [0.25, "#56A4D9"],
-    [0.5, "#fafafa"],
-    [0.75, "#EDA04A"],
-    [1, "#9c3d00"],
-]
 _REFERENCES = (
     "Benjamini Y, Hochberg Y (1995). J. R. Stat. Soc. B 57:289–300.",
-    "Javer A, Ripoll-Sánchez L, Brown AEX (2018). Phil. Trans. R. Soc. B 373:20170375.",
+    FEATURES_PAPER,
 )
 
 
@@ -76,22 +71,29 @@ def comparison_section(
     """Return findings, box plots, a clustered heat map and principal components."""
     drawing = _Drawing(account, replicates)
     blocks = [paragraph(" ".join(account.design())), *_ranked_table(account)]
-    if hits := _top_hits(account):
+    legend = (
+        "Each dot is an independent replicate; boxes show the median and quartiles. A star marks "
+        "a significant difference from the control. Dots are not corrected for the day."
+        + f" Only the first {_MOST_BOXED} groups are drawn."
+        * (len(account.ranked) > _MOST_BOXED)
+    )
+    hits, boxed = _top_hits(account), []
+    if hits:
+        # Each group's clearest difference comes before any group's second.
+        ranks = [sum(at == place for at, _ in hits[:row]) for row, (place, _) in enumerate(hits)]
+        boxed = list(dict.fromkeys(hits[row][1] for row in np.argsort(ranks, kind="stable")))
+        boxes = [*map(drawing.boxes, boxed)]
+        leading = 4 if boxes[0]["width"] == "quarter" else 2
         blocks += [heading("The clearest differences"), _hit_table(account, hits)]
-        blocks += [drawing.boxes(feature) for feature in dict.fromkeys(f for _, f in hits)]
-    if key := [account.features.index(name) for name in key_features]:
-        blocks += [heading("Tierpsy-8"), *map(drawing.boxes, key)]
+        blocks += [*(lead(each, legend) for each in boxes[:leading]), *boxes[leading:]]
+    if key := [at for name in key_features if (at := account.features.index(name)) not in boxed]:
+        title = "Tierpsy-8" if len(key) == len(key_features) else "The rest of Tierpsy-8"
+        blocks += [heading(title), *map(drawing.boxes, key)]
     elif not hits:
         blocks += [heading("The largest differences, none of them significant")]
         blocks += map(drawing.boxes, _telling_features(account, 4))
     blocks += [
-        paragraph(
-            "Each dot is an independent replicate; boxes show the median and quartiles. A star "
-            "marks a significant difference from the control. Dots are not corrected for the day."
-            + f" Only the first {_MOST_BOXED} groups are drawn."
-            * (len(account.ranked) > _MOST_BOXED),
-            quiet=True,
-        ),
+        paragraph(legend, quiet=True),
         heading("All features together"),
         *drawing.components(),
         *drawing.heat_map(),
@@ -340,7 +342,7 @@ class _Drawing:
             "z": cells[np.ix_(across, down)].T.round(1),
             "zmin": -limit,
             "zmax": limit,
-            "colorscale": _DIVERGING,
+            "colorscale": DIVERGING,
             "colorbar": {"title": {"text": scale, "side": "right"}, "thickness": 10, "len": 0.4},
             "hovertemplate": "%{x}<br>%{y}<br>%{z}<extra></extra>",
             # Plotly would merge equal names, so each gets its own number of invisible spaces.

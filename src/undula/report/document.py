@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from undula.model.profiles import GROUPING_LABELS, Profiles
 from undula.model.track import FLAG_MEANINGS, Flag
-from undula.model.wording import counted
 from undula.report.checks import doubts_about, findings
-from undula.report.key_features import GROUPING_LABELS, feature_panels, pretty_unit
-from undula.report.marks import COLOURS, flag_names
+from undula.report.key_features import feature_panels
+from undula.report.marks import flag_names
+from undula.report.methods import FEATURES_PAPER, Procedure, one_list, study_methods
 from undula.report.page import Failure, RecordingPage
 from undula.report.sections import Section
+from undula.report.templates import ASSETS, render, template
 
-if TYPE_CHECKING:
-    import jinja2
-
-    from undula.model.profiles import Profiles
-
-_ASSETS = files("undula.report") / "assets"
+_SHORT_TITLES = {
+    "compare": "Comparison", "classify": "Classification", "stimulus": "Stimuli", "live": "Strains",
+    "network": "Network", "motifs": "Motifs", "embed": "Embeddings",
+}  # fmt: skip
 
 FULL_DETAIL_RECORDINGS = 100
 """A larger study keeps one sample frame and one worm's charts for each recording."""
@@ -39,6 +38,7 @@ def render_report(
     title: str = "Undula report",
     notes: Sequence[str] = (),
     sections: Sequence[Section] = (),
+    procedure: Procedure | None = None,
 ) -> str:
     """Return the report of a study as one HTML document, to be saved as UTF-8.
 
@@ -61,6 +61,8 @@ def render_report(
         Sentences about the whole study, such as how its folder was read.
     sections
         The analyses of the study.
+    procedure
+        With it, the methods also say how the recordings were tracked and measured.
     """
     # One pass, as `pages` may read each from disk, and most of a large study's figures are dropped.
     abridge = len(pages) > FULL_DETAIL_RECORDINGS
@@ -77,7 +79,8 @@ def render_report(
     outcomes: Counter[str] = Counter()
     for page in pages:
         outcomes.update(page.outcomes)
-    html = _template("report.html").render(
+    return render(
+        "report.html",
         title=title,
         notes=notes,
         pages=pages,
@@ -91,55 +94,42 @@ def render_report(
         steps=_summed_steps(pages),
         outcomes=[(name, count) for name, count in outcomes.most_common() if count],
         flags={flag.name: (flag_names(flag), FLAG_MEANINGS[flag]) for flag in Flag},
-        colours=COLOURS,
+        methods=study_methods(pages, procedure) if procedure else [],
         sections=sections,
-        analyses=_analyses(sections),
+        analyses=_analyses(sections, has_recordings=bool(pages)),
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
     )
-    # A file name in another encoding holds lone surrogates, which could not be saved.
-    return html.encode("utf-8", "replace").decode()
 
 
 def with_sections(html: str | None, sections: Sequence[Section], *, title: str) -> str:
     """Return a report with these analyses in place of its own; with none, one of only them."""
     if html is None:
         return render_report([], title=title, sections=sections)
-    for name, part in _analyses(sections).items():
+    for name, part in _analyses(sections, has_recordings="<main data-recordings>" in html).items():
         before, found, rest = html.partition(f"<!--{name}-->")
         if found:
             html = before + part + rest.partition(f"<!--/{name}-->")[2]
     return html
 
 
-def _analyses(sections: Sequence[Section]) -> dict[str, str]:
-    """Return the two parts of the page that show analyses, each between its own marks."""
+def _analyses(sections: Sequence[Section], *, has_recordings: bool) -> dict[str, str]:
+    """Return the parts of the page that show analyses, each between its own marks."""
     scripts = {block.get("script", "chart") for each in sections for block in each.blocks}
-    known = {path.name.removesuffix(".js") for path in (_ASSETS / "widgets").iterdir()}
-    macros = _template("sections.html").make_module(
-        {"sections": sections, "scripts": sorted(scripts & known)}
+    known = {path.name.removesuffix(".js") for path in (ASSETS / "widgets").iterdir()}
+    cited = [text for each in sections for text in each.references]
+    macros = template("sections.html").make_module(
+        {
+            "sections": sections,
+            "scripts": sorted(scripts & known),
+            "references": one_list(cited + [FEATURES_PAPER] * has_recordings),
+            "has_recordings": has_recordings,
+            "short_titles": _SHORT_TITLES,
+        }
     )
     return {
         name: f"<!--{name}-->{getattr(macros, name)()}<!--/{name}-->"
-        for name in ("findings", "details")
+        for name in ("findings", "doubts", "details", "methods")
     }
-
-
-def _template(name: str) -> jinja2.Template:
-    import jinja2  # Workers that only build pages never need it.
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("undula.report", "assets"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters.update(
-        number=_number, percent=_percent, duration=_duration, unit=pretty_unit, counted=counted
-    )
-    environment.globals["asset"] = lambda name: (_ASSETS / name).read_text("utf-8")
-    return environment.get_template(name)
 
 
 def _abridged(page: RecordingPage) -> RecordingPage:
@@ -156,33 +146,3 @@ def _summed_steps(pages: Sequence[RecordingPage]) -> list[dict[str, Any]]:
         total["kept"] += step["kept"]
         total["lost"] += step["lost"]
     return list(sums.values())
-
-
-def _number(value: float | None, unit: str = "", digits: int = 3) -> str:
-    """Return a count in full or a measurement to `digits` figures; a dash if it is unknown."""
-    if value is None:
-        return "–"
-    if 0 < abs(value) < 1e-4:
-        return f"{value:.1e} {pretty_unit(unit)}".strip()
-    decimals = 0
-    if isinstance(value, float) and value:
-        decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
-    text = f"{value:,.{decimals}f}"
-    if decimals:
-        text = text.rstrip("0").rstrip(".")
-    return f"{text} {pretty_unit(unit)}".strip()
-
-
-def _percent(share: float | None) -> str:
-    if share is None:
-        return "–"
-    # Rounding must not turn "nearly all" into "all", or "a few" into "none".
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
-
-
-def _duration(seconds: float | None) -> str:
-    if seconds is None or seconds < 120:
-        return _number(seconds, "s")
-    return _number(seconds / 60, "min") if seconds < 7200 else _number(seconds / 3600, "h")

@@ -5,23 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:  # Importing it loads pandas.
-    from undula.model.profiles import Profiles
+from undula.model.figures import pretty_unit
+from undula.model.profiles import GROUPING_LABELS, Profiles
 
-GROUPING_LABELS = ("strain", "treatment", "dose", "age")
 _HEADLINE = ("length_50th", "speed_50th")
 _MOST_FEATURES = 20
 _MOST_NAMED_RECORDINGS = 12
-_LENGTH_UNIT = re.compile(r"(?<![A-Za-z])(um|µm|px)(?![A-Za-z])")
-
-
-def pretty_unit(unit: str) -> str:
-    """Return `unit` as it is printed: ``um^2/s`` becomes ``µm²/s``."""
-    unit = _LENGTH_UNIT.sub(lambda match: "px" if match[0] == "px" else "µm", unit)
-    unit = re.sub(r"\bL\b", "body length", unit)
-    return unit.replace("^2", "²").replace("^3", "³").replace("*", "·")
 
 
 def feature_panels(
@@ -91,7 +82,7 @@ def _by_unit(
     values: list[float], unit: str, length_units: list[str]
 ) -> dict[str, dict[str, list[Any]]]:
     """Split one feature's known values so that pixels and micrometres never share an axis."""
-    names = {own: pretty_unit(_LENGTH_UNIT.sub(own or r"\1", unit)) for own in set(length_units)}
+    names = {own: pretty_unit(unit, own) for own in set(length_units)}
     split: dict[str, dict[str, list[Any]]] = {}
     for row, (value, own) in enumerate(zip(values, length_units, strict=True)):
         if math.isfinite(value):

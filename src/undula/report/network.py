@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undula.model.figures import DIVERGING
 from undula.model.network import PhenotypeNetwork
 from undula.model.wording import counted, some_of
 from undula.report import sections
-from undula.report.charts import _packed
+from undula.report.charts import packed
 from undula.report.sections import CONTROL_COLOUR, PALETTE, Block, Section, axis, literal
 from undula.stats.network import FEW_GROUPS
 
@@ -136,7 +137,7 @@ def _how_to_read(network: PhenotypeNetwork) -> str:
 def _distances(network: PhenotypeNetwork) -> dict[str, Any]:
     upper = network.distances.to_numpy()[np.triu_indices(len(network.groups), 1)]
     largest = float(upper.max()) or 1.0
-    levels = _packed(np.rint(upper / largest * 65535), "<u2")
+    levels = packed(np.rint(upper / largest * 65535), "<u2")
     return {"names": network.groups["group"].tolist(), "largest": largest, "distances": levels}
 
 
@@ -160,7 +161,7 @@ def _drawing(network: PhenotypeNetwork) -> dict[str, Any]:
         ],
         "control": None if control is None else names.get_loc(control),
         "priority": np.lexsort((~is_exemplar, names != control)),
-        "links": _packed(np.column_stack([*ends, counts]), "<u2"),
+        "links": packed(np.column_stack([*ends, counts]), "<u2"),
         "bootstraps": bootstraps,
         "sets": [
             {"name": name, "members": names.get_indexer(members)}
@@ -193,7 +194,7 @@ def _profiles(network: PhenotypeNetwork, width: sections.Width, height: int) -> 
         "z": shown.to_numpy().T.round(2),
         "zmin": -reach,
         "zmax": reach,
-        "colorscale": [[0, "#08457e"], [0.5, "#fafafa"], [1, "#9c3d00"]],
+        "colorscale": DIVERGING,
         "colorbar": {
             "title": {"text": "Group mean (z-score)", "side": "right"},
             "thickness": 10,

@@ -9,6 +9,7 @@ import numpy as np
 
 from undula.model.wording import counted, some_of
 from undula.report import sections
+from undula.report.methods import FEATURES_PAPER
 from undula.report.sections import Block, Section, axis, literal
 from undula.stats.alignment import BINS, Measure, bin_edges_s
 from undula.stats.divergence import VALUE_BINS
@@ -20,11 +21,6 @@ _MOST_FINDINGS, _MOST_PLOTS, _MOST_ROWS, _MOST_LINES, _MOST_IN_MAP = 5, 4, 30, 1
 _MOST_PANELS = 600
 """Groups times kinds of pulse times series that the page holds, at about 1 to 3 kB each."""
 _BLUES = [[0, "#f0f6fa"], [0.4, "#8fc3e0"], [1, "#003654"]]
-
-_REFERENCES = (
-    "Javer A, Ripoll-Sánchez L, Brown AEX (2018). Powerful and interpretable behavioural features "
-    "for quantitative phenotyping of Caenorhabditis elegans. Phil. Trans. R. Soc. B 373: 20170375.",
-)
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ def response_section(
         doubts=doubts,
         blocks=blocks,
         methods=_methods(analysis),
-        references=_REFERENCES,
+        references=[FEATURES_PAPER],
     )
 
 

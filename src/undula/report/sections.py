@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#1D2730", "#999933")
-"""Colours that colour-blind readers can tell apart."""
-CONTROL_COLOUR = "#6B7681"
+from undula.model.figures import CONTROL_COLOUR, PALETTE, axis, literal
+
+__all__ = [
+    "CONTROL_COLOUR", "PALETTE", "Block", "Section", "Width", "axis", "figure", "heading", "lead",
+    "literal", "paragraph", "table", "widget",
+]  # fmt: skip
 
 Block = dict[str, Any]
 Width = Literal["quarter", "half", "full"]
@@ -37,11 +40,6 @@ class Section:
     blocks: Sequence[Block] = ()
     methods: str = ""
     references: Sequence[str] = field(default_factory=tuple)
-
-
-def literal(text: str) -> str:
-    """Return a user's text for plotly, which reads tags, entities and templates in strings."""
-    return text.translate({ord(character): f"&#{ord(character)};" for character in "&<>%"})
 
 
 def heading(text: str) -> Block:
@@ -83,12 +81,6 @@ def widget(
     return {"kind": "widget", "script": script, "content": content} | about
 
 
-def axis(title: str, **more: Any) -> dict[str, Any]:
-    """Return a plotly axis in the report's style."""
-    return {
-        "title": {"text": literal(title), "standoff": 6, "font": {"size": 12}},
-        "automargin": True,
-        "gridcolor": "#edf0f3",
-        "zerolinecolor": "#c6ced6",
-        "exponentformat": "power",
-    } | more
+def lead(block: Block, legend: str) -> Block:
+    """Show a figure beside the findings, not among the details. Figures may share a legend."""
+    return block | {"lead": legend}

@@ -54,6 +54,7 @@ const speedTitle = (data) =>
 const featureHeight = (study) => Math.min(900, 56 + Math.max(44, 26 * study.groups.length));
 
 function drawFeature(holder, panel, study) {
+  holder.dataset.title = panel.name;
   const groups = panel.rows.map((row) => study.group_of[row]);
   const members = study.groups.map(() => []);
   // Steps of the golden ratio spread a group's dots evenly, and the same way every time.

@@ -117,19 +117,29 @@ function markKey(kind) {
   return element("span", { class: "key" }, swatch, MARK_NAMES[kind]);
 }
 
-function drawFrames(holder, { frames, regions }) {
+const frameLabel = ({ frame, time_s }) => (time_s === null ? `Frame ${frame}` : `${Number(time_s.toFixed(1))} s`);
+
+function markTools(holder, { frames, regions }) {
+  if (!frames.some((frame) => frame.count)) return [];
+  const toggle = element("input", { type: "checkbox", checked: "" });
+  toggle.addEventListener("change", () => holder.classList.toggle("unmarked", !toggle.checked));
+  holder.classList.remove("unmarked");
+  const kinds = new Set(["midline", "head", "flagged", "no_midline", ...regions.map((r) => r.kind)]);
+  return [element("label", {}, toggle, " Show marks"), ...[...kinds].map(markKey)];
+}
+
+// One frame at a time, with buttons for the others.
+function drawFrames(holder, data) {
   const sample = element("div", { class: "sample" });
-  const label = ({ frame, time_s }) =>
-    time_s === null ? `Frame ${frame}` : `${Number(time_s.toFixed(1))} s`;
   const show = (frame) =>
-    sample.replaceChildren(wholeFrame(frame, regions), ...(frame.count ? [closeUps(frame)] : []));
-  const toolbar = element("div", { class: "toolbar" });
-  toolbar.append(...choices(frames, label, show, Math.floor(frames.length / 2)));
-  if (frames.some((frame) => frame.count)) {
-    const toggle = element("input", { type: "checkbox", checked: "" });
-    toggle.addEventListener("change", () => sample.classList.toggle("unmarked", !toggle.checked));
-    const kinds = new Set(["midline", "head", "flagged", "no_midline", ...regions.map((r) => r.kind)]);
-    toolbar.append(element("label", {}, toggle, " Show marks"), ...[...kinds].map(markKey));
-  }
-  holder.append(toolbar, sample);
+    sample.replaceChildren(wholeFrame(frame, data.regions), ...(frame.count ? [closeUps(frame)] : []));
+  const buttons = choices(data.frames, frameLabel, show, Math.floor(data.frames.length / 2));
+  holder.append(element("div", { class: "toolbar" }, ...buttons, ...markTools(holder, data)), sample);
+}
+
+// All frames side by side.
+function drawAllFrames(holder, data) {
+  const columns = data.frames.map((frame) =>
+    element("div", {}, element("b", {}, frameLabel(frame)), wholeFrame(frame, data.regions), closeUps(frame)));
+  holder.append(element("div", { class: "toolbar" }, ...markTools(holder, data)), element("div", { class: "samples" }, ...columns));
 }

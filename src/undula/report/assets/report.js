@@ -11,12 +11,50 @@ function refresh(recording) {
   for (const holder of holders) FIGURES[holder.dataset.figure](holder, data);
 }
 
+// Long parts show only their start, so that none buries those after it.
+function addFold(part) {
+  const body = part.querySelector(".blocks, .features");
+  const count = body.querySelectorAll("figure, table").length;
+  const isKey = part.id === "key-features";
+  if (isKey ? count <= 4 : body.scrollHeight < 700) return;
+  const button = element("button", { type: "button", class: "unfold" });
+  part.unfold = (open) => {
+    part.classList.toggle("folded", !open);
+    button.setAttribute("aria-expanded", open);
+    button.textContent = open ? "Show less" : `Show all ${count} ${isKey ? "key features" : "figures and tables"}`;
+  };
+  button.onclick = () => {
+    const open = part.classList.contains("folded");
+    part.unfold(open);
+    if (!open) part.scrollIntoView();
+  };
+  body.addEventListener("focusin", () => part.unfold(true));
+  addEventListener("beforeprint", () => part.unfold(true));
+  part.append(button);
+  part.unfold(false);
+}
+
+// An analysis draws the same replicates, and adds its test.
+function dropRepeatedFeatures() {
+  const drawn = new Set([...document.querySelectorAll("[data-widget]")].map((holder) => holder.dataset.title));
+  for (const figure of document.querySelectorAll(".features figure")) {
+    if (drawn.has(figure.querySelector("code").textContent)) figure.remove();
+  }
+  if (!document.querySelector(".features figure")) document.getElementById("key-features")?.remove();
+}
+
+function copyMethods({ target }) {
+  getSelection().selectAllChildren(document.querySelector("#methods .prose"));
+  navigator.clipboard?.writeText(String(getSelection())).then(() => (target.textContent = "Copied"), () => {});
+}
+
 function reveal(hash) {
-  const recording = document.getElementById(hash.slice(1));
-  if (!recording?.matches("details")) return;
-  recording.open = true;
-  refresh(recording);
-  recording.scrollIntoView();
+  const part = document.getElementById(hash.slice(1));
+  part?.unfold?.(true);
+  if (!part?.matches("details")) return;
+  part.open = true;
+  refresh(part);
+  part.scrollIntoView();
 }
 
 function watchFeatures() {
@@ -53,9 +91,12 @@ function watchWidgets() {
 }
 
 for (const section of document.querySelectorAll("main > section")) {
-  const link = { href: `#${section.id}`, textContent: section.querySelector("h2").textContent };
+  const link = { href: `#${section.id}`, textContent: section.dataset.short ?? section.querySelector("h2").textContent };
   document.querySelector("nav").append(Object.assign(document.createElement("a"), link), " ");
 }
+dropRepeatedFeatures();
+document.querySelectorAll(".fold").forEach(addFold);
+document.getElementById("copy-methods").onclick = copyMethods;
 watchFeatures();
 watchWidgets();
 for (const recording of document.querySelectorAll(".recording")) {
