@@ -13,6 +13,7 @@ import numpy as np
 from undula.io.atomic import replacing
 from undula.io.versions import check_format, format_of
 from undula.model.errors import InputError
+from undula.model.shelf import Shelf
 
 _BLOCK_ROWS = 20_000
 
@@ -74,4 +75,10 @@ def write_joined(group: h5py.Group, name: str, parts: Sequence[np.ndarray]) -> N
 
 def read_split(dataset: h5py.Dataset, lengths: Sequence[int]) -> list[np.ndarray]:
     """Return the arrays that `write_joined` stored, as views of one block."""
-    return np.split(dataset[()], np.cumsum(lengths[:-1], dtype=int))
+    if (shelf := Shelf(len(dataset))).is_used:
+        joined = shelf.empty(dataset.shape, dataset.dtype)
+        for start in range(0, len(joined), _BLOCK_ROWS):
+            joined[start : start + _BLOCK_ROWS] = dataset[start : start + _BLOCK_ROWS]
+    else:
+        joined = dataset[()]
+    return np.split(joined, np.cumsum(lengths[:-1], dtype=int))

@@ -9,6 +9,7 @@ import numpy as np
 
 from undula.io.hdf5 import read_split, reading, write_joined, writing
 from undula.model.series import Columns, TimeSeries
+from undula.model.shelf import Shelf
 
 _PER_TRACK = ("track", "unit", "well", "ventral_side", "eigenworms")
 
@@ -41,7 +42,7 @@ def read_series(path: Path, *, names: Collection[str] | None = None) -> list[Tim
             return []
         ticks, times = read_split(file["tick"], lengths), read_split(file["time_s"], lengths)
         chosen = [name for name in file["columns"] if names is None or name in names]
-        block = np.empty((len(chosen), lengths.sum()), np.float32)
+        block = Shelf(lengths.sum()).empty((len(chosen), lengths.sum()), np.float32)
         for row, name in zip(block, chosen, strict=True):
             file["columns"][name].read_direct(row)
         positions = {name: position for position, name in enumerate(chosen)}

@@ -32,7 +32,7 @@ from undula.pipeline.places import (
 )
 from undula.pipeline.recipe import Recipe, fingerprint
 from undula.pipeline.sources import make_tracks
-from undula.pipeline.stored_tracks import corrected_fingerprint, load_tracks, with_edits
+from undula.pipeline.stored_tracks import corrected_fingerprint, load_tracks, on_plate, with_edits
 from undula.pipeline.summarising import summarise
 
 Stage = Literal["track", "check", "measure", "summarise", "draw"]
@@ -202,7 +202,7 @@ def _measure(
     um_per_px = recording.calibration.um_per_px
     regions = regions_on_plate(tracking, shapes, um_per_px)
     return features.measure(
-        tracking.on_plate(um_per_px),
+        on_plate(tracking, um_per_px),
         fps=recording.calibration.fps,
         ventral_side=recording.ventral_side,
         names=[*recipe.columns, *(features.region_summary(region.name) for region in regions)],

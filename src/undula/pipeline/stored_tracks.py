@@ -1,10 +1,12 @@
 """A recording's stored tracks, as its edits and its calibration make them."""
 
+from dataclasses import replace
 from typing import Any
 
 from undula.io.edits_file import read_history
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.tracks_file import read_tracks
+from undula.model.shelf import Shelf
 from undula.model.tracking import Tracking
 from undula.pipeline.calibration import calibrated, calibration_of
 from undula.pipeline.correcting import EDITS_VERSION, corrected, track_edits
@@ -42,3 +44,16 @@ def load_tracks(
     path = folder.tracks(entry.id)
     tracking, doubts = corrected(stored or read_tracks(path), path, about["edits"])
     return calibrated(tracking, about, calibration_of(entry, about)), doubts
+
+
+def on_plate(tracking: Tracking, um_per_px: float | None) -> Tracking:
+    """Return ``tracking.on_plate``, with the tracks of a very long recording on a shelf."""
+    shelf = Shelf(sum(map(len, tracking.tracks)))
+    if not shelf.is_used:
+        return tracking.on_plate(um_per_px)
+    tracking = tracking if tracking.position_known else tracking.with_position_flag()
+    tracks = []
+    for track in tracking.tracks:
+        alone = replace(tracking, tracks=[track]).on_plate(um_per_px)
+        tracks.append(shelf.keep(alone.tracks[0]))
+    return replace(alone, tracks=tracks)

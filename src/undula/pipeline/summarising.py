@@ -27,6 +27,9 @@ EVENT_MEASURES = {
     "reorientation_rad": ("rad", "The angle between the body's directions before and after."),
 }
 
+# Events lie within a track, so those of a very long recording are listed a few tracks at a time.
+_ROWS_AT_ONCE = 1_000_000
+
 Windows = dict[str, list[tuple[float, float]]]
 
 
@@ -135,7 +138,15 @@ def _keys(
 
 
 def _events(series: Sequence[TimeSeries], fps: float | None) -> TableRows:
-    events = features.event_table(series, fps=fps)
+    groups: list[list[TimeSeries]] = [[]]
+    rows = 0
+    for one in series:
+        groups[-1].append(one)
+        if (rows := rows + len(one.tick)) > _ROWS_AT_ONCE:
+            groups.append([])
+            rows = 0
+    events = [event for group in groups for event in features.event_table(group, fps=fps)]
+    events.sort(key=lambda event: (event.track, event.start_s))
     keys = [
         {
             "well": event.well or "",

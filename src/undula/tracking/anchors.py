@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from undula.model.cores import Cores
+from undula.model.shelf import Shelf
 from undula.tracking.arrays import flatten, in_groups, middle
 from undula.tracking.bodies import Body, body_of, learn_look, misfits
 from undula.tracking.chains import Graph
@@ -48,6 +49,7 @@ def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph, cores: Core
     anchors = Anchors(
         np.full(len(blobs), -1), np.full(len(blobs), np.nan), np.zeros(len(blobs), bool), []
     )
+    anchors = Shelf(len(blobs)).keep(anchors)
     aspect = shapes.length / shapes.width
     # A folded worm, or two side by side, is too stubby; two in a row are too slender.
     relative = aspect * optics.width / optics.length
@@ -84,7 +86,7 @@ def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph, cores: Core
     tasks = (_task(sightings, group) for group in in_groups(animals, _BLOBS_PER_TASK))
     checks = cores.map(_check_each, tasks, work_s=_CHECK_S * sum(map(len, animals)))
     for own, (turned, good, misfit, body) in zip(animals, flatten(checks), strict=True):
-        blobs["trace"][own[turned]] = blobs["trace"][own[turned], ::-1]
+        blobs["trace"][own[turned]] = blobs["trace"][own[turned]][:, ::-1]
         if body is not None:
             anchors.body[own[good]], anchors.misfit[own[good]] = len(anchors.bodies), misfit[good]
             anchors.bodies.append(body)

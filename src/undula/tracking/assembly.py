@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from undula.model.cores import ONE_CORE, Cores
+from undula.model.shelf import Shelf
 from undula.model.track import Track
 from undula.model.tracking import Step
 from undula.tracking.anchors import find_anchors
@@ -27,20 +28,20 @@ def assemble(
     anchors = find_anchors(sightings, shapes, graph, cores)
     judge = Judge(sightings, shapes)
     wormlike = judge.worth_fitting(graph)
-    worms, unlike = [], np.zeros(len(wormlike), bool)
+    worms, unlike, shelf = [], np.zeros(len(wormlike), bool), Shelf(len(wormlike))
     for piece in string_together(
         sightings, graph, anchors, settle(sightings, graph, anchors, wormlike, cores)
     ):
         verdict = judge.verdict(piece)
         unlike[piece.blobs] = verdict is Verdict.UNLIKE
         if verdict is Verdict.WORM:
-            worms.append(piece)
+            worms.append(piece.on(shelf))
     if sightings.optics.shapeless and move_as_one(worms):
         worms = []
     worms = join_gaps(worms, sightings, fps)
     orient(worms, sightings, fps)
     tracks = [
-        replace(piece.track, id=number, time_s=time_s[piece.track.frame])
+        replace(piece.track, id=number, time_s=shelf.put(time_s[piece.track.frame]))
         for number, piece in enumerate(worms, start=1)
     ]
     return tracks, _steps(sightings, worms, unlike, wormlike)

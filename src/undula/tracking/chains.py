@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undula.model.shelf import Shelf
 from undula.tracking.likeness import Shapes
 from undula.tracking.stream import Sightings
 
@@ -53,19 +54,19 @@ def build_graph(sightings: Sightings, shapes: Shapes) -> Graph:
 
     mutual = (heir >= 0) & (source[heir] == blob)
     merging, parting = mutual | joins(heir, source), joins(source, heir)
-    links = np.concatenate(
-        [np.stack([blob, heir], axis=1)[merging], np.stack([source, blob], axis=1)[parting]]
-    )
-    outgoing = np.bincount(links[:, 0], minlength=len(blob))
-    incoming = np.bincount(links[:, 1], minlength=len(blob))
-    single = links[(outgoing[links[:, 0]] == 1) & (incoming[links[:, 1]] == 1)]
+    shelf = Shelf(len(blob))
+    earlier, later = np.r_[blob[merging], source[parting]], np.r_[heir[merging], blob[parting]]
+    links = shelf.put(np.stack([earlier, later], axis=1))
+    del earlier, later
+    outgoing, incoming = (shelf.put(np.bincount(ends, minlength=len(blob))) for ends in links.T)
+    single = shelf.put(links[(outgoing[links[:, 0]] == 1) & (incoming[links[:, 1]] == 1)])
 
     # Each blob points to the first of its chain after a logarithmic number of doublings.
     first = blob.copy()
     first[single[:, 1]] = single[:, 0]
     while not np.array_equal(first, earlier := first[first]):
         first = earlier
-    order = np.argsort(first, kind="stable")
+    order = shelf.put(np.argsort(first, kind="stable"))
     starts = np.flatnonzero(np.diff(first[order], prepend=-1))
     ends = np.append(starts[1:], len(order))[: len(starts)]
     chains = [order[start:end] for start, end in zip(starts, ends, strict=True)]

@@ -5,6 +5,7 @@ from dataclasses import fields
 
 import numpy as np
 
+from undula.model.shelf import Shelf
 from undula.model.track import Flag, Track
 from undula.tracking.pieces import Piece
 from undula.tracking.stream import Sightings
@@ -53,13 +54,13 @@ def join_gaps(pieces: list[Piece], sightings: Sightings, fps: float | None) -> l
         if within < (1, 0.45, 0)[in_groups] and alike and clear and free:
             following[earlier] = later_index
 
-    joined, continued = [], set(following.values())
+    joined, continued, shelf = [], set(following.values()), Shelf(len(sightings.blobs))
     for index in range(len(pieces)):
         if index not in continued:
             run = [index]
             while run[-1] in following:
                 run.append(following[run[-1]])
-            joined.append(_concatenate([pieces[member] for member in run]))
+            joined.append(_concatenate([pieces[member] for member in run]).on(shelf))
     return joined
 
 

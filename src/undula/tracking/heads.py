@@ -81,7 +81,7 @@ def _cut(piece: Piece, sightings: Sightings, fps: float) -> _Parts:
     part = np.r_[0, np.cumsum(cuts)]
 
     parts, measured = part[-1] + 1, np.flatnonzero(traced)
-    shade = sightings.blobs["trace"][piece.blobs[rows[measured]], :, SHADE]
+    shade = sightings.blobs["trace"][piece.blobs[rows[measured]]][..., SHADE]
     shade[turned[measured]] = shade[turned[measured], ::-1]
     counts = np.bincount(part[measured], minlength=parts)
     width_skew, shade_skew = (

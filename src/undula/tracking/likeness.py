@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undula.model.shelf import Shelf
 from undula.model.track import POINTS, SILHOUETTE_MEASURES
 from undula.posture.polyline import lengths
 from undula.tracking.optics import Optics
@@ -81,11 +82,15 @@ class Shapes:
 
 def shapes_of(blobs: np.ndarray) -> Shapes:
     """Judge each of `blobs` by its trace."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        parts = [
-            _judge(blobs[start : start + _CHUNK]) for start in range(0, max(len(blobs), 1), _CHUNK)
-        ]
-    return Shapes(*map(np.concatenate, zip(*parts, strict=True)))
+    shelf, columns = Shelf(len(blobs)), []
+    for start in range(0, max(len(blobs), 1), _CHUNK):
+        with np.errstate(invalid="ignore", divide="ignore"):
+            parts = _judge(blobs[start : start + _CHUNK])
+        if not start:
+            columns += [shelf.empty((len(blobs),), part.dtype) for part in parts]
+        for column, part in zip(columns, parts, strict=True):
+            column[start : start + _CHUNK] = part
+    return Shapes(*columns)
 
 
 def _judge(blobs: np.ndarray) -> tuple[np.ndarray, ...]:

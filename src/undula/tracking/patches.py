@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 
+from undula.model.shelf import temporary_space
 from undula.posture.kernel import kernel
 from undula.tracking.blobs import UNSEEN, Cutouts, picture_of
 from undula.tracking.numerics import sample
@@ -87,9 +88,16 @@ class Spool:
     def append(self, data: np.ndarray) -> int:
         """Store `data` and return where it starts."""
         start = self._size
-        self._file.seek(start)
-        self._size += self._file.write(data.tobytes())
+        with temporary_space():
+            self._file.seek(start)
+            self._size += self._file.write(data.tobytes())
         return start
+
+    def overwrite(self, starts: np.ndarray, items: np.ndarray) -> None:
+        """Replace what was stored at each of `starts`."""
+        for start, item in zip(starts.tolist(), items, strict=True):
+            self._file.seek(start)
+            self._file.write(item.tobytes())
 
     def read(self, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Return the given spans, one after another."""

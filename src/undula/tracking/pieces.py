@@ -1,10 +1,11 @@
 """Anchors and passages strung together into pieces of track, each certainly of one animal."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from undula.model.shelf import Shelf
 from undula.model.track import POINTS, Flag, Track
 from undula.posture.polyline import lengths, resample
 from undula.tracking.anchors import SHORTEST_MIDLINE_PX, Anchors
@@ -24,6 +25,10 @@ class Piece:
     traced: np.ndarray
     meets: tuple[bool, bool]
 
+    def on(self, shelf: Shelf) -> "Piece":
+        """Return the same piece with its arrays on a shelf."""
+        return replace(shelf.keep(self), track=shelf.keep(self.track)) if shelf.is_used else self
+
 
 def string_together(
     sightings: Sightings, graph: Graph, anchors: Anchors, passages: Iterable[Passage]
@@ -35,7 +40,7 @@ def string_together(
     for chain in graph.chains:
         runs = runs_of(anchors.body[chain] >= 0)
         stretches |= {int(chain[start]): chain[start:stop] for start, stop in runs}
-    passages = list(passages)
+    passages = list(map(Shelf(len(in_groups)).keep, passages))
     leaving = {passage.after: passage for passage in passages if passage.after is not None}
     continued = {passage.before for passage in passages}
     openings: list[Passage | np.ndarray] = [

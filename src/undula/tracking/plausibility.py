@@ -16,19 +16,23 @@ _FASTEST = 1.5
 
 def doubts(tracking: Tracking, calibration: Calibration) -> list[str]:
     """Return a sentence for each way in which `calibration` implies an impossible worm."""
-    tracks = replace(tracking, tracks=tracking.tracks[:200]).on_plate(calibration.um_per_px).tracks
-    sizes = [lengths(track.midline[track.has_midline][::10]) for track in tracks]
+    sizes, paths, unit = [], [], "px"
+    for stored in tracking.tracks[:200]:  # one at a time, so that no second copy of all is held
+        (track,) = replace(tracking, tracks=[stored]).on_plate(calibration.um_per_px).tracks
+        sizes.append(lengths(track.midline[np.flatnonzero(track.has_midline)[::10]]))
+        paths.append(track.centroid)
+        unit = track.unit
     if not sum(map(len, sizes)):
         return []
     length, found = float(np.median(np.concatenate(sizes))), []
-    if tracks[0].unit == "um" and not _LENGTHS_UM[0] < length < _LENGTHS_UM[1]:
+    if unit == "um" and not _LENGTHS_UM[0] < length < _LENGTHS_UM[1]:
         found.append(
             f"At this scale the worms are {length:,.4g} µm long, but C. elegans measures about "
             "250 µm at hatching and 1,100 µm as an adult. Check --um-per-px."
         )
     if calibration.fps:
-        lag = max(min(round(calibration.fps / 2), max(map(len, tracks)) // 4, 30), 1)
-        steps = np.concatenate([track.centroid[lag:] - track.centroid[:-lag] for track in tracks])
+        lag = max(min(round(calibration.fps / 2), max(map(len, paths)) // 4, 30), 1)
+        steps = np.concatenate([path[lag:] - path[:-lag] for path in paths])
         travelled = np.hypot(*steps[~np.isnan(steps[:, 0])].T)
         speed = (
             np.percentile(travelled, 75) / length * calibration.fps / lag if len(travelled) else 0

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from undula.model.frames import Frame
+from undula.model.shelf import Shelf
 from undula.tracking.background import Pyramid, separate
 from undula.tracking.blobs import BLOB
 from undula.tracking.contrast import Clutter
@@ -14,6 +15,7 @@ from undula.tracking.detector import Detector
 from undula.tracking.linking import counterparts
 from undula.tracking.optics import Optics
 from undula.tracking.patches import Spool
+from undula.tracking.stored_blobs import blobs_in
 from undula.tracking.view import ViewTracker
 
 _POINTS_PER_WORM = 32
@@ -28,7 +30,7 @@ class Sightings:
     Attributes
     ----------
     blobs
-        (n,) records of type `BLOB`.
+        (n,) records of type `BLOB`. Index them, and their traces, by rows alone: see `blobs_in`.
     source, heir
         (n,) the blob of the previous and of the next frame that most of each is nearest to; -1
         if there is none.
@@ -77,10 +79,11 @@ def joined(parts: Iterable[Sightings]) -> Sightings | None:
         offsets.append(part.view_offset[1:] + offsets[-1][-1])
         count, frame = count + len(blobs) - repeated, frame + len(offsets[-1])
         followed += part.view_followed
+    shelf = Shelf(count)
     return part and Sightings(
-        records.as_array(BLOB),
-        np.concatenate(sources),
-        np.concatenate(heirs),
+        blobs_in(records, count),
+        shelf.put(np.concatenate(sources)),
+        shelf.put(np.concatenate(heirs)),
         np.concatenate(offsets),
         followed,
         patches,

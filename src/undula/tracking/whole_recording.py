@@ -27,6 +27,7 @@ def track_frames(
     *,
     overrides: Overrides = Overrides(),  # noqa: B008
     on_frame: Callable[[int], None] | None = None,
+    on_read: Callable[[], None] = lambda: None,
     cores: Cores = ONE_CORE,
 ) -> Tracking:
     """Find the worms of a recording, and follow each with a midline from head to tail.
@@ -37,6 +38,8 @@ def track_frames(
         Values to use in place of those inferred from sampled frames.
     on_frame
         Called with the index of the latest frame that is done.
+    on_read
+        Called when no more frames will be read. Much of the work may still lie ahead.
     cores
         Where to do the work of a long recording. The tracks do not depend on it.
 
@@ -54,6 +57,7 @@ def track_frames(
     wells, lawn = _plate(images, setup.optics, overrides)
     del images
     log, sightings = look_through(frames, setup, cores, pixels, on_frame or (lambda _: None))
+    on_read()
     tracking = Tracking(
         tracks=[],
         time_s=np.array(log.times),
