@@ -2,9 +2,7 @@
 
 import html
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 from undula.model.profiles import Profiles
 from undula.model.recording import Recording
@@ -20,42 +19,6 @@ from undula.model.tracking import Region, Step, Tracking
 from undula.report import Failure, build_page, render_report
 
 MARKUP = '</script><b>&amp; %{x} <a href="x">"é"'
-
-# Runs before the report's own script, and leaves its findings in the page for --dump-dom.
-PROBE = """<script>
-const problems = [];
-addEventListener("error", (event) => problems.push(event.message));
-addEventListener("unhandledrejection", (event) => problems.push(String(event.reason)));
-addEventListener("securitypolicyviolation", (event) => problems.push(event.blockedURI));
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const texts = (selector, root) => all(selector, root).map((node) => node.textContent);
-const settle = () => new Promise((done) => setTimeout(done, 100));
-addEventListener("load", async () => {
-  const found = { problems, at_first: all(".recording.drawn").length, recordings: {} };
-  dispatchEvent(new Event("beforeprint"));
-  for (const link of all("#overview td.name a")) {
-    link.click();
-    const recording = document.querySelector(link.hash);
-    await settle();
-    for (const button of all("button[aria-pressed]", recording)) await settle(button.click());
-    found.recordings[link.textContent] = {
-      axes: texts(".xtitle, .ytitle", recording),
-      pictures: all("svg[role=img]", recording).length,
-      midlines: all(".view .midline", recording).length,
-      labels: texts(".view text", recording),
-    };
-    recording.open = false;
-    await settle();
-  }
-  found.left_open = all(".recording .main-svg").length;
-  found.groups = texts(".feature .ytick");
-  found.units = texts(".feature .xtitle");
-  Plotly.Fx.hover(document.querySelector(".feature"), [{ curveNumber: 0, pointNumber: 0 }]);
-  await settle();
-  found.hover = texts(".hovertext");
-  document.documentElement.textContent = "FOUND" + JSON.stringify(found) + "FOUND";
-});
-</script>"""
 
 
 def words(report):
@@ -105,25 +68,11 @@ def study(plates):
     )
 
 
-@pytest.fixture(scope="module")
-def drawn(study, tmp_path_factory):
-    """What Chromium shows after every recording and button has been clicked."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("Chromium is not on PATH")
-    folder = tmp_path_factory.mktemp("browser")
-    path = folder / "report.html"
-    path.write_text(study.replace("</head>", PROBE + "</head>", 1), "utf-8")
-    options = [
-        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update"),
-        *(f"--user-data-dir={folder / 'profile'}", "--virtual-time-budget=20000", "--dump-dom"),
-        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-    ]
-    result = subprocess.run(
-        [chromium, *options, path.as_uri()], capture_output=True, timeout=120, check=True
-    )
-    return json.loads(html.unescape(result.stdout.decode().split("FOUND")[1]))
+@pytest.fixture
+def opened(study, tab, tmp_path):
+    (tmp_path / "report.html").write_text(study, "utf-8")
+    tab.goto((tmp_path / "report.html").as_uri())
+    return tab
 
 
 def test_failures_and_empty_results_come_before_the_table(study):
@@ -191,28 +140,51 @@ def test_reporting_loads_no_heavy_library():
     assert not heavy & set(loaded.stdout.split())
 
 
-def test_the_page_draws_without_errors_or_requests(drawn):
-    assert drawn["problems"] == []
-    assert (drawn["at_first"], drawn["left_open"]) == (1, 0)
+def test_each_recording_draws_what_it_has_with_units_while_it_is_open(opened):
+    assert opened.locator(".recording.drawn").count() == 1
+    found = []
+    for link in opened.locator("#overview td.name a").all():
+        link.dispatch_event("click")
+        recording = opened.locator(link.get_attribute("href"))
+        for button in recording.locator("button[aria-pressed]").all():
+            button.dispatch_event("click")
+        parts = {
+            "axes": ".xtitle, .ytitle",
+            "pictures": "svg[role=img]",
+            "midlines": ".view .midline",
+            "labels": ".view text",
+        }
+        found.append(
+            {key: recording.locator(own).all_text_contents() for key, own in parts.items()}
+        )
+        recording.locator("summary").dispatch_event("click")
+    expect(opened.locator(".recording .main-svg")).to_have_count(0)
 
-
-def test_each_recording_draws_what_it_has_with_units(drawn):
-    usual, untimed, still, imported, centroids, empty = drawn["recordings"].values()
+    usual, untimed, still, imported, centroids, empty = found
     assert {"x (µm)", "y (µm)", "Time (s)", "Speed (µm/s)"} < set(usual["axes"])
-    assert (usual["pictures"], usual["midlines"]) == (4, 3)
+    assert (len(usual["pictures"]), len(usual["midlines"])) == (4, 3)
+    assert MARKUP in usual["labels"]
     assert {"x (px)", "Frame"} < set(untimed["axes"])
     assert "Time (s)" not in untimed["axes"]
-    assert (still["axes"], still["midlines"]) == ([], 3)
-    assert (imported["pictures"], len(imported["axes"])) == (0, 6)
-    assert (centroids["midlines"], centroids["axes"]) == (0, ["x (px)", "y (px)"])
-    assert empty["pictures"] == 1
+    assert (still["axes"], len(still["midlines"])) == ([], 3)
+    assert (imported["pictures"], len(imported["axes"])) == ([], 6)
+    assert (centroids["midlines"], centroids["axes"]) == ([], ["x (px)", "y (px)"])
+    assert len(empty["pictures"]) == 1
 
 
-def test_users_text_stays_text_in_figures(drawn):
-    assert drawn["groups"] == ["N2", "<i>unc</i>"] * 2
-    assert drawn["units"] == ["µm", "px"]
-    assert drawn["hover"] == [MARKUP + "600"]
-    assert MARKUP in drawn["recordings"][MARKUP]["labels"]
+def test_users_text_stays_text_in_figures(opened):
+    opened.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(opened.locator(".feature .ytick")).to_have_text(["N2", "<i>unc</i>"] * 2)
+    expect(opened.locator(".feature .xtitle")).to_have_text(["µm", "px"])
+    point = "[{curveNumber: 0, pointNumber: 0}]"
+    opened.locator(".feature").first.evaluate(f"chart => Plotly.Fx.hover(chart, {point})")
+    expect(opened.locator(".hovertext")).to_have_text(MARKUP + "600")
+
+
+def test_a_drawn_scale_says_so(plates):
+    page = plates.page(um_per_px=10)
+    page = replace(page, calibration=page.calibration | {"um_per_px_origin": "drawn"})
+    assert "10 µm per pixel drawn in the viewer" in words(render_report([page]))
 
 
 def test_a_followed_worm_has_no_path_speed_or_region(plates):

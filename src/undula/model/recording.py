@@ -7,7 +7,7 @@ VentralSide = Literal["clockwise", "anticlockwise", "unknown"]
 Origin = Literal["option", "sheet", "file", "drawn"]
 
 ORIGINS = {
-    "option": "from the command line",
+    "option": "given as an option",
     "sheet": "from the study sheet",
     "file": "from the file",
     "drawn": "drawn in the viewer",

@@ -133,9 +133,8 @@ def preview(
             page = RecordingPage(**outcome.value["page"])
             found[job.name] = Glimpse(**outcome.value | {"page": page})
 
-    execute(
-        [*map(_job, chosen)], on_outcome, activity="Looking", jobs=jobs, progress=batch.progress
-    )
+    looks = [*map(_job, chosen)]
+    execute(looks, on_outcome, activity="Looking", jobs=jobs, progress=batch.progress, guarded=True)
     glimpses = {entry.id: found[entry.id] for entry in chosen if entry.id in found}
     notes = []
     if len(chosen) < len(filmed):

@@ -177,10 +177,9 @@ def _groups(outcome: Outcome) -> list[Block]:
          f"{groups[wrong[at].argmax()]} ({wrong[at].max()})" if wrong[at].any() else ""]
         for at in np.argsort(right, kind="stable")[:_MOST_GROUPS]
     ]  # fmt: skip
-    return [
-        figures.confusion_matrix(groups, counts, outcome.by),
-        table([outcome.by, "Rows", "Correct (%)", "Most often taken for"], rows),
-    ]
+    matrix = figures.confusion_matrix(groups, counts, outcome.by)
+    columns = [outcome.by, "Rows", "Correct (%)", "Most often taken for"]
+    return [matrix, table(columns, rows, width=matrix["width"])]
 
 
 def _selection(outcome: Outcome, selection: Selection, meanings: Mapping[str, str]) -> list[Block]:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from undula.model.wording import some_of
-from undula.report.sections import CONTROL_COLOUR, PALETTE, Block, axis, figure, literal
+from undula.report.sections import CONTROL_COLOUR, PALETTE, Block, Width, axis, figure, literal
 from undula.stats.classification import Outcome, Selection, Transfer
 from undula.stats.elimination import Elimination
 
 _MOST_NAMED = 40
+_MOST_BESIDE = 8
 _SHADES = [[0, "#ffffff"], [0.15, "#CFE6F5"], [1, "#0072B2"]]
 _DASHED = {"color": CONTROL_COLOUR, "width": 1, "dash": "dash"}
 
@@ -38,14 +39,16 @@ def confusion_matrix(groups: np.ndarray, counts: np.ndarray, by: str) -> Block:
             },
             "hovertemplate": "%{y} taken for %{x}: %{marker.color}%<extra></extra>",
         }  # fmt: skip
+    is_small = len(names) <= _MOST_BESIDE
     common = {"type": "category", "categoryarray": names, "showgrid": False, "constrain": "domain"}
     layout = {
         "height": int(np.clip(150 + 22 * len(names), 320, 820)),
-        "xaxis": axis(f"Predicted {by}", tickangle=-90, **common),
+        "xaxis": axis(f"Predicted {by}", tickangle=None if is_small else -90, **common),
         "yaxis": axis(f"True {by}", autorange="reversed", scaleanchor="x", **common),
     }
     caption = "The diagonal is correct. Each row was predicted by a model that never saw it."
-    return figure("What each group was taken for", [trace], layout, caption=caption, width="full")
+    width: Width = "half" if is_small else "full"
+    return figure("What each group was taken for", [trace], layout, caption=caption, width=width)
 
 
 def elimination(selection: Selection, chance: float) -> Block:
@@ -110,7 +113,10 @@ def _curve(curve: Elimination, name: str, colour: str) -> dict[str, Any]:
 
 
 def _curve_layout(curve: Elimination) -> dict[str, Any]:
-    ticks = {"tickvals": curve.sizes, "ticktext": [str(size) for size in curve.sizes]}
+    # The number of all features may lie just beside a power of two.
+    most = curve.sizes.max()
+    sizes = curve.sizes[(curve.sizes == most) | (curve.sizes < most / 1.5)]
+    ticks = {"tickvals": sizes, "ticktext": [str(size) for size in sizes]}
     return {
         "xaxis": axis("Features (count)", type="log", **ticks),
         "yaxis": axis("Accuracy (%)", range=[0, 104]),

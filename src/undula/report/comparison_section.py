@@ -34,7 +34,8 @@ _MOST_NAMED = 400
 _MOST_MAPPED_FEATURES = 50
 _MOST_MAPPED_REPLICATES = 60
 _REFERENCES = (
-    "Benjamini Y, Hochberg Y (1995). J. R. Stat. Soc. B 57:289–300.",
+    "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and "
+    "powerful approach to multiple testing. J. R. Stat. Soc. B 57: 289–300.",
     FEATURES_PAPER,
 )
 

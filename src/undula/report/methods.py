@@ -15,6 +15,7 @@ FEATURES_PAPER = (
     "Javer A, Ripoll-Sánchez L, Brown AEX (2018). Powerful and interpretable behavioural features "
     "for quantitative phenotyping of Caenorhabditis elegans. Phil. Trans. R. Soc. B 373: 20170375."
 )
+_SMOOTHED_FPS = 14
 _OVERRIDES = {
     "polarity": "polarity",
     "worm_length_px": "worm length in pixels",
@@ -61,8 +62,7 @@ def study_methods(pages: Sequence[RecordingPage], procedure: Procedure) -> list[
     if not pages:
         return []
     tracking = [
-        f"{counted(len(pages), 'recording')} {'was' if len(pages) == 1 else 'were'} analysed with "
-        f"Undula {procedure.version}.",
+        f"Undula {procedure.version} was used to analyse {counted(len(pages), 'recording')}.",
         *_recordings(pages),
         *_tracking([page for page in pages if page.scene], procedure),
         *_yield(pages, procedure),
@@ -158,18 +158,26 @@ def _features(pages: Sequence[RecordingPage], procedure: Procedure) -> list[str]
     named = "" if procedure.feature_set == "all" else f" (the set {procedure.feature_set})"
     in_wells = {bool(page.wells) for page in pages if page.tracks}
     replicate = " or ".join("well" if each else "recording" for each in sorted(in_wells))
-    basis = {"": "", "built-in": " Eigenworms were Undula's built-in ones."}.get(
-        procedure.eigenworms, f" Eigenworms came from {procedure.eigenworms}."
-    )
+    origin = re.sub("^the file", "read from the file", procedure.eigenworms)
+    basis = f" Eigenworms were {origin.replace('built-in', 'the built-in ones')}." * bool(origin)
     return [
-        "Where the frame rate was known, gaps of up to 0.25 s were filled, and midlines that had "
-        "not been smoothed already were smoothed along the body and, from 14 frames/s up, over "
-        "about 0.25 s.",
+        *_smoothing([page for page in pages if page.tracks]),
         *([f"Only tracks with {_listed(limits)} were kept."] if limits else []),
         f"The frames of all tracks of a {replicate} were pooled into "
         f"{counted(procedure.features, 'feature')}{named}. Those that Tierpsy Tracker also has "
-        f"follow its definitions (Javer et al. 2018).{basis}",
+        f"are based on its definitions (Javer et al. 2018).{basis}",
     ]
+
+
+def _smoothing(pages: Sequence[RecordingPage]) -> list[str]:
+    rates = [page.calibration["fps"] or 0 for page in pages]
+    filled = "Gaps of up to 0.25 s were filled. " * any(rates)
+    timed = ""
+    if max(rates) >= _SMOOTHED_FPS:
+        timed = " and over about 0.25 s"
+        timed += f" (from {_SMOOTHED_FPS} frames/s up)" * (min(rates) < _SMOOTHED_FPS)
+    unless = ", unless their file had done so" * any(not page.scene for page in pages)
+    return [f"{filled}Midlines were smoothed over five points along the body{timed}{unless}."]
 
 
 def _listed(phrases: Sequence[str]) -> str:

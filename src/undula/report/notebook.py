@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 def charts_of(section: Section) -> dict[str, Block]:
     """Return the figures that need no script of the report's own, by title."""
     charts: dict[str, Block] = {}
+    titles = []
     for block in section.blocks:
         if block.get("script") in _READERS:
-            charts.setdefault(block["title"], block)
+            titles.append(title := block["title"])
+            charts[title + f" ({titles.count(title)})" * (title in charts)] = block
     return charts
 
 

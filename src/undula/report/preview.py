@@ -63,10 +63,8 @@ class Glimpse:
             seen = f"{percent(page.midline_share)} of worm-frames, in {page.frames:,} frames"
             facts.append(("Midlines", seen))
         if self.cpu_s and self.disk_bytes:
-            cost = (
-                f"{rough_time(self.cpu_s)} on one core, and {rough_size(self.disk_bytes)} of disk"
-            )
-            facts.append(("Full run", f"about {cost}"))
+            time, size = rough_time(self.cpu_s), rough_size(self.disk_bytes)
+            facts.append(("Full run", f"about {time} on one core, and {size} of disk"))
         return facts
 
     def all_doubts(self) -> list[str]:

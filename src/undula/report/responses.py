@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from undula.model.figures import pretty_unit
 from undula.model.wording import counted, some_of
 from undula.report import sections
 from undula.report.methods import FEATURES_PAPER
@@ -60,9 +61,11 @@ def response_section(
         ),
     )
     best = [(leads[place], cell) for _, _, place, cell in ranked[:_MOST_ROWS]]
-    blocks = [_plot(analysis, lead, cell) for lead, cell in best[:_MOST_PLOTS]]
-    if best:
-        blocks += [_explorer(analysis, leads, best[0][1]), _table(analysis, best)]
+    blocks = []
+    if best:  # the explorer opens on the clearest result
+        blocks += [_explorer(analysis, leads, best[0][1])]
+        blocks += [_plot(analysis, lead, cell) for lead, cell in best[1 : _MOST_PLOTS + 1]]
+        blocks += [_table(analysis, best)]
         blocks += _evidence(analysis, leads) + _cluster_maps(analysis, leads)
         blocks += _replicates(analysis)
     lengths = " and ".join(f"{kind.duration_s:.3g} s" for kind in analysis.responses.kinds)
@@ -89,7 +92,7 @@ def _course(group: Group, measure: Measure, cell: tuple[int, int]) -> str:
     if measure.is_relative:
         return f"{ratio_of(group.phases)[cell] - 1:+.1%}"
     before, during, _ = (f"{float(f'{value:.3g}'):g}" for value in group.phases[cell])
-    return f"{before} to {during}" + f" {measure.unit}" * (measure.unit != "1")
+    return f"{before} to {during}" + f" {pretty_unit(measure.unit)}" * (measure.unit != "1")
 
 
 def _findings(analysis: Analysis, leads: list[_Lead]) -> list[str]:
@@ -200,7 +203,7 @@ def _content(
 
 
 def _axis_title(measure: Measure) -> str:
-    unit = "no unit" if measure.unit == "1" else measure.unit.replace("um", "µm")
+    unit = "no unit" if measure.unit == "1" else pretty_unit(measure.unit)
     return f"{measure.name} ({'× before' if measure.is_relative else unit})"
 
 

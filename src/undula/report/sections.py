@@ -52,9 +52,11 @@ def paragraph(text: str, *, quiet: bool = False) -> Block:
     return {"kind": "paragraph", "text": text, "quiet": quiet}
 
 
-def table(columns: Sequence[str], rows: Sequence[Sequence[str | float | None]]) -> Block:
+def table(
+    columns: Sequence[str], rows: Sequence[Sequence[str | float | None]], *, width: Width = "full"
+) -> Block:
     """Show rows of text and numbers, the numbers to three figures."""
-    return {"kind": "table", "columns": columns, "rows": rows}
+    return {"kind": "table", "columns": columns, "rows": rows, "width": width}
 
 
 def figure(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from undula.model.figures import pretty_unit
 from undula.report.sections import PALETTE, Block, Section, axis, figure, literal, table
 
 _TITLES = {
@@ -26,7 +27,7 @@ def strain_section(means: Mapping[str, Mapping[str, Any]], units: Mapping[str, s
     """Return the section, given the fields of a `GroupMeans` and a unit for each feature."""
     first = next(iter(means.values()))
     strains = [name or "no strain" for name in first["groups"]]
-    units = {name: unit.replace("um", "µm") for name, unit in units.items()}
+    units = {name: pretty_unit(unit) for name, unit in units.items()}
     headers = [f"{_TITLES[name]} ({units[name]})" for name in means]
     rows = [
         [strain, int(first["count"][place]), *(_with_error(each, place) for each in means.values())]

@@ -137,9 +137,10 @@ function drawFrames(holder, data) {
   holder.append(element("div", { class: "toolbar" }, ...buttons, ...markTools(holder, data)), sample);
 }
 
-// All frames side by side.
+// All frames side by side. A click gives one the whole width.
 function drawAllFrames(holder, data) {
   const columns = data.frames.map((frame) =>
     element("div", {}, element("b", {}, frameLabel(frame)), wholeFrame(frame, data.regions), closeUps(frame)));
+  for (const column of columns) column.querySelector(".view").onclick = () => column.classList.toggle("large");
   holder.append(element("div", { class: "toolbar" }, ...markTools(holder, data)), element("div", { class: "samples" }, ...columns));
 }

@@ -1,0 +1,186 @@
+"""A study with every analysis and awkward labels: its report, and its results in a notebook."""
+
+import re
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import undula
+from undula.io.cells import write_cells
+from undula.io.tracks_file import write_tracks
+from undula.model.tracking import Tracking
+from undula.simulate import Rig, simulate
+
+MARKUP = '=</script><img src=x onerror="alert(1)"> &amp; %{x}'
+STRAINS = {"NA": 1.0, MARKUP: 0.7, "0.10": 1.3}
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("story"), [["file", "strain", "day", "um_per_px"]]
+    for seed, strain in enumerate([*STRAINS] * 6):
+        truth = simulate(rig=Rig(fps=10, um_per_px=14), worms=1, duration_s=12, seed=seed).truth
+        scale = np.float32(STRAINS[strain])
+        tracks = [replace(each, midline=each.midline * scale) for each in truth.tracks]
+        write_tracks(folder / f"{seed}.h5", replace(truth, tracks=tracks))
+        rows.append([f"{seed}.h5", strain, f"0{seed % 2}", "14"])
+    write_cells(folder / "sheet.csv", rows)
+    out, given = folder / "out", {"by": "strain", "jobs": 1}
+    results = undula.run(
+        sheet=folder / "sheet.csv", output=out, control="NA", fps=10, jobs=1,
+        feature_set="tierpsy_16",
+    )  # fmt: skip
+    return {
+        "results": results,
+        "compare": undula.compare(out, control="NA", **given),
+        "classify": undula.classify(out, **given),
+        "stimulus": undula.stimulus(out, stimuli="5-7", permutations=199, jobs=1),
+        "motifs": undula.find_motifs(out, **given),
+    }
+
+
+@pytest.fixture
+def results(found):
+    return found["results"]
+
+
+def test_the_whole_report_works_offline(results, tab):
+    requests, complaints = [], []
+    tab.context.set_offline(True)
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+    tab.goto(results.report_path.as_uri())
+    order = tab.locator("main > section").evaluate_all("all => all.map(each => each.id)")
+    analyses = ["compare", "classify", "stimulus", "network", "motifs"]
+    assert order == ["found", "trust", *analyses, "methods", "recordings"]
+
+    # No analysis is taller than the screen until it is asked for.
+    assert all(tab.locator(f"#{name}").bounding_box()["height"] < 768 for name in analyses)
+    tab.locator("#motifs .unfold").click()
+    assert tab.locator("#motifs").bounding_box()["height"] > 1500
+
+    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(tab.locator("[data-widget]:empty, .feature:empty")).to_have_count(0)
+    boxed = tab.locator("#found figcaption > :first-child, #compare figcaption > b")
+    assert len(titles := boxed.all_text_contents()) == len(set(titles)) > 16
+    unnamed = tab.evaluate(
+        """[...document.querySelectorAll(".js-plotly-plot")].flatMap((chart) =>
+          [chart._fullLayout.xaxis, chart._fullLayout.yaxis]
+            .filter((axis) => axis?.visible && axis.type !== "category" && !axis.ticktext)
+            .filter((axis) => axis.showticklabels && !chart.layout[axis._name].title?.text)
+            .map(() => chart.dataset.title))"""
+    )
+    assert unnamed == []
+
+    assert MARKUP in tab.locator("#compare td").all_text_contents()
+    assert MARKUP in tab.locator("#classify .ytick").all_text_contents()
+    assert tab.locator("img[src=x]").count() == 0
+
+    chart = tab.locator("#classify .js-plotly-plot").first
+    chart.hover()
+    with tab.expect_download() as saving:
+        chart.locator(".modebar-btn").first.click()
+    assert saving.value.suggested_filename == "What each group was taken for.svg"
+    assert "Predicted strain" in Path(saving.value.path()).read_text("utf-8")
+    assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [tab.url]
+    assert complaints == []
+
+
+def test_there_is_one_methods_text_with_each_citation_listed_once(results):
+    page = results.report_path.read_text("utf-8")
+    (methods,) = re.findall(r'<section id="methods">(.*?)</section>', page, re.S)
+    text, references = methods.split("References")
+    starts = [f"Undula {undula.__version__}", "16 features", "was compared", "was predicted"]
+    assert [*map(text.index, starts)] == sorted(map(text.index, starts))
+    assert "10 frames/s" in text and "14 µm per pixel" in text
+    cited = set(re.findall(r"(\w+) (?:et al\.|and \w+) \(?\d{4}", text))
+    assert sorted(cited) == re.findall(r"<li>(\w+)", references)
+
+
+def test_every_table_is_read_with_its_labels_as_text(results):
+    tables = {name: results.table(name) for name in results.tables}
+    assert {"motifs", "comparisons", "predictions", "status", "group_distances"} < {*tables}
+    for name, table in tables.items():
+        for column in {"strain", "group", "truth", "predicted", "group_a", "nearest"} & {*table}:
+            assert {*table[column]} <= {*STRAINS, "all"}, name
+        assert "day" not in table or {*table["day"]} <= {"00", "01"}, name
+    assert {*tables["group_distances"]} == {"group", *STRAINS}
+    assert results.comparisons["q"].dtype == float and results.predictions["testable"].dtype == bool
+    assert {*results.status["status"]} == {"done"} and len(results.motifs) == 18
+    with pytest.raises(undula.InputError, match="Run `undula embed`"):
+        _ = results.embeddings
+
+
+def test_results_of_a_study_that_has_changed_are_not_passed_off(results, tmp_path, caplog):
+    copy = undula.load(shutil.copytree(results.path, tmp_path / "out"))
+    copy.features_path.write_bytes(copy.features_path.read_bytes() + b"\n")
+    _ = copy.comparisons
+    assert "changed since `undula compare`" in caplog.text
+    with pytest.raises(undula.UndulaError, match="Run it again"):
+        copy.analysis("compare")
+
+
+def showable(found):
+    results = found["results"]
+    own = [results, results.profiles, results.tracking("0"), results.series("0")[0]]
+    stored = map(results.analysis, ["compare", "classify", "stimulus", "network", "motifs"])
+    return [*own, *stored, found["classify"], found["motifs"].network]
+
+
+def test_everything_displays_briefly_converts_and_plots(found):
+    for each in showable(found):
+        html = each._repr_html_()
+        assert len(repr(each)) < 2500 and "array(" not in repr(each)
+        assert len(html) < 10_000 and "<img" not in html and "</script" not in html
+        assert len(each.to_frame()) and each.to_xarray().sizes
+        for title in getattr(each, "figures", [None]):
+            figure = each.plot(*filter(None, [title]))
+            assert figure.data and "<img" not in repr(figure.to_dict())
+    assert "&lt;img" in found["results"]._repr_html_()
+
+
+def test_conversions_keep_the_numbers_and_units(results):
+    tracking = results.tracking("0", on_plate=True)
+    (track,), dataset = tracking.tracks, tracking.to_xarray()
+    np.testing.assert_array_equal(dataset.midline.sel(point=0, space="y"), track.midline[:, 0, 1])
+    np.testing.assert_array_equal(tracking.to_frame()["tail_x_um"], track.midline[:, -1, 0])
+    assert dataset.midline.units == "um"
+    assert results.series("0")[0].to_xarray().speed.units == "um/s"
+    lengths = results.to_xarray().sel(measurement="length_90th")
+    means = results.features.groupby("strain")["length_90th"].mean()
+    assert lengths.groupby("strain").mean().sel(strain="NA") == pytest.approx(means["NA"])
+    q = results.analysis("compare").to_xarray().q.sel(group="0.10", feature="length_90th")
+    assert q == results.comparisons.set_index(["group", "feature"]).q["0.10", "length_90th"]
+
+
+def test_plots_have_units_and_keep_pixels_apart(results):
+    tracking = results.tracking("0", on_plate=True)
+    assert tracking.plot("midlines").layout.xaxis.title.text == "x (µm)"
+    assert tracking.plot("kymograph").layout.xaxis.title.text == "Time (s)"
+    layout = results.series("0")[0].plot("speed", "length").layout
+    assert (layout.yaxis.title.text, layout.yaxis2.title.text) == ("speed (µm/s)", "length (µm)")
+    profiles = results.profiles
+    mixed = replace(profiles, labels=profiles.labels.assign(length_unit=["um", "px"] * 9))
+    layout = mixed.plot("length_90th").layout
+    titles = {layout.xaxis.title.text, layout.xaxis2.title.text}
+    assert titles == {"length_90th (µm)", "length_90th (px)"}
+    with pytest.raises(undula.UndulaError, match="nearest are 'length_90th'"):
+        results.plot("lenght_90th")
+
+
+def test_no_tracks_still_display_convert_and_plot():
+    empty = Tracking(tracks=[], time_s=np.arange(5.0), notes=["<b>None</b>"])
+    assert "&lt;b&gt;" in empty._repr_html_()
+    assert empty.to_frame().empty and empty.to_xarray().sizes["row"] == 0
+    assert empty.plot().data and empty.plot("midlines").data
+
+
+def test_without_xarray_the_message_says_how_to_get_it(results, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xarray", None)
+    with pytest.raises(undula.UndulaError, match="pip install xarray"):
+        results.to_xarray()

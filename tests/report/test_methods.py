@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+from undula.report import Procedure
+from undula.report.methods import one_list, study_methods
+
+
+def timed(page, fps):
+    return replace(page, calibration=page.calibration | {"fps": fps})
+
+
+def test_the_methods_state_what_was_used(plates):
+    pages = [timed(plates.page(um_per_px=12.5), 25), timed(plates.page(um_per_px=10), 30)]
+    procedure = Procedure(
+        version="1.2",
+        overrides=[{"polarity": "dark"}, {}],
+        corrected=1,
+        features=16,
+        feature_set="tierpsy_16",
+        eigenworms="the file own.csv",
+        size_limits={"min_length": (600, "um")},
+        min_duration_s=2,
+    )
+    text = " ".join(study_methods(pages, procedure))
+    for phrase in [
+        "Undula 1.2 was used to analyse 2 recordings.",
+        "the frame rate was 25 to 30 frames/s and the scale was 10 to 12.5 µm per pixel.",
+        "except where the polarity (dark) had been set",
+        "darker than the background and 60 px long, and were detected at 50% of",
+        "corrected by hand in 1 recording",
+        "6 tracks in all, with a midline in 100% of 600 worm-frames",
+        "along the body and over about 0.25 s.",
+        "a duration over 2 s and a length over 600 µm were kept",
+        "16 features (the set tierpsy_16)",
+        "Eigenworms were read from the file own.csv.",
+    ]:
+        assert phrase in text
+
+
+def test_the_methods_claim_nothing_that_was_not_done(plates):
+    imported = plates.page(replace(plates.tracking(fps=None), scene=None))
+    text = " ".join(study_methods([imported], Procedure(version="1")))
+    assert "Tracks were read from existing files." in text
+    assert "so lengths are in pixels" in text and "no frame rate" in text
+    assert not any(word in text for word in ("traced", "filled", "0.25", "Eigenworms", "by hand"))
+    assert study_methods([], Procedure(version="1")) == []
+
+
+def test_a_work_is_listed_once_in_its_fullest_form():
+    works = ["Frey (2007). B.", "Brown et al. (2013).", "Brown A, Yemini E (2013). A title."]
+    assert one_list(works) == ["Brown A, Yemini E (2013). A title.", "Frey (2007). B."]
