@@ -1,5 +1,6 @@
 """What Undula's HDF5 files share: a format mark, a JSON summary, and concatenated tracks."""
 
+import io
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,10 +19,40 @@ from undula.model.shelf import Shelf
 _BLOCK_ROWS = 20_000
 
 
+class _Disk(io.FileIO):
+    """A file that keeps a failed write to itself until it is closed.
+
+    HDF5 does not survive one, as on a full disk: it ignores some, and crashes after others.
+    """
+
+    _error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = whole = memoryview(data).cast("B")
+        try:
+            while left and not self._error:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self._error = error.with_traceback(None)
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._error = error
+            return 0
+
+    def __exit__(self, *details: Any) -> None:
+        super().__exit__(*details)
+        if self._error:
+            raise self._error
+
+
 @contextmanager
 def writing(path: Path, kind: str, about: dict[str, Any]) -> Iterator[h5py.File]:
     """Create a file of this kind, with `about` as its summary."""
-    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
+    with replacing(path) as temporary, _Disk(temporary, "w+") as disk, h5py.File(disk, "w") as file:
         file.attrs.update(format_of(kind))
         file["about"] = json.dumps(about)
         yield file
