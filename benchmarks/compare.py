@@ -29,6 +29,10 @@ CONDITIONS = {
     "plain": {},
     "day effects, unbalanced": {"days": 4, "day_sd": 2, "sizes": (24, 12, 12)},
     "no shared day": {"days": 10, "day_sd": 2, "apart": True, "sizes": (30, 30)},
+    "one day of seven shared": {"days": 4, "day_sd": 0.5, "partly": True, "sizes": (16, 16)},
+    "the same, large day effects": {"days": 4, "day_sd": 2, "partly": True, "sizes": (16, 16)},
+    "the same, plates, skew and gaps": {"days": 4, "day_sd": 1, "partly": True, "sizes": (40, 12),
+                                        "skewed": True, "tracks": 3, "plate_sd": 1, "missing": 0.1},
     "4 against 150, skewed": {"sizes": (150, 4, 4), "skewed": True},
     "20 tracks a plate": {"tracks": 20, "plate_sd": 1},
     "the same, plates numbered anew": {"tracks": 20, "plate_sd": 1, "anew": True},
@@ -43,7 +47,7 @@ CONDITIONS = {
 
 def simulated(
     random, *, effect=0.0, sizes=(12, 12, 12), days=1, day_sd=0, apart=False, tracks=1, repeats=1,
-    plate_sd=0, anew=False, skewed=False, zeros=False, missing=0, doses=False,
+    plate_sd=0, anew=False, skewed=False, zeros=False, missing=0, doses=False, partly=False,
 ):  # fmt: skip
     """Return a study. Group 1 differs in a tenth of the features, by `effect` SDs of a unit."""
     group = np.repeat(np.arange(len(sizes)), sizes)
@@ -51,6 +55,8 @@ def simulated(
     day = np.array([random.choice(days, size, p=random.dirichlet([3] * days)) for size in sizes],
                    object)  # fmt: skip
     day = group * days + number % days if apart else np.concatenate(day).astype(int)
+    if partly:  # each group's first day is the last of the group before
+        day = group * (days - 1) + number % days
     copies = tracks * repeats
     unit = np.repeat(np.arange(len(group)), copies)
 

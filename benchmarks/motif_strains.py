@@ -7,6 +7,8 @@ the commands as a user's would. The recipe was fixed before any accuracy was see
 - every column of ``motifs.csv``, and every feature that is not one of size;
 - the default classifier, in 20 repeats of stratified five-fold cross-validation;
 - in each fold, only the motifs that were found in its training recordings.
+
+``--side`` is a second attempt, which also gives the side on which each worm lay.
 """
 
 import argparse
@@ -31,7 +33,7 @@ REPEATS = 20
 SIZE = re.compile("length|area|width|blob")
 
 
-def write_study(source: Path, folder: Path) -> Path:
+def write_study(source: Path, folder: Path, *, with_side: bool) -> Path:
     """Write a file of midlines for each recording, and return their sheet."""
     study = pd.read_csv(source / "study.csv")
     study["file"] = study["recording"] + ".csv"
@@ -39,7 +41,11 @@ def write_study(source: Path, folder: Path) -> Path:
         for name in study["recording"]:
             if not (path := folder / f"{name}.csv").exists():
                 write_midlines(path, file["amplitudes"][name][()] @ file["eigenworms"][()])
-    study[["file", "strain", "day", "fps"]].to_csv(folder / "sheet.csv", index=False)
+    # The reverse would mirror every worm alike, which changes no distance between them.
+    sides = study["side"].map({"L": "anticlockwise", "R": "clockwise"})
+    study["ventral_side"] = sides if with_side else "unknown"
+    columns = ["file", "strain", "day", "fps", "ventral_side"]
+    study[columns].to_csv(folder / "sheet.csv", index=False)
     return folder / "sheet.csv"
 
 
@@ -53,7 +59,7 @@ def validate(values: np.ndarray, sources: np.ndarray, labels: pd.DataFrame, fold
     return predicted
 
 
-def length_and_leak(study, results: Path) -> None:
+def length_and_leak(study, results: Path, *, mirror: bool) -> None:
     """Say what the length of a recording and the source of a motif do to the distances."""
     dictionary, labels = study.dictionary, study.profiles.labels
     paths = map(ResultsFolder(results).motifs, labels["recording"])
@@ -63,7 +69,7 @@ def length_and_leak(study, results: Path) -> None:
     strains = labels["strain"].to_numpy()
     siblings = (strains[:, None] == strains[own.argmax(axis=0)]) & ~own
     for name, options in ("paper's", {"skip_own": False}), ("ours", {"spans": dictionary.spans}):
-        matcher = Matcher(dictionary.motifs, mirror=True, **options)
+        matcher = Matcher(dictionary.motifs, mirror=mirror, **options)
         whole = np.array([matcher(series).distance for series in everyone])
         thirds = np.array(
             [[matcher(part).distance for part in np.array_split(each, 3)] for each in everyone]
@@ -88,9 +94,9 @@ def columns_of(study) -> tuple[np.ndarray, np.ndarray]:
     return study.profiles.values.to_numpy(), np.tile(study.table("motif_dictionary")["source"], 2)
 
 
-def report(source: Path, folder: Path) -> None:
-    results = folder / "results"
-    undula.track(output=results, sheet=write_study(source, folder), control="N2", jobs=1)
+def report(source: Path, folder: Path, *, with_side: bool) -> None:
+    results, sheet = folder / "results", write_study(source, folder, with_side=with_side)
+    undula.track(output=results, sheet=sheet, control="N2", jobs=1)
     clips = undula.find_motifs(results, random_clips=True, jobs=1)
     study = undula.find_motifs(results, by="strain", jobs=1)
     features = undula.measure(results, jobs=1).profiles.values.dropna(axis=1, how="all")
@@ -100,7 +106,7 @@ def report(source: Path, folder: Path) -> None:
     print(fit.groupby("strain")[["captured_4", "error_4_rad"]].mean().round(3))
     distances = pd.read_csv(results / "tables" / "group_distances.csv", index_col=0)
     print("From unc-63:", distances["unc-63"].drop("unc-63").sort_values().round(1).to_dict())
-    length_and_leak(study, results)
+    length_and_leak(study, results, mirror=not with_side)
 
     posture = features.to_numpy(), np.full(features.shape[1], "")
     tables = {"motifs": columns_of(study), "random clips": columns_of(clips)}
@@ -124,10 +130,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--keep", type=Path, help="keep the midlines and results in this folder")
+    parser.add_argument("--side", action="store_true", help="give each worm's ventral side")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         (folder := arguments.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        report(arguments.folder, folder)
+        report(arguments.folder, folder, with_side=arguments.side)
 
 
 if __name__ == "__main__":

@@ -40,9 +40,13 @@ def test_the_command_writes_its_tables_and_a_page_that_draws(tmp_path, capsys, t
 
     tab.goto((tmp_path / "report.html").as_uri())
     tab.evaluate("dispatchEvent(new Event('beforeprint'))")
-    box = tab.locator("#compare figure").first
-    assert box.locator(".point").count() == 48
-    assert "=<b>1 *" in box.text_content()
+    box = (
+        tab.locator("#compare figure")
+        .filter(has_text="length_90th")
+        .filter(has=tab.locator(".box"))
+    )
+    assert box.first.locator(".point").count() == 48
+    assert "=<b>1 *" in box.first.text_content()
     assert tab.locator("#compare .hm image").count() == 1
 
 
@@ -52,7 +56,9 @@ def test_without_an_effect_p_values_are_not_small_and_with_one_it_is_found(name)
     null = [compared(simulated(random, **CONDITIONS[name])) for _ in range(8)]
     assert np.mean([(each.table["p"] < 0.05).mean() for each in null]) < 0.07
     assert sum(any_hit(each)[0] for each in null) <= 2
-    found = compared(simulated(random, effect=4, **CONDITIONS[name])).table
+    found = compared(
+        simulated(random, effect=5 if "partly" in CONDITIONS[name] else 4, **CONDITIONS[name])
+    ).table
     planted = found[(found["group"] == "1") & found["feature"].str.endswith("0")]
     assert (planted["q"] < 0.05).mean() >= 0.8
 
@@ -60,6 +66,47 @@ def test_without_an_effect_p_values_are_not_small_and_with_one_it_is_found(name)
 def test_one_real_strain_split_at_random_rarely_differs(data):
     for _, split in real_splits(np.random.default_rng(0)):
         assert sum(any_hit(compared(split()))[0] for _ in range(12)) <= 2
+
+
+def test_wild_isolates_differ_from_n2_though_they_share_few_days(data):
+    file = data / "tables" / "wild_isolates.csv"
+    found = undula.compare(pd.read_csv(file), by="strain", control="N2")
+    partly = found.hits[found.hits["block"] == "within and between"]
+    assert (partly["significant_features"] > 100).sum() >= 8
+    assert (partly["n_control"] == 10).all()
+
+
+def test_one_cohort_is_compared_with_itself_though_age_is_the_day():
+    table = study(1, worm=range(12), age=[1, 3, 10])
+    table["day"] = table["age"].map({1: "Mon", 3: "Wed", 10: "Fri"})
+    table["x"] += 100 * table["worm"] - table["age"] * 3
+    found = undula.compare(table, by="age")
+    assert hits(found.table, "group") == [["3", "x"], ["10", "x"]]
+    assert hits(found.trends) == [["x"]]
+    assert "age changes together with the day" in found.doubts[0]
+    treated = undula.compare(table.rename(columns={"age": "drug"}), by="drug", control="1")
+    assert set(treated.hits["unit"]) == {"day"}
+
+
+@pytest.mark.parametrize("output", ["first", "second"])
+def test_features_selected_on_the_same_rows_are_corrected_for_all(tmp_path, output):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(24, 500))).add_prefix("f")
+    table.insert(0, "strain", list("ab") * 12)
+    chosen = undula.classify(table, tmp_path / "first", keep=4, repeats=1).paths
+    found = undula.compare(
+        table, tmp_path / output, control="a", feature_set=chosen["selected_features"]
+    )
+    assert false_discovery_control(found.table["p"]).min() < 0.05 < found.table["q"].min()
+    assert found.hits["overall_p"].isna().all()
+    assert "496 that were passed over" in found.doubts[0]
+
+
+def test_every_command_reads_numbering_that_starts_anew_alike(tmp_path):
+    table = study(1, strain="ab", worm=range(8), day="123")
+    assert undula.compare(table, control="a").hits["n"][0] == 24
+    groups = undula.network(table, tmp_path, by="strain", bootstraps=5).groups
+    assert groups["replicates"].tolist() == [24, 24]
+    assert "predicted_day_held_out" in undula.classify(table, tmp_path, repeats=0).predictions
 
 
 def test_a_treatment_is_compared_with_the_control_of_its_own_strain():

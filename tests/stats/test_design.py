@@ -42,6 +42,22 @@ def test_days_are_the_units_where_groups_share_none():
     assert (arranged.unit_name, arranged.unit_of_row.tolist()) == ("day", [0, 0, 1, 1, 2, 2, 3, 3])
 
 
+@pytest.mark.parametrize(
+    ("labels", "units"),
+    [
+        ({"day": "11122333"}, 8),
+        ({"day": "11122333", "plate": "11234556"}, 6),
+        ({"day": "12121212"}, None),  # all days are shared
+        ({"day": "11223344"}, None),  # none is
+        ({"day": "11122333", "worm": "12311456"}, None),  # an animal spans days
+    ],
+)
+def test_days_are_compared_with_each_other_where_only_some_are_shared(labels, units):
+    own = design(strain="aaaabbbb", **labels)
+    across = own.across_days(np.arange(8), own.groups)
+    assert (across and len(across.group)) == units
+
+
 def test_a_plate_is_a_unit_with_one_group_and_a_block_with_several():
     pure = design(strain="aaaabbbb", plate="11223344")
     assert (pure.arrange().unit_name, len(pure.arrange().group), pure.units.max()) == (

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from undula.io.atomic import replacing, write_bytes
-from undula.io.cells import byte_order_mark, encode_numbers, encode_rows, read_cells, write_cells
+from undula.io.cells import byte_order_mark, encode_numbers, encode_rows, read_cells
+from undula.io.result_tables import write_rows
 from undula.io.results_folder import ResultsFolder
 from undula.model.errors import InputError
 from undula.model.network import PhenotypeNetwork
@@ -69,11 +70,7 @@ def _write_by_group(path: Path, table: pd.DataFrame) -> None:
 
 
 def _write_rows(path: Path, table: pd.DataFrame) -> None:
-    def cell(value: object) -> str:
-        return "" if pd.isna(value) else f"{value:.7g}" if isinstance(value, float) else str(value)
-
-    rows = ([cell(value) for value in row] for row in table.itertuples(index=False))
-    write_cells(path, [list(table.columns), *rows])
+    write_rows(path, table.columns, table.itertuples(index=False))
 
 
 def _write_graphml(path: Path, network: PhenotypeNetwork) -> None:

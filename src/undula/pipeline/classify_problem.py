@@ -9,20 +9,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from undula.io.name_list import read_name_list
 from undula.io.named_rows import letters, tidy
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import counted, nearest, some_of
+from undula.pipeline.chosen_features import FEATURE_SET, SELECTED, discarded_by_selection, in_set
 from undula.pipeline.classify_options import ClassifyOptions
-from undula.pipeline.naming import feature_names, named_set
 from undula.pipeline.profile_source import Source
-from undula.stats.design import Design, codes, find_design, linked
+from undula.stats.design import Design, codes, linked
 from undula.stats.feature_classes import CLASS_NAMES, members_of
 from undula.stats.folds import learnable, make_folds
+from undula.stats.plate_labels import read_design
 
 MAX_GROUPS = 2000
-FEATURE_SET = "feature_set"
-SELECTED = "selected_features"
 
 _MOST_HELD_SINGLY = 10
 _NO_COINCIDENCE = 20
@@ -118,7 +116,9 @@ def pose(
         raise InputError(source.name, cause, f"Give --by a label with 2 to {MAX_GROUPS:,} groups")
 
     values = np.ascontiguousarray(values)
-    design = find_design(labels, by, unit=options.unit and source.column(options.unit))
+    design = read_design(labels, by, values, unit=options.unit and source.column(options.unit))
+    for text in design.notes:
+        doubt(text)
     units = design.units
     unit = source.column(options.unit) if options.unit else _unit_name(design, units)
     if (copies := _copies(values)).max() + 1 < len(copies):
@@ -171,18 +171,10 @@ def _features(
     """Return which of the measurements to use."""
     used = np.ones(len(names), bool)
     if options.feature_set is not None:
-        folded = [name.casefold() for name in names]
-        listed = _listed(options.feature_set, set(folded))
-        used = np.isin(folded, [name.casefold() for name in listed])
-        known = set(folded)
-        if absent := [name for name in listed if name.casefold() not in known]:
-            doubt(f"The table lacks {len(absent):,} of the set's features: {some_of(absent)}.")
-    earlier = options.feature_set or source.folder.read_settings().features.get("feature_set", "")
-    if is_own_selection(
-        source, Path(earlier) if options.feature_set else source.folder.path / earlier
-    ):
+        used = np.isin(names, in_set(names, options.feature_set, doubt))
+    if discarded_by_selection(source, options.feature_set, int(used.sum())):
         doubt(
-            "These features were selected in this folder. If that was on the same replicates, "
+            "These features were selected on this study. If that was on the same replicates, "
             "every accuracy here is too high."
         )
     spellings = {letters(name): name for name in CLASS_NAMES} | {"normalized": "normalised"}
@@ -202,10 +194,3 @@ def _features(
 def is_own_selection(source: Source, path: Path) -> bool:
     """Return whether a file is one in which `classify` lists this folder's selected features."""
     return path.expanduser().resolve() in map(source.folder.table, (FEATURE_SET, SELECTED))
-
-
-def _listed(feature_set: str | Path, known: set[str]) -> list[str]:
-    path = Path(feature_set).expanduser()
-    if named_set(feature_set) or not path.is_file():
-        return feature_names(feature_set)
-    return read_name_list(path, lambda cell: cell.casefold() in known)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from undula.features.catalogue import find_summary
-from undula.pipeline.classify_problem import FEATURE_SET, SELECTED, Problem
+from undula.pipeline.chosen_features import FEATURE_SET, SELECTED
+from undula.pipeline.classify_problem import Problem
 from undula.stats.classification import Outcome, confusion
 from undula.stats.elimination import Elimination
 

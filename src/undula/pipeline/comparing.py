@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from undula.io.column_roles import without_window
 from undula.io.named_rows import letters, tidy
 from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control, find_control
 from undula.model.wording import counted, nearest, some_of
 from undula.pipeline.analyses import publish
+from undula.pipeline.chosen_features import discarded_by_selection, in_set
 from undula.pipeline.comparison_result import Comparison
 from undula.pipeline.executor import check_jobs
-from undula.pipeline.naming import feature_names
 from undula.pipeline.process import usable_cores
 from undula.pipeline.profile_source import PathLike, Source, open_source
 from undula.pipeline.progress import Progress
@@ -26,13 +25,17 @@ from undula.report.comparison_section import Replicates, comparison_section
 from undula.report.comparison_words import Account
 from undula.stats import contrasts
 from undula.stats.comparison import compare_profiles, find_differences
-from undula.stats.design import NONE, Design, find_design
+from undula.stats.design import NONE, Design
 from undula.stats.multiple import ALPHA
-from undula.stats.plate_labels import resolve_plates, resolve_worms
+from undula.stats.plate_labels import read_design
 
 Names = str | Sequence[str]
 
 _MOST_TESTS = 50_000_000
+_ACROSS = (
+    "In place of the test above, it was fitted to the {} and averaged over the variance of the "
+    "offsets, by restricted likelihood under Jeffreys's prior."
+)
 
 
 def compare(
@@ -112,20 +115,31 @@ def compare(
         refresh=refresh,
         writes=writes,
     )
-    features, values = _chosen(opened, feature_set)
+    doubts: list[str] = []
+    features, values = _chosen(opened, feature_set, doubts)
     chosen = _control(opened, by, control)
     plan = _plan(opened, values, chosen, within, block, unit, trend)
     if len(plan.contrasts) * len(features) > _MOST_TESTS:
         cause = f"`{chosen.column}` gives more than {_MOST_TESTS:,} tests"
         raise InputError(opened.name, cause, "Check --by, or choose features with --set")
 
+    if discarded := discarded_by_selection(opened, feature_set, len(features)):
+        doubts.append(
+            "These features were selected for telling this study's groups apart. So q also allows "
+            f"for the {discarded:,} that were passed over, and whole profiles are not tested. The "
+            "effects and p-values still flatter them; only new recordings can confirm those."
+        )
+
     found = find_differences(
-        values, plan.contrasts, mixed=test == "mixed", alpha=alpha, jobs=jobs or usable_cores()
+        values, plan.contrasts, mixed=test == "mixed", alpha=alpha, discarded=discarded,
+        jobs=jobs or usable_cores(),
+    )  # fmt: skip
+    overall = compare_profiles(
+        values, plan.design, plan.contrasts, is_selected=discarded > 0, seed=seed
     )
-    overall = compare_profiles(values, plan.design, plan.contrasts, seed=seed)
     profiles, reference = opened.profiles, contrasts.spoken(chosen.column, chosen.label)
     account = Account(found, overall, features, profiles.meanings, chosen.column, reference)
-    doubts = plan.doubts + account.doubts(plan.design.names["day"])
+    doubts += plan.doubts + account.doubts(plan.design.names["day"])
     for text in plan.notes + account.design():
         progress.note(text)
     for text in doubts:
@@ -138,11 +152,15 @@ def compare(
         section = comparison_section(
             account,
             Replicates(values, np.asarray(names, str), plan.design.units, profiles.units),
-            key_features=_in_set(features, "tierpsy_8")[:8],
+            key_features=in_set(features, "tierpsy_8")[:8],
             notes=notes,
             doubts=result.doubts,
             seed=seed,
         )
+        if plan.across:
+            fitted_to = "values" if found.mixed else "normal scores of the ranks"
+            methods = f"{section.methods} {plan.across} {_ACROSS.format(fitted_to)}"
+            section = replace(section, methods=methods)
         publish(opened.folder, section, tables=opened.tables)
         result.paths["report"] = opened.folder.report
     return result
@@ -153,16 +171,12 @@ def _listed(names: Names) -> list[str]:
     return [NONE] if [*map(letters, listed)] == [NONE] else listed
 
 
-def _in_set(features: Sequence[str], feature_set: PathLike) -> list[str]:
-    order = {name: place for place, name in enumerate(feature_names(feature_set))}
-    found = [name for name in features if without_window(name) in order]
-    return sorted(found, key=lambda name: order[without_window(name)])
-
-
-def _chosen(opened: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
+def _chosen(
+    opened: Source, feature_set: PathLike | None, doubts: list[str]
+) -> tuple[list[str], np.ndarray]:
     values = opened.profiles.values
     if feature_set is not None:
-        if not (names := _in_set(list(values.columns), feature_set)):
+        if not (names := in_set(list(values.columns), feature_set, doubts.append)):
             cause = f"it has none of the features of {feature_set}"
             raise InputError(opened.name, cause, "Leave out --set")
         values = values[names]
@@ -203,6 +217,7 @@ class _Plan:
     contrasts: list[contrasts.Contrast]
     notes: list[str]
     doubts: list[str]
+    across: str
 
 
 def _plan(
@@ -225,13 +240,9 @@ def _plan(
         (n for n in contrasts.FACTORS if np.array_equal(labels.get(n, ()), labels[control.column])),
         control.column,
     )
-    notes: list[str] = []
-    doubts: list[str] = []
-    if unit is None and block != [NONE]:
-        for resolve in (resolve_worms, resolve_plates):
-            labels, said = resolve(labels, by, values)
-            notes += said
     factors, blocks = columns(within), columns(block) or block
+    design = read_design(labels, by, values, block=blocks, unit=unit and opened.column(unit))
+    notes, doubts = list(design.notes), []
     if not within:
         free = {name: own for name, own in labels.items() if name == by or name not in blocks}
         factors, too_fine = contrasts.second_factors(free, by)
@@ -243,9 +254,6 @@ def _plan(
     factors = [name for name in factors if name != by]
     if factors:
         notes.append(f"Groups are compared separately for each {' and '.join(factors)}.")
-    design = find_design(labels, by, block=blocks, unit=unit and opened.column(unit))
-    if design.names["replicate"] == "recording" and labels["recording"][0].startswith("row "):
-        design.names["replicate"] = "replicate"
     doubts += [
         f"`{name}` changes together with `{control.column}`, so either could cause a difference."
         for name in contrasts.confounded(labels, by)
@@ -263,4 +271,16 @@ def _plan(
         raise InputError(opened.name, cause, "Label the other groups, or give another --by")
     if unlabelled := int((labels[by] == "").sum()):
         doubts.append(f"Left out for want of a `{control.column}`: {counted(unlabelled, 'row')}.")
-    return _Plan(design, pairs + series, notes, doubts)
+    day, across = design.names["day"], ""
+    if partly := [each.name or "the trend" for each in pairs + series if each.arranged.is_across]:
+        across = (
+            f"Only some {day}s are shared with {some_of(list(dict.fromkeys(partly)))}, so a mixed "
+            f"model with a random offset per {day} compares both within and between {day}s."
+        )
+        notes.append(across)
+    if any(each.ignores_days for each in pairs + series):
+        doubts.append(
+            f"Each animal is compared with itself as it ages, but age changes together with the "
+            f"{day}, so either could cause a difference. Cohorts whose ages overlap would tell."
+        )
+    return _Plan(design, pairs + series, notes, doubts, across)

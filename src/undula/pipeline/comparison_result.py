@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undula.io.cells import write_cells
 from undula.io.comparison_tables import write_long_table
+from undula.io.result_tables import write_rows
 from undula.io.results_folder import ResultsFolder
 from undula.model.errors import InputError
 from undula.report.comparison_words import Account
@@ -75,7 +75,9 @@ class Comparison:
                     "n": n,
                     "n_control": n_control,
                     "unit": own.arranged.unit_name,
-                    "block": own.arranged.block_name,
+                    "block": "within and between"
+                    if own.arranged.is_across
+                    else own.arranged.block_name,
                     "smallest_possible_p": account.found.smallest_p[place],
                     "top_features": "; ".join(account.features[feature] for feature in top),
                 }
@@ -124,8 +126,7 @@ class Comparison:
             )
             path = self.paths[name] = folder.table(name)
             write_long_table(path, _header(is_trend), self._account.features, labels, numbers)
-        rows = [[*map(_cell, row)] for row in self.hits.itertuples(index=False)]
-        write_cells(folder.table("hits"), [list(self.hits.columns), *rows])
+        write_rows(folder.table("hits"), self.hits.columns, self.hits.itertuples(index=False))
         self.paths["hits"] = folder.table("hits")
 
 
@@ -139,9 +140,3 @@ def _labels(contrast: Contrast) -> list[str]:
     if contrast.over:
         return [contrast.group, contrast.over, " < ".join(contrast.levels), contrast.within]
     return [contrast.group, contrast.control, contrast.within]
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.6g}"
-    return str(value)

@@ -65,6 +65,8 @@ class Source:
     notes, doubts
         What was taken as what, and those of the notes that the user should check. Both have
         been passed to `progress`.
+    home
+        The results folder that the profiles are from, if any.
     """
 
     profiles: Profiles
@@ -74,6 +76,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     name: str = "the table"
+    home: ResultsFolder | None = None
 
     def column(self, name: str) -> str:
         """Return the label column that the user means, whatever its case and punctuation."""
@@ -134,7 +137,7 @@ def open_source(
     is_at_home = home is not None and (output is None or ResultsFolder(output).path == home.path)
     folder = home or ResultsFolder(".")
     if writes and not is_at_home:
-        folder = _output_folder(name, output)
+        folder = output_folder(name, output)
     control = None
     if home is not None:
         used = _tables_of(home, tables, sheet if refresh else None, progress, refresh=refresh)
@@ -154,7 +157,7 @@ def open_source(
     else:
         raise UndulaError(f"A {type(source).__name__} is not a source. Give a folder or a table.")
     profiles = _profiles(name, table, about, Path(sheet).expanduser() if sheet else None, roles)
-    found = Source(profiles, folder, ["source"], control, name=name)
+    found = Source(profiles, folder, ["source"], control, name=name, home=home)
     for each in labels:
         found.column(each)
     known = {*map(letters, profiles.values.columns)} if measurements else set()
@@ -172,7 +175,7 @@ def open_source(
     return replace(found, notes=roles.notes + roles.doubts, doubts=roles.doubts)
 
 
-def _output_folder(name: str, output: PathLike | None) -> ResultsFolder:
+def output_folder(name: str, output: PathLike | None) -> ResultsFolder:
     """Return a folder in which nothing that is someone else's would be replaced."""
     if output is None:
         raise InputError(name, "it is not a results folder", "Say where to write with -o DIR")
@@ -186,6 +189,9 @@ def _output_folder(name: str, output: PathLike | None) -> ResultsFolder:
         cause = "it holds the results of a study's recordings"
         raise InputError(folder.given, cause, "Give a new folder as -o, or this one as the source")
     return folder
+
+
+_output_folder = output_folder  # as motif_study.py still calls it
 
 
 def _claim(folder: ResultsFolder, path: Path | None, table: AnyTable, profiles: Profiles) -> None:
@@ -228,11 +234,15 @@ def _tables_of(
     names = [name.strip().casefold().removesuffix(".csv") for name in asked]
     present = [name for name in PROFILE_TABLES if folder.table(name).exists()]
     names = list(dict.fromkeys(names)) or present or ["features"]
-    if refresh and (sheet or any(name.startswith("features") for name in names)):
+    has_features = any(name.startswith("features") for name in names)
+    if refresh and (sheet or has_features):
         from undula.pipeline.commands import update_features
 
         if folder.read_entries():
             update_features(folder.path, sheet=sheet, progress=progress)
+    if has_features and (behind := Results(folder.path).behind_edits()):
+        cause = f"its features lack the latest corrections of {some_of(behind)}"
+        raise InputError(folder.given, cause, "Run `undula report`")
     stale = outdated(folder)
     for name in names:
         command = PROFILE_TABLES.get(name)

@@ -69,9 +69,13 @@ def find_differences(
     *,
     mixed: bool = False,
     alpha: float = ALPHA,
+    discarded: int = 0,
     jobs: int = 1,
 ) -> Differences:
-    """Test (rows, features) under each contrast, and control the false discovery rate over all."""
+    """Test (rows, features) under each contrast, and control the false discovery rate over all.
+
+    If the features were selected on these rows, the `discarded` others are corrected for too.
+    """
     tester = FeatureTester(np.ascontiguousarray(values), mixed=mixed)
     shape = (len(contrasts), values.shape[1])
     measures, p = np.empty((shape[0], len(MEASURES), shape[1])), np.empty(shape)
@@ -83,19 +87,26 @@ def find_differences(
 
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(test, range(len(contrasts))))
-    return Differences(contrasts, measures, p, benjamini_hochberg(p), counts, alpha, mixed)
+    q = benjamini_hochberg(p, untested=discarded * int((~np.isnan(p)).any(axis=1).sum()))
+    return Differences(contrasts, measures, p, q, counts, alpha, mixed)
 
 
 def compare_profiles(
-    values: np.ndarray, design: Design, contrasts: Sequence[Contrast], *, seed: int = 0
+    values: np.ndarray,
+    design: Design,
+    contrasts: Sequence[Contrast],
+    *,
+    is_selected: bool = False,
+    seed: int = 0,
 ) -> Overall:
-    """Test all features together, once for each group."""
+    """Test all features together, once for each group, unless they were selected to differ."""
     pairs = [place for place, each in enumerate(contrasts) if not each.over]
-    arranged = [contrasts[place].arranged for place in pairs]
+    arranged = [contrasts[place].shuffled for place in pairs]
     is_blocked = all(each.block_name or not len(each.rows) for each in arranged)
     components = principal_components(values, design.days if is_blocked else None, seed=seed)
     distance, p = np.full((2, len(contrasts)), np.nan)
-    distance[pairs], p[pairs] = whole_profile_tests(components.scores, arranged, seed=seed)
+    if not is_selected:
+        distance[pairs], p[pairs] = whole_profile_tests(components.scores, arranged, seed=seed)
     return Overall(components, distance, p, benjamini_hochberg(p))
 
 

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from undula.stats.design import Arrangement, Design
+from undula.stats.design import ENOUGH, Arrangement, Design
 
 FACTORS = ("strain", "treatment", "dose", "age", "window")
 ORDERED = ("dose", "age")
@@ -31,6 +31,11 @@ class Contrast:
         The labels of the second factors, as ``dose=10``.
     rows, control_rows
         All the rows of either side, whether or not `arranged` could use them.
+    arranged, shuffled
+        The units of the tests of features, and those that may be shuffled. They are the same
+        unless days are only partly shared.
+    ignores_days
+        Whether animals that were followed as they aged are compared though no day is shared.
     over, levels
         For a trend, its column and its labels in order.
     """
@@ -42,6 +47,8 @@ class Contrast:
     rows: np.ndarray
     control_rows: np.ndarray
     arranged: Arrangement
+    shuffled: Arrangement
+    ignores_days: bool
     over: str = ""
     levels: tuple[str, ...] = ()
 
@@ -103,6 +110,19 @@ def _matching(labels: Labels, rows: np.ndarray, levels: Mapping[str, str]) -> np
     return rows
 
 
+def _arranged(
+    design: Design, rows: np.ndarray, groups: np.ndarray, column: str
+) -> tuple[Arrangement, Arrangement, bool]:
+    """Return a contrast's `arranged`, `shuffled` and `ignores_days`."""
+    shuffled = design.arrange(rows, groups)
+    if column == "age" and design.days is not None and shuffled.log_count < ENOUGH:
+        # A cohort cannot have two ages on one day, so no better design could be asked for.
+        followed = replace(design, days=None).arrange(rows, groups)
+        if followed.block_name == "animal" and followed.log_count > shuffled.log_count + 1e-9:
+            return followed, followed, True
+    return design.across_days(rows, groups) or shuffled, shuffled, False
+
+
 def against_control(
     labels: Labels, design: Design, by: str, control: str, within: Sequence[str]
 ) -> list[Contrast]:
@@ -113,9 +133,9 @@ def against_control(
         if group not in (control, ""):
             own = _matching(labels, controls, dict(zip(within, key, strict=True)))
             sides = np.repeat([0, 1], [len(own), len(rows)])
-            arranged = design.arrange(np.concatenate([own, rows]), sides)
+            arranged = _arranged(design, np.concatenate([own, rows]), sides, by)
             about = _described(within, key)
-            contrasts.append(Contrast(by, group, control, about, rows, own, arranged))
+            contrasts.append(Contrast(by, group, control, about, rows, own, *arranged))
     return contrasts
 
 
@@ -154,7 +174,7 @@ def trends(
         first = np.unique(amount[own], return_index=True)[1]
         if len(first) >= 3 and (group or by == over):
             names = tuple(str(labels[over][row] or control) for row in own[first])
-            arranged = design.arrange(own, amount[own])
+            arranged = _arranged(design, own, amount[own], over)
             about = _described(others, key)
-            contrasts.append(Contrast(by, group, "", about, own, own[:0], arranged, over, names))
+            contrasts.append(Contrast(by, group, "", about, own, own[:0], *arranged, over, names))
     return contrasts

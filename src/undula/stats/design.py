@@ -15,7 +15,11 @@ import numpy as np
 NONE = "none"
 """As `block`: ignore days and plates."""
 
-_ENOUGH = math.log(40)  # with fewer arrangements, no two-sided p is below 0.05
+ENOUGH = math.log(40)
+"""With a lower `Arrangement.log_count`, no two-sided p is below 0.05."""
+
+_USUAL_DAY_VARIANCE = 0.1  # of a replicate's; it only decides which test is used
+_ENOUGH_WITHIN = 0.8
 
 
 def codes(*columns: Any) -> np.ndarray:
@@ -74,11 +78,13 @@ class Arrangement:
     rows, unit_of_row
         The rows of the table that are used, and the unit of each, from 0.
     group, block
-        A code for each unit. Every block holds several groups.
+        A code for each unit. Every block holds several groups, unless `is_across`.
     unit_name, block_name
-        What those are, as ``plate`` and ``day``. The second is empty if all is one block.
+        What those are, as ``plate`` and ``day``. The second is empty if any two units are compared.
     sitting
         Where a unit spans several days or plates: which of those each row belongs to.
+    is_across
+        Whether blocks are also compared with each other, which needs a model and not a shuffle.
     """
 
     rows: np.ndarray
@@ -88,12 +94,13 @@ class Arrangement:
     unit_name: str
     block_name: str
     sitting: np.ndarray | None = None
+    is_across: bool = False
 
     @property
     def log_count(self) -> float:
         """The natural logarithm of the number of distinct ways to deal the groups."""
-        cells = np.bincount(codes(self.block, self.group))
-        blocks = np.bincount(self.block)
+        block = self.block * (not self.is_across)
+        cells, blocks = np.bincount(codes(block, self.group)), np.bincount(block)
         return sum(math.lgamma(n + 1) for n in blocks) - sum(math.lgamma(n + 1) for n in cells)
 
     def means(self, values: np.ndarray) -> np.ndarray:
@@ -131,6 +138,8 @@ class Design:
         Codes that are equal for the tracks and time windows of one well or recording.
     names
         What the ``day``, the ``plate`` and the ``replicate`` are called in messages.
+    notes
+        What the measurements showed about labels that can be read in two ways.
     """
 
     groups: np.ndarray
@@ -139,6 +148,7 @@ class Design:
     replicates: np.ndarray
     animals: np.ndarray | None
     names: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
     @property
     def units(self) -> np.ndarray:
@@ -171,11 +181,38 @@ class Design:
         day = self.days[rows]
         shared = varies_within(day, group)
         within = self._within_days(rows[shared], group[shared], day[shared])
-        if shared.all() or within.log_count >= _ENOUGH:
+        if shared.all() or within.log_count >= ENOUGH:
             return within
         # Days with one group are exchanged whole; the few with several stay blocks of their own.
         whole = self._finish(rows, group, day, shared * (day + 1), self.names["day"], "")
         return whole if whole.log_count > within.log_count + 1e-9 else within
+
+    def across_days(self, rows: np.ndarray, groups: np.ndarray) -> Arrangement | None:
+        """Return units with every day as a block, if the shared days alone would waste much.
+
+        That needs a shared day, and plates and animals that each have one group and one day.
+        """
+        if self.days is None:
+            return None
+        group, day = codes(groups), codes(self.days[rows])
+        name, unit = ("replicate", self.replicates)
+        if self.plates is not None:
+            name, unit = "plate", self.plates
+        unit, unit_name = codes(unit[rows]), self.names[name]
+        if self.animals is not None and len(rows):
+            joined = linked(unit, self.animals[rows])
+            unit, unit_name = joined, "animal" if joined.max() < unit.max() else unit_name
+        if not varies_within(day, group).any() or varies_within(unit, codes(day, group)).any():
+            return None
+        first = np.unique(unit, return_index=True)[1]
+        group, day = group[first], day[first]
+        sizes = np.bincount(day)
+        means, weights = np.bincount(day, group) / sizes, 1 / (1 / sizes + _USUAL_DAY_VARIANCE)
+        within = ((group - means[day]) ** 2).sum()
+        between = weights @ (means - np.average(means, weights=weights)) ** 2
+        if varies_within(day, group).all() or within >= _ENOUGH_WITHIN * (within + between):
+            return None
+        return Arrangement(rows, unit, group, day, unit_name, "", is_across=True)
 
     def _within_days(self, rows: np.ndarray, group: np.ndarray, day: np.ndarray) -> Arrangement:
         unit, block = self.replicates[rows], day

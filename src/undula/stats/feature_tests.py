@@ -7,8 +7,9 @@ from itertools import groupby
 import numpy as np
 from scipy.special import stdtrit
 
+from undula.stats.across_days import block_sums, normal_scores
 from undula.stats.design import Arrangement, codes, means_by
-from undula.stats.mixed import BlockSums, mixed_p_values
+from undula.stats.mixed import AveragedFits, BlockSums, mixed_p_values
 from undula.stats.rank_null import p_values
 
 MEASURES = ("effect", "effect_low", "effect_high", "difference", "mean", "control_mean")
@@ -103,6 +104,9 @@ class FeatureTester:
         if not len(arranged.rows):
             empty = np.full((len(MEASURES) + 1, features), np.nan)
             return FeatureTests(empty[1:], empty[0], np.zeros((2, features), np.int32))
+        if arranged.is_across:
+            with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+                return _across_blocks(arranged.means(self._values), arranged, mixed=self._mixed)
         blocks = [
             [(group, cell) for _, group, cell in own]
             for _, own in groupby(self._cells(arranged), key=lambda each: each[0])
@@ -112,6 +116,29 @@ class FeatureTester:
             measures, varies = _effects(sums, base)
             p = mixed_p_values(sums) if self._mixed else _rank_p_values(blocks, self._may_search)
         return FeatureTests(measures, np.where(varies, p, np.nan), counts)
+
+
+def _across_blocks(values: np.ndarray, arranged: Arrangement, *, mixed: bool) -> FeatureTests:
+    """Fit a mixed model to (units, features); unless `mixed`, p is that of their normal scores."""
+    known, is_group = ~np.isnan(values), arranged.group > 0
+    counts = np.array([known[is_group].sum(axis=0), known[~is_group].sum(axis=0)], np.int32)
+    sums = block_sums(values, arranged)
+    model = tested = AveragedFits(sums)
+    if not mixed:
+        scores, lacking = normal_scores(values)
+        tested = AveragedFits(block_sums(scores, arranged, lacking))
+    fits = model.fits
+    difference, base, variance = map(model.mean, (fits.slope, fits.base, fits.variance))
+    error = model.mean(fits.variance / fits.information + (fits.slope - difference) ** 2)
+    within = sums.yy - np.nan_to_num(sums.xy**2 / sums.xx)
+    has_spread = (sums.freedom > 1) & (within > 1e-14 * sums.yy + (1e-12 * base) ** 2 * len(values))
+    spread = np.sqrt(np.where(has_spread, variance, np.nan))
+    effects = _hedges(difference / spread, error / variance, sums.freedom)
+    levels = np.where(known, arranged.group[:, None], np.nan)
+    differ = [np.fmax.reduce(each) > np.fmin.reduce(each) for each in (levels, values)]
+    measures = np.where(differ[0], [*effects, difference, base + difference, base], np.nan)
+    p = tested.p_values().clip(0 if mixed else 2 * np.exp(-arranged.log_count))
+    return FeatureTests(measures, np.where(differ[0] & differ[1], p, np.nan), counts)
 
 
 def _rank_p_values(blocks: list[list[tuple[int, _Cell]]], may_search: bool) -> np.ndarray:
@@ -167,11 +194,16 @@ def _effects(sums: BlockSums, base: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     residual = sums.yy - difference * sums.xy
     has_spread = (freedom > 1) & (residual > rounding + 1e-14 * sums.yy)
     spread = np.sqrt(np.where(has_spread, residual / freedom, np.nan))
-    effect = difference / spread * (1 - 3 / (4 * freedom - 1))
+    effects = _hedges(difference / spread, 1 / sums.xx, freedom)
+    return np.array([*effects, difference, base + difference, base]), sums.yy > rounding
+
+
+def _hedges(ratio: np.ndarray, variance: np.ndarray, freedom: np.ndarray) -> list[np.ndarray]:
+    """Return g and its interval, from a difference and its variance in units of the spread."""
+    effect = ratio * (1 - 3 / (4 * freedom - 1))
     quantiles = _t_quantiles(1 << int(freedom.max(initial=1)).bit_length())
-    margin = quantiles[freedom.clip(0)] * np.sqrt(1 / sums.xx + effect**2 / (2 * freedom))
-    measures = [effect, effect - margin, effect + margin, difference, base + difference, base]
-    return np.array(measures), sums.yy > rounding
+    margin = quantiles[freedom.clip(0)] * np.sqrt(variance + effect**2 / (2 * freedom))
+    return [effect, effect - margin, effect + margin]
 
 
 @lru_cache

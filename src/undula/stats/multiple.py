@@ -6,8 +6,10 @@ ALPHA = 0.05
 """The share of false discoveries that is accepted by default."""
 
 
-def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
+def benjamini_hochberg(p: np.ndarray, *, untested: int = 0) -> np.ndarray:
     """Return the q-values of one family of tests, in the shape of `p`. NaN is not a test.
+
+    `untested` more belong to the family, and count as if they had found nothing.
 
     Examples
     --------
@@ -17,7 +19,7 @@ def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
     flat = np.asarray(p, float).ravel()
     tested = np.flatnonzero(~np.isnan(flat))
     order = tested[np.argsort(flat[tested])]
-    scaled = flat[order] * len(order) / np.arange(1, len(order) + 1)
+    scaled = flat[order] * (len(order) + untested) / np.arange(1, len(order) + 1)
     q = np.full(len(flat), np.nan)
     q[order] = np.minimum.accumulate(scaled[::-1])[::-1].clip(max=1)
     return q.reshape(np.shape(p))

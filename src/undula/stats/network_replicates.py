@@ -7,8 +7,9 @@ import numpy as np
 from undula.model.errors import UndulaError
 from undula.model.profiles import Profiles
 from undula.model.wording import counted, some_of
-from undula.stats.design import Design, codes, find_design, linked, means_by, varies_within
+from undula.stats.design import Design, codes, linked, means_by, varies_within
 from undula.stats.distances import LEAST_FREEDOM
+from undula.stats.plate_labels import read_design
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,7 +62,7 @@ def by_appearance(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def gather_replicates(
     profiles: Profiles, by: str, *, block: list[str], unit: str | None
 ) -> Replicates:
-    """Average the rows that are not independent, and find the blocks. See `find_design`."""
+    """Average the rows that are not independent, and find the blocks. See `read_design`."""
     table, doubts = profiles.values.to_numpy(float), []
     recordings = profiles.labels["recording"].to_numpy(str)
     known = np.isfinite(table).sum(axis=1)
@@ -83,7 +84,7 @@ def gather_replicates(
         )
     rows = table[order]
     rows[np.isinf(rows)] = np.nan
-    design = find_design(labels, by, block=block, unit=unit)
+    design = read_design(labels, by, rows, block=block, unit=unit)
 
     joined = design.units
     if codes(joined, row_groups).max() + 1 - len(first) < LEAST_FREEDOM:
@@ -96,7 +97,7 @@ def gather_replicates(
                 "plate count as independent. A difference between plates looks like one of groups."
             )
     units, starts = by_appearance(codes(joined, row_groups))
-    handling = []
+    handling = list(design.notes)
     if len(starts) < len(rows):
         handling.append(
             "Rows of one animal, well or recording, or of a plate with a single group, were "

@@ -107,7 +107,7 @@ def compare_pairs(
         scatter |= {"replicate": study.titles[own], "x": study.values[own, x]}
         scatters.append(pd.DataFrame(scatter | {"y": study.values[own, y]}))
     table = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
-    p = np.append(table["p"].to_numpy(float), np.ones(family - len(pairs)))
+    q = benjamini_hochberg(table["p"].to_numpy(float), untested=family - len(pairs))
     doubts = []
     if too_few:
         doubts.append(f"Too few independent replicates to reach p ≤ {ALPHA}: {some_of(too_few)}.")
@@ -117,7 +117,7 @@ def compare_pairs(
             "miss even a plain difference. --block none shuffles replicates, at the risk of taking "
             "the occasion for the group."
         )
-    return table.assign(q=benjamini_hochberg(p)[: len(table)]), scatters, doubts
+    return table.assign(q=q), scatters, doubts
 
 
 def _test_pair(study: Replicates, pair: Pair, shuffles: int, seed: int) -> dict | None:

@@ -4,16 +4,35 @@ A sheet cannot say which, and either guess can be costly: rows that share a plat
 independent, or independent ones be pooled. The measurements tell, since rows of a plate are alike.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from undula.stats.cleaning import clean
-from undula.stats.design import codes, means_by, varies_within
+from undula.stats.design import NONE, Design, codes, find_design, means_by, varies_within
 
 _MOST_FEATURES = 200
 _MOST_ROWS = 1500
 
 
-def resolve_plates(
+def read_design(
+    labels: Any, by: str, values: np.ndarray, *, block: Sequence[str] = (), unit: str | None = None
+) -> Design:
+    """Return `find_design`, after asking `values` (rows, features) what recurring labels mean."""
+    own, notes = {name: np.asarray(column, str) for name, column in labels.items()}, []
+    if unit is None and list(block) != [NONE]:
+        for resolve in (_resolve_worms, _resolve_plates):
+            own, said = resolve(own, by, values)
+            notes += said
+    design = find_design(own, by, block=block, unit=unit)
+    if design.names["replicate"] == "recording" and own["recording"][0].startswith("row "):
+        design.names["replicate"] = "replicate"  # the table has no recordings, only rows
+    return replace(design, notes=notes)
+
+
+def _resolve_plates(
     labels: dict[str, np.ndarray], by: str, values: np.ndarray
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Return the labels with one ``plate`` for each real plate, and what was concluded.
@@ -54,7 +73,7 @@ def resolve_plates(
     return labels, notes
 
 
-def resolve_worms(
+def _resolve_worms(
     labels: dict[str, np.ndarray], by: str, values: np.ndarray
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Return the labels with worms told apart if they are numbered anew each day, and a note."""

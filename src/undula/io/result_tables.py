@@ -1,0 +1,25 @@
+"""Small tables of results, in which labels stay text and numbers stay numbers."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from undula.io.cells import write_cells
+
+_DIGITS = 7
+
+
+def write_rows(path: Path, header: Iterable[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write numbers to seven significant digits, missing ones as empty cells, the rest as text."""
+    write_cells(path, [list(header), *([*map(_cell, row)] for row in rows)])
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if not np.isfinite(value):
+        return ""
+    if value < 0:  # a minus sign followed by anything but digits would be guarded as a formula
+        return np.format_float_positional(value, _DIGITS, fractional=False, trim="-")
+    return f"{value:.{_DIGITS}g}"

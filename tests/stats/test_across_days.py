@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from undula.stats.across_days import block_sums, normal_scores
+from undula.stats.design import Arrangement, find_design
+from undula.stats.feature_tests import FeatureTester
+from undula.stats.mixed import AveragedFits
+
+DAYS = [(8, 0), (6, 0), (2, 3), (0, 8), (0, 5)]
+GROUP = np.concatenate([np.repeat([0, 1], sizes) for sizes in DAYS])
+DAY = np.repeat(np.arange(5), np.sum(DAYS, axis=1))
+
+
+def outcome(values, **options):
+    design = find_design({"strain": GROUP, "day": DAY}, "strain")
+    return FeatureTester(values, **options)(design.across_days(np.arange(len(DAY)), GROUP))
+
+
+def noise(day_sd, features):
+    random = np.random.default_rng(0)
+    return random.normal(size=(32, features)) + day_sd * random.normal(size=(5, features))[DAY]
+
+
+def test_scores_are_the_quantiles_of_scipys_ranks():
+    values = noise(1, 6).round()
+    values[::5, ::2] = np.nan
+    ranks = stats.rankdata(values, axis=0, nan_policy="omit")
+    naive = stats.norm.ppf((ranks - 0.375) / ((~np.isnan(values)).sum(axis=0) + 0.25))
+    np.testing.assert_allclose(normal_scores(values)[0], naive - np.nanmean(naive, axis=0))
+
+
+def test_equal_days_that_vary_much_give_the_t_test_of_their_means():
+    random, day = np.random.default_rng(0), np.repeat(np.arange(8), 5)
+    values = random.normal(size=(40, 20)) + 8 * random.normal(size=(8, 20))[day]
+    values += 12 * (day >= 4)[:, None]
+    rows = np.arange(40)
+    arranged = Arrangement(rows, rows, day // 4, day, "", "", is_across=True)
+    means = values.reshape(8, 5, 20).mean(axis=1)
+    np.testing.assert_allclose(
+        AveragedFits(block_sums(values, arranged)).p_values(),
+        stats.ttest_ind(means[4:], means[:4]).pvalue,
+        rtol=0.02,
+    )
+
+
+@pytest.mark.parametrize("day_sd", [0, 0.5, 2, 20])
+@pytest.mark.parametrize("shape", [np.positive, np.exp, lambda values: values.clip(0)])
+def test_small_p_values_are_rare_however_much_days_vary(day_sd, shape):
+    p = outcome(shape(noise(day_sd, 6000))).p
+    assert np.mean(p < 0.05) < 0.06
+    assert np.mean(p < 0.002) < 0.0035
+
+
+@pytest.mark.parametrize("day_sd", [0, 1, 10])
+def test_the_effect_is_signed_and_its_interval_covers_the_truth(day_sd):
+    found = outcome(3 * (noise(day_sd, 2000) - GROUP[:, None]) + 50)
+    effect, low, high, difference, mean, _ = found.measures
+    assert (effect.mean(), difference.mean(), mean.mean()) == pytest.approx((-1, -3, 47), rel=0.06)
+    assert np.mean((low < -1) & (high > -1)) > 0.94
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_constant_and_empty_features_are_not_tests(mixed):
+    one_sided = np.where(GROUP, np.nan, noise(1, 1)[:, 0])
+    found = outcome(
+        np.column_stack([np.full(32, 0.1), np.full(32, np.nan), one_sided]), mixed=mixed
+    )
+    assert np.isnan(found.p).all()
+    assert np.isnan(found.measures[0]).all()
+    assert found.counts.T.tolist() == [[16, 16], [0, 0], [0, 16]]
