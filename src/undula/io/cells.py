@@ -7,6 +7,7 @@ import io
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ import orjson
 
 from undula.io.atomic import write_bytes
 from undula.model.errors import InputError
+from undula.model.limits import check_table_size
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
@@ -25,6 +27,15 @@ if TYPE_CHECKING:
 SEPARATORS = ",;\t|"
 MAX_BYTES = 50_000_000
 MAX_CELLS = 5_000_000
+MAX_ROWS = 1_048_576  # as in Excel
+
+# What zipfile and openpyxl raise for a damaged workbook; the latter has no error of its own.
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, ValueError, TypeError,
+    OverflowError, SyntaxError,
+)  # fmt: skip
+# The fences and rules that come along when a table is copied from a page of Markdown.
+_MARKDOWN = re.compile(r"\s*(```|~~~)\w*\s*|\|?( ?:?-{3,}:? ?\|)+( ?:?-{3,}:?)?\s*")
 
 # What a spreadsheet would run, and what looks like the guarded form of that. Numbers are safe.
 _FORMULA = re.compile(r"(?!-[0-9.]+\Z)['\s]*[=+\-@]")
@@ -105,15 +116,34 @@ def encode_numbers(values: np.ndarray) -> list[bytes]:
 
 def read_text(path: Path, *, most_bytes: int = -1) -> "CharsetMatch | None":
     """Return a file's text with its encoding; None if it is not as spreadsheets save text."""
-    from charset_normalizer import from_bytes
-
     with path.open("rb") as file:
         content = file.read(most_bytes)
     if len(content) == most_bytes:  # whole lines only, so that no character is cut in two
-        content = content[: max(content.rfind(b"\n"), content.rfind(b"\r"))]
+        end = max(content.rfind(b"\n"), content.rfind(b"\r"))
+        content = content[: end - end % 2 * content.startswith(codecs.BOM_UTF16_BE)]
+    return decoded_text(content)
+
+
+def decoded_text(content: bytes) -> "CharsetMatch | None":
+    """Return `read_text` of some bytes."""
+    from charset_normalizer import from_bytes
+
     matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
     # Valid UTF-8 is no accident, however few the accents from which the language is guessed.
     return next((each for each in matches if each.encoding == "utf_8"), matches.best())
+
+
+def survey_table(path: Path, columns: int) -> bytes:
+    """Refuse a text table that is too large. Return its first lines that are not plain ASCII."""
+    feeds, returns, accented = 0, 0, b""
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            if not accented and not block.isascii():
+                block += file.readline(1 << 20)
+                accented = block
+            feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
+        check_table_size(path, rows=max(feeds, returns), columns=columns, size_bytes=file.tell())
+    return accented
 
 
 def _separated(path: Path) -> list[tuple[list[list[str]], str]]:
@@ -121,9 +151,11 @@ def _separated(path: Path) -> list[tuple[list[list[str]], str]]:
         raise InputError(
             path, "it is not text in a known encoding", "Save it as CSV UTF-8 or .xlsx"
         )
-    readings = []
+    text, readings = str(decoded), []
+    if max(map(text.count, "\r\n")) > MAX_ROWS or max(map(text.count, SEPARATORS)) > MAX_CELLS:
+        raise _too_large(path)
+    lines = ["" if _MARKDOWN.fullmatch(line) else line for line in io.StringIO(text, newline="")]
     for separator in SEPARATORS:
-        lines = io.StringIO(str(decoded), newline="")
         try:
             rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             readings.append(([[unguard(cell) for cell in row] for row in rows], separator))
@@ -136,18 +168,22 @@ def worksheets(path: Path) -> list[tuple[list[list[str]], str]]:
     """Return the rows of each sheet of a workbook, as Excel shows them."""
     import openpyxl
 
+    from undula.io.workbook_checks import cell_counts
+
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:
                 raise _too_large(path)
+            if any(count > MAX_CELLS for count in cell_counts(path, archive)):
+                raise _too_large(path)
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            workbook = openpyxl.load_workbook(file, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):
+            workbook = openpyxl.load_workbook(file, data_only=True, keep_links=False)
+    except _DAMAGE:
         raise InputError(path, "it is not an Excel workbook", "Save it again as .xlsx") from None
+    if sum(sheet.max_row * sheet.max_column for sheet in workbook.worksheets) > MAX_CELLS:
+        raise _too_large(path)
     readings = []
     for sheet in workbook.worksheets:
-        if sheet.max_row * sheet.max_column > MAX_CELLS:
-            raise _too_large(path)
         rows = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
         for merged in sheet.merged_cells.ranges:
             for row in rows[merged.min_row : merged.max_row]:
@@ -178,6 +214,7 @@ def _shown(value: Any, number_format: str) -> str:
 def _too_large(path: Path) -> InputError:
     return InputError(
         path,
-        f"it is larger than a sheet may be ({MAX_BYTES // 10**6} MB or {MAX_CELLS:,} cells)",
+        f"it is larger than a sheet may be ({MAX_BYTES // 10**6} MB, {MAX_ROWS:,} rows or "
+        f"{MAX_CELLS:,} cells)",
         "Check that it is the right file, and delete unused rows and columns",
     )

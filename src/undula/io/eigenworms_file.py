@@ -10,7 +10,7 @@ from undula.io.named_rows import tidy
 from undula.model.errors import InputError, UndulaError
 from undula.posture.eigenworms import SEGMENTS, Eigenworms
 
-_NUMBER = re.compile(r"(?i)[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
+_NUMBER = re.compile(r"(?i)[-+]?(\d+(?:[.,]\d*)?|[.,]\d+)(e[-+]?\d+)?")
 _LAYOUT = f"Give a CSV table of {SEGMENTS} rows, one per segment, with a column per eigenworm"
 
 

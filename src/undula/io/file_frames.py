@@ -29,6 +29,8 @@ class FileFrames(ABC):
         Sentences for the user about how the file was read.
     ventral_side, wells
         As the file states them.
+    brightness
+        (N,) the mean grey level of each frame before it was masked, if the file keeps that.
     """
 
     def __init__(self, path: Path) -> None:
@@ -41,6 +43,7 @@ class FileFrames(ABC):
         self.notes: list[str] = []
         self.ventral_side: VentralSide = "unknown"
         self.wells: list[Region] = []
+        self.brightness: np.ndarray | None = None
 
     @cached_property
     def stage_um(self) -> np.ndarray | None:

@@ -1,13 +1,16 @@
 """Single images and numbered sequences of them."""
 
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 
 import cv2
+import imagesize
 import numpy as np
 
 from undula.io.names import TIFF_SUFFIXES, counters
 from undula.io.pictures import Pictures
+from undula.model.limits import check_frame_size
 
 
 class ImageSequence(Pictures):
@@ -40,7 +43,9 @@ def _read_image(path: Path) -> np.ndarray | None:
         return read_first_page(path)
     try:
         # cv2.imread cannot open accented names on Windows.
-        encoded = np.fromfile(path, np.uint8)
+        content = path.read_bytes()
+        check_frame_size(path, *imagesize.get(BytesIO(content), exif_rotation=False))
+        encoded = np.frombuffer(content, np.uint8)
         return cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
     except (OSError, cv2.error):
         return None

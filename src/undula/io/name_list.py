@@ -8,7 +8,7 @@ from undula.io.cells import read_cells
 from undula.io.named_rows import tidy
 from undula.model.errors import InputError
 
-_NAME_LIKE = re.compile(r"(?i)(?!.*(feat|name|tierpsy))\w+_\w+")
+_NAME_LIKE = re.compile(r"(?i)(?!.*(feat|name|tierpsy))(?=\w+_\w)\w+")
 _STATISTIC = re.compile(r"(?i)([159]0th|iqr|fraction|frequency)$")
 _HEADER = re.compile(r"(?i)(feat(ure)?s?[ _]?)?names?|features?")
 

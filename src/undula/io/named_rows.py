@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def number_in(
 def named_rows(path: Path, cells: Cells, column_name: Callable[[str], str]) -> list[Row]:
     """Return the rows below the header that hold anything."""
     names = [column_name(cell) for cell in cells.rows[cells.header]]
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(path, f"two columns are called `{twice[0]}`", "Rename one of them")
     rows = []
     for line, row in enumerate(cells.rows[cells.header + 1 :], cells.header + 2):

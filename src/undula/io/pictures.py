@@ -11,6 +11,7 @@ import numpy as np
 from undula.io.file_frames import FileFrames, spread
 from undula.model.errors import InputError
 from undula.model.frames import Frame
+from undula.model.limits import check_length
 
 
 class Pictures(FileFrames):
@@ -18,6 +19,7 @@ class Pictures(FileFrames):
 
     def __init__(self, path: Path, count: int) -> None:
         super().__init__(path)
+        check_length(path, count)
         self.expected_count = self._count = count
         self._times_s = np.full(count, math.nan)
         self._ticks = np.arange(count)

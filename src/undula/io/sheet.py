@@ -175,6 +175,11 @@ def _entry(path: Path, file: str, rows: list[Row], separator: str) -> SheetEntry
     )
 
 
+def parse_stimuli(text: str) -> tuple[tuple[float, float], ...]:
+    """Return the starts and ends in text that is written as in a sheet's `stimuli` column."""
+    return _Parser(Path(), decimal_comma=False).stimuli(0, text.casefold())
+
+
 @dataclass(frozen=True)
 class _Parser:
     """Reads the few cells that are not mere labels."""

@@ -14,12 +14,14 @@ import tifffile
 
 from undula.io.pictures import Pictures
 from undula.model.errors import InputError
+from undula.model.limits import MAX_PIXELS, check_frame_size, check_length
 
 # Inches and centimetres are left out: they are nearly always a printer's resolution.
 _MICROMETRES = {"nm": 1e-3, "mm": 1e3} | dict.fromkeys(
     ["um", "µm", "μm", "\\u00B5m", "micron", "microns", "micrometer", "micrometre"], 1.0
 )
 _SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600}
+_SECONDS |= {"µs": 1e-6, "ns": 1e-9}
 
 # The codecs that tifffile calls raise RuntimeError; its own errors are ValueError.
 _DAMAGE = (ValueError, RuntimeError, OSError, IndexError, KeyError, struct.error)
@@ -45,17 +47,30 @@ class TiffStack(Pictures):
         # Above 4 GB ImageJ lists only the first page, and the others follow it directly. It
         # lists the others last, so a file that was cut short looks the same.
         self._pages = _full_pages(tiff)
-        self._contiguous = first.is_final and imagej.get("images", 1) > len(self._pages)
-        super().__init__(path, imagej["images"] if self._contiguous else len(self._pages))
+        _check_size(path, first)
+        stated = _stated_images(tiff)
+        self._contiguous = first.is_final and stated > len(self._pages)
+        count = len(self._pages)
+        if self._contiguous:
+            check_length(path, stated)
+            count = min(stated, (tiff.filehandle.size - first.dataoffsets[0]) // first.nbytes)
+        if count < 1:
+            raise ValueError("it is cut short in its first page")
+        super().__init__(path, count)
+        if self._contiguous and count < stated:
+            self._cut = f"the file is cut short: it has {count:,} of {stated:,} images"
         if tiff.ome_metadata:
             self._read_ome(tiff.ome_metadata)
         elif imagej:
             self._read_imagej(imagej, first)
 
     def _read_imagej(self, stated: dict[str, Any], first: tifffile.TiffPage) -> None:
-        self._check_axes(*(stated.get(axis, 1) for axis in ("channels", "slices", "frames")))
+        self._check_axes(
+            *(int(_number(stated, axis, 1)) for axis in ("channels", "slices", "frames"))
+        )
         # ImageJ's own "fps" is the speed of playback, so it is not used.
-        self._set_interval(stated.get("finterval", 0) * _SECONDS.get(stated.get("tunit", "s"), 0))
+        unit_s = _SECONDS.get(stated.get("tunit", "s"), 0)
+        self._set_interval(_number(stated, "finterval", 0) * unit_s)
         if "XResolution" in first.tags:
             pixels, units = first.tags["XResolution"].value
             self._set_scale(pixels and units / pixels, stated.get("unit", ""))
@@ -93,7 +108,7 @@ class TiffStack(Pictures):
             )
 
     def _set_interval(self, interval_s: float) -> None:
-        if 0 < interval_s < math.inf:
+        if 1e-6 <= interval_s <= 1e6:
             self.fps, self._times_s = 1 / interval_s, np.arange(self._count) * float(interval_s)
 
     def _set_scale(self, size: float, unit: str) -> None:
@@ -116,7 +131,7 @@ class TiffStack(Pictures):
     def _read_page(self, tiff: tifffile.TiffFile, position: int) -> np.ndarray:
         if not self._contiguous:
             page = tiff.pages[self._pages[position]].aspage()
-            return _grey(page.asarray(maxworkers=1), page)
+            return _decoded(self.path, page)
         page = tiff.pages.first
         assert page.dtype is not None
         tiff.filehandle.seek(page.dataoffsets[0] + position * page.nbytes)
@@ -128,7 +143,7 @@ def count_pages(path: Path) -> int:
     """Return 1 for a single image, more for a stack, and 0 for a file that is no TIFF."""
     try:
         with _open(path) as (tiff, _):
-            return max(len(_full_pages(tiff)), (tiff.imagej_metadata or {}).get("images", 1))
+            return max(len(_full_pages(tiff)), _stated_images(tiff))
     except _DAMAGE:
         return 0
 
@@ -137,9 +152,34 @@ def read_first_page(path: Path) -> np.ndarray | None:
     """Return the grey image of a TIFF in its stored number type, or None if it is damaged."""
     try:
         with _open(path) as (tiff, _):
-            return _grey(tiff.pages.first.asarray(maxworkers=1), tiff.pages.first)
+            return _decoded(path, tiff.pages.first)
     except _DAMAGE:
         return None
+
+
+def _stated_images(tiff: tifffile.TiffFile) -> int:
+    return int(_number(tiff.imagej_metadata or {}, "images", 1))
+
+
+def _number(stated: dict[str, Any], name: str, default: float) -> float:
+    """Return a number of ImageJ's description, which tifffile leaves as text if it is none."""
+    value = stated.get(name)
+    return value if isinstance(value, int | float) and abs(value) < 2**63 else default
+
+
+def _check_size(path: Path, page: tifffile.TiffPage) -> None:
+    check_frame_size(path, int(page.imagewidth), int(page.imagelength))
+    # Samples, depth and tiles multiply what is set aside for a page.
+    if not 0 < page.size <= 4 * MAX_PIXELS or math.prod(page.chunks) > 4 * MAX_PIXELS:
+        raise ValueError(f"a page has the shape {page.shape}, in parts of {page.chunks}")
+
+
+def _decoded(path: Path, page: tifffile.TiffPage) -> np.ndarray:
+    _check_size(path, page)
+    # tifffile fills a missing strip with zeros, which would pass for a picture.
+    if not any(page.databytecounts) or max(page.databytecounts) > page.parent.filehandle.size:
+        raise ValueError("a page has no data")
+    return _grey(page.asarray(maxworkers=1), page)
 
 
 def _full_pages(tiff: tifffile.TiffFile) -> list[int]:

@@ -19,6 +19,7 @@ from undula.io.file_frames import FileFrames, spread
 from undula.io.truncation import truncation
 from undula.model.errors import InputError
 from undula.model.frames import Frame
+from undula.model.limits import MAX_FRAMES, MAX_PIXELS, check_frame_size, check_length
 
 # FFmpeg picks a reader by content, and its readers of playlists open whatever those name. Only
 # self-contained formats are allowed.
@@ -28,6 +29,9 @@ _BARE_STREAMS = ("h264", "hevc", "mjpeg", "jpeg_pipe", "m4v", "mpegvideo")
 # FFmpeg assumes 25 frames a second for a bare stream. Offering it this rate instead shows
 # whether the stream states one.
 _UNSTATED_RATE = Fraction(1009, 101)
+
+# Opening decodes a few frames, and a frame may be larger than the header says.
+_DECODING = {"max_pixels": str(MAX_PIXELS)}
 
 _CHEAP_PIXELS = 400_000_000
 _CHEAP_BYTES = 256_000_000
@@ -54,6 +58,8 @@ class Video(FileFrames):
             self.fps = _stated_rate(stream, bare=self._container in _BARE_STREAMS)
             self._duration_s = (container.duration or 0) / av.time_base
             self.expected_count = stream.frames or round(self._duration_s * (self.fps or 0)) or None
+            if not 0 <= (self.expected_count or 0) <= MAX_FRAMES:
+                self.expected_count = None  # headers lie, so the frames are counted when sampled
             if (aspect := stream.sample_aspect_ratio) and abs(aspect - 1) > 0.01:
                 self.notes.append(
                     f"The file says that its pixels are not square ({aspect}); they are measured "
@@ -70,7 +76,10 @@ class Video(FileFrames):
         try:
             # The prefix stops a name with a colon from being taken for a URL.
             container = av.open(
-                f"file:{self.path.absolute()}", container_options=options, metadata_errors="ignore"
+                f"file:{self.path.absolute()}",
+                options=_DECODING,
+                container_options=options,
+                metadata_errors="ignore",
             )
         except av.FFmpegError as error:
             raise self._unreadable(error) from None
@@ -80,7 +89,9 @@ class Video(FileFrames):
                 raise InputError(
                     self.path, "it holds no video that can be decoded", "Export it as MP4 or AVI"
                 )
+            check_frame_size(self.path, stream.codec_context.width, stream.codec_context.height)
             stream.codec_context.thread_count = 1
+            stream.codec_context.options = dict(_DECODING)
             yield container, stream
 
     def _unreadable(self, error: av.FFmpegError | None = None) -> InputError:
@@ -90,7 +101,10 @@ class Video(FileFrames):
             )
         with self.path.open("rb") as file:
             container = "mov" if file.read(8).endswith(b"ftyp") else getattr(self, "_container", "")
-        cause = truncation(self.path, container) or "it is not a video, or it is damaged"
+        cause = "it is not a video, or it is damaged"
+        if getattr(self, "_pixels", None) == 0:  # FFmpeg forgets a size that is over the limit
+            cause = f"its frames have no size, or are over the limit of {MAX_PIXELS:,} pixels"
+        cause = truncation(self.path, container) or cause
         return InputError(
             self.path,
             f"no frame can be read: {cause}",
@@ -153,6 +167,7 @@ class Video(FileFrames):
             return None
         faults: list[str] = []
         with self._open() as (container, stream):
+            check_length(self.path, len(stream.index_entries))
             reorders = stream.codec_context.has_b_frames
             if reorders and self._container == "avi":
                 return None
@@ -223,7 +238,9 @@ class Video(FileFrames):
     def _sample_by_scanning(self, count: int) -> list[np.ndarray]:
         """Count the packets, which needs no decoding, and then decode chosen runs of them."""
         with self._open() as (container, stream):
-            is_key = [packet.is_keyframe for packet in _packets(container, stream, [])]
+            listed = islice(_packets(container, stream, []), MAX_FRAMES + 1)
+            is_key = [packet.is_keyframe for packet in listed]
+        check_length(self.path, len(is_key))
         images, position, grey = [], 0, _Grey()
         with self._open() as (container, stream):
             packets = _packets(container, stream, [])

@@ -3,13 +3,12 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from undula.io.hdf5 import read_about
 from undula.io.results_folder import Entry, ResultsFolder
-from undula.io.sheet import _Parser
+from undula.io.sheet import parse_stimuli
 from undula.io.stimulus_files import read_lighting
 from undula.model.errors import InputError, UndulaError
 from undula.model.tracking import Tracking
@@ -52,7 +51,7 @@ def given_pulses(stimuli: str | Pulses | None) -> Pulses:
     """Return the pulses of an option, which may be written as in a sheet."""
     try:
         if isinstance(stimuli, str):
-            return _Parser(Path(), decimal_comma=False).stimuli(0, stimuli.casefold())
+            return parse_stimuli(stimuli)
         pulses = [(float(on), float(off)) for on, off in (() if stimuli is None else stimuli)]
         if all(0 <= start_s < end_s < math.inf for start_s, end_s in pulses):
             return pulses

@@ -8,20 +8,20 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from undula.io.cells import SEPARATORS, read_text
+from undula.io.cells import SEPARATORS, decoded_text, read_text, survey_table
 from undula.model.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_HEAD_CHARACTERS = 400_000  # room for the header of a table of all features
+_HEAD_BYTES = 800_000  # room for the header of a table of all features
 _HEAD_ROWS = 50
 _BETWEEN_WORDS = re.compile(r'[\s"()\[\]_-]+')
 _MISSING = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
@@ -32,7 +32,7 @@ class CsvInput:
     """A table's first rows as text, which of them is its header, and any unended last row."""
 
     path: Path
-    encoding: str
+    head_encoding: str
     separator: str
     head: list[list[str]]
     header: int
@@ -42,6 +42,13 @@ class CsvInput:
     def names(self) -> list[str]:
         """The header's cells, in lower case and with ``_`` between words."""
         return _folded(self.head[self.header])
+
+    @cached_property
+    def encoding(self) -> str:
+        """That of the whole table, in which the first accent may lie far below the head."""
+        accented = survey_table(self.path, len(self.names))
+        decoded = decoded_text(accented) if self.head_encoding in ("ascii", "utf_8") else None
+        return decoded.encoding if accented and decoded else self.head_encoding
 
     def body(
         self, *, header_rows: int = 1, text: Sequence[int] = (), may_be_cut: bool = False
@@ -75,6 +82,9 @@ class CsvInput:
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             cause = f"its rows do not fit its header ({str(error).strip().rstrip('.')})"
             raise InputError(self.path, cause, "Check the separators and quotes") from None
+        except UnicodeError:
+            cause = "part of it is not text in the encoding of the rest"
+            raise InputError(self.path, cause, "Save it as CSV UTF-8") from None
         table.index += skipped + 1
         return table.dropna(how="all")
 
@@ -133,13 +143,15 @@ def open_csv(path: Path, is_header: Callable[[list[str]], bool]) -> CsvInput | N
 
 # A table is opened once for each of its recordings, and must not be decoded so often.
 @lru_cache(maxsize=8)
-def _ends(path: Path, *_: int) -> tuple[str, str, str] | None:
-    """Return a file's encoding, the start of its text, and what follows its last line end."""
-    if (decoded := read_text(path)) is None:
+def _ends(path: Path, size: int, _: int) -> tuple[str, str, str] | None:
+    """Return the encoding and text of a file's start, and what follows its last line end."""
+    if (decoded := read_text(path, most_bytes=_HEAD_BYTES)) is None:
         return None
-    text = str(decoded)
-    last = text[-_HEAD_CHARACTERS:].replace("\r", "\n").rpartition("\n")[2]
-    return decoded.encoding, text[:_HEAD_CHARACTERS], last
+    with path.open("rb") as file:
+        file.seek(max(size - _HEAD_BYTES, 0))
+        last = file.read().replace(b"\r", b"\n").rpartition(b"\n")[2]
+    # Only its separators count, which are the same in every encoding but for UTF-16's zeros.
+    return decoded.encoding, str(decoded), last.replace(b"\0", b"").decode("latin-1")
 
 
 def _folded(row: list[str]) -> list[str]:

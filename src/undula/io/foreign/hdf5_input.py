@@ -35,7 +35,9 @@ class Hdf5Input:
         if isinstance(node, h5py.Dataset):
             if node.is_virtual or node.external:
                 raise self._leads_away(name)
-            size = math.prod(node.shape or ()) * node.dtype.itemsize
+            # A chunk is unpacked whole, and may be larger than its dataset.
+            items = max(math.prod(node.shape or ()), math.prod(node.chunks or ()))
+            size = items * node.dtype.itemsize
             if size > _MOST_COMPRESSION * self.path.stat().st_size + _SPARE_BYTES:
                 cause = f"/{name} claims {size:,} bytes, far more than the file holds"
                 raise InputError(self.path, cause, "Copy it again from its source")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from undula.model.errors import InputError
+from undula.model.limits import MAX_FRAMES, check_objects
 from undula.model.recording import VentralSide
 from undula.model.track import POINTS, Flag, LengthUnit, Track
 from undula.model.tracking import Tracking
@@ -17,7 +18,6 @@ from undula.model.tracking import Tracking
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_FRAMES = 20_000_000
 UNKNOWN_HEAD = 0.5
 """The `Track.head_confidence` of a midline whose file does not say which end is the head."""
 
@@ -167,6 +167,8 @@ def gather(
     order = order[~repeats]
     ids, starts, owner = np.unique(track[order], return_index=True, return_inverse=True)
     frames = frame[order]
+    crowds = np.bincount(frames - frames.min())
+    check_objects(path, int(frames.min() + crowds.argmax()), int(crowds.max()))
     first = frames[starts]
     sizes = np.maximum.reduceat(frames, starts) - first + 1
     if sizes.sum() > _ROWS_PER_GIVEN_ROW * len(frames) + _SPARE_ROWS:

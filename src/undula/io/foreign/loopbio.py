@@ -15,6 +15,7 @@ from undula.io.timing import true_rate
 from undula.io.video import Video
 from undula.model.errors import InputError
 from undula.model.frames import Frame
+from undula.model.limits import check_length
 
 _MAX_INDEX_BYTES = 50_000_000
 _MAX_YAML_BYTES = 5_000_000
@@ -40,7 +41,10 @@ class LoopbioStore(FileFrames):
         # A recording that was interrupted has no index for its last chunk.
         if len(self._chunks) > 1 and _index_of(self._chunks[-1]) is None:
             self._faults.append(f"{self._chunks.pop().name} has no index")
-        self._times = [_read_times(chunk) for chunk in self._chunks]
+        self._times, count = [], 0
+        for chunk in self._chunks:
+            self._times.append(_read_times(chunk))
+            check_length(path, count := count + len(self._times[-1]))
         time_s = np.concatenate(self._times)
         if not len(time_s) or not np.isfinite(time_s).all() or (np.diff(time_s) < 0).any():
             raise InputError(path, "its frames' times do not rise", "Copy the whole folder again")

@@ -1,6 +1,5 @@
 """Tierpsy's masked videos: the frames, with everything far from a worm set to zero."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +19,7 @@ from undula.io.foreign.worm_tracker import StageLog, parse_stage_settings
 from undula.io.timing import true_rate
 from undula.model.errors import InputError
 from undula.model.frames import Frame
-
-_MAX_PIXELS = 200_000_000
+from undula.model.limits import check_frame_size, check_length
 
 
 class MaskedVideo(FileFrames):
@@ -31,14 +29,18 @@ class MaskedVideo(FileFrames):
         super().__init__(path)
         with opened(path) as file:
             mask = file.dataset("mask")
-            if mask.ndim != 3 or mask.dtype != np.uint8 or math.prod(mask.shape[1:]) > _MAX_PIXELS:
+            if mask.ndim != 3 or mask.dtype != np.uint8:
                 cause = f"/mask is {mask.dtype} of the shape {mask.shape}, which is no masked video"
                 raise InputError(path, cause, "Compress the video again in Tierpsy")
             if not mask.size:
                 raise InputError(path, "it holds no frames", "Compress the video again in Tierpsy")
+            check_frame_size(path, mask.shape[2], mask.shape[1])
+            check_length(path, len(mask))
             # The last batch of frames may have been written twice; the means never are.
             means = len(file.dataset("mean_intensity")) if "mean_intensity" in file else 0
             self.expected_count = count = min(len(mask), means or len(mask))
+            if means:
+                self.brightness = file["mean_intensity"][:count].astype(float).reshape(count)
             ticks = camera_ticks(file, count)
             self.fps, self.um_per_px = stated_rate(file, "mask"), stated_scale(file, "mask")
             self._time_s = ticks / (self.fps or np.nan)
