@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 import undula
 from undula.cli import main
@@ -99,6 +100,12 @@ def test_the_command_shows_the_good_and_names_the_bad(place, short_stretches, ca
     assert tab.locator(".view").count() == 3
     page.unlink()
     page.parent.rmdir()
+
+
+def test_a_notebook_shows_the_page(place, tab):
+    place("a.avi")
+    tab.set_content(undula.preview("a.avi", jobs=1)._repr_html_())
+    expect(tab.frame_locator("iframe").locator(".view svg")).to_have_count(3)
 
 
 def test_only_an_earlier_preview_is_replaced(place):

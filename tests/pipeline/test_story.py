@@ -184,3 +184,14 @@ def test_without_xarray_the_message_says_how_to_get_it(results, monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(undula.UndulaError, match="pip install xarray"):
         results.to_xarray()
+
+
+@pytest.mark.parametrize("page", ["python.md", "report.md"])
+def test_the_examples_of_the_docs_run(results, tmp_path, monkeypatch, page):
+    shutil.copytree(results.path.parent, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "out").rename(tmp_path / "results")
+    monkeypatch.chdir(tmp_path)
+    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
+    examples = re.findall(r"```python\n(.*?)```", text, re.S)
+    assert examples
+    exec("\n".join(examples), {})

@@ -24,6 +24,8 @@ def test_regions_are_drawn_and_redrawn(place):
         assert (on_frame["kind"], on_frame["name"]) == ("region", "test")
         assert on_frame["outline"][:2] == [left, 30]
         assert on_plate["outline"][:2] == [14 * left, 14 * 30]
+    series = undula.load("out").series()[0]
+    assert any("test" in name for name in series.columns) and {*series.units} == {*series.columns}
 
 
 def test_the_plate_map_is_checked_against_the_wells(place, simulation):

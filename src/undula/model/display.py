@@ -73,7 +73,7 @@ def _few(sentences: Sequence[str]) -> list[str]:
 
 def _corner(table: pd.DataFrame) -> str:
     corner = table.iloc[:_MOST_ROWS, :_MOST_COLUMNS]
-    html = corner.to_html(index=False, border=0, na_rep="", float_format="{:.4g}".format)
+    html = corner.to_html(index=False, border=0, na_rep="", float_format="{:.5g}".format)
     size = f"<p>The first of {len(table):,} rows and {table.shape[1]:,} columns.</p>"
     return f'<div style="overflow-x:auto">{html}</div>' + size * (corner.shape != table.shape)
 

@@ -27,7 +27,7 @@ def charts_of(section: Section) -> dict[str, Block]:
 
 def figure_of(block: Block) -> Figure:
     """Return one of `charts_of` as a plotly figure."""
-    return as_figure(block["title"], **_READERS[block["script"]](block["content"]))
+    return as_figure(**{"title": block["title"]} | _READERS[block["script"]](block["content"]))
 
 
 def _response(content: dict[str, Any]) -> dict[str, Any]:
@@ -49,7 +49,8 @@ def _response(content: dict[str, Any]) -> dict[str, Any]:
         "xaxis": axis("Time from the start of the pulse (s)", zeroline=False),
         "yaxis": axis(content["measures"][measure]["axis"]),
     }
-    return {"traces": traces, "layout": layout}
+    title = f"{content['measures'][measure]['name']}: mean and standard error"
+    return {"title": title, "traces": traces, "layout": layout}
 
 
 _READERS: dict[str, Callable[[Any], dict[str, Any]]] = {"chart": dict, "responses": _response}
