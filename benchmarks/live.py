@@ -45,17 +45,15 @@ def latency(folder: Path, sizes: argparse.Namespace) -> None:
     ours, plain, centroid = [], [], np.zeros(2)
     # By turns, so that both meet the same load on the machine.
     for seed in range(8):
-        rig, images = Simulation(seed=seed, real_time=False).rig(8), []
-
-        def read(timeout_s: float, take=rig.camera.read, images=images) -> live.Exposure:
-            images.append(exposure := take(timeout_s))
-            return exposure
-
-        rig.camera.read = read
-        run = undula.follow(rig, folder, duration_s=8, later=True)
-        ours += run.table["cpu_ms"].tolist()
-        for exposure in images[-run.frames :]:
-            image, start = exposure.image.copy(), time.thread_time()
+        rig = Simulation(seed=seed, real_time=False).rig(8)
+        table = undula.follow(rig, folder, duration_s=8, later=True).table
+        ours += table["cpu_ms"].tolist()
+        start_s, resting = rig.clock.now() - table["time_s"].max(), table.dropna(subset="x_um")
+        origins = resting[["x_um", "y_um"]].to_numpy() / 4 - resting[["x_px", "y_px"]].to_numpy()
+        # Each picture is drawn just before it is measured, as it was for the loop.
+        for time_s, origin in zip(resting["time_s"], origins.round(1), strict=True):
+            image = rig.camera.plate.picture(start_s + time_s, origin, np.zeros(2), False)
+            start = time.thread_time()
             centroid = measure_plainly(image, centroid)[0]
             plain.append(1000 * (time.thread_time() - start))
     median, worst = np.percentile(ours, [50, 99])
@@ -87,7 +85,7 @@ def experiment(folder: Path, sizes: argparse.Namespace) -> None:
     began, began_cpu = time.perf_counter(), time.process_time()
     geometry = live.calibrate(Simulation(real_time=False).rig(30))
     names, truth, online, lost = ["moving_speed_mean", "sinusoidal_amplitude_mean"], [], [], 0
-    for number in range(4 * worms):
+    for number in range(sizes.first_seed, sizes.first_seed + 4 * worms):
         strain = list(STRAINS)[(number + number // 4) % 4]
         role = Role(strain=replace(WILD_TYPE, amplitude_rad=STRAINS[strain]))
         rig = Simulation(seed=number, real_time=False).rig(seconds, roles=[role])
@@ -118,7 +116,7 @@ def experiment(folder: Path, sizes: argparse.Namespace) -> None:
 def meetings(folder: Path, sizes: argparse.Namespace) -> None:
     """Send a second worm across the first, and see which is followed afterwards."""
     outcomes, count = [], sizes.worms or (100 if sizes.full else 8)
-    for seed, rig, parted_s in islice(meetings_from(sizes.first_seed, 25), count):
+    for seed, rig, parted_s in islice(meetings_from(1000 + sizes.first_seed, 25), count):
         run = undula.follow(rig, folder, duration_s=parted_s, later=True)
         table = run.table
         last = table["x_um"].last_valid_index()
@@ -233,7 +231,7 @@ def main() -> None:
     parser.add_argument("--full", action="store_true")
     parser.add_argument("--worms", type=int, help="per strain, or the number of meetings")
     parser.add_argument("--seconds", type=int, help="per worm, or of the memory test")
-    parser.add_argument("--first-seed", type=int, default=1000, help="of the meetings")
+    parser.add_argument("--first-seed", type=int, default=0, help="of the worms or the meetings")
     sizes = parser.parse_args()
     logging.getLogger("undula").setLevel(logging.CRITICAL)
     cv2.setNumThreads(1)

@@ -19,14 +19,18 @@ from undula.tracking.crests import restore_crests
 from undula.tracking.detector import Detections, Detector
 from undula.tracking.likeness import TRUNK, shapes_of
 from undula.tracking.optics import Optics
+from undula.tracking.portrait import Portrait
 from undula.tracking.tracing import WIDTH
+from undula.tracking.window import Window
 
-# In body lengths: the side of the window, and how far the fastest worm gets in a second.
-_WINDOW, _FASTEST = 1.35, 0.6
+# How many body lengths the fastest worm gets in a second.
+_FASTEST = 0.6
 # In shares of the worm's own area: a mere piece of it, too little to be whole, and too much.
 _PIECE, _PARTIAL, _CROWDED = 0.3, 0.7, 1.3
 # The shares by which one worm's length may differ from its usual one, and its size in general.
 _LENGTH_SLACK, _SIZE_SPREAD = 0.1, 0.025
+# The strangeness of an object whose looks cannot be judged: between a worm's own and another's.
+_UNDECIDED = 1.2
 _BRIEF_S, _MEMORY_S, _LASTING_S = 0.5, 3.0, 8.0
 
 
@@ -97,7 +101,7 @@ class Follower:
     """
 
     def __init__(self, optics: Optics, shape: tuple[int, ...], blob: np.ndarray) -> None:
-        self.optics, self._shape = optics, shape
+        self.optics = optics
         self._near, self._far = Detector(optics), Detector(optics)
         self._line = blob["trace"][:, :2].astype(float)
         self._widths = blob["trace"][:, WIDTH]
@@ -106,8 +110,8 @@ class Follower:
         self.centre, self.seen_s = blob["centre"].astype(float), 0.0
         self._plain_s = self._pace = 0.0
         self._touching = self._astray = False
-        side = optics.coarse * math.ceil((_WINDOW * self.length) / optics.coarse + 4)
-        self._window = [min(side, size - size % optics.coarse) for size in shape]
+        self._portrait = Portrait(self.length, self.width)
+        self._window = Window(optics, shape, self.length)
 
     @classmethod
     def nearest_to_centre(
@@ -127,18 +131,13 @@ class Follower:
 
     def step(self, image: np.ndarray, origin: np.ndarray, time_s: float) -> Sighting:
         """Find and measure the worm in a frame that was taken at rest."""
-        x, y = (self.centre - origin).tolist()
         if not self._touching and time_s - self.seen_s < _BRIEF_S:
-            (rows, columns), grid = self._window, self.optics.coarse
-            # On the pyramid's grid, so that the result does not jitter as the window moves.
-            left = int(min(max(x - columns / 2, 0), self._shape[1] - columns)) // grid * grid
-            top = int(min(max(y - rows / 2, 0), self._shape[0] - rows)) // grid * grid
-            found = self._detect(self._near, image[top : top + rows, left : left + columns])
-            corner = np.array([left, top], float)
+            levels, corner = self._window.look(image, self.centre, origin, time_s)
+            found = self._near.detect(levels, patches=True)
             index = self._choose(found, origin + corner, time_s)
             if index is not None and not found.blobs["at_edge"][index]:
                 return self._take(self._near, found, index, corner, origin, time_s)
-        found = self._detect(self._far, image)
+        found = self._far.detect(separate(Pyramid(image), self.optics), patches=True)
         if (index := self._choose(found, origin, time_s)) is None:
             return unseen(Flag.NOT_SEEN)
         return self._take(self._far, found, index, np.zeros(2), origin, time_s)
@@ -146,17 +145,17 @@ class Follower:
     def glimpse(self, image: np.ndarray, start: np.ndarray, end: np.ndarray) -> Sighting:
         """Look for the worm while the origin moves from `start` to `end`. Nothing is learned."""
         blobs = self._far.detect(separate(Pyramid(image), self.optics)).blobs
-        places = blobs["centre"][blobs["area"] > _PIECE * self.area]
+        blobs = blobs[blobs["area"] > _PIECE * self.area]
+        places = blobs["centre"]
         if self._touching or not len(places):
             return unseen(Flag.STAGE_MOVING)
         # The object that is nearest to the path which the worm should take through the picture.
         away, path = places - (self.centre - start), start - end
         along = np.clip(away @ path / (path @ path + 1e-9), 0, 1)
         miss = np.hypot(*(away - along[:, None] * path).T)
+        if (blobs["area"][miss < self.length] > _CROWDED * self.area).any():
+            return unseen(Flag.STAGE_MOVING)  # It may have met another on the way.
         return unseen(Flag.STAGE_MOVING, places[miss.argmin()].astype(float))
-
-    def _detect(self, detector: Detector, image: np.ndarray) -> Detections:
-        return detector.detect(separate(Pyramid(image), self.optics), patches=True)
 
     def _choose(self, found: Detections, origin: np.ndarray, time_s: float) -> int | None:
         """Return the object that is, or holds, the worm."""
@@ -173,15 +172,24 @@ class Follower:
             pixels = found.positions(np.arange(first, stop, (stop - first) // 100 + 1))
             gap = np.linalg.norm(body[:, None] - pixels, axis=2).min(axis=1).mean() / self.length
             unlike = self._unlike(blobs[index])
-            # What is not where the worm lay must look like it, or it is another.
-            if gap > reach + self._astray or (gap > 0.25 + self._astray and not unlike < 3):
+            # What is not where the worm lay, or its group, must look like it.
+            if gap > reach + self._touching or (gap > 0.25 + self._touching and not unlike < 3):
                 continue
             cost = min(gap / 0.05, 3) * (not self._astray) + 2 * gap
             if self._touching or absent_s > _BRIEF_S:
-                cost += 1.5 if math.isnan(unlike) else min(unlike**2 / 2, 6)
+                cost += self._strangeness(blobs[index], unlike)
             if cost < least:
                 best, least = index, cost
         return best
+
+    def _strangeness(self, blob: np.ndarray, unlike: float) -> float:
+        """Return the cost of taking an object for the worm, by its looks. It has long tails."""
+        squares = _UNDECIDED if math.isnan(unlike) else _UNDECIDED + unlike**2 / 2
+        if not math.isnan(unlike) and blob["hole_area"] < 0.02 * blob["area"]:
+            trace = blob["trace"]
+            found = self._portrait.strangeness(trace, arc_length(trace[:, :2].astype(float)))
+            squares = squares if math.isnan(found) else found
+        return 8 * math.log(1 + squares)
 
     def _unlike(self, blob: np.ndarray) -> float:
         """Return by how many usual spreads an object's size is off; NaN if it cannot be told."""
@@ -233,6 +241,7 @@ class Follower:
         share, self._plain_s = min(elapsed_s / _MEMORY_S, 0.1), time_s
         self.length += share * (length - self.length)
         self.area += share * (area - self.area)
+        self._portrait.learn(trace, length, time_s)
         return Sighting(Flag(0), blob, patch, centre, line, length)
 
     def _is_own_length(self, blob: np.ndarray) -> bool:
