@@ -27,6 +27,8 @@ FEATURES = 100
 
 CONDITIONS = {
     "plain": {},
+    "4 against 4": {"sizes": (4, 4)},
+    "6 against 6, skewed": {"sizes": (6, 6), "skewed": True},
     "day effects, unbalanced": {"days": 4, "day_sd": 2, "sizes": (24, 12, 12)},
     "no shared day": {"days": 10, "day_sd": 2, "apart": True, "sizes": (30, 30)},
     "one day of seven shared": {"days": 4, "day_sd": 0.5, "partly": True, "sizes": (16, 16)},

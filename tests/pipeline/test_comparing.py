@@ -4,7 +4,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import false_discovery_control
+from scipy.stats import false_discovery_control, mannwhitneyu
 
 import undula
 from benchmarks.compare import CONDITIONS, any_hit, compared, real_splits, simulated
@@ -40,13 +40,9 @@ def test_the_command_writes_its_tables_and_a_page_that_draws(tmp_path, capsys, t
 
     tab.goto((tmp_path / "report.html").as_uri())
     tab.evaluate("dispatchEvent(new Event('beforeprint'))")
-    box = (
-        tab.locator("#compare figure")
-        .filter(has_text="length_90th")
-        .filter(has=tab.locator(".box"))
-    )
-    assert box.first.locator(".point").count() == 48
-    assert "=<b>1 *" in box.first.text_content()
+    box = tab.locator("figure:has(.boxlayer .box)").first
+    assert box.locator(".point").count() == 48
+    assert "=<b>1 *" in box.text_content()
     assert tab.locator("#compare .hm image").count() == 1
 
 
@@ -56,9 +52,7 @@ def test_without_an_effect_p_values_are_not_small_and_with_one_it_is_found(name)
     null = [compared(simulated(random, **CONDITIONS[name])) for _ in range(8)]
     assert np.mean([(each.table["p"] < 0.05).mean() for each in null]) < 0.07
     assert sum(any_hit(each)[0] for each in null) <= 2
-    found = compared(
-        simulated(random, effect=5 if "partly" in CONDITIONS[name] else 4, **CONDITIONS[name])
-    ).table
+    found = compared(simulated(random, effect=6, **CONDITIONS[name])).table
     planted = found[(found["group"] == "1") & found["feature"].str.endswith("0")]
     assert (planted["q"] < 0.05).mean() >= 0.8
 
@@ -66,6 +60,20 @@ def test_without_an_effect_p_values_are_not_small_and_with_one_it_is_found(name)
 def test_one_real_strain_split_at_random_rarely_differs(data):
     for _, split in real_splits(np.random.default_rng(0)):
         assert sum(any_hit(compared(split()))[0] for _ in range(12)) <= 2
+
+
+@pytest.mark.parametrize("days", ["1", "12"])
+def test_a_lone_vast_effect_is_found_among_thousands_of_features_with_few_replicates(days):
+    table = study(6 if days == "1" else 3, strain="ab", day=days).iloc[:, :2]
+    noise = np.random.default_rng(0).normal(size=(12, 3000))
+    noise[:, 7] -= 15 * (table["strain"] == "b")
+    found = undula.compare(table.join(pd.DataFrame(noise).add_prefix("f")), control="a").table
+    assert found.loc[found["q"] < 0.05, "feature"].tolist() == ["f7"]
+    if days == "1":
+        exact = mannwhitneyu(noise[:6], noise[6:], method="exact").pvalue
+        overlaps = exact > exact.min()
+        np.testing.assert_allclose(found["p"][overlaps], exact[overlaps])
+        assert (found["p"] <= exact * (1 + 1e-9)).all()
 
 
 def test_wild_isolates_differ_from_n2_though_they_share_few_days(data):

@@ -5,6 +5,7 @@ import pytest
 
 import undula
 from undula import InputError
+from undula.io.edits_file import Edit, add_edit
 from undula.io.results_folder import ResultsFolder
 from undula.io.tables import write_profiles
 from undula.pipeline.analyses import outdated, publish
@@ -119,3 +120,14 @@ def test_a_folder_is_measured_and_its_tables_joined_unless_outdated(place, tmp_p
     with pytest.raises(InputError, match="undula motifs` again"):
         open_source("out")
     assert open_source("out", tables=["features"]).profiles.labels["strain"][1] == "other"
+
+
+def test_features_that_lack_a_correction_are_refreshed_or_refused(place):
+    place("a.avi")
+    undula.run("a.avi", "out", um_per_px=10, jobs=1)
+    before = open_source("out").profiles.values["length_50th"][0]
+    add_edit(ResultsFolder("out").edits("a"), Edit(kind="scale", um_per_px=20, replaces=[10]))
+    with pytest.raises(InputError, match="latest corrections of a"):
+        open_source("out", refresh=False)
+    after = open_source("out").profiles.values["length_50th"][0]
+    assert after == pytest.approx(2 * before, rel=0.01)

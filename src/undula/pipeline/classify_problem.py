@@ -78,7 +78,7 @@ class Problem:
         if not own.any():
             cause = f"every row has the same {column}"
         elif not units.any():
-            cause = f"each {column} shares a {self.unit} with another, so none can be held out"
+            cause = f"each {column} shares some {self.unit} with another, so none can be held out"
         else:
             cause = f"fewer than two groups have more than one {column}"
             cause += f", so a difference in {self.by} cannot be told from one in {column}"

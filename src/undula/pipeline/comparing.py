@@ -32,6 +32,10 @@ from undula.stats.plate_labels import read_design
 Names = str | Sequence[str]
 
 _MOST_TESTS = 50_000_000
+_REFINED = (
+    "Where a feature separated small groups completely, its p-value was multiplied by the share "
+    "of features whose own most extreme arrangement gives as large a t statistic."
+)
 _ACROSS = (
     "In place of the test above, it was fitted to the {} and averaged over the variance of the "
     "offsets, by restricted likelihood under Jeffreys's prior."
@@ -157,10 +161,11 @@ def compare(
             doubts=result.doubts,
             seed=seed,
         )
+        methods = [section.methods, *[_REFINED] * bool(found.is_refined.any())]
         if plan.across:
             fitted_to = "values" if found.mixed else "normal scores of the ranks"
-            methods = f"{section.methods} {plan.across} {_ACROSS.format(fitted_to)}"
-            section = replace(section, methods=methods)
+            methods += [plan.across, _ACROSS.format(fitted_to)]
+        section = replace(section, methods=" ".join(methods))
         publish(opened.folder, section, tables=opened.tables)
         result.paths["report"] = opened.folder.report
     return result

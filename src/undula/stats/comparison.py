@@ -11,6 +11,7 @@ from undula.stats.contrasts import Contrast
 from undula.stats.design import Design
 from undula.stats.feature_tests import MEASURES, FeatureTester
 from undula.stats.multiple import ALPHA, benjamini_hochberg
+from undula.stats.separation import refined
 from undula.stats.whole_profile import Components, principal_components, whole_profile_tests
 
 
@@ -26,6 +27,9 @@ class Differences:
         (contrasts, features); NaN where a feature is missing or constant.
     counts
         (contrasts, 2, features): the units with a value in the group, and in the control.
+    smallest_p, is_refined
+        The least p-value that each contrast's design allows, and whether that is because complete
+        separations were ranked by their width.
     """
 
     contrasts: Sequence[Contrast]
@@ -33,6 +37,8 @@ class Differences:
     p: np.ndarray
     q: np.ndarray
     counts: np.ndarray
+    smallest_p: np.ndarray
+    is_refined: np.ndarray
     alpha: float
     mixed: bool
 
@@ -44,13 +50,6 @@ class Differences:
     def hits(self) -> np.ndarray:
         """Which features of which contrasts are significant."""
         return self.q < self.alpha
-
-    @cached_property
-    def smallest_p(self) -> np.ndarray:
-        """The least p-value that each contrast's design allows."""
-        if self.mixed:
-            return np.isnan(self.p).all(axis=1).astype(float)
-        return np.minimum(2 * np.exp([-each.arranged.log_count for each in self.contrasts]), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +86,20 @@ def find_differences(
 
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(test, range(len(contrasts))))
-    q = benjamini_hochberg(p, untested=discarded * int((~np.isnan(p)).any(axis=1).sum()))
-    return Differences(contrasts, measures, p, q, counts, alpha, mixed)
+    tested = (~np.isnan(p)).sum(axis=1)
+    smallest = np.array([each.arranged.smallest_p for each in contrasts])
+    # Only where the design allows a result, and the correction would not let a lone one pass.
+    is_refined = (smallest < ALPHA) & (smallest * tested.sum() >= alpha) & (tested > 1)
+    is_refined &= [not (mixed or discarded or each.arranged.is_across) for each in contrasts]
+    for place in np.flatnonzero(is_refined).tolist():
+        arranged = contrasts[place].arranged
+        if (p[place] < 1.5 * smallest[place]).any():
+            p[place] = refined(p[place], arranged.means(values), arranged)
+        smallest[place] /= tested[place]
+    if mixed:
+        smallest = (tested == 0).astype(float)
+    q = benjamini_hochberg(p, untested=discarded * np.count_nonzero(tested))
+    return Differences(contrasts, measures, p, q, counts, smallest, is_refined, alpha, mixed)
 
 
 def compare_profiles(

@@ -103,6 +103,11 @@ class Arrangement:
         cells, blocks = np.bincount(codes(block, self.group)), np.bincount(block)
         return sum(math.lgamma(n + 1) for n in blocks) - sum(math.lgamma(n + 1) for n in cells)
 
+    @property
+    def smallest_p(self) -> float:
+        """The two-sided p-value of the most extreme arrangement."""
+        return min(2 * math.exp(-self.log_count), 1)
+
     def means(self, values: np.ndarray) -> np.ndarray:
         """Return a row per unit, given the values of the whole table."""
         own = values[self.rows]

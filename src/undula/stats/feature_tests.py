@@ -137,7 +137,7 @@ def _across_blocks(values: np.ndarray, arranged: Arrangement, *, mixed: bool) ->
     levels = np.where(known, arranged.group[:, None], np.nan)
     differ = [np.fmax.reduce(each) > np.fmin.reduce(each) for each in (levels, values)]
     measures = np.where(differ[0], [*effects, difference, base + difference, base], np.nan)
-    p = tested.p_values().clip(0 if mixed else 2 * np.exp(-arranged.log_count))
+    p = tested.p_values().clip(0 if mixed else arranged.smallest_p)
     return FeatureTests(measures, np.where(differ[0] & differ[1], p, np.nan), counts)
 
 
