@@ -269,7 +269,7 @@ class Results(Shown):
         return [entry.id for entry in edited if is_behind(self._folder, entry, self._settings)]
 
     def _warn_if_behind(self, entry: Entry | None = None) -> None:
-        if behind := self.behind_edits(entry and entry.id):
+        if behind := self.behind_edits(entry.id if entry else None):
             Progress().doubt(
                 f"The features lack the latest edits of {some_of(behind)}. Run `undula report`."
             )
