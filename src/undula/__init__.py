@@ -13,50 +13,64 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from undula.io import open_frames
     from undula.io.foreign.wcon.records import read_wcon
+    from undula.live import follow
     from undula.model.errors import InputError, UndulaError
     from undula.model.tracking import Overrides
+    from undula.pipeline.classifying import classify
+    from undula.pipeline.cluster import cluster
     from undula.pipeline.commands import measure, run, track, write_report
+    from undula.pipeline.comparing import compare
+    from undula.pipeline.embedding import embed_recordings, similar_clips
     from undula.pipeline.exporting import export
     from undula.pipeline.feature_options import FeatureOptions
+    from undula.pipeline.fetching import fetch, search_database
     from undula.pipeline.importing import read_tierpsy_summary, read_tracks, read_tracks_frame
+    from undula.pipeline.motif_study import find_motifs
     from undula.pipeline.naming import explain, feature_names, feature_sets
+    from undula.pipeline.network import network
+    from undula.pipeline.previewing import preview
     from undula.pipeline.progress import Progress
     from undula.pipeline.results import Results, load
     from undula.pipeline.simulating import demo, save_simulation, simulate_video
+    from undula.pipeline.stimulus import stimulus
+    from undula.viewer import view
 
 __version__ = "0.1.0.dev0"
 
 __all__ = [
-    "FeatureOptions", "InputError", "Overrides", "Progress", "Results", "UndulaError", "demo",
-    "explain", "export", "feature_names", "feature_sets", "load", "measure", "open_frames",
-    "read_tierpsy_summary", "read_tracks", "read_tracks_frame", "read_wcon", "run",
-    "save_simulation", "simulate_video", "track", "write_report",
+    "FeatureOptions", "InputError", "Overrides", "Progress", "Results", "UndulaError", "classify",
+    "cluster", "compare", "demo", "embed_recordings", "explain", "export", "feature_names",
+    "feature_sets", "fetch", "find_motifs", "follow", "load", "measure", "network", "open_frames",
+    "preview", "read_tierpsy_summary", "read_tracks", "read_tracks_frame", "read_wcon", "run",
+    "save_simulation", "search_database", "similar_clips", "simulate_video", "stimulus", "track",
+    "view", "write_report",
 ]  # fmt: skip
 
 # Each name is imported when it is first used, so that `undula --help` need not load NumPy.
 _HOMES = {
     "io": ["open_frames"],
     "io.foreign.wcon.records": ["read_wcon"],
+    "live": ["follow"],
     "model.errors": ["InputError", "UndulaError"],
     "model.tracking": ["Overrides"],
-    "pipeline.commands": ["measure", "run", "track", "write_report"],
     "pipeline.classifying": ["classify"],
+    "pipeline.cluster": ["cluster"],
+    "pipeline.commands": ["measure", "run", "track", "write_report"],
     "pipeline.comparing": ["compare"],
     "pipeline.embedding": ["embed_recordings", "similar_clips"],
-    "pipeline.fetching": ["fetch", "search_database"],
-    "pipeline.motif_study": ["find_motifs"],
-    "pipeline.network": ["network"],
-    "pipeline.previewing": ["preview"],
-    "pipeline.stimulus": ["stimulus"],
-    "live": ["follow"],
-    "viewer": ["view"],
     "pipeline.exporting": ["export"],
     "pipeline.feature_options": ["FeatureOptions"],
+    "pipeline.fetching": ["fetch", "search_database"],
     "pipeline.importing": ["read_tierpsy_summary", "read_tracks", "read_tracks_frame"],
+    "pipeline.motif_study": ["find_motifs"],
     "pipeline.naming": ["explain", "feature_names", "feature_sets"],
+    "pipeline.network": ["network"],
+    "pipeline.previewing": ["preview"],
     "pipeline.progress": ["Progress"],
     "pipeline.results": ["Results", "load"],
     "pipeline.simulating": ["demo", "save_simulation", "simulate_video"],
+    "pipeline.stimulus": ["stimulus"],
+    "viewer": ["view"],
 }
 
 

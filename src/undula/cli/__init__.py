@@ -2,11 +2,27 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
 import undula
+from undula.cli import (
+    analysis,
+    classifying,
+    comparing,
+    embedding,
+    exporting,
+    fetching,
+    live,
+    motifs,
+    naming,
+    network,
+    previewing,
+    simulating,
+    stimulus,
+    viewing,
+)
 from undula.model.errors import UndulaError
 from undula.pipeline.process import tune_process
 
@@ -18,14 +34,14 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-_COMMANDS = (
-    "simulating:demo", "analysis:run", "previewing:preview", "analysis:track", "analysis:features",
-    "motifs:motifs", "embedding:embed", "comparing:compare", "classifying:classify",
-    "stimulus:stimulus", "network:network", "analysis:report", "viewing:view", "naming:explain",
-    "naming:names", "exporting:export", "live:live", "fetching:fetch", "simulating:simulate",
+_COMMANDS: tuple[Callable[..., int], ...] = (
+    simulating.demo, analysis.run, previewing.preview, viewing.view, analysis.track,
+    analysis.features, motifs.motifs, embedding.embed, comparing.compare, classifying.classify,
+    stimulus.stimulus, network.network, analysis.report, naming.explain, naming.names,
+    exporting.export, live.live, fetching.fetch, simulating.simulate,
 )  # fmt: skip
 for _place, _command in enumerate(_COMMANDS):
-    app.command(f"undula.cli.{_command}", sort_key=_place)
+    app.command(_command, sort_key=_place)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

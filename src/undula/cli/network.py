@@ -9,7 +9,7 @@ import undula
 from undula.cli import options
 from undula.cli.gene_sets import named_sets
 from undula.cli.terminal import Terminal, conclude, say
-from undula.model.network import Distance
+from undula.model.distance import Distance
 
 _TESTS = Group("Tests", sort_key=2)
 _METHOD = Group("Method", sort_key=3)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from undula.model.display import Card, Shown, load_xarray
+from undula.model.distance import Distance
 from undula.model.figures import PALETTE, as_figure, literal
 from undula.model.wording import counted
 
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _MOST_NAMED = 60
-
-Distance = Literal["mahalanobis", "euclidean", "pairwise"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

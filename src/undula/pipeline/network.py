@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from undula.io.network_files import read_gene_sets, write_network
+from undula.model.distance import Distance
 from undula.model.errors import UndulaError
-from undula.model.network import Distance, NetworkSettings, PhenotypeNetwork
+from undula.model.network import NetworkSettings, PhenotypeNetwork
 from undula.model.wording import nearest, some_of
 from undula.pipeline.analyses import publish
 from undula.pipeline.executor import check_jobs

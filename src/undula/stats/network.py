@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undula.model.network import Distance
+from undula.model.distance import Distance
 from undula.stats.affinity import affinity_propagation
 from undula.stats.distances import GroupMeans, PairwiseDistances, PooledDistances, as_metric
 
