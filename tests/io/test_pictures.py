@@ -131,3 +131,17 @@ def test_real_crops_of_unequal_size(data, tmp_path):
     shapes = [frame.image.shape for frame in open_frames(next(tmp_path.rglob("*.png")).parent)]
     assert len(shapes) == 200
     assert len(set(shapes)) > 20
+
+
+def test_a_thumbnail_before_the_pages_is_no_frame(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(STACK[0, ::2, ::2], subfiletype=1, metadata=None)
+        tiff.write(STACK, metadata=None)
+    np.testing.assert_array_equal(images(tmp_path / "a.tif"), STACK)
+
+
+def test_channels_that_are_counted_but_not_listed_are_refused(tmp_path):
+    about = '<OME><Image><Pixels SizeC="2" SizeT="3"/></Image></OME>'
+    tifffile.imwrite(tmp_path / "a.tif", STACK, description=about, metadata=None)
+    with pytest.raises(InputError, match="2 channels"):
+        open_frames(tmp_path / "a.tif")

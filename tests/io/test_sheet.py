@@ -126,3 +126,12 @@ def test_a_row_of_totals_is_named_as_such(tmp_path, last):
 def test_a_video_may_be_called_total(tmp_path):
     (tmp_path / "total.avi").touch()
     assert read(tmp_path, "file,strain\nTotal,N2\n").entries[0].file == "Total"
+
+
+@pytest.mark.parametrize(
+    "table", ["file,strain\na.mp4,N2\n", "| file | strain |\n|---|:---:|\n| a.mp4 | N2 |\n"]
+)
+def test_the_fences_and_rules_of_markdown_are_no_rows(tmp_path, table):
+    (path := tmp_path / "a.csv").write_text(f"```csv\n{table}```\n")
+    (entry,) = read_sheet(path).entries
+    assert (entry.file, entry.labels) == ("a.mp4", {"strain": "N2"})

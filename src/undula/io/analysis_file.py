@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from undula.io.atomic import write_bytes
+from undula.io.field_types import checked
 from undula.io.versions import check_format, format_of
 from undula.model.errors import InputError
 
@@ -42,7 +43,7 @@ def read_analysis(path: Path) -> StoredAnalysis:
     try:
         fields = orjson.loads(path.read_bytes())
         check_format(path, "analysis", fields)
-        return StoredAnalysis(fields["section"], fields["made_from"])
-    except (ValueError, KeyError, AttributeError):
+        return checked(StoredAnalysis(fields["section"], fields["made_from"]))
+    except (ValueError, TypeError, KeyError, AttributeError):
         remedy = f"Delete it, and run `undula {path.stem}` again"
         raise InputError(path, "it is damaged", remedy) from None

@@ -29,11 +29,12 @@ MAX_BYTES = 50_000_000
 MAX_CELLS = 5_000_000
 MAX_ROWS = 1_048_576  # as in Excel
 
-# What zipfile and openpyxl raise for a damaged workbook; the latter has no error of its own.
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, ValueError, TypeError,
-    OverflowError, SyntaxError,
+ZIP_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, LookupError, ValueError,
+    TypeError, OverflowError,
 )  # fmt: skip
+"""What zipfile raises for a damaged archive, and NumPy or openpyxl for a damaged member."""
+
 # The fences and rules that come along when a table is copied from a page of Markdown.
 _MARKDOWN = re.compile(r"\s*(```|~~~)\w*\s*|\|?( ?:?-{3,}:? ?\|)+( ?:?-{3,}:?)?\s*")
 
@@ -178,7 +179,7 @@ def worksheets(path: Path) -> list[tuple[list[list[str]], str]]:
                 raise _too_large(path)
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
             workbook = openpyxl.load_workbook(file, data_only=True, keep_links=False)
-    except _DAMAGE:
+    except (*ZIP_DAMAGE, SyntaxError):
         raise InputError(path, "it is not an Excel workbook", "Save it again as .xlsx") from None
     if sum(sheet.max_row * sheet.max_column for sheet in workbook.worksheets) > MAX_CELLS:
         raise _too_large(path)

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from undula.io.atomic import write_bytes
+from undula.io.field_types import checked
 from undula.io.regions_file import outline_of
 from undula.io.versions import check_format, format_of
 from undula.model.errors import InputError
@@ -107,13 +108,13 @@ def read_history(path: Path) -> History:
 
 
 def _take(history: History, record: dict[str, Any]) -> None:
-    if record["kind"] in ("undo", "redo"):
+    if record["kind"] in ("undo", "redo") and isinstance(record["of"], str):
         history.to_redo = [id for id in history.to_redo if id != record["of"]]
         history.undone.discard(record["of"])
         if record["kind"] == "undo":
             history.undone.add(record["of"])
             history.to_redo.append(record["of"])
-    elif _is_whole(edit := Edit(**record)):
+    elif _is_whole(edit := checked(Edit(**record))):
         history.edits.append(edit)
         history.to_redo = []
     else:

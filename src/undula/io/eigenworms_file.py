@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -18,7 +19,12 @@ def read_eigenworms(path: Path, *, origin: str) -> Eigenworms:
     """Read a basis with segments in rows or in columns. Headers and numbering are passed over."""
     if path.suffix.lower() == ".mat":
         raise InputError(path, "MATLAB files of eigenworms cannot be read", _LAYOUT)
-    values = _array(path) if path.suffix.lower() == ".npy" else _table(path)
+    with np.errstate(all="ignore"):  # vast numbers are refused as not orthonormal
+        values = _array(path) if path.suffix.lower() == ".npy" else _table(path)
+        return _basis(path, values, origin)
+
+
+def _basis(path: Path, values: np.ndarray, origin: str) -> Eigenworms:
     try:
         return Eigenworms.from_array(values, origin=origin)
     except UndulaError as error:
@@ -40,8 +46,9 @@ def write_eigenworms(path: Path, eigenworms: Eigenworms) -> None:
 
 def _array(path: Path) -> np.ndarray:
     try:
-        return np.array(np.lib.format.open_memmap(path, "r"), np.float64)
-    except (OSError, ValueError, TypeError):
+        mapped = np.lib.format.open_memmap(path, "r")
+        return np.array(mapped.astype(np.float64, casting="same_kind"))
+    except (OSError, ValueError, TypeError, SyntaxError, TokenError):
         raise InputError(path, "it is missing, or not an array of numbers", _LAYOUT) from None
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from undula.io.field_types import checked
+from undula.io.foreign.hdf5_input import Hdf5Input
 from undula.io.hdf5 import read_split, reading, writing
 from undula.io.versions import NewerFormatError
 from undula.model.errors import InputError
@@ -60,23 +62,38 @@ def read_dictionary(path: Path) -> Dictionary:
     """Read what `write_dictionary` wrote."""
     try:
         with reading(path, "motif dictionary") as file:
+            Hdf5Input(path, file).check_all()
             about, basis = json.loads(file["about"][()]), file["eigenworms"][()]
             columns = {name: file[name][()].tolist() for name in _PER_MOTIF}
-            columns["amplitudes"] = read_split(file["amplitudes"], file["length"][()])
+            lengths = file["length"][()].astype(np.int64, casting="same_kind")
+            columns["amplitudes"] = read_split(file["amplitudes"], lengths)
             columns["source"] = about["sources"]
             rows = zip(*columns.values(), strict=True)
             motifs = [Motif(**dict(zip(columns, row, strict=True))) for row in rows]
-            if basis.shape != (SEGMENTS, CHANNELS) or not all(map(len, motifs)):
-                raise ValueError
             spans = {int(length): span for length, span in about["spans"].items()}
-            return Dictionary(
-                motifs, basis, about["origin"], about["sided"], spans, about["is_random"]
+            return _whole(
+                Dictionary(
+                    motifs, basis, about["origin"], about["sided"], spans, about["is_random"]
+                )
             )
     except NewerFormatError:
         raise
-    except InputError as error:
+    except (InputError, TypeError, AttributeError, OverflowError) as error:
+        cause = error.cause if isinstance(error, InputError) else "it is damaged"
         remedy = "Name the models/motif_dictionary.h5 that `undula motifs` wrote, or its folder"
-        raise InputError(path, error.cause, remedy) from None
+        raise InputError(path, cause, remedy) from None
+
+
+def _whole(dictionary: Dictionary) -> Dictionary:
+    """Raise ValueError unless a dictionary can be used. It may come from another laboratory."""
+    arrays = [checked(dictionary).eigenworms, *(motif.amplitudes for motif in dictionary.motifs)]
+    if len(arrays[0]) != SEGMENTS or not all(
+        each.shape[1:] == (CHANNELS,) and len(each) and np.isfinite(each).all() for each in arrays
+    ):
+        raise ValueError
+    if min([0, *dictionary.spans.values(), *(motif.lag for motif in dictionary.motifs)]) < 0:
+        raise ValueError
+    return dictionary
 
 
 def write_fingerprints(path: Path, marks: list[str], values: np.ndarray, *, made_from: str) -> None:

@@ -23,8 +23,9 @@ _MICROMETRES = {"nm": 1e-3, "mm": 1e3} | dict.fromkeys(
 _SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600}
 _SECONDS |= {"µs": 1e-6, "ns": 1e-9}
 
-# The codecs that tifffile calls raise RuntimeError; its own errors are ValueError.
-_DAMAGE = (ValueError, RuntimeError, OSError, IndexError, KeyError, struct.error)
+# The codecs that tifffile calls raise RuntimeError, and its own errors are ValueError. It computes
+# with the values of tags as they come, so a wrong type or count of them raises the rest.
+_DAMAGE = (ValueError, RuntimeError, OSError, LookupError, TypeError, ArithmeticError, struct.error)
 
 
 class TiffStack(Pictures):
@@ -60,7 +61,7 @@ class TiffStack(Pictures):
         if self._contiguous and count < stated:
             self._cut = f"the file is cut short: it has {count:,} of {stated:,} images"
         if tiff.ome_metadata:
-            self._read_ome(tiff.ome_metadata)
+            self._read_ome(tiff.ome_metadata, first.samplesperpixel)
         elif imagej:
             self._read_imagej(imagej, first)
 
@@ -75,12 +76,13 @@ class TiffStack(Pictures):
             pixels, units = first.tags["XResolution"].value
             self._set_scale(pixels and units / pixels, stated.get("unit", ""))
 
-    def _read_ome(self, xml: str) -> None:
+    def _read_ome(self, xml: str, samples: int) -> None:
         images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
         if not images:
             return
         stated = images[0].attrib
-        channels = len(images[0].findall("{*}Channel"))
+        # Channels need not be listed, and SizeC counts each sample of a colour pixel.
+        channels = len(images[0].findall("{*}Channel")) or int(stated.get("SizeC", 1)) // samples
         depth, times = (int(stated.get(axis, 1)) for axis in ("SizeZ", "SizeT"))
         self._check_axes(channels, depth, times)
         if len(images) > 1 and self._count > depth * times:
@@ -185,7 +187,7 @@ def _decoded(path: Path, page: tifffile.TiffPage) -> np.ndarray:
 def _full_pages(tiff: tifffile.TiffFile) -> list[int]:
     """Return the pages that are not thumbnails."""
     count = len(tiff.pages)
-    if count > 1 and tiff.pages[1].aspage().is_reduced:
+    if count > 1 and tiff.pages.first.is_reduced != tiff.pages[1].aspage().is_reduced:
         return [place for place in range(count) if not tiff.pages[place].aspage().is_reduced]
     return list(range(count))
 

@@ -170,9 +170,10 @@ def test_a_row_of_totals_is_no_animal(tmp_path, crawl):
         undula.read_tracks(tmp_path / "a.csv")
 
 
-def test_an_accent_far_down_a_table_is_kept(tmp_path, crawl):
-    names = ["a"] * 590 + ["café"] * 10
-    table = midline_table(crawl(600), frame=range(600)).assign(recording=names)
-    table.to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
-    assert (tmp_path / "a.csv").read_bytes().index(b"caf") > 400_000
-    assert len(undula.read_tracks(tmp_path / "a.csv", recording="café").tracks[0]) == 10
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+def test_an_accent_far_down_a_table_is_kept(tmp_path, crawl, encoding):
+    table = midline_table(crawl(1500), frame=range(1500)).assign(recording=["a"] * 1499 + ["café"])
+    content = ("\ufeff" * ("16" in encoding) + table.to_csv(index=False)).encode(encoding)
+    (tmp_path / "a.csv").write_bytes(content)
+    assert len(content) > 1_100_000
+    assert len(undula.read_tracks(tmp_path / "a.csv", recording="café").tracks[0]) == 1

@@ -58,6 +58,9 @@ def test_a_masked_video_has_its_true_length_and_calibration(files):
     frames = undula.open_frames(files / "MaskedVideos/crawl.hdf5")
     assert (frames.fps, frames.um_per_px, len(frames.sample(7))) == (15, 10, 7)
     np.testing.assert_allclose([frame.time_s for frame in frames], np.arange(1000) / 15, atol=1e-5)
+    # The zeros of the mask make a frame far darker than the video was.
+    assert frames.brightness.shape == (1000,)
+    assert frames.brightness[0] > 2 * frames.sample(1)[0].mean()
 
 
 @pytest.mark.parametrize("name", ["crawl_featuresN.hdf5", "crawl_skeletons.hdf5"])

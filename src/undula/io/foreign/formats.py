@@ -79,10 +79,12 @@ def recognise(path: Path) -> str:
 
 
 def _holds_wcon(path: Path) -> bool:
+    from undula.io.cells import ZIP_DAMAGE
+
     try:
         with zipfile.ZipFile(path) as archive:
             return any(name.lower().endswith(".wcon") for name in archive.namelist())
-    except (zipfile.BadZipFile, NotImplementedError):
+    except ZIP_DAMAGE:
         return False
 
 
@@ -171,4 +173,8 @@ def read_tracks_file(path: Path, recording: str = "") -> TracksFile:
         raise InputError(path, f"it is a {kind}, not tracks", "Track it with `undula run`")
     module, _, name = _READERS[kind].partition(":")
     read = getattr(import_module(f"undula.io.foreign.{module}"), name)
-    return read(path, recording) if kind == MIDLINES else read(path)
+    import numpy as np
+
+    # A number too large for any plate overflows, and what is not finite then counts as missing.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return read(path, recording) if kind == MIDLINES else read(path)

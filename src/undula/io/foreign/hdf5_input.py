@@ -35,8 +35,11 @@ class Hdf5Input:
         if isinstance(node, h5py.Dataset):
             if node.is_virtual or node.external:
                 raise self._leads_away(name)
+            kinds = [own[0] for own in (node.dtype.fields or {"": [node.dtype]}).values()]
+            if node.shape is None or any(kind.base.kind == "c" for kind in kinds):
+                raise ValueError(f"/{name} holds nothing, or complex numbers")
             # A chunk is unpacked whole, and may be larger than its dataset.
-            items = max(math.prod(node.shape or ()), math.prod(node.chunks or ()))
+            items = max(math.prod(node.shape), math.prod(node.chunks or ()))
             size = items * node.dtype.itemsize
             if size > _MOST_COMPRESSION * self.path.stat().st_size + _SPARE_BYTES:
                 cause = f"/{name} claims {size:,} bytes, far more than the file holds"
@@ -64,6 +67,13 @@ class Hdf5Input:
             raise InputError(self.path, f"it has no /{name}", remedy)
         return node
 
+    def column(self, name: str) -> np.ndarray:
+        """Return a dataset with one number, or one record, in each row; empty if there is none."""
+        values = self[name] if name in self else np.empty(0)
+        if np.ndim(values) != 1:
+            raise ValueError(f"/{name} has the shape {np.shape(values)}")
+        return values
+
     def __getitem__(self, name: str) -> np.ndarray:
         return self.dataset(name)[()]
 
@@ -87,7 +97,7 @@ class Hdf5Input:
 
     def texts(self, name: str) -> list[str]:
         """Return a dataset of strings."""
-        return [bytes(each).decode(errors="replace") for each in np.ravel(self[name])]
+        return [bytes.decode(each, errors="replace") for each in np.ravel(self[name])]
 
 
 @contextmanager
@@ -99,6 +109,8 @@ def opened(path: Path) -> Iterator[Hdf5Input]:
     except (OSError, RuntimeError) as error:
         if "truncated" in str(error):
             cause = "the file is cut short"
+        elif "locking flag" in str(error):
+            raise InputError(path, "this program has it open already", "Close it first") from None
         elif "signature" in str(error):
             cause = "it is not an HDF5 file"
         else:

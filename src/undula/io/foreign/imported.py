@@ -24,7 +24,7 @@ UNKNOWN_HEAD = 0.5
 # Gaps become rows, so a few far-apart frame numbers could otherwise ask for any amount of memory.
 _ROWS_PER_GIVEN_ROW = 30
 _SPARE_ROWS = 300_000
-_LARGEST_COORDINATE = 1e12
+_FURTHEST = 1e12
 _FEWEST_FOR_POSTURE = 5
 
 
@@ -69,8 +69,16 @@ def ventral_side_of(text: object) -> VentralSide:
 
 def positive(value: object) -> float | None:
     """Return a file's rate or scale, if it is one."""
-    usable = isinstance(value, int | float | np.number) and 1e-6 <= value <= 1e6
-    return float(str(value)) if usable else None
+    usable = isinstance(value, int | float | np.integer | np.floating) and 1e-6 <= value <= 1e6
+    return float(str(value)) if usable and value is not True else None
+
+
+def polygon_of(points: object) -> np.ndarray:
+    """Return the outline of a well or a lawn, and raise ValueError if it is none."""
+    corners = np.array(points, float)
+    if corners.shape[1:] != (2,) or len(corners) < 3 or not (abs(corners) < _FURTHEST).all():
+        raise ValueError("an outline is not three or more points")
+    return corners
 
 
 def frame_numbers(path: Path, values: np.ndarray) -> np.ndarray:
@@ -202,11 +210,11 @@ def _complete(rows: Track, *, head_is_given: bool) -> None:
     """Blank partial midlines, and give every row a centroid or a flag."""
     with np.errstate(invalid="ignore", over="ignore"):
         middle = np.full(POINTS, 1 / POINTS) @ rows.midline
-    lacking = ~(np.abs(middle) < _LARGEST_COORDINATE).all(axis=1)
+    lacking = ~(np.abs(middle) < _FURTHEST).all(axis=1)
     middle[lacking] = rows.midline[lacking] = rows.width[lacking] = np.nan
     if rows.outline is not None:
         rows.outline[lacking] = np.nan
-    unplaced = ~(np.abs(rows.centroid) < _LARGEST_COORDINATE).all(axis=1)
+    unplaced = ~(np.abs(rows.centroid) < _FURTHEST).all(axis=1)
     rows.centroid[unplaced] = middle[unplaced]
     if not head_is_given:
         rows.head_confidence[:] = 1

@@ -3,11 +3,13 @@
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 import yaml
 
+from undula.io.cells import ZIP_DAMAGE
 from undula.io.file_frames import FileFrames, spread
 from undula.io.images import ImageSequence
 from undula.io.names import IMAGE_SUFFIXES, natural_key, store_chunks
@@ -46,7 +48,7 @@ class LoopbioStore(FileFrames):
             self._times.append(_read_times(chunk))
             check_length(path, count := count + len(self._times[-1]))
         time_s = np.concatenate(self._times)
-        if not len(time_s) or not np.isfinite(time_s).all() or (np.diff(time_s) < 0).any():
+        if not len(time_s) or not (abs(time_s) < 1e15).all() or (np.diff(time_s) < 0).any():
             raise InputError(path, "its frames' times do not rise", "Copy the whole folder again")
         self._start_s, self.expected_count = time_s[0], len(time_s)
         self.fps = true_rate(time_s - time_s[0], None)
@@ -118,9 +120,12 @@ def _read_times(chunk: Path) -> np.ndarray:
         with zipfile.ZipFile(index) as archive:
             if archive.getinfo("frame_time.npy").file_size > _MAX_INDEX_BYTES:
                 raise ValueError("it is far too large")
-        with np.load(index, allow_pickle=False) as arrays:
-            return arrays["frame_time"].astype(float).ravel()
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError) as error:
+            # np.load would set aside whatever size the array's own header states.
+            with archive.open("frame_time.npy") as file:
+                np.lib.format.read_magic(file)
+                kind = np.lib.format.read_array_header_1_0(file)[2]
+                return np.frombuffer(file.read(), kind).astype(float, casting="same_kind")
+    except (*ZIP_DAMAGE, SyntaxError, TokenError) as error:
         cause = f"it is no index of frame times ({error})"
         raise InputError(index, cause, "Copy the whole folder again") from None
 
@@ -134,6 +139,6 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         if any(getattr(event, "value", "") == "<<" for event in yaml.parse(text, yaml.SafeLoader)):
             raise yaml.YAMLError
         content = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, RecursionError, ValueError):
         raise InputError(path, "it is not plain YAML", "Copy it again from its source") from None
     return content if isinstance(content, dict) else {}

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from undula.io.foreign.hdf5_input import Hdf5Input
-from undula.io.foreign.imported import positive, ventral_side_of
+from undula.io.foreign.imported import polygon_of, positive, ventral_side_of
 from undula.model.recording import VentralSide
 from undula.model.tracking import Region, Tracking
 from undula.model.wording import some_of
@@ -28,7 +28,7 @@ def stated_rate(file: Hdf5Input, node: str) -> float | None:
         timed = file.attribute(node, "time_units") == "seconds"
         return positive(file.attribute(node, "fps")) if timed else None
     rates = [file.attribute(node, "fps"), file.attribute(node, "expected_fps")]
-    if "timestamp/time" in file and len(steps := np.diff(file["timestamp/time"])):
+    if len(steps := np.diff(file.column("timestamp/time"))):
         step = float(np.median(steps))
         rates.insert(0, 1 / step if 0 < step <= 1 else None)
     return next((rate for rate in map(positive, rates) if rate not in (None, 1)), None)
@@ -51,7 +51,7 @@ def stated_side(file: Hdf5Input, node: str) -> VentralSide:
 
 def camera_ticks(file: Hdf5Input, count: int) -> np.ndarray:
     """Return each of `count` frames' place on the camera's count, which skips dropped frames."""
-    raw = file["timestamp/raw"][:count].astype(float) if "timestamp/raw" in file else np.empty(0)
+    raw = file.column("timestamp/raw")[:count].astype(float)
     if len(raw) < max(count, 1) or not np.isfinite(raw).all() or (np.diff(raw) < 0).any():
         return np.arange(count)
     return np.rint((raw - raw[0]).clip(max=2**62)).astype(np.int64)
@@ -61,10 +61,13 @@ def read_wells(file: Hdf5Input, scale: float = 1) -> tuple[list[Region], list[st
     """Return the wells' boxes, multiplied by `scale`, and a note on any that were marked bad."""
     if "fov_wells" not in file:
         return [], []
-    table = file["fov_wells"]
+    table = file.column("fov_wells")
     corners = [("x_min", "y_min"), ("x_max", "y_min"), ("x_max", "y_max"), ("x_min", "y_max")]
     wells = [
-        Region(row["well_name"].decode(), np.array([[row[x], row[y]] for x, y in corners]) * scale)
+        Region(
+            bytes.decode(row["well_name"]),
+            polygon_of([[row[x], row[y]] for x, y in corners]) * scale,
+        )
         for row in table
     ]
     if "is_good_well" not in (table.dtype.names or ()):

@@ -22,6 +22,10 @@ from undula.model.frames import Frame
 from undula.model.limits import check_frame_size, check_length
 
 
+def _rises(time_s: np.ndarray) -> bool:
+    return bool((abs(time_s.astype(float)) < 1e12).all() and (np.diff(time_s) > 1e-6).all())
+
+
 class MaskedVideo(FileFrames):
     """A masked video, with its stage if Worm Tracker 2 recorded it."""
 
@@ -37,15 +41,14 @@ class MaskedVideo(FileFrames):
             check_frame_size(path, mask.shape[2], mask.shape[1])
             check_length(path, len(mask))
             # The last batch of frames may have been written twice; the means never are.
-            means = len(file.dataset("mean_intensity")) if "mean_intensity" in file else 0
-            self.expected_count = count = min(len(mask), means or len(mask))
-            if means:
-                self.brightness = file["mean_intensity"][:count].astype(float).reshape(count)
+            means = file.column("mean_intensity").astype(float)
+            self.expected_count = count = min(len(mask), len(means) or len(mask))
+            self.brightness = means[:count] if len(means) else None
             ticks = camera_ticks(file, count)
             self.fps, self.um_per_px = stated_rate(file, "mask"), stated_scale(file, "mask")
             self._time_s = ticks / (self.fps or np.nan)
-            stamps = file["timestamp/time"][:count] if "timestamp/time" in file else np.empty(0)
-            if self.fps and len(stamps) == count > 1 and (np.diff(stamps) > 0).all():
+            stamps = file.column("timestamp/time")[:count]
+            if self.fps and len(stamps) == count > 1 and _rises(stamps):
                 # Times are kept to six decimals, which turns 15 frames a second into 14.999925.
                 mean_rate = float(f"{true_rate(stamps, None):.6g}")
                 if abs(mean_rate / self.fps - 1) < 0.1:
@@ -54,11 +57,11 @@ class MaskedVideo(FileFrames):
                 self.ticks = ticks.tolist()
             self.ventral_side = stated_side(file, "mask")
             self.wells, self.notes = read_wells(file)
-            self._shifts_px = file.get("stage_position_pix")
+            self._shifts_px = np.array(file.get("stage_position_pix"), float)
             self._log = None
-            if "stage_log" in file and "xml_info" in file and len(log := file["stage_log"]):
+            if "xml_info" in file and len(log := file.column("stage_log")):
                 scales = parse_stage_settings(path, file.texts("xml_info")[0])
-                places = np.stack([log["stage_x"], log["stage_y"]], axis=1)
+                places = np.stack([log["stage_x"], log["stage_y"]], axis=1).astype(float)
                 self._log = StageLog(log["stage_time"].astype(float), places, scales)
                 self.um_per_px = self._log.um_per_px
 
@@ -66,7 +69,7 @@ class MaskedVideo(FileFrames):
     def stage_um(self) -> np.ndarray | None:
         """(N, 2) where each image's origin lies on the plate, if there is a stage."""
         shifts, count = self._shifts_px, len(self._time_s)
-        if shifts is not None and shifts.shape[1:] == (2,) and len(shifts) and self.um_per_px:
+        if shifts.shape[1:] == (2,) and len(shifts) and self.um_per_px:
             return shifts[np.minimum(np.arange(count), len(shifts) - 1)] * self.um_per_px
         if self._log is None:
             return None

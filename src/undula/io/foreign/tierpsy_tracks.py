@@ -11,6 +11,7 @@ from undula.io.foreign.imported import (
     frame_numbers,
     frame_times,
     gather,
+    polygon_of,
     positive,
     widths_between,
 )
@@ -232,4 +233,5 @@ def _blobs(
 
 def _lawn(file: Hdf5Input) -> np.ndarray | None:
     outline = file["food_cnt_coord"] if "food_cnt_coord" in file else np.empty(0)
-    return outline if outline.shape[1:] == (2,) and len(outline) >= 3 else None
+    corners = outline[~np.isnan(outline).any(axis=1)] if outline.shape[1:] == (2,) else ()
+    return polygon_of(corners) if len(corners) >= 3 else None

@@ -96,12 +96,16 @@ def _check_size(path: Path) -> None:
         raise InputError(path, cause, "Check that it is the right file")
 
 
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fiu"
+
+
 def _tracks(path: Path, field: Lookup) -> TracksFile:
     x, y = (field(f"{_SKELETON}/{axis}") for axis in "xy")
-    if np.ndim(x) != 2 or np.shape(x) != np.shape(y):
+    if not (_is_numbers(x) and _is_numbers(y) and x.ndim == 2 and x.shape == y.shape):
         cause = "it has no worm.posture.skeleton, so it is no features file of Worm Tracker 2"
         raise InputError(path, cause, "Give the recording's _features.mat")
-    curves, notes = np.stack([x.T, y.T], axis=-1), []
+    curves, notes = np.stack([x.T, y.T], axis=-1, dtype=float), []
     frame = frame_numbers(path, np.arange(len(curves)))
     fps = positive(field(f"{_RESOLUTION}/fps"))
     scales = [field(f"{_RESOLUTION}/micronsPerPixels/{axis}") for axis in "xy"]
@@ -111,7 +115,7 @@ def _tracks(path: Path, field: Lookup) -> TracksFile:
         curves[..., 1] *= -1
         notes.append("The stage's axes mirror the video, so y is negated to keep the ventral side.")
     flags, codes = np.zeros(len(frame), np.uint16), field("info/video/annotations/frames")
-    if np.shape(codes) == frame.shape:
+    if _is_numbers(codes) and codes.shape == frame.shape:
         flags[codes > 1] = Flag.POOR_FIT
         for code, flag in _FLAGS.items():
             flags[codes == code] = flag

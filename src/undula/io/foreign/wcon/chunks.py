@@ -4,7 +4,6 @@ import codecs
 import graphlib
 import mmap
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any
 
 import orjson
 
+from undula.io.cells import ZIP_DAMAGE
 from undula.io.names import is_hidden
 from undula.model.errors import InputError
 
@@ -53,7 +53,7 @@ class _Reader(ExitStack):
         if path not in self.archives:
             try:
                 archive = self.archives[path] = self.enter_context(zipfile.ZipFile(path))
-            except (zipfile.BadZipFile, NotImplementedError):
+            except ZIP_DAMAGE:
                 cause = "it is not a zip archive, or it is cut short"
                 raise InputError(path, cause, "Copy it again from its source") from None
             self.members[path] = members = wcon_members(archive)
@@ -81,7 +81,7 @@ class _Reader(ExitStack):
                 raise NotImplementedError("its compression is unusual")
             with self.archives[place.path].open(member) as file:
                 return file.read(min(size + 1, most))
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        except ZIP_DAMAGE as error:
             cause = f"{place.name} cannot be unpacked ({error})"
             raise InputError(place.path, cause, "Copy it again, or unpack it yourself") from None
 

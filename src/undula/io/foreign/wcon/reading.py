@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from undula.io.foreign.imported import (
     frame_numbers,
     frame_times,
     gather,
+    polygon_of,
     positive,
     track_numbers,
     ventral_side_of,
@@ -34,8 +34,7 @@ def read_wcon_tracks(path: Path) -> TracksFile:
     if not np.isfinite(wcon.t).all():
         raise InputError(path, "one of its times is null", "Export it again")
     try:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return _tracks(path, wcon)
+        return _tracks(path, wcon)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         cause = f"its {OWN} entries are damaged ({error})"
         raise InputError(path, cause, "Export it again") from None
@@ -64,14 +63,14 @@ def _tracks(path: Path, wcon: Wcon) -> TracksFile:
             f"An animal's time is repeated in {counted(repeats, 'row')}; the first counts."
         )
     side, doubts = _ventral_side(wcon)
-    wells = own.get("track_wells", {})
+    wells = {id: str(well) for id, well in own.get("track_wells", {}).items()}
     tracking = Tracking(
         tracks=[replace(each, well=wells.get(str(each.id))) for each in tracks]
         if wells
         else tracks,
         time_s=time_s,
-        wells=[Region(str(name), _ring(ring)) for name, ring in own.get("wells", {}).items()],
-        lawn=_ring(own["lawn"]) if "lawn" in own else None,
+        wells=[Region(str(name), polygon_of(ring)) for name, ring in own.get("wells", {}).items()],
+        lawn=polygon_of(own["lawn"]) if "lawn" in own else None,
     )
     return TracksFile(
         tracking=tracking,
@@ -80,10 +79,6 @@ def _tracks(path: Path, wcon: Wcon) -> TracksFile:
         ventral_side=side,
         notes=notes + doubts + few_points_note(wcon.spine.counts.max(initial=0)),
     )
-
-
-def _ring(points: Any) -> np.ndarray:
-    return np.array(points, float).reshape(-1, 2)
 
 
 def _clock(path: Path, wcon: Wcon) -> tuple[np.ndarray, float | None, np.ndarray]:
