@@ -38,7 +38,7 @@ def test_equal_days_that_vary_much_give_the_t_test_of_their_means():
     arranged = Arrangement(rows, rows, day // 4, day, "", "", is_across=True)
     means = values.reshape(8, 5, 20).mean(axis=1)
     np.testing.assert_allclose(
-        AveragedFits(block_sums(values, arranged)).p_values(),
+        AveragedFits(block_sums(values, arranged), 5).p_values(),
         stats.ttest_ind(means[4:], means[:4]).pvalue,
         rtol=0.02,
     )

@@ -98,7 +98,7 @@ def find_differences(
         smallest[place] /= tested[place]
     if mixed:
         smallest = (tested == 0).astype(float)
-    q = benjamini_hochberg(p, untested=discarded * np.count_nonzero(tested))
+    q = benjamini_hochberg(p, untested=discarded * int((tested > 0).sum()))
     return Differences(contrasts, measures, p, q, counts, smallest, is_refined, alpha, mixed)
 
 

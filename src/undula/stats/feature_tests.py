@@ -122,20 +122,20 @@ def _across_blocks(values: np.ndarray, arranged: Arrangement, *, mixed: bool) ->
     """Fit a mixed model to (units, features); unless `mixed`, p is that of their normal scores."""
     known, is_group = ~np.isnan(values), arranged.group > 0
     counts = np.array([known[is_group].sum(axis=0), known[~is_group].sum(axis=0)], np.int32)
-    sums = block_sums(values, arranged)
-    model = tested = AveragedFits(sums)
+    sums, size = block_sums(values, arranged), len(values) / (arranged.block.max() + 1)
+    model = tested = AveragedFits(sums, size)
     if not mixed:
         scores, lacking = normal_scores(values)
-        tested = AveragedFits(block_sums(scores, arranged, lacking))
+        tested = AveragedFits(block_sums(scores, arranged, lacking), size)
     fits = model.fits
     difference, base, variance = map(model.mean, (fits.slope, fits.base, fits.variance))
     error = model.mean(fits.variance / fits.information + (fits.slope - difference) ** 2)
-    within = sums.yy - np.nan_to_num(sums.xy**2 / sums.xx)
+    within = sums.yy - np.where(sums.xx > 1e-9, sums.xy**2 / sums.xx, 0)
     has_spread = (sums.freedom > 1) & (within > 1e-14 * sums.yy + (1e-12 * base) ** 2 * len(values))
     spread = np.sqrt(np.where(has_spread, variance, np.nan))
     effects = _hedges(difference / spread, error / variance, sums.freedom)
-    levels = np.where(known, arranged.group[:, None], np.nan)
-    differ = [np.fmax.reduce(each) > np.fmin.reduce(each) for each in (levels, values)]
+    levels = sum(known[arranged.group == each].any(axis=0) for each in np.unique(arranged.group))
+    differ = levels > 1, np.fmax.reduce(values) > np.fmin.reduce(values)
     measures = np.where(differ[0], [*effects, difference, base + difference, base], np.nan)
     p = tested.p_values().clip(0 if mixed else arranged.smallest_p)
     return FeatureTests(measures, np.where(differ[0] & differ[1], p, np.nan), counts)

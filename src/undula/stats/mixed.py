@@ -1,5 +1,6 @@
 """A linear mixed model with a random intercept per block, fitted to every feature at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from scipy.special import stdtr
 _GOLDEN = (5**0.5 - 1) / 2
 _LOG_RATIO_LIMIT = 14.0
 _NEGLIGIBLE = 1e-4
+_HOPELESS = 60  # a deviance this far above the least is a likelihood of 1e-13
+_RATIOS_AT_ONCE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +65,24 @@ class Fit(NamedTuple):
         return self.slope * np.sqrt(self.information / self.variance)
 
 
-def _fit(sums: BlockSums, ratio: np.ndarray) -> Fit:
-    freedom = sums.size.sum(axis=0) - 2
-    inflation = 1 + sums.size * ratio
-    weight = sums.size / inflation
-    total = weight.sum(axis=0)
-    mean_x, mean_y = (np.einsum("bf,bf->f", weight, each) / total for each in (sums.x, sums.y))
-    x, y = sums.x - mean_x, sums.y - mean_y
-    xx = sums.xx + np.einsum("bf,bf,bf->f", weight, x, x)
-    xy = sums.xy + np.einsum("bf,bf,bf->f", weight, x, y)
-    residual = np.maximum(sums.yy + np.einsum("bf,bf,bf->f", weight, y, y) - xy**2 / xx, 0)
-    deviance = freedom * np.log(residual) + np.log(inflation).sum(axis=0) + np.log(total * xx)
-    return Fit(deviance, mean_y - mean_x * xy / xx, xy / xx, residual / freedom, xx)
+def _moments(sums: BlockSums) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return 1, x, y, xx, xy and yy of each block's means, with y less its mean; and that mean."""
+    centre = np.einsum("bf,bf->f", sums.size, sums.y) / sums.size.sum(axis=0)
+    x, y = sums.x, sums.y - centre
+    return [np.ones_like(x), x, y, x * x, x * y, y * y], centre
+
+
+def _fit(
+    sums: BlockSums, weighted: Sequence[np.ndarray], centre: np.ndarray, log_inflation: np.ndarray
+) -> Fit:
+    """Solve the model, given the weighted sums of the `_moments` over the blocks."""
+    freedom, (total, x, y, xx, xy, yy) = sums.size.sum(axis=0) - 2, weighted
+    mean_x, mean_y = x / total, y / total
+    xx, xy = sums.xx + xx - x * mean_x, sums.xy + xy - x * mean_y
+    slope = xy / xx
+    residual = np.maximum(sums.yy + yy - y * mean_y - slope * xy, 0)
+    deviance = freedom * np.log(residual) + log_inflation + np.log(total * xx)
+    return Fit(deviance, centre + mean_y - mean_x * slope, slope, residual / freedom, xx)
 
 
 def mixed_p_values(sums: BlockSums) -> np.ndarray:
@@ -82,12 +91,20 @@ def mixed_p_values(sums: BlockSums) -> np.ndarray:
     They are from Student's t with the degrees of freedom within blocks, since the usual normal
     approximation is too hopeful for small studies. With one block this is the pooled t-test.
     """
+    moments, centre = _moments(sums)
+
+    def fit(log_ratio: np.ndarray) -> Fit:
+        inflation = 1 + sums.size * np.exp(log_ratio)
+        weights = sums.size / inflation
+        weighted = [np.einsum("bf,bf->f", weights, each) for each in moments]
+        return _fit(sums, weighted, centre, np.log(inflation).sum(axis=0))
+
     low, high = np.full((2, len(sums.xx)), [[-_LOG_RATIO_LIMIT], [_LOG_RATIO_LIMIT]])
     for _ in range(20 if len(sums.size) > 1 else 0):
         left, right = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
-        is_left = _fit(sums, np.exp(left)).deviance < _fit(sums, np.exp(right)).deviance
+        is_left = fit(left).deviance < fit(right).deviance
         low, high = np.where(is_left, low, left), np.where(is_left, right, high)
-    t = _fit(sums, np.exp((low + high) / 2)).t
+    t = fit((low + high) / 2).t
     # Without any spread, the model has nothing to measure a difference against.
     return np.where((sums.freedom > 0) & (abs(t) < 1e6), 2 * stdtr(sums.freedom, -abs(t)), np.nan)
 
@@ -100,26 +117,37 @@ class AveragedFits:
     prior is Jeffreys's, under which equal blocks that vary much give the t-test of their means.
     """
 
-    def __init__(self, sums: BlockSums) -> None:
-        units = sums.size.sum(axis=0)
-        step = min(1, 2 / len(sums.size) ** 0.5)  # near the likelihood's width, which is enough
-        per_block = units / (sums.size > 0).sum(axis=0)
-        self.freedom = units - 2
+    def __init__(self, sums: BlockSums, typical_size: float) -> None:
+        self.freedom, features = sums.size.sum(axis=0) - 2, len(sums.xx)
+        # Blocks of one size have one weight, so a ratio costs one small matrix product.
+        size = sums.size.astype(int)
+        occurs = np.bincount(size.ravel()) > 0
+        sizes = np.flatnonzero(occurs)
+        cell = ((np.cumsum(occurs) - 1)[size] * features + np.arange(features)).ravel()
+        moments, centre = _moments(sums)
+        by_size = [
+            np.bincount(cell, each.ravel(), len(sizes) * features).reshape(len(sizes), features)
+            for each in moments
+        ]
+        step = min(1, 2 / len(size) ** 0.5)  # near the likelihood's width, which is enough
+        ratios = np.expm1(np.arange(step / 2, _LOG_RATIO_LIMIT, step)) / typical_size
         fits: list[Fit] = []
-        least = np.full(len(units), np.inf)
-        for log_inflation in np.arange(step / 2, _LOG_RATIO_LIMIT, step):
-            fits.append(_fit(sums, np.expm1(log_inflation) / per_block))
-            least = np.fmin(least, fits[-1].deviance)
-            if not (fits[-1].deviance - least < 60).any():
+        least = np.full(features, np.inf)
+        for start in range(0, len(ratios), _RATIOS_AT_ONCE):
+            inflation = 1 + np.outer(ratios[start : start + _RATIOS_AT_ONCE], sizes)
+            weighted = [(sizes / inflation) @ each for each in by_size]
+            fits.append(_fit(sums, weighted, centre, np.log(inflation) @ by_size[0]))
+            least = np.fmin(least, np.fmin.reduce(fits[-1].deviance))
+            if not (fits[-1].deviance[-1] - least < _HOPELESS).any():
                 break
-        self.fits = Fit(*np.stack(fits, axis=1))
+        self.fits = Fit(*map(np.concatenate, zip(*fits, strict=True)))
         # Without any spread, the likelihood is infinite at every ratio.
-        likelihood = np.exp(-np.nan_to_num(self.fits.deviance - least) / 2)
+        likelihood = np.exp(np.fmin(least - self.fits.deviance, 0) / 2)
         self._weights = likelihood / likelihood.sum(axis=0)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Average (ratios, features) over the ratios."""
-        return (self._weights * values).sum(axis=0)
+        return np.einsum("rf,rf->f", self._weights, values)
 
     def p_values(self) -> np.ndarray:
         """Return twice the chance that the slope has the other sign."""
