@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from undula.model.track import Flag
-from undula.simulate import coiling, demo_study, encounter, random_rig
+from undula.simulate import coiling, encounter, random_rig
 
 
 def test_random_rigs_span_the_stated_ranges():
@@ -61,14 +61,3 @@ def test_coiling_clips_are_rich_in_coils():
     assert 0.25 < coiled.mean() < 0.7
     assert 0 < coiled[:, 0].mean() < 0.5
     assert np.mean(flags & Flag.AT_EDGE > 0) < 0.02
-
-
-def test_demo_strains_differ_beyond_their_plates():
-    speeds = {}
-    study = demo_study()
-    for _, labels, recording in study:
-        runs = [worm.speed_um_s[worm.state == "forward"] for worm in recording.behaviour]
-        speeds.setdefault(labels["strain"], []).append(np.concatenate(runs).mean())
-    assert len({name for name, _, _ in study}) == 9
-    assert max(speeds["dumpy"]) < min(speeds["wild type"])
-    assert max(speeds["wild type"]) < min(speeds["loopy"])

@@ -8,6 +8,9 @@ from cyclopts import Parameter
 import undula
 from undula.cli import options
 from undula.cli.terminal import Terminal, conclude, list_tracks
+from undula.model.errors import UndulaError
+
+_DURATION_S = 10.0
 
 
 def demo(*, output: options.Output = Path("undula-demo"), jobs: options.Jobs = None) -> int:
@@ -19,22 +22,25 @@ def demo(*, output: options.Output = Path("undula-demo"), jobs: options.Jobs = N
 
 def simulate(
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("simulated.mp4"),
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    study: str | None = None,
     strain: str | None = None,
     worms: int | None = None,
-    duration: float = 10.0,
+    duration: float = _DURATION_S,
     fps: float | None = None,
     um_per_px: float | None = None,
     size_px: tuple[int, int] | None = None,
     random: bool = False,
     seed: int = 0,
 ) -> int:
-    """Write a video of simulated worms, with their true midlines.
+    """Write a video of simulated worms, with their true midlines, or the videos of a whole study.
 
     Parameters
     ----------
     output
-        The video, or a folder for it. A name in .mkv or .avi gives lossless video.
+        The video, by default simulated.mp4, or a folder. A name in .mkv or .avi is lossless.
+    study
+        Write a small study and its sheet: mutants, wells, light, swimming or ageing.
     strain
         One of the simulator's strains; by default the wild type.
     worms
@@ -52,8 +58,14 @@ def simulate(
     seed
         The same seed gives the same video.
     """
+    if study is not None:
+        if any((strain, worms, fps, um_per_px, size_px, random, seed, duration != _DURATION_S)):
+            raise UndulaError("--study has its own worms and camera; give only -o with it.")
+        from undula.pipeline.simulating import simulate_study
+
+        return conclude([], ("Sheet", simulate_study(study, output or study, progress=Terminal())))
     paths = undula.simulate_video(
-        output,
+        output or "simulated.mp4",
         strain=strain,
         worms=worms,
         duration_s=duration,

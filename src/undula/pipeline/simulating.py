@@ -1,16 +1,14 @@
-"""Simulated recordings as files: one with its truth, or the demo's whole study."""
+"""Simulated recordings as files: one with its truth, or a whole study."""
 
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from undula.io import open_frames
-from undula.io.results_folder import ResultsFolder
 from undula.io.sheet import write_sheet
 from undula.io.tracks_csv import write_tracks_csv
 from undula.io.tracks_file import write_tracks
@@ -22,7 +20,9 @@ from undula.pipeline.jobs import Job, Outcome
 from undula.pipeline.process import usable_cores
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
-from undula.simulate import STRAINS, Rig, Simulation, demo_study, random_rig, simulate
+from undula.simulate import STRAINS, STUDIES, WILD_TYPE, Rig, Simulation, random_rig, simulate
+
+_DEMO = "mutants"
 
 
 def simulate_video(
@@ -121,27 +121,68 @@ def _write_frames(simulation: Simulation, video: Path, on_share: Callable[[float
     write_video(video, images(), fps=simulation.fps, lossless=_is_lossless(video))
 
 
-def demo_plates() -> list[tuple[str, dict[str, str], Simulation]]:
-    """Return the strains and rig of `demo_study` as more and shorter plates: three on each day.
+def simulate_study(
+    study: str,
+    output: str | os.PathLike[str],
+    *,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Path:
+    """Write the videos of a small study into a new folder, and return the path of their sheet.
 
-    With one plate a day, no difference could be significant.
+    Parameters
+    ----------
+    study
+        One of `undula.simulate.STUDIES`: mutants, wells, light, swimming or ageing.
+    output
+        The folder. If it holds this study already, only what is missing is written.
     """
-    examples = {labels["strain"]: simulation for _, labels, simulation in demo_study()}
+    folder = Path(output).expanduser()
+    _write_study(_plan_study(study, folder, within=folder), jobs, progress or Progress())
+    return _sheet_of(study, folder)
+
+
+def _sheet_of(study: str, folder: Path) -> Path:
+    return folder / f"simulated_{study}.csv"
+
+
+def _plan_study(study: str, folder: Path, *, within: Path) -> list[Job]:
+    """Write a study's sheet if it has none, and return a job for each video that is missing."""
+    if study not in STUDIES:
+        raise UndulaError(f"--study is {study!r}; give one of {', '.join(STUDIES)}.")
+    plates, sheet = STUDIES[study](), _sheet_of(study, folder)
+    videos = [folder.resolve() / f"{plate.name}.mp4" for plate in plates]
+    if not sheet.exists():
+        # Simulated worms must never end up in a table of real ones.
+        if within.is_file() or (within.is_dir() and any(within.iterdir())):
+            raise InputError(within, "it is not an empty folder", "Give a new folder as -o")
+        rows = [
+            _row(video.name, plate.simulation) | labels
+            for video, plate in zip(videos, plates, strict=True)
+            for labels in plate.rows
+        ]
+        write_sheet(sheet, rows)
+    writer = f"{__name__}:write_study_video"
     return [
-        (
-            f"{name.replace(' ', '_')}_{day}{plate}",
-            {"strain": name, "day": str(day)},
-            simulate(STRAINS[name], example.rig, worms=3, duration_s=10, seed=seed),
-        )
-        for seed, ((name, example), day, plate) in enumerate(
-            product(examples.items(), (1, 2), "abc")
-        )
+        Job(video.name, str(video), writer, {"study": study, "place": place, "output": str(video)})
+        for place, video in enumerate(videos)
+        if not video.exists()
     ]
 
 
-def write_demo_video(*, place: int, output: str, on_share: Callable[[float], None]) -> None:
-    """Write one recording of the demo's study."""
-    _write_frames(demo_plates()[place][2], Path(output), on_share)
+def _write_study(batch: list[Job], jobs: int | None, progress: Progress) -> None:
+    def on_outcome(job: Job, outcome: Outcome) -> None:
+        if outcome.error:
+            raise InputError(*outcome.error)
+
+    execute(batch, on_outcome, activity="Simulating", jobs=jobs, progress=progress)
+
+
+def write_study_video(
+    *, study: str, place: int, output: str, on_share: Callable[[float], None]
+) -> None:
+    """Write one recording of a study."""
+    _write_frames(STUDIES[study]()[place].simulation, Path(output), on_share)
 
 
 def rehearse(*, on_share: Callable[[float], None]) -> None:
@@ -149,7 +190,7 @@ def rehearse(*, on_share: Callable[[float], None]) -> None:
     from undula.features import measure
     from undula.tracking import track_frames
 
-    first = demo_plates()[0][2]
+    first = STUDIES[_DEMO]()[0].simulation
     moment = Simulation(first.roles, first.rig, duration_s=2, seed=first.seed)
     with TemporaryDirectory() as scratch:
         _write_frames(moment, video := Path(scratch, "moment.mp4"), lambda share: None)
@@ -171,28 +212,12 @@ def demo(
     """
     from undula.pipeline.commands import run
 
-    folder, progress, study = ResultsFolder(output), progress or Progress(), demo_plates()
-    videos = folder.path / "videos"
-    sheet = videos / "demo_sheet.csv"
-    # Simulated worms must never end up in a table of real ones.
-    if folder.path.is_dir() and any(folder.path.iterdir()) and not sheet.exists():
-        raise InputError(folder.given, "the folder is not empty", "Give a new folder as -o")
-    rows = [_row(f"{name}.mp4", simulation) | labels for name, labels, simulation in study]
-    write_sheet(sheet, rows)
-    batch = [
-        Job(
-            path.name, str(path), f"{__name__}:write_demo_video", {"place": at, "output": str(path)}
-        )
-        for at, path in enumerate(videos / row["file"] for row in rows)
-        if not path.exists()
-    ]
+    folder, progress = Path(output).expanduser(), progress or Progress()
+    videos = folder / "videos"
+    batch = _plan_study(_DEMO, videos, within=folder)
     if batch and (jobs or usable_cores()) > 1:
         # On a first run, one process compiles while the others simulate.
         batch.append(Job("rehearsal", str(videos), f"{__name__}:rehearse", {}, weight=2))
-
-    def on_outcome(job: Job, outcome: Outcome) -> None:
-        if outcome.error:
-            raise InputError(*outcome.error)
-
-    execute(batch, on_outcome, activity="Simulating", jobs=jobs, progress=progress)
-    return run((), output, sheet=sheet, control=rows[0]["strain"], jobs=jobs, progress=progress)
+    _write_study(batch, jobs, progress)
+    sheet = _sheet_of(_DEMO, videos)
+    return run((), output, sheet=sheet, control=WILD_TYPE.name, jobs=jobs, progress=progress)

@@ -2,11 +2,12 @@
 
 `simulate` makes a recording of a `Strain` on a `Rig`. `random_rig`, `coiling` and `encounter` draw
 whole recordings from a seed. Each is a `Simulation`: a source of `Frames` with its `truth`.
+`STUDIES` has whole studies, with labels and planted effects.
 """
 
 from undula.simulate.motion import Behaviour, Role
 from undula.simulate.rig import Rig
-from undula.simulate.scenarios import coiling, demo_study, encounter, random_rig
+from undula.simulate.scenarios import coiling, encounter, random_rig
 from undula.simulate.schedule import Event
 from undula.simulate.simulation import Simulation, simulate
 from undula.simulate.strain import (
@@ -22,6 +23,7 @@ from undula.simulate.strain import (
     LightResponse,
     Strain,
 )
+from undula.simulate.studies import STUDIES
 
 __all__ = [
     "BACKER",
@@ -31,6 +33,7 @@ __all__ = [
     "PARALYSED",
     "STEADY",
     "STRAINS",
+    "STUDIES",
     "SWIMMER",
     "WILD_TYPE",
     "Behaviour",
@@ -41,7 +44,6 @@ __all__ = [
     "Simulation",
     "Strain",
     "coiling",
-    "demo_study",
     "encounter",
     "random_rig",
     "simulate",

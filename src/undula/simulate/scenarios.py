@@ -1,4 +1,4 @@
-"""Whole recordings drawn from wide ranges, for benchmarks, and the study that the demo runs."""
+"""Whole recordings drawn from wide ranges, for tests and benchmarks."""
 
 import math
 from dataclasses import replace
@@ -13,7 +13,7 @@ from undula.simulate.motion import Role
 from undula.simulate.rig import Arena, Rig
 from undula.simulate.schedule import EventKind
 from undula.simulate.simulation import Simulation, simulate
-from undula.simulate.strain import DUMPY, LOOPY, WILD_TYPE, Strain, require_one_of
+from undula.simulate.strain import Strain, require_one_of
 
 Contact = Literal["touch", "cross", "alongside"]
 
@@ -285,30 +285,3 @@ def encounter(seed: int, *, kind: Contact | None = None) -> Simulation:
             if _plays_out(kind, recording):
                 return recording
     raise UndulaError(f"No encounter of kind {kind!r} came about with seed {seed}; try another.")
-
-
-def demo_study() -> list[tuple[str, dict[str, str], Simulation]]:
-    """Return the name, labels and recording of nine short plates: three strains on three days.
-
-    The first strain, "wild type", is the control.
-    """
-    rig = Rig(
-        size_px=(480, 360),
-        um_per_px=14,
-        fps=15,
-        noise=0.005,
-        vignetting=0.2,
-        tracks=0.1,
-        old_tracks=4,
-        debris=8,
-        eggs=5,
-    )
-    return [
-        (
-            f"{strain.name.replace(' ', '_')}_{day}",
-            {"strain": strain.name, "day": str(day)},
-            simulate(strain, rig, worms=4, duration_s=20, seed=10 * index + day),
-        )
-        for index, strain in enumerate((WILD_TYPE, DUMPY, LOOPY))
-        for day in (1, 2, 3)
-    ]
