@@ -109,6 +109,7 @@ def network(
     )
     for sentence in findings(found):
         say(sentence)
+    assert found.path is not None
     folder = ResultsFolder(found.path)
     return conclude(
         [],

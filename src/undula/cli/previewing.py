@@ -37,9 +37,16 @@ def preview(
     overrides = undula.Overrides(
         polarity=polarity, worm_length_px=worm_length_px, threshold=threshold, wells=wells
     )
-    given = {"sheet": sheet, "fps": fps, "um_per_px": um_per_px, "stills": stills, "jobs": jobs}
     seen = undula.preview(
-        inputs, **given, overrides=overrides, recordings=recordings, progress=Terminal()
+        inputs,
+        sheet=sheet,
+        fps=fps,
+        um_per_px=um_per_px,
+        stills=stills,
+        overrides=overrides,
+        recordings=recordings,
+        jobs=jobs,
+        progress=Terminal(),
     )
     for line in seen.lines():
         say(line)

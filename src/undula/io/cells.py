@@ -39,7 +39,7 @@ ZIP_DAMAGE = (
 _MARKDOWN = re.compile(r"\s*(```|~~~)\w*\s*|\|?( ?:?-{3,}:? ?\|)+( ?:?-{3,}:?)?\s*")
 
 # What a spreadsheet would run, and what looks like the guarded form of that. Numbers are safe.
-_FORMULA = re.compile(r"(?!-[0-9.]+\Z)['\s]*[=+\-@]")
+_FORMULA = re.compile(r"(?!-[0-9.]+(e[-+][0-9]+)?\Z)['\s]*[=+\-@]")
 
 
 def guard(text: str) -> str:

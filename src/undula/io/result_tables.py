@@ -18,8 +18,4 @@ def write_rows(path: Path, header: Iterable[str], rows: Iterable[Sequence[object
 def _cell(value: object) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
-    if not np.isfinite(value):
-        return ""
-    if value < 0:  # a minus sign followed by anything but digits would be guarded as a formula
-        return np.format_float_positional(value, _DIGITS, fractional=False, trim="-")
-    return f"{value:.{_DIGITS}g}"
+    return f"{value:.{_DIGITS}g}" if np.isfinite(value) else ""

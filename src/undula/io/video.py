@@ -202,7 +202,7 @@ class Video(FileFrames):
                 elif faults or index == len(stamps) or frame.pts != stamps[index]:
                     break
                 else:
-                    yield Frame(index, float(frame.pts * unit) - origin_s, grey(frame))
+                    yield Frame(index, float(int(stamps[index]) * unit) - origin_s, grey(frame))
                     index += 1
             else:
                 if index == len(stamps) and not faults:

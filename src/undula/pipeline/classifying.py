@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undula.io.cells import write_cells
+from undula.io.result_tables import write_rows
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import counted
 from undula.pipeline.analyses import publish
@@ -151,17 +151,9 @@ def _write(
             continue
         frame = frames[name]
         frame = frame.reset_index(allow_duplicates=True) if frame.index.name else frame
-        write_cells(
-            path, [list(frame.columns), *(list(map(_cell, row)) for row in frame.to_numpy(object))]
-        )
+        write_rows(path, frame.columns, frame.to_numpy(object).tolist())
         paths[name] = path
     return paths
-
-
-def _cell(value: object) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    return "" if np.isnan(value) else np.format_float_positional(value, 6, trim="-")
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.cells import write_cells
 from undula.io.eigenworms_file import write_eigenworms
+from undula.io.result_tables import write_rows
 from undula.io.results_folder import ResultsFolder
 from undula.io.tables import write_profiles
 from undula.model.motifs import CHANNELS, STEP_S, Dictionary
@@ -178,13 +178,6 @@ class Findings:
             measurements=self.measurements,
         )
         for name, columns in self.tables().items():
-            rows = (list(map(_cell, row)) for row in zip(*columns.values(), strict=True))
-            write_cells(folder.table(name), [list(columns), *rows])
+            write_rows(folder.table(name), columns, zip(*columns.values(), strict=True))
         basis = Eigenworms(self.dictionary.eigenworms, self.dictionary.origin)
         write_eigenworms(folder.models / "motif_eigenworms.csv", basis)
-
-
-def _cell(value: str | float) -> str:
-    if isinstance(value, str | int):
-        return str(value)
-    return "" if np.isnan(value) else np.format_float_positional(value, 6, trim="0")

@@ -279,9 +279,9 @@ def _saved(dictionary: PathLike | Dictionary | None, search: Search) -> Dictiona
 
 
 def _folder_for_arrays(output: PathLike | None) -> ResultsFolder | None:
-    from undula.pipeline.profile_source import _output_folder
+    from undula.pipeline.profile_source import output_folder
 
-    folder = None if output is None else _output_folder("the arrays", output)
+    folder = None if output is None else output_folder("the arrays", output)
     if folder and folder.table("source").exists():
         raise InputError(folder.given, "it holds the analysis of a table", "Give another folder")
     return folder

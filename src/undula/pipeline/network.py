@@ -12,6 +12,7 @@ from undula.model.errors import UndulaError
 from undula.model.network import NetworkSettings, PhenotypeNetwork
 from undula.model.wording import nearest, some_of
 from undula.pipeline.analyses import publish
+from undula.pipeline.chosen_features import discarded_by_selection
 from undula.pipeline.executor import check_jobs
 from undula.pipeline.journal import command
 from undula.pipeline.process import usable_cores
@@ -119,6 +120,11 @@ def network(
         progress=progress,
     )
     by = opened.column(by)
+    if discarded_by_selection(opened, None, opened.profiles.values.shape[1]):
+        raise UndulaError(
+            "These features were selected to tell these very replicates apart, which would inflate "
+            "the distances and void the tests. Run `undula features --set all` first."
+        )
     study = gather_replicates(
         opened.profiles,
         by,

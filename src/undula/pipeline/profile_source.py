@@ -191,9 +191,6 @@ def output_folder(name: str, output: PathLike | None) -> ResultsFolder:
     return folder
 
 
-_output_folder = output_folder  # as motif_study.py still calls it
-
-
 def _claim(folder: ResultsFolder, path: Path | None, table: AnyTable, profiles: Profiles) -> None:
     """Mark the folder as Undula's, and record which table it is about and how that was read."""
     settings = folder.read_settings(may_be_new=True)

@@ -65,9 +65,9 @@ def settle(
         """Return all that these episodes need, numbered by its place in `rows`."""
         own = [*flatten(episodes)]
         near = {*own, *flatten(links[blob] for links in (onward, backward) for blob in own)}
-        linked = [*flatten(links[blob] for links in (onward, backward) for blob in near)]
+        linked = np.fromiter(flatten(onward[blob] + backward[blob] for blob in near), int)
         rows = np.fromiter(near, int)
-        rows = np.unique(np.r_[rows, sightings.source[rows], sightings.heir[rows], np.int_(linked)])
+        rows = np.unique(np.r_[rows, sightings.source[rows], sightings.heir[rows], linked])
         rows = rows[rows >= 0]
         place = {blob: row for row, blob in enumerate(rows.tolist())}
         sweeper = Sweeper(sightings.only(rows), anchors.only(rows), typical, wormlike[rows])

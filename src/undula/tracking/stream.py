@@ -67,7 +67,7 @@ def joined(parts: Iterable[Sightings]) -> Sightings | None:
     count = frame = followed = 0
     for place, part in enumerate(parts):
         blobs = part.blobs
-        repeated = np.searchsorted(blobs["frame"], 1) if place else 0
+        repeated = int(np.searchsorted(blobs["frame"], 1)) if place else 0
         source, heir = (
             np.where(links < 0, -1, links + count - repeated) for links in (part.source, part.heir)
         )

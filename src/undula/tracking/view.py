@@ -152,9 +152,9 @@ def _clear_of(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     near[y.clip(0, shape[0] - 1), x.clip(0, shape[1] - 1)] = 0
     # On a full plate, such as one with a worm in every well, marks must lie closer to the worms.
     wide, narrow = (np.ones((side, side), np.uint8) for side in (3 * _WINDOW, _WINDOW + 4))
-    clear = mask & cv2.erode(near, wide)
+    clear = cv2.bitwise_and(mask, cv2.erode(near, wide))
     is_full = cv2.countNonZero(clear) < 0.4 * clear.size and min(shape) > 12 * _WINDOW
-    return mask & cv2.erode(near, narrow) if is_full else clear
+    return cv2.bitwise_and(mask, cv2.erode(near, narrow)) if is_full else clear
 
 
 def _around(image: np.ndarray, marks: np.ndarray) -> np.ndarray:
