@@ -10,12 +10,11 @@ from benchmarks.clips import reference_midlines
 from benchmarks.embedding_samples import STATES, Sample
 from undula.embed.checks import imputation_errors
 from undula.embed.clips import Steps, steps_of
+from undula.embed.framing import bend_amplitude
 from undula.embed.network import Network
 from undula.embed.presets import COMPACT, POSE_SIZE
 from undula.model.crops import BACKGROUND
-from undula.posture.angles import as_complex
 from undula.posture.eigenworms import built_in_eigenworms
-from undula.posture.polyline import lengths
 
 POSE_TARGETS = ("a1", "a2", "a3", "a4", "bend", "|a1|", "|a2|", "|a3|", "|a4|")
 MIRROR_BLIND = slice(4, None)
@@ -23,11 +22,8 @@ _MOST_POSES = 1000
 
 
 def pose_targets(midline: np.ndarray) -> np.ndarray:
-    """The bend amplitude is the midline's extent across its principal axis, in body lengths."""
-    points = as_complex(midline - midline.mean(axis=1, keepdims=True))
-    across = (points * np.exp(-0.5j * np.angle((points**2).sum(axis=1, keepdims=True)))).imag
     amplitudes = built_in_eigenworms().project(midline)[:, :4]
-    return np.column_stack([amplitudes, np.ptp(across, axis=1) / lengths(midline), abs(amplitudes)])
+    return np.column_stack([amplitudes, bend_amplitude(midline), abs(amplitudes)])
 
 
 def probed_rows(sample: Sample) -> np.ndarray:
@@ -165,7 +161,7 @@ def show(
     samples: Sequence[Sample],
     simulated: Sequence[Sample] | None = None,
 ) -> None:
-    """Print every probe. With `simulated` samples, the probe of states is fitted on those."""
+    """Print every probe. Given `simulated` samples, the probe of states is also fitted on those."""
     vectors = pose_vectors(network, samples)
     print(f"  {name}")
     for title, scores in zip(("all poses", "uncoiled"), pose_scores(samples, vectors), strict=True):
@@ -182,18 +178,24 @@ def show(
         x, truth, fold = (
             each[state >= 0] for each in (np.concatenate(vectors), state, folds(vectors))
         )
+        guesses = {"the other recordings": out_of_fold(logistic, x, truth, fold)}
         if taught:
             known = taught[2][purity] >= 0
-            predicted = logistic(np.concatenate(taught[1])[known], taught[2][purity][known], x)
-        else:
-            predicted = out_of_fold(logistic, x, truth, fold)
-        right = recalls(truth, predicted)
-        print(f"    state in {purity:.0%} of a clip: balanced {right.mean():.1%};", end=" ")
-        print(f"{', '.join(STATES)}: {right.round(2)} of {np.bincount(truth)}")
-    if isinstance(network, Network) and (errors := imputation_errors(network, steps)):
-        print(
-            f"    imputation: {errors.pose_mse / errors.pose_mse_repeating:.2f} of repeating;",
-            end=" ",
-        )
-        turned, still = errors.rotation_rms_deg, errors.rotation_rms_deg_repeating
-        print(f"rotation {turned:.1f}° against {still:.1f}°, {turned / still:.2f}")
+            examples = np.concatenate(taught[1])[known], taught[2][purity][known]
+            guesses["simulated animals"] = logistic(*examples, x)
+        for source, predicted in guesses.items():
+            right = recalls(truth, predicted)
+            print(
+                f"    state in {purity:.0%} of a clip, fitted on {source}: {right.mean():.1%}; "
+                f"{right.round(2)} of {np.bincount(truth)} ({', '.join(STATES)})"
+            )
+    if not isinstance(network, Network):
+        return
+    names = [each.name for each in samples]
+    for title, some in zip(names, zip(steps), strict=True) if simulated else [("all", steps)]:
+        if errors := imputation_errors(network, some):
+            turned, still = errors.rotation_rms_deg, errors.rotation_rms_deg_repeating
+            print(
+                f"    {title}: imputation {errors.pose_mse / errors.pose_mse_repeating:.2f} of "
+                f"repeating; rotation {turned:.1f}° against {still:.1f}°, {turned / still:.2f}"
+            )

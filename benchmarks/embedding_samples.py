@@ -79,7 +79,8 @@ def real_sample(
     for track in tracking.tracks:
         own = rows["track"] == track.id
         midline[own] = track.midline[rows["frame"][own] - track.frame[0]]
-        if (measured := series.get(track.id)) is None:
+        # As among the simulated animals, swimmers have none of the four states.
+        if (measured := series.get(track.id)) is None or _swims(measured.columns["gait"]):
             continue
         at = np.minimum(
             np.searchsorted(measured.time_s, rows["time_s"][own]), len(measured.tick) - 1
@@ -88,6 +89,10 @@ def real_sample(
         turning = rows["coiled"][own] | (measured.columns["turn"][at] == 1)
         state[own] = np.select([turning, mode == 1, mode == -1, mode == 0], [3, 0, 1, 2], -1)
     return Sample(name, rows, pictures, midline, state)
+
+
+def _swims(gait: np.ndarray) -> bool:
+    return bool((gait == 1).sum() > (gait == 0).sum())
 
 
 def _without_midlines(track: Track) -> Track:

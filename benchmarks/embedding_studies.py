@@ -10,7 +10,7 @@ from benchmarks.clips import DATA
 from benchmarks.embedding_samples import FIRST_TEST_SEED
 from undula.embed.inference import embed_crops
 from undula.embed.network import Network
-from undula.embed.profiles import breadth, profile, squared_distances
+from undula.embed.profiles import profile, squared_distances
 from undula.pipeline.simulated_footage import simulated_crops
 from undula.simulate import WILD_TYPE, Simulation, simulate
 from undula.simulate.variety import Replay, aged, any_worm, close_up
@@ -58,18 +58,17 @@ def five_strains(networks: dict[str, Network], *, minutes: float) -> None:
 
 def ageing(network: Network, *, animals: int, duration_s: float = 120) -> None:
     """Every recording has a rig of its own."""
-    breadths = np.empty((animals, len(DAYS)))
-    for animal, day in np.ndindex(breadths.shape):
+    values = np.empty((animals, len(DAYS), 2))
+    for animal, day in np.ndindex(animals, len(DAYS)):
         seed = FIRST_TEST_SEED + animal * len(DAYS) + day
         strain = aged(WILD_TYPE.individual(np.random.default_rng(animal)), DAYS[day])
         rig = close_up(strain, fps=FPS, seed=seed)
         simulation = simulate(strain, rig, duration_s=duration_s, seed=seed)
-        breadths[animal, day] = breadth(*embedded(network, simulation)[1:])
-    print(f"Ageing, {animals} animals: breadth on days {DAYS}")
-    print("  mean", breadths.mean(axis=0).round(2), "sd", breadths.std(axis=0).round(2))
-    print(
-        f"  narrower on the last day than on the first: {(breadths[:, -1] < breadths[:, 0]).sum()}"
-    )
+        values[animal, day] = profile(*embedded(network, simulation))[:2]
+    print(f"Ageing, {animals} animals, on days {DAYS}")
+    for name, own in zip(("breadth", "spread"), np.moveaxis(values, 2, 0), strict=True):
+        print(f"  {name}: mean", own.mean(axis=0).round(2), "sd", own.std(axis=0).round(2), end="")
+        print(f"; lower on the last day than on the first in {(own[:, -1] < own[:, 0]).sum()}")
 
 
 def invariance(networks: dict[str, Network], *, animals: int) -> None:

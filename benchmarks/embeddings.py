@@ -63,7 +63,7 @@ def speed(work: Path, full: bool) -> None:
         print(f"and {embedding / running:.2f} times as long as run ({embedding:.1f} s)")
 
 
-def test_sets(work: Path, preset, animals: int) -> dict[str, list[samples.Sample]]:
+def probed_sets(work: Path, preset, animals: int) -> dict[str, list[samples.Sample]]:
     results = samples.tracked(work)
     return {
         "simulated": samples.simulated_samples(preset, animals),
@@ -79,7 +79,7 @@ def compare(networks: dict[str, Network], sets: dict[str, Sequence[samples.Sampl
 
 
 def probe(work: Path, networks: dict[str, Network], full: bool) -> None:
-    sets = test_sets(work, COMPACT, 120 if full else 30)
+    sets = probed_sets(work, COMPACT, 120 if full else 30)
     everything = np.concatenate([each.pictures[::20] for some in sets.values() for each in some])
     compare(networks | {"pixel PCA": probes.PixelComponents(everything)}, sets)
     results = samples.tracked(work)
@@ -104,19 +104,19 @@ def train_paper(footage, minutes: float, saved: Path | None) -> tuple[Network, S
 
 
 def preset(work: Path, full: bool, minutes: float, saved: Path | None) -> None:
-    animals, tested = (200, 60) if full or saved else (20, 12)
+    animals, tested = (200, 60) if full else (20, 12)
     footage = simulated_footage(range(animals), PAPER, duration_s=30)
     paper, state = train_paper(footage, minutes, saved)
     print("paper:", state)
-    compare({"paper": paper}, test_sets(work, PAPER, tested))
+    compare({"paper": paper}, probed_sets(work, PAPER, tested))
     footage, sets = simulated_footage(range(animals), COMPACT, duration_s=30), None
     footage = type(footage)(footage.rows, footage.pictures, footage.held_out)  # without truth
-    for steps in (400, None) if full or saved else (400,):
+    for steps in (400, None) if full else (400,):
         compact = build("compact", device=CPU)
         own = train(compact, footage, Course(pose_steps=steps, behaviour_steps=steps))
         share = sum(own.cpu_s.values()) / sum(state.cpu_s.values())
         print(f"compact, from pixels alone, in {share:.3f} of the paper's time:", own)
-        sets = sets or test_sets(work, COMPACT, tested)
+        sets = sets or probed_sets(work, COMPACT, tested)
         compare({"compact": compact}, sets)
 
 
@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--full", action="store_true")
     parser.add_argument("--paper-minutes", type=float, help="CPU time for the paper's model")
+    parser.add_argument("--work", type=Path, help="a folder in which to keep the real tracks")
     parser.add_argument("--paper-weights", type=Path, help="its pose stage, already trained")
     arguments = parser.parse_args()
     full = arguments.full
@@ -135,9 +136,9 @@ def main() -> None:
     built_in = Model.open(BUILT_IN_WEIGHTS).load("cpu")
     networks = {"built-in": built_in, "untrained": build("compact", device=CPU)}
     with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
+        work = arguments.work or Path(folder)
         if "speed" in parts:
-            speed(work, full)
+            speed(Path(folder), full)
         if "probes" in parts:
             probe(work, networks, full)
         if "strains" in parts:

@@ -3,7 +3,7 @@ import pytest
 
 from undula.embed.clips import FORWARD, PLACED, SIDEWAYS, TURN, steps_of
 from undula.embed.presets import COMPACT, PAPER, STEP_S
-from undula.embed.profiles import MEANINGS, breadth, nearest_clips, profile
+from undula.embed.profiles import MEANINGS, breadth, nearest_clips, profile, spread
 from undula.model.crops import CLIP, CROP
 
 
@@ -62,8 +62,12 @@ def half_overlapping(count):
 def test_breadth_does_not_grow_with_a_recordings_length():
     vectors = np.random.default_rng(0).normal(size=(3000, 128))
     for count in (20, 3000):
-        assert breadth(half_overlapping(count), vectors[:count]) == pytest.approx(16, rel=0.03)
-    assert np.isnan(breadth(half_overlapping(2), vectors[:2]))
+        assert spread(half_overlapping(count), vectors[:count]) == pytest.approx(16, rel=0.03)
+        assert breadth(half_overlapping(count), vectors[:count]) == pytest.approx(14.5, rel=0.03)
+    two_postures = vectors[np.arange(40) // 10 % 2]
+    assert breadth(half_overlapping(40), two_postures) == pytest.approx(0, abs=1e-5)
+    assert np.isnan(breadth(half_overlapping(19), vectors[:19]))
+    assert np.isnan(spread(half_overlapping(2), vectors[:2]))
     empty = profile(np.empty((0, 64)), half_overlapping(0), vectors[:0])
     assert len(empty) == len(MEANINGS) and np.isnan(empty).all()
 

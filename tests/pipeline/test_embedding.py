@@ -48,7 +48,7 @@ def original(tmp_path_factory):
             ("other", lively, replace(RIG, polarity="bright"), REVERSAL),
         ]
     ):
-        recording = simulate(strain, rig, duration_s=16, seed=seed, script=script)
+        recording = simulate(strain, rig, duration_s=21, seed=seed, script=script)
         undula.save_simulation(recording, folder / f"{name}.avi")
     (folder / "sheet.csv").write_text(
         "file,strain,worm,age,um_per_px\n"
@@ -69,7 +69,7 @@ def test_profiles_have_the_replicates_and_labels_of_the_features(original):
     folder, found = original
     profiles = found.profiles
     pd.testing.assert_frame_equal(profiles.labels, undula.load(folder / "out").profiles.labels)
-    assert profiles.values.shape == (3, 321) and profiles.values.notna().all(axis=None)
+    assert profiles.values.shape == (3, 322) and profiles.values.notna().all(axis=None)
     breadth = dict(
         zip(profiles.labels["recording"], profiles.values["repertoire_breadth"], strict=True)
     )
@@ -79,8 +79,8 @@ def test_profiles_have_the_replicates_and_labels_of_the_features(original):
 
 def test_vectors_per_frame_and_per_clip(original):
     frames, clips = original[1].frames("young"), original[1].clips("young")
-    assert frames["frame"].tolist() == list(range(128)) and "pose_63" in frames
-    assert clips["start_s"].tolist() == pytest.approx(list(range(15))) and "behaviour_127" in clips
+    assert frames["frame"].tolist() == list(range(168)) and "pose_63" in frames
+    assert clips["start_s"].tolist() == pytest.approx(list(range(20))) and "behaviour_127" in clips
     assert original[1].crops([5, -1], "young").shape == (2, 48, 48)
     with pytest.raises(undula.InputError, match="old, other, young"):
         original[1].frames()
@@ -94,7 +94,7 @@ def test_the_clip_most_like_a_reversal_is_a_reversal_on_another_rig(original, ca
         main(["embed", str(original[1].path), "--similar-to", "young", "--at-s", "2"])
     listed = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert len(listed) == 10 and not len(listed.query("recording == 'young' and start_s < 2.5"))
-    with pytest.raises(undula.UndulaError, match=r"no clip at 90 s. The nearest starts at 14.0"):
+    with pytest.raises(undula.UndulaError, match=r"no clip at 90 s. The nearest starts at 19.0"):
         undula.similar_clips(original[1], "young", time_s=90)
 
 
@@ -104,7 +104,7 @@ def test_only_what_changed_is_done_again_and_stored_crops_need_no_video(study):
     undula.embed_recordings("out", progress=news, jobs=1)
     assert not [each for each in news.heard if isinstance(each, tuple)]
     longer = undula.embed_recordings("out", clip_s=8, jobs=1)
-    assert not longer.failures and longer.clips("young")["start_s"].tolist() == [0, 4, 8]
+    assert not longer.failures and longer.clips("young")["start_s"].tolist() == [0, 4, 8, 12]
 
 
 def test_a_missing_or_changed_video_fails_alone_and_drawing_is_for_all(study, original):
@@ -126,7 +126,7 @@ def test_a_missing_or_changed_video_fails_alone_and_drawing_is_for_all(study, or
 def test_imported_tracks_are_drawn_but_never_mixed_with_pixels(study):
     undula.track("young_truth.h5", "imported", jobs=1)
     found = undula.embed_recordings("imported", jobs=1)
-    assert len(found.clips()) == 15 and "were drawn" in found.doubts[0]
+    assert len(found.clips()) == 20 and "were drawn" in found.doubts[0]
     undula.track("old.avi", "imported", jobs=1)
     mixed = undula.embed_recordings("imported", jobs=1)
     assert mixed.recordings == ["old"] and "--draw" in mixed.failures[0].remedy
@@ -210,8 +210,8 @@ def test_the_report_maps_colours_paths_and_pictures(original, tab):
     colours.select_option("speed")
     speeds = np.array(chart.evaluate("chart => chart.data[0].marker.color"))
     assert speeds.min() < -100 and speeds.max() > 100
-    chart.evaluate("chart => chart.emit('plotly_hover', {points: [{customdata: 44}]})")
-    assert holder.locator("p").inner_text().endswith("track 1, 14 s")
+    chart.evaluate("chart => chart.emit('plotly_hover', {points: [{customdata: 59}]})")
+    assert holder.locator("p").inner_text().endswith("track 1, 19 s")
     shades = holder.locator("canvas").last.evaluate(
         "canvas => [...canvas.getContext('2d').getImageData(0, 0, 48, 48).data]"
     )

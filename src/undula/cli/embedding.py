@@ -81,7 +81,13 @@ def embed(
         if train or fine_tune or draw or weights or preset or sheet or fps or clip_s != 2:
             raise UndulaError("A search uses the stored vectors. Embed first, and then search.")
         found = undula.similar_clips(
-            folder, similar_to, time_s=at_s, track=track, count=count, elsewhere=elsewhere
+            folder,
+            similar_to,
+            time_s=at_s,
+            track=track,
+            count=count,
+            elsewhere=elsewhere,
+            progress=Terminal(),
         )
         from undula.io.cells import encode_rows
 

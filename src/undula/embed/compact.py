@@ -11,6 +11,7 @@ from undula.embed.augmenting import Draws, blur, warp
 from undula.embed.clips import FORWARD, PLACED, SIDEWAYS, TURN, steps_of
 from undula.embed.devices import quick_precision
 from undula.embed.footage import Footage
+from undula.embed.framing import bend_amplitude
 from undula.embed.network import Lesson, Network
 from undula.embed.presets import COMPACT, POSE_SIZE, SEEN, STEPS
 from undula.model.crops import BACKGROUND, CONTRAST
@@ -22,6 +23,7 @@ _GRID, _SPAN, _BLUR = 16, 1.05, 0.055
 _ANGLES = 24
 # These put the silhouette and the angles on a like scale, each with a variance near 1.
 _SILHOUETTE_GAIN, _ANGLE_GAIN = 3.0, 0.33
+_BEND_GAIN, _COIL_GAIN = 5.0, 0.8
 _STATE = 128
 _AHEAD = STEPS - SEEN
 # Turn, forward and sideways movement per step, in units that make them about 1.
@@ -57,7 +59,7 @@ class _Pose(nn.Module):
             nn.GELU(),
         )
         self.neck = nn.Linear(256, POSE_SIZE)
-        self.decoder = nn.Linear(POSE_SIZE, _GRID**2 + 2 * _ANGLES)
+        self.decoder = nn.Linear(POSE_SIZE, _GRID**2 + 2 * _ANGLES + 2)
         for each in self.decoder.parameters():
             each.data *= 0.1
         self.register_buffer("mirror", torch.eye(POSE_SIZE))
@@ -117,11 +119,15 @@ def _seen_silhouette(shades: Tensor, fill: Tensor) -> Tensor:
     return bells @ mask @ bells.mT / (mask.sum(dim=(1, 2), keepdim=True) + 1e-3)
 
 
-def _true_posture(midline: np.ndarray, network: Network) -> tuple[Tensor, Tensor]:
+def _true_posture(
+    midline: np.ndarray, coiled: np.ndarray, network: Network
+) -> tuple[Tensor, Tensor]:
+    """Return the silhouette of midlines, and the other facts that the decoder is to give."""
     points = network.tensor(midline)
     silhouette = _bells(points[..., 1]) @ _bells(points[..., 0]).mT / points.shape[1]
-    angles = _ANGLE_GAIN * network.tensor(tangent_angles(midline))
-    return silhouette, torch.cat([angles, angles.abs()], dim=1)
+    angles = _ANGLE_GAIN * tangent_angles(midline)
+    facts = angles, abs(angles), _BEND_GAIN * bend_amplitude(midline), _COIL_GAIN * coiled
+    return silhouette, network.tensor(np.column_stack(facts))
 
 
 def augment(shades: Tensor) -> Tensor:
@@ -196,7 +202,7 @@ class Compact(Network):
             if footage.midline is not None:
                 midline = footage.midline[chosen[batch]]
                 midline[mirrored, :, 0] *= -1
-                silhouette, angles = _true_posture(midline, self)
+                silhouette, angles = _true_posture(midline, rows["coiled"], self)
                 self.pose.knows_angles.fill_(True)
             else:
                 silhouette = _seen_silhouette(shades, self.tensor(rows["length"] / rows["side"]))
@@ -224,11 +230,11 @@ class Compact(Network):
             float
         )
         decoder = pose.decoder.weight.cpu().double().numpy()
-        scaled = np.linalg.qr(decoder[: None if pose.knows_angles else _GRID**2], mode="r")
+        scaled = np.linalg.qr(decoder[: None if pose.knows_angles else _GRID**2]).R
         mean = both.mean(axis=0)
         change = np.linalg.svd((both - mean) @ scaled.T, full_matrices=False)[2] @ scaled
         both = (both - mean) @ change.T
-        pose.decoder.bias += self.tensor(decoder @ mean)
+        pose.decoder.bias.add_(self.tensor(decoder @ mean))
         pose.decoder.weight.copy_(self.tensor(decoder @ np.linalg.pinv(change)))
         pose.neck.bias.copy_(self.tensor(change) @ (pose.neck.bias - self.tensor(mean)))
         pose.neck.weight.copy_(self.tensor(change) @ pose.neck.weight)

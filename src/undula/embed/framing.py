@@ -55,6 +55,13 @@ def heading_of(midline: np.ndarray) -> np.ndarray:
     return wrapped(np.angle(steps[..., 0]) + bends.cumsum(axis=-1).sum(axis=-1) / steps.shape[-1])
 
 
+def bend_amplitude(midline: np.ndarray) -> np.ndarray:
+    """Return the extent of midlines (n, m, 2) across their principal axis, in body lengths."""
+    points = as_complex(midline - midline.mean(axis=1, keepdims=True))
+    across = (points * np.exp(-0.5j * np.angle((points**2).sum(axis=1, keepdims=True)))).imag
+    return np.ptp(across, axis=1) / lengths(midline)
+
+
 def wrapped(angle: np.ndarray, period: float = 2 * np.pi) -> np.ndarray:
     """Return the angles brought within half a period of zero."""
     return (angle + period / 2) % period - period / 2
@@ -78,7 +85,8 @@ def plan_crops(tracking: Tracking, *, head_up: bool, need_midline: bool = False)
         rows["track"], rows["frame"], rows["time_s"] = track.id, track.frame, track.time_s
         # One scale for the recording keeps relative size, as far as a pose stays legible.
         rows["length"] = length
-        rows["side"] = np.clip(usual / FILL, length / _FULLEST, length / _EMPTIEST)
+        side = np.clip(usual / FILL, length / _FULLEST, length / _EMPTIEST)
+        rows["side"] = np.fmax(side, 1.02 * lengths(track.midline))
         rows["angle"] = _bridged_heading(track) if head_up else np.nan
         rows["head_up"], rows["coiled"] = ~np.isnan(rows["angle"]), track.flags & Flag.COILED > 0
         if tracking.view_offset is not None and track.space == "image":
@@ -95,7 +103,7 @@ def plan_crops(tracking: Tracking, *, head_up: bool, need_midline: bool = False)
 
 def _length(track: Track, typical: float) -> float:
     if track.has_midline.any():
-        return float(np.median(lengths(track.midline[track.has_midline][:2000])))
+        return float(np.median(lengths(track.midline[track.has_midline])))
     alone = track.flags & (Flag.TOUCHING | Flag.AT_EDGE) == 0
     perimeter = track.silhouette[alone, SILHOUETTE_MEASURES.index("perimeter")]
     perimeter = perimeter[~np.isnan(perimeter)]

@@ -46,7 +46,7 @@ def _perceptron(widths: tuple[int, ...], activation: type[nn.Module]) -> nn.Sequ
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), activation()]
-    return nn.Sequential(*layers, nn.Linear(*widths[-2:]))
+    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
 
 
 class _Pose(nn.Module):

@@ -5,10 +5,12 @@ import numpy as np
 from undula.embed.presets import POSE_SIZE
 
 BEHAVIOUR_SIZE = 128
-BREADTH = "repertoire_breadth"
+BREADTH_CLIPS = 20
 
 MEANINGS = {
-    BREADTH: "The mean distance between the behaviour vectors of two clips that do not overlap.",
+    "repertoire_breadth": "The mean distance from a clip's behaviour vector to the nearest other "
+    f"among {BREADTH_CLIPS} successive clips. It is small if a worm keeps doing the same.",
+    "repertoire_spread": "The mean distance between the behaviour vectors of any two clips.",
     **{
         f"behaviour_{axis:03}_{name}": f"The {words}, over clips, of axis {axis} of the behaviour "
         "vector."
@@ -33,7 +35,8 @@ def profile(pose: np.ndarray, clips: np.ndarray, behaviour: np.ndarray) -> np.nd
     deviation = behaviour.std(axis=0, ddof=1, dtype=float) if len(clips) > 1 else nothing
     # The sign of a bend says only on which side the worm lay, and the squares drop it.
     size = np.sqrt((pose**2).mean(axis=0, dtype=float)) if len(pose) else nothing[:POSE_SIZE]
-    return np.concatenate([[breadth(clips, behaviour)], mean, deviation, size]).astype(np.float32)
+    repertoire = breadth(clips, behaviour), spread(clips, behaviour)
+    return np.concatenate([repertoire, mean, deviation, size]).astype(np.float32)
 
 
 def overlapping(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -45,15 +48,31 @@ def overlapping(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return (n, m) for vectors (n, d) and (m, d)."""
-    centre = second.mean(axis=0)
+    """Return (..., n, m) for vectors (..., n, d) and (..., m, d)."""
+    centre = second.mean(axis=-2, keepdims=True)
     first, second = first - centre, second - centre
-    squares = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1)
-    return np.maximum(squares - 2 * first @ second.T, 0)
+    squares = (first**2).sum(axis=-1)[..., None] + (second**2).sum(axis=-1)[..., None, :]
+    return np.maximum(squares - 2 * first @ second.mT, 0)
 
 
 def breadth(clips: np.ndarray, behaviour: np.ndarray) -> float:
-    """Return the mean distance between two clips, which a longer recording does not inflate."""
+    """Return how far a clip is from the nearest that it does not overlap, among a fixed number.
+
+    That distance grows with the volume that the clips fill. `spread` does not tell a worm that
+    does many things from one that rests in a few unlike postures.
+    """
+    count = len(clips) // BREADTH_CLIPS * BREADTH_CLIPS
+    if not count:
+        return np.nan
+    clips = clips[:count].reshape(-1, BREADTH_CLIPS)
+    behaviour = behaviour[:count].reshape(*clips.shape, -1)
+    squared = squared_distances(behaviour, behaviour)
+    squared[overlapping(clips[:, :, None], clips[:, None])] = np.inf
+    return float(np.sqrt(squared.min(axis=2)).mean())
+
+
+def spread(clips: np.ndarray, behaviour: np.ndarray) -> float:
+    """Return the mean distance between two clips that do not overlap."""
     some = slice(None, None, len(clips) // _MOST_PAIRED + 1)
     apart = ~overlapping(clips[some, None], clips[some])
     if not apart.any():
@@ -65,7 +84,8 @@ def nearest_clips(
     wanted: np.ndarray, clips: np.ndarray, behaviour: np.ndarray, *, count: int
 ) -> list[tuple[float, int]]:
     """Return the distance and place of the clips nearest to a vector, none overlapping another."""
-    distance, found = np.linalg.norm(behaviour - wanted, axis=1), []
+    distance = np.linalg.norm(behaviour - wanted, axis=1)
+    found: list[tuple[float, int]] = []
     while len(found) < count and distance.min(initial=np.inf) < np.inf:
         best = int(distance.argmin())
         found.append((float(distance[best]), best))

@@ -14,14 +14,16 @@ from undula.embed.profiles import nearest_clips, overlapping
 from undula.io.crops_file import read_pictures
 from undula.io.embeddings_file import read_embeddings
 from undula.io.hdf5 import read_about
-from undula.io.results_folder import ResultsFolder
+from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.tables import read_profiles
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import counted, some_of
-from undula.pipeline.analyses import outdated
 from undula.pipeline.batch import PathLike
 from undula.pipeline.labelling import labels_of
+from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
+from undula.pipeline.stages import _about, about_tracks
+from undula.pipeline.stored_tracks import corrected_fingerprint
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,6 +105,7 @@ def similar_clips(
     track: int | None = None,
     count: int = 10,
     elsewhere: bool = False,
+    progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Return the clips of a study whose behaviour is most like that of one, the nearest first.
 
@@ -126,20 +129,24 @@ def similar_clips(
         raise UndulaError(f"--count is {count}; give 1 or more.")
     study = Results(results.path if isinstance(results, Results | Embeddings) else results)
     folder, id = ResultsFolder(study.path), study.entry(recording).id
-    if not folder.embeddings(id).exists() or "embed" in outdated(folder):
-        raise InputError(
-            folder.given, f"it has no up-to-date vectors of {id}", "Run `undula embed`"
-        )
+    abouts = {each.id: _fitting(folder, study.entry(each.id)) for each in study.recordings}
+    if not abouts[id]:
+        cause = f"it has no up-to-date vectors of {id}"
+        raise InputError(folder.given, cause, "Run `undula embed`")
     clips, behaviour = read_embeddings(folder.embeddings(id), "clips", "behaviour")
     place = _clip_at(id, clips, time_s, track)
     given, wanted = clips[place], behaviour[place]
-    space, found = read_about(folder.embeddings(id), "embeddings")["space"], []
+    found, unlike = [], [key for key in abouts if abouts[key].get("space") != abouts[id]["space"]]
+    if unlike:
+        (progress or Progress()).doubt(
+            f"Not searched, for lack of vectors from the same model: {some_of(unlike)}."
+        )
     for each in study.recordings:
-        path = folder.embeddings(each.id)
-        about = read_about(path, "embeddings") if path.exists() else {}
-        if about.get("space") != space or (elsewhere and each.id == id):
+        if (about := abouts[each.id]).get("space") != abouts[id]["space"] or (
+            elsewhere and each.id == id
+        ):
             continue
-        clips, behaviour = read_embeddings(path, "clips", "behaviour")
+        clips, behaviour = read_embeddings(folder.embeddings(each.id), "clips", "behaviour")
         if each.id == id:
             apart = ~overlapping(given, clips)
             clips, behaviour = clips[apart], behaviour[apart]
@@ -151,6 +158,12 @@ def similar_clips(
             found.append(row | {name: text for name, text in labels.items() if name not in row})
     found.sort(key=lambda row: row["distance"])
     return pd.DataFrame(found[:count] or {name: [] for name in ("distance", "recording")})
+
+
+def _fitting(folder: ResultsFolder, entry: Entry) -> dict[str, Any]:
+    """Return the summary of a recording's vectors, if they are of its present tracks."""
+    about, tracks = _about(folder.embeddings(entry.id), "embeddings"), about_tracks(folder, entry)
+    return about if tracks and about.get("tracks") == corrected_fingerprint(tracks) else {}
 
 
 def _clip_at(id: str, clips: np.ndarray, time_s: float, track: int | None) -> int:

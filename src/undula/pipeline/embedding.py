@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -185,6 +186,11 @@ class _Work:
             return holds_tracks(entry.source)
         return _about(self._batch.folder.crops(entry.id), "crops").get("imported", False)
 
+    def _uses_gpu(self) -> bool:
+        from undula.embed.devices import choose_device
+
+        return choose_device(self._device).type != "cpu"
+
     def do(self, activity: str, model: Model | None) -> None:
         """Cut the crops that are due, and embed them if there is a model."""
         folder, due, failed = self._batch.folder, [], set()
@@ -210,6 +216,15 @@ class _Work:
 
         is_small = sum(job.weight for job in due) < _FRAMES_THAT_REPAY_WORKERS
         jobs = self._jobs or (1 if is_small else None)
+        if model and jobs != 1 and len(due) > 1 and self._uses_gpu():
+            # Many processes may cut, but each would take its own share of the GPU's memory.
+            self.do("Cutting out worms", None)
+            left, jobs = {entry.id for entry in self.entries}, 1
+            due = [
+                replace(job, arguments=job.arguments | {"must_cut": False})
+                for job in due
+                if job.name in left
+            ]
         execute(due, on_outcome, activity=activity, jobs=jobs, progress=self._batch.progress)
         self.entries = [entry for entry in self.entries if entry.id not in failed]
         if not self.entries:

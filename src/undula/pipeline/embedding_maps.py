@@ -25,7 +25,7 @@ _FEWEST_POINTS = 10
 _MOST_RECORDINGS = 300
 _CLIPS_PER_STOP = 200
 _USUAL_COLOURS = (
-    *("bend_amplitude", "speed", "angular_velocity", "bend_frequency", "quirkiness", "length"),
+    *("minor_axis", "speed", "angular_velocity", "bend_amplitude", "bend_frequency", "length"),
     *(f"eigen_projection_{order}" for order in range(1, 5)),
 )
 
@@ -117,17 +117,19 @@ def _points(
     part: Literal["pose", "behaviour"] = "pose" if kind == "frames" else "behaviour"
     rows, vectors = read_embeddings(folder.embeddings(id), kind, part, rows=chosen)
     crops = chosen[:, None] if kind == "frames" else rows["crops"]
-    spans = rows[["time_s"]].tolist() if kind == "frames" else rows[["start_s", "end_s"]].tolist()
+    timed = not np.isnan(rows["time_s" if kind == "frames" else "start_s"]).any()
+    ends = {
+        "frames": ["time_s"] if timed else ["frame"],
+        "clips": ["start_s", "end_s"] if timed else ["start_frame", "end_frame"],
+    }
+    spans = rows[ends[kind]].tolist()
     values = np.full((len(rows), len(names)), np.nan)
     if folder.series(id).exists():
         series = {each.track: each for each in read_series(folder.series(id), names=names)}
         for row, span, into in zip(rows, spans, values, strict=True):
             if (own := series.get(row["track"])) is None or not own.columns:
                 continue
-            if np.isnan(span[0]):  # without a clock, ticks are frames
-                axis, span = own.tick, [row[name] for name in rows.dtype.names if "frame" in name]
-            else:
-                axis = own.time_s
+            axis = own.time_s if timed else own.tick  # without a clock, ticks are frames
             first, last = np.searchsorted(axis, [span[0] - 1e-4, span[-1] + 1e-4])
             during = np.array([each[first : max(last, first + 1)] for each in own.columns.values()])
             known = np.isfinite(during).sum(axis=1)

@@ -139,6 +139,7 @@ def _cut(
         )
     summary = {
         "fingerprint": crops_mark(entry, about, preset.name, drawn=drawn),
+        "tracks": corrected_fingerprint(about),
         "drawn": drawn,
         "imported": tracking.scene is None and bool(tracking.tracks),
         "replicates": _replicates([well.name for well in tracking.wells], tracking.tracks),

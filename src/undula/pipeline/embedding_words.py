@@ -112,14 +112,14 @@ def methods(model: Model, *, drawn: bool, clip_s: float) -> str:
         networks = (
             "with its principal axis upright, and encoded by a ResNet-18 trained with VICReg. "
             "Clips of 12 frames were embedded by a Transformer trained to impute their last five "
-            "(Deserno and Bozek)."
+            "(Deserno and Bozek 2025)."
         )
     else:
         networks = (
             "head up, and encoded by a small convolutional network. Clips of "
             f"{clip_s:g} s, with rotation and displacement, were embedded by a recurrent network "
             "trained to forecast them, and averaged with their mirror images (after Deserno and "
-            "Bozek)."
+            "Bozek 2025)."
         )
     return (
         f"Each worm was {source} in a picture of {model.preset.size_px} pixels a side, {networks} "

@@ -20,10 +20,10 @@ Labels = Sequence[Mapping[str, str]]
 
 _PICTURE_PX, _SHEET_COLUMNS = 48, 60
 _MOST_LABELS, _MOST_GROUPS, _MOST_DOTS = 12, 40, 2000
-_BREADTH_AXIS = "Mean distance between two clips (vector units)"
+_BREADTH_AXIS = "Distance to the most similar clip (vector units)"
 _REFERENCES = (
-    "Deserno and Bozek. Self-supervised representations of C. elegans poses and behaviour "
-    "sequences; code at github.com/bozeklab/worm-behavior.",
+    "Deserno and Bozek (2025). Unsupervised representation learning of C. elegans poses and "
+    "behavior sequences from microscope video recordings.",
     "McInnes, Healy and Melville (2018). UMAP: uniform manifold approximation and projection for "
     "dimension reduction. arXiv:1802.03426.",
 )
@@ -101,7 +101,7 @@ def embedding_section(
         )
         blocks.append(sections.paragraph(advice, quiet=True))
     known = np.flatnonzero(np.isfinite(breadth))
-    more, trend = _repertoire([labels[row] for row in known], breadth[known])
+    more, trend = _repertoire([labels[row] for row in known.tolist()], breadth[known])
     return Section(
         name="embed",
         title="Embeddings",
@@ -188,7 +188,7 @@ def _repertoire(labels: Labels, breadth: np.ndarray) -> tuple[list[Block], list[
         if not by_age or np.isfinite(ages[place]):
             groups[", ".join(row.get(name) or "?" for name in columns) or "all"].append(place)
     most = len(PALETTE) if by_age else _MOST_GROUPS
-    caption = "How unlike two moments of one replicate are. Dots are replicates; lines are means."
+    caption = "Low where worms keep doing the same. Dots are replicates; lines are means."
     if len(groups) > most:
         caption += f" These are the {most} largest of {len(groups):,} groups."
     largest = sorted(sorted(groups, key=lambda name: -len(groups[name]))[:most])

@@ -1,6 +1,7 @@
 """Bodies as chains of tapered capsules: painting them, and finding where they meet."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def _paint_each(relief: np.ndarray, midline: np.ndarray, radius: np.ndarray) -> 
     rows, columns = relief.shape[1:]
     skin, found = np.ones((2, 2), np.float32), np.zeros((rows, columns, 4), np.float32)
     # A plain 0 would make Numba compile the painter once more, for that literal.
-    corner = np.int64(0)
+    corner: Any = np.int64(0)
     for i in range(len(relief)):
         cover = np.zeros((rows, columns), np.float32)
         _paint(relief[i], cover, midline[i], radius[i], skin, found, corner, corner, 0.0, 0.0, 0.3)

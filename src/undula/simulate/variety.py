@@ -88,8 +88,8 @@ def _smooth_noise(
     """Return `count` random functions of deviation 1, blurred by `size`, at places from 0."""
     at = at / size * 4
     noise = random.standard_normal((count, int(at.max()) + 42)).T.copy()
-    noise = cv2.GaussianBlur(noise, (1, 0), 1e-3, sigmaY=4) * 3.8
-    return [np.interp(at + 20, range(len(noise)), row) for row in noise.T]
+    smooth = cv2.GaussianBlur(noise, (1, 0), 1e-3, sigmaY=4) * 3.8
+    return [np.interp(at + 20, range(len(smooth)), row) for row in smooth.T]
 
 
 def close_up(strain: Strain, *, fps: float, seed: int) -> Rig:

@@ -37,7 +37,8 @@ WIDGETS.embedding = (holder, cloud) => {
   sheet.onload = () => show(0);
   if (frames > 1) setInterval(paint, 450);
 
-  const all = [...cloud.owner.keys()];
+  // The legend shows the symbol of a trace's first dot.
+  const all = [...cloud.owner.keys()].sort((a, b) => cloud.coiled[a] - cloud.coiled[b]);
   const dots = (points, marker, more = {}) => {
     const [x, y, z] = cloud.places.map((values) => points.map((point) => values[point]));
     const symbol = points.map((point) => (cloud.coiled[point] ? "diamond" : "circle"));
@@ -53,7 +54,7 @@ WIDGETS.embedding = (holder, cloud) => {
       groups.set(text, [...(groups.get(text) ?? []), point]);
     }
     const names = [...groups.keys()].sort((a, b) => groups.get(b).length - groups.get(a).length);
-    const named = names.slice(0, cloud.palette.length).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+    const named = names.slice(0, cloud.palette.length).sort();
     const rest = names.slice(named.length);
     const traces = named.map((name, place) => dots(groups.get(name), { color: cloud.palette[place] }, { name: literal(name) }));
     const others = rest.flatMap((name) => groups.get(name));
@@ -83,13 +84,13 @@ WIDGETS.embedding = (holder, cloud) => {
       const [x, y, z] = path.places;
       traces.push({
         type: "scatter3d", mode: "lines+markers+text", x, y, z, text: path.ages.map(literal), name: literal(path.name),
-        hoverinfo: "skip", line: { color: "#D55E00", width: 6 }, marker: { color: "#D55E00", size: 4 }, textfont: { size: 14, color: INK },
+        hoverinfo: "skip", line: { color: INK, width: 6 }, marker: { color: INK, size: 5 }, textfont: { size: 16, color: INK },
       });
     }
     const [xaxis, yaxis, zaxis] = [1, 2, 3].map((n) => ({ title: { text: `UMAP ${n} (no unit)` }, showticklabels: false, showspikes: false }));
     plot(chart, traces, {
-      height: 520, showlegend: true, legend: { x: 0, y: 1, itemsizing: "constant" }, uirevision: "kept",
-      margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { xaxis, yaxis, zaxis, aspectmode: "cube" },
+      height: 560, showlegend: true, legend: { x: 0, y: 1, itemsizing: "constant" }, uirevision: "kept",
+      margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { xaxis, yaxis, zaxis, aspectmode: "cube", camera: { eye: { x: 1.2, y: 1.2, z: 0.7 }, center: { x: 0, y: 0, z: -0.15 } } },
     });
   }
   draw();
