@@ -346,7 +346,7 @@ def _(path: Path) -> None:
     info = {"video": {"resolution": resolution, "annotations": {"frames": np.ones(FRAMES)}}}
     info["experiment"] = {"worm": {"ventralSide": "clockwise"}}
     worm = {"posture": {"skeleton": dict(zip("xy", midlines().T, strict=True))}}
-    scipy.io.savemat(path, {"worm": worm, "info": info}, do_compression=True)
+    scipy.io.savemat(path, {"worm": worm, "info": info})
 
 
 # Frames

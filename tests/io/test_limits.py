@@ -154,3 +154,12 @@ def test_a_formula_counts_only_with_its_value(tmp_path):
     refused(read_sheet, path, "cell B2 has a formula that was never calculated")
     workbook(path, b"</f>", b"</f><v>2</v>", strain="=1+1")
     assert read_sheet(path).entries[0].labels == {"strain": "2"}
+
+
+def test_a_frame_that_grows_past_the_limit_is_not_decoded(tmp_path, monkeypatch):
+    monkeypatch.setitem(video._DECODING, "max_pixels", "10000")
+    images = [*IMAGES, np.zeros((200, 200), np.uint8), *IMAGES]
+    (tmp_path / "a.mjpeg").write_bytes(b"".join(cv2.imencode(".jpg", each)[1] for each in images))
+    frames = undula.open_frames(tmp_path / "a.mjpeg")
+    assert [frame.image.shape for frame in frames] == [(46, 70)] * 10
+    assert "cannot be decoded" in frames.damage

@@ -135,3 +135,11 @@ def test_the_fences_and_rules_of_markdown_are_no_rows(tmp_path, table):
     (path := tmp_path / "a.csv").write_text(f"```csv\n{table}```\n")
     (entry,) = read_sheet(path).entries
     assert (entry.file, entry.labels) == ("a.mp4", {"strain": "N2"})
+
+
+def test_a_name_may_start_with_a_tilde_but_must_be_a_name(tmp_path):
+    (path := tmp_path / "a.csv").write_text("file\n~plate.mp4\n")
+    assert read_sheet(path).entries[0].path(path).name == "~plate.mp4"
+    path.write_text(f"file\n{'a' * 300}\n")
+    with pytest.raises(InputError, match="Give the path of a file"):
+        read_sheet(path)

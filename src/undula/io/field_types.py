@@ -1,5 +1,6 @@
 """Check what was read from JSON or TOML against the annotations of the class that holds it."""
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import UnionType
@@ -9,7 +10,7 @@ import numpy as np
 
 Holder = TypeVar("Holder")
 
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def checked(holder: Holder) -> Holder:

@@ -1,6 +1,7 @@
 """The study sheet: a `file` column, and any labels."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -49,6 +50,7 @@ _SIDES: dict[str, VentralSide] = {
     "acw": "anticlockwise",
 }
 _UNITS = {"fps": "fps|hz", "um_per_px": "[uμ]m(?:/px|/pixel)?", "stimuli": "s"}
+_LONGEST_NAME = 255
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
 
 
@@ -67,7 +69,8 @@ class SheetEntry:
 
     def path(self, sheet: Path) -> Path:
         """Return the file that this entry names."""
-        return (sheet.parent / Path(self.file).expanduser()).resolve()
+        # Path.expanduser fails on a name that merely starts with a tilde.
+        return (sheet.parent / os.path.expanduser(self.file)).resolve()  # noqa: PTH111
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,8 @@ def _rows(path: Path, cells: Cells) -> list[Row]:
             raise totals_error(path, row)
         if file is None:
             raise InputError(path, f"row {row.line} has labels but no file", "Fill in its `file`")
+        if "\0" in file or max(map(len, re.split(r"[/\\]", file))) > _LONGEST_NAME:
+            raise refusal(path, "file", row.line, file[:60], "Give the path of a file")
     return rows
 
 

@@ -166,6 +166,7 @@ class Video(FileFrames):
         if self._container not in _INDEXED or truncation(self.path, self._container):
             return None
         faults: list[str] = []
+        listed: list[tuple[int | None, bool]]
         with self._open() as (container, stream):
             check_length(self.path, len(stream.index_entries))
             reorders = stream.codec_context.has_b_frames

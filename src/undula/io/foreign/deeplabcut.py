@@ -61,7 +61,7 @@ def read_deeplabcut_hdf5(path: Path) -> TracksFile:
         else:
             items = f"{group}/block0_items"
             levels = [
-                np.array(file.texts(f"{items}_level{level}"))[file[f"{items}_label{level}"]]
+                np.array(file.texts(f"{items}_level{level}"))[file.column(f"{items}_label{level}")]
                 for level in range(file.attribute(str(group), "block0_items_nlevels"))
             ]
             labels = list(zip(*(level.tolist() for level in levels), strict=True))

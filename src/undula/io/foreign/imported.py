@@ -18,13 +18,14 @@ from undula.model.tracking import Tracking
 if TYPE_CHECKING:
     import pandas as pd
 
+FURTHEST = 1e12
+"""No coordinate or time is so large."""
 UNKNOWN_HEAD = 0.5
 """The `Track.head_confidence` of a midline whose file does not say which end is the head."""
 
 # Gaps become rows, so a few far-apart frame numbers could otherwise ask for any amount of memory.
 _ROWS_PER_GIVEN_ROW = 30
 _SPARE_ROWS = 300_000
-_FURTHEST = 1e12
 _FEWEST_FOR_POSTURE = 5
 
 
@@ -76,7 +77,7 @@ def positive(value: object) -> float | None:
 def polygon_of(points: object) -> np.ndarray:
     """Return the outline of a well or a lawn, and raise ValueError if it is none."""
     corners = np.array(points, float)
-    if corners.shape[1:] != (2,) or len(corners) < 3 or not (abs(corners) < _FURTHEST).all():
+    if corners.shape[1:] != (2,) or len(corners) < 3 or not (abs(corners) < FURTHEST).all():
         raise ValueError("an outline is not three or more points")
     return corners
 
@@ -210,11 +211,11 @@ def _complete(rows: Track, *, head_is_given: bool) -> None:
     """Blank partial midlines, and give every row a centroid or a flag."""
     with np.errstate(invalid="ignore", over="ignore"):
         middle = np.full(POINTS, 1 / POINTS) @ rows.midline
-    lacking = ~(np.abs(middle) < _FURTHEST).all(axis=1)
+    lacking = ~(np.abs(middle) < FURTHEST).all(axis=1)
     middle[lacking] = rows.midline[lacking] = rows.width[lacking] = np.nan
     if rows.outline is not None:
         rows.outline[lacking] = np.nan
-    unplaced = ~(np.abs(rows.centroid) < _FURTHEST).all(axis=1)
+    unplaced = ~(np.abs(rows.centroid) < FURTHEST).all(axis=1)
     rows.centroid[unplaced] = middle[unplaced]
     if not head_is_given:
         rows.head_confidence[:] = 1

@@ -12,6 +12,7 @@ import numpy as np
 from undula.io.cells import unguard
 from undula.io.foreign.csv_input import CsvInput, open_csv
 from undula.io.foreign.imported import (
+    FURTHEST,
     TracksFile,
     as_midlines,
     few_points_note,
@@ -154,6 +155,8 @@ def _clock(
     path: Path, frames: np.ndarray | None, times: np.ndarray | None
 ) -> tuple[np.ndarray, float | None, np.ndarray]:
     """Return each row's frame, the frame rate, and the time of every frame."""
+    if times is not None and (abs(times) > FURTHEST).any():
+        raise InputError(path, "a time is impossibly large", "Give time_s in seconds")
     if frames is None:
         if times is None or not np.isfinite(times).all():
             raise InputError(path, "a row has neither a frame nor a time", "Fill in time_s")

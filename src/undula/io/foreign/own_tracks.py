@@ -6,7 +6,7 @@ import numpy as np
 
 from undula.io.field_types import checked, fits
 from undula.io.foreign.hdf5_input import opened
-from undula.io.foreign.imported import TracksFile, polygon_of, positive, ventral_side_of
+from undula.io.foreign.imported import FURTHEST, TracksFile, polygon_of, positive, ventral_side_of
 from undula.io.hdf5 import read_about
 from undula.io.timing import true_rate
 from undula.io.tracks_file import read_tracks
@@ -41,8 +41,11 @@ def read_own_tracks(path: Path) -> TracksFile:
 def _whole(tracking: Tracking) -> Tracking:
     """Raise ValueError unless the arrays fit each other."""
     count = len(checked(tracking).time_s)
-    shapes = [(tracking.time_s, (count,)), (tracking.brightness, (count,))]
-    shapes.append((tracking.view_offset, (count, 2)))
+    shapes: list[tuple[np.ndarray | None, tuple[int, ...]]] = [
+        (tracking.time_s, (count,)),
+        (tracking.brightness, (count,)),
+        (tracking.view_offset, (count, 2)),
+    ]
     blank = vars(Track.blank(0, np.empty(0), np.empty(0))) | {
         "outline": np.empty((0, 2, POINTS, 2))
     }
@@ -59,8 +62,10 @@ def _whole(tracking: Tracking) -> Tracking:
         ]
     if any(values is not None and values.shape != shape for values, shape in shapes):
         raise ValueError("its arrays do not fit each other")
-    if np.isinf(tracking.time_s).any():
-        raise ValueError("a time is infinite")
+    if any(
+        values is not None and (abs(values.astype(float)) > FURTHEST).any() for values, _ in shapes
+    ):
+        raise ValueError("it has impossibly large numbers")
     for outline in [tracking.lawn, *(well.outline for well in tracking.wells)]:
         if outline is not None:
             polygon_of(outline)

@@ -8,10 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from undula.io.foreign.hdf5_input import Hdf5Input
-from undula.io.foreign.imported import polygon_of, positive, ventral_side_of
+from undula.io.foreign.imported import FURTHEST, polygon_of, positive, ventral_side_of
+from undula.model.errors import InputError
 from undula.model.recording import VentralSide
 from undula.model.tracking import Region, Tracking
 from undula.model.wording import some_of
+
+_MAX_WELLS = 10_000
 
 EXPORT_MARK = "undula_recording"
 """The attribute of a file that Undula wrote, which holds the recording's id."""
@@ -28,7 +31,8 @@ def stated_rate(file: Hdf5Input, node: str) -> float | None:
         timed = file.attribute(node, "time_units") == "seconds"
         return positive(file.attribute(node, "fps")) if timed else None
     rates = [file.attribute(node, "fps"), file.attribute(node, "expected_fps")]
-    if len(steps := np.diff(file.column("timestamp/time"))):
+    stamps = file.column("timestamp/time").astype(float)
+    if len(steps := np.diff(np.where(abs(stamps) < FURTHEST, stamps, np.nan))):
         step = float(np.median(steps))
         rates.insert(0, 1 / step if 0 < step <= 1 else None)
     return next((rate for rate in map(positive, rates) if rate not in (None, 1)), None)
@@ -52,15 +56,17 @@ def stated_side(file: Hdf5Input, node: str) -> VentralSide:
 def camera_ticks(file: Hdf5Input, count: int) -> np.ndarray:
     """Return each of `count` frames' place on the camera's count, which skips dropped frames."""
     raw = file.column("timestamp/raw")[:count].astype(float)
-    if len(raw) < max(count, 1) or not np.isfinite(raw).all() or (np.diff(raw) < 0).any():
+    if len(raw) < max(count, 1) or not (abs(raw) < 2**61).all() or (np.diff(raw) < 0).any():
         return np.arange(count)
-    return np.rint((raw - raw[0]).clip(max=2**62)).astype(np.int64)
+    return np.rint(raw - raw[0]).astype(np.int64)
 
 
 def read_wells(file: Hdf5Input, scale: float = 1) -> tuple[list[Region], list[str]]:
     """Return the wells' boxes, multiplied by `scale`, and a note on any that were marked bad."""
     if "fov_wells" not in file:
         return [], []
+    if len(file.dataset("fov_wells")) > _MAX_WELLS:
+        raise InputError(file.path, f"it lists over {_MAX_WELLS:,} wells", "Split the wells again")
     table = file.column("fov_wells")
     corners = [("x_min", "y_min"), ("x_max", "y_min"), ("x_max", "y_max"), ("x_min", "y_max")]
     wells = [

@@ -8,6 +8,7 @@ import numpy as np
 
 from undula.io.file_frames import FileFrames, spread
 from undula.io.foreign.hdf5_input import opened
+from undula.io.foreign.imported import FURTHEST
 from undula.io.foreign.tierpsy_common import (
     camera_ticks,
     read_wells,
@@ -23,7 +24,7 @@ from undula.model.limits import check_frame_size, check_length
 
 
 def _rises(time_s: np.ndarray) -> bool:
-    return bool((abs(time_s.astype(float)) < 1e12).all() and (np.diff(time_s) > 1e-6).all())
+    return bool((abs(time_s.astype(float)) < FURTHEST).all() and (np.diff(time_s) > 1e-6).all())
 
 
 class MaskedVideo(FileFrames):

@@ -6,6 +6,7 @@ import numpy as np
 
 from undula.io.foreign.hdf5_input import Hdf5Input, opened
 from undula.io.foreign.imported import (
+    FURTHEST,
     TracksFile,
     as_midlines,
     frame_numbers,
@@ -92,7 +93,8 @@ def _stage(file: Hdf5Input, count: int) -> tuple[float, np.ndarray]:
     rotation = np.asarray(file.attribute("stage_movement", "rotation_matrix"))
     stage = file["stage_movement/stage_vec"]
     stage = stage[np.minimum(np.arange(count), len(stage) - 1)]
-    return scale, image_origin(stage, scales, rotation) / scale
+    offset = (image_origin(stage, scales, rotation) / scale).reshape(count, 2)
+    return scale, np.where(abs(offset) < FURTHEST, offset, np.nan)
 
 
 def read_features_n(path: Path) -> TracksFile:

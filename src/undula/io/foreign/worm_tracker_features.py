@@ -60,7 +60,7 @@ def _older_format(path: Path) -> Lookup:
     try:
         _check_size(path)
         content = loadmat(path, variable_names=["worm", "info"], simplify_cells=True)
-    except (OSError, ValueError, TypeError, IndexError, MatReadError, zlib.error):
+    except (OSError, ValueError, TypeError, IndexError, MemoryError, MatReadError, zlib.error):
         with path.open("rb") as file:
             is_matlab = file.read(6) == b"MATLAB"
         cause = "the file is cut short or damaged" if is_matlab else "it is not a MATLAB file"
@@ -79,7 +79,10 @@ def _check_size(path: Path) -> None:
     """Refuse variables that unpack to more than any recording, before they are in memory."""
     total = 0
     with path.open("rb") as file:
-        order = "<u4" if file.read(128).endswith(b"IM") else ">u4"
+        # SciPy would take any other start for MATLAB 4, and its bytes for the size of an array.
+        if not (header := file.read(128)).startswith(b"MATLAB"):
+            raise ValueError
+        order = "<u4" if header.endswith(b"IM") else ">u4"
         while len(tag := file.read(8)) == 8:
             kind, size = np.frombuffer(tag, order).tolist()
             end = file.tell() + size

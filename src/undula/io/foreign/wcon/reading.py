@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from undula.io.foreign.imported import (
+    FURTHEST,
     UNKNOWN_HEAD,
     TracksFile,
     as_midlines,
@@ -31,8 +32,8 @@ from undula.model.wording import counted
 def read_wcon_tracks(path: Path) -> TracksFile:
     """Read a WCON recording as tracks in micrometres, or in pixels if it is uncalibrated."""
     wcon = read_wcon(path)
-    if not np.isfinite(wcon.t).all():
-        raise InputError(path, "one of its times is null", "Export it again")
+    if not (abs(wcon.t) < FURTHEST).all():
+        raise InputError(path, "one of its times is null or impossibly large", "Export it again")
     try:
         return _tracks(path, wcon)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
