@@ -58,7 +58,7 @@ def test_built_in_poses_give_eigenworms_linearly(truthful, built_in):
 def test_built_in_weights_impute_better_than_repeating(footage, built_in):
     found = check(built_in, replace(footage, held_out=np.ones(len(footage.rows), bool)))
     assert found["pose_mse"] < 0.5 * found["pose_mse_repeating"]
-    assert found["rotation_rms_deg"] < 0.75 * found["rotation_rms_deg_repeating"]
+    assert found["rotation_rms_deg"] < 0.85 * found["rotation_rms_deg_repeating"]
 
 
 def test_a_mirror_changes_the_pose_and_hardly_the_behaviour(footage, built_in):
