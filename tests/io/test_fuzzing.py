@@ -4,15 +4,6 @@ from benchmarks.fuzz import Fuzzer
 from benchmarks.fuzz_samples import FORMATS
 
 CASES = 12
-UNCHECKED = {
-    "profile table",
-    "settings",
-    "recording",
-    "tracks",
-    "time series",
-    "summaries",
-    "postures",
-}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +13,7 @@ def fuzzer(tmp_path_factory):
     fuzzer.close()
 
 
-@pytest.mark.parametrize("title", [title for title in FORMATS if title not in UNCHECKED])
+@pytest.mark.parametrize("title", FORMATS)
 def test_a_spoiled_file_is_read_or_refused(fuzzer, title):
     assert fuzzer.sound(title) == ("read", "")
     outcomes = [fuzzer.spoiled(title, seed) for seed in range(CASES)]

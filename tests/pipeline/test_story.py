@@ -129,7 +129,8 @@ def showable(found):
     results = found["results"]
     own = [results, results.profiles, results.tracking("0"), results.series("0")[0]]
     stored = map(results.analysis, ["compare", "classify", "stimulus", "network", "motifs"])
-    return [*own, *stored, found["classify"], found["motifs"].network]
+    made = map(found.get, ["compare", "classify", "stimulus", "motifs"])
+    return [*own, *stored, *made, results.tracking("0").tracks[0], found["motifs"].network]
 
 
 def test_everything_displays_briefly_converts_and_plots(found):

@@ -16,7 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undula.io.cells import SEPARATORS, check_kind, encode_rows, read_text, unguard, worksheets
+from undula.io.cells import (
+    SEPARATORS,
+    check_kind,
+    encode_rows,
+    read_text,
+    survey_table,
+    unguard,
+    worksheets,
+)
 from undula.io.named_rows import NO_VALUE, Row, is_total, refusal, tidy, totals_error
 from undula.model.errors import InputError
 
@@ -181,6 +189,8 @@ def _decimal_mark(cells: list[str], separator: str) -> str:
 def _read(path: Path, layout: _Layout, is_label: Callable[[str], bool]) -> AnyTable:
     header = _names(path, layout)
     _check_end(path, layout)
+    if isinstance(layout.content, Path):
+        survey_table(path, len(header))
     body = [row for row in layout.head[layout.header + 1 :] if any(row)]
     if not body:
         raise _no_rows(path)

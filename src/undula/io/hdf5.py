@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -12,11 +13,15 @@ import h5py
 import numpy as np
 
 from undula.io.atomic import replacing
+from undula.io.foreign.hdf5_input import MOST_COMPRESSION
 from undula.io.versions import check_format, format_of
 from undula.model.errors import InputError
 from undula.model.shelf import Shelf
 
 _BLOCK_ROWS = 20_000
+
+# What h5py raises for damaged bytes, and Python where an entry is of another kind than was written.
+_DAMAGE = (OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError, OverflowError)
 
 
 class _Disk(io.FileIO):
@@ -59,15 +64,28 @@ def writing(path: Path, kind: str, about: dict[str, Any]) -> Iterator[h5py.File]
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[h5py.File]:
-    """Open a file of this kind."""
+def reading(path: Path, kind: str, *, arrays: bool = True) -> Iterator[h5py.File]:
+    """Open a file of this kind. `arrays` says whether to check the sizes of all of them."""
     try:
         with h5py.File(path, "r") as file:
             check_format(path, kind, file.attrs)
+            if arrays:
+                _check_sizes(file)
             yield file
-    except (OSError, KeyError, ValueError) as error:
+    except _DAMAGE as error:
         cause = "it is damaged, or not HDF5" if path.exists() else "there is no such file"
         raise InputError(path, cause, "Run `undula run` again to make it") from error
+
+
+def _check_sizes(file: h5py.File) -> None:
+    most = MOST_COMPRESSION * file.id.get_filesize()
+
+    def check(name: bytes) -> None:
+        node = h5py.h5o.open(file.id, name)
+        if isinstance(node, h5py.h5d.DatasetID) and math.prod(node.shape) > most:
+            raise ValueError(f"{name!r} claims more than the file holds")
+
+    h5py.h5o.visit(file.id, check)
 
 
 def read_about(path: Path, kind: str) -> dict[str, Any]:
@@ -86,8 +104,10 @@ def read_text(path: Path, kind: str, name: str) -> bytes:
 
 @lru_cache(maxsize=1 << 17)
 def _text(path: Path, stamp: object, kind: str, name: str) -> bytes:
-    with reading(path, kind) as file:
-        return file[name][()]
+    with reading(path, kind, arrays=False) as file:
+        if file[name].shape != ():
+            raise ValueError(f"{name} is no text")
+        return bytes.strip(file[name][()])
 
 
 def write_joined(group: h5py.Group, name: str, parts: Sequence[np.ndarray]) -> None:
@@ -106,6 +126,9 @@ def write_joined(group: h5py.Group, name: str, parts: Sequence[np.ndarray]) -> N
 
 def read_split(dataset: h5py.Dataset, lengths: Sequence[int]) -> list[np.ndarray]:
     """Return the arrays that `write_joined` stored, as views of one block."""
+    counts = np.asarray(lengths)
+    if counts.dtype.kind != "i" or (counts < 0).any() or counts.sum() != len(dataset):
+        raise ValueError(f"{dataset.name} does not fit its lengths")
     if (shelf := Shelf(len(dataset))).is_used:
         joined = shelf.empty(dataset.shape, dataset.dtype)
         for start in range(0, len(joined), _BLOCK_ROWS):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from undula.io.atomic import leftovers_of, write_bytes
+from undula.io.field_types import checked
 from undula.io.names import natural_key
 from undula.io.versions import check_format, format_of
 from undula.model.errors import InputError
@@ -190,7 +191,7 @@ class ResultsFolder:
             try:
                 fields = tomllib.loads(self.settings.read_text("utf-8"))
                 check_format(self.settings, "results", fields)
-                return Settings(**_without_format(fields))
+                return checked(Settings(**_without_format(fields)))
             except (ValueError, TypeError, KeyError) as error:
                 raise InputError(
                     self.settings, f"it is damaged ({error})", "Undo the edit"
@@ -231,7 +232,7 @@ class ResultsFolder:
             )
             recording["calibration"] = Calibration(**recording["calibration"])
             recording["stimuli"] = tuple(map(tuple, recording["stimuli"]))
-            return Entry(recording=Recording(**recording), **_without_format(fields))
+            return checked(Entry(recording=Recording(**recording), **_without_format(fields)))
         except (OSError, ValueError, TypeError, KeyError, AttributeError):
             remedy = "Delete its folder, and run again to track that recording anew"
             raise InputError(path, "it is damaged", remedy) from None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from undula.io.hdf5 import read_split, reading, write_joined, writing
@@ -37,7 +38,11 @@ def _column(series: TimeSeries, name: str) -> np.ndarray:
 
 def read_series(path: Path, *, names: Collection[str] | None = None) -> list[TimeSeries]:
     """Read time series, with all their columns or only those named."""
-    with reading(path, "features") as file:
+    # The lengths bound every other array, and a look at each of the many columns would be slow.
+    with reading(path, "features", arrays=False) as file:
+        largest = max(file["length"].size, file["description"].size)
+        if largest > file.id.get_filesize() or not isinstance(file["columns"], h5py.Group):
+            raise ValueError
         if not len(lengths := file["length"][()]):
             return []
         ticks, times = read_split(file["tick"], lengths), read_split(file["time_s"], lengths)

@@ -69,7 +69,7 @@ def read_profiles(path: Path) -> Profiles:
 
     try:
         with glossary_of(path).open(encoding="utf-8-sig", newline="") as file:
-            about = list(csv.DictReader(file))
+            about = list(csv.DictReader(file, restval=""))
         units = {row["column"]: unguard(row["unit"]) for row in about if row["role"] != "label"}
         names = [row["column"] for row in about if row["role"] == "label"]
         meanings = {row["column"]: unguard(row["meaning"]) for row in about}

@@ -6,6 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from undula.model.display import Card
+from undula.model.track_views import TrackViews
+from undula.model.wording import counted
+
 POINTS = 49
 """Points on a midline, evenly spaced from the tip of the head to the tip of the tail."""
 
@@ -50,8 +54,8 @@ FLAG_MEANINGS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Track:
+@dataclass(frozen=True, eq=False, repr=False)
+class Track(TrackViews):
     """One animal over T consecutive frames. What is unknown is NaN, and `flags` says why.
 
     Points are (x, y); (0, 0) is the centre of the top-left pixel.
@@ -92,6 +96,13 @@ class Track:
     space: Literal["image", "plate"] = "image"
     smoothed: bool = False
     well: str | None = None
+
+    def _viewed(self) -> "list[Track]":
+        return [self]
+
+    def _card(self) -> Card:
+        more = ".midline, .centroid, .plot(), .to_frame(), .to_xarray()"
+        return Card(f"{self.id}: {counted(len(self), 'frame')}, {self._found()}", more=more)
 
     def __len__(self) -> int:
         return len(self.frame)

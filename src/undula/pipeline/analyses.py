@@ -13,7 +13,7 @@ from undula.pipeline.locks import holding
 from undula.pipeline.recipe import fingerprint
 from undula.report.sections import Section
 
-_ORDER = ("compare", "classify", "stimulus", "network", "motifs", "embed")
+_ORDER = ("compare", "classify", "stimulus", "network", "motifs", "embed", "live")
 _RECORDINGS = ""
 
 

@@ -23,6 +23,7 @@ from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 from undula.report.comparison_section import Replicates, comparison_section
 from undula.report.comparison_words import Account
+from undula.report.sections import Section
 from undula.stats import contrasts
 from undula.stats.comparison import compare_profiles, find_differences
 from undula.stats.design import NONE, Design
@@ -150,8 +151,8 @@ def compare(
         progress.doubt(text)
     notes = [text for text in opened.notes if text not in opened.doubts] + plan.notes
     result = Comparison(account, notes + account.design(), opened.doubts + doubts)
-    if writes:
-        result.save(opened.folder)
+
+    def draw() -> Section:
         names = (profiles.labels["recording"] + " " + profiles.labels.get("well", "")).str.strip()
         section = comparison_section(
             account,
@@ -166,7 +167,12 @@ def compare(
             fitted_to = "values" if found.mixed else "normal scores of the ranks"
             methods += [plan.across, _ACROSS.format(fitted_to)]
         section = replace(section, methods=" ".join(methods))
-        publish(opened.folder, section, tables=opened.tables)
+        return section
+
+    result.draw = draw
+    if writes:
+        result.save(opened.folder)
+        publish(opened.folder, result.section, tables=opened.tables)
         result.paths["report"] = opened.folder.report
     return result
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from undula.io.comparison_tables import write_long_table
 from undula.io.result_tables import write_rows
 from undula.io.results_folder import ResultsFolder
 from undula.model.errors import InputError
+from undula.pipeline.analysis_views import Analysed
 from undula.report.comparison_words import Account
+from undula.report.sections import Section
 from undula.stats.contrasts import Contrast
 
 _STARTS = {"comparisons": "group,feature,", "trends": "group,feature,", "hits": "rank,group,"}
@@ -25,7 +27,7 @@ _NUMBERS = (
 _TREND_NUMBERS = ("effect", "effect_low", "effect_high", "p", "q", "n", "slope")
 
 
-class Comparison:
+class Comparison(Analysed):
     """How each group differs from its control.
 
     Attributes
@@ -36,13 +38,24 @@ class Comparison:
         The files that were written, by name; ``report`` is one.
     """
 
+    draw: Callable[[], Section]
+
     def __init__(self, account: Account, notes: Sequence[str], doubts: Sequence[str]) -> None:
         self._account, self._found = account, account.found
         self.findings, self.notes, self.doubts = account.findings(), list(notes), list(doubts)
         self.paths: dict[str, Path] = {}
 
-    def __repr__(self) -> str:
-        return "\n".join([*self.findings, *(f"Note: {text}" for text in self.doubts)])
+    @cached_property
+    def section(self) -> Section:  # type: ignore[override]
+        """Its part of the report, which is drawn only when it is needed."""
+        return self.draw()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the `table`."""
+        return self.table
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.hits
 
     @cached_property
     def table(self) -> pd.DataFrame:

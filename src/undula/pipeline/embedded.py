@@ -16,6 +16,7 @@ from undula.io.embeddings_file import read_embeddings
 from undula.io.hdf5 import read_about
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.tables import read_profiles
+from undula.model.display import Card, Shown
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import counted, some_of
 from undula.pipeline.batch import PathLike
@@ -34,7 +35,7 @@ _CLIP_COLUMNS = ("track", "start_frame", "end_frame", "start_s", "end_s", "coile
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Embeddings:
+class Embeddings(Shown):
     """What `embed_recordings` made. Vectors are read when they are asked for.
 
     Attributes
@@ -57,8 +58,9 @@ class Embeddings:
     written: dict[str, Path] = field(default_factory=dict)
     failures: Sequence[InputError] = ()
 
-    def __repr__(self) -> str:
-        return f"<Embeddings of {counted(len(self.recordings), 'recording')} in {self.path}>"
+    def _card(self) -> Card:
+        found = f"of {counted(len(self.recordings), 'recording')} in {self.path}"
+        return Card(found, self.summary, self.doubts, ".profiles, .frames(), .clips()")
 
     @property
     def profiles(self) -> Profiles:

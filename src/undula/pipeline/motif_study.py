@@ -20,8 +20,9 @@ from undula.model.motifs import Dictionary
 from undula.model.profiles import Profiles
 from undula.model.recording import Recording
 from undula.model.study import Control, Study
-from undula.model.wording import counted, nearest
+from undula.model.wording import nearest
 from undula.pipeline.analyses import publish
+from undula.pipeline.analysis_views import Analysed
 from undula.pipeline.batch import Batch, PathLike
 from undula.pipeline.executor import check_jobs
 from undula.pipeline.journal import command
@@ -42,6 +43,7 @@ from undula.pipeline.recipe import fingerprint
 from undula.pipeline.results import Results
 from undula.pipeline.stages import _about
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms
+from undula.report.sections import Section
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +54,7 @@ _DICTIONARY, _FINGERPRINTS = "motif_dictionary.h5", "motif_fingerprints.h5"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MotifStudy:
+class MotifStudy(Analysed):
     """What `find_motifs` found.
 
     Attributes
@@ -72,11 +74,12 @@ class MotifStudy:
     doubts: Sequence[str]
     written: dict[str, Path]
     failures: list[InputError]
+    section: Section
     network: PhenotypeNetwork | None = None
 
-    def __repr__(self) -> str:
-        sizes = counted(len(self.dictionary), "motif"), len(self._findings.replicates)
-        return f"<MotifStudy of {sizes[0]} in {counted(sizes[1], 'replicate')}>"
+    def to_frame(self) -> pd.DataFrame:
+        """Return the table of motifs."""
+        return self.table()
 
     @property
     def dictionary(self) -> Dictionary:
@@ -239,7 +242,7 @@ def find_motifs(
         publish(folder, section, tables=["motifs"], recordings=not isinstance(source, Mapping))
         written = {"Motifs": folder.table("motifs"), "Dictionary": folder.models / _DICTIONARY}
         written["Report"] = folder.report
-    result = MotifStudy(findings, [*section.findings], doubts, written, failures)
+    result = MotifStudy(findings, [*section.findings], doubts, written, failures, section)
     if folder is None or by is None:
         return result
     shared = {"by": column, "control": findings.reference, "seed": seed, "jobs": jobs}

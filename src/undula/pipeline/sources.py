@@ -57,6 +57,8 @@ def _tracked(entry: Entry, on_share: Callable[[float], None]) -> tuple[TracksFil
 
     overrides = Overrides(**entry.overrides)
     tracking = tracker.track_frames(frames, overrides=overrides, on_frame=on_frame)
+    if frames.brightness is not None:
+        tracking = replace(tracking, brightness=frames.brightness[: len(tracking.time_s)])
     if frames.stage_um is not None and frames.um_per_px:
         offset = frames.stage_um[: len(tracking.time_s)] / frames.um_per_px
         tracking = replace(tracking, view_offset=offset.astype(np.float32))

@@ -17,6 +17,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control, Study
 from undula.model.wording import nearest, some_of
 from undula.pipeline.analyses import publish
+from undula.pipeline.analysis_views import Analysed
 from undula.pipeline.batch import Batch, PathLike
 from undula.pipeline.journal import command
 from undula.pipeline.process import usable_cores
@@ -28,6 +29,7 @@ from undula.pipeline.stimulus_times import given_pulses, timings_of
 from undula.pipeline.study_outputs import write_report_file
 from undula.pipeline.study_tables import write_tables
 from undula.report.responses import response_section
+from undula.report.sections import Section
 from undula.stats.pulses import Pulses, pulse_kinds
 from undula.stats.responses import Responses, analyse
 
@@ -40,7 +42,7 @@ MAX_PERMUTATIONS = 1_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class StimulusResults:
+class StimulusResults(Analysed):
     """What `stimulus` found. Tables are read when they are asked for.
 
     Attributes
@@ -54,10 +56,11 @@ class StimulusResults:
     failures: list[InputError]
     paths: dict[str, Path]
     report_path: Path
+    section: Section
 
-    def __repr__(self) -> str:
-        tables = f"<StimulusResults with the tables {', '.join(self.paths)}>"
-        return "\n".join([tables, *self.findings, *(f"Note: {each}" for each in self.doubts)])
+    def to_frame(self) -> pd.DataFrame:
+        """Return each group's response, by kind of pulse and series."""
+        return self.table("groups")
 
     @property
     def profiles(self) -> Profiles:
@@ -181,7 +184,9 @@ def stimulus(
     for doubt in section.doubts:
         batch.progress.doubt(doubt)
     failures = [*batch.failures, *failures]
-    return StimulusResults(section.findings, section.doubts, failures, paths, batch.folder.report)
+    return StimulusResults(
+        section.findings, section.doubts, failures, paths, batch.folder.report, section
+    )
 
 
 def _listed(given: str | Sequence[str]) -> list[str]:

@@ -15,6 +15,7 @@ import numpy as np
 from undula.model.cores import Cores
 from undula.model.errors import UndulaError
 from undula.model.frames import Frame, Frames
+from undula.model.limits import check_length
 from undula.model.tracking import Snapshot
 from undula.tracking.background import exposure_of
 from undula.tracking.calibration import Setup
@@ -129,6 +130,7 @@ def _parts(
     while opening:
         log, tracker = Log(), setup.optics and Tracker(setup.optics, setup.clutter)
         for frame in chain(opening, islice(frames, PART - 1)):
+            check_length("The recording", frame.index + 1)
             log.add(frame, pictured=frame.index in pictured)
             if tracker:
                 tracker.step(frame)

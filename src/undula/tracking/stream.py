@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from undula.model.frames import Frame
+from undula.model.limits import check_objects
 from undula.model.shelf import Shelf
 from undula.tracking.background import Pyramid, separate
 from undula.tracking.blobs import BLOB
@@ -109,6 +110,7 @@ class Tracker:
         optics, pyramid = self.optics, Pyramid(frame.image)
         found = self._detector.detect(separate(pyramid, optics), patches=True)
         blobs = found.blobs
+        check_objects("The recording", frame.index, len(blobs))
         blobs["frame"] = len(self._offsets)
         blobs["patch_start"] += self._patches.append(found.patches)
         points, owners = found.points(
