@@ -102,7 +102,7 @@ def ageing() -> list[Plate]:
         Plate(
             f"worm_{worm}_age_{age}",
             [{"worm": str(worm), "age": age}],
-            simulate(_slowed(WILD_TYPE, pace), _ONE_WORM, duration_s=12, seed=seed),
+            simulate(_slowed(WILD_TYPE, pace), _ONE_WORM, duration_s=8, seed=seed),
         )
         for seed, (worm, (age, pace)) in enumerate(product(range(1, 7), ages))
     ]

@@ -1,0 +1,118 @@
+"""Each guide is followed from start to finish, and must find what its study has planted."""
+
+import os
+import re
+import shlex
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+import undula
+from tests.manual.pages import ROOT, blocks
+from undula.cli import main
+
+
+def expanded(word):
+    return sorted(map(str, Path().glob(word))) if "*" in word else [word]
+
+
+def assert_files_are_documented():
+    named = re.findall(r"`([^`]+)`", (ROOT / "docs/results.md").read_text("utf-8"))
+    patterns = [name.replace("<command>", "*") for name in named] + ["live/*", ".locks/*"]
+    for folder in (settings.parent for settings in Path().glob("*/settings.toml")):
+        for path in filter(Path.is_file, folder.rglob("*")):
+            names = path.name, path.relative_to(folder).as_posix()
+            assert any(fnmatch(name, pattern) for name in names for pattern in patterns), path
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    """Runs a page's blocks in an empty folder, and gives the variables of its Python."""
+    monkeypatch.chdir(tmp_path)
+    # With one core no workers start, whose imports would cost more than these studies.
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+
+    def follow(page):
+        variables = {}
+        for language, file, text in blocks(ROOT / "docs" / page):
+            if file:
+                Path(file).write_text(text, "utf-8")
+            elif language == "python":
+                exec(text, variables)
+            elif language == "sh":
+                for line in text.splitlines():
+                    program, *words = shlex.split(line)
+                    with pytest.raises(SystemExit) as ended:
+                        main([each for word in words for each in expanded(word)])
+                    assert (program, ended.value.code) == ("undula", 0), line
+        assert_files_are_documented()
+        return variables
+
+    return follow
+
+
+def test_every_guide_with_an_example_is_followed_here():
+    for page in (ROOT / "docs/guides").glob("*.md"):
+        assert not blocks(page) or f'follow("guides/{page.name}")' in Path(__file__).read_text()
+
+
+def test_mutant(follow):
+    found = follow("guides/mutant.md")
+    hits = found["hits"].set_index(["group", "feature"])
+    shorter = hits.loc["dumpy", "length_90th"]
+    assert shorter["mean"] / shorter["control_mean"] == pytest.approx(720 / 1050, abs=0.05)
+    assert hits.loc[("loopy", "curvature_hips_abs_90th"), "effect"] > 0
+    predictions = found["results"].predictions
+    assert (predictions["truth"] == predictions["predicted"]).mean() > 0.9
+
+
+def test_drug_screen(follow):
+    assert follow("guides/drug-screen.md")["confirmed"]["group"].tolist() == ["sedative"] * 3
+    assert len(undula.load("wells-results").table("features_by_window")) == 2 * 48
+
+
+def test_optogenetics(follow):
+    ratios = follow("guides/optogenetics.md")["ratios"]
+    assert dict(ratios) == pytest.approx({"ATR": 0.94, "no ATR": 1}, abs=0.015)
+    tests = undula.load("light-results").table("stimulus_tests")
+    assert {"length", "speed"} <= set(tests.query("q < 0.05")["feature"])
+
+
+def test_swimming(follow):
+    thrashes = follow("guides/swimming.md")["thrashes"]
+    assert dict(thrashes) == pytest.approx({"wild type": 240, "sluggish": 144}, rel=0.1)
+
+
+def test_ageing(follow):
+    pytest.importorskip("torch")
+    found = follow("guides/ageing.md")
+    slope, q = found["trends"].loc["speed_90th", ["slope", "q"]]
+    assert slope < 0 and q < 0.05
+    assert len(found["results"].embeddings) == 18
+
+
+def test_live_rig(follow):
+    speeds = follow("guides/live-rig.md")["speeds"]
+    assert speeds["dumpy"] / speeds["wild type"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_cluster(follow):
+    assert follow("guides/cluster.md")["status"]["status"].tolist() == ["done"] * 4
+    assert Path("cluster-results/report.html").is_file()
+
+
+def test_empty_results(follow, capsys):
+    follow("guides/empty-results.md")
+    assert "No worm was found" in capsys.readouterr().err
+    assert undula.load("empty-results").features["worm_count_max"].tolist() == [0]
+
+
+def test_coming_from_tierpsy(follow):
+    follow("coming-from-tierpsy.md")
+    answers = undula.load("tierpsy-answers")
+    hits = answers.comparisons.query("q < 0.05").set_index("feature")
+    assert hits.loc["d_curvature_midbody_abs_90th", "effect"] < 0
+    assert (answers.predictions["truth"] == answers.predictions["predicted"]).mean() >= 0.9
+    beats = undula.load("tierpsy-results").features["bend_frequency_50th"]
+    assert beats.tolist() == pytest.approx([1.2] * 5 + [2] * 5, rel=0.25)
