@@ -84,8 +84,13 @@ def linear(folder: Path, full: bool) -> None:
 
 
 def memory(folder: Path, full: bool) -> None:
-    for frames in (HOUR_FRAMES,) if full else (3000, 6000):
-        cost, results = run(looped(folder / "plate.mp4", PLATE, worms=100, frames=frames))
+    for frames in (HOUR_FRAMES,) if full else (5000, 20_000):
+        video = looped(folder / "plate.mp4", PLATE, worms=100, frames=frames)
+        if full:
+            cost, results = run(video)
+        else:
+            shutil.rmtree(results := folder / "results", ignore_errors=True)
+            cost = cost_of(video, results, module="benchmarks.replay")
         rows = undula.load(results).counts()["rows"]
         print(
             f"100 worms for {frames:,} frames, {rows:,} worm-frames: peak {cost.peak_mb:,.0f} MB, "

@@ -41,9 +41,9 @@ def tiny_study(folder: Path, count: int) -> list[Path]:
     return paths
 
 
-def start(*arguments: object, **options: object) -> subprocess.Popen:
+def start(*arguments: object, module: str = "undula", **options: object) -> subprocess.Popen:
     """Start a command, in a process group of its own."""
-    command = [sys.executable, "-m", "undula", *map(str, arguments)]
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     return subprocess.Popen(command, start_new_session=True, **quiet | options)
 

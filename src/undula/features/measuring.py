@@ -1,5 +1,6 @@
 """From tracks to time series."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,15 +13,18 @@ from undula.features.places import checked_outline, food_outline
 from undula.features.pool import stored_as
 from undula.features.quantities import QUANTITIES, REGION_PREFIX, Quantity
 from undula.features.sets import series_names
+from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
 from undula.model.recording import VentralSide
 from undula.model.series import Columns, TimeSeries
+from undula.model.shelf import Shelf
 from undula.model.track import Flag, Track
 from undula.model.tracking import Region, Tracking
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms
 
 # Enough rows to make the cost of a NumPy call small, and few enough to stay in the cache.
 _BATCH_ROWS = 8192
+_ROW_S = 1e-5
 _VENTRAL_SIGNS = {"clockwise": -1, "anticlockwise": 1, "unknown": 1}
 
 
@@ -32,6 +36,7 @@ def measure(
     names: Sequence[str] | None = None,
     eigenworms: Eigenworms | np.ndarray | None = None,
     regions: Sequence[Region] = (),
+    cores: Cores = ONE_CORE,
 ) -> list[TimeSeries]:
     """Smooth each track and measure it in every frame.
 
@@ -49,6 +54,8 @@ def measure(
     regions
         Polygons in the coordinates of `tracking`. Those with one name form one region; the
         chemotaxis index compares ``test`` with ``control``.
+    cores
+        Where to measure many long tracks. The result does not depend on it.
 
     Returns
     -------
@@ -62,30 +69,46 @@ def measure(
     tracks = [track for track in tracking.tracks if len(track)]
     setting = _setting(tracking, fps, eigenworms, regions)
     wanted = _wanted(names, setting.regions)
-    formulas = {quantity.name: quantity.compute for quantity in (*QUANTITIES.values(), *wanted)}
     positions = {quantity.name: position for position, quantity in enumerate(wanted)}
-    signs = [_VENTRAL_SIGNS[ventral_side] if quantity.signed else 1 for quantity in wanted]
-    series = {}
-    for members in _batches(tracks, setting.clock):
-        batch = Batch(list(members.values()), setting, formulas)
-        block = np.empty((len(wanted), len(batch.rows)), np.float32)
-        with np.errstate(all="ignore"):
-            # Quantities build on earlier ones, so in this order each can be freed once written.
-            for row, name, sign in reversed(list(zip(block, positions, signs, strict=True))):
-                np.multiply(batch.take(name), sign, out=row)
-                row[np.isinf(row)] = np.nan
-        for (place, track), rows in zip(members.items(), batch.spans(), strict=True):
+    signs = {each.name: _VENTRAL_SIGNS[ventral_side] if each.signed else 1 for each in wanted}
+    sent: deque[dict[int, Track]] = deque()
+
+    def tasks() -> Iterator[tuple]:
+        for members in _batches(tracks, setting.clock):
+            sent.append(members)
+            yield list(members.values()), setting, signs
+
+    rows = sum(map(len, tracks))
+    series, shelf = {}, Shelf(rows)
+    for block in map(shelf.put, cores.map(_measured, tasks(), work_s=_ROW_S * rows)):
+        end = 0
+        for place, track in sent.popleft().items():
+            end += len(track)
             series[place] = TimeSeries(
                 track=track.id,
-                tick=track.frame,
-                time_s=track.frame / (fps or np.nan),
-                columns=Columns(positions, block[:, rows]),
+                tick=shelf.put(track.frame),
+                time_s=shelf.put(track.frame / (fps or np.nan)),
+                columns=Columns(positions, block[:, end - len(track) : end]),
                 unit=track.unit,
                 well=track.well,
                 ventral_side=ventral_side,
                 eigenworms=setting.eigenworms.origin,
             )
     return [series[place] for place in range(len(tracks))]
+
+
+def _measured(tracks: list[Track], setting: Setting, signs: dict[str, int]) -> np.ndarray:
+    """Return a row for each time series in `signs`, with the tracks end to end."""
+    wanted = filter(None, map(find_quantity, signs))
+    formulas = {quantity.name: quantity.compute for quantity in (*QUANTITIES.values(), *wanted)}
+    batch = Batch(tracks, setting, formulas)
+    block = np.empty((len(signs), len(batch.rows)), np.float32)
+    with np.errstate(all="ignore"):
+        # Quantities build on earlier ones, so in this order each can be freed once written.
+        for row, (name, sign) in reversed(list(zip(block, signs.items(), strict=True))):
+            np.multiply(batch.take(name), sign, out=row)
+            row[np.isinf(row)] = np.nan
+    return block
 
 
 def smooth_tracks(tracking: Tracking, *, fps: float | None) -> list[Track]:

@@ -10,6 +10,7 @@ from undula.features.quantities import BLOBS, REGION_PREFIX
 from undula.features.rows import Rows
 from undula.model.errors import UndulaError
 from undula.model.series import Columns, TimeSeries
+from undula.model.shelf import Shelf
 
 _CHUNK_VALUES = 1 << 17
 
@@ -54,9 +55,9 @@ class Pool:
         ticks = [one.tick[rows] for one, rows in zip(series, taken, strict=True)]
         self.tick = np.concatenate(ticks)
         self.rows = Rows(np.array([len(tick) for tick in ticks]))
-        self.block = np.full((len(names), len(self.rows)), np.nan, np.float32)
+        self.block = Shelf(len(self.rows)).empty((len(names), len(self.rows)), np.float32)
         stored = [stored_as(name) for name in names]
-        layout, source, target = None, np.empty(0, int), np.empty(0, int)
+        layout, source, target, absent = None, *np.empty((3, 0), int)
         for one, rows, start, tick in zip(series, taken, self.rows.starts, ticks, strict=True):
             columns = one.columns
             if not isinstance(columns, Columns):
@@ -65,13 +66,15 @@ class Pool:
                 columns = Columns({name: i for i, name in enumerate(present)}, block)
             if columns.positions is not layout:
                 layout = columns.positions
-                source, target = _matched(stored, layout)
+                source, target, absent = _matched(stored, layout)
             values, place = columns.block[:, rows], slice(start, start + len(tick))
+            if len(absent):
+                self.block[absent, place] = np.nan
             for part in chunks(len(source), len(tick)):
                 self.block[target[part], place] = values[source[part]]
         rates = [i for i, name in enumerate(names) if name != stored[i]]
-        if rates:
-            self.block[rates] = clock.rate(self.block[rates], self.rows) if clock else np.nan
+        for own in (rates[part] for part in chunks(len(rates), len(self.rows))):
+            self.block[own] = clock.rate(self.block[own], self.rows) if clock else np.nan
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.block[self.positions[name]]
@@ -114,8 +117,8 @@ class Pool:
         return bool(np.count_nonzero(self.after_break) > len(self.series))
 
 
-def _matched(wanted: Sequence[str], layout: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Return where the wanted columns are in a series, and where they go in the pool."""
+def _matched(wanted: Sequence[str], layout: dict[str, int]) -> tuple[np.ndarray, ...]:
+    """Return where the wanted columns are in a series and in the pool, and which it lacks."""
     for name in wanted:
         if name not in layout and not name.startswith(REGION_PREFIX):
             raise UndulaError(
@@ -123,4 +126,7 @@ def _matched(wanted: Sequence[str], layout: dict[str, int]) -> tuple[np.ndarray,
                 "names of everything that is to be summarised or filtered on."
             )
     target = [i for i, name in enumerate(wanted) if name in layout]
-    return np.array([layout[wanted[i]] for i in target], int), np.array(target, int)
+    absent = [i for i, name in enumerate(wanted) if name not in layout]
+    return tuple(
+        np.array(each, int) for each in ([layout[wanted[i]] for i in target], target, absent)
+    )

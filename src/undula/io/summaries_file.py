@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undula.io.hdf5 import reading, writing
+from undula.io.hdf5 import read_text, reading, writing
 
 
 class TableRows(NamedTuple):
@@ -29,6 +29,8 @@ def write_summaries(path: Path, tables: Mapping[str, TableRows], about: dict[str
 
 def read_keys(path: Path, table: str) -> list[dict[str, str]]:
     """Read what tells the rows of one table apart."""
+    if table == "features":  # these are few, and much asked for
+        return json.loads(read_text(path, "summaries", "features/keys"))
     with reading(path, "summaries") as file:
         return json.loads(file[f"{table}/keys"][()])
 

@@ -78,6 +78,12 @@ def _is_shelved(array: Any) -> bool:
     return isinstance(array, mmap.mmap)
 
 
+def done_with(array: np.ndarray) -> None:
+    """Hand pages back now, after a look at an array that was too quick for the thread."""
+    if _is_shelved(array):
+        _hand_back()
+
+
 @contextmanager
 def temporary_space() -> Iterator[None]:
     """Blame the temporary folder, and not the recording, if a write fails."""
@@ -110,14 +116,17 @@ def _new_map(size: int) -> mmap.mmap:
 
 
 def _keep_handing_back() -> None:
-    while _hand_back():
-        time.sleep(_HANDING_BACK_S)
-
-
-def _hand_back() -> bool:
     global _keeper
+    while True:
+        time.sleep(_HANDING_BACK_S)
+        _hand_back()
+        with _maps_lock:
+            if not _maps:
+                _keeper = None
+                return
+
+
+def _hand_back() -> None:
     with _maps_lock:
         for each in _maps:
             each.madvise(mmap.MADV_DONTNEED)  # the file keeps what was written
-        _keeper = _keeper if _maps else None
-        return _keeper is not None

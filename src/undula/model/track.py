@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from undula.model.display import Card
+from undula.model.shelf import done_with
 from undula.model.track_views import TrackViews
 from undula.model.wording import counted
 
@@ -110,7 +111,9 @@ class Track(TrackViews):
     @property
     def has_midline(self) -> np.ndarray:
         """(T,) whether each row has a midline."""
-        return ~np.isnan(self.midline[:, 0, 0])
+        found = ~np.isnan(self.midline[:, 0, 0])
+        done_with(self.midline)
+        return found
 
     @classmethod
     def blank(cls, id: int, frame: np.ndarray, time_s: np.ndarray) -> "Track":

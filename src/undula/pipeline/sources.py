@@ -13,22 +13,29 @@ from undula.io.foreign.imported import TracksFile
 from undula.io.results_folder import Entry
 from undula.io.sources import LIVE_SUFFIX
 from undula.io.timing import true_rate
+from undula.model.cores import ONE_CORE, Cores
 from undula.model.tracking import Overrides, Tracking
 from undula.pipeline.importing import read_tracks
+from undula.pipeline.jobs import begin_reading, end_reading
 
 _TRACKING_SHARE = 0.9
 
 
-def make_tracks(entry: Entry, on_share: Callable[[float], None]) -> tuple[Tracking, dict[str, Any]]:
+def make_tracks(
+    entry: Entry, on_share: Callable[[float], None], cores: Cores = ONE_CORE
+) -> tuple[Tracking, dict[str, Any]]:
     """Return a recording's tracks, and the summary that is stored with them."""
+    begin_reading(entry.source.stat().st_size if entry.source.exists() else 0)
     if entry.source.suffix == LIVE_SUFFIX:
         from undula.pipeline.live_runs import tracks_of_run
 
+        end_reading()  # it is Undula's own file, and its midlines take long to finish
         found, damage = tracks_of_run(entry.source), None
     elif holds_tracks(entry.source):
         found, damage = read_tracks(entry.source, recording=entry.part), None
     else:
-        found, damage = _tracked(entry, on_share)
+        found, damage = _tracked(entry, on_share, cores)
+    end_reading()
     tracking = found.tracking
     if not tracking.tracks and not tracking.steps and not tracking.notes:
         tracking = replace(tracking, notes=["The file holds no tracks."])
@@ -48,7 +55,9 @@ def make_tracks(entry: Entry, on_share: Callable[[float], None]) -> tuple[Tracki
     return tracking, about
 
 
-def _tracked(entry: Entry, on_share: Callable[[float], None]) -> tuple[TracksFile, str | None]:
+def _tracked(
+    entry: Entry, on_share: Callable[[float], None], cores: Cores
+) -> tuple[TracksFile, str | None]:
     """Return the tracks of a source of images, and why some frames could not be read."""
     frames = open_frames(entry.files)
 
@@ -56,7 +65,9 @@ def _tracked(entry: Entry, on_share: Callable[[float], None]) -> tuple[TracksFil
         on_share(_TRACKING_SHARE * min(done / (frames.expected_count or float("inf")), 1))
 
     overrides = Overrides(**entry.overrides)
-    tracking = tracker.track_frames(frames, overrides=overrides, on_frame=on_frame)
+    tracking = tracker.track_frames(
+        frames, overrides=overrides, on_frame=on_frame, on_read=end_reading, cores=cores
+    )
     if frames.brightness is not None:
         tracking = replace(tracking, brightness=frames.brightness[: len(tracking.time_s)])
     if frames.stage_um is not None and frames.um_per_px:

@@ -1,6 +1,7 @@
 """What is done to one recording, and which of it is done already."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from undula.io.series_file import read_series, write_series
 from undula.io.summaries_file import write_summaries
 from undula.io.tracks_file import write_tracks
 from undula.io.versions import NewerFormatError
+from undula.model.cores import Cores
 from undula.model.errors import InputError
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
@@ -21,6 +23,7 @@ from undula.model.tracking import Tracking
 from undula.model.wording import some_of
 from undula.pipeline.calibration import NO_FRAME_RATE, drawn_scale, stated_recording
 from undula.pipeline.choosing import record_of
+from undula.pipeline.cores import Processes
 from undula.pipeline.correcting import track_edits
 from undula.pipeline.places import (
     Shapes,
@@ -126,7 +129,17 @@ def process(
     on_share: Callable[[float], None],
 ) -> dict[str, Any]:
     """Do these stages for one recording. Return the notes on it, with their fingerprint."""
-    folder = ResultsFolder(results)
+    with closing(Processes(cores)) as processes:
+        return _process(ResultsFolder(results), id, stages, processes, on_share)
+
+
+def _process(
+    folder: ResultsFolder,
+    id: str,
+    stages: Collection[Stage],
+    cores: Cores,
+    on_share: Callable[[float], None],
+) -> dict[str, Any]:
     entry = folder.read_entry(id)
     tracking = _track(folder, entry, cores, on_share) if "track" in stages else None
     about = with_edits(read_about(folder.tracks(id), "tracks"), folder, id)
@@ -143,7 +156,7 @@ def process(
     if "measure" in stages or "draw" in stages:
         tracking = with_lawn(tracking, shapes, calibration.um_per_px)
     if "measure" in stages:
-        series = _measure(folder, tracking, recording, recipe, shapes)
+        series = _measure(folder, tracking, recording, recipe, shapes, cores)
         write_series(folder.series(id), series, {"fingerprint": fingerprints["measure"]})
     elif "summarise" in stages or "draw" in stages:
         series = read_series(folder.series(id))
@@ -161,9 +174,9 @@ def process(
 
 
 def _track(
-    folder: ResultsFolder, entry: Entry, cores: int, on_share: Callable[[float], None]
+    folder: ResultsFolder, entry: Entry, cores: Cores, on_share: Callable[[float], None]
 ) -> Tracking:
-    tracking, about = make_tracks(entry, on_share)
+    tracking, about = make_tracks(entry, on_share, cores)
     about |= {"input": _input_fingerprint(entry), "fingerprint": _tracks_fingerprint(entry)}
     write_tracks(folder.tracks(entry.id), tracking, about)
     return tracking
@@ -197,7 +210,12 @@ def _notes(tracking: Tracking, calibration: Calibration, *, is_emptied: bool) ->
 
 
 def _measure(
-    folder: ResultsFolder, tracking: Tracking, recording: Recording, recipe: Recipe, shapes: Shapes
+    folder: ResultsFolder,
+    tracking: Tracking,
+    recording: Recording,
+    recipe: Recipe,
+    shapes: Shapes,
+    cores: Cores,
 ) -> list[TimeSeries]:
     um_per_px = recording.calibration.um_per_px
     regions = regions_on_plate(tracking, shapes, um_per_px)
@@ -210,6 +228,7 @@ def _measure(
         if recipe.uses_eigenworms
         else None,
         regions=regions,
+        cores=cores,
     )
 
 

@@ -115,10 +115,10 @@ class Workload:
         on_outcome: Callable[[Job, Outcome], None],
         claim: Callable[[Job], Job | None] = lambda job: job,
     ) -> None:
-        tracking = [job for job in batch if "track" in job.arguments["stages"]]
+        tracking = any("track" in job.arguments["stages"] for job in batch)
         if remote_in_use() is None:
-            shares = share_cores([job.weight for job in tracking], self._jobs or usable_cores())
-            for job, cores in zip(tracking, shares, strict=True):
+            shares = share_cores([job.weight for job in batch], self._jobs or usable_cores())
+            for job, cores in zip(batch, shares, strict=True):
                 job.arguments["cores"] = cores
         execute(
             batch,
@@ -126,7 +126,7 @@ class Workload:
             activity="Tracking" if tracking else "Measuring",
             jobs=self._jobs,
             progress=self._progress,
-            guarded=bool(tracking),
+            guarded=tracking,
             claim=claim,
         )
 

@@ -51,8 +51,9 @@ def _steps(
     sightings: Sightings, worms: list[Piece], unlike: np.ndarray, wormlike: np.ndarray
 ) -> list[Step]:
     """Count objects up to the step that separates groups, and worms from there on."""
-    seen = [piece.blobs[piece.blobs >= 0] for piece in worms]
-    found = np.bincount(np.concatenate([np.empty(0, int), *seen]), minlength=len(unlike))
+    found = np.zeros(len(unlike), np.int16)
+    for piece in worms:
+        found[piece.blobs[piece.blobs >= 0]] += 1
     size = sightings.blobs["area"] / sightings.optics.area
     # Without any worm there is nothing to say that a large object is a group of them.
     hidden = np.where(
@@ -69,7 +70,7 @@ def _steps(
         Step(
             "Single worms, counting each in a group",
             single,
-            int(hidden.sum()),
+            int(hidden.sum(dtype=float)),
             "in groups that could not be separated, judging by their area",
         ),
         Step(

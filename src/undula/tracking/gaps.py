@@ -111,13 +111,9 @@ def _end(piece: Piece, row: int, sightings: Sightings) -> tuple[float, ...]:
 
 def _usual_pace(pieces: list[Piece], sightings: Sightings) -> float:
     """Return how far a brisk worm moves in one frame."""
-    steps = np.concatenate(
-        [
-            np.diff(piece.track.centroid + sightings.view_offset[piece.track.frame], axis=0)
-            for piece in pieces
-        ]
-    )
-    sizes = np.hypot(*steps[~np.isnan(steps[:, 0])].T)
+    paths = (piece.track.centroid + sightings.view_offset[piece.track.frame] for piece in pieces)
+    sizes = np.concatenate([np.hypot(*np.diff(path, axis=0).T) for path in paths])
+    sizes = sizes[~np.isnan(sizes)]
     return 1.5 * float(np.percentile(sizes, 90)) if len(sizes) else sightings.optics.length
 
 
