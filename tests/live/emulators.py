@@ -94,7 +94,7 @@ class Sutter(Emulator):
 class Grbl(Emulator):
     """It has a work offset, and puts a message before every answer."""
 
-    inches = work = alarm = False
+    inches = work = alarm = stuck = False
     reports, feed, offset = 0, None, (3000.0, -2000.0)
 
     def _numbers(self, place):
@@ -114,7 +114,7 @@ class Grbl(Emulator):
             self.reports += 1
             extra = f"|WCO:{self._numbers(self.offset)}" * (self.reports % 10 == 5)
             return self.say(f"<{state}|{where}|FS:0,0{extra}>\r\n".encode())
-        if (line := self.line(byte)) is not None:
+        if (line := self.line(byte)) is not None and not (self.stuck and line == "$H"):
             self.say(f"[MSG:Hello]\r\n{self._answer(line.replace(' ', ''))}\r\n".encode())
 
     def _answer(self, line):

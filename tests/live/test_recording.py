@@ -5,9 +5,11 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import Event
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,11 +18,15 @@ import undula
 from undula import live
 from undula.cli import main
 from undula.io.finding import find_sources
+from undula.io.foreign.formats import holds_tracks
 from undula.io.live_file import LiveWriter, read_live
+from undula.io.results_folder import ResultsFolder
 from undula.io.video_writing import GrowingVideo
 from undula.live import recorder
 from undula.live.simulated import Simulation
 from undula.model.track import Flag
+from undula.pipeline.live_runs import tracks_of_run
+from undula.pipeline.locks import holding
 
 SMALL = "[simulation]\nsize_px = [320, 240]\num_per_px = 8\nreal_time = false\n"
 
@@ -117,6 +123,83 @@ def test_a_file_that_is_cut_anywhere_keeps_its_whole_blocks(study, tmp_path):
     (tmp_path / "cut.live").write_bytes(b"[1]\nsomething else")
     with pytest.raises(undula.InputError, match="no live run"):
         read_live(tmp_path / "cut.live")
+
+
+def test_a_run_holds_images_only_if_it_was_filmed(study):
+    assert [holds_tracks(study.path / "live" / f"worm_00{n}.live") for n in (1, 2)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("written", "other"),
+    [
+        (b"'hole_area'", b"'hole_size'"),
+        (b'"area", "perimeter"', b'"perimeter", "area"'),
+        (b'"width": 2, "shade": 3', b'"width": 3, "shade": 2'),
+        (b'"revision": 1', b'"revision": 0'),
+        (b"'speed_um_s'", b"'speed_mm_s'"),
+    ],
+)
+def test_records_of_another_layout_are_refused(study, tmp_path, written, other):
+    content = (study.path / "live" / "worm_002.live").read_bytes()
+    (tmp_path / "old.live").write_bytes(content.replace(written, other, 1))
+    with pytest.raises(undula.InputError, match="recorded it, with other"):
+        tracks_of_run(tmp_path / "old.live")
+
+
+def test_pictures_that_a_video_has_lost_are_blank_and_shift_no_others(study, tmp_path):
+    run, lost = study.path / "live" / "worm_001.live", range(40, 60)
+    shutil.copy(run, tmp_path)
+    with av.open(run.with_suffix(".mkv")) as whole, av.open(tmp_path / "worm_001.mkv", "w") as cut:
+        stream = cut.add_stream_from_template(whole.streams.video[0])
+        for place, packet in enumerate(whole.demux()):
+            if place < 200 and place not in lost:
+                packet.stream = stream
+                cut.mux(packet)
+    frames = undula.open_frames(tmp_path / "worm_001.live")
+    for own, true in zip(frames, undula.open_frames(run), strict=True):
+        if own.index in lost or own.index >= 200:
+            assert np.ptp(own.image) == 0
+        else:
+            np.testing.assert_array_equal(own.image, true.image)
+    assert np.ptp(next(frames.starting_at(45)).image) == 0
+
+
+def test_a_new_run_takes_neither_the_name_nor_the_labels_of_a_deleted_one(study, tmp_path):
+    shutil.copytree(study.path, folder := tmp_path / "copy")
+    shutil.rmtree(folder / "recordings" / "worm_004")
+    (folder / "live" / "worm_004.live").unlink()
+    options = {"duration_s": 1, "labels": {"strain": "other"}, "later": True}
+    with pytest.raises(undula.UndulaError, match="already"):
+        undula.follow(small(1), folder, name="worm_004", **options)
+    (folder / "live.csv").unlink()
+    with pytest.raises(undula.UndulaError, match="other labels"):
+        undula.follow(small(1), folder, name="worm_004", **options)
+    assert undula.follow(small(1), folder, **options).name == "worm_005"
+
+
+def test_a_run_under_way_is_not_taken_for_a_killed_one(tmp_path):
+    rig, seen = small(4), []
+    take = rig.camera.read
+
+    def read(timeout_s):
+        if round(rig.clock.now() * 30) == 90:
+            seen.extend(live.finish(tmp_path, jobs=1).failures)
+            with pytest.raises(undula.InputError, match="worm_001 is being recorded"):
+                undula.follow(small(1), tmp_path, duration_s=1)
+            undula.track(tmp_path / "live", tmp_path, jobs=1)
+        return take(timeout_s)
+
+    rig.camera.read = read
+    run = undula.follow(rig, tmp_path, duration_s=4)
+    assert "not been analysed" in str(seen[0])
+    assert run.results.counts()["frames"] == 120 and not run.failures
+
+
+def test_a_run_does_not_wait_for_another_command(tmp_path):
+    undula.follow(small(1), tmp_path, duration_s=1, later=True)
+    with ThreadPoolExecutor(1) as other, holding(ResultsFolder(tmp_path)):
+        run = other.submit(undula.follow, small(1), tmp_path, duration_s=1, later=True)
+        assert run.result(timeout=120).frames == 30
 
 
 ENDED_BY_SIGNAL = """

@@ -113,9 +113,10 @@ def test_a_worm_is_followed_through_the_real_bytes(kind, tmp_path):
 
 def test_the_mp285_keeps_its_height_and_gets_the_right_resolution():
     with connected("mp285", speed_um_s=1000) as (stage, device, _):
+        device.z = 0x0D0E  # by the hand wheel
         stage.start_move(100, 100)
         until(device.stage.busy)
-        assert (device.z, device.speed, device.absolute) == (0x0D0D, 0x8000 + 1000, True)
+        assert (device.z, device.speed, device.absolute) == (0x0D0E, 0x8000 + 1000, True)
     with connected("mp285") as (_, device, _):
         assert device.speed == 3000
 
@@ -155,6 +156,27 @@ def test_grbl_is_homed_only_if_asked_and_its_errors_are_explained():
                 stage.busy()
 
 
+def test_grbl_that_has_forgotten_its_place_is_homed_or_refused(monkeypatch):
+    monkeypatch.setattr(drivers.Grbl, "_waiting", lambda _: b"\r\nGrbl 1.1h ['$' for help]\r\n")
+    with pytest.raises(RigError, match="would move with every run"), connected("grbl"):
+        pass
+    with connected("grbl", centred_by_hand=True) as (_, device, _):
+        assert b"$H" not in device.heard
+    monkeypatch.setattr(drivers.Grbl, "busy", lambda _: False)
+    with connected("grbl", home_then_um=(0, 0)) as (_, device, _):
+        assert b"$H" in device.heard
+
+
+def test_grbl_is_reset_if_its_homing_is_broken_off(monkeypatch):
+    monkeypatch.setattr("undula.live.drivers.grbl._HOMING_S", 0.05)
+    with emulators.Grbl(SimulatedStage(Simulation(), SimulatedClock())) as device:
+        device.alarm = device.stuck = True
+        stage = drivers.Grbl(port=device.port, wake_s=0, home_then_um=(0, 0))
+        with closing(stage), pytest.raises(RigError, match="does not answer"):
+            stage.open()
+    assert device.heard.endswith(b"$H\n\x18")
+
+
 @pytest.mark.parametrize(("warning", "words"), [("WR", "not homed"), ("FS", "stalled")])
 def test_zaber_warnings_end_a_run(warning, words):
     with connected("zaber", {"warning": "NI"}) as (stage, device, _):
@@ -168,7 +190,8 @@ def test_zaber_warnings_end_a_run(warning, words):
 def test_a_serial_light_sends_its_texts_or_sets_its_line(monkeypatch):
     with emulators.Emulator(None) as device:
         device.mute = True
-        with closing(drivers.SerialLight(port=device.port, on="L1\n", off="\xff")) as light:
+        light = drivers.SerialLight(port=device.port, on="L1\n", off="\xff", wake_s=0)
+        with closing(light):
             light.open()
             light.switch(True)
             light.switch(False)

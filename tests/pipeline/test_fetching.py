@@ -221,6 +221,14 @@ def test_wrong_bytes_are_discarded(zenodo, tmp_path, fault):
     assert get(verify=True).files[0].read_bytes() == good
 
 
+def test_a_file_that_was_added_to_is_replaced_only_when_asked(zenodo):
+    zenodo.add("N2")
+    good = (path := get().files[0]).read_bytes()
+    path.write_bytes(good + b"a day's annotations")
+    assert "--verify" in str(get().failures[0]) and path.read_bytes().endswith(b"annotations")
+    assert get(verify=True).files[0].read_bytes() == good
+
+
 def test_many_downloads_keep_to_the_rate_limit(zenodo):
     for _ in range(70):
         zenodo.add("N2")

@@ -1,8 +1,8 @@
 """``NAME.live``: all that a live run saw, written as it goes, so that a kill loses little.
 
-A line of JSON and an empty ``.npy`` array, whose type is that of the tracker's records, are
-followed by blocks. Each block has a tag, a size and a CRC-32, and one that is cut short ends the
-file.
+A line of JSON and two empty ``.npy`` arrays, whose types are those of the rows and of the tracker's
+records, are followed by blocks. Each block has a tag, a size and a CRC-32, and one that is cut
+short ends the file.
 """
 
 import json
@@ -53,7 +53,8 @@ class LiveWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("xb")
         self._file.write(json.dumps(format_of("live") | about).encode() + b"\n")
-        np.save(self._file, np.empty(0, record_type), allow_pickle=False)
+        for kind in (ROW, record_type):
+            np.save(self._file, np.empty(0, kind), allow_pickle=False)
         self._add()
 
     def add_frames(self, rows: np.ndarray, records: bytes, patches: bytes) -> None:
@@ -98,7 +99,10 @@ def read_live(path: Path, *, rows_only: bool = False) -> LiveRun:
         with path.open("rb") as file:
             about = json.loads(file.readline(_LONGEST_HEADER))
             check_format(path, "live", about)
-            record_type = np.lib.format.read_array(file, allow_pickle=False).dtype
+            row_type, record_type = (np.lib.format.read_array(file).dtype for _ in range(2))
+            if row_type != ROW:
+                cause = f"Undula {about['undula_version']} recorded it, with other columns"
+                raise InputError(path, cause, "Use that version")
             blocks = _blocks(file, path.stat().st_size, skipped)
         rows = np.frombuffer(b"".join(blocks[b"ROWS"]), ROW)
         records = np.frombuffer(b"".join(blocks[b"RCRD"]), record_type)[: len(rows)]

@@ -1,6 +1,7 @@
 """``live.csv``: a row for each frame of every live run in a results folder."""
 
 import codecs
+import mmap
 import os
 from pathlib import Path
 
@@ -18,6 +19,14 @@ COLUMNS = (
 )  # fmt: skip
 _HEADER = ",".join(COLUMNS).encode()
 _LONGEST_LINE = 4096
+
+
+def has_rows_of(path: Path, recording: str) -> bool:
+    """Return whether the table, if there is one, has rows under this name."""
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(b"\n%s," % encode_rows([[recording]])[0]) >= 0
 
 
 class LiveTable:

@@ -1,5 +1,6 @@
 """The video of a live run, with the times and stage positions that its ``.live`` file has."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,9 @@ from undula.io.live_file import read_live
 from undula.io.video import Video
 from undula.model.frames import Frame
 
+# Matroska rounds times to milliseconds.
+_ROUNDING_S = 0.002
+
 
 class LiveVideo(FileFrames):
     """The frames that were filmed.
@@ -18,8 +22,8 @@ class LiveVideo(FileFrames):
     Parameters
     ----------
     every_frame
-        Yield one for each frame of the run, so that they match its track. Those that a slow disk
-        could not take then repeat the picture before.
+        Yield one for each frame of the run, so that they match its track. Those that the video
+        lacks are blank, since an older picture would not show where the worm was.
     """
 
     def __init__(self, video: Path, run: Path, *, every_frame: bool = False) -> None:
@@ -42,23 +46,32 @@ class LiveVideo(FileFrames):
     @property
     def seekable_count(self) -> int | None:
         """How many frames there are, if the video can be entered at any of them."""
-        return self._video.seekable_count and len(self._rows)
+        is_whole = self._video.seekable_count == self._rows["filmed"].sum()
+        return len(self._rows) if is_whole else None
 
     def _after_leap(self, index: int) -> Iterator[Frame]:
-        if index >= len(self._rows):
+        video, rows = self._video, self._rows
+        if index >= len(rows):
             return
-        video = self._video
         pictures = video.starting_at(int(self._picture[index])) if index else iter(video)
-        shown = None
-        for place in range(index, len(self._rows)):
-            if shown is None or self._rows["filmed"][place]:
-                following = next(pictures, None)
-                if following is None and not (self._every_frame and shown):
-                    break
-                shown = following or shown
-            assert shown is not None
-            time_s = float(self._rows["time_s"][place])
-            yield Frame(place, time_s, shown.image, self.stage_at(place))
+        last = next(pictures)
+        waiting = last if rows["filmed"][index] else next(pictures, None)
+        # `Video` parts equal stamps by half a period, which is no gap.
+        least_gap_s = 0.75 / video.fps if video.fps else math.inf
+        for place in range(index, len(rows)):
+            if waiting is None and not self._every_frame:
+                break
+            time_s = float(rows["time_s"][place])
+            # After unreadable pictures, the next one belongs to a later row.
+            is_later = waiting is not None and (
+                waiting.time_s > max(time_s + _ROUNDING_S, last.time_s + least_gap_s)
+            )
+            if waiting is None or is_later or not rows["filmed"][place]:
+                blank = np.full_like(last.image, np.median(last.image[::8, ::8]))
+                yield Frame(place, time_s, blank, self.stage_at(place))
+            else:
+                yield Frame(place, time_s, waiting.image, self.stage_at(place))
+                last, waiting = waiting, next(pictures, None)
         # A kill ends the video in the middle of a frame, which is no fault of the file's.
         self.damage = None if self._was_killed else video.damage
 

@@ -86,7 +86,9 @@ class Carriage:
         """Stop the stage, for good. A second Ctrl-C ends the wait, but not the stopping."""
         stopping = self._worker.submit(self._stage.stop)
         self._worker.shutdown()
-        stopping.result()
+        # At rest a failure to stop is harmless, and would hide what really ended the run.
+        if self.arrived_s == math.inf:
+            stopping.result()
 
 
 class Pulses:

@@ -18,6 +18,7 @@ from undula.live.loop import Result
 from undula.model.frames import Frame
 from undula.tracking.background import exposure_of
 from undula.tracking.blobs import BLOB
+from undula.tracking.followed import RECORD_MEANING
 from undula.tracking.snapshots import snapshot_indices, take_snapshot
 
 BATCH_S = 0.5
@@ -49,7 +50,8 @@ class Recorder:
         self, path: Path, table: LiveTable, about: dict[str, Any], *, may_wait: bool
     ) -> None:
         self._path, self._about, self._may_wait = path, about, may_wait
-        self._table, self._file = table, LiveWriter(path, about, BLOB)
+        self._table = table
+        self._file = LiveWriter(path, about | {"record_meaning": RECORD_MEANING}, BLOB)
         self._writer, self._encoder = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._batches, self._pictures = Semaphore(8 if may_wait else _MOST_BATCHES), Semaphore(0)
         self._video: Any = None

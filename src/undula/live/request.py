@@ -3,12 +3,15 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import get_args
 
+from undula.io.live_table import has_rows_of
 from undula.io.results_folder import ResultsFolder
 from undula.io.sheet import COLUMNS
 from undula.model.errors import UndulaError
 from undula.model.recording import VentralSide
+from undula.pipeline.labelling import sheet_in_force
 from undula.simulate.strain import require_one_of
 
 Schedule = tuple[tuple[float, float], ...]
@@ -18,17 +21,35 @@ _NAME = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)\Z)\w([\w -]{0,30}\w)?")
 _PULSE = re.compile(r"(\d+(?:\.\d+)?)\s*s?\s*[-–]\s*(\d+(?:\.\d+)?)\s*s?")
 
 
-def run_name(folder: ResultsFolder, name: str | None) -> str:
-    """Return a name that no recording or run in the folder has, whatever its letter case."""
-    paths = (*folder.recordings.glob("*"), *(folder.path / "live").glob("*"))
+def run_name(folder: ResultsFolder, name: str | None, labels: Mapping[str, str]) -> str:
+    """Return a name that is new to the folder, whatever its letter case.
+
+    A run that was deleted leaves rows in the sheet and in ``live.csv``, which a new run must not
+    take for its own.
+    """
+    paths = [*folder.recordings.glob("*"), *(folder.path / "live").glob("*")]
+    sheet = sheet_in_force(folder, folder.read_settings(may_be_new=True), None)
     taken = {each.casefold() for path in paths for each in (path.name, path.stem)}
+    listed = (
+        {PurePosixPath(row.file).stem.casefold(): row for row in sheet.entries} if sheet else {}
+    )
+
+    def is_used(each: str) -> bool:
+        return each.casefold() in taken or has_rows_of(folder.path / "live.csv", each)
+
     if name is None:
         names = (f"worm_{number:03}" for number in itertools.count(1))
-        return next(each for each in names if each not in taken)
+        return next(each for each in names if each not in listed and not is_used(each))
     if not _NAME.fullmatch(name):
         raise UndulaError(f"--name is {name!r}; give up to 32 letters, digits, spaces, _ and -.")
-    if name.casefold() in taken:
-        raise UndulaError(f"{folder.given} has a recording {name!r} already. Give another --name.")
+    if is_used(name):
+        raise UndulaError(f"{folder.given} has had a run {name!r} already. Give another --name.")
+    # A row that was filled in beforehand is welcome, unless it would overrule what is given now.
+    if sheet and (row := listed.get(name.casefold())) and labels.items() - row.labels.items():
+        raise UndulaError(
+            f"Row {row.line} of {sheet.path} gives {name!r} other labels. Correct that row, leave "
+            "out --strain and --label, or give another --name."
+        )
     return name
 
 

@@ -159,7 +159,8 @@ def follow(
     )
     if control is not None:
         Study([*earlier, Recording(id="", source="", labels=known)]).find_control(control)
-    name, schedule = run_name(folder, name), checked_pulses(pulses, duration_s)
+    study.check_idle(folder)
+    name, schedule = run_name(folder, name, known), checked_pulses(pulses, duration_s)
     usual: dict[str, Any] = {"seed": len(earlier)}
     usual |= {"strain": known["strain"]} if known.get("strain") in STRAINS else {}
     rig = _rig_of(rig, duration_s, seed, fast, usual)
@@ -320,7 +321,7 @@ class _Run:
         if isinstance(rig.camera, SimulatedCamera):
             about["simulation"] = asdict(rig.camera.settings)
             self._notes.append("This run was simulated.")
-        folder.path.mkdir(parents=True, exist_ok=True)
+        self._files.enter_context(study.running(folder, self._name))
         table = self._files.enter_context(closing(LiveTable(folder.path / "live.csv")))
         path = study.run_path(folder, self._name)
         self._recorder = Recorder(path, table, about, may_wait=not rig.clock.is_real)

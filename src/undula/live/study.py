@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 import undula
 from undula import features
-from undula.io.cells import unguard, write_cells
+from undula.io.atomic import unwritable
+from undula.io.cells import unguard
+from undula.io.finding import content_mark
 from undula.io.live_file import read_live
+from undula.io.result_tables import write_rows
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.sources import LIVE_SUFFIX
 from undula.model.errors import InputError
 from undula.model.recording import Recording
 from undula.pipeline.analyses import publish
 from undula.pipeline.commands import track, write_report
+from undula.pipeline.journal import command
+from undula.pipeline.locks import holding
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 from undula.report.strain_means import strain_section
@@ -35,6 +42,8 @@ MEASURES = (
 )
 _STATISTICS = ("mean", "sem", "normalised_mean", "normalised_sem")
 _UNFINISHED = "this live run has not been analysed yet"
+# Another command holds a run's lock for a moment to see whether it is free.
+_LOCK_WAIT_S = 0.5
 
 
 def run_path(folder: ResultsFolder, name: str) -> Path:
@@ -42,16 +51,64 @@ def run_path(folder: ResultsFolder, name: str) -> Path:
     return folder.path / "live" / f"{name}{LIVE_SUFFIX}"
 
 
+def _lock_path(folder: ResultsFolder, name: str) -> Path:
+    return folder.path / ".locks" / f"live-{name}"
+
+
+def _under_way(folder: ResultsFolder) -> set[str]:
+    """Return the names of the runs that are being recorded now."""
+    names = set()
+    for path in _lock_path(folder, "").parent.glob(_lock_path(folder, "*").name):
+        try:
+            FileLock(path).acquire(blocking=False).lock.release()
+        except Timeout:
+            names.add(path.name.partition("-")[2])
+    return names
+
+
+def check_idle(folder: ResultsFolder, own: str = "") -> None:
+    """Refuse a second run at the same time, whose rows would cut into those of the first."""
+    if others := _under_way(folder) - {own}:
+        cause = f"{min(others)} is being recorded into it now"
+        raise InputError(folder.given, cause, "Wait for that run, or give each rig its own -o")
+
+
+@contextmanager
+def running(folder: ResultsFolder, name: str) -> Iterator[None]:
+    """Show that a run is being recorded. Other commands can use the folder meanwhile."""
+    lock = FileLock(path := _lock_path(folder, name))
+    try:
+        lock.acquire(timeout=_LOCK_WAIT_S)
+    except Timeout:
+        check_idle(folder)
+        lock.acquire()
+    except OSError as error:
+        raise unwritable(folder.given, error) from error
+    try:
+        check_idle(folder, name)
+        if run_path(folder, name).exists():
+            raise InputError(folder.given, f"another run has just become {name}", "Start again")
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            path.unlink()
+
+
 def register(
     folder: ResultsFolder, name: str, labels: dict[str, str], pulses: Sequence[tuple[float, float]]
 ) -> None:
-    """Enter a run that is starting, so that its labels outlast a kill."""
+    """Enter a run that is starting, so that its labels outlast a kill.
+
+    A worm will not wait for the folder's lock, and no other command knows this entry yet.
+    """
     if not folder.settings.exists():
-        settings = folder.read_settings(may_be_new=True)
-        folder.write_settings(replace(settings, undula_version=undula.__version__))
+        with holding(folder, alone=False):
+            settings = folder.read_settings(may_be_new=True)
+            folder.write_settings(replace(settings, undula_version=undula.__version__))
     recording = Recording(id=name, source=str(run_path(folder, name)), labels=labels)
     recording = _with_stimuli(recording, pulses)
-    remedy = "Run `undula live --finish` with this folder as -o"
+    remedy = f'Once it has ended, run `undula live --finish -o "{folder.given}"`'
     folder.write_entry(
         Entry(recording=recording, status="failed", cause=_UNFINISHED, remedy=remedy)
     )
@@ -73,6 +130,7 @@ class _Quiet(Progress):
         pass
 
 
+@command("live")
 def finish(
     output: str | os.PathLike[str],
     *,
@@ -91,11 +149,9 @@ def finish(
     """
     folder, progress = ResultsFolder(output), progress or Progress()
     folder.read_settings()
-    runs = [
-        entry
-        for entry in folder.read_entries()
-        if entry.source.suffix == LIVE_SUFFIX and entry.status != "done" and entry.source.exists()
-    ]
+    # In this order, so that a run which starts meanwhile is not taken for a killed one.
+    entries, under_way = folder.read_entries(), _under_way(folder)
+    runs = [entry for entry in entries if entry.id not in under_way and _is_due(entry)]
     for entry in runs:
         _note_pulses(folder, entry)
     if runs:
@@ -103,6 +159,15 @@ def finish(
     results = write_report(output, control=control, jobs=jobs, progress=progress)
     _write_strain_means(folder, results, progress)
     return results
+
+
+def _is_due(entry: Entry) -> bool:
+    """Return whether this is a run without tracks, or one that has grown since it got them."""
+    return (
+        entry.source.suffix == LIVE_SUFFIX
+        and entry.source.exists()
+        and (entry.status != "done" or entry.content != content_mark(entry.files))
+    )
 
 
 def _note_pulses(folder: ResultsFolder, entry: Entry) -> None:
@@ -126,7 +191,8 @@ def _with_stimuli(recording: Recording, spans: Sequence[tuple[float, float]]) ->
 
 
 def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progress) -> None:
-    from undula.stats.design import codes, find_design, means_by
+    from undula.stats.design import codes, means_by
+    from undula.stats.plate_labels import read_design
 
     path = folder.table("strain_means")
     profiles = results.profiles if results.recordings else None
@@ -140,7 +206,10 @@ def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progr
     labels = profiles.labels
     labels = labels.assign(strain=labels.get("strain", ""))
     # An animal that was followed twice counts once, and so does a plate of a single strain.
-    units = codes(find_design(labels, "strain").units, labels["strain"].to_numpy(str))
+    design = read_design(labels, "strain", profiles.values.to_numpy(float))
+    for text in design.notes:
+        progress.note(text)
+    units = codes(design.units, labels["strain"].to_numpy(str))
     firsts = np.unique(units, return_index=True)[1]
     order = np.argsort(firsts)
     values = means_by(profiles.values[names].to_numpy(float), units)[order]
@@ -152,12 +221,11 @@ def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progr
     unit = labels["length_unit"].iloc[0]
     shown = {name: features.describe(name, length_unit=unit).unit for name in names}
     rows = [
-        [strain, name, shown[name], str(each.count[place])]
-        + [f"{getattr(each, key)[place]:.6g}".replace("nan", "") for key in _STATISTICS]
+        [strain, name, shown[name], *(getattr(each, key)[place] for key in ("count", *_STATISTICS))]
         for name, each in means.items()
         for place, strain in enumerate(each.groups)
     ]
-    write_cells(path, [["strain", "feature", "unit", "replicates", *_STATISTICS], *rows])
+    write_rows(path, ["strain", "feature", "unit", "replicates", *_STATISTICS], rows)
     section = strain_section({name: vars(each) for name, each in means.items()}, shown)
     publish(folder, section, tables=["features"])
 

@@ -84,6 +84,7 @@ def fetch(
         Raise `NeedsConsent` if more than this remains to be downloaded; None allows any size.
     verify
         Work out the checksums of files from earlier runs again, and replace those that differ.
+        Without it, a file of another size than the server's is left alone, and is a failure.
     jobs
         Files to download at once: 3 by default, and at most 8.
 
@@ -103,17 +104,27 @@ def fetch(
         if verify and item.is_whole and not has_checksum(item.target, item.file):
             progress.doubt(f"{item.target} does not have the published checksum.")
             item.is_whole = False
-    due = [item for item in items if not item.is_whole]
+    # Downloads never leave such a file, so it may hold a person's or another program's work.
+    altered = {item for item in items if not (verify or item.is_whole) and size_of(item.target)}
+    due = [item for item in items if not (item.is_whole or item in altered)]
     _check_room(due, folder, max_gb)
-    if len(due) < len(items):
-        progress.note(f"Already here: {len(items) - len(due):,} of {counted(len(items), 'file')}.")
+    if here := sum(item.is_whole for item in items):
+        progress.note(f"Already here: {here:,} of {counted(len(items), 'file')}.")
+    cause = "it has another size than the database's file, and was left as it is"
+    failures = [
+        InputError(item.target, cause, "To replace it, give --verify")
+        for item in items
+        if item in altered
+    ]
+    for error in failures:
+        progress.failure(error)
     notes: deque[str] = deque()
     connection = Connection(selection.server, token=token, on_wait=notes.append)
     with closing(connection), _alone_in(folder / kind):
         _listed(sheet)  # a sheet that cannot be added to is refused before the long wait
         try:
             threads = min(jobs or _CONNECTIONS, _MOST_CONNECTIONS)
-            failures = _download_all(connection, due, threads, notes, progress)
+            failures += _download_all(connection, due, threads, notes, progress)
         finally:
             _add_rows(sheet, [item for item in items if item.is_whole])
     return Fetched([item.target for item in items if item.is_whole], sheet, failures)

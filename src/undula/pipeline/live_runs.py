@@ -11,8 +11,7 @@ from undula.io.timing import true_rate
 from undula.model.errors import InputError
 from undula.model.track import Flag
 from undula.model.wording import counted
-from undula.tracking.blobs import BLOB
-from undula.tracking.followed import assemble_followed
+from undula.tracking.followed import assemble_followed, can_assemble
 from undula.tracking.following import ReducedOptics
 
 _LEAST_MOVES = 4
@@ -28,8 +27,8 @@ def tracks_of_run(path: Path) -> TracksFile:
     if not len(rows):
         cause = "the run ended before its first frame was written"
         raise InputError(path, cause, "Delete this file and its folder under recordings/")
-    if run.records.dtype != BLOB:
-        cause = "another version of Undula recorded it"
+    if not can_assemble(run.records.dtype, about.get("record_meaning", {})):
+        cause = f"Undula {about['undula_version']} recorded it, with other records than this has"
         raise InputError(path, cause, "Use that version, or track the run's video")
     time_s, scale = rows["time_s"].copy(), about["um_per_px"]
     fps = true_rate(time_s, about["fps"])
@@ -44,7 +43,7 @@ def tracks_of_run(path: Path) -> TracksFile:
     )
     notes = run.notes
     if notes is None:
-        notes = [f"The run was killed. Its first {time_s[-1]:.1f} s were saved."]
+        notes = [f"The run was killed, or its file is cut or damaged. It has {time_s[-1]:.1f} s."]
     if (
         abs(mismatch := _mismatch(rows, scale, max(round(_PACE_S * (fps or 1)), 1)))
         > _MOST_MISMATCH

@@ -5,14 +5,40 @@ from dataclasses import fields
 
 import numpy as np
 
-from undula.model.track import Flag, Track
+from undula.model.track import SILHOUETTE_MEASURES, Flag, Track
 from undula.model.tracking import Scene, Step, Tracking
 from undula.tracking.assembly import assemble
+from undula.tracking.blobs import BLOB
+from undula.tracking.following import ReducedOptics
 from undula.tracking.optics import Optics
-from undula.tracking.patches import Spool
+from undula.tracking.patches import UNIT, Spool
 from undula.tracking.stream import Sightings
+from undula.tracking.tracing import SHADE, WIDTH, X, Y
+
+RECORD_MEANING = {
+    "revision": 1,
+    "silhouette": list(SILHOUETTE_MEASURES),
+    "trace": {"x": X, "y": Y, "width": WIDTH, "shade": SHADE},
+    "patch_unit": UNIT,
+    "flags": {flag.name: flag.value for flag in Flag},
+    "optics": sorted(each.name for each in fields(ReducedOptics)),
+}
+"""What the type `BLOB` does not say about stored sightings. A run's file keeps both.
+
+Raise the revision if a field's unit or definition changes, or the packing of patches.
+"""
 
 _UNMEASURED = Flag.NOT_SEEN | Flag.TOUCHING | Flag.STAGE_MOVING
+
+
+def can_assemble(record_type: np.dtype, meaning: dict) -> bool:
+    """Return whether stored sightings are what this version takes them for."""
+    flags = meaning.get("flags", {})  # A flag that was added since does no harm.
+    return (
+        record_type == BLOB
+        and meaning | {"flags": RECORD_MEANING["flags"]} == RECORD_MEANING
+        and flags.items() <= {flag.name: flag.value for flag in Flag}.items()
+    )
 
 
 def assemble_followed(

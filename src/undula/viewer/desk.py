@@ -90,7 +90,7 @@ class Desk:
                     self._reels.pop(entry.id)[1].close()
                 check_source(entry)
                 if holds_tracks(entry.source):
-                    raise UndulaError("They were imported, so there is no video.")
+                    raise UndulaError("They were imported, or followed live without --video.")
                 if not about_tracks(self.folder, entry):
                     raise UndulaError("The video has changed since it was tracked.")
                 reel = Reel(open_frames(entry.files), about["frames"], about["damage"])

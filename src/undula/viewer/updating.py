@@ -34,13 +34,13 @@ def name_drawn_regions(folder: ResultsFolder) -> None:
 
 def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]:
     """Redo what the edits have changed. Return the recordings that failed."""
-    from undula.pipeline.analyses import outdated
+    from undula.pipeline.analyses import outdated, outdated_note
 
     with holding(folder, progress.doubt):
         name_drawn_regions(folder)
         failures = undula.write_report(folder.path, progress=progress).failures
     for command in outdated(folder):
-        progress.doubt(f"Run `undula {command}` again: its tables are older than these edits.")
+        progress.doubt(outdated_note(command))
     return failures
 
 

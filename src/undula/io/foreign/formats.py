@@ -162,7 +162,11 @@ def exported_from(path: Path, kind: str) -> str | None:
 
 
 def holds_tracks(path: Path) -> bool:
-    """Return whether a file is read as tracks, not tracked as images."""
+    """Return whether a file has tracks and no images. A live run has images if it was filmed."""
+    from undula.io.sources import LIVE_SUFFIX, LIVE_VIDEO_SUFFIX
+
+    if path.suffix == LIVE_SUFFIX:
+        return not path.with_suffix(LIVE_VIDEO_SUFFIX).is_file()
     return path.suffix.lower() in SUFFIXES and recognise(path) not in (MASKED, STORE)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from undula.live.drivers.serial_port import REPLY_S, SerialDevice
 from undula.simulate.strain import require_within
 
-_CANCEL_JOG = b"\x85"
+_CANCEL_JOG, _RESET = b"\x85", b"\x18"
 _HOMING_S = 120.0
 # The work offset comes with at least every thirtieth report, and other lines are few.
 _MOST_REPORTS, _MOST_LINES = 35, 300
@@ -26,13 +26,17 @@ class Grbl(SerialDevice):
     Parameters
     ----------
     home_then_um
-        Run the homing cycle if the controller is locked, and then go to this x and y.
+        Run the homing cycle if the controller has restarted or is locked, and then go to this
+        x and y.
+    centred_by_hand
+        In place of homing: the stage is put in the middle of its travel before every run.
     wake_s
         How long the board takes to start.
     """
 
     speed_um_s: float = 5000.0
     home_then_um: tuple[float, float] | None = None
+    centred_by_hand: bool = False
     wake_s: float = 2.0
 
     name = "GRBL controller"
@@ -47,20 +51,34 @@ class Grbl(SerialDevice):
         self._connect()
         self._offset: list[float] | None = None
         time.sleep(self.wake_s)
-        self._waiting()
+        has_restarted = b"Grbl" in self._waiting()
         self._um_per_unit = 25_400 if "$13=1" in self._command("$$") else 1000
-        if self._report()[0] == "Alarm" and self.home_then_um is not None:
-            self._line.timeout = _HOMING_S
-            self._command("$H")
-            self._line.timeout = REPLY_S
+        is_locked = self._report()[0] == "Alarm"
+        if (has_restarted or is_locked) and self.home_then_um is not None:
+            self._home()
             try:
                 self.start_move(*self.home_then_um)
                 while self.busy():
                     time.sleep(self.poll_s)
             finally:
                 self.stop()
+        elif has_restarted and not (is_locked or self.centred_by_hand):
+            raise self._fault(
+                "has restarted and calls this place zero, so [limits] would move with every run",
+                "Give home_then_um under [stage]; or, without homing switches, centre the stage "
+                "before every run and give centred_by_hand = true",
+            )
         if self.busy():
             raise self._fault("is moving", "Wait until it is idle")
+
+    def _home(self) -> None:
+        self._line.timeout = _HOMING_S
+        try:
+            self._command("$H")
+        except BaseException:
+            self._send(_RESET)  # Nothing else stops a homing cycle.
+            raise
+        self._line.timeout = REPLY_S
 
     def _next_line(self) -> str:
         line = self._read_line()

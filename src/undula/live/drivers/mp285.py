@@ -83,6 +83,7 @@ class MP285(SerialDevice):
         return x / self._steps, y / self._steps
 
     def start_move(self, x_um: float, y_um: float) -> None:
+        self.position()  # A move names the height too, and someone may have focused since.
         self._moving = True
         place = _PLACE.pack(round(x_um * self._steps), round(y_um * self._steps), self._z)
         self._send(b"m" + place + _END)

@@ -1,30 +1,41 @@
 """A light that a serial port switches."""
 
+import time
 from dataclasses import dataclass
 from typing import Literal
 
 from undula.live.drivers.serial_port import SerialDevice
 from undula.model.errors import UndulaError
+from undula.simulate.strain import require_within
 
 
 @dataclass(kw_only=True, eq=False)
 class SerialLight(SerialDevice):
-    """Asserts a control `line` while the light is on, or sends the texts `on` and `off`."""
+    """Asserts a control `line` while the light is on, or sends the texts `on` and `off`.
+
+    Parameters
+    ----------
+    wake_s
+        How long a board that takes texts is deaf after its port has opened, as it restarts.
+    """
 
     baud: int = 9600
     line: Literal["rts", "dtr"] | None = None
     on: str = ""
     off: str = ""
+    wake_s: float = 2.0
 
     name = "light"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_within("wake_s", self.wake_s, 0, 30)
         if (bool(self.on), bool(self.off)) != (not self.line,) * 2:
             raise UndulaError("it needs either line, or both on and off; give one of the two.")
 
     def open(self) -> None:
         self._connect(**({self.line: False} if self.line else {}))
+        time.sleep(0 if self.line else self.wake_s)
 
     def switch(self, on: bool) -> None:
         if self.line is None:

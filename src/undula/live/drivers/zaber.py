@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from undula.live.drivers.serial_port import SerialDevice
+from undula.model.errors import UndulaError
 from undula.simulate.strain import require_within
 
 _MOST_LINES = 100
@@ -35,6 +36,8 @@ class Zaber(SerialDevice):
         for device, axis in (self.x, self.y):
             require_within("The number of a device", device, 1, 99)
             require_within("The number of an axis", axis, 1, 9)
+        if self.x == self.y:
+            raise UndulaError("x and y are one axis; give each its own device or axis.")
 
     def open(self) -> None:
         self._connect()
