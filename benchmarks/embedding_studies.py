@@ -10,9 +10,10 @@ from benchmarks.clips import DATA
 from benchmarks.embedding_samples import FIRST_TEST_SEED
 from undula.embed.inference import embed_crops
 from undula.embed.network import Network
+from undula.embed.presets import COMPACT
 from undula.embed.profiles import profile, squared_distances
 from undula.pipeline.simulated_footage import simulated_crops
-from undula.simulate import WILD_TYPE, Simulation, simulate
+from undula.simulate import STEADY, WILD_TYPE, Simulation, simulate
 from undula.simulate.variety import Replay, aged, any_worm, close_up
 from undula.stats.validation import cross_validate
 
@@ -25,8 +26,11 @@ def embedded(network: Network, simulation: Simulation) -> tuple[np.ndarray, np.n
     return embed_crops(network, rows, [pictures], clip_s=2)
 
 
-def five_strains(networks: dict[str, Network], *, minutes: float) -> None:
-    """The recordings hold postures only, so the worms are drawn on the spot, place unknown."""
+def five_strains(networks: dict[str, Network], *, minutes: float, drawn: bool) -> None:
+    """The recordings hold postures only, so the worms wriggle on the spot, place unknown.
+
+    If `drawn`, all have one body and no camera, which shows what appearance costs.
+    """
     folder = DATA / "tracks" / "five_strains"
     with (folder / "study.csv").open() as file:
         study = list(csv.DictReader(file))
@@ -38,10 +42,11 @@ def five_strains(networks: dict[str, Network], *, minutes: float) -> None:
             amplitudes = [np.interp(at, range(len(each)), each) for each in amplitudes.T]
             # The body and the rig follow from the row's number alone.
             body = replace(any_worm(seed, fps=FPS, duration_s=1).roles[0].strain, gait="paralysed")
+            body = STEADY if drawn else body
             rig = replace(close_up(body, fps=FPS, seed=seed), camera="fixed")
             angles = np.transpose(amplitudes) @ file["eigenworms"][()] + seed
-            replay = Replay(angles, body, rig, seed=seed)
-            rows, pictures = simulated_crops(replay, next(iter(networks.values())).preset)
+            replay = Replay(angles, body, rig, seed=0 if drawn else seed)
+            rows, pictures = simulated_crops(replay, COMPACT, drawn=drawn)
             rows["x"] = rows["y"] = np.nan
             for name, network in networks.items():
                 profiles[name].append(profile(*embed_crops(network, rows, [pictures], clip_s=2)))
@@ -85,7 +90,7 @@ def invariance(networks: dict[str, Network], *, animals: int) -> None:
         rig = replace(close_up(strain, fps=30, seed=seed), **usual)
         for change, settings in ({"": {}} | changes).items():
             simulation = simulate(strain, replace(rig, **settings), duration_s=12.5, seed=seed)
-            rows, pictures = simulated_crops(simulation, next(iter(networks.values())).preset)
+            rows, pictures = simulated_crops(simulation, COMPACT)
             for name, network in networks.items():
                 _, clips, behaviour = embed_crops(network, rows, [pictures], clip_s=2)
                 keys = [(seed, round(start, 0)) for start in clips["start_s"]]

@@ -8,8 +8,8 @@ of CPU time. Everything runs on one thread, and times are CPU seconds.
 """
 
 import argparse
+import os
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -38,9 +38,10 @@ CPU = torch.device("cpu")
 
 
 def cpu_s(work: Callable[[], object]) -> float:
-    start = time.process_time()
+    """With that of worker processes."""
+    start = sum(os.times()[:4])
     work()
-    return time.process_time() - start
+    return sum(os.times()[:4]) - start
 
 
 def speed(work: Path, full: bool) -> None:
@@ -124,6 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--full", action="store_true")
+    parser.add_argument("--drawn", action="store_true", help="the strains with one plain body")
     parser.add_argument("--paper-minutes", type=float, help="CPU time for the paper's model")
     parser.add_argument("--work", type=Path, help="a folder in which to keep the real tracks")
     parser.add_argument("--paper-weights", type=Path, help="its pose stage, already trained")
@@ -142,7 +144,7 @@ def main() -> None:
         if "probes" in parts:
             probe(work, networks, full)
         if "strains" in parts:
-            studies.five_strains(networks, minutes=15 if full else 2)
+            studies.five_strains(networks, minutes=15 if full else 2, drawn=arguments.drawn)
         if "ageing" in parts:
             studies.ageing(built_in, animals=8 if full else 2)
         if "invariance" in parts:

@@ -132,6 +132,18 @@ def test_imported_tracks_are_drawn_but_never_mixed_with_pixels(study):
     assert mixed.recordings == ["old"] and "--draw" in mixed.failures[0].remedy
 
 
+def test_wells_are_replicates_and_an_empty_plate_has_an_empty_row(tmp_path):
+    rig = replace(RIG, size_px=(520, 260), arena="square", wells=(1, 2))
+    undula.save_simulation(simulate(rig=rig, worms=2, duration_s=4), tmp_path / "in/wells.avi")
+    undula.save_simulation(simulate(rig=RIG, worms=0, duration_s=1), tmp_path / "in/empty.avi")
+    results = undula.run(sorted(tmp_path.glob("in/*.avi")), tmp_path / "out", jobs=1)
+    found = undula.embed_recordings(results, jobs=1)
+    pd.testing.assert_frame_equal(found.profiles.labels, results.profiles.labels)
+    assert found.profiles.labels["well"].tolist() == ["", "A1", "A2"]
+    assert found.profiles.values["behaviour_000_mean"].notna().tolist() == [False, True, True]
+    assert not found.failures and found.doubts[0].startswith("empty: no whole worm")
+
+
 def test_too_few_frames_a_second_leave_only_poses(study):
     found = undula.embed_recordings("out", fps=1, jobs=1)
     values = found.profiles.values

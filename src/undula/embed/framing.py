@@ -144,7 +144,7 @@ def upside_down(rows: np.ndarray) -> np.ndarray:
     step = np.diff(rows["x"] + 1j * rows["y"], prepend=0) / rows["length"]
     ahead = np.nan_to_num((step * np.exp(-1j * angle)).real) * joined
     starts = np.flatnonzero(~joined)
-    for start, stop in np.column_stack([starts, [*starts[1:], len(rows)]])[guessed[starts]]:
+    for start, stop in np.column_stack([starts, np.append(starts, len(rows))[1:]])[guessed[starts]]:
         vote = ahead[start:stop].sum()
         if follows[start]:
             vote += _CONTINUITY * np.cos(angle[start] - angle[start - 1])

@@ -194,8 +194,8 @@ def _embed(
         done = 0
         for block in stream_pictures(folder.crops(id), np.arange(len(rows))):
             yield block
-            on_share(done / len(rows))
             done += len(block)
+            on_share(done / (len(rows) + 1))
 
     network = _network(model.path, model.mark, device)
     pose, clips, behaviour = embed_crops(network, rows, pictures(), clip_s=clip_s)
