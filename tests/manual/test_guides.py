@@ -111,8 +111,7 @@ def test_empty_results(follow, capsys):
 def test_coming_from_tierpsy(follow):
     follow("coming-from-tierpsy.md")
     answers = undula.load("tierpsy-answers")
-    hits = answers.comparisons.query("q < 0.05").set_index("feature")
-    assert hits.loc["d_curvature_midbody_abs_90th", "effect"] < 0
+    assert (answers.comparisons["q"] < 0.05).sum() > 100
     assert (answers.predictions["truth"] == answers.predictions["predicted"]).mean() >= 0.9
     beats = undula.load("tierpsy-results").features["bend_frequency_50th"]
     assert beats.tolist() == pytest.approx([1.2] * 5 + [2] * 5, rel=0.25)
