@@ -260,3 +260,6 @@ def test_a_changed_zoom_is_noticed(tmp_path):
     notes = " ".join(undula.follow(stale, tmp_path, duration_s=14).results.entry().notes)
     assert "more with the stage" in notes
     assert float(notes.split("seems to be ")[1].split()[0]) == pytest.approx(4, abs=0.1)
+    (track,) = undula.measure(tmp_path, um_per_px=4).tracking(on_plate=True).tracks
+    error = track.centroid - true_centroids(rig, track.time_s)[0]
+    assert (np.nanmax(error, axis=0) - np.nanmin(error, axis=0)).max() < 60

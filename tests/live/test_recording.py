@@ -227,7 +227,7 @@ def test_a_kill_loses_only_the_last_seconds(tmp_path):
     run = undula.follow(small(1), tmp_path, duration_s=1)
     frames = run.results.counts("worm_001")["frames"]
     assert 160 <= frames <= 301 and run.results.features["strain"].tolist() == ["N2", ""]
-    assert "was killed" in run.results.entry("worm_001").notes[0] and not run.failures
+    assert "was killed" in run.results.entry("worm_001").notes[1] and not run.failures
     assert pd.read_csv(tmp_path / "live.csv")["latency_ms"].notna().all()
     assert sum(1 for _ in undula.open_frames(tmp_path / "live" / "worm_001.mkv")) >= frames - 30
 

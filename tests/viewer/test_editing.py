@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -251,6 +252,25 @@ def test_impossible_edits_are_explained_and_not_saved(study, worms, asked, messa
     with pytest.raises(UndulaError, match=message):
         study.edit(asked.pop("kind"), *asked.pop("ids", ()), **asked)
     assert not study.edits.exists()
+
+
+def test_edits_keep_their_moments_when_a_damaged_recording_is_copied_again(three_worms, tmp_path):
+    images = [frame.image.copy() for frame in three_worms]
+    (plate := tmp_path / "plate").mkdir()
+    for index, image in enumerate(images):
+        cv2.imwrite(str(plate / f"{index}.png"), image)
+    for index in range(10, 16):
+        (plate / f"{index}.png").write_bytes(b"not a picture")
+    assert undula.track(plate, tmp_path / "out", fps=10, jobs=1).failures
+    desk = Desk(ResultsFolder(tmp_path / "out"))
+    for kind, id, first, last in [("exclude", 1, 30, 39), ("split", 2, 50, 50)]:
+        asked = {"kind": kind, "first": first, "last": last}
+        desk.edit("plate", asked | {"tracks": [desk.opened("plate").marks[id]]})
+    for index in range(10, 16):
+        cv2.imwrite(str(plate / f"{index}.png"), images[index])
+    tracks = undula.track(plate, tmp_path / "out", fps=10, jobs=1).tracking().tracks
+    gaps = [frame for each in tracks for frame in each.frame[each.flags & Flag.NOT_SEEN > 0]]
+    assert gaps == [*range(36, 46)] and sorted(each.frame[0] for each in tracks) == [0, 0, 0, 56]
 
 
 def test_only_edits_in_force_make_stages_run_again(study, worms, caplog):

@@ -49,6 +49,8 @@ class Edit:
     joints
         For each place where tracks are cut or linked, a ``frame`` and the trails ``before`` it
         and ``after`` it.
+    times
+        If the recording had unreadable frames: rows of a frame that the edit names, and its time.
     replaces
         The scales that the sheet and the options gave when this one was drawn.
     name, shape, numbers, unit
@@ -67,6 +69,7 @@ class Edit:
     size: float = 0.0
     trail: Trail = field(default_factory=list)
     joints: list[dict[str, Any]] = field(default_factory=list)
+    times: list[list[float]] = field(default_factory=list)
     um_per_px: float = 0.0
     replaces: list[float] = field(default_factory=list)
     name: str = ""
@@ -134,6 +137,7 @@ def _is_whole(edit: Edit) -> bool:
         edit.kind in TRACK_EDITS
         and edit.size > 0
         and columns == {(5,) if edit.kind == "flip" else (3,)}
+        and all(len(row) == 2 for row in edit.times)
         and all(isinstance(joint["frame"], int) for joint in edit.joints)
     )
 

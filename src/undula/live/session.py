@@ -320,7 +320,6 @@ class _Run:
         }
         if isinstance(rig.camera, SimulatedCamera):
             about["simulation"] = asdict(rig.camera.settings)
-            self._notes.append("This run was simulated.")
         self._files.enter_context(study.running(folder, self._name))
         table = self._files.enter_context(closing(LiveTable(folder.path / "live.csv")))
         path = study.run_path(folder, self._name)

@@ -13,6 +13,7 @@ from undula.io.edits_file import TRACK_EDITS, Edit, Trail
 from undula.io.track_rows import TrackRows
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, some_of
+from undula.pipeline.edit_frames import renumbered
 from undula.pipeline.strands import CONFIRMED, Strand, Strands, as_stored, as_tracks
 from undula.pipeline.trails import follow, tail_first
 
@@ -44,7 +45,7 @@ def replay(edits: Sequence[Edit], stored: TrackRows, known: Corrected | None = N
         known = Corrected(as_stored(stored))
     strands, fates = known.strands, dict(known.fates)
     for edit in edits[len(fates) :]:
-        surgery = _Surgery(edit, strands, stored)
+        surgery = _Surgery(renumbered(edit, stored), strands, stored)
         fates[edit.id] = surgery.perform()
         strands = strands if fates[edit.id] == "lost" else surgery.strands
     return Corrected(strands, fates)

@@ -32,11 +32,14 @@ def tracks_of_run(path: Path) -> TracksFile:
         raise InputError(path, cause, "Use that version, or track the run's video")
     time_s, scale = rows["time_s"].copy(), about["um_per_px"]
     fps = true_rate(time_s, about["fps"])
+    mismatch = _mismatch(rows, scale, max(round(_PACE_S * (fps or 1)), 1))
+    is_off = abs(mismatch) > _MOST_MISMATCH
     tracking = assemble_followed(
         run.records,
         run.patches,
         rows["flags"],
-        origin=rows["origin_um"] / scale,
+        # As the picture really moved, so that the path has no jumps, whichever scale is right.
+        origin=rows["origin_um"] / scale * (1 + mismatch * is_off),
         time_s=time_s,
         fps=fps,
         optics=ReducedOptics(**about["optics"] | {"lettering": ()}),
@@ -44,15 +47,14 @@ def tracks_of_run(path: Path) -> TracksFile:
     notes = run.notes
     if notes is None:
         notes = [f"The run was killed, or its file is cut or damaged. It has {time_s[-1]:.1f} s."]
-    if (
-        abs(mismatch := _mismatch(rows, scale, max(round(_PACE_S * (fps or 1)), 1)))
-        > _MOST_MISMATCH
-    ):
+    if "simulation" in about:
+        notes.insert(0, "This run was simulated.")
+    if is_off:
         notes.append(
             f"The picture moved {abs(mismatch):.0%} {'more' if mismatch > 0 else 'less'} with the "
             "stage than the calibration says, so lengths and speeds are off. If the zoom has "
             "changed, run `undula live --calibrate` again. For this run, the scale seems to be "
-            f"{scale / (1 + mismatch):.3g} µm per pixel."
+            f"{scale / (1 + mismatch):.3g} µm per pixel: enter that as its um_per_px in the sheet."
         )
     if len(touching := time_s[rows["flags"] & Flag.TOUCHING > 0]):
         notes.append(

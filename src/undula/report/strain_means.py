@@ -60,16 +60,32 @@ def _finding(name: str, means: Mapping[str, Any], strains: list[str], unit: str)
 
 def _with_error(means: Mapping[str, Any], place: int) -> str:
     mean, sem = means["mean"][place], means["sem"][place]
-    return "" if np.isnan(mean) else f"{mean:.3g}" + f" ± {sem:.2g}" * (not np.isnan(sem))
+    return " ± ".join(
+        np.format_float_positional(value, digits, fractional=False, trim="-")
+        for value, digits in ((mean, 3), (sem, 2))
+        if not np.isnan(value)
+    )
 
 
 def _chart(name: str, means: Mapping[str, Any], strains: list[str]) -> Block:
+    names, sem = np.array(list(map(literal, strains))), means["normalised_sem"]
     bars = {
         "type": "bar",
-        "x": list(map(literal, strains)),
+        "x": names.tolist(),
         "y": means["normalised_mean"],
-        "error_y": {"type": "data", "array": means["normalised_sem"]},
         "marker": {"color": PALETTE[4]},
     }
+    # A missing error would be drawn as one of zero.
+    known = ~np.isnan(sem)
+    errors = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": names[known].tolist(),
+        "y": means["normalised_mean"][known],
+        "error_y": {"type": "data", "array": sem[known], "color": "#333"},
+        "marker": {"opacity": 0},
+        "hoverinfo": "skip",
+    }
     layout = {"xaxis": axis("Strain", type="category"), "yaxis": axis("Share of the largest mean")}
-    return figure(_TITLES[name], [bars], layout, caption="Mean ± SEM. `undula compare` tests them.")
+    caption = "Mean ± SEM." + " A single replicate has no SEM." * (not known.all())
+    return figure(_TITLES[name], [bars, errors], layout | {"showlegend": False}, caption=caption)

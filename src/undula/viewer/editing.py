@@ -20,6 +20,7 @@ from undula.model.errors import UndulaError
 from undula.model.track import Flag
 from undula.pipeline.calibration import calibration_options, given_scales
 from undula.pipeline.correcting import replay
+from undula.pipeline.edit_frames import with_times
 from undula.pipeline.places import first_view
 from undula.pipeline.strands import TURNED, Strand, Strands
 from undula.pipeline.trails import trail_of
@@ -54,6 +55,8 @@ def make_edit(asked: Asked, opened: Opened) -> Edit:
     for exact in (False, True):
         maker = _Maker(opened, kind, exact)
         edit, is_right = getattr(maker, kind)(*strands, first, last)
+        if opened.about["damage"]:
+            edit = with_times(edit, opened.stored)
         result = replay([*opened.history.active, edit], opened.stored, opened.corrected)
         if result.fates[edit.id] == "applied" and is_right(result.strands):
             return edit

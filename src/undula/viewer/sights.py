@@ -14,6 +14,7 @@ from undula.model.track import Flag
 from undula.model.tracking import Region
 from undula.pipeline.calibration import drawn_scale
 from undula.pipeline.correcting import describe
+from undula.pipeline.edit_frames import renumbered
 from undula.pipeline.labelling import labels_of
 from undula.pipeline.places import first_view, shapes_of
 from undula.pipeline.strands import Strand
@@ -68,7 +69,7 @@ def outline(opened: Opened, settings: Settings) -> dict[str, Any]:
             | ({"labels": labels_of(entry.recording, region.name)} if kind == "well" else {})
             for kind, region in _outlines(opened, settings)
         ],
-        "edits": [_listed(edit, opened) for edit in history.edits],
+        "edits": [_listed(renumbered(edit, opened.stored), opened) for edit in history.edits],
         "to_redo": history.to_redo[-1] if history.to_redo else None,
     }
 
