@@ -106,7 +106,7 @@ def test_further_tables_come_and_go(truth, caplog):
     assert "no longer in force: --per-track, --windows" in caplog.text
     measure()
     left = {path.stem.removesuffix("_glossary") for path in Path("out/tables").iterdir()}
-    assert left == {"features", "events", "mine"}
+    assert left == {"features", "events", "status", "mine"}
     with pytest.raises(undula.InputError, match="no table 'features_by_track'"):
         results.table("features_by_track")
 

@@ -1,6 +1,7 @@
 """Several processes for one recording, started only when its work repays them."""
 
 import os
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
@@ -69,4 +70,5 @@ class Processes(Cores):
 def _prepare(parent: int) -> None:
     tune_process()
     end_with_parent(parent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C
     import undula.tracking  # noqa: F401
