@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from undula.pipeline.previewing import preview
     from undula.pipeline.progress import Progress
     from undula.pipeline.results import Results, load
-    from undula.pipeline.simulating import demo, save_simulation, simulate_video
+    from undula.pipeline.simulating import demo, save_simulation, simulate_study, simulate_video
     from undula.pipeline.stimulus import stimulus
     from undula.viewer import view
 
@@ -42,8 +42,8 @@ __all__ = [
     "cluster", "compare", "demo", "embed_recordings", "explain", "export", "feature_names",
     "feature_sets", "fetch", "find_motifs", "follow", "load", "measure", "network", "open_frames",
     "preview", "read_tierpsy_summary", "read_tracks", "read_tracks_frame", "read_wcon", "run",
-    "save_simulation", "search_database", "similar_clips", "simulate_video", "stimulus", "track",
-    "view", "write_report",
+    "save_simulation", "search_database", "similar_clips", "simulate_study", "simulate_video",
+    "stimulus", "track", "view", "write_report",
 ]  # fmt: skip
 
 # Each name is imported when it is first used, so that `undula --help` need not load NumPy.
@@ -68,7 +68,7 @@ _HOMES = {
     "pipeline.previewing": ["preview"],
     "pipeline.progress": ["Progress"],
     "pipeline.results": ["Results", "load"],
-    "pipeline.simulating": ["demo", "save_simulation", "simulate_video"],
+    "pipeline.simulating": ["demo", "save_simulation", "simulate_study", "simulate_video"],
     "pipeline.stimulus": ["stimulus"],
     "viewer": ["view"],
 }

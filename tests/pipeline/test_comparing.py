@@ -224,3 +224,14 @@ def test_a_run_with_a_control_compares_and_never_fails_for_its_design(place, tmp
     undula.compare("out", feature_set="tierpsy_8")
     undula.write_report("out", jobs=1)
     assert len(pd.read_csv(table)) == 8
+
+
+def test_an_inert_group_beside_strong_effects_is_not_called_different(tmp_path):
+    random = np.random.default_rng(1)
+    values = random.normal(size=(48, 600))
+    values[12:36] += 3
+    table = pd.DataFrame(values).add_prefix("f")
+    table.insert(0, "strain", np.repeat(["N2", "a", "b", "inert"], 12))
+    hits = undula.compare(table, tmp_path, by="strain", control="N2").hits.set_index("group")
+    assert hits.loc["inert", "significant_features"] > 0
+    assert hits["differs"].to_dict() == {"a": True, "b": True, "inert": False}

@@ -148,3 +148,14 @@ def test_a_recording_without_tracks_goes_out_and_comes_back(tmp_path, to):
     undula.export(tmp_path / "out", tmp_path / "files", to=to)
     again = undula.run(tmp_path / "files", tmp_path / "again")
     assert (again.failures, again.entry().notes) == ([], ["The file holds no tracks."])
+
+
+def test_a_sheet_of_videos_labels_the_tracks_that_were_made_from_them(data, tmp_path):
+    (source,) = (data / "tierpsy" / "files").rglob("*_featuresN.hdf5")
+    for day in "12":
+        (tmp_path / "Results" / day).mkdir(parents=True)
+        (tmp_path / "Results" / day / "a_featuresN.hdf5").write_bytes(source.read_bytes())
+    sheet = tmp_path / "videos.csv"
+    sheet.write_text("file,strain\nRaw/2/a.avi,unc-1\nRaw/1/a.avi,N2\nRaw/3/a.avi,lon-2\n")
+    results = undula.track(tmp_path / "Results", tmp_path / "out", sheet=sheet, jobs=1)
+    assert [each.labels["strain"] for each in results.recordings] == ["N2", "unc-1"]

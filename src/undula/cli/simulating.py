@@ -61,9 +61,8 @@ def simulate(
     if study is not None:
         if any((strain, worms, fps, um_per_px, size_px, random, seed, duration != _DURATION_S)):
             raise UndulaError("--study has its own worms and camera; give only -o with it.")
-        from undula.pipeline.simulating import simulate_study
-
-        return conclude([], ("Sheet", simulate_study(study, output or study, progress=Terminal())))
+        sheet = undula.simulate_study(study, output or study, progress=Terminal())
+        return conclude([], ("Sheet", sheet))
     paths = undula.simulate_video(
         output or "simulated.mp4",
         strain=strain,

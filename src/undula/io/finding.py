@@ -12,6 +12,7 @@ from string import digits
 from undula.io.foreign import formats
 from undula.io.names import (
     IMAGE_SUFFIXES,
+    LIVE_SUFFIX,
     TIFF_SUFFIXES,
     VIDEO_SUFFIXES,
     is_hidden,
@@ -20,7 +21,6 @@ from undula.io.names import (
 )
 from undula.io.results_folder import OWN_FOLDERS, is_results_folder
 from undula.io.sources import (
-    LIVE_SUFFIX,
     Source,
     foreign_sources,
     is_overlay,

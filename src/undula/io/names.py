@@ -14,6 +14,8 @@ VIDEO_SUFFIXES = frozenset(
     | {".h265", ".hevc", ".y4m", ".nut", ".mxf", ".dv", ".cine"}
 )
 
+LIVE_SUFFIX, LIVE_VIDEO_SUFFIX = ".live", ".mkv"
+
 OVERLAY_MARK = "Tracks drawn by Undula"
 """The comment in a video that Undula exported, which is no recording."""
 

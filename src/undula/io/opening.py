@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 from undula.io.foreign import formats
 from undula.io.names import (
     IMAGE_SUFFIXES,
+    LIVE_SUFFIX,
+    LIVE_VIDEO_SUFFIX,
     TIFF_SUFFIXES,
     is_hidden,
     numbered_sequences,
     stage_files,
     store_chunks,
 )
-from undula.io.sources import LIVE_SUFFIX, LIVE_VIDEO_SUFFIX, live_run_of
+from undula.io.sources import live_run_of
 from undula.model.errors import InputError
 
 if TYPE_CHECKING:

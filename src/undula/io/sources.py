@@ -7,12 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from undula.io.foreign import formats
-from undula.io.names import OVERLAY_MARK, VIDEO_SUFFIXES, recording_stem, stage_files, store_chunks
+from undula.io.names import (
+    LIVE_SUFFIX,
+    LIVE_VIDEO_SUFFIX,
+    OVERLAY_MARK,
+    VIDEO_SUFFIXES,
+    recording_stem,
+    stage_files,
+    store_chunks,
+)
 from undula.model.errors import InputError
 
 DAMAGED = "damaged file"
 LIVE_RUN = "live run"
-LIVE_SUFFIX, LIVE_VIDEO_SUFFIX = ".live", ".mkv"
 
 _TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
 _TIERPSY_KINDS = (formats.MASKED, formats.FEATURES_N, formats.SKELETONS, formats.OPENWORM)

@@ -12,7 +12,7 @@ import numpy as np
 
 from undula.io.live_file import ROW, LiveWriter
 from undula.io.live_table import LiveTable
-from undula.io.sources import LIVE_VIDEO_SUFFIX
+from undula.io.names import LIVE_VIDEO_SUFFIX
 from undula.live.devices import RigError
 from undula.live.loop import Result
 from undula.model.frames import Frame

@@ -18,9 +18,9 @@ from undula.io.atomic import unwritable
 from undula.io.cells import unguard
 from undula.io.finding import content_mark
 from undula.io.live_file import read_live
+from undula.io.names import LIVE_SUFFIX
 from undula.io.result_tables import write_rows
 from undula.io.results_folder import Entry, ResultsFolder
-from undula.io.sources import LIVE_SUFFIX
 from undula.model.errors import InputError
 from undula.model.recording import Recording
 from undula.pipeline.analyses import publish

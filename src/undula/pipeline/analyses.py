@@ -60,6 +60,8 @@ def sections_of(folder: ResultsFolder) -> list[Section]:
 
 def outdated_note(command: str) -> str:
     """Return the sentence that asks for a command to be run again."""
+    if command == "live":  # which by itself would follow another worm
+        return "The study has changed since its strains were compared. Run `undula live --finish`."
     return f"The study has changed since `undula {command}` wrote its tables. Run it again."
 
 

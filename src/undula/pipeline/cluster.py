@@ -56,7 +56,9 @@ def cluster(where: Any, *, jobs: int | None = None) -> Iterator[None]:
             )
     needed = ["distributed", *(["dask_jobqueue", "cryptography"] if word in QUEUES else [])]
     if not all(map(find_spec, needed)):
-        raise UndulaError('A cluster needs Dask. Install it with: pip install "undula[cluster]"')
+        raise UndulaError(
+            'A cluster needs Dask. In a clone of Undula, run: pip install ".[cluster]"'
+        )
     from undula.pipeline.remote import Remote
 
     with closing(Remote(where, jobs)) as remote, _set(_remote, remote):

@@ -79,6 +79,8 @@ class Comparison(Analysed):
                     "rank": rank,
                     "group": own.group,
                     "within": own.within,
+                    "differs": bool(self._found.differs[place]),
+                    "group_q": self._found.group_q[place],
                     "significant_features": account.hit_counts[place],
                     "tested_features": (~np.isnan(self._found.p[place])).sum(),
                     "smallest_q": np.fmin.reduce(self._found.q[place]),

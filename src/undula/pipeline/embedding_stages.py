@@ -20,6 +20,7 @@ from undula.io.embeddings_file import write_embeddings
 from undula.io.finding import content_mark
 from undula.io.foreign.formats import holds_tracks
 from undula.io.hdf5 import read_about
+from undula.io.names import LIVE_SUFFIX
 from undula.io.results_folder import Entry, ResultsFolder
 from undula.io.weights_file import read_weights
 from undula.model.errors import InputError
@@ -168,7 +169,8 @@ def _check_source(entry: Entry) -> None:
         raise InputError(entry.source, "it is no longer there to take pixels from", remedy)
     if holds_tracks(entry.source):
         cause = "it holds tracks but no pixels, and drawn worms are not mixed with filmed ones"
-        raise InputError(entry.source, cause, f"Track its video, or {_DRAW_ALL}")
+        other_way = "Film every run" if entry.source.suffix == LIVE_SUFFIX else "Track its video"
+        raise InputError(entry.source, cause, f"{other_way}, or {_DRAW_ALL}")
     if content_mark(entry.files) + entry.part != entry.content:
         raise InputError(entry.source, "it has changed since it was tracked", "Track it again")
 

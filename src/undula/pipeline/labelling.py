@@ -3,13 +3,13 @@
 import hashlib
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from undula.io.finding import Found, find_sources
-from undula.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from undula.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, recording_stem
 from undula.io.results_folder import Entry, ResultsFolder, Settings
 from undula.io.sheet import Sheet, SheetEntry, read_sheet, write_sheet
 from undula.model.errors import InputError
@@ -74,7 +74,7 @@ def match_rows(
     sheet: Sheet, entries: Sequence[Entry], *, is_own: bool
 ) -> tuple[dict[str, SheetEntry], list[SheetEntry]]:
     """Return the row for each recording that has one, by id, and the rows that mean none."""
-    index = _Index(entries, is_own)
+    index = _Index(entries, sheet, is_own)
     best: dict[str, tuple[int, SheetEntry]] = {}
     unused = []
     for row in sheet.entries:
@@ -123,11 +123,16 @@ def labels_of(recording: Recording, well: str) -> dict[str, str]:
 class _Index:
     """Looks recordings up by the ways in which people name them."""
 
-    def __init__(self, entries: Sequence[Entry], by_id: bool) -> None:
+    def __init__(self, entries: Sequence[Entry], sheet: Sheet, by_id: bool) -> None:
+        videos = {row.path(sheet.path) for row in sheet.entries}
+        self._videos = Counter(_fold(path.stem) for path in videos)
         self._by_id = {entry.id: entry for entry in entries} if by_id else {}
         self._by_path: dict[Path, list[tuple[int, Entry]]] = defaultdict(list)
         self._by_name: dict[str, list[tuple[Path, Entry]]] = defaultdict(list)
+        self._by_video: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
+            if (stem := recording_stem(entry.source.name)) != entry.source.stem:
+                self._by_video[_fold(stem)].append(entry)
             for distance, path in enumerate([entry.source.resolve(), *entry.source.parents]):
                 self._by_path[path].append((distance, entry))
             for path in (entry.source, entry.source.parent)[: 1 + bool(entry.images)]:
@@ -137,6 +142,13 @@ class _Index:
     def meant_by(self, sheet: Sheet, row: SheetEntry) -> list[tuple[int, Entry]]:
         """Return recordings, each with how many folders lie between it and what the row names."""
         path = row.path(sheet.path)
+        made_from_it = self._by_video.get(_fold(path.stem), [])
+        if path not in self._by_path and path.suffix.lower() in VIDEO_SUFFIXES and made_from_it:
+            # Other trackers name their files after the video, in folders that mirror its own.
+            near = [entry for entry in made_from_it if entry.source.parent.name == path.parent.name]
+            is_unique = self._videos[_fold(path.stem)] == 1
+            if len(own := near or (made_from_it if is_unique else [])) == 1:
+                return [(0, own[0])]
         if path in self._by_path or path.exists():
             meant = self._by_path.get(path, [])
             # One table of midlines may hold many recordings, told apart by `recording`.

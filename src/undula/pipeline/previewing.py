@@ -11,8 +11,8 @@ from pathlib import Path
 from undula.io.atomic import write_bytes
 from undula.io.file_frames import spread
 from undula.io.foreign.formats import holds_tracks
+from undula.io.names import LIVE_SUFFIX
 from undula.io.results_folder import Entry
-from undula.io.sources import LIVE_SUFFIX
 from undula.model.errors import InputError, UndulaError
 from undula.model.tracking import Overrides
 from undula.model.wording import counted, some_of

@@ -10,8 +10,8 @@ from undula import tracking as tracker
 from undula.io import open_frames
 from undula.io.foreign.formats import holds_tracks
 from undula.io.foreign.imported import TracksFile
+from undula.io.names import LIVE_SUFFIX
 from undula.io.results_folder import Entry
-from undula.io.sources import LIVE_SUFFIX
 from undula.io.timing import true_rate
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.tracking import Overrides, Tracking

@@ -101,7 +101,7 @@ class Account:
     def findings(self) -> list[str]:
         """Return the answer to how the groups differ from the control."""
         contrasts, tested = self.found.contrasts, (~np.isnan(self.found.p)).sum(axis=1)
-        differing = [place for place in self.ranked if self.hit_counts[place]]
+        differing = [place for place in self.ranked if self.found.differs[place]]
         level = f"at a false discovery rate of {self.found.alpha * 100:g}%"
         if not self.is_testable.any():
             return [
@@ -124,6 +124,13 @@ class Account:
             )
         if len(differing) > _MOST_TOLD:
             said.append("hits.csv ranks all the groups.")
+        if stray := [
+            at for at in self.ranked if self.hit_counts[at] and not self.found.differs[at]
+        ]:
+            said.append(
+                f"A few features of {self._names(stray)} pass too, but no more than chance allows "
+                "beside the other groups' effects. They are not evidence of a difference."
+            )
         quiet = [at for at in self.ranked if self.is_testable[at] and not self.hit_counts[at]]
         if quiet:
             said.append(
@@ -139,7 +146,7 @@ class Account:
             own, count = contrasts[place], self.hit_counts[place]
             series = f"{own.over} ({own.levels[0]} to {own.levels[-1]})"
             series += f" in {own.name}" if own.group or own.within else ""
-            if count:
+            if self.found.differs[place]:
                 said.append(
                     f"With {series}, {counted(count, 'feature')} of {tested[place]:,} "
                     f"{'follows' if count == 1 else 'follow'} a trend. Most clearly, "

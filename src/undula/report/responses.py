@@ -133,6 +133,8 @@ def _findings(analysis: Analysis, leads: list[_Lead]) -> list[str]:
             *findings,
             "Without a control, each pulse is compared only with the time before it.",
         ]
+    if all(each.smallest_p > ALPHA for each in analysis.contrasts):
+        return ["With so few replicates no difference could be significant.", *_spread(analysis)]
     return findings or [f"No group differs from its control at q ≤ {ALPHA}."]
 
 

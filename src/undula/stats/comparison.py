@@ -41,6 +41,7 @@ class Differences:
     is_refined: np.ndarray
     alpha: float
     mixed: bool
+    discarded: int = 0
 
     def measure(self, name: str) -> np.ndarray:
         """Return one of `MEASURES` as (contrasts, features)."""
@@ -50,6 +51,17 @@ class Differences:
     def hits(self) -> np.ndarray:
         """Which features of which contrasts are significant."""
         return self.q < self.alpha
+
+    @cached_property
+    def group_q(self) -> np.ndarray:
+        """Simes's p-value of each contrast's features together, corrected over the contrasts."""
+        simes = [np.fmin.reduce(benjamini_hochberg(p, untested=self.discarded)) for p in self.p]
+        return benjamini_hochberg(np.array(simes))
+
+    @cached_property
+    def differs(self) -> np.ndarray:
+        """Which contrasts differ. Beside strong effects, an inert group collects a few hits."""
+        return self.hits.any(axis=1) & (self.group_q < self.alpha)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +111,9 @@ def find_differences(
     if mixed:
         smallest = (tested == 0).astype(float)
     q = benjamini_hochberg(p, untested=discarded * int((tested > 0).sum()))
-    return Differences(contrasts, measures, p, q, counts, smallest, is_refined, alpha, mixed)
+    return Differences(
+        contrasts, measures, p, q, counts, smallest, is_refined, alpha, mixed, discarded
+    )
 
 
 def compare_profiles(
@@ -123,5 +137,5 @@ def compare_profiles(
 
 def ranking(found: Differences, overall: Overall) -> list[int]:
     """Return the contrasts other than trends, those that differ the most first."""
-    order = np.lexsort((-np.nan_to_num(overall.distance), -found.hits.sum(axis=1)))
+    order = np.lexsort((-np.nan_to_num(overall.distance), -found.hits.sum(axis=1), ~found.differs))
     return [place for place in order.tolist() if not found.contrasts[place].over]

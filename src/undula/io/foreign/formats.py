@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from undula.io.names import LIVE_SUFFIX, LIVE_VIDEO_SUFFIX
 from undula.model.errors import InputError
 from undula.model.wording import some_of
 
@@ -163,8 +164,6 @@ def exported_from(path: Path, kind: str) -> str | None:
 
 def holds_tracks(path: Path) -> bool:
     """Return whether a file has tracks and no images. A live run has images if it was filmed."""
-    from undula.io.sources import LIVE_SUFFIX, LIVE_VIDEO_SUFFIX
-
     if path.suffix == LIVE_SUFFIX:
         return not path.with_suffix(LIVE_VIDEO_SUFFIX).is_file()
     return path.suffix.lower() in SUFFIXES and recognise(path) not in (MASKED, STORE)

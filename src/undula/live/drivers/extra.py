@@ -11,4 +11,6 @@ def library(name: str) -> ModuleType:
     try:
         return import_module(name)
     except ImportError:
-        raise RigError(f'This rig needs {name}. Run: pip install "undula[live]"') from None
+        raise RigError(
+            f'This rig needs {name}. In Undula’s folder, run: pip install ".[live]"'
+        ) from None
