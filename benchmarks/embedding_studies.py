@@ -78,7 +78,7 @@ def ageing(network: Network, *, animals: int, duration_s: float = 120) -> None:
 
 def invariance(networks: dict[str, Network], *, animals: int) -> None:
     changes = {
-        "dim, uneven, noisy": {"background": 0.35, "contrast": 0.12, "uneven_light": 0.3},
+        "dim and uneven": {"background": 0.35, "contrast": 0.12, "uneven_light": 0.3},
         "dark field": {"polarity": "bright", "background": 0.08, "contrast": 0.5, "halo": 0.0},
         "10 fps": {"fps": 10},
         "25 fps": {"fps": 25},

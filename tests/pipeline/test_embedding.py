@@ -162,9 +162,12 @@ def test_training_resumes_is_kept_and_can_be_used_again(study, monkeypatch):
     assert "Training resumes after 2 steps." in news.heard
     assert [*(study / "out/models").iterdir()] == [found.weights]
     assert "fine-tuned" in found.summary[0] and "1 of 2 animals" in found.summary[1]
+    assert not found.doubts
     assert undula.embed_recordings("out", progress=news, **course).weights == found.weights
     assert any("used again" in text for text in news.heard)
     values = found.profiles.values
+    found.weights.unlink()
+    assert undula.embed_recordings("out", **course).profiles.values.equals(values)  # unbroken
     assert not undula.embed_recordings("out", jobs=1).profiles.values.equals(values)
     assert undula.embed_recordings("out", weights=found.weights, jobs=1).profiles.values.equals(
         values

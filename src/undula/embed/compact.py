@@ -1,7 +1,5 @@
 """The default model: a small encoder that redraws the body, under a GRU that forecasts."""
 
-import copy
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -188,9 +186,9 @@ class Compact(Network):
         poses = seen[:, -1:, :TURN] + changes[..., :TURN].cumsum(dim=1)
         return torch.cat([poses, changes[..., TURN : TURN + 1]], dim=-1)
 
-    def pose_lesson(self, footage: Footage, chosen: np.ndarray) -> Lesson:
+    def pose_lesson(self, footage: Footage, chosen: np.ndarray, start: Network | None) -> Lesson:
         # Real footage has no true angles. What a network knew of them, its former self teaches it.
-        former = copy.deepcopy(self.pose).eval() if self.pose.knows_angles else None
+        former = start.pose if isinstance(start, Compact) and start.pose.knows_angles else None
         # Coils are rare, and by far the hardest to read.
         chosen = np.repeat(chosen, np.where(footage.rows["coiled"][chosen], 4, 1))
 

@@ -49,8 +49,8 @@ class Network(nn.Module, ABC):
         """Return the pose and the rotation column of the last 5 of 12 steps, from the first 7."""
 
     @abstractmethod
-    def pose_lesson(self, footage: Footage, chosen: np.ndarray) -> Lesson:
-        """Prepare to train the pose part on the `chosen` crops."""
+    def pose_lesson(self, footage: Footage, chosen: np.ndarray, start: "Network | None") -> Lesson:
+        """Prepare to train the pose part on the `chosen` crops; when fine-tuning, from `start`."""
 
     def settle_pose(self, pictures: np.ndarray) -> None:
         """Finish the pose part, given some of the crops that it was trained on."""

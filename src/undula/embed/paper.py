@@ -172,7 +172,7 @@ class Paper(Network):
     def impute(self, tokens: Tensor) -> Tensor:
         return self.behaviour(tokens)
 
-    def pose_lesson(self, footage: Footage, chosen: np.ndarray) -> Lesson:
+    def pose_lesson(self, footage: Footage, chosen: np.ndarray, start: Network | None) -> Lesson:
         def view(pictures: Tensor) -> Tensor:
             pictures = augment(pictures)
             with quick_precision(self.device):

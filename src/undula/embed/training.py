@@ -62,12 +62,14 @@ def train(
     footage: Footage,
     course: Course,
     *,
+    start: Network | None = None,
     state: State | None = None,
     moments: Moments | None = None,
     on_step: Hook = lambda *_: None,
 ) -> State:
     """Train a network in place on the animals that are not held out.
 
+    When fine-tuning, `start` is a copy of the network as it was before, and stays so.
     Each step's examples and random numbers follow from the seed and the step's number alone, so a
     run that resumes from the weights, `state` and `moments` of any step ends with the same weights.
     """
@@ -87,7 +89,7 @@ def train(
             _seed(course.seed, number)
             sample = taught[footage.rows["frame"][taught] % preset.pose_stride == 0]
             if stage == "pose":
-                lesson = network.pose_lesson(footage, sample)
+                lesson = network.pose_lesson(footage, sample, start)
             else:
                 lesson = network.behaviour_lesson(footage, taught)
             if lesson.examples < _LEAST_CLIPS:
@@ -108,7 +110,8 @@ def train(
                 state.loss[stage] = _step(optimiser, lesson, batch, _rate(schedule, step))
                 if step + 1 == due:
                     part.eval()
-                    if stage == "pose":
+                    # When fine-tuning, the behaviour part already relies on the pose's axes.
+                    if stage == "pose" and start is None:
                         some = sample[:: math.ceil(len(sample) / _SETTLING_CROPS)]
                         network.settle_pose(footage.pictures[some])
                 state.done[stage], state.cpu_s[stage] = step + 1, time.process_time() - started_s

@@ -98,7 +98,15 @@ def trained_model(
         threads(jobs or usable_cores()),
     ):
         try:
-            state = train(network, footage, course, state=state, moments=moments, on_step=on_step)
+            state = train(
+                network,
+                footage,
+                course,
+                start=start.load(device) if start else None,
+                state=state,
+                moments=moments,
+                on_step=on_step,
+            )
         finally:
             progress.finish()
         about |= {"state": asdict(state), "check": check(network, footage), "held_out": held_out}
