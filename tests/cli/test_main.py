@@ -78,7 +78,7 @@ def test_the_stages_one_by_one(call):
         ("features .", "not a results folder"),
         ("export . --to cvs -o t.csv", "nearest formats are 'csv'"),
         ("simulate -o a.mp4", "it exists, and was not simulated"),
-        ("demo -o .", "the folder is not empty"),
+        ("demo -o .", "not an empty folder"),
     ],
 )
 def test_a_mistake_gets_a_message_and_changes_nothing(call, line, message):

@@ -147,5 +147,5 @@ def test_mistakes_are_explained_before_any_work(monkeypatch, tmp_path):
     command = [sys.executable, "-m", "undula", "features", tmp_path, "--cluster", "slrum"]
     assert b"Give slurm, pbs, sge" in subprocess.run(command, capture_output=True).stderr
     monkeypatch.setattr(clusters, "find_spec", lambda name: None)
-    with pytest.raises(undula.UndulaError, match=r"undula\[cluster\]"), cluster("pbs"):
+    with pytest.raises(undula.UndulaError, match=r"\.\[cluster\]"), cluster("pbs"):
         Path(tmp_path, "reached").touch()

@@ -14,6 +14,7 @@ _TRAINING = Parameter(group=Group("Training on these recordings", sort_key=2))
 _SEARCH = Parameter(group=Group("Finding similar clips among the stored vectors", sort_key=3))
 
 
+@options.spreading
 def embed(
     folder: options.Folder,
     /,

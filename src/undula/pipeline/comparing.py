@@ -17,6 +17,7 @@ from undula.pipeline.analyses import publish
 from undula.pipeline.chosen_features import discarded_by_selection, in_set
 from undula.pipeline.comparison_result import Comparison
 from undula.pipeline.executor import check_jobs
+from undula.pipeline.journal import command
 from undula.pipeline.process import usable_cores
 from undula.pipeline.profile_source import PathLike, Source, open_source
 from undula.pipeline.progress import Progress
@@ -43,6 +44,7 @@ _ACROSS = (
 )
 
 
+@command("compare")
 def compare(
     source: Any,
     output: PathLike | None = None,

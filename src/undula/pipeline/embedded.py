@@ -23,7 +23,7 @@ from undula.pipeline.batch import PathLike
 from undula.pipeline.labelling import labels_of
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
-from undula.pipeline.stages import _about, about_tracks
+from undula.pipeline.stages import about_if_whole, about_tracks
 from undula.pipeline.stored_tracks import corrected_fingerprint
 
 if TYPE_CHECKING:
@@ -164,7 +164,10 @@ def similar_clips(
 
 def _fitting(folder: ResultsFolder, entry: Entry) -> dict[str, Any]:
     """Return the summary of a recording's vectors, if they are of its present tracks."""
-    about, tracks = _about(folder.embeddings(entry.id), "embeddings"), about_tracks(folder, entry)
+    about, tracks = (
+        about_if_whole(folder.embeddings(entry.id), "embeddings"),
+        about_tracks(folder, entry),
+    )
     return about if tracks and about.get("tracks") == corrected_fingerprint(tracks) else {}
 
 

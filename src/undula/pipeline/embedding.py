@@ -27,11 +27,12 @@ from undula.pipeline.embedding_maps import Replicate, check_colours, cloud_of
 from undula.pipeline.embedding_stages import Model, animal_of, crops_mark, process, vectors_mark
 from undula.pipeline.executor import execute
 from undula.pipeline.jobs import Job, Outcome
+from undula.pipeline.journal import command
 from undula.pipeline.labelling import labels_of
 from undula.pipeline.motif_replicates import labels_in_table
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
-from undula.pipeline.stages import _about, about_tracks
+from undula.pipeline.stages import about_if_whole, about_tracks
 from undula.pipeline.study_tables import label_columns
 from undula.report.embeddings import age_of, embedding_section
 
@@ -43,6 +44,7 @@ _FINE_TUNING_STEPS = 1000
 _FRAMES_THAT_REPAY_WORKERS = 10_000
 
 
+@command("embed")
 def embed_recordings(
     results: PathLike | Results,
     *,
@@ -184,7 +186,7 @@ class _Work:
     def _came_as_tracks(self, entry: Entry) -> bool:
         if entry.source.exists():
             return holds_tracks(entry.source)
-        return _about(self._batch.folder.crops(entry.id), "crops").get("imported", False)
+        return about_if_whole(self._batch.folder.crops(entry.id), "crops").get("imported", False)
 
     def _uses_gpu(self) -> bool:
         from undula.embed.devices import choose_device
@@ -197,8 +199,8 @@ class _Work:
         for entry in self.entries:
             about = self.tracks[entry.id]
             crops = crops_mark(entry, about, self._preset.name, drawn=self.drawn)
-            must_cut = _about(folder.crops(entry.id), "crops").get("fingerprint") != crops
-            stored = _about(folder.embeddings(entry.id), "embeddings").get("fingerprint")
+            must_cut = about_if_whole(folder.crops(entry.id), "crops").get("fingerprint") != crops
+            stored = about_if_whole(folder.embeddings(entry.id), "embeddings").get("fingerprint")
             if must_cut or (model and stored != vectors_mark(crops, model, self.clip_s)):
                 arguments = {"results": str(folder.path), "id": entry.id, "must_cut": must_cut}
                 arguments |= {"preset": self._preset.name, "drawn": self.drawn}

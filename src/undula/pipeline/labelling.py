@@ -97,7 +97,8 @@ def recordings_called(
     table: Path, lines: Mapping[str, int], entries: Sequence[Entry]
 ) -> dict[str, list[tuple[int, str]]]:
     """Return the ids that each file, folder or id in another table means, with their distances."""
-    index, sheet = _Index(entries, by_id=True), Sheet(table, [], [])
+    sheet = Sheet(table, [], [])
+    index = _Index(entries, sheet, by_id=True)
     rows = (SheetEntry(file=f, line=line, labels={"recording": f}) for f, line in lines.items())
     return {
         row.file: [(distance, entry.id) for distance, entry in index.meant_by(sheet, row)]

@@ -22,7 +22,7 @@ from undula.pipeline.jobs import Job, Outcome
 from undula.pipeline.labelling import labels_of
 from undula.pipeline.recipe import fingerprint
 from undula.pipeline.results import Results
-from undula.pipeline.stages import _about, about_tracks
+from undula.pipeline.stages import about_if_whole, about_tracks
 from undula.pipeline.stored_tracks import corrected_fingerprint
 
 _ROWS_THAT_REPAY_WORKERS = 1_000_000
@@ -82,7 +82,7 @@ def sample_postures(batch: Batch, *, jobs: int | None) -> list[Replicate]:
         recording = stated_recording(entry, about)
         settings = recording.calibration.fps, recording.ventral_side, motifs.ALGORITHM_VERSION
         mark = fingerprint(corrected_fingerprint(about), settings)
-        if _about(folder.motifs(entry.id), "motifs").get("fingerprint") != mark:
+        if about_if_whole(folder.motifs(entry.id), "motifs").get("fingerprint") != mark:
             arguments = {"results": str(folder.path), "id": entry.id, "mark": mark, "run": run}
             due.append(Job(entry.id, str(entry.source), f"{__name__}:sample", arguments))
             rows += about["rows"] + 1000

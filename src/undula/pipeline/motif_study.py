@@ -41,7 +41,7 @@ from undula.pipeline.motif_showing import most_telling, section_of
 from undula.pipeline.progress import Progress
 from undula.pipeline.recipe import fingerprint
 from undula.pipeline.results import Results
-from undula.pipeline.stages import _about
+from undula.pipeline.stages import about_if_whole
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms
 from undula.report.sections import Section
 
@@ -317,7 +317,7 @@ def _found(
         [repr(asdict(search)), motifs.ALGORITHM_VERSION],
     )
     path = folder and folder.models / _DICTIONARY
-    if path and _about(path, "motif dictionary").get("made_from") == made_from:
+    if path and about_if_whole(path, "motif dictionary").get("made_from") == made_from:
         return motif_files.read_dictionary(path), made_from
     return build_dictionary(replicates, basis, search, threads), made_from
 
@@ -332,7 +332,7 @@ def _matched(
         folder.models / _FINGERPRINTS,
         fingerprint(used.mark, motifs.ALGORITHM_VERSION),
     )
-    is_current = _about(path, "motifs").get("made_from") == made_from
+    is_current = about_if_whole(path, "motifs").get("made_from") == made_from
     known = motif_files.read_fingerprints(path) if is_current else {}
     values = match_replicates(replicates, used, threads, known)
     if (marks := [each.survey.mark for each in replicates]) != list(known):

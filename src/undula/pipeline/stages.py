@@ -44,7 +44,7 @@ READING_VERSION = 1
 """Rises when the same file would yield other frames or times."""
 
 
-def _about(path: Path, kind: str) -> dict[str, Any]:
+def about_if_whole(path: Path, kind: str) -> dict[str, Any]:
     """Return a file's summary; nothing, if the file must be made again."""
     try:
         return read_about(path, kind)
@@ -60,7 +60,7 @@ def _input_fingerprint(entry: Entry) -> str:
 
 def about_tracks(folder: ResultsFolder, entry: Entry) -> dict[str, Any]:
     """Return the summary of a recording's tracks, with its edits, if the source is unchanged."""
-    about = _about(folder.tracks(entry.id), "tracks")
+    about = about_if_whole(folder.tracks(entry.id), "tracks")
     is_present = about.get("input") == _input_fingerprint(entry)
     return with_edits(about, folder, entry.id) if is_present else {}
 
@@ -72,7 +72,7 @@ def _tracks_fingerprint(entry: Entry) -> str:
 def is_tracked(folder: ResultsFolder, entry: Entry) -> bool:
     """Return whether a recording has the tracks that tracking it now would give."""
     try:
-        about = _about(folder.tracks(entry.id), "tracks")
+        about = about_if_whole(folder.tracks(entry.id), "tracks")
     except NewerFormatError:
         return False
     return about.get("fingerprint") == _tracks_fingerprint(entry)
@@ -104,9 +104,9 @@ def stages_due(
         raise InputError(entry.source, cause, entry.remedy or "Give it to `undula run` again")
     stored = {
         "check": entry.notes_fingerprint,
-        "measure": _about(folder.series(entry.id), "features").get("fingerprint"),
-        "summarise": _about(folder.summaries(entry.id), "summaries").get("fingerprint"),
-        "draw": _about(folder.page(entry.id), "page").get("fingerprint"),
+        "measure": about_if_whole(folder.series(entry.id), "features").get("fingerprint"),
+        "summarise": about_if_whole(folder.summaries(entry.id), "summaries").get("fingerprint"),
+        "draw": about_if_whole(folder.page(entry.id), "page").get("fingerprint"),
     }
     wanted = _later_fingerprints(entry, about, recipe)
     return [stage for stage in stages if stage in wanted and stored[stage] != wanted[stage]]

@@ -27,7 +27,7 @@ from undula.pipeline.results import Results
 from undula.pipeline.stages import saved_basis
 from undula.pipeline.stimulus_times import Timing
 from undula.pipeline.study_tables import label_columns, row_labels
-from undula.pipeline.summarising import _kept
+from undula.pipeline.summarising import kept_tracks
 from undula.stats.alignment import ALGORITHM_VERSION, Measure, align
 from undula.stats.divergence import histograms, value_ranges, value_spans
 from undula.stats.pulses import PulseKind
@@ -81,7 +81,9 @@ def align_recording(
     measures = [Measure(**each) for each in request["measures"]]
     series = _series(folder, id, recipe, {measure.series for measure in measures})
     if series:
-        series = list(_kept(series, recipe.options, Calibration(**calibration), series[0].unit))
+        series = list(
+            kept_tracks(series, recipe.options, Calibration(**calibration), series[0].unit)
+        )
     wells = [row["well"] or None for row in read_keys(folder.summaries(id), "features")]
     aligned = align(
         series,

@@ -40,7 +40,7 @@ def summarise(
     fps, doubts = calibration.fps, []
     unit = "um" if calibration.um_per_px or is_in_um(tracking) else "px"
     wells = [well.name for well in tracking.wells] + [each.well for each in series if each.well]
-    kept = _kept(series, recipe.options, calibration, unit)
+    kept = kept_tracks(series, recipe.options, calibration, unit)
     placed = [each for each in kept if each.well or not wells]
     if series and not kept:
         doubts.append("No track passes the filters.")
@@ -74,7 +74,7 @@ def summarise(
     return {table: makers[table]() for table in recipe.tables}, about
 
 
-def _kept(
+def kept_tracks(
     series: Sequence[TimeSeries], options: FeatureOptions, calibration: Calibration, unit: str
 ) -> Sequence[TimeSeries]:
     limits = {"min_duration_s": options.min_duration_s} if options.min_duration_s else {}

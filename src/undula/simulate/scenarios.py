@@ -21,7 +21,7 @@ _MAX_PIXELS = 1_000_000
 _CASTS, _ATTEMPTS = 20, 30
 
 
-class _Dice:
+class Dice:
     def __init__(self, seed: int, purpose: int) -> None:
         if seed < 0:
             raise UndulaError(f"seed is {seed}; give 0 or more.")
@@ -44,7 +44,7 @@ class _Dice:
         return int(self.random.integers(2**31))
 
 
-def _crawler(dice: _Dice) -> Strain:
+def random_crawler(dice: Dice) -> Strain:
     length = dice.even(700, 1250)
     return Strain(
         name="crawler",
@@ -62,7 +62,7 @@ def _crawler(dice: _Dice) -> Strain:
     )
 
 
-def _swimmer(dice: _Dice, body: Strain) -> Strain:
+def random_swimmer(dice: Dice, body: Strain) -> Strain:
     return replace(
         body,
         name="swimmer",
@@ -74,7 +74,7 @@ def _swimmer(dice: _Dice, body: Strain) -> Strain:
     )
 
 
-def _frame_size(dice: _Dice, length_px: float, lengths_across: float) -> tuple[int, int]:
+def _frame_size(dice: Dice, length_px: float, lengths_across: float) -> tuple[int, int]:
     aspect = float(dice.random.choice((1, 4 / 3, 4 / 3, 16 / 9)))
     height = max(length_px * lengths_across, 120)
     aspect = min(aspect, max(_MAX_PIXELS / (1.6 * length_px) ** 2, 1))
@@ -82,7 +82,7 @@ def _frame_size(dice: _Dice, length_px: float, lengths_across: float) -> tuple[i
     return 2 * int(height * aspect / 2), 2 * int(height / 2)
 
 
-def _optics(dice: _Dice, strain: Strain, length_px: float, size_px: tuple[int, int]) -> Rig:
+def random_optics(dice: Dice, strain: Strain, length_px: float, size_px: tuple[int, int]) -> Rig:
     """Draw a rig with a bare arena, in which worms stand well clear of noise and marks."""
     width_px = length_px * strain.width_um / strain.length_um
     bits = int(dice.random.choice((8, 12, 16), p=(0.8, 0.1, 0.1)))
@@ -127,7 +127,7 @@ def _optics(dice: _Dice, strain: Strain, length_px: float, size_px: tuple[int, i
     )
 
 
-def _surroundings(dice: _Dice, rig: Rig, length_px: float) -> Rig:
+def _surroundings(dice: Dice, rig: Rig, length_px: float) -> Rig:
     """Add what there is room for: dishes or wells, a lawn, borders, a caption, camera movement."""
     across = rig.size_px[1] / length_px
     pulse_start = dice.even(0.3, 1.5)
@@ -167,13 +167,13 @@ def random_rig(
     duration_s
         By default, as long as 60 frames.
     """
-    dice = _Dice(seed, 10)
-    strain = _crawler(dice)
+    dice = Dice(seed, 10)
+    strain = random_crawler(dice)
     if dice.chance(0.15):
-        strain = _swimmer(dice, strain)
+        strain = random_swimmer(dice, strain)
     length_px = dice.scale(20, 600) if dice.chance(0.6) else dice.scale(35, 160)
     size_px = _frame_size(dice, length_px, dice.scale(3, 14) * (80 / length_px) ** 0.4)
-    rig = _surroundings(dice, _optics(dice, strain, length_px, size_px), length_px)
+    rig = _surroundings(dice, random_optics(dice, strain, length_px, size_px), length_px)
     if strain.gait == "swim":
         rig = replace(rig, fps=max(rig.fps, 20), lawn=0.0)
     area = sum(4 * home.half_width * home.half_height for home in layout.homes(rig, length_px))
@@ -204,16 +204,18 @@ def coiling(seed: int, *, duration_s: float = 12.0) -> Simulation:
 
     About one in four is coiled from the first frame; the others crawl plainly at first.
     """
-    dice = _Dice(seed, 11)
+    dice = Dice(seed, 11)
     strain = replace(
-        _crawler(dice).without_events(),
+        random_crawler(dice).without_events(),
         frequency_hz=dice.even(0.35, 0.6),
         coil_s=dice.even(1, 4),
         starts_coiled=dice.chance(0.25),
     )
     length_px = dice.scale(60, 250)
     follows = dice.chance(0.4)
-    rig = _optics(dice, strain, length_px, _frame_size(dice, length_px, 1.8 if follows else 3))
+    rig = random_optics(
+        dice, strain, length_px, _frame_size(dice, length_px, 1.8 if follows else 3)
+    )
     rig = replace(rig, camera="follow" if follows else "fixed", fps=max(rig.fps, 15))
     kinds: list[EventKind] = ["omega", "delta", "coil"]
     first_s = dice.even(0.7, 1.5)
@@ -221,7 +223,7 @@ def coiling(seed: int, *, duration_s: float = 12.0) -> Simulation:
     return simulate(strain, rig, duration_s=duration_s, seed=dice.seed(), script=script)
 
 
-def _meeting(dice: _Dice, kind: Contact, strain: Strain, rig: Rig, duration_s: float) -> list[Role]:
+def _meeting(dice: Dice, kind: Contact, strain: Strain, rig: Rig, duration_s: float) -> list[Role]:
     """Aim two worms at the middle of the picture."""
     run_px = strain.speed_um_s * duration_s / rig.um_per_px
     length_px = strain.length_um / rig.um_per_px
@@ -271,13 +273,13 @@ def encounter(seed: int, *, kind: Contact | None = None) -> Simulation:
     """
     kind = kind or get_args(Contact)[seed % 3]
     require_one_of("kind", kind, get_args(Contact))
-    dice = _Dice(seed, 12)
+    dice = Dice(seed, 12)
     for _ in range(_CASTS):
-        body = _crawler(dice).without_events()
+        body = random_crawler(dice).without_events()
         strain = replace(body, frequency_hz=dice.even(0.4, 0.65), slip=0.03, wander=0.2)
         length_px = dice.scale(50, 160)
         side = 2 * round(2.4 * length_px)
-        rig = replace(_optics(dice, strain, length_px, (side, side)), arena="open", fps=15.0)
+        rig = replace(random_optics(dice, strain, length_px, (side, side)), arena="open", fps=15.0)
         duration_s = (3.2 if kind == "alongside" else 2.7) * strain.length_um / strain.speed_um_s
         for _ in range(_ATTEMPTS):
             roles = _meeting(dice, kind, strain, rig, duration_s)

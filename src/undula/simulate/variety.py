@@ -9,7 +9,7 @@ import numpy as np
 from undula.posture.angles import as_complex
 from undula.simulate.motion import Motion, Role
 from undula.simulate.rig import Rig
-from undula.simulate.scenarios import _crawler, _Dice, _optics, _swimmer
+from undula.simulate.scenarios import Dice, random_crawler, random_optics, random_swimmer
 from undula.simulate.simulation import Simulation
 from undula.simulate.strain import Strain
 
@@ -94,10 +94,10 @@ def _smooth_noise(
 
 def close_up(strain: Strain, *, fps: float, seed: int) -> Rig:
     """Draw a rig that follows one worm: any polarity, light, blur, noise, litter and size."""
-    dice = _Dice(seed, 20)
+    dice = Dice(seed, 20)
     length_px = dice.scale(28, 130)
     side = 2 * round(max(0.9 * length_px, 32))
-    return replace(_optics(dice, strain, length_px, (side, side)), fps=fps, camera="follow")
+    return replace(random_optics(dice, strain, length_px, (side, side)), fps=fps, camera="follow")
 
 
 def any_worm(seed: int, *, fps: float, duration_s: float, contorted: bool = False) -> Simulation:
@@ -105,8 +105,8 @@ def any_worm(seed: int, *, fps: float, duration_s: float, contorted: bool = Fals
 
     A `contorted` one takes more varied poses, at the price of movements that no crawler makes.
     """
-    dice = _Dice(seed, 21)
-    strain = _crawler(dice)
+    dice = Dice(seed, 21)
+    strain = random_crawler(dice)
     strain = replace(
         strain,
         width_um=strain.length_um * dice.scale(0.045, 0.135),
@@ -127,7 +127,7 @@ def any_worm(seed: int, *, fps: float, duration_s: float, contorted: bool = Fals
         unsteadiness=dice.even(0.08, 0.35),
     )
     if dice.chance(0.07):
-        strain = replace(_swimmer(dice, strain), frequency_hz=dice.even(0.6, 2.5))
+        strain = replace(random_swimmer(dice, strain), frequency_hz=dice.even(0.6, 2.5))
     elif dice.chance(0.02):
         strain = replace(strain, gait="paralysed")
     rig = close_up(strain, fps=fps, seed=seed)

@@ -198,7 +198,7 @@ def test_bad_archives_are_refused(tmp_path, members, cause):
         ({"id": "1"}, UNITS, "lacks id, t, x or y"),
         (point(0), UNITS | {"x": "s"}, "which is no length"),
         (point(0), UNITS | {"y": "pixels"}, "which is no length"),
-        (point(1e15), UNITS | {"t": "frames"}, "not a frame number"),
+        (point(5e7), UNITS | {"t": "frames"}, "not a frame number"),
     ],
 )
 def test_invalid_content_is_named(tmp_path, record, units, cause):
