@@ -7,6 +7,7 @@ Run ``python -m benchmarks.scale [cores|linear|memory|costs ...] [--full]`` on L
 import argparse
 import shutil
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import undula
@@ -85,7 +86,10 @@ def linear(folder: Path, full: bool) -> None:
 
 def memory(folder: Path, full: bool) -> None:
     for frames in (HOUR_FRAMES,) if full else (5000, 20_000):
-        video = looped(folder / "plate.mp4", PLATE, worms=100, frames=frames)
+        # A child's peak starts at its parent's, so the simulation must not swell this process.
+        with ProcessPoolExecutor(1) as apart:
+            film = apart.submit(looped, folder / "plate.mp4", PLATE, worms=100, frames=frames)
+        video = film.result()
         if full:
             cost, results = run(video)
         else:

@@ -98,7 +98,7 @@ def live(
     if len(dict(pairs)) < len(pairs):
         raise UndulaError("A label is given twice. Give each once.")
     run = undula.follow(
-        rig,
+        str(rig),
         output,
         duration_s=duration,
         name=name,
