@@ -15,7 +15,8 @@ from undula.model.errors import InputError
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _TICK = Fraction(1, 90_000)
-_H264 = {"preset": "veryfast", "crf": "18"}
+# With AVX-512, x264 otherwise encodes the same images differently from run to run.
+_H264 = {"preset": "veryfast", "crf": "18", "x264-params": "cpu-independent=1"}
 
 
 def check_video_name(path: Path) -> None:
