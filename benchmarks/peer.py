@@ -19,22 +19,19 @@ Accuracy is that of the midlines before smoothing; of Tierpsy's, those that pass
 
 import argparse
 import json
-import os
 import shlex
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 import numpy as np
 
 from benchmarks.clips import clip, reference_midlines
 from benchmarks.scoring import Rows, match
-from benchmarks.speed import REPEATS
+from benchmarks.speed import REPEATS, Cost, cost_of
 from undula.model.track import Track
 from undula.posture.polyline import lengths
 
@@ -79,24 +76,6 @@ for video, results in zip(sys.argv[1::2], sys.argv[2::2]):
 
 Command = Callable[[list[tuple[Path, Path]]], list]
 """Makes the command line that handles these videos, each into its folder."""
-
-
-class Cost(NamedTuple):
-    cpu_s: float
-    peak_mb: float
-
-
-def cost_of(command: list) -> Cost:
-    """Run a command. Its cost includes that of the children which it waited for."""
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            raise SystemExit(f"{command[0]} failed:\n{log.read()[-2000:].decode(errors='replace')}")
-    per_mb = 1e6 if sys.platform == "darwin" else 1e6 / 1024
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / per_mb)
 
 
 def write_opening(video: Path, target: Path) -> None:

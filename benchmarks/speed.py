@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -30,18 +31,31 @@ def decoding_s(video: Path) -> float:
     return time.process_time() - start
 
 
+class Cost(NamedTuple):
+    cpu_s: float
+    peak_mb: float
+
+
+def cost_of(command: list) -> Cost:
+    """Run a command. Its cost includes that of the children which it waited for."""
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            log.seek(0)
+            raise SystemExit(f"{command[0]} failed:\n{log.read()[-2000:].decode(errors='replace')}")
+    per_mb = 1e6 if sys.platform == "darwin" else 1e6 / 1024
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / per_mb)
+
+
 def run(video: Path) -> tuple[float, float, float]:
     """Return the CPU seconds of a whole run, its peak memory and the size of its tracks, in MB."""
     with tempfile.TemporaryDirectory() as results:
         command = [sys.executable, "-m", "undula", "run", str(video), "-o", results]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise SystemExit(f"undula run failed on {video}")
+        cost = cost_of(command)
         tracks = sum(path.stat().st_size for path in Path(results).glob("recordings/*/tracks.h5"))
-    per_mb = 1e6 if sys.platform == "darwin" else 1e6 / 1024
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / per_mb, tracks / 1e6
+    return *cost, tracks / 1e6
 
 
 def repeated(video: Path, times: int, target: Path) -> None:

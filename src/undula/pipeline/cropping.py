@@ -15,7 +15,7 @@ from undula.tracking.background import Pyramid, separate
 from undula.tracking.calibration import SAMPLES, calibrate
 from undula.tracking.components import START, STOP
 from undula.tracking.contrast import TILE
-from undula.tracking.detector import SMALLEST_AREA, Detector
+from undula.tracking.detector import Detector
 
 Block = tuple[np.ndarray, np.ndarray]
 """Some records of type `CROP`, and their pictures."""
@@ -38,7 +38,7 @@ def filmed_crops(
     if (optics := setup.optics) is None:
         raise UndulaError("no worm is seen in its frames. Track it again")
     detector, scale = Detector(optics, setup.clutter), optics.fine
-    ceiling, labels = max(optics.floor, 0.55 * optics.contrast), np.zeros((0, 0), np.int32)
+    labels = np.zeros((0, 0), np.int32)
     margin = TILE - 0.5 + 0.5 / scale
     rows, bodies = plan.rows.copy(), plan.body / np.float32(scale)
     bodies[..., :2] += margin
@@ -49,8 +49,7 @@ def filmed_crops(
     for frame, stop in zip(frames, ends, strict=False):
         if stop == start:
             continue
-        detector.look(separate(Pyramid(frame.image), optics))
-        pixels, boxes, shades = detector.cut(optics.floor, ceiling, SMALLEST_AREA * optics.area)
+        pixels, boxes, shades = detector.components(separate(Pyramid(frame.image), optics))
         if labels.shape != detector.map.values.shape:
             labels = np.zeros(detector.map.values.shape, np.int32)
         waiting.append(np.full((stop - start, size_px, size_px), BACKGROUND, np.uint8))

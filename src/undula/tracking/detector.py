@@ -75,12 +75,14 @@ class Detector:
 
     def detect(self, levels: Levels, *, patches: bool = False) -> Detections:
         """Return the objects of a frame."""
+        return self.measure(*self.components(levels), patches=patches)
+
+    def components(self, levels: Levels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return a frame's objects as `cut` gives them, without measuring them."""
         optics = self.optics
         self.look(levels)
         ceiling = max(optics.floor, 0.55 * optics.contrast)
-        return self.measure(
-            *self.cut(optics.floor, ceiling, SMALLEST_AREA * optics.area), patches=patches
-        )
+        return self.cut(optics.floor, ceiling, SMALLEST_AREA * optics.area)
 
     def look(self, levels: Levels) -> None:
         """Fill the contrast map from a frame."""

@@ -132,7 +132,7 @@ class Tracker:
         return blobs
 
     def finish(self) -> Sightings:
-        """Hand over all that was seen. Its patches can be read until the tracker is closed."""
+        """Hand over all that was seen."""
         self._heirs.append(np.full(self._previous, -1))
         return Sightings(
             self._records.as_array(BLOB),
@@ -143,8 +143,3 @@ class Tracker:
             self._patches,
             self.optics,
         )
-
-    def close(self) -> None:
-        """Give back the memory and the disk that the records and patches took."""
-        self._records.close()
-        self._patches.close()
