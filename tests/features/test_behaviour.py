@@ -187,3 +187,16 @@ def test_the_fraction_paralysed():
     assert values["paralysed_fraction"] == pytest.approx(0.25)
     assert values["worm_count_50th"] == 8
     assert summarise(series[:1], fps=25)["body_bend_rate"] == 0
+
+
+@pytest.mark.parametrize("nose_rad", [0, 0.8])
+def test_a_worm_that_moves_only_its_nose_is_paralysed(nose_rad):
+    time_s = seconds(20)
+    worm = crawler(time_s, speed=0.0)
+    points = worm.midline.view(np.complex64)[..., 0]
+    swing = np.exp(1j * nose_rad * np.sin(2 * time_s))[:, None]
+    points[:, :8] = points[:, 8:9] + (points[:, :8] - points[:, 8:9]) * swing
+    worm.silhouette[:, 3] += 100 * swing[:, 0].imag
+    values = summarise(measure(recording(worm), fps=25), fps=25)
+    assert values["paralysed_fraction"] == 1
+    assert values["head_movement_50th"] == pytest.approx(nose_rad / np.sqrt(2), abs=0.03)

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 from tests.features.worms import crawler, recording, seconds, without_midlines
-from undula.features import TrackFilter, feature_names, measure, summarise, summarise_by
+from undula.features import (
+    TrackFilter,
+    event_table,
+    feature_names,
+    measure,
+    summarise,
+    summarise_by,
+)
 from undula.model.errors import UndulaError
 
 
@@ -61,7 +68,44 @@ def test_b5_time_between_intervals_is_not_counted(series):
     table = summarise_by(
         switching, fps=25, windows=windows, names=["motion_mode_forward_frequency"]
     )
-    assert table.values[:, 0] == pytest.approx([2 / 3.96] * 3 + [0])
+    assert table.values[:, 0] == pytest.approx([2 / 3.96] * 3 + [1 / 1.92])
+
+
+@pytest.mark.parametrize("window_s", [0.2, 1, 5])
+def test_an_event_belongs_to_the_window_of_its_first_frame(window_s):
+    time_s = seconds(30)
+    backing = (time_s >= 5) & (time_s % 5 < 2)
+    worm = crawler(time_s, speed=np.cumsum(np.where(backing, -200, 200)) / 25)
+    series, starts = measure(recording(worm), fps=25), np.arange(0, 30, window_s)
+    events = event_table(series, fps=25, labels=["reversal"])
+    table = summarise_by(
+        series,
+        fps=25,
+        windows=[[(start, start + window_s)] for start in starts],
+        names=["reversal_frequency", "reversal_duration_50th"],
+    )
+    frequency, duration = table.values.T
+    assert len(events) == np.sum(frequency > 0) == 5
+    assert np.nansum(frequency) * window_s == pytest.approx(5)
+    assert duration[~np.isnan(duration)] == pytest.approx([event.duration_s for event in events])
+
+
+def test_a_row_says_how_many_worms_and_seconds_it_pools(series):
+    table = summarise_by(series, fps=25, windows=[[(0, 10)], [(0, 20)], [(5, 10)]], names=[])
+    counts = [(row.tracks, row.worms, row.worm_seconds) for row in table.selections]
+    assert counts == [(3, 3, 22), (4, 3, 52), (2, 2, 10)]
+
+
+@pytest.mark.parametrize(("duration_s", "is_thin"), [(10, True), (40, False)])
+def test_a_summary_of_one_worm_among_many_needs_ample_time(duration_s, is_thin):
+    time_s = seconds(duration_s, fps=10)
+    still = [crawler(time_s, id=id, speed=0.0) for id in range(1, 30)]
+    names = ["bend_frequency_50th", "length_50th"]
+    series = measure(recording(crawler(time_s), *still), fps=10, names=names)
+    table = summarise_by(series, fps=10, names=names)
+    assert np.isnan(table.values[0]).tolist() == [is_thin, False]
+    assert table.thin == ["bend_frequency"] * is_thin
+    assert not np.isnan(summarise_by(series, fps=10, by="track", names=names).values[0]).any()
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,10 @@ def test_further_tables_come_and_go(truth, caplog):
     Path("n.txt").write_text(f"{name}\nworm_count_max\n")
     results = measure(feature_set="n.txt", per_track=True, windows="0-5, 5-end 60-70")
     assert results.features["recording"].tolist() == ["a", "b"]
+    evidence = results.table("evidence")[["n_worms", "worm_seconds"]]
+    assert evidence.values.tolist() == [[3, 36], [2, 24]]
     by_track = results.table("features_by_track")
+    assert by_track["worm_seconds"].tolist() == [12] * 5
     assert by_track["strain"].tolist() == ["N2"] * 3 + ["loopy"] * 2
     steps = np.linalg.norm(np.diff(truth["b"].tracks[1].centroid, axis=0), axis=1) * 14 * 10
     assert by_track[name].iloc[-1] == pytest.approx(np.median(steps), rel=0.1)
@@ -117,7 +120,7 @@ def test_further_tables_come_and_go(truth, caplog):
     assert "no longer in force: --per-track, --windows" in caplog.text
     measure()
     left = {path.stem.removesuffix("_glossary") for path in Path("out/tables").iterdir()}
-    assert left == {"features", "events", "status", "mine"}
+    assert left == {"features", "events", "evidence", "status", "mine"}
     with pytest.raises(undula.InputError, match="no table 'features_by_track'"):
         results.table("features_by_track")
 

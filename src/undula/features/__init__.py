@@ -12,7 +12,7 @@ from undula.features.sets import SET_NAMES, check_names, feature_names, series_n
 from undula.features.summary import summarise
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms, fit_eigenworms
 
-ALGORITHM_VERSION = 3
+ALGORITHM_VERSION = 4
 """Raised whenever the same tracks would give other numbers."""
 
 __all__ = [

@@ -19,6 +19,7 @@ _STATE_WINDOW_S = 10.0
 _ROAMING_LENGTHS = 0.5
 _LEAST_STILL_S = 3.0
 _STILL_LENGTHS, _STILL_RADIANS = 0.03, 0.1
+_TRUNK_BENDS = slice(3, 7)  # Their chords span the points 12 to 40.
 
 
 def coiled(batch: Batch) -> np.ndarray:
@@ -97,19 +98,32 @@ def roaming(batch: Batch) -> np.ndarray:
     return only(known, progress * _STATE_WINDOW_S * batch.clock.fps / steps > _ROAMING_LENGTHS)
 
 
+def _stillness_window(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    return batch.rows.window(max(2, round(_STATE_WINDOW_S * batch.clock.fps)))
+
+
+def _spread(batch: Batch, values: np.ndarray) -> np.ndarray:
+    """Return the standard deviation around each row, where enough of the `values` are known."""
+    first, last = _stillness_window(batch)
+    values = values - batch.rows.bridge(values)[batch.rows.first]
+    variance = means(np.abs(values) ** 2, first, last) - np.abs(means(values, first, last)) ** 2
+    watched = sums(~np.isnan(values), first, last) >= max(2, _LEAST_STILL_S * batch.clock.fps)
+    return only(watched, np.sqrt(np.maximum(variance, 0)))
+
+
 def immobile(batch: Batch) -> np.ndarray:
-    rows, position = batch.rows, centre(batch, "centroid")
-    first, last = rows.window(max(2, round(_STATE_WINDOW_S * batch.clock.fps)))
+    position, size = centre(batch, "centroid"), batch.body_size
+    # The trunk decides, since a paralysed worm may still move its nose.
+    drift = _spread(batch, centre(batch, "midbody")) / size
+    bending = np.mean([_spread(batch, angle) for angle in bends(batch).T[_TRUNK_BENDS]], axis=0)
+    trunk_moves = (drift > _STILL_LENGTHS) | (bending > _STILL_RADIANS)
+    # Without midlines, a swimmer that thrashes on the spot shows in its silhouette's box.
+    flexing = _spread(batch, silhouette(batch)["box_width"])
+    change = np.fmax(_spread(batch, position), flexing) / size
+    is_traced = ~np.isnan(drift) & (means(batch.has_midline, *_stillness_window(batch)) > 0.5)
+    moves = np.where(is_traced, trunk_moves, change > _STILL_LENGTHS)
+    return only(~np.isnan(change) & ~np.isnan(position), ~moves)
 
-    def spread(values: np.ndarray) -> np.ndarray:
-        values = values - rows.bridge(values)[rows.first]
-        variance = means(np.abs(values) ** 2, first, last) - np.abs(means(values, first, last)) ** 2
-        return np.sqrt(np.maximum(variance, 0))
 
-    drift = spread(position) / batch.body_size
-    # A swimmer can thrash on the spot, which shows in its bends or in its silhouette's box.
-    bending = np.mean([spread(angle) for angle in bends(batch).T[::4]], axis=0)
-    flexing = spread(silhouette(batch)["box_width"]) / batch.body_size
-    moves = (drift > _STILL_LENGTHS) | (bending > _STILL_RADIANS) | (flexing > _STILL_LENGTHS)
-    watched = sums(~np.isnan(position), first, last) >= max(2, _LEAST_STILL_S * batch.clock.fps)
-    return only(watched & ~np.isnan(drift) & ~np.isnan(position), ~moves)
+def head_movement(batch: Batch) -> np.ndarray:
+    return only(batch.has_midline, _spread(batch, bends(batch)[:, 0]))

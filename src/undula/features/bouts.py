@@ -43,15 +43,31 @@ class Bouts:
 
 def find_bouts(pool: Pool, label: str) -> Bouts:
     """Return the bouts of a label in the pooled rows."""
-    rows, values = pool.rows, pool[label]
-    first, last = rows.runs(values)
-    real = ~np.isnan(values[first]) & (last > rows.reach(first))
-    first, last = first[real], last[real]
-    pieces = pool.unbroken
-    reach = pieces.reach(first)
-    earlier = pieces.previous(~np.isnan(values))[reach]
-    began = (reach > pieces.first[first]) & (earlier >= 0) & (values[earlier] != values[first])
-    return Bouts(values[first], first, last, last - rows.reach(first), began)
+    if label not in pool.bouts:
+        rows, values = pool.rows, pool[label]
+        first, last = rows.runs(values)
+        real = ~np.isnan(values[first]) & (last > rows.reach(first))
+        first, last = first[real], last[real]
+        reach = rows.reach(first)
+        earlier = rows.previous(~np.isnan(values))[reach]
+        began = (reach > rows.first[first]) & (earlier >= 0) & (values[earlier] != values[first])
+        pool.bouts[label] = Bouts(values[first], first, last, last - reach, began)
+    return pool.bouts[label]
+
+
+def bouts_starting_in(pool: Pool, label: str) -> Bouts:
+    """Return the bouts whose first row is in the pool, so that each belongs to just one window.
+
+    They are found in the whole tracks, and keep their full length if they outlast the window.
+    """
+    if pool.uncut is None:
+        return find_bouts(pool, label)
+    bouts = find_bouts(pool.uncut, label)
+    following = np.searchsorted(bouts.first, pool.uncut_rows)
+    first = np.flatnonzero(np.searchsorted(bouts.first, pool.uncut_rows, "right") > following)
+    own = following[first]
+    last = np.minimum(first + bouts.last[own] - bouts.first[own], pool.unbroken.last[first])
+    return Bouts(bouts.value[own], first, last, bouts.steps[own], bouts.began[own])
 
 
 @dataclass(frozen=True, kw_only=True)

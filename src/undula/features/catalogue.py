@@ -112,7 +112,7 @@ def _further_groups() -> Iterator[Group]:
             yield Group(compute, (label,), [(f"{label}_{state}_fraction", NUMBER, meaning)])
     meaning = "body bends, or thrashes, per second with a midline: two in each full cycle"
     yield Group(statistics.bend_rate, ("body_bend",), [("body_bend_rate", FREQUENCY, meaning)])
-    meaning = "share of the worms that change neither place nor posture for 95 % of their time"
+    meaning = "share of the worms whose body, the head apart, is still for 95 % of their time"
     yield Group(statistics.paralysed, ("immobile",), [("paralysed_fraction", NUMBER, meaning)])
     counts = [
         ("worm_count_50th", NUMBER, "median number of worms in view"),

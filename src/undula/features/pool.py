@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,10 +81,21 @@ class Pool:
         The piece of a track that each row belongs to.
     cut
         (T,) the cut that each row belongs to.
+    uncut
+        If the cuts are windows in time, the labels of their whole tracks.
+    bouts
+        Those that `find_bouts` has found, by label.
     """
 
-    def __init__(self, cuts: Sequence[Cut], clock: Clock | None, names: Sequence[str]) -> None:
-        self.cuts, self.clock = cuts, clock
+    def __init__(
+        self,
+        cuts: Sequence[Cut],
+        clock: Clock | None,
+        names: Sequence[str],
+        uncut: "Pool | None" = None,
+    ) -> None:
+        self.cuts, self.clock, self.uncut = cuts, clock, uncut
+        self.bouts: dict[str, Any] = {}
         self.series = [one for cut in cuts for one in cut.series]
         if len({one.unit for one in self.series}) > 1:
             raise UndulaError("Tracks in pixels and in micrometres cannot be summarised together.")
@@ -166,14 +177,21 @@ class Pool:
         return np.unique(key, return_index=True, return_inverse=True)[1:]
 
     @cached_property
-    def after_break(self) -> np.ndarray:
-        """(T,) whether a row opens its track, or one of the separate intervals of a window."""
-        return self.rows.opens_track | (np.diff(self.tick, prepend=0) != 1)
+    def first_rows(self) -> dict[TimeSeries, int]:
+        """The row at which each series starts, in a pool of whole tracks."""
+        return dict(zip(self.series, self.rows.starts.tolist(), strict=True))
+
+    @cached_property
+    def uncut_rows(self) -> np.ndarray:
+        """(T,) where each row is in `uncut`."""
+        assert self.uncut is not None
+        shifts = np.array([self.uncut.first_rows[one] - one.tick[0] for one in self.series])
+        return self.tick + shifts[self.rows.track]
 
     @cached_property
     def unbroken(self) -> Rows:
         """The rows, with the tracks also cut where they skip from one interval to another."""
-        return self.rows.cut(np.flatnonzero(self.after_break))
+        return self.rows.cut(np.flatnonzero(np.diff(self.tick, prepend=0) != 1))
 
 
 def _matched(wanted: Sequence[str], layout: dict[str, int]) -> tuple[np.ndarray, ...]:

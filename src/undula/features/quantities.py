@@ -295,9 +295,11 @@ def _behaviour() -> Iterator[Quantity]:
         ("reversal", "reversal (backing by a twentieth of the body length or more)"),
         ("omega_turn", "omega turn (a deep bend that brings the head close to the tail)"),
         ("pirouette", "pirouette (two or more reversals or omega turns at most 6 s apart)"),
-        ("immobile", "stillness (neither place nor posture changes in 10 s)"),
+        ("immobile", "stillness (the body behind the head neither moves nor bends in 10 s)"),
     ]:
         yield _label(name, meaning, getattr(behaviour, name), {1: name})
+    meaning = "movement of the head (the standard deviation, over 10 s, of its angle to the neck)"
+    yield Quantity("head_movement", ANGLE, meaning, behaviour.head_movement, Form.PLAIN, timed=True)
     meaning = "progress (roaming when over half a body length in 10 s)"
     yield _label("roaming", meaning, behaviour.roaming, {1: "roaming", 0: "dwelling"})
     meaning = "coil (the body touches or crosses itself)"

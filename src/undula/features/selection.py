@@ -106,6 +106,8 @@ class Selection:
         The window's place in the list that was given.
     tracks, midlines
         How many tracks and how many rows with a midline it holds (Tierpsy's ``n_skeletons``).
+    worms, worm_seconds
+        The most tracks at any one time, and the time of all its tracks together.
     """
 
     well: str | None
@@ -113,15 +115,21 @@ class Selection:
     window: int | None
     tracks: int
     midlines: int
+    worms: int
+    worm_seconds: float
 
 
 @dataclass(frozen=True, eq=False)
 class SummaryTable:
-    """`values` has a row for each of `selections` and a column for each of `names`."""
+    """`values` has a row for each of `selections` and a column for each of `names`.
+
+    `thin` names the time series that some row knows too briefly, so that their summaries are empty.
+    """
 
     selections: list[Selection]
     names: list[str]
     values: np.ndarray
+    thin: list[str]
 
 
 def summarise_by(
@@ -176,9 +184,12 @@ def summarise_by(
         for place, cut in zip(places, cuts(members, [in_ticks[at] for at in places]), strict=True):
             if cut.size or by != "track":
                 window = None if windows is None else place
-                selections.append(Selection(well, track, window, len(cut.series), _midlines(cut)))
+                counts = len(cut.series), _midlines(cut), _most_at_once(cut)
+                selections.append(
+                    Selection(well, track, window, *counts, cut.size / (fps or np.nan))
+                )
                 chosen.append(cut)
-    return SummaryTable(selections, list(plan.names), plan.values(chosen, clock))
+    return SummaryTable(selections, list(plan.names), *plan.values(chosen, clock))
 
 
 def _overlapping(series: Sequence[TimeSeries], starts: np.ndarray, ends: np.ndarray) -> list[int]:
@@ -190,6 +201,14 @@ def _overlapping(series: Sequence[TimeSeries], starts: np.ndarray, ends: np.ndar
 def _midlines(cut: Cut) -> int:
     lengths = (one.columns["length"][rows] for one, rows in zip(cut.series, cut.rows, strict=True))
     return cut.size - sum(int(np.count_nonzero(np.isnan(each))) for each in lengths)
+
+
+def _most_at_once(cut: Cut) -> int:
+    if len(cut.series) < 2:
+        return len(cut.series)
+    ticks = (one.tick[rows] for one, rows in zip(cut.series, cut.rows, strict=True))
+    starts, ends = np.sort([(own[0], own[-1]) for own in ticks], axis=0).T
+    return int((np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts)).max())
 
 
 def _in_ticks(window: Window, fps: float | None) -> Window:

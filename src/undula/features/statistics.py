@@ -6,7 +6,7 @@ A value is an array with a number for each of the pool's cuts.
 
 import numpy as np
 
-from undula.features.bouts import find_bouts
+from undula.features.bouts import bouts_starting_in, find_bouts
 from undula.features.pool import Pool
 from undula.features.quantities import QUANTITIES, REGION_PREFIX
 from undula.features.rows import only
@@ -20,20 +20,22 @@ Values = list[np.ndarray]
 
 def tierpsy_bouts(pool: Pool, label: str) -> Values:
     """Return the median duration, the fraction and the frequency of each state."""
-    bouts, (moments, moment) = find_bouts(pool, label), pool.moments
+    bouts, started = find_bouts(pool, label), bouts_starting_in(pool, label)
+    moments, moment = pool.moments
     steps = pool.total(bouts.steps, bouts.first)
     usable = (steps > 0) & (pool.total(~np.isnan(pool["length"])) > 0)
     seconds = np.array([sum(last - first for first, last in cut.spans) for cut in pool.cuts])
     worm_seconds = pool.percentiles(np.bincount(moment), moments, 99)[0] * seconds / pool.fps
     values = []
     for state in QUANTITIES[label].states:
-        own = bouts.value == state
-        at = bouts.first[own]
-        median = pool.percentiles(bouts.steps[own], at, 50)[0]
+        share = pool.total(bouts.steps * (bouts.value == state), bouts.first) / steps
+        own = started.value == state
+        at = started.first[own]
+        median = pool.percentiles(started.steps[own], at, 50)[0]
         values += [
-            np.where(np.isnan(median), 0, median / pool.fps),
-            pool.total(bouts.steps[own], at) / steps,
-            pool.total(bouts.began[own], at) / worm_seconds,
+            np.where(np.isnan(median) & (share == 0), 0, median / pool.fps),
+            share,
+            pool.total(started.began[own], at) / worm_seconds,
         ]
     return list(only(usable, np.array(values)))
 
@@ -45,7 +47,7 @@ def fraction(pool: Pool, label: str, state: int = 1) -> Values:
 
 def episodes(pool: Pool, label: str, state: int) -> Values:
     """Return a state's median duration, its fraction, and its onsets per second observed."""
-    bouts = find_bouts(pool, label)
+    bouts = bouts_starting_in(pool, label)
     own, observed_s = bouts.value == state, pool.total(~np.isnan(pool[label])) / pool.fps
     at = bouts.first[own]
     duration = pool.percentiles(bouts.steps[own], at, 50)[0] / pool.fps

@@ -14,7 +14,8 @@ from undula.model.errors import InputError
 from undula.pipeline.analysis.views import command_of
 
 _NUMERIC_KEYS = {
-    "track": int, "tracks": int, "midlines": int, "window_start_s": float, "window_end_s": float
+    "track": int, "tracks": int, "midlines": int, "n_worms": int, "worm_seconds": float,
+    "window_start_s": float, "window_end_s": float,
 }  # fmt: skip
 # Columns of the analyses' tables that hold labels, which may look like numbers.
 _TEXT_KEYS = frozenset({
@@ -51,7 +52,7 @@ def table_frame(folder: ResultsFolder, table: str, labels: Collection[str]) -> p
         if key == "complete":
             frame[key] = frame[key] == "True"
         elif key in _NUMERIC_KEYS:
-            frame[key] = frame[key].astype(_NUMERIC_KEYS[key])
+            frame[key] = frame[key].replace("", "nan").astype(_NUMERIC_KEYS[key])
     return frame
 
 

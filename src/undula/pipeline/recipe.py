@@ -63,6 +63,7 @@ class Recipe:
         asked = {
             "features": True,
             "events": True,
+            "evidence": True,
             "features_by_recording": options.per_recording,
             "features_by_track": options.per_track,
             "features_by_window": by_window,

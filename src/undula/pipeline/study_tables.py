@@ -15,12 +15,11 @@ from undula.io.tabular.sheet import COLUMNS
 from undula.model.wording import counted, some_of
 from undula.pipeline.batch import Batch
 from undula.pipeline.labelling import labels_of, plain_well
-from undula.pipeline.summarising import EVENT_MEASURES
+from undula.pipeline.summarising import EVENT_MEASURES, EVIDENCE_MEASURES
 
 _KEY_MEANINGS = {
     "track": "The track's id within its recording. Tracks of one plate are not replicates.",
-    "tracks": "How many tracks the row pools.",
-    "midlines": "How many worm-frames with a midline the row pools.",
+    **{name: meaning for name, (_, meaning) in EVIDENCE_MEASURES.items()},
     "window": "The time window as it was asked for, in seconds.",
     "window_start_s": "When the recorded part of the window starts.",
     "window_end_s": "When the recorded part of the window ends.",
@@ -28,12 +27,13 @@ _KEY_MEANINGS = {
     "complete": "Whether both ends were seen; if not, the event may have lasted longer.",
     "length_unit": "The unit of length in this row: um, or px where the scale is unknown.",
 }
+_OWN_MEASURES = {"events": EVENT_MEASURES, "evidence": EVIDENCE_MEASURES}
 
 
 def row_labels(batch: Batch, table: str) -> list[dict[str, str]]:
     """Return the labels of each row of a table."""
     reserved = {"recording", "length_unit", *TABLES[table], *batch.recipe.names}
-    reserved.update(EVENT_MEASURES if table == "events" else features.feature_names())
+    reserved.update(_OWN_MEASURES.get(table) or features.feature_names())
     rows = []
     for entry in batch.finished:
         path = batch.folder.summaries(entry.id)
@@ -81,18 +81,18 @@ def write_tables(batch: Batch) -> None:
     units = sorted({labels["length_unit"] for labels in replicates}, reverse=True) or ["px"]
     basis = batch.settings.eigenworms["origin"]
     of_features = _glossary(tuple(batch.recipe.names), tuple(units), basis)
-    of_events = {
-        name: (unit.format(length=" or ".join(units)), meaning)
-        for name, (unit, meaning) in EVENT_MEASURES.items()
-    }
     for table in batch.recipe.tables:
+        own_measures = {
+            name: (unit.format(length=" or ".join(units)), meaning)
+            for name, (unit, meaning) in _OWN_MEASURES.get(table, {}).items()
+        }
         rows = replicates if table == "features" else row_labels(batch, table)
         write_profiles(
             batch.folder.table(table),
             rows,
             row_values(batch, table),
             label_meanings=label_columns(rows, table),
-            measurements=of_events if table == "events" else of_features,
+            measurements=own_measures or of_features,
         )
 
 

@@ -26,10 +26,17 @@ EVENT_MEASURES = {
     "distance": ("{length}", "How far the centroid travelled during it."),
     "reorientation_rad": ("rad", "The angle between the body's directions before and after."),
 }
+EVIDENCE_MEASURES = {
+    "n_worms": ("1", "The most worms that the row pools at any one time."),
+    "worm_seconds": ("s", "The time for which they were tracked, summed over the worms."),
+    "tracks": ("1", "How many tracks the row pools."),
+    "midlines": ("1", "How many worm-frames with a midline the row pools."),
+}
 
 # Events lie within a track, so those of a very long recording are listed a few tracks at a time.
 _ROWS_AT_ONCE = 1_000_000
 
+Split = Literal["recording", "well", "track"]
 Windows = dict[str, list[tuple[float, float]]]
 
 
@@ -48,8 +55,8 @@ def summarise(
         doubts.append("Tracks outside every well are left out of the wells' rows.")
     windows = _windows(recipe.options, tracking, fps, doubts)
 
-    def rows(by: Literal["recording", "well", "track"], cuts: Windows | None = None) -> TableRows:
-        table = features.summarise_by(
+    def table(by: Split, cuts: Windows | None = None) -> features.SummaryTable:
+        return features.summarise_by(
             placed if by == "well" else kept,
             fps=fps,
             by=by,
@@ -57,21 +64,29 @@ def summarise(
             wells=wells,
             names=recipe.names,
         )
+
+    def rows(table: features.SummaryTable) -> TableRows:
         named = list(windows.items())
         keys = [_keys(row, named) for row in table.selections]
         return TableRows(keys, table.names, table.values)
 
-    replicate: Literal["recording", "well"] = "well" if wells else "recording"
+    replicate: Split = "well" if wells else "recording"
+    replicates = table(replicate)
+    if replicates.thin:
+        doubts.append(
+            f"Too few frames show {some_of(replicates.thin)}, so their summaries are left empty."
+        )
     makers = {
-        "features": lambda: rows(replicate),
+        "features": lambda: rows(replicates),
+        "evidence": lambda: _evidence(replicates.selections),
         "events": lambda: _events(kept, fps),
-        "features_by_recording": lambda: rows("recording"),
-        "features_by_track": lambda: rows("track"),
-        "features_by_window": lambda: rows(replicate, windows),
-        "features_by_track_and_window": lambda: rows("track", windows),
+        "features_by_recording": lambda: rows(table("recording")),
+        "features_by_track": lambda: rows(table("track")),
+        "features_by_window": lambda: rows(table(replicate, windows)),
+        "features_by_track_and_window": lambda: rows(table("track", windows)),
     }
     about = {"unit": unit, "doubts": doubts, "tracks": len(series), "kept": len(kept)}
-    return {table: makers[table]() for table in recipe.tables}, about
+    return {name: makers[name]() for name in recipe.tables}, about
 
 
 def kept_tracks(
@@ -127,7 +142,9 @@ def _windows(
 def _keys(
     row: features.Selection, windows: list[tuple[str, list[tuple[float, float]]]]
 ) -> dict[str, str]:
-    keys = {"well": row.well or "", "tracks": str(row.tracks), "midlines": str(row.midlines)}
+    keys = {"well": row.well or ""}
+    for name, count in zip(EVIDENCE_MEASURES, _counts(row), strict=True):
+        keys[name] = "" if math.isnan(count) else f"{count:.10g}"
     if row.track is not None:
         keys["track"] = str(row.track)
     if row.window is not None:
@@ -135,6 +152,16 @@ def _keys(
         keys["window_start_s"] = f"{min(start for start, _ in intervals):.10g}"
         keys["window_end_s"] = f"{max(end for _, end in intervals):.10g}"
     return keys
+
+
+def _counts(row: features.Selection) -> tuple[float, ...]:
+    """Return a row's `EVIDENCE_MEASURES`."""
+    return row.worms, row.worm_seconds, row.tracks, row.midlines
+
+
+def _evidence(rows: Sequence[features.Selection]) -> TableRows:
+    keys = [{"well": row.well or ""} for row in rows]
+    return TableRows(keys, list(EVIDENCE_MEASURES), np.array([_counts(row) for row in rows]))
 
 
 def _events(series: Sequence[TimeSeries], fps: float | None) -> TableRows:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from undula.features.bouts import find_bouts
+from undula.features.bouts import bouts_starting_in, find_bouts
 from undula.features.entries import SIDE_NEEDED, Group, doing
 from undula.features.pool import Pool
 from undula.features.quantities import QUANTITIES, Form, Quantity, spoken
@@ -80,7 +80,7 @@ def _dwelling(pool: Pool, part: str) -> Values:
 
 def _event_values(pool: Pool, label: str, states: tuple[int, ...]) -> Values:
     bouts, fps, signed = find_bouts(pool, label), pool.fps, len(states) > 1
-    own = np.isin(bouts.value, states)
+    own, started = np.isin(bouts.value, states), bouts_starting_in(pool, label)
     first, last = bouts.first[own], bouts.last[own]
     side = bouts.value[own] if signed else np.ones(len(first))
     known, steps = ~np.isnan(pool[label]), pool.rows.bridge(np.abs(pool[_SPEED], dtype=float)) / fps
@@ -100,7 +100,7 @@ def _event_values(pool: Pool, label: str, states: tuple[int, ...]) -> Values:
         *(means(covered, first) if label == _MODE else []),
         *means((end - start + 1) / fps * side[pair], start),
         *means(distance(start, end) * side[pair], start),
-        pool.total(bouts.began[own], first) / observed_s,
+        pool.total(started.began & np.isin(started.value, states), started.first) / observed_s,
         pool.total(time_s, first) / observed_s,
         *([pool.total(covered, first) / pool.total(steps * known)] if label == _MODE else []),
     ]

@@ -23,10 +23,11 @@ _WINDOW = ("window", "window_start_s", "window_end_s")
 TABLES = {
     "features": (),
     "events": ("track", "kind", "complete"),
-    "features_by_recording": ("tracks", "midlines"),
-    "features_by_track": ("track", "midlines"),
-    "features_by_window": (*_WINDOW, "tracks", "midlines"),
-    "features_by_track_and_window": ("track", *_WINDOW, "midlines"),
+    "evidence": (),
+    "features_by_recording": ("tracks", "midlines", "n_worms", "worm_seconds"),
+    "features_by_track": ("track", "midlines", "worm_seconds"),
+    "features_by_window": (*_WINDOW, "tracks", "midlines", "n_worms", "worm_seconds"),
+    "features_by_track_and_window": ("track", *_WINDOW, "midlines", "worm_seconds"),
 }
 """The tables of features, each with the columns that describe a row beyond its labels."""
 
