@@ -12,12 +12,13 @@ Arena = Literal["frame", "open", "round", "square"]
 Camera = Literal["fixed", "drift", "follow"]
 
 _SHARES = (
-    *("background", "vignetting", "uneven_light", "flicker", "body_texture", "head_pallor"),
+    *("background", "vignetting", "uneven_light", "flicker", "body_texture", "mottling"),
     *("centre_line", "halo", "agar_texture", "tracks", "lawn"),
 )
 _LIMITS: Limits = {
     **dict.fromkeys(_SHARES, (0, 1)),
     **dict.fromkeys(("debris", "eggs", "fibres", "bubbles", "old_tracks"), (0, 5000)),
+    "head_pallor": (-1, 1),
     "um_per_px": (0.2, 500),
     "fps": (0.01, 1000),
     "contrast": (0.01, 2),
@@ -58,8 +59,10 @@ class Rig:
     pulse_s, pulse_gain
         Start and end of a light pulse, and the factor by which it brightens the picture.
     body_texture, head_pallor, centre_line, halo
-        The strength of gut and granules, of the head's paleness, of the line that refraction
-        draws along the body, and of the fringe around it.
+        The strength of gut and granules, of the head's paleness (if negative, the tail's), of the
+        line that refraction draws along the body, and of the fringe around it.
+    mottling
+        How much food, fat and eggs make some stretches of a body darker than others.
     arena
         Worms steer to stay in the ``frame``, may leave it (``open``), or live in ``round`` or
         ``square`` dishes whose rims show.
@@ -99,6 +102,7 @@ class Rig:
     pulse_gain: float = 1.25
     body_texture: float = 0.5
     head_pallor: float = 0.35
+    mottling: float = 0.0
     centre_line: float = 0.1
     halo: float = 0.0
     arena: Arena = "frame"

@@ -115,7 +115,7 @@ def random_optics(dice: Dice, strain: Strain, length_px: float, size_px: tuple[i
         uneven_light=dice.sometimes(0.7, 0.03, 0.35),
         flicker=dice.sometimes(0.25, 0.003, 0.03),
         body_texture=dice.even(0.2, 1),
-        head_pallor=dice.even(0.1, 0.5),
+        head_pallor=dice.even(-0.5, 0.5),
         centre_line=dice.sometimes(0.5, 0.1, 0.6),
         halo=0.0 if bright else dice.sometimes(0.3, 0.04, 0.2),
         agar_texture=seen * dice.sometimes(0.8, 0.008, 0.06),

@@ -17,6 +17,9 @@ Pulses = Sequence[tuple[float, float]]
 
 _LIMITS: Limits = {
     "length_um": (100, 3000),
+    "head_taper": (0.1, 0.45),
+    "tail_taper": (0.1, 0.45),
+    "whip": (0, 0.12),
     "frequency_hz": (0.01, 5),
     "wavelength": (0.3, 3),
     "amplitude_rad": (0, 1.5),
@@ -77,6 +80,10 @@ class Strain:
     ----------
     width_um
         At the widest point.
+    head_taper, tail_taper
+        The shares of the length over which the body narrows to a blunt nose and to a point.
+    whip
+        The share of the length that the tail runs on beyond that point, as a thin thread.
     backward
         Whether the worm's runs are tail first.
     frequency_hz, wavelength, amplitude_rad
@@ -104,6 +111,9 @@ class Strain:
     name: str = "wild type"
     length_um: float = 1050.0
     width_um: float = 78.0
+    head_taper: float = 0.3
+    tail_taper: float = 0.31
+    whip: float = 0.0
     gait: Gait = "crawl"
     backward: bool = False
     frequency_hz: float = 0.4
