@@ -2,7 +2,7 @@
 
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -50,6 +50,11 @@ class Film:
     crf: int = 0
     fixed_camera: bool = True
 
+    @classmethod
+    def of(cls, images: Sequence, fps: float, reference: Tracking, reference_fps: float) -> "Film":
+        corner = np.zeros((len(images), 2))
+        return cls(images.__getitem__, len(images), fps, reference, reference_fps, corner)
+
     def __iter__(self) -> Iterator[Frame]:
         for index in range(self.expected_count):
             yield Frame(index, index / self.fps, self.image(index))
@@ -73,11 +78,6 @@ def _cached(first: np.ndarray, name: str, images: Callable[[], Iterator[np.ndarr
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def _film(images: np.ndarray, fps: float, reference: Tracking, reference_fps: float) -> Film:
-    corner = np.zeros((len(images), 2))
-    return Film(images.__getitem__, len(images), fps, reference, reference_fps, corner)
-
-
 @dataclass(frozen=True)
 class RealClip:
     """The first frames of a real clip, or a region of them."""
@@ -95,7 +95,7 @@ class RealClip:
             return (frame.image[self.region].copy() for frame in islice(video, self.frames))
 
         stack = _cached(next(images()), f"{self.name}-{self.frames}", images)
-        film = _film(stack, video.fps, Tracking(tracks=[], time_s=np.empty(0)), video.fps)
+        film = Film.of(stack, video.fps, Tracking(tracks=[], time_s=np.empty(0)), video.fps)
         return replace(film, reference=track_frames(film), fixed_camera=self.fixed_camera)
 
     def film(self, seed: int, fps: float | None = None) -> Film | None:
@@ -137,7 +137,7 @@ class SimulatedRig:
             f"{self.name}-{fps:g}",
             lambda: (frame.image for frame in recording),
         )
-        return _film(stack, fps, truth.truth, truth_fps)
+        return Film.of(stack, fps, truth.truth, truth_fps)
 
 
 _REVERSER = replace(WILD_TYPE, reversals_per_min=6)

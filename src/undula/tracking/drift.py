@@ -1,59 +1,316 @@
-"""Whether the camera followed a worm over a plate too bare to show it."""
+"""The camera's movement as the worms show it, and how uncertain that movement is.
 
+A crawler slides along its own path. Whatever else moves its whole body is drift: movement of the
+camera that the marks on the agar did not show. Steps and shake are sudden, so their drift can be
+told from the worm's own slip and is corrected. Slow drift cannot, and counts as uncertainty.
+
+Points and shifts are complex numbers, x + iy, in pixels.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
 import numpy as np
 
-from undula.model.track import Track
-from undula.posture.polyline import lengths
-from undula.tracking.head_cues import bends, wave_advance
+from undula.model.track import POINTS, SILHOUETTE_MEASURES, Track
+from undula.posture.angles import as_complex, bend_angles
+from undula.posture.kernel import kernel, part
+from undula.tracking.stream import Sightings
 
-# A wave is measured over the fewest frames in which it advances by this many body lengths,
-# and counts where it advances within these limits. So no frame rate is needed.
-_STRIDE, _COUNTED = 0.03, (0.008, 0.2)
-_LEAST_ADVANCE = 0.4
-# On agar the body slides by nine tenths of its wave.
-_LEAST_GRIP = 0.55
+# The uncertainty, as a share of the worms' speed, up to which positions count as known.
+_TOLERATED = 0.1
+# The share of the frames in which the marks must have been found to be relied on.
+_WELL_MARKED = 0.9
+# On agar the body slips back by about a tenth of its wave, and hardly ever by more than this.
+_MOST_SLIP = 0.3
+# Drift is measured over the fewest frames in which the body slides this many of its lengths.
+_STRIDE, _LONGEST_LAG = 0.05, 32
+# Mean slides between frames, in body lengths, beyond which one wave can be taken for the next:
+# now and then, and as a rule.
+_SOMETIMES_ALIASED, _ALIASED = 0.13, 0.2
+# In body lengths: the least step of a stage, and the least drift in all that is no accident.
+_LEAST_STEP, _LEAST_DRIFT = 0.02, 0.15
+# The error of the best of fits, and in body lengths that of a centroid's move.
+_LEAST_ERROR_PX, _CENTROID_ERROR = 0.1, 0.1
+# A worm that has slid so many body lengths would have got somewhere, even in liquid.
+_LEAST_EFFORT = 5
+# In points of a midline. The tips swing freely, and are left out.
+_TIP, _LONGEST_SLIDE = 4, 20
+_ROWS_AT_ONCE = 4096
+_AREA = SILHOUETTE_MEASURES.index("area")
 
 
-def follows_a_worm(
-    tracks: list[Track], view_offset: np.ndarray, frame_size: tuple[int, int]
-) -> bool:
-    """Say whether a worm that the camera could be following crawls without getting anywhere."""
-    if sum(map(len, tracks)) >= 1.5 * len(view_offset):
-        tracks = [
-            track
-            for track in tracks
-            if len(track) > 0.8 * len(view_offset) and _is_central(track, frame_size)
-        ]
-    return bool(tracks) and _crawls_in_place(max(tracks, key=len), view_offset)
+class Movement(NamedTuple):
+    """How the camera moved.
+
+    Attributes
+    ----------
+    offset
+        (frames, 2) shift from each frame's coordinates to those of the first; NaN during a
+        step that nothing shows.
+    known
+        Whether that is right to about a tenth of the worms' speed.
+    """
+
+    offset: np.ndarray
+    known: bool
 
 
-def _is_central(track: Track, frame_size: tuple[int, int]) -> bool:
-    return bool(np.mean(abs(track.centroid / frame_size - 0.5).max(axis=1) < 0.15) > 0.8)
+class _Slides(NamedTuple):
+    """Pairs of one worm's midlines. The later is the earlier, slid along itself and shifted.
+
+    Attributes
+    ----------
+    first, last
+        The frames of each pair.
+    slide, drift
+        How far the sliding moved the body, and the shift that is needed besides.
+    error
+        By how much the misfit leaves both uncertain.
+    """
+
+    first: np.ndarray
+    last: np.ndarray
+    slide: np.ndarray
+    drift: np.ndarray
+    error: np.ndarray
+
+    def only(self, rows: np.ndarray) -> "_Slides":
+        return _Slides(*(column[rows] for column in self))
 
 
-def _crawls_in_place(track: Track, view_offset: np.ndarray) -> bool:
-    if not track.has_midline.any() or _swims(track):
+def camera_movement(
+    sightings: Sightings, tracks: list[Track], frame_size: tuple[int, int]
+) -> Movement:
+    """Return the movement that the marks showed, corrected and checked by the worms."""
+    by_marks, length = as_complex(sightings.view_offset), sightings.optics.length
+    frames = len(by_marks)
+    marked = sightings.view_followed / (frames - 1) if frames > 1 else 1.0
+    central = [track for track in tracks if _stays_central(track, frames, frame_size)]
+    at_rest = marked >= _WELL_MARKED and not by_marks.any()
+    if at_rest and sum(map(len, tracks)) >= 1.5 * frames:
+        # The marks could still be dust, but only on a camera that follows one of the worms.
+        tracks = central
+    posed = [track for track in tracks if track.has_midline.sum() > 1]
+    posed.sort(key=lambda track: track.frame[0])
+    lag = _stride_frames(posed, by_marks, length)
+    moves = _slides(posed, by_marks, 1, longest_gap=4 * lag)
+    pace = _pace(moves) / length
+    offset, is_coarse = by_marks, pace > _SOMETIMES_ALIASED
+    if not is_coarse:
+        jumps = _centroid_jumps(posed, by_marks, length)
+        offset = by_marks - _steps_and_shake(moves, jumps, frames, lag, length)
+    crawlers = [track for track in posed if not _swims(track)]
+    if pace < _ALIASED and 2 * sum(map(len, crawlers)) > sum(map(len, posed)):
+        # The marks may have been on something that floats, so a fixed camera is tried too.
+        for tried in (offset, np.zeros_like(offset)):
+            strides = _slides(crawlers, tried, lag)
+            doubt = _unexplained_drift(strides, length, may_slip=at_rest and not central)
+            if doubt < _TOLERATED * (2 if is_coarse else 1):
+                return Movement(_as_points(tried), known=True)
+        return Movement(_as_points(offset), known=False)
+    is_held = pace * frames > _LEAST_EFFORT and any(_keeps_its_spot(t, length) for t in central)
+    known = marked >= _WELL_MARKED or not (is_held or _missed_too_much(tracks, by_marks, marked))
+    return Movement(_as_points(offset), known)
+
+
+def _as_points(shifts: np.ndarray) -> np.ndarray:
+    return np.column_stack([shifts.real, shifts.imag])
+
+
+def _stays_central(track: Track, frames: int, frame_size: tuple[int, int]) -> bool:
+    central = abs(track.centroid / frame_size - 0.5).max(axis=1) < 0.15
+    return bool(central.sum() > 0.65 * frames)
+
+
+def _keeps_its_spot(track: Track, length: float) -> bool:
+    low, high = np.nanpercentile(track.centroid, [10, 90], axis=0)
+    return bool(np.hypot(*(high - low)) < 0.25 * length)
+
+
+def _missed_too_much(tracks: list[Track], offset: np.ndarray, marked: float) -> bool:
+    """Say whether it matters if the camera went on as usual in the frames without marks."""
+    if not offset.any():
         return False
-    angles = bends(track.midline)
-    for lag in (1, 2, 4, 8, 16):
-        wave = np.nan_to_num(wave_advance(angles[:-lag:lag], angles[lag::lag]))
-        if not len(wave) or np.percentile(abs(wave), 70) > _STRIDE:
-            break
-    crawling = (abs(wave) > _COUNTED[0]) & (abs(wave) < _COUNTED[1])
-    # Noise goes to and fro; a wave keeps its direction.
-    crawling[1:] &= wave[1:] * wave[:-1] > 0
-    advance = abs(wave[crawling]).sum()
-    if advance < _LEAST_ADVANCE:
-        return False
-    midline = track.midline[::lag] + view_offset[track.frame[::lag], None]
-    before, after = midline[:-1][crawling], midline[1:][crawling]
-    forwards = (before + after)[:, 4:-8:4] - (before + after)[:, 8:-4:4]
-    forwards /= np.linalg.norm(forwards, axis=2, keepdims=True)
-    slide = ((after - before)[:, 6:-6:4] * forwards).sum(axis=2).mean(axis=1) / lengths(before)
-    return bool(slide @ np.sign(wave[crawling]) < _LEAST_GRIP * advance)
+    paths = (as_complex(track.centroid) + offset[track.frame] for track in tracks)
+    travelled = sum(np.nansum(abs(np.diff(path))) for path in paths)
+    missed = abs(np.diff(offset)).mean() * (1 / marked - 1) * sum(map(len, tracks))
+    return bool(missed > _TOLERATED * travelled)
 
 
 def _swims(track: Track) -> bool:
     """Say whether the body makes one arc, as in liquid, and not the S of crawling."""
-    angles = bends(track.midline[track.has_midline][::5])[:, 1:-1]
+    rows = np.flatnonzero(track.has_midline)
+    angles = bend_angles(track.midline[rows[:: len(rows) // 200 + 1]], arm=4, step=4)[:, 1:-1]
     return bool(abs(angles.sum(axis=1)).mean() > 0.65 * abs(angles).sum(axis=1).mean())
+
+
+def _stride_frames(tracks: list[Track], offset: np.ndarray, length: float) -> int:
+    """Return how many frames a stride takes. The stated frame rate may be wrong."""
+    lag, longest = 1, min(_LONGEST_LAG, max(map(len, tracks), default=0) / 4)
+    while 2 * lag <= longest and _mean(abs(_slides(tracks, offset, lag).slide)) < _STRIDE * length:
+        lag *= 2
+    return lag
+
+
+def _pace(moves: _Slides) -> float:
+    """Return how far a worm gets in a frame. One that outruns the fit shows it by its drift."""
+    distance = np.maximum(abs(moves.slide), abs(moves.slide + moves.drift))
+    return _mean(distance / (moves.last - moves.first))
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else 0.0
+
+
+def _steps_and_shake(
+    moves: _Slides, jumps: _Slides, frames: int, lag: int, length: float
+) -> np.ndarray:
+    """Return how far sudden movements of the camera have shifted the worms, in each frame.
+
+    It is NaN during a step in which no worm has a midline.
+    """
+    drift, error = _shared_drift(_joined([moves, jumps]), frames)
+    seen = np.isfinite(error)
+    if not seen.any():
+        return drift
+    usual = np.median(abs(drift[seen]))
+    is_step = abs(drift) > 3 * np.maximum(error, usual) + _LEAST_STEP * length
+    # A stage takes a moment to speed up and to stop.
+    is_step = np.convolve(is_step, np.ones(3))[1:-1] > 0
+    steps, path = np.cumsum(drift * is_step), np.cumsum(drift * ~is_step)
+    shake = path - _smoothed(path, 2 * lag)
+    posed = np.isin(np.arange(frames), [moves.first, moves.last])
+    steps[is_step & ~posed] = complex(np.nan, np.nan)
+    is_shaken = np.median((abs(np.diff(shake, prepend=0)) / error)[seen]) > 1
+    return steps + shake - shake[0] if is_shaken else steps
+
+
+def _shared_drift(pairs: _Slides, frames: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weighted mean of the worms' drifts into each frame, and its error."""
+    spans = pairs.last - pairs.first
+    # The drift across a gap is spread over its frames.
+    pair = np.repeat(np.arange(len(spans)), spans)
+    frame = pairs.last[pair] - (np.cumsum(spans)[pair] - 1 - np.arange(len(pair)))
+    error = pairs.error + _MOST_SLIP * abs(pairs.slide) + _LEAST_ERROR_PX
+    weight = (spans / error)[pair] ** 2
+    weights, drift = np.bincount(frame, weight, frames), np.zeros(frames, complex)
+    np.add.at(drift, frame, weight / weights[frame] * (pairs.drift / spans)[pair])
+    with np.errstate(divide="ignore"):
+        return drift, weights**-0.5
+
+
+def _smoothed(path: np.ndarray, frames: float) -> np.ndarray:
+    size = (1, 2 * math.ceil(3 * frames) + 1)
+    return as_complex(cv2.GaussianBlur(_as_points(path), size, frames))
+
+
+def _unexplained_drift(strides: _Slides, length: float, *, may_slip: bool) -> float:
+    """Return the drift that neither slip nor misfit explains, as a share of the distance slid.
+
+    If it `may_slip`, a worm that never grips is taken to lie in liquid or gel, and to get nowhere.
+    """
+    _, _, slide, drift, error = strides
+    slid = abs(slide)
+    grips = slid[abs(drift) < _MOST_SLIP * slid].sum() > 0.15 * slid.sum()
+    most_slip = 1.0 if may_slip and not grips else _MOST_SLIP
+    slip = np.clip(-(drift * slide.conj()).real / (slid**2 + 1e-9), 0, most_slip)
+    unexplained = np.maximum(abs(drift + slip * slide) - error, 0).sum()
+    if unexplained < _LEAST_DRIFT * length:
+        return 0.0
+    return float(unexplained / (slid.sum() + 1e-9))
+
+
+def _slides(tracks: list[Track], offset: np.ndarray, lag: int, longest_gap: int = 0) -> _Slides:
+    """Fit successive midlines of every `lag`th frame, also across gaps up to `longest_gap`."""
+    found = []
+    for frames, midlines in _successive_midlines(tracks, lag):
+        slide, drift, error = _fit_slides(midlines + offset[frames, None]).T
+        pairs = _Slides(frames[:-1], frames[1:], slide, drift, error.real)
+        found.append(pairs.only((np.diff(frames) <= max(longest_gap, lag)) & ~np.isnan(drift)))
+    return _joined(found)
+
+
+def _centroid_jumps(tracks: list[Track], offset: np.ndarray, length: float) -> _Slides:
+    """Return a lone worm's moves as rough drifts. They show long steps while it has no midline."""
+    if not tracks or not _are_one_worm(tracks):
+        return _joined([])
+    frames = np.concatenate([track.frame for track in tracks])
+    centroids = np.concatenate([as_complex(track.centroid) for track in tracks])
+    areas = np.concatenate([track.silhouette[:, _AREA] for track in tracks])
+    jumps = np.diff(centroids + offset[frames])
+    error = np.full(len(jumps), _CENTROID_ERROR * length)
+    # The centroid also jumps when the worm meets debris, but then so does the area.
+    is_whole = abs(np.diff(areas)) < 0.3 * areas[1:]
+    pairs = _Slides(frames[:-1], frames[1:], np.zeros_like(jumps), jumps, error)
+    return pairs.only((np.diff(frames) == 1) & is_whole & ~np.isnan(jumps))
+
+
+def _joined(parts: list[_Slides]) -> _Slides:
+    nothing = _Slides(*(np.empty(0, kind) for kind in (int, int, complex, complex, float)))
+    return _Slides(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def _are_one_worm(tracks: list[Track]) -> bool:
+    """Say whether each track ends before the next begins, as when long steps break a worm's."""
+    return all(one.frame[-1] < other.frame[0] for one, other in pairwise(tracks))
+
+
+def _successive_midlines(tracks: list[Track], lag: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the frames and midlines of one worm at a time, in batches that overlap by a row."""
+    nothing, is_one_worm = (np.empty(0, int), np.empty((0, POINTS), complex)), _are_one_worm(tracks)
+    frames, midlines = nothing
+    for track in tracks:
+        if not is_one_worm:
+            frames, midlines = nothing
+        rows = np.flatnonzero(track.has_midline & (track.frame % lag == 0))
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            batch = rows[start : start + _ROWS_AT_ONCE]
+            frames = np.concatenate([frames[-1:], track.frame[batch]])
+            midlines = np.concatenate([midlines[-1:], as_complex(track.midline[batch])])
+            yield frames, midlines
+
+
+@part
+def _compare(before: np.ndarray, after: np.ndarray, points: int) -> tuple[complex, float]:
+    """Return the shift and squared misfit between two midlines, one slid by so many `points`."""
+    total, squares, count = 0j, 0.0, 0
+    for i in range(_TIP + max(points, 0), POINTS - _TIP + min(points, 0), 2):
+        shift = after[i] - before[i - points]
+        total, squares, count = total + shift, squares + shift.real**2 + shift.imag**2, count + 1
+    mean = total / count
+    return mean, squares / count - mean.real**2 - mean.imag**2
+
+
+@kernel
+def _fit_slides(midlines: np.ndarray) -> np.ndarray:
+    """Return the slide, drift and error of `_Slides` from each midline to the next."""
+    fits = np.empty((len(midlines) - 1, 3), np.complex128)
+    for row in range(len(fits)):
+        before, after = midlines[row], midlines[row + 1]
+        best, least = 0, math.inf
+        for points in range(-_LONGEST_SLIDE, _LONGEST_SLIDE + 1):
+            drift, misfit = _compare(before, after, points)
+            # A short overlap fits more easily. Of slides a wave apart, less drift wins.
+            cost = misfit / (1 - abs(points) / (POINTS - 2 * _TIP))
+            cost += 0.003 * (drift.real**2 + drift.imag**2)
+            if cost < least:
+                best, least = points, cost
+        (back, below), (drift, misfit), (ahead, above) = (
+            _compare(before, after, best - 1),
+            _compare(before, after, best),
+            _compare(before, after, best + 1),
+        )
+        # The vertex of a parabola. A straight body gives a flat one, and so a large error.
+        slope, curvature = (above - below) / 2, max((above + below) / 2 - misfit, 1e-9)
+        extra = min(max(-slope / (2 * curvature), -1.0), 1.0)
+        misfit = max(misfit + extra * (slope + extra * curvature), 0.0)
+        per_point = (back - ahead) / 2
+        fits[row, 0], fits[row, 1] = (best + extra) * per_point, drift - extra * per_point
+        fits[row, 2] = abs(after[POINTS // 2] - after[POINTS // 2 - 1]) * math.sqrt(
+            misfit / curvature
+        )
+    return fits

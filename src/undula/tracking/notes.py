@@ -10,9 +10,9 @@ _ADVICE = (
     "and the light."
 )
 _CROPPED = "The images differ in size, so they are taken to be cut out around the worm"
-_HELD = (
-    "The worm crawls but gets nowhere, so the camera seems to follow it over a plate with too "
-    "few marks to show that"
+_UNMEASURED = (
+    "The camera seems to follow the worm, and the plate shows too little to measure that to a "
+    "tenth of the worm's speed, as happens with bare agar, strong compression or dust on the lens"
 )
 WELLS_MOVED = (
     "The plate kept moving under the camera, so its wells could not be outlined, and all the "
@@ -43,7 +43,7 @@ def about(tracks: list[Track], steps: list[Step], scene: Scene, *, cropped: bool
         return [f"No worm was found: at the step “{emptied.name}”, {reason}. {_ADVICE}"]
     notes, separated, traced = [], steps[-2], steps[-1]
     if not scene.position_known:
-        cause = _CROPPED if cropped else _HELD
+        cause = _CROPPED if cropped else _UNMEASURED
         notes.append(
             f"{cause}. Its place on the plate is unknown: posture is measured, and speed, path "
             "and reversals are left empty."

@@ -14,7 +14,7 @@ from undula.tracking import notes
 from undula.tracking.assembly import assemble
 from undula.tracking.detection.calibration import SAMPLES, Setup, calibrate
 from undula.tracking.detection.optics import Optics
-from undula.tracking.drift import follows_a_worm
+from undula.tracking.drift import camera_movement
 from undula.tracking.parts import Log, look_through, work_s
 from undula.tracking.plate.lawn import find_lawn
 from undula.tracking.plate.wells import find_wells, grid_wells, well_of
@@ -112,15 +112,15 @@ def _with_worms(
     tracking: Tracking, sightings: Sightings, log: Log, fps: float | None, cores: Cores
 ) -> Tracking:
     tracks, steps = assemble(sightings, tracking.time_s, fps, cores)
-    optics, offset = sightings.optics, sightings.view_offset
-    moves, cropped = bool(offset.any()), len(log.sizes) > 1
-    unmeasured = sightings.view_followed < 0.9 * len(offset) and not log.has_stage
-    held = unmeasured and follows_a_worm(tracks, offset, tracking.frame_size or (0, 0))
-    known = log.has_stage or not (held or cropped)
-    scene = optics.scene(camera_moves=moves or held, position_known=known)
+    optics, cropped = sightings.optics, len(log.sizes) > 1
+    offset, known = sightings.view_offset, log.has_stage
+    if not (log.has_stage or cropped):
+        offset, known = camera_movement(sightings, tracks, tracking.frame_size or (0, 0))
+    moves = bool(offset.any())
+    scene = optics.scene(camera_moves=moves or not known, position_known=known)
     said = notes.about(tracks, steps, scene, cropped=cropped)
     # Wells and lawn were outlined in the picture, so they hold for where the plate mostly lay.
-    usual = np.median(offset, axis=0)
+    usual = np.nanmedian(offset, axis=0)
     settled = np.mean(abs(offset - usual).max(axis=1) < 0.25 * optics.length) > _MOSTLY
     if settled and scene.position_known and not log.has_stage:
         wells = [replace(well, outline=well.outline + usual) for well in tracking.wells]
