@@ -10,6 +10,7 @@ from undula.features.measuring import measure, series_behind, smooth_tracks
 from undula.features.selection import Selection, SummaryTable, TrackFilter, summarise_by
 from undula.features.sets import SET_NAMES, check_names, feature_names, series_names
 from undula.features.summary import summarise
+from undula.features.time_steps import time_step_notes
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms, fit_eigenworms
 
 ALGORITHM_VERSION = 4
@@ -41,4 +42,5 @@ __all__ = [
     "smooth_tracks",
     "summarise",
     "summarise_by",
+    "time_step_notes",
 ]

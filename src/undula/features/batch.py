@@ -10,6 +10,7 @@ import numpy as np
 from undula.features.clock import Clock
 from undula.features.rows import Rows
 from undula.features.smoothing import complete, fill_widths, smooth
+from undula.model.series import Resolved
 from undula.model.track import Flag, Track
 from undula.model.tracking import Region
 from undula.posture.eigenworms import Eigenworms
@@ -56,15 +57,20 @@ class Setting:
 
 
 class Batch:
-    """Tracks on an even clock, end to end. They agree in unit, smoothing and having an outline."""
+    """Tracks on an even clock, end to end. They agree in unit, smoothing and having an outline.
+
+    They also agree in how much of their movement is `resolved`.
+    """
 
     def __init__(
         self,
         tracks: Sequence[Track],
         setting: Setting,
         compute: Callable[["Batch", str], np.ndarray],
+        resolved: Resolved = Resolved.WAVE,
     ) -> None:
         self.tracks, self.setting, self._compute = tracks, setting, compute
+        self.resolved = resolved
         self.rows = Rows(np.array([len(track) for track in tracks]))
         self.memory: dict[Any, Any] = {}
 
@@ -103,7 +109,8 @@ class Batch:
                 midline = np.where(found[:, None, None], midline, np.nan)
                 width = np.where(found[:, None], width, np.nan)
             return midline, width, found
-        if clock and not self.setting.single_frame:
+        # Among frames that are close in time, a track's only midline is most likely an accident.
+        if clock and clock.gap and not self.setting.single_frame:
             found &= rows.total(found)[rows.track] > 1
         width = fill_widths(np.where(found[:, None], self.raw("width"), np.nan), rows, clock)
         midline, width = smooth(midline, found, width[..., None], rows, clock)

@@ -50,6 +50,8 @@ def sliding_speed(batch: Batch) -> np.ndarray:
 
 def reversal(batch: Batch) -> np.ndarray:
     rows, speed = batch.rows, batch["sliding_speed"]
+    if not batch.clock.sees_brief_bouts:
+        return rows.unknown()
     mode = motion_mode(batch, speed)
     # The mode is smoothed over half a second, which hides a brief advance between two reversals.
     first, last = rows.runs_of((mode == -1) & ~(speed > _ADVANCE_LENGTHS_S * batch.median_length))
@@ -78,6 +80,8 @@ def omega_turn(batch: Batch) -> np.ndarray:
 
 def pirouette(batch: Batch) -> np.ndarray:
     rows, kinds = batch.rows, (batch["reversal"], batch["omega_turn"])
+    if not batch.clock.sees_brief_bouts:
+        return rows.unknown()
     turning = (kinds[0] == 1) | (kinds[1] == 1)
     first, last = rows.runs_of(rows.within_gap(turning, _PIROUETTE_GAP_S * batch.clock.fps))
     onsets = np.zeros(len(rows))

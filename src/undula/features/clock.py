@@ -12,6 +12,8 @@ from undula.model.track import Flag, Track
 
 # Containers round timestamps to the millisecond, which is up to this share of a fast frame.
 _JITTER = 0.1
+_LAG_TOLERANCE = 0.06
+_LEAST_BOUT_FPS = 1.8
 _MOST_FPS = 10_000
 _MOST_TICKS_PER_FRAME = 100
 _MOST_SPARE_TICKS = 100_000
@@ -49,6 +51,19 @@ class Clock:
         return max(1, round(self.fps / 3))
 
     @property
+    def lags_with_weights(self) -> list[tuple[int, float]]:
+        """`lag` or, if that is far from a third of a second, the two lags on either side of it."""
+        exact = self.fps / 3
+        if exact < 1 or abs(self.lag / exact - 1) < _LAG_TOLERANCE:
+            return [(self.lag, 1.0)]
+        return [(math.floor(exact), 1 - exact % 1), (math.ceil(exact), exact % 1)]
+
+    @property
+    def sees_brief_bouts(self) -> bool:
+        """Whether a reversal of a second has two frames or so, and is not missed."""
+        return self.fps >= _LEAST_BOUT_FPS
+
+    @property
     def event_window(self) -> int:
         """The window that smooths a signal before it is cut into states: half a second."""
         return _odd(round(self.fps / 2))
@@ -58,16 +73,17 @@ class Clock:
         """The trailing window of turns: half a second, rounded down."""
         return _odd(math.floor(self.fps / 2))
 
-    def rate_along(self, rows: Rows) -> Callable[[np.ndarray], np.ndarray]:
+    def rate_along(self, rows: Rows, lag: int | None = None) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function from values (..., T) to their change per second, within each track."""
-        ahead, behind = self.lag - self.lag // 2, self.lag // 2
+        lag = lag or self.lag
+        ahead, behind = lag - lag // 2, lag // 2
         inside = (rows.index + ahead <= rows.last) & (rows.index - behind >= rows.first)
-        factor = np.where(inside, self.fps / self.lag, np.nan)
+        factor = np.where(inside, self.fps / lag, np.nan)
 
         def rate(values: np.ndarray) -> np.ndarray:
             change = np.zeros_like(values)
-            if len(rows) > self.lag:
-                change[..., behind:-ahead] = values[..., self.lag :] - values[..., : -self.lag]
+            if len(rows) > lag:
+                change[..., behind:-ahead] = values[..., lag:] - values[..., :-lag]
             return change * factor
 
         return rate

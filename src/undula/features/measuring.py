@@ -20,10 +20,11 @@ from undula.features.places import checked_outline, food_outline
 from undula.features.pool import stored_as
 from undula.features.quantities import REGION_PREFIX, YEMINI_PREFIX, Quantity
 from undula.features.sets import series_names
+from undula.features.time_steps import resolved_in
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
 from undula.model.recording import VentralSide
-from undula.model.series import Columns, TimeSeries
+from undula.model.series import Columns, Resolved, TimeSeries
 from undula.model.shelf import Shelf
 from undula.model.track import Flag, Track
 from undula.model.tracking import Region, Tracking
@@ -78,12 +79,13 @@ def measure(
     wanted = _wanted(names, setting.regions)
     positions = {quantity.name: position for position, quantity in enumerate(wanted)}
     signs = {each.name: _VENTRAL_SIGNS[ventral_side] if each.signed else 1 for each in wanted}
+    resolved = resolved_in(replace(tracking, tracks=tracks), fps)
     sent: deque[dict[int, Track]] = deque()
 
     def tasks() -> Iterator[tuple]:
-        for members in _batches(tracks, setting.clock):
+        for members in _batches(tracks, setting.clock, resolved):
             sent.append(members)
-            yield list(members.values()), setting, signs
+            yield list(members.values()), setting, signs, resolved[min(members)]
 
     rows = sum(map(len, tracks))
     series, shelf = {}, Shelf(rows)
@@ -100,13 +102,16 @@ def measure(
                 well=track.well,
                 ventral_side=ventral_side,
                 eigenworms=setting.eigenworms.origin,
+                resolved=resolved[place],
             )
     return [series[place] for place in range(len(tracks))]
 
 
-def _measured(tracks: list[Track], setting: Setting, signs: dict[str, int]) -> np.ndarray:
+def _measured(
+    tracks: list[Track], setting: Setting, signs: dict[str, int], resolved: Resolved
+) -> np.ndarray:
     """Return a row for each time series in `signs`, with the tracks end to end."""
-    batch = Batch(tracks, setting, _compute)
+    batch = Batch(tracks, setting, _compute, resolved)
     block = np.empty((len(signs), len(batch.rows)), np.float32)
     with np.errstate(all="ignore"):
         # Quantities build on earlier ones, so in this order each can be freed once written.
@@ -129,7 +134,7 @@ def smooth_tracks(tracking: Tracking, *, fps: float | None) -> list[Track]:
     """
     tracks = [track for track in tracking.tracks if len(track)]
     setting, smoothed = _setting(tracking, fps, None, ()), {}
-    for members in _batches(tracks, setting.clock):
+    for members in _batches(tracks, setting.clock, [Resolved.WAVE] * len(tracks)):
         batch = Batch(list(members.values()), setting, _compute)
         sides = batch.sides()
         outline = None if sides is None else np.stack(sides, axis=1)
@@ -197,11 +202,14 @@ def _needed(names: tuple[str, ...]) -> set[str]:
     return set(map(stored_as, {"length"}.union(others, *(owner.needs for owner in owners))))
 
 
-def _batches(tracks: Sequence[Track], clock: Clock | None) -> Iterator[dict[int, Track]]:
+def _batches(
+    tracks: Sequence[Track], clock: Clock | None, resolved: Sequence[Resolved]
+) -> Iterator[dict[int, Track]]:
     """Yield tracks of one kind on the even clock, under their places in `tracks`."""
     kinds: dict[tuple, list[int]] = {}
     for place, track in enumerate(tracks):
-        kinds.setdefault((track.unit, track.smoothed, track.outline is None), []).append(place)
+        kind = track.unit, track.smoothed, track.outline is None, resolved[place]
+        kinds.setdefault(kind, []).append(place)
     for places in kinds.values():
         members, rows = {}, 0
         for place in places:

@@ -7,6 +7,7 @@ import numpy as np
 
 from undula.features.batch import PARTS, Batch, in_blocks, shared
 from undula.features.rows import only, unwrap
+from undula.model.series import Resolved
 from undula.model.track import Flag
 from undula.posture.angles import as_complex, curvature_from
 
@@ -70,7 +71,16 @@ def _frame_of(batch: Batch, part: str) -> tuple[np.ndarray, np.ndarray]:
 def speed(batch: Batch, part: str) -> np.ndarray:
     origin, axis = _frame_of(batch, part)
     velocity = batch.rate(origin)
-    return only(batch.has_midline, np.abs(velocity) * np.sign((velocity * axis.conj()).real))
+    # Tierpsy's whole number of frames is kept wherever it is good enough.
+    size = np.abs(velocity) if batch.resolved >= Resolved.RATES else _speed_along(batch, origin)
+    return only(batch.has_midline, size * np.sign((velocity * axis.conj()).real))
+
+
+def _speed_along(batch: Batch, path: np.ndarray) -> np.ndarray:
+    """Return the speed over a third of a second, which for a swimmer depends on that very lag."""
+    lags, weights = zip(*batch.clock.lags_with_weights, strict=True)
+    speeds = [np.abs(batch.clock.rate_along(batch.rows, lag)(path)) for lag in lags]
+    return np.average(speeds, axis=0, weights=weights)
 
 
 def angular_velocity(batch: Batch, part: str) -> np.ndarray:
@@ -98,7 +108,7 @@ def sideways_speed(batch: Batch) -> np.ndarray:
 
 def centroid_speed(batch: Batch) -> np.ndarray:
     position = centre(batch, "centroid")
-    return only(~np.isnan(position), np.abs(batch.rate(position)))
+    return only(~np.isnan(position), _speed_along(batch, position))
 
 
 def path_curvature(batch: Batch, part: str) -> np.ndarray:

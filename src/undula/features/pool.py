@@ -12,7 +12,7 @@ from undula.features.percentiles import Groups
 from undula.features.quantities import BLOBS, REGION_PREFIX
 from undula.features.rows import Rows
 from undula.model.errors import UndulaError
-from undula.model.series import Columns, TimeSeries
+from undula.model.series import Columns, Resolved, TimeSeries
 from undula.model.shelf import Shelf
 
 Window = Sequence[tuple[float, float]]
@@ -163,6 +163,12 @@ class Pool:
         """For each cut 1 if the ventral side of all its tracks is known, and else NaN."""
         known = (all(one.ventral_side != "unknown" for one in cut.series) for cut in self.cuts)
         return np.where(list(known), 1, np.nan)
+
+    def if_resolved(self, level: Resolved) -> np.ndarray:
+        """Return for each cut 1 if most of its rows resolve that much, and else NaN."""
+        enough = np.array([one.resolved >= level for one in self.series])
+        share = self.total(enough * self.rows.sizes, self.rows.starts) / np.bincount(self.cut)
+        return np.where(share > 0.5, 1, np.nan)
 
     @cached_property
     def median_length(self) -> np.ndarray:

@@ -21,6 +21,7 @@ from undula.features.units import (
     SPEED,
     Unit,
 )
+from undula.model.series import Resolved
 from undula.posture.eigenworms import MODES
 
 
@@ -68,9 +69,20 @@ class Quantity:
     states: Mapping[int, str] = field(default_factory=dict)
     derived_from: str | None = None
 
+    @property
+    def needs_resolved(self) -> Resolved:
+        """How much of the movement the frames must show."""
+        if self.name in _NEEDS_RESOLVED:
+            return _NEEDS_RESOLVED[self.name]
+        if self.name.startswith(_OF_THE_WAVE) or "_crawling_" in self.name:
+            return Resolved.WAVE
+        changes = self.timed or self.unit.time or "path_curvature" in self.name
+        return Resolved.RATES if changes else Resolved.POSTURE
+
     def compute(self, batch: Batch) -> np.ndarray:
         untimed = batch.setting.clock is None and (self.timed or self.unit.time)
-        if untimed or (self.placed and not batch.setting.position_known):
+        unplaced = self.placed and not batch.setting.position_known
+        if untimed or unplaced or batch.resolved < self.needs_resolved:
             return batch.rows.unknown()
         return self.formula(batch)
 
@@ -84,6 +96,15 @@ _PLACED = (
     *("motion_mode", "reversal", "pirouette", "immobile", "roaming"),
     *("orientation_food", "dist_from_food", "food_region"),
 )
+_OF_THE_WAVE = (
+    *("bend_frequency", "bend_amplitude", "body_bend", "wave", "gait", "travel_speed"),
+    *("sliding_speed", "reversal", "omega_turn", "pirouette"),
+)
+_NEEDS_RESOLVED = {
+    **dict.fromkeys(("immobile", "head_movement", "food_region"), Resolved.IDENTITY),
+    **dict.fromkeys(("speed", "centroid_speed", "moving_speed", "motion_mode"), Resolved.PATH),
+    **dict.fromkeys(("roaming", "sinusoidal_amplitude"), Resolved.PATH),
+}
 _SCALED = Form.USUAL | Form.NORM
 _MOVING_PARTS = (
     "body",

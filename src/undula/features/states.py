@@ -4,6 +4,7 @@ import numpy as np
 
 from undula.features.batch import Batch
 from undula.features.rows import Rows, only, sums
+from undula.model.series import Resolved
 from undula.posture.kernel import kernel
 
 
@@ -16,6 +17,9 @@ def three_states(
     which the signal was last beyond `outer`.
     """
     rows, size = batch.rows, batch.clock.event_window
+    if batch.resolved < Resolved.RATES:
+        # Frames that miss the wave catch its sway at random, so more of them must be averaged.
+        size = 2 * size - 1
     known = ~np.isnan(signal)
     before, after, share = rows.neighbours(known)
     nearest = np.where(share <= 0.5, before, after)

@@ -10,10 +10,13 @@ from undula.features.bouts import bouts_starting_in, find_bouts
 from undula.features.pool import Pool
 from undula.features.quantities import QUANTITIES, REGION_PREFIX
 from undula.features.rows import only
+from undula.model.series import Resolved
 
 _CELL_UM = 250.0
 _CELL_LENGTHS = 0.25
 _PARALYSED_SHARE = 0.95
+# Bouts of these labels can be brief enough to fall between frames.
+_BRIEF = ("motion_mode", "coiled")
 
 Values = list[np.ndarray]
 
@@ -26,16 +29,16 @@ def tierpsy_bouts(pool: Pool, label: str) -> Values:
     usable = (steps > 0) & (pool.total(~np.isnan(pool["length"])) > 0)
     seconds = np.array([sum(last - first for first, last in cut.spans) for cut in pool.cuts])
     worm_seconds = pool.percentiles(np.bincount(moment), moments, 99)[0] * seconds / pool.fps
-    values = []
+    values, whole = [], _if_bouts_seen(pool, label)
     for state in QUANTITIES[label].states:
         share = pool.total(bouts.steps * (bouts.value == state), bouts.first) / steps
         own = started.value == state
         at = started.first[own]
         median = pool.percentiles(started.steps[own], at, 50)[0]
         values += [
-            np.where(np.isnan(median) & (share == 0), 0, median / pool.fps),
+            np.where(np.isnan(median) & (share == 0), 0, median / pool.fps) * whole,
             share,
-            pool.total(started.began[own], at) / worm_seconds,
+            pool.total(started.began[own], at) / worm_seconds * whole,
         ]
     return list(only(usable, np.array(values)))
 
@@ -51,7 +54,14 @@ def episodes(pool: Pool, label: str, state: int) -> Values:
     own, observed_s = bouts.value == state, pool.total(~np.isnan(pool[label])) / pool.fps
     at = bouts.first[own]
     duration = pool.percentiles(bouts.steps[own], at, 50)[0] / pool.fps
-    return [duration, *fraction(pool, label, state), pool.total(bouts.began[own], at) / observed_s]
+    frequency, whole = pool.total(bouts.began[own], at) / observed_s, _if_bouts_seen(pool, label)
+    return [duration * whole, *fraction(pool, label, state), frequency * whole]
+
+
+def _if_bouts_seen(pool: Pool, label: str) -> np.ndarray | float:
+    if label not in _BRIEF or pool.clock is None:
+        return 1.0
+    return pool.if_resolved(Resolved.RATES) if pool.clock.sees_brief_bouts else np.nan
 
 
 def grid(pool: Pool, part: str, normalised: bool) -> Values:
@@ -62,6 +72,7 @@ def grid(pool: Pool, part: str, normalised: bool) -> Values:
         if part == "centroid" and np.isnan(side).any():
             box = _CELL_LENGTHS * pool.percentiles(pool["blob_box_length"], slice(None), 50)[0]
             side = np.where(np.isnan(side), box, side)
+    side = side * pool.if_resolved(Resolved.PATH)
     if not (side > 0).any():
         return [side * np.nan] * 5
     position = pool.position(part)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,20 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
     from plotly.graph_objects import Figure
+
+
+class Resolved(IntEnum):
+    """How much of a worm's movement its frames are close enough in time to show.
+
+    Each level includes those before it: single postures, which worm is which, the path from one
+    frame to the next, rates of change over a third of a second, and the body wave.
+    """
+
+    POSTURE = 0
+    IDENTITY = 1
+    PATH = 2
+    RATES = 3
+    WAVE = 4
 
 
 class Columns(Mapping[str, np.ndarray]):
@@ -66,6 +81,8 @@ class TimeSeries(Shown):
         While it is unknown, the sign of a bend or a turn refers to the image, not to the animal.
     eigenworms
         Where the basis behind ``eigen_projection_*`` came from.
+    resolved
+        The columns that need more than this are NaN.
     units
         The unit of each column; `Results.series` fills it in.
     """
@@ -78,6 +95,7 @@ class TimeSeries(Shown):
     well: str | None = None
     ventral_side: VentralSide = "unknown"
     eigenworms: str = "built-in"
+    resolved: int = Resolved.WAVE
     units: Mapping[str, str] = field(default_factory=dict)
 
     def _card(self) -> Card:

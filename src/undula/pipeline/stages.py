@@ -97,8 +97,9 @@ def _later_fingerprints(entry: Entry, about: dict[str, Any], recipe: Recipe) -> 
     basis = corrected_fingerprint(about), recording.calibration.fps, recording.calibration.um_per_px
     body = basis, recording.ventral_side, features.ALGORITHM_VERSION
     measured = fingerprint(body, recipe.series_fingerprint, shapes)
+    versions = tracker.ALGORITHM_VERSION, features.ALGORITHM_VERSION
     return {
-        "check": fingerprint(basis, tracker.ALGORITHM_VERSION, *_edit_notes(entry, about)),
+        "check": fingerprint(basis, *versions, *_edit_notes(entry, about)),
         "measure": measured,
         "summarise": fingerprint(measured, recipe.summaries_fingerprint),
         "draw": fingerprint(body, shapes, recording.stimuli, report.PAGE_VERSION),
@@ -224,7 +225,7 @@ def _notes(tracking: Tracking, calibration: Calibration, *, is_emptied: bool) ->
         )
     if calibration.fps is None and len(tracking.time_s) > 1:
         notes.append(NO_FRAME_RATE)
-    return notes
+    return notes + features.time_step_notes(tracking, calibration.fps)
 
 
 def _measure(

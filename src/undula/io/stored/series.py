@@ -11,7 +11,7 @@ from undula.io.stored.hdf5 import read_split, reading, write_joined, writing
 from undula.model.series import Columns, TimeSeries
 from undula.model.shelf import Shelf
 
-_PER_TRACK = ("track", "unit", "well", "ventral_side", "eigenworms")
+_PER_TRACK = ("track", "unit", "well", "ventral_side", "eigenworms", "resolved")
 _SLAB_ROWS = 20_000
 
 
