@@ -18,6 +18,7 @@ from undula.tracking.selection import Judge, Verdict, move_as_one
 from undula.tracking.stream import Sightings
 from undula.tracking.untangling.anchors import find_anchors
 from undula.tracking.untangling.episodes import settle
+from undula.tracking.widths import remove_blur
 
 
 def assemble(
@@ -43,6 +44,7 @@ def assemble(
         worms = []
     worms = join_gaps(worms, sightings, fps)
     orient(worms, sightings, fps)
+    remove_blur(worms, sightings)
     tracks = [
         replace(piece.track, id=number, time_s=shelf.put(time_s[piece.track.frame]))
         for number, piece in enumerate(worms, start=1)

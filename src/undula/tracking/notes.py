@@ -1,5 +1,7 @@
 """What to tell the user about a result that is empty or doubtful."""
 
+import numpy as np
+
 from undula.model.track import Track
 from undula.model.tracking import Scene, Step
 from undula.tracking.untangling.anchors import SHORTEST_MIDLINE_PX
@@ -63,5 +65,10 @@ def about(tracks: list[Track], steps: list[Step], scene: Scene, *, cropped: bool
         notes.append(
             f"Only {traced.kept / (traced.kept + traced.lost):.0%} of the worms in all frames "
             "have a midline. The flags in the report give the causes."
+        )
+    if traced.kept and all(np.isnan(track.width).all() for track in tracks):
+        notes.append(
+            "The worms are too thin or too blurred to tell their width from the blur, so width "
+            "and area are left empty. They need a body at least 2 px wide, in focus."
         )
     return notes
