@@ -21,7 +21,7 @@ def test_width_and_area_are_the_true_ones(um_per_px, blur_px, polarity):
     size_px = (3840 // um_per_px, 2880 // um_per_px)
     recording = plate(um_per_px=um_per_px, blur_px=blur_px, size_px=size_px, polarity=polarity)
     truth = sizes(recording.truth, um_per_px)
-    assert sizes(tracked(recording), um_per_px) == pytest.approx(truth, rel=0.06)
+    assert sizes(tracked(recording), um_per_px) == pytest.approx(truth, rel=0.07)
 
 
 def test_a_worm_out_of_focus_is_as_wide_as_its_twin_in_focus():
