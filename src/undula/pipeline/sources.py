@@ -8,6 +8,8 @@ import numpy as np
 
 from undula import tracking as tracker
 from undula.io import open_frames
+from undula.io.footage.display import AS_STORED
+from undula.io.footage.file_frames import FileFrames
 from undula.io.footage.timing import true_rate
 from undula.io.foreign.formats import holds_tracks
 from undula.io.foreign.imported import TracksFile
@@ -26,15 +28,16 @@ def make_tracks(
 ) -> tuple[Tracking, dict[str, Any]]:
     """Return a recording's tracks, and the summary that is stored with them."""
     begin_reading(entry.source.stat().st_size if entry.source.exists() else 0)
+    of_frames: dict[str, Any] = {}
     if entry.source.suffix == LIVE_SUFFIX:
         from undula.pipeline.live_runs import tracks_of_run
 
         end_reading()  # it is Undula's own file, and its midlines take long to finish
-        found, damage = tracks_of_run(entry.source), None
+        found = tracks_of_run(entry.source)
     elif holds_tracks(entry.source):
-        found, damage = read_tracks(entry.source, recording=entry.part), None
+        found = read_tracks(entry.source, recording=entry.part)
     else:
-        found, damage = _tracked(entry, on_share, cores)
+        found, of_frames = _tracked(entry, on_share, cores)
     end_reading()
     tracking = found.tracking
     if not tracking.tracks and not tracking.steps and not tracking.notes:
@@ -44,7 +47,7 @@ def make_tracks(
         "um_per_px": found.um_per_px,
         "ventral_side": found.ventral_side,
         "ticks": found.ticks,
-        "damage": damage,
+        "damage": None,
         "notes": found.notes,
         "in_um": any(track.unit == "um" for track in tracking.tracks),
         "frames": len(tracking.time_s),
@@ -52,13 +55,21 @@ def make_tracks(
         "rows": sum(map(len, tracking.tracks)),
         "midlines": sum(int(track.has_midline.sum()) for track in tracking.tracks),
     }
-    return tracking, about
+    return tracking, about | of_frames
+
+
+def frames_of(entry: Entry, about: dict[str, Any]) -> FileFrames:
+    """Open a recording's frames as they were for the tracks of which `about` is the summary."""
+    frames = open_frames(entry.files)
+    if "to_display" not in about:
+        frames.display = AS_STORED
+    return frames
 
 
 def _tracked(
     entry: Entry, on_share: Callable[[float], None], cores: Cores
-) -> tuple[TracksFile, str | None]:
-    """Return the tracks of a source of images, and why some frames could not be read."""
+) -> tuple[TracksFile, dict[str, Any]]:
+    """Return the tracks of a source of images, and what their summary says of the frames."""
     frames = open_frames(entry.files)
 
     def on_frame(done: int) -> None:
@@ -90,4 +101,12 @@ def _tracked(
         ticks=frames.ticks,
         notes=frames.notes,
     )
-    return found, frames.damage
+    if (stretch := frames.display.stretch) != 1:
+        found.notes.append(
+            f"The file's pixels are not square, so its width is stretched by {stretch:.3g}, as in "
+            "a player. The scale is that of the stretched picture."
+        )
+    of_frames: dict[str, Any] = {"damage": frames.damage}
+    if frames.display != AS_STORED and tracking.frame_size:
+        of_frames["to_display"] = frames.display.matrix(tracking.frame_size)
+    return found, of_frames

@@ -41,7 +41,7 @@ from undula.tracking.heads import ASSUMED_FPS
 
 Stage = Literal["track", "check", "measure", "summarise", "draw"]
 
-READING_VERSION = 1
+READING_VERSION = 2
 """Rises when the same file would yield other frames or times."""
 
 # The tracker times gaps and heads only roughly, so a rate that was not far off keeps its tracks.

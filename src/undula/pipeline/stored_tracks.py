@@ -18,7 +18,7 @@ def with_edits(about: dict[str, Any], folder: ResultsFolder, id: str) -> dict[st
 
     They are read once, so that a result and its fingerprint come from the same ones.
     """
-    return about | {"edits": read_history(folder.edits(id)).active}
+    return about | {"edits": read_history(folder.edits(id), about.get("to_display")).active}
 
 
 def corrected_fingerprint(about: dict[str, Any]) -> str:

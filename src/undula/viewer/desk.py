@@ -5,7 +5,6 @@ from dataclasses import replace
 from threading import Lock
 from typing import Any
 
-from undula.io import open_frames
 from undula.io.foreign.formats import holds_tracks
 from undula.io.local_server import sendable
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
@@ -17,6 +16,7 @@ from undula.model.wording import nearest
 from undula.pipeline.calibration import given_scales
 from undula.pipeline.edits.correcting import describe
 from undula.pipeline.exports.exporting import check_source
+from undula.pipeline.sources import frames_of
 from undula.pipeline.stages import about_tracks
 from undula.viewer.editing import make_edit
 from undula.viewer.opened import Opened
@@ -93,7 +93,7 @@ class Desk:
                     raise UndulaError("They were imported, or followed live without --video.")
                 if not about_tracks(self.folder, entry):
                     raise UndulaError("The video has changed since it was tracked.")
-                reel = Reel(open_frames(entry.files), about["frames"], about["damage"])
+                reel = Reel(frames_of(entry, about), about["frames"], about["damage"])
                 self._reels[entry.id] = opened.stored.stamp, reel
         return reel
 
@@ -109,13 +109,17 @@ class Desk:
             edit = make_edit(asked, opened)
             alike = list(filter(self._is_like(opened), others)) if not edit.tracks else []
             edit = replace(edit, shared=bool(alike))
-            add_edit(self.folder.edits(id), edit)
+            self._add(id, edit)
         for other in alike:
             given = given_scales(self.folder.read_entry(other)) if edit.kind == "scale" else []
             with holding(self.folder.edits(other)):
-                add_edit(self.folder.edits(other), replace(edit, replaces=given))
+                self._add(other, replace(edit, replaces=given))
         self._after(edit)
         return {"text": describe(edit), "recordings": 1 + len(alike)}
+
+    def _add(self, id: str, edit: Edit) -> None:
+        is_displayed = "to_display" in read_about(self.folder.tracks(id), "tracks")
+        add_edit(self.folder.edits(id), replace(edit, as_displayed=is_displayed))
 
     def _is_like(self, opened: Opened) -> Callable[[str], bool]:
         """Return a test for recordings that may be from the same camera."""

@@ -57,8 +57,9 @@ class Opened:
         if before and before.stored.stamp != stamp_of(folder.tracks(id)):
             before = None
         stored = before.stored if before else TrackRows(folder.tracks(id))
-        history = read_history(folder.edits(id))
-        about = read_about(folder.tracks(id), "tracks") | {"edits": history.active}
+        about = read_about(folder.tracks(id), "tracks")
+        history = read_history(folder.edits(id), about.get("to_display"))
+        about = about | {"edits": history.active}
         result = replay(history.active, stored, before.corrected if before else None)
         digests = before.digests if before else {}
         return cls(revision, folder.read_entry(id), about, stored, history, result, digests)

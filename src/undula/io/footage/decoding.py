@@ -12,6 +12,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from undula.io.footage.display import AS_STORED, Display
 from undula.model.errors import InputError
 from undula.model.limits import MAX_PIXELS, check_frame_size
 
@@ -45,9 +46,13 @@ class Decoder:
     reorder_depth
         As an earlier opening of a `STAMPED` file found it. Otherwise FFmpeg decodes up to seven
         frames to learn it.
+    display
+        What `grey` does to each image.
     """
 
-    def __init__(self, path: Path, *, reorder_depth: int | None = None) -> None:
+    def __init__(
+        self, path: Path, *, reorder_depth: int | None = None, display: Display = AS_STORED
+    ) -> None:
         probing = _DECODING if reorder_depth is None else _DECODING | {"skip_frame": "all"}
         # The prefix stops a name with a colon from being taken for a URL.
         self.file = av.open(
@@ -74,7 +79,7 @@ class Decoder:
         self.faults: list[str] = []
         self._tick_s = (stream.time_base or Fraction(1)).as_integer_ratio()
         self._lacks_palette = self.codec.pix_fmt == "pal8"
-        self._reformatter = VideoReformatter()
+        self._reformatter, self._display = VideoReformatter(), display
 
     def __enter__(self) -> Self:
         return self
@@ -154,7 +159,10 @@ class Decoder:
             yield frame, self.seconds(stamp) if self.has_clock and stamp is not None else None
 
     def grey(self, frame: av.VideoFrame) -> np.ndarray:
-        """Return a frame's grey image: a view of the luma plane wherever there is one."""
+        """Return a frame's grey image as displayed: a view of the luma plane wherever it can be."""
+        return self._display.show(self._stored_grey(frame))
+
+    def _stored_grey(self, frame: av.VideoFrame) -> np.ndarray:
         layout = frame.format
         if layout.has_palette:
             colours = np.frombuffer(cast(bytes, frame.planes[1]), np.uint8).reshape(256, 4)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from undula.io.footage.display import AS_STORED, Display
 from undula.model.frames import Frame
 from undula.model.recording import VentralSide
 from undula.model.tracking import Region
@@ -44,6 +45,11 @@ class FileFrames(ABC):
         self.ventral_side: VentralSide = "unknown"
         self.wells: list[Region] = []
         self.brightness: np.ndarray | None = None
+
+    @cached_property
+    def display(self) -> Display:
+        """How the images are turned and stretched, as the file asks. It can be set to another."""
+        return AS_STORED
 
     @cached_property
     def stage_um(self) -> np.ndarray | None:

@@ -1,6 +1,8 @@
 """Single images and numbered sequences of them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import cv2
 import imagesize
 import numpy as np
 
+from undula.io.footage.display import AS_STORED, Display, display_of_photo
 from undula.io.footage.pictures import Pictures
 from undula.io.names import TIFF_SUFFIXES, counters
 from undula.model.limits import check_frame_size
@@ -29,11 +32,27 @@ class ImageSequence(Pictures):
                 f"after {files[int(np.argmax(steps > 1))].name}; they count as dropped frames."
             )
 
+    @cached_property
+    def display(self) -> Display:
+        """What the first image's tag asks for. A phone that points down tags each image anyhow."""
+        with suppress(OSError, cv2.error):
+            if self.path.suffix.lower() in (".jpg", ".jpeg"):
+                return display_of_photo(_encoded(self.path))
+        return AS_STORED
+
     def _name(self, position: int) -> str:
         return self.files[position].name
 
     def _read(self, positions: list[int]) -> Iterator[np.ndarray | None]:
-        return (_read_image(self.files[position]) for position in positions)
+        images = (_read_image(self.files[position]) for position in positions)
+        return (None if image is None else self.display.show(image) for image in images)
+
+
+def _encoded(path: Path) -> np.ndarray:
+    # cv2.imread cannot open accented names on Windows.
+    content = path.read_bytes()
+    check_frame_size(path, *imagesize.get(BytesIO(content), exif_rotation=False))
+    return np.frombuffer(content, np.uint8)
 
 
 def _read_image(path: Path) -> np.ndarray | None:
@@ -42,10 +61,6 @@ def _read_image(path: Path) -> np.ndarray | None:
 
         return read_first_page(path)
     try:
-        # cv2.imread cannot open accented names on Windows.
-        content = path.read_bytes()
-        check_frame_size(path, *imagesize.get(BytesIO(content), exif_rotation=False))
-        encoded = np.frombuffer(content, np.uint8)
-        return cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+        return cv2.imdecode(_encoded(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
     except (OSError, cv2.error):
         return None

@@ -13,6 +13,7 @@ import numpy as np
 
 from undula.io.footage import sampling
 from undula.io.footage.decoding import MP4, STAMPED, Decoder
+from undula.io.footage.display import AS_STORED, Display, display_of_video
 from undula.io.footage.file_frames import FileFrames
 from undula.io.footage.truncation import truncation
 from undula.model.errors import InputError
@@ -20,6 +21,8 @@ from undula.model.frames import Frame
 from undula.model.limits import MAX_FRAMES, MAX_PIXELS, check_length
 
 _CHEAP_BYTES = 256_000_000
+# No camera's pixels are further from square, so a header that says so is wrong.
+_MOST_STRETCH = 4
 
 
 class _Timeline(NamedTuple):
@@ -37,7 +40,7 @@ class Video(FileFrames):
         self._container = ""
         self._pixels: int | None = None
         self._reorder_depth: int | None = None
-        with self.open() as decoder:
+        with self.open(AS_STORED) as decoder:
             self._container, self.fps = decoder.container, decoder.fps
             self._pixels = decoder.codec.width * decoder.codec.height
             if decoder.container in STAMPED:
@@ -45,16 +48,28 @@ class Video(FileFrames):
             self._duration_s = (decoder.file.duration or 0) / av.time_base
             count = decoder.stream.frames or round(self._duration_s * (self.fps or 0))
             self.expected_count = count if 0 < count <= MAX_FRAMES else None  # headers lie
-            if (aspect := decoder.stream.sample_aspect_ratio) and abs(aspect - 1) > 0.01:
-                self.notes.append(
-                    f"The file says that its pixels are not square ({aspect}); they are measured "
-                    "as stored, so lengths depend on direction."
-                )
 
-    def open(self) -> Decoder:
+    @cached_property
+    def display(self) -> Display:
+        """What the file's rotation tag and the shape of its pixels ask for."""
+        with self.open(AS_STORED) as decoder:
+            stretch = float(decoder.stream.sample_aspect_ratio or 1)
+            if abs(stretch - 1) < 0.01 or not 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH:
+                stretch = 1.0
+            # PyAV shows the tag only on a decoded frame.
+            frames = decoder.decode(decoder.packets()) if self._container in STAMPED else ()
+            for frame in islice(frames, 1):
+                if tag := frame.side_data.get("DISPLAYMATRIX"):
+                    matrix = np.frombuffer(bytes(tag), np.int32).reshape(3, 3)
+                    return display_of_video(matrix, stretch)
+        return Display(stretch)
+
+    def open(self, display: Display | None = None) -> Decoder:
         """Return a decoder at the start of the file, which the caller closes."""
         try:
-            return Decoder(self.path, reorder_depth=self._reorder_depth)
+            return Decoder(
+                self.path, reorder_depth=self._reorder_depth, display=display or self.display
+            )
         except OSError as error:
             cause = f"it cannot be opened ({error.strerror})"
             raise InputError(self.path, cause, "Check the file") from None

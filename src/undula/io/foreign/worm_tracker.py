@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from undula.io.footage.display import AS_STORED
 from undula.io.footage.file_frames import FileFrames
 from undula.io.foreign.csv_input import open_csv
 from undula.io.foreign.imported import positive
@@ -183,6 +184,7 @@ class StageVideo(FileFrames):
     def __init__(self, video: FileFrames) -> None:
         super().__init__(video.path)
         self.video, self._log = video, None
+        video.display = AS_STORED  # the stage's steps are measured in stored pixels
         self.fps, self.expected_count, self.notes = video.fps, video.expected_count, video.notes
         settings, log = (
             path if path and path.stat().st_size else None for path in stage_files(video.path)

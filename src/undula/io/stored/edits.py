@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -58,6 +58,8 @@ class Edit:
         A region as in a regions file; in ``um`` on imported tracks that have no pixels.
     shared
         Whether other recordings were given this edit too.
+    as_displayed
+        Whether it was made on a picture that was turned or stretched as the video's tags ask.
     """
 
     kind: str
@@ -78,6 +80,7 @@ class Edit:
     numbers: list[float] = field(default_factory=list)
     unit: str = ""
     shared: bool = False
+    as_displayed: bool = False
 
 
 @dataclass
@@ -94,8 +97,11 @@ class History:
         return [edit for edit in self.edits if edit.id not in self.undone]
 
 
-def read_history(path: Path) -> History:
-    """Read a recording's edits; without a file there are none."""
+def read_history(path: Path, to_display: list[list[float]] | None = None) -> History:
+    """Read a recording's edits; without a file there are none.
+
+    Those made on the picture as it is stored are moved by the affine map `to_display`, if given.
+    """
     history = History()
     lines = path.read_bytes().splitlines() if path.exists() else []
     records = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
@@ -108,7 +114,33 @@ def read_history(path: Path) -> History:
         except (ValueError, TypeError, KeyError, AttributeError):
             remedy = "Restore the file, or delete that line and make the correction again"
             raise InputError(path, f"line {number} is damaged", remedy) from None
+    if to_display:
+        history.edits = [_displayed(edit, np.array(to_display)) for edit in history.edits]
     return history
+
+
+def _displayed(edit: Edit, matrix: np.ndarray) -> Edit:
+    if edit.as_displayed:
+        return edit
+    linear, shift = matrix[:, :2].T, matrix[:, 2]
+    if edit.numbers:
+        corners = outline_of(edit.shape, edit.numbers) @ linear + shift
+        return replace(edit, shape="polygon", numbers=corners.ravel().tolist())
+
+    def moved(trail: Trail) -> Trail:
+        return [
+            [
+                frame,
+                *((x, y) @ linear + shift).tolist(),
+                *((step @ linear).tolist() if step else []),
+            ]
+            for frame, x, y, *step in trail
+        ]
+
+    joints = [
+        joint | {side: moved(joint[side]) for side in ("before", "after")} for joint in edit.joints
+    ]
+    return replace(edit, trail=moved(edit.trail), joints=joints)
 
 
 @lru_cache(maxsize=4096)  # The viewer reads the file again after every edit.

@@ -14,7 +14,6 @@ from undula import tracking as tracker
 from undula.embed.framing import plan_crops, upside_down
 from undula.embed.presets import PRESETS, Preset
 from undula.embed.profiles import profile
-from undula.io import open_frames
 from undula.io.finding import content_mark
 from undula.io.foreign.formats import holds_tracks
 from undula.io.names import LIVE_SUFFIX
@@ -29,6 +28,7 @@ from undula.model.tracking import Overrides
 from undula.pipeline.calibration import calibration_of
 from undula.pipeline.embeddings.cropping import drawn_crops, filmed_crops
 from undula.pipeline.recipe import fingerprint
+from undula.pipeline.sources import frames_of
 from undula.pipeline.stages import about_tracks
 from undula.pipeline.stored_tracks import corrected_fingerprint, load_tracks
 
@@ -132,7 +132,7 @@ def _cut(
     else:
         _check_source(entry)
         blocks = filmed_crops(
-            open_frames(entry.files),
+            frames_of(entry, about),
             plan,
             size_px=preset.size_px,
             overrides=Overrides(**entry.overrides),

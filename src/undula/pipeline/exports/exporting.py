@@ -10,7 +10,8 @@ import numpy as np
 from undula.io.finding import content_mark
 from undula.io.names import OVERLAY_MARK
 from undula.io.sources import is_overlay
-from undula.io.stored.results_folder import Entry
+from undula.io.stored.hdf5 import read_about
+from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.tracks_csv import is_tracks_csv, write_tracks_csv
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frame
@@ -140,13 +141,14 @@ def write_overlay(
     origin: Origin, *, id: str, path: Path, on_share: Callable[[float], None]
 ) -> None:
     """Write one recording's frames with its tracks drawn on them."""
-    from undula.io import open_frames
     from undula.io.footage.video_writing import write_video
+    from undula.pipeline.sources import frames_of
     from undula.report import draw_overlay
 
     entry, tracking = origin.results.entry(id), origin.results.tracking(id)
     check_source(entry)
-    frames, count = open_frames(entry.files), len(tracking.time_s)
+    about = read_about(ResultsFolder(origin.results.path).tracks(id), "tracks")
+    frames, count = frames_of(entry, about), len(tracking.time_s)
 
     def counted_frames() -> Iterator[Frame]:
         for frame in islice(frames, count):
