@@ -1,23 +1,27 @@
 """Whether `undula compare` keeps its error rate, and how much it finds.
 
-python -m benchmarks.compare [errors] [power] [--full]
+python -m benchmarks.compare [errors] [power] [--full] [--only WORDS]
 """
 
 import argparse
 import logging
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import undula
 from benchmarks.clips import DATA
+from benchmarks.design_traps import TRAPS, UNTESTABLE, noise
 from undula.pipeline.analysis.profile_source import open_source
 
 TABLES = DATA / "tables"
-FEATURES = 100
 
 CONDITIONS = {
     "plain": {},
+    "3 against 3": {"sizes": (3, 3)},
+    "3 against 3, skewed": {"sizes": (3, 3), "skewed": True},
+    "3 against 12": {"sizes": (12, 3)},
     "4 against 4": {"sizes": (4, 4)},
     "6 against 6, skewed": {"sizes": (6, 6), "skewed": True},
     "day effects, unbalanced": {"days": 4, "day_sd": 2, "sizes": (24, 12, 12)},
@@ -39,7 +43,7 @@ CONDITIONS = {
 
 
 def simulated(
-    random, *, effect=0.0, sizes=(12, 12, 12), days=1, day_sd=0, apart=False, tracks=1, repeats=1,
+    random, effect=0.0, *, sizes=(12, 12, 12), days=1, day_sd=0, apart=False, tracks=1, repeats=1,
     plate_sd=0, anew=False, skewed=False, zeros=False, missing=0, doses=False, partly=False,
 ):  # fmt: skip
     """Return a study. Group 1 differs in a tenth of the features, by `effect` SDs of a unit."""
@@ -53,12 +57,8 @@ def simulated(
     copies = tracks * repeats
     unit = np.repeat(np.arange(len(group)), copies)
 
-    def noise(count):  # features come in correlated tens, as real ones do
-        common = random.normal(size=(count, FEATURES // 10)).repeat(10, axis=1)
-        return 0.6 * common + 0.8 * random.normal(size=(count, FEATURES))
-
-    values = noise(len(unit)) + plate_sd * noise(len(group))[unit]
-    values += day_sd * noise(day.max() + 1)[day[unit]]
+    values = noise(random, len(unit)) + plate_sd * noise(random, len(group))[unit]
+    values += day_sd * noise(random, day.max() + 1)[day[unit]]
     unit_sd = np.sqrt(plate_sd**2 + 1 / copies + apart * day_sd**2)
     values[group[unit] == 1, ::10] += effect * unit_sd
     values = np.exp(values) if skewed else (values - 1).clip(0) if zeros else values
@@ -82,62 +82,85 @@ def any_hit(found):
     return in_features, (found.hits["overall_q"] < 0.05).any()
 
 
-def real_splits(random):
+def real_splits():
     """Yield ways to split the real replicates of one strain at random."""
     for file, strain, sizes in [
         ("three_strains.csv", "N2", (17, 17)),
         ("three_strains.csv", "N2", (29, 5)),
+        ("three_strains.csv", "N2", (3, 3)),
+        ("three_strains.csv", "N2", (12, 3)),
         ("three_strains.csv", "CB4856", (15, 14)),
+        ("three_strains.csv", "CB4856", (3, 3)),
         ("wild_isolates.csv", "N2", (5, 5)),
+        ("wild_isolates.csv", "N2", (3, 3)),
     ]:
         if (TABLES / file).exists():
             profiles = open_source(TABLES / file, writes=False).profiles
             values = profiles.values[profiles.labels["strain"] == strain].reset_index(drop=True)
 
-            def split(values=values, sizes=sizes):
-                groups = random.permutation(np.repeat([0, 1], sizes))
-                return pd.DataFrame({"strain": groups}).join(values)
+            def split(random, effect=0, values=values, sizes=sizes):
+                drawn = values.sample(sum(sizes), random_state=random, ignore_index=True)
+                return pd.DataFrame({"strain": np.repeat([0, 1], sizes)}).join(drawn)
 
             yield f"real {strain} of {file}, {sizes[1]} against {sizes[0]}", split
 
 
-def errors(studies):
-    random = np.random.default_rng(0)
+SIMULATED = {name: partial(simulated, **own) for name, own in CONDITIONS.items()} | TRAPS
+
+
+def outcomes(make, effect, studies, **options):
+    """Yield the comparison of each study; None where Undula stops to ask about the design."""
+    random = np.random.default_rng(effect)
+    for _ in range(studies):
+        try:
+            yield compared(make(random, effect), **options)
+        except undula.UndulaError:
+            yield None
+
+
+def errors(makers, studies):
     print(f"Share of {studies} studies without a true effect that have any hit")
     print(f"(5% is the aim; sampling error {100 * (0.05 * 0.95 / studies) ** 0.5:.1f} points)")
-    print(f"{'':52}features  whole profile")
-    makers = {name: lambda own=own: simulated(random, **own) for name, own in CONDITIONS.items()}
-    for name, make in [*makers.items(), *real_splits(random)]:
-        shares = np.mean([any_hit(compared(make())) for _ in range(studies)], axis=0)
-        print(f"{name:52}{shares[0]:8.1%}{shares[1]:15.1%}", flush=True)
+    print(f"{'':52}features  whole profile  stopped")
+    for name, make in makers.items():
+        found = [(*any_hit(each), 0) if each else (0, 0, 1) for each in outcomes(make, 0, studies)]
+        print("{:52}{:8.1%}{:15.1%}{:9.0%}".format(name, *np.mean(found, axis=0)), flush=True)
 
 
-def power(studies):
-    random, effects = np.random.default_rng(1), (1, 2, 3)
-    print(
-        f"\nShare of planted effects that are found (and false discovery rate), {studies} studies"
-    )
-    print(f"{'':36}" + "".join(f"{f'{effect} SD':>15}" for effect in effects))
-    for name, own in CONDITIONS.items():
+def found_share(found):
+    """Return the share of the planted effects that are hits, and of the hits that are false."""
+    table = found.tests
+    planted = (table["group"] == "1") & table["feature"].str.fullmatch(r"f\d?0")
+    hit = table["q"] < 0.05
+    return hit[planted].mean(), hit[~planted].sum() / max(hit.sum(), 1)
+
+
+def power(makers, studies):
+    effects = (1, 2, 3, 8)
+    print(f"\nShare of planted effects found (and false discovery rate), {studies} studies")
+    print(f"{'':42}" + "".join(f"{f'{effect} SD':>15}" for effect in effects))
+    for name, make in makers.items():
         cells = []
         for effect in effects:
-            outcomes = []
-            for _ in range(studies):
-                table = compared(simulated(random, effect=effect, **own), trend="none").tests
-                planted = (table["group"] == "1") & table["feature"].str.endswith("0")
-                hit = table["q"] < 0.05
-                outcomes.append((hit[planted].mean(), hit[~planted].sum() / max(hit.sum(), 1)))
-            cells.append("{:.0%} ({:.1%})".format(*np.mean(outcomes, axis=0)))
-        print(f"{name:36}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
+            every = outcomes(make, effect, studies, trend="none")
+            shares = [found_share(each) if each else (0, 0) for each in every]
+            cells.append("{:.0%} ({:.1%})".format(*np.mean(shares, axis=0)))
+        print(f"{name:42}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["errors", "power"])
     parser.add_argument("--full", action="store_true", help="more studies")
+    parser.add_argument("--only", default="", help="the conditions whose names have these words")
     arguments = parser.parse_args()
     logging.getLogger("undula").setLevel(logging.ERROR)
+
+    def chosen(makers):
+        return {name: make for name, make in makers.items() if arguments.only in name}
+
     if "errors" in arguments.parts:
-        errors(400 if arguments.full else 60)
+        errors(chosen(SIMULATED | dict(real_splits())), 400 if arguments.full else 60)
     if "power" in arguments.parts:
-        power(30 if arguments.full else 5)
+        testable = {name: make for name, make in SIMULATED.items() if name not in UNTESTABLE}
+        power(chosen(testable), 30 if arguments.full else 5)

@@ -52,6 +52,23 @@ def test_equal_days_that_vary_much_give_the_t_test_of_their_means():
     )
 
 
+def test_the_p_value_is_the_posterior_of_box_and_tiao_by_statsmodels_least_squares():
+    from statsmodels.regression.linear_model import GLS
+
+    values = noise(1, 3) + 1.5 * GROUP[:, None]
+    x, same_day = np.column_stack([np.ones(32), GROUP]), DAY[:, None] == DAY
+    # The prior is flat in the logarithm of one plus the ratio of variances times a day's size.
+    ratios = np.expm1(np.arange(0.05, 14, 0.1)) / (32 / 5)
+    for column, p in zip(values.T, outcome(values, test="mixed").p, strict=True):
+        weights, tails = [], []
+        for covariance in (np.eye(32) + ratio * same_day for ratio in ratios):
+            fit = GLS(column, x, covariance).fit()
+            volume = np.linalg.det(fit.normalized_cov_params) / np.linalg.det(covariance)
+            weights.append(np.sqrt(volume) * fit.ssr**-15)
+            tails.append(stats.t.sf(fit.tvalues[1], 30))
+        assert p == pytest.approx(2 * np.average(tails, weights=weights), rel=0.05)
+
+
 @pytest.mark.parametrize("day_sd", [0, 0.5, 2, 20])
 @pytest.mark.parametrize("shape", [np.positive, np.exp, lambda values: values.clip(0)])
 def test_small_p_values_are_rare_however_much_days_vary(day_sd, shape):
@@ -68,12 +85,10 @@ def test_the_effect_is_signed_and_its_interval_covers_the_truth(day_sd):
     assert np.mean((low < -1) & (high > -1)) > 0.94
 
 
-@pytest.mark.parametrize("mixed", [False, True])
-def test_constant_and_empty_features_are_not_tests(mixed):
+@pytest.mark.parametrize("test", ["auto", "mixed"])
+def test_constant_and_empty_features_are_not_tests(test):
     one_sided = np.where(GROUP, np.nan, noise(1, 1)[:, 0])
-    found = outcome(
-        np.column_stack([np.full(32, 0.1), np.full(32, np.nan), one_sided]), mixed=mixed
-    )
+    found = outcome(np.column_stack([np.full(32, 0.1), np.full(32, np.nan), one_sided]), test=test)
     assert np.isnan(found.p).all()
     assert np.isnan(found.measures[0]).all()
     assert found.counts.T.tolist() == [[16, 16], [0, 0], [0, 16]]

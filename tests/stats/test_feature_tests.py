@@ -19,8 +19,8 @@ def arranged(group, day=None):
     return find_design(labels, "strain").arrange()
 
 
-def outcome(values, comparison, **options):
-    return FeatureTester(values, **options)([comparison])[0]
+def outcome(values, comparison, test="permutation"):
+    return FeatureTester(values, test=test)([comparison])[0]
 
 
 def by_enumeration(values, group, day):
@@ -33,8 +33,10 @@ def by_enumeration(values, group, day):
     for each in np.unique(day):
         own, levels = values[day == each], group[day == each]
         ways = [excess(own, np.array(way)) for way in set(itertools.permutations(levels))]
-        totals, seen = np.add.outer(totals, ways).ravel(), seen + excess(own, levels)
-    return np.mean(np.abs(totals) >= abs(seen))
+        weight = 1 / (len(own) + 1)
+        totals = np.add.outer(totals, np.multiply(ways, weight)).ravel()
+        seen += weight * excess(own, levels)
+    return np.mean(np.abs(totals) >= abs(seen) - 1e-9)
 
 
 @pytest.mark.parametrize(("n", "m"), [(3, 4), (8, 8), (4, 150)])
@@ -57,6 +59,32 @@ def test_blocks_and_trends_agree_with_trying_every_arrangement(levels):
     np.testing.assert_allclose(outcome(values, arranged(group, day)).p, naive)
 
 
+def test_unequal_blocks_have_van_elterens_weights():
+    group = np.array([0, 1, 0, 0, 1, 0, 0, 0, 1, 1, 0, 0, 0, 1, 1, 1, 1])
+    day = np.repeat([0, 1, 2, 3], [2, 3, 5, 7])
+    values = np.random.default_rng(0).normal(size=(17, 6)) + (group + 10 * day)[:, None]
+    naive = [by_enumeration(column, group, day) for column in values.T]
+    np.testing.assert_allclose(outcome(values, arranged(group, day)).p, naive)
+
+
+@pytest.mark.parametrize(("size", "tolerance"), [(12, 0.1), (70, 1e-3)])
+def test_many_blocks_agree_with_van_elterens_formula_on_scipys_statistics(size, tolerance):
+    random = np.random.default_rng(1)
+    day = np.repeat(np.arange(5), size + np.arange(0, 15, 3))
+    group = random.integers(2, size=len(day))
+    values = random.normal(size=(len(day), 20))
+    total = variance = 0
+    for own in (day == each for each in range(5)):
+        sides = [values[own & (group == side)] for side in (0, 1)]
+        pairs, weight = len(sides[0]) * len(sides[1]), 1 / (own.sum() + 1)
+        total += weight * (stats.mannwhitneyu(*sides).statistic - pairs / 2)
+        variance += weight * pairs / 12
+    theirs = 2 * stats.norm.sf(abs(total) / np.sqrt(variance))
+    found = outcome(values, arranged(group, day))
+    np.testing.assert_allclose(found.p, theirs, rtol=tolerance)
+    assert set(found.tests) == {"van Elteren" + ", normal approximation" * (size == 70)}
+
+
 def counted_in_whole_numbers(n, m):
     counts = np.zeros(n * m + 1, object)
     counts[0] = 1
@@ -71,7 +99,9 @@ def counted_in_whole_numbers(n, m):
 def test_the_far_tail_is_exact_or_errs_on_the_safe_side(n, m):
     exact = counted_in_whole_numbers(n, m)
     sizes = [np.full((1, len(exact)), each) for each in (n, m)]
-    found = p_values(n * m / 2 - np.arange(len(exact)), *sizes, np.array([1]))
+    whole = np.ones(len(exact), bool)
+    found, is_exact = p_values(n * m / 2 - np.arange(len(exact)), *sizes, np.array([1]), whole)
+    assert set(is_exact) == {n <= 100}
     if n <= 100:
         np.testing.assert_allclose(found, exact, rtol=1e-6)
     else:
@@ -79,13 +109,14 @@ def test_the_far_tail_is_exact_or_errs_on_the_safe_side(n, m):
         np.testing.assert_allclose(found[exact > 1e-4], exact[exact > 1e-4], rtol=0.15)
 
 
-@pytest.mark.parametrize(("n", "m"), [(29, 690), (10, 300), (3, 40), (6, 6)])
-def test_features_with_gaps_in_a_large_study_are_not_flattered(n, m):
-    exact = counted_in_whole_numbers(n, m)
-    sizes = [np.array([[most] + [own] * len(exact)]) for most, own in ((30, n), (700, m))]
-    found = p_values(np.append(0, n * m / 2 - np.arange(len(exact))), *sizes, np.array([1]))[1:]
-    assert (found >= 0.999 * exact)[exact < 0.02].all()
-    assert (found >= 0.85 * exact).all()
+def test_large_groups_with_gaps_have_scipys_normal_approximation():
+    group = np.repeat([0, 1], [60, 40])
+    values = np.random.default_rng(0).normal(size=(100, 8)) + 0.5 * group[:, None]
+    values[np.arange(8) * 11, np.arange(8)] = np.nan
+    found = outcome(values, arranged(group))
+    theirs = stats.mannwhitneyu(values[60:], values[:60], method="asymptotic", nan_policy="omit")
+    np.testing.assert_allclose(found.p, theirs.pvalue)
+    assert set(found.tests) == {"Wilcoxon rank-sum, normal approximation"}
 
 
 @pytest.mark.parametrize("comparisons", [1, 10**9])
@@ -121,11 +152,11 @@ def test_the_effect_ignores_days_and_its_interval_covers_the_truth():
     assert 0.94 < np.mean((low < 1) & (high > 1)) < 0.98
 
 
-@pytest.mark.parametrize("mixed", [False, True])
-def test_constant_and_empty_features_are_not_tests(mixed):
+@pytest.mark.parametrize("test", ["auto", "permutation", "mixed"])
+def test_constant_and_empty_features_are_not_tests(test):
     group = np.repeat([0, 1], 7)
     values = np.column_stack([np.full(14, 0.1), np.full(14, np.nan), np.where(group, np.nan, 1)])
-    found = outcome(values, arranged(group), mixed=mixed)
+    found = outcome(values, arranged(group), test)
     assert np.isnan(found.p).all()
     assert np.isnan(found.measures[0]).all()
 
@@ -137,13 +168,13 @@ def test_the_mixed_model_is_that_of_statsmodels():
     day = np.repeat(np.arange(6), 8)
     group = (np.tile(np.arange(8), 6) <= day).astype(int)
     values = random.normal(size=(48, 4)) + random.normal(size=(6, 4))[day] + 0.7 * group[:, None]
-    found = outcome(values, arranged(group, day), mixed=True).p
+    found = outcome(values, arranged(group, day), "mixed").p
     for column, p in zip(values.T, found, strict=True):
         with warnings.catch_warnings(action="ignore"):
             fit = MixedLM(column, np.column_stack([np.ones(48), group]), day).fit()
         assert stats.t.isf(p / 2, 41) == pytest.approx(abs(fit.tvalues[1]), rel=0.02)
     plain = stats.ttest_ind(values[group == 1], values[group == 0]).pvalue
-    np.testing.assert_allclose(outcome(values, arranged(group), mixed=True).p, plain)
+    np.testing.assert_allclose(outcome(values, arranged(group), "mixed").p, plain)
 
 
 def test_whole_profiles_give_the_p_value_of_trying_every_arrangement():

@@ -1,4 +1,4 @@
-"""What the commands that analyse groups share: two options, and their closing lines."""
+"""What the commands that analyse groups share: some options, and their closing lines."""
 
 from __future__ import annotations
 
@@ -22,6 +22,13 @@ Block = Annotated[
 Unit = Annotated[
     str | None,
     Parameter(help="The column of independent replicates, in place of the plate, well or animal."),
+]
+Ignore = Annotated[
+    options.Names,
+    Parameter(
+        help="A label column that says nothing of the design; or um_per_px, fps, duration_s or "
+        "found_fraction, to compare groups that differ in it."
+    ),
 ]
 
 

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import undula
 from undula.cli import options
-from undula.cli.analyses import present
+from undula.cli.analyses import Ignore, present
 from undula.cli.terminal import Terminal
 from undula.pipeline.classification.options import ClassifyOptions
 
@@ -33,6 +33,7 @@ def classify(
     sheet: options.LabelSheet = None,
     label: options.Labels = (),
     measurement: options.Measurements = (),
+    ignore: Ignore = (),
     jobs: options.Jobs = None,
 ) -> int:
     """Find how well groups can be told apart, and by which features.
@@ -50,6 +51,7 @@ def classify(
         sheet=sheet,
         labels=label,
         measurements=measurement,
+        ignore=ignore,
         jobs=jobs,
         progress=Terminal(),
         **vars(choices or _Choices()),

@@ -4,7 +4,7 @@ from typing import Literal
 
 import undula
 from undula.cli import options
-from undula.cli.analyses import Block, Unit, present
+from undula.cli.analyses import Block, Ignore, Unit, present
 from undula.cli.terminal import Terminal
 
 
@@ -18,8 +18,9 @@ def compare(
     within: options.Names = (),
     block: Block = (),
     unit: Unit = None,
+    ignore: Ignore = (),
     trend: options.Names = (),
-    test: Literal["permutation", "mixed"] = "permutation",
+    test: Literal["auto", "permutation", "mixed"] = "auto",
     alpha: float = 0.05,
     feature_set: str | None = None,
     table: options.Tables = (),
@@ -42,7 +43,8 @@ def compare(
     trend
         A column of amounts to test for a trend. By default dose and age; none for no trend.
     test
-        An exact permutation test of ranks, or a linear mixed model.
+        auto is an exact test of ranks, or a t-test where replicates are few. permutation is the
+        test of ranks alone, and mixed a linear mixed model.
     alpha
         The false discovery rate.
     feature_set
@@ -56,6 +58,7 @@ def compare(
         within=within,
         block=block,
         unit=unit,
+        ignore=ignore,
         trend=trend,
         test=test,
         alpha=alpha,

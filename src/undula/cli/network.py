@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter
 
 import undula
 from undula.cli import options
-from undula.cli.analyses import Block, Unit, present
+from undula.cli.analyses import Block, Ignore, Unit, present
 from undula.cli.terminal import Terminal
 from undula.model.distance import Distance
 from undula.model.errors import UndulaError
@@ -52,6 +52,7 @@ class Method:
     link_share: float = 0.1
     block: Block = ()
     unit: Unit = None
+    ignore: Ignore = ()
 
     def keywords(self) -> dict[str, Any]:
         """Return those that differ from the defaults, as `undula.network` takes them."""

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 import undula
 from undula.cli import options
-from undula.cli.analyses import Block, Unit, present
+from undula.cli.analyses import Block, Ignore, Unit, present
 from undula.cli.terminal import Terminal
 
 _Words = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
@@ -20,6 +20,7 @@ def stimulus(
     by: _Words = (),
     block: Block = (),
     unit: Unit = None,
+    ignore: Ignore = (),
     series: _Words = (),
     around_s: float | None = None,
     shuffles: int = 9999,
@@ -48,7 +49,7 @@ def stimulus(
     """
     found = undula.stimulus(
         folder, stimuli=" ".join(stimuli) or None, control=control, by=by, block=block, unit=unit,
-        series=series, around_s=around_s, sheet=sheet, fps=fps, um_per_px=um_per_px,
+        ignore=ignore, series=series, around_s=around_s, sheet=sheet, fps=fps, um_per_px=um_per_px,
         shuffles=shuffles, seed=seed, jobs=jobs, progress=Terminal(),
     )  # fmt: skip
     return present(found)

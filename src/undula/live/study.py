@@ -21,7 +21,7 @@ from undula.io.stored.live import read_live
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.cells import unguard
 from undula.io.tabular.column_tables import write_columns
-from undula.model.errors import InputError
+from undula.model.errors import InputError, UndulaError
 from undula.model.recording import Recording
 from undula.pipeline.analysis.publishing import publish
 from undula.pipeline.commands import track, write_report
@@ -191,8 +191,8 @@ def _with_stimuli(recording: Recording, spans: Sequence[tuple[float, float]]) ->
 
 
 def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progress) -> None:
+    from undula.stats.design_reading import read_design
     from undula.stats.grouping import codes, means_by
-    from undula.stats.plate_labels import read_design
 
     path = folder.table("strain_means")
     profiles = results.profiles if results.recordings else None
@@ -206,7 +206,12 @@ def _write_strain_means(folder: ResultsFolder, results: Results, progress: Progr
     labels = profiles.labels
     labels = labels.assign(strain=labels.get("strain", ""))
     # An animal that was followed twice counts once, and so does a plate of a single strain.
-    design = read_design(labels, "strain", profiles.values.to_numpy(float))
+    try:
+        design = read_design(labels, "strain", profiles.values.to_numpy(float))
+    except UndulaError as error:
+        path.unlink(missing_ok=True)
+        progress.doubt(f"The strains' speed and amplitude are not compared. {error}")
+        return
     for text in design.notes:
         progress.note(text)
     units = codes(design.units, labels["strain"].to_numpy(str))

@@ -6,7 +6,22 @@ from difflib import get_close_matches
 
 def counted(count: int, noun: str) -> str:
     """Return ``1 video`` or ``2 videos``."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    """Return ``plates`` or ``batches``."""
+    return noun + ("es" if noun.endswith(("ch", "sh", "s", "x")) else "s")
+
+
+def unit_noun(name: str) -> str:
+    """Return what to call one unit or block, whose name may be that of any column."""
+    return name if name.isalpha() else f"`{name}` label"
+
+
+def counted_units(count: int, name: str) -> str:
+    """Return ``3 plates``, for a unit that may be any column."""
+    return counted(count, unit_noun(name))
 
 
 def some_of(names: Sequence[str], limit: int = 4) -> str:

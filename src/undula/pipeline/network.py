@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from undula.io.tabular.networks import read_gene_sets, write_network
 from undula.model.distance import Distance
@@ -11,15 +14,16 @@ from undula.model.errors import UndulaError
 from undula.model.network import NetworkSettings, PhenotypeNetwork
 from undula.pipeline.analysis.chosen_features import discarded_by_selection
 from undula.pipeline.analysis.labelled import Names, listed
-from undula.pipeline.analysis.profile_source import PathLike, open_source
+from undula.pipeline.analysis.profile_source import PathLike, Source, open_source
 from undula.pipeline.analysis.publishing import publish
 from undula.pipeline.execution.executor import check_jobs
 from undula.pipeline.execution.process import usable_cores
 from undula.pipeline.journal import command
 from undula.pipeline.progress import Progress
 from undula.report.network import network_section
+from undula.stats.grouping import codes, is_nested
 from undula.stats.networks.gene_sets import GeneSets
-from undula.stats.networks.replicates import gather_replicates
+from undula.stats.networks.replicates import Replicates, gather_replicates
 from undula.stats.networks.study import relate_groups
 
 
@@ -41,6 +45,7 @@ def network(
     shuffles: int = 999,
     block: Names = (),
     unit: str | None = None,
+    ignore: Names = (),
     sheet: PathLike | None = None,
     labels: Names = (),
     measurements: Names = (),
@@ -74,6 +79,8 @@ def network(
         The share of all pairs of groups that become links.
     block, unit
         Label columns in place of the day (or ``none``), and of the independent unit.
+    ignore
+        Label columns, or aspects of the filming such as ``fps``, that the design must not use.
     sheet, labels, measurements
         More labels, and columns of a table to take as labels or as measurements.
 
@@ -103,6 +110,7 @@ def network(
         sheet=sheet,
         labels=[by, unit, *listed(block), *listed(labels)],
         measurements=measurements,
+        ignore=ignore,
         progress=progress,
     )
     if discarded_by_selection(opened, None, len(opened.features)):
@@ -117,13 +125,14 @@ def network(
         by,
         lambda rows, values: opened.design(by, values, block=block, unit=unit, rows=rows),
     )
+    study, units = _comparable(opened, study)
     control = reference.label if reference and reference.label in study.names else None
 
     progress.start("Clustering", {"network": 1})
     try:
         found = relate_groups(
             study,
-            opened.units,
+            units,
             replace(settings, by=by, control=control),
             gene_sets=gene_sets or {},
             pairs=pairs,
@@ -138,3 +147,23 @@ def network(
     paths, section = write_network(folder, found), network_section(found)
     publish(folder, section, tables=opened.tables)
     return replace(found, findings=section.findings, paths=paths, report_path=folder.report)
+
+
+def _comparable(opened: Source, study: Replicates) -> tuple[Replicates, dict[str, str]]:
+    """Return the replicates with the measurements to use, and the unit of each by its name.
+
+    A replicate that was measured under several conditions has a set of measurements for each.
+    """
+    is_kept = opened.comparable(opened.features, study.design, study.places)
+    units = {name: opened.units[name] for name in compress(opened.features, is_kept)}
+    labels = {name: opened.labels[name][study.places] for name in study.design.conditions}
+    varying = {n: own for n, own in labels.items() if not is_nested(study.row_units, codes(own))}
+    levels = codes(np.zeros(len(study.places)), *varying.values())
+    if varying:
+        firsts = np.unique(levels, return_index=True)[1]
+        endings = [
+            ", ".join(f"{name}={own[row]}" for name, own in varying.items()) for row in firsts
+        ]
+        units = {f"{name} ({ending})": unit for ending in endings for name, unit in units.items()}
+        opened.note(f"Each {' and '.join(varying)} gives measurements of its own.")
+    return study.measuring(is_kept, levels), units

@@ -51,3 +51,12 @@ class Progress:
 
     def finish(self) -> None:
         """Learn that the batch is over."""
+
+
+class Silent(Progress):
+    """Drops the notes and doubts that the user hears elsewhere."""
+
+    def note(self, text: str) -> None:
+        """Drop a sentence."""
+
+    doubt = note

@@ -12,12 +12,13 @@ from undula.io.stored.edits import read_history
 from undula.io.stored.page import read_page
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.model.profiles import Profiles
+from undula.pipeline.analysis.labelled import read_for_figures
 from undula.pipeline.analysis.publishing import sections_of, title_of
 from undula.pipeline.batch import Batch
 from undula.pipeline.edits.correcting import track_edits
 from undula.pipeline.labelling import plain_well
 from undula.pipeline.locks import holding
-from undula.pipeline.progress import Progress
+from undula.pipeline.progress import Progress, Silent
 from undula.pipeline.recipe import FOR_REPORT
 from undula.pipeline.study_tables import label_columns, row_labels, row_values
 
@@ -45,8 +46,8 @@ def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
     )
 
 
-def _key_profiles(batch: Batch) -> Profiles:
-    """Return the few features that the report draws."""
+def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
+    """Return the few features that the report draws, and the conditions to draw apart."""
     names, rows = batch.recipe.names, row_labels(batch, "features")
     of_regions = [*map(features.region_summary, batch.recipe.regions[:_MOST_REGIONS])]
     of_regions += ["chemotaxis_index"] if of_regions else []
@@ -58,14 +59,14 @@ def _key_profiles(batch: Batch) -> Profiles:
     values = np.reshape(
         [row[places] for row in row_values(batch, "features")], (len(rows), len(chosen))
     )
-    return Profiles(
-        {
-            name: np.array([row.get(name, "") for row in rows])
-            for name in label_columns(rows, "features")
-        },
-        dict(zip(chosen, values.T, strict=True)),
-        {name: features.describe(name).unit for name in chosen},
-    )
+    by = batch.settings.control.get("column", "strain")
+    conditions = read_for_figures(rows, values, by, Silent())[1] if values.size else []
+    labels = {
+        name: np.array([row.get(name, "") for row in rows])
+        for name in label_columns(rows, "features")
+    }
+    units = {name: features.describe(name).unit for name in chosen}
+    return Profiles(labels, dict(zip(chosen, values.T, strict=True)), units), conditions
 
 
 def _procedure(batch: Batch) -> report.Procedure:
@@ -97,7 +98,7 @@ def write_report_file(batch: Batch) -> None:
         for error in batch.failures
         if error.source not in known
     ]
-    profiles = _key_profiles(batch)
+    profiles, conditions = _key_profiles(batch)
     html = report.render_report(
         (_page(folder, entry) for entry in batch.finished),
         count=len(batch.finished),
@@ -106,6 +107,7 @@ def write_report_file(batch: Batch) -> None:
         key_features=list(profiles.units),
         meanings={name: features.describe(name).meaning for name in profiles.units},
         control=batch.settings.control.get("label"),
+        conditions=conditions,
         title=title_of(folder),
         notes=batch.notes,
         sections=sections_of(folder),

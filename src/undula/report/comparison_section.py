@@ -13,6 +13,7 @@ from undula.report.sections import (
     heading,
     lead,
     paragraph,
+    reading_blocks,
     table,
 )
 
@@ -62,8 +63,7 @@ def comparison_section(
         heading("All features together"),
         *drawing.components(),
         *drawing.heat_map(),
-        heading("How the table was read"),
-        *(paragraph(text, quiet=True) for text in notes),
+        *reading_blocks(notes),
     ]
     return Section(
         name="compare",

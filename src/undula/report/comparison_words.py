@@ -9,16 +9,24 @@ from functools import cached_property
 
 import numpy as np
 
-from undula.model.wording import counted, some_of
+from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
+from undula.stats import feature_tests
 from undula.stats.comparison import Differences, Overall, ranking
 from undula.stats.contrasts import Contrast
 
 _MOST_TOLD = 5
-
-
-def counted_units(count: int, name: str) -> str:
-    """Return ``3 plates``, for a unit that may be any column."""
-    return counted(count, name if name.isalpha() else f"`{name}` label")
+_METHODS = {
+    feature_tests.WILCOXON: "Wilcoxon's rank-sum test",
+    feature_tests.VAN_ELTEREN: "van Elteren's rank-sum test within blocks",
+    feature_tests.JONCKHEERE: "the Jonckheere–Terpstra test for a trend",
+    feature_tests.STUDENT: "Student's t-test",
+    feature_tests.BLOCKED_T: "the t-test of a linear model with an intercept per block",
+    feature_tests.SLOPE_T: "the t-test of a slope over the ordered levels",
+    feature_tests.WELCH: "Welch's t on the smaller group's degrees of freedom (Hsu 1938)",
+    feature_tests.MIXED: "a linear mixed model with a random intercept per block (REML)",
+    feature_tests.BAYESIAN: "a Bayesian mixed model with random blocks (Box and Tiao 1973)",
+}
+_T_TESTS = (feature_tests.STUDENT, feature_tests.BLOCKED_T, feature_tests.SLOPE_T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +61,21 @@ class Account:
     @cached_property
     def is_testable(self) -> np.ndarray:
         """Whether each contrast's design allows a significant result."""
-        return self.found.smallest_p < self.found.alpha
+        return (self.found.smallest_p < self.found.alpha) & ~self._is_withheld
+
+    @cached_property
+    def _is_withheld(self) -> np.ndarray:
+        """Whether the filming left a contrast nothing to test."""
+        return self.found.is_confounded & np.isnan(self.found.p).all(axis=1)
+
+    @cached_property
+    def _used(self) -> list[set[str]]:
+        """The names of the tests of each contrast."""
+        return [{*own.tolist()} - {""} for own in self.found.tests]
+
+    def _using(self, *starts: str) -> list[int]:
+        """Return the contrasts with a test whose name starts in one of these ways."""
+        return [at for at, own in enumerate(self._used) if any(n.startswith(starts) for n in own)]
 
     @cached_property
     def _plainness(self) -> np.ndarray:
@@ -105,6 +127,11 @@ class Account:
         contrasts, tested = self.found.contrasts, (~np.isnan(self.found.p)).sum(axis=1)
         differing = [place for place in self.ranked if self.found.differs[place]]
         level = f"at a false discovery rate of {self.found.alpha * 100:g}%"
+        if self._is_withheld.all():
+            return [
+                f"No feature was tested, because the filming differs from that of {self.control}. "
+                "The effect sizes only describe the data."
+            ]
         if not self.is_testable.any():
             return [
                 f"No difference from {self.control} could be significant in this design, however "
@@ -138,6 +165,11 @@ class Account:
             said.append(
                 f"No feature of {self._names(quiet)} differs from {self.control} {level}. "
                 "That does not show that they are the same."
+            )
+        if limited := np.flatnonzero(self.found.is_confounded).tolist():
+            said.append(
+                f"The filming of {self._names(limited)} differs from that of {self.control}, so "
+                "only the features that this cannot affect were tested."
             )
         if leads := [place for place in quiet if self.overall.q[place] < self.found.alpha]:
             said.append(
@@ -177,43 +209,43 @@ class Account:
         for (unit, block), places in kinds.items():
             arranged = [self.found.contrasts[place].arranged for place in places]
             is_pooled = any(len(each.rows) > len(each.group) for each in arranged)
-            text = f"each {unit} counts once" + ", as the mean of its rows" * is_pooled
-            text += f", and is compared only within its {block}" if block else ""
+            text = f"each {unit_noun(unit)} counts once" + ", as the mean of its rows" * is_pooled
+            text += f", and is compared only within its {unit_noun(block)}" if block else ""
             text = f"For {self._names(places)}, {text}" if len(kinds) > 1 else text
             said.append(f"{text[0].upper()}{text[1:]}.")
         if partly := [
             at for at, each in enumerate(self.found.contrasts) if each.arranged.is_across
         ]:
+            day = unit_noun(self.day)
             said.append(
-                f"Only some {self.day}s are shared with {self._names(partly)}, so a mixed model "
-                f"with a random offset per {self.day} compares both within and between {self.day}s."
+                f"Only some {plural(day)} are shared with {self._names(partly)}, so a mixed model "
+                f"with a random offset per {day} compares both within and between them."
+            )
+        if few := self._using(*_T_TESTS):
+            which = f" of {self._names(few)}" if len(few) <= _MOST_TOLD else ""
+            said.append(
+                f"Where ranks say too little for so few replicates{which}, t-tests are used. They "
+                "assume that replicates vary normally and alike in both groups, on a logarithmic "
+                "scale if the values are positive and span a wide range."
+            )
+        if unequal := np.flatnonzero(self.found.has_unequal_spread).tolist():
+            said.append(
+                f"The spread of {self._names(unequal)} may differ from the control's, so each p is "
+                "the larger of the usual one and that of Welch's test, which allows for that."
             )
         return said
 
     def methods(self) -> str:
         """Return a paragraph for a paper."""
         found = self.found
-        test = "a two-sided permutation test of ranks within blocks (van Elteren's test)"
-        trend, fitted = "with Jonckheere's statistic", "normal scores of the ranks"
-        if found.mixed:
-            test = "a linear mixed model with a random intercept per block (REML, Student's t)"
-            trend, fitted = "as slopes over the ordered levels", "values"
-        features = counted(len(self.features), "feature")
-        said = [f"Each {self.by} was compared with {self.control} on {features}, by {test}."]
+        tests = [words for name, words in _METHODS.items() if self._using(name)]
+        features = counted(int((~np.isnan(found.p)).any(axis=0).sum()), "feature")
+        said = [f"Each {self.by} was compared with {self.control} on {features}."]
+        if tests:
+            said.append(f"The two-sided p-values are from {'; or '.join(tests)}.")
+        if any(name.endswith(feature_tests.ON_SCORES) for own in self._used for name in own):
+            said.append("The mixed model was fitted to the normal scores of the ranks.")
         said += self.design()
-        if any(each.arranged.is_across for each in found.contrasts):
-            said.append(
-                f"In place of the test above, it was fitted to the {fitted} and averaged over the "
-                "variance of the offsets, by restricted likelihood under Jeffreys's prior."
-            )
-        if self.trends:
-            said.append(f"Trends were tested likewise, {trend}.")
-        if found.is_refined.any():
-            said.append(
-                "Where a feature separated small groups completely, its p-value was multiplied by "
-                "the share of features whose own most extreme arrangement gives as large a t "
-                "statistic."
-            )
         said.append(
             f"The {int((~np.isnan(found.p)).sum()):,} p-values were corrected together (Benjamini "
             f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Effects are "
@@ -228,7 +260,8 @@ class Account:
 
     def doubts(self) -> list[str]:
         """Return what the design does not allow."""
-        contrasts, day, said = self.found.contrasts, self.day, []
+        contrasts, said = self.found.contrasts, []
+        day, days = unit_noun(self.day), plural(unit_noun(self.day))
         places = range(len(contrasts))
         if self.found.discarded:
             said.append(
@@ -247,30 +280,31 @@ class Account:
                 f"No control matches {self._names(alone)}, so there is no test. To compare across "
                 "the other labels, give --within none."
             )
-        by_day = [at for at in places if contrasts[at].arranged.unit_name == day]
+        by_day = [at for at in places if contrasts[at].arranged.unit_name == self.day]
         if by_day := [at for at in by_day if at not in alone]:
             said.append(
                 f"The control shares no {day} with {self._names(by_day)}, or too few to test "
-                f"within, so a difference could be one between {day}s. Whole {day}s are therefore "
-                f"the units that are permuted. Record controls beside each group, or, if {day}s "
+                f"within, so a difference could be one between {days}. Whole {days} are therefore "
+                f"the replicates. Record controls beside each group, or, if {days} "
                 "are known not to matter, give --block none."
             )
-        if few := [at for at in places if not self.is_testable[at] and at not in alone]:
+        is_few = self.found.smallest_p >= self.found.alpha
+        if few := [at for at in places if is_few[at] and at not in alone]:
             first, (n, n_control) = contrasts[few[0]], self.sizes(few[0])
             said.append(
                 f"There are too few replicates of {self._names(few)} for any result to be "
                 f"significant: with {counted_units(n, first.arranged.unit_name)} against "
                 f"{n_control}, p cannot be below {self.found.smallest_p[few[0]]:.2g}. "
-                "Record more, on the same days as the controls."
+                "Record at least three, side by side with the controls."
             )
         said += self._coarseness()
         if partial := [at for at in places if at not in alone and _unused(contrasts[at])]:
             count = len({row for at in partial for row in _unused(contrasts[at])})
             said.append(
                 f"Left out of the tests: {counted(count, 'row')} of {self._names(partial)}, "
-                f"for want of a like control (as on the same {day or 'plate'})."
+                f"for want of a like control (as on the same {day if self.day else 'plate'})."
             )
-        if self.found.mixed:
+        if self._using(feature_tests.MIXED):
             said.append(
                 "The mixed model assumes normal errors of equal spread. On skewed features and "
                 "unequal groups it can find too much."

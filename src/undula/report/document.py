@@ -35,6 +35,7 @@ def render_report(
     meanings: Mapping[str, str] | None = None,
     control: str | None = None,
     key_features: Sequence[str] | None = None,
+    conditions: Sequence[str] = (),
     title: str = "Undula report",
     notes: Sequence[str] = (),
     sections: Sequence[Section] = (),
@@ -59,6 +60,8 @@ def render_report(
         The strain or treatment to list first and draw as the reference.
     key_features
         The columns of `profiles` to draw. By default length, speed and the first few others.
+    conditions
+        Further labels, such as a time point, by which those are drawn apart.
     notes
         Sentences about the whole study, such as how its folder was read.
     sections
@@ -77,6 +80,7 @@ def render_report(
             names=key_features,
             meanings=meanings or {},
             control=control,
+            conditions=conditions,
             length_units={page.id: page.unit for page in pages},
         )
     found = [

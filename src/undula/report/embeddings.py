@@ -77,6 +77,8 @@ def embedding_section(
     labels: Labels,
     breadth: np.ndarray,
     *,
+    conditions: Sequence[str],
+    notes: Sequence[str],
     poses: Cloud | None,
     clips: Cloud | None,
     summary: Sequence[str],
@@ -101,13 +103,13 @@ def embedding_section(
         )
         blocks.append(sections.paragraph(advice, quiet=True))
     known = np.flatnonzero(np.isfinite(breadth))
-    more, trend = _repertoire([labels[row] for row in known.tolist()], breadth[known])
+    more, trend = _repertoire([labels[row] for row in known.tolist()], breadth[known], conditions)
     return Section(
         name="embed",
         title="Embeddings",
         findings=[*summary, *trend],
         doubts=doubts,
-        blocks=blocks + more,
+        blocks=[*blocks, *more, *sections.reading_blocks(notes)],
         methods=methods,
         references=_REFERENCES,
     )
@@ -175,13 +177,16 @@ def _sheet(pictures: np.ndarray) -> dict[str, Any]:
     return {"jpeg": jpeg, "size": _PICTURE_PX, "columns": _SHEET_COLUMNS, "each": pictures.shape[1]}
 
 
-def _repertoire(labels: Labels, breadth: np.ndarray) -> tuple[list[Block], list[str]]:
+def _repertoire(
+    labels: Labels, breadth: np.ndarray, conditions: Sequence[str]
+) -> tuple[list[Block], list[str]]:
     """Plot the breadth by age if the replicates have ages, and else by group."""
     if len(labels) < 2:
         return [], []
     ages = np.array([age_of(row) for row in labels])
     by_age = len(np.unique(ages[np.isfinite(ages)])) > 1
-    columns = [name for name in GROUPING_LABELS if not (by_age and name == "age")]
+    columns = list(dict.fromkeys([*GROUPING_LABELS, *conditions]))
+    columns = [name for name in columns if not (by_age and name == "age")]
     columns = [name for name in columns if len({row.get(name, "") for row in labels}) > 1]
     groups = defaultdict(list)
     for place, row in enumerate(labels):

@@ -27,6 +27,7 @@ def feature_panels(
     meanings: Mapping[str, str],
     control: str | None,
     length_units: Mapping[str, str],
+    conditions: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Return the replicates, their groups and a panel per feature and length unit.
 
@@ -40,7 +41,7 @@ def feature_panels(
     wells = labels.get("well", [""] * len(recordings))
     replicates = [" ".join(filter(None, parts)) for parts in zip(recordings, wells, strict=True)]
     units = labels.get("length_unit") or [length_units.get(name, "") for name in recordings]
-    grouped_by, keys = _group_keys(labels)
+    grouped_by, keys = _group_keys(labels, conditions)
     ordered = sorted(set(keys), key=lambda key: (control not in key, _natural(" ".join(key)), key))
     places = {key: place for place, key in enumerate(ordered)}
 
@@ -119,8 +120,11 @@ def _plots(features: Mapping[str, Any]) -> Iterator[Markup]:
     yield tag("div.features", figures)
 
 
-def _group_keys(labels: dict[str, list[str]]) -> tuple[list[str], list[tuple[str, ...]]]:
-    given = [name for name in GROUPING_LABELS if any(labels.get(name, ()))]
+def _group_keys(
+    labels: dict[str, list[str]], conditions: Sequence[str]
+) -> tuple[list[str], list[tuple[str, ...]]]:
+    names = dict.fromkeys([*GROUPING_LABELS, *conditions])
+    given = [name for name in names if any(labels.get(name, ()))]
     used = [name for name in given if len(set(labels[name])) > 1] or given[:1]
     if used:
         return used, list(zip(*(labels[name] for name in used), strict=True))

@@ -72,8 +72,8 @@ def trust(pages: Pages, failures: Sequence[Failure], notes: Sequence[str]) -> Ma
         not raised
         and tag(
             "p",
-            "All checks of the recordings passed. Every recording has worms, a known scale, few "
-            "broken tracks, and midlines on most worm-frames.",
+            "Every recording has worms, a known scale, few broken tracks, and midlines on most "
+            "worm-frames. Whether groups can be compared is checked by each analysis.",
         ),
         quiet(
             "No check can see a worm that was never noticed, or debris taken for a worm. Look at "

@@ -94,3 +94,9 @@ def lead(block: Block, legend: str) -> Block:
 def packed(values: np.ndarray, dtype: str = "<f4") -> str:
     """Return `values` as base64, which is smaller than JSON numbers and can hold NaN."""
     return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def reading_blocks(notes: Sequence[str]) -> list[Block]:
+    """Return the closing part of a section, which says how the labels were read."""
+    texts = [paragraph(text, quiet=True) for text in notes]
+    return [heading("How the table was read"), *texts] if texts else []

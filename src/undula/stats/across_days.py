@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from undula.stats.cells import Block, BlockSums, Cell
 
@@ -98,4 +98,4 @@ class NormalScores:
 @lru_cache(maxsize=512)
 def _scores(count: int) -> np.ndarray:
     """Return the score of each whole and half rank."""
-    return ndtri((np.arange(2 * count - 1) / 2 + 0.625) / (count + 0.25))
+    return scipy.special.ndtri((np.arange(2 * count - 1) / 2 + 0.625) / (count + 0.25))

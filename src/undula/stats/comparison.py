@@ -7,14 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
+from undula.stats import t_tests
 from undula.stats.contrasts import Contrast
 from undula.stats.design import Design
-from undula.stats.feature_tests import MEASURES, FeatureTester
+from undula.stats.feature_tests import MEASURES, FeatureTester, Test, allows_t_test
 from undula.stats.multiple import ALPHA, benjamini_hochberg
-from undula.stats.separation import refined
 from undula.stats.whole_profile import Components, principal_components, whole_profile_tests
 
 _AT_ONCE = 16
+_ENOUGH_TO_SHOW_SPREAD = 10  # features
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,22 +28,26 @@ class Differences:
         (contrasts, 6, features), as in `MEASURES`.
     p, q
         (contrasts, features); NaN where a feature is missing or constant.
+    tests
+        (contrasts, features): the name of the test that gave each `p`.
     counts
         (contrasts, 2, features): the units with a value in the group, and in the control.
-    smallest_p, is_refined
-        The least p-value that each contrast's design allows, and whether that is because complete
-        separations were ranked by their width.
+    smallest_p
+        The least p-value that each contrast's design allows; 0 with a t-test.
+    has_unequal_spread, is_confounded
+        Whether each contrast's tests allowed for unequal spread, and whether any were withheld.
     """
 
     contrasts: Sequence[Contrast]
     measures: np.ndarray
     p: np.ndarray
     q: np.ndarray
+    tests: np.ndarray
     counts: np.ndarray
     smallest_p: np.ndarray
-    is_refined: np.ndarray
+    has_unequal_spread: np.ndarray
+    is_confounded: np.ndarray
     alpha: float
-    mixed: bool
     discarded: int = 0
 
     def measure(self, name: str) -> np.ndarray:
@@ -81,62 +86,91 @@ def find_differences(
     values: np.ndarray,
     contrasts: Sequence[Contrast],
     *,
-    mixed: bool = False,
+    whole_table: np.ndarray | None = None,
+    withheld: np.ndarray | None = None,
+    test: Test = "auto",
     alpha: float = ALPHA,
     discarded: int = 0,
     jobs: int = 1,
 ) -> Differences:
     """Test (rows, features) under each contrast, and control the false discovery rate over all.
 
-    If the features were selected on these rows, the `discarded` others are corrected for too.
+    Parameters
+    ----------
+    whole_table
+        All the features, if `values` has only some, so that no p-value depends on that choice.
+    withheld
+        (contrasts, features): which get an effect size, but no test.
+    discarded
+        If the features were selected on these rows, how many others to correct for too.
     """
-    tester = FeatureTester(np.ascontiguousarray(values), mixed=mixed, comparisons=len(contrasts))
+    whole_table = values if whole_table is None else whole_table
+    tester = FeatureTester(np.ascontiguousarray(values), test=test, comparisons=len(contrasts))
     shape = (len(contrasts), values.shape[1])
     measures, p = np.empty((shape[0], len(MEASURES), shape[1])), np.empty(shape)
-    counts = np.empty((shape[0], 2, shape[1]), np.int32)
+    tests, counts = np.empty(shape, object), np.empty((shape[0], 2, shape[1]), np.int32)
+    is_unequal = np.zeros(len(contrasts), bool)
 
-    def test(places: np.ndarray) -> None:
+    def test_batch(places: np.ndarray) -> None:
         batch = tester([contrasts[place].arranged for place in places])
         for place, found in zip(places, batch, strict=True):
-            measures[place], p[place], counts[place] = found.measures, found.p, found.counts
+            if test == "auto" and _may_differ_in_spread(whole_table, contrasts[place]):
+                is_unequal[place] = True
+                found = tester.allowing_for_spread(found, contrasts[place].shuffled)
+            measures[place], counts[place] = found.measures, found.counts
+            p[place], tests[place] = found.p, found.tests
 
     batches = np.array_split(np.arange(len(contrasts)), max(len(contrasts) // _AT_ONCE, jobs))
     with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(test, batches))
-    tested = (~np.isnan(p)).sum(axis=1)
+        list(pool.map(test_batch, batches))
+    withheld = np.zeros(shape, bool) if withheld is None else withheld
+    p[withheld], is_confounded = np.nan, np.logical_or.reduce(withheld, axis=1)
+    tests[np.isnan(p)] = ""
+    is_tested = ~np.isnan(p).all(axis=1)
     smallest = np.array([each.arranged.smallest_p for each in contrasts])
-    # Only where the design allows a result, and the correction would not let a lone one pass.
-    is_refined = (smallest < ALPHA) & (smallest * tested.sum() >= alpha) & (tested > 1)
-    is_refined &= [not (mixed or discarded or each.arranged.is_across) for each in contrasts]
-    for place in np.flatnonzero(is_refined).tolist():
-        arranged = contrasts[place].arranged
-        if (p[place] < 1.5 * smallest[place]).any():
-            p[place] = refined(p[place], arranged.means(values), arranged)
-        smallest[place] /= tested[place]
-    if mixed:
-        smallest = (tested == 0).astype(float)
-    q = benjamini_hochberg(p, untested=discarded * int((tested > 0).sum()))
+    if test == "auto":
+        smallest[[allows_t_test(each.arranged) for each in contrasts]] = 0
+    elif test == "mixed":
+        smallest[is_tested] = 0
+    q = benjamini_hochberg(p, untested=discarded * int(is_tested.sum()))
     return Differences(
-        contrasts, measures, p, q, counts, smallest, is_refined, alpha, mixed, discarded
-    )
+        contrasts, measures, p, q, tests, counts, smallest, is_unequal, is_confounded, alpha,
+        discarded,
+    )  # fmt: skip
+
+
+def _may_differ_in_spread(values: np.ndarray, contrast: Contrast) -> bool:
+    """Return whether the spreads differ, or too few features could show it where it matters."""
+    arranged = contrast.shuffled
+    if contrast.over or np.bincount(arranged.group, minlength=2).min() < 2:
+        return False
+    if values.shape[1] < _ENOUGH_TO_SHOW_SPREAD and not t_tests.has_similar_sizes(arranged):
+        return True
+    return t_tests.has_unequal_spread(values, arranged)
 
 
 def compare_profiles(
     values: np.ndarray,
     design: Design,
-    contrasts: Sequence[Contrast],
+    found: Differences,
     *,
-    is_selected: bool = False,
     seed: int = 0,
 ) -> Overall:
-    """Test all features together, once for each group, unless they were selected to differ."""
+    """Test all features together, once for each group.
+
+    There is no test of features that were selected to differ, of a contrast that is confounded,
+    or where a smaller group's greater spread would pass for a distance.
+    """
+    contrasts = found.contrasts
     pairs = [place for place, each in enumerate(contrasts) if not each.over]
     arranged = [contrasts[place].shuffled for place in pairs]
     is_blocked = all(each.block_name or not len(each.rows) for each in arranged)
     components = principal_components(values, design.days if is_blocked else None, seed=seed)
     distance, p = np.full((2, len(contrasts)), np.nan)
-    if not is_selected:
+    if not found.discarded:
         distance[pairs], p[pairs] = whole_profile_tests(components.scores, arranged, seed=seed)
+    is_lopsided = np.array([not t_tests.has_similar_sizes(each.shuffled) for each in contrasts])
+    p[found.is_confounded | (found.has_unequal_spread & is_lopsided)] = np.nan
     return Overall(components, distance, p, benjamini_hochberg(p))
 
 

@@ -117,7 +117,8 @@ def _arranged(
     if column == "age" and design.days is not None and shuffled.log_count < ENOUGH:
         # A cohort cannot have two ages on one day, so no better design could be asked for.
         followed = replace(design, days=None).arrange(rows, groups)
-        if followed.block_name == "animal" and followed.log_count > shuffled.log_count + 1e-9:
+        is_paired = followed.block_name == design.names["animal"]
+        if is_paired and followed.log_count > shuffled.log_count + 1e-9:
             return followed, followed, True
     return design.across_days(rows, groups) or shuffled, shuffled, False
 

@@ -6,7 +6,7 @@ is the *unit*, which counts once however many rows it has.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -64,9 +64,9 @@ class Arrangement:
         """The two-sided p-value of the most extreme arrangement."""
         return min(2 * math.exp(-self.log_count), 1)
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """Return a row per unit, given the values of the whole table."""
-        own = values[self.rows]
+    def means(self, values: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """Return a row per unit, given the values of the whole table; of all or some `columns`."""
+        own = values[self.rows] if columns is None else values[np.ix_(self.rows, columns)]
         if self.sitting is not None:  # so that it does not matter which days an animal missed
             overall = means_by(own, np.zeros(len(own), int))
             own = own - (means_by(own, self.sitting) - overall)[self.sitting]
@@ -94,13 +94,17 @@ class Design:
     groups
         The label of each row's group.
     days, plates, animals
-        Codes from 0, or None where the labels do not say or `block` set them aside.
+        Codes from 0, or None where the labels do not say or `block` set them aside. The days are
+        the largest blocks, whatever they are called. The animals are any rows that count once even
+        on different days or plates, such as those of one worm or of a batch with a single group.
     replicates
         Codes that are equal for the tracks and time windows of one well or recording.
     names
-        What the ``day``, the ``plate`` and the ``replicate`` are called in messages.
-    notes
-        What the measurements showed about labels that can be read in two ways.
+        What the ``day``, ``plate``, ``replicate`` and ``animal`` are called in messages.
+    conditions
+        The columns, such as a time point, whose labels must be kept apart and never averaged.
+    notes, doubts
+        How the labels were read, and what the user should check, as sentences.
     """
 
     groups: np.ndarray
@@ -109,7 +113,9 @@ class Design:
     replicates: np.ndarray
     animals: np.ndarray | None
     names: dict[str, str] = field(default_factory=dict)
+    conditions: Sequence[str] = ()
     notes: Sequence[str] = ()
+    doubts: Sequence[str] = ()
 
     @property
     def units(self) -> np.ndarray:
@@ -122,6 +128,15 @@ class Design:
             is_shared = varies_within(self.plates, codes(self.groups))
             units = codes(is_shared, np.where(is_shared, units, self.plates))
         return units if self.animals is None else linked(units, self.animals)
+
+    @property
+    def unit_name(self) -> str:
+        """What the `units` are called."""
+        count = self.units.max(initial=0)
+        if count == self.replicates.max(initial=0):
+            return self.names["replicate"]
+        is_by_animal = self.animals is not None and count == self.animals.max()
+        return self.names["animal" if is_by_animal or self.plates is None else "plate"]
 
     def arrange(
         self, rows: np.ndarray | None = None, groups: np.ndarray | None = None
@@ -162,7 +177,8 @@ class Design:
         unit, unit_name = codes(unit[rows]), self.names[name]
         if self.animals is not None and len(rows):
             joined = linked(unit, self.animals[rows])
-            unit, unit_name = joined, "animal" if joined.max() < unit.max() else unit_name
+            if joined.max() < unit.max():
+                unit, unit_name = joined, self.names["animal"]
         if not varies_within(day, group).any() or varies_within(unit, codes(day, group)).any():
             return None
         first = np.unique(unit, return_index=True)[1]
@@ -205,13 +221,13 @@ class Design:
             animal = self.animals[rows]
             joined = linked(unit, codes(animal, group))
             if joined.max() < unit.max() and unit_name != self.names["day"]:
-                unit_name = "animal"
+                unit_name = self.names["animal"]
             unit, own = joined, linked(joined, animal)
             paired = varies_within(own, group)
             wider = codes(paired, np.where(paired, own, linked(block, unit)))
             if varies_within(wider, block).any():
                 sitting = block
-            block, block_name = wider, "animal" if paired.any() else block_name
+            block, block_name = wider, self.names["animal"] if paired.any() else block_name
         kept = varies_within(block, group)
         unit = codes(unit[kept])
         first = np.unique(unit, return_index=True)[1]
@@ -222,9 +238,16 @@ class Design:
 
 
 def find_design(
-    labels: Any, by: str, *, block: Sequence[str] = (), unit: str | None = None
+    labels: Any,
+    by: str,
+    *,
+    block: Sequence[str] = (),
+    unit: str | None = None,
+    clusters: Mapping[str, np.ndarray] | None = None,
 ) -> Design:
-    """Read the design from the label columns ``day``, ``plate``, ``recording``, ``well``, ``worm``.
+    """Take the columns ``day``, ``plate``, ``recording``, ``well`` and ``worm`` at their word.
+
+    Analyses call `undula.stats.design_reading.read_design`, which first settles what labels mean.
 
     Parameters
     ----------
@@ -236,12 +259,14 @@ def find_design(
         Columns that take the place of the day, or `NONE` to ignore days and plates.
     unit
         A column whose labels are the independent units, in place of plates, wells and animals.
+    clusters
+        Codes of further sets of rows that count once, by what they are called.
 
     Examples
     --------
     >>> labels = {"strain": list("aabb"), "day": list("1212")}
     >>> find_design(labels, "strain").arrange().block.tolist()
-    [0, 1, 0, 1]
+    [0, 0, 1, 1]
     """
     groups = np.asarray(labels[by], str)
     own, nothing = np.arange(len(groups)), np.full(len(groups), "")
@@ -255,16 +280,14 @@ def find_design(
     is_flat = list(block) == [NONE]
     day_columns = [] if is_flat else [name for name in block or ["day"] if name != by]
     day = codes(nothing, *map(column, day_columns))
-    is_by_day = not block and any(word in by.casefold() for word in ("day", "date"))
-    if is_by_day and not varies_within(day, codes(groups)).any():
-        day = codes(nothing)  # the groups are the days, under another name
-    names = {"day": " and ".join(day_columns), "plate": "plate", "replicate": "replicate"}
+    names = {name: name for name in ("plate", "replicate", "animal")}
+    names["day"] = " and ".join(day_columns)
     days = day if day.any() else None
     if unit is not None:
         units = known(column(unit), codes(column(unit)), own)
         spans_days = varies_within(units, day).any()
         return Design(groups, days, None, codes(units, day), units if spans_days else None,
-                      names | {"replicate": unit})  # fmt: skip
+                      names | {"replicate": unit, "animal": unit})  # fmt: skip
 
     recording = known(column("recording"), codes(column("recording")), own)
     plate, well, worm = column("plate"), column("well"), column("worm")
@@ -273,7 +296,8 @@ def find_design(
     if has_wells and (plate == "").all() and not varies_within(recording, codes(well)).any():
         has_wells = recording.max(initial=0) + 1 < len(own)  # a video per well, or no names at all
     replicates = known(well, codes(plates, well), codes(day, recording))
-    if "recording" in labels:
+    # A table without recordings has its rows' numbers in their place.
+    if "recording" in labels and not np.strings.startswith(column("recording"), "row ").all():
         names["replicate"] = "well" if has_wells else "recording"
     if not has_plates:
         names["plate"] = "recording"
@@ -287,5 +311,10 @@ def find_design(
         animals = known(worm, animal, own)
     elif has_plates and varies_within(codes(plate, well, groups), codes(column("age"))).any():
         animals = known(plate, codes(column("strain"), plate, well), own)  # followed as they age
+        names["animal"] = "well" if has_wells else "plate"
+    for name, cluster in (clusters or {}).items():
+        joined = cluster if animals is None else linked(animals, cluster)
+        if animals is None or joined.max() < animals.max():
+            animals, names["animal"] = joined, name
     uses_plates = (has_plates or has_wells) and not is_flat and by != "plate"
     return Design(groups, days, plates if uses_plates else None, replicates, animals, names)

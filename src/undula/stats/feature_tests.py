@@ -1,44 +1,72 @@
-"""One comparison on every feature at once: effect sizes, and a rank test or a mixed model."""
+"""One comparison on every feature at once: effect sizes, and the test that suits the design."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from itertools import combinations, product
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import numpy as np
 
+from undula.stats import t_tests
+from undula.stats.across_days import NormalScores
 from undula.stats.cells import Block, BlockSums, Cell, Cells, block_sums
 from undula.stats.design import Arrangement
 from undula.stats.mixed import AveragedFits, mixed_p_values
-from undula.stats.rank_null import p_values
+from undula.stats.rank_null import p_values, van_elteren_weights
 from undula.stats.student import t_quantile
 
-if TYPE_CHECKING:
-    from undula.stats.across_days import NormalScores
+Test = Literal["auto", "permutation", "mixed"]
 
 MEASURES = ("effect", "effect_low", "effect_high", "difference", "mean", "control_mean")
-_MOST_WEIGHT = 8
+
+# The names of the tests, as the tables give them.
+WILCOXON, VAN_ELTEREN, JONCKHEERE = "Wilcoxon rank-sum", "van Elteren", "Jonckheere-Terpstra"
+STUDENT, BLOCKED_T, SLOPE_T = "Student t", "t within blocks", "t of the slope"
+WELCH = "Welch t, Hsu df"
+MIXED, BAYESIAN = "linear mixed model", "Bayesian mixed model"
+APPROXIMATE, ON_LOGS, ON_SCORES = ", normal approximation", " on logarithms", " on normal scores"
+
+_FINE_ENOUGH = 1e-5  # a p-value that is significant on its own among 5,000 features
+_TOO_COARSE = 1e-3  # as for six against six
 
 _Wins = dict[tuple[Cell, Cell], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureTests:
-    """An entry per feature: `measures` (6, features) as in `MEASURES`, p, and both counts."""
+    """An entry per feature.
+
+    Attributes
+    ----------
+    measures
+        (6, features), as in `MEASURES`.
+    p, tests
+        The p-value, and the name of the test that gave it.
+    counts
+        (2, features): the units with a value in the group, and in the control.
+    """
 
     measures: np.ndarray
     p: np.ndarray
+    tests: np.ndarray
     counts: np.ndarray
+
+
+def allows_t_test(arranged: Arrangement) -> bool:
+    """Return whether there are too few units for ranks to be decisive, but enough for a t-test."""
+    sizes = np.bincount(arranged.group, minlength=2)
+    has_enough = min(sizes[0], sizes[1:].sum()) >= t_tests.LEAST_UNITS
+    return has_enough and arranged.smallest_p > _FINE_ENOUGH and not arranged.is_across
 
 
 class FeatureTester:
     """Tests about so many `comparisons` on one table (rows, features), sharing their controls."""
 
-    def __init__(self, values: np.ndarray, *, mixed: bool = False, comparisons: int = 1) -> None:
-        self._cells, self._features = Cells(values), values.shape[1]
-        self._mixed, self._comparisons = mixed, comparisons
+    def __init__(self, values: np.ndarray, *, test: Test = "auto", comparisons: int = 1) -> None:
+        self._values, self._cells, self._features = values, Cells(values), values.shape[1]
+        self._mixed, self._is_auto = test == "mixed", test == "auto"
+        self._comparisons, self._scores = comparisons, NormalScores(comparisons)
 
     def __call__(self, comparisons: Sequence[Arrangement]) -> list[FeatureTests]:
         """Test group 1 against group 0 in each; with more groups, for a trend along their codes."""
@@ -55,33 +83,46 @@ class FeatureTester:
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             return [self._test(*each, wins) for each in zip(comparisons, blocks, strict=True)]
 
+    def allowing_for_spread(self, found: FeatureTests, arranged: Arrangement) -> FeatureTests:
+        """Give each feature the larger of its p-value and that of Welch's test."""
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            welch = t_tests.welch_p(arranged.means(self._values), arranged)
+        is_larger = welch > found.p
+        p, tests = np.where(is_larger, welch, found.p), _named(is_larger, WELCH, found.tests)
+        return replace(found, p=p, tests=tests)
+
     def _test(self, arranged: Arrangement, blocks: list[Block], wins: _Wins) -> FeatureTests:
         if not blocks:
             empty = np.full((len(MEASURES) + 1, self._features), np.nan)
-            return FeatureTests(empty[1:], empty[0], np.zeros((2, self._features), int))
+            tests = np.full(self._features, "", object)
+            return FeatureTests(empty[1:], empty[0], tests, np.zeros((2, self._features), int))
         sums, controls, base = block_sums(blocks, is_across=arranged.is_across)
+        counts = np.array([sums.units - controls, controls])
         if arranged.is_across:
             measures, p = self._across_blocks(blocks, sums, arranged)
+            tests = np.full(len(p), BAYESIAN + ON_SCORES * (not self._mixed), object)
+            return FeatureTests(measures, p, tests, counts)
+        if self._mixed:
+            p, tests = mixed_p_values(sums), np.full(self._features, MIXED, object)
         else:
-            measures, p = self._within_blocks(blocks, sums, base, wins)
-        return FeatureTests(measures, p, np.array([sums.units - controls, controls]))
+            p, tests = _rank_test(blocks, wins, arranged)
+        if self._is_auto and allows_t_test(arranged):
+            self._use_t_tests(arranged, p, tests, counts.min(axis=0) >= t_tests.LEAST_UNITS)
+        p = np.where(sums.yy > _rounding(sums, base), p, np.nan)
+        return FeatureTests(_measures_within_blocks(sums, base), p, tests, counts)
 
-    def _within_blocks(
-        self, blocks: list[Block], sums: BlockSums, base: np.ndarray, wins: _Wins
-    ) -> tuple[np.ndarray, np.ndarray]:
-        difference, rounding = sums.xy / sums.xx, _rounding(sums, base)
-        residual = sums.yy - difference * sums.xy
-        has_spread = (sums.freedom > 1) & (residual > rounding + 1e-14 * sums.yy)
-        spread = np.sqrt(np.where(has_spread, residual / sums.freedom, np.nan))
-        measures = _measures(difference, base, spread, 1 / sums.xx, sums.freedom)
-        p = mixed_p_values(sums) if self._mixed else _rank_p_values(blocks, wins)
-        return measures, np.where(sums.yy > rounding, p, np.nan)
-
-    @cached_property
-    def _scores(self) -> "NormalScores":
-        from undula.stats.across_days import NormalScores
-
-        return NormalScores(self._comparisons)
+    def _use_t_tests(
+        self, arranged: Arrangement, p: np.ndarray, tests: np.ndarray, has_enough: np.ndarray
+    ) -> None:
+        """Replace a rank test's `p` and `tests` where ranks say too little."""
+        # Ranks resist outliers and skew, so where they can serve, the t-test only measures the
+        # gap between groups that do not overlap at all.
+        is_for_all = arranged.smallest_p > _TOO_COARSE and t_tests.has_similar_sizes(arranged)
+        places = np.flatnonzero(has_enough & (is_for_all | (p < 1.001 * arranged.smallest_p)))
+        if len(places):
+            t_p, names = _t_test(arranged.means(self._values, places), arranged)
+            is_used = ~np.isnan(t_p) if is_for_all else t_p < p[places]
+            p[places[is_used]], tests[places[is_used]] = t_p[is_used], names[is_used]
 
     def _across_blocks(
         self, blocks: list[Block], sums: BlockSums, arranged: Arrangement
@@ -106,10 +147,28 @@ class FeatureTester:
         return np.where(has_groups, measures, np.nan), np.where(has_groups & varies, p, np.nan)
 
 
-def _rank_p_values(blocks: list[Block], wins: _Wins) -> np.ndarray:
+def _named(is_chosen: np.ndarray, name: str, others: np.ndarray | str) -> np.ndarray:
+    """Return `name` where it is chosen, as objects, which take less room than text would."""
+    return np.where(is_chosen, np.array(name, object), np.array(others, object))
+
+
+def _t_test(units: np.ndarray, arranged: Arrangement) -> tuple[np.ndarray, np.ndarray]:
+    """Return the p-value and the name of the t-test that suits each of (units, features)."""
+    is_trend = arranged.group.max() > 1
+    name = SLOPE_T if is_trend else BLOCKED_T if arranged.block.any() else STUDENT
+    is_logged = t_tests.suits_logarithms(units, arranged)
+    p = t_tests.student_p(np.where(is_logged, np.log(units), units), arranged)
+    # Values that pile up at a limit have no spread there, so the variances cannot be pooled.
+    is_limited = t_tests.has_floor_or_ceiling(units)
+    p = np.where(is_limited, np.nan if is_trend else t_tests.welch_p(units, arranged), p)
+    return p, _named(is_limited, WELCH, _named(is_logged, name + ON_LOGS, name))
+
+
+def _rank_test(
+    blocks: list[Block], wins: _Wins, arranged: Arrangement
+) -> tuple[np.ndarray, np.ndarray]:
     """Van Elteren's test, or with several levels Jonckheere's: each level against all below it."""
-    sizes = np.array([sum(cell.size for _, cell in block) + 1 for block in blocks])
-    block_weights = np.minimum(np.rint(sizes.max() / sizes), _MOST_WEIGHT).astype(int)
+    block_weights = van_elteren_weights([[cell.size for _, cell in block] for block in blocks])
     excess = np.zeros(len(blocks[0][0][1].count))
     n, m, weights = [], [], []
     for block, weight in zip(blocks, block_weights, strict=True):
@@ -122,7 +181,19 @@ def _rank_p_values(blocks: list[Block], wins: _Wins) -> np.ndarray:
             m.append(below)
             weights.append(weight)
             below = below + cell.count
-    return p_values(excess, np.array(n), np.array(m), np.array(weights))
+    counts = np.sum([cell.count for block in blocks for _, cell in block], axis=0)
+    is_whole = counts == len(arranged.group)
+    p, is_exact = p_values(excess, np.array(n), np.array(m), np.array(weights), is_whole)
+    name = JONCKHEERE if arranged.group.max() > 1 else VAN_ELTEREN if len(blocks) > 1 else WILCOXON
+    return p, _named(is_exact, name, name + APPROXIMATE)
+
+
+def _measures_within_blocks(sums: BlockSums, base: np.ndarray) -> np.ndarray:
+    difference = sums.xy / sums.xx
+    residual = sums.yy - difference * sums.xy
+    has_spread = (sums.freedom > 1) & (residual > _rounding(sums, base) + 1e-14 * sums.yy)
+    spread = np.sqrt(np.where(has_spread, residual / sums.freedom, np.nan))
+    return _measures(difference, base, spread, 1 / sums.xx, sums.freedom)
 
 
 def _rounding(sums: BlockSums, base: np.ndarray) -> np.ndarray:

@@ -34,6 +34,11 @@ def varies_within(cluster: np.ndarray, value: np.ndarray) -> np.ndarray:
     return np.bincount(cluster, value != some[cluster])[cluster] > 0
 
 
+def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
+    """Return whether all rows with one code of `inner` have the same value of `outer`."""
+    return not varies_within(inner, outer).any()
+
+
 def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Number the sets of rows that are joined, however indirectly, by either code."""
     joined = np.arange(len(first))
@@ -46,6 +51,11 @@ def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         joined = joined[joined]
         if np.array_equal(joined, before):
             return codes(joined)
+
+
+def spaced_columns(values: np.ndarray, most: int) -> np.ndarray:
+    """Return at most so many columns of (rows, columns), evenly spaced."""
+    return values[:, :: max(-(-values.shape[1] // most), 1)]
 
 
 def means_by(values: np.ndarray, code: np.ndarray) -> np.ndarray:

@@ -10,17 +10,44 @@ from functools import lru_cache
 
 import numpy as np
 
+from undula.stats.grouping import codes, rows_by
+
 Strata = tuple[tuple[int, int, int], ...]
 """The smaller size, the larger size and the weight of each stratum."""
 
 # Beyond these, the normal curve is close, and errs on the safe side: its tails are the heavier.
 _MOST_FACTORS = 100
 _MOST_VALUES = 200_000
+# Each pattern of gaps needs a distribution of its own, so with many only a small p is made exact.
 _MOST_PATTERNS = 1000
+_MOST_FACTORS_WITH_GAPS = 30
+_SMALL_P = 0.01
+_VALUES_FOR_WEIGHTS = 20_000
+_FINEST_SCALE = 1_000_000
 
 
-def p_values(excess: np.ndarray, n: np.ndarray, m: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return two-sided p-values, one per feature.
+def van_elteren_weights(blocks: list[list[int]]) -> np.ndarray:
+    """Return whole numbers in proportion to 1 / (N + 1), given the groups' sizes in each block.
+
+    They are rounded where the exact ratios would give the statistic too many values to count.
+
+    Examples
+    --------
+    >>> van_elteren_weights([[2, 3], [4, 4]]).tolist()
+    [3, 2]
+    """
+    sizes = [sum(groups) + 1 for groups in blocks]
+    pairs = [(sum(groups) ** 2 - sum(n * n for n in groups)) / 2 for groups in blocks]
+    scale = max(_VALUES_FOR_WEIGHTS / np.divide(pairs, sizes).sum(), *sizes)
+    if sum(sum(groups) - max(groups) for groups in blocks) > _MOST_FACTORS:
+        scale = _FINEST_SCALE  # nothing is counted
+    return np.rint(min(math.lcm(*sizes), scale) / np.array(sizes)).astype(int)
+
+
+def p_values(
+    excess: np.ndarray, n: np.ndarray, m: np.ndarray, weights: np.ndarray, is_whole: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each feature's two-sided p-value, and whether that is exact or from the normal curve.
 
     Parameters
     ----------
@@ -30,32 +57,26 @@ def p_values(excess: np.ndarray, n: np.ndarray, m: np.ndarray, weights: np.ndarr
         (strata, features): how many units have a value on either side.
     weights
         (strata,): whole numbers.
+    is_whole
+        (features,): whether every unit has a value.
     """
-    distance, most_n, most_m = np.abs(excess), n.max(axis=1), m.max(axis=1)
-    complete = _strata(most_n, most_m, weights)
-    p = _p(distance, complete)
-    partial = np.flatnonzero(((n < most_n[:, None]) | (m < most_m[:, None])).any(axis=0))
-    if not len(partial):
-        return p
-    n, m, distance = n[:, partial], m[:, partial], distance[partial]
-    if math.prod(small * large for small, large, _ in complete) <= _MOST_PATTERNS:
-        patterns = np.ascontiguousarray((np.vstack([n, m]) * np.tile(n * m > 0, (2, 1))).T)
-        keys = patterns.view(f"V{patterns[0].nbytes}")[:, 0]
-        _, firsts, pattern_of = np.unique(keys, return_index=True, return_inverse=True)
-        for place, sizes in enumerate(patterns[firsts].reshape(len(firsts), 2, -1)):
-            own = pattern_of == place
-            p[partial[own]] = _p(distance[own], _strata(sizes[0], sizes[1], weights))
-        return p
-    # Nearly every feature has gaps of its own. Each is read off the complete distribution at the
-    # same number of standard deviations, where the tail is heavier than its own.
-    pairs = n * m
+    distance, pairs = np.abs(excess), n * m
+    most_factors = np.where(is_whole, _MOST_FACTORS, _MOST_FACTORS_WITH_GAPS)
+    is_exact = (np.minimum(n, m).sum(axis=0) <= most_factors) & (weights @ pairs <= _MOST_VALUES)
     spread = np.sqrt(weights**2 @ (pairs * (n + m + 1.0)) / 12)
-    step = np.where(pairs > 0, weights[:, None], weights.max()).min(axis=0)
-    scaled = (distance - step / 2) * _spread(complete) / np.maximum(spread, 0.1) + 0.5
-    factorials = np.log(np.arange((most_n + most_m).max() + 1).clip(1)).cumsum()
-    ways = (factorials[n + m] - factorials[n] - factorials[m]).sum(axis=0)
-    p[partial] = np.maximum(_p(scaled, complete), 2 * np.exp(-ways)).clip(max=1)
-    return p
+    continuity = 0.5 * (len(weights) == 1)
+    scaled = (distance - continuity) / (math.sqrt(2) * np.maximum(spread, 0.1))
+    p = np.fromiter(map(math.erfc, scaled.tolist()), float).clip(1e-300, 1)
+    if math.prod(pairs.max(axis=1).clip(1).tolist()) > _MOST_PATTERNS:
+        is_exact &= is_whole | (p < _SMALL_P)
+    exact = np.flatnonzero(is_exact & pairs.any(axis=0))
+    with_gaps = exact[~is_whole[exact]]
+    patterns = [exact[is_whole[exact]]]
+    if len(with_gaps):
+        patterns += [with_gaps[own] for own in rows_by(codes(*n[:, with_gaps], *m[:, with_gaps]))]
+    for own in filter(len, patterns):
+        p[own] = _exact_p(distance[own], _strata(n[:, own[0]], m[:, own[0]], weights))
+    return np.where(pairs.any(axis=0), p, np.nan), is_exact
 
 
 def _strata(n: np.ndarray, m: np.ndarray, weights: np.ndarray) -> Strata:
@@ -63,15 +84,8 @@ def _strata(n: np.ndarray, m: np.ndarray, weights: np.ndarray) -> Strata:
     return tuple(sorted(each for each in sizes if each[0]))
 
 
-def _spread(strata: Strata) -> float:
-    return math.sqrt(sum(w * w * n * m * (n + m + 1) / 12 for n, m, w in strata))
-
-
-def _p(distance: np.ndarray, strata: Strata) -> np.ndarray:
+def _exact_p(distance: np.ndarray, strata: Strata) -> np.ndarray:
     top = sum(n * m * weight for n, m, weight in strata)
-    if sum(n for n, _, _ in strata) > _MOST_FACTORS or top > _MOST_VALUES:
-        scaled = (distance - 0.5) / (math.sqrt(2) * _spread(strata))
-        return np.fromiter(map(math.erfc, scaled.tolist()), float).clip(1e-300, 1)
     tail = _two_tails(strata)
     # Between two possible values, as after ties, the less extreme one counts.
     return tail.take(np.ceil(top / 2 - 1e-6 - distance).astype(int), mode="clip")

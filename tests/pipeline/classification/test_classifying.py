@@ -79,9 +79,9 @@ def test_related_rows_share_a_fold(tmp_path, column):
     assert (rows.groupby(column)["fold"].nunique() == 1).all()
 
 
-def test_copies_of_a_row_share_a_fold(tmp_path):
+def test_copies_of_a_row_under_another_label_share_a_fold(tmp_path):
     values = np.tile(np.random.default_rng(0).normal(size=(20, 30)), (2, 1))
-    table = pd.DataFrame(values).add_prefix("speed_").assign(strain=list("ab") * 20)
+    table = pd.DataFrame(values).add_prefix("speed_").assign(strain=[*"ab" * 10, *"ba" * 10])
     result = undula.classify(table, tmp_path, repeats=0)
     folds = result.predictions["fold"].tolist()
     assert folds[:20] == folds[20:]

@@ -122,7 +122,8 @@ def test_plates_that_are_numbered_anew_in_each_group_count_once_unless_a_unit_is
         np.zeros(48), labels, offsets=np.random.default_rng(0).normal(size=12).repeat(4)
     )
     assert analyse(given, control=CONTROL).contrasts[0].units.tolist() == [[6, 6]]
-    assert analyse(given, control=CONTROL, unit="recording").contrasts[0].units.min() == 24
+    design = find_design(given.labels, CONTROL.column, unit="recording")
+    assert analyse(given, control=CONTROL, design=design).contrasts[0].units.min() == 24
 
 
 def test_wells_of_one_plate_count_once():

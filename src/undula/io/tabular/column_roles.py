@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from undula.model.label_names import words_of
+
 MEANINGS = {
     "recording": "recording recordingid recordingname basename video videoid videoname movie "
     "imgstorename imgstore filename file files filepath featuresfilename path fileid",
@@ -37,7 +39,8 @@ _BOOKKEEPING = frozenset(
     imaging source window time s sec seconds duration day days hour hours week month year age
     stage generation sex fps rate hz um px pixel pixels micron microns scale magnification zoom
     exposure temperature temp humidity room c version seed order flag qc ventral side stimuli
-    biological technical bio tech in view used missing dropped""".split()  # noqa: SIM905
+    biological technical bio tech in view used missing dropped timepoint phase minute minutes
+    biorep techrep expt h hr hrs mins""".split()  # noqa: SIM905
 )
 # One of these words is enough.
 _TELLING = frozenset(
@@ -47,19 +50,12 @@ _TELLING = frozenset(
 )
 # These need another word beside them: alone, or with each other, they may be a phenotype.
 _VAGUE = frozenset({"min", "max", "mean", "median", "50th", "rate", "s", "um", "px", "hz", "c"})
-_WORD = re.compile(r"[^\W_]+")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-
-
-def words_of(name: str) -> list[str]:
-    """Return the words of a column's name, in lower case."""
-    return _WORD.findall(_HUMP.sub(" ", name).casefold().replace("μ", "u"))
 
 
 def is_bookkeeping(name: str) -> bool:
     """Return whether a column's name says that it describes the experiment, not the worms."""
     words = words_of(name)
-    if _TELLING.intersection(words) or "".join(words) in _NAMES:
+    if _TELLING.intersection(words) or "".join(words) in (*_NAMES, "foundfraction"):
         return True
     return _BOOKKEEPING.issuperset(words) and not (words and _VAGUE.issuperset(words))
 

@@ -5,36 +5,45 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from undula.features.catalogue import find_summary
 from undula.io.names import recording_stem
 from undula.io.tabular.any_table import AnyTable, read_any_table
-from undula.io.tabular.column_roles import MEANINGS, columns_meaning, is_bookkeeping
+from undula.io.tabular.column_roles import MEANINGS, columns_meaning, is_bookkeeping, without_window
 from undula.io.tabular.dates import date_in, days_of
 from undula.io.tabular.named_rows import letters, tidy
 from undula.io.tabular.sheet import near_twins
 from undula.model.errors import InputError
+from undula.model.label_names import kind_of
 from undula.model.wording import counted, some_of
 from undula.pipeline.labelling import plain_well
+from undula.stats.grouping import spaced_columns
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Labels = dict[str, list[str]]
 
+_LEAST_FOR_LAYOUT = 8  # rows
+
 
 @dataclass
 class Roles:
-    """What the user and any glossary say of the columns, and the sentences about the rest."""
+    """What the user and any glossary say of the columns, and the sentences about the rest.
+
+    The `renamed` columns are also among the labels under their usual names.
+    """
 
     labels: Sequence[str] = ()
     measurements: Sequence[str] = ()
     units: dict[str, str] = field(default_factory=dict)
     meanings: dict[str, str] = field(default_factory=dict)
+    renamed: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
@@ -90,13 +99,14 @@ def _as_text(cell: object) -> str:
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
+def _texts(numbers: np.ndarray) -> list[str]:
+    return ["" if np.isnan(number) else _as_text(number) for number in numbers]
+
+
 def with_labels_apart(table: AnyTable, roles: Roles) -> AnyTable:
     """Turn those of a table's numbers that are labels by their name into text."""
     is_label = np.array([*map(roles.is_label, table.measured)], bool)
-    text = {
-        table.measured[at]: ["" if np.isnan(x) else _as_text(x) for x in table.values[:, at]]
-        for at in np.flatnonzero(is_label)
-    }
+    text = {table.measured[at]: _texts(table.values[:, at]) for at in np.flatnonzero(is_label)}
     measured, values = [*compress(table.measured, ~is_label)], table.values.compress(~is_label, 1)
     return replace(table, text=table.text | text, measured=measured, values=values)
 
@@ -106,12 +116,16 @@ def split_columns(table: AnyTable, roles: Roles) -> tuple[Labels, list[str], np.
     values, text = table.values, dict(table.text)
     start = values[:50]
     maybe = np.flatnonzero(((start == np.rint(start)) | np.isnan(start)).all(axis=0))
+    layout = _layout_columns(table, roles)
+    text |= {table.measured[place]: _texts(values[:, place]) for place in layout}
     places = {name: place for place, name in enumerate(table.names)}
     # Labels come first in most tables, so a column of whole numbers among them is one too.
-    leading = max((places[name] for name in text if places[name] < len(places) / 2), default=0)
+    leading = max(
+        (places[name] for name in table.text if places[name] < len(places) / 2), default=0
+    )
     whole = []
     for place in maybe:
-        if roles.stated(name := table.measured[place]) is False:
+        if roles.stated(name := table.measured[place]) is False or name in text:
             continue
         known = (column := values[:, place])[~np.isnan(column)]
         if not len(known) or (known != np.rint(known)).any():
@@ -134,6 +148,36 @@ def split_columns(table: AnyTable, roles: Roles) -> tuple[Labels, list[str], np.
     return tidied(labels, roles), [table.measured[place] for place in kept], values
 
 
+def _layout_columns(table: AnyTable, roles: Roles) -> list[int]:
+    """Return the columns of round numbers that are laid out as batches or time points are."""
+    start = table.values[:50]
+    is_round = (start == start.round(2)) | np.isnan(start)
+    places = [
+        place
+        for place in np.flatnonzero(is_round.all(axis=0)).tolist()
+        if roles.stated(name := table.measured[place]) is None
+        and not find_summary(without_window(name))
+    ]
+    if not places or len(start) < _LEAST_FOR_LAYOUT:
+        return []
+    # In a table of repeated rows every column has such a layout, so this counts distinct rows.
+    rows = len(np.unique(np.nan_to_num(spaced_columns(table.values, 20)), axis=0))
+    return [place for place in places if _is_laid_out(table.values[:, place], rows)]
+
+
+def _is_laid_out(column: np.ndarray, rows: int) -> bool:
+    """Return whether a few numbers come in runs or equally often, as measurements seldom do."""
+    numbers = column[~np.isnan(column)]
+    distinct, sizes = np.unique(numbers, return_counts=True)
+    if len(distinct) < 2 or sizes.min() < 2 or (len(distinct) == 2 and distinct[0] == 0):
+        return False  # the last is an outcome, such as paralysed or not
+    is_even, is_whole = sizes.min() == sizes.max(), (distinct == np.rint(distinct)).all()
+    if not is_whole:
+        return bool(is_even and len(numbers) == len(column) and 4 * len(distinct) <= rows)
+    is_in_runs = np.count_nonzero(np.diff(numbers)) == len(distinct) - 1
+    return bool((is_even or is_in_runs) and 2 * len(distinct) <= rows)
+
+
 def tidied(labels: Labels, roles: Roles) -> Labels:
     """Take the spaces from around labels, and say which labels are nearly the same."""
     twins = [note for name, cells in labels.items() for note in near_twins(name, cells)]
@@ -142,16 +186,18 @@ def tidied(labels: Labels, roles: Roles) -> Labels:
     return {name: [spelling[cell] for cell in cells] for name, cells in labels.items()}
 
 
-def rejected_rows(labels: Labels, roles: Roles) -> np.ndarray:
-    """Return the rows that someone marked as bad wells in Tierpsy's viewer."""
-    is_bad = np.zeros(len(labels["recording"]), bool)
-    for name, marks in (("is_good_well", ("false", "0")), ("is_bad_well", ("true", "1"))):
-        if name in labels:
-            own = np.isin([cell.casefold().removesuffix(".0") for cell in labels[name]], marks)
-            if 0 < own.sum() < len(own):
-                roles.doubts.append(f"Left out as `{name}` says: {counted(own.sum(), 'row')}.")
-                is_bad |= own
-    return is_bad
+def filled_down(labels: Labels, roles: Roles) -> Labels:
+    """Repeat each label that was typed only on the first row of its block, or in merged cells."""
+    filled: Labels = {}
+    for name, cells in labels.items():
+        typed = [cell for cell in cells if cell]
+        is_sparse = cells[0] and 2 * len(typed) <= len(cells) and kind_of(name) != "remark"
+        if is_sparse and len(typed) > 1 and all(a != b for a, b in pairwise(typed)):
+            filled[name] = [typed[count - 1] for count in np.cumsum([*map(bool, cells)])]
+            roles.doubts.append(
+                f"`{name}` is typed only on the first row of each block, so it was filled down."
+            )
+    return labels | filled
 
 
 def with_meanings(labels: Labels, lines: Sequence[int], roles: Roles) -> Labels:
@@ -164,6 +210,7 @@ def with_meanings(labels: Labels, lines: Sequence[int], roles: Roles) -> Labels:
             found = [name for name in filled if _holds_dates(name, labels[name])]
         if found and found[0] != meaning:
             labels[meaning] = labels[found[0]]
+            roles.renamed.append(found[0])
             taken.append(f"`{found[0]}` as the {meaning.replace('_', ' ')}")
     if taken:
         roles.notes.append(f"Taken: {', '.join(taken)}.")
@@ -208,7 +255,7 @@ def _day_from_names(labels: Labels, roles: Roles) -> None:
 
 def with_sheet(labels: Labels, path: Path, roles: Roles) -> Labels:
     """Add the columns of a sheet, matching rows by recording and well, or by shared columns."""
-    sheet = tidied(read_any_table(path, lambda name: True).text, roles)
+    sheet = filled_down(tidied(read_any_table(path, lambda name: True).text, roles), roles)
     pairs: list[tuple[str, str]] = []
     matches: list[list[int]] = []
     for keys in _possible_keys(labels, sheet):

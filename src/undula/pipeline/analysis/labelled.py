@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from undula.io.tabular.named_rows import letters, tidy
-from undula.model.errors import InputError
+from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control, find_control
 from undula.model.wording import nearest
+from undula.pipeline.analysis.filming import Filming, affected, aspect_of, warning_of
 from undula.pipeline.progress import Progress
 from undula.stats.design import NONE, Design
-from undula.stats.plate_labels import read_design
+from undula.stats.design_reading import read_design
+from undula.stats.exclusions import excluded_rows
+from undula.stats.filming import unequal_filming
 
 Names = str | Sequence[str]
 
@@ -34,6 +37,10 @@ class Labelled:
         Text columns by name.
     control
         The control group of a results folder.
+    filming
+        How each row was filmed, as far as that is known.
+    ignored
+        The columns that take no part in the design.
     notes, doubts
         What was taken as what, and what the user should check. `progress` has been told both.
     """
@@ -42,6 +49,8 @@ class Labelled:
     labels: Mapping[str, np.ndarray]
     progress: Progress
     control: Control | None = None
+    filming: Filming = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
@@ -73,6 +82,14 @@ class Labelled:
         found = listed(names)
         return found if found == [NONE] else [*map(self.column, found)]
 
+    def ignore(self, names: Names) -> None:
+        """Leave columns out of the design, and aspects of the filming out of its check."""
+        for name in listed(names):
+            if aspect := aspect_of(name):
+                self.filming.pop(aspect, None)
+            else:
+                self.ignored.append(self.column(name))
+
     def find_control(self, by: str | None, text: str | None) -> Control | None:
         """Return the group typed as ``N2`` or ``strain=N2``; or else the folder's, if of `by`."""
         column = None if by is None else self.column(by)
@@ -101,13 +118,59 @@ class Labelled:
         by: str,
         values: np.ndarray,
         *,
+        within: Names = (),
         block: Names = (),
         unit: str | None = None,
         rows: np.ndarray | slice = slice(None),
     ) -> Design:
         """Return how these `rows`, whose `values` are given, were gathered; see `read_design`."""
-        labels = {name: own[rows] for name, own in self.labels.items()}
-        unit = unit and self.column(unit)
-        design = read_design(labels, by, values, block=self.columns(block), unit=unit)
+        unit, within, blocks = unit and self.column(unit), self.columns(within), self.columns(block)
+        ignored = {*self.ignored} - {by, unit, *within, *blocks}
+        labels = {name: own[rows] for name, own in self.labels.items() if name not in ignored}
+        design = read_design(labels, by, values, within=within, block=blocks, unit=unit)
         self.note(*design.notes)
+        self.doubt(*design.doubts)
         return design
+
+    def comparable(
+        self,
+        features: Sequence[str],
+        design: Design,
+        rows: np.ndarray | slice,
+        *,
+        needs_some: bool = True,
+    ) -> np.ndarray:
+        """Return which features no difference in filming between the groups could affect."""
+        filming = {name: own[rows] for name, own in self.filming.items()}
+        aspects = unequal_filming(filming, design.arrange())
+        is_affected = affected(features, aspects)
+        if needs_some and is_affected.all():
+            raise UndulaError(warning_of("The groups", aspects, is_affected))
+        if aspects:
+            self.doubt(warning_of("The groups", aspects, is_affected))
+        return ~is_affected
+
+    def usable_rows(self, values: np.ndarray) -> np.ndarray:
+        """Return which rows are neither marked as bad nor copies, and say what is left out."""
+        is_excluded, reasons = excluded_rows(self.labels, values)
+        self.doubt(*reasons)
+        return ~is_excluded
+
+
+def read_for_figures(
+    rows: Sequence[Mapping[str, str]], values: np.ndarray, by: str, progress: Progress
+) -> tuple[np.ndarray, list[str], Labelled]:
+    """Return the rows to draw, the conditions to draw apart, and what was said about them.
+
+    That is for analyses that only describe the groups, which an unclear design need not stop.
+    """
+    names = dict.fromkeys(name for row in rows for name in row)
+    labels = {name: np.array([row.get(name, "") for row in rows]) for name in names}
+    told = Labelled(name="the study", labels=labels, progress=progress)
+    usable = told.usable_rows(values)
+    try:
+        conditions = told.design(by, values[usable], rows=usable).conditions
+    except UndulaError as error:
+        conditions = []
+        told.doubt(str(error))
+    return usable, list(conditions), told

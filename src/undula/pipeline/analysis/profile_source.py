@@ -28,6 +28,7 @@ from undula.model.profiles import Profiles
 from undula.model.study import Control
 from undula.model.wording import counted, nearest, some_of
 from undula.pipeline.analysis import foreign_profiles as foreign
+from undula.pipeline.analysis.filming import filming_of
 from undula.pipeline.analysis.foreign_profiles import Labels, Roles
 from undula.pipeline.analysis.labelled import Labelled, Names, listed
 from undula.pipeline.analysis.saving import output_folder
@@ -35,6 +36,7 @@ from undula.pipeline.analysis.study_profiles import current_tables, joined_table
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 from undula.stats.design import NONE
+from undula.stats.exclusions import excluded_rows
 
 PathLike = str | os.PathLike[str]
 
@@ -88,6 +90,7 @@ def open_source(
     sheet: PathLike | None = None,
     labels: Sequence[str | None] = (),
     measurements: Names = (),
+    ignore: Names = (),
     jobs: int | None = None,
     progress: Progress | None = None,
     refresh: bool = True,
@@ -109,6 +112,8 @@ def open_source(
     labels, measurements
         Columns to take as such, whatever their names and cells suggest. Pass the column of the
         groups among `labels`, since it may hold numbers. None and ``none`` are skipped.
+    ignore
+        Label columns, or aspects of the filming such as ``fps``, that the design must not use.
     refresh, jobs
         First bring a results folder's features up to date with its tracks and sheet, on so many
         cores.
@@ -136,10 +141,13 @@ def open_source(
         raise InputError(name, "it is a single table", "Leave out --table")
     else:
         table = _read(path or source, roles)
-    text, measured, values = _sorted_out(name, table, sheet, roles)
+    text, measured, values = _sorted_out(name, table, sheet, roles, is_typed=home is None)
+    columns = {column: np.array(cells, str) for column, cells in text.items()}
     found = Source(
         name=name,
-        labels={column: np.array(cells, str) for column, cells in text.items()},
+        labels=columns,
+        filming=filming_of(columns, home),
+        ignored=roles.renamed,
         progress=progress,
         control=control,
         features=measured,
@@ -151,6 +159,7 @@ def open_source(
         home=home,
     )
     found.columns(roles.labels)
+    found.ignore(ignore)
     known = {*map(letters, measured)} if roles.measurements else set()
     if unknown := [each for each in roles.measurements if letters(each) not in known]:
         remedy = f"The nearest are {nearest(unknown[0], measured)}"
@@ -180,7 +189,7 @@ def _read(source: Any, roles: Roles) -> AnyTable:
 
 
 def _sorted_out(
-    name: str, table: AnyTable, sheet: PathLike | None, roles: Roles
+    name: str, table: AnyTable, sheet: PathLike | None, roles: Roles, *, is_typed: bool
 ) -> tuple[Labels, list[str], np.ndarray]:
     """Return the labels with their meanings, and the measurements that can be compared."""
     labels, measured, values = foreign.split_columns(table, roles)
@@ -194,12 +203,16 @@ def _sorted_out(
         + " To change that, give --label or --measurement."
         * (not roles.meanings),
     )
+    if is_typed:
+        labels = foreign.filled_down(labels, roles)
     if sheet is not None:
         labels = foreign.with_sheet(labels, Path(sheet).expanduser(), roles)
     labels = foreign.with_meanings(labels, table.lines.tolist(), roles)
-    if (is_bad := foreign.rejected_rows(labels, roles)).any():
-        labels = {name: [*compress(cells, ~is_bad)] for name, cells in labels.items()}
-        values = values[~is_bad]
+    is_excluded, reasons = excluded_rows({n: np.array(own) for n, own in labels.items()}, values)
+    roles.doubts += reasons
+    if reasons:
+        labels = {name: [*compress(cells, ~is_excluded)] for name, cells in labels.items()}
+        values = values[~is_excluded]
     units = _described(measured, labels, roles)
     stated = {each.casefold().replace("μ", "u") for each in labels.get("length_unit", ())} - {""}
     if len(stated) > 1:

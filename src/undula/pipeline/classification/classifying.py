@@ -74,6 +74,7 @@ def classify(
     sheet: PathLike | None = None,
     labels: Names = (),
     measurements: Names = (),
+    ignore: Names = (),
     jobs: int | None = None,
     progress: Progress | None = None,
     **options: Any,
@@ -82,7 +83,7 @@ def classify(
 
     Parameters
     ----------
-    source, output, tables, sheet, labels, measurements
+    source, output, tables, sheet, labels, measurements, ignore
         A results folder, or a table and where to write; see `open_source`. For a table in memory,
         nothing is written without `output`.
     by
@@ -102,7 +103,8 @@ def classify(
     check_jobs(jobs)
     opened = open_source(
         source, output, tables=tables, sheet=sheet, measurements=measurements, progress=progress,
-        labels=[by, choices.hold_out, choices.unit, *listed(labels)], jobs=jobs, writes=writes,
+        labels=[by, choices.hold_out, choices.unit, *listed(labels)], ignore=ignore, jobs=jobs,
+        writes=writes,
     )  # fmt: skip
     problem = pose(opened, opened.column(by), choices)
     outcome = _Run(opened, problem, choices, jobs or usable_cores()).outcome()
@@ -192,14 +194,14 @@ class _Run:
             self.source.note(f"Dropped as {cause}: {total - kept:,} of {total:,} features.")
 
     def _held_split(self) -> tuple[str, Split | None]:
-        """Return the folds that the user asked for, or else those by day if there can be any."""
+        """Return the folds that the user asked for, or else those by block if there can be any."""
         problem, asked = self.problem, self.options.hold_out
-        column = problem.source.column(asked) if asked else "day"
+        column = problem.source.column(asked) if asked else problem.design.names["day"]
         if column == problem.by and asked:
             raise UndulaError(f"--by and --hold-out are both {column}. Hold out another label.")
-        if not asked and (column not in problem.labels or problem.design.days is None):
+        if not asked and problem.design.days is None:
             return "", None
-        if blank := int((problem.labels[column] == "").sum()):
+        if asked and (blank := int((problem.labels[column] == "").sum())):
             self.source.doubt(
                 f"The {column} is unknown in {counted(blank, 'row')}, which count as one."
             )
@@ -208,7 +210,7 @@ class _Run:
         except InputError as error:
             if asked:
                 raise
-            self.source.doubt(f"There is no score with days held out: {error.cause}.")
+            self.source.doubt(f"There is no score with each {column} held out: {error.cause}.")
             return "", None
 
     def _validate(self, split: Split, **changes: Any) -> Validation:

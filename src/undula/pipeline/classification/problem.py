@@ -20,12 +20,12 @@ from undula.pipeline.classification.options import ClassifyOptions
 from undula.stats.classifiers.feature_classes import CLASS_NAMES, members_of
 from undula.stats.classifiers.folds import learnable, make_folds
 from undula.stats.design import Design
+from undula.stats.exclusions import copies
 from undula.stats.grouping import codes, linked
 
 MAX_GROUPS = 2000
 
 _MOST_HELD_SINGLY = 10
-_NO_COINCIDENCE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Problem:
 
     def held_split(self, column: str, options: ClassifyOptions) -> Split:
         """Return folds of whole values of a label. Rows without one count as a further value."""
-        own = codes(self.labels[column])
+        own = codes(self.labels.get(column, self.design.days))  # blocks may have several columns
         units = linked(own, self.units)
         count = int(units.max()) + 1
         count = options.folds or (count if count <= _MOST_HELD_SINGLY else 5)
@@ -125,39 +125,21 @@ def pose(source: Source, by: str, options: ClassifyOptions) -> Problem:
         cause = f"`{by}` gives {counted(groups, 'group')} with measurements"
         raise InputError(source.name, cause, f"Give --by a label with 2 to {MAX_GROUPS:,} groups")
 
-    design = source.design(by, values, unit=options.unit, rows=rows)
+    design = source.design(
+        by, source.values if rows.all() else source.values[rows], unit=options.unit, rows=rows
+    )
     units = design.units
-    unit = source.column(options.unit) if options.unit else _unit_name(design, units)
-    if (copies := _copies(values)).max() + 1 < len(copies):
+    unit = design.unit_name if units.max() + 1 < len(units) else ""
+    if (copied := copies(values)).max() + 1 < len(copied):
         doubt(
-            f"The table has {counted(len(copies) - int(copies.max()) - 1, 'row')} with the very "
-            "same measurements as another. Copies are kept on one side of every split."
+            "Some rows of different groups have the very same measurements. They are kept on one "
+            "side of every split."
         )
-        units, unit = linked(units, copies), unit or "set of identical rows"
-    kept = [name for name, is_kept in zip(names, columns, strict=True) if is_kept]
-    return Problem(source, by, labels, kept, values, design, units, unit)
-
-
-def _unit_name(design: Design, units: np.ndarray) -> str:
-    count = units.max() + 1
-    if count == len(units):
-        return ""
-    if count == design.replicates.max() + 1:
-        return design.names["replicate"]
-    is_by_animal = design.animals is not None and count == design.animals.max() + 1
-    return "animal" if is_by_animal or design.plates is None else design.names["plate"]
-
-
-def _copies(values: np.ndarray) -> np.ndarray:
-    """Number the rows so that those which agree in very many measurements share a number."""
-    first: dict[bytes, int] = {}
-    # Few rows share a sum, and only those need a closer look.
-    sums = codes(np.nansum(values, axis=1))
-    number = np.arange(len(values))
-    for at in np.flatnonzero(np.bincount(sums)[sums] > 1).tolist():
-        if np.count_nonzero(values[at] % 1 > 0) >= _NO_COINCIDENCE:
-            number[at] = first.setdefault(values[at].tobytes(), at)
-    return codes(number)
+        units, unit = linked(units, copied), unit or "set of identical rows"
+    kept = np.array(names, object)[columns]
+    if not (is_comparable := source.comparable(kept.tolist(), design, rows)).all():
+        kept, values = kept[is_comparable], values.compress(is_comparable, axis=1)
+    return Problem(source, by, labels, kept.tolist(), values, design, units, unit)
 
 
 def _rows_of(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, get_args
 
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
@@ -18,13 +18,14 @@ from undula.pipeline.execution.executor import check_jobs
 from undula.pipeline.execution.process import usable_cores
 from undula.pipeline.journal import command
 from undula.pipeline.locks import holding
-from undula.pipeline.progress import Progress
+from undula.pipeline.progress import Progress, Silent
 from undula.report.comparison_figures import Replicates
 from undula.report.comparison_section import comparison_section
 from undula.report.comparison_words import Account
 from undula.report.sections import Section
 from undula.stats.comparison import compare_profiles, find_differences
 from undula.stats.contrasts import spoken
+from undula.stats.feature_tests import Test
 from undula.stats.multiple import ALPHA
 
 _MOST_TESTS = 50_000_000
@@ -40,8 +41,9 @@ def compare(
     within: Names = (),
     block: Names = (),
     unit: str | None = None,
+    ignore: Names = (),
     trend: Names = (),
-    test: Literal["permutation", "mixed"] = "permutation",
+    test: Test = "auto",
     alpha: float = ALPHA,
     feature_set: PathLike | None = None,
     tables: Names = (),
@@ -69,10 +71,13 @@ def compare(
         Columns within which to permute, in place of the day; ``"none"`` ignores days and plates.
     unit
         The column of independent replicates, in place of the plate, well or animal.
+    ignore
+        Label columns, or aspects of the filming such as ``fps``, that the design must not use.
     trend
         Columns of amounts to test for trends: by default dose and age, or ``"none"``.
     test
-        An exact permutation test of ranks, or a linear mixed model.
+        By default an exact test of ranks, or a t-test where replicates are few. ``permutation`` is
+        the test of ranks alone, and ``mixed`` a linear mixed model.
     alpha
         The false discovery rate.
     feature_set
@@ -88,15 +93,15 @@ def compare(
     >>> found.tests.query("q < 0.05")  # doctest: +SKIP
     """
     check_jobs(jobs)
-    if test not in ("permutation", "mixed"):
-        raise UndulaError(f"--test is {test!r}; give permutation or mixed.")
+    if test not in get_args(Test):
+        raise UndulaError(f"--test is {test!r}; give auto, permutation or mixed.")
     if not 0 < alpha < 1 or seed < 0:
         raise UndulaError("--alpha must lie between 0 and 1, and --seed must not be negative.")
     writes = is_written(source, output)
     named = [by, unit, *(name for own in (within, block, trend, labels) for name in listed(own))]
     opened = open_source(
         source, output, tables=tables, sheet=sheet, labels=named, measurements=measurements,
-        jobs=jobs, progress=progress, writes=writes,
+        ignore=ignore, jobs=jobs, progress=progress, writes=writes,
     )  # fmt: skip
     plan = plan_of(
         opened, by=by, control=control, within=within, block=block, unit=unit, trend=trend,
@@ -104,7 +109,7 @@ def compare(
     )  # fmt: skip
     discarded = discarded_by_selection(opened, feature_set, len(plan.features))
     return _compared(
-        opened, plan, discarded, writes=writes, mixed=test == "mixed", alpha=alpha, seed=seed,
+        opened, plan, discarded, writes=writes, test=test, alpha=alpha, seed=seed,
         jobs=jobs,
     )  # fmt: skip
 
@@ -114,7 +119,7 @@ def compare_as_it_stands(
 ) -> None:
     """Compare the features that a run has just written, and tell `progress` what was found."""
     with holding(folder):
-        opened = open_source(folder.path, tables="features", refresh=False, progress=_Silent())
+        opened = open_source(folder.path, tables="features", refresh=False, progress=Silent())
         opened.progress = progress  # how Undula's own table was read is no news
         for text in opened.doubts:
             progress.doubt(text)
@@ -125,13 +130,6 @@ def compare_as_it_stands(
         progress.note(text)
 
 
-class _Silent(Progress):
-    def note(self, text: str) -> None:
-        pass
-
-    doubt = note
-
-
 def _compared(
     opened: Source,
     plan: Plan,
@@ -139,7 +137,7 @@ def _compared(
     *,
     writes: bool = True,
     shows: bool = True,
-    mixed: bool = False,
+    test: Test = "auto",
     alpha: float = ALPHA,
     seed: int = 0,
     jobs: int | None,
@@ -149,12 +147,10 @@ def _compared(
         cause = f"`{control.column}` gives more than {_MOST_TESTS:,} tests"
         raise InputError(opened.name, cause, "Check --by, or choose features with --feature-set")
     found = find_differences(
-        values, plan.contrasts, mixed=mixed, alpha=alpha, discarded=discarded,
-        jobs=jobs or usable_cores(),
+        values, plan.contrasts, whole_table=opened.values, withheld=plan.withheld, test=test,
+        alpha=alpha, discarded=discarded, jobs=jobs or usable_cores(),
     )  # fmt: skip
-    overall = compare_profiles(
-        values, plan.design, plan.contrasts, is_selected=discarded > 0, seed=seed
-    )
+    overall = compare_profiles(values, plan.design, found, seed=seed)
     account = Account(
         found, overall, features, opened.meanings, by=control.column,
         control=spoken(control.column, control.label), day=plan.design.names["day"], seed=seed,

@@ -1,5 +1,6 @@
 """What is compared with what, given the labels and the user's options."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,21 +10,34 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control
 from undula.model.wording import counted, some_of
 from undula.pipeline.analysis.chosen_features import in_set
+from undula.pipeline.analysis.filming import affected, warning_of
 from undula.pipeline.analysis.labelled import Names
 from undula.pipeline.analysis.profile_source import PathLike, Source
 from undula.stats import contrasts
 from undula.stats.design import NONE, Design
+from undula.stats.filming import unequal_filming
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The features with their (rows, features) values, and the contrasts, with the trends last."""
+    """What to test.
+
+    Attributes
+    ----------
+    features, values
+        The features to test, and their (rows, features) values.
+    contrasts
+        The comparisons, with the trends last.
+    withheld
+        (contrasts, features): what a difference in the filming could affect.
+    """
 
     features: list[str]
     values: np.ndarray
     control: Control
     design: Design
     contrasts: list[contrasts.Contrast]
+    withheld: np.ndarray
 
 
 def plan_of(
@@ -39,33 +53,33 @@ def plan_of(
 ) -> Plan:
     """Decide on the comparisons, and say what may mislead. The options are those of `compare`."""
     labels, (features, values) = opened.labels, _chosen(opened, feature_set)
-    chosen = opened.find_control(by, control) or _lowest(opened, by)
-    column = chosen.column
+    reference = opened.find_control(by, control) or _lowest(opened, by)
+    column = reference.column
     # Under another name, the groups may be what a usual factor stands for.
     by = next(
         (n for n in contrasts.FACTORS if np.array_equal(labels.get(n, ()), labels[column])), column
     )
-    design = opened.design(by, values, block=block, unit=unit)
-    factors = _factors(opened, by, opened.columns(within), opened.columns(block))
+    design = opened.design(by, opened.values, within=within, block=block, unit=unit)
+    factors = _factors(opened, by, opened.columns(within), opened.columns(block), design)
     for name in contrasts.confounded(labels, by):
         opened.doubt(
             f"`{name}` changes together with `{column}`, so either could cause a difference."
         )
-    found = contrasts.against_control(labels, design, by, chosen.label, factors)
+    found = contrasts.against_control(labels, design, by, reference.label, factors)
     if not found:
-        cause = f"{chosen.label!r} is the only `{column}`, so there is nothing to compare"
+        cause = f"{reference.label!r} is the only `{column}`, so there is nothing to compare"
         raise InputError(opened.name, cause, "Label the other groups, or give another --by")
     asked = opened.columns(trend)
     usual = [name for name in contrasts.ORDERED if name in (by, *factors)]
     for over in [] if asked == [NONE] else asked or usual:
-        series = contrasts.trends(labels, design, by, chosen.label, factors, over)
+        series = contrasts.trends(labels, design, by, reference.label, factors, over)
         if asked and not series:
             cause = f"no group has three amounts of one kind in `{over}`"
             raise InputError(opened.name, cause, "Write them as numbers, or leave out --trend")
         found += series
     if unlabelled := int((labels[by] == "").sum()):
         opened.doubt(f"Left out for want of a `{column}`: {counted(unlabelled, 'row')}.")
-    return Plan(features, values, chosen, design, found)
+    return Plan(features, values, reference, design, found, _withheld(opened, features, found))
 
 
 def _chosen(opened: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
@@ -76,6 +90,22 @@ def _chosen(opened: Source, feature_set: PathLike | None) -> tuple[list[str], np
         raise InputError(opened.name, cause, "Leave out --feature-set")
     places = {name: place for place, name in enumerate(opened.features)}
     return names, opened.values.take([places[name] for name in names], axis=1)
+
+
+def _withheld(opened: Source, features: list[str], found: list[contrasts.Contrast]) -> np.ndarray:
+    """Return (contrasts, features) that are not to be tested, and say why."""
+    by_aspects = defaultdict(list)
+    for place, contrast in enumerate(found):
+        if aspects := unequal_filming(opened.filming, contrast.arranged):
+            by_aspects[tuple(aspects)].append(place)
+    withheld = np.zeros((len(found), len(features)), bool)
+    for differing, places in by_aspects.items():
+        withheld[places] = is_affected = affected(features, differing)
+        names = some_of([found[place].name or "the trend" for place in places])
+        opened.doubt(
+            warning_of(f"The recordings of {names} and the control", differing, is_affected)
+        )
+    return withheld
 
 
 def _lowest(opened: Source, by: str | None) -> Control:
@@ -90,16 +120,21 @@ def _lowest(opened: Source, by: str | None) -> Control:
     raise InputError(opened.name, "which group is the control is not known", remedy)
 
 
-def _factors(opened: Source, by: str, within: list[str], blocks: list[str]) -> list[str]:
+def _factors(
+    opened: Source, by: str, within: list[str], blocks: list[str], design: Design
+) -> list[str]:
     """Return the columns at each level of which the groups are compared."""
+    if within == [NONE]:
+        return []
     if not within:
-        free = {n: own for n, own in opened.labels.items() if n == by or n not in blocks}
+        used = {*opened.labels} - {*blocks, *opened.ignored}
+        free = {name: opened.labels[name] for name in (by, *used)}
         within, too_fine = contrasts.second_factors(free, by)
-        for name in too_fine:
+        for name in (each for each in too_fine if each not in design.conditions):
             opened.doubt(
                 f"`{name}` varies, but has too few rows at each level to compare within, so it is "
                 f"ignored. To use it, give --within {name}."
             )
-    if factors := [name for name in within if name not in (by, NONE)]:
-        opened.note(f"Groups are compared separately for each {' and '.join(factors)}.")
+    if factors := [name for name in dict.fromkeys([*within, *design.conditions]) if name != by]:
+        opened.note(f"Groups are compared separately for each {', '.join(factors)}.")
     return factors

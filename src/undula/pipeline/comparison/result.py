@@ -64,7 +64,8 @@ def _tests(account: Account, places: slice) -> Table:
     else:
         table |= {("n", "n_control"): counts, MEASURES[3:]: measures[:, 3:]}
         table["control"] = repeated([each.control for each in contrasts], count)
-    return table | {"within": repeated([each.within for each in contrasts], count)}
+    table["within"] = repeated([each.within for each in contrasts], count)
+    return table | {"test": found.tests[places].ravel()}
 
 
 def _hits(account: Account) -> Table:

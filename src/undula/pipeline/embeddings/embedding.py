@@ -18,6 +18,7 @@ from undula.io.stored.results_folder import Entry
 from undula.io.tabular.profiles import write_profiles
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import some_of
+from undula.pipeline.analysis.labelled import read_for_figures
 from undula.pipeline.analysis.publishing import publish
 from undula.pipeline.batch import Batch, PathLike
 from undula.pipeline.calibration import calibration_of
@@ -272,9 +273,14 @@ def _publish(batch: Batch, work: _Work, model: Model, colours: list[str]) -> Emb
         doubts.append(f"The maps cannot be coloured by {some_of(absent)}: no value was measured.")
     for text in doubts:
         batch.progress.doubt(text)
+    values = np.array([each.values for each in replicates], float)
+    usable, conditions, told = read_for_figures(rows, values, "strain", batch.progress)
+    doubts += told.doubts
     section = embedding_section(
         rows,
-        np.array([each.values[0] for each in replicates]),
+        np.where(usable, values[:, 0], np.nan),
+        conditions=conditions,
+        notes=told.notes,
         poses=poses,
         clips=clips,
         summary=words.summary(abouts, model, drawn=work.drawn, clip_s=work.clip_s),

@@ -20,10 +20,12 @@ from undula.model.profiles import Profiles
 from undula.model.study import Control
 from undula.model.wording import counted, some_of
 from undula.motifs.matching import RADIUS
+from undula.pipeline.analysis.labelled import read_for_figures
 from undula.pipeline.analysis.saving import Tabulated
 from undula.pipeline.batch import PathLike
 from undula.pipeline.motifs.basis import own_bases
 from undula.pipeline.motifs.replicates import Replicate
+from undula.pipeline.progress import Progress
 from undula.pipeline.study_tables import label_columns
 from undula.posture.eigenworms import SEGMENTS, Eigenworms, reconstruction
 from undula.report.sections import Section
@@ -57,12 +59,18 @@ class MotifStudy(Tabulated):
         by: str | None,
         control: Control | None,
         draw: Callable[[MotifStudy], Section],
+        progress: Progress,
     ) -> None:
         self.replicates, self.dictionary, self.values, self.by = replicates, dictionary, values, by
         self.control = control.label if control and control.column == by else None
         self.network: PhenotypeNetwork | None = None
-        tables, doubts = self._all_tables(), list(self._doubts())
-        super().__init__(tables, lambda: draw(self), findings=(), doubts=doubts, notes=())
+        rows = [each.labels for each in replicates]
+        self._usable, self._conditions, told = read_for_figures(rows, values, by or "", progress)
+        tables = self._all_tables()
+        told.doubt(*self._doubts())
+        super().__init__(
+            tables, lambda: draw(self), findings=(), doubts=told.doubts, notes=told.notes
+        )
 
     @property
     def profiles(self) -> Profiles:
@@ -90,12 +98,23 @@ class MotifStudy(Tabulated):
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:
-        """The rows of each group, the control first."""
+        """The rows of each group under each condition, the control first."""
+        labels = {each.labels.get(self.by or "", "") for each in self.replicates} - {""}
         rows = defaultdict(list)
-        for row, replicate in enumerate(self.replicates):
-            if (label := replicate.labels.get(self.by or "")) and replicate.survey.samples:
-                rows[label].append(row)
-        return {name: rows[name] for name in sorted(rows, key=lambda x: (x != self.control, x))}
+        for label in sorted(labels, key=lambda label: (label != self.control, label)):
+            for row in self.rows_of(label):
+                own = self.replicates[row].labels
+                within = ", ".join(f"{name}={own.get(name, '')}" for name in self._conditions)
+                rows[f"{label} ({within})" if within else label].append(row)
+        return dict(rows)
+
+    def rows_of(self, label: str) -> list[int]:
+        """Return the usable rows of one group, under whatever condition."""
+        return [
+            row
+            for row, each in enumerate(self.replicates)
+            if each.labels.get(self.by or "") == label and each.survey.samples and self._usable[row]
+        ]
 
     @cached_property
     def _label_meanings(self) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Choose the motifs and groups that the report shows, and find their mean matches."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from undula.model.motifs import Motif
 from undula.model.network import PhenotypeNetwork
 from undula.pipeline.motifs.result import MotifStudy
 from undula.report.motif_section import ShownMotif, Summary, motif_section, with_pairs
-from undula.report.sections import Section
+from undula.report.sections import Section, reading_blocks
 from undula.stats.cleaning import clean
 
 _MOTIFS, _GROUPS, _MATCHES, _PAIRS = 9, 6, 20, 4
@@ -50,7 +51,8 @@ def section_of(study: MotifStudy, *, seed: int) -> Section:
         is_telling=bool(telling),
         seed=seed,
     )
-    return motif_section(summary, study.doubts)
+    section = motif_section(summary, study.doubts)
+    return replace(section, blocks=[*section.blocks, *reading_blocks(study.notes)])
 
 
 def with_distinguishing_motifs(study: MotifStudy, network: PhenotypeNetwork) -> Section:
@@ -59,7 +61,7 @@ def with_distinguishing_motifs(study: MotifStudy, network: PhenotypeNetwork) -> 
     for pair in network.pairs.head(_PAIRS).to_dict("records"):
         both = pair["group_a"], pair["group_b"]
         chosen = dict.fromkeys(pair[f"measurement_{n}"].rpartition("_")[0] for n in (1, 2))
-        groups = {name: study.groups.get(name, []) for name in both}
+        groups = {name: study.rows_of(name) for name in both}
         pairs[both] = _shown(study, [*map(names.index, chosen)], groups)
     return with_pairs(study.section, study.dictionary, pairs, study.control)
 

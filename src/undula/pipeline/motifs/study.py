@@ -153,9 +153,10 @@ def find_motifs(
         used, made_from = suited(saved, replicates, span_s, doubt), ""
     values = fingerprints(replicates, used, passes, folder)
     draw = partial(section_of, seed=seed)
-    found = MotifStudy(replicates, used, values, by=column, control=study.control, draw=draw)
-    for text in found.doubts:
-        doubt(text)
+    found = MotifStudy(
+        replicates, used, values, by=column, control=study.control, draw=draw, progress=progress
+    )
+    doubts += found.doubts
     found.doubts = doubts + [f"Left out, or cut short: {error}" for error in failures[:5]]
     found.failures, found.findings = failures, list(found.section.findings)
     if folder is None:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from undula.features.catalogue import find_summary
 from undula.io.tabular.profiles import read_profiles
 from undula.model.errors import InputError, UndulaError
 from undula.model.profiles import replicate_names
 from undula.model.study import Control, Study
 from undula.model.wording import some_of
+from undula.pipeline.analysis.filming import filming_of
 from undula.pipeline.analysis.labelled import Labelled, Names, listed
 from undula.pipeline.analysis.publishing import publish
 from undula.pipeline.analysis.saving import Tabulated, save_tables
@@ -26,8 +29,9 @@ from undula.pipeline.stimuli.times import given_pulses, timings_of
 from undula.pipeline.study_outputs import write_report_file
 from undula.pipeline.study_tables import write_tables
 from undula.report.responses import response_section
+from undula.report.sections import reading_blocks
 from undula.stats.stimuli.pulses import Pulses, pulse_kinds
-from undula.stats.stimuli.responses import Responses, analyse
+from undula.stats.stimuli.responses import Responses, analyse, grouping_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +69,7 @@ def stimulus(
     by: Names = (),
     block: Names = (),
     unit: str | None = None,
+    ignore: Names = (),
     series: Names = (),
     around_s: float | None = None,
     sheet: PathLike | None = None,
@@ -86,8 +91,9 @@ def stimulus(
         The control's label, as ``treatment=none``; by default the folder's own, if it has one.
     by
         The label columns that make the groups. By default strain, treatment, dose and age.
-    block, unit
-        Columns in place of the day, and of the independent replicate, as for `compare`.
+    block, unit, ignore
+        Columns in place of the day and of the independent replicate, and columns or aspects of the
+        filming to leave out of the design, as for `compare`.
     series
         The time series to follow, in place of the usual ten. ``_abs`` drops a sign.
     around_s
@@ -131,18 +137,31 @@ def stimulus(
         remedy = "Give the times in seconds with --stimuli 5-15, or in the sheet's stimuli column"
         remedy = "Mend what is named above" if failures else remedy
         raise InputError(batch.folder.given, "no recording has a stimulus to analyse", remedy)
-    told = Labelled(name=str(batch.folder.given), labels=responses.labels, progress=batch.progress)
+    told = Labelled(
+        name=str(batch.folder.given),
+        labels=responses.labels,
+        filming=filming_of(responses.labels, batch.folder),
+        progress=batch.progress,
+    )
+    told.ignore([*listed(ignore), "duration_s"])  # only the time around each pulse is used
     told.doubt(*doubts, *_data_doubts(responses))
     if chosen and chosen.label not in responses.labels.get(chosen.column, ()):
         told.doubt(f"No recording of the control, {chosen.label}, has a stimulus.")
         chosen = None
+    usable, by = told.usable_rows(responses.values), [*map(told.column, _words(by))]
+    used = responses.only(usable)
+    compared, columns = grouping_columns(used.labels, by, chosen)
+    design = told.design(compared, used.values, within=columns, block=block, unit=unit, rows=usable)
+    summaries = [_summary_of(measure.name) for measure in used.measures]
+    withheld = ~told.comparable(summaries, design, usable, needs_some=False)
     analysis = analyse(
-        responses, by=[*map(told.column, _words(by))], control=chosen, block=told.columns(block),
-        unit=unit and told.column(unit), shuffles=shuffles, seed=seed, jobs=jobs or usable_cores(),
+        used, by=by, control=chosen, design=design, withheld=withheld, shuffles=shuffles, seed=seed,
+        jobs=jobs or usable_cores(),
     )  # fmt: skip
     told.doubt(*analysis.doubts)
     found = sum(each.was_found for each in timings.values())
     section = response_section(analysis, told.doubts, recordings=len(timings), found_in=found)
+    section = replace(section, blocks=[*section.blocks, *reading_blocks(told.notes)])
     tables, folder = tables_of(analysis, timings), batch.folder
     result = StimulusResults(
         tables, lambda: section, findings=section.findings, doubts=told.doubts, notes=told.notes
@@ -152,6 +171,11 @@ def stimulus(
     publish(folder, section, tables=["features"], recordings=True)
     result.report_path, result.failures = folder.report, [*batch.failures, *failures]
     return result
+
+
+def _summary_of(series: str) -> str:
+    """Return the feature that stands for a time series: its median, or the share of a state."""
+    return f"{series}_50th" if find_summary(f"{series}_50th") else f"{series}_fraction"
 
 
 def _words(given: Names) -> list[str]:

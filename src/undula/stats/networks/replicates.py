@@ -1,7 +1,7 @@
 """The independent replicates of a study, in an order that no name and no row's place affects."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,8 +21,9 @@ class Replicates:
     ----------
     names
         The groups, which `row_groups` and `groups` number.
-    rows, row_groups, design
-        The usable rows' values, the group of each, and how they were gathered.
+    places, rows, row_groups, row_units, design
+        The usable rows' places in the table and their values, the group and the unit of each, and
+        how they were gathered.
     values, groups, blocks, titles
         For each unit: its mean, its group, its day, plate or animal if known, and what to call it.
     block_name
@@ -30,8 +31,10 @@ class Replicates:
     """
 
     names: list[str]
+    places: np.ndarray
     rows: np.ndarray
     row_groups: np.ndarray
+    row_units: np.ndarray
     design: Design
     values: np.ndarray
     groups: np.ndarray
@@ -40,6 +43,16 @@ class Replicates:
     block_name: str
     handling: list[str]
     doubts: list[str]
+
+    def measuring(self, columns: np.ndarray, levels: np.ndarray) -> "Replicates":
+        """Keep some columns, with a set of them for each level, a code from 0 for each row."""
+        if columns.all() and not levels.any():
+            return self
+        kept = self.rows.compress(columns, axis=1)
+        rows = np.hstack(
+            [np.where((levels == each)[:, None], kept, np.nan) for each in range(levels.max() + 1)]
+        )
+        return replace(self, rows=rows, values=means_by(rows, self.row_units))
 
 
 def order_by_content(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -116,8 +129,10 @@ def gather_replicates(
         handling.append("No days or shared plates were known, so none were allowed for.")
     return Replicates(
         names=names,
+        places=order,
         rows=rows,
         row_groups=row_groups,
+        row_units=units,
         design=design,
         values=rows if len(starts) == len(rows) else means_by(rows, units),
         groups=row_groups[starts],
@@ -140,7 +155,7 @@ def _blocks(design: Design, units: np.ndarray, groups: np.ndarray) -> tuple[np.n
     blocks = linked(blocks, units)
     if (paired := varies_within(units, groups)).any():
         blocks = codes(paired, np.where(paired, units, blocks))
-        names = [*([] if paired.all() else names), "animal"]
+        names = [*([] if paired.all() else names), design.names["animal"]]
     return blocks if names else None, " or ".join(names)
 
 

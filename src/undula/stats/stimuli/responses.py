@@ -10,12 +10,12 @@ import numpy as np
 from undula.model.errors import UndulaError
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.study import Control
-from undula.model.wording import counted, some_of
+from undula.model.wording import counted, plural, some_of, unit_noun
 from undula.stats.contrasts import matching
 from undula.stats.design import Design
+from undula.stats.design_reading import read_design
 from undula.stats.grouping import codes, means_by, rows_by
 from undula.stats.multiple import ALPHA, benjamini_hochberg
-from undula.stats.plate_labels import read_design
 from undula.stats.stimuli.alignment import PHASE_STARTS, Measure
 from undula.stats.stimuli.divergence import distance_matrix, permutation_test, shares_of
 from undula.stats.stimuli.pulses import PulseKind
@@ -24,7 +24,6 @@ from undula.stats.student import t_quantile
 MAX_GROUPS = 2000
 
 _ONSET = PHASE_STARTS[1]
-_GROUP = "\0group"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +45,17 @@ class Responses:
     curves: np.ndarray
     counts: np.ndarray
     ranges: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        """The `phases` as a table with a row per replicate."""
+        return self.phases.reshape(len(self.phases), -1).astype(float)
+
+    def only(self, rows: np.ndarray) -> "Responses":
+        """Return the responses of some replicates."""
+        labels = {name: own[rows] for name, own in self.labels.items()}
+        arrays = {name: getattr(self, name)[rows] for name in ("phases", "curves", "counts")}
+        return replace(self, labels=labels, **arrays)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -122,33 +132,42 @@ def ratio_of(phases: np.ndarray, phase: int = 1) -> np.ndarray:
     return phases[..., phase] / np.where(phases[..., 0] > 0, phases[..., 0], np.nan)
 
 
+def grouping_columns(
+    labels: Mapping[str, np.ndarray], by: Sequence[str], control: Control | None
+) -> tuple[str, list[str]]:
+    """Return the column whose groups are compared, and all those that make the groups."""
+    usual = [name for name in GROUPING_LABELS if name in labels and len({*labels[name]}) > 1]
+    columns = list(dict.fromkeys([*(by or usual), *([control.column] if control else [])]))
+    return control.column if control else next(iter(columns), "strain"), columns
+
+
 def analyse(
     responses: Responses,
     *,
     by: Sequence[str] = (),
     control: Control | None = None,
-    block: Sequence[str] = (),
-    unit: str | None = None,
+    design: Design | None = None,
+    withheld: np.ndarray | None = None,
     shuffles: int = 9999,
     seed: int = 0,
     jobs: int = 1,
 ) -> Analysis:
     """Summarise each group, and test it against the control that has its other labels.
 
-    `block` and `unit` are those of `read_design`.
+    The `design` is read from the labels unless it is given. Its conditions split the groups too.
+    The measures that are `withheld` are not tested against the control.
     """
     labels = responses.labels
-    usual = [name for name in GROUPING_LABELS if name in labels and len({*labels[name]}) > 1]
-    columns = list(dict.fromkeys([*(by or usual), *([control.column] if control else [])]))
+    compared, columns = grouping_columns(labels, by, control)
+    design = design or read_design(labels, compared, responses.values, within=columns)
+    columns = list(dict.fromkeys([*columns, *design.conditions]))
     code = codes(np.zeros(len(responses.phases)), *(labels[name] for name in columns))
     if code.max() >= MAX_GROUPS:
         raise UndulaError(
             f"The labels {', '.join(columns)} make {code.max() + 1:,} groups, and at most "
             f"{MAX_GROUPS:,} can be compared. Name fewer columns with --by."
         )
-    values = responses.phases.reshape(len(code), -1).astype(float)
-    design = read_design({**labels, _GROUP: code}, _GROUP, values, block=block, unit=unit)
-    units = design.units
+    units = replace(design, groups=code).units
     groups = [
         _group(responses, _name(labels, columns, rows[0]), rows, codes(units[rows]))
         for rows in rows_by(code)
@@ -157,13 +176,14 @@ def analyse(
 
     def contrast(place: int) -> Contrast:
         random = np.random.default_rng([seed, place])
-        return _contrast(responses, design, *pairs[place], shuffles, random)
+        found = _contrast(responses, design, *pairs[place], shuffles, random)
+        return found if withheld is None else replace(found, p=np.where(withheld, np.nan, found.p))
 
     with ThreadPoolExecutor(jobs) as pool:
         contrasts = _corrected(list(pool.map(contrast, range(len(pairs)))))
     after_onset = np.stack([group.shares[:, :, _ONSET:] for group in groups], axis=1)
     distances = np.stack([distance_matrix(each) for each in after_onset])
-    doubts += [*design.notes, *_doubts(contrasts, design.names["day"])]
+    doubts += _doubts(contrasts, design.names["day"])
     return Analysis(responses, groups, contrasts, distances, doubts, shuffles, seed)
 
 
@@ -300,8 +320,8 @@ def _doubts(contrasts: list[Contrast], day: str) -> list[str]:
         )
     if by_day := [each.group.name for each in contrasts if each.unit_name == day]:
         doubts.append(
-            f"Whole {day}s were shuffled where a group shares too few with its control: "
-            f"{some_of(by_day)}."
+            f"Whole {plural(unit_noun(day))} were shuffled where a group shares too few with its "
+            f"control: {some_of(by_day)}."
         )
     if early := [c.group.name for c in contrasts if ((c.q <= ALPHA) & (c.p_before <= 0.01)).any()]:
         doubts.append(

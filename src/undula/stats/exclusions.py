@@ -1,0 +1,59 @@
+"""The rows that no analysis uses: wells that are marked as bad, and copies of other rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from undula.model.profiles import GROUPING_LABELS
+from undula.model.wording import counted
+from undula.stats.grouping import codes, rows_by, spaced_columns
+
+_MARKS = {"is_good_well": ("false", "0", "no"), "is_bad_well": ("true", "1", "yes")}
+_MOST_FEATURES = 200
+_COINCIDENCES = 0.1  # that may be expected in a whole table
+
+
+def excluded_rows(
+    labels: Mapping[str, np.ndarray], values: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """Return which rows of `values` (rows, features) to leave out, and a sentence per reason."""
+    excluded, reasons = np.zeros(len(values), bool), []
+    for name in (name for name in _MARKS if name in labels):
+        marks = [cell.casefold().removesuffix(".0") for cell in labels[name]]
+        is_bad = np.isin(marks, _MARKS[name])
+        if 0 < is_bad.sum() < len(is_bad):
+            reasons.append(f"Left out as `{name}` says: {counted(is_bad.sum(), 'row')}.")
+            excluded |= is_bad
+    # A control's row may be listed again for each dose, and then serves in another comparison.
+    groups = (labels[name] for name in (*GROUPING_LABELS, "window") if name in labels)
+    is_repeat = np.ones(len(values), bool)
+    is_repeat[np.unique(codes(copies(values), excluded, *groups), return_index=True)[1]] = False
+    if count := (is_repeat & ~excluded).sum():
+        reasons.append(
+            f"Left out for repeating the measurements of an earlier row: {counted(count, 'row')}."
+        )
+    return excluded | is_repeat, reasons
+
+
+def copies(values: np.ndarray) -> np.ndarray:
+    """Number the rows so that those which agree too well for chance share a number."""
+    number = np.arange(len(values))
+    first: dict[bytes, int] = {}
+    # Few rows share a sum, and only those need a closer look.
+    sums = codes(np.nansum(values, axis=1))
+    for row in np.flatnonzero(np.bincount(sums)[sums] > 1).tolist():
+        number[row] = first.setdefault(values[row].tobytes(), row)
+    distinct = spaced_columns(values, _MOST_FEATURES)[np.unique(number)]
+    if len(distinct) == len(values):
+        return number
+    # Whole numbers are left out of the chance, because zeros and counts often come together.
+    chance = np.ones(len(distinct))
+    for column in distinct.T:
+        own = codes(column)
+        chance *= np.where(column % 1 > 0, np.bincount(own)[own] / len(own), 1)
+    sets = rows_by(codes(number))
+    is_table_repeated = len({*map(len, sets)}) == 1 and len(sets) > 3
+    for rows, own_chance in zip(sets, chance, strict=True):
+        if own_chance * len(distinct) ** 2 >= _COINCIDENCES and not is_table_repeated:
+            number[rows] = rows
+    return codes(number)
