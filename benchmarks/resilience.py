@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.corners import cpu_s
-from benchmarks.studies import start, tables_of, tiny_study
+from benchmarks.studies import distinct_copy, start, tables_of, tiny_study
 from undula.io.stored.page import read_page
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.series import read_series
@@ -158,7 +158,7 @@ def decoders(folder: Path, full: bool) -> None:
     path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path, "UNDULA_PATIENCE_S": "10"}
     bad = [
-        shutil.copy(study.videos / "worm0.avi", folder / f"{x}.avi") for x in ("crashes", "hangs")
+        distinct_copy(study.videos / "worm0.avi", folder / f"{x}.avi") for x in ("crashes", "hangs")
     ]
     for jobs in (1, 2):
         study.clear()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import undula
 from benchmarks.speed import Cost, cost_of
-from benchmarks.studies import looped, megabytes, tables_of, tiny_study, undula_line
+from benchmarks.studies import distinct_copy, looped, megabytes, tables_of, tiny_study, undula_line
 from undula.simulate import Rig
 
 # One animal as in the Open Worm Movement Database; a plate; one camera of a 96-well rig.
@@ -43,7 +43,7 @@ def cores(folder: Path, full: bool) -> None:
     (many := folder / "many").mkdir(exist_ok=True)
     first = looped(many / "0.mp4", SINGLE, worms=1, frames=1500)
     for place in range(1, 40 if full else 8):
-        shutil.copy(first, many / f"{place}.mp4")
+        distinct_copy(first, many / f"{place}.mp4")
     cases = {
         "many videos": many,
         "one long video": looped(

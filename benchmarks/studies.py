@@ -26,6 +26,15 @@ def looped(path: Path, rig: Rig, *, worms: int, frames: int, period: int = 500) 
     return path
 
 
+def distinct_copy(video: Path, target: Path) -> Path:
+    """Copy an AVI or MP4, with padding that makes it count as another film."""
+    size = 8 + len(text := target.name.encode().ljust(32)[:32])
+    header = b"JUNK" + len(text).to_bytes(4, "little")
+    with Path(shutil.copy(video, target)).open("ab") as file:
+        file.write((header if video.suffix == ".avi" else size.to_bytes(4) + b"free") + text)
+    return target
+
+
 def tiny_study(folder: Path, count: int) -> list[Path]:
     """Write `count` videos of one worm for three seconds, of which ten differ."""
     paths = [folder / f"worm{place}.avi" for place in range(count)]
@@ -34,7 +43,7 @@ def tiny_study(folder: Path, count: int) -> list[Path]:
             simulation = simulate(rig=TINY, duration_s=3, seed=place)
             write_video(path, map(simulation.render, range(30)), fps=TINY.fps)
         else:
-            shutil.copy(paths[place % 10], path)
+            distinct_copy(paths[place % 10], path)
     return paths
 
 

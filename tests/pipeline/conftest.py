@@ -1,4 +1,4 @@
-import shutil
+import hashlib
 
 import pytest
 
@@ -16,14 +16,19 @@ def clip(simulation, tmp_path_factory):
     return undula.save_simulation(simulation, tmp_path_factory.mktemp("clip") / "clip.avi")[0]
 
 
+def padding(text):
+    """Return a chunk that makes an AVI file differ from others, and that players pass over."""
+    return b"JUNK" + (32).to_bytes(4, "little") + hashlib.sha256(text.encode()).digest()
+
+
 @pytest.fixture
 def place(clip, tmp_path, monkeypatch):
-    """Puts copies of the clip under these names in a new current folder."""
+    """Puts the clip under these names in a new current folder, each as a film of its own."""
     monkeypatch.chdir(tmp_path)
 
     def place(*names):
         for name in names:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(clip, tmp_path / name)
+            (tmp_path / name).write_bytes(clip.read_bytes() + padding(name))
 
     return place

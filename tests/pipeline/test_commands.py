@@ -65,7 +65,7 @@ def test_only_what_changed_is_redone(place):
 
     os.utime("v/b.avi", (0, 0))
     run("v")
-    assert [id for id in tracks if written("tracks.h5")[id] != tracks[id]] == ["b"]
+    assert written("tracks.h5") == tracks
     run("v", polarity="dark")
     assert written("tracks.h5")["a"] != tracks["a"]
 
@@ -101,12 +101,15 @@ def test_bad_files_are_named_and_the_others_finish(place):
     assert run("v").failures == undula.load("out").failures == []
 
 
-def test_a_file_that_turns_bad_loses_its_old_row(place):
+def test_a_file_that_turns_bad_keeps_its_old_row(place):
     place("v/a.avi", "v/b.avi")
     run("v")
     Path("v/a.avi").write_text("overwritten")
-    assert run("v").features["recording"].tolist() == ["b"]
-    assert measure().features["recording"].tolist() == ["b"]
+    results = run("v")
+    assert [Path(error.source).name for error in results.failures] == ["a.avi"]
+    assert results.features["recording"].tolist() == ["a", "b"]
+    place("v/a.avi")
+    assert [each.id for each in run("v").recordings] == ["a", "b"]
 
 
 def test_inputs_with_one_name_never_share_an_id(place):

@@ -142,7 +142,7 @@ def test_cut_empty_and_foreign_files_fail_alone_with_their_cause(study, data, tm
         for kind, part, cause in [
             ("cut", content[: len(content) // 2], "cut short"),
             ("empty", b"", "empty"),
-            ("foreign", b"Dear colleague,\n" * 40, "it is no"),
+            ("foreign", b"Dear colleague,\n" * (40 + place), "it is no"),
         ]:
             (bad := tmp_path / f"{kind}{place}{''.join(path.suffixes)}").write_bytes(part)
             causes[str(bad)] = cause
@@ -163,9 +163,10 @@ def test_a_recording_without_tracks_goes_out_and_comes_back(tmp_path, to):
 
 def test_a_sheet_of_videos_labels_the_tracks_that_were_made_from_them(data, tmp_path):
     (source,) = (data / "tierpsy" / "files").rglob("*_featuresN.hdf5")
+    content = source.read_bytes()
     for day in "12":
         (tmp_path / "Results" / day).mkdir(parents=True)
-        (tmp_path / "Results" / day / "a_featuresN.hdf5").write_bytes(source.read_bytes())
+        (tmp_path / "Results" / day / "a_featuresN.hdf5").write_bytes(content + day.encode())
     sheet = tmp_path / "videos.csv"
     sheet.write_text("file,strain\nRaw/2/a.avi,unc-1\nRaw/1/a.avi,N2\nRaw/3/a.avi,lon-2\n")
     results = undula.track(tmp_path / "Results", tmp_path / "out", sheet=sheet, jobs=1)

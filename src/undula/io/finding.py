@@ -1,10 +1,10 @@
 """Find the recordings in the files and folders that the user names."""
 
 import glob
-import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import digits
@@ -16,6 +16,7 @@ from undula.io.names import (
     TIFF_SUFFIXES,
     VIDEO_SUFFIXES,
     WORKBOOK_SUFFIXES,
+    films_in_parts,
     is_hidden,
     natural_key,
     numbered_sequences,
@@ -24,6 +25,7 @@ from undula.io.sources import (
     Source,
     foreign_sources,
     is_overlay,
+    joined_source,
     one_per_recording,
     video_source,
 )
@@ -32,23 +34,6 @@ from undula.model.errors import InputError
 from undula.model.wording import counted, some_of
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | formats.SUFFIXES | {LIVE_SUFFIX}
-
-
-def stamp_mark(files: Sequence[Path]) -> str:
-    """Return a mark that changes whenever one of the files is written."""
-    states = [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, files)]
-    return hashlib.sha256(repr(states).encode()).hexdigest()[:20]
-
-
-def content_mark(files: Sequence[Path]) -> str:
-    """Return a mark that stays when the files are moved or copied. It reads little of them."""
-    digest = hashlib.sha256(b"%d" % len(files))
-    for path in dict.fromkeys([files[0], files[-1]]):
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            for start in (0, size // 2, max(0, size - 65536)):
-                digest.update(b"%d" % file.seek(start) + file.read(65536))
-    return digest.hexdigest()[:20]
 
 
 @dataclass
@@ -87,7 +72,7 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
     sources = [
         source
         for folder, names in named.items()
-        for source in _group([folder / name for name in dict.fromkeys(names)], stills, named=True)
+        for source in _group(_with_other_parts(folder, names), stills, named=True)
     ]
     found.notes += _sequence_notes(sources)
     # Files of one recording may have come from several inputs, such as MaskedVideos and Results.
@@ -106,6 +91,25 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
         cause = "it is an overlay that Undula drew, not a recording"
         found.errors.append(InputError(drawn[0], cause, "Name the original video"))
     return found
+
+
+def _with_other_parts(folder: Path, names: list[str]) -> list[Path]:
+    """Return the named files of a folder. Any part of a film stands for all of it."""
+    files = dict.fromkeys(folder / name for name in names)
+    with suppress(OSError):
+        for _, parts in _films_in_parts([*folder.iterdir()]):
+            if not files.keys().isdisjoint(parts):
+                files |= dict.fromkeys(parts)
+    return list(files)
+
+
+def _films_in_parts(files: list[Path]) -> list[tuple[str, list[Path]]]:
+    """Return the films in several videos or stacks. TIFFs of one page are frames, not parts."""
+    return [
+        (name, parts)
+        for name, parts in films_in_parts(file for file in files if not is_hidden(file.name))
+        if parts[0].suffix.lower() in VIDEO_SUFFIXES or _stacks(parts[:1])
+    ]
 
 
 def _expand(path: Path) -> list[Path]:
@@ -180,11 +184,17 @@ def _sequence_notes(sources: list[Source]) -> list[str]:
 
 def _group(files: list[Path], stills: bool, *, named: bool) -> list[Source]:
     """Sort files of one folder into recordings."""
+    sources = []
+    for name, parts in _films_in_parts(files):
+        kind = "video" if parts[0].suffix.lower() in VIDEO_SUFFIXES else "TIFF stack"
+        sources.append(joined_source([Source(kind, (part,), part) for part in parts], name))
+    in_parts = {file for source in sources for file in source.files}
+    files = [file for file in files if file not in in_parts]
     images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     stacks = {stack for family in numbered_sequences(images) for stack in _stacks(family)}
     singles = [image for image in images if image not in stacks]
     foreign = sorted(file for file in files if file.suffix.lower() in formats.SUFFIXES)
-    sources = [video_source(file) for file in {*files}.difference(images, foreign)]
+    sources += [video_source(file) for file in {*files}.difference(images, foreign)]
     sources += foreign_sources(foreign, named=named)
     pictured = len(images) + len(sources)
     sources += [Source("TIFF stack", (stack,), stack) for stack in stacks]

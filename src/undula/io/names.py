@@ -1,10 +1,13 @@
 """What file names say: the kind of file, its order, and the sequence that it belongs to."""
 
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".jp2", ".webp"}
@@ -24,6 +27,19 @@ _ADDED_TO_NAMES = re.compile(
     r"(_featuresN|_skeletons|_features|\.analysis|\.wcon|(?<=.)DLC_?(?i:[a-z]+).*shuffle\d.*)$"
 )
 _NUMBER = re.compile(r"([0-9]+)")
+# Names that say that a file is a part of a film. A first part may have no number.
+_PARTS = (
+    re.compile(
+        r"(?i)(?P<film>.+?)[-_. (]+(part|pt|chunk|segment)[-_ ]?(?P<number>\d+)( ?of ?\d+)?\)?"
+    ),
+    re.compile(r"(?i)G(OPR|[PHX](?P<number>\d\d))(?P<film>\d{4})"),  # GoPro
+    re.compile(
+        r"(?P<film>.*(\d[-_]?){13}\d)-(?P<number>\d{4})"
+    ),  # FLIR, after the time of the start
+    re.compile(r"(?P<film>.*(_MMStack|NDTiffStack).*?)(_(?P<number>[1-9]\d?))?(\.ome)?"),
+)
+# A longer pause between images that are named by the clock starts another film.
+_LONGEST_PAUSE_S, _LONGEST_PAUSE_FRAMES = 10, 20
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
 
 
@@ -67,8 +83,29 @@ def natural_key(name: str) -> tuple[list[int | str], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
+def films_in_parts(files: Iterable[Path]) -> list[tuple[str, list[Path]]]:
+    """Return the name and the parts of each film that a camera split, among one folder's files."""
+    films: dict[tuple[int, str, str], list[tuple[int, Path]]] = defaultdict(list)
+    for file in files:
+        if file.suffix.lower() in VIDEO_SUFFIXES | TIFF_SUFFIXES:
+            for kind, pattern in enumerate(_PARTS):
+                if found := pattern.fullmatch(file.stem):
+                    number = int(found["number"] or 0)
+                    films[kind, found["film"], file.suffix.lower()].append((number, file))
+                    break
+    whole = []
+    for (kind, name, _), numbered in films.items():
+        numbers, parts = zip(*sorted(numbered), strict=True)
+        # Without a first file of no number, Micro-Manager's numbers are those of positions.
+        latest_start = 1 if kind < 2 else 0
+        is_unbroken = all(later - earlier == 1 for earlier, later in pairwise(numbers))
+        if len(parts) > 1 and numbers[0] <= latest_start and is_unbroken:
+            whole.append((parts[0].stem if kind == 1 else name, list(parts)))
+    return whole
+
+
 def numbered_sequences(images: Iterable[Path]) -> list[list[Path]]:
-    """Group the images of one folder into sequences whose names differ only by a counter.
+    """Group one folder's images into sequences whose names differ only by a counter or a clock.
 
     Where several numbers vary, as in ``plate2_0017.png``, the counter is the last one that runs
     through at least four values. An image that joins no sequence stands alone.
@@ -86,6 +123,8 @@ def _split_family(family: list[Path]) -> list[list[Path]]:
     ]
     if not varying:
         return [[image] for image in family]
+    if by_clock := _split_by_clock(family):
+        return by_clock
 
     def without(place: int) -> list[list[Path]]:
         groups = defaultdict(list)
@@ -103,6 +142,31 @@ def _split_family(family: list[Path]) -> list[list[Path]]:
     counter = counters(family)
     is_one = len(counter) >= 4 and max(counter) - min(counter) < 1.1 * len(counter)
     return [family] if is_one else options[0]
+
+
+def _split_by_clock(family: list[Path]) -> list[list[Path]]:
+    """Return the films among images that are named by the clock; none, if they are not."""
+    from undula.io.clock_names import read_clock
+
+    if (clock := read_clock(family)) is None:
+        return []
+    times, others = clock.time_s.tolist(), [_NUMBER.findall(rest) for rest in clock.rest]
+    # The other numbers name the plate or the camera, except for a counter of frames.
+    for counter in (None, *reversed(range(len(others[0])))):
+        groups = defaultdict(list)
+        for place in sorted(range(len(family)), key=times.__getitem__):
+            groups[tuple(n for at, n in enumerate(others[place]) if at != counter)].append(place)
+        if len(family) >= min(4, len(family)) * len(groups):
+            break
+    films: list[list[Path]] = []
+    for places in groups.values():
+        steps = [times[later] - times[earlier] for earlier, later in pairwise(places)]
+        longest = max(_LONGEST_PAUSE_S, _LONGEST_PAUSE_FRAMES * median(steps or [0]))
+        for place, step in zip(places, [math.inf, *steps], strict=True):
+            if step > longest:
+                films.append([])
+            films[-1].append(family[place])
+    return films
 
 
 def counters(sequence: list[Path]) -> list[int]:

@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from undula.io.names import (
     LIVE_VIDEO_SUFFIX,
     OVERLAY_MARK,
     VIDEO_SUFFIXES,
+    is_hidden,
     recording_stem,
     stage_files,
     store_chunks,
@@ -21,6 +22,8 @@ from undula.model.errors import InputError
 
 DAMAGED = "damaged file"
 LIVE_RUN = "live run"
+JOINABLE = ("video", "TIFF stack", "image sequence")
+"""The kinds of source that can be the parts of one film."""
 
 _TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
 _TIERPSY_KINDS = (formats.MASKED, formats.FEATURES_N, formats.SKELETONS, formats.OPENWORM)
@@ -40,10 +43,12 @@ class Source:
         else, and otherwise the common start of its names.
     companions
         Further files that are read with it: chunks, or a stage's log.
-    part
-        Its name within a table of recordings.
+    part, part_checksum
+        Its name within a table of recordings, and a checksum of its rows.
     exported_from
         The id that it had, if Undula exported it.
+    joined, given_name
+        If it is a film in parts: the first file of each later part, and the film's name.
     """
 
     kind: str
@@ -51,16 +56,41 @@ class Source:
     called: Path
     companions: tuple[Path, ...] = ()
     part: str = ""
+    part_checksum: str = ""
     exported_from: str | None = None
+    joined: tuple[Path, ...] = ()
+    given_name: str = ""
 
     @cached_property
     def name(self) -> str:
         """The recording's name, without what a program added to its file's."""
+        if self.given_name:
+            return self.given_name
         if self.part or self.called == self.files[0].parent:
             return self.part or self.called.name
         if self.kind in formats.PREFERENCE or self.kind == DAMAGED:
             return recording_stem(self.called.name)
         return self.called.stem.removesuffix(".ome")
+
+    def film_files(self) -> tuple[Path, ...]:
+        """Return the files that hold its frames or tracks."""
+        if self.kind == formats.STORE and self.companions:
+            chunks = (
+                sorted(each.iterdir()) if each.is_dir() else [each] for each in self.companions
+            )
+            return tuple(file for chunk in chunks for file in chunk if not is_hidden(file.name))
+        return self.files + self.companions if self.kind == formats.WCON else self.files
+
+    def pieces(self) -> list["Source"]:
+        """Return each video or stack of a film in parts as a source of its own."""
+        return [Source(self.kind, (file,), file) for file in self.files] if self.joined else [self]
+
+
+def joined_source(parts: Sequence[Source], name: str) -> Source:
+    """Return the source of a film that has these parts."""
+    files = tuple(file for part in parts for file in part.files)
+    joined = tuple(part.files[0] for part in parts[1:])
+    return replace(parts[0], files=files, joined=joined, given_name=name)
 
 
 def live_run_of(video: Path) -> Path | None:
@@ -130,8 +160,11 @@ def _sources_in(path: Path, kind: str, named: bool) -> list[Source]:
     if kind == formats.MIDLINES:
         from undula.io.foreign.midline_csv import recordings_in
 
-        if parts := [part for part in recordings_in(path) if part]:
-            return [Source(kind, (path,), path, part=each, exported_from=each) for each in parts]
+        if parts := {name: checksum for name, checksum in recordings_in(path).items() if name}:
+            return [
+                Source(kind, (path,), path, part=name, part_checksum=checksum, exported_from=name)
+                for name, checksum in parts.items()
+            ]
     elif kind == formats.STORE:
         companions = store_chunks(path) + sorted(path.parent.glob("[0-9]" * 6 + ".npz"))
     elif kind == formats.WCON:

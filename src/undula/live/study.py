@@ -15,7 +15,6 @@ from filelock import FileLock, Timeout
 import undula
 from undula import features
 from undula.io.atomic import unwritable
-from undula.io.finding import content_mark
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.live import read_live
 from undula.io.stored.results_folder import Entry, ResultsFolder
@@ -25,6 +24,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.recording import Recording
 from undula.pipeline.analysis.publishing import publish
 from undula.pipeline.commands import track, write_report
+from undula.pipeline.identity import is_unchanged
 from undula.pipeline.journal import command
 from undula.pipeline.locks import holding
 from undula.pipeline.progress import Progress
@@ -166,7 +166,7 @@ def _is_due(entry: Entry) -> bool:
     return (
         entry.source.suffix == LIVE_SUFFIX
         and entry.source.exists()
-        and (entry.status != "done" or entry.content != content_mark(entry.files))
+        and (entry.status != "done" or not is_unchanged(entry))
     )
 
 

@@ -12,7 +12,7 @@ from undula.io.finding import find_sources
 from undula.io.names import natural_key
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.eigenworms import write_eigenworms
-from undula.io.tabular.sheet import SheetEntry
+from undula.io.tabular.sheet import Sheet
 from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control, Study
 from undula.model.tracking import Overrides
@@ -23,24 +23,24 @@ from undula.pipeline.control_basis import fit_on_controls
 from undula.pipeline.execution.cluster import is_array_task, remote_in_use
 from undula.pipeline.execution.executor import check_jobs
 from undula.pipeline.feature_options import FeatureOptions, flag, no_longer_given
-from undula.pipeline.identity import admit, offline
+from undula.pipeline.film_ends import doubts_from_ends
+from undula.pipeline.identity import Intake, admit, note_reused_paths, offline
+from undula.pipeline.joining import as_the_sheet_says, joining_notes
 from undula.pipeline.labelling import (
-    apply_row,
+    apply_sheet,
     keep_study_file,
-    match_rows,
     sheet_in_force,
     sources_of,
 )
 from undula.pipeline.locks import Turn, turn_at
+from undula.pipeline.matching import Matches, match_rows
 from undula.pipeline.progress import Progress
 from undula.pipeline.recipe import Recipe
-from undula.pipeline.stages import Stage, is_tracked
+from undula.pipeline.stages import Stage, about_if_whole, is_tracked
 from undula.pipeline.workload import Workload, write_status
 from undula.posture.eigenworms import Eigenworms
 
 PathLike = str | os.PathLike[str]
-
-_MOST_COPIES = 5
 
 
 class Batch:
@@ -128,15 +128,19 @@ class Batch:
             found = sources_of(self._sheet, stills=stills)
         else:
             raise UndulaError("There is nothing to track. Name videos or folders, or a --sheet.")
-        for text in found.notes:
+        if self._sheet is not None:
+            found = as_the_sheet_says(found, self._sheet)
+        intake = admit(self.folder, self.entries, found.sources)
+        for text in found.notes + joining_notes(intake.entries):
             self.note(text)
-        given, errors = admit(self.entries, found.sources)
+        self._describe_intake(intake)
+        self.entries = [entry for entry in self.entries if entry.id not in intake.regrouped]
+        given, errors = intake.entries, intake.errors
         stated = {k: v for k, v in asdict(overrides or Overrides()).items() if v is not None}
         taken = {entry.id for entry in given}
-        others = [
-            each for each in self.entries if each.id not in taken and each.overrides == stated
-        ]
+        others = [each for each in self.entries if each.id in taken or each.overrides == stated]
         away, errors = offline(others, found.errors + errors)
+        away = [entry for entry in away if entry.id not in taken]
         self._tracked, given, self._unusable = taken, given + away, errors
         for error in errors if given else errors[:-1]:
             self._fail(error)
@@ -154,22 +158,32 @@ class Batch:
             entry.overrides, entry.options = dict(stated), {}
         self.named = {entry.id for entry in given}
         earlier = [entry for entry in self.entries if entry.id not in self.named]
-        # Nothing is left to report of a bad file that has since been deleted, nor of images that
-        # are now grouped in another way.
-        files = {file for entry in given for file in entry.files}
-        self._dropped = [
+        # Nothing is left to report of a bad file that has since been deleted or replaced.
+        gone = {
             entry.id
             for entry in earlier
-            if entry.source in files
-            or not (entry.source.exists() or self.folder.tracks(entry.id).exists())
-        ]
-        earlier = [entry for entry in earlier if entry.id not in self._dropped]
+            if (entry.is_displaced or not entry.source.exists())
+            and not self.folder.tracks(entry.id).exists()
+        }
+        self._dropped = sorted(gone | intake.regrouped)
+        earlier = [entry for entry in earlier if entry.id not in gone]
         self.entries = sorted(earlier + given, key=lambda entry: natural_key(entry.id))
         if earlier and not is_array_task():
             self.doubt(
                 f"The results also hold {counted(len(earlier), 'recording')} from earlier runs "
                 f"({some_of([entry.id for entry in earlier])}). To leave one out, delete its "
                 "folder under recordings/."
+            )
+
+    def _describe_intake(self, intake: Intake) -> None:
+        if intake.copies:
+            names = [f"{path} of {id}" for path, id in intake.copies.items()]
+            self.doubt(f"These files are copies, and each film counts once: {some_of(names)}.")
+        if intake.displaced:
+            names = [f"{new} in place of {old}" for old, new in intake.displaced.items()]
+            self.doubt(
+                f"Other films now have the names of earlier ones: {some_of(names)}. Each is a new "
+                "recording, and the earlier ones keep their results, edits and labels."
             )
 
     def label(
@@ -184,13 +198,7 @@ class Batch:
         if lapsed := sorted(self._given_before - options.keys()):
             self.doubt(no_longer_given(lapsed))
         if self._sheet is not None:
-            is_own = self._sheet.path == self.folder.study
-            rows, unused = match_rows(self._sheet, self.entries, is_own=is_own)
-            self._unlisted = [entry for entry in self.entries if entry.id not in rows]
-            for entry in self.entries:
-                if entry.id in rows or (self._sheet_is_new and entry.id in self._tracked):
-                    apply_row(entry, rows.get(entry.id))
-            self._describe_sheet(self._sheet.path, self._sheet.notes, unused)
+            self._apply_sheet(self._sheet)
         named = [entry for entry in self.entries if entry.id in self.named]
         for entry in named:
             entry.options |= options
@@ -217,18 +225,45 @@ class Batch:
         self._own_basis = choose(options, self.folder, self.settings, self.entries, self.doubt)
         self.recipe = Recipe(self.folder, self.settings)
 
-    def _describe_sheet(self, path: Path, doubts: list[str], unused: list[SheetEntry]) -> None:
+    def _apply_sheet(self, sheet: Sheet) -> None:
+        for entry in self.entries:
+            note_reused_paths(entry)
+        matches = match_rows(sheet, self.entries, is_own=sheet.path == self.folder.study)
+        given_with = self._tracked if self._sheet_is_new else ()
+        deleted = apply_sheet(self.folder, sheet, matches, self.entries, given_with=given_with)
+        self._unlisted = [entry for entry in self.entries if entry.id not in matches.rows]
         is_blank = not any(entry.recording.labels or entry.sheet for entry in self.entries)
-        if is_blank and not self._sheet_is_new:
-            return
-        self.progress.note(f"Labels are from {path}.")
-        for text in doubts:
+        if deleted or self._sheet_is_new or not is_blank:
+            self._describe_sheet(sheet, matches, deleted)
+
+    def _describe_sheet(self, sheet: Sheet, matches: Matches, deleted: list[str]) -> None:
+        name = sheet.path.name
+        for text in (f"Labels are from {sheet.path}.", *sheet.notes):
+            self.progress.note(text)
+        for text in sheet.doubts:
             self.doubt(text)
         failed = {error.source for error in self.failures}
-        if idle := [row.file for row in unused if str(row.path(path)) not in failed]:
-            self.doubt(f"{path.name} names files that are not in this study: {some_of(idle)}.")
-        if bare := [entry.id for entry in self._unlisted if not entry.recording.labels]:
-            self.doubt(f"{path.name} gives no labels for {some_of(bare)}.")
+        if idle := [row.file for row in matches.unused if str(row.path(sheet.path)) not in failed]:
+            self.doubt(f"{name} names files that are not in this study: {some_of(idle)}.")
+        if deleted:
+            self.doubt(f"{name} no longer lists {some_of(deleted)}, which no test will include.")
+        if matches.withheld:
+            id, keeper = next(iter(matches.withheld.items()))
+            self.doubt(
+                f"Row {keeper.row.line} of {name} was written for {keeper.entry.id}, an earlier "
+                f"film of that name, so it does not label {some_of([*matches.withheld])}. Change "
+                f"the row, or add one that has {id} as its `recording`."
+            )
+        told = {*deleted, *matches.withheld}
+        if bare := [e.id for e in self._unlisted if not e.recording.labels and e.id not in told]:
+            self.doubt(f"{name} gives no labels for {some_of(bare)}.")
+        owner = {row.line: id for id, rows in matches.rows.items() for row in rows}
+        for film in sheet.films:
+            if len(ids := sorted({owner[row.line] for row in film if row.line in owner})) > 1:
+                self.doubt(
+                    f"{name} joins {some_of(ids)}, but they are still separate recordings. "
+                    "`undula run` joins videos, stacks and sequences."
+                )
 
     def _save(self) -> None:
         """Write the settings, the recordings' descriptions and ``study.csv``."""
@@ -350,11 +385,15 @@ class Batch:
             if entry.id in self.named and entry.status != "failed":
                 for text in entry.notes:
                     holders[text].append(entry.id)
-                copies[entry.content].append(entry.id)
-        twins = [some_of(ids) for ids in copies.values() if len(ids) > 1]
-        for names in twins[:_MOST_COPIES]:
-            self.doubt(f"{names} seem to be copies of one recording, not replicates.")
-        if further := twins[_MOST_COPIES:]:
-            self.doubt(f"There seem to be copies of {counted(len(further), 'more recording')}.")
+                copies[entry.checksum or entry.content].append(entry.id)
+        # Only folders of format version 1 have a film twice, each with its own edits and labels.
+        if twins := [" and ".join(ids) for ids in copies.values() if len(ids) > 1]:
+            self.doubt(
+                f"These seem to be copies, not replicates: {some_of(twins)}. Delete the folder of "
+                "each copy under recordings/."
+            )
+        abouts = {e.id: about_if_whole(self.folder.tracks(e.id), "tracks") for e in self.finished}
+        for text in doubts_from_ends(self.finished, abouts):
+            self.doubt(text)
         for text, ids in holders.items():
             self.progress.doubt(f"{some_of(ids)}: {text}")

@@ -13,7 +13,7 @@ from undula.io.tabular.regions import LAWN, Shape, read_regions
 from undula.model.errors import InputError
 from undula.model.wording import some_of
 from undula.pipeline.feature_options import FeatureOptions, no_longer_given
-from undula.pipeline.labelling import recordings_called
+from undula.pipeline.matching import recordings_called
 from undula.pipeline.naming import DOWNLOADED_SET, feature_names, named_set
 from undula.pipeline.places import with_drawn_names
 

@@ -1,19 +1,19 @@
-"""Which sheet is in force, which recordings its rows mean, and the upkeep of ``study.csv``."""
+"""Which sheet is in force, the labels that it gives, and the upkeep of ``study.csv``."""
 
 import hashlib
+import os
 import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from undula.io.finding import Found, find_sources
-from undula.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, recording_stem
+from undula.io.names import IMAGE_SUFFIXES
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
-from undula.model.errors import InputError
 from undula.model.recording import Recording
+from undula.pipeline.matching import Matches, fold, is_from_elsewhere, row_mark, typed_names
 
 
 def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None) -> Sheet | None:
@@ -26,14 +26,15 @@ def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None
         path = folder.study
     if given is None and not path.is_file():
         return None
-    sheet = read_sheet(path)
+    # The rows that Undula adds to study.csv are blank, and belong to no block.
+    sheet = read_sheet(path, fill_down=path != folder.study)
     settings.sheet = "" if path == folder.study else folder.relative(path)
     return sheet
 
 
 def sources_of(sheet: Sheet, *, stills: bool) -> Found:
     """Find the recordings that a sheet names, for a run that was given no other input."""
-    paths = [_on_disk(row.path(sheet.path)) for row in sheet.entries]
+    paths = [_on_disk(row, sheet.path) for row in sheet.entries]
     if stills:
         return find_sources(paths, stills=True)
     # One image stands for the sequence that it starts; several of a sequence are each meant alone.
@@ -53,57 +54,26 @@ def sources_of(sheet: Sheet, *, stills: bool) -> Found:
     return found
 
 
-def _on_disk(path: Path) -> Path:
-    """Return the one file that a name typed in another case, or without its suffix, can mean."""
-    if path.exists() or not path.parent.is_dir():
+def _on_disk(row: SheetEntry, sheet: Path) -> Path:
+    """Return the file that a row means, if it has another computer's path or is typed loosely."""
+    paths = [row.path(sheet)]
+    if is_from_elsewhere(row, sheet):
+        names = PurePosixPath(row.file).parts[1:]
+        paths += [sheet.parent.joinpath(*names[start:]) for start in range(len(names))]
+    return next(filter(None, map(_spelled_on_disk, paths)), paths[0])
+
+
+def _spelled_on_disk(path: Path) -> Path | None:
+    """Return the one file that a path typed in another case, or without its suffix, can mean."""
+    if os.path.exists(path):  # noqa: PTH110
         return path
-    alike = [file for file in path.parent.iterdir() if _fold(path.name) in _typed_names(file)]
-    return alike[0] if len(alike) == 1 else path
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _typed_names(path: Path) -> set[str]:
-    is_recording = path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES
-    return {_fold(path.name), _fold(path.stem if is_recording else path.name)}
-
-
-def match_rows(
-    sheet: Sheet, entries: Sequence[Entry], *, is_own: bool
-) -> tuple[dict[str, SheetEntry], list[SheetEntry]]:
-    """Return the row for each recording that has one, by id, and the rows that mean none."""
-    index = _Index(entries, sheet, is_own)
-    best: dict[str, tuple[int, SheetEntry]] = {}
-    unused = []
-    for row in sheet.entries:
-        meant = index.meant_by(sheet, row)
-        unused += [] if meant else [row]
-        for distance, entry in meant:
-            nearest, other = best.setdefault(entry.id, (distance, row))
-            if distance < nearest:
-                best[entry.id] = distance, row
-            elif distance == nearest and replace(other, file=row.file, line=row.line) != row:
-                raise InputError(
-                    sheet.path,
-                    f"rows {other.line} and {row.line} both describe {entry.source}, differently",
-                    "Keep one of them",
-                )
-    return {id: row for id, (_, row) in best.items()}, unused
-
-
-def recordings_called(
-    table: Path, lines: Mapping[str, int], entries: Sequence[Entry]
-) -> dict[str, list[tuple[int, str]]]:
-    """Return the ids that each file, folder or id in another table means, with their distances."""
-    sheet = Sheet(table, [], [])
-    index = _Index(entries, sheet, by_id=True)
-    rows = (SheetEntry(file=f, line=line, labels={"recording": f}) for f, line in lines.items())
-    return {
-        row.file: [(distance, entry.id) for distance, entry in index.meant_by(sheet, row)]
-        for row in rows
-    }
+    folder = _spelled_on_disk(path.parent) if path.parent != path else None
+    try:
+        beside = [*folder.iterdir()] if folder else []
+    except OSError:
+        return None
+    alike = [file for file in beside if fold(path.name) in typed_names(file)]
+    return next((file for file in alike if file.name == path.name or len(alike) == 1), None)
 
 
 def plain_well(name: str) -> str:
@@ -132,81 +102,62 @@ def labels_in_table(
     return row
 
 
-class _Index:
-    """Looks recordings up by the ways in which people name them."""
+def apply_sheet(
+    folder: ResultsFolder,
+    sheet: Sheet,
+    matches: Matches,
+    entries: Sequence[Entry],
+    *,
+    given_with: Collection[str],
+) -> list[str]:
+    """Label the recordings. Return the ids of those that lose their labels with their rows.
 
-    def __init__(self, entries: Sequence[Entry], sheet: Sheet, by_id: bool) -> None:
-        videos = {row.path(sheet.path) for row in sheet.entries}
-        self._videos = Counter(_fold(path.stem) for path in videos)
-        self._by_id = {entry.id: entry for entry in entries} if by_id else {}
-        self._by_path: dict[Path, list[tuple[int, Entry]]] = defaultdict(list)
-        self._by_name: dict[str, list[tuple[Path, Entry]]] = defaultdict(list)
-        self._by_video: dict[str, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            if (stem := recording_stem(entry.source.name)) != entry.source.stem:
-                self._by_video[_fold(stem)].append(entry)
-            for distance, path in enumerate([entry.source.resolve(), *entry.source.parents]):
-                self._by_path[path].append((distance, entry))
-            for path in (entry.source, entry.source.parent)[: 1 + bool(entry.images)]:
-                for name in _typed_names(path):
-                    self._by_name[name].append((path, entry))
-
-    def meant_by(self, sheet: Sheet, row: SheetEntry) -> list[tuple[int, Entry]]:
-        """Return recordings, each with how many folders lie between it and what the row names."""
-        path = row.path(sheet.path)
-        made_from_it = self._by_video.get(_fold(path.stem), [])
-        if path not in self._by_path and path.suffix.lower() in VIDEO_SUFFIXES and made_from_it:
-            # Other trackers name their files after the video, in folders that mirror its own.
-            near = [entry for entry in made_from_it if entry.source.parent.name == path.parent.name]
-            is_unique = self._videos[_fold(path.stem)] == 1
-            if len(own := near or (made_from_it if is_unique else [])) == 1:
-                return [(0, own[0])]
-        if path in self._by_path or path.exists():
-            meant = self._by_path.get(path, [])
-            # One table of midlines may hold many recordings, told apart by `recording`.
-            name = row.labels.get("recording")
-            return [
-                each for each in meant if each[1].part and name in (each[1].part, each[1].id)
-            ] or meant
-        if entry := self._by_id.get(row.labels.get("recording", "")):
-            return [(0, entry)]
-        # A sheet kept apart from the videos often has only the ends of their paths.
-        *folders, name = [
-            _fold(part) for part in PurePosixPath(row.file).parts if part != ".."
-        ] or [""]
-        alike = {
-            entry.id: entry
-            for known, entry in self._by_name.get(name, [])
-            if not folders or list(map(_fold, known.parent.parts[-len(folders) :])) == folders
-        }
-        if len(alike) > 1:
-            first, second, *_ = alike.values()
-            raise InputError(
-                sheet.path,
-                f"{row.file} in row {row.line} could be {first.source} or {second.source}",
-                "Give its path from the sheet's folder",
-            )
-        return [(0, entry) for entry in alike.values()]
+    Parameters
+    ----------
+    given_with
+        The ids of the inputs, if this command was given the sheet too: it then speaks for them all.
+    """
+    name = folder.relative(sheet.path)
+    labelled = [entry for entry in entries if entry.labelled_by and entry.recording.labels]
+    before = Counter(entry.labelled_by for entry in labelled)
+    again = Counter(entry.labelled_by for entry in labelled if entry.id in matches.rows)
+    # A sheet that lists most of another's recordings is a new version of it, not another day's.
+    versions = {name, *(other for other, count in again.items() if 2 * count > before[other])}
+    deleted = []
+    for entry in entries:
+        if rows := matches.rows.get(entry.id):
+            _apply_row(entry, rows[0])
+            # A blank row changes nothing, so that runs which share a folder need not take turns.
+            if entry.labelled_by is not None or not _is_blank(entry):
+                entry.labelled_by, entry.rows = name, [row_mark(sheet, row) for row in rows]
+        elif entry.labelled_by in versions or (entry.id in given_with and entry.labelled_by != ""):
+            entry.labelled_by, entry.rows = "", []
+            if entry.id not in matches.taken_over:
+                deleted += (
+                    [entry.id] if entry.recording.labels or entry.recording.well_labels else []
+                )
+                # Its scale stays, or the study would have lengths in two units.
+                entry.recording = replace(entry.recording, labels={}, well_labels={}, stimuli=())
+    return deleted
 
 
-def apply_row(entry: Entry, row: SheetEntry | None) -> None:
-    """Give a recording the labels of its row, or none."""
-    row = row or SheetEntry(file="", line=0)
+def _is_blank(entry: Entry) -> bool:
+    own = entry.recording
+    has_values = own.labels or own.well_labels or own.stimuli or entry.sheet
+    return not has_values and own.ventral_side == "unknown"
+
+
+def _apply_row(entry: Entry, row: SheetEntry) -> None:
     values = {name: value for name in ("fps", "um_per_px") if (value := getattr(row, name))}
     # An option from an earlier command yields to a value entered in the sheet since then.
     for name, _ in values.items() - entry.sheet.items():
         entry.options.pop(name, None)
     entry.sheet = values
-
-    def without_id(labels: dict[str, str]) -> dict[str, str]:
-        return {
-            name: text for name, text in labels.items() if (name, text) != ("recording", entry.id)
-        }
-
+    labels, well_labels = row.labels_for(entry.id)
     entry.recording = replace(
         entry.recording,
-        labels=without_id(row.labels),
-        well_labels={well: without_id(labels) for well, labels in row.well_labels.items()},
+        labels=labels,
+        well_labels=well_labels,
         stimuli=row.stimuli,
         ventral_side=row.ventral_side,
     )
@@ -228,8 +179,9 @@ def _rows(folder: ResultsFolder, entries: Sequence[Entry]) -> list[dict[str, str
     return [
         labels
         | {name: repr(value) for name, value in entry.sheet.items()}
-        | {"file": folder.relative(entry.source), "recording": entry.id}
+        | {"file": folder.relative(file), "recording": entry.id}
         for entry in entries
+        for file in entry.parts
         for labels in entry.recording.well_labels.values() or [entry.recording.labels]
     ]
 

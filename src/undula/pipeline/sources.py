@@ -18,6 +18,7 @@ from undula.io.stored.results_folder import Entry
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.tracking import Overrides, Tracking
 from undula.pipeline.execution.jobs import begin_reading, end_reading
+from undula.pipeline.film_ends import worms_at_ends
 from undula.pipeline.importing import read_tracks
 
 _TRACKING_SHARE = 0.9
@@ -50,6 +51,7 @@ def make_tracks(
         "damage": None,
         "notes": found.notes,
         "in_um": any(track.unit == "um" for track in tracking.tracks),
+        "ends": worms_at_ends(tracking),
         "frames": len(tracking.time_s),
         "tracks": len(tracking.tracks),
         "rows": sum(map(len, tracking.tracks)),

@@ -11,7 +11,7 @@ from undula.io.stored.hdf5 import read_about
 from undula.io.stored.results_folder import TABLES
 from undula.io.stored.summaries import read_keys, read_values
 from undula.io.tabular.profiles import remove_profiles, write_profiles
-from undula.io.tabular.sheet import COLUMNS
+from undula.io.tabular.sheet_headers import COLUMNS
 from undula.model.wording import counted, some_of
 from undula.pipeline.batch import Batch
 from undula.pipeline.labelling import labels_of, plain_well

@@ -27,6 +27,7 @@ def read(tmp_path, text, encoding="utf-8"):
         CLEAN,
         CLEAN.replace("\n", "\r\n\r\n"),
         CLEAN.replace(",", "\t"),
+        "Videos\n" + CLEAN,
         "My study, spring\n,,,\n" + CLEAN + ",,,,,\n",
         "sep=;\n" + CLEAN.replace(",", ";").replace(".5", ",5"),
         CLEAN.replace(",", " , ").replace("file", "File name").replace("fps", "FPS"),
@@ -63,13 +64,13 @@ def test_rows_by_well_make_a_plate_map(tmp_path):
 def test_a_day_that_is_spelled_in_several_ways_is_one_day(tmp_path):
     sheet = read(tmp_path, "file,day\na,2024-03-15 10:30\nb,15/03/2024\nc,16.3.24\n")
     assert [row.labels["day"] for row in sheet.entries] == ["2024-03-15"] * 2 + ["2024-03-16"]
-    assert sheet.notes == ["s.csv: the 3 spellings of `day` mean 2 days."]
+    assert sheet.doubts == ["s.csv: the 3 spellings of `day` mean 2 days."]
 
 
 def test_near_twins_are_pointed_out(tmp_path):
     sheet = read(tmp_path, "file,strain\na,N2\nb,n2\n")
     assert [row.labels["strain"] for row in sheet.entries] == ["N2", "n2"]
-    assert "'N2' and 'n2' are taken as different labels" in sheet.notes[0]
+    assert "'N2' and 'n2' are taken as different labels" in sheet.doubts[0]
     (note,) = near_twins("strain", ["N2", "N2 ", "n2"])
     assert note.endswith("'N2', 'N2 ' and 'n2' are taken as 2 different labels.")
 
@@ -77,7 +78,7 @@ def test_near_twins_are_pointed_out(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("video,strain\na,N2\n", "no `file` column"),
+        ("name,strain\na,N2\n", "no `file` column"),
         ("", "no `file` column"),
         ("file,strain,Strain\na,N2,N2\n", "two columns are called `strain`"),
         ("file,fps\na,12,5\n", "row 2 has '5' in a column without a header"),

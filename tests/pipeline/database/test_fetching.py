@@ -172,7 +172,8 @@ def test_a_run_takes_the_sheet_as_it_is(zenodo, simulation, tmp_path):
         file["mask"].attrs.update(fps=10, microns_per_pixel=14)
     contents = {"tracks": tracks.getvalue(), "video": video.getvalue()}
     zenodo.add("N2", gene="-N/A-", strain_description='=HYPERLINK("a"; b), c', **contents)
-    zenodo.add("N2", worm_id=7, days_of_adulthood=3, **contents)
+    others = {kind: content + b"another film" for kind, content in contents.items()}
+    zenodo.add("N2", worm_id=7, days_of_adulthood=3, **others)
     for tracks_only in (True, False):
         sheet = get(tracks_only=tracks_only).sheet
         results = undula.run([], f"results {tracks_only}", sheet=sheet, jobs=1)

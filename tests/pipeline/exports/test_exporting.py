@@ -61,6 +61,7 @@ def test_frames_of_odd_and_unequal_size_are_padded(tmp_path):
 
 def test_an_overlay_is_no_recording_and_replaces_no_video(place):
     place("videos/a.avi", "other.avi")
+    before = Path("other.avi").read_bytes()
     undula.track("videos", "out")
     for _ in range(2):
         undula.export("out", "videos/check.avi", to="overlay")
@@ -70,7 +71,7 @@ def test_an_overlay_is_no_recording_and_replaces_no_video(place):
         undula.track("videos/check.avi", "out")
     with pytest.raises(undula.InputError, match="no such export"):
         undula.export("out", "other.avi", to="overlay")
-    assert Path("other.avi").read_bytes() == Path("videos/a.avi").read_bytes()
+    assert Path("other.avi").read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -96,8 +96,8 @@ def test_only_what_has_changed_is_redone_and_one_bad_recording_fails_alone(folde
     pd.testing.assert_frame_equal(first.to_frame(), again.to_frame())
 
     first.save_dictionary(saved := tmp_path / "saved.h5")
-    for name in ("new", "untimed"):
-        write_midlines(tmp_path / f"{name}.csv", angles(99))
+    for seed, name in enumerate(("new", "untimed"), 99):
+        write_midlines(tmp_path / f"{name}.csv", angles(seed))
     undula.track(tmp_path / "new.csv", folder.path, fps=FPS)
     undula.track(tmp_path / "untimed.csv", folder.path)
     assert outdated(folder) == ["motifs"]

@@ -10,18 +10,23 @@ import cv2
 import imagesize
 import numpy as np
 
+from undula.io.clock_names import frame_times
 from undula.io.footage.display import AS_STORED, Display, display_of_photo
 from undula.io.footage.pictures import Pictures
+from undula.io.footage.timing import unrounded
 from undula.io.names import TIFF_SUFFIXES, counters
 from undula.model.limits import check_frame_size
 
 
 class ImageSequence(Pictures):
-    """Image files in order, which may differ in size. They have no clock."""
+    """Image files in order, which may differ in size. Their only clock is in their names."""
 
     def __init__(self, files: list[Path]) -> None:
         super().__init__(files[0], len(files))
         self.files = files
+        if (times_s := frame_times(files)) is not None:
+            self.fps, self._times_s = unrounded(times_s)
+            return
         numbers = np.array(counters(files), float)
         steps = np.diff(numbers)
         # A counter that mostly rises by one and sometimes by more marks dropped frames.

@@ -32,8 +32,8 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
     ----------
     path
         A video, a TIFF stack, one image, a folder that holds one numbered sequence, the
-        images of a sequence in order, a Tierpsy masked video, a Loopbio store's folder, or a
-        live run that was filmed.
+        images of a sequence or the parts of a film in order, a Tierpsy masked video, a
+        Loopbio store's folder, or a live run that was filmed.
 
     Examples
     --------
@@ -44,10 +44,13 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
     suffix = files[0].suffix.lower()
     if len(files) == 1 and files[0].stat().st_size == 0:
         raise InputError(files[0], "the file is empty", "Copy it again from its source")
-    if len(files) == 1 and suffix in TIFF_SUFFIXES:
-        from undula.io.footage.tiff import TiffStack
+    if suffix in TIFF_SUFFIXES:
+        from undula.io.footage.tiff import TiffStack, count_pages, joined_stacks
 
-        return TiffStack(files[0])
+        if len(files) == 1:
+            return TiffStack(files[0])
+        if count_pages(files[0]) > 1:
+            return joined_stacks(files)
     if suffix in IMAGE_SUFFIXES:
         from undula.io.footage.images import ImageSequence
 
@@ -58,6 +61,10 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
         return _open_live(files[0])
     from undula.io.footage.video import Video
 
+    if len(files) > 1:
+        from undula.io.footage.joined import JoinedFrames
+
+        return JoinedFrames([*map(Video, files)])
     if any(stage_files(files[0])):
         from undula.io.foreign.worm_tracker import StageVideo
 

@@ -13,7 +13,9 @@ import cv2
 import numpy as np
 import tifffile
 
+from undula.io.footage.joined import JoinedFrames
 from undula.io.footage.pictures import Pictures
+from undula.io.footage.timing import unrounded
 from undula.model.errors import InputError
 from undula.model.limits import MAX_PIXELS, check_frame_size, check_length
 
@@ -31,9 +33,16 @@ _DAMAGE = (ValueError, RuntimeError, OSError, LookupError, TypeError, Arithmetic
 
 
 class TiffStack(Pictures):
-    """The pages of one TIFF file, as frames."""
+    """The pages of one TIFF file, as frames.
+
+    Attributes
+    ----------
+    plane_times_s
+        The times that an OME file lists, which may be those of a film that goes on in other files.
+    """
 
     def __init__(self, path: Path) -> None:
+        self.plane_times_s = np.zeros(0)
         try:
             with _open(path) as (tiff, complaints):
                 self._describe(path, tiff)
@@ -100,8 +109,12 @@ class TiffStack(Pictures):
         self._set_interval(_ome_seconds(stated, "TimeIncrement"))
         planes = images[0].findall("{*}Plane")
         times_s = np.array([_ome_seconds(plane.attrib, "DeltaT") for plane in planes])
-        if len(times_s) == self._count > 1 and (np.diff(times_s) > 0).all():
-            self._times_s, self.fps = times_s, float(1 / np.median(np.diff(times_s)))
+        if len(times_s) >= self._count > 1 and (np.diff(times_s) > 0).all():
+            self.fps, times_s = unrounded(times_s)
+            self.plane_times_s = times_s
+            # Which of a longer film's times are this file's is not known, but their rate is.
+            is_whole = len(times_s) == self._count
+            self._times_s = times_s if is_whole else np.arange(self._count) / (self.fps or 1)
 
     def _check_axes(self, channels: int, depth: int, times: int) -> None:
         # Unless told otherwise, tifffile and other writers call a film's only axis its channels.
@@ -144,6 +157,14 @@ class TiffStack(Pictures):
         tiff.filehandle.seek(page.dataoffsets[0] + position * page.nbytes)
         values = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
         return _grey(values.reshape(page.shape), page)
+
+
+def joined_stacks(files: list[Path]) -> JoinedFrames:
+    """Return stacks as one film, timed by the list of all its planes if one of them has that."""
+    stacks = [*map(TiffStack, files)]
+    count = sum(stack.expected_count or 0 for stack in stacks)
+    listed = (stack.plane_times_s for stack in stacks if len(stack.plane_times_s) == count)
+    return JoinedFrames(stacks, next(listed, None))
 
 
 def count_pages(path: Path) -> int:

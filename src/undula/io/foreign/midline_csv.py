@@ -1,5 +1,6 @@
 """Midlines as CSV: Undula's own export, or just ``frame``, ``track`` and the points."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -44,9 +45,15 @@ def _open(path: Path) -> CsvInput:
     return table
 
 
-def recordings_in(path: Path) -> list[str]:
-    """Return the names in a table's ``recording`` column, if it has one."""
-    return list(_rows(path)[1]) if "recording" in _open(path).names else []
+def recordings_in(path: Path) -> dict[str, str]:
+    """Return the names in a table's ``recording`` column, each with a checksum of its numbers."""
+    if "recording" not in _open(path).names:
+        return {}
+    body, recordings = _rows(path)
+    return {
+        name: hashlib.sha256(name.encode() + body.values[rows].tobytes()).hexdigest()[:20]
+        for name, rows in recordings.items()
+    }
 
 
 def _rows(path: Path) -> tuple[Body, dict[str, np.ndarray]]:

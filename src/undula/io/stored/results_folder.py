@@ -40,12 +40,22 @@ class Entry:
 
     Attributes
     ----------
-    images
-        The names of a sequence's files, beside the first.
+    images, joined
+        If it has several files: all of them, and the first of each later part. These names, and
+        those of `samples`, are relative to the first file's folder.
     part
         Its name within its source, if that is a table of recordings.
+    checksum, companions, samples
+        Checksums of the film, of the files that are read with it, and of a few of its files one by
+        one. An entry of format version 1 has none until its file is seen again.
     stamp, content
-        Marks of the source: one changes when it is written, the other survives a move.
+        Marks of the files as they were when that last changed, which the tracks' fingerprint holds.
+    paths
+        Each path at which the film was found, with the state of its files there; with nothing once
+        another film has taken that path.
+    labelled_by, rows
+        The sheet that lists it, relative to the folder, and checksums of its rows there. The sheet
+        is empty if it no longer does, and None if no sheet is known.
     overrides, options, sheet
         The values given for tracking, and the `fps` and `um_per_px` from options and the sheet.
     cause, remedy
@@ -56,9 +66,16 @@ class Entry:
 
     recording: Recording
     images: list[str] = field(default_factory=list)
+    joined: list[str] = field(default_factory=list)
     part: str = ""
+    checksum: str = ""
+    companions: str = ""
+    samples: dict[str, str] = field(default_factory=dict)
     stamp: str = ""
     content: str = ""
+    paths: dict[str, str] = field(default_factory=dict)
+    labelled_by: str | None = None
+    rows: list[str] = field(default_factory=list)
     overrides: dict[str, Any] = field(default_factory=dict)
     options: dict[str, float] = field(default_factory=dict)
     sheet: dict[str, float] = field(default_factory=dict)
@@ -80,8 +97,27 @@ class Entry:
 
     @property
     def files(self) -> list[Path]:
-        """The recording's file, or all its images."""
-        return [self.source.with_name(name) for name in self.images] or [self.source]
+        """The recording's file, or all its images or parts."""
+        return [*map(self.beside, self.images)] or [self.source]
+
+    @property
+    def parts(self) -> list[Path]:
+        """The first file of each of the film's parts."""
+        return [self.source, *map(self.beside, self.joined)]
+
+    def beside(self, name: str) -> Path:
+        """Return the path of a file that is named from the first file's folder."""
+        return Path(os.path.normpath(self.source.parent / name))
+
+    @property
+    def all_paths(self) -> list[str]:
+        """Its source, and every other path at which it was found."""
+        return list(dict.fromkeys([self.recording.source, *self.paths]))
+
+    @property
+    def is_displaced(self) -> bool:
+        """Whether its source now holds another film."""
+        return self.paths.get(self.recording.source) == ""
 
     @property
     def rough_bytes(self) -> int:
@@ -245,6 +281,13 @@ class ResultsFolder:
             recording["source"] = self._locate(
                 recording["source"], fields.pop("source_from_results")
             )
+            relative = fields.pop("paths_from_results", [])
+            fields["paths"] = {
+                self._locate(path, other): state
+                for (path, state), other in zip(
+                    fields.get("paths", {}).items(), relative, strict=True
+                )
+            }
             recording["calibration"] = Calibration(**recording["calibration"])
             recording["stimuli"] = tuple(map(tuple, recording["stimuli"]))
             return checked(Entry(recording=Recording(**recording), **_without_format(fields)))
@@ -265,6 +308,7 @@ class ResultsFolder:
         """Write one recording's description."""
         fields = format_of("recording") | asdict(entry)
         fields["source_from_results"] = self.relative(entry.source)
+        fields["paths_from_results"] = [self.relative(Path(path)) for path in entry.paths]
         content = json.dumps(fields, indent=2) + "\n"
         write_bytes(self.entry(entry.id), content.encode())
 

@@ -8,7 +8,7 @@ from undula.model.errors import InputError
 
 VERSIONS = {
     "results": 1,
-    "recording": 1,
+    "recording": 2,
     "tracks": 1,
     "edits": 1,
     "features": 1,

@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from undula.io.names import natural_key
 from undula.io.tabular.cells import Cells, read_cells, write_cells
 from undula.io.tabular.dates import days_of
+from undula.io.tabular.filling_down import filled_down
 from undula.io.tabular.named_rows import (
     NO_VALUE,
     Row,
@@ -21,25 +23,12 @@ from undula.io.tabular.named_rows import (
     totals_error,
 )
 from undula.io.tabular.numbers import number_in
+from undula.io.tabular.sheet_headers import COLUMNS, Conversion, Header, is_file_header, names_files
 from undula.model.errors import InputError
+from undula.model.label_names import kind_of, words_of
 from undula.model.recording import VentralSide
 from undula.model.wording import counted, some_of
 
-COLUMNS = (
-    "file", "recording", "strain", "treatment", "dose", "age", "day", "plate", "worm", "well",
-    "stimuli", "fps", "um_per_px", "ventral_side",
-)  # fmt: skip
-"""The columns that have a meaning."""
-
-_SPELLINGS = {name.replace("_", ""): name for name in COLUMNS} | {
-    "filename": "file",
-    "files": "file",
-    "framerate": "fps",
-    "umpx": "um_per_px",
-    "umpixel": "um_per_px",
-    "umperpixel": "um_per_px",
-    "micronsperpixel": "um_per_px",
-}
 _SIDES: dict[str, VentralSide] = {
     "": "unknown",
     "unknown": "unknown",
@@ -53,6 +42,8 @@ _SIDES: dict[str, VentralSide] = {
 _UNITS = {"fps": "fps|hz", "um_per_px": "[uμ]m(?:/px|/pixel)?", "stimuli": "s"}
 _LONGEST_NAME = 255
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
+_MOMENTS = frozenset({"start", "end", "timestamp", "datetime"})
+_NEVER_FILLED = ("file", "well", "stimuli")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,65 +64,186 @@ class SheetEntry:
         # Path.expanduser fails on a name that merely starts with a tilde.
         return (sheet.parent / os.path.expanduser(self.file)).resolve()  # noqa: PTH111
 
+    def labels_for(self, id: str) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+        """Return its labels and those of its wells, less a `recording` that repeats this id."""
+
+        def without_id(labels: dict[str, str]) -> dict[str, str]:
+            return {
+                name: text for name, text in labels.items() if (name, text) != ("recording", id)
+            }
+
+        wells = {well: without_id(labels) for well, labels in self.well_labels.items()}
+        return without_id(self.labels), wells
+
 
 @dataclass(frozen=True)
 class Sheet:
-    """A study sheet, with sentences about what in it looks unintended."""
+    """A study sheet.
+
+    Attributes
+    ----------
+    doubts, notes
+        Sentences about what in it looks unintended, and about how it was read.
+    films
+        The entries of each film that it joins from several files, in order.
+    """
 
     path: Path
     entries: list[SheetEntry]
-    notes: list[str]
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    films: list[list[SheetEntry]] = field(default_factory=list)
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Read a study sheet from CSV or .xlsx. Labels stay text, less the spaces around them."""
+def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
+    """Read a study sheet from CSV or .xlsx. Labels stay text, less the spaces around them.
+
+    Parameters
+    ----------
+    fill_down
+        Take a label that is typed only on the first row of its block for the whole block.
+    """
     cells = _read(path)
-    rows = _rows(path, cells)
-    notes = _unite_days(path, rows) + _near_twins(path, cells)
-    by_file = defaultdict(list)
+    header = Header(cells)
+    rows = named_rows(path, cells, header.name_of)
     for row in rows:
-        file = row.cells["file"].replace("\\", "/")
-        is_table = file.lower().endswith((".csv", ".tsv"))  # which may hold several recordings
-        by_file[file, row.cells.get("recording") if is_table else None].append(row)
-    entries = [_entry(path, file, own, cells.separator) for (file, _), own in by_file.items()]
-    return Sheet(path, entries, notes)
+        row.cells.update(
+            {n: row.cells[own] for n, own in header.synonyms.items() if own in row.cells}
+        )
+    _check_files(path, rows)
+    doubts = _fill_down(path, rows) if fill_down else []
+    doubts += _unite_days(path, rows) + _near_twins(path, cells, header)
+    if header.without_unit:
+        doubts.append(
+            f"{path.name}: `{header.without_unit[0]}` names no unit, so it is only a label. "
+            "If it calibrates the videos, head it `um_per_px` or `fps`."
+        )
+    parser = _Parser(path, cells.separator == ";", header.conversions)
+    entries = [_entry(parser, own) for own in _by_recording(rows)]
+    films, unjoined = _films(path, entries)
+    return Sheet(path, entries, doubts + unjoined, _taken_as(path, cells, header), films)
 
 
 def write_sheet(path: Path, rows: list[dict[str, str]], *, append: bool = False) -> None:
     """Write rows under the usual columns, or add them below those of an existing CSV sheet."""
     cells = _read(path) if append else Cells([list(COLUMNS)])
-    header = cells.rows[cells.header]
-    names = [_column_name(cell) for cell in header]
+    typed = cells.rows[cells.header]
+    header = Header(cells)
+    names = [*map(header.name_of, typed)]
+    for row in (rows := [*map(dict, rows)]):
+        for name, own in header.synonyms.items():
+            if name in row:
+                row[own] = row.pop(name)
+        for name, conversion in header.conversions.items():
+            if name in row:
+                row[name] = repr(conversion.to_typed(float(row[name])))
     for name in dict.fromkeys(name for row in rows for name in row if name not in names):
-        header.append(name)
+        typed.append(name)
         names.append(name)
     added = [[row.get(name, "") for name in names] for row in rows]
     write_cells(path, cells.rows + added, separator=cells.separator)
 
 
+def differences(first: SheetEntry, second: SheetEntry) -> list[str]:
+    """Return the columns in which two entries contradict each other, apart from remarks."""
+    shared = [name for name in first.labels if name in second.labels and not _is_remark(name)]
+    names = [name for name in shared if first.labels[name] != second.labels[name]]
+    for name in ("fps", "um_per_px"):
+        if len({getattr(first, name), getattr(second, name)} - {None}) > 1:
+            names.append(name)
+    return names
+
+
+def _is_remark(name: str) -> bool:
+    """Return whether a column is about single files, and says nothing of the design."""
+    is_of_part = name == "part" or not _MOMENTS.isdisjoint(words_of(name))
+    return is_of_part or (kind_of(name) == "remark" and name not in _WHOLE_RECORDING)
+
+
 def _read(path: Path) -> Cells:
-    cells = read_cells(path, lambda cell: _column_name(cell) == "file")
+    # A title above the header may be a word such as "Videos".
+    cells = read_cells(path, is_file_header) or read_cells(path, names_files)
     if cells is None:
         raise InputError(path, "it has no `file` column", "Name each row's video under that header")
     return cells
 
 
-def _column_name(cell: str) -> str:
-    return _SPELLINGS.get(letters(cell), tidy(cell))
+def _taken_as(path: Path, cells: Cells, header: Header) -> list[str]:
+    """Return a sentence on the columns whose meaning was read from other words."""
+    meanings = {cell: header.name_of(cell) for cell in cells.rows[cells.header]}
+    taken = {
+        cell: name
+        for cell, name in meanings.items()
+        if name in COLUMNS and letters(cell) != letters(name)
+    }
+    taken |= {own: name for name, own in header.synonyms.items()}
+    listed = ", ".join(f"`{tidy(cell)}` as `{name}`" for cell, name in taken.items())
+    return [f"{path.name}: taken {listed}."] if taken else []
 
 
-def _rows(path: Path, cells: Cells) -> list[Row]:
-    rows = named_rows(path, cells, _column_name)
+def _check_files(path: Path, rows: list[Row]) -> None:
+    """Make sure that each row has a file. The wells of a plate may share one that is typed once."""
+    above: dict[str, str] = {}
     for row in rows:
         first, file = next(iter(row.cells.values())), row.cells.get("file")
         # A video may itself be called "total", and a sheet may leave out its suffix.
         if is_total(first) and file in (None, first) and not _lies_beside(path, file):
             raise totals_error(path, row)
+        if file is None and "well" in row.cells and "well" in above:
+            file = above["file"]
         if file is None:
             raise InputError(path, f"row {row.line} has labels but no file", "Fill in its `file`")
         if "\0" in file or max(map(len, re.split(r"[/\\]", file))) > _LONGEST_NAME:
             raise refusal(path, "file", row.line, file[:60], "Give the path of a file")
-    return rows
+        # Windows puts quotes around a path that is copied.
+        row.cells["file"] = file.strip('"').replace("\\", "/")
+        above = row.cells
+
+
+def _fill_down(path: Path, rows: list[Row]) -> list[str]:
+    """Give the rows of each block the labels that were typed only on its first row."""
+    names = [name for row in rows[:1] for name in row.cells if name not in _NEVER_FILLED]
+    columns = {name: [row.cells.get(name, "") for row in rows] for name in names}
+    filled, doubts = filled_down({n: cells for n, cells in columns.items() if not _is_remark(n)})
+    for name, cells in filled.items():
+        for row, cell in zip(rows, cells, strict=True):
+            row.cells.update({name: cell} if cell else {})
+    return [f"{path.name}: {doubt}" for doubt in doubts]
+
+
+def _by_recording(rows: list[Row]) -> list[list[Row]]:
+    """Group rows by file, and by `recording` if a table, or a name that was reused, has several."""
+    by_file = defaultdict(list)
+    for row in rows:
+        by_file[row.cells["file"]].append(row)
+    groups: list[list[Row]] = []
+    for own in by_file.values():
+        by_name = defaultdict(list)
+        for row in own:
+            by_name[row.cells.get("recording")].append(row)
+        names_wells = len(by_name) == len({row.cells.get("well") for row in own} - {None})
+        groups += [own] if names_wells and len(by_name) == len(own) else by_name.values()
+    return groups
+
+
+def _films(path: Path, entries: list[SheetEntry]) -> tuple[list[list[SheetEntry]], list[str]]:
+    """Return the files that share a `recording` and all labels, and a doubt if some differ."""
+    by_name = defaultdict(list)
+    for entry in entries:
+        if "recording" in entry.labels:
+            by_name[entry.labels["recording"]].append(entry)
+    films, doubts = [], []
+    for name, own in by_name.items():
+        if len({entry.file for entry in own}) == 1:
+            continue
+        if differing := [column for entry in own for column in differences(own[0], entry)]:
+            doubts.append(
+                f"{path.name}: the files of the `recording` {name!r} differ in "
+                f"`{differing[0]}`, so they are not joined as one film."
+            )
+        else:
+            films.append(sorted(own, key=lambda entry: natural_key(entry.labels.get("part", ""))))
+    return films, doubts[:1]
 
 
 def _unite_days(path: Path, rows: list[Row]) -> list[str]:
@@ -152,7 +264,8 @@ def _lies_beside(sheet: Path, name: str | None) -> bool:
     return name is not None and any(path.stem.casefold() == name.casefold() for path in others)
 
 
-def _entry(path: Path, file: str, rows: list[Row], separator: str) -> SheetEntry:
+def _entry(parser: "_Parser", rows: list[Row]) -> SheetEntry:
+    path, file = parser.path, rows[0].cells["file"]
     by_well: dict[str, Row] = {}
     for row in rows:
         earlier = by_well.setdefault(row.cells.get("well", ""), row)
@@ -181,7 +294,6 @@ def _entry(path: Path, file: str, rows: list[Row], separator: str) -> SheetEntry
     for name, text in next(iter(wells.values()), {}).items():
         if all(labels.get(name) == text for labels in wells.values()):
             plate.setdefault(name, text)
-    parser = _Parser(path, decimal_comma=separator == ";")
     fps, scale, stimuli, side = map(one_value, _WHOLE_RECORDING)
     return SheetEntry(
         file=file,
@@ -206,6 +318,7 @@ class _Parser:
 
     path: Path
     decimal_comma: bool
+    conversions: dict[str, Conversion] = field(default_factory=dict)
 
     def _number(self, column: str, line: int, text: str) -> float:
         unit = _UNITS[column]
@@ -214,7 +327,8 @@ class _Parser:
     def positive(self, column: str, line: int, text: str) -> float | None:
         if text and not 0 < self._number(column, line, text) < math.inf:
             raise refusal(self.path, column, line, text, "Give a number above 0, or leave it empty")
-        return self._number(column, line, text) if text else None
+        conversion = self.conversions.get(column, Conversion())
+        return conversion.from_typed(self._number(column, line, text)) if text else None
 
     def stimuli(self, line: int, text: str) -> tuple[tuple[float, float], ...]:
         spans = []
@@ -234,11 +348,11 @@ class _Parser:
         return side
 
 
-def _near_twins(path: Path, cells: Cells) -> list[str]:
+def _near_twins(path: Path, cells: Cells, header: Header) -> list[str]:
     body = cells.rows[cells.header + 1 :]
     return sorted(
         f"{path.name}: {note}"
-        for place, name in enumerate(map(_column_name, cells.rows[cells.header]))
+        for place, name in enumerate(map(header.name_of, cells.rows[cells.header]))
         if name not in ("file", *_WHOLE_RECORDING)
         for note in near_twins(name, (row[place] for row in body if place < len(row)))
     )

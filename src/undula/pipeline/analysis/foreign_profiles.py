@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, pairwise
+from itertools import compress
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from undula.io.names import recording_stem
 from undula.io.tabular.any_table import AnyTable, read_any_table
 from undula.io.tabular.column_roles import MEANINGS, columns_meaning, is_bookkeeping, without_window
 from undula.io.tabular.dates import date_in, days_of
+from undula.io.tabular.filling_down import filled_down
 from undula.io.tabular.named_rows import letters, tidy
 from undula.io.tabular.sheet import near_twins
 from undula.model.errors import InputError
@@ -186,17 +187,10 @@ def tidied(labels: Labels, roles: Roles) -> Labels:
     return {name: [spelling[cell] for cell in cells] for name, cells in labels.items()}
 
 
-def filled_down(labels: Labels, roles: Roles) -> Labels:
+def with_blocks_filled(labels: Labels, roles: Roles) -> Labels:
     """Repeat each label that was typed only on the first row of its block, or in merged cells."""
-    filled: Labels = {}
-    for name, cells in labels.items():
-        typed = [cell for cell in cells if cell]
-        is_sparse = cells[0] and 2 * len(typed) <= len(cells) and kind_of(name) != "remark"
-        if is_sparse and len(typed) > 1 and all(a != b for a, b in pairwise(typed)):
-            filled[name] = [typed[count - 1] for count in np.cumsum([*map(bool, cells)])]
-            roles.doubts.append(
-                f"`{name}` is typed only on the first row of each block, so it was filled down."
-            )
+    filled, doubts = filled_down({n: own for n, own in labels.items() if kind_of(n) != "remark"})
+    roles.doubts += doubts
     return labels | filled
 
 
@@ -255,7 +249,7 @@ def _day_from_names(labels: Labels, roles: Roles) -> None:
 
 def with_sheet(labels: Labels, path: Path, roles: Roles) -> Labels:
     """Add the columns of a sheet, matching rows by recording and well, or by shared columns."""
-    sheet = filled_down(tidied(read_any_table(path, lambda name: True).text, roles), roles)
+    sheet = with_blocks_filled(tidied(read_any_table(path, lambda name: True).text, roles), roles)
     pairs: list[tuple[str, str]] = []
     matches: list[list[int]] = []
     for keys in _possible_keys(labels, sheet):

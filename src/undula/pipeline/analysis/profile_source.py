@@ -204,7 +204,7 @@ def _sorted_out(
         * (not roles.meanings),
     )
     if is_typed:
-        labels = foreign.filled_down(labels, roles)
+        labels = foreign.with_blocks_filled(labels, roles)
     if sheet is not None:
         labels = foreign.with_sheet(labels, Path(sheet).expanduser(), roles)
     labels = foreign.with_meanings(labels, table.lines.tolist(), roles)

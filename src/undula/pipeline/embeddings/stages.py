@@ -14,7 +14,6 @@ from undula import tracking as tracker
 from undula.embed.framing import plan_crops, upside_down
 from undula.embed.presets import PRESETS, Preset
 from undula.embed.profiles import profile
-from undula.io.finding import content_mark
 from undula.io.foreign.formats import holds_tracks
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.crops import read_crop_rows, stream_pictures, write_crops
@@ -27,6 +26,7 @@ from undula.model.track import Track
 from undula.model.tracking import Overrides
 from undula.pipeline.calibration import calibration_of
 from undula.pipeline.embeddings.cropping import drawn_crops, filmed_crops
+from undula.pipeline.identity import is_unchanged
 from undula.pipeline.recipe import fingerprint
 from undula.pipeline.sources import frames_of
 from undula.pipeline.stages import about_tracks
@@ -171,7 +171,7 @@ def _check_source(entry: Entry) -> None:
         cause = "it holds tracks but no pixels, and drawn worms are not mixed with filmed ones"
         other_way = "Film every run" if entry.source.suffix == LIVE_SUFFIX else "Track its video"
         raise InputError(entry.source, cause, f"{other_way}, or {_DRAW_ALL}")
-    if content_mark(entry.files) + entry.part != entry.content:
+    if not is_unchanged(entry):
         raise InputError(entry.source, "it has changed since it was tracked", "Track it again")
 
 

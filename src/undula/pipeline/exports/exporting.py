@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.io.finding import content_mark
 from undula.io.names import OVERLAY_MARK
 from undula.io.sources import is_overlay
 from undula.io.stored.hdf5 import read_about
@@ -20,6 +19,7 @@ from undula.model.wording import nearest, some_of
 from undula.pipeline.execution.executor import check_jobs
 from undula.pipeline.exports.foreign import to_tierpsy, to_wcon
 from undula.pipeline.exports.request import Exported, Origin, Request
+from undula.pipeline.identity import is_unchanged
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 
@@ -131,8 +131,7 @@ def _to_overlay(request: Request) -> Exported:
 
 def check_source(entry: Entry) -> None:
     """Refuse a recording whose frames may not be those of its tracks."""
-    is_there = all(file.exists() for file in entry.files)
-    if not is_there or content_mark(entry.files) + entry.part != entry.content:
+    if not is_unchanged(entry):
         cause = "it has been moved or changed since it was tracked"
         raise InputError(entry.source, cause, "Give it to `undula run` again")
 

@@ -1,0 +1,127 @@
+"""Files that show one film, as the worms in their first and last frames reveal."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from undula.io.names import natural_key
+from undula.io.stored.results_folder import Entry
+from undula.model.recording import Recording
+from undula.model.track import Track
+from undula.model.tracking import Tracking
+from undula.model.wording import some_of
+
+Worms = list[list[float]]
+
+_MOST_WORMS = 48
+_MIDLINE_POINTS = [4, 14, 24, 34, 44]
+# In body lengths: how far a worm's points may be off, and how far they may move between files.
+_TOLERANCE, _LONGEST_MOVE = 0.04, 0.2
+
+
+def worms_at_ends(tracking: Tracking) -> dict[str, Worms]:
+    """Return where the leftmost worms lie in the ``first`` and in the ``last`` frame.
+
+    A row has x and y of the centroid and of a few points of the midline, then how far these may be
+    off, and last how far they may move in two frames.
+    """
+    ends = {}
+    for name, frame, row, inner in (("first", 0, 0, 1), ("last", len(tracking.time_s) - 1, -1, -2)):
+        tracks = [each for each in tracking.tracks if len(each) > 1 and each.frame[row] == frame]
+        worms = sorted((_worm(track, row, inner) for track in tracks), key=lambda worm: worm[0])
+        ends[name] = worms[:_MOST_WORMS]
+    return ends
+
+
+def _worm(track: Track, row: int, inner: int) -> list[float]:
+    points, before = (
+        np.vstack([track.centroid[at], track.midline[at, _MIDLINE_POINTS]]) for at in (row, inner)
+    )
+    length = np.nansum(np.linalg.norm(np.diff(track.midline[row], axis=0), axis=1))
+    step = np.fmax.reduce(np.linalg.norm(points - before, axis=1))
+    move = min(2 * step, _LONGEST_MOVE * length or np.inf)
+    return np.append(points, [max(_TOLERANCE * length, 1), move]).astype(float).round(1).tolist()
+
+
+def doubts_from_ends(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[str]:
+    """Return sentences on recordings that seem to be parts of one film, or one film saved twice.
+
+    Parameters
+    ----------
+    abouts
+        The summary of each recording's tracks, by id.
+    """
+    entries = [entry for entry in entries if "ends" in abouts[entry.id]]
+    doubts = []
+    if chains := _continuations(entries, abouts):
+        names = [" + ".join(ids[:3]) + " + …" * (len(ids) > 3) for ids in chains]
+        doubts.append(
+            "The worms go on from one file to the next, as in the parts of one film: "
+            f"{some_of(names)}. Each file counts as a replicate. To join the parts of a film, "
+            "give their rows in the sheet one name under `recording`."
+        )
+    if twins := _twins(entries, abouts):
+        doubts.append(
+            "The worms start and end in the same places, as in one film that was converted or "
+            f"saved again: {some_of(twins)}. Each file counts as a replicate, so delete the "
+            "sheet's row for one of them."
+        )
+    return doubts
+
+
+def _continuations(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[list[str]]:
+    """Return the ids of neighbouring files in which the worms go on from one to the next."""
+    chains: list[list[str]] = []
+    for before, after in pairwise(sorted(entries, key=lambda e: natural_key(e.recording.source))):
+        last, first = abouts[before.id]["ends"]["last"], abouts[after.id]["ends"]["first"]
+        goes_on = _are_same(last, first, may_move=True)
+        if goes_on and not _are_one_unit(before.recording, after.recording):
+            if not chains or chains[-1][-1] != before.id:
+                chains.append([before.id])
+            chains[-1].append(after.id)
+    return chains
+
+
+def _twins(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[str]:
+    """Return the pairs of equally long films whose worms start and end alike."""
+
+    def order(entry: Entry) -> tuple[int, list[float]]:
+        first = abouts[entry.id]["ends"]["first"]
+        return abouts[entry.id]["frames"], first[0][:1] if first else []
+
+    pairs = []
+    for one, other in pairwise(sorted(entries, key=order)):
+        own, others = abouts[one.id], abouts[other.id]
+        is_alike = own["frames"] == others["frames"] and all(
+            _are_same(own["ends"][end], others["ends"][end]) for end in ("first", "last")
+        )
+        are_both_labelled = bool(one.recording.labels) == bool(other.recording.labels)
+        if is_alike and are_both_labelled and not _are_one_unit(one.recording, other.recording):
+            pairs.append(" and ".join(sorted([one.id, other.id], key=natural_key)))
+    return pairs
+
+
+def _are_one_unit(first: Recording, second: Recording) -> bool:
+    """Return whether the labels already say that two recordings show one plate or animal."""
+    own = {name: first.labels[name] for name in ("plate", "worm") if name in first.labels}
+    return bool(own) and own.items() <= second.labels.items()
+
+
+def _are_same(worms: Worms, others: Worms, *, may_move: bool = False) -> bool:
+    """Return whether most worms of one frame lie, in the same posture, in the other too."""
+    if not worms or not others:
+        return False
+    before, after = (
+        np.array(each, float)[:, :-2].reshape(len(each), -1, 2) for each in (worms, others)
+    )
+    # A camera that follows one worm always has its centroid in the same place.
+    if len(before) == len(after) == 1 and np.isnan(before + after).any():
+        return False
+    # Either end may have been taken for the head. Without a midline, the centroid counts alone.
+    turned = np.hstack([after[:, :1], after[:, :0:-1]])
+    distances = np.linalg.norm(before[:, None, None] - np.array([after, turned]), axis=-1)
+    apart = np.fmax.reduce(distances, axis=-1).min(axis=(1, 2))
+    tolerance, move = np.array(worms, float)[:, -2:].T
+    return bool((apart <= tolerance + may_move * move).sum() > max(len(worms), len(others)) / 2)

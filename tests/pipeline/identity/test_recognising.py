@@ -1,0 +1,105 @@
+"""Copies, reused names, and the rows of sheets that mean them."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import undula
+from undula.pipeline import identity
+from undula.pipeline.exports.exporting import check_source
+
+track = partial(undula.track, output="out", jobs=1)
+
+
+def strains(results):
+    return {each.id: each.labels.get("strain") for each in results.recordings}
+
+
+def test_a_copied_study_counts_once_and_is_not_tracked_again(film, caplog):
+    for number in (1, 2):
+        film(f"first/{number}.tif", number)
+    Path("first/s.csv").write_text("file,strain\n1.tif,N2\n2.tif,X\n")
+    track(sheet="first/s.csv")
+    shutil.copytree("first", "second")
+    assert strains(track(sheet="second/s.csv")) == {"1": "N2", "2": "X"}
+    assert strains(track(["first", "second"])) == {"1": "N2", "2": "X"}
+    assert "each film counts once" in caplog.text
+    assert film.tracked == [1, 2]
+
+
+def test_copies_in_different_groups_are_refused(film):
+    film("a.tif", 1)
+    film("b.tif", 1)
+    Path("s.csv").write_text("file,strain\na.tif,N2\nb.tif,X\n")
+    with pytest.raises(undula.InputError, match=r"rows 2 and 3 differ in `strain`.*one film"):
+        track(sheet="s.csv")
+
+
+def test_a_new_film_under_a_known_name_gets_its_labels_only_from_a_new_row(film, caplog):
+    film("card/MVI.tif", 1)
+    Path("s.csv").write_text("file,strain\ncard/MVI.tif,N2\n")
+    track("card", sheet="s.csv")
+    film("card/MVI.tif", 2)
+    results = track("card", sheet="s.csv")
+    assert strains(results) == {"MVI": "N2", "card_MVI": None}
+    assert [results.tracking(id).tracks[0].id for id in ("MVI", "card_MVI")] == [1, 2]
+    assert "Row 2 of s.csv was written for MVI" in caplog.text
+    with pytest.raises(undula.InputError, match="moved or changed"):
+        check_source(results.entry("MVI"))
+
+    Path("s.csv").write_text("file,strain\ncard/MVI.tif,X\n")
+    assert strains(track("card")) == {"MVI": "N2", "card_MVI": "X"}
+    Path("s.csv").write_text("file,strain,recording\ncard/MVI.tif,X,\ncard/MVI.tif,Y,MVI\n")
+    assert strains(track("card")) == {"MVI": "Y", "card_MVI": "X"}
+
+
+def test_files_that_have_not_changed_are_not_read_again(film, monkeypatch):
+    film("v/a.tif", 1)
+    track("v")
+    monkeypatch.setattr(identity, "sampled_checksums", lambda _: pytest.fail("it was read"))
+    assert strains(track("v")) == {"a": None}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"Z:\lab\day2\a.tif",
+        r"\\nas\lab\DAY2\A.TIF",
+        r'"""C:\Users\Me\day2\a.tif"""',
+        "smb://nas/lab/day2/a.tif",
+        "/Volumes/lab/day2/a",
+        r".\day2\a.tif",
+    ],
+)
+@pytest.mark.parametrize("inputs", [(), ("day1", "day2")])
+def test_a_path_from_another_computer_matches_its_file(film, path, inputs):
+    film("day1/a.tif", 1)
+    film("day2/a.tif", 2)
+    Path("s.csv").write_text(f"file,strain\n{path},N2\n")
+    labelled = [each for each in track(inputs, sheet="s.csv").recordings if each.labels]
+    assert [Path(each.source).parent.name for each in labelled] == ["day2"]
+
+
+def test_a_path_from_another_computer_does_not_match_another_day_s_file(film):
+    film("day1/a.tif", 1)
+    film("day2/b.tif", 2)
+    Path("s.csv").write_text("file,strain\nZ:\\lab\\day2\\a.tif,N2\n")
+    assert strains(track(["day1", "day2"], sheet="s.csv")) == {"a": None, "b": None}
+
+
+def test_a_deleted_row_leaves_the_tests_and_another_day_s_sheet_deletes_nothing(film, caplog):
+    rows = [f"v/{number}.tif,{'X' if number > 3 else 'N2'}\n" for number in range(1, 7)]
+    for number in range(1, 7):
+        film(f"v/{number}.tif", number)
+    Path("s.csv").write_text("file,strain\n" + "".join(rows))
+    undula.run(sheet="s.csv", output="out", jobs=1, feature_set="tierpsy_16")
+    Path("s.csv").write_text("file,strain\n" + "".join(rows[:-1]))
+    table = undula.compare("out", control="N2", jobs=1).table("comparisons")
+    assert table[["group", "n", "n_control"]].drop_duplicates().values.tolist() == [["X", 2, 3]]
+    assert "s.csv no longer lists 6" in caplog.text
+
+    film("w/7.tif", 7)
+    Path("t.csv").write_text("file,strain\nw/7.tif,X\n")
+    assert [*strains(track(sheet="t.csv")).values()] == ["N2", "N2", "N2", "X", "X", None, "X"]
