@@ -37,7 +37,7 @@ from undula.pipeline.recipe import Recipe, fingerprint
 from undula.pipeline.sources import make_tracks
 from undula.pipeline.stored_tracks import corrected_fingerprint, load_tracks, on_plate, with_edits
 from undula.pipeline.summarising import summarise
-from undula.tracking.heads import ASSUMED_FPS
+from undula.tracking.gaps import ASSUMED_FPS
 
 Stage = Literal["track", "check", "measure", "summarise", "draw"]
 

@@ -1,8 +1,9 @@
-"""Single worms of every kind on every kind of rig, for training and testing embeddings."""
+"""Worms of every kind on every kind of rig, for training and testing."""
 
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from undula.posture.angles import as_complex
 from undula.simulate.motion import Motion, Role
 from undula.simulate.rig import Rig
 from undula.simulate.scenarios import Dice, random_crawler, random_optics, random_swimmer
-from undula.simulate.simulation import Simulation
+from undula.simulate.simulation import Simulation, simulate
 from undula.simulate.strain import Strain
 
 _ALONG = (np.arange(POINTS - 1) + 0.5) / (POINTS - 1)
@@ -168,6 +169,38 @@ def any_worm(seed: int, *, fps: float, duration_s: float) -> Simulation:
         duration_s=duration_s,
         seed=dice.seed(),
     )
+
+
+def any_ends(
+    seed: int, *, length_px: float, fps: float, duration_s: float, **behaviour: Any
+) -> Simulation:
+    """Draw three worms whose heads and tails differ in any of the ways that real ones do.
+
+    `behaviour` replaces fields of their strain, such as ``backward`` or ``gait``.
+    """
+    dice = Dice(seed, 23)
+    strain = random_crawler(dice)
+    if dice.chance(0.15) and not behaviour:
+        strain = random_swimmer(dice, strain)
+    strains = [
+        replace(
+            strain,
+            head_taper=dice.even(0.18, 0.38),
+            tail_taper=dice.even(0.16, 0.42),
+            whip=dice.sometimes(0.6, 0.02, 0.08),
+            **behaviour,
+        )
+        for _ in range(3)
+    ]
+    side = 2 * round(max(1.6 * length_px, 60))
+    rig = random_optics(dice, strain, length_px, (side, side))
+    rig = replace(
+        rig,
+        fps=fps,
+        mottling=dice.even(0, 0.15),
+        blur_px=max(rig.blur_px, length_px * dice.sometimes(0.3, 0.005, 0.025)),
+    )
+    return simulate(strains, rig, worms=3, duration_s=duration_s, seed=dice.seed())
 
 
 def unruly_worm(seed: int, *, fps: float, duration_s: float) -> Simulation:

@@ -10,7 +10,7 @@ from undula.model.track import Track
 from undula.model.tracking import Step
 from undula.tracking.chains import build_graph
 from undula.tracking.detection.likeness import shapes_of
-from undula.tracking.gaps import join_gaps
+from undula.tracking.gaps import has_long_steps, join_gaps, true_times
 from undula.tracking.heads import orient
 from undula.tracking.pieces import Piece, string_together
 from undula.tracking.prospects import find_prospects
@@ -29,7 +29,8 @@ def assemble(
     graph = build_graph(sightings, shapes)
     anchors = find_anchors(sightings, shapes, graph, cores)
     prospects = find_prospects(sightings, shapes, graph, anchors)
-    judge, wormlike = Judge(sightings, shapes, prospects), prospects.wormlike
+    taken_s, wormlike = true_times(time_s, fps), prospects.wormlike
+    judge = Judge(sightings, shapes, prospects, time_lapse=has_long_steps(taken_s))
     worms, unlike, shelf = [], ~wormlike, Shelf(len(wormlike))
     hard = anchors.body < 0
     for chain, verdict in judge.dismiss(graph, anchors):
@@ -42,8 +43,8 @@ def assemble(
             worms.append(draft.piece.on(shelf))
     if sightings.optics.shapeless and move_as_one(worms):
         worms = []
-    worms = join_gaps(worms, sightings, fps)
-    orient(worms, sightings, fps)
+    worms = join_gaps(worms, sightings, taken_s)
+    orient(worms, sightings, taken_s)
     remove_blur(worms, sightings)
     tracks = [
         replace(piece.track, id=number, time_s=shelf.put(time_s[piece.track.frame]))

@@ -14,6 +14,20 @@ def either_way(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.minimum(separation(first, second), separation(first, second[..., ::-1, :]))
 
 
+def sliding_separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the least `separation` of midlines (T, n, 2), if one may have slid along the other.
+
+    A quarter of them must overlap, and the less does, the closer it must be.
+    """
+    count = first.shape[1]
+    least = separation(first, second)
+    for overlap in range(count // 4, count):
+        for ahead, behind in ((first, second), (second, first)):
+            apart = separation(ahead[:, -overlap:], behind[:, :overlap])
+            least = np.minimum(least, apart * (count / overlap) ** 0.5)
+    return least
+
+
 def follow_one_end(midlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Say which of `midlines` (T, 49, 2) to reverse so that each resembles the one before.
 

@@ -53,8 +53,10 @@ class _Look(Enum):
 class Judge:
     """Tells worms from debris. The more an object moves, the less it must look like the others."""
 
-    def __init__(self, sightings: Sightings, shapes: Shapes, prospects: Prospects) -> None:
-        self._sightings, self._shapes = sightings, shapes
+    def __init__(
+        self, sightings: Sightings, shapes: Shapes, prospects: Prospects, *, time_lapse: bool
+    ) -> None:
+        self._sightings, self._shapes, self._time_lapse = sightings, shapes, time_lapse
         self._frames = len(sightings.view_offset)
         # In a single image nothing can prove itself by moving, so less is asked.
         self._is_still = self._frames == 1
@@ -93,7 +95,8 @@ class Judge:
         alike = self._resemblance[traced].mean()
         # The calmer its surroundings, the less else a worm-like object could be.
         enough = np.interp(middle(shapes.roughness[traced]), (0.05, 0.11), (0.45, 0.6))
-        lasts = len(traced) >= min(2, self._frames // 4)
+        # In time-lapse a fast worm is never seen twice in one place.
+        lasts = self._time_lapse or len(traced) >= min(2, self._frames // 4)
         if alike > (0.2 if self._is_still else enough) and lasts and not optics.shapeless:
             return _Look.CONVINCING
         if (

@@ -13,7 +13,7 @@ from undula.tracking.detection.optics import Optics
 from undula.tracking.detection.patches import UNIT
 from undula.tracking.detection.tracing import SHADE, WIDTH, X, Y
 from undula.tracking.follower.following import ReducedOptics
-from undula.tracking.head_cues import log_odds, movements
+from undula.tracking.head_cues import movement_odds, movements
 from undula.tracking.orientation import follow_one_end
 from undula.tracking.spool import Spool
 from undula.tracking.stream import Sightings
@@ -114,8 +114,7 @@ def _fill_as_traced(track: Track, blobs: np.ndarray, fps: float | None) -> None:
     turned = follow_one_end(traces[..., :2])[0]
     traces[turned] = traces[turned, ::-1]
     stretch = np.cumsum(np.diff(rows, prepend=rows[0]) > _LONGEST_GAP_S * fps)
-    cues = movements(np.ascontiguousarray(traces[..., :2]), rows, stretch, fps)
-    odds = log_odds(np.hstack([np.zeros_like(cues), cues]))[stretch]
+    odds = movement_odds(movements(traces[..., :2], rows / fps, stretch))[stretch]
     traces[odds < 0] = traces[odds < 0, ::-1]
     track.midline[rows], track.width[rows] = traces[..., :2], traces[..., WIDTH]
     track.head_confidence[rows] = 1 / (1 + np.exp(-abs(odds)))
