@@ -3,9 +3,11 @@
 import hashlib
 import os
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from undula.io.finding import Found, find_sources
@@ -34,7 +36,8 @@ def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None
 
 def sources_of(sheet: Sheet, *, stills: bool) -> Found:
     """Find the recordings that a sheet names, for a run that was given no other input."""
-    paths = [_on_disk(row, sheet.path) for row in sheet.entries]
+    listing = cache(_listing)
+    paths = [_on_disk(row, sheet.path, listing) for row in sheet.entries]
     if stills:
         return find_sources(paths, stills=True)
     # One image stands for the sequence that it starts; several of a sequence are each meant alone.
@@ -54,26 +57,33 @@ def sources_of(sheet: Sheet, *, stills: bool) -> Found:
     return found
 
 
-def _on_disk(row: SheetEntry, sheet: Path) -> Path:
+def _listing(folder: Path) -> dict[str, list[Path]]:
+    """Return a folder's files under each of their `typed_names`."""
+    files = defaultdict(list)
+    with suppress(OSError):
+        for file in folder.iterdir():
+            for name in typed_names(file):
+                files[name].append(file)
+    return files
+
+
+def _on_disk(
+    row: SheetEntry, sheet: Path, listing: Callable[[Path], dict[str, list[Path]]]
+) -> Path:
     """Return the file that a row means, if it has another computer's path or is typed loosely."""
+
+    def spelled(path: Path) -> Path | None:
+        if os.path.exists(path):  # noqa: PTH110
+            return path
+        folder = spelled(path.parent) if path.parent != path else None
+        alike = listing(folder).get(fold(path.name), []) if folder else []
+        return next((file for file in alike if file.name == path.name or len(alike) == 1), None)
+
     paths = [row.path(sheet)]
     if is_from_elsewhere(row, sheet):
         names = PurePosixPath(row.file).parts[1:]
         paths += [sheet.parent.joinpath(*names[start:]) for start in range(len(names))]
-    return next(filter(None, map(_spelled_on_disk, paths)), paths[0])
-
-
-def _spelled_on_disk(path: Path) -> Path | None:
-    """Return the one file that a path typed in another case, or without its suffix, can mean."""
-    if os.path.exists(path):  # noqa: PTH110
-        return path
-    folder = _spelled_on_disk(path.parent) if path.parent != path else None
-    try:
-        beside = [*folder.iterdir()] if folder else []
-    except OSError:
-        return None
-    alike = [file for file in beside if fold(path.name) in typed_names(file)]
-    return next((file for file in alike if file.name == path.name or len(alike) == 1), None)
+    return next(filter(None, map(spelled, paths)), paths[0])
 
 
 def plain_well(name: str) -> str:

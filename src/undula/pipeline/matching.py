@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import takewhile
+from operator import eq
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -218,10 +219,11 @@ class Index:
             for file, own in files.items():
                 for distance, path in [(0, file.resolve()), *enumerate([file, *file.parents])]:
                     self._by_path[path].setdefault((entry.id, own), (entry, own, distance))
-        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._by_name: dict[str, list[tuple[Path, list[str]]]] = defaultdict(list)
         for path in self._by_path:
+            folders = [*map(fold, path.parent.parts[::-1])]
             for name in typed_names(path):
-                self._by_name[name].append(path)
+                self._by_name[name].append((path, folders))
 
     def meant_by(self, row: SheetEntry) -> list[Match]:
         """Return the recordings that lie, or once lay, where a row points."""
@@ -272,11 +274,9 @@ class Index:
         """Yield the known paths that end as a row's does, with the count of names in common."""
         name, *folders = [fold(p) for p in PurePosixPath(row.file).parts[::-1] if p != ".."] or [""]
         is_foreign = is_from_elsewhere(row, self._sheet)
-        for path in self._by_name.get(name, ()):
-            own = [*map(fold, path.parent.parts[::-1])]
-            same = len(
-                [*takewhile(lambda pair: pair[0] == pair[1], zip(folders, own, strict=False))]
-            )
+        for path, own in self._by_name.get(name, ()):
+            same = sum(takewhile(bool, map(eq, folders, own)))
+            # Where a foreign path parts from ours, it must not name another folder of the study.
             if same == len(folders) or (
                 is_foreign and (folders[same] in own or folders[same] not in self._by_name)
             ):

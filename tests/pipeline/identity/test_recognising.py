@@ -103,3 +103,12 @@ def test_a_deleted_row_leaves_the_tests_and_another_day_s_sheet_deletes_nothing(
     film("w/7.tif", 7)
     Path("t.csv").write_text("file,strain\nw/7.tif,X\n")
     assert [*strains(track(sheet="t.csv")).values()] == ["N2", "N2", "N2", "X", "X", None, "X"]
+
+
+def test_a_row_stays_with_its_film_in_a_copy_of_the_study_that_lacks_the_film(film):
+    film("first/v/a.tif", 1)
+    Path("first/s.csv").write_text("file,strain\nv/a.tif,N2\n")
+    track(sheet="first/s.csv", output="first/out")
+    shutil.copytree("first", "second")
+    film("second/v/a.tif", 2, 5)
+    assert strains(track("second/v", output="second/out")) == {"a": "N2", "v_a": None}

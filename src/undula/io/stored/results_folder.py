@@ -282,12 +282,7 @@ class ResultsFolder:
                 recording["source"], fields.pop("source_from_results")
             )
             relative = fields.pop("paths_from_results", [])
-            fields["paths"] = {
-                self._locate(path, other): state
-                for (path, state), other in zip(
-                    fields.get("paths", {}).items(), relative, strict=True
-                )
-            }
+            fields["paths"] = self._locate_paths(fields.get("paths", {}), relative)
             recording["calibration"] = Calibration(**recording["calibration"])
             recording["stimuli"] = tuple(map(tuple, recording["stimuli"]))
             return checked(Entry(recording=Recording(**recording), **_without_format(fields)))
@@ -303,6 +298,15 @@ class ResultsFolder:
         ):
             return absolute
         return str(beside)
+
+    def _locate_paths(self, paths: dict[str, str], relative: list[str]) -> dict[str, str]:
+        located = {}
+        for (path, state), other in zip(paths.items(), relative, strict=True):
+            located[self._locate(path, other)] = state
+            # In a copy of the study, the sheet's rows name this path, though the film is not there.
+            if os.path.isdir((beside := Path(os.path.normpath(self.path / other))).parent):  # noqa: PTH112
+                located.setdefault(str(beside), state and "outdated")
+        return located
 
     def write_entry(self, entry: Entry) -> None:
         """Write one recording's description."""
