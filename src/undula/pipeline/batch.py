@@ -23,7 +23,6 @@ from undula.pipeline.control_basis import fit_on_controls
 from undula.pipeline.execution.cluster import is_array_task, remote_in_use
 from undula.pipeline.execution.executor import check_jobs
 from undula.pipeline.feature_options import FeatureOptions, flag, no_longer_given
-from undula.pipeline.film_ends import doubts_from_ends
 from undula.pipeline.identity import Intake, admit, note_reused_paths, offline
 from undula.pipeline.joining import as_the_sheet_says, joining_notes
 from undula.pipeline.labelling import (
@@ -32,6 +31,7 @@ from undula.pipeline.labelling import (
     sheet_in_force,
     sources_of,
 )
+from undula.pipeline.likeness import doubts_from_ends
 from undula.pipeline.locks import Turn, turn_at
 from undula.pipeline.matching import Matches, match_rows
 from undula.pipeline.progress import Progress

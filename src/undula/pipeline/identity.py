@@ -20,10 +20,14 @@ from undula.io.content import (
     size_in,
     stamp_mark,
 )
+from undula.io.foreign.formats import holds_tracks
 from undula.io.sources import Source
 from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.io.stored.tracks import read_tracks as read_stored_tracks
 from undula.model.errors import InputError
 from undula.model.recording import Recording
+from undula.pipeline.importing import read_tracks
+from undula.pipeline.likeness import show_same_film
 
 _MAX_BYTES = 100
 _WINDOWS_DEVICES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
@@ -217,17 +221,33 @@ def _sharing_files(
 
 
 def _is_continued(folder: ResultsFolder, entry: Entry, source: Source) -> bool:
-    """Return whether changed files still hold an entry's film: grown, trimmed or mended."""
+    """Return whether changed files still hold an entry's film: grown, mended or tracked anew."""
     if not folder.tracks(entry.id).exists():
         return not folder.edits(entry.id).exists()
+    if _is_tracked_anew(folder, entry, source):
+        return True
     if not entry.checksum:
-        return not entry.is_displaced and (entry.status in ("cut", "failed") or bool(entry.part))
+        return not entry.is_displaced and entry.status in ("cut", "failed")
     files = set(source.film_files())
     samples = {file: own for file, own in _samples_at(entry, entry.source).items() if file in files}
     has_same_sizes = len(samples) == len(entry.samples) and all(
         file.stat().st_size == size_in(checksum) for file, checksum in samples.items()
     )
-    return (entry.status == "cut" and has_same_sizes) or _agree(entry, samples)
+    if entry.status == "cut":
+        unchanged = sum(begins_with(file, checksum) for file, checksum in samples.items())
+        return has_same_sizes or 2 * unchanged > len(entry.samples)
+    return _agree(entry, samples)
+
+
+def _is_tracked_anew(folder: ResultsFolder, entry: Entry, source: Source) -> bool:
+    """Return whether another program's file now holds other tracks of the same worms."""
+    try:
+        return holds_tracks(file := source.files[0]) and show_same_film(
+            read_stored_tracks(folder.tracks(entry.id)),
+            read_tracks(file, recording=source.part).tracking,
+        )
+    except (InputError, OSError):
+        return False
 
 
 def _samples_at(entry: Entry, path: Path) -> dict[Path, str]:

@@ -18,8 +18,8 @@ from undula.io.stored.results_folder import Entry
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.tracking import Overrides, Tracking
 from undula.pipeline.execution.jobs import begin_reading, end_reading
-from undula.pipeline.film_ends import worms_at_ends
 from undula.pipeline.importing import read_tracks
+from undula.pipeline.likeness import worms_at_ends
 
 _TRACKING_SHARE = 0.9
 

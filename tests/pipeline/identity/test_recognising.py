@@ -1,12 +1,15 @@
 """Copies, reused names, and the rows of sheets that mean them."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import undula
+from undula.io.stored.tracks import write_tracks
 from undula.pipeline import identity
 from undula.pipeline.exports.exporting import check_source
 
@@ -112,3 +115,14 @@ def test_a_row_stays_with_its_film_in_a_copy_of_the_study_that_lacks_the_film(fi
     shutil.copytree("first", "second")
     film("second/v/a.tif", 2, 5)
     assert strains(track("second/v", output="second/out")) == {"a": "N2", "v_a": None}
+
+
+def test_another_tracker_s_file_is_the_same_recording_only_if_its_worms_are(film, simulation):
+    Path("v").mkdir()
+    (worm,) = simulation.truth.tracks
+    for shift, ids in ((0, ["a"]), (0.5, ["a"]), (40, ["a", "v_a"])):
+        moved = replace(worm, centroid=worm.centroid + shift, midline=worm.midline + shift)
+        write_tracks(Path("v/a.h5"), replace(simulation.truth, tracks=[moved]))
+        results = track("v/a.h5")
+        assert [each.id for each in results.recordings] == ids
+        np.testing.assert_allclose(results.tracking(ids[-1]).tracks[0].midline, moved.midline)

@@ -1,4 +1,4 @@
-"""Files that show one film, as the worms in their first and last frames reveal."""
+"""Files that show one film, as the places and postures of their worms reveal."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -16,6 +16,7 @@ from undula.model.wording import some_of
 Worms = list[list[float]]
 
 _MOST_WORMS = 48
+_COMPARED_FRAMES = 16
 _MIDLINE_POINTS = [4, 14, 24, 34, 44]
 # In body lengths: how far a worm's points may be off, and how far they may move between files.
 _TOLERANCE, _LONGEST_MOVE = 0.04, 0.2
@@ -27,12 +28,27 @@ def worms_at_ends(tracking: Tracking) -> dict[str, Worms]:
     A row has x and y of the centroid and of a few points of the midline, then how far these may be
     off, and last how far they may move in two frames.
     """
-    ends = {}
-    for name, frame, row, inner in (("first", 0, 0, 1), ("last", len(tracking.time_s) - 1, -1, -2)):
-        tracks = [each for each in tracking.tracks if len(each) > 1 and each.frame[row] == frame]
-        worms = sorted((_worm(track, row, inner) for track in tracks), key=lambda worm: worm[0])
-        ends[name] = worms[:_MOST_WORMS]
-    return ends
+    frames = {"first": 0, "last": len(tracking.time_s) - 1}
+    return {name: _worms_in(tracking, frame) for name, frame in frames.items()}
+
+
+def show_same_film(one: Tracking, other: Tracking) -> bool:
+    """Return whether two trackings have the same frames, and in most of them the same worms."""
+    if len(one.time_s) != len(other.time_s):
+        return False
+    frames = np.linspace(0, len(one.time_s) - 1, _COMPARED_FRAMES).round().astype(int)
+    pairs = [sorted((_worms_in(one, at), _worms_in(other, at)), key=len) for at in frames]
+    found = sum(_count_found(fewer, more, may_move=False) for fewer, more in pairs)
+    return found > sum(len(fewer) for fewer, _ in pairs) / 2
+
+
+def _worms_in(tracking: Tracking, frame: int) -> Worms:
+    worms = []
+    for track in tracking.tracks:
+        row = int(np.searchsorted(track.frame, frame))
+        if len(track) > 1 and row < len(track) and track.frame[row] == frame:
+            worms.append(_worm(track, row, row - 1 if row else 1))
+    return sorted(worms, key=lambda worm: worm[0])[:_MOST_WORMS]
 
 
 def _worm(track: Track, row: int, inner: int) -> list[float]:
@@ -111,17 +127,21 @@ def _are_one_unit(first: Recording, second: Recording) -> bool:
 
 def _are_same(worms: Worms, others: Worms, *, may_move: bool = False) -> bool:
     """Return whether most worms of one frame lie, in the same posture, in the other too."""
+    return _count_found(worms, others, may_move=may_move) > max(len(worms), len(others)) / 2
+
+
+def _count_found(worms: Worms, others: Worms, *, may_move: bool) -> int:
     if not worms or not others:
-        return False
+        return 0
     before, after = (
         np.array(each, float)[:, :-2].reshape(len(each), -1, 2) for each in (worms, others)
     )
     # A camera that follows one worm always has its centroid in the same place.
     if len(before) == len(after) == 1 and np.isnan(before + after).any():
-        return False
+        return 0
     # Either end may have been taken for the head. Without a midline, the centroid counts alone.
     turned = np.hstack([after[:, :1], after[:, :0:-1]])
     distances = np.linalg.norm(before[:, None, None] - np.array([after, turned]), axis=-1)
     apart = np.fmax.reduce(distances, axis=-1).min(axis=(1, 2))
     tolerance, move = np.array(worms, float)[:, -2:].T
-    return bool((apart <= tolerance + may_move * move).sum() > max(len(worms), len(others)) / 2)
+    return int((apart <= tolerance + may_move * move).sum())
