@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import films
-from tests.tracking.filming import CRAWLER, images_of, plate, tracked
+from tests.tracking.filming import CRAWLER, Film, images_of, plate, tracked
 from undula.simulate import PARALYSED, SWIMMER
 
 
@@ -94,3 +94,30 @@ def test_a_worm_that_slips_over_marks_keeps_its_position():
         replace(CRAWLER, slip=0.8), worms=1, duration_s=6, agar_texture=0.15, debris=15
     )
     assert tracked(recording).position_known
+
+
+def test_a_worm_that_slips_across_a_bare_plate_keeps_its_position():
+    film = bare_film(replace(CRAWLER, slip=0.6))
+    # A margin takes the worm out of the middle, where a camera could be following it.
+    wide = [np.pad(frame.image, ((0, 0), (0, 600)), "edge") for frame in film]
+    assert tracked(Film(wide)).position_known
+
+
+def test_a_worm_that_is_followed_off_centre_has_no_known_position(crawler):
+    film = films.followed(crawler, 0.5)
+    wide = [np.pad(frame.image, ((0, 0), (0, 300)), "edge") for frame in film]
+    assert not tracked(Film(wide)).position_known
+
+
+def test_one_worm_that_slips_in_the_middle_does_not_move_the_camera_of_the_others():
+    rig = {"worms": 1, "duration_s": 6, "agar_texture": 0.15, "debris": 8, "vignetting": 0}
+    strains = CRAWLER, replace(CRAWLER, slip=0.8), CRAWLER
+    plates = [images_of(plate(strain, uneven_light=0, **rig)) for strain in strains]
+    tracking = tracked(Film([np.hstack(images) for images in zip(*plates, strict=True)]))
+    assert tracking.position_known
+    assert not tracking.scene.camera_moves
+
+
+def test_several_worms_show_shake_that_a_bare_plate_does_not():
+    film = films.shaken(bare_film(worms=4, duration_s=4), 2)
+    assert np.median(error_px(tracked(film), film)) < 0.8

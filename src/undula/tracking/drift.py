@@ -22,6 +22,11 @@ from undula.tracking.stream import Sightings
 
 # The uncertainty, as a share of the worms' speed, up to which positions count as known.
 _TOLERATED = 0.1
+# Small or coarsely filmed worms can seem to drift this much under a fixed camera. It is tolerated
+# at low frame rates, and where nothing else suggests that the camera moves.
+_LOOSELY_TOLERATED = 0.2
+# So many worms are enough to check a plate whose marks are at rest.
+_WITNESSES = 12
 # The share of the frames in which the marks must have been found to be relied on.
 _WELL_MARKED = 0.9
 # On agar the body slips back by about a tenth of its wave, and hardly ever by more than this.
@@ -90,10 +95,10 @@ def camera_movement(
     frames = len(by_marks)
     marked = sightings.view_followed / (frames - 1) if frames > 1 else 1.0
     central = [track for track in tracks if _stays_central(track, frames, frame_size)]
-    at_rest = marked >= _WELL_MARKED and not by_marks.any()
+    at_rest = marked > 0.5 and not by_marks.any()
     if at_rest and sum(map(len, tracks)) >= 1.5 * frames:
         # The marks could still be dust, but only on a camera that follows one of the worms.
-        tracks = central
+        tracks = sorted(tracks, key=len)[-_WITNESSES:] if central else []
     posed = [track for track in tracks if track.has_midline.sum() > 1]
     posed.sort(key=lambda track: track.frame[0])
     lag = _stride_frames(posed, by_marks, length)
@@ -103,17 +108,21 @@ def camera_movement(
     if not is_coarse:
         jumps = _centroid_jumps(posed, by_marks, length)
         offset = by_marks - _steps_and_shake(moves, jumps, frames, lag, length)
+    missed = _missed_share(tracks, by_marks, marked)
     crawlers = [track for track in posed if not _swims(track)]
     if pace < _ALIASED and 2 * sum(map(len, crawlers)) > sum(map(len, posed)):
+        may_be_held = not at_rest and all(_keeps_its_spot(track, length) for track in crawlers)
+        seems_fixed = not (by_marks.any() or central or may_be_held)
+        tolerated = _LOOSELY_TOLERATED if is_coarse or seems_fixed else _TOLERATED
         # The marks may have been on something that floats, so a fixed camera is tried too.
-        for tried in (offset, np.zeros_like(offset)):
-            strides = _slides(crawlers, tried, lag)
-            doubt = _unexplained_drift(strides, length, may_slip=at_rest and not central)
-            if doubt < _TOLERATED * (2 if is_coarse else 1):
+        for tried, unseen in (offset, missed), (np.zeros_like(offset), 0.0):
+            drift = _unexplained_drift(_slides(crawlers, tried, lag), length, may_slip=seems_fixed)
+            # Slip can hide some drift, so where any shows, the lost marks count too.
+            if not drift or drift + unseen < tolerated:
                 return Movement(_as_points(tried), known=True)
         return Movement(_as_points(offset), known=False)
     is_held = pace * frames > _LEAST_EFFORT and any(_keeps_its_spot(t, length) for t in central)
-    known = marked >= _WELL_MARKED or not (is_held or _missed_too_much(tracks, by_marks, marked))
+    known = marked >= _WELL_MARKED or not (is_held or missed > _TOLERATED)
     return Movement(_as_points(offset), known)
 
 
@@ -131,14 +140,14 @@ def _keeps_its_spot(track: Track, length: float) -> bool:
     return bool(np.hypot(*(high - low)) < 0.25 * length)
 
 
-def _missed_too_much(tracks: list[Track], offset: np.ndarray, marked: float) -> bool:
-    """Say whether it matters if the camera went on as usual in the frames without marks."""
+def _missed_share(tracks: list[Track], offset: np.ndarray, marked: float) -> float:
+    """Return the share of the worms' paths that is lost if the camera went on without marks."""
     if not offset.any():
-        return False
+        return 0.0
     paths = (as_complex(track.centroid) + offset[track.frame] for track in tracks)
     travelled = sum(np.nansum(abs(np.diff(path))) for path in paths)
     missed = abs(np.diff(offset)).mean() * (1 / marked - 1) * sum(map(len, tracks))
-    return bool(missed > _TOLERATED * travelled)
+    return float(missed / (travelled + 1e-9))
 
 
 def _swims(track: Track) -> bool:
@@ -190,7 +199,10 @@ def _steps_and_shake(
 
 
 def _shared_drift(pairs: _Slides, frames: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weighted mean of the worms' drifts into each frame, and its error."""
+    """Return the weighted mean of the worms' drifts into each frame, and its error.
+
+    Where the worms disagree, the error is their scatter.
+    """
     spans = pairs.last - pairs.first
     # The drift across a gap is spread over its frames.
     pair = np.repeat(np.arange(len(spans)), spans)
@@ -198,9 +210,11 @@ def _shared_drift(pairs: _Slides, frames: int) -> tuple[np.ndarray, np.ndarray]:
     error = pairs.error + _MOST_SLIP * abs(pairs.slide) + _LEAST_ERROR_PX
     weight = (spans / error)[pair] ** 2
     weights, drift = np.bincount(frame, weight, frames), np.zeros(frames, complex)
-    np.add.at(drift, frame, weight / weights[frame] * (pairs.drift / spans)[pair])
+    shares, each = weight / weights[frame], (pairs.drift / spans)[pair]
+    np.add.at(drift, frame, shares * each)
+    scatter = np.bincount(frame, shares * abs(each - drift[frame]) ** 2, frames)
     with np.errstate(divide="ignore"):
-        return drift, weights**-0.5
+        return drift, np.maximum(1 / weights, scatter) ** 0.5
 
 
 def _smoothed(path: np.ndarray, frames: float) -> np.ndarray:
@@ -213,15 +227,19 @@ def _unexplained_drift(strides: _Slides, length: float, *, may_slip: bool) -> fl
 
     If it `may_slip`, a worm that never grips is taken to lie in liquid or gel, and to get nowhere.
     """
-    _, _, slide, drift, error = strides
+    first, _, slide, drift, error = strides
     slid = abs(slide)
     grips = slid[abs(drift) < _MOST_SLIP * slid].sum() > 0.15 * slid.sum()
     most_slip = 1.0 if may_slip and not grips else _MOST_SLIP
     slip = np.clip(-(drift * slide.conj()).real / (slid**2 + 1e-9), 0, most_slip)
-    unexplained = np.maximum(abs(drift + slip * slide) - error, 0).sum()
+    each = np.maximum(abs(drift + slip * slide) - error, 0)
+    # The camera moves all worms alike, so what only a minority shows at the time is their own.
+    _, stride, worms = np.unique(first, return_inverse=True, return_counts=True)
+    medians = np.cumsum(worms) - worms + (worms - 1) // 2
+    unexplained = each[np.lexsort((each, stride))[medians]].sum()
     if unexplained < _LEAST_DRIFT * length:
         return 0.0
-    return float(unexplained / (slid.sum() + 1e-9))
+    return float(unexplained / ((slid / worms[stride]).sum() + 1e-9))
 
 
 def _slides(tracks: list[Track], offset: np.ndarray, lag: int, longest_gap: int = 0) -> _Slides:
