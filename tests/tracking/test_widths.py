@@ -6,6 +6,7 @@ import pytest
 from benchmarks import films
 from tests.tracking.filming import images_of, plate, tracked
 from undula.features import measure, summarise
+from undula.posture.polyline import lengths
 
 SIZES = ["width_midbody_50th", "area_50th", "blob_area_50th"]
 
@@ -38,3 +39,14 @@ def test_a_width_that_is_lost_in_the_blur_is_empty():
     assert all(track.has_midline.any() for track in tracking.tracks)
     assert np.isnan(list(sizes(tracking, 55).values())).all()
     assert "too thin or too blurred" in tracking.notes[-1]
+
+
+@pytest.mark.parametrize("percent", [2, 3])
+def test_blur_does_not_shorten_a_worm(percent):
+    recording = plate(worms=1, um_per_px=12)
+    sharp = films.Film.of(images_of(recording), 10, recording.truth, 10)
+    one, other = (tracked(film).tracks[0] for film in (sharp, films.blurred(sharp, percent)))
+    length = np.nanmedian(lengths(one.midline))
+    assert np.nanmedian(lengths(other.midline)) == pytest.approx(length, rel=0.02)
+    steps = np.linalg.norm(np.diff(other.midline[other.has_midline], axis=1), axis=2)
+    assert steps.std(axis=1).max() < 0.02 * steps.mean()

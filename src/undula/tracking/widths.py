@@ -1,15 +1,17 @@
-"""Widths and silhouettes as they would be without blur.
+"""Widths, lengths and silhouettes as they would be without blur.
 
 An outline lies further out the more the picture is blurred, and coarse pixels are a blur too. But
 blur only multiplies the Fourier transform of the body's cross-section, so the first zero of that
-transform stays where it is: at one cycle per body width.
+transform stays where it is: at one cycle per body width. What the cross-section spreads beyond
+such a body is the blur, which also hides the tips and cuts the bends short.
 """
 
 import math
 
 import numpy as np
 
-from undula.model.track import SILHOUETTE_MEASURES, Track
+from undula.model.track import POINTS, SILHOUETTE_MEASURES, Track
+from undula.posture.polyline import lengths
 from undula.tracking.pieces import Piece
 from undula.tracking.stream import Sightings
 from undula.tracking.untangling.bodies import learn_look
@@ -28,6 +30,13 @@ _DISTANCES, _FREQUENCIES = np.arange(2 * RINGS) * RING_STEP, np.linspace(0, 0.55
 # A body fades towards its sides, so it is a little wider than its first zero says.
 _ROUNDNESS = 1.03
 _LEAST_SHARE = 0.4
+# With a blur of this many body widths, under 1 % of the transform is left around its zero.
+_MOST_BLUR = 0.5
+# The usual width of a worm, in its lengths. It stands in where blur hides the true one.
+_SLENDERNESS = 1 / 13
+# A simulated midline loses this share of its length, times the squared ratio of blur to length.
+_SHORTENING, _MOST_SHORTENING = 45, 0.08
+_ROWS_AT_ONCE = 4096
 
 _AREA, _BOX_WIDTH, _SOLIDITY, _HU = map(
     SILHOUETTE_MEASURES.index, ("area", "box_width", "solidity", "hu0")
@@ -37,7 +46,7 @@ _HU_POWERS = np.array([1, 2, 3, 3, 6, 4, 6])
 
 
 def remove_blur(pieces: list[Piece], sightings: Sightings) -> None:
-    """Narrow the widths and silhouettes of `pieces`, in place, by what blur added to them.
+    """Undo, in place, what blur did to the widths, silhouettes and midlines of `pieces`.
 
     If most worms are too thin or too blurred for their width to be told, what depends on it
     becomes NaN.
@@ -45,22 +54,30 @@ def remove_blur(pieces: list[Piece], sightings: Sightings) -> None:
     pieces = sorted(pieces, key=lambda piece: -piece.traced.sum())
     counts = np.array([piece.traced.sum() for piece in pieces])
     outlines = np.array([_outline_width(piece.track) for piece in pieces])
+    if np.isnan(outlines).all():
+        return
     measured = (counts >= _ENOUGH_ROWS) | ((counts > 0) & (np.arange(len(pieces)) < _ENOUGH_TRACKS))
-    # Blur adds to the square of a width.
-    blur = np.full(len(pieces), np.nan)
+    widths, blurs = np.full((2, len(pieces)), np.nan)
     for index in np.flatnonzero(measured):
-        blur[index] = outlines[index] ** 2 - _body_width(pieces[index], sightings) ** 2
-    resolved = ~np.isnan(blur)
-    if counts[resolved].sum() > counts[measured].sum() / 2:
-        blur = np.where(resolved & (counts >= _ENOUGH_ROWS), blur, np.nanmedian(blur))
-    else:
-        blur[:] = np.nan
+        widths[index], blurs[index] = _width_and_blur(pieces[index], sightings)
+    if counts[blurs < _MOST_BLUR * widths].sum() <= counts[measured].sum() / 2:
+        widths[:] = np.nan
+    # Blur adds to the square of a width.
+    added, blurs = (_own_or_usual(each, counts) for each in (outlines**2 - widths**2, blurs))
     # A worm without a midline is taken to be as wide as the others.
-    if not np.isnan(outlines).all():
-        outlines[np.isnan(outlines)] = np.nanmedian(outlines)
-        shares = np.sqrt(np.clip(1 - blur / outlines**2, _LEAST_SHARE**2, 1))
-        for piece, outline, share in zip(pieces, outlines, shares, strict=True):
-            _narrow(piece.track, outline, share)
+    outlines[np.isnan(outlines)] = np.nanmedian(outlines)
+    shares = np.sqrt(np.clip(1 - added / outlines**2, _LEAST_SHARE**2, 1))
+    for piece, outline, share, blur in zip(pieces, outlines, shares, blurs, strict=True):
+        _narrow(piece.track, outline, share)
+        if blur > 0 and piece.track.has_midline.any():
+            _lengthen(piece.track, blur)
+
+
+def _own_or_usual(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Give the median to worms that have no value, or too few rows to trust theirs."""
+    known = ~np.isnan(values)
+    usual = np.median(values[known]) if known.any() else math.nan
+    return np.where(known & (counts >= _ENOUGH_ROWS), values, usual)
 
 
 def _outline_width(track: Track) -> float:
@@ -69,25 +86,48 @@ def _outline_width(track: Track) -> float:
     return (float(np.median(widths)) if len(widths) else 0) or math.nan
 
 
-def _body_width(piece: Piece, sightings: Sightings) -> float:
-    """Return the midbody's width by the first zero of its transform; NaN if there is none."""
-    rows = np.flatnonzero(piece.traced)
+def _usual_length(track: Track) -> float:
+    rows = np.flatnonzero(track.has_midline)
+    return float(np.median(lengths(track.midline[rows[:: len(rows) // _SAMPLED_ROWS + 1]])))
+
+
+def _width_and_blur(piece: Piece, sightings: Sightings) -> tuple[float, float]:
+    """Return the midbody's width, and the standard deviation of the blur; NaN if not shown."""
+    rows, step = np.flatnonzero(piece.traced), sightings.optics.patch_step
     rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
     look = learn_look(sightings, piece.blobs[rows], piece.track.midline[rows])
     section = np.pad(look[_MIDBODY_NODES, :RINGS].mean(axis=0), (0, RINGS))
     # The faint flank is continued as a Gaussian, since cutting it off would make a zero.
     last = np.flatnonzero(section >= _FAINT * section.max())[-1]
     if not section[last - 1] > section[last] > 0:
-        return math.nan
+        return math.nan, math.nan
     beyond = _DISTANCES**2 - _DISTANCES[last] ** 2
     fall = section[last] / section[last - 1]
     section[last:] = section[last] * fall ** (beyond[last:] / -beyond[last - 1])
+    width = step / _first_zero(section)
+    body = _SLENDERNESS * _usual_length(piece.track) if math.isnan(width) else width
+    variance = np.trapezoid(section * (step * _DISTANCES) ** 2) / np.trapezoid(section)
+    return _ROUNDNESS * width, math.sqrt(max(variance - body**2 / 12, 0))
+
+
+def _first_zero(section: np.ndarray) -> float:
+    """Return the frequency at which half a cross-section's transform first falls to zero."""
     transform = np.trapezoid(np.cos(2 * np.pi * np.outer(_FREQUENCIES, _DISTANCES)) * section)
-    first = int(np.argmax(transform < 0))
-    if not first:
+    if not (first := int(np.argmax(transform < 0))):
         return math.nan
-    zero = np.interp(0, transform[[first, first - 1]], _FREQUENCIES[[first, first - 1]])
-    return float(_ROUNDNESS * sightings.optics.patch_step / zero)
+    return float(np.interp(0, transform[[first, first - 1]], _FREQUENCIES[[first, first - 1]]))
+
+
+def _lengthen(track: Track, blur: float) -> None:
+    """Draw out both tips by what the blur took, and space the points evenly again."""
+    lost = min(_SHORTENING * (blur / _usual_length(track)) ** 2, _MOST_SHORTENING)
+    places = np.linspace(-lost / 2, 1 + lost / 2, POINTS) * (POINTS - 1)
+    before = places.astype(int).clip(0, POINTS - 2)
+    ahead = places - before
+    for start in range(0, len(track), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        for values, share in (track.midline, ahead[:, None]), (track.width, ahead.clip(0, 1)):
+            values[rows] = values[rows, before] * (1 - share) + values[rows, before + 1] * share
 
 
 def _narrow(track: Track, outline: float, share: float) -> None:
