@@ -35,7 +35,9 @@ _MOST_BLUR = 0.5
 # The usual width of a worm, in its lengths. It stands in where blur hides the true one.
 _SLENDERNESS = 1 / 13
 # A simulated midline loses this share of its length, times the squared ratio of blur to length.
-_SHORTENING, _MOST_SHORTENING = 45, 0.08
+_SHORTENING, _MOST_SHORTENING = 45, 0.07
+# That ratio for a well-filmed worm, whose midline ends at its visible tips and is left as it is.
+_SHARP = 0.015
 _ROWS_AT_ONCE = 4096
 
 _AREA, _BOX_WIDTH, _SOLIDITY, _HU = map(
@@ -120,7 +122,9 @@ def _first_zero(section: np.ndarray) -> float:
 
 def _lengthen(track: Track, blur: float) -> None:
     """Draw out both tips by what the blur took, and space the points evenly again."""
-    lost = min(_SHORTENING * (blur / _usual_length(track)) ** 2, _MOST_SHORTENING)
+    lost = min(_SHORTENING * ((blur / _usual_length(track)) ** 2 - _SHARP**2), _MOST_SHORTENING)
+    if lost <= 0:
+        return
     places = np.linspace(-lost / 2, 1 + lost / 2, POINTS) * (POINTS - 1)
     before = places.astype(int).clip(0, POINTS - 2)
     ahead = places - before
