@@ -200,3 +200,10 @@ def test_a_worm_that_moves_only_its_nose_is_paralysed(nose_rad):
     values = summarise(measure(recording(worm), fps=25), fps=25)
     assert values["paralysed_fraction"] == 1
     assert values["head_movement_50th"] == pytest.approx(nose_rad / np.sqrt(2), abs=0.03)
+
+
+def test_a_glimpse_of_a_moving_worm_is_no_pause():
+    values = summarise(measure(recording(crawler(seconds(0.4, fps=20))), fps=20), fps=20)
+    assert values["speed_50th"] > 100
+    states = ("motion_mode_paused_fraction", "turn_intra_fraction", "reversal_frequency")
+    assert np.isnan([values[name] for name in states]).all()

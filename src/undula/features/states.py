@@ -34,7 +34,9 @@ def three_states(
     witness = np.abs(level) > outer
     source = stretches.neighbours(witness)[0]
     labels = np.where(witness[source], np.sign(level[source]), 0)
-    return only(known[nearest] & (np.abs(nearest - rows.index) <= size), labels)
+    # A track that is briefer than the window shows no state, not a rest.
+    lasts = (rows.total(whole) > 0)[rows.track]
+    return only(lasts & known[nearest] & (np.abs(nearest - rows.index) <= size), labels)
 
 
 def motion_mode(batch: Batch, signal: np.ndarray) -> np.ndarray:
@@ -62,8 +64,7 @@ def turn(batch: Batch) -> np.ndarray:
     spin = _trailing_maximum(np.abs(batch["angular_velocity"]), rows, size)
     usable = rows.sizes >= batch.clock.lag
     for signal in (folding, spin):
-        count = rows.total(~np.isnan(signal))
-        usable &= (count == 0) | (count > 3)
+        usable &= (rows.total(~np.isnan(signal)) > 3) | (rows.total(batch.has_midline) == 0)
         fill_by_spline(signal, rows.starts, rows.sizes)
     seed = (folding > 0.15) & (spin > 0.75)
     turning = np.zeros(len(rows), bool)
