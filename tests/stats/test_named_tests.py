@@ -26,8 +26,8 @@ def hsu(control, group):
 BY_SCIPY = {
     "Wilcoxon rank-sum": lambda a, b: stats.mannwhitneyu(a, b, method="exact").pvalue,
     "Student t": lambda a, b: stats.ttest_ind(a, b).pvalue,
-    "Student t on logarithms": lambda a, b: stats.ttest_ind(np.log(a), np.log(b)).pvalue,
-    "Welch t, Hsu df": hsu,
+    "Welch t": lambda a, b: stats.ttest_ind(a, b, equal_var=False).pvalue,
+    "Hsu t": hsu,
 }
 
 
@@ -35,10 +35,10 @@ BY_SCIPY = {
 @pytest.mark.parametrize(
     ("sizes", "spread", "names"),
     [
-        ((3, 3), 1, {"Student t", "Student t on logarithms", "Welch t, Hsu df"}),
-        ((12, 3), 1, {*BY_SCIPY}),
+        ((3, 3), 1, {"Student t", "Welch t"}),
+        ((12, 3), 1, {"Wilcoxon rank-sum", "Student t", "Hsu t"}),
         ((15, 15), 1, {"Wilcoxon rank-sum"}),
-        ((60, 6), 3, {"Wilcoxon rank-sum", "Welch t, Hsu df"}),
+        ((60, 6), 3, {"Wilcoxon rank-sum", "Hsu t"}),
     ],
 )
 def test_each_p_value_is_scipys_for_the_test_that_is_named(sizes, spread, names):
@@ -49,9 +49,11 @@ def test_each_p_value_is_scipys_for_the_test_that_is_named(sizes, spread, names)
         side[:, 20:40], side[:, 40:] = np.exp(side[:, 20:40]), (side[:, 40:] - 0.5).clip(0)
     found = compared(study(control, group)).tests.dropna(subset="p")
     for place, row in found.iterrows():
-        theirs = BY_SCIPY[row["test"]](control[:, place], group[:, place])
+        name, is_logged, _ = row["test"].partition(" on logarithms")
+        sides = control[:, place], group[:, place]
+        theirs = BY_SCIPY[name](*(map(np.log, sides) if is_logged else sides))
         assert row["p"] == pytest.approx(theirs, rel=1e-6)
-    assert set(found["test"]) == names
+    assert set(found["test"].str.removesuffix(" on logarithms")) == names
 
 
 def test_few_replicates_in_blocks_have_the_p_values_of_statsmodels():
@@ -89,7 +91,7 @@ def test_three_against_three_finds_large_effects_and_says_what_it_assumed():
     control, group = np.random.default_rng(4).normal(size=(2, 3, 100))
     group[:, :10] += 8
     found = compared(study(control, group))
-    assert (found.tests["q"][:10] < 0.05).sum() >= 9
+    assert (found.tests["q"][:10] < 0.05).sum() >= 8
     assert "assume that replicates vary normally" in found.section.methods
     assert compared(study(control, group), test="permutation").tests["p"].min() == pytest.approx(
         0.1

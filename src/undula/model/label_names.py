@@ -17,7 +17,7 @@ _KINDS: dict[Kind, str] = {
         experimenter rig instrument machine tracker microscope incubator lab site culture
         population prep sample video movie assay lot chip start end timestamp datetime""",
     "condition": """time timepoint timepoints t phase period epoch stage visit week min mins minute
-        minutes h hr hrs hour hours sec seconds light bluelight stimulus stim condition sex food
+        minutes h hr hrs hour hours sec seconds light bluelight stimulus stim tap condition sex food
         diet medium""",
     "part": """camera cam channel serial row col column field fov position quadrant well roi arena
         worm animal individual track trajectory object index idx""",

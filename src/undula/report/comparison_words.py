@@ -22,7 +22,8 @@ _METHODS = {
     feature_tests.STUDENT: "Student's t-test",
     feature_tests.BLOCKED_T: "the t-test of a linear model with an intercept per block",
     feature_tests.SLOPE_T: "the t-test of a slope over the ordered levels",
-    feature_tests.WELCH: "Welch's t on the smaller group's degrees of freedom (Hsu 1938)",
+    feature_tests.WELCH: "Welch's t-test",
+    feature_tests.HSU: "Welch's t on the smaller group's degrees of freedom (Hsu 1938)",
     feature_tests.MIXED: "a linear mixed model with a random intercept per block (REML)",
     feature_tests.BAYESIAN: "a Bayesian mixed model with random blocks (Box and Tiao 1973)",
 }
@@ -225,13 +226,13 @@ class Account:
             which = f" of {self._names(few)}" if len(few) <= _MOST_TOLD else ""
             said.append(
                 f"Where ranks say too little for so few replicates{which}, t-tests are used. They "
-                "assume that replicates vary normally and alike in both groups, on a logarithmic "
-                "scale if the values are positive and span a wide range."
+                "assume that replicates vary normally, on a logarithmic scale if the values are "
+                "positive and span a wide range. Student's also assumes equal spread."
             )
         if unequal := np.flatnonzero(self.found.has_unequal_spread).tolist():
             said.append(
                 f"The spread of {self._names(unequal)} may differ from the control's, so each p is "
-                "the larger of the usual one and that of Welch's test, which allows for that."
+                "the larger of the usual one and that of Hsu's t-test, which allows for that."
             )
         return said
 
@@ -242,7 +243,10 @@ class Account:
         features = counted(int((~np.isnan(found.p)).any(axis=0).sum()), "feature")
         said = [f"Each {self.by} was compared with {self.control} on {features}."]
         if tests:
-            said.append(f"The two-sided p-values are from {'; or '.join(tests)}.")
+            said.append(
+                f"The two-sided p-values are from {'; or '.join(tests)}. The table of results "
+                "names the test of each."
+            )
         if any(name.endswith(feature_tests.ON_SCORES) for own in self._used for name in own):
             said.append("The mixed model was fitted to the normal scores of the ranks.")
         said += self.design()

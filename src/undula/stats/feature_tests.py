@@ -23,7 +23,7 @@ MEASURES = ("effect", "effect_low", "effect_high", "difference", "mean", "contro
 # The names of the tests, as the tables give them.
 WILCOXON, VAN_ELTEREN, JONCKHEERE = "Wilcoxon rank-sum", "van Elteren", "Jonckheere-Terpstra"
 STUDENT, BLOCKED_T, SLOPE_T = "Student t", "t within blocks", "t of the slope"
-WELCH = "Welch t, Hsu df"
+WELCH, HSU = "Welch t", "Hsu t"
 MIXED, BAYESIAN = "linear mixed model", "Bayesian mixed model"
 APPROXIMATE, ON_LOGS, ON_SCORES = ", normal approximation", " on logarithms", " on normal scores"
 
@@ -84,11 +84,11 @@ class FeatureTester:
             return [self._test(*each, wins) for each in zip(comparisons, blocks, strict=True)]
 
     def allowing_for_spread(self, found: FeatureTests, arranged: Arrangement) -> FeatureTests:
-        """Give each feature the larger of its p-value and that of Welch's test."""
+        """Give each feature the larger of its p-value and that of Hsu's test."""
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            welch = t_tests.welch_p(arranged.means(self._values), arranged)
-        is_larger = welch > found.p
-        p, tests = np.where(is_larger, welch, found.p), _named(is_larger, WELCH, found.tests)
+            hsu = t_tests.welch_p(arranged.means(self._values), arranged, hsu=True)
+        is_larger = hsu > found.p
+        p, tests = np.where(is_larger, hsu, found.p), _named(is_larger, HSU, found.tests)
         return replace(found, p=p, tests=tests)
 
     def _test(self, arranged: Arrangement, blocks: list[Block], wins: _Wins) -> FeatureTests:
@@ -156,12 +156,16 @@ def _t_test(units: np.ndarray, arranged: Arrangement) -> tuple[np.ndarray, np.nd
     """Return the p-value and the name of the t-test that suits each of (units, features)."""
     is_trend = arranged.group.max() > 1
     name = SLOPE_T if is_trend else BLOCKED_T if arranged.block.any() else STUDENT
-    is_logged = t_tests.suits_logarithms(units, arranged)
-    p = t_tests.student_p(np.where(is_logged, np.log(units), units), arranged)
     # Values that pile up at a limit have no spread there, so the variances cannot be pooled.
-    is_limited = t_tests.has_floor_or_ceiling(units)
-    p = np.where(is_limited, np.nan if is_trend else t_tests.welch_p(units, arranged), p)
-    return p, _named(is_limited, WELCH, _named(is_logged, name + ON_LOGS, name))
+    is_apart = t_tests.has_floor_or_ceiling(units)
+    is_logged = t_tests.suits_logarithms(units, arranged) & ~is_apart
+    scaled = np.where(is_logged, np.log(units), units)
+    if is_plain := name == STUDENT and t_tests.has_similar_sizes(arranged):
+        is_apart |= t_tests.has_unequal_variances(scaled, arranged)
+    welch = np.nan if is_trend else t_tests.welch_p(scaled, arranged, hsu=not is_plain)
+    names = _named(is_apart, WELCH if is_plain else HSU, name)
+    p = np.where(is_apart, welch, t_tests.student_p(scaled, arranged))
+    return p, np.where(is_logged, names + ON_LOGS, names)
 
 
 def _rank_test(

@@ -18,10 +18,10 @@ Strata = tuple[tuple[int, int, int], ...]
 # Beyond these, the normal curve is close, and errs on the safe side: its tails are the heavier.
 _MOST_FACTORS = 100
 _MOST_VALUES = 200_000
-# Each pattern of gaps needs a distribution of its own, so with many only a small p is made exact.
+# Each pattern of gaps needs its own distribution, so with many, only a decisive p is made exact.
 _MOST_PATTERNS = 1000
 _MOST_FACTORS_WITH_GAPS = 30
-_SMALL_P = 0.01
+_DECISIVE = (1e-6, 0.01)
 _VALUES_FOR_WEIGHTS = 20_000
 _FINEST_SCALE = 1_000_000
 
@@ -68,7 +68,7 @@ def p_values(
     scaled = (distance - continuity) / (math.sqrt(2) * np.maximum(spread, 0.1))
     p = np.fromiter(map(math.erfc, scaled.tolist()), float).clip(1e-300, 1)
     if math.prod(pairs.max(axis=1).clip(1).tolist()) > _MOST_PATTERNS:
-        is_exact &= is_whole | (p < _SMALL_P)
+        is_exact &= is_whole | ((p > _DECISIVE[0]) & (p < _DECISIVE[1]))
     exact = np.flatnonzero(is_exact & pairs.any(axis=0))
     with_gaps = exact[~is_whole[exact]]
     patterns = [exact[is_whole[exact]]]

@@ -18,6 +18,7 @@ _CLEARLY_LIKELIER = 3  # in log-likelihood
 _SIMILAR_SIZES = 1.5
 _MOST_FEATURES = 500
 _SPREAD_ALPHA = 0.01
+_VARIANCE_ALPHA = 0.1
 
 
 def has_similar_sizes(arranged: Arrangement) -> bool:
@@ -35,11 +36,11 @@ def student_p(units: np.ndarray, arranged: Arrangement) -> np.ndarray:
     return 2 * scipy.special.stdtr(freedom, -abs(slope) * np.sqrt(information / variance))
 
 
-def welch_p(units: np.ndarray, arranged: Arrangement) -> np.ndarray:
-    """Return the p of Welch's statistic, on the smaller group's degrees of freedom (Hsu 1938).
+def welch_p(units: np.ndarray, arranged: Arrangement, *, hsu: bool = False) -> np.ndarray:
+    """Return the p of Welch's test, after subtracting the larger group's mean in each block.
 
-    Unlike Welch's own degrees of freedom, those are safe for any ratio of the variances. In each
-    block, the mean of the larger group is subtracted first.
+    With `hsu`, the degrees of freedom are the smaller group's (Hsu 1938). Unlike Welch's own, those
+    are safe for any sizes and any ratio of the variances.
     """
     is_larger = arranged.group == np.bincount(arranged.group).argmax()
     reference = means_by(np.where(is_larger[:, None], units, np.nan), arranged.block)
@@ -47,9 +48,10 @@ def welch_p(units: np.ndarray, arranged: Arrangement) -> np.ndarray:
     means = means_by(centred, arranged.group)
     squares = means_by((centred - means[arranged.group]) ** 2, arranged.group)
     freedom = np.array([_count(centred[arranged.group == side]) - 1 for side in (0, 1)])
-    error = np.sqrt((squares / freedom).sum(axis=0))
-    t = abs(means[1] - means[0]) / np.where(error > 0, error, np.nan)
-    return 2 * scipy.special.stdtr(freedom.min(axis=0), -t)
+    parts = squares / freedom
+    variance = np.where(parts.sum(axis=0) > 0, parts.sum(axis=0), np.nan)
+    freedom = freedom.min(axis=0) if hsu else variance**2 / (parts**2 / freedom).sum(axis=0)
+    return 2 * scipy.special.stdtr(freedom, -abs(means[1] - means[0]) / np.sqrt(variance))
 
 
 def suits_logarithms(units: np.ndarray, arranged: Arrangement) -> np.ndarray:
@@ -69,6 +71,17 @@ def has_floor_or_ceiling(units: np.ndarray) -> np.ndarray:
     """Return which features repeat their lowest or highest value, as a rate of zero does."""
     at_ends = [(units == end.reduce(units)).sum(axis=0) for end in (np.fmin, np.fmax)]
     return np.maximum(*at_ends) > 1
+
+
+def has_unequal_variances(units: np.ndarray, arranged: Arrangement) -> np.ndarray:
+    """Return which features fail the two-sided F-test of two groups' variances, in one block."""
+    means = means_by(units, arranged.group)
+    squares = (units - means[arranged.group]) ** 2
+    sides = [squares[arranged.group == side] for side in (0, 1)]
+    freedom = [_count(own) - 1 for own in sides]
+    first, second = (np.nansum(own, axis=0) / n for own, n in zip(sides, freedom, strict=True))
+    tail = scipy.special.fdtrc(*freedom, first / second)
+    return 2 * np.minimum(tail, 1 - tail) < _VARIANCE_ALPHA
 
 
 def has_unequal_spread(values: np.ndarray, arranged: Arrangement) -> bool:

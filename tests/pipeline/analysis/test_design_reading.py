@@ -73,7 +73,7 @@ def test_with_one_measurement_a_named_replicate_is_the_unit_without_asking_the_d
 
 def test_rows_that_are_merely_numbered_are_not_paired(random):
     found = compared(study(random, layout(replicate=3)))
-    assert set(found.tests["test"]) <= {"Student t", "Student t on logarithms"}
+    assert found.hits["block"].tolist() == [""]
 
 
 def test_plates_and_worms_may_be_numbered_anew_in_each_batch(random):

@@ -73,7 +73,7 @@ def test_a_lone_vast_effect_is_found_among_thousands_of_features_with_few_replic
     found = undula.compare(table.join(pd.DataFrame(noise).add_prefix("f")), control="a").tests
     assert found.loc[found["q"] < 0.05, "feature"].tolist() == ["f7"]
     if days == "1":
-        np.testing.assert_allclose(found["p"], ttest_ind(noise[:6], noise[6:]).pvalue)
+        assert found["p"][7] == pytest.approx(ttest_ind(noise[:6, 7], noise[6:, 7]).pvalue)
 
 
 def test_wild_isolates_differ_from_n2_though_they_share_few_days(data):
