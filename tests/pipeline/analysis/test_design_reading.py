@@ -180,6 +180,8 @@ def test_rows_that_agree_by_chance_are_not_copies(random):
     ("column", "settings", "tested"),
     [
         ("um_per_px", (12, 24), {"speed_50th"}),
+        ("Pixel size (µm)", (12.5, 24.1), {"speed_50th"}),
+        ("Video length (min)", (5, 2), {"area_50th", "speed_50th"}),
         ("Frame rate (fps)", (25, 5), {"area_50th"}),
         ("duration_s", (300, 100), {"area_50th", "speed_50th"}),
         ("found_fraction", (0.95, 0.6), set()),

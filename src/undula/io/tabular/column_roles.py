@@ -55,7 +55,7 @@ _VAGUE = frozenset({"min", "max", "mean", "median", "50th", "rate", "s", "um", "
 def is_bookkeeping(name: str) -> bool:
     """Return whether a column's name says that it describes the experiment, not the worms."""
     words = words_of(name)
-    if _TELLING.intersection(words) or "".join(words) in (*_NAMES, "foundfraction"):
+    if _TELLING.intersection(words) or "".join(words) in _NAMES:
         return True
     return _BOOKKEEPING.issuperset(words) and not (words and _VAGUE.issuperset(words))
 

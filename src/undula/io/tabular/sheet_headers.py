@@ -1,6 +1,7 @@
 """What the headers of a study sheet mean, however they are worded."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from undula.io.tabular.cells import Cells
@@ -89,12 +90,9 @@ class Header:
             files += [cell for cell in columns_meaning("recording", others) if names_files(cell)]
             self._names[letters(files[0]) if files else "recording"] = "file"
         for cell in others:
-            for name, pattern, is_inverse in _CALIBRATIONS:
-                if name not in self._names.values() and (found := re.search(pattern, _words(cell))):
-                    self._names[letters(cell)] = name
-                    unit = found.groupdict().get("unit", "")
-                    factor = 1 / _SECONDS.get(unit, 1) if name == "fps" else _MICROMETRES[unit]
-                    self.conversions[name] = Conversion(factor, is_inverse)
+            for name, conversion in calibrations_in(cell):
+                if name not in self._names.values():
+                    self._names[letters(cell)], self.conversions[name] = name, conversion
         labels = [cell for cell in others if letters(cell) not in self._names]
         self.without_unit = [cell for cell in labels if _WITHOUT_UNIT.fullmatch(_words(cell))]
         self.synonyms = {
@@ -109,6 +107,15 @@ class Header:
     def name_of(self, cell: str) -> str:
         """Return the name of the column that has this header."""
         return self._names.get(letters(cell), tidy(cell))
+
+
+def calibrations_in(cell: str) -> Iterator[tuple[str, Conversion]]:
+    """Yield `fps` or `um_per_px` if a header may stand for it, with how its numbers convert."""
+    for name, pattern, is_inverse in _CALIBRATIONS:
+        if found := re.search(pattern, _words(cell)):
+            unit = found.groupdict().get("unit", "")
+            factor = 1 / _SECONDS.get(unit, 1) if name == "fps" else _MICROMETRES[unit]
+            yield name, Conversion(factor, is_inverse)
 
 
 def is_file_header(cell: str) -> bool:

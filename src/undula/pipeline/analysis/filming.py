@@ -1,5 +1,6 @@
 """How each row of a table was filmed, and which measurements that leaves comparable."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from undula.features.filming import is_unaffected
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.column_roles import without_window
 from undula.io.tabular.numbers import read_numbers
+from undula.io.tabular.sheet_headers import calibrations_in
 from undula.model.label_names import words_of
 
 Filming = dict[str, np.ndarray]
@@ -22,18 +24,22 @@ ASPECTS = {
 }
 """What may differ between recordings, and its name in sentences."""
 
-_SPELLINGS = {
-    "um_per_px": "umperpx umpx umperpixel umpixel micronsperpixel",
-    "fps": "fps framerate frameratefps frameratehz",
-    "duration_s": "durations videoduration videodurations recordingduration recordingdurations",
-    "found_fraction": "foundfraction",
-}
+_HINT = re.compile(r"(?i)px|pix|fps|frame|rate|duration|length|found")
+_DURATION = re.compile(
+    r"((video|recording|film|movie) (duration|length)|duration)( (in )?(s|sec|seconds|min))?"
+)
 
 
 def aspect_of(column: str) -> str | None:
-    """Return which of `ASPECTS` a column's name stands for, if any."""
-    folded = "".join(words_of(column))
-    return next((name for name, own in _SPELLINGS.items() if folded in own.split()), None)
+    """Return which of `ASPECTS` a column stands for, in whatever unit: only ratios count."""
+    if not _HINT.search(column):  # a table may have many thousands of columns
+        return None
+    words = " ".join(words_of(column))
+    if words == "found fraction":
+        return "found_fraction"
+    if _DURATION.fullmatch(words):
+        return "duration_s"
+    return next((name for name, _ in calibrations_in(column)), None)
 
 
 def filming_of(labels: Mapping[str, np.ndarray], folder: ResultsFolder | None) -> Filming:

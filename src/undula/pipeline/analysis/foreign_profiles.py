@@ -22,6 +22,7 @@ from undula.io.tabular.sheet import near_twins
 from undula.model.errors import InputError
 from undula.model.label_names import kind_of
 from undula.model.wording import counted, some_of
+from undula.pipeline.analysis.filming import aspect_of
 from undula.pipeline.labelling import plain_well
 from undula.stats.grouping import spaced_columns
 
@@ -66,7 +67,7 @@ class Roles:
     def is_label(self, name: str) -> bool:
         """Return whether a column is a label whatever it holds."""
         stated = self.stated(name)
-        return is_bookkeeping(name) if stated is None else stated
+        return (is_bookkeeping(name) or bool(aspect_of(name))) if stated is None else stated
 
 
 def table_of_frame(frame: pd.DataFrame, is_label: Callable[[str], bool]) -> AnyTable:

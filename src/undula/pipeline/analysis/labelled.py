@@ -125,7 +125,7 @@ class Labelled:
     ) -> Design:
         """Return how these `rows`, whose `values` are given, were gathered; see `read_design`."""
         unit, within, blocks = unit and self.column(unit), self.columns(within), self.columns(block)
-        ignored = {*self.ignored} - {by, unit, *within, *blocks}
+        ignored = {*self.ignored, *filter(aspect_of, self.labels)} - {by, unit, *within, *blocks}
         labels = {name: own[rows] for name, own in self.labels.items() if name not in ignored}
         design = read_design(labels, by, values, within=within, block=blocks, unit=unit)
         self.note(*design.notes)
