@@ -27,7 +27,7 @@ _DESCRIPTIVE = frozenset(
     """strain gene genes allele genotype mutation mutant transgene species background line family
     chromosome description desc alias label group class category type phenotype origin drug compound
     treatment dose concentration moa target pathway control solvent vehicle colour color
-    unit units""".split()  # noqa: SIM905
+    unit units plasmid rnai construct reporter promoter variant isolate smiles""".split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")

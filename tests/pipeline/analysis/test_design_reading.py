@@ -71,6 +71,13 @@ def test_with_one_measurement_a_named_replicate_is_the_unit_without_asking_the_d
     assert sizes(compared(rows, block="replicate")) == {24}
 
 
+def test_a_column_is_ignored_under_the_name_that_the_user_gave_it(random):
+    rows = study(random, layout(row=6)).rename(columns={"row": "imaging_date"})
+    rows["imaging_date"] = rows["strain"] + 20240315
+    assert sizes(compared(rows)) == {1}
+    assert sizes(compared(rows, ignore="imaging_date")) == {6}
+
+
 def test_rows_that_are_merely_numbered_are_not_paired(random):
     found = compared(study(random, layout(replicate=3)))
     assert found.hits["block"].tolist() == [""]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from undula.io.tabular.column_roles import MEANINGS, columns_meaning
 from undula.io.tabular.named_rows import letters, tidy
 from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control, find_control
@@ -88,7 +89,10 @@ class Labelled:
             if aspect := aspect_of(name):
                 self.filming.pop(aspect, None)
             else:
-                self.ignored.append(self.column(name))
+                column = self.column(name)
+                if column in self.ignored:  # it also stands under its usual name
+                    self.ignored += [each for each in MEANINGS if columns_meaning(each, [column])]
+                self.ignored.append(column)
 
     def find_control(self, by: str | None, text: str | None) -> Control | None:
         """Return the group typed as ``N2`` or ``strain=N2``; or else the folder's, if of `by`."""
