@@ -385,6 +385,10 @@ class _Reader:
                 is_assumed or self.are_alike(own, shared, units=units)
             ):
                 self.clusters[" and ".join(columns)] = own
+                self.notes.append(
+                    f"Groups share the labels of {_quoted(columns)}, but one group's rows with the "
+                    f"same label {'may be' if is_assumed else 'are'} alike, so they count once."
+                )
                 self.find_repeated_measures()
 
     def find_blocks(self) -> None:
@@ -398,7 +402,7 @@ class _Reader:
             has_replicates = not is_nested(codes(own, self.cell), units)
             is_evident = kind_of(name) == "batch" and has_replicates and not self.blocks
             if not (is_evident or self.are_alike(own, units=units)):
-                self.notes.append(f"`{name}` has no evident effect, so it is not allowed for.")
+                self.notes.append(f"`{name}` is no block, as groups share no evident effect of it.")
             elif self.is_position(name) and linked(own, self.group).any():
                 self.doubts.append(
                     f"`{name}` has an effect, but some groups share none, so it cannot be allowed "
