@@ -23,16 +23,19 @@ _METHODS = {
     feature_tests.BLOCKED_T: "the t-test of a linear model with an intercept per block",
     feature_tests.SLOPE_T: "the t-test of a slope over the ordered levels",
     feature_tests.WELCH: "Welch's t-test",
-    feature_tests.HSU: "Welch's t on the smaller group's degrees of freedom (Hsu 1938)",
+    feature_tests.HSU: "Hsu's t-test (Welch's t on the smaller group's degrees of freedom)",
     feature_tests.MIXED: "a linear mixed model with a random intercept per block (REML)",
-    feature_tests.BAYESIAN: "a Bayesian mixed model with random blocks (Box and Tiao 1973)",
+    feature_tests.BAYESIAN: "a Bayesian mixed model with random blocks and Jeffreys's prior",
 }
 _T_TESTS = (feature_tests.STUDENT, feature_tests.BLOCKED_T, feature_tests.SLOPE_T)
 
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """A comparison, with the names that its sentences need. `day` is the largest block."""
+    """A comparison, with the names that its sentences need. `day` is the largest block.
+
+    Groups were compared separately at each level of the columns `within`.
+    """
 
     found: Differences
     overall: Overall
@@ -41,6 +44,7 @@ class Account:
     by: str
     control: str
     day: str
+    within: Sequence[str]
     seed: int
 
     @cached_property
@@ -242,6 +246,13 @@ class Account:
         tests = [words for name, words in _METHODS.items() if self._using(name)]
         features = counted(int((~np.isnan(found.p)).any(axis=0).sum()), "feature")
         said = [f"Each {self.by} was compared with {self.control} on {features}."]
+        if self.within:
+            said.append(f"That was done separately for each {' and '.join(self.within)}.")
+        if found.is_confounded.any():
+            said.append(
+                "Where groups had been filmed differently, only the features that this cannot "
+                "affect were tested."
+            )
         if tests:
             said.append(
                 f"The two-sided p-values are from {'; or '.join(tests)}. The table of results "
@@ -255,7 +266,7 @@ class Account:
             f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Effects are "
             "Hedges' g within blocks, with 95% intervals that are not corrected."
         )
-        if not found.discarded:
+        if not np.isnan(self.overall.p).all():
             said.append(
                 "Whole profiles were compared by the distance between group means over the leading "
                 f"principal components of the z-scores, under permutation (seed {self.seed})."

@@ -134,6 +134,7 @@ def test_time_points_of_one_plate_are_never_averaged(random, name, step, tmp_pat
     hits = found.tests.query("q < 0.001")
     assert hits["within"].tolist() == [first, last]
     assert sizes(found) == {5}
+    assert f"separately for each {name}" in found.section.methods
     assert len(compared(rows, within="none").hits) == 1
     network = undula.network(rows, tmp_path, bootstraps=3, shuffles=99)
     assert {f"f1 ({first})", f"f1 ({last})"} <= set(network.profiles)
@@ -203,6 +204,7 @@ def test_only_what_unequal_filming_cannot_affect_is_compared(random, column, set
     assert set(found.tests.dropna(subset="p")["feature"]) == tested
     assert found.tests["effect"].notna().all()
     assert found.hits["overall_p"].isna().all()
+    assert "Whole profiles" not in found.section.methods
     assert f"{4 - len(tested)} of 4 measurements" in found.doubts[0]
     assert compared(rows, ignore=column).tests["p"].notna().all()
     if tested:

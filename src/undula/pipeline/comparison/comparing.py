@@ -153,7 +153,8 @@ def _compared(
     overall = compare_profiles(values, plan.design, found, seed=seed)
     account = Account(
         found, overall, features, opened.meanings, by=control.column,
-        control=spoken(control.column, control.label), day=plan.design.names["day"], seed=seed,
+        control=spoken(control.column, control.label), day=plan.design.names["day"],
+        within=plan.within, seed=seed,
     )  # fmt: skip
     notes = list(opened.notes)
     opened.note(*account.design())

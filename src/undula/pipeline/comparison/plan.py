@@ -26,8 +26,8 @@ class Plan:
     ----------
     features, values
         The features to test, and their (rows, features) values.
-    contrasts
-        The comparisons, with the trends last.
+    within, contrasts
+        The columns whose levels are kept apart, and the comparisons, with the trends last.
     withheld
         (contrasts, features): what a difference in the filming could affect.
     """
@@ -36,6 +36,7 @@ class Plan:
     values: np.ndarray
     control: Control
     design: Design
+    within: list[str]
     contrasts: list[contrasts.Contrast]
     withheld: np.ndarray
 
@@ -79,7 +80,8 @@ def plan_of(
         found += series
     if unlabelled := int((labels[by] == "").sum()):
         opened.doubt(f"Left out for want of a `{column}`: {counted(unlabelled, 'row')}.")
-    return Plan(features, values, reference, design, found, _withheld(opened, features, found))
+    withheld = _withheld(opened, features, found)
+    return Plan(features, values, reference, design, factors, found, withheld)
 
 
 def _chosen(opened: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
