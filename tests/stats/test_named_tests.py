@@ -107,3 +107,10 @@ def test_a_difference_in_spread_alone_is_no_hit(features, wider, days):
         group[:, :wider] *= 3
         hits += (compared(study(control, group, day=np.arange(66) % days)).tests["q"] < 0.05).any()
     assert hits <= 3
+
+
+def test_unequal_spread_is_seen_in_blocks_of_two_against_two():
+    control, group = np.random.default_rng(6).normal(size=(2, 6, 50))
+    for spread, is_seen in ((3, True), (1, False)):
+        found = compared(study(control, spread * group, day=np.arange(12) % 3))
+        assert ("Hsu t" in set(found.tests["test"])) == is_seen

@@ -96,19 +96,28 @@ def has_unequal_spread(values: np.ndarray, arranged: Arrangement) -> bool:
         is_own = arranged.group == side
         if is_own.sum() > _SIMILAR_SIZES * (~is_own).sum():
             continue
-        lowest, highest, shares, dependence = np.zeros((4, units.shape[1]))
-        for rows in rows_by(arranged.block):
-            own, other = units[rows[is_own[rows]]], units[rows[~is_own[rows]]]
-            lowest += np.fmin.reduce(own) < np.fmin.reduce(other)
-            highest += np.fmax.reduce(own) > np.fmax.reduce(other)
-            total = _count(units[rows])
-            share = np.where(_count(other) > 0, _count(own) / np.maximum(total, 1), 0)
-            shares += share
-            dependence += share * (1 - share) / np.maximum(total - 1, 1)  # one unit is not both
-        seen, expected = lowest @ highest, (shares**2 - dependence).clip(0).sum()
-        if seen > 2 * expected and scipy.special.pdtrc(seen - 1, expected) < _SPREAD_ALPHA:
-            return True
+        counts = [_extremes(units[rows], is_own[rows]) for rows in rows_by(arranged.block)]
+        lowest, highest, share, share_of_both = np.swapaxes(counts, 0, 1)
+        in_one_block = (lowest * highest).sum(), share_of_both.sum()
+        # With one unit in each block, only different blocks can show it.
+        across = (share.sum(axis=0) ** 2 - (share**2).sum(axis=0)).sum()
+        in_any = lowest.sum(axis=0) @ highest.sum(axis=0), share_of_both.sum() + across
+        for seen, expected in (in_one_block, in_any):
+            if seen > 2 * expected and scipy.special.pdtrc(seen - 1, expected) < _SPREAD_ALPHA:
+                return True
     return False
+
+
+def _extremes(block: np.ndarray, is_own: np.ndarray) -> list[np.ndarray]:
+    """Return whether a group has the lowest and the highest value; the chance of one, and both."""
+    own, other = block[is_own], block[~is_own]
+    count, total = _count(own) * (_count(other) > 0), np.maximum(_count(block), 2)
+    return [
+        np.fmin.reduce(own) < np.fmin.reduce(other),
+        np.fmax.reduce(own) > np.fmax.reduce(other),
+        count / total,
+        count * (count - 1) / (total * (total - 1)),
+    ]
 
 
 def _count(units: np.ndarray) -> np.ndarray:
