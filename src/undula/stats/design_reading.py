@@ -7,22 +7,20 @@ numbering may start anew, the measurements decide: the rows of one plate or anim
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from undula.model.errors import UndulaError
 from undula.model.label_names import describes_groups, kind_of, words_of
-from undula.model.wording import counted, counted_units, some_of
+from undula.model.wording import counted
 from undula.stats.cluster_test import are_alike
 from undula.stats.contrasts import FACTORS
-from undula.stats.design import NONE, Design, find_design
-from undula.stats.grouping import codes, is_nested, linked, varies_within
+from undula.stats.design import Design
+from undula.stats.design_draft import Draft, quoted
+from undula.stats.grouping import codes, is_nested, linked
 from undula.stats.t_tests import LEAST_UNITS
 
-_PARTS_OF_A_UNIT = ("recording", "plate", "well", "worm", "track")
-_AGREED = ("day", *_PARTS_OF_A_UNIT, *FACTORS)
 _ENOUGH_FEATURES = 5
 _MANY_GROUPS = 10  # nobody gives each of so many a batch of its own, but many annotate them
 
@@ -63,56 +61,8 @@ def read_design(
     return _Reader(labels, by, values, list(within), list(block), unit).design()
 
 
-def _quoted(names: Sequence[str]) -> str:
-    return some_of([f"`{name}`" for name in names], 8)
-
-
-class _Reader:
-    """Gives each column a role, in steps that build on each other.
-
-    Attributes
-    ----------
-    has_group
-        Which rows take part in comparisons. Unlabelled recordings must not sway the reading.
-    undecided
-        The columns that have no role yet, those with the fewest labels first.
-    conditions, blocks
-        The columns whose labels are kept apart, and those within which groups are compared.
-    clusters
-        Codes of further sets of rows that count once, by what they are called.
-    """
-
-    def __init__(
-        self,
-        labels: Any,
-        by: str,
-        values: np.ndarray,
-        within: list[str],
-        block: list[str],
-        unit: str | None,
-    ) -> None:
-        self.labels = {name: np.asarray(column, str) for name, column in labels.items()}
-        self.by, self.values, self.unit = by, values, unit
-        self.labels[by] = self.text(by)
-        self.has_group = (self.labels[by] != "") | (self.labels[by] == "").all()
-        self.finds_blocks, self.finds_units = not block, unit is None and block != [NONE]
-        is_by_day = {"day", "date"} & {*words_of(by)} and is_nested(self.code("day"), self.code(by))
-        if is_by_day and by != "day":
-            self.labels.pop("day", None)  # the groups are the days, under another name
-        self.blocks = block or (["day"] if self.code("day").any() and by != "day" else [])
-        self.conditions = [name for name in within if name in self.labels and name != by]
-        self.clusters: dict[str, np.ndarray] = {}
-        self.notes: list[str] = []
-        self.doubts: list[str] = []
-        others = [
-            name
-            for name in self.labels
-            if name not in (*_AGREED, by, unit, *within, *block) and kind_of(name) != "remark"
-        ]
-        sizes = {name: self.code(name).max(initial=0) + 1 for name in others}
-        self.undecided = sorted(
-            (name for name in others if 1 < sizes[name] < len(values)), key=sizes.__getitem__
-        )
+class _Reader(Draft):
+    """Gives each column a role, in steps that build on each other."""
 
     def design(self) -> Design:
         self.check_blanks()
@@ -133,50 +83,6 @@ class _Reader:
             self.resolve_refilming()
             self.resolve_days()
         return self.finished()
-
-    def text(self, name: str) -> np.ndarray:
-        return self.labels.get(name, np.full(len(self.values), ""))
-
-    def code(self, *names: str) -> np.ndarray:
-        return codes(self.text(""), *(self.labels[name] for name in names if name in self.labels))
-
-    def has(self, name: str) -> bool:
-        """Return whether there are labels in this column, and it does not make the groups."""
-        return name != self.by and bool((self.text(name) != "").any())
-
-    def refine(self, name: str, code: np.ndarray) -> None:
-        """Tell apart the equal labels of a column that have different codes."""
-        self.labels[name] = codes(self.labels[name], code).astype(str)
-
-    @property
-    def recordings(self) -> np.ndarray:
-        """Codes of the rows of one recording, which is one row unless the labels say more."""
-        return self.code("recording") if self.has("recording") else np.arange(len(self.values))
-
-    @property
-    def group(self) -> np.ndarray:
-        """Codes of the rows that were treated alike, whenever they were measured."""
-        return self.code(self.by, "strain", "treatment", "dose")
-
-    @property
-    def cell(self) -> np.ndarray:
-        """Codes of the rows of one group under one condition."""
-        return self.code(self.by, *FACTORS, *self.conditions)
-
-    def so_far(self) -> Design:
-        """Return the design that the roles given so far make."""
-        return find_design(
-            self.labels, self.by, block=self.blocks, unit=self.unit, clusters=self.clusters
-        )
-
-    def are_alike(self, cluster: np.ndarray, *given: np.ndarray, units: np.ndarray) -> bool | None:
-        """Return whether a cluster's rows are alike beyond their group, condition and block."""
-        usual = [self.cell, self.code(*self.blocks)]
-        return are_alike(self.values, cluster, given=[*usual, *given], units=units)
-
-    def holders(self, name: str) -> list[np.ndarray]:
-        """Return the `clusters` that hold several labels of a column, which may restart in each."""
-        return [each for each in self.clusters.values() if not is_nested(each, self.code(name))]
 
     def check_blanks(self) -> None:
         """Refuse a label that may have been typed only on the first row of its block."""
@@ -236,18 +142,10 @@ class _Reader:
             self.undecided.remove(name)
         if unclear and self.finds_blocks and self.finds_units:
             raise UndulaError(
-                f"{_quoted(unclear)} never varies within a group. If it marks batches, no test can "
+                f"{quoted(unclear)} never varies within a group. If it marks batches, no test can "
                 f"tell them from `{self.by}`; give --unit {unclear[0]} for the effect sizes. If it "
                 f"only describes the groups, give --ignore {' --ignore '.join(unclear)}."
             )
-
-    def shared_rows(self, *names: str) -> int:
-        """Return how many rows have labels in these columns that another group has too."""
-        rows = self.has_group
-        return int(varies_within(self.code(*names)[rows], self.code(self.by)[rows]).sum())
-
-    def is_shared(self, name: str) -> bool:
-        return not self.code(self.by).any() or 2 * self.shared_rows(name) > self.has_group.sum()
 
     def keep_apart(self, name: str) -> None:
         self.conditions.append(name)
@@ -386,7 +284,7 @@ class _Reader:
             ):
                 self.clusters[" and ".join(columns)] = own
                 self.notes.append(
-                    f"Groups share the labels of {_quoted(columns)}, but one group's rows with the "
+                    f"Groups share the labels of {quoted(columns)}, but one group's rows with the "
                     f"same label {'may be' if is_assumed else 'are'} alike, so they count once."
                 )
                 self.find_repeated_measures()
@@ -464,50 +362,6 @@ class _Reader:
         ):
             self.clusters["batch"] = own
             self.notes.append(
-                f"The rows of one group and one {_quoted(self.blocks)} are alike, as if from one "
+                f"The rows of one group and one {quoted(self.blocks)} are alike, as if from one "
                 "plate, so they count as one batch. A column of plates would settle that."
             )
-
-    def repeats(self, units: np.ndarray) -> list[str]:
-        """Return the conditions and usual factors that vary within these units."""
-        names = [self.by] * (kind_of(self.by) == "condition") + [*FACTORS, *self.conditions]
-        return [name for name in names if not is_nested(units, self.code(name))]
-
-    def finished(self) -> Design:
-        design = self.so_far()
-        subjects = codes(design.units, self.code(self.by, "strain"))
-        repeats = [name for name in self.repeats(subjects) if name != self.by]
-        conditions = list(dict.fromkeys([*self.conditions, *repeats]))
-        count, notes = design.units.max(initial=-1) + 1, self.notes
-        if count < len(subjects):
-            unit = design.unit_name
-            notes.append(
-                f"The {len(subjects):,} rows are of {counted_units(count, unit)}, which are the "
-                "independent replicates."
-            )
-            if unit in self.labels and unit not in (*_AGREED, self.unit):
-                notes.append(f"If `{unit}` does not group the replicates, give --ignore {unit}.")
-        if design.days is not None:
-            notes.append(
-                f"Rows with the same {_quoted(self.blocks)} form a block, whose own effect is "
-                "allowed for."
-            )
-        cells = codes(subjects, self.code(*conditions))
-        averaged = [
-            name
-            for name in self.labels
-            if name not in (*_PARTS_OF_A_UNIT, *conditions)
-            and kind_of(name) not in ("remark", "part")
-            if not is_nested(cells, self.code(name))
-        ]
-        if averaged:
-            notes.append(
-                f"Rows of one replicate that differ only in {_quoted(averaged)} are taken as "
-                f"repeats. To compare them separately, give --within {averaged[0]}."
-            )
-        for name in self.blocks:
-            if self.has(name) and (blank := (self.text(name)[self.has_group] == "").sum()):
-                self.doubts.append(
-                    f"`{name}` is blank in {counted(blank, 'row')}, which count as one more block."
-                )
-        return replace(design, conditions=conditions, notes=notes, doubts=self.doubts)
