@@ -3,7 +3,7 @@
 Run ``python -m benchmarks.filming [--source NAME...] [--kind KIND...] [--seed N]``. A kind can
 carry one amount, as in ``fps=3`` or ``crf=23``. Each row gives a film's values over those of its
 reference, with ``!`` where one is wrong and ``-`` where it is empty. Films are cached in the
-temporary folder, under ``undula-films``; all of them take about 8 GB.
+temporary folder, under ``undula-films``; all of them take about 6 GB.
 """
 
 import argparse
