@@ -275,7 +275,8 @@ def find_design(
         return np.asarray(labels[name], str) if name in labels else nothing
 
     def known(label: np.ndarray, code: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        return codes(label == "", np.where(label == "", otherwise, code))
+        is_blank = label == ""
+        return codes(is_blank, np.where(is_blank, otherwise, code))
 
     is_flat = list(block) == [NONE]
     day_columns = [] if is_flat else [name for name in block or ["day"] if name != by]

@@ -105,7 +105,7 @@ class FeatureTester:
         if self._mixed:
             p, tests = mixed_p_values(sums), np.full(self._features, MIXED, object)
         else:
-            p, tests = _rank_test(blocks, wins, arranged)
+            p, tests = _rank_test(blocks, wins, arranged, self._comparisons)
         if self._is_auto and allows_t_test(arranged):
             self._use_t_tests(arranged, p, tests, counts.min(axis=0) >= t_tests.LEAST_UNITS)
         p = np.where(sums.yy > _rounding(sums, base), p, np.nan)
@@ -169,7 +169,7 @@ def _t_test(units: np.ndarray, arranged: Arrangement) -> tuple[np.ndarray, np.nd
 
 
 def _rank_test(
-    blocks: list[Block], wins: _Wins, arranged: Arrangement
+    blocks: list[Block], wins: _Wins, arranged: Arrangement, comparisons: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Van Elteren's test, or with several levels Jonckheere's: each level against all below it."""
     block_weights = van_elteren_weights([[cell.size for _, cell in block] for block in blocks])
@@ -187,7 +187,9 @@ def _rank_test(
             below = below + cell.count
     counts = np.sum([cell.count for block in blocks for _, cell in block], axis=0)
     is_whole = counts == len(arranged.group)
-    p, is_exact = p_values(excess, np.array(n), np.array(m), np.array(weights), is_whole)
+    p, is_exact = p_values(
+        excess, np.array(n), np.array(m), np.array(weights), is_whole, comparisons=comparisons
+    )
     name = JONCKHEERE if arranged.group.max() > 1 else VAN_ELTEREN if len(blocks) > 1 else WILCOXON
     return p, _named(is_exact, name, name + APPROXIMATE)
 

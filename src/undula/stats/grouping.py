@@ -19,6 +19,10 @@ def _numbered(column: np.ndarray) -> np.ndarray:
         whole = column.astype(np.intp, copy=False)
         if whole.max() < 8 * whole.size + 1000:  # as for codes, which need no sorting
             return (np.cumsum(np.bincount(whole) > 0) - 1)[whole]
+    if column.dtype.kind == "U" and column.ndim == 1:  # sorting every cell would take far longer
+        cells = column.tolist()
+        numbers = {label: number for number, label in enumerate(sorted({*cells}))}
+        return np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
     return np.unique(column, return_inverse=True)[1]
 
 

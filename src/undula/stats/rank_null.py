@@ -22,6 +22,7 @@ _MOST_VALUES = 200_000
 _MOST_PATTERNS = 1000
 _MOST_FACTORS_WITH_GAPS = 30
 _DECISIVE = (1e-6, 0.01)
+_PATTERNS_FOR_NUMBA = 800
 _VALUES_FOR_WEIGHTS = 20_000
 _FINEST_SCALE = 1_000_000
 
@@ -45,7 +46,13 @@ def van_elteren_weights(blocks: list[list[int]]) -> np.ndarray:
 
 
 def p_values(
-    excess: np.ndarray, n: np.ndarray, m: np.ndarray, weights: np.ndarray, is_whole: np.ndarray
+    excess: np.ndarray,
+    n: np.ndarray,
+    m: np.ndarray,
+    weights: np.ndarray,
+    is_whole: np.ndarray,
+    *,
+    comparisons: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each feature's two-sided p-value, and whether that is exact or from the normal curve.
 
@@ -59,6 +66,8 @@ def p_values(
         (strata,): whole numbers.
     is_whole
         (features,): whether every unit has a value.
+    comparisons
+        How many such calls there will be, which decides whether loading Numba pays.
     """
     distance, pairs = np.abs(excess), n * m
     most_factors = np.where(is_whole, _MOST_FACTORS, _MOST_FACTORS_WITH_GAPS)
@@ -74,8 +83,9 @@ def p_values(
     patterns = [exact[is_whole[exact]]]
     if len(with_gaps):
         patterns += [with_gaps[own] for own in rows_by(codes(*n[:, with_gaps], *m[:, with_gaps]))]
+    is_compiled = len(weights) > 1 and comparisons * (len(patterns) - 1) > _PATTERNS_FOR_NUMBA
     for own in filter(len, patterns):
-        p[own] = _exact_p(distance[own], _strata(n[:, own[0]], m[:, own[0]], weights))
+        p[own] = _exact_p(distance[own], _strata(n[:, own[0]], m[:, own[0]], weights), is_compiled)
     return np.where(pairs.any(axis=0), p, np.nan), is_exact
 
 
@@ -84,25 +94,32 @@ def _strata(n: np.ndarray, m: np.ndarray, weights: np.ndarray) -> Strata:
     return tuple(sorted(each for each in sizes if each[0]))
 
 
-def _exact_p(distance: np.ndarray, strata: Strata) -> np.ndarray:
+def _exact_p(distance: np.ndarray, strata: Strata, is_compiled: bool) -> np.ndarray:
     top = sum(n * m * weight for n, m, weight in strata)
-    tail = _two_tails(strata)
+    tail = _two_tails(strata, is_compiled)
     # Between two possible values, as after ties, the less extreme one counts.
     return tail.take(np.ceil(top / 2 - 1e-6 - distance).astype(int), mode="clip")
 
 
 @lru_cache(maxsize=512)
-def _two_tails(strata: Strata) -> np.ndarray:
+def _two_tails(strata: Strata, is_compiled: bool) -> np.ndarray:
     """Return twice the chance of each value or less, up to the middle."""
+    if is_compiled:
+        from undula.stats.rank_search import apply_factor
+    else:
+        apply_factor = _apply_factor
     size = sum(n * m * weight for n, m, weight in strata) // 2 + 2
-    chances = np.zeros(size + max((n * weight for n, _, weight in strata), default=0))
+    chances = np.zeros(size)
     chances[0] = 1
     for n, m, weight in strata:
         for i in range(1, n + 1):
-            # Divide by 1 - q^(w i), then multiply by 1 - q^(w (m + i)).
-            stride, shift = weight * i, weight * (m + i)
-            folded = chances[: -(-size // stride) * stride].reshape(-1, stride)
-            np.cumsum(folded, axis=0, out=folded)
-            chances[shift:] -= chances[:-shift].copy()
-            chances *= i / (m + i)
-    return (2 * np.cumsum(chances[:size])).clip(1e-300, 1)
+            apply_factor(chances, weight * i, weight * (m + i), i / (m + i))
+    return (2 * np.cumsum(chances)).clip(1e-300, 1)
+
+
+def _apply_factor(chances: np.ndarray, stride: int, shift: int, scale: float) -> None:
+    """Divide a power series in q by 1 - q^stride, and multiply it by scale * (1 - q^shift)."""
+    folded = np.append(chances, np.zeros(-len(chances) % stride)).reshape(-1, stride)
+    chances[:] = folded.cumsum(axis=0).ravel()[: len(chances)]
+    chances[shift:] -= chances[:-shift].copy()
+    chances *= scale

@@ -1,4 +1,4 @@
-"""Ranking a group among many controls that were sorted once. Only large studies load this."""
+"""Compiled steps of the rank tests. Only large studies load this."""
 
 import numpy as np
 
@@ -86,3 +86,20 @@ def merged_score_sums(
             if is_over:
                 break
         squares[feature] = total
+
+
+@kernel
+def apply_factor(chances: np.ndarray, stride: int, shift: int, scale: float) -> None:
+    """Do what `rank_null._apply_factor` does, several times as fast."""
+    for start in range(stride, len(chances), stride):
+        above, row = chances[start - stride : start], chances[start : start + stride]
+        for place in range(len(row)):
+            row[place] += above[place]
+    # From the end, so that each value is still there when it is needed.
+    for end in range(len(chances), shift, -shift):
+        start = max(end - shift, shift)
+        above, row = chances[start - shift : end - shift], chances[start:end]
+        for place in range(len(row)):
+            row[place] -= above[place]
+    for place in range(len(chances)):
+        chances[place] *= scale

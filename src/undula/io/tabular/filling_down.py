@@ -49,6 +49,8 @@ def filled_down(columns: Mapping[str, Sequence[str]]) -> tuple[dict[str, list[st
 
 def _block_starts(cells: Sequence[str]) -> list[int]:
     """Return the rows with a label, if the first has one and most have blank rows below."""
+    if all(cells):
+        return []
     typed = [row for row, cell in enumerate(cells) if cell]
     longer = sum(end - start > 1 for start, end in pairwise([*typed, len(cells)]))
     return typed if longer >= 2 and 2 * longer > len(typed) and typed[0] == 0 else []
