@@ -255,7 +255,7 @@ class Results(Shown):
         return doubts_about(edits, replay(edits, TrackRows(self._folder.tracks(entry.id))))
 
     def behind_edits(self, recording: str | None = None) -> list[str]:
-        """Return the ids, of all or of this one, that were edited since they were measured."""
+        """Return the ids, of all or of this one, whose features may lack their latest edits."""
         entries = [self.entry(recording)] if recording else self._entries.values()
         if not (edited := [each for each in entries if self._folder.edits(each.id).exists()]):
             return []
@@ -264,7 +264,16 @@ class Results(Shown):
         return [entry.id for entry in edited if is_behind(self._folder, entry, self._settings)]
 
     def _warn_if_behind(self, entry: Entry | None = None) -> None:
-        if behind := self.behind_edits(entry.id if entry else None):
+        if not (behind := self.behind_edits(entry.id if entry else None)):
+            return
+        from undula.pipeline.stages import has_older_features
+
+        if any(has_older_features(self._folder, id) for id in behind):
+            Progress().doubt(
+                "These features are from an earlier version of Undula. `undula report` measures "
+                "them anew, with any edits that were made since."
+            )
+        else:
             Progress().doubt(
                 f"The features lack the latest edits of {some_of(behind)}. Run `undula report`."
             )

@@ -134,6 +134,12 @@ def is_behind(folder: ResultsFolder, entry: Entry, settings: Settings) -> bool:
         return False
 
 
+def has_older_features(folder: ResultsFolder, id: str) -> bool:
+    """Return whether a recording's rows of the tables came from an earlier version of the code."""
+    about = about_if_whole(folder.summaries(id), "summaries")
+    return bool(about) and about.get("features_version", 0) < features.ALGORITHM_VERSION
+
+
 def process(
     *,
     results: str,
@@ -179,6 +185,7 @@ def _process(
         if unseen := out_of_view(tracking, shapes):
             summary["doubts"] += [f"Regions lie outside the picture: {some_of(unseen)}."]
         summary["fingerprint"] = fingerprints["summarise"]
+        summary["features_version"] = features.ALGORITHM_VERSION
         write_summaries(folder.summaries(id), tables, summary)
     if "draw" in stages:
         regions = regions_as_stored(tracking, shapes, calibration.um_per_px)

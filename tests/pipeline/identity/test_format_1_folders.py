@@ -32,10 +32,14 @@ def assert_whole(results, **others):
     assert [len(results.tracking(id).tracks[0]) for id in STRAINS] == [12, 8, 12]
 
 
-def test_it_opens_and_is_measured_again_without_its_videos():
+def test_it_opens_and_is_measured_again_without_its_videos(caplog):
     shutil.rmtree("videos")
     assert_whole(undula.load("out"))
+    assert "from an earlier version" in caplog.text
+    assert "lack the latest edits" not in caplog.text
+    caplog.clear()
     assert_whole(undula.measure("out", jobs=1, feature_set="tierpsy_16"))
+    assert "from an earlier version" not in caplog.text
 
 
 @pytest.mark.parametrize("place", [shutil.move, shutil.copytree])
