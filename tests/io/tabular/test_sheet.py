@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from undula.io.tabular.cells import guard, unguard
 from undula.io.tabular.profiles import read_profiles, write_profiles
-from undula.io.tabular.sheet import near_twins, read_sheet, write_sheet
+from undula.io.tabular.sheet import read_sheet, write_sheet
+from undula.io.tabular.spellings import one_spelling
 from undula.model.errors import InputError
 
 CLEAN = "file,strain,dose,note,fps,stimuli\nété.mp4,NA,0.10,5 µM,12.5,1-2.5 4-6\n"
@@ -71,7 +72,7 @@ def test_near_twins_are_pointed_out(tmp_path):
     sheet = read(tmp_path, "file,strain\na,N2\nb,n2\n")
     assert [row.labels["strain"] for row in sheet.entries] == ["N2", "n2"]
     assert "'N2' and 'n2' are taken as different labels" in sheet.doubts[0]
-    (note,) = near_twins("strain", ["N2", "N2 ", "n2"])
+    _, (note,) = one_spelling("strain", ["N2", "N2 ", "n2"])
     assert note.endswith("'N2', 'N2 ' and 'n2' are taken as 2 different labels.")
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from undula.io.tabular.sheet import read_sheet, write_sheet
+from undula.model.errors import InputError
 
 
 @pytest.fixture
@@ -87,3 +88,26 @@ def test_blank_rows_between_the_doses_of_one_drug_stay_blank(read):
 def test_columns_added_to_a_template_take_the_place_of_its_empty_ones(read):
     (entry,) = read("file,strain,fps,Genotype,Frame rate (fps)\na.avi,,,N2,5\n").entries
     assert (entry.labels["strain"], entry.fps) == ("N2", 5)
+
+
+def entries_of(tmp_path, text):
+    (tmp_path / "typed.csv").write_text(text, "utf-8")
+    return read_sheet(tmp_path / "typed.csv").entries
+
+
+def test_a_label_is_one_whatever_the_keyboard_or_the_format_of_its_cell(tmp_path):
+    rows = "a,unc-1,10,1.1\nb,\uff55nc\u20131,10.0,1.10\nc,unc-1,\uff11\uff10,1.1\n"
+    entries = entries_of(tmp_path, f"file,Genotype,dose,plate\n{rows}")
+    assert {(each.labels["strain"], each.labels["dose"]) for each in entries} == {("unc-1", "10")}
+    assert [each.labels["plate"] for each in entries] == ["1.1", "1.10", "1.1"]
+
+
+@pytest.mark.parametrize("units", [",,(mM),", "[name],-,µM,Hz"])
+def test_a_row_of_units_is_named_as_such(tmp_path, units):
+    with pytest.raises(InputError, match="row 2 holds the columns' units"):
+        entries_of(tmp_path, f"file,strain,dose,fps\n{units}\na.avi,N2,1,10\n")
+
+
+def test_a_column_of_folders_tells_equal_names_apart(tmp_path):
+    entries = entries_of(tmp_path, "Folder,File name\nMon,a.avi\n,b.avi\nTue,a.avi\n,b.avi\n")
+    assert [each.file for each in entries] == ["Mon/a.avi", "Mon/b.avi", "Tue/a.avi", "Tue/b.avi"]

@@ -4,7 +4,6 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from undula.io.tabular.named_rows import (
 )
 from undula.io.tabular.numbers import number_in
 from undula.io.tabular.sheet_headers import COLUMNS, Conversion, Header, is_file_header, names_files
+from undula.io.tabular.spellings import one_spelling
 from undula.model.errors import InputError
 from undula.model.label_names import kind_of, words_of
 from undula.model.recording import VentralSide
@@ -40,6 +40,12 @@ _SIDES: dict[str, VentralSide] = {
     "acw": "anticlockwise",
 }
 _UNITS = {"fps": "fps|hz", "um_per_px": "[uμ]m(?:/px|/pixel)?", "stimuli": "s"}
+_ANY_UNIT = re.compile(
+    r"(?i)[nuµμm][mgl](/\w+)?|px/\w+|(frames|1)/s|fps|hz|m?s|sec(onds)?|min(utes)?|h(ours)?"
+    r"|d(ays)?|°c|%"
+)
+_IN_PLACE_OF_A_FILE = NO_VALUE | {"unit", "units", "name", "path", "text"}
+_FOLDER_HEADERS = frozenset({"folder", "foldername", "subfolder", "directory", "dir"})
 _LONGEST_NAME = 255
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
 _MOMENTS = frozenset({"start", "end", "timestamp", "datetime"})
@@ -106,13 +112,15 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     cells = _read(path)
     header = Header(cells)
     rows = named_rows(path, cells, header.name_of)
+    twins = _unite_spellings(path, cells, header, rows)
     for row in rows:
         row.cells.update(
             {n: row.cells[own] for n, own in header.synonyms.items() if own in row.cells}
         )
     _check_files(path, rows)
     doubts = _fill_down(path, rows) if fill_down else []
-    doubts += _unite_days(path, rows) + _near_twins(path, cells, header)
+    _join_folders(path, rows)
+    doubts += _unite_days(path, rows) + twins
     if header.without_unit:
         doubts.append(
             f"{path.name}: `{header.without_unit[0]}` names no unit, so it is only a label. "
@@ -191,6 +199,10 @@ def _check_files(path: Path, rows: list[Row]) -> None:
             raise totals_error(path, row)
         if file is None and "well" in row.cells and "well" in above:
             file = above["file"]
+        if row is rows[0] and _holds_units(row):
+            cause = f"row {row.line} holds the columns' units, and no recording"
+            remedy = "Delete it, and put the units in the headers, as in `dose (mM)`"
+            raise InputError(path, cause, remedy)
         if file is None:
             raise InputError(path, f"row {row.line} has labels but no file", "Fill in its `file`")
         if "\0" in file or max(map(len, re.split(r"[/\\]", file))) > _LONGEST_NAME:
@@ -198,6 +210,28 @@ def _check_files(path: Path, rows: list[Row]) -> None:
         # Windows puts quotes around a path that is copied.
         row.cells["file"] = file.strip('"').replace("\\", "/")
         above = row.cells
+
+
+def _join_folders(path: Path, rows: list[Row]) -> None:
+    """Put each file in the folder that another column names, if it is there or its name recurs."""
+    names = (name for row in rows for name in row.cells)
+    if not (column := next((name for name in names if letters(name) in _FOLDER_HEADERS), None)):
+        return
+    places = {(row.cells["file"], row.cells.get(column)) for row in rows}
+    names_recur = len(places) > len({file for file, _ in places})
+    for row in (each for each in rows if column in each.cells and "/" not in each.cells["file"]):
+        folder = row.cells[column].strip('"').replace("\\", "/").rstrip("/")
+        file = f"{folder}/{row.cells['file']}"
+        if "\0" not in file and (names_recur or os.path.exists(path.parent / file)):  # noqa: PTH110
+            row.cells["file"] = file
+
+
+def _holds_units(row: Row) -> bool:
+    """Return whether a row has a unit such as ``(mM)``, and neither a number nor a file's name."""
+    cells = [text.strip("()[] ") for text in row.cells.values()]
+    has_file = row.cells.get("file", "").strip("()[] ").casefold() not in _IN_PLACE_OF_A_FILE
+    has_number = any(text[:1].isdigit() for text in cells)
+    return not (has_file or has_number) and any(map(_ANY_UNIT.fullmatch, cells))
 
 
 def _fill_down(path: Path, rows: list[Row]) -> list[str]:
@@ -348,27 +382,14 @@ class _Parser:
         return side
 
 
-def _near_twins(path: Path, cells: Cells, header: Header) -> list[str]:
-    body = cells.rows[cells.header + 1 :]
-    return sorted(
-        f"{path.name}: {note}"
-        for place, name in enumerate(map(header.name_of, cells.rows[cells.header]))
-        if name not in ("file", *_WHOLE_RECORDING)
-        for note in near_twins(name, (row[place] for row in body if place < len(row)))
-    )
-
-
-def near_twins(column: str, cells: Iterable[str]) -> list[str]:
-    """Say where labels differ only by case, spaces or the form of a number, as 0.1 and 0.10."""
-    spellings = defaultdict(set)
-    for cell in set(cells):
-        if folded := "".join(cell.casefold().split()):
-            is_number = re.fullmatch(r"\d{1,12}([.,]\d+)?", folded)
-            spellings[float(folded.replace(",", ".")) if is_number else folded].add(cell)
-    notes = []
-    for twins in (sorted(own) for own in spellings.values() if len(own) > 1):
-        count = len({*map(tidy, twins)})
-        taken = "different labels" if count == len(twins) else f"{count} different labels"
-        listed = f"{', '.join(map(repr, twins[:-1]))} and {twins[-1]!r}"
-        notes.append(f"in `{column}`, {listed} are taken as {taken if count > 1 else 'one label'}.")
-    return sorted(notes)
+def _unite_spellings(path: Path, cells: Cells, header: Header, rows: list[Row]) -> list[str]:
+    """Give each label one spelling, and say which labels are nearly the same."""
+    body, doubts = cells.rows[cells.header + 1 :], []
+    for place, name in enumerate(map(header.name_of, cells.rows[cells.header])):
+        if name not in ("file", *_WHOLE_RECORDING):
+            labels, notes = one_spelling(name, (row[place] for row in body if place < len(row)))
+            doubts += [f"{path.name}: {note}" for note in notes]
+            by_tidy_cell = {tidy(cell): label for cell, label in labels.items()}
+            for row in (each for each in rows if name in each.cells):
+                row.cells[name] = by_tidy_cell[row.cells[name]]
+    return sorted(doubts)

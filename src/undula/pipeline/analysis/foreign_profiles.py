@@ -17,8 +17,8 @@ from undula.io.tabular.any_table import AnyTable, read_any_table
 from undula.io.tabular.column_roles import MEANINGS, columns_meaning, is_bookkeeping, without_window
 from undula.io.tabular.dates import date_in, days_of
 from undula.io.tabular.filling_down import filled_down
-from undula.io.tabular.named_rows import letters, tidy
-from undula.io.tabular.sheet import near_twins
+from undula.io.tabular.named_rows import letters
+from undula.io.tabular.spellings import one_spelling
 from undula.model.errors import InputError
 from undula.model.label_names import kind_of
 from undula.model.wording import counted, some_of
@@ -181,11 +181,14 @@ def _is_laid_out(column: np.ndarray, rows: int) -> bool:
 
 
 def tidied(labels: Labels, roles: Roles) -> Labels:
-    """Take the spaces from around labels, and say which labels are nearly the same."""
-    twins = [note for name, cells in labels.items() for note in near_twins(name, cells)]
+    """Give each label one spelling, and say which labels are nearly the same."""
+    united, twins = {}, []
+    for name, cells in labels.items():
+        spelling, notes = one_spelling(name, cells)
+        united[name] = [spelling[cell] for cell in cells]
+        twins += notes
     roles.doubts += [note[0].upper() + note[1:] for note in twins[:10]]
-    spelling = {cell: tidy(cell) for cells in labels.values() for cell in set(cells)}
-    return {name: [spelling[cell] for cell in cells] for name, cells in labels.items()}
+    return united
 
 
 def with_blocks_filled(labels: Labels, roles: Roles) -> Labels:
