@@ -1,6 +1,7 @@
 """What the name of a label column suggests about it."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 Kind = Literal["remark", "batch", "condition", "part", "unknown"]
@@ -11,14 +12,14 @@ _KINDS: dict[Kind, str] = {
     "remark": """comment comments note notes remark remarks count counts total frame frames skel
         skels skeleton skeletons midlines tracks worms animals nframes nworms ntracks nskeletons
         fps framerate px pixel pixels scale magnification exposure duration fraction flag qc good
-        bad valid version length unnamed stimuli ventral""",
+        bad valid version length unnamed stimuli ventral include exclude excluded""",
     "batch": """batch replicate replicates rep repeat biorep techrep experiment exp expt trial run
         session block cohort set round series file folder source plate dish day date operator
         experimenter rig instrument machine tracker microscope incubator lab site culture
         population prep sample video movie assay lot chip start end timestamp datetime""",
     "condition": """time timepoint timepoints t phase period epoch stage visit week min mins minute
         minutes h hr hrs hour hours sec seconds light bluelight stimulus stim tap condition sex food
-        diet medium""",
+        diet medium rnai bacteria temp temperature""",
     "part": """camera cam channel serial row col column field fov position quadrant well roi arena
         worm animal individual track trajectory object index idx""",
 }
@@ -27,8 +28,19 @@ _DESCRIPTIVE = frozenset(
     """strain gene genes allele genotype mutation mutant transgene species background line family
     chromosome description desc alias label group class category type phenotype origin drug compound
     treatment dose concentration moa target pathway control solvent vehicle colour color
-    unit units plasmid rnai construct reporter promoter variant isolate smiles""".split()  # noqa: SIM905
+    unit units plasmid rnai construct reporter promoter variant isolate smiles name nickname
+    abbreviation code stock marker balancer outcrossed backcrossed ortholog orthologue homolog
+    function reference supplier vendor""".split()  # noqa: SIM905
 )
+# These say what form a label has, and not of what it is the label, as in "batch name".
+_FORMS = frozenset({"alias", "label", "name", "code"})
+_COUNTING = frozenset({"n", "of", "per", "in", "on", "for", "good", "bad", "valid", "start", "end"})
+_SEPARATE_ANIMALS = frozenset(
+    "batch experiment exp expt bio biorep biological cohort culture population".split()  # noqa: SIM905
+)
+_TIME_OF_DAY = re.compile(r"(?i)(0?[6-9]|1\d|2[0-3]):\d\d(:\d\d)?|\d\d?(:\d\d)? ?[ap]m")
+_AMOUNT = re.compile(r"\d+([.,]\d+)?")
+_NARROW_RANGE = 0.15
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
@@ -47,9 +59,38 @@ def kind_of(name: str) -> Kind:
     ['batch', 'condition', 'remark', 'unknown']
     """
     words = words_of(name)
+    # "QC batch" is a batch, though "worms per batch" is a count.
+    if _KIND_WORDS["batch"].intersection(words[-1:]) and _COUNTING.isdisjoint(words):
+        return "batch"
     return next((kind for kind, own in _KIND_WORDS.items() if own.intersection(words)), "unknown")
 
 
 def describes_groups(name: str) -> bool:
     """Return whether a column is named like a property of a strain or a treatment."""
-    return not _DESCRIPTIVE.isdisjoint(words_of(name))
+    telling = _DESCRIPTIVE - _FORMS if kind_of(name) == "batch" else _DESCRIPTIVE
+    return not telling.isdisjoint(words_of(name))
+
+
+def holds_own_animals(name: str) -> bool:
+    """Return whether a column is named like batches that never share an animal, as trials may."""
+    return not _SEPARATE_ANIMALS.isdisjoint(words_of(name))
+
+
+def may_be_timing(name: str) -> bool:
+    """Return whether a remark could also be the length of a treatment, as an exposure can."""
+    return not {"exposure", "duration"}.isdisjoint(words_of(name))
+
+
+def are_readings(labels: Iterable[str]) -> bool:
+    """Return whether labels were read off a clock or a thermometer, and not set as conditions.
+
+    Examples
+    --------
+    >>> are_readings(["9:30", "14:00"]), are_readings(["19.5", "21"]), are_readings(["20", "25"])
+    (True, True, False)
+    """
+    labels = {*labels} - {""}
+    if not labels or not all(map(_AMOUNT.fullmatch, labels)):
+        return all(map(_TIME_OF_DAY.fullmatch, labels))
+    numbers = [float(label.replace(",", ".")) for label in labels]
+    return max(numbers) - min(numbers) < _NARROW_RANGE * max(numbers)

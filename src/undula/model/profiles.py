@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 GROUPING_LABELS = ("strain", "treatment", "dose", "age")
 """The labels that make groups unless others are named."""
 
+SAME_WORMS = "same_worms_as"
+"""The label that recordings of the very same worms share, so that they count as one."""
+
 
 def replicate_names(labels: Mapping[str, Any]) -> np.ndarray:
     """Return each row's recording, with its well if it has one."""

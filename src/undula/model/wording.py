@@ -1,5 +1,6 @@
 """Phrases that messages share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -37,3 +38,14 @@ def nearest(name: str, known: Iterable[str]) -> str:
         spellings.setdefault(each.casefold(), []).append(each)
     close = get_close_matches(name.casefold(), spellings, n=3, cutoff=0)
     return ", ".join(repr(each) for key in close for each in spellings[key])
+
+
+def typed(name: str) -> str:
+    """Return a name as it is typed after an option, in any shell.
+
+    Examples
+    --------
+    >>> print(typed("batch"), typed("Time (min)"))
+    batch "Time (min)"
+    """
+    return name if re.fullmatch(r"[\w./-]+", name) else f'"{name}"'

@@ -31,7 +31,7 @@ from undula.pipeline.labelling import (
     sheet_in_force,
     sources_of,
 )
-from undula.pipeline.likeness import doubts_from_ends
+from undula.pipeline.likeness import find_same_worms
 from undula.pipeline.locks import Turn, turn_at
 from undula.pipeline.matching import Matches, match_rows
 from undula.pipeline.progress import Progress
@@ -254,6 +254,12 @@ class Batch:
                 f"film of that name, so it does not label {some_of([*matches.withheld])}. Change "
                 f"the row, or add one that has {id} as its `recording`."
             )
+        if matches.renamed:
+            self.doubt(
+                f"The files of {some_of(matches.renamed)} now have names that {name} gave to other "
+                "films. Each film keeps its own labels. To relabel one, put its id under "
+                "`recording` in the row that should describe it."
+            )
         told = {*deleted, *matches.withheld}
         if bare := [e.id for e in self._unlisted if not e.recording.labels and e.id not in told]:
             self.doubt(f"{name} gives no labels for {some_of(bare)}.")
@@ -331,6 +337,7 @@ class Batch:
             self.recipe = Recipe(self.folder, self.settings)
         self._workload(stages).do_alone(entries, self._write_status)
         self._write_status()
+        self._mark_same_worms()
         self._tell_doubts()
         return True
 
@@ -378,6 +385,16 @@ class Batch:
         except InputError as error:  # it may be open in Excel, to watch the run
             self.progress.doubt(str(error))
 
+    def _mark_same_worms(self) -> None:
+        abouts = {e.id: about_if_whole(self.folder.tracks(e.id), "tracks") for e in self.finished}
+        firsts, doubts = find_same_worms(self.finished, abouts)
+        for entry in self.finished:
+            if entry.same_worms_as != (first := firsts.get(entry.id, "")):
+                entry.same_worms_as = first
+                self.folder.write_entry(entry)
+        for text in doubts:
+            self.doubt(text)
+
     def _tell_doubts(self) -> None:
         """Say each thing once, however many recordings it holds for."""
         holders, copies = defaultdict(list), defaultdict(list)
@@ -392,8 +409,5 @@ class Batch:
                 f"These seem to be copies, not replicates: {some_of(twins)}. Delete the folder of "
                 "each copy under recordings/."
             )
-        abouts = {e.id: about_if_whole(self.folder.tracks(e.id), "tracks") for e in self.finished}
-        for text in doubts_from_ends(self.finished, abouts):
-            self.doubt(text)
         for text, ids in holders.items():
             self.progress.doubt(f"{some_of(ids)}: {text}")

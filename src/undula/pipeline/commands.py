@@ -1,11 +1,13 @@
 """The stages as users call them."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import UndulaError
 from undula.model.tracking import Overrides
+from undula.model.wording import typed
 from undula.pipeline.analysis.publishing import is_outdated
 from undula.pipeline.batch import Batch, PathLike
 from undula.pipeline.feature_options import FeatureOptions
@@ -17,6 +19,8 @@ from undula.pipeline.study_outputs import write_report_file
 from undula.pipeline.study_tables import write_tables
 
 Inputs = PathLike | Iterable[PathLike]
+
+_OPTION_OF_COMPARE = re.compile(r"--(?:unit|ignore|within|block|by|trend|test)\b")
 
 
 @command("run", tracks=True)
@@ -168,6 +172,12 @@ def _compare(batch: Batch, *, is_asked: bool) -> None:
     from undula.pipeline.comparison.comparing import compare_as_it_stands
 
     try:
-        compare_as_it_stands(folder, batch.progress, jobs=batch.jobs)
+        advice = compare_as_it_stands(folder, batch.progress, jobs=batch.jobs)
     except UndulaError as error:
-        batch.doubt(f"The groups were not compared. {error}")
+        advice = [f"The groups were not compared. {error}"]
+        batch.doubt(*advice)
+    if options := dict.fromkeys(_OPTION_OF_COMPARE.findall(" ".join(advice))):
+        batch.note(
+            f"To give {' or '.join(options)}, run `undula compare {typed(str(folder.given))}` with "
+            "it. Nothing is tracked again."
+        )

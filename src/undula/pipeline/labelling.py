@@ -14,6 +14,7 @@ from undula.io.finding import Found, find_sources
 from undula.io.names import IMAGE_SUFFIXES
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
+from undula.model.profiles import SAME_WORMS
 from undula.model.recording import Recording
 from undula.pipeline.matching import Matches, fold, is_from_elsewhere, row_mark, typed_names
 
@@ -99,6 +100,12 @@ def labels_of(recording: Recording, well: str) -> dict[str, str]:
     mapped = (own for name, own in recording.well_labels.items() if plain_well(name) == plain)
     # What the mapped wells share, such as a strain, need not hold for a well outside the map.
     return next(mapped, {} if recording.well_labels else recording.labels) | {"well": well}
+
+
+def replicate_labels(entry: Entry, well: str) -> dict[str, str]:
+    """Return the labels of a table's row: those of the sheet, and whose worms it shows too."""
+    same_worms = {SAME_WORMS: entry.same_worms_as} if entry.same_worms_as else {}
+    return labels_of(entry.recording, well) | same_worms
 
 
 def labels_in_table(

@@ -20,6 +20,7 @@ _COMPARED_FRAMES = 16
 _MIDLINE_POINTS = [4, 14, 24, 34, 44]
 # In body lengths: how far a worm's points may be off, and how far they may move between files.
 _TOLERANCE, _LONGEST_MOVE = 0.04, 0.2
+_COUNT_ONCE = "Such files count as one replicate, unless the sheet gives each its own `plate`."
 
 
 def worms_at_ends(tracking: Tracking) -> dict[str, Worms]:
@@ -61,8 +62,12 @@ def _worm(track: Track, row: int, inner: int) -> list[float]:
     return np.append(points, [max(_TOLERANCE * length, 1), move]).astype(float).round(1).tolist()
 
 
-def doubts_from_ends(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[str]:
-    """Return sentences on recordings that seem to be parts of one film, or one film saved twice.
+def find_same_worms(
+    entries: Sequence[Entry], abouts: Mapping[str, Any]
+) -> tuple[dict[str, str], list[str]]:
+    """Find the recordings that are parts of one film, or one film saved twice.
+
+    Returns the id of the first of each such set, by the ids of all in it, and sentences on them.
 
     Parameters
     ----------
@@ -70,21 +75,25 @@ def doubts_from_ends(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> lis
         The summary of each recording's tracks, by id.
     """
     entries = [entry for entry in entries if "ends" in abouts[entry.id]]
+    chains, twins = _continuations(entries, abouts), _twins(entries, abouts)
+    sets: dict[str, set[str]] = {}
+    for ids in chains + twins:
+        joined = {*ids}.union(*(sets.get(id, ()) for id in ids))
+        sets |= dict.fromkeys(joined, joined)
     doubts = []
-    if chains := _continuations(entries, abouts):
+    if chains:
         names = [" + ".join(ids[:3]) + " + …" * (len(ids) > 3) for ids in chains]
         doubts.append(
             "The worms go on from one file to the next, as in the parts of one film: "
-            f"{some_of(names)}. Each file counts as a replicate. To join the parts of a film, "
-            "give their rows in the sheet one name under `recording`."
+            f"{some_of(names)}. {_COUNT_ONCE} To track the parts as one film, give their rows in "
+            "the sheet one name under `recording`."
         )
-    if twins := _twins(entries, abouts):
+    if twins:
         doubts.append(
             "The worms start and end in the same places, as in one film that was converted or "
-            f"saved again: {some_of(twins)}. Each file counts as a replicate, so delete the "
-            "sheet's row for one of them."
+            f"saved again: {some_of([*map(' and '.join, twins)])}. {_COUNT_ONCE}"
         )
-    return doubts
+    return {id: min(ids, key=natural_key) for id, ids in sets.items()}, doubts
 
 
 def _continuations(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[list[str]]:
@@ -100,7 +109,7 @@ def _continuations(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[
     return chains
 
 
-def _twins(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[str]:
+def _twins(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[list[str]]:
     """Return the pairs of equally long films whose worms start and end alike."""
 
     def order(entry: Entry) -> tuple[int, list[float]]:
@@ -115,7 +124,7 @@ def _twins(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[str]:
         )
         are_both_labelled = bool(one.recording.labels) == bool(other.recording.labels)
         if is_alike and are_both_labelled and not _are_one_unit(one.recording, other.recording):
-            pairs.append(" and ".join(sorted([one.id, other.id], key=natural_key)))
+            pairs.append(sorted([one.id, other.id], key=natural_key))
     return pairs
 
 

@@ -63,12 +63,15 @@ class Matches:
         The ids of recordings whose rows were rewritten for the films that now have their names.
     withheld
         For the id of each film without a row, the row that names its file but another film.
+    renamed
+        The ids of films that keep their rows, though other rows name their files now.
     """
 
     rows: dict[str, list[SheetEntry]] = field(default_factory=dict)
     unused: list[SheetEntry] = field(default_factory=list)
     taken_over: set[str] = field(default_factory=set)
     withheld: dict[str, Match] = field(default_factory=dict)
+    renamed: list[str] = field(default_factory=list)
 
 
 def match_rows(sheet: Sheet, entries: Sequence[Entry], *, is_own: bool) -> Matches:
@@ -87,9 +90,12 @@ def match_rows(sheet: Sheet, entries: Sequence[Entry], *, is_own: bool) -> Match
             by_entry[match.entry.id].append(match)
         elif keeper.entry.recording.labels or keeper.entry.sheet:
             matches.withheld[match.entry.id] = keeper
-    for id, own in by_entry.items():
-        matches.rows[id] = [match.row for match in _best_first(sheet, own)]
-        matches.withheld.pop(id, None)
+    exchanged = _exchanged(by_entry, new_lines, sheet)
+    for id, own in (by_entry | exchanged).items():
+        best, *others = _best_first(sheet, own)
+        matches.rows[id] = [match.row for match in (best, *others)]
+        if (matches.withheld.pop(id, None) and best.is_reused) or id in exchanged:
+            matches.renamed.append(id)
     used = {match.row.line for match in found}
     matches.unused = [row for row in sheet.entries if row.line not in used]
     rewritten = {match.path for match in found if match.row.line in new_lines}
@@ -125,6 +131,27 @@ def _kept_by_earlier_films(found: list[Match], new_lines: set[int], sheet: Sheet
         return is_spare or row_mark(sheet, match.row) in entry.rows
 
     return [match for match in found if match.is_reused and is_kept(match)]
+
+
+def _exchanged(
+    by_entry: Mapping[str, list[Match]], new_lines: set[int], sheet: Sheet
+) -> dict[str, list[Match]]:
+    """Return the own rows of films that have each other's names, in a place that is new to them."""
+
+    def is_by_known_name(match: Match) -> bool:
+        is_old = bool(match.entry.rows) and match.row.line not in new_lines
+        return is_old and not (match.distance or match.by_id)
+
+    named = {id: own for id, own in by_entry.items() if all(map(is_by_known_name, own))}
+    marks = {match.row.line: row_mark(sheet, match.row) for own in named.values() for match in own}
+    by_mark = {marks[match.row.line]: match for own in named.values() for match in own}
+    exchanged = {}
+    for id, own in named.items():
+        entry = own[0].entry
+        has_own_row = any(marks[m.row.line] in entry.rows or describes(m.row, entry) for m in own)
+        if not has_own_row and (earlier := by_mark.get(entry.rows[0])):
+            exchanged[id] = [Match(earlier.row, entry, None)]
+    return exchanged
 
 
 def _best_first(sheet: Sheet, matches: list[Match]) -> list[Match]:

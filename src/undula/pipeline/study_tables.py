@@ -12,9 +12,10 @@ from undula.io.stored.results_folder import TABLES
 from undula.io.stored.summaries import read_keys, read_values
 from undula.io.tabular.profiles import remove_profiles, write_profiles
 from undula.io.tabular.sheet_headers import COLUMNS
+from undula.model.profiles import SAME_WORMS
 from undula.model.wording import counted, some_of
 from undula.pipeline.batch import Batch
-from undula.pipeline.labelling import labels_of, plain_well
+from undula.pipeline.labelling import plain_well, replicate_labels
 from undula.pipeline.summarising import EVENT_MEASURES, EVIDENCE_MEASURES
 
 _KEY_MEANINGS = {
@@ -26,6 +27,10 @@ _KEY_MEANINGS = {
     "kind": "reversal, omega_turn or pirouette.",
     "complete": "Whether both ends were seen; if not, the event may have lasted longer.",
     "length_unit": "The unit of length in this row: um, or px where the scale is unknown.",
+}
+_FOUND_LABELS = {
+    "well": "The well's name.",
+    SAME_WORMS: "Recordings that share this id show the very same worms, and are one replicate.",
 }
 _OWN_MEASURES = {"events": EVENT_MEASURES, "evidence": EVIDENCE_MEASURES}
 
@@ -42,7 +47,7 @@ def row_labels(batch: Batch, table: str) -> list[dict[str, str]]:
         labels = {
             well: {
                 f"sheet_{name}" if name in reserved else name: text
-                for name, text in labels_of(entry.recording, well).items()
+                for name, text in replicate_labels(entry, well).items()
             }
             for well in {row["well"] for row in keys}
         }
@@ -60,7 +65,7 @@ def label_columns(rows: list[dict[str, str]], table: str) -> dict[str, str]:
     meanings = dict.fromkeys(ordered, "From the study sheet.") | {
         "recording": "The recording's id."
     }
-    return meanings | ({"well": "The well's name."} if "well" in used else {}) | last
+    return meanings | {name: text for name, text in _FOUND_LABELS.items() if name in used} | last
 
 
 def row_values(batch: Batch, table: str) -> Iterator[np.ndarray]:

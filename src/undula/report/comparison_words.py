@@ -295,8 +295,8 @@ class Account:
                 f"No control matches {self._names(alone)}, so there is no test. To compare across "
                 "the other labels, give --within none."
             )
-        by_day = [at for at in places if contrasts[at].arranged.unit_name == self.day]
-        if by_day := [at for at in by_day if at not in alone]:
+        unblocked = [at for at in places if not (at in alone or contrasts[at].arranged.block_name)]
+        if by_day := [at for at in unblocked if contrasts[at].arranged.unit_name == self.day]:
             said.append(
                 f"The control shares no {day} with {self._names(by_day)}, or too few to test "
                 f"within, so a difference could be one between {days}. Whole {days} are therefore "

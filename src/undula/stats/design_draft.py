@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from undula.model.label_names import kind_of, words_of
-from undula.model.wording import counted, counted_units, some_of
+from undula.model.label_names import kind_of, may_be_timing, words_of
+from undula.model.profiles import SAME_WORMS
+from undula.model.wording import counted, counted_units, some_of, typed
 from undula.stats.cluster_test import are_alike
 from undula.stats.contrasts import FACTORS
 from undula.stats.design import NONE, Design, find_design
 from undula.stats.grouping import codes, is_nested, varies_within
+from undula.stats.t_tests import LEAST_UNITS
 
 _PARTS_OF_A_UNIT = ("recording", "plate", "well", "worm", "track")
 _AGREED = ("day", *_PARTS_OF_A_UNIT, *FACTORS)
@@ -48,6 +50,10 @@ class Draft:
     ) -> None:
         self.labels = {name: np.asarray(column, str) for name, column in labels.items()}
         self.by, self.values, self.unit = by, values, unit
+        self._codes: dict[str, np.ndarray] = {}
+        if SAME_WORMS in self.labels and "recording" in self.labels:
+            first = self.labels.pop(SAME_WORMS)
+            self.labels["recording"] = np.where(first == "", self.labels["recording"], first)
         self.labels[by] = self.text(by)
         self.has_group = (self.labels[by] != "") | (self.labels[by] == "").all()
         self.finds_blocks, self.finds_units = not block, unit is None and block != [NONE]
@@ -62,20 +68,36 @@ class Draft:
         others = [
             name
             for name in self.labels
-            if name not in (*_AGREED, by, unit, *within, *block) and kind_of(name) != "remark"
+            if name not in (*_AGREED, by, unit, *within, *block) and not self.is_remark(name)
         ]
         sizes = {name: self.code(name).max(initial=0) + 1 for name in others}
         self.undecided = sorted(
             (name for name in others if 1 < sizes[name] < len(values)), key=sizes.__getitem__
         )
 
+    def is_remark(self, name: str) -> bool:
+        """Return whether a column says nothing of the design."""
+        if kind_of(name) == "remark" and may_be_timing(name):
+            # The durations of a treatment are planned, so each has about as many rows.
+            sizes = np.bincount(self.code(name))
+            return bool(sizes.min() < max(LEAST_UNITS, sizes.max() / 2))
+        return kind_of(name) == "remark"
+
     def text(self, name: str) -> np.ndarray:
         """Return a column's labels, which are empty if there is no such column."""
-        return self.labels.get(name, np.full(len(self.values), ""))
+        return self.labels[name] if name in self.labels else np.full(len(self.values), "")
 
     def code(self, *names: str) -> np.ndarray:
         """Return codes of the combinations of labels in these columns."""
-        return codes(self.text(""), *(self.labels[name] for name in names if name in self.labels))
+        present = [name for name in names if name in self.labels]
+        for name in (each for each in present if each not in self._codes):
+            self._codes[name] = codes(self.labels[name])
+        return codes(np.zeros(len(self.values), int), *(self._codes[name] for name in present))
+
+    def relabel(self, name: str, labels: np.ndarray) -> None:
+        """Replace the labels of a column."""
+        self.labels[name] = labels
+        self._codes.pop(name, None)
 
     def has(self, name: str) -> bool:
         """Return whether there are labels in this column, and it does not make the groups."""
@@ -83,7 +105,7 @@ class Draft:
 
     def refine(self, name: str, code: np.ndarray) -> None:
         """Tell apart the equal labels of a column that have different codes."""
-        self.labels[name] = codes(self.labels[name], code).astype(str)
+        self.relabel(name, codes(self.code(name), code).astype(str))
 
     @property
     def recordings(self) -> np.ndarray:
@@ -143,7 +165,10 @@ class Draft:
                 "independent replicates."
             )
             if unit in self.labels and unit not in (*_AGREED, self.unit):
-                notes.append(f"If `{unit}` does not group the replicates, give --ignore {unit}.")
+                remedy = f"give --ignore {typed(unit)}"
+                if self.is_shared(unit):
+                    remedy += f", or --within {typed(unit)} if it is a condition"
+                notes.append(f"If `{unit}` does not group the replicates, {remedy}.")
         if design.days is not None:
             notes.append(
                 f"Rows with the same {quoted(self.blocks)} form a block, whose own effect is "
@@ -160,7 +185,7 @@ class Draft:
         if averaged:
             notes.append(
                 f"Rows of one replicate that differ only in {quoted(averaged)} are taken as "
-                f"repeats. To compare them separately, give --within {averaged[0]}."
+                f"repeats. To compare them separately, give --within {typed(averaged[0])}."
             )
         for name in self.blocks:
             if self.has(name) and (blank := (self.text(name)[self.has_group] == "").sum()):

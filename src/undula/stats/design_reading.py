@@ -12,8 +12,14 @@ from typing import Any
 import numpy as np
 
 from undula.model.errors import UndulaError
-from undula.model.label_names import describes_groups, kind_of, words_of
-from undula.model.wording import counted
+from undula.model.label_names import (
+    are_readings,
+    describes_groups,
+    holds_own_animals,
+    kind_of,
+    words_of,
+)
+from undula.model.wording import counted, typed
 from undula.stats.cluster_test import are_alike
 from undula.stats.contrasts import FACTORS
 from undula.stats.design import Design
@@ -92,24 +98,23 @@ class _Reader(Draft):
             blank = text == ""
             if blank.all() or 2 * blank.sum() < len(blank):
                 continue
-            typed = codes(text[~blank])
-            is_typed_once = typed.any() and is_nested(
-                typed, self.recordings[self.has_group][~blank]
-            )
+            given, recordings = codes(text[~blank]), self.recordings[self.has_group][~blank]
+            is_typed_once = given.any() and is_nested(given, recordings)
             if is_typed_once or name in self.blocks:
                 raise UndulaError(
                     f"`{name}` is blank in {blank.sum():,} of {counted(len(blank), 'row')}, so it "
                     f"is not known which belong together. Type it on every row, or give --ignore "
-                    f"{name} to the analysis."
+                    f"{typed(name)}."
                 )
-            if name in self.undecided and kind_of(name) == "unknown" and not typed.any():
+            if name in self.undecided and kind_of(name) == "unknown" and not given.any():
                 self.undecided.remove(name)  # a mark on a few rows
 
     def label_the_rest(self) -> None:
         """Give each recording that lacks a plate, well or worm one of its own."""
         for name in filter(self.has, ("plate", "well", "worm")):
-            own = np.strings.add("unlabelled ", self.recordings.astype(str))
-            self.labels[name] = np.where(self.labels[name] == "", own, self.labels[name])
+            if (is_blank := self.labels[name] == "").any():
+                own = np.strings.add("unlabelled ", self.recordings.astype(str))
+                self.relabel(name, np.where(is_blank, own, self.labels[name]))
 
     def restates_groups(self, name: str) -> bool:
         """Return whether a column, which never varies within a group, only describes the groups."""
@@ -121,6 +126,7 @@ class _Reader(Draft):
             describes_groups(name)
             or kind_of(self.by) == "batch"
             or (names_group and kind_of(name) != "batch")
+            or all(words_of(group) == words_of(label) for group, label in pairs)
             or is_nested(self.code(*others), own)  # it is constant in each comparison
             or is_nested(own, self.so_far().replicates)
         )
@@ -143,8 +149,9 @@ class _Reader(Draft):
         if unclear and self.finds_blocks and self.finds_units:
             raise UndulaError(
                 f"{quoted(unclear)} never varies within a group. If it marks batches, no test can "
-                f"tell them from `{self.by}`; give --unit {unclear[0]} for the effect sizes. If it "
-                f"only describes the groups, give --ignore {' --ignore '.join(unclear)}."
+                f"tell them from `{self.by}`; give --unit {typed(unclear[0])} for the effect "
+                "sizes. If it only describes the groups, give --ignore "
+                f"{' --ignore '.join(map(typed, unclear))}."
             )
 
     def keep_apart(self, name: str) -> None:
@@ -156,7 +163,7 @@ class _Reader(Draft):
             is_replicated = 2 * (self.code(self.by, name).max() + 1) <= len(self.values)
             if is_nested(self.cell, self.code(name)):
                 self.undecided.remove(name)  # the same condition under another name
-            elif is_replicated and self.is_shared(name):
+            elif is_replicated and self.is_shared(name) and not are_readings(self.text(name)):
                 self.keep_apart(name)
 
     def tell_wells_apart(self) -> None:
@@ -248,12 +255,17 @@ class _Reader(Draft):
                     kind != "batch" and is_nested(self.code(column), self.group)
                 )
                 level = codes(own, self.cell)
-                if not is_certain and self.are_alike(subject, level, units=subject) is False:
+                is_other_animal = column == "worm" and holds_own_animals(name)
+                if not is_certain and (
+                    (is_other_animal and not is_nested(self.code("worm"), self.group))
+                    or self.are_alike(subject, level, units=subject) is False
+                ):
                     self.refine(column, own)  # its labels start anew
                     continue
                 # Repeats of one measurement are averaged, unless their order has an effect.
+                may_repeat = kind == "batch" or are_readings(self.text(name))
                 is_repeat = kind == "part" or (
-                    kind == "batch" and not self.are_alike(level, subject, units=subject)
+                    may_repeat and not self.are_alike(level, subject, units=subject)
                 )
                 if self.is_shared(name) and not is_repeat:
                     self.keep_apart(name)
@@ -300,7 +312,8 @@ class _Reader(Draft):
             has_replicates = not is_nested(codes(own, self.cell), units)
             is_evident = kind_of(name) == "batch" and has_replicates and not self.blocks
             if not (is_evident or self.are_alike(own, units=units)):
-                self.notes.append(f"`{name}` is no block, as groups share no evident effect of it.")
+                if name not in self.clusters:
+                    self.notes.append(f"`{name}` is no block, as it has no evident effect.")
             elif self.is_position(name) and linked(own, self.group).any():
                 self.doubts.append(
                     f"`{name}` has an effect, but some groups share none, so it cannot be allowed "
@@ -336,7 +349,7 @@ class _Reader(Draft):
         if not self.has(name):
             return
         contents = self.code("strain", "treatment", "dose")
-        own = codes(self.code("plate", name), contents if name == "well" else self.text(""))
+        own = codes(self.code("plate", name), contents if name == "well" else self.code())
         units = self.so_far().units
         if name == "plate":  # its rows of one day are alike in any case
             units = linked(units, codes(self.code(*self.blocks), own, self.group))

@@ -1,14 +1,22 @@
-"""The rows that no analysis uses: wells that are marked as bad, and copies of other rows."""
+"""The rows that no analysis uses: those that are marked as bad, and copies of other rows."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from undula.model.label_names import words_of
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.wording import counted
 from undula.stats.grouping import codes, rows_by, spaced_columns
 
-_MARKS = {"is_good_well": ("false", "0", "no"), "is_bad_well": ("true", "1", "yes")}
+_YES, _NO = ("true", "1", "yes", "y", "x"), ("false", "0", "no", "n")
+_MARKS = {
+    "is good well": _NO,
+    "is bad well": _YES,
+    "include": _NO,
+    "exclude": _YES,
+    "excluded": _YES,
+}
 _MOST_FEATURES = 200
 _COINCIDENCES = 0.1  # that may be expected in a whole table
 
@@ -18,9 +26,10 @@ def excluded_rows(
 ) -> tuple[np.ndarray, list[str]]:
     """Return which rows of `values` (rows, features) to leave out, and a sentence per reason."""
     excluded, reasons = np.zeros(len(values), bool), []
-    for name in (name for name in _MARKS if name in labels):
-        marks = [cell.casefold().removesuffix(".0") for cell in labels[name]]
-        is_bad = np.isin(marks, _MARKS[name])
+    for name in labels:
+        if not (bad_marks := _MARKS.get(" ".join(words_of(name)))):
+            continue
+        is_bad = np.isin([cell.casefold().removesuffix(".0") for cell in labels[name]], bad_marks)
         if 0 < is_bad.sum() < len(is_bad):
             reasons.append(f"Left out as `{name}` says: {counted(is_bad.sum(), 'row')}.")
             excluded |= is_bad

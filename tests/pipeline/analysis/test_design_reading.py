@@ -223,3 +223,47 @@ def test_a_folder_knows_how_its_recordings_were_filmed_and_draws_phases_apart(pl
     report = undula.run((), "out", sheet="sheet.csv", control="N2", jobs=1).report_path
     assert "differ in scale" in report.read_text("utf-8")
     assert "Key features by strain and Zeit" in report.read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["Exposure (min)", "Starvation duration"])
+def test_the_length_of_a_treatment_is_never_averaged_over(random, name):
+    rows = study(random, layout(plate=4, level=3), "strain plate")
+    rows["plate"] += 4 * rows["strain"]
+    assert len(compared(rows.rename(columns={"level": name})).hits) == 3
+
+
+@pytest.mark.parametrize(("name", "levels"), [("RNAi", ["empty", "daf-16"]), ("Temp", [20, 25])])
+def test_a_treatment_that_acts_on_one_group_is_a_condition_and_no_unit(random, name, levels):
+    rows = study(random, layout(level=2, row=6), "strain level").drop(columns="row")
+    rows["level"] = np.take(levels, rows["level"])
+    assert compared(rows.rename(columns={"level": name})).hits["n"].tolist() == [6, 6]
+
+
+def test_the_time_of_day_splits_no_comparison(random):
+    rows = study(random, layout(Time=3, row=2)).drop(columns="row")
+    rows["Time"] = [f"{9 + hour}:00" for hour in rows["Time"]]
+    assert compared(rows).hits["n"].tolist() == [6]
+
+
+@pytest.mark.parametrize("name", ["QC batch", "batch label"])
+def test_a_batch_is_one_whatever_other_words_its_name_has(random, name):
+    rows = study(random, layout(row=6)).drop(columns="row")
+    rows.insert(1, name, np.take(["A", "B"], rows["strain"]))
+    assert sizes(compared(rows)) == {1}
+
+
+def test_columns_that_only_name_the_groups_stop_nothing_and_marked_rows_are_left_out(random):
+    rows = study(random, layout(row=6))
+    names = np.take(["wild type", "mutant"], rows["strain"])
+    marks = np.where(rows.pop("row") == 2, "x", "")
+    rows = rows.assign(Folder=rows["strain"].astype(str), Stock=names, Exclude=marks)
+    assert sizes(compared(rows)) == {5}
+
+
+def test_worms_numbered_in_each_experiment_are_compared_within_it(random):
+    labels = layout(experiment=3, worm=8)
+    for _ in range(8):
+        speed = random.normal(size=len(labels)) + 5 * labels["experiment"]
+        found = compared(labels.assign(speed=speed))
+        assert found.hits[["n", "block"]].to_numpy().tolist() == [[3, "experiment"]]
+        assert not any("shares no" in doubt for doubt in found.doubts)

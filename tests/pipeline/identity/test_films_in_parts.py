@@ -71,6 +71,20 @@ def test_numbered_parts_are_pointed_out_and_the_sheet_joins_them(images, caplog)
     assert "parts of one film" not in caplog.text
 
 
+def test_numbered_parts_count_once_unless_the_sheet_gives_them_plates(images):
+    files = write_parts(images, "v/a_0.mp4", "v/a_1.mp4")
+    files += write_parts([image[::-1] for image in images], "v/b_0.mp4", "v/b_1.mp4")
+    for column, replicates in (("replicate", 1), ("plate", 2)):
+        rows = (f"{file},{file.stem[0]},{file.stem}\n" for file in files)
+        Path("s.csv").write_text(f"file,strain,{column}\n{''.join(rows)}")
+        results = undula.run(
+            "v", "out", sheet="s.csv", control="a", jobs=1, feature_set="tierpsy_8"
+        )
+        assert results.features["same_worms_as"].tolist() == ["a_0", "a_0", "b_0", "b_0"]
+        assert results.table("hits").loc[0, ["n", "n_control"]].tolist() == [replicates] * 2
+    assert undula.compare("out", jobs=1, ignore=["plate", "same_worms_as"]).hits["n"][0] == 2
+
+
 def test_a_film_that_was_converted_is_pointed_out(images, clip, caplog):
     shutil.copy(clip, "v/a.avi")
     write_parts(images, "v/converted.mp4")

@@ -126,3 +126,36 @@ def test_another_tracker_s_file_is_the_same_recording_only_if_its_worms_are(film
         results = track("v/a.h5")
         assert [each.id for each in results.recordings] == ids
         np.testing.assert_allclose(results.tracking(ids[-1]).tracks[0].midline, moved.midline)
+
+
+def test_films_that_swap_names_keep_their_labels_also_when_moved_later(film, caplog):
+    film("lab/a.tif", 1)
+    film("lab/b.tif", 2)
+    Path("lab/s.csv").write_text("file,strain\na.tif,N2\nb.tif,X\n")
+
+    def strains(folder):
+        results = undula.track(folder, "out", sheet=f"{folder}/s.csv", jobs=1)
+        return {each.id: each.labels["strain"] for each in results.recordings}
+
+    assert strains("lab") == {"a": "N2", "b": "X"}
+    for old, new in ("ac", "ba", "cb"):
+        Path(f"lab/{old}.tif").rename(f"lab/{new}.tif")
+    for before, folder in (("lab", "lab"), ("lab", "moved"), ("moved", "moved")):
+        Path(before).rename(folder)
+        caplog.clear()
+        assert strains(folder) == {"a": "N2", "b": "X"}
+        assert "Each film keeps its own labels" in caplog.text
+    Path("moved/s.csv").write_text("file,recording,strain\na.tif,b,N2\nb.tif,a,X\n")
+    assert strains("moved") == {"a": "X", "b": "N2"}
+
+
+def test_a_run_that_cannot_compare_names_the_command_that_can(film, caplog):
+    rows = ["file,strain,My shelf"]
+    for number, labels in enumerate(["N2,top", "N2,top", "X,low", "X,low"], 1):
+        film(f"v/{number}.tif", number)
+        rows.append(f"v/{number}.tif,{labels}")
+    Path("s.csv").write_text("\n".join(rows))
+    undula.run("v", "out", sheet="s.csv", control="N2", jobs=1, feature_set="tierpsy_8")
+    assert 'give --ignore "My shelf"' in caplog.text
+    assert "run `undula compare out`" in Path("out/undula.log").read_text()
+    assert undula.compare("out", ignore="My shelf", jobs=1).hits["n"][0] == 2

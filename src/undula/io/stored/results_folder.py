@@ -56,6 +56,8 @@ class Entry:
     labelled_by, rows
         The sheet that lists it, relative to the folder, and checksums of its rows there. The sheet
         is empty if it no longer does, and None if no sheet is known.
+    same_worms_as
+        If it and others are parts or versions of one film, the id of the first of them.
     overrides, options, sheet
         The values given for tracking, and the `fps` and `um_per_px` from options and the sheet.
     cause, remedy
@@ -76,6 +78,7 @@ class Entry:
     paths: dict[str, str] = field(default_factory=dict)
     labelled_by: str | None = None
     rows: list[str] = field(default_factory=list)
+    same_worms_as: str = ""
     overrides: dict[str, Any] = field(default_factory=dict)
     options: dict[str, float] = field(default_factory=dict)
     sheet: dict[str, float] = field(default_factory=dict)

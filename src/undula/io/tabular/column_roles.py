@@ -40,7 +40,8 @@ _BOOKKEEPING = frozenset(
     stage generation sex fps rate hz um px pixel pixels micron microns scale magnification zoom
     exposure temperature temp humidity room c version seed order flag qc ventral side stimuli
     biological technical bio tech in view used missing dropped timepoint phase minute minutes
-    biorep techrep expt h hr hrs mins stimulus stim tap epoch visit""".split()  # noqa: SIM905
+    biorep techrep expt h hr hrs mins stimulus stim tap epoch visit
+    include exclude excluded""".split()  # noqa: SIM905
 )
 # One of these words is enough.
 _TELLING = frozenset(

@@ -116,8 +116,8 @@ def compare(
 
 def compare_as_it_stands(
     folder: ResultsFolder, progress: Progress, *, jobs: int | None = None
-) -> None:
-    """Compare the features that a run has just written, and tell `progress` what was found."""
+) -> list[str]:
+    """Compare the features that a run has just written. Return what `progress` was advised."""
     with holding(folder):
         opened = open_source(folder.path, tables="features", refresh=False, progress=Silent())
         opened.progress = progress  # how Undula's own table was read is no news
@@ -128,6 +128,7 @@ def compare_as_it_stands(
         found = _compared(opened, plan, discarded, shows=False, jobs=jobs)
     for text in found.findings:
         progress.note(text)
+    return found.notes + found.doubts
 
 
 def _compared(

@@ -8,7 +8,7 @@ import numpy as np
 from undula.io.tabular.named_rows import letters
 from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control
-from undula.model.wording import counted, some_of
+from undula.model.wording import counted, some_of, typed
 from undula.pipeline.analysis.chosen_features import in_set
 from undula.pipeline.analysis.filming import affected, warning_of
 from undula.pipeline.analysis.labelled import Names
@@ -135,7 +135,7 @@ def _factors(
         for name in (each for each in too_fine if each not in design.conditions):
             opened.doubt(
                 f"`{name}` varies, but has too few rows at each level to compare within, so it is "
-                f"ignored. To use it, give --within {name}."
+                f"ignored. To use it, give --within {typed(name)}."
             )
     if factors := [name for name in dict.fromkeys([*within, *design.conditions]) if name != by]:
         opened.note(f"Groups are compared separately for each {', '.join(factors)}.")

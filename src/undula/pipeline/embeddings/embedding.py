@@ -29,7 +29,7 @@ from undula.pipeline.embeddings.stages import Model, animal_of, crops_mark, proc
 from undula.pipeline.execution.executor import execute
 from undula.pipeline.execution.jobs import Job, Outcome
 from undula.pipeline.journal import command
-from undula.pipeline.labelling import labels_in_table, labels_of
+from undula.pipeline.labelling import labels_in_table, replicate_labels
 from undula.pipeline.progress import Progress
 from undula.pipeline.results import Results
 from undula.pipeline.stages import about_if_whole, about_tracks
@@ -244,7 +244,7 @@ def _publish(batch: Batch, work: _Work, model: Model, colours: list[str]) -> Emb
         in_um = calibration.um_per_px or work.tracks[entry.id].get("in_um")
         (profiles,) = read_embeddings(folder.embeddings(entry.id), "profiles")
         for (well, tracks), values in zip(about["replicates"].items(), profiles, strict=True):
-            labels = labels_in_table(entry.id, labels_of(entry.recording, well), reserved=MEANINGS)
+            labels = labels_in_table(entry.id, replicate_labels(entry, well), reserved=MEANINGS)
             labels["length_unit"] = "um" if in_um else "px"
             replicates.append(Replicate(labels, tracks, values))
     rows, table = [each.labels for each in replicates], folder.table("embeddings")

@@ -19,7 +19,7 @@ from undula.pipeline.batch import Batch
 from undula.pipeline.calibration import stated_recording
 from undula.pipeline.execution.executor import execute
 from undula.pipeline.execution.jobs import Job, Outcome
-from undula.pipeline.labelling import labels_in_table, labels_of
+from undula.pipeline.labelling import labels_in_table, replicate_labels
 from undula.pipeline.recipe import fingerprint
 from undula.pipeline.results import Results
 from undula.pipeline.stages import about_if_whole, about_tracks
@@ -98,7 +98,7 @@ def sample_postures(batch: Batch, *, jobs: int | None) -> list[Replicate]:
         replicates += [
             Replicate(
                 f"{entry.id} {well}".strip(),
-                labels_in_table(entry.id, labels_of(recording, well))
+                labels_in_table(entry.id, replicate_labels(entry, well))
                 | {"length_unit": "um" if in_um else "px"},
                 recording.ventral_side != "unknown",
                 check_rate(recording.calibration.fps),
