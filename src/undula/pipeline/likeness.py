@@ -17,6 +17,7 @@ Worms = list[list[float]]
 
 _MOST_WORMS = 48
 _COMPARED_FRAMES = 16
+_RIVALS = 4
 _MIDLINE_POINTS = [4, 14, 24, 34, 44]
 # In body lengths: how far a worm's points may be off, and how far they may move between files.
 _TOLERANCE, _LONGEST_MOVE = 0.04, 0.2
@@ -44,11 +45,14 @@ def show_same_film(one: Tracking, other: Tracking) -> bool:
 
 
 def _worms_in(tracking: Tracking, frame: int) -> Worms:
-    worms = []
+    worms, is_fixed = [], tracking.position_known and tracking.view_offset is None
     for track in tracking.tracks:
         row = int(np.searchsorted(track.frame, frame))
         if len(track) > 1 and row < len(track) and track.frame[row] == frame:
             worms.append(_worm(track, row, row - 1 if row else 1))
+    # A camera may follow a lone worm, and then only the very same posture shows that it goes on.
+    if len(worms) == 1 and not is_fixed:
+        worms[0][-1] = 0.0
     return sorted(worms, key=lambda worm: worm[0])[:_MOST_WORMS]
 
 
@@ -99,9 +103,15 @@ def find_same_worms(
 def _continuations(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[list[str]]:
     """Return the ids of neighbouring files in which the worms go on from one to the next."""
     chains: list[list[str]] = []
-    for before, after in pairwise(sorted(entries, key=lambda e: natural_key(e.recording.source))):
-        last, first = abouts[before.id]["ends"]["last"], abouts[after.id]["ends"]["first"]
-        goes_on = _are_same(last, first, may_move=True)
+    entries = sorted(entries, key=lambda entry: natural_key(entry.recording.source))
+    firsts = [abouts[entry.id]["ends"]["first"] for entry in entries]
+    for place, (before, after) in enumerate(pairwise(entries), 1):
+        last = abouts[before.id]["ends"]["last"]
+        goes_on = _are_same(last, firsts[place], may_move=True)
+        # A lone worm that lies as those of other films do, as in a channel, may be any worm.
+        if goes_on and len(last) == 1:
+            others = firsts[max(place - _RIVALS, 0) : place] + firsts[place + 1 :][:_RIVALS]
+            goes_on = not any(_are_same(last, other, may_move=True) for other in others)
         if goes_on and not _are_one_unit(before.recording, after.recording):
             if not chains or chains[-1][-1] != before.id:
                 chains.append([before.id])
@@ -122,6 +132,8 @@ def _twins(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[list[str
         is_alike = own["frames"] == others["frames"] and all(
             _are_same(own["ends"][end], others["ends"][end]) for end in ("first", "last")
         )
+        if is_alike and len(first := own["ends"]["first"]) == 1:  # one that is held may be any worm
+            is_alike = not _are_same(first, own["ends"]["last"], may_move=True)
         are_both_labelled = bool(one.recording.labels) == bool(other.recording.labels)
         if is_alike and are_both_labelled and not _are_one_unit(one.recording, other.recording):
             pairs.append(sorted([one.id, other.id], key=natural_key))

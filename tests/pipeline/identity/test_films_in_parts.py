@@ -85,6 +85,14 @@ def test_numbered_parts_count_once_unless_the_sheet_gives_them_plates(images):
     assert undula.compare("out", jobs=1, ignore=["plate", "same_worms_as"]).hits["n"][0] == 2
 
 
+def test_lone_worms_that_are_held_in_one_place_stay_replicates(images):
+    for name, level in (("a", 0), ("b", 1), ("c", 2)):
+        write_parts([images[0] - np.uint8(level)] * 10, f"v/{name}.mp4")
+    results = undula.run("v", "out", jobs=1, feature_set="tierpsy_8")
+    assert [len(results.tracking(name).tracks) for name in "abc"] == [1, 1, 1]
+    assert "same_worms_as" not in results.features
+
+
 def test_a_film_that_was_converted_is_pointed_out(images, clip, caplog):
     shutil.copy(clip, "v/a.avi")
     write_parts(images, "v/converted.mp4")
