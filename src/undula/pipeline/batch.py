@@ -88,6 +88,7 @@ class Batch:
         self._dropped: list[str] = []
         self._own_basis: Eigenworms | None = None
         self._unusable: list[InputError] = []
+        self._copies: dict[Path, str] = {}
         self._turn = turn_at(self.folder)
         self._has_company = bool(self._turn and not self._turn.is_alone and self._turn.others())
         self._as_read = {entry.id: repr(entry) for entry in self.entries if self._has_company}
@@ -134,6 +135,7 @@ class Batch:
         for text in found.notes + joining_notes(intake.entries):
             self.note(text)
         self._describe_intake(intake)
+        self._copies = intake.copies
         self.entries = [entry for entry in self.entries if entry.id not in intake.regrouped]
         given, errors = intake.entries, intake.errors
         stated = {k: v for k, v in asdict(overrides or Overrides()).items() if v is not None}
@@ -336,6 +338,7 @@ class Batch:
             self.folder.write_settings(self.settings)
             self.recipe = Recipe(self.folder, self.settings)
         self._workload(stages).do_alone(entries, self._write_status)
+        self._fail_copies()
         self._write_status()
         self._mark_same_worms()
         self._tell_doubts()
@@ -384,6 +387,14 @@ class Batch:
             write_status(self.folder, self.entries, self._unusable)
         except InputError as error:  # it may be open in Excel, to watch the run
             self.progress.doubt(str(error))
+
+    def _fail_copies(self) -> None:
+        """Report each copy of a bad file too, as a camera may fail in the same way each time."""
+        failed = {entry.id: entry for entry in self.entries if entry.status == "failed"}
+        for path, id in self._copies.items():
+            if entry := failed.get(id):
+                self._unusable.append(InputError(path, entry.cause, entry.remedy))
+                self._fail(self._unusable[-1])
 
     def _mark_same_worms(self) -> None:
         abouts = {e.id: about_if_whole(self.folder.tracks(e.id), "tracks") for e in self.finished}

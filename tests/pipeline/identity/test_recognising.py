@@ -159,3 +159,12 @@ def test_a_run_that_cannot_compare_names_the_command_that_can(film, caplog):
     assert 'give --ignore "My shelf"' in caplog.text
     assert "run `undula compare out`" in Path("out/undula.log").read_text()
     assert undula.compare("out", ignore="My shelf", jobs=1).hits["n"][0] == 2
+
+
+def test_bad_files_with_the_same_bytes_are_each_reported(film):
+    film("v/good.tif", 1)
+    for name in ("a", "b"):
+        Path(f"v/{name}.avi").write_bytes(bytes(5000))
+    results = undula.track("v", "out", jobs=1)
+    assert sorted(Path(each.source).name for each in results.failures) == ["a.avi", "b.avi"]
+    assert Path("out/tables/status.csv").read_text().count(",failed,") == 2
