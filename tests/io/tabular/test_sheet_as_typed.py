@@ -102,10 +102,14 @@ def test_a_label_is_one_whatever_the_keyboard_or_the_format_of_its_cell(tmp_path
     assert [each.labels["plate"] for each in entries] == ["1.1", "1.10", "1.1"]
 
 
-@pytest.mark.parametrize("units", [",,(mM),", "[name],-,µM,Hz"])
+@pytest.mark.parametrize("units", [",,(mM),", ",,[ng/ml of stock],", "[name],-,µM,Hz"])
 def test_a_row_of_units_is_named_as_such(tmp_path, units):
     with pytest.raises(InputError, match="row 2 holds the columns' units"):
         entries_of(tmp_path, f"file,strain,dose,fps\n{units}\na.avi,N2,1,10\n")
+
+
+def test_a_row_of_dashes_is_passed_over(tmp_path):
+    assert len(entries_of(tmp_path, "file,strain,dose\n,-,-\na.avi,N2,1\n")) == 1
 
 
 def test_a_column_of_folders_tells_equal_names_apart(tmp_path):

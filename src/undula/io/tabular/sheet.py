@@ -42,10 +42,11 @@ _SIDES: dict[str, VentralSide] = {
 _UNITS = {"fps": "fps|hz", "um_per_px": "[uμ]m(?:/px|/pixel)?", "stimuli": "s"}
 _ANY_UNIT = re.compile(
     r"(?i)[nuµμm][mgl](/\w+)?|px/\w+|(frames|1)/s|fps|hz|m?s|sec(onds)?|min(utes)?|h(ours)?"
-    r"|d(ays)?|°c|%"
+    r"|d(ays)?|°c|%|units?|\(.+\)|\[.+\]"
 )
 _IN_PLACE_OF_A_FILE = NO_VALUE | {"unit", "units", "name", "path", "text"}
 _FOLDER_HEADERS = frozenset({"folder", "foldername", "subfolder", "directory", "dir"})
+_DASHES = frozenset("-–—")
 _LONGEST_NAME = 255
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
 _MOMENTS = frozenset({"start", "end", "timestamp", "datetime"})
@@ -112,6 +113,7 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     cells = _read(path)
     header = Header(cells)
     rows = named_rows(path, cells, header.name_of)
+    rows = [row for row in rows if not _DASHES.issuperset(row.cells.values())]
     twins = _unite_spellings(path, cells, header, rows)
     for row in rows:
         row.cells.update(
@@ -231,7 +233,7 @@ def _holds_units(row: Row) -> bool:
     cells = [text.strip("()[] ") for text in row.cells.values()]
     has_file = row.cells.get("file", "").strip("()[] ").casefold() not in _IN_PLACE_OF_A_FILE
     has_number = any(text[:1].isdigit() for text in cells)
-    return not (has_file or has_number) and any(map(_ANY_UNIT.fullmatch, cells))
+    return not (has_file or has_number) and any(map(_ANY_UNIT.fullmatch, row.cells.values()))
 
 
 def _fill_down(path: Path, rows: list[Row]) -> list[str]:
