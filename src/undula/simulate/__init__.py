@@ -1,10 +1,11 @@
 """Worms with known truth: for tests, benchmarks, the demo and training.
 
-`simulate` makes a recording of a `Strain` on a `Rig`. `random_rig`, `coiling` and `encounter` draw
-whole recordings from a seed. Each is a `Simulation`: a source of `Frames` with its `truth`.
-`STUDIES` has whole studies, with labels and planted effects.
+`simulate` makes a recording of a `Strain` on a `Rig`. `random_rig`, `hard_rig`, `coiling` and
+`encounter` draw whole recordings from a seed. Each is a `Simulation`: a source of `Frames` with its
+`truth`. `STUDIES` has whole studies, with labels and planted effects.
 """
 
+from undula.simulate.hard_scenes import hard_rig
 from undula.simulate.motion import Behaviour, Role
 from undula.simulate.rig import Rig
 from undula.simulate.scenarios import coiling, encounter, random_rig
@@ -45,6 +46,7 @@ __all__ = [
     "Strain",
     "coiling",
     "encounter",
+    "hard_rig",
     "random_rig",
     "simulate",
 ]

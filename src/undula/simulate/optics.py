@@ -11,6 +11,7 @@ from undula.simulate.layout import border_px
 from undula.simulate.rig import Rig
 
 _NOISE_SAMPLES = 2**19
+_DITHER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]]) / 16
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -33,7 +34,7 @@ class Optics:
     """The light, lens and sensor of a rig. An exposure depends only on its frame's index."""
 
     def __init__(self, rig: Rig, *, width_px: float, seed: int) -> None:
-        self._rig, self._seed = rig, seed
+        self._rig, self._seed, self._width_px = rig, seed, width_px
         self._mask_size = 2 * math.ceil(1.2 * width_px) + 1
         random = np.random.default_rng([seed, 6])
         width, height = rig.size_px
@@ -60,16 +61,28 @@ class Optics:
         # unlike a shifted sheet of noise it offers nothing to lock on to between frames.
         series = random.standard_normal(_NOISE_SAMPLES + width, np.float32)
         self._noise_rows = sliding_window_view(series, width)
+        self._light_from = math.cos(towards), math.sin(towards)
 
-    def expose(self, relief: np.ndarray, cover: np.ndarray, index: int) -> np.ndarray:
+    def expose(
+        self, relief: np.ndarray, cover: np.ndarray, transmission: np.ndarray | None, index: int
+    ) -> np.ndarray:
         """Return frame `index` of a scene. `relief` is used up; `cover` shows where worms are."""
         rig, time_s = self._rig, index / self._rig.fps
         random = np.random.default_rng([self._seed, 7, index])
+        if rig.oblique_light:
+            relief += rig.oblique_light * self._slopes(cover)
         if rig.blur_px:
             size = 2 * math.ceil(2.8 * rig.blur_px) + 1
             cv2.GaussianBlur(relief, (size, size), rig.blur_px, dst=relief)
         relief *= self._slope
         relief += self._agar
+        if transmission is not None:
+            relief *= transmission
+        if rig.mosaic:
+            relief[::2, ::2] *= 1 - rig.mosaic
+            relief[1::2, 1::2] *= 1 - 0.5 * rig.mosaic
+        if rig.gamma != 1:
+            relief = self._full_scale * (relief.clip(0) / self._full_scale) ** rig.gamma
         gain = max(1 + rig.flicker * random.normal(), 0)
         if rig.pulse_s and rig.pulse_s[0] <= time_s < rig.pulse_s[1]:
             gain *= rig.pulse_gain
@@ -77,6 +90,8 @@ class Optics:
         noise *= self._noise_gain
         depth = cv2.CV_8U if rig.bits == 8 else cv2.CV_16U
         image = cv2.addWeighted(relief, gain, noise, 1, 0, dtype=depth)
+        if rig.dither:
+            image = self._dithered(image)
         if rig.bits not in (8, 16):
             np.minimum(image, self._full_scale, out=image)
         if rig.masked:
@@ -88,6 +103,19 @@ class Optics:
             _, data = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, rig.jpeg_quality))
             image = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
         return image
+
+    def _slopes(self, cover: np.ndarray) -> np.ndarray:
+        """Return the shading of round bodies that are lit from one side."""
+        spread = 0.3 + 0.22 * self._width_px
+        height, (across, down) = cv2.GaussianBlur(cover, (0, 0), spread), self._light_from
+        slope = across * cv2.Sobel(height, -1, 1, 0) + down * cv2.Sobel(height, -1, 0, 1)
+        return slope * (0.6 * spread) * (0.3 + 0.7 * cover)
+
+    def _dithered(self, image: np.ndarray) -> np.ndarray:
+        step = self._rig.dither * self._rig.contrast * self._full_scale
+        rows, columns = (np.arange(side) % 4 for side in image.shape)
+        levels = np.floor(image / step + _DITHER[rows[:, None], columns]) * step
+        return levels.clip(0, self._full_scale).astype(image.dtype)
 
     def _burn_in(self, image: np.ndarray, time_s: float) -> None:
         rig = self._rig

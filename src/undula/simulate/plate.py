@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from undula.simulate.anatomy import grain
+from undula.simulate.drawing import paint_worm
 from undula.simulate.layout import dishes, homes
 from undula.simulate.rig import Rig
 from undula.simulate.schedule import Sway
+from undula.simulate.shadows import transmission
 
 _SHIFT = 4
 
@@ -33,26 +35,32 @@ class Plate:
     """The painted plate, whose top-left pixel lies at `origin` in plate coordinates.
 
     `grooves` is the relief that the worms will leave, and `groove_frame` says when it appears.
+    `transmission` is the share of the light that passes drops and walls, for worms and agar alike.
     """
 
     origin: np.ndarray
     relief: np.ndarray
     grooves: np.ndarray | None
     groove_frame: np.ndarray | None
+    transmission: np.ndarray | None
 
-    def view(self, frame: int, offset: np.ndarray | None, size: tuple[int, int]) -> np.ndarray:
-        """Return a new float32 image of what the camera sees of the plate in one frame."""
+    def view(
+        self, frame: int, offset: np.ndarray | None, size: tuple[int, int]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return a new float32 image of the relief in one frame, and the transmission there."""
         corner = np.zeros(2) if offset is None else offset - self.origin
         left, top = np.floor(corner).astype(int)
         window = np.s_[top : top + size[1] + 1, left : left + size[0] + 1]
+        centre = tuple(corner % 1 + (np.array(size) - 1) / 2)
+
+        def seen(layer: np.ndarray) -> np.ndarray:
+            return layer if offset is None else cv2.getRectSubPix(layer, size, centre)
+
         relief = self.relief[window].copy()
         if self.grooves is not None and self.groove_frame is not None:
             made = (self.groove_frame[window] <= frame).view(np.uint8)
             cv2.accumulate(self.grooves[window], relief, made)
-        if offset is None:
-            return relief
-        centre = corner % 1 + (np.array(size) - 1) / 2
-        return cv2.getRectSubPix(relief, size, tuple(centre))
+        return seen(relief), None if self.transmission is None else seen(self.transmission[window])
 
 
 class _Painter:
@@ -64,6 +72,11 @@ class _Painter:
         self.random = np.random.default_rng([seed, 5])
         self.relief = np.zeros(shape, np.float32)
         self.light_from = self.random.uniform(0, 2 * math.pi)
+
+    @property
+    def lengths_squared(self) -> float:
+        """The area of one picture, in square worm lengths."""
+        return math.prod(self.rig.size_px) / self.length**2
 
     def places(self, per_picture: int) -> np.ndarray:
         count = round(per_picture * math.prod(self.shape) / math.prod(self.rig.size_px))
@@ -91,8 +104,14 @@ class _Painter:
         return cv2.GaussianBlur(canvas.astype(np.float32) / 255, (0, 0), 0.3 + 0.25 * thickness)
 
     def grooves(self, curves: list[np.ndarray]) -> np.ndarray:
-        depth = self.lines(curves, 0.55 * self.width)
+        thickness = self.rig.track_width * self.width
+        depth = self.lines(curves, thickness)
         looks = self.embossed(depth, 0.45 * self.width + 1) + 0.3 * depth
+        if self.rig.track_depth:
+            # A groove's walls bend the light away, and its floor may let it through.
+            floor = self.lines(curves, 0.3 * thickness) * self.random.uniform(0, 0.9)
+            unevenness = 1 + 0.2 * grain(self.shape, self.length / 4, self.random)
+            looks += self.rig.track_depth * ((depth - floor) * unevenness - looks)
         return (
             self.rig.tracks * looks * (0.8 + 0.2 * grain(self.shape, self.length / 3, self.random))
         )
@@ -122,6 +141,8 @@ class _Painter:
             ridge = self.lines([np.vstack([edge, edge[:1]])], 1.5 * self.width)
             self.relief += rig.lawn * (inside * mottle + 0.5 * ridge * inside)
             softness += 0.5 * inside
+        if rig.ripples:
+            self.ripples(None if lawn is None else inside)
         if rig.tracks and rig.old_tracks:
             places = self.places(rig.old_tracks)
             if lawn is not None:
@@ -131,6 +152,27 @@ class _Painter:
             curves = [self.meander(at, random.uniform(3, 12), 0.75, 0.9) for at in places]
             for layer in range(2):
                 self.relief += (0.7 - 0.3 * layer) * softness * self.grooves(curves[layer::2])
+
+    def ripples(self, lawn: np.ndarray | None) -> None:
+        """Paint food that has been ploughed all over, most deeply at the edge of the `lawn`."""
+        random, width = self.random, self.width
+        if random.random() < 0.5:
+            size = width * random.uniform(0.6, 2.5)
+            height = 0.5 * grain(self.shape, size, random)
+            height = 0.8 - 1.6 * abs(height) if random.random() < 0.5 else height
+        else:
+            size = width * random.uniform(0.4, 1.1)
+            places = self.places(round(random.uniform(2, 6) * self.lengths_squared))
+            curves = [self.meander(at, random.uniform(0.5, 2.5), 0.75, 0.9) for at in places]
+            height = 0.5 * np.sum([self.lines(curves[k::3], size) for k in range(3)], axis=0)
+            height -= height.mean()
+        looks = self.embossed(height, max(size, 2)) + random.uniform(-0.4, 0.7) * height
+        looks *= 1 + 0.25 * grain(self.shape, 2 * self.length, random)
+        if lawn is not None:
+            inside = cv2.GaussianBlur(lawn, (0, 0), width * random.uniform(1, 3))
+            edge = 4 * inside * (1 - inside)
+            looks = looks * (inside + edge * random.uniform(0, 1.5)) + edge * random.uniform(0, 2)
+        self.relief += self.rig.ripples * looks
 
     def blob(self, place: np.ndarray, long: float, short: float, soft: float, shade: float) -> None:
         relief, x, y = self.patch(place, long + 2 * soft)
@@ -171,6 +213,44 @@ class _Painter:
             shade = random.uniform(0.3, 1) * min(thickness, 1)
             self.relief += shade * self.lines([curve], thickness)
 
+    def lookalikes(self) -> None:
+        """Paint what is easily taken for a worm."""
+        rig, random, width = self.rig, self.random, self.width
+        for place in self.places(rig.clods):
+            size, shade = width * random.uniform(0.4, 1.8), random.uniform(0.4, 1.5)
+            steps = random.normal(0, 0.7 * size, (random.integers(3, 12), 2))
+            steps += random.normal(0, 0.5 * size, 2)
+            for lump in place + np.cumsum(steps, axis=0):
+                long = size * random.uniform(0.4, 1.4)
+                self.blob(lump, long, long * random.uniform(0.4, 1), random.uniform(1, 2), shade)
+        for place in self.places(rig.lint):
+            curve = self.meander(place, random.uniform(0.5, 1.8), 0, random.uniform(0, 0.6))
+            curve = _bowed(curve, random.uniform(-0.25, 0.25)).astype(np.float32)
+            taper = np.sin(np.linspace(0.02, 0.98, len(curve)) * math.pi) ** random.uniform(0, 0.8)
+            radius = (taper * width * random.uniform(0.15, 0.5)).astype(np.float32)
+            even = np.full((2, 2), random.uniform(0.4, 1.3), np.float32)
+            cover = np.zeros_like(self.relief)
+            paint_worm(self.relief, cover, curve, radius, even, halo=0.0, overlap=0.3)
+        for layer in range(2 if rig.faint_tracks else 0):
+            size, bends = random.uniform(0.3, 1.1), random.uniform(0.3, 1)
+            curves = [
+                at + size * self.meander(np.zeros(2), random.uniform(1, 10), bends, 1.2)
+                for at in self.places(rig.faint_tracks)[layer::2]
+            ]
+            lines = self.lines(curves, width * size * random.uniform(0.2, 0.8))
+            looks = lines + random.uniform(0, 2) * self.embossed(lines, width * size / 2)
+            patches = grain(self.shape, self.length * random.uniform(0.1, 0.6), random)
+            self.relief += random.uniform(0.06, 0.4) * looks * np.clip(0.8 + 0.4 * patches, 0, 2)
+        if rig.scratches:
+            curves = [
+                self.meander(place, random.uniform(0.3, 6), 0, random.uniform(0, 0.3))
+                for place in self.places(rig.scratches)
+            ]
+            lines = self.lines(curves, width * random.uniform(0.1, 0.7))
+            looks = self.embossed(lines, width / 2) if random.random() < 0.4 else lines
+            broken = np.clip(0.7 + 0.5 * grain(self.shape, self.length / 2, random), 0, None)
+            self.relief += random.uniform(-0.4, 0.9) * looks * broken
+
     def rims(self) -> None:
         boxes = list(dishes(self.rig).values())
         if not boxes:
@@ -202,6 +282,12 @@ class _Painter:
         self.relief += wall * (band * rim + (1 - band) * beyond - self.relief)
 
 
+def _bowed(curve: np.ndarray, bow: float) -> np.ndarray:
+    """Return `curve` with its middle pushed aside by `bow` times the distance between its ends."""
+    dx, dy = curve[-1] - curve[0]
+    return curve + bow * np.outer(1 - np.linspace(-1, 1, len(curve)) ** 2, (-dy, dx))
+
+
 def paint_plate(
     rig: Rig,
     *,
@@ -223,9 +309,11 @@ def paint_plate(
     painter = _Painter(rig, origin, (height, width), length_px, seed)
     painter.agar(lawn)
     painter.litter()
+    painter.lookalikes()
     painter.rims()
+    light = transmission(rig, origin, painter.shape, length_px, seed)
     if not (rig.tracks and trails):
-        return Plate(origin, painter.relief, None, None)
+        return Plate(origin, painter.relief, None, None, light)
     paths = [trail - origin for trail in trails]
     # Each pixel of a groove appears when the nearest point of a path is first reached.
     frames = len(paths[0])
@@ -235,7 +323,8 @@ def paint_plate(
         x, y = (np.interp(steps, np.arange(frames), axis).round().astype(int) for axis in path.T)
         seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         np.minimum.at(reached, (y[seen], x[seen]), np.ceil(steps[seen]))
-    reach = 2 * math.ceil(0.7 * painter.width) + 3
+    reach = 2 * math.ceil(max(0.7, rig.track_width) * painter.width) + 3
     groove_frame = cv2.erode(reached, np.ones((reach, reach), np.uint8))
     # Settings given as NumPy doubles would otherwise widen the grooves, which OpenCV refuses.
-    return Plate(origin, painter.relief, painter.grooves(paths).astype(np.float32), groove_frame)
+    grooves = painter.grooves(paths).astype(np.float32)
+    return Plate(origin, painter.relief, grooves, groove_frame, light)

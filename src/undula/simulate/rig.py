@@ -14,11 +14,19 @@ Camera = Literal["fixed", "drift", "follow"]
 _SHARES = (
     *("background", "vignetting", "uneven_light", "flicker", "body_texture", "mottling"),
     *("centre_line", "halo", "agar_texture", "tracks", "lawn"),
+    *("transparency", "pale_stretch", "oblique_light", "body_glow", "track_depth", "ripples"),
+    *("pillars", "stains", "dither", "mosaic"),
+)
+_COUNTS = (
+    *("debris", "eggs", "fibres", "bubbles", "old_tracks", "markers"),
+    *("clods", "lint", "scratches", "drops", "walls", "faint_tracks"),
 )
 _LIMITS: Limits = {
     **dict.fromkeys(_SHARES, (0, 1)),
-    **dict.fromkeys(("debris", "eggs", "fibres", "bubbles", "old_tracks"), (0, 5000)),
     "head_pallor": (-1, 1),
+    **dict.fromkeys(_COUNTS, (0, 5000)),
+    "track_width": (0.1, 1.5),
+    "gamma": (0.3, 3),
     "um_per_px": (0.2, 500),
     "fps": (0.01, 1000),
     "contrast": (0.01, 2),
@@ -63,6 +71,13 @@ class Rig:
         line that refraction draws along the body, and of the fringe around it.
     mottling
         How much food, fat and eggs make some stretches of a body darker than others.
+    transparency, pale_stretch
+        How clear the body is between its outline and its gut, and how far one stretch fades.
+    oblique_light
+        The strength of the relief that light from one side gives to a body.
+    markers, body_glow
+        The number of fluorescent spots in a worm, of which the first is the pharynx, and the
+        body's brightness as a share of theirs.
     arena
         Worms steer to stay in the ``frame``, may leave it (``open``), or live in ``round`` or
         ``square`` dishes whose rims show.
@@ -73,12 +88,23 @@ class Rig:
         one's corners as a share of half its width.
     agar_texture, tracks, lawn
         The strength of the agar's grain, of the grooves that crawlers leave, and of a lawn.
-    old_tracks, debris, eggs, fibres, bubbles
-        How many of each lie in a picture.
+    track_depth, track_width
+        How far grooves show as dark bands and not as relief, and their width in worm widths.
+    ripples, stains, pillars
+        The strength of a thick lawn's ploughed surface, of dim patches, and of a chip's pillars.
+    old_tracks, debris, eggs, fibres, bubbles, clods, lint, scratches
+        How many of each lie in a picture. Clods are large and ragged; lint tapers like a worm.
+    faint_tracks
+        How many broken tracks of any size, as larvae leave them, lie in a picture.
+    drops, walls
+        How many drops of liquid, and curved rims and edges, dim the picture. Worms ignore them.
     camera, drift_px
         A ``fixed`` camera, one that drifts by about `drift_px`, or one that follows the first worm.
     border
         The share of the picture's width that a black bar hides on the left and on the right.
+    gamma, dither, mosaic
+        The camera's response curve; the step between the grey levels of an ordered dither, as a
+        share of `contrast`; and the strength of a colour filter's pattern that was not decoded.
     clock
         Burn a caption and a running clock into the top left corner.
     masked
@@ -105,21 +131,40 @@ class Rig:
     mottling: float = 0.0
     centre_line: float = 0.1
     halo: float = 0.0
+    transparency: float = 0.0
+    pale_stretch: float = 0.0
+    oblique_light: float = 0.0
+    markers: int = 0
+    body_glow: float = 1.0
     arena: Arena = "frame"
     wells: tuple[int, int] = (1, 1)
     well_width: float = 0.86
     well_corner: float = 0.3
     agar_texture: float = 0.02
     tracks: float = 0.0
+    track_depth: float = 0.0
+    track_width: float = 0.55
     lawn: float = 0.0
+    ripples: float = 0.0
+    stains: float = 0.0
+    pillars: float = 0.0
     old_tracks: int = 0
     debris: int = 0
     eggs: int = 0
     fibres: int = 0
     bubbles: int = 0
+    faint_tracks: int = 0
+    clods: int = 0
+    lint: int = 0
+    scratches: int = 0
+    drops: int = 0
+    walls: int = 0
     camera: Camera = "fixed"
     drift_px: float = 10.0
     border: float = 0.0
+    gamma: float = 1.0
+    dither: float = 0.0
+    mosaic: float = 0.0
     clock: bool = False
     masked: bool = False
 

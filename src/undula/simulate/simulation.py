@@ -15,6 +15,7 @@ from undula.model.tracking import Region, Tracking
 from undula.simulate import layout
 from undula.simulate.anatomy import skin
 from undula.simulate.drawing import paint_worm
+from undula.simulate.imaging import as_imaged
 from undula.simulate.motion import Behaviour, Motion, Role, move
 from undula.simulate.optics import Optics
 from undula.simulate.plate import Plate, lawn_outline, paint_plate
@@ -115,14 +116,15 @@ class Simulation:
         """Return the image of one frame; always the same one."""
         index, rig = range(self.expected_count)[index], self.rig
         offset = None if self._view_offset is None else self._view_offset[index]
-        relief = self._plate.view(index, offset, rig.size_px)
+        relief, transmission = self._plate.view(index, offset, rig.size_px)
         cover = np.zeros(relief.shape, np.float32)
         # A second layer can take only the light that the first has left.
         left = 1 - rig.contrast / max(rig.agar_level, 1e-3) if rig.polarity == "dark" else 0.6
         for body in zip(self._midline[:, index], self._radius, self._skins, strict=True):
             paint_worm(relief, cover, *body, halo=rig.halo, overlap=max(0.8 * left, 0.05))
         is_lit = any(start_s <= self.time_s[index] < end_s for start_s, end_s in self.pulses)
-        return (self._lit_optics if is_lit else self._optics).expose(relief, cover, index)
+        optics = self._lit_optics if is_lit else self._optics
+        return optics.expose(relief, cover, transmission, index)
 
     @cached_property
     def _motion(self) -> Motion:
@@ -164,7 +166,11 @@ class Simulation:
     @cached_property
     def _skins(self) -> list[np.ndarray]:
         random = np.random.default_rng([self.seed, 3])
-        return [skin(self.rig, self.worm_length_px, random) for _ in self.roles]
+        skins = [skin(self.rig, self.worm_length_px, random) for _ in self.roles]
+        return [
+            as_imaged(shades, self.rig, self.worm_length_px, 2 * float(radius.max()), random)
+            for shades, radius in zip(skins, self._radius, strict=True)
+        ]
 
     @cached_property
     def _plate(self) -> Plate:
