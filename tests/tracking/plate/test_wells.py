@@ -117,6 +117,16 @@ def test_a_row_of_drops_is_no_plate(radius, pitch, count):
     assert found_in([image]) == []
 
 
+@pytest.mark.parametrize(("agar", "wall"), [(5, 230), (200, 40)])
+@pytest.mark.parametrize("gap_degrees", [0, 15, 30])
+def test_rims_that_are_bright_or_have_a_gap(agar, wall, gap_degrees):
+    image = np.full((480, 720), agar, np.uint8)
+    places = [(120 + 240 * column, 120 + 240 * row) for row in range(2) for column in range(3)]
+    for turn, place in enumerate(places):
+        cv2.ellipse(image, place, (105, 105), 50 * turn, gap_degrees, 360, wall, 10)
+    assert centres(found_in([image])) == pytest.approx(np.array(places), abs=3)
+
+
 def test_two_lawns_side_by_side_are_no_plate():
     image = np.full((480, 640), 200, np.uint8)
     for x in (170, 470):

@@ -6,6 +6,7 @@ as that rim shows where it should. Points and steps are complex numbers, x + iy.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -83,12 +84,8 @@ def find_lattice(shade: np.ndarray, *, narrowest_px: float) -> Lattice | None:
         return None
     edges = cv2.morphologyEx(shade, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     agar, walls = np.percentile(edges[::3, ::3], (25, 97))
-    found = []
-    for level in {max(share * walls, 1.7 * agar, 0.04) for share in (0.6, 0.3, 0.15)}:
-        centres, widths = _enclosed(edges < level, max(0.8 * narrowest_px, _NARROWEST_PX))
-        if seeds := _arrange(centres, widths):
-            found.append(seeds)
-    for seeds in sorted(found, key=lambda each: -len(each.sites) * each.half_width)[:2]:
+    levels = sorted({max(share * walls, 1.7 * agar, 0.04) for share in (0.6, 0.3, 0.15)})
+    for seeds in _likely_seeds(edges, levels, max(0.8 * narrowest_px, _NARROWEST_PX)):
         rim = _common_rim(shade, seeds)
         if abs(rim.step) < max(_FAINTEST_WALL, _WALL_OVER_AGAR * agar):
             continue
@@ -96,6 +93,14 @@ def find_lattice(shade: np.ndarray, *, narrowest_px: float) -> Lattice | None:
         if lattice and _is_convincing(lattice, rim, shade):
             return lattice
     return None
+
+
+def _likely_seeds(edges: np.ndarray, levels: list[float], narrowest_px: float) -> Iterator[_Seeds]:
+    """Yield the two best sets of wells with closed walls, and then one that allows for gaps."""
+    found = [_arrange(*_enclosed(edges < level, narrowest_px)) for level in levels]
+    yield from sorted(filter(None, found), key=lambda each: -len(each.sites) * each.half_width)[:2]
+    if seeds := _arrange(*_nearly_enclosed(edges >= levels[-1], narrowest_px)):
+        yield seeds
 
 
 def _enclosed(smooth: np.ndarray, narrowest_px: float) -> tuple[np.ndarray, np.ndarray]:
@@ -127,6 +132,19 @@ def _enclosed(smooth: np.ndarray, narrowest_px: float) -> tuple[np.ndarray, np.n
     solid = np.array(solidities) > 0.9
     kept = solid if solid.sum() > 24 else slice(None)
     return np.array(centres)[kept], np.array(widths)[kept]
+
+
+def _nearly_enclosed(edges: np.ndarray, narrowest_px: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return such patches for walls with gaps, as where the light catches only part of a rim."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(edges.view(np.uint8))
+    spans = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1)
+    spans[0] = 0
+    is_clear = spans < max(0.3 * spans.max(), 1)
+    clearance = cv2.distanceTransform(is_clear[labels].view(np.uint8), cv2.DIST_L2, 5)
+    # The middle of a well lies further from any wall than the middle of a gap does.
+    margin = 0.45 * min(float(clearance.max()), min(edges.shape))
+    centres, widths = _enclosed(clearance > margin, max(narrowest_px - 2 * margin, _NARROWEST_PX))
+    return centres, widths + 2 * margin
 
 
 def _arrange(centres: np.ndarray, widths: np.ndarray) -> _Seeds | None:
