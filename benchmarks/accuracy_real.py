@@ -6,6 +6,7 @@ of each recording with its midlines, and a contact sheet of the coiled frames.
 
 import sys
 import zipfile
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -122,17 +123,47 @@ def against_annotations() -> dict[str, float]:
     return {"within 1.5 px": np.mean(close), "tracks per worm": len(pairs) / len(set(lines.track))}
 
 
-def against_masks() -> dict[str, float]:
-    """Score the wells of BBBC010, each image alone."""
-    best, found = [], 0
-    for path in sorted((DATA / "stills" / "bbbc010").glob("*.tif")):
-        masks = [cv2.imread(str(each), 0) > 0 for each in path.parent.glob(f"masks/{path.stem}_*")]
+def masked_stills(name: str) -> Iterator[tuple[Path, list[np.ndarray]]]:
+    """Yield each picture of a set, with a mask for each of its worms."""
+    for path in sorted((DATA / "stills" / name).glob("*.*")):
+        files = path.parent.glob(f"masks/{path.stem}[_.]*")
+        pages = [
+            page
+            for file in files
+            for page in cv2.imreadmulti(str(file), flags=cv2.IMREAD_GRAYSCALE)[1]
+        ]
+        yield path, [page > 0 for page in pages]
+
+
+def against_masks(name: str) -> dict[str, float]:
+    """Score single pictures by their whole worms: a match needs an overlap of a half."""
+    whole, matched, given, right = 0, 0, 0, 0
+    for path, masks in masked_stills(name):
         tracks = [each for each in track_frames(open_frames(path)).tracks if each.has_midline[0]]
         bodies = [body_mask(outline_of(track)[0], masks[0].shape) for track in tracks]
-        best += [max((overlap(mask, body) for body in bodies), default=0) for mask in masks]
-        found += len(bodies)
-    matched = np.sum(np.array(best) >= 0.5)
-    return {"worms matched": matched / len(best), "midlines that match": matched / found}
+        matches = np.reshape(
+            [overlap(mask, body) >= 0.5 for mask in masks for body in bodies], (len(masks), -1)
+        )
+        is_whole = np.array([mask.sum() == mask[2:-2, 2:-2].sum() for mask in masks])
+        whole, matched = whole + is_whole.sum(), matched + matches[is_whole].any(axis=1).sum()
+        given, right = given + len(bodies), right + matches.any(axis=0).sum()
+    return {
+        "worms": whole,
+        "matched": matched / whole,
+        "midlines that match": right / max(given, 1),
+    }
+
+
+def yield_of(tracking: Tracking) -> dict[str, float]:
+    seen = sum(int(np.isfinite(track.centroid[:, 0]).sum()) for track in tracking.tracks)
+    midlines = sum(int(track.has_midline.sum()) for track in tracking.tracks)
+    found = tracking.audit and tracking.audit.found_fraction
+    return {
+        "tracks": len(tracking.tracks),
+        "worms per frame": seen / len(tracking.time_s),
+        "midlines per frame": midlines / len(tracking.time_s),
+        "found fraction": np.nan if found is None else found,
+    }
 
 
 def save_pictures(name: str, folder: Path) -> None:
@@ -172,17 +203,11 @@ def main(folder: str | None = None) -> None:
         show(name, through_coils(name))
     show("omega", against_bends())
     show("whole_plate", against_annotations())
-    show("bbbc010", against_masks())
+    for name in ("bbbc010", "translucent"):
+        show(name, against_masks(name))
     for name in RECORDINGS:
         tracking = tracked(name)
-        worms, midlines = tracking.steps[-2], tracking.steps[-1]
-        scores = {
-            "tracks": len(tracking.tracks),
-            "worms per frame": worms.kept / len(tracking.time_s),
-            "with a midline": midlines.kept / worms.kept,
-            "not separated": worms.lost / (worms.kept + worms.lost),
-        }
-        show(name, scores)
+        show(name, yield_of(tracking))
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
             save_pictures(name, Path(folder))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from undula.model.frames import Frame
-from undula.tracking.detection.background import Pyramid, separate
+from undula.tracking.detection.background import Pyramid, local_contrast
 from undula.tracking.detection.blobs import BLOB, UNSEEN
 from undula.tracking.detection.components import Components, find_components
 from undula.tracking.detection.contrast import TILE, ContrastMap
@@ -83,7 +83,7 @@ def test_the_contrast_map_is_the_blurred_image_less_its_background(seed, polarit
         image = random.normal(np.linspace(120, 160, 301), 2, (203, 301)).astype(np.uint8)
         ends = random.integers(30, 170, (2, 2)).tolist()
         cv2.line(image, *ends, 50 if polarity == "dark" else 230, int(width))
-        levels = separate(Pyramid(image), optics)
+        levels = local_contrast(Pyramid(image), optics)
         contrast = contrast or ContrastMap(levels.fine.shape)
         contrast.update(levels, optics)
 
@@ -114,7 +114,9 @@ def test_components_agree_with_opencv(seed):
     np.testing.assert_allclose(found.shades, [(100, LEVEL)] * len(spans))
 
     blobs = cutouts_of(mask)[1]
-    rows, columns, owners = Detections(blobs, None, found, values.shape[1], 1.0).pixels()
+    detections = Detections(blobs, None, found, values.shape[1], 1.0)
+    (columns, rows), owners = detections.points()[0].T, detections.points()[1]
+    np.testing.assert_array_equal(detections.owners_at(np.column_stack([columns, rows])), owners)
     for index, (own, blob) in enumerate(zip(listed, blobs, strict=True)):
         y, x = np.subtract(np.divmod(own, values.shape[1]), TILE)
         np.testing.assert_array_equal([rows[owners == index], columns[owners == index]], [y, x])

@@ -1,13 +1,10 @@
 """The accuracy that Undula promises on the small real recordings."""
 
-import cv2
-import numpy as np
 import pytest
 
 from benchmarks import accuracy_real as real
 from tests.tracking.filming import tracked
 from undula.io import open_frames
-from undula.posture.body import outline_of
 
 pytestmark = pytest.mark.usefixtures("data")
 
@@ -31,15 +28,18 @@ def test_omega_keeps_one_head_through_the_turn():
     assert real.against_bends()["within 0.35 rad"] >= 0.95
 
 
-def test_worms_in_still_pictures_of_wells(data):
-    folder, best = data / "stills" / "bbbc010", []
-    for well in ("A01", "B09", "C19", "E04"):
-        masks = [cv2.imread(str(path), 0) > 0 for path in folder.glob(f"masks/{well}_*")]
-        tracks = tracked(open_frames(folder / f"{well}.tif")).tracks
-        bodies = [
-            real.body_mask(outline_of(track)[0], masks[0].shape)
-            for track in tracks
-            if track.has_midline[0]
-        ]
-        best += [max((real.overlap(mask, body) for body in bodies), default=0) for mask in masks]
-    assert np.mean(np.array(best) >= 0.5) >= 0.8
+@pytest.mark.parametrize(("name", "share"), [("bbbc010", 0.92), ("translucent", 0.55)])
+def test_overlapping_worms_in_single_pictures(name, share):
+    scores = real.against_masks(name)
+    assert scores["matched"] >= share
+    assert scores["midlines that match"] >= share
+
+
+def test_an_adult_among_deep_tracks_has_one_track():
+    (track,) = real.tracked("deep_tracks").tracks
+    assert track.has_midline.sum() >= 0.9 * 199
+
+
+def test_a_swimmer_at_the_wall_of_its_well_keeps_one_track(data):
+    for path in (data / "video" / "round_well").iterdir():
+        assert len(tracked(open_frames(path)).tracks) == 1

@@ -259,7 +259,7 @@ def test_tiny_worms_have_paths_and_no_midlines(length_px):
     recording = plate(worms=3, duration_s=15, fps=3, um_per_px=1050 / length_px, size_px=(160, 120))
     tracking = tracked(recording)
     assert len(tracking.tracks) == 3
-    assert "too few for a midline" in " ".join(tracking.notes)
+    assert "only their paths and speeds" in " ".join(tracking.notes)
     truth = np.stack([track.centroid for track in recording.truth.tracks])
     for track in tracking.tracks:
         assert len(track) > 40

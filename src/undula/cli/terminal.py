@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from undula.model.errors import InputError
@@ -108,16 +109,21 @@ class Terminal(Progress):
 def list_tracks(results: Results) -> None:
     """Say what was found in each recording, or in all together if they are many."""
     counts = {recording.id: results.counts(recording.id) for recording in results.recordings}
+    shares = {id: results.entry(id).found_fraction for id in counts}
+    audited = [share for share in shares.values() if share is not None]
     if len(counts) > _MOST_LISTED:
         names = ("frames", "tracks", "rows", "midlines")
         totals = {name: sum(each[name] for each in counts.values()) for name in names}
-        counts = {counted(len(counts), "recording"): totals}
+        everything = counted(len(counts), "recording")
+        counts, shares = {everything: totals}, {everything: fmean(audited) if audited else None}
     for name, count in counts.items():
         found = f"{counted(count['tracks'], 'track')} in {counted(count['frames'], 'frame')}"
         if count["rows"]:
             found += (
                 f", with a midline in {100 * count['midlines'] // count['rows']}% of worm-frames"
             )
+        if (share := shares[name]) is not None:
+            found += f". About {share:.0%} of the worms in view were found"
         say(f"{name}: {found}.")
 
 

@@ -17,6 +17,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Polarity = Literal["dark", "bright"]
+Foreground = Literal["local contrast", "change", "level and width", "network"]
+
+FOREGROUNDS: dict[Foreground, str] = {
+    "local contrast": "their contrast with a background estimated in each frame",
+    "change": "their difference from the recording's own background over time",
+    "level and width": "their grey level and width",
+    "network": "a neural network trained on simulated worms",
+}
+"""How each foreground detects worms."""
+
+LOW_FOUND_FRACTION = 0.85
+"""The user is warned if a smaller share of the worms in view was tracked."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,15 +72,27 @@ class Overrides:
             raise UndulaError(f"--threshold is {self.threshold}; give a share between 0 and 1.")
 
 
+@dataclass(frozen=True)
+class Example:
+    """A place in one frame at which a user sees a worm, or something that is none."""
+
+    frame: int
+    x_px: float
+    y_px: float
+    is_worm: bool = True
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scene:
     """What the tracker inferred from sampled frames.
 
     Attributes
     ----------
+    foreground
+        How worms were told from the background.
     contrast, noise
         A typical worm's difference from its background, and the background's own standard
-        deviation, in grey levels.
+        deviation. They are grey levels if the foreground is "local contrast" or "change".
     threshold
         The share of `contrast` at which an object is noticed.
     position_known
@@ -84,6 +108,7 @@ class Scene:
     threshold: float
     camera_moves: bool
     position_known: bool = True
+    foreground: Foreground = "local contrast"
 
 
 @dataclass(frozen=True)
@@ -103,6 +128,39 @@ class Snapshot:
     frame: int
     scale: float
     jpeg: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """What a second search of a few frames found that no track covers.
+
+    Attributes
+    ----------
+    frames, tracked
+        (k,) the frames that were searched, and how many worms have a track in each.
+    missed
+        (n, 5) a row for each find: its frame, its x and y in the image, how many worms it counts
+        for, and 1 if it touches another worm.
+    jpeg
+        Pictures of some of the finds, side by side; empty if there are none.
+    """
+
+    frames: np.ndarray
+    tracked: np.ndarray
+    missed: np.ndarray = field(repr=False)
+    jpeg: bytes = field(repr=False)
+
+    @property
+    def found_fraction(self) -> float | None:
+        """The estimated share of the worms in view that were tracked; None if there are none."""
+        worms = self.tracked.sum() + self.missed[:, 3].sum()
+        return float(self.tracked.sum() / worms) if worms else None
+
+    @property
+    def grouped_fraction(self) -> float:
+        """The share of the worms in view that were missed while they touched another."""
+        grouped = self.missed[:, 3] @ self.missed[:, 4]
+        return float(grouped and grouped / (self.tracked.sum() + self.missed[:, 3].sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +186,8 @@ class Tracking(TrackViews):
         Width and height of the largest frame; None for imported tracks that do not say.
     scene
         None for imported tracks, and when no worm was found.
+    audit
+        None for imported and live tracks, and when no worm was seen at all.
     notes
         Whole sentences for the user: doubts, and why a result is empty.
     view_offset
@@ -142,6 +202,7 @@ class Tracking(TrackViews):
     frame_size: tuple[int, int] | None = None
     scene: Scene | None = None
     steps: list[Step] = field(default_factory=list)
+    audit: Audit | None = None
     notes: list[str] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
     view_offset: np.ndarray | None = None

@@ -56,6 +56,7 @@ def make_tracks(
         "tracks": len(tracking.tracks),
         "rows": sum(map(len, tracking.tracks)),
         "midlines": sum(int(track.has_midline.sum()) for track in tracking.tracks),
+        "found_fraction": tracking.audit and tracking.audit.found_fraction,
     }
     return tracking, about | of_frames
 

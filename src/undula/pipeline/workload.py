@@ -141,10 +141,11 @@ class Workload:
 
     def _settle(self, entry: Entry, error: InputError | None) -> None:
         """Record how a recording ended."""
-        entry.status = "failed" if error else "done"
+        entry.status, entry.found_fraction = "failed" if error else "done", None
         if error is None:
             about = about_tracks(self._folder, entry)
             entry.recording = replace(entry.recording, calibration=calibration_of(entry, about))
+            entry.found_fraction = about.get("found_fraction")
             if about["damage"]:
                 entry.status = "cut"
                 error = InputError(
@@ -170,9 +171,10 @@ def write_status(
     folder: ResultsFolder, entries: Sequence[Entry], unusable: Sequence[InputError]
 ) -> None:
     """Write ``status.csv``: every recording, and then the inputs that gave none."""
-    rows = [
-        [entry.id, folder.relative(entry.source), entry.status, entry.cause, entry.remedy]
-        for entry in entries
-    ]
-    rows += [["", error.source, "failed", error.cause, error.remedy] for error in unusable]
-    write_cells(folder.table("status"), [["recording", "file", "status", "cause", "remedy"], *rows])
+    rows = [["recording", "file", "status", "cause", "remedy", "found_fraction"]]
+    for entry in entries:
+        found = "" if entry.found_fraction is None else f"{entry.found_fraction:.2f}"
+        source = folder.relative(entry.source)
+        rows.append([entry.id, source, entry.status, entry.cause, entry.remedy, found])
+    rows += [["", error.source, "failed", error.cause, error.remedy, ""] for error in unusable]
+    write_cells(folder.table("status"), rows)

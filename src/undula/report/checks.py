@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from undula.model.tracking import LOW_FOUND_FRACTION
 from undula.report.page import RecordingPage
 
 LOW_MIDLINE_SHARE = 0.5
@@ -24,6 +25,12 @@ CHECKS = (
         "No worms found",
         "The recording's section says at which step they were lost.",
         lambda page: not page.tracks,
+    ),
+    Check(
+        "Worms missed",
+        f"Under {LOW_FOUND_FRACTION:.0%} of the worms in view have a track, and the others may "
+        "behave differently. The recording's section has pictures of some.",
+        lambda page: 0 < (page.found_fraction or 0) < LOW_FOUND_FRACTION,
     ),
     Check(
         "Few midlines",

@@ -60,6 +60,7 @@ def build_page(
         tracks=len(tracks),
         worm_frames=len(flags),
         midlines=int(has_midline.sum()),
+        found_fraction=tracking.audit.found_fraction if tracking.audit else None,
         length=_median_size(series, "length"),
         speed=_median_size(series, column) if column else None,
         speed_column=column,
@@ -75,6 +76,7 @@ def build_page(
         notes=list(dict.fromkeys([*tracking.notes, *notes])),
         figures={
             "frames": pictures.sample_frames(tracking),
+            "missed": pictures.missed_worms(tracking),
             "regions": pictures.outlines(tracking, regions) if tracking.snapshots else [],
             "paths": charts.paths(tracking, regions, um_per_px) if has_paths else None,
             "speed": charts.pooled_speed(series, column) if column else None,

@@ -7,6 +7,7 @@ from typing import Any
 
 from undula.model.figures import pretty_unit
 from undula.model.track import POINTS
+from undula.model.tracking import FOREGROUNDS
 from undula.model.wording import counted
 from undula.report.page import RecordingPage
 from undula.report.quantities import number, percent
@@ -126,9 +127,12 @@ def _tracking(pages: Sequence[RecordingPage], procedure: Procedure) -> list[str]
         "The tracker's settings were inferred from sampled frames of each recording"
         + (f", except where {_listed(given)} had been set." if given else "."),
         f"Worms were {' or '.join(sorted(shades))} than the background and "
-        f"{_span((scene['worm_length_px'] for scene in scenes), 'px')} long, and were detected at "
+        f"{_span((scene['worm_length_px'] for scene in scenes), 'px')} long. They were detected by "
+        f"{', or by '.join(sorted({FOREGROUNDS[scene['foreground']] for scene in scenes}))}, at "
         f"{_span((100 * scene['threshold'] for scene in scenes), '%', 2).replace(' %', '%')} of "
-        "their contrast against a background that was estimated in each frame.",
+        "a typical worm's signal.",
+        "A classifier trained on simulated recordings told worms from debris by their appearance "
+        "and movement.",
         f"Midlines of {POINTS} points were traced from tip to tip. For coiled or touching worms a "
         "model of each body was fitted to the image, and poor or ambiguous fits were left out.",
         "Heads were told from tails over each whole track, by taper, pallor, movement and the "
@@ -147,6 +151,11 @@ def _yield(pages: Sequence[RecordingPage], procedure: Procedure) -> list[str]:
         sentences.append(
             f"There were {counted(sum(page.tracks for page in pages), 'track')} in all, with a "
             f"midline in {percent(midlines / rows)} of {counted(rows, 'worm-frame')}."
+        )
+    if shares := [100 * page.found_fraction for page in pages if page.found_fraction is not None]:
+        sentences.append(
+            "By an independent search of sampled frames, the tracks covered "
+            f"{_span(shares, '%', 2).replace(' %', '%')} of the worms in view."
         )
     return sentences
 

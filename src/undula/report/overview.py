@@ -72,12 +72,13 @@ def trust(pages: Pages, failures: Sequence[Failure], notes: Sequence[str]) -> Ma
         not raised
         and tag(
             "p",
-            "Every recording has worms, a known scale, few broken tracks, and midlines on most "
-            "worm-frames. Whether groups can be compared is checked by each analysis.",
+            "Every recording has worms, a known scale, few missed worms or broken tracks, and "
+            "midlines on most worm-frames. Whether groups can be compared is checked by each "
+            "analysis.",
         ),
         quiet(
-            "No check can see a worm that was never noticed, or debris taken for a worm. Look at "
-            "the frames of ",
+            "The count of missed worms is an estimate, and no check can see debris taken for a "
+            "worm. Look at the frames of ",
             tag("a", "a few recordings", href="#recordings"),
             ".",
         ),
@@ -145,7 +146,7 @@ def _summed_steps(pages: Pages) -> list[dict[str, Any]]:
 def recording_table(pages: Pages) -> Iterator[Markup]:
     """Yield a row for each recording, which the page's script can search and sort."""
     labels = [name for name in GROUPING_LABELS if any(page.labels.get(name) for page in pages)]
-    numbers = ("Duration", "Worms", "Tracks", "With midline", "Length", "Speed")
+    numbers = ("Duration", "Worms", "Found", "Tracks", "With midline", "Length", "Speed")
     columns = ["name:Recording", *(f":{name.capitalize()}" for name in labels)]
     columns += [*(f"n:{name}" for name in numbers), ":Warnings"]
     rows = [
@@ -155,8 +156,10 @@ def recording_table(pages: Pages) -> Iterator[Markup]:
     yield tag("div.scroll.card", table(columns, rows, classes="listing"), id="overview")
     yield quiet(
         tag("i", "Worms"),
-        " is the usual number in view at once; one worm can give several tracks. A worm-frame is "
-        "one worm in one frame. Length and speed are medians over worm-frames; speed ignores "
+        " is the usual number tracked at once, and ",
+        tag("i", "Found"),
+        " their estimated share of those in view. One worm can give several tracks. A worm-frame "
+        "is one worm in one frame. Length and speed are medians over worm-frames; speed ignores "
         "direction.",
     )
 
@@ -170,6 +173,7 @@ def _measures(page: RecordingPage) -> list[Any]:
     return [
         tag("data", lasting, value=page.duration_s or 0),  # to sort minutes among seconds
         number(page.worms),
+        percent(page.found_fraction),
         number(page.tracks),
         _bar(page.midline_share),
         number(page.length, page.unit),

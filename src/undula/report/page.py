@@ -6,7 +6,7 @@ from typing import Any
 
 from undula.model.track import LengthUnit
 
-PAGE_VERSION = 2
+PAGE_VERSION = 3
 """Rises when a stored `RecordingPage` must be built again."""
 
 
@@ -30,6 +30,8 @@ class RecordingPage:
         The median number of worms in view, over the frames that have any.
     worm_frames, midlines
         Rows of all tracks together, and how many of them have a midline.
+    found_fraction
+        The estimated share of the worms in view that were tracked.
     length, speed
         Medians over those rows, in `unit` and `unit` per second. Speed is unsigned.
     flags
@@ -67,6 +69,7 @@ class RecordingPage:
     outcomes: dict[str, int]
     notes: list[str]
     figures: dict[str, Any]
+    found_fraction: float | None = None
     well_labels: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property

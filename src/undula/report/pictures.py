@@ -32,6 +32,11 @@ def sample_frames(tracking: Tracking) -> list[dict[str, Any]]:
     ]
 
 
+def missed_worms(tracking: Tracking) -> str:
+    """Return the audit's pictures of what no track covers, as a JPEG in base 64, or ""."""
+    return base64.b64encode(tracking.audit.jpeg).decode() if tracking.audit else ""
+
+
 def outlines(
     tracking: Tracking, regions: Sequence[Region], scale: float = 1
 ) -> list[dict[str, Any]]:

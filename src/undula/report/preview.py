@@ -58,6 +58,8 @@ class Glimpse:
         if page.tracks:
             seen = f"{percent(page.midline_share)} of worm-frames, in {page.frames:,} frames"
             facts.append(("Midlines", seen))
+        if page.found_fraction is not None:
+            facts.append(("Found", f"about {percent(page.found_fraction)} of the worms in view"))
         if self.cpu_s and self.disk_bytes:
             time, size = rough_time(self.cpu_s), rough_size(self.disk_bytes)
             facts.append(("Full run", f"about {time} on one core, and {size} of disk"))

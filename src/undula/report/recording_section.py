@@ -9,6 +9,7 @@ from undula.model.figures import pretty_unit
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.recording import ORIGINS
 from undula.model.track import FLAG_MEANINGS, Flag
+from undula.model.tracking import FOREGROUNDS
 from undula.model.wording import counted
 from undula.report.checks import doubts_about
 from undula.report.marks import flag_names
@@ -73,10 +74,15 @@ def _figures(page: RecordingPage) -> Iterator[Markup]:
         yield tag("div", data_figure="frames")
     elif page.tracks:
         yield quiet("These tracks came without pictures, so there are no frames to check them on.")
+    if missed := shown["missed"]:
+        yield tag("h4", "Possible worms without a track")
+        yield tag("img.missed", src=f"data:image/jpeg;base64,{missed}", alt="Close-ups")
+        yield quiet("A second search of a few frames found one in each picture.")
     if shown["paths"] or shown["speed"] or shown["worms"]:
         paths = shown["paths"] and tag("div", _paths(shown["paths"], page.tracks))
         yield tag("div.pair", paths, tag("div", _over_time(page)))
-    yield data(shown | {"unit": pretty_unit(page.unit), "speed_column": page.speed_column})
+    drawn = {name: values for name, values in shown.items() if name != "missed"}
+    yield data(drawn | {"unit": pretty_unit(page.unit), "speed_column": page.speed_column})
 
 
 def _paths(paths: Mapping[str, Any], tracks: int) -> Iterator[Markup]:
@@ -131,6 +137,8 @@ def _facts(page: RecordingPage) -> list[Markup]:
         ("Frame rate", calibrated("fps", "frames/s") or "unknown"),
         ("Scale", calibrated("um_per_px", "µm per pixel") or no_scale[page.unit]),
     ]
+    if page.found_fraction is not None:
+        facts.append(("Found", f"about {percent(page.found_fraction)} of the worms in view"))
     return _fact_table("The recording", facts + [each for each in page.labels.items() if each[1]])
 
 
@@ -146,8 +154,9 @@ def _settings(page: RecordingPage) -> list[Markup]:
     facts = [
         ("Worms are", [f"{shade} than the background ", tag("code", "--polarity")]),
         ("Typical worm", [f"{length} long, {width} wide ", tag("code", "--worm-length-px")]),
+        ("Detected by", FOREGROUNDS[scene["foreground"]]),
         ("Threshold", [f"{threshold} of a worm's contrast ", tag("code", "--threshold")]),
-        ("Contrast", f"{contrast} grey levels, against noise of {noise}"),
+        ("Contrast", f"{contrast}, against noise of {noise}"),
         ("Camera", camera),
         ("Place on the plate", place),
         ("Wells", [f"{sum(map(bool, page.wells)) or 'none'} ", tag("code", "--wells")]),

@@ -16,6 +16,13 @@ def middle(values: np.ndarray) -> float:
     return float(np.sort(values)[len(values) // 2])
 
 
+def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the value below which half of the weight lies."""
+    order = np.argsort(values)
+    total = np.cumsum(weights[order])
+    return float(values[order][np.searchsorted(total, total[-1] / 2)])
+
+
 def runs_of(mask: np.ndarray) -> np.ndarray:
     """Return the start and stop (n, 2) of each run of true values."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from undula.model.shelf import Shelf
-from undula.tracking.detection.likeness import Shapes
+from undula.tracking.detection.shapes import Shapes
 from undula.tracking.stream import Sightings
 
 
@@ -47,9 +47,7 @@ def build_graph(sightings: Sightings, shapes: Shapes) -> Graph:
     optics, source, heir = sightings.optics, sightings.source, sightings.heir
     area, blob = sightings.blobs["area"], np.arange(len(source))
     # Half a worm is stubby; a small worm is not.
-    slender = (shapes.length > 0.8 * shapes.width * optics.length / optics.width) & (
-        shapes.plain > 0.5
-    )
+    slender = shapes.plain & (shapes.length > 0.8 * shapes.width * optics.length / optics.width)
     whole = area > np.where(slender, 0.25, 0.55) * optics.area
 
     def joins(ahead: np.ndarray, back: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from undula.posture.angles import as_complex, bend_angles
 from undula.posture.polyline import lengths
 from undula.posture.sampling import wave_sampling
-from undula.tracking.detection.likeness import TRUNK
+from undula.tracking.detection.shapes import TRUNK
 from undula.tracking.gaps import usual_step_s
 
 AHEAD, DISTANCE, FIRST_SWING, LAST_SWING, SWINGING_S = range(5)

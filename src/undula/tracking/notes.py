@@ -3,8 +3,8 @@
 import numpy as np
 
 from undula.model.track import Track
-from undula.model.tracking import Scene, Step
-from undula.tracking.untangling.anchors import SHORTEST_MIDLINE_PX
+from undula.model.tracking import LOW_FOUND_FRACTION, Audit, Scene, Step
+from undula.tracking.detection.optics import Optics
 
 _ADVICE = (
     "If you can see worms in the recording, give their true length with --worm-length-px and "
@@ -33,7 +33,22 @@ def nothing_calibrated(objects: int) -> str:
     return f"No worm was found: in the sampled frames, {found}. {_ADVICE}"
 
 
-def about(tracks: list[Track], steps: list[Step], scene: Scene, *, cropped: bool) -> list[str]:
+def _missed(share: float, grouped_share: float) -> str:
+    missed = f"About {share:.0%} of the worms in view have no track"
+    if grouped_share > share / 2:
+        missed += ", most of them in groups that could not be separated"
+    return f"{missed}. The report has pictures of some. They may not behave like the others."
+
+
+def about(
+    tracks: list[Track],
+    steps: list[Step],
+    scene: Scene,
+    audit: Audit,
+    optics: Optics,
+    *,
+    cropped: bool,
+) -> list[str]:
     """Return a sentence for each thing that limits what the tracks can be used for."""
     if not tracks:
         emptied = next(step for step in steps if not step.kept)
@@ -43,23 +58,19 @@ def about(tracks: list[Track], steps: list[Step], scene: Scene, *, cropped: bool
             else "there were none"
         )
         return [f"No worm was found: at the step “{emptied.name}”, {reason}. {_ADVICE}"]
-    notes, separated, traced = [], steps[-2], steps[-1]
+    notes, traced = [], steps[-1]
     if not scene.position_known:
         cause = _CROPPED if cropped else _UNMEASURED
         notes.append(
             f"{cause}. Its place on the plate is unknown: posture is measured, and speed, path "
             "and reversals are left empty."
         )
-    if separated.lost > 0.05 * separated.kept:
+    if (found := audit.found_fraction) is not None and found < LOW_FOUND_FRACTION:
+        notes.append(_missed(1 - found, audit.grouped_fraction))
+    if not optics.has_midlines:
         notes.append(
-            f"About {separated.lost / (separated.lost + separated.kept):.0%} of the worms lay in "
-            "groups that could not be separated, and are not measured while they do. Fewer worms "
-            "on the plate would help."
-        )
-    if scene.worm_length_px < SHORTEST_MIDLINE_PX:
-        notes.append(
-            f"The worms are about {scene.worm_length_px:.0f} px long, too few for a midline, so "
-            "only their paths and speeds are measured. Posture needs 20 px or more."
+            f"The worms show only as spots about {optics.length:.0f} px long, so only their paths "
+            "and speeds are measured. Posture needs a visible body of 20 px or more."
         )
     elif traced.lost > traced.kept:
         notes.append(

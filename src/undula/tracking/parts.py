@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from undula.model.errors import UndulaError
 from undula.model.frames import Frame, Frames
 from undula.model.limits import check_length
 from undula.model.tracking import Snapshot
+from undula.tracking.audit import Search, frames_to_search, search
 from undula.tracking.detection.background import exposure_of
 from undula.tracking.detection.calibration import Setup
+from undula.tracking.detection.optics import Optics
 from undula.tracking.snapshots import snapshot_indices, take_snapshot
 from undula.tracking.stream import Sightings, Tracker, joined
 
@@ -46,6 +48,7 @@ class Log:
     """What is kept of every frame, whatever it shows."""
 
     snapshots: dict[int, Snapshot] = field(default_factory=dict)
+    searches: dict[int, Search] = field(default_factory=dict)
     times: list[float] = field(default_factory=list)
     brightness: list[float] = field(default_factory=list)
     sizes: set[tuple[int, ...]] = field(default_factory=set)
@@ -63,10 +66,18 @@ class Log:
     def extend(self, later: "Log") -> None:
         """Take the log of the next part."""
         self.snapshots |= later.snapshots
+        self.searches |= later.searches
         self.times[-1:] = later.times
         self.brightness[-1:] = later.brightness
         self.sizes |= later.sizes
         self.has_stage |= later.has_stage
+
+
+class _Extras(NamedTuple):
+    """The frames that are kept as pictures, and those that get a second search."""
+
+    pictured: set[int]
+    searched: set[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,23 +91,26 @@ class _NotAsListedError(Exception):
     """The file has damage or irregular stamps, which only a pass from its start can count."""
 
 
-def work_s(frames: Frames, pixels: int) -> float:
+def work_s(frames: Frames, pixels: int, optics: Optics | None = None) -> float:
     """Return roughly how long the first look takes on one core."""
-    return (frames.expected_count or 0) * (5e-4 + 1.5e-9 * pixels)
+    network = 1.5e-7 / optics.fine**2 if optics and optics.foreground == "network" else 0
+    return (frames.expected_count or 0) * (5e-4 + (1.5e-9 + network) * pixels)
 
 
 def look_through(
     frames: Frames, setup: Setup, cores: Cores, pixels: int, on_frame: Callable[[int], None]
 ) -> tuple[Log, Sightings | None]:
     """Return the log of all frames and, if `setup` knows of worms, all the objects in them."""
-    pictured, seconds = snapshot_indices(frames.expected_count), work_s(frames, pixels)
+    count, seconds = frames.expected_count, work_s(frames, pixels, setup.optics)
+    searched = frames_to_search(count, pixels, setup.scenery)
+    extras = _Extras(snapshot_indices(count), searched)
     if cores.pay_off(seconds) and isinstance(frames, Seekable) and frames.seekable_count:
-        tasks = ((frames, *span, setup, pictured) for span in _spans(frames, cores.count))
+        tasks = ((frames, *span, setup, extras) for span in _spans(frames, cores.count))
         try:
             return _join(chain.from_iterable(cores.map(_leap, tasks, work_s=seconds)), on_frame)
         except _NotAsListedError:
             pass
-    return _join(_parts(frames, setup, pictured, on_frame), lambda _: None)
+    return _join(_parts(frames, setup, extras, on_frame), lambda _: None)
 
 
 def _spans(frames: Seekable, cores: int) -> Iterator[tuple[int, int]]:
@@ -109,12 +123,12 @@ def _spans(frames: Seekable, cores: int) -> Iterator[tuple[int, int]]:
             return
 
 
-def _leap(frames: Seekable, first: int, last: int, setup: Setup, pictured: set[int]) -> list[_Part]:
+def _leap(frames: Seekable, first: int, last: int, setup: Setup, extras: _Extras) -> list[_Part]:
     # The last span reads on, in case there are more frames than listed.
     count, is_last = last + 1 - first, last + 1 == frames.seekable_count
     try:
         span = islice(frames.starting_at(first), None if is_last else count)
-        parts = list(_parts(span, setup, pictured, lambda _: None))
+        parts = list(_parts(span, setup, extras, lambda _: None))
     except UndulaError:
         raise _NotAsListedError from None
     if frames.damage or 1 + sum(len(part.log.times) - 1 for part in parts) != count or not parts:
@@ -123,17 +137,21 @@ def _leap(frames: Seekable, first: int, last: int, setup: Setup, pictured: set[i
 
 
 def _parts(
-    frames: Iterable[Frame], setup: Setup, pictured: set[int], on_frame: Callable[[int], None]
+    frames: Iterable[Frame], setup: Setup, extras: _Extras, on_frame: Callable[[int], None]
 ) -> Iterator[_Part]:
     frames = iter(frames)
     opening, told = list(islice(frames, 2)), 0
     while opening:
-        log, tracker = Log(), setup.optics and Tracker(setup.optics, setup.clutter)
+        log, tracker = Log(), setup.optics and Tracker(setup.optics, setup.scenery)
         for frame in chain(opening, islice(frames, PART - 1)):
             check_length("The recording", frame.index + 1)
-            log.add(frame, pictured=frame.index in pictured)
+            log.add(frame, pictured=frame.index in extras.pictured)
             if tracker:
                 tracker.step(frame)
+                if frame.index in extras.searched:
+                    log.searches[frame.index] = search(
+                        frame, tracker.optics, setup.scenery, is_single=len(opening) == 1
+                    )
             if frame.index >= told:
                 on_frame(frame.index)
                 told = frame.index + 1

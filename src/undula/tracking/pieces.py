@@ -14,7 +14,7 @@ from undula.tracking.arrays import runs_of
 from undula.tracking.chains import Graph
 from undula.tracking.detection.tracing import WIDTH
 from undula.tracking.stream import Sightings
-from undula.tracking.untangling.anchors import SHORTEST_MIDLINE_PX, Anchors
+from undula.tracking.untangling.anchors import Anchors
 from undula.tracking.untangling.passages import Passage
 
 Part = Passage | np.ndarray
@@ -56,6 +56,23 @@ class Draft:
         if self._passages:
             self.posed[~self.traced] = ~np.isnan(self._of_passages("misfits"))
 
+    @property
+    def is_fitted(self) -> bool:
+        """Whether any of its midlines was fitted rather than traced."""
+        return bool((self.posed & ~self.traced).any())
+
+    @property
+    def is_touching(self) -> bool:
+        """Whether it shares a blob with another worm."""
+        return any(passage.crowded.any() for passage in self._passages)
+
+    @property
+    def misfit(self) -> float:
+        """The mean share of the worm's image that its midlines leave unexplained; NaN if none."""
+        traced = self._anchors.misfit[self.blobs[self.traced]]
+        misfits = np.concatenate([traced, *(passage.misfits for passage in self._passages)])
+        return float(np.nanmean(misfits)) if self.posed.any() else np.nan
+
     def _of_passages(self, name: str) -> np.ndarray:
         return np.concatenate([getattr(passage, name) for passage in self._passages])
 
@@ -73,6 +90,13 @@ class Draft:
         if self._passages:
             self._fill_passages(track, np.flatnonzero(~traced))
         return Piece(track, blobs, traced, (self._in_groups[blobs[0]], self._in_groups[blobs[-1]]))
+
+    def without_fits(self) -> Piece:
+        """Return the piece with only its traced midlines."""
+        track, fitted = self.piece.track, self.posed & ~self.traced
+        track.midline[fitted] = track.width[fitted] = track.quality[fitted] = np.nan
+        track.flags[fitted] |= int(Flag.POOR_FIT)
+        return self.piece
 
     def _fill_passages(self, track: Track, rows: np.ndarray) -> None:
         records, optics = self._sightings.blobs, self._sightings.optics
@@ -96,7 +120,7 @@ class Draft:
             shared, weights = rows[crowded], track.width[rows[crowded], :, None]
             track.silhouette[shared] = np.nan
             track.centroid[shared] = (track.midline[shared] * weights).sum(1) / weights.sum(1)
-        unexplained = Flag.TOO_SMALL if optics.length < SHORTEST_MIDLINE_PX else Flag.POOR_FIT
+        unexplained = Flag.POOR_FIT if optics.has_midlines else Flag.TOO_SMALL
         track.flags[rows] = (
             coiled * int(Flag.COILED)
             + crowded * int(Flag.TOUCHING)

@@ -9,10 +9,10 @@ import numpy as np
 from undula.model.frames import Frame
 from undula.model.limits import check_objects
 from undula.model.shelf import Shelf
-from undula.tracking.detection.background import Pyramid, separate
+from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.blobs import BLOB
-from undula.tracking.detection.contrast import Clutter
 from undula.tracking.detection.detector import Detector
+from undula.tracking.detection.foregrounds import NO_SCENERY, Scenery
 from undula.tracking.detection.optics import Optics
 from undula.tracking.linking import link
 from undula.tracking.spool import Spool
@@ -96,9 +96,9 @@ def joined(parts: Iterable[Sightings]) -> Sightings | None:
 class Tracker:
     """Detects, measures and links the objects of some successive frames."""
 
-    def __init__(self, optics: Optics, clutter: Clutter | None = None) -> None:
+    def __init__(self, optics: Optics, scenery: Scenery = NO_SCENERY) -> None:
         self.optics = optics
-        self._detector, self._view = Detector(optics, clutter), ViewTracker(optics)
+        self._detector, self._view = Detector(optics, scenery), ViewTracker(optics)
         self._records, self._patches = bytearray(), bytearray()
         self._offsets: list[complex] = []
         self._every = math.ceil(optics.area / optics.fine**2 / _POINTS_PER_WORM)
@@ -110,7 +110,7 @@ class Tracker:
     def step(self, frame: Frame) -> None:
         """Take the next frame."""
         optics, pyramid = self.optics, Pyramid(frame.image)
-        found = self._detector.detect(separate(pyramid, optics), patches=True)
+        found = self._detector.detect(pyramid, patches=True)
         blobs, (points, owners) = found.blobs, found.points(every=self._every)
         check_objects("The recording", frame.index, len(blobs))
 

@@ -64,6 +64,8 @@ class Entry:
         Why the recording is cut or failed, and what to do.
     notes, notes_fingerprint
         Doubts about the result, and what they were drawn from.
+    found_fraction
+        The estimated share of the worms in view that were tracked, if that is known.
     """
 
     recording: Recording
@@ -87,6 +89,7 @@ class Entry:
     remedy: str = ""
     notes: list[str] = field(default_factory=list)
     notes_fingerprint: str = ""
+    found_fraction: float | None = None
 
     @property
     def id(self) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 
 from undula.io.stored.hdf5 import read_split, reading, write_joined, writing
 from undula.model.track import Track
-from undula.model.tracking import Region, Scene, Snapshot, Step, Tracking
+from undula.model.tracking import Audit, Region, Scene, Snapshot, Step, Tracking
 
 _PER_ROW = (
     "frame", "time_s", "centroid", "midline", "width", "flags", "quality", "head_confidence",
     "silhouette",
 )  # fmt: skip
 _PER_TRACK = ("id", "unit", "space", "smoothed", "well")
+_AUDIT = ("frames", "tracked", "missed")
 _OPTIONAL = ("view_offset", "brightness", "lawn")
 
 
@@ -39,6 +40,10 @@ def write_tracks(path: Path, tracking: Tracking, about: dict[str, Any] | None = 
                 file[name] = values
         for place, snapshot in enumerate(tracking.snapshots):
             file[f"snapshots/{place}"] = np.frombuffer(snapshot.jpeg, np.uint8)
+        if audit := tracking.audit:
+            for name in _AUDIT:
+                file[f"audit/{name}"] = getattr(audit, name)
+            file["audit/jpeg"] = np.frombuffer(audit.jpeg, np.uint8)
         rows = file.create_group("tracks")
         rows["length"] = np.array([len(track) for track in tracks], np.int64)
         rows["has_outline"] = np.array([track.outline is not None for track in tracks], np.uint8)
@@ -64,12 +69,17 @@ def read_tracks(path: Path) -> Tracking:
             for place, outline in zip(outlined, outlines, strict=True):
                 tracks[place] = replace(tracks[place], outline=outline)
         size = description["frame_size"]
+        audit = None
+        if "audit" in file:
+            arrays = {name: file[f"audit/{name}"][()] for name in _AUDIT}
+            audit = Audit(**arrays, jpeg=file["audit/jpeg"][()].tobytes())
         return Tracking(
             tracks=tracks,
             time_s=file["time_s"][()],
             frame_size=size and (size[0], size[1]),
             scene=description["scene"] and Scene(**description["scene"]),
             steps=[Step(**step) for step in description["steps"]],
+            audit=audit,
             notes=description["notes"],
             snapshots=[
                 Snapshot(frame, scale, file[f"snapshots/{place}"][()].tobytes())

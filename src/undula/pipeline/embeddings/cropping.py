@@ -11,10 +11,11 @@ from undula.model.errors import UndulaError
 from undula.model.frames import Frames
 from undula.model.tracking import Overrides
 from undula.posture.angles import as_complex
-from undula.tracking.detection.background import Pyramid, separate
+from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.calibration import SAMPLES, calibrate
 from undula.tracking.detection.contrast import TILE
 from undula.tracking.detection.detector import Detector
+from undula.tracking.detection.foregrounds import separate
 
 Block = tuple[np.ndarray, np.ndarray]
 """Some records of type `CROP`, and their pictures."""
@@ -36,7 +37,7 @@ def filmed_crops(
     setup = calibrate(frames.sample(SAMPLES), overrides)
     if (optics := setup.optics) is None:
         raise UndulaError("no worm is seen in its frames. Track it again")
-    detector, scale = Detector(optics, setup.clutter), optics.fine
+    detector, scale = Detector(optics, setup.scenery), optics.fine
     labels = np.zeros((0, 0), np.int32)
     margin = TILE - 0.5 + 0.5 / scale
     rows, bodies = plan.rows.copy(), plan.body / np.float32(scale)
@@ -48,7 +49,7 @@ def filmed_crops(
     for frame, stop in zip(frames, ends, strict=False):
         if stop == start:
             continue
-        objects = detector.components(separate(Pyramid(frame.image), optics))
+        objects = detector.components(separate(Pyramid(frame.image), optics, setup.scenery))
         if labels.shape != detector.map.values.shape:
             labels = np.zeros(detector.map.values.shape, np.int32)
         waiting.append(np.full((stop - start, size_px, size_px), BACKGROUND, np.uint8))

@@ -24,15 +24,19 @@ _VECTOR_BYTES = 64
 
 
 class Pyramid:
-    """One image at successive halvings, each made when it is first asked for."""
+    """One image at successive halvings, each made when it is first asked for.
 
-    def __init__(self, image: np.ndarray) -> None:
-        self.shape, self._levels = image.shape, {1: _uniform(image)}
+    The image may already be reduced, and then has no finer levels.
+    """
+
+    def __init__(self, image: np.ndarray, reduction: int = 1) -> None:
+        self.shape = tuple(side * reduction for side in image.shape)
+        self._finest, self._levels = reduction, {reduction: _uniform(image)}
 
     def at(self, reduction: int) -> np.ndarray:
         """Return the image reduced by a power of two."""
         if reduction not in self._levels:
-            if 4 <= reduction <= min(self.shape):
+            if 4 * self._finest <= reduction <= min(self.shape):
                 level = _quartered(self.at(reduction // 4))
             else:
                 larger = self.at(reduction // 2)
@@ -66,22 +70,27 @@ def _quartered(image: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, slots=True)
 class Levels:
-    """One frame prepared for detection; all but the first are at the coarse reduction."""
+    """One frame prepared for detection; all but the first are at the coarse reduction.
+
+    Where worms are dark, their contrast is scaled to what it would be at the brightness `light`.
+    For bright worms, that is 0.
+    """
 
     fine: np.ndarray
-    smooth: np.ndarray
     background: np.ndarray
     difference: np.ndarray
+    light: float
 
 
-def separate(pyramid: Pyramid, optics: Optics) -> Levels:
-    """Split a frame into its background and what stands out from it."""
-    if optics.polarity == "dark" and not optics.blanked:
-        share = exposure_of(pyramid.at(optics.coarse)) / optics.exposure
-        if _DIMMEST < share < _DIMMED:
-            pyramid = Pyramid(cv2.addWeighted(pyramid.at(1), 1 / share, pyramid.at(1), 0, 0))
+def local_contrast(pyramid: Pyramid, optics: Optics) -> Levels:
+    """Split a frame into what stands out from its surroundings, and the rest."""
     if optics.blanked:
         pyramid = Pyramid(_fill_blanks(pyramid.at(1), optics))
+    elif optics.polarity == "dark":
+        share = exposure_of(pyramid.at(optics.coarse)) / optics.exposure
+        if _DIMMEST < share < _DIMMED:
+            fine = pyramid.at(optics.fine)
+            pyramid = Pyramid(cv2.addWeighted(fine, 1 / share, fine, 0, 0), optics.fine)
     coarse = pyramid.at(optics.coarse)
     width = optics.width / optics.coarse
     smooth = cv2.GaussianBlur(coarse, (3, 3), 0 if width >= 2 else 0.6)
@@ -102,7 +111,7 @@ def separate(pyramid: Pyramid, optics: Optics) -> Levels:
     difference = cv2.subtract(background, smooth) if dark else cv2.subtract(smooth, background)
     for caption in optics.lettering:
         difference[region_of(caption, optics.coarse)] = 0
-    return Levels(pyramid.at(optics.fine), smooth, background, difference)
+    return Levels(pyramid.at(optics.fine), background, difference, optics.light if dark else 0.0)
 
 
 def exposure_of(image: np.ndarray) -> float:

@@ -53,7 +53,7 @@ class ContrastMap:
         difference, fixed = levels.difference, _NO_CLUTTER
         if clutter is not None:
             difference, fixed = cv2.subtract(difference, clutter.coarse), clutter.fine
-        light, values = float(optics.light if optics.polarity == "dark" else 0), self.values
+        light, values = float(levels.light), self.values
         # Reduction and smoothing lower a thin object's contrast.
         least, margin, blur = 0.8 * optics.floor, int(0.9 * width) + 2, min(0.25, 0.05 * width)
         _clear(self.active, values)

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from undula.posture.kernel import kernel
-from undula.tracking.detection.background import Levels
+from undula.tracking.detection.background import Levels, Pyramid
 from undula.tracking.detection.blobs import BLOB
 from undula.tracking.detection.components import AREA, START, STOP, Components, find_components
-from undula.tracking.detection.contrast import Clutter, ContrastMap
+from undula.tracking.detection.contrast import TILE, ContrastMap
 from undula.tracking.detection.cutouts import Cutouts, cut_out, fill_holes, in_frame
+from undula.tracking.detection.foregrounds import NO_SCENERY, Scenery, separate
+from undula.tracking.detection.judge import appearance, in_context, log_odds, probability
 from undula.tracking.detection.optics import Optics
 from undula.tracking.detection.patches import pack_patches
 from undula.tracking.detection.runs import place_of
@@ -57,11 +59,16 @@ class Detections(NamedTuple):
         one = self.components.only(np.array([index]))
         return _spread_points(one, self.stride, self.scale, 1, 0)[0]
 
-    def pixels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the row and column in `ContrastMap.image` of every pixel, and its blob."""
-        points, owners = self.points()
-        columns, rows = ((points + 0.5) / self.scale).astype(int).T
-        return rows, columns, owners
+    def owners_at(self, points: np.ndarray) -> np.ndarray:
+        """Return the blob at each of `points` (..., 2) in the frame, or -1."""
+        runs, spans = self.components.runs, self.components.spans
+        if not len(spans):
+            return np.full(points.shape[:-1], -1)
+        owners = np.repeat(np.arange(len(spans)), spans[:, STOP] - spans[:, START])
+        column, row = np.moveaxis(((points + 0.5) / self.scale).astype(int) + TILE, -1, 0)
+        order, pixel = np.argsort(runs[:, 0]), row * self.stride + column
+        run = order[np.searchsorted(runs[order, 0], pixel, side="right") - 1]
+        return np.where((runs[run, 0] <= pixel) & (pixel < runs[run, 1]), owners[run], -1)
 
 
 @kernel
@@ -86,37 +93,39 @@ def _spread_points(
 
 
 class Detector:
-    """Finds objects on a reduced image, and measures each in its own region at full detail."""
+    """Finds objects on a reduced image, and measures each in its own region at full detail.
 
-    def __init__(self, optics: Optics, clutter: Clutter | None = None) -> None:
-        self.optics, self.clutter = optics, clutter
+    It needs no other frame, so recorded and live video share it, with any foreground.
+    """
+
+    def __init__(self, optics: Optics, scenery: Scenery = NO_SCENERY) -> None:
+        self.optics, self.scenery = optics, scenery
         self.map, self._image = ContrastMap((0, 0)), np.empty((0, 0), np.uint8)
 
-    def detect(self, levels: Levels, *, patches: bool = False) -> Detections:
+    def detect(self, pyramid: Pyramid, *, patches: bool = False) -> Detections:
         """Return the objects of a frame."""
+        levels = separate(pyramid, self.optics, self.scenery)
         return self.measure(self.components(levels), patches=patches)
+
+    def scores(self, blobs: np.ndarray) -> np.ndarray:
+        """Return the probability that each object is a worm or holds one, by its looks alone."""
+        return probability(log_odds(in_context(appearance(blobs, self.optics), self.optics)))
 
     def components(self, levels: Levels) -> Components:
         """Return a frame's objects, without measuring them."""
-        optics = self.optics
         self.look(levels)
-        ceiling = max(optics.floor, 0.55 * optics.contrast)
-        return self.cut(optics.floor, ceiling, SMALLEST_AREA * optics.area)
+        optics, values, active = self.optics, self.map.values, self.map.active
+        floor, ceiling = float(optics.floor), float(max(optics.floor, 0.55 * optics.contrast))
+        least = max(int(SMALLEST_AREA * optics.area / optics.fine**2), 4)
+        return Components(*find_components(values, active, floor, ceiling, least))
 
     def look(self, levels: Levels) -> None:
         """Fill the contrast map from a frame."""
-        self._image, shape = levels.fine, levels.fine.shape
+        self._image, shape, clutter = levels.fine, levels.fine.shape, self.scenery.clutter
         if shape != self.map.shape:
             self.map = ContrastMap(shape)
-        fits = self.clutter is not None and self.clutter.fine.shape == shape
-        self.map.update(levels, self.optics, self.clutter if fits else None)
-
-    def cut(self, floor: float, ceiling: float, least_area: float) -> Components:
-        """Return the components of the contrast map, cut between two levels."""
-        least = max(int(least_area / self.optics.fine**2), 4)
-        return Components(
-            *find_components(self.map.values, self.map.active, float(floor), float(ceiling), least)
-        )
+        fits = clutter is not None and clutter.fine.shape == shape
+        self.map.update(levels, self.optics, clutter if fits else None)
 
     def measure(self, found: Components, *, patches: bool = False) -> Detections:
         """Measure components of the contrast map, and pack their `patches` if asked."""

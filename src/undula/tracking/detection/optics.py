@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from undula.model.tracking import Polarity, Scene
+from undula.model.tracking import Foreground, Polarity, Scene
 from undula.tracking.detection.lettering import Box
 
 EDGE_SHARE = 0.33
@@ -16,6 +16,21 @@ Lower than a half because a round body fades towards its sides, and its ends are
 PATCH_WIDTH = 6.0
 """The width of a worm, in pixels, in the patches that are kept for a second look."""
 
+SHORTEST_MIDLINE_PX = 12
+"""Worms shorter than this get a centroid only."""
+
+# The least width of a worm for the network, and that for searching a picture of many pixels.
+_NARROWEST, _NARROWEST_IF_LARGE, _LARGE_PIXELS = 3.0, 1.8, 400_000
+
+
+def network_reduction(width: float, pixels: int = 0) -> int:
+    """Return the reduction at which the network sees worms of this width best for its cost."""
+    reduction = 2 ** max(0, math.floor(math.log2(width / _NARROWEST)))
+    is_costly = pixels / reduction**2 > _LARGE_PIXELS
+    return (
+        2 * reduction if is_costly and width / (2 * reduction) > _NARROWEST_IF_LARGE else reduction
+    )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Optics:
@@ -23,23 +38,33 @@ class Optics:
 
     Attributes
     ----------
+    foreground
+        How worms are told from the background. `contrast`, `floor` and `noise` are in its units.
     floor
         The least contrast that belongs to an object.
     light
         The background's brightness where the worms are. Dark worms absorb a share of the light,
         so their contrast is scaled to what it would be at this brightness.
+    body_level
+        The grey level of a worm there.
     exposure
-        The mean grey level of the brightest frame that was surveyed.
+        The mean grey level of the brightest sampled frame.
     blanked
         Whether the background has been set to zero, except around the worms.
     shapeless
-        Whether no plain worm was seen, so that all of this describes something that merely moved.
+        Whether no body was seen, so that all of this describes spots that merely moved.
+    sureness, looks
+        How sure the network was of the typical worms, and their `judge.appearance`.
+    reduction, coarse_reduction
+        `fine` and `coarse`, unless they are 0 and follow from the width.
     lettering
         Where captions hide the plate.
     """
 
     polarity: Polarity
     light: float
+    foreground: Foreground = "local contrast"
+    body_level: float = 0.0
     exposure: float = 1.0
     length: float = 0.0
     width: float = 0.0
@@ -48,6 +73,10 @@ class Optics:
     noise: float = 0.0
     blanked: bool = False
     shapeless: bool = False
+    sureness: float = 1.0
+    looks: tuple[float, ...] = ()
+    reduction: int = 0
+    coarse_reduction: int = 0
     lettering: tuple[Box, ...] = ()
 
     @property
@@ -55,25 +84,37 @@ class Optics:
         """The area of a typical worm, which tapers."""
         return 0.8 * self.length * self.width
 
+    @property
+    def has_midlines(self) -> bool:
+        """Whether the worms show bodies that are long enough for a midline."""
+        return not self.shapeless and self.length >= SHORTEST_MIDLINE_PX
+
+    @property
+    def draws_worms(self) -> bool:
+        """Whether the foreground draws the worms anew, and so loses their shading."""
+        return self.foreground in ("network", "level and width")
+
     @cached_property
     def coarse(self) -> int:
         """The reduction at which worms are found: there they are 2 to 4 pixels wide."""
-        return 2 ** max(0, math.floor(math.log2(self.width / 2)))
+        by_width = 2 ** max(0, math.floor(math.log2(self.width / 2)))
+        return max(self.coarse_reduction or by_width, self.reduction)
 
     @cached_property
     def fine(self) -> int:
         """The reduction at which worms are measured: none until they are 16 pixels wide."""
-        return max(1, self.coarse // 4)
+        return self.reduction or max(1, self.coarse // 4)
 
     @property
     def patch_step(self) -> float:
         """The size of a patch's pixel, in pixels of the frame."""
-        return max(1.0, self.width / PATCH_WIDTH)
+        return max(float(self.fine), self.width / PATCH_WIDTH)
 
     def scene(self, *, camera_moves: bool, position_known: bool) -> Scene:
         """Return what the user is told of all this."""
         return Scene(
             polarity=self.polarity,
+            foreground=self.foreground,
             worm_length_px=self.length,
             worm_width_px=self.width,
             contrast=self.contrast,

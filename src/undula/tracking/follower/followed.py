@@ -12,7 +12,7 @@ from undula.tracking.detection.blobs import BLOB
 from undula.tracking.detection.optics import Optics
 from undula.tracking.detection.patches import UNIT
 from undula.tracking.detection.tracing import SHADE, WIDTH, X, Y
-from undula.tracking.follower.following import ReducedOptics
+from undula.tracking.evidence import Evidence
 from undula.tracking.head_cues import movement_odds, movements
 from undula.tracking.orientation import follow_one_end
 from undula.tracking.spool import Spool
@@ -24,7 +24,7 @@ RECORD_MEANING = {
     "trace": {"x": X, "y": Y, "width": WIDTH, "shade": SHADE},
     "patch_unit": UNIT,
     "flags": {flag.name: flag.value for flag in Flag},
-    "optics": sorted(each.name for each in fields(ReducedOptics)),
+    "optics": sorted(each.name for each in fields(Optics)),
 }
 """What the type `BLOB` does not say about stored sightings. A run's file keeps both.
 
@@ -38,10 +38,13 @@ _LONGEST_GAP_S = 0.7
 
 def can_assemble(record_type: np.dtype, meaning: dict) -> bool:
     """Return whether stored sightings are what this version takes them for."""
-    flags = meaning.get("flags", {})  # A flag that was added since does no harm.
+    # A flag or a field of the optics that was added since does no harm.
+    flags, optics = meaning.get("flags", {}), meaning.get("optics", [])
+    added = {name: RECORD_MEANING[name] for name in ("flags", "optics")}
     return (
         record_type == BLOB
-        and meaning | {"flags": RECORD_MEANING["flags"]} == RECORD_MEANING
+        and meaning | added == RECORD_MEANING
+        and set(optics) <= {each.name for each in fields(Optics)}
         and flags.items() <= {flag.name: flag.value for flag in Flag}.items()
     )
 
@@ -120,6 +123,11 @@ def _fill_as_traced(track: Track, blobs: np.ndarray, fps: float | None) -> None:
     track.head_confidence[rows] = 1 / (1 + np.exp(-abs(odds)))
 
 
+def _followed(evidence: Evidence) -> np.ndarray:
+    """Return high log odds for everything: the follower has kept nothing but its worm."""
+    return np.full(len(evidence.blobs), np.inf)
+
+
 def _pieces(
     blobs: np.ndarray,
     patches: np.ndarray,
@@ -136,4 +144,4 @@ def _pieces(
     offset = np.stack([np.interp(everywhere, frames, axis) for axis in origin[frames].T], axis=1)
     sightings = Sightings(blobs, source, heir, offset, len(offset), Spool(patches), optics)
     with closing(sightings.patches):
-        return assemble(sightings, time_s, fps)[0]
+        return assemble(sightings, time_s, fps, judge=_followed)[0]

@@ -1,21 +1,19 @@
 """One worm, frame after frame, for a camera that follows it. No frame or result is kept."""
 
 import math
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from undula.model.track import POINTS, Flag
 from undula.model.tracking import Overrides
 from undula.posture.polyline import arc_length, resample
-from undula.tracking.detection.background import Pyramid, separate
+from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.blobs import BLOB
 from undula.tracking.detection.calibration import calibrate
 from undula.tracking.detection.detector import Detections, Detector
-from undula.tracking.detection.likeness import TRUNK, shapes_of
 from undula.tracking.detection.optics import Optics
+from undula.tracking.detection.shapes import TRUNK, shapes_of
 from undula.tracking.detection.tracing import WIDTH
 from undula.tracking.follower.contact import slide
 from undula.tracking.follower.crests import restore_crests
@@ -33,30 +31,10 @@ _UNDECIDED = 1.2
 _BRIEF_S, _MEMORY_S, _LASTING_S = 0.5, 3.0, 8.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReducedOptics(Optics):
-    """Optics that measure on the pyramid level whose pixels are `reduction` times as large."""
-
-    reduction: int = 1
-
-    @cached_property
-    def coarse(self) -> int:
-        return max(super().coarse, self.reduction)
-
-    @property
-    def fine(self) -> int:
-        return self.reduction
-
-    @property
-    def patch_step(self) -> float:
-        return max(super().patch_step, float(self.reduction))
-
-
-def reduced(optics: Optics, reduction: int | None = None) -> ReducedOptics:
+def reduced(optics: Optics, reduction: int | None = None) -> Optics:
     """Return the optics for a pyramid level; by default that where worms are 4 to 8 pixels wide."""
-    values: dict[str, Any] = {each.name: getattr(optics, each.name) for each in fields(optics)}
-    values |= {"lettering": (), "reduction": reduction or max(optics.coarse // 2, 1)}
-    return ReducedOptics(**values)
+    usual = optics.fine if optics.foreground == "network" else max(optics.coarse // 2, 1)
+    return replace(optics, lettering=(), reduction=reduction or usual)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,8 +95,11 @@ class Follower:
         cls, optics: Optics, image: np.ndarray, origin: np.ndarray, time_s: float
     ) -> "Follower | None":
         """Start with the whole, plain worm that is nearest to the middle, if there is one."""
-        blobs = Detector(optics).detect(separate(Pyramid(image), optics)).blobs
-        blobs = blobs[(shapes_of(blobs).resemblance(optics) > 0.2) & ~blobs["at_edge"]]
+        detector = Detector(optics)
+        blobs = detector.detect(Pyramid(image)).blobs
+        shapes = shapes_of(blobs)
+        whole = shapes.plain & ~blobs["at_edge"] & (abs(shapes.length / optics.length - 1) < 0.4)
+        blobs = blobs[whole & (detector.scores(blobs) > 0.5)]
         if not len(blobs):
             return None
         away = np.hypot(*(blobs["centre"] - np.array(image.shape[::-1]) / 2).T)
@@ -132,18 +113,18 @@ class Follower:
         """Find and measure the worm in a frame that was taken at rest."""
         if not self._touching and time_s - self.seen_s < _BRIEF_S:
             levels, corner = self._window.look(image, self.centre, origin, time_s)
-            found = self._near.detect(levels, patches=True)
+            found = self._near.measure(self._near.components(levels), patches=True)
             index = self._choose(found, origin + corner, time_s)
             if index is not None and not found.blobs["at_edge"][index]:
                 return self._take(self._near, found, index, corner, origin, time_s)
-        found = self._far.detect(separate(Pyramid(image), self.optics), patches=True)
+        found = self._far.detect(Pyramid(image), patches=True)
         if (index := self._choose(found, origin, time_s)) is None:
             return unseen(Flag.NOT_SEEN)
         return self._take(self._far, found, index, np.zeros(2), origin, time_s)
 
     def glimpse(self, image: np.ndarray, start: np.ndarray, end: np.ndarray) -> Sighting:
         """Look for the worm while the origin moves from `start` to `end`. Nothing is learned."""
-        blobs = self._far.detect(separate(Pyramid(image), self.optics)).blobs
+        blobs = self._far.detect(Pyramid(image)).blobs
         blobs = blobs[blobs["area"] > _PIECE * self.area]
         places = blobs["centre"]
         if self._touching or not len(places):
@@ -245,7 +226,7 @@ class Follower:
 
     def _is_own_length(self, blob: np.ndarray) -> bool:
         shape = shapes_of(blob)
-        whole = shape.likeness[0] > 0.5 and not blob["at_edge"][0]
+        whole = shape.plain[0] and not blob["at_edge"][0]
         return whole and abs(shape.length[0] / self.length - 1) < _LENGTH_SLACK
 
     def _slide(self, found: Detections, index: int, origin: np.ndarray, elapsed_s: float) -> None:
@@ -264,11 +245,10 @@ class Follower:
         self.centre = self._line.mean(axis=0)
 
 
-def optics_of(images: list[np.ndarray], overrides: Overrides) -> ReducedOptics | None:
+def optics_of(images: list[np.ndarray], overrides: Overrides) -> Optics | None:
     """Return how the worms look in the first frames of a run; None if none lies plainly."""
-    # Clutter is of no use: it lies on the plate, which will move.
-    optics = calibrate(images, overrides).optics
-    return None if optics is None or optics.shapeless else reduced(replace(optics, blanked=False))
+    optics = calibrate(images, overrides, camera_moves=True).optics
+    return None if optics is None else reduced(replace(optics, blanked=False))
 
 
 def rehearse(image: np.ndarray, *, length_px: float, width_px: float) -> np.ndarray:
@@ -277,7 +257,7 @@ def rehearse(image: np.ndarray, *, length_px: float, width_px: float) -> np.ndar
     optics = Optics(polarity="dark", light=light, exposure=light, contrast=contrast)
     optics = replace(optics, floor=contrast / 4, length=length_px, width=width_px)
     detector = Detector(optics)
-    blob = detector.detect(separate(Pyramid(image), optics), patches=True).blobs[0]
+    blob = detector.detect(Pyramid(image), patches=True).blobs[0]
     restore_crests(detector.map.values, 1.0, blob["trace"])
     midline = blob["trace"][:, :2].astype(float)
     return resample(midline, POINTS) * (length_px / arc_length(midline))

@@ -5,7 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from undula.tracking.detection.background import Levels, Pyramid, separate
+from undula.tracking.detection.background import Levels, Pyramid
+from undula.tracking.detection.foregrounds import separate
 from undula.tracking.detection.optics import Optics
 
 _SIDE_LENGTHS = 1.35
@@ -38,12 +39,15 @@ class Window:
         light, background = cv2.mean(coarse)[0], self._background
         if background is None or abs(light - self._light) > _STEADY * optics.floor:
             levels = separate(pyramid, optics)
-            # A dim picture is brightened there, and then its background fits no other.
+            # A picture that was brightened or drawn anew has a background that fits no other.
             self._background = levels.background if levels.fine is fine else None
             self._light = light
             return levels, self._corner
-        pair = (background, coarse) if optics.polarity == "dark" else (coarse, background)
-        return Levels(fine, coarse, background, cv2.subtract(*pair)), self._corner
+        if optics.polarity == "dark":
+            levels = Levels(fine, background, cv2.subtract(background, coarse), optics.light)
+        else:
+            levels = Levels(fine, background, cv2.subtract(coarse, background), 0.0)
+        return levels, self._corner
 
     def _place(self, x: float, y: float) -> None:
         # On the pyramid's grid, so that the result does not jitter as the window moves.

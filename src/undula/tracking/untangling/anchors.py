@@ -10,14 +10,12 @@ from undula.model.cores import Cores
 from undula.model.shelf import Shelf
 from undula.tracking.arrays import flatten, in_groups, middle
 from undula.tracking.chains import Graph
-from undula.tracking.detection.likeness import Shapes
+from undula.tracking.detection.optics import SHORTEST_MIDLINE_PX
+from undula.tracking.detection.shapes import Shapes
 from undula.tracking.detection.tracing import SHADE, WIDTH
 from undula.tracking.orientation import follow_one_end
 from undula.tracking.stream import Sightings
 from undula.tracking.untangling.bodies import Body, body_of, learn_look, misfits
-
-SHORTEST_MIDLINE_PX = 12
-"""Worms shorter than this get a centroid only."""
 
 _LENGTH_BLOCK, _HELD = 60, 15
 _WORST_MISFIT = 0.3
@@ -44,8 +42,10 @@ class Anchors:
         return Anchors(body, self.misfit[rows], self.crowded[rows], bodies)
 
 
-def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph, cores: Cores) -> Anchors:
-    """Check every trace against its own animal, and turn them all to start at one end of it."""
+def find_anchors(
+    sightings: Sightings, shapes: Shapes, graph: Graph, possible: np.ndarray, cores: Cores
+) -> Anchors:
+    """Check each `possible` worm's traces against that animal, and start them all at one end."""
     blobs, optics = sightings.blobs, sightings.optics
     anchors = Anchors(
         np.full(len(blobs), -1), np.full(len(blobs), np.nan), np.zeros(len(blobs), bool), []
@@ -55,7 +55,9 @@ def find_anchors(sightings: Sightings, shapes: Shapes, graph: Graph, cores: Core
     # A folded worm, or two side by side, is too stubby; two in a row are too slender.
     relative = aspect * optics.width / optics.length
     plain = (
-        (shapes.plain > 0.5)
+        possible
+        & optics.has_midlines
+        & shapes.plain
         & (blobs["hole_area"] < 0.15 * blobs["area"])
         & ~blobs["at_edge"]
         & (relative > 0.62)

@@ -9,9 +9,8 @@ import numpy as np
 from undula.model.cores import Cores
 from undula.tracking.arrays import flatten, in_groups
 from undula.tracking.chains import Graph
-from undula.tracking.liveliness import LEAST_FRAMES
 from undula.tracking.stream import Sightings
-from undula.tracking.untangling.anchors import SHORTEST_MIDLINE_PX, Anchors
+from undula.tracking.untangling.anchors import Anchors
 from undula.tracking.untangling.bodies import Body, typical_body
 from undula.tracking.untangling.contacts import untangle
 from undula.tracking.untangling.passages import SAME, Passage, choose
@@ -26,20 +25,18 @@ def settle(
     anchors: Anchors,
     hard: np.ndarray,
     wormlike: np.ndarray,
-    least_fitted: float,
     cores: Cores,
 ) -> Iterator[Passage]:
     """Yield passages for the blobs marked `hard`.
 
-    Worms that come from no anchor are looked for only in the blobs marked `wormlike`. An episode
-    without anchors is passed over if it is too brief to count: under `least_fitted` frames, or
-    if there is nothing to fit, too brief to show movement.
+    Worms that come from no anchor are looked for only in the blobs marked `wormlike`.
     """
     typical = typical_body(anchors.bodies, sightings.optics)
-    wormlike = wormlike & (sightings.optics.length >= SHORTEST_MIDLINE_PX)
+    wormlike = wormlike & sightings.optics.has_midlines
     onward: Links = defaultdict(list)
     backward: Links = defaultdict(list)
-    for earlier, later in graph.links[hard[graph.links].any(axis=1)].tolist():
+    kept = (hard | (anchors.body >= 0))[graph.links].all(axis=1)
+    for earlier, later in graph.links[hard[graph.links].any(axis=1) & kept].tolist():
         onward[earlier].append(later)
         backward[later].append(earlier)
 
@@ -68,16 +65,7 @@ def settle(
             back,
         )
 
-    frames, anchored = sightings.blobs["frame"], graph.beside(anchors.body >= 0)
-
-    def counts(blobs: list[int]) -> bool:
-        lasts = frames[blobs[-1]] - frames[blobs[0]] + 1
-        if lasts >= max(least_fitted, LEAST_FRAMES) or anchored[blobs].any():
-            return True
-        return lasts >= (least_fitted if wormlike[blobs].any() else LEAST_FRAMES)
-
-    episodes = filter(counts, _episodes(hard, onward, backward))
-    groups = in_groups(episodes, _BLOBS_PER_TASK)
+    groups = in_groups(_episodes(hard, onward, backward), _BLOBS_PER_TASK)
     work_s = _FIT_S * np.sum(hard & (wormlike | anchors.crowded))
     return flatten(cores.map(_settle_group, map(task, groups), work_s=work_s))
 

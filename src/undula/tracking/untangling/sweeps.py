@@ -10,7 +10,7 @@ import numpy as np
 
 from undula.posture.polyline import arc_length
 from undula.tracking.arrays import nearest_pixels
-from undula.tracking.detection.likeness import LARGEST_GROUP
+from undula.tracking.detection.shapes import LARGEST_GROUP
 from undula.tracking.orientation import either_way
 from undula.tracking.stream import Sightings
 from undula.tracking.untangling.anchors import Anchors

@@ -1,0 +1,141 @@
+"""The set of whole worms that best explains the network's maps, where bodies cross and touch.
+
+Walks with random starts and preferences offer many midlines, which are also cut at each possible
+tip. An integer program then chooses among them. This is too slow for every frame of a video.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.signal import find_peaks
+from scipy.spatial import KDTree
+
+from undula.model.track import POINTS
+from undula.posture.angles import as_complex
+from undula.posture.polyline import resample
+from undula.tracking.arrays import nearest_pixels, weighted_median
+from undula.tracking.detection.network import BODY_LEVEL, Maps
+from undula.tracking.detection.ridges import Marked, follow_ridges, measured, to_edge, walk
+from undula.tracking.detection.shapes import ramp
+
+_WALKS, _MOST_CUTS = 12, 4
+# Costs are in body widths of explained midline. They are those of any worm, of an end without a
+# tip, of a length that is a quarter off, of a kink, and of each width that two worms share.
+_WORM, _NO_TIP, _ODD_LENGTH, _KINK, _SHARED = 1.0, 1.0, 0.8, 1.0, 0.3
+_MOST_NODES = 200
+
+
+def separate_worms(maps: Maps) -> Marked:
+    """Return the worms of `maps`, each from one tip to the other."""
+    first = follow_ridges(maps)
+    if not first.sureness.any():
+        return first
+    lines = np.array([part for line in _walks(maps, first) for part in _parts(line, maps)])
+    _, distinct = np.unique(_outline_keys(lines), axis=0, return_index=True)
+    offered = measured(lines[distinct], maps)
+    covers, worth = _coverage(offered, first, maps)
+    slenderness = weighted_median(first.length / first.width, first.sureness)
+    cost = _cost(offered, slenderness, maps) + _SHARED * (covers @ worth)
+    return offered.only(_best_cover(covers, (1 + _SHARED) * worth, cost))
+
+
+def _walks(maps: Maps, first: Marked) -> Iterator[np.ndarray]:
+    random, (rows, columns) = np.random.default_rng(0), maps.centre.shape
+    points = np.rint(first.midline.reshape(-1, 2)).astype(int).clip(0, (columns - 1, rows - 1))
+    starts = points @ (1, columns)
+    yield from first.midline
+    for _ in range(_WALKS):
+        field = random.uniform(0.5, 1.5, (rows // 6 + 1, columns // 6 + 1)).astype(np.float32)
+        centre = maps.centre * cv2.resize(field, (columns, rows))
+        yield from walk(maps._replace(centre=centre), random.permutation(starts))
+
+
+def _parts(line: np.ndarray, maps: Maps) -> Iterator[np.ndarray]:
+    """Yield a line, and its stretches between the places where a worm may end."""
+    fine = resample(line, 2 * POINTS)
+    tip = nearest_pixels(maps.tip, (fine - 0.5) / 2)
+    signs = ramp(tip, 0.02, 0.3) + ramp(_turns(fine, 3), 0.4, 1.2)
+    peaks = find_peaks(signs, height=0.1, distance=5)[0]
+    cuts = np.sort(peaks[np.argsort(-signs[peaks])[:_MOST_CUTS]])
+    for start, stop in combinations([0, *cuts, len(fine) - 1], 2):
+        if stop - start > len(fine) / 5:
+            yield resample(fine[start : stop + 1], POINTS)
+
+
+def _turns(lines: np.ndarray, reach: int) -> np.ndarray:
+    """Return the angle at each point between the chords to `reach` points before and after it."""
+    points = as_complex(lines)
+    chords = points[..., reach:] - points[..., :-reach]
+    turns = abs(np.angle(chords[..., reach:] * chords[..., :-reach].conj()))
+    return np.pad(turns, [(0, 0)] * (turns.ndim - 1) + [(reach, reach)])
+
+
+def _outline_keys(lines: np.ndarray) -> np.ndarray:
+    """Return rough coordinates that are equal for near copies, from whichever end they start."""
+    early, late = lines[:, [0, 12, 24]], lines[:, [-1, -13, -25]]
+    return np.rint(np.hstack([early + late, abs(early - late)]) / 5).reshape(len(lines), -1)
+
+
+def _coverage(offered: Marked, first: Marked, maps: Maps) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return which points of the `first` walks each line explains, and what each is worth."""
+    points = first.midline[:, 1::2]
+    support = ramp(nearest_pixels(maps.body, points) / BODY_LEVEL, 0.15, 0.6)
+    worth = support * (first.length / first.width / points.shape[1])[:, None]
+    wanted = KDTree(_with_directions(first)[:, 1::2].reshape(-1, 4))
+    reach = np.maximum(0.6 * offered.width, offered.length / POINTS).repeat(POINTS)
+    near = wanted.query_ball_point(_with_directions(offered).reshape(-1, 4), reach)
+    lines = np.arange(len(near)).repeat([len(each) for each in near]) // POINTS
+    covers = sparse.csr_array(
+        (np.ones(len(lines)), (lines, np.concatenate(near))), (len(offered.width), worth.size)
+    )
+    return covers.sign(), worth.ravel()
+
+
+def _with_directions(worms: Marked) -> np.ndarray:
+    """Return points in four dimensions, so that those of two worms that cross lie apart."""
+    doubled = np.exp(2j * np.angle(np.gradient(as_complex(worms.midline), axis=1))) * 2
+    return np.dstack([worms.midline, doubled.real, doubled.imag])
+
+
+def _cost(offered: Marked, usual_slenderness: float, maps: Maps) -> np.ndarray:
+    lines, slenderness = offered.midline, offered.length / offered.width
+    ends = lines[:, [0, -1]]
+    is_cut = to_edge(ends, maps) < offered.width[:, None]
+    tips = ramp(nearest_pixels(maps.tip, (ends - 0.5) / 2), 0.02, 0.35)
+    odd = np.log(slenderness / usual_slenderness) / 0.25
+    odd = np.where(is_cut.any(axis=1), np.maximum(odd, 0), odd)
+    unseen = ramp(nearest_pixels(maps.centre, lines[:, 2:-2]), 0.3, 0.05).mean(axis=1)
+    # The turn over a length of two widths, which no body can take beyond about a right angle.
+    sharpest = _turns(lines, 3).max(axis=1) * np.minimum(16 / slenderness, 1)
+    return (
+        _WORM
+        + _NO_TIP * (1 - np.maximum(tips, is_cut)).sum(axis=1)
+        + _ODD_LENGTH * odd**2 / (1 + np.maximum(-odd, 0) / 2)
+        + _KINK * (np.maximum(sharpest - 0.5, 0) / 0.5) ** 2
+        + unseen * slenderness
+    )
+
+
+def _best_cover(covers: sparse.csr_array, worth: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """Return the lines for which the worth of all covered points most exceeds their cost."""
+    useful = np.flatnonzero(covers @ worth > cost)
+    covers, chosen = covers[useful], [np.empty(0, int)]
+    count, groups = sparse.csgraph.connected_components(covers @ covers.T, directed=False)
+    for group in range(count):
+        lines = np.flatnonzero(groups == group)
+        points = np.unique(covers[lines].indices)
+        # Points that the same lines cover need only one variable.
+        table, kinds = np.unique(covers[lines][:, points].toarray(), axis=1, return_inverse=True)
+        solution = milp(
+            np.append(cost[useful[lines]], -np.bincount(kinds, worth[points])),
+            integrality=np.arange(sum(table.shape)) < len(lines),
+            bounds=Bounds(0, 1),
+            constraints=LinearConstraint(sparse.hstack([table.T, -sparse.eye(table.shape[1])]), 0),
+            options={"node_limit": _MOST_NODES, "mip_rel_gap": 0.005},
+        )
+        chosen.append(useful[lines[solution.x[: len(lines)] > 0.5]])
+    return np.concatenate(chosen)

@@ -1,0 +1,143 @@
+"""Worms on hard backgrounds, the judge, the user's examples and the audit."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks.finding import coverage, losing
+from tests.tracking.filming import CRAWLER, Film, assert_found, compared, images_of, plate, tracked
+from undula.model.errors import UndulaError
+from undula.model.track import Flag
+from undula.model.tracking import Example, Overrides
+from undula.posture.polyline import lengths
+from undula.simulate import PARALYSED, encounter
+from undula.tracking import prepare, track_frames
+from undula.tracking.detection.background import Pyramid
+from undula.tracking.detection.detector import Detector
+from undula.tracking.detection.network import run_network
+from undula.tracking.evidence import learned_judge
+
+HARD = {
+    "deep tracks": {"tracks": 0.6, "track_depth": 0.8, "old_tracks": 10},
+    "rippled lawn": {"ripples": 0.35, "lawn": 0.2, "tracks": 0.3},
+    "clear bodies": {"transparency": 0.9, "um_per_px": 10.0},
+    "pale stretch": {"pale_stretch": 0.9, "contrast": 0.2},
+    "pillars": {"pillars": 0.4},
+    "colour mosaic": {"mosaic": 0.3},
+    "dither": {"dither": 0.4, "contrast": 0.15},
+    "lit from the side": {"oblique_light": 0.7},
+    "markers": {"polarity": "bright", "markers": 1, "body_glow": 0.3},
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_worms_on_a_hard_background_are_tracked_whole(name):
+    recording = plate(duration_s=5, **HARD[name])
+    tracking = tracked(recording)
+    in_view, found, false = coverage(recording, tracking)
+    assert found >= 0.85 * in_view
+    assert false <= 0.1 * found
+    ours = np.concatenate([lengths(track.midline) for track in tracking.tracks])
+    assert np.nanmedian(ours) == pytest.approx(recording.worm_length_px, rel=0.15)
+
+
+def test_clean_agar_gets_the_cheap_foreground():
+    tracking = tracked(plate())
+    assert tracking.scene.foreground == "local contrast"
+    assert tracking.audit.found_fraction == 1
+
+
+def test_a_marker_alone_gives_a_path_and_no_midline():
+    recording = plate(worms=1, duration_s=6, polarity="bright", markers=1, body_glow=0.0)
+    (track,) = tracked(recording).tracks
+    gaps = np.linalg.norm(
+        recording.truth.tracks[0].midline[track.frame].T - track.centroid.T[:, None], axis=0
+    )
+    assert len(track) > 50
+    assert not track.has_midline.any()
+    assert gaps.min(axis=0).max() < 4
+
+
+def test_small_still_worms_are_kept_beside_a_crawler():
+    small = replace(PARALYSED, length_um=0.55 * CRAWLER.length_um, width_um=0.6 * CRAWLER.width_um)
+    recording = plate([CRAWLER, small, small, small], worms=4, um_per_px=11.0, size_px=(480, 360))
+    assert len(tracked(recording).tracks) == 4
+
+
+def test_crossed_worms_in_a_single_picture_are_separated():
+    recording = encounter(3, kind="cross")
+    touching = np.flatnonzero(recording.truth.tracks[0].flags & Flag.TOUCHING)
+    frame = touching[len(touching) // 2]
+    tracks = tracked(Film([recording.render(frame)])).tracks
+    true = np.array([track.midline[frame] for track in recording.truth.tracks])
+    for track in tracks:
+        ours = np.array([track.midline[0], track.midline[0, ::-1]])[:, None]
+        assert np.linalg.norm(ours - true, axis=3).mean(axis=2).min() < 0.06 * lengths(true[0])
+    assert len(tracks) == 2
+
+
+def test_objects_carry_the_probability_of_being_a_worm():
+    recording = plate(debris=6, eggs=6, bubbles=2)
+    setup = prepare(recording, Overrides()).setup
+    detector = Detector(setup.optics)
+    blobs = detector.detect(Pyramid(recording.render(0))).blobs
+    true = np.array([track.centroid[0] for track in recording.truth.tracks])
+    is_worm = np.linalg.norm(blobs["centre"][:, None] - true, axis=2).min(axis=1) < 10
+    assert 0 < is_worm.sum() < len(blobs)
+    np.testing.assert_array_equal(detector.scores(blobs) > 0.5, is_worm)
+
+
+def test_the_network_gives_the_same_maps_in_tiles():
+    image = plate(size_px=(900, 96), um_per_px=20.0).render(0)
+    whole, left = run_network(image).body, run_network(image[:, :768]).body
+    assert whole.max() > 0.5
+    np.testing.assert_allclose(whole[:, :640], left[:, :640], atol=0.03)
+
+
+def example_at(recording, worm, *, is_worm):
+    return Example(5, *recording.truth.tracks[worm].midline[5, 24].tolist(), is_worm)
+
+
+def test_an_example_removes_what_it_points_at_and_spares_other_kinds():
+    larva = replace(CRAWLER, length_um=0.5 * CRAWLER.length_um, width_um=0.5 * CRAWLER.width_um)
+    recording = plate([CRAWLER, larva], um_per_px=11.0)
+    (track,) = track_frames(recording, examples=[example_at(recording, 1, is_worm=False)]).tracks
+    assert np.nanmedian(lengths(track.midline)) > 80
+
+
+def test_an_example_recovers_all_the_worms_that_look_like_it():
+    recording = plate(worms=3)
+
+    def doubting(evidence):
+        return np.minimum(learned_judge(evidence), -2.5)
+
+    assert not track_frames(recording, judge=doubting).tracks
+    examples = [example_at(recording, 0, is_worm=True)]
+    assert_found(recording, track_frames(recording, judge=doubting, examples=examples))
+
+
+def test_an_example_outside_the_recording_is_refused():
+    with pytest.raises(UndulaError, match="frame 500"):
+        track_frames(plate(), examples=[Example(500, 1, 1)])
+
+
+@pytest.mark.parametrize("share", [0.3, 0.7])
+def test_the_audit_counts_and_shows_the_worms_that_have_no_track(share):
+    recording = plate(worms=10, size_px=(480, 360), um_per_px=20.0, duration_s=2)
+    tracking = losing(share, recording)
+    in_view, found, _ = coverage(recording, tracking)
+    assert found < in_view
+    assert tracking.audit.found_fraction == pytest.approx(found / in_view, abs=0.1)
+    assert cv2.imdecode(np.frombuffer(tracking.audit.jpeg, np.uint8), 0).std() > 20
+
+
+def test_the_audit_sees_moving_things_that_do_not_look_like_worms():
+    recording = plate(duration_s=4)
+    images = images_of(recording)
+    for index, image in enumerate(images):
+        cv2.ellipse(image, (30 + 6 * index, 15), (14, 9), 0, 0, 360, 110, -1)
+    tracking = tracked(Film(images))
+    assert compared(recording, tracking).false.sum() == 0
+    assert len(tracking.tracks) == 3 or tracking.audit.found_fraction < 0.8
