@@ -86,7 +86,7 @@ def test_failures_and_empty_results_come_first(study):
 def test_the_report_explains_its_numbers(study):
     text = words(study)
     for phrase in [
-        "4 s 3 3 90% 600 µm 110 µm/s",
+        "4 s 3 – 3 90% 600 µm 110 µm/s",
         "10 µm per pixel from the study sheet",
         "unknown, so lengths are in pixels",
         "Touching worms could not be separated in 30 worm-frames (10%)",

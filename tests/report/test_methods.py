@@ -27,7 +27,7 @@ def test_the_methods_state_what_was_used(plates):
         "the frame rate was 25 to 30 frames/s and the scale was 10 to 12.5 µm per pixel.",
         "except where the polarity (dark) had been set",
         "Yemini et al. (2013",
-        "darker than the background and 60 px long, and were detected at 50% of",
+        "darker than the background and 60 px long. They were detected by their contrast",
         "corrected by hand in 1 recording",
         "6 tracks in all, with a midline in 100% of 600 worm-frames",
         "along the body and over about 0.25 s.",

@@ -61,7 +61,11 @@ def test_a_touching_neighbour_is_cleaned_away():
     flags = np.array([track.flags for track in simulation.truth.tracks])
     touching = flags[rows["track"], rows["frame"]] & Flag.TOUCHING > 0
     assert np.array_equal(rows["frame"], true_rows["frame"]) and touching.sum() > 10
-    assert np.median(likeness(shades, truth)[touching]) > 0.88
+    plan = plan_crops(simulation.truth, head_up=True)
+    plan.touching[:] = False
+    uncleaned = joined(filmed_crops(simulation, plan, size_px=48, overrides=Overrides()))[1]
+    cleaned, left = (np.median(likeness(each, truth)[touching]) for each in (shades, uncleaned))
+    assert cleaned > max(left + 0.05, 0.85)
 
 
 @pytest.mark.parametrize("strain", [COILER, DUMPY])
