@@ -125,7 +125,9 @@ def _missed_by_looks(
     """Return rows of x, y, count and contact for the missed worms, and the points of all worms."""
     worms = found.worms.only(found.worms.score > _DOUBTFUL)
     points, touching = as_complex(worms.midline[:, ::4]), worms.touches_another
-    free = np.mean(_distances(points, bodies) > worms.width[:, None] + 1, axis=1)
+    # A short line beside a tracked worm is its halo, or the edge of its mask.
+    reach = np.where(worms.length < 0.6 * optics.length, 2 * optics.width, worms.width) + 1
+    free = np.mean(_distances(points, bodies) > reach[:, None], axis=1)
     # A worm that has only a position accounts for the nearest body.
     for centre in bodies[bodies[:, 0] == bodies[:, -1], 0] if len(points) else ():
         gaps = np.where(free > 0.5, abs(points.mean(axis=1) - centre), np.inf)

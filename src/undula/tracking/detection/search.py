@@ -24,6 +24,7 @@ LEAST_SAMPLES = 4
 _SMALLEST_SIDE, _PIXELS_PER_LEVEL = 40, 300_000
 # The least `sureness` of a worm that ends the search, and of one that is believed in at all.
 _CERTAIN, _CREDIBLE = 0.6, 0.35
+_USUAL_SLENDERNESS = 13
 _FIXED_SIDE, _STRONG_DETAIL = 320, 0.85
 # Worms are also sought among the boldest pixels alone, in pictures up to this size. Without their
 # surroundings other things pass for worms more easily, so these count less, and only if they moved.
@@ -179,7 +180,31 @@ def find_size(samples: Samples, overrides: Overrides) -> Size | None:
                 votes = np.vstack([votes, cast])
             size = _elect(votes)
         reduction //= 2
-    return size if size and size.sureness > _CREDIBLE else None
+    if size is None or size.sureness <= _CREDIBLE:
+        return None
+    return size if size.sureness > _CERTAIN else _enclosing(size, samples) or size
+
+
+def _enclosing(size: Size, samples: Samples) -> Size | None:
+    """Return the size of far wider worms, if most of these lie inside them.
+
+    Worms in a clump show no tips, so their guts and rows of neurons can outvote them.
+    """
+    index, reduction = len(samples.pyramids) // 2, 4 * size.reduction
+    if min((picture := samples.pyramids[index].at(reduction)).shape) < _SMALLEST_SIDE:
+        return None
+    small, large = samples.marked(index, size.reduction), samples.marked(index, reduction)
+    large = large.only(
+        (large.score > 0.6) & (large.width > 2.5 * size.width) & (large.sureness > 0)
+    )
+    labels = large.enlarged(1 / reduction).labels(picture.shape, margin=1)
+    is_inside = nearest_pixels(labels, small.midline[:, TRUNK] / reduction) >= 0
+    if is_inside.mean(axis=1) @ small.sureness <= 0.6 * small.sureness.sum():
+        return None
+    width, sureness = (
+        weighted_median(each, large.length) for each in (large.width, large.sureness)
+    )
+    return Size(_USUAL_SLENDERNESS * width, width, sureness, 0, reduction)
 
 
 def _may_show(length_px: float | None, reduction: int) -> bool:
