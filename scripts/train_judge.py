@@ -31,6 +31,7 @@ FIRST_SEED = 1_000_000
 NETWORKS, HIDDEN, STEPS, BATCH = 4, (48, 24), 5000, 256
 # More of one answer from one recording adds little.
 MOST_ALIKE = 60
+# How the names of measures begin that a single sighting lacks.
 OF_RUNS = ("travel", "step", "flexing", "leaving", "writhing", "seconds", "frames", "time", "net")
 
 Examples = tuple[Measures, np.ndarray]
@@ -39,7 +40,8 @@ Examples = tuple[Measures, np.ndarray]
 def recording(seed: int) -> Simulation:
     """Draw any kind of recording, from an empty plate to worms that show only a marker."""
     dice = Dice(seed, 40)
-    kind, frames = dice.even(0, 1), round(dice.scale(8, 60)) if dice.chance(0.88) else 1
+    kind = dice.even(0, 1)
+    frames = round(dice.scale(8, 60)) if dice.chance(0.88) else 1
     worms = 0 if dice.chance(0.12) else None
     if seed % 12 == 0:
         return with_resting_coils(seed, dice, max(frames, 8))
@@ -82,10 +84,8 @@ def truth_of(evidence: Evidence, film: Simulation) -> np.ndarray:
     """Return for each run the share of its measured frames in which it is right to keep."""
     if not film.roles:
         return np.zeros(len(evidence.blobs))
-    records, is_spot = (
-        evidence.sightings.blobs[evidence.blobs.ravel()],
-        evidence.sightings.optics.shapeless,
-    )
+    records = evidence.sightings.blobs[evidence.blobs.ravel()]
+    is_spot = evidence.sightings.optics.shapeless
     true = film._midline.swapaxes(0, 1)[records["frame"]]
     lines = evidence.midlines.reshape(-1, *evidence.midlines.shape[2:])
     lines = np.where(np.isnan(lines), records["centre"][:, None], lines)
@@ -161,9 +161,8 @@ def fit(recordings: list[list[Examples]]) -> dict[str, np.ndarray]:
         {name for examples in recordings for measures, _ in examples for name in measures}
     )
     parts = list(tables(recordings, names))
-    known, held = (
-        np.vstack(each) for each in ([*parts[1::2], *parts[2::6], *parts[4::6]], parts[::6])
-    )
+    # Every sixth recording is held out.
+    known, held = np.vstack([*parts[1::2], *parts[2::6], *parts[4::6]]), np.vstack(parts[::6])
     low, centre, high = np.nanpercentile(known[:, :-2], [5, 50, 95], axis=0)
     spread = np.where(high > low, (high - low) / 3, 0.5)
 

@@ -26,6 +26,7 @@ CHANNELS = (16, 32, 64, 80, 96)
 SCENE_PX, CROP_PX, BATCH = 176, 128, 16
 # Drawing a scene costs half as much as a step, so each is used many times before it is replaced.
 FIRST_SCENES, MOST_SCENES, STEPS_PER_SCENE = 1000, 8000, 2
+# Scenes are kept as bytes, with this step between the input's values.
 INPUT_STEP = 1 / 31
 LETTERS = "0123456789:-/ SCsmfpux()"
 
@@ -163,8 +164,8 @@ def crop(scene: tuple[np.ndarray, ...], random: np.random.Generator) -> list[np.
         directions = directions[(DIRECTIONS // 2 - np.arange(DIRECTIONS)) % DIRECTIONS]
     parts[2] = parts[2][[*directions, -2, -1]]
     if random.random() < 0.15:  # A picture is padded with zeros to a size that the network takes.
-        parts, axis, kept = [each.copy() for each in parts], random.integers(1, 3), 49
-        kept += random.integers(CROP_PX // 2 - kept)
+        parts, axis = [each.copy() for each in parts], random.integers(1, 3)
+        kept = 49 + random.integers(CROP_PX // 2 - 49)
         for each, step in zip(parts, (2, 2, 1), strict=True):
             each.swapaxes(0, axis)[step * kept :] = 0
     return parts

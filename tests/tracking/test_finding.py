@@ -1,19 +1,22 @@
 """Worms on hard backgrounds, the judge, the user's examples and the audit."""
 
+import pickle
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
+from scipy import sparse
 
 from benchmarks.finding import coverage, losing
 from tests.tracking.filming import CRAWLER, Film, assert_found, compared, images_of, plate, tracked
 from undula.model.errors import UndulaError
 from undula.model.track import Flag
-from undula.model.tracking import Example, Overrides
+from undula.model.tracking import FOREGROUNDS, Example, Overrides
 from undula.posture.polyline import lengths
 from undula.simulate import PARALYSED, encounter
 from undula.tracking import prepare, track_frames
+from undula.tracking.detection import calibration, overlaps
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.network import run_network
@@ -60,6 +63,31 @@ def test_a_marker_alone_gives_a_path_and_no_midline():
     assert gaps.min(axis=0).max() < 4
 
 
+@pytest.mark.parametrize("blank", [0, 32])
+def test_a_blank_frame_does_not_hide_a_marker(blank):
+    images = images_of(plate(worms=1, duration_s=6, polarity="bright", markers=1, body_glow=0.0))
+    images[blank] = np.zeros_like(images[0])
+    assert sum(map(len, tracked(Film(images)).tracks)) > 50
+
+
+def test_a_thumbnail_in_front_does_not_hide_large_worms():
+    images = images_of(plate(worms=1, duration_s=1, um_per_px=4.0, size_px=(480, 480)))
+    (track,) = tracked(Film([np.full((3, 5), 190, np.uint8), *images])).tracks
+    assert track.has_midline.sum() == len(images)
+
+
+@pytest.mark.parametrize("foreground", FOREGROUNDS)
+def test_each_foreground_takes_sixteen_bits_and_can_be_sent_to_a_worker(foreground, monkeypatch):
+    handicaps = dict.fromkeys(FOREGROUNDS, 0.9) | {foreground: 0.0}
+    monkeypatch.setattr(calibration, "_HANDICAPS", handicaps)
+    monkeypatch.setattr(calibration, "_LARGEST_HANDICAP", 1.0)
+    recording = plate(duration_s=2.5, size_px=(240, 200))
+    film = Film([257 * image.astype(np.uint16) for image in images_of(recording)])
+    tracking = track_frames(film, prepared=pickle.loads(pickle.dumps(prepare(film, Overrides()))))
+    assert tracking.scene.foreground == foreground
+    assert [track.has_midline.sum() for track in tracking.tracks] == [25, 25]
+
+
 def test_small_still_worms_are_kept_beside_a_crawler():
     small = replace(PARALYSED, length_um=0.55 * CRAWLER.length_um, width_um=0.6 * CRAWLER.width_um)
     recording = plate([CRAWLER, small, small, small], worms=4, um_per_px=11.0, size_px=(480, 360))
@@ -76,6 +104,27 @@ def test_crossed_worms_in_a_single_picture_are_separated():
         ours = np.array([track.midline[0], track.midline[0, ::-1]])[:, None]
         assert np.linalg.norm(ours - true, axis=3).mean(axis=2).min() < 0.06 * lengths(true[0])
     assert len(tracks) == 2
+
+
+@pytest.mark.parametrize("limit", ["none", "lines", "nodes"])
+def test_a_chain_of_worms_is_covered_whatever_limit_the_solver_meets(limit, monkeypatch):
+    # Each line covers three of 30 points in a row, so only every third line tiles them.
+    covers = sparse.csr_array(sum(np.eye(28, 30, shift) for shift in range(3)))
+    sizes, milp = [], overlaps.milp
+
+    def solver(costs, **problem):
+        solution = milp(costs, **problem)
+        if "integrality" in problem:
+            sizes.append(problem["integrality"].sum())
+            solution.x = None if limit == "nodes" else solution.x
+        return solution
+
+    monkeypatch.setattr(overlaps, "milp", solver)
+    if limit == "lines":
+        monkeypatch.setattr(overlaps, "_MOST_LINES", 10)
+    cost = np.where(np.arange(28) % 3, 1.6, 1.5)
+    assert overlaps._best_cover(covers, np.ones(30), cost).tolist() == list(range(0, 28, 3))
+    assert max(sizes) == (10 if limit == "lines" else 28)
 
 
 def test_objects_carry_the_probability_of_being_a_worm():
@@ -131,6 +180,34 @@ def test_the_audit_counts_and_shows_the_worms_that_have_no_track(share):
     assert found < in_view
     assert tracking.audit.found_fraction == pytest.approx(found / in_view, abs=0.1)
     assert cv2.imdecode(np.frombuffer(tracking.audit.jpeg, np.uint8), 0).std() > 20
+
+
+def dropping_all(evidence):
+    return np.full(len(evidence.blobs), -9.0)
+
+
+def test_worms_in_a_clump_are_reported_though_none_is_tracked():
+    size = {"size_px": (130, 130), "duration_s": 4, "worms": 2}
+    layers = [images_of(plate(seed=seed, **size)) for seed in range(10)]
+    heap = np.pad(np.min(layers, axis=0), [(0, 0), (40, 40), (40, 40)], "median")
+    prepared = prepare(plate(size_px=(210, 210)), Overrides())
+    (note,) = track_frames(Film(list(heap)), prepared=prepared, judge=dropping_all).notes
+    assert "worms were seen, but in groups or clumps" in note
+
+
+def test_missed_worms_that_lie_apart_are_not_called_a_clump():
+    tracking = track_frames(plate(), judge=dropping_all)
+    assert "about 2 possible worms a frame" in tracking.notes[0]
+    assert tracking.audit.touching_share == tracking.audit.still_share == 0
+
+
+def test_finds_that_never_move_are_said_to_be_possible_debris():
+    def dropping_the_still(evidence):
+        return np.where(evidence.measures["travel"] > np.log(0.1), 9.0, -9.0)
+
+    tracking = track_frames(plate([CRAWLER, PARALYSED]), judge=dropping_the_still)
+    assert tracking.audit.found_fraction == pytest.approx(0.5, abs=0.1)
+    assert "never move" in tracking.notes[0]
 
 
 def test_the_audit_sees_moving_things_that_do_not_look_like_worms():

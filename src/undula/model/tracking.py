@@ -139,8 +139,8 @@ class Audit:
     frames, tracked
         (k,) the frames that were searched, and how many worms have a track in each.
     missed
-        (n, 5) a row for each find: its frame, its x and y in the image, how many worms it counts
-        for, and 1 if it touches another worm.
+        (n, 6) a row for each find: its frame, its x and y in the image, how many worms it counts
+        for, 1 if it touches another worm, and 1 if it never moves.
     jpeg
         Pictures of some of the finds, side by side; empty if there are none.
     """
@@ -151,16 +151,28 @@ class Audit:
     jpeg: bytes = field(repr=False)
 
     @property
+    def counts(self) -> np.ndarray:
+        """(n,) how many worms each find counts for."""
+        return self.missed[:, 3]
+
+    @property
     def found_fraction(self) -> float | None:
         """The estimated share of the worms in view that were tracked; None if there are none."""
-        worms = self.tracked.sum() + self.missed[:, 3].sum()
+        worms = self.tracked.sum() + self.counts.sum()
         return float(self.tracked.sum() / worms) if worms else None
 
     @property
-    def grouped_fraction(self) -> float:
-        """The share of the worms in view that were missed while they touched another."""
-        grouped = self.missed[:, 3] @ self.missed[:, 4]
-        return float(grouped and grouped / (self.tracked.sum() + self.missed[:, 3].sum()))
+    def touching_share(self) -> float:
+        """The share of the missed worms that touch another, or lie in a clump."""
+        return self._share(self.missed[:, 4])
+
+    @property
+    def still_share(self) -> float:
+        """The share of the missed worms that lie in one place in all the frames."""
+        return self._share(self.missed[:, 5])
+
+    def _share(self, marks: np.ndarray) -> float:
+        return float(self.counts @ marks / self.counts.sum()) if self.counts.any() else 0.0
 
 
 @dataclass(frozen=True, eq=False)

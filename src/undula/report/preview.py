@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from undula.model.recording import ORIGINS
+from undula.model.tracking import FOREGROUNDS
 from undula.model.wording import counted, some_of
 from undula.report.checks import CHECKS
 from undula.report.page import RecordingPage
@@ -105,6 +107,7 @@ class Glimpse:
         return [
             ("Polarity", self._marked("polarity", f"worms are {shade} than the background")),
             ("Worm size", f"{long}, {number(scene['worm_width_px'], 'px')} wide"),
+            ("Seen by", FOREGROUNDS[scene["foreground"]]),
             ("Threshold", self._marked("threshold", threshold)),
             ("Camera", "moves" if scene["camera_moves"] else "is still"),
         ]
@@ -121,10 +124,13 @@ def joined_pages(pages: Sequence[RecordingPage], indices: Sequence[list[int]]) -
     sums = Counter[str]()
     for page in pages:
         sums.update({name: getattr(page, name) for name in ("frames", "worm_frames", "midlines")})
+    shares = [page.found_fraction for page in pages if page.found_fraction is not None]
+    missed = max((page.figures["missed"] for page in pages), key=len)
     return replace(
         fullest,
+        found_fraction=fmean(shares) if shares else None,
         frames=sums["frames"],
         worm_frames=sums["worm_frames"],
         midlines=sums["midlines"],
-        figures={"frames": frames, "regions": fullest.figures["regions"]},
+        figures={"frames": frames, "regions": fullest.figures["regions"], "missed": missed},
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from undula.report.markup import data, document, encoded, quiet, script, tag
+from undula.report.recording_section import missed_section
 
 if TYPE_CHECKING:
     from undula.report.preview import Glimpse
@@ -31,11 +32,14 @@ def render_preview(glimpses: Sequence[Glimpse], notes: Sequence[str], errors: Se
 
 def _section(glimpse: Glimpse) -> str:
     facts = [tag("div", tag("dt", name), tag("dd", text)) for name, text in glimpse.facts()]
+    figures = dict(glimpse.page.figures)
+    missed = figures.pop("missed")
     return tag(
         "section.glimpse",
         tag("h2", glimpse.page.id, " ", tag("span.quiet", glimpse.page.source)),
         tag("dl.card.inferred", facts),
         [tag("p.notice", text) for text in glimpse.all_doubts()],
         tag("div", data_figure="frames"),
-        data(glimpse.page.figures),
+        missed_section(missed),
+        data(figures),
     )

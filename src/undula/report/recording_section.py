@@ -74,15 +74,20 @@ def _figures(page: RecordingPage) -> Iterator[Markup]:
         yield tag("div", data_figure="frames")
     elif page.tracks:
         yield quiet("These tracks came without pictures, so there are no frames to check them on.")
-    if missed := shown["missed"]:
-        yield tag("h4", "Possible worms without a track")
-        yield tag("img.missed", src=f"data:image/jpeg;base64,{missed}", alt="Close-ups")
-        yield quiet("A second search of a few frames found one in each picture.")
+    yield from missed_section(shown["missed"])
     if shown["paths"] or shown["speed"] or shown["worms"]:
         paths = shown["paths"] and tag("div", _paths(shown["paths"], page.tracks))
         yield tag("div.pair", paths, tag("div", _over_time(page)))
     drawn = {name: values for name, values in shown.items() if name != "missed"}
     yield data(drawn | {"unit": pretty_unit(page.unit), "speed_column": page.speed_column})
+
+
+def missed_section(jpeg: str) -> Iterator[Markup]:
+    """Yield the close-ups of what no track covers, if there are any. `jpeg` is in base 64."""
+    if jpeg:
+        yield tag("h4", "Possible worms without a track")
+        yield tag("img.missed", src=f"data:image/jpeg;base64,{jpeg}", alt="Close-ups")
+        yield quiet("A second search of a few frames found one in the middle of each picture.")
 
 
 def _paths(paths: Mapping[str, Any], tracks: int) -> Iterator[Markup]:

@@ -24,16 +24,17 @@ from undula.tracking.untangling.anchors import find_anchors
 from undula.tracking.untangling.episodes import settle
 from undula.tracking.widths import remove_blur
 
-# The probabilities at which a chain is looked at further, and at which bodies are fitted to it that
-# come from no anchor.
+# The probabilities at which a chain is examined further, and at which bodies are fitted to it even
+# where no anchor leads into it.
 _POSSIBLE, _LIKELY = 0.1, 0.4
-# That at which a piece of track is kept, and how much more is asked for each thing that debris
-# shares: that it never lies plainly, and that it stays within this many lengths.
+# The probability at which a piece of track is kept. It rises by the second value if the piece never
+# lies plainly, and again if it stays within the third, in worm lengths: debris does both.
 _WORM, _MORE, _STAYS = 0.4, 0.2, 0.25
 # If a chain holds a worm this surely, a doubtful piece of it loses only its fitted midlines.
 _HOLDS_WORM = 0.9
 # Even a tight coil has this share of a typical worm's area.
 _LEAST_TANGLE = 0.45
+# The frames below which a piece may be a mere glimpse, and the lengths that a spot must travel.
 _GLIMPSE_FRAMES, _SPOT_TRAVEL = 10, 3
 _DRAFTS_AT_ONCE = 200
 
@@ -55,7 +56,8 @@ def assemble(
     shapes, optics = shapes_of(sightings.blobs), sightings.optics
     graph = build_graph(sightings, shapes)
     taken_s = true_times(time_s, fps)
-    jury, is_single = Jury(sightings, taken_s, marked, examples, judge), len(time_s) == 1
+    jury = Jury(sightings, taken_s, marked, examples, judge)
+    is_single = len(time_s) == 1
     chance = probability(jury.of_chains(graph.chains))[graph.chain_of]
     # Debris that a worm runs into must stay, or the worm would have no way through it.
     meeting = graph.chains_with(graph.beside((graph.merged | graph.splits)[graph.chain_of]))

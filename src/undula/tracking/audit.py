@@ -15,6 +15,7 @@ from undula.model.frames import Frame
 from undula.model.track import Track
 from undula.model.tracking import Audit
 from undula.posture.angles import as_complex
+from undula.tracking.arrays import nearest_pixels
 from undula.tracking.detection import movement
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.foregrounds import Scenery
@@ -22,7 +23,7 @@ from undula.tracking.detection.network import run_network
 from undula.tracking.detection.optics import Optics
 from undula.tracking.detection.ridges import Marked
 from undula.tracking.detection.search import contrast_of, mark_worms
-from undula.tracking.detection.shapes import ramp
+from undula.tracking.detection.shapes import LARGEST_GROUP, ramp
 
 # As many frames are searched, within these limits, as have this share of the recording's pixels.
 _FEWEST, _MOST, _SHARE = 3, 12, 0.0006
@@ -31,7 +32,14 @@ _SMALL_PIXELS = 600_000
 _BEST_WIDTH = 6.5
 # The least score of a mark that may be a worm.
 _DOUBTFUL = 0.45
+# The share of a worm's contrast from which a change counts.
+_FAINTEST_CHANGE = 0.15
+# In worm lengths: how far the middle of a find may shift while it counts as still.
+_STILL = 0.1
+# The size and number of the close-ups.
 _TILE_PX, _TILES = 96, 12
+# The first columns of `Audit.missed`.
+_FRAME, _X, _Y, _COUNT, _TOUCHING = range(5)
 
 
 class Search(NamedTuple):
@@ -79,21 +87,27 @@ def audit(
     camera_moves: bool,
 ) -> Audit:
     """Compare what the `searches` found with the `tracks`."""
-    frames, tracked, missed = sorted(searches), [], [np.empty((0, 5))]
-    are_aligned = not camera_moves and len({each.picture.shape for each in searches.values()}) == 1
+    frames, tracked, rows = sorted(searches), [], [np.empty((0, 5))]
+    shapes = {each.picture.shape for each in searches.values()}
+    can_compare = not camera_moves and len(shapes) == 1 and len(frames) >= _FEWEST
     for place, frame in enumerate(frames):
-        bodies = _tracked_in(frame, tracks)
+        bodies, picture = _tracked_in(frame, tracks), searches[frame].picture
         finds, claimed = _missed_by_looks(searches[frame], bodies, optics, reduction)
-        if are_aligned and len(frames) >= 3:
-            others = [searches[frames[place + step]].picture for step in (-1, 1 - len(frames))]
+        if can_compare:
+            neighbours = frames[place - 1], frames[(place + 1) % len(frames)]
+            others = [searches[each].picture for each in neighbours]
             known = np.concatenate([bodies.ravel(), claimed])
-            movers = _missed_by_movement(searches[frame].picture, others, known, optics, reduction)
+            movers = _missed_by_movement(picture, others, known, optics, reduction)
             finds = np.vstack([finds, movers])
+        finds = np.column_stack([np.full(len(finds), frame), finds])
+        if can_compare and len(finds):
+            finds[_in_clump(finds, picture, others, optics, reduction), _TOUCHING] = 1
         tracked.append(len(bodies))
-        missed.append(np.column_stack([np.full(len(finds), frame), finds]))
-    everything = np.vstack(missed)
-    pictures = _contact_sheet(everything, searches, optics, reduction)
-    return Audit(np.array(frames), np.array(tracked), everything, pictures)
+        rows.append(finds)
+    missed = np.vstack(rows)
+    missed = np.column_stack([missed, can_compare & _never_move(missed, frames, optics)])
+    pictures = _contact_sheet(missed, searches, optics, reduction)
+    return Audit(np.array(frames), np.array(tracked), missed, pictures)
 
 
 def _tracked_in(frame: int, tracks: list[Track]) -> np.ndarray:
@@ -129,13 +143,15 @@ def _missed_by_looks(
     reach = np.where(worms.length < 0.6 * optics.length, 2 * optics.width, worms.width) + 1
     free = np.mean(_distances(points, bodies) > reach[:, None], axis=1)
     # A worm that has only a position accounts for the nearest body.
-    for centre in bodies[bodies[:, 0] == bodies[:, -1], 0] if len(points) else ():
-        gaps = np.where(free > 0.5, abs(points.mean(axis=1) - centre), np.inf)
-        free[gaps.argmin()] *= gaps.min() > 0.6 * max(optics.length, worms.length[gaps.argmin()])
+    middles, reach = points.mean(axis=1), 0.6 * np.maximum(optics.length, worms.length)
+    for centre in bodies[bodies[:, 0] == bodies[:, -1], 0]:
+        gaps = np.where(free > 0.5, abs(middles - centre), np.inf)
+        if len(gaps) and gaps.min() <= reach[gaps.argmin()]:
+            free[gaps.argmin()] = 0
     # A whole worm counts whatever its size. A piece, as in a heap, counts by its length, but only
     # if it is as bold as the worms: fainter lines are mostly their tracks.
     contrast = contrast_of(worms, Pyramid(found.picture, reduction), reduction)[0]
-    contrast = contrast / (optics.body_level - optics.light)
+    contrast = contrast / (optics.body_level - optics.light or 1)
     bold = ramp(contrast, 0.35, 0.75)
     share = np.minimum(worms.length / optics.length, np.where(touching, 1.5, 1))
     piece = share * bold * ramp(worms.score, 0.55, 0.85) * (worms.width > 0.5 * optics.width)
@@ -149,30 +165,56 @@ def _missed_by_movement(
     picture: np.ndarray, others: list[np.ndarray], known: np.ndarray, optics: Optics, reduction: int
 ) -> np.ndarray:
     """Return such rows for things of a worm's size that are far from all `known` points."""
-    faintest = 0.15 * abs(optics.body_level - optics.light)
-    objects = movement.passing_objects(picture, others, optics.polarity, faintest)[0]
+    objects = movement.passing_objects(picture, others, optics.polarity, _faintest(optics))[0]
     size = objects[:, movement.AREA] * reduction**2 / optics.area
     places = (objects[:, [movement.X, movement.Y]] + 0.5) * reduction - 0.5
-    is_new = (
-        (size > 0.5) & (size < 3) & (_distances(as_complex(places), known) > 0.3 * optics.length)
-    )
+    is_far = _distances(as_complex(places), known) > 0.3 * optics.length
+    is_new = is_far & (size > 0.5) & (size < 3)
     return np.column_stack([places, np.ones(len(places)), np.zeros(len(places))])[is_new]
+
+
+def _faintest(optics: Optics) -> float:
+    return _FAINTEST_CHANGE * abs(optics.body_level - optics.light)
+
+
+def _in_clump(
+    finds: np.ndarray, picture: np.ndarray, others: list[np.ndarray], optics: Optics, reduction: int
+) -> np.ndarray:
+    """Say of each find whether it lies in one moving mass with the area of many worms."""
+    areas = movement.changed_areas(picture, others, _faintest(optics), optics.width / reduction)
+    places = (finds[:, [_X, _Y]] + 0.5) / reduction - 0.5
+    return nearest_pixels(areas, places) * reduction**2 > LARGEST_GROUP * optics.area
+
+
+def _never_move(missed: np.ndarray, frames: list[int], optics: Optics) -> np.ndarray:
+    """Say of each find whether every frame has one in its place."""
+    places, is_still = as_complex(missed[:, [_X, _Y]]), np.ones(len(missed), bool)
+    for frame in frames:
+        is_still &= _distances(places, places[missed[:, _FRAME] == frame]) < _STILL * optics.length
+    return is_still
 
 
 def _contact_sheet(
     missed: np.ndarray, searches: Mapping[int, Search], optics: Optics, reduction: int
 ) -> bytes:
     """Return a JPEG of the surest finds, each from another place."""
-    side, shown = math.ceil(1.4 * optics.length / reduction) + 8, np.empty(0, complex)
-    tiles: list[np.ndarray] = []
-    for frame, x, y, *_ in missed[np.argsort(-missed[:, 3], kind="stable")]:
-        is_new = abs(shown - complex(x, y)).min(initial=np.inf) > optics.length / 2
-        if is_new and len(tiles) < _TILES:
-            picture, shown = searches[int(frame)].picture, np.append(shown, complex(x, y))
+    side, tiles = math.ceil(1.4 * optics.length / reduction) + 8, []
+    shown: list[complex] = []
+    for frame, x, y, *_ in missed[np.argsort(-missed[:, _COUNT], kind="stable")]:
+        if all(abs(complex(x, y) - each) > optics.length / 2 for each in shown):
+            shown.append(complex(x, y))
             left, top = (round(each / reduction - side / 2) for each in (x, y))
-            tile = picture[max(top, 0) : top + side, max(left, 0) : left + side]
-            tile = cv2.resize(tile, None, fx=_TILE_PX / side, fy=_TILE_PX / side)
-            tile = cv2.normalize(tile, tile, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
-            margins = (0, _TILE_PX - tile.shape[0]), (0, _TILE_PX + 4 - tile.shape[1])
-            tiles.append(np.pad(tile, margins, constant_values=255))
+            tiles.append(_close_up(searches[int(frame)].picture, left, top, side))
+        if len(tiles) == _TILES:
+            break
     return cv2.imencode(".jpg", np.hstack(tiles))[1].tobytes() if tiles else b""
+
+
+def _close_up(picture: np.ndarray, left: int, top: int, side: int) -> np.ndarray:
+    """Return a square of a picture at full contrast, white where it lies outside, and a gap."""
+    part = picture[max(top, 0) : top + side, max(left, 0) : left + side]
+    part = cv2.normalize(part, part.copy(), 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
+    zoom = _TILE_PX / side
+    placing = np.array([[zoom, 0, zoom * max(-left, 0)], [0, zoom, zoom * max(-top, 0)]])
+    tile = cv2.warpAffine(part, placing, (_TILE_PX, _TILE_PX), borderValue=(255,))
+    return np.pad(tile, [(0, 0), (0, 4)], constant_values=255)

@@ -9,7 +9,6 @@ from undula.model.track import Flag
 from undula.model.tracking import Example
 from undula.posture.angles import as_complex
 from undula.posture.polyline import lengths
-from undula.tracking.arrays import nearest_pixels
 from undula.tracking.detection.judge import Measures, appearance, in_context, log_odds, standardised
 from undula.tracking.detection.optics import network_reduction
 from undula.tracking.detection.ridges import Marked
@@ -56,6 +55,28 @@ def learned_judge(evidence: Evidence) -> np.ndarray:
     return log_odds(evidence.measures)
 
 
+class _Marks:
+    """The network's worms in one frame, and which of them lies at a place."""
+
+    def __init__(self, worms: Marked, reduction: int) -> None:
+        reduced = worms.enlarged(1 / reduction)
+        columns, rows = reduced.midline.max(axis=(0, 1), initial=0).astype(int) + 20
+        labels = reduced.labels((rows, columns), margin=1).ravel()
+        # Only the marked pixels are kept: a dozen large pictures would take gigabytes.
+        pixels = np.flatnonzero(labels >= 0)
+        self._pixels, self._labels = np.append(pixels, labels.size), np.append(labels[pixels], -1)
+        self._shape, self._reduction = (rows, columns), reduction
+        # The last column is for places without a worm.
+        self._values = np.pad([worms.score, worms.sureness, worms.length], [(0, 0), (0, 1)])
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Return (3, ...) the score, sureness and length of the worm at points (..., 2), or 0."""
+        x, y = np.moveaxis(np.rint((points + 0.5) / self._reduction - 0.5).astype(int), -1, 0)
+        pixels = np.ravel_multi_index((y, x), self._shape, mode="clip")
+        places = np.searchsorted(self._pixels, pixels)
+        return self._values[:, np.where(self._pixels[places] == pixels, self._labels[places], -1)]
+
+
 class Jury:
     """Gathers the evidence on the runs of one recording, and has it judged.
 
@@ -76,9 +97,9 @@ class Jury:
         judge: Judge,
     ) -> None:
         self._sightings, self._time_s, self._judge = sightings, time_s, judge
-        self._reduction = network_reduction(sightings.optics.width)
+        reduction = network_reduction(sightings.optics.width)
         self._marked = {
-            frame: (worms, self._labels(worms))
+            frame: _Marks(worms, reduction)
             for frame, worms in marked.items()
             if frame < len(time_s)
         }
@@ -133,24 +154,22 @@ class Jury:
         counts: np.ndarray,
     ) -> Measures:
         """Measure how far each run travels, bends and changes. One frame shows none of that."""
-        sightings, optics, frames = (
-            self._sightings,
-            self._sightings.optics,
-            records["frame"][places],
-        )
-        offsets = sightings.view_offset[frames]
+        optics = self._sightings.optics
+        frames = records["frame"][places]
+        offsets = self._sightings.view_offset[frames]
         on_plate = midlines[:, :, ::4] + offsets[:, :, None]
         postures = on_plate - on_plate.mean(axis=2, keepdims=True)
-        later, size = np.roll(np.arange(_LOOKS), 3), _typical(lengths(midlines)) + optics.width
+        other = np.roll(np.arange(_LOOKS), 3)  # For each look, one that is far from it in time.
+        size = _typical(lengths(midlines)) + optics.width
         points = as_complex(on_plate)
         # A fit may slide along a fibre, but it never leaves it.
-        left = abs(points[..., ::2, None] - points[:, later, None]).min(axis=-1).mean(axis=-1)
+        left = abs(points[..., ::2, None] - points[:, other, None]).min(axis=-1).mean(axis=-1)
         box = np.stack([silhouette_measure(records, side) for side in ("box_length", "box_width")])
         changes = {
             "travel": np.hypot(*np.ptp(centres + offsets, axis=1).T) / optics.length,
             "travel_in_picture": np.hypot(*np.ptp(centres, axis=1).T) / optics.length,
             "step": _typical(abs(np.diff(as_complex(centres + offsets)))) / optics.length,
-            "flexing": _typical(either_way(postures, postures[:, later])) / size,
+            "flexing": _typical(either_way(postures, postures[:, other])) / size,
             "leaving": _typical(left) / size,
             "writhing": box[:, places].std(axis=2).max(axis=0) / size,
             "area_change": np.log(records["area"][places]).std(axis=1),
@@ -168,18 +187,13 @@ class Jury:
         measures["time_step"] = np.full(len(counts), np.log(usual_step_s(self._time_s)))
         return measures
 
-    def _labels(self, worms: Marked) -> np.ndarray:
-        worms = worms.enlarged(1 / self._reduction)
-        shape = worms.midline.max(axis=(0, 1), initial=0)[::-1].astype(int) + 20
-        return worms.labels(tuple(shape), margin=1)
-
     def _by_network(
         self, runs: Sequence[np.ndarray], drafts: Sequence[Draft] | None, counts: np.ndarray
     ) -> Measures:
         """Look up what the network marked along each run, in the searched frames that it spans."""
         records, sums = self._sightings.blobs, np.zeros((4, len(runs)))
         first = records["frame"][[run[0] for run in runs]]
-        for frame, (worms, labels) in self._marked.items():
+        for frame, marks in self._marked.items():
             present = np.flatnonzero((first <= frame) & (frame < first + counts))
             places = [(run, int(frame - first[run])) for run in present.tolist()]
             blobs = np.array([runs[run][row] for run, row in places], np.int64)
@@ -188,11 +202,7 @@ class Jury:
                 if drafts and drafts[run].is_fitted and drafts[run].posed[row]:
                     lines[place] = drafts[run].piece.track.midline[row]
             lines = np.where(np.isnan(lines), records["centre"][blobs, None], lines)
-            under = nearest_pixels(labels, (lines[:, 4:-4:4] + 0.5) / self._reduction - 0.5)
-            score, sureness, length = (
-                np.append(values, 0)[under]
-                for values in (worms.score, worms.sureness, worms.length)
-            )
+            score, sureness, length = marks.at(lines[:, 4:-4:4])
             own = lengths(lines)[:, None] + 1
             alike = np.minimum(length, own) / np.maximum(length, own)
             sums[:, present] += np.stack([score, sureness, alike, np.ones_like(score)]).mean(axis=2)
@@ -232,14 +242,14 @@ def _typical(values: np.ndarray) -> np.ndarray:
 
 def _fit(drafts: Sequence[Draft]) -> Measures:
     """Measure how each piece got its midlines, and how well they explain the picture."""
-    rows = []
-    for draft in drafts:
-        row = [draft.traced.mean(), draft.posed.mean(), np.log(draft.misfit + 0.003), 0.0, 0.0]
-        if draft.is_fitted:
-            row[3:] = (
-                np.mean(draft.piece.track.flags & flag > 0) for flag in (Flag.TOUCHING, Flag.COILED)
-            )
-        rows.append(row)
-    return dict(
-        zip(("traced", "posed", "misfit", "touching", "coiled"), np.array(rows).T, strict=True)
-    )
+
+    def flagged(draft: Draft, flag: Flag) -> float:
+        return float(np.mean(draft.piece.track.flags & flag > 0)) if draft.is_fitted else 0.0
+
+    return {
+        "traced": np.array([draft.traced.mean() for draft in drafts]),
+        "posed": np.array([draft.posed.mean() for draft in drafts]),
+        "misfit": np.log([draft.misfit + 0.003 for draft in drafts]),
+        "touching": np.array([flagged(draft, Flag.TOUCHING) for draft in drafts]),
+        "coiled": np.array([flagged(draft, Flag.COILED) for draft in drafts]),
+    }

@@ -4,12 +4,13 @@ import numpy as np
 
 from undula.model.track import Track
 from undula.model.tracking import LOW_FOUND_FRACTION, Audit, Scene, Step
+from undula.model.wording import counted
 from undula.tracking.detection.optics import Optics
 
 _ADVICE = (
     "If you can see worms in the recording, give their true length with --worm-length-px and "
     "their shade with --polarity, or check the values that you gave. Otherwise check the focus "
-    "and the light."
+    "and the light, and that the worms do not all lie in one clump."
 )
 _CROPPED = "The images differ in size, so they are taken to be cut out around the worm"
 _UNMEASURED = (
@@ -33,11 +34,35 @@ def nothing_calibrated(objects: int) -> str:
     return f"No worm was found: in the sampled frames, {found}. {_ADVICE}"
 
 
-def _missed(share: float, grouped_share: float) -> str:
+def _missed(share: float, audit: Audit) -> str:
     missed = f"About {share:.0%} of the worms in view have no track"
-    if grouped_share > share / 2:
-        missed += ", most of them in groups that could not be separated"
+    if audit.touching_share > 0.5:
+        missed += ", most of them in groups or clumps that could not be separated"
+    elif audit.still_share > 0.5:
+        return (
+            f"{missed}, unless they are debris: most of them never move, and a fibre can look like "
+            "a still worm. Check their pictures in the report."
+        )
     return f"{missed}. The report has pictures of some. They may not behave like the others."
+
+
+def _no_tracks(steps: list[Step], audit: Audit) -> str:
+    # A few doubtful finds are usual on an empty plate.
+    seen = round(audit.counts.sum() / max(len(audit.frames), 1))
+    if seen > 1 and audit.touching_share > 0.5:
+        return (
+            "No worm was tracked: worms were seen, but in groups or clumps that could not be "
+            "separated. The report has pictures of some. Film fewer worms, or let them disperse."
+        )
+    emptied = next(step for step in steps if not step.kept)
+    reason = "there were none"
+    if emptied.lost:
+        reason = f"the last {emptied.lost:,} objects were {emptied.why_lost}"
+    note = f"No worm was found: at the step “{emptied.name}”, {reason}."
+    if seen:
+        possible = counted(seen, "possible worm")
+        note += f" A second search saw about {possible} a frame, and the report has pictures."
+    return f"{note} {_ADVICE}"
 
 
 def about(
@@ -51,13 +76,7 @@ def about(
 ) -> list[str]:
     """Return a sentence for each thing that limits what the tracks can be used for."""
     if not tracks:
-        emptied = next(step for step in steps if not step.kept)
-        reason = (
-            f"the last {emptied.lost:,} objects were {emptied.why_lost}"
-            if emptied.lost
-            else "there were none"
-        )
-        return [f"No worm was found: at the step “{emptied.name}”, {reason}. {_ADVICE}"]
+        return [_no_tracks(steps, audit)]
     notes, traced = [], steps[-1]
     if not scene.position_known:
         cause = _CROPPED if cropped else _UNMEASURED
@@ -66,7 +85,7 @@ def about(
             "and reversals are left empty."
         )
     if (found := audit.found_fraction) is not None and found < LOW_FOUND_FRACTION:
-        notes.append(_missed(1 - found, audit.grouped_fraction))
+        notes.append(_missed(1 - found, audit))
     if not optics.has_midlines:
         notes.append(
             f"The worms show only as spots about {optics.length:.0f} px long, so only their paths "

@@ -27,21 +27,23 @@ def with_marked_worms(
     worms = marked.only(is_typical | (marked.sureness > _SURE))
     if not len(worms.score):
         return pieces, []
-    points, is_new, kept = as_complex(worms.midline), np.ones(len(worms.score), bool), []
+    points, is_new, kept = as_complex(worms.midline[:, ::2]), np.ones(len(worms.score), bool), []
+    reach = 0.7 * worms.width + 1
+    middles, spans = points[:, points.shape[1] // 2], worms.length + reach
     # The network gives only the widest width. Traced worms show what to make of that.
     profiles = [np.sin(np.linspace(0, np.pi, POINTS)).clip(0) ** 0.5]
     for piece in pieces:
-        record = sightings.blobs[piece.blobs[0]]
-        trace = as_complex(record["trace"][:, :2])
-        near = abs(points[:, None, ::2] - trace[::2, None]) < 0.7 * worms.width[:, None, None] + 1
-        shares, covered = near.any(axis=2).mean(axis=1), near.any(axis=1).mean(axis=1)
-        same = (shares > 1 - _SHORTFALL) & (covered > 1 - _SHORTFALL) & piece.traced[0]
-        if same.any() or shares.max() < _SHORTFALL:
+        trace = as_complex(sightings.blobs[piece.blobs[0]]["trace"][::2, :2])
+        nearby = np.flatnonzero(abs(middles[:, None] - trace).min(axis=1) < spans)
+        near = abs(points[nearby, None] - trace[:, None]) < reach[nearby, None, None]
+        of_trace, of_worm = near.any(axis=2).mean(axis=1), near.any(axis=1).mean(axis=1)
+        same = (np.minimum(of_trace, of_worm) > 1 - _SHORTFALL) & piece.traced[0]
+        if same.any() or of_trace.max(initial=0) < _SHORTFALL:
             kept.append(piece)
-            is_new &= covered < 0.5
+            is_new[nearby] &= of_worm < 0.5
         if same.any():
             widths = piece.track.width[0]
-            profiles.append((widths + widths[::-1]) / 2 / worms.width[same.argmax()])
+            profiles.append((widths + widths[::-1]) / 2 / worms.width[nearby[same][0]])
     profile, touching = np.nanmedian(profiles, axis=0), worms.touches_another
     flags = touching * int(Flag.TOUCHING) + worms.touches_itself * int(Flag.COILED)
     flags += worms.is_cut * int(Flag.AT_EDGE)

@@ -54,7 +54,10 @@ _PER_MEGAPIXEL, _LARGEST_HANDICAP = 0.15, 0.35
 # If the share that is shown, times the network's sureness, is below the first value, the plate is
 # tried as one that keeps changing. That must show more worms by the second factor.
 _POOR, _CLEARLY_MORE = 0.5, 1.3
+# Worms up to this length in pixels have no body for the network to draw.
 _LONGEST_SPECK = 16
+# Where the agar lies among the grey levels that a mask keeps.
+_AGAR_PERCENTILES: dict[Polarity, int] = {"dark": 75, "bright": 25}
 # A worm is shown if one object holds this share of its midline, and has a length within the
 # second share of its own. A group's area may exceed that of its worms by the last factor.
 _WHOLE, _LENGTH_SLACK, _AREA_SLACK = 0.8, 0.22, 1.8
@@ -85,7 +88,15 @@ class _Reference(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    """A foreground, and the reference worms: the share and number a frame that it shows."""
+    """How well a foreground does.
+
+    Attributes
+    ----------
+    shown, worms
+        The share of the reference worms that it shows, and their number in a frame.
+    moved
+        Whether the typical reference worm moved.
+    """
 
     optics: Optics
     scenery: Scenery
@@ -102,7 +113,8 @@ def calibrate(
     camera_moves: bool = False,
 ) -> Setup:
     """Infer worm size, polarity, foreground, threshold and scenery from frames of a recording."""
-    samples, lettering = Samples(images, camera_moves=camera_moves), find_lettering(images[0])
+    samples = Samples(images, camera_moves=camera_moves)
+    lettering = find_lettering(images[0])
     best = _best_foreground(samples, overrides, pointed, lettering)
     if samples.are_fixed and (best is None or best.shown * best.optics.sureness < _POOR):
         other = _on_a_changing_plate(samples, overrides, pointed, lettering)
@@ -176,7 +188,8 @@ def _size_at(pointed: Sequence[Pointed], samples: Samples) -> Size | None:
 
 
 def _references(samples: Samples, size: Size, pointed: Sequence[Pointed]) -> list[_Reference]:
-    reduction, references = min(size.reduction, network_reduction(size.width, samples.pixels)), []
+    reduction = min(size.reduction, network_reduction(size.width, samples.pixels))
+    references = []
     for index in samples.spread(reduction, _REFERENCE_PIXELS, least=2):
         worms = samples.marked(index, reduction, boldest=size.boldest)
         # Much smaller worms say little about the foreground, and are more often tracks.
@@ -187,7 +200,8 @@ def _references(samples: Samples, size: Size, pointed: Sequence[Pointed]) -> lis
             break
     usual_weight = sum(each.weight.sum() for each in references) / max(len(pointed), 1)
     for image, place in pointed:
-        worms = mark_worms(pyramid := Pyramid(image), reduction, samples.usual(reduction))
+        pyramid = Pyramid(image)
+        worms = mark_worms(pyramid, reduction, samples.usual(reduction))
         references.append(_Reference(pyramid, worms, worms.at(place) * max(usual_weight / 2, 1)))
     return references
 
@@ -213,25 +227,25 @@ def _guesses(
         sureness=size.sureness,
     )
     first = samples.pyramids[0].at(1)
-    # A mask leaves a gap between zero and the agar that it keeps; a dark field does not.
-    if (
-        np.mean(first[::8, ::8] == 0) > 0.5
-        and first.any()
-        and np.percentile(first[first > 0], 2) > 4
-    ):
-        for shade, share in (("dark", 75), ("bright", 25)):
+    if _is_masked(first):
+        for shade, percentile in _AGAR_PERCENTILES.items():
             if overrides.polarity in (None, shade):
-                kept = float(np.percentile(first[first > 0], share))
-                faint = 0.1 * kept
-                yield replace(guess, polarity=shade, blanked=True, light=kept, contrast=faint)  # type: ignore[arg-type]
+                agar = float(np.percentile(first[first > 0], percentile))
+                yield replace(guess, polarity=shade, blanked=True, light=agar, contrast=0.1 * agar)
     yield guess
     if samples.are_fixed:
         yield replace(guess, foreground="change")
     drawn = replace(guess, contrast=DRAWN_CONTRAST)
     yield replace(drawn, foreground="level and width")
-    # A single picture gets the network's worms in any case, and specks have no body to draw.
+    # A single picture gets the network's worms in any case.
     if len(samples.pyramids) > 1 and size.length > _LONGEST_SPECK:
         yield replace(drawn, foreground="network", reduction=reduction)
+
+
+def _is_masked(image: np.ndarray) -> bool:
+    # A mask leaves a gap between zero and the agar that it keeps; a dark field does not.
+    is_mostly_zero = np.mean(image[::8, ::8] == 0) > 0.5
+    return bool(is_mostly_zero and image.any() and np.percentile(image[image > 0], 2) > 4)
 
 
 def _weights(references: list[_Reference]) -> np.ndarray:
@@ -248,7 +262,8 @@ def _try(guess: Optics, samples: Samples, references: list[_Reference], size: Si
     for own, reference in zip(levels, references, strict=True):
         detector.look(own)
         trunks = reference.worms.enlarged(1 / optics.fine).midline[:, TRUNK]
-        on_worms.append(np.sort(nearest_pixels(detector.map.image, trunks))[:, -6])
+        along = np.sort(nearest_pixels(detector.map.image, trunks))
+        on_worms.append(along[:, -6])  # About the upper quartile, since a body has pale parts.
         beside.append(_contrast_beside(reference.worms.only(reference.weight > 0), detector))
     weight = _weights(references)
     contrast = max(weighted_median(np.concatenate(on_worms), weight), 1.0)
@@ -263,8 +278,9 @@ def _try(guess: Optics, samples: Samples, references: list[_Reference], size: Si
         alone.append(is_alone)
     # What lies still may be a fibre, so worms that moved say best how worms look here.
     trust = weight * np.concatenate([1 + 9 * each.moved for each in marked])
-    is_coiled, sure = np.concatenate([each.touches_itself for each in marked]), np.hstack(alone)
-    optics = _like(np.concatenate(blobs), trust[sure], is_coiled[sure], optics)
+    is_coiled = np.concatenate([each.touches_itself for each in marked])
+    sure = np.concatenate(alone)
+    optics = _with_looks_of(np.concatenate(blobs), trust[sure], is_coiled[sure], optics)
     found = float(weight @ np.concatenate(shown))
     worms = found * optics.sureness / len(references)
     return _Trial(optics, scenery, found / weight.sum(), worms, size.moved > 0.5)
@@ -312,7 +328,9 @@ def _matched(
     return owner, is_shown, is_shown & is_alone & ~own["at_edge"]
 
 
-def _like(blobs: np.ndarray, weight: np.ndarray, is_coiled: np.ndarray, optics: Optics) -> Optics:
+def _with_looks_of(
+    blobs: np.ndarray, weight: np.ndarray, is_coiled: np.ndarray, optics: Optics
+) -> Optics:
     """Return `optics` with the size and looks of sure worms, as its foreground shows them."""
     if not weight.any():
         return optics

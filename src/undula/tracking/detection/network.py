@@ -15,11 +15,12 @@ BODY_LEVEL = 0.75
 DIRECTIONS = 6
 """The number of directions, evenly spread over 180 degrees, in `Maps.direction`."""
 
+# The sides of the network's input must be multiples of this.
 _MULTIPLE = 32
 # The neighbourhood by which a pixel is normalised: its spread, and the reduction to compute it at.
 _NEIGHBOURHOOD_PX, _REDUCTION = 12, 4
-# Larger pictures are done in tiles, which bounds the memory. The margin exceeds the longest worm's
-# reach into a decision.
+# Larger pictures are done in tiles, which bounds the memory. Each is read with a margin, so that
+# worms at its edge are seen in their surroundings.
 _TILE, _MARGIN = 768, 64
 
 _threads = threading.local()
@@ -81,8 +82,11 @@ def run_network(image: np.ndarray, background: np.ndarray | None = None) -> Maps
 
     `background` is what the same view usually shows, if the camera is fixed.
     """
-    (rows, columns), outputs = image.shape, _outputs(network_input(image, background))
-    shares = 1 / (1 + np.exp(-outputs[:-1].clip(-20, 20)))
+    rows, columns = image.shape
+    outputs = _outputs(network_input(image, background))
+    shares = outputs[:-1]
+    for logits in shares:  # One at a time, to spare the memory of a large picture.
+        logits[:] = 1 / (1 + np.exp(-logits.clip(-20, 20)))
     # The first two maps come as the four pixels of each square of 2 × 2.
     squares = shares[:8].reshape(2, 2, 2, *shares.shape[1:]).transpose(0, 3, 1, 4, 2)
     body, centre = squares.reshape(2, 2 * shares.shape[1], -1)[:, :rows, :columns].copy()

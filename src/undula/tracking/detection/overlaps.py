@@ -5,6 +5,7 @@ tip. An integer program then chooses among them. This is too slow for every fram
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 
 import cv2
@@ -12,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.signal import find_peaks
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from undula.model.track import POINTS
@@ -26,7 +28,8 @@ _WALKS, _MOST_CUTS = 12, 4
 # Costs are in body widths of explained midline. They are those of any worm, of an end without a
 # tip, of a length that is a quarter off, of a kink, and of each width that two worms share.
 _WORM, _NO_TIP, _ODD_LENGTH, _KINK, _SHARED = 1.0, 1.0, 0.8, 1.0, 0.3
-_MOST_NODES = 200
+# Limits on one integer program. A limit on its time would make the result depend on the machine.
+_MOST_LINES, _MOST_NODES = 12_000, 200
 
 
 def separate_worms(maps: Maps) -> Marked:
@@ -35,7 +38,8 @@ def separate_worms(maps: Maps) -> Marked:
     if not first.sureness.any():
         return first
     lines = np.array([part for line in _walks(maps, first) for part in _parts(line, maps)])
-    _, distinct = np.unique(_outline_keys(lines), axis=0, return_index=True)
+    # This also sorts the lines from left to right.
+    _, distinct = np.unique(_rough_keys(lines), axis=0, return_index=True)
     offered = measured(lines[distinct], maps)
     covers, worth = _coverage(offered, first, maps)
     slenderness = weighted_median(first.length / first.width, first.sureness)
@@ -74,7 +78,7 @@ def _turns(lines: np.ndarray, reach: int) -> np.ndarray:
     return np.pad(turns, [(0, 0)] * (turns.ndim - 1) + [(reach, reach)])
 
 
-def _outline_keys(lines: np.ndarray) -> np.ndarray:
+def _rough_keys(lines: np.ndarray) -> np.ndarray:
     """Return rough coordinates that are equal for near copies, from whichever end they start."""
     early, late = lines[:, [0, 12, 24]], lines[:, [-1, -13, -25]]
     return np.rint(np.hstack([early + late, abs(early - late)]) / 5).reshape(len(lines), -1)
@@ -97,7 +101,8 @@ def _coverage(offered: Marked, first: Marked, maps: Maps) -> tuple[sparse.csr_ar
 
 def _with_directions(worms: Marked) -> np.ndarray:
     """Return points in four dimensions, so that those of two worms that cross lie apart."""
-    doubled = np.exp(2j * np.angle(np.gradient(as_complex(worms.midline), axis=1))) * 2
+    heading = np.angle(np.gradient(as_complex(worms.midline), axis=1))
+    doubled = 2 * np.exp(2j * heading)  # It is the same from either end.
     return np.dstack([worms.midline, doubled.real, doubled.imag])
 
 
@@ -121,21 +126,45 @@ def _cost(offered: Marked, usual_slenderness: float, maps: Maps) -> np.ndarray:
 
 
 def _best_cover(covers: sparse.csr_array, worth: np.ndarray, cost: np.ndarray) -> np.ndarray:
-    """Return the lines for which the worth of all covered points most exceeds their cost."""
+    """Return the lines for which the worth of all covered points most exceeds their cost.
+
+    A heap with too many lines is solved in overlapping strips, so they should be in order of place.
+    """
     useful = np.flatnonzero(covers @ worth > cost)
-    covers, chosen = covers[useful], [np.empty(0, int)]
-    count, groups = sparse.csgraph.connected_components(covers @ covers.T, directed=False)
-    for group in range(count):
+    covers, worth, cost = covers[useful], worth.copy(), cost[useful]
+    # Lines that are not joined by shared points can be chosen separately.
+    graph = sparse.bmat([[None, covers], [covers.T, None]])
+    groups = connected_components(graph, directed=False)[1][: len(useful)]
+    chosen = [np.empty(0, int)]
+    for group in np.unique(groups):
         lines = np.flatnonzero(groups == group)
-        points = np.unique(covers[lines].indices)
-        # Points that the same lines cover need only one variable.
-        table, kinds = np.unique(covers[lines][:, points].toarray(), axis=1, return_inverse=True)
-        solution = milp(
-            np.append(cost[useful[lines]], -np.bincount(kinds, worth[points])),
-            integrality=np.arange(sum(table.shape)) < len(lines),
-            bounds=Bounds(0, 1),
-            constraints=LinearConstraint(sparse.hstack([table.T, -sparse.eye(table.shape[1])]), 0),
-            options={"node_limit": _MOST_NODES, "mip_rel_gap": 0.005},
-        )
-        chosen.append(useful[lines[solution.x[: len(lines)] > 0.5]])
-    return np.concatenate(chosen)
+        while len(lines):
+            strip = lines[:_MOST_LINES]
+            best = _solve(covers[strip], worth, cost[strip])
+            # The second half of a strip is decided with the next, which has its neighbours.
+            decided = len(strip) if len(strip) == len(lines) else len(strip) // 2
+            chosen.append(strip[best[best < decided]])
+            worth[covers[chosen[-1]].indices] = 0
+            lines = lines[decided:]
+    return useful[np.concatenate(chosen)]
+
+
+def _solve(covers: sparse.csr_array, worth: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """Return the best lines by one integer program."""
+    points = np.unique(covers.indices)
+    # Points that the same lines cover need only one variable.
+    is_covered = covers[:, points].astype(bool).toarray()
+    packed = np.packbits(is_covered, axis=0)
+    _, distinct, kinds = np.unique(packed, axis=1, return_index=True, return_inverse=True)
+    table = covers[:, points[distinct]]
+    solve = partial(
+        milp,
+        np.append(cost, -np.bincount(kinds.ravel(), worth[points])),
+        bounds=Bounds(0, 1),
+        constraints=LinearConstraint(sparse.hstack([table.T, -sparse.eye(len(distinct))]), 0),
+    )
+    is_line = np.arange(sum(table.shape)) < len(cost)
+    shares = solve(integrality=is_line, options={"node_limit": _MOST_NODES, "mip_rel_gap": 0.005}).x
+    if shares is None:  # It found no solution within its limit, so fractions of lines are rounded.
+        shares = solve().x
+    return np.flatnonzero(shares[is_line] > 0.5)

@@ -29,6 +29,8 @@ _SHARPEST, _TURNS, _USUAL_TURN = 0.75, 15, 0.7
 _NO_DIRECTION, _SURE_DIRECTION = 0.12, 2.5
 # In body widths. Anything shorter is a speck.
 _SHORTEST = 2.5
+# The last columns of a path, after x and y. A point is fresh if no other midline passes it.
+_HEADING, _FRESH = 2, 3
 
 
 class Marked(NamedTuple):
@@ -167,7 +169,7 @@ def _support(
 @part
 def _take(taken: np.ndarray, point: np.ndarray, width: float) -> None:
     """Note around a point (x, y, heading) that a midline runs there, in the nearest directions."""
-    x, y, place = point[0], point[1], point[2] / math.pi * DIRECTIONS % DIRECTIONS
+    x, y, place = point[0], point[1], point[_HEADING] / math.pi * DIRECTIONS % DIRECTIONS
     nearest, bits, reach = int(place + 0.5) + DIRECTIONS, 0, max(0.55 * width, 1.4)
     for k in range(nearest - 1, nearest + 2):
         bits |= 1 << (k % DIRECTIONS)
@@ -181,13 +183,10 @@ def _take(taken: np.ndarray, point: np.ndarray, width: float) -> None:
 def _walk(
     centre: np.ndarray, direction: np.ndarray, taken: np.ndarray, width: float, path: np.ndarray
 ) -> int:
-    """Continue `path` from its first row, and return how many rows it has.
-
-    A row holds x, y, the heading, and 1 if no other midline had been found there.
-    """
+    """Continue `path` from its first row, and return how many rows it has."""
     step, count, seen = max(0.35 * width, 1.0), 1, 1
     while count < len(path) and (count - seen) * step < 0.6 * width + 1:
-        x, y, heading = path[count - 1, 0], path[count - 1, 1], path[count - 1, 2]
+        x, y, heading = path[count - 1, 0], path[count - 1, 1], path[count - 1, _HEADING]
         best, best_turn, best_near = -1.0, 0.0, 0.0
         for option in range(_TURNS):
             turn = _SHARPEST * (2 * option / (_TURNS - 1) - 1)
@@ -197,15 +196,22 @@ def _walk(
                 ahead_x += step * math.cos(bearing)
                 ahead_y += step * math.sin(bearing)
                 support = _support(centre, direction, taken, ahead_x, ahead_y, bearing)
-                total, near = total + support / (1 + look), near if look else support
+                total += support / (1 + look)
+                if look == 0:
+                    near = support
             total *= math.exp(-0.25 * turn * turn / (_USUAL_TURN * _USUAL_TURN))
             if total > best:
                 best, best_turn, best_near = total, turn, near
         heading += best_turn
         path[count, 0], path[count, 1] = x + step * math.cos(heading), y + step * math.sin(heading)
-        path[count, 2], count = heading, count + 1
-        seen = count if best_near > _END else seen
-        path[count - 1, 3] = best_near > 0 and taken[int(y + 0.5), int(x + 0.5)] == 0
+        path[count, _HEADING] = heading
+        count += 1
+        if best_near > _END:
+            seen = count
+        # A walk may leave the picture for a step or two, and come back.
+        row, column = int(y + 0.5), int(x + 0.5)
+        is_inside = 0 <= row < taken.shape[0] and 0 <= column < taken.shape[1]
+        path[count - 1, _FRESH] = best_near > 0 and is_inside and taken[row, column] == 0
         if seen > 2 * _LAG:  # A coil must not be walked round twice.
             _take(taken, path[seen - _LAG], width)
     return seen
@@ -231,14 +237,16 @@ def _walk_all(
             down += weight * weight * math.sin(2 * math.pi * k / DIRECTIONS)
         for way in range(2):
             paths[way, 0, 0], paths[way, 0, 1] = column, row
-            paths[way, 0, 2] = math.atan2(down, across) / 2 + way * math.pi
+            paths[way, 0, _HEADING] = math.atan2(down, across) / 2 + way * math.pi
             counts[way] = _walk(centre, direction, taken, width, paths[way])
         total, fresh = counts[0] + counts[1] - 1, 0.0
         for i in range(total):
             point = paths[int(i >= counts[0]), abs(counts[0] - 1 - i)]
-            points[used + i, 0], points[used + i, 1], fresh = point[0], point[1], fresh + point[3]
+            points[used + i, 0], points[used + i, 1] = point[0], point[1]
+            fresh += point[_FRESH]
             _take(taken, point, width)
         if (fresh - 1) * max(0.35 * width, 1.0) >= _SHORTEST * max(width, 2.5):
             used += total
-            stops[lines], lines = used, lines + 1
+            stops[lines] = used
+            lines += 1
     return points[:used], stops[:lines]

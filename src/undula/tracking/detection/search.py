@@ -17,14 +17,14 @@ from undula.tracking.detection.network import run_network
 from undula.tracking.detection.ridges import Marked, follow_ridges
 from undula.tracking.detection.shapes import TRUNK, ramp
 
-LEAST_SAMPLES = 4
-"""Fewer frames than this cannot show what is fixed in the picture."""
-
+# Fewer frames than this cannot show what is fixed in the picture.
+_LEAST_SAMPLES = 4
 # The smallest picture that is searched, and the pixels that one magnification may cost.
 _SMALLEST_SIDE, _PIXELS_PER_LEVEL = 40, 300_000
 # The least `sureness` of a worm that ends the search, and of one that is believed in at all.
 _CERTAIN, _CREDIBLE = 0.6, 0.35
 _USUAL_SLENDERNESS = 13
+# The largest side at which the camera is tested for being fixed, and the quantile of strong detail.
 _FIXED_SIDE, _STRONG_DETAIL = 320, 0.85
 # Worms are also sought among the boldest pixels alone, in pictures up to this size. Without their
 # surroundings other things pass for worms more easily, so these count less, and only if they moved.
@@ -36,9 +36,11 @@ class Samples:
 
     def __init__(self, images: Sequence[np.ndarray], *, camera_moves: bool = False) -> None:
         self.pyramids = [Pyramid(image) for image in images]
-        self.pixels = images[0].size
-        self.are_aligned = len(images) >= LEAST_SAMPLES and not camera_moves
-        self.are_aligned &= len({image.shape for image in images}) == 1
+        # Frames may differ in size, and the first may be a stray thumbnail.
+        typical = sorted(images, key=np.size)[len(images) // 2]
+        self.shape, self.pixels = typical.shape, typical.size
+        has_one_size = all(image.shape == self.shape for image in images)
+        self.are_aligned = has_one_size and len(images) >= _LEAST_SAMPLES and not camera_moves
         """Whether a pixel may show the same place in every frame."""
         self._medians: dict[int, np.ndarray] = {}
         self._marked: dict[tuple[int, int, bool], Marked] = {}
@@ -55,8 +57,7 @@ class Samples:
         """Whether most of the picture's strong detail stays in its place."""
         if not self.are_aligned:
             return False
-        shape = self.pyramids[0].shape
-        reduction = 2 ** max(math.ceil(math.log2(max(shape) / _FIXED_SIDE)), 0)
+        reduction = 2 ** max(math.ceil(math.log2(max(self.shape) / _FIXED_SIDE)), 0)
         usual, kept = _detail(self.median(reduction)), []
         for pyramid in self.pyramids[::3]:
             own = _detail(pyramid.at(reduction))
@@ -162,7 +163,7 @@ class Size(NamedTuple):
 
 def find_size(samples: Samples, overrides: Overrides) -> Size | None:
     """Return the size of the most convincing kind of worm, if there is one."""
-    reduction = 2 ** max(int(math.log2(max(samples.pyramids[0].shape) / _SMALLEST_SIDE)), 0)
+    reduction = 2 ** max(int(math.log2(max(samples.shape) / _SMALLEST_SIDE)), 0)
     votes, size = np.empty((0, len(Size._fields) + 1)), None
     while reduction >= 1:
         pixels = samples.pixels / reduction**2
@@ -208,6 +209,7 @@ def _enclosing(size: Size, samples: Samples) -> Size | None:
 
 
 def _may_show(length_px: float | None, reduction: int) -> bool:
+    """Say whether the network can see worms of a stated length at a reduction."""
     return length_px is None or (length_px / reduction < 300 and length_px >= 10 * (reduction - 1))
 
 
@@ -235,9 +237,10 @@ def _elect(votes: np.ndarray) -> Size | None:
     votes = votes[np.argsort(-votes[:, -1])[:300]]
     if not votes[:, -1].any():
         return None
-    kinds = np.column_stack([np.log(votes[:, :2]), votes[:, -2]])
+    kinds = np.column_stack([np.log(votes[:, :2]), votes[:, -2]])  # length, width and view
     similar = (abs(kinds[:, None] - kinds) < 0.35).all(axis=2)
     # Many weak objects, such as the grain of the agar, must not outvote one clear worm.
-    *measures, boldest, weight = votes[similar[(similar @ votes[:, -1] ** 2).argmax()]].T
+    support = similar @ votes[:, -1] ** 2
+    *measures, boldest, weight = votes[similar[support.argmax()]].T
     length, width, sureness, moved, reduction = (weighted_median(each, weight) for each in measures)
     return Size(length, width, sureness, moved, int(reduction), bool(boldest[0]))
