@@ -20,6 +20,11 @@ class Check:
     is_doubt: bool = True
 
 
+def _misses_worms(page: RecordingPage) -> bool:
+    share = page.found_fraction
+    return bool(page.tracks) and share is not None and share < LOW_FOUND_FRACTION
+
+
 CHECKS = (
     Check(
         "No worms found",
@@ -30,7 +35,7 @@ CHECKS = (
         "Worms missed",
         f"Under {LOW_FOUND_FRACTION:.0%} of the worms in view have a track, and the others may "
         "behave differently. The recording's section has pictures of some.",
-        lambda page: 0 < (page.found_fraction or 0) < LOW_FOUND_FRACTION,
+        _misses_worms,
     ),
     Check(
         "Few midlines",

@@ -29,7 +29,7 @@ def totals(pages: Pages, failures: Sequence[Failure]) -> Iterator[Markup]:
     yield tag(
         "div.totals",
         tag("p", tag("b", number(len(pages))), " recording", len(pages) != 1 and "s"),
-        tag("p", tag("b", number(worms)), " worm", worms != 1 and "s", " in view"),
+        tag("p", tag("b", number(worms)), " worm", worms != 1 and "s", " tracked at once"),
         tag("p", tag("b", percent(share)), " of worm-frames have a midline"),
         tag("p.bad" if warned else "p", tag("b", number(warned)), " ", warning),
     )

@@ -40,6 +40,6 @@ def _section(glimpse: Glimpse) -> str:
         tag("dl.card.inferred", facts),
         [tag("p.notice", text) for text in glimpse.all_doubts()],
         tag("div", data_figure="frames"),
-        missed_section(missed),
         data(figures),
+        missed_section(missed),
     )

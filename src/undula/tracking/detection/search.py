@@ -37,7 +37,8 @@ class Samples:
     def __init__(self, images: Sequence[np.ndarray], *, camera_moves: bool = False) -> None:
         self.pyramids = [Pyramid(image) for image in images]
         # Frames may differ in size, and the first may be a stray thumbnail.
-        typical = sorted(images, key=np.size)[len(images) // 2]
+        least = middle(np.array([image.size for image in images])) / 4
+        typical = next(image for image in images if image.size >= least)
         self.shape, self.pixels = typical.shape, typical.size
         has_one_size = all(image.shape == self.shape for image in images)
         self.are_aligned = has_one_size and len(images) >= _LEAST_SAMPLES and not camera_moves
