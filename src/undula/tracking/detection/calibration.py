@@ -42,15 +42,15 @@ _LEAST_FLOOR, _MOST_FLOOR = 0.22, 0.55
 # The pixels that the network may search for worms to compare the foregrounds by. It stops
 # early once it has this many worms.
 _REFERENCE_PIXELS, _ENOUGH_WORMS = 600_000, 20
-# By what share a foreground must beat local contrast to repay its cost, or the pale tips it loses.
+# By what share a foreground must beat local contrast. The drawn ones lose pale tips or tight coils.
 _HANDICAPS: dict[Foreground, float] = {
     "local contrast": 0.0,
     "change": 0.05,
-    "level and width": 0.2,
-    "network": 0.12,
+    "level and width": 0.33,
+    "network": 0.3,
 }
 # The network's handicap grows by this much for each million pixels that it must read in a frame.
-_PER_MEGAPIXEL, _LARGEST_HANDICAP = 0.15, 0.35
+_PER_MEGAPIXEL, _LARGEST_HANDICAP = 0.15, 0.45
 # If the share that is shown, times the network's sureness, is below the first value, the plate is
 # tried as one that keeps changing. That must show more worms by the second factor.
 _POOR, _CLEARLY_MORE = 0.5, 1.3
