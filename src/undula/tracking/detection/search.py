@@ -24,6 +24,8 @@ _SMALLEST_SIDE, _PIXELS_PER_LEVEL = 40, 300_000
 # The least `sureness` of a worm that ends the search, and of one that is believed in at all.
 _CERTAIN, _CREDIBLE = 0.6, 0.35
 # The length of a worm in widths, for when its tips are hidden.
+# The network takes about 70 bytes a pixel.
+_MOST_PIXELS = 25_000_000
 _USUAL_SLENDERNESS = 13
 # The largest side at which the camera is tested for being fixed, and the quantile of strong detail.
 _FIXED_SIDE, _STRONG_DETAIL = 320, 0.85
@@ -167,7 +169,7 @@ def find_size(samples: Samples, overrides: Overrides) -> Size | None:
     """Return the size of the most convincing kind of worm, if there is one."""
     reduction = 2 ** max(int(math.log2(max(samples.shape) / _SMALLEST_SIDE)), 0)
     votes, size = np.empty((0, len(Size._fields) + 1)), None
-    while reduction >= 1:
+    while reduction >= 1 and samples.pixels / reduction**2 <= _MOST_PIXELS:
         pixels = samples.pixels / reduction**2
         # What never moves may be a rim or a fibre, with the true worms still to come.
         is_settled = size and size.sureness > _CERTAIN and (size.moved or not samples.are_fixed)
