@@ -56,6 +56,8 @@ _PER_MEGAPIXEL, _LARGEST_HANDICAP = 0.15, 0.45
 _POOR, _CLEARLY_MORE = 0.5, 1.3
 # Worms up to this length in pixels have no body for the network to draw.
 _LONGEST_SPECK = 16
+# Outlines are this much wider than the bodies that the network marks.
+_OUTLINE_WIDTH = 1.2
 # Where the agar lies among the grey levels that a mask keeps.
 _AGAR_PERCENTILES: dict[Polarity, int] = {"dark": 75, "bright": 25}
 # A worm is shown if one object holds this share of its midline, and has a length within the
@@ -222,7 +224,7 @@ def _guesses(
         body_level=light + (contrast or 1),
         exposure=max(*(exposure_of(each.at(1)) for each in samples.pyramids), 1.0),
         length=size.length,
-        width=max(size.width, 2.0),
+        width=max(_OUTLINE_WIDTH * size.width, 2.0),
         contrast=max(abs(contrast), 1.0),
         sureness=size.sureness,
     )
@@ -235,7 +237,7 @@ def _guesses(
     yield guess
     if samples.are_fixed:
         yield replace(guess, foreground="change")
-    drawn = replace(guess, contrast=DRAWN_CONTRAST)
+    drawn = replace(guess, contrast=DRAWN_CONTRAST, width=max(size.width, 2.0))
     yield replace(drawn, foreground="level and width")
     # A single picture gets the network's worms in any case.
     if len(samples.pyramids) > 1 and size.length > _LONGEST_SPECK:
@@ -339,7 +341,7 @@ def _with_looks_of(
     shapes = shapes_of(blobs)
     is_open = shapes.plain & ~is_coiled
     if not (weight * is_open).any():  # Only the area of a coiled worm shows its length.
-        optics = replace(optics, width=optics.width + optics.fine)
+        optics = replace(optics, width=optics.width / _OUTLINE_WIDTH + optics.fine)
         length = optics.length * weighted_median(blobs["area"], weight) / optics.area
         return replace(optics, length=length)
     weight = weight * is_open
