@@ -68,7 +68,7 @@ def search(frame: Frame, optics: Optics, scenery: Scenery, *, is_single: bool) -
         # SciPy takes longer to load than a short video takes to track.
         from undula.tracking.detection.overlaps import separate_worms
 
-        zoom = min(_BEST_WIDTH / optics.width, 1.0)
+        zoom = min(_BEST_WIDTH / (scenery.marked_width or optics.width), 1.0)
         image = cv2.resize(frame.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         worms = separate_worms(run_network(image)).enlarged(1 / zoom)
         contrast = contrast_of(worms, pyramid, scenery.reduction)[0]

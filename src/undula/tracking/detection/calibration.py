@@ -285,6 +285,7 @@ def _try(guess: Optics, samples: Samples, references: list[_Reference], size: Si
     optics = _with_looks_of(np.concatenate(blobs), trust[sure], is_coiled[sure], optics)
     found = float(weight @ np.concatenate(shown))
     worms = found * optics.sureness / len(references)
+    scenery = replace(scenery, marked_width=size.width)
     return _Trial(optics, scenery, found / weight.sum(), worms, size.moved > 0.5)
 
 

@@ -35,6 +35,8 @@ class Scenery:
         The picture without its worms, at the fine reduction, for "change".
     usual, reduction
         The median picture for the network, and the reduction at which that works.
+    marked_width
+        The width of the worms that the network saw best. Those that can be traced may be thinner.
     moments
         If the plate keeps changing, its samples at the fine reduction. See `newly_there`.
     """
@@ -43,6 +45,7 @@ class Scenery:
     plate: np.ndarray | None = None
     usual: np.ndarray | None = None
     reduction: int = 1
+    marked_width: float = 0.0
     moments: Sequence[np.ndarray] = ()
 
     def without_lasting(self, pyramid: Pyramid, fine: int) -> Pyramid:
