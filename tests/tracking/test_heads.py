@@ -16,7 +16,8 @@ def test_a_large_adult_that_only_backs_up_has_its_head_at_the_blunt_end(pallor):
     adult = replace(BACKER, whip=0.05, foraging_rad=0)
     recording = plate(adult, worms=1, um_per_px=3, size_px=(640, 640), fps=5, head_pallor=pallor)
     tracking = tracked(recording)
-    assert head_share(assert_found(recording, tracking)) == 1
+    # The tip of a pale, whip-like tail fades out of a few frames, which shortens their midlines.
+    assert head_share(assert_found(recording, tracking, share=0.8)) == 1
     assert np.nanmin(tracking.tracks[0].head_confidence) > 0.9
 
 
