@@ -62,7 +62,7 @@ def frames_to_search(count: int | None, pixels: int, scenery: Scenery) -> set[in
 
 def search(frame: Frame, optics: Optics, scenery: Scenery, *, is_single: bool) -> Search:
     """Search one frame with the network."""
-    pyramid, usual = Pyramid(frame.image), scenery.usual
+    pyramid = Pyramid(frame.image)
     picture = pyramid.at(scenery.reduction).copy()
     if is_single:
         # SciPy takes longer to load than a short video takes to track.
@@ -73,9 +73,8 @@ def search(frame: Frame, optics: Optics, scenery: Scenery, *, is_single: bool) -
         worms = separate_worms(run_network(image)).enlarged(1 / zoom)
         contrast = contrast_of(worms, pyramid, scenery.reduction)[0]
         return Search(worms.only((contrast > 0) == (optics.polarity == "bright")), picture)
-    fits = usual is not None and usual.shape == picture.shape
     pyramid = scenery.without_lasting(pyramid, optics.fine)
-    return Search(mark_worms(pyramid, scenery.reduction, usual if fits else None), picture)
+    return Search(mark_worms(pyramid, scenery.reduction, scenery.usual_for(picture)), picture)
 
 
 def audit(

@@ -98,11 +98,7 @@ class Jury:
     ) -> None:
         self._sightings, self._time_s, self._judge = sightings, time_s, judge
         reduction = network_reduction(sightings.optics.width)
-        self._marked = {
-            frame: _Marks(worms, reduction)
-            for frame, worms in marked.items()
-            if frame < len(time_s)
-        }
+        self._marked = {frame: _Marks(worms, reduction) for frame, worms in marked.items()}
         pointed = [(self._blob_at(each), each.is_worm) for each in examples]
         self._examples = {blob: 1 if is_worm else -1 for blob, is_worm in pointed if blob >= 0}
 

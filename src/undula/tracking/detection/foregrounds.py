@@ -48,6 +48,10 @@ class Scenery:
     marked_width: float = 0.0
     moments: Sequence[np.ndarray] = ()
 
+    def usual_for(self, image: np.ndarray) -> np.ndarray | None:
+        """Return the `usual` picture, unless there is none of this image's size."""
+        return self.usual if self.usual is not None and self.usual.shape == image.shape else None
+
     def without_lasting(self, pyramid: Pyramid, fine: int) -> Pyramid:
         """Return a frame without what the `moments` show too; unchanged if there are none."""
         if not self.moments or self.moments[0].shape != pyramid.at(fine).shape:
@@ -62,7 +66,7 @@ def separate(pyramid: Pyramid, optics: Optics, scenery: Scenery = NO_SCENERY) ->
     """Split a frame into its background and what stands out from it."""
     pyramid = scenery.without_lasting(pyramid, optics.fine)
     if optics.foreground == "network":
-        return _on_black(_by_network(pyramid.at(optics.fine), optics, scenery.usual), optics)
+        return _on_black(_by_network(pyramid.at(optics.fine), optics, scenery), optics)
     if optics.foreground == "level and width":
         image, width = pyramid.at(optics.fine), optics.width / optics.fine
         return _on_black(by_level_and_width(image, width, optics.light, optics.body_level), optics)
@@ -83,9 +87,9 @@ def _on_black(drawn: np.ndarray, optics: Optics) -> Levels:
     return Levels(pyramid.at(optics.fine), np.zeros_like(coarse), coarse, 0.0)
 
 
-def _by_network(image: np.ndarray, optics: Optics, usual: np.ndarray | None) -> np.ndarray:
+def _by_network(image: np.ndarray, optics: Optics, scenery: Scenery) -> np.ndarray:
     """Draw the network's worms on black. A pale stretch in a whole body is filled in."""
-    maps = run_network(image, usual if usual is not None and usual.shape == image.shape else None)
+    maps = run_network(image, scenery.usual_for(image))
     drawn = cv2.convertScaleAbs(maps.body, alpha=DRAWN_CONTRAST / BODY_LEVEL)
     worms, trunks = follow_ridges(maps), np.zeros_like(drawn)
     is_whole = (worms.sureness > 0.3) & (abs(worms.length * optics.fine / optics.length - 1) < 0.25)

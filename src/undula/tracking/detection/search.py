@@ -23,9 +23,9 @@ _LEAST_SAMPLES = 4
 _SMALLEST_SIDE, _PIXELS_PER_LEVEL = 40, 300_000
 # The least `sureness` of a worm that ends the search, and of one that is believed in at all.
 _CERTAIN, _CREDIBLE = 0.6, 0.35
-# The length of a worm in widths, for when its tips are hidden.
 # The network takes about 70 bytes a pixel.
 _MOST_PIXELS = 25_000_000
+# The length of a worm in widths, for when its tips are hidden.
 _USUAL_SLENDERNESS = 13
 # The largest side at which the camera is tested for being fixed, and the quantile of strong detail.
 _FIXED_SIDE, _STRONG_DETAIL = 320, 0.85
