@@ -9,7 +9,7 @@ import argparse
 import time
 import warnings
 
-from undula.pipeline.execution.process import tune_process
+from undula.study.execution.process import tune_process
 
 tune_process()
 

@@ -13,7 +13,7 @@ import pandas as pd
 import undula
 from benchmarks.clips import DATA
 from benchmarks.design_traps import TRAPS, UNTESTABLE, noise
-from undula.pipeline.analysis.profile_source import open_source
+from undula.study.profiles.source import open_source
 
 TABLES = DATA / "tables"
 

@@ -17,8 +17,8 @@ from benchmarks.clips import clip
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import TrackRows
 from undula.model.errors import UndulaError
-from undula.pipeline.edits.correcting import replay
-from undula.pipeline.edits.strands import CONFIRMED, TURNED, Strands
+from undula.study.edits.correcting import replay
+from undula.study.edits.strands import CONFIRMED, TURNED, Strands
 from undula.viewer.desk import Desk
 from undula.viewer.editing import make_edit
 

@@ -9,12 +9,12 @@ from sklearn.utils.extmath import randomized_svd
 
 from benchmarks.clips import reference_midlines
 from benchmarks.embedding_samples import STATES, Sample
-from undula.embed.checks import imputation_errors
-from undula.embed.clips import Steps, steps_of
-from undula.embed.framing import bend_amplitude
-from undula.embed.network import Network
-from undula.embed.presets import COMPACT, POSE_SIZE
-from undula.model.crops import BACKGROUND
+from undula.analyses.embed.checks import imputation_errors
+from undula.analyses.embed.clips import Steps, steps_of
+from undula.analyses.embed.crops import BACKGROUND
+from undula.analyses.embed.framing import bend_amplitude
+from undula.analyses.embed.network import Network
+from undula.analyses.embed.presets import COMPACT, POSE_SIZE
 from undula.posture.eigenworms import built_in_eigenworms
 
 POSE_TARGETS = ("a1", "a2", "a3", "a4", "bend", "|a1|", "|a2|", "|a3|", "|a4|")

@@ -8,13 +8,13 @@ import numpy as np
 
 import undula
 from benchmarks.clips import clip
-from undula.embed.framing import plan_crops, upside_down
-from undula.embed.presets import Preset
-from undula.model.crops import turn_over
+from undula.analyses.embed.cropping import filmed_crops
+from undula.analyses.embed.crops import turn_over
+from undula.analyses.embed.framing import plan_crops, upside_down
+from undula.analyses.embed.presets import Preset
+from undula.analyses.embed.simulated_footage import side_by_side, simulated_crops
 from undula.model.track import Flag, Track
 from undula.model.tracking import Overrides
-from undula.pipeline.embeddings.cropping import filmed_crops
-from undula.pipeline.embeddings.simulated_footage import side_by_side, simulated_crops
 from undula.simulate.variety import any_worm
 
 STATES = ("forward", "backward", "paused", "turning")

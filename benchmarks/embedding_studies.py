@@ -10,12 +10,12 @@ import numpy as np
 
 from benchmarks.clips import DATA
 from benchmarks.embedding_samples import FIRST_TEST_SEED
-from undula.embed.inference import embed_crops
-from undula.embed.network import Network
-from undula.embed.presets import COMPACT
-from undula.embed.profiles import profile, squared_distances
-from undula.pipeline.embeddings.cropping import Block
-from undula.pipeline.embeddings.simulated_footage import side_by_side, simulated_crops
+from undula.analyses.embed.cropping import Block
+from undula.analyses.embed.inference import embed_crops
+from undula.analyses.embed.network import Network
+from undula.analyses.embed.presets import COMPACT
+from undula.analyses.embed.profiles import profile, squared_distances
+from undula.analyses.embed.simulated_footage import side_by_side, simulated_crops
 from undula.simulate import STEADY, WILD_TYPE, Simulation, simulate
 from undula.simulate.scenarios import Dice
 from undula.simulate.variety import Irregular, Replay, aged, any_worm, close_up, midlines_from

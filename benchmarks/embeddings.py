@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from undula.pipeline.execution.process import tune_process
+from undula.study.execution.process import tune_process
 
 tune_process()
 
@@ -24,14 +24,14 @@ import torch  # noqa: E402
 from benchmarks import embedding_probes as probes  # noqa: E402
 from benchmarks import embedding_samples as samples  # noqa: E402
 from benchmarks import embedding_studies as studies  # noqa: E402
-from undula.embed import BUILT_IN_WEIGHTS  # noqa: E402
-from undula.embed.devices import choose_device  # noqa: E402
-from undula.embed.models import build  # noqa: E402
-from undula.embed.network import Network  # noqa: E402
-from undula.embed.presets import COMPACT, PAPER, Preset  # noqa: E402
-from undula.embed.training import Course, train  # noqa: E402
-from undula.pipeline.embeddings.simulated_footage import simulated_footage  # noqa: E402
-from undula.pipeline.embeddings.stages import Model  # noqa: E402
+from undula.analyses.embed import BUILT_IN_WEIGHTS  # noqa: E402
+from undula.analyses.embed.devices import choose_device  # noqa: E402
+from undula.analyses.embed.models import build  # noqa: E402
+from undula.analyses.embed.network import Network  # noqa: E402
+from undula.analyses.embed.presets import COMPACT, PAPER, Preset  # noqa: E402
+from undula.analyses.embed.simulated_footage import simulated_footage  # noqa: E402
+from undula.analyses.embed.stages import Model  # noqa: E402
+from undula.analyses.embed.training import Course, train  # noqa: E402
 
 PARTS = ("speed", "probes", "strains", "ageing", "invariance", "preset")
 

@@ -16,11 +16,11 @@ import scipy.io
 import tifffile
 
 import undula
+from undula.analyses.motifs import files as motif_files
 from undula.io.finding import find_sources
 from undula.io.foreign.tierpsy_summary import write_summary_pair
 from undula.io.foreign.wcon.writing import write_wcon
 from undula.io.stored import edits as edits_file
-from undula.io.stored import motifs as motif_files
 from undula.io.stored import summaries as summaries_file
 from undula.io.stored.analysis import StoredAnalysis, read_analysis, write_analysis
 from undula.io.stored.field_types import checked
@@ -35,11 +35,11 @@ from undula.io.tabular.regions import read_regions
 from undula.io.tabular.sheet import read_sheet
 from undula.io.tabular.tracks_csv import write_tracks_csv
 from undula.live.rig_file import read_rig
-from undula.model.motifs import Dictionary, Motif, Postures, Survey
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.track import SILHOUETTE_MEASURES, Track
 from undula.model.tracking import Region, Snapshot, Step, Tracking
+from undula.motifs.types import Dictionary, Motif, Postures, Survey
 from undula.posture.eigenworms import built_in_eigenworms
 
 FRAMES = 24

@@ -23,7 +23,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import undula
 from benchmarks.midline_files import write_midlines
-from undula.io.stored.motifs import read_postures
+from undula.analyses.motifs.files import read_postures
 from undula.io.stored.results_folder import ResultsFolder
 from undula.motifs import Matcher, amplitudes_of
 from undula.stats.classifiers.folds import make_folds

@@ -13,14 +13,14 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
-from undula.pipeline.analysis.profile_source import open_source
+from undula.analyses.network.bootstrap import build_network
+from undula.analyses.network.distances import PairwiseDistances, PooledDistances, group_means
+from undula.analyses.network.distinguishing import distinguish
+from undula.analyses.network.gene_sets import closeness
+from undula.analyses.network.replicates import gather_replicates
 from undula.stats.cleaning import clean
-from undula.stats.networks.bootstrap import build_network
-from undula.stats.networks.distances import PairwiseDistances, PooledDistances, group_means
-from undula.stats.networks.distinguishing import distinguish
-from undula.stats.networks.gene_sets import closeness
 from undula.stats.networks.mrmr import mrmr
-from undula.stats.networks.replicates import gather_replicates
+from undula.study.profiles.source import open_source
 
 MOTIFS, CHOSEN = 2223, 700
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import islice
 
 import undula
-from undula.pipeline.execution import executor
+from undula.study.execution import executor
 from undula.tracking import parts
 
 PERIOD = 500

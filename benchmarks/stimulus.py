@@ -15,21 +15,21 @@ import numpy as np
 import undula
 from benchmarks.clips import DATA, clip
 from undula import features
-from undula.model.series import TimeSeries
-from undula.model.study import Control
-from undula.model.tracking import Snapshot, Tracking
-from undula.pipeline.stimuli.series import MEASURES, measures_called
-from undula.pipeline.stimuli.times import pulses_seen
-from undula.posture.polyline import lengths
-from undula.simulate import WILD_TYPE, LightResponse, Rig, simulate
-from undula.stats.stimuli.alignment import Measure, align
-from undula.stats.stimuli.divergence import (
+from undula.analyses.stimulus.alignment import Measure, align
+from undula.analyses.stimulus.divergence import (
     histograms,
     value_ranges,
     value_spans,
 )
-from undula.stats.stimuli.pulses import find_pulses, pulse_kinds
-from undula.stats.stimuli.responses import Responses, analyse, ratio_of
+from undula.analyses.stimulus.pulses import find_pulses, pulse_kinds
+from undula.analyses.stimulus.responses import Responses, analyse, ratio_of
+from undula.analyses.stimulus.series import MEASURES, measures_called
+from undula.analyses.stimulus.times import pulses_seen
+from undula.model.series import TimeSeries
+from undula.model.study import Control
+from undula.model.tracking import Snapshot, Tracking
+from undula.posture.polyline import lengths
+from undula.simulate import WILD_TYPE, LightResponse, Rig, simulate
 from undula.tracking import track_frames
 from undula.tracking.detection.background import exposure_of
 

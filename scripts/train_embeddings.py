@@ -14,15 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.embed import BUILT_IN_WEIGHTS
-from undula.embed.checks import check
-from undula.embed.devices import choose_device
-from undula.embed.models import build, weights_of
-from undula.embed.presets import COMPACT
-from undula.embed.training import Course, State, train
-from undula.io.stored.weights import write_weights
-from undula.pipeline.embeddings.simulated_footage import simulated_footage
-from undula.pipeline.execution.process import usable_cores
+from undula.analyses.embed import BUILT_IN_WEIGHTS
+from undula.analyses.embed.checks import check
+from undula.analyses.embed.devices import choose_device
+from undula.analyses.embed.models import build, weights_of
+from undula.analyses.embed.presets import COMPACT
+from undula.analyses.embed.simulated_footage import simulated_footage
+from undula.analyses.embed.training import Course, State, train
+from undula.analyses.embed.weight_file import write_weights
+from undula.study.execution.process import usable_cores
 
 FILMED, DRAWN = range(4_000), range(10_000, 11_500)
 POSE = Course(pose_steps=7_000, behaviour_steps=0, batch=1024)

@@ -1,8 +1,12 @@
+import hashlib
 import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import undula
+from undula.simulate import Rig, simulate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -39,3 +43,31 @@ def tab(browser):
         page.on("pageerror", lambda error: errors.append(error.message))
         yield page
     assert not errors
+
+
+@pytest.fixture(scope="session")
+def simulation():
+    return simulate(rig=Rig(size_px=(256, 200), fps=10, um_per_px=14), duration_s=4, seed=1)
+
+
+@pytest.fixture(scope="session")
+def clip(simulation, tmp_path_factory):
+    return undula.save_simulation(simulation, tmp_path_factory.mktemp("clip") / "clip.avi")[0]
+
+
+def padding(text):
+    """Return a chunk that makes an AVI file differ from others, and that players pass over."""
+    return b"JUNK" + (32).to_bytes(4, "little") + hashlib.sha256(text.encode()).digest()
+
+
+@pytest.fixture
+def place(clip, tmp_path, monkeypatch):
+    """Puts the clip under these names in a new current folder, each as a film of its own."""
+    monkeypatch.chdir(tmp_path)
+
+    def place(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(clip.read_bytes() + padding(name))
+
+    return place

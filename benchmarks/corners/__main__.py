@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks import corners
-from undula.pipeline.execution.process import tune_process
+from undula.study.execution.process import tune_process
 
 
 def main() -> None:

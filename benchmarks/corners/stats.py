@@ -14,11 +14,11 @@ from sklearn.model_selection import cross_val_predict
 import undula
 from benchmarks.class_tables import simulate as with_classes
 from benchmarks.corners import Corner, command
+from undula.analyses.compare.differences import find_differences
 from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.column_tables import write_columns
 from undula.io.tabular.sheet import write_sheet
 from undula.simulate import WILD_TYPE, LightResponse, Rig, simulate
-from undula.stats.comparison import find_differences
 from undula.stats.contrasts import against_control
 from undula.stats.design import find_design
 

@@ -25,8 +25,8 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.live import recorder
 from undula.live.simulated import Simulation
 from undula.model.track import Flag
-from undula.pipeline.live_runs import tracks_of_run
-from undula.pipeline.locks import holding
+from undula.study.live_runs import tracks_of_run
+from undula.study.locks import holding
 
 SMALL = "[simulation]\nsize_px = [320, 240]\num_per_px = 8\nfast = true\n"
 

@@ -9,11 +9,11 @@ from types import ModuleType
 import numpy as np
 import pytest
 
-from undula.pipeline.progress import Progress
 from undula.posture import kernel as compiling
 from undula.posture import kernel_cache
 from undula.posture.kernel import kernel, kernel_folder, part, when_compiling
 from undula.posture.polyline import arc_length
+from undula.study.progress import Progress
 
 needs_permissions = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
 

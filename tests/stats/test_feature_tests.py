@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from undula.stats import cells, whole_profile
+from undula.analyses.compare import multivariate as whole_profile
+from undula.analyses.compare.multivariate import principal_components, whole_profile_tests
+from undula.stats import cells
 from undula.stats.design import find_design
 from undula.stats.feature_tests import FeatureTester
 from undula.stats.rank_null import p_values
 from undula.stats.student import t_quantile
-from undula.stats.whole_profile import principal_components, whole_profile_tests
 
 
 def arranged(group, day=None):

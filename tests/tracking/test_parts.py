@@ -7,8 +7,8 @@ import pytest
 
 from undula.io import open_frames
 from undula.model.track import Track
-from undula.pipeline.execution import cores
 from undula.simulate import encounter
+from undula.study.execution import cores
 from undula.tracking import parts, track_frames
 
 

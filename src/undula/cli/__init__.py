@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from undula.model.errors import UndulaError
-from undula.pipeline.execution.process import tune_process
+from undula.study.execution.process import tune_process
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

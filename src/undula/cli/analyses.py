@@ -10,8 +10,8 @@ from undula.cli import options
 from undula.cli.terminal import conclude, show
 
 if TYPE_CHECKING:
-    from undula.model.network import PhenotypeNetwork
-    from undula.pipeline.analysis.saving import Tabulated
+    from undula.analyses.base import Tabulated
+    from undula.analyses.network.result import PhenotypeNetwork
 
 Block = Annotated[
     options.Names,

@@ -86,7 +86,7 @@ def report(
 def _tables(results: "undula.Results") -> list[tuple[str, Path]]:
     """Return the title and the path of each table of features, and of a comparison that holds."""
     from undula.io.stored.results_folder import TABLES, ResultsFolder
-    from undula.pipeline.analysis.publishing import is_outdated
+    from undula.study.stored_analyses import is_outdated
 
     folder = ResultsFolder(results.path)
     is_compared = results.study.control and not is_outdated(folder, "compare")

@@ -6,10 +6,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import undula
+from undula.analyses.classify.options import ClassifyOptions
 from undula.cli import options
 from undula.cli.analyses import Ignore, present
 from undula.cli.terminal import Terminal
-from undula.pipeline.classification.options import ClassifyOptions
 
 
 @dataclass(frozen=True, kw_only=True)

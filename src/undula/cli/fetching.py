@@ -89,7 +89,7 @@ def fetch(
     jobs
         Files to download at once; 3 by default.
     """
-    from undula.pipeline.database.fetching import NeedsConsent
+    from undula.commands.fetch.fetching import NeedsConsent
 
     terminal = Terminal()
     selection = undula.search_database(

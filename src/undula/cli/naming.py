@@ -40,7 +40,7 @@ def names(
     elif feature_set:
         lines = undula.feature_names(feature_set)
     else:
-        from undula.pipeline.naming import feature_sets
+        from undula.study.naming import feature_sets
 
         lines = [f"{name:<12} {text}" for name, text in feature_sets().items()]
     show("\n".join(lines))

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 import undula
+from undula.analyses.network.distance_names import Distance
 from undula.cli import options
 from undula.cli.analyses import Block, Ignore, Unit, present
 from undula.cli.terminal import Terminal
-from undula.model.distance import Distance
 from undula.model.errors import UndulaError
 
 
@@ -62,7 +62,7 @@ class Method:
         return {"pairs" if key == "pair" else key: own for key, own in given.items()}
 
     def _named_sets(self) -> dict[str, list[str]]:
-        from undula.io.tabular.networks import read_gene_sets
+        from undula.analyses.network.files import read_gene_sets
 
         named = read_gene_sets(self.gene_sets.expanduser()) if self.gene_sets else {}
         for text in self.gene_set:

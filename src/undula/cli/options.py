@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from undula.pipeline.execution.cluster import cluster as on_cluster
-from undula.pipeline.feature_options import FeatureOptions
+from undula.study.execution.cluster import cluster as on_cluster
+from undula.study.feature_options import FeatureOptions
 
 _STUDY = Group("Study", sort_key=1)
 _FEATURES = Group("Features", sort_key=2)

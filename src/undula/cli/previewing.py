@@ -24,7 +24,7 @@ def preview(
     jobs: options.Jobs = None,
 ) -> int:
     """Show in seconds what a run would infer and find, and how long it would take."""
-    from undula.pipeline.previewing import page_path
+    from undula.commands.preview import page_path
 
     page = output and page_path(output)
     seen = undula.preview(inputs, count=count, jobs=jobs, progress=Terminal(), **vars(footage))

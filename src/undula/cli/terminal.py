@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from undula.model.errors import InputError
 from undula.model.wording import counted
-from undula.pipeline.progress import Progress
+from undula.study.progress import Progress
 
 if TYPE_CHECKING:
     import rich.progress
 
-    from undula.pipeline.results import Results
+    from undula.study.results import Results
 
 _LOG_INTERVAL_S = 10.0
 _MOST_LISTED = 20

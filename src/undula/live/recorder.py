@@ -12,9 +12,9 @@ import numpy as np
 
 from undula.io.names import LIVE_VIDEO_SUFFIX
 from undula.io.stored.live import ROW, LiveWriter
-from undula.io.tabular.live_table import LiveTable
 from undula.live.devices import RigError
 from undula.live.loop import Result
+from undula.live.table import LiveTable
 from undula.model.frames import Frame
 from undula.tracking.detection.background import exposure_of
 from undula.tracking.detection.blobs import BLOB

@@ -8,13 +8,13 @@ from pathlib import PurePosixPath
 from typing import Literal, get_args
 
 from undula.io.stored.results_folder import ResultsFolder
-from undula.io.tabular.live_table import has_rows_of
 from undula.io.tabular.sheet import COLUMNS, parse_stimuli
+from undula.live.table import has_rows_of
 from undula.model.checks import require_one_of, require_within
 from undula.model.errors import InputError, UndulaError
 from undula.model.recording import VentralSide
 from undula.model.tracking import Overrides
-from undula.pipeline.labelling import sheet_in_force
+from undula.study.labelling import sheet_in_force
 
 Schedule = tuple[tuple[float, float], ...]
 Method = Literal["default", "paper"]

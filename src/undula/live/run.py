@@ -16,7 +16,6 @@ import numpy as np
 
 import undula
 from undula.io.stored.results_folder import ResultsFolder
-from undula.io.tabular.live_table import LiveTable
 from undula.live import study
 from undula.live.carriage import Carriage, Pulses
 from undula.live.devices import RigError, next_picture
@@ -26,9 +25,10 @@ from undula.live.request import Request
 from undula.live.rig import Rig
 from undula.live.simulated import SimulatedCamera
 from undula.live.starting import Start, find_worm
+from undula.live.table import LiveTable
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import counted
-from undula.pipeline.progress import Progress
+from undula.study.progress import Progress
 
 if TYPE_CHECKING:
     from undula.live.view import View

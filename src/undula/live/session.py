@@ -24,9 +24,9 @@ from undula.model.recording import Recording
 from undula.model.study import Study
 from undula.model.tracking import Overrides, Polarity
 from undula.model.wording import counted
-from undula.pipeline.progress import Progress
-from undula.pipeline.results import Results
 from undula.simulate import STRAINS
+from undula.study.progress import Progress
+from undula.study.results import Results
 
 if TYPE_CHECKING:
     import pandas as pd

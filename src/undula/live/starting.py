@@ -15,8 +15,8 @@ from undula.live.devices import RigError, next_picture
 from undula.live.gauge import amplitude_of
 from undula.live.request import Request
 from undula.live.rig import Rig
-from undula.pipeline.progress import Progress
 from undula.posture.kernel import when_compiling
+from undula.study.progress import Progress
 from undula.tracking.follower.following import Follower, optics_of, rehearse
 
 if TYPE_CHECKING:

@@ -14,22 +14,22 @@ from filelock import FileLock, Timeout
 
 import undula
 from undula import features
+from undula.commands.run import track, write_report
 from undula.io.atomic import unwritable
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.live import read_live
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.cells import unguard
 from undula.io.tabular.column_tables import write_columns
+from undula.live.section import strain_section
 from undula.model.errors import InputError, UndulaError
 from undula.model.recording import Recording
-from undula.pipeline.analysis.publishing import publish
-from undula.pipeline.commands import track, write_report
-from undula.pipeline.identity import is_unchanged
-from undula.pipeline.journal import command
-from undula.pipeline.locks import holding
-from undula.pipeline.progress import Progress
-from undula.pipeline.results import Results
-from undula.report.strain_means import strain_section
+from undula.study.identity import is_unchanged
+from undula.study.journal import command
+from undula.study.locks import holding
+from undula.study.progress import Progress
+from undula.study.results import Results
+from undula.study.stored_analyses import publish
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,10 +1,10 @@
 """Behavioural motifs (Brown et al. 2013, PNAS 110:791), on arrays."""
 
-from undula.model.motifs import CHANNELS, LENGTHS, STEP_S, Dictionary, Motif, Postures, Survey
 from undula.motifs.dictionary import candidates, common_spans, prune, random_clips
 from undula.motifs.discovery import Pair, closest_pairs
 from undula.motifs.matching import Fingerprint, Matcher
 from undula.motifs.timebase import amplitudes_of, pool_tracks, survey
+from undula.motifs.types import CHANNELS, LENGTHS, STEP_S, Dictionary, Motif, Postures, Survey
 
 ALGORITHM_VERSION = 2
 """Raised whenever the same tracks would give other motifs or fingerprints."""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undula.model.motifs import LENGTHS, STEP_S, Motif, Survey
 from undula.motifs.discovery import closest_pairs
 from undula.motifs.timebase import window_starts
+from undula.motifs.types import LENGTHS, STEP_S, Motif, Survey
 
 SPAN_S = 60.0
 """How much of a recording one best match is chosen from, unless recordings are too short."""

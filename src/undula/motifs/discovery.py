@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from undula.model.errors import UndulaError
-from undula.model.motifs import LENGTHS
 from undula.motifs.timebase import window_starts
+from undula.motifs.types import LENGTHS
 from undula.posture.kernel import kernel, part
 
 ROUNDING = 2.0**-24

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from undula.model.errors import UndulaError
-from undula.model.motifs import STEP_S, Motif
 from undula.motifs.discovery import ROUNDING, checked_series, squared_distance
+from undula.motifs.types import STEP_S, Motif
 from undula.posture.kernel import kernel, part
 
 RADIUS = 0.5

@@ -6,8 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from undula.model.motifs import CHANNELS, STEP_S, Postures, Survey
 from undula.model.recording import VentralSide
+from undula.motifs.types import CHANNELS, STEP_S, Postures, Survey
 from undula.posture.angles import tangent_angles
 from undula.posture.eigenworms import SEGMENTS, built_in_eigenworms
 

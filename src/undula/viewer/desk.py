@@ -5,6 +5,7 @@ from dataclasses import replace
 from threading import Lock
 from typing import Any
 
+from undula.commands.export.exporting import check_source
 from undula.io.foreign.formats import holds_tracks
 from undula.io.local_server import sendable
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
@@ -13,11 +14,10 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import frame_size_of
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
-from undula.pipeline.calibration import given_scales
-from undula.pipeline.edits.correcting import describe
-from undula.pipeline.exports.exporting import check_source
-from undula.pipeline.sources import frames_of
-from undula.pipeline.stages import about_tracks
+from undula.study.calibration import given_scales
+from undula.study.edits.correcting import describe
+from undula.study.sources import frames_of
+from undula.study.stages import about_tracks
 from undula.viewer.editing import make_edit
 from undula.viewer.opened import Opened
 from undula.viewer.reel import Reel

@@ -18,12 +18,12 @@ from undula.io.tabular.regions import (
 )
 from undula.model.errors import UndulaError
 from undula.model.track import Flag
-from undula.pipeline.calibration import calibration_options, given_scales
-from undula.pipeline.edits.correcting import replay
-from undula.pipeline.edits.frames import with_times
-from undula.pipeline.edits.strands import TURNED, Strand, Strands
-from undula.pipeline.edits.trails import trail_of
-from undula.pipeline.places import first_view
+from undula.study.calibration import calibration_options, given_scales
+from undula.study.edits.correcting import replay
+from undula.study.edits.frames import with_times
+from undula.study.edits.strands import TURNED, Strand, Strands
+from undula.study.edits.trails import trail_of
+from undula.study.places import first_view
 from undula.viewer.opened import Opened
 
 Asked = dict[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from undula.model.track import Flag
-from undula.pipeline.edits.strands import CONFIRMED, Strand, head_first, runs, turns_round
+from undula.study.edits.strands import CONFIRMED, Strand, head_first, runs, turns_round
 from undula.viewer.opened import Opened
 
 MOST_MOMENTS = 500

@@ -14,10 +14,10 @@ from undula.model.errors import UndulaError
 from undula.model.recording import Recording
 from undula.model.track import Track
 from undula.model.tracking import Tracking
-from undula.pipeline.calibration import calibrated, stated_recording
-from undula.pipeline.edits.correcting import Corrected, replay
-from undula.pipeline.edits.strands import CONFIRMED, Strand, head_first
-from undula.pipeline.recipe import fingerprint
+from undula.study.calibration import calibrated, stated_recording
+from undula.study.edits.correcting import Corrected, replay
+from undula.study.edits.strands import CONFIRMED, Strand, head_first
+from undula.study.recipe import fingerprint
 
 _BLOCK_ROWS = 10_000
 

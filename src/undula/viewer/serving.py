@@ -8,7 +8,7 @@ from typing import Any, Self
 from undula.io.local_server import LocalServer, Request, Response, sendable, static_routes
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
-from undula.pipeline.progress import Progress
+from undula.study.progress import Progress
 from undula.viewer import sights
 from undula.viewer.desk import Desk
 from undula.viewer.moments import review

@@ -12,15 +12,15 @@ from undula.io.stored.results_folder import Settings
 from undula.io.tabular.regions import LAWN, outline_of
 from undula.model.track import Flag
 from undula.model.tracking import Region
-from undula.pipeline.calibration import drawn_scale
-from undula.pipeline.edits.correcting import describe
-from undula.pipeline.edits.frames import renumbered
-from undula.pipeline.edits.strands import Strand
-from undula.pipeline.labelling import labels_of
-from undula.pipeline.places import first_view, shapes_of
 from undula.posture.angles import curvature
 from undula.posture.polyline import lengths
 from undula.report import marks
+from undula.study.calibration import drawn_scale
+from undula.study.edits.correcting import describe
+from undula.study.edits.frames import renumbered
+from undula.study.edits.strands import Strand
+from undula.study.labelling import labels_of
+from undula.study.places import first_view, shapes_of
 from undula.viewer.opened import Opened
 
 BEHAVIOURS = ("forward", "paused", "backward", "reversal", "omega turn", "pirouette")

@@ -10,9 +10,9 @@ from undula.io.local_server import sendable
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import stamp_of
 from undula.model.errors import InputError, UndulaError
-from undula.pipeline.locks import holding
-from undula.pipeline.places import with_drawn_names
-from undula.pipeline.progress import Progress
+from undula.study.locks import holding
+from undula.study.places import with_drawn_names
+from undula.study.progress import Progress
 
 _MOST_MESSAGES = 30
 
@@ -34,7 +34,7 @@ def name_drawn_regions(folder: ResultsFolder) -> None:
 
 def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]:
     """Redo what the edits have changed. Return the recordings that failed."""
-    from undula.pipeline.analysis.publishing import outdated, outdated_note
+    from undula.study.stored_analyses import outdated, outdated_note
 
     with holding(folder, progress.doubt):
         name_drawn_regions(folder)
@@ -62,7 +62,7 @@ class Updater(Progress):
 
     def is_due(self) -> bool:
         """Return whether any recording was edited since its rows of the tables were made."""
-        from undula.pipeline.stages import is_behind
+        from undula.study.stages import is_behind
 
         folder, settings = self._folder, self._folder.read_settings()
         for edits in folder.recordings.glob(f"*/{folder.edits('').name}"):

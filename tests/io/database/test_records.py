@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.pipeline.database.zenodo import Zenodo, description
+from tests.commands.fetch.zenodo import Zenodo, description
 from undula.io.database.connection import ZENODO, token_for
 from undula.io.database.listing import any_of
 from undula.io.database.records import facts_in, record_of

@@ -14,8 +14,8 @@ from undula.io.footage.display import AS_STORED
 from undula.io.footage.excerpts import frames_near
 from undula.io.footage.video import Video
 from undula.io.stored.results_folder import ResultsFolder
-from undula.pipeline import stages
 from undula.simulate import Rig, simulate
+from undula.study import stages
 from undula.viewer.desk import Desk
 
 SPOT = np.zeros((48, 64), np.uint8)

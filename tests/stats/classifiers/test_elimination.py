@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from undula.analyses.classify.feature_classes import CLASS_NAMES, members_of
 from undula.features import feature_names
 from undula.features.catalogue import summaries
 from undula.stats.classifiers import elimination
 from undula.stats.classifiers.elimination import eliminate, random_splits, rank_features, sizes_from
-from undula.stats.classifiers.feature_classes import CLASS_NAMES, members_of
 from undula.stats.classifiers.logistic import fit_logistic
 
 

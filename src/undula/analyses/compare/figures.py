@@ -1,0 +1,240 @@
+"""The figures of `compare`: box plots, principal components and a clustered heat map."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from undula.analyses.compare.findings import Account
+from undula.model.figures import DIVERGING, pretty_unit
+from undula.model.wording import counted
+from undula.report.sections import (
+    CONTROL_COLOUR,
+    PALETTE,
+    Block,
+    axis,
+    figure,
+    literal,
+)
+from undula.stats.cleaning import clean
+from undula.stats.grouping import codes, means_by
+from undula.stats.linkage import average_linkage
+
+MOST_BOXED = 8
+_MOST_NAMED = 400
+_MOST_MAPPED_FEATURES = 50
+_MOST_MAPPED_REPLICATES = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """The table behind a comparison.
+
+    Attributes
+    ----------
+    values, names
+        (rows, features), and what each row is called.
+    independent
+        Codes that are equal for the rows of one animal or plate, which are drawn as one.
+    units
+        The unit of each feature.
+    """
+
+    values: np.ndarray
+    names: np.ndarray
+    independent: np.ndarray
+    units: Mapping[str, str]
+
+
+def telling_features(account: Account, count: int) -> list[int]:
+    """Return the features with the most hits, and among those the surest effects."""
+    low, high = (account.found.measure(end) for end in ("effect_low", "effect_high"))
+    surely = np.nan_to_num(np.maximum(low, -high), nan=-np.inf).max(axis=0)
+    order = np.lexsort((-surely, -account.found.hits.sum(axis=0)))
+    chosen = [each for at in account.ranked[:MOST_BOXED] for each in account.top_features(at, 6)]
+    tested = order[~np.isnan(account.found.p).all(axis=0)[order]]
+    return list(dict.fromkeys([*chosen, *tested[:count].tolist()]))[:count]
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    return np.array([float(f"{value:.5g}") for value in values.tolist()])
+
+
+def _clustered(rows: np.ndarray) -> np.ndarray:
+    """Return an order in which like rows are neighbours."""
+    lengths = np.einsum("ij,ij->i", rows, rows)
+    squares = lengths[:, None] + lengths - 2 * rows @ rows.T
+    return average_linkage(np.sqrt(squares.clip(0))).order
+
+
+def _short(name: str, most: int = 26) -> str:
+    return literal(name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}")
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One group or control as it is drawn: its rows, and the dot that each belongs to."""
+
+    name: str
+    colour: str
+    place: int | None
+    rows: np.ndarray
+    dots: np.ndarray
+    dot_names: list[str]
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        return means_by(values[self.rows], self.dots)
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """Draws the leading groups of a comparison."""
+
+    account: Account
+    replicates: Replicates
+
+    def _side(self, name: str, colour: str, place: int | None, rows: np.ndarray) -> _Side:
+        dots = codes(self.replicates.independent[rows])
+        names = self.replicates.names[rows[np.unique(dots, return_index=True)[1]]]
+        return _Side(name, colour, place, rows, dots, [*map(literal, names.tolist())])
+
+    @cached_property
+    def sides(self) -> list[_Side]:
+        """The leading groups in the order of the table, each after its control."""
+        contrasts, sides = self.account.found.contrasts, []
+        by_control: dict[bytes, list[int]] = {}
+        for place in sorted(self.account.ranked[:MOST_BOXED]):
+            by_control.setdefault(contrasts[place].control_rows.tobytes(), []).append(place)
+        colours = iter(PALETTE)
+        for places in by_control.values():
+            first = contrasts[places[0]]
+            if len(first.control_rows):
+                shared = set.intersection(*({*contrasts[at].within.split(", ")} for at in places))
+                within = ", ".join(sorted(shared)) if len(by_control) > 1 else ""
+                name = self.account.control + f" ({within})" * bool(within)
+                sides.append(self._side(name, CONTROL_COLOUR, None, first.control_rows))
+            sides += [
+                self._side(contrasts[at].name, next(colours), at, contrasts[at].rows)
+                for at in places
+            ]
+        return sides
+
+    @cached_property
+    def _dot_count(self) -> int:
+        return sum(len(side.dot_names) for side in self.sides)
+
+    def _hover(self, side: _Side, kept: Any = slice(None)) -> dict[str, Any]:
+        if self._dot_count > _MOST_NAMED:
+            return {"hoverinfo": "skip"}
+        return {"text": np.array(side.dot_names)[kept], "hovertemplate": "%{text}<extra></extra>"}
+
+    def boxes(self, feature: int) -> Block:
+        """Return the box plots of one feature."""
+        name, traces, ticks = self.account.features[feature], [], []
+        for position, side in enumerate(self.sides):
+            values = side.means(self.replicates.values[:, feature])
+            known = np.isfinite(values)
+            q = np.nan if side.place is None else self.account.found.q[side.place, feature]
+            ticks.append(_short(side.name, 30) + " *" * bool(q < self.account.found.alpha))
+            traces.append(
+                {
+                    "type": "box",
+                    "orientation": "h",
+                    "x": _rounded(values[known]),
+                    "y0": position,
+                    "boxpoints": "all",
+                    "pointpos": 0,
+                    "jitter": 0.6,
+                    "hoveron": "points",
+                    "fillcolor": side.colour + "22",
+                    "line": {"color": side.colour, "width": 1.2},
+                    "marker": {"size": 6 if len(values) < 40 else 3, "opacity": 0.75},
+                }
+                | self._hover(side, known)
+            )
+        unit = pretty_unit(self.replicates.units.get(name, "")) or "unit not given"
+        layout = {
+            "height": 70 + 34 * max(len(ticks), 2),
+            "margin": {"l": 8, "r": 8, "t": 8, "b": 40},
+            "dragmode": False,
+            "xaxis": axis("no unit" if unit == "1" else unit, nticks=5, tickangle=0),
+            "yaxis": axis("", tickvals=[*range(len(ticks))], ticktext=ticks, zeroline=False)
+            | {"range": [len(ticks) - 0.5, -0.5], "ticklabelstandoff": 6, "showgrid": False},
+        }
+        is_wide = any(len(side.name) > 14 for side in self.sides)
+        caption = self.account.meanings.get(name, "")
+        return figure(name, traces, layout, caption=caption, width="half" if is_wide else "quarter")
+
+    def components(self) -> list[Block]:
+        """Return the first two principal components, if there are two."""
+        components = self.account.overall.components
+        if len(components.shares) < 2 or components.shares[1] < 1e-6:
+            return []
+        contrasts, sides = self.account.found.contrasts, self.sides
+        if rest := [contrasts[place].rows for place in self.account.ranked[MOST_BOXED:]]:
+            sides = [self._side("the other groups", "#d5dae0", None, np.concatenate(rest)), *sides]
+        traces = []
+        for place, side in enumerate(sides):
+            x, y = side.means(components.scores[:, :2]).round(2).T
+            marker = {"color": side.colour, "size": 8 if len(x) < 100 else 4, "symbol": place % 6}
+            hover = self._hover(side) if len(x) <= _MOST_NAMED else {"hoverinfo": "skip"}
+            traces.append(
+                {"x": x, "y": y, "mode": "markers", "name": _short(side.name, 40), "marker": marker}
+                | hover
+            )
+        layout = {"height": 420, "showlegend": True} | {
+            name: axis(f"Component {at + 1} ({components.shares[at]:.1%} of the variance)")
+            for at, name in enumerate(("xaxis", "yaxis"))
+        }
+        caption = "Of all features as z-scores, found without regard to the groups"
+        caption += ", after subtracting each day's mean." if components.is_centred else "."
+        return [figure("Principal components", traces, layout, caption=caption, width="full")]
+
+    def heat_map(self) -> list[Block]:
+        """Return the features that differ the most, by replicate or by group, if any do."""
+        account = self.account
+        features = np.array(telling_features(account, _MOST_MAPPED_FEATURES), int)
+        if not len(features) or not account.ranked:
+            return []
+        if self._dot_count <= _MOST_MAPPED_REPLICATES and len(account.ranked) <= MOST_BOXED:
+            values = self.replicates.values[:, features]
+            cells, kept = clean(np.vstack([s.means(values) for s in self.sides]), max_missing=0.5)
+            names = [_short(side.name) for side in self.sides for _ in side.dot_names]
+            features, scale, limit, what = features[kept], "z-score", 2.5, "Replicates"
+        else:
+            mapped = account.ranked[:_MOST_NAMED]
+            cells = account.found.measure("effect")[mapped][:, features]
+            names = [_short(account.found.contrasts[place].name) for place in mapped]
+            scale, limit, what = "effect (Hedges' g)", 3.0, "Groups"
+        if not cells.size:
+            return []
+        filled = np.nan_to_num(cells).clip(-2 * limit, 2 * limit)
+        across, down = _clustered(filled), _clustered(filled.T)
+        columns = [names[at] for at in across]
+        lines = [_short(account.features[at], 60) for at in features[down]]
+        trace = {
+            "type": "heatmap",
+            "z": cells[np.ix_(across, down)].T.round(1),
+            "zmin": -limit,
+            "zmax": limit,
+            "colorscale": DIVERGING,
+            "colorbar": {"title": {"text": scale, "side": "right"}, "thickness": 10, "len": 0.4},
+            "hovertemplate": "%{x}<br>%{y}<br>%{z}<extra></extra>",
+            # Plotly would merge equal names, so each gets its own number of invisible spaces.
+            "x": [name + "\u200b" * columns[:at].count(name) for at, name in enumerate(columns)],
+            "y": [name + "\u200b" * lines[:at].count(name) for at, name in enumerate(lines)],
+        }
+        plain = {"type": "category", "showgrid": False, "tickfont": {"size": 10}}
+        layout = {
+            "height": 140 + 14 * max(len(lines), 6),
+            "xaxis": axis("", **plain),
+            "yaxis": axis("", **plain, dtick=1),
+        }
+        caption = (
+            f"{what} by the {counted(len(lines), 'feature')} that differ the most, both in the "
+            "order of average-linkage clustering. Features chosen like this separate the groups "
+            "even by chance, so this shows a pattern and is no evidence for it."
+        )
+        return [figure("Clustered heat map", [trace], layout, caption=caption, width="full")]

@@ -1,0 +1,343 @@
+"""What a comparison found, and how far its design can be trusted, in plain words."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from undula.analyses.compare.differences import Differences, Overall, ranking
+from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
+from undula.stats import feature_tests
+from undula.stats.contrasts import Contrast
+
+_MOST_TOLD = 5
+_METHODS = {
+    feature_tests.WILCOXON: "Wilcoxon's rank-sum test",
+    feature_tests.VAN_ELTEREN: "van Elteren's rank-sum test within blocks",
+    feature_tests.JONCKHEERE: "the Jonckheere–Terpstra test for a trend",
+    feature_tests.STUDENT: "Student's t-test",
+    feature_tests.BLOCKED_T: "the t-test of a linear model with an intercept per block",
+    feature_tests.SLOPE_T: "the t-test of a slope over the ordered levels",
+    feature_tests.WELCH: "Welch's t-test",
+    feature_tests.HSU: "Hsu's t-test (Welch's t on the smaller group's degrees of freedom)",
+    feature_tests.MIXED: "a linear mixed model with a random intercept per block (REML)",
+    feature_tests.BAYESIAN: "a Bayesian mixed model with random blocks and Jeffreys's prior",
+}
+_T_TESTS = (feature_tests.STUDENT, feature_tests.BLOCKED_T, feature_tests.SLOPE_T)
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """A comparison, with the names that its sentences need. `day` is the largest block.
+
+    Groups were compared separately at each level of the columns `within`.
+    """
+
+    found: Differences
+    overall: Overall
+    features: Sequence[str]
+    meanings: Mapping[str, str]
+    by: str
+    control: str
+    day: str
+    within: Sequence[str]
+    seed: int
+
+    @cached_property
+    def ranked(self) -> list[int]:
+        """The groups' contrasts, those that differ the most first."""
+        return ranking(self.found, self.overall)
+
+    @cached_property
+    def trends(self) -> list[int]:
+        """The contrasts that are trends, those with the most hits first."""
+        own = [place for place, each in enumerate(self.found.contrasts) if each.over]
+        return sorted(own, key=lambda place: -self.hit_counts[place])
+
+    @cached_property
+    def hit_counts(self) -> np.ndarray:
+        """How many features are significant in each contrast."""
+        return self.found.hits.sum(axis=1)
+
+    @cached_property
+    def is_testable(self) -> np.ndarray:
+        """Whether each contrast's design allows a significant result."""
+        return (self.found.smallest_p < self.found.alpha) & ~self._is_withheld
+
+    @cached_property
+    def _is_withheld(self) -> np.ndarray:
+        """Whether the filming left a contrast nothing to test."""
+        return self.found.is_confounded & np.isnan(self.found.p).all(axis=1)
+
+    @cached_property
+    def _used(self) -> list[set[str]]:
+        """The names of the tests of each contrast."""
+        return [{*own.tolist()} - {""} for own in self.found.tests]
+
+    def _using(self, *starts: str) -> list[int]:
+        """Return the contrasts with a test whose name starts in one of these ways."""
+        return [at for at, own in enumerate(self._used) if any(n.startswith(starts) for n in own)]
+
+    @cached_property
+    def _plainness(self) -> np.ndarray:
+        return np.array([1 / (1 + name.count("_")) for name in self.features])
+
+    def top_features(self, place: int, count: int) -> list[int]:
+        """Return a contrast's clearest hits, favouring simple features of different kinds."""
+        hits = np.flatnonzero(self.found.q[place] < self.found.alpha)
+        low, high = (self.found.measure(end)[place, hits] for end in ("effect_low", "effect_high"))
+        surely = np.nan_to_num(np.maximum(low, -high)).clip(0)
+        order = hits[np.argsort(-np.sqrt(surely) * self._plainness[hits], kind="stable")].tolist()
+        kinds: dict[str, int] = {}
+        for feature in order[:300]:
+            kinds.setdefault(self.features[feature].removeprefix("d_").split("_")[0], feature)
+        return list(dict.fromkeys([*kinds.values(), *order[:count]]))[:count]
+
+    def change(self, place: int, feature: int) -> str:
+        """Return how a feature differs, as ``31% lower``."""
+        effect, difference, base = (
+            float(self.found.measure(name)[place, feature])
+            for name in ("effect", "difference", "control_mean")
+        )
+        if self.found.contrasts[place].over:
+            return "rises" if difference > 0 else "falls"
+        word = "higher" if difference > 0 else "lower"
+        # A ratio to a mean that is within its own spread of zero would say nothing.
+        if base <= 0 or base + difference < 0 or abs(difference) > abs(effect) * base:
+            return word
+        share = difference / base
+        return f"{1 + share:.1f} times as high" if share >= 1 else f"{abs(share):.0%} {word}"
+
+    def _in_words(self, place: int) -> str:
+        parts = []
+        for feature in self.top_features(place, 3):
+            name = self.features[feature]
+            meaning = re.sub(r" \(.*?\)|(;|\.( |$)).*", "", self.meanings.get(name, ""))
+            subject = f"the {meaning[0].lower()}{meaning[1:]} ({name})" if meaning else name
+            verb = "" if self.found.contrasts[place].over else "is "
+            parts.append(f"{subject} {verb}{self.change(place, feature)}")
+        return "; ".join(parts)
+
+    def sizes(self, place: int) -> tuple[int, int]:
+        """Return the number of units in a group and in its control."""
+        group = self.found.contrasts[place].arranged.group
+        return int((group > 0).sum()), int((group == 0).sum())
+
+    def findings(self) -> list[str]:
+        """Return the answer to how the groups differ from the control."""
+        contrasts, tested = self.found.contrasts, (~np.isnan(self.found.p)).sum(axis=1)
+        differing = [place for place in self.ranked if self.found.differs[place]]
+        level = f"at a false discovery rate of {self.found.alpha * 100:g}%"
+        if self._is_withheld.all():
+            return [
+                f"No feature was tested, because the filming differs from that of {self.control}. "
+                "The effect sizes only describe the data."
+            ]
+        if not self.is_testable.any():
+            return [
+                f"No difference from {self.control} could be significant in this design, however "
+                "large. The effect sizes only describe the data."
+            ]
+        said = []
+        if len(self.ranked) > 1 and differing:
+            verb = "differs" if len(differing) == 1 else "differ"
+            said.append(
+                f"{len(differing):,} of {len(self.ranked):,} groups {verb} from {self.control}, "
+                f"{level}."
+            )
+        for place in differing[:_MOST_TOLD]:
+            own, (n, n_control) = contrasts[place], self.sizes(place)
+            said.append(
+                f"{own.name} differs from {self.control} in {self.hit_counts[place]:,} of "
+                f"{counted(tested[place], 'feature')} ({counted_units(n, own.arranged.unit_name)} "
+                f"against {n_control:,}). Most clearly, {self._in_words(place)}."
+            )
+        if len(differing) > _MOST_TOLD:
+            said.append("hits.csv ranks all the groups.")
+        if stray := [
+            at for at in self.ranked if self.hit_counts[at] and not self.found.differs[at]
+        ]:
+            said.append(
+                f"A few features of {self._names(stray)} pass too, but no more than chance allows "
+                "beside the other groups' effects. They are not evidence of a difference."
+            )
+        quiet = [at for at in self.ranked if self.is_testable[at] and not self.hit_counts[at]]
+        if quiet:
+            said.append(
+                f"No feature of {self._names(quiet)} differs from {self.control} {level}. "
+                "That does not show that they are the same."
+            )
+        if limited := np.flatnonzero(self.found.is_confounded).tolist():
+            said.append(
+                f"The filming of {self._names(limited)} differs from that of {self.control}, so "
+                "only the features that this cannot affect were tested."
+            )
+        if leads := [place for place in quiet if self.overall.q[place] < self.found.alpha]:
+            said.append(
+                f"The whole profile of {self._names(leads)} does differ in the multivariate test, "
+                "which is a lead to follow with more replicates."
+            )
+        for place in self.trends[:_MOST_TOLD]:
+            own, count = contrasts[place], self.hit_counts[place]
+            series = f"{own.over} ({own.levels[0]} to {own.levels[-1]})"
+            series += f" in {own.name}" if own.group or own.within else ""
+            if self.found.differs[place]:
+                said.append(
+                    f"With {series}, {counted(count, 'feature')} of {tested[place]:,} "
+                    f"{'follows' if count == 1 else 'follow'} a trend. Most clearly, "
+                    f"{self._in_words(place)}."
+                )
+            elif self.is_testable[place]:
+                said.append(f"No feature follows a trend with {series}.")
+        return said
+
+    def _names(self, places: Sequence[int]) -> str:
+        contrasts = (self.found.contrasts[place] for place in places)
+        return some_of(
+            [
+                f"{each.name or 'the trend'} over {each.over}" if each.over else each.name
+                for each in contrasts
+            ]
+        )
+
+    def design(self) -> list[str]:
+        """Return what was counted as independent, and what was compared within what."""
+        kinds = defaultdict(list)
+        for place, each in enumerate(self.found.contrasts):
+            if len(each.arranged.rows):
+                kinds[each.arranged.unit_name, each.arranged.block_name].append(place)
+        said = []
+        for (unit, block), places in kinds.items():
+            arranged = [self.found.contrasts[place].arranged for place in places]
+            is_pooled = any(len(each.rows) > len(each.group) for each in arranged)
+            text = f"each {unit_noun(unit)} counts once" + ", as the mean of its rows" * is_pooled
+            text += f", and is compared only within its {unit_noun(block)}" if block else ""
+            text = f"For {self._names(places)}, {text}" if len(kinds) > 1 else text
+            said.append(f"{text[0].upper()}{text[1:]}.")
+        if partly := [
+            at for at, each in enumerate(self.found.contrasts) if each.arranged.is_across
+        ]:
+            day = unit_noun(self.day)
+            said.append(
+                f"Only some {plural(day)} are shared with {self._names(partly)}, so a mixed model "
+                f"with a random offset per {day} compares both within and between them."
+            )
+        if few := self._using(*_T_TESTS):
+            which = f" of {self._names(few)}" if len(few) <= _MOST_TOLD else ""
+            said.append(
+                f"Where ranks say too little for so few replicates{which}, t-tests are used. They "
+                "assume that replicates vary normally, on a logarithmic scale if the values are "
+                "positive and span a wide range. Student's also assumes equal spread."
+            )
+        if unequal := np.flatnonzero(self.found.has_unequal_spread).tolist():
+            said.append(
+                f"The spread of {self._names(unequal)} may differ from the control's, so each p is "
+                "the larger of the usual one and that of Hsu's t-test, which allows for that."
+            )
+        return said
+
+    def methods(self) -> str:
+        """Return a paragraph for a paper."""
+        found = self.found
+        tests = [words for name, words in _METHODS.items() if self._using(name)]
+        features = counted(int((~np.isnan(found.p)).any(axis=0).sum()), "feature")
+        said = [f"Each {self.by} was compared with {self.control} on {features}."]
+        if self.within:
+            said.append(f"That was done separately for each {' and '.join(self.within)}.")
+        if found.is_confounded.any():
+            said.append(
+                "Where groups had been filmed differently, only the features that this cannot "
+                "affect were tested."
+            )
+        if tests:
+            said.append(
+                f"The two-sided p-values are from {'; or '.join(tests)}. The table of results "
+                "names the test of each."
+            )
+        if any(name.endswith(feature_tests.ON_SCORES) for own in self._used for name in own):
+            said.append("The mixed model was fitted to the normal scores of the ranks.")
+        said += self.design()
+        said.append(
+            f"The {int((~np.isnan(found.p)).sum()):,} p-values were corrected together (Benjamini "
+            f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Effects are "
+            "Hedges' g within blocks, with 95% intervals that are not corrected."
+        )
+        if not np.isnan(self.overall.p).all():
+            said.append(
+                "Whole profiles were compared by the distance between group means over the leading "
+                f"principal components of the z-scores, under permutation (seed {self.seed})."
+            )
+        return " ".join(said)
+
+    def doubts(self) -> list[str]:
+        """Return what the design does not allow."""
+        contrasts, said = self.found.contrasts, []
+        day, days = unit_noun(self.day), plural(unit_noun(self.day))
+        places = range(len(contrasts))
+        if self.found.discarded:
+            said.append(
+                "These features were selected for telling this study's groups apart. So q also "
+                f"allows for the {self.found.discarded:,} that were passed over, and whole "
+                "profiles are not tested. The effects and p-values still flatter them; only new "
+                "recordings can confirm those."
+            )
+        if any(each.ignores_days for each in contrasts):
+            said.append(
+                "Each animal is compared with itself as it ages, but age changes together with the "
+                f"{day}, so either could cause a difference. Cohorts whose ages overlap would tell."
+            )
+        if alone := [at for at in places if not len(contrasts[at].arranged.rows)]:
+            said.append(
+                f"No control matches {self._names(alone)}, so there is no test. To compare across "
+                "the other labels, give --within none."
+            )
+        unblocked = [at for at in places if not (at in alone or contrasts[at].arranged.block_name)]
+        if by_day := [at for at in unblocked if contrasts[at].arranged.unit_name == self.day]:
+            said.append(
+                f"The control shares no {day} with {self._names(by_day)}, or too few to test "
+                f"within, so a difference could be one between {days}. Whole {days} are therefore "
+                f"the replicates. Record controls beside each group, or, if {days} "
+                "are known not to matter, give --block none."
+            )
+        is_few = self.found.smallest_p >= self.found.alpha
+        if few := [at for at in places if is_few[at] and at not in alone]:
+            first, (n, n_control) = contrasts[few[0]], self.sizes(few[0])
+            said.append(
+                f"There are too few replicates of {self._names(few)} for any result to be "
+                f"significant: with {counted_units(n, first.arranged.unit_name)} against "
+                f"{n_control}, p cannot be below {self.found.smallest_p[few[0]]:.2g}. "
+                "Record at least three, side by side with the controls."
+            )
+        said += self._coarseness()
+        if partial := [at for at in places if at not in alone and _unused(contrasts[at])]:
+            count = len({row for at in partial for row in _unused(contrasts[at])})
+            said.append(
+                f"Left out of the tests: {counted(count, 'row')} of {self._names(partial)}, "
+                f"for want of a like control (as on the same {day if self.day else 'plate'})."
+            )
+        if self._using(feature_tests.MIXED):
+            said.append(
+                "The mixed model assumes normal errors of equal spread. On skewed features and "
+                "unequal groups it can find too much."
+            )
+        return said
+
+    def _coarseness(self) -> list[str]:
+        tests = int((~np.isnan(self.found.p)).sum())
+        needed = math.ceil(self.found.smallest_p.min() * tests / self.found.alpha)
+        if needed <= 1 or self.hit_counts.any() or not self.is_testable.any():
+            return []
+        return [
+            f"With so few replicates, p cannot be below {self.found.smallest_p.min():.2g}, so "
+            f"nothing can be significant unless at least {needed:,} of the {tests:,} tests reach "
+            "it together. Record more, choose a few features beforehand (--feature-set "
+            "tierpsy_8), or assume normal errors (--test mixed)."
+        ]
+
+
+def _unused(contrast: Contrast) -> list[int]:
+    return [*{*contrast.rows.tolist()} - {*contrast.arranged.rows.tolist()}]

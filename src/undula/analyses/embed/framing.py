@@ -1,0 +1,164 @@
+"""Which frames of which tracks get a crop, how large it is, and which way is up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undula.analyses.embed.crops import CROP
+from undula.model.track import POINTS, SILHOUETTE_MEASURES, Flag, Track
+from undula.model.tracking import Tracking
+from undula.posture.angles import as_complex
+from undula.posture.polyline import lengths
+
+FILL = 0.85
+"""The share of a crop's side that a typical worm of the recording spans when straight."""
+
+_EMPTIEST, _FULLEST = 0.55, 0.92
+_USUAL_WIDTH = 0.075 * np.sqrt(np.sin(np.linspace(0.05, np.pi - 0.05, POINTS)))
+_LONGEST_BRIDGE_S = 0.5
+# Between frames, a principal axis that turns further than this may have lost its head end.
+_JUMP = np.pi / 3
+# How many body lengths of travel count as much as agreeing with a neighbouring stretch.
+_CONTINUITY = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The crops to cut from a recording, in order of frame.
+
+    Attributes
+    ----------
+    rows
+        (n,) records of type `CROP`. Their `x` and `y` still hold only the shift from the frame to
+        the plate, and `angle` is NaN where the principal axis is to decide.
+    centroid
+        (n, 2) in the frame.
+    body
+        (n, 25, 3) x, y and half width along the midline; NaN without one.
+    touching
+        (n,) whether another worm touches this one.
+    """
+
+    rows: np.ndarray
+    centroid: np.ndarray
+    body: np.ndarray
+    touching: np.ndarray
+
+
+def heading_of(midline: np.ndarray) -> np.ndarray:
+    """Return the mean direction, towards the head, of the segments of bodies (..., n, 2).
+
+    Unlike a principal axis, it has a head end, and it turns smoothly through any coil.
+    """
+    steps = -np.diff(as_complex(midline))
+    bends = np.angle(steps[..., 1:] * steps[..., :-1].conj())
+    return wrapped(np.angle(steps[..., 0]) + bends.cumsum(axis=-1).sum(axis=-1) / steps.shape[-1])
+
+
+def bend_amplitude(midline: np.ndarray) -> np.ndarray:
+    """Return the extent of midlines (n, m, 2) across their principal axis, in body lengths."""
+    points = as_complex(midline - midline.mean(axis=1, keepdims=True))
+    across = (points * np.exp(-0.5j * np.angle((points**2).sum(axis=1, keepdims=True)))).imag
+    return np.ptp(across, axis=1) / lengths(midline)
+
+
+def wrapped(angle: np.ndarray, period: float = 2 * np.pi) -> np.ndarray:
+    """Return the angles brought within half a period of zero."""
+    return (angle + period / 2) % period - period / 2
+
+
+def plan_crops(tracking: Tracking, *, head_up: bool, need_midline: bool = False) -> Plan:
+    """Choose the rows in which a whole worm can be told from its neighbours."""
+    typical = tracking.scene.worm_length_px if tracking.scene else np.nan
+    sized = [(track, _length(track, typical)) for track in tracking.tracks]
+    sized = [(track, length) for track, length in sized if length > 0]
+    if not sized:
+        return Plan(np.empty(0, CROP), np.empty((0, 2)), np.empty((0, 25, 3)), np.empty(0, bool))
+    usual = np.median(np.repeat([each[1] for each in sized], [len(each[0]) for each in sized]))
+    parts = []
+    for track, length in sized:
+        touching, has_midline = track.flags & Flag.TOUCHING > 0, track.has_midline
+        centroid = np.where(np.isnan(track.centroid), track.midline.mean(axis=1), track.centroid)
+        kept = (track.flags & (Flag.NOT_SEEN | Flag.AT_EDGE) == 0) & ~np.isnan(centroid[:, 0])
+        kept &= has_midline if need_midline else has_midline | ~touching
+        rows = np.zeros(len(track), CROP)
+        rows["track"], rows["frame"], rows["time_s"] = track.id, track.frame, track.time_s
+        # One scale for the recording keeps relative size, as far as a pose stays legible.
+        rows["length"] = length
+        side = np.clip(usual / FILL, length / _FULLEST, length / _EMPTIEST)
+        rows["side"] = np.fmax(side, 1.02 * lengths(track.midline))
+        rows["angle"] = _bridged_heading(track) if head_up else np.nan
+        rows["head_up"], rows["coiled"] = ~np.isnan(rows["angle"]), track.flags & Flag.COILED > 0
+        if tracking.view_offset is not None and track.space == "image":
+            rows["x"], rows["y"] = tracking.view_offset[track.frame].T
+        half = np.where(np.isnan(track.width), length * _USUAL_WIDTH, track.width) / 2
+        body = np.dstack([track.midline[:, ::2], half[:, ::2]]).astype(np.float32)
+        parts.append((rows[kept], centroid[kept].astype(np.float32), body[kept], touching[kept]))
+    rows, *others = map(np.concatenate, zip(*parts, strict=True))
+    if not tracking.position_known:
+        rows["x"] = rows["y"] = np.nan
+    order = np.argsort(rows["frame"], kind="stable")
+    return Plan(rows[order], *(each[order] for each in others))
+
+
+def _length(track: Track, typical: float) -> float:
+    if track.has_midline.any():
+        return float(np.median(lengths(track.midline[track.has_midline])))
+    alone = track.flags & (Flag.TOUCHING | Flag.AT_EDGE) == 0
+    perimeter = track.silhouette[alone, SILHOUETTE_MEASURES.index("perimeter")]
+    perimeter = perimeter[~np.isnan(perimeter)]
+    # A coil hides part of its outline, so the longer outlines are the true ones.
+    return float(np.percentile(perimeter, 75)) / 2 if len(perimeter) else typical
+
+
+def _bridged_heading(track: Track) -> np.ndarray:
+    """Return the heading of every row whose head is known, or that lies in a short gap."""
+    heading = np.where(track.head_confidence <= 0.5, np.nan, heading_of(track.midline))
+    known = np.flatnonzero(~np.isnan(heading))
+    if len(known) < 2:
+        return heading
+    gap = np.flatnonzero(np.isnan(heading))
+    gap = gap[(gap > known[0]) & (gap < known[-1])]
+    place = np.searchsorted(known, gap)
+    before, after = known[place - 1], known[place]
+    turn = wrapped(heading[after] - heading[before])
+    short = (track.time_s[after] - track.time_s[before] <= _LONGEST_BRIDGE_S) & (abs(turn) < _JUMP)
+    heading[gap[short]] = (heading[before] + turn * (gap - before) / (after - before))[short]
+    return heading
+
+
+def upside_down(rows: np.ndarray) -> np.ndarray:
+    """Return which crops, upright by their principal axis alone, probably have the head below.
+
+    Within a stretch in which the axis turns smoothly, the same end stays up. That end is the one
+    that leads the way, or that continues the stretches before and after.
+    """
+    order = np.lexsort((rows["frame"], rows["track"]))
+    rows = rows[order]
+    angle, guessed = rows["angle"].astype(float), ~rows["head_up"]
+    follows = np.diff(rows["track"], prepend=-1) == 0
+    turn = np.diff(angle, prepend=0)
+    joined = follows & guessed & np.roll(guessed, 1) & (abs(wrapped(turn, np.pi)) < _JUMP)
+    flipped = np.cumsum(joined & (np.cos(turn) < 0)) % 2 == 1
+    angle += np.pi * (flipped & guessed)
+    step = np.diff(rows["x"] + 1j * rows["y"], prepend=0) / rows["length"]
+    ahead = np.nan_to_num((step * np.exp(-1j * angle)).real) * joined
+    starts = np.flatnonzero(~joined)
+    for start, stop in np.column_stack([starts, np.append(starts, len(rows))[1:]])[guessed[starts]]:
+        vote = ahead[start:stop].sum()
+        if follows[start]:
+            vote += _CONTINUITY * np.cos(angle[start] - angle[start - 1])
+        if stop < len(rows) and follows[stop] and not guessed[stop]:
+            vote += _CONTINUITY * np.cos(angle[stop] - angle[stop - 1])
+        if vote < 0:
+            angle[start:stop] += np.pi
+            flipped[start:stop] ^= True
+    result = np.empty(len(rows), bool)
+    result[order] = flipped & guessed
+    return result
+
+
+def in_crop(points: np.ndarray, centre: np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """Return `points` (n, m, 2) about each crop's `centre`, turned so that `angle` is up."""
+    turned = (as_complex(points) - as_complex(centre)[:, None]) * -1j * np.exp(-1j * angle)[:, None]
+    return np.stack([turned.real, turned.imag], axis=-1)

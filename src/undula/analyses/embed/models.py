@@ -1,0 +1,31 @@
+"""Making networks, and passing their weights as plain arrays."""
+
+import numpy as np
+import torch
+
+from undula.analyses.embed.network import Network
+
+Weights = dict[str, np.ndarray]
+
+
+def build(
+    preset: str, *, device: torch.device, weights: Weights | None = None, seed: int = 0
+) -> Network:
+    """Return a network with these weights, or else random ones. Raise ValueError on a misfit."""
+    from undula.analyses.embed.compact import Compact
+    from undula.analyses.embed.paper import Paper
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        network = Paper() if preset == "paper" else Compact()
+    if weights is not None:
+        try:
+            network.load_state_dict({name: torch.tensor(each) for name, each in weights.items()})
+        except RuntimeError as error:
+            raise ValueError(f"its weights are not those of the {preset} model") from error
+    return network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def weights_of(network: Network) -> Weights:
+    """Return a copy of the network's weights."""
+    return {name: each.cpu().numpy().copy() for name, each in network.state_dict().items()}

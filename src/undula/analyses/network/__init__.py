@@ -1,0 +1,1 @@
+"""Which groups resemble each other: distances, clusters and a network."""

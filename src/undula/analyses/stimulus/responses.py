@@ -1,0 +1,331 @@
+"""How the groups of a study respond to stimuli, and whether they differ from their controls."""
+
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from undula.analyses.stimulus.alignment import PHASE_STARTS, Measure
+from undula.analyses.stimulus.divergence import distance_matrix, permutation_test, shares_of
+from undula.analyses.stimulus.pulses import PulseKind
+from undula.model.errors import UndulaError
+from undula.model.profiles import GROUPING_LABELS
+from undula.model.study import Control
+from undula.model.wording import counted, plural, some_of, unit_noun
+from undula.stats.contrasts import matching
+from undula.stats.design import Design
+from undula.stats.design_reading import read_design
+from undula.stats.grouping import codes, means_by, rows_by
+from undula.stats.multiple import ALPHA, benjamini_hochberg
+from undula.stats.student import t_quantile
+
+MAX_GROUPS = 2000
+
+_ONSET = PHASE_STARTS[1]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Responses:
+    """R replicates around K kinds of pulse, in M measures; see `Aligned` for the arrays.
+
+    Attributes
+    ----------
+    labels
+        Text columns by name, each (R,).
+    counts, ranges
+        (R, K, M, T, V) histograms, and (M, 2) the values that their bins span.
+    """
+
+    labels: Mapping[str, np.ndarray]
+    kinds: Sequence[PulseKind]
+    measures: Sequence[Measure]
+    phases: np.ndarray
+    curves: np.ndarray
+    counts: np.ndarray
+    ranges: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        """The `phases` as a table with a row per replicate."""
+        return self.phases.reshape(len(self.phases), -1).astype(float)
+
+    def only(self, rows: np.ndarray) -> "Responses":
+        """Return the responses of some replicates."""
+        labels = {name: own[rows] for name, own in self.labels.items()}
+        arrays = {name: getattr(self, name)[rows] for name in ("phases", "curves", "counts")}
+        return replace(self, labels=labels, **arrays)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Group:
+    """Replicates with the same labels. Each independent unit among them counts equally.
+
+    Attributes
+    ----------
+    units, change, margin, p, q
+        (K, M) units with data; their mean of during less before; half the width of its 95%
+        interval; and the t-test of it, corrected within the group.
+    curve, error, shares
+        (K, M, T) mean and standard error, and (K, M, T, V) the mean histogram.
+    """
+
+    name: str
+    rows: np.ndarray
+    units: np.ndarray
+    phases: np.ndarray
+    change: np.ndarray
+    margin: np.ndarray
+    p: np.ndarray
+    q: np.ndarray
+    curve: np.ndarray
+    error: np.ndarray
+    shares: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Contrast:
+    """A group against its control, with (K, M) results.
+
+    Attributes
+    ----------
+    strain
+        The family within which `q` is corrected. `q_study` is corrected over all contrasts.
+    units
+        (K, 2) independent units of the group and of the control.
+    p_before
+        The same test on the time before the pulse.
+    smallest_p
+        What so few units could give at best.
+    """
+
+    group: Group
+    control: Group
+    strain: str
+    unit_name: str
+    block_name: str
+    smallest_p: float
+    units: np.ndarray
+    divergence: np.ndarray
+    p: np.ndarray
+    p_before: np.ndarray
+    q: np.ndarray = field(default_factory=lambda: np.empty(0))
+    q_study: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """The groups, their contrasts, and (K, G, G) distances between them."""
+
+    responses: Responses
+    groups: list[Group]
+    contrasts: list[Contrast]
+    distances: np.ndarray
+    doubts: list[str]
+    shuffles: int
+    seed: int
+
+
+def ratio_of(phases: np.ndarray, phase: int = 1) -> np.ndarray:
+    """Return a phase over the time before the pulse; NaN unless that is above 0."""
+    return phases[..., phase] / np.where(phases[..., 0] > 0, phases[..., 0], np.nan)
+
+
+def grouping_columns(
+    labels: Mapping[str, np.ndarray], by: Sequence[str], control: Control | None
+) -> tuple[str, list[str]]:
+    """Return the column whose groups are compared, and all those that make the groups."""
+    usual = [name for name in GROUPING_LABELS if name in labels and len({*labels[name]}) > 1]
+    columns = list(dict.fromkeys([*(by or usual), *([control.column] if control else [])]))
+    return control.column if control else next(iter(columns), "strain"), columns
+
+
+def analyse(
+    responses: Responses,
+    *,
+    by: Sequence[str] = (),
+    control: Control | None = None,
+    design: Design | None = None,
+    withheld: np.ndarray | None = None,
+    shuffles: int = 9999,
+    seed: int = 0,
+    jobs: int = 1,
+) -> Analysis:
+    """Summarise each group, and test it against the control that has its other labels.
+
+    The `design` is read from the labels unless it is given. Its conditions split the groups too.
+    The measures that are `withheld` are not tested against the control.
+    """
+    labels = responses.labels
+    compared, columns = grouping_columns(labels, by, control)
+    design = design or read_design(labels, compared, responses.values, within=columns)
+    columns = list(dict.fromkeys([*columns, *design.conditions]))
+    code = codes(np.zeros(len(responses.phases)), *(labels[name] for name in columns))
+    if code.max() >= MAX_GROUPS:
+        raise UndulaError(
+            f"The labels {', '.join(columns)} make {code.max() + 1:,} groups, and at most "
+            f"{MAX_GROUPS:,} can be compared. Name fewer columns with --by."
+        )
+    units = replace(design, groups=code).units
+    groups = [
+        _group(responses, _name(labels, columns, rows[0]), rows, codes(units[rows]))
+        for rows in rows_by(code)
+    ]
+    pairs, doubts = _pairs(groups, labels, columns, control) if control else ([], [])
+
+    def contrast(place: int) -> Contrast:
+        random = np.random.default_rng([seed, place])
+        found = _contrast(responses, design, *pairs[place], shuffles, random)
+        return found if withheld is None else replace(found, p=np.where(withheld, np.nan, found.p))
+
+    with ThreadPoolExecutor(jobs) as pool:
+        contrasts = _corrected(list(pool.map(contrast, range(len(pairs)))))
+    after_onset = np.stack([group.shares[:, :, _ONSET:] for group in groups], axis=1)
+    distances = np.stack([distance_matrix(each) for each in after_onset])
+    doubts += _doubts(contrasts, design.names["day"])
+    return Analysis(responses, groups, contrasts, distances, doubts, shuffles, seed)
+
+
+def _name(labels: Mapping[str, np.ndarray], columns: list[str], row: int) -> str:
+    def told(column: str) -> str:
+        if not (label := str(labels[column][row])):
+            return f"{column} not given"
+        return label if column in ("strain", "treatment") else f"{column} {label}"
+
+    return " / ".join(map(told, columns)) or "all"
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    return means_by(values, np.zeros(len(values), int))[0]
+
+
+def _with_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the mean of the known values in each column, its standard error and their count."""
+    mean, count = _mean(values), (~np.isnan(values)).sum(axis=0)
+    return (
+        mean,
+        np.sqrt(_mean((values - mean) ** 2) / np.where(count > 1, count - 1, np.nan)),
+        count,
+    )
+
+
+def _group(responses: Responses, name: str, rows: np.ndarray, unit: np.ndarray) -> Group:
+    from scipy.special import stdtr
+
+    phases = means_by(responses.phases[rows].astype(float), unit)
+    change, error, units = _with_error(phases[..., 1] - phases[..., 0])
+    p = 2 * stdtr(units - 1, -np.abs(change) / np.where(error > 0, error, np.nan))
+    curve, curve_error, _ = _with_error(means_by(responses.curves[rows], unit))
+    return Group(
+        name=name,
+        rows=rows,
+        units=units,
+        phases=_mean(phases),
+        change=change,
+        margin=error * t_quantile(units - 1),
+        p=p,
+        q=benjamini_hochberg(p),
+        curve=curve,
+        error=curve_error,
+        shares=_mean(means_by(shares_of(responses.counts[rows]), unit)).astype(np.float32),
+    )
+
+
+def _pairs(
+    groups: list[Group], labels: Mapping[str, np.ndarray], columns: list[str], control: Control
+) -> tuple[list[tuple[Group, Group]], list[str]]:
+    # A group's first row stands for it, as all its rows have the same labels.
+    group_of = {int(each.rows[0]): each for each in groups}
+    firsts = np.array([*group_of])
+    is_control = labels[control.column][firsts] == control.label
+    others = [name for name in columns if name != control.column]
+    pairs, alone = [], []
+    for row in firsts[~is_control].tolist():
+        levels = {name: labels[name][row] for name in others}
+        found = matching(labels, control.column, firsts[is_control], levels)
+        if len(found) == 1 and labels[control.column][row]:
+            pairs.append((group_of[row], group_of[int(found[0])]))
+        else:
+            alone.append(group_of[row].name)
+    doubt = f"These groups have no control ({control.label}) of their own: {some_of(alone)}."
+    return pairs, [doubt] if alone else []
+
+
+def _contrast(
+    responses: Responses,
+    design: Design,
+    group: Group,
+    control: Group,
+    shuffles: int,
+    random: np.random.Generator,
+) -> Contrast:
+    shape, both = responses.phases.shape[1:3], np.concatenate([group.rows, control.rows])
+    divergence, p, p_before = np.full((3, *shape), np.nan)
+    units, names, smallest_p = np.zeros((shape[0], 2), int), ("replicate", ""), 1.0
+    for kind in range(shape[0]):
+        counts = responses.counts[both, kind]
+        is_seen = counts[:, :, _ONSET:].any(axis=(1, 2, 3))
+        is_control = (np.arange(len(both)) >= len(group.rows))[is_seen]
+        if is_control.all() or not is_control.any():
+            continue
+        found = design.arrange(both[is_seen], is_control)
+        if not len(found.rows):
+            continue
+        own = replace(found, rows=np.arange(len(found.rows)))
+        shares = own.means(shares_of(responses.counts[found.rows, kind]))
+        divergence[kind], p[kind] = permutation_test(
+            shares[:, :, _ONSET:], found, shuffles=shuffles, random=random
+        )
+        # Smoothing carries the start of a response into the last bin before the onset.
+        p_before[kind] = permutation_test(
+            shares[:, :, : _ONSET - 1], found, shuffles=min(shuffles, 999), random=random
+        )[1]
+        units[kind], names = np.bincount(found.group), (found.unit_name, found.block_name)
+        # Groups of one size diverge as much when all their labels are swapped.
+        is_even = not np.bincount(found.block, found.group - 0.5).any()
+        smallest_p = min(smallest_p, (1 + is_even) * math.exp(-found.log_count))
+    strains = responses.labels.get("strain")
+    return Contrast(
+        group=group,
+        control=control,
+        strain="" if strains is None else str(strains[group.rows[0]]),
+        unit_name=names[0],
+        block_name=names[1],
+        smallest_p=smallest_p,
+        units=units,
+        divergence=divergence,
+        p=p.clip(min=smallest_p),
+        p_before=p_before,
+    )
+
+
+def _corrected(contrasts: list[Contrast]) -> list[Contrast]:
+    p, strains = np.array([each.p for each in contrasts]), np.array([c.strain for c in contrasts])
+    q = np.empty(p.shape)
+    for strain in np.unique(strains):
+        q[strains == strain] = benjamini_hochberg(p[strains == strain])
+    return [
+        replace(each, q=own, q_study=overall)
+        for each, own, overall in zip(contrasts, q, benjamini_hochberg(p), strict=True)
+    ]
+
+
+def _doubts(contrasts: list[Contrast], day: str) -> list[str]:
+    doubts = []
+    if few := [each.group.name for each in contrasts if each.smallest_p > ALPHA]:
+        doubts.append(
+            f"Too few independent replicates for any test to be significant: {some_of(few)}. "
+            "In practice that takes about 6 in the group and as many in its control."
+        )
+    if by_day := [each.group.name for each in contrasts if each.unit_name == day]:
+        doubts.append(
+            f"Whole {plural(unit_noun(day))} were shuffled where a group shares too few with its "
+            f"control: {some_of(by_day)}."
+        )
+    if early := [c.group.name for c in contrasts if ((c.q <= ALPHA) & (c.p_before <= 0.01)).any()]:
+        doubts.append(
+            f"A difference from the control is there before the pulse too (p_before), so it need "
+            f"not be a response, in {counted(len(early), 'group')}: {some_of(early)}."
+        )
+    return doubts

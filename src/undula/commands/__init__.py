@@ -1,0 +1,1 @@
+"""The commands that are not analyses, as Python functions."""

@@ -1,0 +1,223 @@
+"""Simulated recordings as files: one with its truth, or a whole study."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from undula.io import open_frames
+from undula.io.footage.video_writing import write_video
+from undula.io.stored.tracks import write_tracks
+from undula.io.tabular.sheet import write_sheet
+from undula.io.tabular.tracks_csv import write_tracks_csv
+from undula.model.errors import InputError, UndulaError
+from undula.model.wording import nearest
+from undula.simulate import STRAINS, STUDIES, WILD_TYPE, Rig, Simulation, random_rig, simulate
+from undula.study.execution.executor import execute
+from undula.study.execution.jobs import Job, Outcome
+from undula.study.execution.process import usable_cores
+from undula.study.progress import Progress
+from undula.study.results import Results
+
+_DEMO = "mutants"
+
+
+def simulate_video(
+    output: str | os.PathLike[str],
+    *,
+    strain: str | None = None,
+    worms: int | None = None,
+    duration_s: float = 10.0,
+    fps: float | None = None,
+    um_per_px: float | None = None,
+    size_px: tuple[int, int] | None = None,
+    random: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Simulate a recording and save it with `save_simulation`, which gives the paths.
+
+    Parameters
+    ----------
+    output
+        The video to write, or a folder for it.
+    strain
+        The name of one of `undula.simulate.STRAINS`; by default the wild type.
+    fps, um_per_px, size_px
+        In place of those of the default rig, a clean bright-field microscope.
+    random
+        Draw the worms, optics and plate from wide ranges, by `seed`.
+    """
+    camera = {"fps": fps, "um_per_px": um_per_px, "size_px": size_px}
+    camera = {name: value for name, value in camera.items() if value is not None}
+    if random and (strain or camera):
+        raise UndulaError(
+            "--random draws the strain and the camera itself; leave those options out."
+        )
+    if strain is not None and strain not in STRAINS:
+        raise UndulaError(f"--strain is {strain!r}; the nearest are {nearest(strain, STRAINS)}.")
+    if random:
+        simulation = random_rig(seed, worms=worms, duration_s=duration_s)
+    else:
+        simulation = simulate(
+            STRAINS[strain or "wild type"],
+            replace(Rig(), **camera),  # type: ignore[arg-type]
+            worms=3 if worms is None else worms,
+            duration_s=duration_s,
+            seed=seed,
+        )
+    return save_simulation(simulation, output, progress=progress)
+
+
+def save_simulation(
+    simulation: Simulation, output: str | os.PathLike[str], *, progress: Progress | None = None
+) -> list[Path]:
+    """Write a video, its true tracks as CSV and HDF5, and a sheet with its scale.
+
+    A name that ends in ``.mkv`` or ``.avi`` gives lossless video, which frames of more than 8
+    bits need; ``.mp4`` gives H.264. An existing file is replaced only if it was simulated too.
+    """
+    video, progress = Path(output).expanduser(), progress or Progress()
+    is_deep = simulation.rig.bits > 8
+    if video.is_dir() or not video.suffix:
+        video /= "simulated.mkv" if is_deep else "simulated.mp4"
+    truth, table, sheet = (
+        video.with_name(video.stem + ending) for ending in ("_truth.h5", "_truth.csv", "_sheet.csv")
+    )
+    for path in (video, table, sheet):
+        if path.exists() and not truth.exists():
+            raise InputError(path, "it exists, and was not simulated", "Give another name as -o")
+    if is_deep and not _is_lossless(video):
+        raise InputError(video, "this rig has more than 8 bits", "End the name in .mkv")
+    progress.start("Simulating", {video.name: 1.0})
+    try:
+        _write_frames(simulation, video, lambda share: progress.advance(video.name, share))
+    finally:
+        progress.finish()
+    write_tracks(truth, simulation.truth)
+    write_tracks_csv(table, [video.stem], [simulation.truth.tracks], unit="px")
+    strains = " + ".join(dict.fromkeys(role.strain.name for role in simulation.roles))
+    write_sheet(sheet, [_row(video.name, simulation) | {"strain": strains}])
+    return [video, truth, table, sheet]
+
+
+def _is_lossless(video: Path) -> bool:
+    return video.suffix.lower() in (".mkv", ".avi")
+
+
+def _row(file: str, simulation: Simulation) -> dict[str, str]:
+    return {"file": file, "um_per_px": f"{simulation.um_per_px:.8g}"}
+
+
+def _write_frames(simulation: Simulation, video: Path, on_share: Callable[[float], None]) -> None:
+    def images() -> Iterator[np.ndarray]:
+        for frame in simulation:
+            on_share((frame.index + 1) / simulation.expected_count)
+            yield frame.image
+
+    write_video(video, images(), fps=simulation.fps, lossless=_is_lossless(video), quick=True)
+
+
+def simulate_study(
+    study: str,
+    output: str | os.PathLike[str],
+    *,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Path:
+    """Write the videos of a small study into a new folder, and return the path of their sheet.
+
+    Parameters
+    ----------
+    study
+        One of `undula.simulate.STUDIES`: mutants, wells, light, swimming or ageing.
+    output
+        The folder. If it holds this study already, only what is missing is written.
+    """
+    folder = Path(output).expanduser()
+    _write_study(_plan_study(study, folder, within=folder), jobs, progress or Progress())
+    return _sheet_of(study, folder)
+
+
+def _sheet_of(study: str, folder: Path) -> Path:
+    return folder / f"simulated_{study}.csv"
+
+
+def _plan_study(study: str, folder: Path, *, within: Path) -> list[Job]:
+    """Write a study's sheet if it has none, and return a job for each video that is missing."""
+    if study not in STUDIES:
+        raise UndulaError(f"--study is {study!r}; give one of {', '.join(STUDIES)}.")
+    plates, sheet = STUDIES[study](), _sheet_of(study, folder)
+    videos = [folder.resolve() / f"{plate.name}.mp4" for plate in plates]
+    if not sheet.exists():
+        # Simulated worms must never end up in a table of real ones.
+        if within.is_file() or (within.is_dir() and any(within.iterdir())):
+            raise InputError(within, "it is not an empty folder", "Give a new folder as -o")
+        rows = [
+            _row(video.name, plate.simulation) | labels
+            for video, plate in zip(videos, plates, strict=True)
+            for labels in plate.rows
+        ]
+        write_sheet(sheet, rows)
+    writer = f"{__name__}:write_study_video"
+    return [
+        Job(video.name, str(video), writer, {"study": study, "place": place, "output": str(video)})
+        for place, video in enumerate(videos)
+        if not video.exists()
+    ]
+
+
+def _write_study(batch: list[Job], jobs: int | None, progress: Progress) -> None:
+    def on_outcome(job: Job, outcome: Outcome) -> None:
+        if outcome.error:
+            raise InputError(*outcome.error)
+
+    execute(batch, on_outcome, activity="Simulating", jobs=jobs, progress=progress)
+
+
+def write_study_video(
+    *, study: str, place: int, output: str, on_share: Callable[[float], None]
+) -> None:
+    """Write one recording of a study."""
+    _write_frames(STUDIES[study]()[place].simulation, Path(output), on_share)
+
+
+def rehearse(*, on_share: Callable[[float], None]) -> None:
+    """Run a moment of the demo and discard it, so that the kernels are compiled."""
+    from undula.features import measure
+    from undula.tracking import track_frames
+
+    first = STUDIES[_DEMO]()[0].simulation
+    moment = Simulation(first.roles, first.rig, duration_s=2, seed=first.seed)
+    with TemporaryDirectory() as scratch:
+        _write_frames(moment, video := Path(scratch, "moment.mp4"), lambda share: None)
+        tracking = track_frames(open_frames(video))
+    measure(tracking.on_plate(moment.um_per_px), fps=moment.fps)
+
+
+def demo(
+    output: str | os.PathLike[str] = "undula-demo",
+    *,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Simulate a small study into ``videos`` under `output`, and run it.
+
+    Examples
+    --------
+    >>> undula.demo().report_path  # doctest: +SKIP
+    """
+    from undula.commands.run import run
+
+    folder, progress = Path(output).expanduser(), progress or Progress()
+    videos = folder / "videos"
+    batch = _plan_study(_DEMO, videos, within=folder)
+    if batch and (jobs or usable_cores()) > 1:
+        # On a first run, one process compiles while the others simulate.
+        batch.append(Job("rehearsal", str(videos), f"{__name__}:rehearse", {}, weight=2))
+    _write_study(batch, jobs, progress)
+    sheet = _sheet_of(_DEMO, videos)
+    return run((), output, sheet=sheet, control=WILD_TYPE.name, jobs=jobs, progress=progress)

@@ -1,1 +1,0 @@
-"""What all analyses share: their source of profiles, and their place in the report."""

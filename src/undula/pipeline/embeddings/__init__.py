@@ -1,1 +1,0 @@
-"""``undula embed``."""

@@ -1,0 +1,424 @@
+"""One command's pass over a results folder: take in inputs and labels, then do what is due."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import undula
+from undula.io.finding import find_sources
+from undula.io.names import natural_key
+from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.io.tabular.eigenworms import write_eigenworms
+from undula.io.tabular.sheet import Sheet
+from undula.model.errors import InputError, UndulaError
+from undula.model.study import Control, Study
+from undula.model.tracking import Overrides
+from undula.model.wording import counted, some_of
+from undula.posture.eigenworms import Eigenworms
+from undula.study.calibration import calibration_options
+from undula.study.choosing import choose
+from undula.study.control_basis import fit_on_controls
+from undula.study.execution.cluster import is_array_task, remote_in_use
+from undula.study.execution.executor import check_jobs
+from undula.study.feature_options import FeatureOptions, flag, no_longer_given
+from undula.study.identity import Intake, admit, note_reused_paths, offline
+from undula.study.joining import as_the_sheet_says, joining_notes
+from undula.study.labelling import (
+    apply_sheet,
+    keep_study_file,
+    sheet_in_force,
+    sources_of,
+)
+from undula.study.likeness import find_same_worms
+from undula.study.locks import Turn, turn_at
+from undula.study.matching import Matches, match_rows
+from undula.study.progress import Progress
+from undula.study.recipe import Recipe
+from undula.study.stages import Stage, about_if_whole, is_tracked
+from undula.study.workload import Workload, write_status
+
+PathLike = str | os.PathLike[str]
+
+
+class Batch:
+    """The recordings of a results folder, as one command works on them.
+
+    Nothing is written until `work`, so a mistake in the sheet or the options changes nothing.
+
+    Attributes
+    ----------
+    entries
+        Every recording in the folder, from this command or an earlier one.
+    named
+        The ids of those that this command was given.
+    failures
+        The inputs of this command that were not processed, or only in part.
+    notes
+        Sentences about the whole study.
+    """
+
+    def __init__(
+        self,
+        results: PathLike,
+        sheet: PathLike | None,
+        *,
+        jobs: int | None,
+        progress: Progress | None,
+        may_be_new: bool = False,
+    ) -> None:
+        check_jobs(jobs)
+        self.folder, self.jobs = ResultsFolder(results), jobs
+        self.progress = progress or Progress()
+        self.settings = self.folder.read_settings(may_be_new=may_be_new)
+        self.recipe = Recipe(self.folder, self.settings)
+        self.entries = self.folder.read_entries()
+        self.named = {entry.id for entry in self.entries}
+        self.failures: list[InputError] = []
+        self.notes: list[str] = []
+        self._sheet_is_new = sheet is not None
+        self._sheet = sheet_in_force(self.folder, self.settings, Path(sheet) if sheet else None)
+        self._tracked: set[str] = set()
+        self._given_before: set[str] = set()
+        self._told: set[str] = set()
+        self._told_of: set[str] = set()
+        self._unlisted: list[Entry] = []
+        self._dropped: list[str] = []
+        self._own_basis: Eigenworms | None = None
+        self._unusable: list[InputError] = []
+        self._copies: dict[Path, str] = {}
+        self._turn = turn_at(self.folder)
+        self._has_company = bool(self._turn and not self._turn.is_alone and self._turn.others())
+        self._as_read = {entry.id: repr(entry) for entry in self.entries if self._has_company}
+
+    @property
+    def finished(self) -> list[Entry]:
+        """The recordings that have results."""
+        return [entry for entry in self.entries if entry.status in ("done", "cut")]
+
+    def note(self, text: str) -> None:
+        """Tell the user, now and in the report."""
+        self.notes.append(text)
+        self.progress.note(text)
+
+    def doubt(self, text: str) -> None:
+        """Warn the user, now and in the report."""
+        self.notes.append(text)
+        self.progress.doubt(text)
+
+    def _fail(self, error: InputError) -> None:
+        if str(error) not in self._told:
+            self._told.add(str(error))
+            self.failures.append(error)
+            self.progress.failure(error)
+
+    def _fail_recording(self, entry: Entry, error: InputError) -> None:
+        if entry.id in self.named and entry.id not in self._told_of:
+            self._told_of.add(entry.id)
+            self._fail(error)
+
+    def take_in(
+        self, inputs: PathLike | Iterable[PathLike], *, stills: bool, overrides: Overrides | None
+    ) -> None:
+        """Add the recordings in `inputs`, or those of the sheet, to be tracked."""
+        if paths := [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs):
+            found = find_sources(paths, stills=stills)
+        elif self._sheet is not None and self._sheet.entries:
+            found = sources_of(self._sheet, stills=stills)
+        else:
+            raise UndulaError("There is nothing to track. Name videos or folders, or a --sheet.")
+        if self._sheet is not None:
+            found = as_the_sheet_says(found, self._sheet)
+        intake = admit(self.folder, self.entries, found.sources)
+        for text in found.notes + joining_notes(intake.entries):
+            self.note(text)
+        self._describe_intake(intake)
+        self._copies = intake.copies
+        self.entries = [entry for entry in self.entries if entry.id not in intake.regrouped]
+        given, errors = intake.entries, intake.errors
+        stated = {k: v for k, v in asdict(overrides or Overrides()).items() if v is not None}
+        taken = {entry.id for entry in given}
+        others = [each for each in self.entries if each.id in taken or each.overrides == stated]
+        away, errors = offline(others, found.errors + errors)
+        away = [entry for entry in away if entry.id not in taken]
+        self._tracked, given, self._unusable = taken, given + away, errors
+        for error in errors if given else errors[:-1]:
+            self._fail(error)
+        if not given:
+            raise errors[-1] if errors else UndulaError("None of the inputs is a recording.")
+        if away:
+            names = some_of([entry.id for entry in away])
+            self.doubt(f"The files of {names} are not there now, so the stored tracks are used.")
+        self._given_before = {name for entry in given for name in entry.options | entry.overrides}
+        self._given_before -= stated.keys()
+        for entry in given:
+            # Of runs that share the work, only the first tries a failed recording again.
+            if entry.overrides != stated or (entry.status == "failed" and not self._has_company):
+                entry.status, entry.cause, entry.remedy = "waiting", "", ""
+            entry.overrides, entry.options = dict(stated), {}
+        self.named = {entry.id for entry in given}
+        earlier = [entry for entry in self.entries if entry.id not in self.named]
+        # Nothing is left to report of a bad file that has since been deleted or replaced.
+        gone = {
+            entry.id
+            for entry in earlier
+            if (entry.is_displaced or not entry.source.exists())
+            and not self.folder.tracks(entry.id).exists()
+        }
+        self._dropped = sorted(gone | intake.regrouped)
+        earlier = [entry for entry in earlier if entry.id not in gone]
+        self.entries = sorted(earlier + given, key=lambda entry: natural_key(entry.id))
+        if earlier and not is_array_task():
+            self.doubt(
+                f"The results also hold {counted(len(earlier), 'recording')} from earlier runs "
+                f"({some_of([entry.id for entry in earlier])}). To leave one out, delete its "
+                "folder under recordings/."
+            )
+
+    def _describe_intake(self, intake: Intake) -> None:
+        if intake.copies:
+            names = [f"{path} of {id}" for path, id in intake.copies.items()]
+            self.doubt(f"These files are copies, and each film counts once: {some_of(names)}.")
+        if intake.displaced:
+            names = [f"{new} in place of {old}" for old, new in intake.displaced.items()]
+            self.doubt(
+                f"Other films now have the names of earlier ones: {some_of(names)}. Each is a new "
+                "recording, and the earlier ones keep their results, edits and labels."
+            )
+
+    def label(
+        self,
+        *,
+        fps: float | None = None,
+        um_per_px: float | None = None,
+        control: str | None = None,
+    ) -> None:
+        """Apply the sheet, then the options to the named recordings, and check the control."""
+        options = calibration_options(fps, um_per_px)
+        if lapsed := sorted(self._given_before - options.keys()):
+            self.doubt(no_longer_given(lapsed))
+        if self._sheet is not None:
+            self._apply_sheet(self._sheet)
+        named = [entry for entry in self.entries if entry.id in self.named]
+        for entry in named:
+            entry.options |= options
+        for name in ("fps", "um_per_px"):
+            overruled = [
+                entry.id
+                for entry in named
+                if name in entry.options
+                and entry.sheet.get(name) not in (None, entry.options[name])
+            ]
+            if overruled:
+                self.doubt(f"{flag(name)} replaces the sheet's {name} for {some_of(overruled)}.")
+        study = Study([entry.recording for entry in self.entries])
+        if control is not None:
+            self.settings.control = asdict(study.find_control(control))
+        elif self.settings.control and Control(**self.settings.control) not in study.groups():
+            self.doubt(
+                f"No recording has the control label {self.settings.control['label']!r} now."
+            )
+            self.settings.control = {}
+
+    def choose(self, options: FeatureOptions) -> None:
+        """Replace the folder's feature options, after reading the files that they name."""
+        self._own_basis = choose(options, self.folder, self.settings, self.entries, self.doubt)
+        self.recipe = Recipe(self.folder, self.settings)
+
+    def _apply_sheet(self, sheet: Sheet) -> None:
+        for entry in self.entries:
+            note_reused_paths(entry)
+        matches = match_rows(sheet, self.entries, is_own=sheet.path == self.folder.study)
+        given_with = self._tracked if self._sheet_is_new else ()
+        deleted = apply_sheet(self.folder, sheet, matches, self.entries, given_with=given_with)
+        self._unlisted = [entry for entry in self.entries if entry.id not in matches.rows]
+        is_blank = not any(entry.recording.labels or entry.sheet for entry in self.entries)
+        if deleted or self._sheet_is_new or not is_blank:
+            self._describe_sheet(sheet, matches, deleted)
+
+    def _describe_sheet(self, sheet: Sheet, matches: Matches, deleted: list[str]) -> None:
+        name = sheet.path.name
+        for text in (f"Labels are from {sheet.path}.", *sheet.notes):
+            self.progress.note(text)
+        for text in sheet.doubts:
+            self.doubt(text)
+        failed = {error.source for error in self.failures}
+        if idle := [row.file for row in matches.unused if str(row.path(sheet.path)) not in failed]:
+            self.doubt(f"{name} names files that are not in this study: {some_of(idle)}.")
+        if deleted:
+            self.doubt(f"{name} no longer lists {some_of(deleted)}, which no test will include.")
+        if matches.withheld:
+            id, keeper = next(iter(matches.withheld.items()))
+            self.doubt(
+                f"Row {keeper.row.line} of {name} was written for {keeper.entry.id}, an earlier "
+                f"film of that name, so it does not label {some_of([*matches.withheld])}. Change "
+                f"the row, or add one that has {id} as its `recording`."
+            )
+        if matches.renamed:
+            self.doubt(
+                f"The files of {some_of(matches.renamed)} now have names that {name} gave to other "
+                "films. Each film keeps its own labels. To relabel one, put its id under "
+                "`recording` in the row that should describe it."
+            )
+        told = {*deleted, *matches.withheld}
+        if bare := [e.id for e in self._unlisted if not e.recording.labels and e.id not in told]:
+            self.doubt(f"{name} gives no labels for {some_of(bare)}.")
+        owner = {row.line: id for id, rows in matches.rows.items() for row in rows}
+        for film in sheet.films:
+            if len(ids := sorted({owner[row.line] for row in film if row.line in owner})) > 1:
+                self.doubt(
+                    f"{name} joins {some_of(ids)}, but they are still separate recordings. "
+                    "`undula run` joins videos, stacks and sequences."
+                )
+
+    def _save(self) -> None:
+        """Write the settings, the recordings' descriptions and ``study.csv``."""
+        self.settings.undula_version = undula.__version__
+        if not self.folder.settings.exists():
+            self.folder.write_settings(self.settings)
+        if self._own_basis is not None:
+            write_eigenworms(self.folder.eigenworms, self._own_basis)
+        elif self.recipe.options.eigenworms == "built-in":
+            self.folder.eigenworms.unlink(missing_ok=True)
+        for id in self._dropped:
+            with self._claimed(id):
+                if kept := self.folder.drop(id):
+                    self.doubt(f"{id} is no longer a recording. Its edits are kept as {kept}.")
+        for entry in self.entries:
+            if not self._has_company or repr(entry) != self._as_read.get(entry.id):
+                with self._claimed(entry.id):
+                    self.folder.write_entry(entry)
+        is_new = not self.folder.study.exists()
+        try:
+            keep_study_file(self.folder, self.settings, self.entries, self._unlisted)
+        except InputError as error:  # Excel locks a file that it has open
+            self.doubt(str(error))
+        if is_new and self._sheet is None:
+            study = self.folder.given / "study.csv"
+            self.progress.note(f"To add labels or a scale, fill in {study} and run again.")
+        self.folder.write_settings(self.settings)
+
+    @contextmanager
+    def _claimed(self, id: str) -> Iterator[None]:
+        """Wait until no other run is at work on a recording."""
+        lock = self._turn and self._has_company and self._turn.claim(id, wait=True)
+        try:
+            yield
+        finally:
+            if lock:
+                lock.release()
+
+    def work(self, stages: Sequence[Stage]) -> bool:
+        """Do whichever of `stages` are due. Only recordings that were taken in are tracked.
+
+        Returns False if this is a task of a job array, and it leaves the tables to another.
+        """
+        if self._must_fit(stages) and not self.settings.control:
+            raise UndulaError(
+                "--eigenworms controls needs a control group. Name it with --control."
+            )
+        self._save()
+        own = [entry for entry in self.entries if entry.id in self._tracked]
+        kept = sum(entry.status != "failed" and is_tracked(self.folder, entry) for entry in own)
+        if kept:
+            self.progress.note(f"The tracks of {counted(kept, 'recording')} are up to date.")
+        # All the controls must be tracked before any recording is measured on their basis.
+        early = [stage for stage in stages if stage in ("track", "check")]
+        if self._turn and not self._turn.is_alone:
+            due = own if kept < len(own) else []
+            if not self._share(self._turn, early if self._must_fit(stages) else stages, due):
+                return False
+        entries = self.entries
+        if self._must_fit(stages):
+            self._workload(early).do_alone(entries, self._write_status)
+            entries, stages = self.finished, [stage for stage in stages if stage != "track"]
+            fit_on_controls(self.folder, self.settings, entries)
+            self.folder.write_settings(self.settings)
+            self.recipe = Recipe(self.folder, self.settings)
+        self._workload(stages).do_alone(entries, self._write_status)
+        self._fail_copies()
+        self._write_status()
+        self._mark_same_worms()
+        self._tell_doubts()
+        return True
+
+    def _must_fit(self, stages: Sequence[Stage]) -> bool:
+        return "measure" in stages and self.recipe.options.eigenworms == "controls"
+
+    def _share(self, turn: Turn, stages: Sequence[Stage], entries: Sequence[Entry]) -> bool:
+        """Track beside any other runs. Then have the folder alone, or else return False."""
+        if is_shared := bool(entries) and remote_in_use() is None:
+            self._write_status()
+            with turn.shared():
+                self._workload(stages).do_beside_others(entries, turn)
+        if is_array_task() and turn.others():
+            self._read_again()
+            for entry in self.entries:
+                if entry.cause:
+                    self._fail_recording(entry, InputError(entry.source, entry.cause, entry.remedy))
+            self.progress.note("Other tasks are still at work. The last one writes the tables.")
+            return False
+        if turn.be_alone() or is_shared or self._has_company:
+            self._read_again()
+        return True
+
+    def _read_again(self) -> None:
+        """Take in what other commands have done to the folder meanwhile."""
+        settings, self.entries = self.folder.read_settings(), self.folder.read_entries()
+        if (settings.features, settings.control) != (self.settings.features, self.settings.control):
+            self.doubt("Another command has changed the options since this one began; those hold.")
+        self.settings, self.recipe = settings, Recipe(self.folder, settings)
+
+    def _workload(self, stages: Sequence[Stage]) -> Workload:
+        return Workload(
+            self.folder,
+            self.recipe,
+            stages,
+            tracked=self._tracked,
+            jobs=self.jobs,
+            progress=self.progress,
+            fail=self._fail_recording,
+        )
+
+    def _write_status(self) -> None:
+        try:
+            write_status(self.folder, self.entries, self._unusable)
+        except InputError as error:  # it may be open in Excel, to watch the run
+            self.progress.doubt(str(error))
+
+    def _fail_copies(self) -> None:
+        """Report each copy of a bad file too, as a camera may fail in the same way each time."""
+        failed = {entry.id: entry for entry in self.entries if entry.status == "failed"}
+        for path, id in self._copies.items():
+            if entry := failed.get(id):
+                self._unusable.append(InputError(path, entry.cause, entry.remedy))
+                self._fail(self._unusable[-1])
+
+    def _mark_same_worms(self) -> None:
+        abouts = {e.id: about_if_whole(self.folder.tracks(e.id), "tracks") for e in self.finished}
+        firsts, doubts = find_same_worms(self.finished, abouts)
+        for entry in self.finished:
+            if entry.same_worms_as != (first := firsts.get(entry.id, "")):
+                entry.same_worms_as = first
+                self.folder.write_entry(entry)
+        for text in doubts:
+            self.doubt(text)
+
+    def _tell_doubts(self) -> None:
+        """Say each thing once, however many recordings it holds for."""
+        holders, copies = defaultdict(list), defaultdict(list)
+        for entry in self.entries:
+            if entry.id in self.named and entry.status != "failed":
+                for text in entry.notes:
+                    holders[text].append(entry.id)
+                copies[entry.checksum or entry.content].append(entry.id)
+        # Only folders of format version 1 have a film twice, each with its own edits and labels.
+        if twins := [" and ".join(ids) for ids in copies.values() if len(ids) > 1]:
+            self.doubt(
+                f"These seem to be copies, not replicates: {some_of(twins)}. Delete the folder of "
+                "each copy under recordings/."
+            )
+        for text, ids in holders.items():
+            self.progress.doubt(f"{some_of(ids)}: {text}")

@@ -1,0 +1,153 @@
+"""Apply a person's edits to stored tracks.
+
+An edit states how things are, not what to change: where the head is, which worm goes on as which.
+So it does nothing to new tracks that already agree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from undula.io.stored.edits import TRACK_EDITS, Edit, Trail
+from undula.io.stored.track_rows import TrackRows
+from undula.model.tracking import Tracking
+from undula.model.wording import counted, some_of
+from undula.study.edits.frames import renumbered
+from undula.study.edits.strands import CONFIRMED, Strand, Strands, as_stored, as_tracks
+from undula.study.edits.trails import follow, tail_first
+
+EDITS_VERSION = 1
+"""Rises when the same edits would give other tracks."""
+
+Fate = Literal["applied", "needless", "lost"]
+
+_LEAST_FOUND_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Corrected:
+    """The tracks after some edits, and what became of each, by id in the order of applying."""
+
+    strands: Strands
+    fates: dict[str, Fate] = field(default_factory=dict)
+
+
+def track_edits(edits: Sequence[Edit]) -> list[Edit]:
+    """Return the edits that change tracks."""
+    return [edit for edit in edits if edit.kind in TRACK_EDITS]
+
+
+def replay(edits: Sequence[Edit], stored: TrackRows, known: Corrected | None = None) -> Corrected:
+    """Apply edits in order, going on from `known` if that has the first of them."""
+    edits = track_edits(edits)
+    if known is None or [*known.fates] != [edit.id for edit in edits[: len(known.fates)]]:
+        known = Corrected(as_stored(stored))
+    strands, fates = known.strands, dict(known.fates)
+    for edit in edits[len(fates) :]:
+        surgery = _Surgery(renumbered(edit, stored), strands, stored)
+        fates[edit.id] = surgery.perform()
+        strands = strands if fates[edit.id] == "lost" else surgery.strands
+    return Corrected(strands, fates)
+
+
+def corrected(tracking: Tracking, path: Path, edits: Sequence[Edit]) -> tuple[Tracking, list[str]]:
+    """Return `tracking`, the content of `path`, after `edits`; and a doubt if any was lost."""
+    if not track_edits(edits):
+        return tracking, []
+    stored = TrackRows(path)
+    result = replay(edits, stored)
+    tracking = replace(tracking, tracks=as_tracks(result.strands, tracking, stored))
+    return tracking, doubts_about(edits, result)
+
+
+def doubts_about(edits: Sequence[Edit], result: Corrected) -> list[str]:
+    """Return a sentence on the edits whose worms are no longer there, if there are any."""
+    lost = [describe(edit) for edit in edits if result.fates.get(edit.id) == "lost"]
+    if not lost:
+        return []
+    return [
+        f"No worm is now at the place of {counted(len(lost), 'correction')}, kept but not "
+        f"applied: {some_of(lost)}. Check with `undula view`."
+    ]
+
+
+def describe(edit: Edit) -> str:
+    """Return an edit in a few words. Track numbers are left out, as they may have changed."""
+    if edit.kind == "scale":
+        return f"scale of {edit.um_per_px:.4g} µm per pixel"
+    if edit.kind == "region":
+        return f"no {edit.name}" if edit.shape == "none" else f"{edit.shape} “{edit.name}”"
+    if edit.last > edit.first:
+        return f"{edit.kind} in frames {edit.first}–{edit.last}"
+    return f"{edit.kind} at frame {edit.first}"
+
+
+class _Surgery:
+    """One edit, carried out on a copy of the strands so that it happens wholly or not at all."""
+
+    def __init__(self, edit: Edit, strands: Strands, stored: TrackRows) -> None:
+        self.edit, self.strands, self.stored = edit, dict(strands), stored
+
+    def perform(self) -> Fate:
+        if self.edit.joints:
+            changes = [self._at_joint(joint) for joint in self.edit.joints]
+        else:
+            parts = self._follow(self.edit.trail)
+            found = sum(len(part.seen(self.stored)) for part in parts)
+            if not parts or found < _LEAST_FOUND_SHARE * self.edit.seen:
+                return "lost"
+            changes = list(map(self._flip if self.edit.kind == "flip" else self._exclude, parts))
+        return "lost" if None in changes else "applied" if any(changes) else "needless"
+
+    def _follow(self, trail: Trail, favoured: list[int] | None = None) -> list[Strand]:
+        edit = self.edit
+        return follow(trail, self.strands, self.stored, edit.size, favoured or edit.tracks)
+
+    def _put(self, id: int, strand: Strand | None) -> None:
+        if strand is None:
+            self.strands.pop(id, None)
+        else:
+            self.strands[id] = replace(strand, id=id, edited_by=self.edit.id)
+
+    def _flip(self, part: Strand) -> bool:
+        whole = self.strands[part.id]
+        wrong, head = tail_first(self.edit.trail, part, self.stored, self.edit.size), whole.head
+        head = head.copy()
+        head[part.first - whole.first :][: len(wrong)] = part.head ^ wrong | CONFIRMED
+        self._put(part.id, replace(whole, head=head))
+        return bool(wrong.any())
+
+    def _exclude(self, part: Strand) -> bool:
+        if whole := self.strands.get(part.id):
+            rows = whole.rows.copy()
+            rows[max(part.first - whole.first, 0) : max(part.last - whole.first + 1, 0)] = -1
+            self._put(part.id, replace(whole, rows=rows).trimmed(self.stored))
+        return True
+
+    def _at_joint(self, joint: dict[str, Any]) -> bool | None:
+        """Cut or link; return whether that changed anything, or None if a worm is missing."""
+        before = self._follow(joint["before"], self.edit.tracks[:1])
+        after = self._follow(joint["after"], self.edit.tracks[-1:])
+        if not (before and after):
+            return None
+        earlier, later = self.strands[before[0].id], self.strands[after[0].id]
+        if (earlier is later) != (self.edit.kind == "split"):
+            return False
+        spare = max(*self.strands, *self.stored.ids) + 1
+        frame = min(max(joint["frame"], later.first), earlier.last + 1)
+        (kept, left), (other, taken) = self._cut(earlier, frame), self._cut(later, frame)
+        if kept is None or taken is None:
+            return None
+        if earlier is later:
+            self._put(earlier.id, kept)
+            self._put(spare, taken)
+        else:
+            self._put(earlier.id, kept.followed_by(taken))
+            self._put(later.id, other or left)
+            self._put(spare, other and left)
+        return True
+
+    def _cut(self, strand: Strand, frame: int) -> tuple[Strand | None, Strand | None]:
+        before, after = strand.within(strand.first, frame - 1), strand.within(frame, strand.last)
+        return before.trimmed(self.stored), after.trimmed(self.stored)

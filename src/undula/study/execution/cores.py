@@ -1,0 +1,74 @@
+"""Several processes for one recording, started only when its work repays them."""
+
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from itertools import islice
+from typing import Any
+
+from undula.model.cores import Cores, Result
+from undula.model.errors import UndulaError
+from undula.study.execution.process import end_with_parent, tune_process
+
+# A process takes over a second to load the libraries and kernels.
+_REPAYS_START_S, _REPAYS_SENDING_S = 12.0, 0.5
+
+
+class Processes(Cores):
+    """Up to `count` processes, which end when this is closed."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool: Any = None
+
+    def pay_off(self, work_s: float) -> bool:
+        """Say whether this much work is spread. If so, the processes start to load."""
+        if self._pool is None and self.count > 1 and work_s > _REPAYS_START_S:
+            # Unlike multiprocessing, loky does not import the caller's script.
+            from loky import ProcessPoolExecutor
+
+            self._pool = ProcessPoolExecutor(
+                self.count, initializer=_prepare, initargs=(os.getpid(),)
+            )
+            self._pool.submit(int)
+        return self._pool is not None and work_s > _REPAYS_SENDING_S
+
+    def map(
+        self, function: Callable[..., Result], tasks: Iterable[tuple], *, work_s: float
+    ) -> Iterator[Result]:
+        """Yield results in order, with only a few tasks and results held at a time."""
+        if not self.pay_off(work_s):
+            return super().map(function, tasks, work_s=work_s)
+        return self._spread(function, iter(tasks))
+
+    def _spread(self, function: Callable[..., Result], tasks: Iterator[tuple]) -> Iterator[Result]:
+        sent = (self._pool.submit(function, *task) for task in tasks)
+        pending: deque[Future] = deque()
+        try:
+            pending.extend(islice(sent, 4 * self.count))
+            while pending:
+                result = pending.popleft().result()
+                pending.extend(islice(sent, 1))
+                yield result
+        except BrokenExecutor:
+            raise UndulaError(
+                "a process that worked on it died. "
+                "Check the file; if memory ran out, run again with fewer --jobs"
+            ) from None
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def close(self) -> None:
+        """End the processes."""
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+
+
+def _prepare(parent: int) -> None:
+    tune_process()
+    end_with_parent(parent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C
+    import undula.tracking  # noqa: F401

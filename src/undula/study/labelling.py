@@ -1,0 +1,207 @@
+"""Which sheet is in force, the labels that it gives, and the upkeep of ``study.csv``."""
+
+import hashlib
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from undula.io.finding import Found, find_sources
+from undula.io.names import IMAGE_SUFFIXES
+from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
+from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
+from undula.model.profiles import SAME_WORMS
+from undula.model.recording import Recording
+from undula.study.matching import Matches, fold, is_from_elsewhere, row_mark, typed_names
+
+
+def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None) -> Sheet | None:
+    """Read the sheet that was given, or else the one that the user last gave or edited."""
+    if given is not None:
+        path = given.expanduser().resolve()
+    elif settings.sheet and _mark(folder.study) in ("", settings.study_seen):
+        path = (folder.path / settings.sheet).resolve()
+    else:
+        path = folder.study
+    if given is None and not path.is_file():
+        return None
+    # The rows that Undula adds to study.csv are blank, and belong to no block.
+    sheet = read_sheet(path, fill_down=path != folder.study)
+    settings.sheet = "" if path == folder.study else folder.relative(path)
+    return sheet
+
+
+def sources_of(sheet: Sheet, *, stills: bool) -> Found:
+    """Find the recordings that a sheet names, for a run that was given no other input."""
+    listing = cache(_listing)
+    paths = [_on_disk(row, sheet.path, listing) for row in sheet.entries]
+    if stills:
+        return find_sources(paths, stills=True)
+    # One image stands for the sequence that it starts; several of a sequence are each meant alone.
+    images = {path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file()}
+    found = find_sources([path for path in paths if path not in images])
+    beside = (
+        file
+        for parent in sorted({image.parent for image in images})
+        for file in parent.iterdir()
+        if file.suffix.lower() in IMAGE_SUFFIXES
+    )
+    known = {source.files[0] for source in found.sources}
+    for source in find_sources(beside).sources:
+        named = [file for file in source.files if file in images]
+        whole = [source] if named == [source.files[0]] else find_sources(named, stills=True).sources
+        found.sources += [each for each in whole if each.files[0] not in known]
+    return found
+
+
+def _listing(folder: Path) -> dict[str, list[Path]]:
+    """Return a folder's files under each of their `typed_names`."""
+    files = defaultdict(list)
+    with suppress(OSError):
+        for file in folder.iterdir():
+            for name in typed_names(file):
+                files[name].append(file)
+    return files
+
+
+def _on_disk(
+    row: SheetEntry, sheet: Path, listing: Callable[[Path], dict[str, list[Path]]]
+) -> Path:
+    """Return the file that a row means, if it has another computer's path or is typed loosely."""
+
+    def spelled(path: Path) -> Path | None:
+        if os.path.exists(path):  # noqa: PTH110
+            return path
+        folder = spelled(path.parent) if path.parent != path else None
+        alike = listing(folder).get(fold(path.name), []) if folder else []
+        return next((file for file in alike if file.name == path.name or len(alike) == 1), None)
+
+    paths = [row.path(sheet)]
+    if is_from_elsewhere(row, sheet):
+        names = PurePosixPath(row.file).parts[1:]
+        paths += [sheet.parent.joinpath(*names[start:]) for start in range(len(names))]
+    return next(filter(None, map(spelled, paths)), paths[0])
+
+
+def plain_well(name: str) -> str:
+    """Return a well's name in one spelling: A1 and a01 are one well."""
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.upper())
+
+
+def labels_of(recording: Recording, well: str) -> dict[str, str]:
+    """Return the labels of one well, or of the whole recording if `well` is empty."""
+    if not well:
+        return recording.labels
+    plain = plain_well(well)
+    mapped = (own for name, own in recording.well_labels.items() if plain_well(name) == plain)
+    # What the mapped wells share, such as a strain, need not hold for a well outside the map.
+    return next(mapped, {} if recording.well_labels else recording.labels) | {"well": well}
+
+
+def replicate_labels(entry: Entry, well: str) -> dict[str, str]:
+    """Return the labels of a table's row: those of the sheet, and whose worms it shows too."""
+    same_worms = {SAME_WORMS: entry.same_worms_as} if entry.same_worms_as else {}
+    return labels_of(entry.recording, well) | same_worms
+
+
+def labels_in_table(
+    recording: str, labels: Mapping[str, str], *, reserved: Collection[str] = ()
+) -> dict[str, str]:
+    """Return a row's id and labels, renaming any label that a column of Undula's would hide."""
+    row = {"recording": recording}
+    for name, text in labels.items():
+        is_hidden = name in ("recording", "length_unit") or name in reserved
+        row[f"sheet_{name}" if is_hidden else name] = text
+    return row
+
+
+def apply_sheet(
+    folder: ResultsFolder,
+    sheet: Sheet,
+    matches: Matches,
+    entries: Sequence[Entry],
+    *,
+    given_with: Collection[str],
+) -> list[str]:
+    """Label the recordings. Return the ids of those that lose their labels with their rows.
+
+    Parameters
+    ----------
+    given_with
+        The ids of the inputs, if this command was given the sheet too: it then speaks for them all.
+    """
+    name = folder.relative(sheet.path)
+    labelled = [entry for entry in entries if entry.labelled_by and entry.recording.labels]
+    before = Counter(entry.labelled_by for entry in labelled)
+    again = Counter(entry.labelled_by for entry in labelled if entry.id in matches.rows)
+    # A sheet that lists most of another's recordings is a new version of it, not another day's.
+    versions = {name, *(other for other, count in again.items() if 2 * count > before[other])}
+    deleted = []
+    for entry in entries:
+        if rows := matches.rows.get(entry.id):
+            _apply_row(entry, rows[0])
+            # A blank row changes nothing, so that runs which share a folder need not take turns.
+            if entry.labelled_by is not None or not _is_blank(entry):
+                entry.labelled_by, entry.rows = name, [row_mark(sheet, row) for row in rows]
+        elif entry.labelled_by in versions or (entry.id in given_with and entry.labelled_by != ""):
+            entry.labelled_by, entry.rows = "", []
+            if entry.id not in matches.taken_over:
+                deleted += (
+                    [entry.id] if entry.recording.labels or entry.recording.well_labels else []
+                )
+                # Its scale stays, or the study would have lengths in two units.
+                entry.recording = replace(entry.recording, labels={}, well_labels={}, stimuli=())
+    return deleted
+
+
+def _is_blank(entry: Entry) -> bool:
+    own = entry.recording
+    has_values = own.labels or own.well_labels or own.stimuli or entry.sheet
+    return not has_values and own.ventral_side == "unknown"
+
+
+def _apply_row(entry: Entry, row: SheetEntry) -> None:
+    values = {name: value for name in ("fps", "um_per_px") if (value := getattr(row, name))}
+    # An option from an earlier command yields to a value entered in the sheet since then.
+    for name, _ in values.items() - entry.sheet.items():
+        entry.options.pop(name, None)
+    entry.sheet = values
+    labels, well_labels = row.labels_for(entry.id)
+    entry.recording = replace(
+        entry.recording,
+        labels=labels,
+        well_labels=well_labels,
+        stimuli=row.stimuli,
+        ventral_side=row.ventral_side,
+    )
+
+
+def keep_study_file(
+    folder: ResultsFolder, settings: Settings, entries: Sequence[Entry], unlisted: Sequence[Entry]
+) -> None:
+    """Bring ``study.csv`` up to date. Once a person has written in it, rows are only added."""
+    if _mark(folder.study) in ("", settings.study_written):
+        write_sheet(folder.study, _rows(folder, entries))
+        settings.study_written = _mark(folder.study)
+    elif unlisted and not settings.sheet:
+        write_sheet(folder.study, _rows(folder, unlisted), append=True)
+    settings.study_seen = _mark(folder.study)
+
+
+def _rows(folder: ResultsFolder, entries: Sequence[Entry]) -> list[dict[str, str]]:
+    return [
+        labels
+        | {name: repr(value) for name, value in entry.sheet.items()}
+        | {"file": folder.relative(file), "recording": entry.id}
+        for entry in entries
+        for file in entry.parts
+        for labels in entry.recording.well_labels.values() or [entry.recording.labels]
+    ]
+
+
+def _mark(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:20] if path.is_file() else ""

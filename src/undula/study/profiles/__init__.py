@@ -1,0 +1,1 @@
+"""Read the profiles to analyse, from a results folder or from any table."""

@@ -1,0 +1,138 @@
+"""The report of the whole study."""
+
+import hashlib
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from undula import __version__, features, report
+from undula.io.atomic import write_bytes
+from undula.io.stored.edits import read_history
+from undula.io.stored.page import read_page
+from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.model.profiles import Profiles
+from undula.study.batch import Batch
+from undula.study.edits.correcting import track_edits
+from undula.study.labelling import plain_well
+from undula.study.locks import holding
+from undula.study.profiles.labelled import read_for_figures
+from undula.study.progress import Progress, Silent
+from undula.study.recipe import FOR_REPORT
+from undula.study.stored_analyses import sections_of, title_of
+from undula.study.study_tables import label_columns, row_labels, row_values
+
+_MOST_OWN = 24
+_MOST_REGIONS = 6
+_STAMP = b"<!--of the features "
+
+
+def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
+    page = report.RecordingPage.from_json(read_page(folder.page(entry.id)))
+    cut = [f"This recording is incomplete: {entry.cause}."] if entry.status == "cut" else []
+    names = {plain_well(well): well for well in page.wells}
+    # None of these changes a picture, so the stored page may have older ones.
+    return replace(
+        page,
+        id=entry.id,
+        source=folder.relative(entry.source),
+        labels=entry.recording.labels,
+        well_labels={
+            names.get(plain_well(well), well): labels
+            for well, labels in entry.recording.well_labels.items()
+        },
+        calibration=asdict(entry.recording.calibration),
+        notes=cut + page.notes,
+    )
+
+
+def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
+    """Return the few features that the report draws, and the conditions to draw apart."""
+    names, rows = batch.recipe.names, row_labels(batch, "features")
+    of_regions = [*map(features.region_summary, batch.recipe.regions[:_MOST_REGIONS])]
+    of_regions += ["chemotaxis_index"] if of_regions else []
+    usual = dict.fromkeys([*FOR_REPORT, *of_regions, *features.feature_names("tierpsy_16")])
+    chosen = [name for name in usual if name in names]
+    if len(names) <= _MOST_OWN:  # a short list of the user's own is all of interest
+        chosen += [name for name in names if name not in usual]
+    places = [names.index(name) for name in chosen]
+    values = np.reshape(
+        [row[places] for row in row_values(batch, "features")], (len(rows), len(chosen))
+    )
+    by = batch.settings.control.get("column", "strain")
+    conditions = read_for_figures(rows, values, by, Silent())[1] if values.size else []
+    labels = {
+        name: np.array([row.get(name, "") for row in rows])
+        for name in label_columns(rows, "features")
+    }
+    units = {name: features.describe(name).unit for name in chosen}
+    return Profiles(labels, dict(zip(chosen, values.T, strict=True)), units), conditions
+
+
+def _procedure(batch: Batch) -> report.Procedure:
+    recipe, entries = batch.recipe, batch.finished
+    edits = [path for entry in entries if (path := batch.folder.edits(entry.id)).exists()]
+    return report.Procedure(
+        version=__version__,
+        overrides=[entry.overrides for entry in entries],
+        corrected=sum(bool(track_edits(read_history(path).active)) for path in edits),
+        features=len(recipe.names),
+        feature_set=Path(recipe.options.feature_set).name,
+        eigenworms=batch.settings.eigenworms["origin"] if recipe.uses_eigenworms else "",
+        has_older_features=any(name.startswith("yemini_") for name in recipe.names),
+        size_limits=recipe.options.sizes,
+        min_duration_s=recipe.options.min_duration_s,
+    )
+
+
+def write_report_file(batch: Batch) -> None:
+    """Write ``report.html``, from the pages and summaries stored with each recording."""
+    folder = batch.folder
+    failed = {str(entry.source): entry for entry in batch.entries if entry.status == "failed"}
+    known = {str(entry.source) for entry in batch.entries}
+    failures = [
+        report.Failure(folder.relative(entry.source), f"{_capital(entry.cause)}. {entry.remedy}.")
+        for entry in failed.values()
+    ] + [
+        report.Failure(error.source, f"{_capital(error.cause)}. {error.remedy}.")
+        for error in batch.failures
+        if error.source not in known
+    ]
+    profiles, conditions = _key_profiles(batch)
+    html = report.render_report(
+        (_page(folder, entry) for entry in batch.finished),
+        count=len(batch.finished),
+        failures=failures,
+        profiles=profiles if batch.finished else None,
+        key_features=list(profiles.units),
+        meanings={name: features.describe(name).meaning for name in profiles.units},
+        control=batch.settings.control.get("label"),
+        conditions=conditions,
+        title=title_of(folder),
+        notes=batch.notes,
+        sections=sections_of(folder),
+        procedure=_procedure(batch),
+    )
+    write_bytes(folder.report, html + _stamp(folder))
+
+
+def update_report(folder: ResultsFolder, *, jobs: int | None, progress: Progress) -> None:
+    """Write the report again if it is of older features, whose methods would belie an analysis."""
+    with holding(folder):
+        html = folder.report.read_bytes() if folder.report.exists() else b""
+        if _STAMP in html[-200:] and not html.endswith(_stamp(folder)):
+            batch = Batch(folder.path, None, jobs=jobs, progress=progress)
+            batch.label()
+            batch.work(["check", "measure", "summarise", "draw"])
+            write_report_file(batch)
+
+
+def _stamp(folder: ResultsFolder) -> bytes:
+    if not (table := folder.table("features")).exists():
+        return _STAMP + b"-->\n"
+    with table.open("rb") as file:
+        return _STAMP + hashlib.file_digest(file, "sha256").hexdigest().encode() + b"-->\n"
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

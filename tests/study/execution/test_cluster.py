@@ -1,0 +1,151 @@
+"""A real scheduler and real workers, all started here and bound to the loopback address."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import undula
+from benchmarks.studies import tables_of
+from undula.simulate import Rig, simulate
+from undula.study.execution import cluster as clusters
+from undula.study.execution.cluster import cluster
+from undula.study.execution.executor import execute
+from undula.study.execution.jobs import Job
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+
+LOOPBACK = "127.0.0.1"
+TASKS = """
+import os
+
+def act(*, die, on_share):
+    if die:
+        os._exit(9)
+    return os.getpid(), os.environ["NUMBA_NUM_THREADS"]
+"""
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dask")
+    (folder / "remote_tasks.py").write_text(TASKS)
+    pages = f"{LOOPBACK}:0"
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=2,
+            processes=False,
+            protocol="tcp",
+            host=LOOPBACK,
+            dashboard_address=pages,
+            worker_dashboard_address=pages,
+            scheduler_kwargs={"dashboard": False},
+            local_directory=folder,
+        ) as started,
+    ):
+        patch.syspath_prepend(folder)
+        yield started.scheduler_address
+
+
+def outcomes_of(*deaths):
+    batch = [Job(str(at), "a.mp4", "remote_tasks:act", {"die": x}) for at, x in enumerate(deaths)]
+    heard = {}
+    execute(
+        batch,
+        lambda job, outcome: heard.update({job.name: outcome}),
+        activity="",
+        jobs=1,
+        progress=undula.Progress(),
+    )
+    return [heard[job.name] for job in batch]
+
+
+def test_a_crash_on_a_worker_fails_one_job_and_libraries_get_one_thread(scheduler):
+    with cluster(scheduler):
+        crashed, *others = outcomes_of(True, False, False)
+    assert "status 9" in crashed.error[1]
+    assert [(each.value[0] != os.getpid(), each.value[1]) for each in others] == [(True, "1")] * 2
+
+
+def test_a_study_on_a_cluster_gives_the_tables_of_one_machine(scheduler, tmp_path, monkeypatch):
+    rig = Rig(size_px=(200, 160), fps=8, um_per_px=20)
+    for seed in range(2):
+        undula.save_simulation(
+            simulate(rig=rig, duration_s=20, seed=seed), tmp_path / f"{seed}.avi"
+        )
+
+    def tables(name):
+        undula.run(list(tmp_path.glob("*.avi")), tmp_path / name, jobs=1)
+        undula.find_motifs(tmp_path / name, jobs=1, lengths_s=[1.6, 3.2])
+        return tables_of(tmp_path / name)
+
+    here = tables("here")
+    for name in ("execution.executor.perform", "motifs.jobs._find_in", "motifs.jobs._matching"):
+        monkeypatch.setattr(f"undula.study.{name}", None)
+    with cluster(scheduler):
+        assert tables("there") == here
+    assert "motifs.csv" in here
+    assert not list(tmp_path.rglob("*.part.*"))
+
+
+@pytest.fixture
+def queue_settings(tmp_path):
+    pytest.importorskip("dask_jobqueue")
+    own = {
+        "scheduler-options": {"host": LOOPBACK},
+        "worker-extra-args": ["--host", LOOPBACK],
+        "shared-temp-directory": str(tmp_path),
+        "local-directory": str(tmp_path),
+        "queue": "short",
+    }
+    queues = clusters.QUEUES
+    with dask.config.set({f"jobqueue.{q}.{key}": own[key] for q in queues for key in own}):
+        yield
+
+
+@pytest.mark.parametrize(("queue", "mark"), [("slurm", "#SBATCH"), ("pbs", "#PBS"), ("sge", "#$")])
+def test_job_scripts_ask_for_one_core_with_encryption_and_no_dashboard(queue_settings, queue, mark):
+    from undula.study.execution.remote import queue_cluster
+
+    with queue_cluster(queue) as started:
+        script = started.job_script()
+        assert started.scheduler.http_server.address == LOOPBACK
+    directives = " ".join(line for line in script.splitlines() if line.startswith(mark))
+    assert "12:00:00" in directives
+    assert "short" in directives
+    assert "mem" in directives
+    for part in ("tls://", "--tls-key", "--nthreads 1", "--no-dashboard", f"{LOOPBACK}:0"):
+        assert part in script
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are shell scripts")
+def test_a_queue_starts_workers_and_ends_them(queue_settings, tmp_path, monkeypatch):
+    stand_ins = {
+        "sbatch": f'cp "$1" {tmp_path}/job; setsid bash {tmp_path}/job >{tmp_path}/said 2>&1 &\n'
+        f"echo $! | tee {tmp_path}/started",
+        "scancel": f'kill -s TERM -- "-$1"; echo "$1" >{tmp_path}/cancelled',
+    }
+    for name, text in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
+        (tmp_path / name).chmod(0o700)
+    (tmp_path / "remote_tasks.py").write_text(TASKS)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with cluster("SLURM", jobs=1):
+        assert outcomes_of() == []
+        assert not (tmp_path / "started").exists()
+        assert outcomes_of(False)[0].value[1] == "1"
+    assert (tmp_path / "cancelled").read_text() == (tmp_path / "started").read_text()
+
+
+def test_mistakes_are_explained_before_any_work(monkeypatch, tmp_path):
+    command = [sys.executable, "-m", "undula", "features", tmp_path, "--cluster", "slrum"]
+    assert b"Give slurm, pbs, sge" in subprocess.run(command, capture_output=True).stderr
+    monkeypatch.setattr(clusters, "find_spec", lambda name: None)
+    with pytest.raises(undula.UndulaError, match=r"\.\[cluster\]"), cluster("pbs"):
+        Path(tmp_path, "reached").touch()

@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import undula
+from benchmarks.studies import tables_of
+from undula.model import shelf
+from undula.model.shelf import Shelf
+from undula.simulate import Rig, simulate
+from undula.study import summarising
+from undula.study.execution import cores
+
+
+@pytest.fixture(scope="module")
+def plate(tmp_path_factory):
+    """A video in which worms touch, and its results in memory and on one core."""
+    folder, rig = tmp_path_factory.mktemp("plate"), Rig(size_px=(220, 200), fps=10, um_per_px=22)
+    simulation = simulate(rig=rig, worms=4, duration_s=30, keep_apart=False)
+    video = undula.save_simulation(simulation, folder / "plate.mp4")[0]
+    results = undula.run(video, folder / "plain", um_per_px=22, jobs=1)
+    assert any(track.flags.any() for track in results.tracking().tracks)
+    return video, results.path
+
+
+def assert_same(results: Path, expected: Path):
+    assert tables_of(results) == tables_of(expected)
+    paths = (each / "recordings/plate/tracks.h5" for each in (results, expected))
+    with h5py.File(next(paths)) as one, h5py.File(next(paths)) as other:
+        for name, values in other["tracks"].items():
+            np.testing.assert_array_equal(one["tracks"][name], values)
+
+
+def test_arrays_on_disk_give_the_same_results(plate, monkeypatch):
+    video, expected = plate
+    monkeypatch.setattr(shelf, "MOST_ROWS_IN_MEMORY", 0)
+    monkeypatch.setattr(summarising, "_ROWS_AT_ONCE", 1)
+    results = undula.run(video, video.with_name("shelved"), um_per_px=22, jobs=1)
+    assert_same(results.path, expected)
+    assert shelf._is_shelved(results.tracking().tracks[0].midline)
+    assert shelf._is_shelved(results.series()[0].columns["speed"])
+    for name in ("features.h5", "summaries.h5"):  # so that the tracks are read back
+        (results.path / "recordings/plate" / name).unlink()
+    assert_same(undula.measure(results.path, jobs=1).path, expected)
+
+
+def test_one_video_gets_every_core_and_the_same_results(plate, monkeypatch):
+    video, expected = plate
+    monkeypatch.setattr(cores, "_REPAYS_START_S", 0)
+    monkeypatch.setattr(cores, "_REPAYS_SENDING_S", 0)
+    counts, close = [], cores.Processes.close
+    monkeypatch.setattr(
+        cores.Processes, "close", lambda own: (counts.append(own._pool and own.count), close(own))
+    )
+    assert_same(undula.run(video, video.with_name("spread"), um_per_px=22, jobs=2).path, expected)
+    assert counts == [2]
+
+
+def test_shelved_values_outlast_the_return_of_their_memory():
+    values = np.arange(5_000_000.0)
+    own = Shelf(shelf.MOST_ROWS_IN_MEMORY + 1)
+    kept = [own.put(values[:7]), own.put(values), own.put(values[:0])]
+    shelf._hand_back()
+    for array in kept:
+        np.testing.assert_array_equal(array, values[: len(array)])
+    assert Shelf(10).put(values) is values
