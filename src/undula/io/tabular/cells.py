@@ -1,36 +1,23 @@
 """Small tables as rows of text, read and written so that text stays text."""
 
-import codecs
-import csv
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
-import orjson
-
-from undula.io.atomic import write_bytes
+from undula.io.tabular.csv_files import (  # noqa: F401
+    byte_order_mark,
+    encode_numbers,
+    encode_rows,
+    guard,
+    unguard,
+    write_cells,
+)
 from undula.io.tabular.grid import grids, text_of
 from undula.model.errors import InputError
 
 MAX_BYTES = 50_000_000
 MAX_CELLS = 5_000_000
 MAX_ROWS = 1_048_576  # as in Excel
-
-# What a spreadsheet would run, and what looks like the guarded form of that. Numbers are safe.
-_FORMULA = re.compile(r"(?!-[0-9.]+(e[-+][0-9]+)?\Z)['\s]*[=+\-@]")
-
-
-def guard(text: str) -> str:
-    """Return text that a spreadsheet shows and does not run."""
-    return f"'{text}" if not text[:1].isalnum() and _FORMULA.match(text) else text
-
-
-def unguard(text: str) -> str:
-    """Undo `guard`."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
 @dataclass
@@ -69,30 +56,3 @@ def _bounded_text(path: Path, separator: str) -> str:
         f"{MAX_CELLS:,} cells)",
         "Check that it is the right file, and delete unused rows and columns",
     )
-
-
-def write_cells(path: Path, rows: Iterable[Sequence[str]], *, separator: str = ",") -> None:
-    """Write a CSV file in which text stays text."""
-    lines = encode_rows(rows, separator=separator)
-    write_bytes(path, byte_order_mark(lines) + b"\n".join(lines) + b"\n")
-
-
-def encode_rows(rows: Iterable[Sequence[str]], *, separator: str = ",") -> list[bytes]:
-    """Return the lines of a CSV file, without their line ends."""
-    written: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=written.append), delimiter=separator)
-    writer.writerows(map(guard, row) for row in rows)
-    return [line.removesuffix("\r\n").encode(errors="backslashreplace") for line in written]
-
-
-def byte_order_mark(lines: Iterable[bytes]) -> bytes:
-    """Return what Excel needs to see accents; for plain lines nothing, as scripts prefer."""
-    return b"" if all(map(bytes.isascii, lines)) else codecs.BOM_UTF8
-
-
-def encode_numbers(values: np.ndarray) -> list[bytes]:
-    """Return each row as comma-separated numbers, with empty cells for NaN."""
-    # JSON writes numbers as CSV does, and orjson writes whole arrays without a Python loop.
-    table = np.ascontiguousarray(values.reshape(len(values), -1))
-    text = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)
-    return text[2:-2].replace(b"null", b"").split(b"],[")

@@ -1,5 +1,7 @@
 """Tables of results as arrays by column, which become CSV files or data frames."""
 
+# DELETE when unused: csv_files.write_table takes data frames.
+
 from __future__ import annotations
 
 from collections.abc import Mapping
