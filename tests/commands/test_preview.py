@@ -75,8 +75,8 @@ def test_a_batch_is_sampled_and_estimated_as_a_whole(place):
     seen = undula.preview(sheet="sheet.csv", count=2, jobs=1)
     assert list(seen.glimpses) == ["a", "c"]
     assert "1 µm per pixel, from the study sheet" in repr(seen)
-    assert "Check --um-per-px" in " ".join(seen.glimpses["a"].all_doubts())
-    assert not seen.glimpses["c"].all_doubts()
+    assert "Check --um-per-px" in " ".join(seen.glimpses["a"].all_warnings())
+    assert not seen.glimpses["c"].all_warnings()
     assert "All 3 recordings will take about" in seen.notes[-1]
 
 

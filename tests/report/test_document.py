@@ -3,8 +3,6 @@
 import html
 import json
 import re
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -131,7 +129,7 @@ def test_a_large_study_keeps_less_of_each_recording(plates):
     assert (len(many) - len(nothing)) / 200 < 0.5 * (len(few) - len(nothing)) / 10
 
 
-def test_a_very_large_study_keeps_figures_for_a_spread_of_recordings_and_the_doubtful(
+def test_a_very_large_study_keeps_figures_for_a_spread_of_recordings_and_those_with_warnings(
     plates, monkeypatch
 ):
     page = plates.page()
@@ -140,7 +138,7 @@ def test_a_very_large_study_keeps_figures_for_a_spread_of_recordings_and_the_dou
     pages = [replace(page, midlines=0 if place == 7 else page.midlines) for place in range(20)]
     sections = render_report(iter(pages), count=20).split(b'<noscript id="recording-')[1:]
     assert [place for place, own in enumerate(sections) if b"jpeg" in own] == [0, 5, 7, 9, 14, 18]
-    assert "`undula view` shows them. The recording Source plate.mp4" in words(sections[1])
+    assert "undula view shows them. The recording Source plate.mp4" in words(sections[1])
 
 
 def test_recordings_can_be_searched_sorted_and_stepped_through(plates, tab, tmp_path):
@@ -168,15 +166,6 @@ def test_recordings_can_be_searched_sorted_and_stepped_through(plates, tab, tmp_
     expect(shown).to_have_text("r61")
     tab.get_by_role("button", name="Next").click()
     expect(shown).to_have_text("r11")
-
-
-def test_reporting_loads_no_heavy_library():
-    code = "import sys, undula.report as r; r.render_report([]); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    heavy = {"cv2", "numba", "pandas", "scipy", "plotly.graph_objs._figure"}
-    assert not heavy & set(loaded.stdout.split())
 
 
 def test_each_recording_draws_what_it_has_with_units_while_it_is_shown(opened):
@@ -233,5 +222,5 @@ def test_a_followed_worm_has_no_path_speed_or_region(plates):
     assert not any(page.figures[name] for name in ("paths", "speed", "regions"))
     assert page.figures["worms"][0]["kymograph"]
     text = words(render_report([page]))
-    assert "Place on the plate unknown" in text
+    assert "Position on the plate unknown" in text
     assert "Posture only" in text

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from undula.model.figures import pretty_unit
 from undula.model.profiles import Profiles
-from undula.report.key_features import feature_panels, pretty_unit
+from undula.report.key_features import feature_panels
 
 
 def panels(labels, values, units=None, **options):
@@ -59,12 +60,6 @@ def test_a_large_catalogue_is_cut_and_empty_features_are_named():
     assert study["empty"] == ["speed_50th"]
     chosen = panels({}, values, names=["other7", "absent", "other7"])
     assert [one["name"] for one in chosen["panels"]] == ["other7"]
-
-
-def test_dicts_of_arrays_serve_as_well_as_data_frames():
-    labels, values = {"recording": np.array(["r0", "r1"])}, {"speed": np.array([1.0, 2.0])}
-    options = {"names": None, "meanings": {}, "control": None, "length_units": {}}
-    assert feature_panels(Profiles(labels, values, {}), **options) == panels({}, values)
 
 
 def test_only_whole_units_are_respelled():

@@ -8,7 +8,7 @@ from undula.model.frames import Frame
 from undula.model.track import POINTS, Flag
 from undula.model.tracking import Region, Tracking
 from undula.report import Overlay, draw_overlay
-from undula.report.marks import COLOURS, Sightings
+from undula.report.overlay import COLOURS, TrackIndex
 
 BLACK = np.zeros((120, 160), np.uint8)
 
@@ -112,11 +112,11 @@ def test_plate_coordinates_are_refused(plates):
 def test_lookup_by_frame_matches_a_plain_search(plates):
     random = np.random.default_rng(1)
     tracks = [plates.track(id, random.integers(9), start=random.integers(30)) for id in range(60)]
-    sightings = Sightings(tracks)
+    index = TrackIndex(tracks)
     for frame in range(40):
         expected = {
             track.id: track.midline[track.frame == frame][0].tolist()
             for track in tracks
             if frame in track.frame
         }
-        assert {worm.track: worm.midline.tolist() for worm in sightings.at(frame)} == expected
+        assert {worm.track: worm.midline.tolist() for worm in index.worms_in(frame)} == expected

@@ -83,7 +83,7 @@ def test_close_ups_show_the_worm_under_its_midline(plates, scale):
         assert np.add(centre, (left, top)) == pytest.approx(line.mean(axis=0), abs=0.6)
 
 
-def test_close_ups_keep_room_for_doubtful_worms(plates):
+def test_close_ups_keep_room_for_flagged_worms(plates):
     tracking = plates.tracking(worms=28)
     plates.lose(tracking.tracks[13], slice(None), Flag.COILED)
     tracking.tracks[14].flags[:] = Flag.TOUCHING | Flag.AT_EDGE

@@ -18,8 +18,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.tracking import Overrides
 from undula.model.wording import counted, some_of
 from undula.report import RecordingPage
-from undula.report.preview import Glimpse
-from undula.report.preview_page import PREVIEW_MARK, render_preview
+from undula.report.preview import PREVIEW_TITLE, RecordingPreview, render_preview
 from undula.report.quantities import rough_size, rough_time
 from undula.study.batch import Batch, PathLike
 from undula.study.execution.executor import execute
@@ -42,7 +41,7 @@ class Preview:
         The inputs that could not be read.
     """
 
-    glimpses: dict[str, Glimpse]
+    glimpses: dict[str, RecordingPreview]
     notes: list[str]
     failures: list[InputError]
 
@@ -51,7 +50,7 @@ class Preview:
         lines = []
         for id, each in self.glimpses.items():
             lines += [id, *(f"  {name + ':':<12}{text}" for name, text in each.facts())]
-            lines += [f"  Note: {text}" for text in each.all_doubts()]
+            lines += [f"  Note: {text}" for text in each.all_warnings()]
         return lines + self.notes
 
     def __repr__(self) -> str:
@@ -82,7 +81,7 @@ def page_path(given: PathLike) -> Path:
         raise InputError(path, "a preview is a web page", "Give a name that ends in .html")
     if path.is_file():
         with path.open("rb") as file:
-            if PREVIEW_MARK.encode() not in file.read(1000):
+            if f"<title>{PREVIEW_TITLE}</title>".encode() not in file.read(1000):
                 raise InputError(path, "it is not an earlier preview", "Give another name")
     return path
 
@@ -133,7 +132,7 @@ def preview(
             batch.progress.failure(failures[-1])
         else:
             page = RecordingPage(**outcome.value["page"])
-            found[job.name] = Glimpse(**outcome.value | {"page": page})
+            found[job.name] = RecordingPreview(**outcome.value | {"page": page})
 
     looks = [*map(_job, chosen)]
     execute(looks, on_outcome, activity="Looking", jobs=jobs, progress=batch.progress, guarded=True)
@@ -160,7 +159,9 @@ def _job(entry: Entry) -> Job:
     return Job(entry.id, str(entry.source), task, arguments, entry.rough_bytes)
 
 
-def _estimate(entries: Sequence[Entry], glimpses: dict[str, Glimpse], cores: int) -> list[str]:
+def _estimate(
+    entries: Sequence[Entry], glimpses: dict[str, RecordingPreview], cores: int
+) -> list[str]:
     """Return a sentence on the whole batch. Files that were not seen count by their size."""
     sizes = {entry.id: entry.rough_bytes for entry in entries}
     known = {id: each for id, each in glimpses.items() if each.cpu_s}

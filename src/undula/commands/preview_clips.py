@@ -19,7 +19,7 @@ from undula.io.stored.results_folder import Entry
 from undula.model.frames import Frame
 from undula.model.recording import Recording
 from undula.model.tracking import Overrides, Tracking
-from undula.report.preview import Glimpse, joined_pages
+from undula.report.preview import RecordingPreview, join_pages
 from undula.study.calibration import calibration_of
 from undula.study.execution.jobs import begin_reading
 
@@ -63,7 +63,7 @@ def glimpse(
     sheet: dict[str, float],
     on_share: Callable[[float], None],
 ) -> dict[str, Any]:
-    """Return the fields of a `Glimpse`. The arguments are those of the recording's `Entry`."""
+    """Return the fields of a `RecordingPreview`."""
     recording = Recording(id=id, source=files[0])
     entry = Entry(recording=recording, options=options, sheet=sheet)
     begin_reading(entry.rough_bytes)
@@ -100,7 +100,7 @@ def glimpse(
         notes = frames.notes + tracker.doubts(tracking, calibration)
         pages.append(report.build_page(recording, tracking, notes=notes))
     indices_seen = [indices for _, indices in found.values()]
-    page = joined_pages(pages, indices_seen)
+    page = join_pages(pages, indices_seen)
 
     doubts = []
     if frames.damage:
@@ -114,13 +114,13 @@ def glimpse(
     frame_s = float(np.mean(costs_s[1:] or costs_s))
     frame_bytes = sum(map(_stored_bytes, trackings)) / page.frames
     return asdict(
-        Glimpse(
+        RecordingPreview(
             page=page,
             expected_frames=total,
             in_view=[each.worms for each in pages],
             given=list(overrides),
             has_lawn=any(tracking.lawn is not None for tracking in trackings),
-            doubts=doubts,
+            warnings=doubts,
             cpu_s=total and total * frame_s,
             disk_bytes=total and round(_FIXED_BYTES + total * frame_bytes),
         )

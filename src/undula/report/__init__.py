@@ -1,7 +1,7 @@
-"""The offline report and the overlay, made from model objects alone.
+"""The offline report, the preview page and the video overlay, made from model objects alone.
 
-`build_page` reduces one recording to a small `RecordingPage`, which can be stored as JSON;
-`render_report` joins such pages into one HTML file. `draw_overlay` marks worms on video frames.
+`build_page` reduces one recording to a small `RecordingPage`, which can be stored as JSON.
+`render_report` joins such pages into one HTML file. `draw_overlay` draws tracks on video frames.
 """
 
 import lazy_loader

@@ -1,4 +1,3 @@
-from .digest import build_page as build_page
 from .document import render_report as render_report
 from .document import with_analyses as with_analyses
 from .methods import Procedure as Procedure
@@ -7,3 +6,4 @@ from .overlay import draw_overlay as draw_overlay
 from .page import PAGE_VERSION as PAGE_VERSION
 from .page import Failure as Failure
 from .page import RecordingPage as RecordingPage
+from .page_builder import build_page as build_page

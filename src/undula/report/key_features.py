@@ -1,7 +1,5 @@
 """Key features of every replicate, arranged by group for the report's dot plots."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,14 +8,14 @@ from typing import Any
 from markupsafe import Markup
 
 from undula.model.figures import pretty_unit
-from undula.model.profiles import GROUPING_LABELS, Profiles
+from undula.model.profiles import GROUPING_LABELS, Profiles, replicate_names
 from undula.report.markup import breakable, data, quiet, table, tag
 from undula.report.quantities import number
 
-_HEADLINE = ("length_50th", "speed_50th")
-_MOST_FEATURES = 20
-_MOST_GROUPS = 25
-_MOST_NAMED_RECORDINGS = 12
+_FIRST_FEATURES = ("length_50th", "speed_50th")
+_MAX_FEATURES = 20
+_MAX_GROUPS = 25
+_MAX_NAMED_RECORDINGS = 12
 
 
 def feature_panels(
@@ -38,16 +36,17 @@ def feature_panels(
         for name, column in profiles.labels.items()
     }
     recordings = labels["recording"]
-    wells = labels.get("well", [""] * len(recordings))
-    replicates = [" ".join(filter(None, parts)) for parts in zip(recordings, wells, strict=True)]
+    replicates = replicate_names(labels).tolist()
     units = labels.get("length_unit") or [length_units.get(name, "") for name in recordings]
     grouped_by, keys = _group_keys(labels, conditions)
-    ordered = sorted(set(keys), key=lambda key: (control not in key, _natural(" ".join(key)), key))
-    places = {key: place for place, key in enumerate(ordered)}
+    ordered = sorted(
+        set(keys), key=lambda key: (control not in key, _numeric_key(" ".join(key)), key)
+    )
+    group_index = {key: index for index, key in enumerate(ordered)}
 
     if names is None:
-        names = list(dict.fromkeys([*_HEADLINE, *meanings, *profiles.values]))
-        names = [name for name in names if name in profiles.values][:_MOST_FEATURES]
+        names = list(dict.fromkeys([*_FIRST_FEATURES, *meanings, *profiles.values]))
+        names = [name for name in names if name in profiles.values][:_MAX_FEATURES]
     panels: list[dict[str, Any]] = []
     empty = []
     for name in dict.fromkeys(name for name in names if name in profiles.values):
@@ -66,8 +65,8 @@ def feature_panels(
             {"name": " · ".join(filter(None, key)) or "no label", "control": control in key}
             for key in ordered
         ],
-        "most_groups": _MOST_GROUPS,
-        "group_of": [places[key] for key in keys],
+        "most_groups": _MAX_GROUPS,
+        "group_of": [group_index[key] for key in keys],
         "replicates": replicates,
         "panels": panels,
         "empty": empty,
@@ -75,8 +74,9 @@ def feature_panels(
 
 
 def key_feature_part(features: Mapping[str, Any]) -> Iterator[Markup]:
-    """Yield the plots of `feature_panels`; for a lone replicate, a table."""
-    if not (panels := features["panels"]):
+    """Yield the plots of `feature_panels`, or a table if there is only one replicate."""
+    panels = features["panels"]
+    if not panels:
         return
     if features["only_replicate"]:
         rows = [
@@ -106,16 +106,16 @@ def _plots(features: Mapping[str, Any]) -> Iterator[Markup]:
         sum(group["control"] for group in groups) == 1 and ", and the dotted line is the control's",
         ". These plots describe the data and test nothing.",
         not grouped_by and " Fill in strain or treatment in the study sheet to group them.",
-        len(groups) > _MOST_GROUPS
+        len(groups) > _MAX_GROUPS
         and f" Of {len(groups):,} groups, each plot has those with the highest and lowest medians.",
     )
     figures = [
         tag(
             "figure.card",
             tag("figcaption", tag("code", breakable(panel["name"])), tag("span", panel["meaning"])),
-            tag("div.feature", data_panel=place),
+            tag("div.feature", data_panel=index),
         )
-        for place, panel in enumerate(features["panels"])
+        for index, panel in enumerate(features["panels"])
     ]
     yield tag("div.features", figures)
 
@@ -129,7 +129,7 @@ def _group_keys(
     if used:
         return used, list(zip(*(labels[name] for name in used), strict=True))
     recordings = labels["recording"]
-    if len(set(recordings)) <= _MOST_NAMED_RECORDINGS:
+    if len(set(recordings)) <= _MAX_NAMED_RECORDINGS:
         return [], [(name,) for name in recordings]
     return [], [("all recordings",)] * len(recordings)
 
@@ -138,17 +138,17 @@ def _by_unit(
     values: list[float], unit: str, length_units: list[str]
 ) -> dict[str, dict[str, list[Any]]]:
     """Split one feature's known values so that pixels and micrometres never share an axis."""
-    names = {own: pretty_unit(unit, own) for own in set(length_units)}
+    names = {length: pretty_unit(unit, length) for length in set(length_units)}
     split: dict[str, dict[str, list[Any]]] = {}
-    for row, (value, own) in enumerate(zip(values, length_units, strict=True)):
+    for row, (value, length) in enumerate(zip(values, length_units, strict=True)):
         if math.isfinite(value):
-            points = split.setdefault(names[own], {"rows": [], "values": []})
+            points = split.setdefault(names[length], {"rows": [], "values": []})
             points["rows"].append(row)
             points["values"].append(float(f"{value:.6g}"))
     return split
 
 
-def _natural(text: str) -> list[str | float]:
+def _numeric_key(text: str) -> list[str | float]:
     """Return a sort key that puts dose 2 before dose 10."""
     parts = re.split(r"(\d+(?:\.\d+)?)", text.casefold())
-    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]

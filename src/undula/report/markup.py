@@ -1,7 +1,4 @@
-"""HTML in which users' text is always escaped.
-
-A template engine would take longer to load and compile than all the rest of a small report.
-"""
+"""Helpers that build HTML, in which users' text is always escaped."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -10,9 +7,18 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from undula.report.marks import COLOURS
-
 ASSETS = files("undula.report") / "assets"
+
+# From Okabe and Ito's palette, which stays distinct with any common colour blindness.
+COLOURS = {
+    "midline": "#56B4E9",
+    "flagged": "#E69F00",
+    "no_midline": "#D55E00",
+    "head": "#F0E442",
+    "well": "#CC79A7",
+    "lawn": "#009E73",
+    "region": "#0072B2",
+}
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -28,7 +34,7 @@ script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:">
 def tag(name: str, /, *children: Any, **attributes: object) -> Markup:
     """Return an element. Its classes follow its name, and `_` in an attribute stands for `-`.
 
-    A child is text, markup or an iterable of children. A false one is left out.
+    A child is text, markup or an iterable of children. None, False and empty ones are left out.
 
     Examples
     --------
@@ -43,13 +49,12 @@ def tag(name: str, /, *children: Any, **attributes: object) -> Markup:
 
 
 def _joined(children: Iterable[Any]) -> str:
-    return "".join(
-        [escape(each) if isinstance(each, str) else _joined(each) for each in children if each]
-    )
+    present = filter(None, children)
+    return "".join(escape(child) if isinstance(child, str) else _joined(child) for child in present)
 
 
 def quiet(*children: Any) -> Markup:
-    """Return a paragraph of advice on how to read what stands beside it."""
+    """Return a paragraph of small print, such as advice on how to read a figure."""
     return tag("p.quiet", children)
 
 
@@ -57,12 +62,12 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[Any]], *, classes: str
     """Return a table. A column is its class and its title, as ``n:Kept`` or ``:Step``."""
     kinds, titles = zip(*(column.split(":", 1) for column in columns), strict=True)
 
-    def line(cell: str, values: Iterable[Any]) -> Markup:
+    def row_of(cell: str, values: Iterable[Any]) -> Markup:
         cells = zip(kinds, values, strict=True)
         return tag("tr", [tag(f"{cell}.{kind}", value) for kind, value in cells])
 
-    head = any(titles) and tag("thead", line("th", titles))
-    return tag(f"table.{classes}", head, tag("tbody", [line("td", row) for row in rows]))
+    head = any(titles) and tag("thead", row_of("th", titles))
+    return tag(f"table.{classes}", head, tag("tbody", [row_of("td", row) for row in rows]))
 
 
 def breakable(name: str) -> Markup:
@@ -71,7 +76,7 @@ def breakable(name: str) -> Markup:
 
 
 def data(values: Any, **attributes: object) -> Markup:
-    """Return JSON for the page's scripts."""
+    """Return a script element that holds `values` as JSON."""
     text = json.dumps(values, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return tag("script", Markup(text), type="application/json", **attributes)
 
@@ -83,7 +88,7 @@ def script(*assets: str) -> Markup:
 
 
 def encoded(*children: Any) -> bytes:
-    """Return UTF-8. A file name in another encoding holds lone surrogates, which become ``?``."""
+    """Return UTF-8. Lone surrogates, from a file name in another encoding, become ``?``."""
     return _joined(children).encode("utf-8", "replace")
 
 

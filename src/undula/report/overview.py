@@ -1,4 +1,4 @@
-"""What the report says of all recordings together: totals, checks and a row for each."""
+"""The report's summary of all recordings: totals, quality checks and a table."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,38 +9,38 @@ from markupsafe import Markup
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.track import FLAG_MEANINGS, Flag
 from undula.model.wording import counted
-from undula.report.checks import CHECKS, doubts_about
 from undula.report.markup import quiet, table, tag
-from undula.report.page import Failure, RecordingPage
+from undula.report.page import CHECKS, Failure, RecordingPage, page_warnings
 from undula.report.quantities import duration, number, percent
 from undula.report.recording_section import step_table
 
 Pages = Sequence[RecordingPage]
 
-_MOST_LINKS = 6
+_MAX_LINKS = 6
 
 
 def totals(pages: Pages, failures: Sequence[Failure]) -> Iterator[Markup]:
-    """Yield the study in four numbers, and the files that gave nothing."""
+    """Yield four totals for the study, then the files that failed or have no worms."""
     worms, rows = sum(page.worms for page in pages), sum(page.worm_frames for page in pages)
-    share = sum(page.midlines for page in pages) / rows if rows else None
-    warned = len(failures) + sum(bool(page.notes or doubts_about(page)) for page in pages)
+    fraction = sum(page.midlines for page in pages) / rows if rows else None
+    warned = len(failures) + sum(bool(page.notes or page_warnings(page)) for page in pages)
     warning = tag("a", "failed or with a warning", href="#trust")
     yield tag(
         "div.totals",
         tag("p", tag("b", number(len(pages))), " recording", len(pages) != 1 and "s"),
         tag("p", tag("b", number(worms)), " worm", worms != 1 and "s", " tracked at once"),
-        tag("p", tag("b", percent(share)), " of worm-frames have a midline"),
+        tag("p", tag("b", percent(fraction)), " of worm-frames have a midline"),
         tag("p.bad" if warned else "p", tag("b", number(warned)), " ", warning),
     )
     if failures:
         title = f"{counted(len(failures), 'file')} could not be processed"
-        yield _alarm("failures", title, [(each.source, each.cause) for each in failures])
-    if empty := [
-        (_link(page, place), " ".join([page.lost_at, *page.notes]))
-        for place, page in enumerate(pages)
+        yield _alarm("failures", title, [(file.source, file.cause) for file in failures])
+    empty = [
+        (_link(page, index), " ".join([page.empty_step_message, *page.notes]))
+        for index, page in enumerate(pages)
         if not page.tracks
-    ]:
+    ]
+    if empty:
         yield _alarm("empty", f"No worms were found in {counted(len(empty), 'recording')}", empty)
 
 
@@ -52,24 +52,24 @@ def _definitions(entries: Sequence[tuple[Any, Any]]) -> Markup:
     return tag("dl.scroll", [(tag("dt", term), tag("dd", text)) for term, text in entries])
 
 
-def _link(page: RecordingPage, place: int) -> Markup:
-    return tag("a", page.id, href=f"#recording-{place}")
+def _link(page: RecordingPage, index: int) -> Markup:
+    return tag("a", page.id, href=f"#recording-{index}")
 
 
-def _bar(share: float | None, classes: str = "") -> list[str]:
-    filled = tag("i", style=f"width:{share or 0:.1%}")
-    return [percent(share), " ", tag(f"span.bar{classes}", filled)]
+def _bar(fraction: float | None, classes: str = "") -> list[str]:
+    filled = tag("i", style=f"width:{fraction or 0:.1%}")
+    return [percent(fraction), " ", tag(f"span.bar{classes}", filled)]
 
 
 def trust(pages: Pages, failures: Sequence[Failure], notes: Sequence[str]) -> Markup:
-    """Return the checks, beside why midlines are missing."""
-    raised = list(_raised(pages, failures))
-    of_study = [(tag("span.tag", "The study"), [tag("div", note) for note in notes])] * bool(notes)
+    """Return the quality checks, beside a table of why midlines are missing."""
+    problems = list(_problems(pages, failures))
+    study_notes = (tag("span.tag", "The study"), [tag("div", note) for note in notes])
     checks = tag(
         "div.card",
         tag("h4", "Checks"),
-        _definitions(raised + of_study),
-        not raised
+        _definitions([*problems, study_notes] if notes else problems),
+        not problems
         and tag(
             "p",
             "Every recording has worms, a known scale, few missed worms or broken tracks, and "
@@ -77,22 +77,22 @@ def trust(pages: Pages, failures: Sequence[Failure], notes: Sequence[str]) -> Ma
             "analysis.",
         ),
         quiet(
-            "The count of missed worms is an estimate, and no check can see debris taken for a "
-            "worm. Look at the frames of ",
+            "The count of missed worms is an estimate, and no check can detect debris that was "
+            "tracked as a worm. Look at the frames of ",
             tag("a", "a few recordings", href="#recordings"),
             ".",
         ),
     )
     has_worms = any(page.worm_frames for page in pages)
-    return tag("div.pair", checks, has_worms and tag("div.card", _outcomes(pages)))
+    return tag("div.pair", checks, has_worms and tag("div.card", _midline_counts(pages)))
 
 
-def _raised(pages: Pages, failures: Sequence[Failure]) -> Iterator[tuple[Any, str]]:
-    def links(places: list[int]) -> Any:
-        if len(places) == len(pages) > 1:
+def _problems(pages: Pages, failures: Sequence[Failure]) -> Iterator[tuple[Any, str]]:
+    def links(indices: list[int]) -> Any:
+        if len(indices) == len(pages) > 1:
             return " every recording"
-        named = Markup(", ").join(_link(pages[at], at) for at in places[:_MOST_LINKS])
-        more = len(places) - _MOST_LINKS
+        named = Markup(", ").join(_link(pages[index], index) for index in indices[:_MAX_LINKS])
+        more = len(indices) - _MAX_LINKS
         return " ", named, more > 0 and f" and {more:,} more"
 
     if failures:
@@ -100,20 +100,22 @@ def _raised(pages: Pages, failures: Sequence[Failure]) -> Iterator[tuple[Any, st
         advice = "Nothing in this report comes from a file that failed."
         yield (tag("span.tag.bad", "Failed"), " ", files), advice
     for check in CHECKS:
-        if places := [place for place, page in enumerate(pages) if check.applies(page)]:
-            title = tag("span.tag.bad" if check.is_doubt else "span.tag", check.title)
-            yield (title, links(places)), check.advice
+        indices = [index for index, page in enumerate(pages) if check.applies(page)]
+        if indices:
+            title = tag("span.tag.bad" if check.is_warning else "span.tag", check.title)
+            yield (title, links(indices)), check.advice
     if len({page.unit for page in pages if page.tracks}) > 1:
         advice = (
             "Some recordings are in micrometres and some in pixels. They are drawn on separate "
             "axes and cannot be compared."
         )
         yield tag("span.tag.bad", "Mixed units"), advice
-    if places := [place for place, page in enumerate(pages) if page.notes and page.tracks]:
-        yield (tag("span.tag", "Notes"), links(places)), "Read them at the top of each recording."
+    indices = [index for index, page in enumerate(pages) if page.notes and page.tracks]
+    if indices:
+        yield (tag("span.tag", "Notes"), links(indices)), "Read them at the top of each recording."
 
 
-def _outcomes(pages: Pages) -> Iterator[Markup]:
+def _midline_counts(pages: Pages) -> Iterator[Markup]:
     total = sum(page.worm_frames for page in pages)
     midlines, lost = sum(page.midlines for page in pages), Counter[str]()
     for page in pages:
@@ -122,10 +124,10 @@ def _outcomes(pages: Pages) -> Iterator[Markup]:
     for name, count in (+lost).most_common():
         why = FLAG_MEANINGS[Flag[name]] if name else "the tracks give no reason"
         rows.append([f"None: {why}", number(count), _bar(count / total, ".lost")])
-    yield tag("h4", f"What became of {counted(total, 'worm-frame')}")
+    yield tag("h4", f"Midlines in {counted(total, 'worm-frame')}")
     yield table([":", "n:", "n:"], rows)
     yield quiet(
-        "A doubtful midline is left out, never guessed. The worm keeps its position, and features "
+        "An uncertain midline is left out. The worm keeps its position, and features "
         "of posture skip that frame."
     )
     if len(pages) > 1 and (steps := _summed_steps(pages)):
@@ -134,7 +136,7 @@ def _outcomes(pages: Pages) -> Iterator[Markup]:
 
 
 def _summed_steps(pages: Pages) -> list[dict[str, Any]]:
-    """Add up the steps of the recordings that have worms; the others stopped at their own."""
+    """Add up the steps of the recordings that have worms; the others ended at an earlier step."""
     sums: dict[str, dict[str, Any]] = {}
     for step in (step for page in pages if page.tracks for step in page.steps):
         total = sums.setdefault(step["name"], {**step, "kept": 0, "lost": 0})
@@ -150,32 +152,32 @@ def recording_table(pages: Pages) -> Iterator[Markup]:
     columns = ["name:Recording", *(f":{name.capitalize()}" for name in labels)]
     columns += [*(f"n:{name}" for name in numbers), ":Warnings"]
     rows = [
-        [_link(page, place), *(page.labels.get(name) for name in labels), *_measures(page)]
-        for place, page in enumerate(pages)
+        [_link(page, index), *(page.labels.get(name) for name in labels), *_row_cells(page)]
+        for index, page in enumerate(pages)
     ]
     yield tag("div.scroll.card", table(columns, rows, classes="listing"), id="overview")
     yield quiet(
         tag("i", "Worms"),
-        " is the usual number tracked at once, and ",
+        " is the median number tracked at once, and ",
         tag("i", "Found"),
-        " their estimated share of those in view. One worm can give several tracks. A worm-frame "
-        "is one worm in one frame. Length and speed are medians over worm-frames; speed ignores "
-        "direction.",
+        " the estimated percentage of the worms in view that have a track. One worm can give "
+        "several tracks. A worm-frame is one worm in one frame. Length and speed are medians over "
+        "worm-frames; speed ignores direction.",
     )
 
 
-def _measures(page: RecordingPage) -> list[Any]:
-    lasting = duration(page.duration_s) if page.duration_s else counted(page.frames, "frame")
-    warnings = [tag("span.tag.bad", check.title) for check in doubts_about(page)]
+def _row_cells(page: RecordingPage) -> list[Any]:
+    length = duration(page.duration_s) if page.duration_s else counted(page.frames, "frame")
+    warnings = [tag("span.tag.bad", check.title) for check in page_warnings(page)]
     if page.notes:
         notes = counted(len(page.notes), "note")
         warnings.append(tag("span.tag", notes, title=" ".join(page.notes)))
     return [
-        tag("data", lasting, value=page.duration_s or 0),  # to sort minutes among seconds
+        tag("data", length, value=page.duration_s or 0),  # to sort minutes among seconds
         number(page.worms),
         percent(page.found_fraction),
         number(page.tracks),
-        _bar(page.midline_share),
+        _bar(page.midline_fraction),
         number(page.length, page.unit),
         number(page.speed, f"{page.unit}/s"),
         tag("data", warnings or tag("span.quiet", "none"), value=-len(warnings)),

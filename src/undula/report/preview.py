@@ -1,34 +1,36 @@
-"""What the preview says of a recording."""
+"""The preview page: what was estimated and found in a few clips of each recording."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from undula.model.recording import ORIGINS
 from undula.model.tracking import FOREGROUNDS
 from undula.model.wording import counted, some_of
-from undula.report.checks import CHECKS
-from undula.report.page import RecordingPage
+from undula.report.markup import data, document, encoded, quiet, script, tag
+from undula.report.page import CHECKS, POSTURE_ONLY, RecordingPage
 from undula.report.quantities import duration, number, percent, rough_size, rough_time
+from undula.report.recording_section import missed_worms
+
+PREVIEW_TITLE = "Undula preview"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Glimpse:
-    """What was found in a few stretches of one recording.
+class RecordingPreview:
+    """What was found in a few short clips of one recording.
 
     Attributes
     ----------
     page
-        The stretches together, with one sample frame of each. Its `scene` is what was inferred.
+        The clips together, with one sample frame of each. Its `scene` is what was inferred.
     expected_frames
-        The length of the whole, if the file states it.
+        The length of the whole recording, if the file states it.
     in_view
-        The usual number of worms in each stretch.
+        The median number of worms in each clip.
     given
-        The names of the overrides in force.
+        The names of the settings that the user gave.
     cpu_s, disk_bytes
-        What running the whole should take, on one core; None without its length.
+        The estimated cost of a full run on one core; None if the length is unknown.
     """
 
     page: RecordingPage
@@ -36,29 +38,29 @@ class Glimpse:
     in_view: list[int]
     given: list[str]
     has_lawn: bool
-    doubts: list[str]
+    warnings: list[str]
     cpu_s: float | None
     disk_bytes: int | None
 
     def __repr__(self) -> str:
-        return f"<Glimpse of {self.page.id}: {counted(self.page.worms, 'worm')}>"
+        return f"<RecordingPreview of {self.page.id}: {counted(self.page.worms, 'worm')}>"
 
     def facts(self) -> list[tuple[str, str]]:
-        """Return what was inferred and found, as names and phrases."""
+        """Return what was inferred and found, as pairs of a name and a phrase."""
         page, total, fps = self.page, self.expected_frames, self.page.calibration["fps"]
         size = " × ".join(map(str, page.frame_size or ()))
-        lasting = f", {duration(total / fps)}" if total and fps else ""
+        length = f", {duration(total / fps)}" if total and fps else ""
         facts = [
-            ("Frames", f"{number(total) if total else 'an unknown number'} of {size} px{lasting}"),
+            ("Frames", f"{number(total) if total else 'an unknown number'} of {size} px{length}"),
             ("Rate", self._calibrated("fps", "frames/s")),
             ("Scale", self._calibrated("um_per_px", "µm per pixel")),
             *self._scene(),
-            ("Wells", self._marked("wells", self._wells())),
+            ("Wells", self._note_if_given("wells", self._wells())),
             ("Lawn", "found" if self.has_lawn else "none"),
             ("In view", self._in_view()),
         ]
         if page.tracks:
-            seen = f"{percent(page.midline_share)} of worm-frames, in {page.frames:,} frames"
+            seen = f"{percent(page.midline_fraction)} of worm-frames, in {page.frames:,} frames"
             facts.append(("Midlines", seen))
         if page.found_fraction is not None:
             facts.append(("Found", f"about {percent(page.found_fraction)} of the worms in view"))
@@ -67,21 +69,25 @@ class Glimpse:
             facts.append(("Full run", f"about {time} on one core, and {size} of disk"))
         return facts
 
-    def all_doubts(self) -> list[str]:
-        """Return every reason to look again before a run."""
-        page = self.page
-        doubts = [*self.doubts, *page.notes]
-        if page.tracks and max(self.in_view) > 2 * min(self.in_view) + 1 - (0 in self.in_view):
-            doubts.append("The number of worms changes much over the recording. Check the frames.")
-        # The notes already say why there are no worms, or no positions.
-        checks = (check for check in CHECKS if page.tracks and check.applies(page))
-        return doubts + [f"{c.title}. {c.advice}" for c in checks if c.title != "Posture only"]
+    def all_warnings(self) -> list[str]:
+        """Return everything that the user should check before a run."""
+        warnings = [*self.warnings, *self.page.notes]
+        if not self.page.tracks:  # the notes say why
+            return warnings
+        fewest, most = min(self.in_view), max(self.in_view)
+        if most > 2 * fewest + 1 or fewest == 0 < most:
+            warnings.append("The number of worms varies widely over time. Check the frames.")
+        for check in CHECKS:
+            # The notes already say why there are no positions.
+            if check is not POSTURE_ONLY and check.applies(self.page):
+                warnings.append(f"{check.title}. {check.advice}")
+        return warnings
 
     def _calibrated(self, name: str, unit: str) -> str:
         value, origin = (self.page.calibration[key] for key in (name, f"{name}_origin"))
         return f"{number(value, unit, 5)}, {ORIGINS[origin]}" if value else "unknown"
 
-    def _marked(self, override: str, text: str) -> str:
+    def _note_if_given(self, override: str, text: str) -> str:
         return f"{text} (given)" if override in self.given else text
 
     def _wells(self) -> str:
@@ -97,40 +103,71 @@ class Glimpse:
         )
 
     def _scene(self) -> list[tuple[str, str]]:
-        if not (scene := self.page.scene):
+        scene = self.page.scene
+        if not scene:
             return []
         shade = "darker" if scene["polarity"] == "dark" else "brighter"
         length, scale = scene["worm_length_px"], self.page.calibration["um_per_px"]
-        long = number(length, "px") + (f" or {number(length * scale, 'um')}" if scale else "")
-        long = self._marked("worm_length_px", f"{long} long")
+        size = number(length, "px") + (f" or {number(length * scale, 'um')}" if scale else "")
+        size = self._note_if_given("worm_length_px", f"{size} long")
         threshold = f"{scene['threshold']:.2f} of a worm's contrast"
         return [
-            ("Polarity", self._marked("polarity", f"worms are {shade} than the background")),
-            ("Worm size", f"{long}, {number(scene['worm_width_px'], 'px')} wide"),
+            ("Polarity", self._note_if_given("polarity", f"worms are {shade} than the background")),
+            ("Worm size", f"{size}, {number(scene['worm_width_px'], 'px')} wide"),
             ("Seen by", FOREGROUNDS[scene["foreground"]]),
-            ("Threshold", self._marked("threshold", threshold)),
+            ("Threshold", self._note_if_given("threshold", threshold)),
             ("Camera", "moves" if scene["camera_moves"] else "is still"),
         ]
 
 
-def joined_pages(pages: Sequence[RecordingPage], indices: Sequence[list[int]]) -> RecordingPage:
-    """Return one page for stretches whose frames have these places in the whole recording."""
+def join_pages(pages: Sequence[RecordingPage], indices: Sequence[list[int]]) -> RecordingPage:
+    """Return one page for several clips, whose frames have these indices in the recording."""
     frames = []
-    for page, own in zip(pages, indices, strict=True):
-        shown = page.figures["frames"]
-        shown = shown if len(pages) == 1 else shown[len(shown) // 2 :][:1]
-        frames += [frame | {"frame": own[frame["frame"]]} for frame in shown]
+    for page, clip_indices in zip(pages, indices, strict=True):
+        samples = page.figures["frames"]
+        if len(pages) > 1:
+            samples = samples[len(samples) // 2 :][:1]  # only the middle one
+        frames += [frame | {"frame": clip_indices[frame["frame"]]} for frame in samples]
     fullest = max(pages, key=lambda page: (bool(page.wells), page.worm_frames))
-    sums = Counter[str]()
-    for page in pages:
-        sums.update({name: getattr(page, name) for name in ("frames", "worm_frames", "midlines")})
-    shares = [page.found_fraction for page in pages if page.found_fraction is not None]
+    fractions = [page.found_fraction for page in pages if page.found_fraction is not None]
     missed = max((page.figures["missed"] for page in pages), key=len)
     return replace(
         fullest,
-        found_fraction=fmean(shares) if shares else None,
-        frames=sums["frames"],
-        worm_frames=sums["worm_frames"],
-        midlines=sums["midlines"],
+        found_fraction=fmean(fractions) if fractions else None,
+        frames=sum(page.frames for page in pages),
+        worm_frames=sum(page.worm_frames for page in pages),
+        midlines=sum(page.midlines for page in pages),
         figures={"frames": frames, "regions": fullest.figures["regions"], "missed": missed},
+    )
+
+
+def render_preview(
+    previews: Iterable[RecordingPreview], notes: Sequence[str], errors: Sequence[str]
+) -> str:
+    """Return the preview page as one HTML document."""
+    main = tag(
+        "main",
+        quiet(
+            "A run will use these settings. It follows each worm for longer, so it may keep or "
+            "drop a few more worms, or assign a head differently. Click a frame to enlarge it."
+        ),
+        [tag("p", note) for note in notes],
+        [tag("p.alarm", error) for error in errors],
+        map(_section, previews),
+    )
+    return document(PREVIEW_TITLE, encoded(main, script("frames.js", "preview.js"))).decode()
+
+
+def _section(preview: RecordingPreview) -> str:
+    facts = [tag("div", tag("dt", name), tag("dd", text)) for name, text in preview.facts()]
+    figures = dict(preview.page.figures)
+    missed = figures.pop("missed")
+    return tag(
+        "section.preview",
+        tag("h2", preview.page.id, " ", tag("span.quiet", preview.page.source)),
+        tag("dl.card.inferred", facts),
+        [tag("p.notice", text) for text in preview.all_warnings()],
+        tag("div", data_figure="frames"),
+        data(figures),
+        missed_worms(missed),
     )

@@ -1,4 +1,4 @@
-"""Numbers as the report prints them."""
+"""Numbers, percentages, times and sizes, formatted for the report."""
 
 import math
 
@@ -6,7 +6,7 @@ from undula.model.figures import pretty_unit
 
 
 def number(value: float | None, unit: str = "", digits: int = 3) -> str:
-    """Return a count in full or a measurement to `digits` figures; a dash if it is unknown."""
+    """Return a count in full, a measurement to `digits` significant figures, or a dash for None."""
     if value is None:
         return "–"
     if 0 < abs(value) < 1e-4:
@@ -20,14 +20,14 @@ def number(value: float | None, unit: str = "", digits: int = 3) -> str:
     return f"{text} {pretty_unit(unit)}".strip()
 
 
-def percent(share: float | None) -> str:
-    """Return a share in percent; a dash if it is unknown."""
-    if share is None:
+def percent(fraction: float | None) -> str:
+    """Return a fraction in percent; a dash if unknown."""
+    if fraction is None:
         return "–"
     # Rounding must not turn "nearly all" into "all", or "a few" into "none".
-    if 0 < share < 0.001:
+    if 0 < fraction < 0.001:
         return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+    return ">99.9%" if 0.999 < fraction < 1 else f"{fraction:.1%}".replace(".0%", "%")
 
 
 def duration(seconds: float | None) -> str:
@@ -38,7 +38,7 @@ def duration(seconds: float | None) -> str:
 
 
 def rough_time(seconds: float) -> str:
-    """Return an estimated time, to no more figures than it deserves."""
+    """Return an estimated time, to two significant figures."""
     value, unit = duration(max(seconds, 1.0)).split()
     return _rough(float(value.replace(",", "")), unit)
 

@@ -1,4 +1,4 @@
-"""All that the report says of one recording."""
+"""The section of the report on one recording."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,36 +11,33 @@ from undula.model.recording import ORIGINS
 from undula.model.track import FLAG_MEANINGS, Flag
 from undula.model.tracking import FOREGROUNDS
 from undula.model.wording import counted
-from undula.report.checks import doubts_about
-from undula.report.marks import flag_names
 from undula.report.markup import data, quiet, table, tag
-from undula.report.page import RecordingPage
+from undula.report.overlay import flag_names
+from undula.report.page import RecordingPage, page_warnings
 from undula.report.quantities import duration, number, percent
 
 
-def recording_section(page: RecordingPage, place: int) -> Markup:
+def recording_section(page: RecordingPage, index: int) -> Markup:
     """Return a recording's section. A page without `figures` gets only its tables.
 
-    With scripts on, a browser keeps a ``noscript`` element as plain text, which costs it next to
-    nothing. The report's script builds the one that is asked for.
+    It is wrapped in ``noscript``, which a browser with JavaScript holds as plain text, at almost
+    no cost. The report's script turns it into elements when the reader opens the recording.
     """
-    labels = [label for name in GROUPING_LABELS if (label := page.labels.get(name))]
-    about = [*labels, counted(page.worms, "worm"), counted(page.frames, "frame")]
+    labels = [page.labels[name] for name in GROUPING_LABELS if page.labels.get(name)]
+    summary = [*labels, counted(page.worms, "worm"), counted(page.frames, "frame")]
     body = tag(
         "div.card.recording",
         tag(
             "h3",
             tag("b", page.id),
-            tag("span.quiet", " · ".join(about)),
-            [tag("span.tag.bad", check.title) for check in doubts_about(page)],
+            tag("span.quiet", " · ".join(summary)),
+            [tag("span.tag.bad", check.title) for check in page_warnings(page)],
         ),
         _notes(page),
-        _figures(page)
-        if page.figures
-        else quiet("This study is too large to hold every picture. `undula view` shows them."),
+        _figures(page),
         tag("div.pair", tag("div", _facts(page), _settings(page)), tag("div", _counts(page))),
     )
-    return tag("noscript", body, id=f"recording-{place}")
+    return tag("noscript", body, id=f"recording-{index}")
 
 
 def step_table(steps: Sequence[Mapping[str, Any]]) -> Markup:
@@ -62,32 +59,36 @@ def _notes(page: RecordingPage) -> Any:
     return tag(
         "div.alarm",
         tag("h3", "No worms were found"),
-        page.lost_at and tag("p", tag("b", page.lost_at)),
+        page.empty_step_message and tag("p", tag("b", page.empty_step_message)),
         [tag("p", note) for note in page.notes],
     )
 
 
 def _figures(page: RecordingPage) -> Iterator[Markup]:
-    shown = page.figures
-    if shown["frames"]:
+    figures = page.figures
+    if not figures:
+        command = tag("code", "undula view")
+        yield quiet("The report is too large to hold these figures. ", command, " shows them.")
+        return
+    if figures["frames"]:
         yield tag("h4", "Midlines on sample frames" if page.tracks else "Sample frames")
         yield tag("div", data_figure="frames")
     elif page.tracks:
-        yield quiet("These tracks came without pictures, so there are no frames to check them on.")
-    yield from missed_section(shown["missed"])
-    if shown["paths"] or shown["speed"] or shown["worms"]:
-        paths = shown["paths"] and tag("div", _paths(shown["paths"], page.tracks))
+        yield quiet("These tracks came without images, so they cannot be checked against frames.")
+    yield from missed_worms(figures["missed"])
+    if figures["paths"] or figures["speed"] or figures["worms"]:
+        paths = figures["paths"] and tag("div", _paths(figures["paths"], page.tracks))
         yield tag("div.pair", paths, tag("div", _over_time(page)))
-    drawn = {name: values for name, values in shown.items() if name != "missed"}
+    drawn = {name: values for name, values in figures.items() if name != "missed"}
     yield data(drawn | {"unit": pretty_unit(page.unit), "speed_column": page.speed_column})
 
 
-def missed_section(jpeg: str) -> Iterator[Markup]:
-    """Yield the close-ups of what no track covers, if there are any. `jpeg` is in base 64."""
+def missed_worms(jpeg: str) -> Iterator[Markup]:
+    """Yield the close-ups of possible worms without a track. `jpeg` is in base 64, or empty."""
     if jpeg:
         yield tag("h4", "Possible worms without a track")
         yield tag("img.missed", src=f"data:image/jpeg;base64,{jpeg}", alt="Close-ups")
-        yield quiet("A second search of a few frames found one in the middle of each picture.")
+        yield quiet("Each close-up is centred on a detection that no track covers.")
 
 
 def _paths(paths: Mapping[str, Any], tracks: int) -> Iterator[Markup]:
@@ -96,7 +97,7 @@ def _paths(paths: Mapping[str, Any], tracks: int) -> Iterator[Markup]:
     yield tag("div", data_figure="paths")
     yield quiet(
         "A dot marks where each track ends.",
-        stride > 10 and f" Paths pass through one frame in {stride:,}, so they miss small turns.",
+        stride > 10 and f" Only one frame in {stride:,} is drawn, so small turns are missing.",
         drawn < tracks and f" The {drawn:,} longest of {tracks:,} tracks are drawn.",
     )
 
@@ -105,11 +106,11 @@ def _over_time(page: RecordingPage) -> Iterator[Markup]:
     if page.figures["speed"]:
         yield tag("h4", "Speed of all worms")
         yield tag("div", data_figure="speed")
-        yield quiet("The median across worms and their middle half, ignoring direction.")
+        yield quiet("The median and interquartile range across worms, ignoring direction.")
     if page.figures["worms"]:
         yield tag("div", data_figure="worms")
     if not page.position_known:
-        yield quiet("There is no path or speed: the worm’s place on the plate is unknown.")
+        yield quiet("There is no path or speed: the worm’s position on the plate is unknown.")
     elif page.duration_s is None:
         yield quiet("There is no speed: the frame rate is unknown. Give --fps.")
     elif not page.speed_column:
@@ -144,18 +145,20 @@ def _facts(page: RecordingPage) -> list[Markup]:
     ]
     if page.found_fraction is not None:
         facts.append(("Found", f"about {percent(page.found_fraction)} of the worms in view"))
-    return _fact_table("The recording", facts + [each for each in page.labels.items() if each[1]])
+    labels = [(name, value) for name, value in page.labels.items() if value]
+    return _fact_table("The recording", facts + labels)
 
 
 def _settings(page: RecordingPage) -> list[Markup]:
-    if not (scene := page.scene):
+    scene = page.scene
+    if not scene:
         return []
     shade = "darker" if scene["polarity"] == "dark" else "brighter"
     length, width = (number(scene[name], "px") for name in ("worm_length_px", "worm_width_px"))
     threshold, contrast, noise = (number(scene[key]) for key in ("threshold", "contrast", "noise"))
-    camera, place = "moves" if scene["camera_moves"] else "is still", "known"
+    camera, position = "moves" if scene["camera_moves"] else "is still", "known"
     if not page.position_known:
-        camera, place = "follows the worm", "unknown, so only posture is measured"
+        camera, position = "follows the worm", "unknown, so only posture is measured"
     facts = [
         ("Worms are", [f"{shade} than the background ", tag("code", "--polarity")]),
         ("Typical worm", [f"{length} long, {width} wide ", tag("code", "--worm-length-px")]),
@@ -163,7 +166,7 @@ def _settings(page: RecordingPage) -> list[Markup]:
         ("Threshold", [f"{threshold} of a worm's contrast ", tag("code", "--threshold")]),
         ("Contrast", f"{contrast}, against noise of {noise}"),
         ("Camera", camera),
-        ("Place on the plate", place),
+        ("Position on the plate", position),
         ("Wells", [f"{sum(map(bool, page.wells)) or 'none'} ", tag("code", "--wells")]),
     ]
     advice = quiet("Each is inferred from the frames, unless the option beside it was given.")
@@ -171,7 +174,8 @@ def _settings(page: RecordingPage) -> list[Markup]:
 
 
 def _counts(page: RecordingPage) -> Iterator[Markup]:
-    if wells := [*page.wells, *page.absent_wells]:
+    wells = [*page.wells, *page.absent_wells]
+    if wells:
         yield tag("h4", "Wells")
         rows = [_well(page, well) for well in wells]
         yield tag("div.scroll", table(["whole:Well", "n:Tracks", "name:Plate map"], rows))
@@ -190,13 +194,16 @@ def _counts(page: RecordingPage) -> Iterator[Markup]:
 
 def _well(page: RecordingPage, well: str) -> list[Any]:
     count = number(page.wells[well]) if well in page.wells else tag("span.tag.bad", "not in view")
-    own = " · ".join(
+    text = " · ".join(
         f"{name}: {value}"
         for name, value in page.well_labels.get(well, {}).items()
         if name != "well" and name not in page.labels
     )
-    otherwise = "as the whole plate" if well in page.well_labels else well and "no row"
-    return [well or "outside every well", count, own or tag("span.quiet", otherwise)]
+    if well in page.well_labels:
+        labels = text or tag("span.quiet", "as the whole plate")
+    else:
+        labels = well and tag("span.quiet", "no row")
+    return [well or "outside every well", count, labels]
 
 
 def _flags(page: RecordingPage) -> Iterator[Markup]:

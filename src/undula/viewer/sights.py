@@ -14,7 +14,7 @@ from undula.model.track import Flag
 from undula.model.tracking import Region
 from undula.posture.angles import curvature
 from undula.posture.polyline import lengths
-from undula.report import marks
+from undula.report import overlay
 from undula.study.calibration import drawn_scale
 from undula.study.edits.correcting import describe
 from undula.study.edits.frames import renumbered
@@ -51,8 +51,8 @@ def outline(opened: Opened, settings: Settings) -> dict[str, Any]:
         "worm_size": opened.stored.worm_size,
         "chunk": chunk_frames(opened),
         "stimuli": entry.recording.stimuli,
-        "colours": marks.COLOURS,
-        "flags": [[int(flag), marks.flag_names(flag)] for flag in Flag],
+        "colours": overlay.COLOURS,
+        "flags": [[int(flag), overlay.flag_names(flag)] for flag in Flag],
         "behaviours": BEHAVIOURS,
         "tracks": [
             {
@@ -103,7 +103,7 @@ def _outlines(opened: Opened, settings: Settings) -> list[tuple[str, Region]]:
             setting = replace(setting, lawn=corners if is_shown else None)
         elif is_shown:
             regions.append(Region(shape["name"], corners))
-    return marks.outlines(setting, regions)
+    return overlay.outlines(setting, regions)
 
 
 def _listed(edit: Edit, opened: Opened) -> dict[str, Any]:

@@ -9,7 +9,7 @@ const COLOURS = [BLUE, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", IN
 const literal = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 const bytes = (packed) => Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
 const floats = (packed) => Array.from(new Float32Array(bytes(packed).buffer));
-const markColour = (kind) => getComputedStyle(document.body).getPropertyValue(`--${kind}`).trim();
+const overlayColour = (kind) => getComputedStyle(document.body).getPropertyValue(`--${kind}`).trim();
 
 function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -27,8 +27,8 @@ function axis(title, more = {}) {
   };
 }
 
-function plot(holder, traces, layout) {
-  holder.style.height = `${layout.height}px`;
+function plot(container, traces, layout) {
+  container.style.height = `${layout.height}px`;
   const common = {
     font: { family: "system-ui, sans-serif", size: 11, color: INK },
     margin: { l: 56, r: 12, t: 8, b: 40 },
@@ -39,9 +39,9 @@ function plot(holder, traces, layout) {
     responsive: true,
     displaylogo: false,
     modeBarButtons: [["toImage", "resetScale2d"]],
-    toImageButtonOptions: { format: "svg", filename: holder.dataset.title ?? "undula" },
+    toImageButtonOptions: { format: "svg", filename: container.dataset.title ?? "undula" },
   };
-  Plotly.react(holder, traces, { ...common, ...layout }, config);
+  Plotly.react(container, traces, { ...common, ...layout }, config);
 }
 
 function band(x0, x1, fillcolor) {
@@ -53,31 +53,32 @@ const speedTitle = (data) =>
 
 const featureHeight = (study) => 56 + Math.max(44, (study.groups.length > 12 ? 18 : 26) * Math.min(study.groups.length, study.most_groups));
 
-// Each group with the places of its values; of too many, the control and those at either end.
+// Each group with the indices of its values. If there are too many groups, only the controls and
+// those with the highest and lowest medians.
 function groupsToDraw(panel, study) {
-  const groups = study.groups.map((group) => ({ ...group, places: [] }));
-  panel.rows.forEach((row, place) => groups[study.group_of[row]].places.push(place));
-  for (const group of groups) group.median = median(group.places.map((place) => panel.values[place]));
+  const groups = study.groups.map((group) => ({ ...group, indices: [] }));
+  panel.rows.forEach((row, index) => groups[study.group_of[row]].indices.push(index));
+  for (const group of groups) group.median = median(group.indices.map((index) => panel.values[index]));
   if (groups.length <= study.most_groups) return groups;
   const controls = groups.filter((group) => group.control).slice(0, study.most_groups >> 1);
-  const ranked = groups.filter((group) => !group.control && group.places.length).sort((a, b) => b.median - a.median);
+  const ranked = groups.filter((group) => !group.control && group.indices.length).sort((a, b) => b.median - a.median);
   const room = study.most_groups - controls.length;
   ranked.splice(room >> 1, ranked.length - room);
   return [...controls, ...ranked];
 }
 
-function drawFeature(holder, panel, study) {
-  holder.dataset.title = panel.name;
+function drawFeature(container, panel, study) {
+  container.dataset.title = panel.name;
   const groups = groupsToDraw(panel, study);
   const others = groups.filter((group) => !group.control);
   const colourOf = (group) => (group.control ? GREY : others.length < COLOURS.length ? COLOURS[others.indexOf(group)] : BLUE);
-  // Steps of the golden ratio spread a group's dots evenly, and the same way every time.
+  // Steps of the golden ratio give an even jitter that is the same every time.
   const points = groups.flatMap((group, row) =>
-    group.places.map((place, rank) => ({ place, colour: colourOf(group), y: row + 0.5 * (((0.5 + 0.618 * rank) % 1) - 0.5) })));
-  const several = groups.filter((group) => group.places.length > 1);
+    group.indices.map((index, rank) => ({ index, colour: colourOf(group), y: row + 0.5 * (((0.5 + 0.618 * rank) % 1) - 0.5) })));
+  const several = groups.filter((group) => group.indices.length > 1);
   const controls = groups.filter((group) => group.control);
   const shapes = [];
-  if (controls.length === 1 && controls[0].places.length) {
+  if (controls.length === 1 && controls[0].indices.length) {
     const x = controls[0].median;
     const line = { color: GREY, width: 1, dash: "dot" };
     shapes.push({ type: "line", yref: "paper", x0: x, x1: x, y0: 0, y1: 1, line, layer: "below" });
@@ -88,10 +89,10 @@ function drawFeature(holder, panel, study) {
   }
   const unit = ["", "1"].includes(panel.unit) ? "no unit" : panel.unit;
   const dots = {
-    x: points.map(({ place }) => panel.values[place]),
+    x: points.map(({ index }) => panel.values[index]),
     y: points.map(({ y }) => y),
     mode: "markers",
-    text: points.map(({ place }) => literal(study.replicates[panel.rows[place]])),
+    text: points.map(({ index }) => literal(study.replicates[panel.rows[index]])),
     hovertemplate: "%{text}<br>%{x:.4~g}<extra></extra>",
     marker: {
       size: points.length > 200 ? 4 : 7,
@@ -103,7 +104,7 @@ function drawFeature(holder, panel, study) {
     x: several.map((group) => group.median),
     y: several.map((group) => groups.indexOf(group)),
     mode: "markers",
-    text: several.map((group) => `${literal(group.name)}, n = ${group.places.length}`),
+    text: several.map((group) => `${literal(group.name)}, n = ${group.indices.length}`),
     hovertemplate: "%{text}<br>median %{x:.4~g}<extra></extra>",
     marker: { symbol: "line-ns", size: 13, line: { width: 2, color: INK } },
   };
@@ -111,7 +112,7 @@ function drawFeature(holder, panel, study) {
   // Around one repeated value plotly would show a range of 1 either way, whatever its size.
   const [first] = panel.values;
   const range = first && panel.values.every((value) => value === first) ? [Math.min(0, 2 * first), Math.max(0, 2 * first)] : null;
-  plot(holder, [dots, bars], {
+  plot(container, [dots, bars], {
     height: featureHeight(study),
     margin: { l: 8, r: 8, t: 8, b: 40 },
     dragmode: false,
@@ -127,7 +128,7 @@ function drawFeature(holder, panel, study) {
   });
 }
 
-function drawPaths(holder, { paths, unit }) {
+function drawPaths(container, { paths, unit }) {
   const [x, y] = [floats(paths.x), floats(paths.y)];
   const hovertemplate = "%{text}<extra></extra>";
   // One trace for each colour: hundreds of traces would be slow.
@@ -135,31 +136,31 @@ function drawPaths(holder, { paths, unit }) {
     { x: [], y: [], text: [], mode: "lines", line: { color, width: 1.3 }, hovertemplate }
   ));
   const ends = { x: [], y: [], text: [], mode: "markers", marker: { color: [], size: 5 }, hovertemplate };
-  const add = (trace, ...values) => ["x", "y", "text"].forEach((key, at) => trace[key].push(values[at]));
+  const add = (trace, ...values) => ["x", "y", "text"].forEach((key, index) => trace[key].push(values[index]));
   let next = 0;
-  paths.ids.forEach((id, place) => {
-    const line = lines[place % lines.length];
-    for (const end = next + paths.counts[place]; next < end; next++) add(line, x[next], y[next], `Track ${id}`);
+  paths.ids.forEach((id, index) => {
+    const line = lines[index % lines.length];
+    for (const end = next + paths.counts[index]; next < end; next++) add(line, x[next], y[next], `Track ${id}`);
     add(line, null, null, "");
     add(ends, x[next - 1], y[next - 1], `Track ${id}`);
     ends.marker.color.push(line.line.color);
   });
   const outlines = paths.regions.map(({ kind, name, outline }) => {
     const closed = [...outline, ...outline.slice(0, 2)];
-    const line = { color: markColour(kind), width: 1, dash: "dot" };
+    const line = { color: overlayColour(kind), width: 1, dash: "dot" };
     return { x: along(closed, 0), y: along(closed, 1), mode: "lines", line, text: literal(name), hovertemplate };
   });
   const plain = { zeroline: false, exponentformat: "none" };
-  plot(holder, [...outlines, ...lines, ends], {
+  plot(container, [...outlines, ...lines, ends], {
     height: 520,
     xaxis: axis(`x (${unit})`, plain),
     yaxis: axis(`y (${unit})`, { ...plain, scaleanchor: "x", autorange: paths.y_down ? "reversed" : true }),
   });
 }
 
-function drawSpeed(holder, data) {
+function drawSpeed(container, data) {
   const [x, low, middle, high] = ["time_s", "low", "median", "high"].map((key) => floats(data.speed[key]));
-  // One outline for each unbroken stretch, or the band would bridge the gaps.
+  // One outline for each run without gaps, or the band would bridge the gaps.
   const spread = { x: [], y: [], mode: "none", fill: "toself", fillcolor: "#56B4E955", hoverinfo: "skip" };
   for (let start = 0, end = 0; start < x.length; start = ++end) {
     while (end < x.length && !Number.isNaN(middle[end])) end++;
@@ -167,7 +168,7 @@ function drawSpeed(holder, data) {
     spread.x.push(...x.slice(start, end), ...x.slice(start, end).reverse(), null);
     spread.y.push(...low.slice(start, end), ...high.slice(start, end).reverse(), null);
   }
-  plot(holder, [spread, speedLine(x, middle, data.unit)], {
+  plot(container, [spread, speedLine(x, middle, data.unit)], {
     height: 170,
     margin: TIME_MARGIN,
     shapes: stimulusBands(data.stimuli),
@@ -183,14 +184,14 @@ function speedLine(x, y, unit) {
   return { x, y, mode: "lines", line: { color: BLUE, width: 1.4 }, hovertemplate };
 }
 
-function drawOwnSpeed(holder, { speed, kymograph }, data, height) {
+function drawWormSpeed(container, { speed, kymograph }, data, height) {
   const x = floats(speed.time_s);
   const shapes = stimulusBands(data.stimuli);
   if (kymograph && !kymograph.whole) {
     const shown = floats(kymograph.x);
     shapes.push(band(shown[0], shown.at(-1), "#6b768130"));
   }
-  plot(holder, [speedLine(x, floats(speed.speed), data.unit)], {
+  plot(container, [speedLine(x, floats(speed.speed), data.unit)], {
     height,
     margin: TIME_MARGIN,
     shapes,
@@ -199,7 +200,7 @@ function drawOwnSpeed(holder, { speed, kymograph }, data, height) {
   });
 }
 
-function drawKymograph(holder, kymograph, height) {
+function drawKymograph(container, kymograph, height) {
   const x = floats(kymograph.x);
   const levels = new Int8Array(bytes(kymograph.levels).buffer);
   const bend = (level) => (level === kymograph.missing ? null : level * kymograph.step);
@@ -217,7 +218,7 @@ function drawKymograph(holder, kymograph, height) {
     hovertemplate: "%{z:.1f} rad per body length<extra></extra>",
   };
   const bare = { showgrid: false, zeroline: false };
-  plot(holder, [heatmap], {
+  plot(container, [heatmap], {
     height,
     margin: TIME_MARGIN,
     plot_bgcolor: "#aab2ba",
@@ -226,31 +227,31 @@ function drawKymograph(holder, kymograph, height) {
   });
 }
 
-function drawWorms(holder, data) {
+function drawWorms(container, data) {
   const charts = element("div");
   const caption = element("p", { class: "quiet" });
   const toolbar = element("div", { class: "toolbar" }, element("h4", {}, "One worm over time"));
-  holder.append(toolbar, charts, caption);
+  container.append(toolbar, charts, caption);
   const show = (worm) => {
     clearFigure(charts);
     const chart = () => charts.appendChild(element("div"));
     const height = data.speed ? 0 : 90;
     const sentences = [];
     if (worm.speed) {
-      drawOwnSpeed(chart(), worm, data, 150 + height);
+      drawWormSpeed(chart(), worm, data, 150 + height);
       if (data.speed_column === "speed") sentences.push("Negative speed is a reversal.");
     }
     if (worm.kymograph) {
       drawKymograph(chart(), worm.kymograph, 190 + height);
       sentences.push("In the kymograph, stripes that run down to the right are bends passing from head to tail. Grey has no midline.");
-      if (!worm.kymograph.whole) sentences.push(`It covers the ${worm.speed ? "shaded " : ""}stretch with the most midlines.`);
+      if (!worm.kymograph.whole) sentences.push(`It covers the ${worm.speed ? "shaded " : ""}period with the most midlines.`);
     }
     caption.textContent = sentences.join(" ");
   };
   toolbar.append(...choices(data.worms, (worm) => `Track ${worm.id}`, show));
 }
 
-function clearFigure(holder) {
-  for (const chart of [holder, ...holder.querySelectorAll(".js-plotly-plot")]) Plotly.purge(chart);
-  holder.replaceChildren();
+function clearFigure(container) {
+  for (const chart of [container, ...container.querySelectorAll(".js-plotly-plot")]) Plotly.purge(chart);
+  container.replaceChildren();
 }

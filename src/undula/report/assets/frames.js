@@ -1,8 +1,8 @@
-// Sample frames with their marks, as SVG in the pixel coordinates of the full frame.
+// Sample frames with their overlay, as SVG in the pixel coordinates of the full frame.
 
 const SVG = "http://www.w3.org/2000/svg";
-const MOST_NUMBERED = 100;
-const MARK_NAMES = {
+const MAX_NUMBERED = 100;
+const OVERLAY_NAMES = {
   midline: "midline",
   head: "head",
   flagged: "flagged midline",
@@ -22,21 +22,21 @@ const element = (tag, ...rest) => filled(document.createElement(tag), ...rest);
 const shape = (tag, ...rest) => filled(document.createElementNS(SVG, tag), ...rest);
 
 // The x (axis 0) or y (axis 1) values of a line stored as x0, y0, x1, y1...
-const along = (line, axis) => line.filter((_, place) => place % 2 === axis);
+const along = (line, axis) => line.filter((_, index) => index % 2 === axis);
 
 // Buttons of which one is pressed. `show` is called at once for the item at `first`.
 function choices(items, label, show, first = 0) {
   const buttons = items.map((item) => element("button", { type: "button" }, label(item)));
-  const choose = (place) => {
-    buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === place));
-    show(items[place]);
+  const choose = (index) => {
+    buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === index));
+    show(items[index]);
   };
-  buttons.forEach((button, place) => button.addEventListener("click", () => choose(place)));
+  buttons.forEach((button, index) => button.addEventListener("click", () => choose(index)));
   choose(first);
   return buttons;
 }
 
-function wormMarks({ kind, line }, ringRadius, headRadius) {
+function wormShapes({ kind, line }, ringRadius, headRadius) {
   const [cx, cy] = line;
   if (kind === "no_midline") return [shape("circle", { class: kind, cx, cy, r: ringRadius })];
   return [
@@ -57,7 +57,7 @@ function picture({ box, jpeg }, description, marks, strokePx) {
 }
 
 // A well's name is in the top left corner of its box, and a region's beside its middle.
-function labelPlace(kind, line, size) {
+function labelPosition(kind, line, size) {
   const [x, y] = [along(line, 0), along(line, 1)];
   const top = Math.min(...y);
   return [Math.min(...x) + size / 4, (kind === "well" ? top + size : (top + Math.max(...y)) / 2)];
@@ -74,15 +74,15 @@ function wholeFrame(frame, regions) {
       "font-size": size,
     }, words);
   const marks = (frame.outline_shift ? regions : []).flatMap(({ kind, name, outline }) => {
-    const line = outline.map((value, place) => value + frame.outline_shift[place % 2]);
-    const label = text(...labelPlace(kind, line, size), name);
+    const line = outline.map((value, index) => value + frame.outline_shift[index % 2]);
+    const label = text(...labelPosition(kind, line, size), name);
     return [shape("polygon", { class: kind, points: line.join(" ") }), ...(kind === "lawn" ? [] : [label])];
   });
   const ring = Math.max(0.4 * frame.worm_px, 3 * dot);
   const head = Math.min(Math.max(frame.worm_px / 30, 1.3 * dot), 4.5 * dot);
   for (const worm of frame.worms) {
-    marks.push(...wormMarks(worm, ring, head));
-    if (frame.worms.length > MOST_NUMBERED) continue;
+    marks.push(...wormShapes(worm, ring, head));
+    if (frame.worms.length > MAX_NUMBERED) continue;
     const gap = worm.kind === "no_midline" ? 0.8 * ring : 3 * dot;
     const [x, y] = [Math.max(...along(worm.line, 0)), Math.min(...along(worm.line, 1))];
     marks.push(text(x + gap, y - gap, String(worm.id)));
@@ -102,45 +102,45 @@ function closeUps(frame) {
   const columns = count === 1 ? 1 : count <= 4 ? 2 : count <= 9 ? 3 : 4;
   const figures = frame.close_ups.map((closeUp) => {
     const caption = `Track ${closeUp.worm.id}${closeUp.flags ? `: ${closeUp.flags}` : ""}`;
-    const marks = wormMarks(closeUp.worm, 0.5 * frame.worm_px, (closeUp.box[2] * (2 + columns)) / 250);
+    const marks = wormShapes(closeUp.worm, 0.5 * frame.worm_px, (closeUp.box[2] * (2 + columns)) / 250);
     const image = picture(closeUp, caption, marks, columns > 2 ? 1.5 : 2);
     return element("figure", {}, image, element("figcaption", {}, caption));
   });
   return element("div", { class: "close-ups", style: `--columns:${columns}` }, ...figures);
 }
 
-function markKey(kind) {
+function legendEntry(kind) {
   const mark = ["head", "no_midline"].includes(kind)
     ? shape("circle", { class: kind, cx: 11, cy: 8, r: kind === "head" ? 3.5 : 5 })
     : shape("polyline", { class: kind, points: "2 8 20 8" });
   const swatch = shape("svg", { class: "marks", viewBox: "0 0 22 16" }, mark);
-  return element("span", { class: "key" }, swatch, MARK_NAMES[kind]);
+  return element("span", { class: "key" }, swatch, OVERLAY_NAMES[kind]);
 }
 
 const frameLabel = ({ frame, time_s }) => (time_s === null ? `Frame ${frame}` : `${Number(time_s.toFixed(1))} s`);
 
-function markTools(holder, { frames, regions }) {
+function overlayControls(container, { frames, regions }) {
   if (!frames.some((frame) => frame.count)) return [];
   const toggle = element("input", { type: "checkbox", checked: "" });
-  toggle.addEventListener("change", () => holder.classList.toggle("unmarked", !toggle.checked));
-  holder.classList.remove("unmarked");
+  toggle.addEventListener("change", () => container.classList.toggle("unmarked", !toggle.checked));
+  container.classList.remove("unmarked");
   const kinds = new Set(["midline", "head", "flagged", "no_midline", ...regions.map((r) => r.kind)]);
-  return [element("label", {}, toggle, " Show marks"), ...[...kinds].map(markKey)];
+  return [element("label", {}, toggle, " Show overlay"), ...[...kinds].map(legendEntry)];
 }
 
 // One frame at a time, with buttons for the others.
-function drawFrames(holder, data) {
+function drawFrames(container, data) {
   const sample = element("div", { class: "sample" });
   const show = (frame) =>
     sample.replaceChildren(wholeFrame(frame, data.regions), ...(frame.count ? [closeUps(frame)] : []));
   const buttons = choices(data.frames, frameLabel, show, Math.floor(data.frames.length / 2));
-  holder.append(element("div", { class: "toolbar" }, ...buttons, ...markTools(holder, data)), sample);
+  container.append(element("div", { class: "toolbar" }, ...buttons, ...overlayControls(container, data)), sample);
 }
 
 // All frames side by side. A click gives one the whole width.
-function drawAllFrames(holder, data) {
+function drawAllFrames(container, data) {
   const columns = data.frames.map((frame) =>
     element("div", {}, element("b", {}, frameLabel(frame)), wholeFrame(frame, data.regions), closeUps(frame)));
   for (const column of columns) column.querySelector(".view").onclick = () => column.classList.toggle("large");
-  holder.append(element("div", { class: "toolbar" }, ...markTools(holder, data)), element("div", { class: "samples" }, ...columns));
+  container.append(element("div", { class: "toolbar" }, ...overlayControls(container, data)), element("div", { class: "samples" }, ...columns));
 }

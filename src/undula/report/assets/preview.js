@@ -1,3 +1,3 @@
-for (const holder of document.querySelectorAll("[data-figure]")) {
-  drawAllFrames(holder, JSON.parse(holder.nextElementSibling.textContent));
+for (const container of document.querySelectorAll("[data-figure]")) {
+  drawAllFrames(container, JSON.parse(container.nextElementSibling.textContent));
 }

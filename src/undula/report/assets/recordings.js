@@ -67,7 +67,7 @@ function showRecording(hash, { scroll = false } = {}) {
     clearFigure(shownRecording);
     shownRecording.innerHTML = source.textContent;
     const data = JSON.parse(shownRecording.querySelector("script")?.textContent ?? null);
-    for (const holder of shownRecording.querySelectorAll("[data-figure]")) FIGURES[holder.dataset.figure](holder, data);
+    for (const container of shownRecording.querySelectorAll("[data-figure]")) FIGURES[container.dataset.figure](container, data);
     if (listedRows.length > 1) shownRecording.querySelector("h3").append(element("span", { class: "steps" }, stepper("Previous", -1), stepper("Next", 1)));
   }
   if (scroll) shownRecording.scrollIntoView();
@@ -77,7 +77,7 @@ function showRecording(hash, { scroll = false } = {}) {
 function stepper(text, step) {
   const button = element("button", { type: "button" }, text);
   button.onclick = () => {
-    const row = listedRows.at((listedRows.findIndex((each) => hashOf(each) === shownHash) + step) % listedRows.length);
+    const row = listedRows.at((listedRows.findIndex((row) => hashOf(row) === shownHash) + step) % listedRows.length);
     if (!row) return;
     showRecording(hashOf(row));
     shownRecording.querySelectorAll(".steps button")[step > 0 ? 1 : 0]?.focus({ preventScroll: true });

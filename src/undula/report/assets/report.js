@@ -1,23 +1,23 @@
-// Draws each figure only when it is wanted, so that a study of any size opens at once.
+// Draws each figure only when it comes into view, so that a study of any size opens at once.
 
-const waiting = new Map();
-const nearness = new IntersectionObserver(
-  // A task for each, so that the page answers between them.
+const undrawn = new Map();
+const viewportObserver = new IntersectionObserver(
+  // A task for each, so that the page stays responsive.
   (entries) => entries.forEach((entry) => entry.isIntersecting && setTimeout(drawNow, 0, entry.target)),
   { rootMargin: "400px" },
 );
 
 // Called once plotly has been read.
-const startDrawing = () => waiting.forEach((_, holder) => nearness.observe(holder));
+const startDrawing = () => undrawn.forEach((_, container) => viewportObserver.observe(container));
 
-function drawNow(holder) {
-  const draw = waiting.get(holder);
-  waiting.delete(holder);
-  nearness.unobserve(holder);
+function drawNow(container) {
+  const draw = undrawn.get(container);
+  undrawn.delete(container);
+  viewportObserver.unobserve(container);
   draw?.();
 }
 
-// Long parts show only their start, so that none buries those after it.
+// Long sections start collapsed, so that those after them are easy to reach.
 function addFold(part) {
   const body = part.querySelector(".blocks, .features");
   const count = body.querySelectorAll("figure, table").length;
@@ -40,9 +40,9 @@ function addFold(part) {
   part.unfold(false);
 }
 
-// An analysis draws the same replicates, and adds its test.
-function dropRepeatedFeatures() {
-  const drawn = new Set([...document.querySelectorAll("[data-widget]")].map((holder) => holder.dataset.title));
+// A key feature is left out if an analysis plots the same replicates with its test.
+function removeRepeatedFeatures() {
+  const drawn = new Set([...document.querySelectorAll("[data-widget]")].map((container) => container.dataset.title));
   for (const figure of document.querySelectorAll(".features figure")) {
     if (drawn.has(figure.querySelector("code").textContent)) figure.remove();
   }
@@ -56,7 +56,7 @@ function copyMethods({ target }) {
 
 function reveal(hash) {
   if (!hash.startsWith("#recording-")) return document.getElementById(hash.slice(1))?.unfold?.(true);
-  waiting.delete(recordings);
+  undrawn.delete(recordings);
   showRecording(hash, { scroll: true });
 }
 
@@ -65,20 +65,20 @@ for (const section of document.querySelectorAll("main > section")) {
   document.querySelector("nav").append(element("a", { href: `#${section.id}` }, title), " ");
 }
 const recordings = document.getElementById("recordings");
-if (overview) waiting.set(recordings, listRecordings());
-dropRepeatedFeatures();
+if (overview) undrawn.set(recordings, listRecordings());
+removeRepeatedFeatures();
 document.querySelectorAll(".fold").forEach(addFold);
 document.getElementById("copy-methods").onclick = copyMethods;
 
 const study = JSON.parse(document.getElementById("feature-data")?.textContent ?? null);
-for (const holder of document.querySelectorAll(".feature")) {
-  holder.style.height = `${featureHeight(study)}px`;
-  waiting.set(holder, () => drawFeature(holder, study.panels[holder.dataset.panel], study));
+for (const container of document.querySelectorAll(".feature")) {
+  container.style.height = `${featureHeight(study)}px`;
+  undrawn.set(container, () => drawFeature(container, study.panels[container.dataset.panel], study));
 }
-for (const holder of document.querySelectorAll("[data-widget]")) {
-  waiting.set(holder, () => WIDGETS[holder.dataset.widget](holder, JSON.parse(holder.nextElementSibling.textContent)));
+for (const container of document.querySelectorAll("[data-widget]")) {
+  undrawn.set(container, () => WIDGETS[container.dataset.widget](container, JSON.parse(container.nextElementSibling.textContent)));
 }
-addEventListener("beforeprint", () => [...waiting.keys()].forEach(drawNow));
+addEventListener("beforeprint", () => [...undrawn.keys()].forEach(drawNow));
 // A click on the link that is already in the address changes nothing there.
 addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && reveal(location.hash));
 addEventListener("hashchange", () => reveal(location.hash));

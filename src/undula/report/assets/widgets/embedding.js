@@ -1,8 +1,8 @@
-// A 3D map of poses or clips, with a choice of colours and the worm's picture on hover.
-WIDGETS.embedding = (holder, cloud) => {
+// A 3D map of poses or clips, with a choice of colours and the worm's image on hover.
+WIDGETS.embedding = (container, cloud) => {
   const add = (parent, tag, properties = {}) =>
     parent.appendChild(Object.assign(document.createElement(tag), properties));
-  const toolbar = add(holder, "div", { className: "toolbar", style: "margin: 8px 0 0" });
+  const toolbar = add(container, "div", { className: "toolbar", style: "margin: 8px 0 0" });
   const menu = (title, names) => {
     if (!names.length) return null;
     const label = add(toolbar, "label", { textContent: `${title} `, style: "margin: 0 14px 0 0" });
@@ -12,26 +12,26 @@ WIDGETS.embedding = (holder, cloud) => {
   };
   const colourMenu = menu("Colour by", cloud.colourings.map((each) => each.name));
   const pathMenu = menu("Path of", cloud.paths.length ? [...cloud.paths.map((each) => each.name), "no animal"] : []);
-  const row = add(holder, "div", { style: "display: flex; flex-wrap: wrap; gap: 12px; align-items: center" });
+  const row = add(container, "div", { style: "display: flex; flex-wrap: wrap; gap: 12px; align-items: center" });
   const chart = add(row, "div", { style: "flex: 1 1 420px; min-width: 0" });
   const side = add(row, "div", { style: "flex: 0 0 192px; overflow-wrap: anywhere" });
   const { size, columns, each: frames } = cloud.sheet;
   const canvas = add(side, "canvas", { width: size, height: size, style: "width: 192px; border-radius: 4px" });
-  const about = add(side, "p", { className: "quiet", style: "min-height: 5em" });
+  const caption = add(side, "p", { className: "quiet", style: "min-height: 5em" });
 
   const sheet = Object.assign(new Image(), { src: `data:image/jpeg;base64,${cloud.sheet.jpeg}` });
   let shown = 0;
-  let beat = 0;
+  let tick = 0;
   const paint = () => {
-    const tile = shown * frames + (beat++ % frames);
+    const tile = shown * frames + (tick++ % frames);
     const [left, top] = [(tile % columns) * size, Math.floor(tile / columns) * size];
     canvas.getContext("2d").drawImage(sheet, left, top, size, size, 0, 0, size, size);
   };
   const show = (point) => {
-    [shown, beat] = [point, 0];
+    [shown, tick] = [point, 0];
     const when = cloud.time_s[point] === null ? `frame ${cloud.frame[point]}` : `${cloud.time_s[point]} s`;
     const where = `${cloud.owners[cloud.owner[point]]}, track ${cloud.track[point]}, ${when}`;
-    about.textContent = where + (cloud.coiled[point] ? ", coiled" : "");
+    caption.textContent = where + (cloud.coiled[point] ? ", coiled" : "");
     paint();
   };
   sheet.onload = () => show(0);
@@ -56,7 +56,7 @@ WIDGETS.embedding = (holder, cloud) => {
     const names = [...groups.keys()].sort((a, b) => groups.get(b).length - groups.get(a).length);
     const named = names.slice(0, cloud.palette.length).sort();
     const rest = names.slice(named.length);
-    const traces = named.map((name, place) => dots(groups.get(name), { color: cloud.palette[place] }, { name: literal(name) }));
+    const traces = named.map((name, index) => dots(groups.get(name), { color: cloud.palette[index] }, { name: literal(name) }));
     const others = rest.flatMap((name) => groups.get(name));
     return rest.length ? [...traces, dots(others, { color: "#c6ced6" }, { name: `${rest.length} others` })] : traces;
   }
@@ -65,8 +65,8 @@ WIDGETS.embedding = (holder, cloud) => {
     const known = all.filter((point) => values[point] !== null);
     const color = known.map((point) => values[point]);
     const sorted = color.toSorted((a, b) => a - b);
-    // A few wild values must not take up the whole scale.
-    const [cmin, cmax] = [0.01, 0.99].map((share) => sorted[Math.round(share * (sorted.length - 1))]);
+    // A few outliers must not take up the whole scale.
+    const [cmin, cmax] = [0.01, 0.99].map((fraction) => sorted[Math.round(fraction * (sorted.length - 1))]);
     const colorbar = { title: { text: literal(unit ? `${name} (${unit})` : name), side: "right" }, thickness: 12, len: 0.7 };
     const unknown = all.filter((point) => values[point] === null);
     return [

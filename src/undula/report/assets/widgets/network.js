@@ -2,12 +2,12 @@
 
 WIDGETS.network = (() => {
   const HEIGHT = 600;
-  const MOST_ZOOM = 40;
+  const MAX_ZOOM = 40;
   const SHADES = 10;
   const figures = (value) => String(Number(value.toPrecision(3)));
-  const percent = (share) => `${Math.round(100 * share)}%`;
+  const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 
-  // Only the upper triangle is stored, as 16-bit shares of the largest distance.
+  // Only the upper triangle is stored, as 16-bit fractions of the largest distance.
   function unpackDistances({ names, distances, largest }) {
     const levels = new Uint16Array(bytes(distances).buffer);
     const matrix = names.map(() => names.map(() => null));
@@ -18,7 +18,7 @@ WIDGETS.network = (() => {
     return matrix;
   }
 
-  function drawHeatMap(holder, data) {
+  function drawHeatMap(container, data) {
     const names = data.names.map(literal);
     const heatmap = {
       type: "heatmap",
@@ -34,17 +34,17 @@ WIDGETS.network = (() => {
       texttemplate: names.length <= 12 ? "%{z:.3~r}" : "",
     };
     const groups = { type: "category", showgrid: false, constrain: "domain" };
-    plot(holder, [heatmap], {
+    plot(container, [heatmap], {
       height: data.height,
       xaxis: axis("", groups),
       yaxis: axis("", { ...groups, autorange: "reversed" }),
     });
   }
 
-  function drawNetwork(holder, data) {
+  function drawNetwork(container, data) {
     const { names, sets } = data;
     const distances = unpackDistances(JSON.parse(
-      holder.closest("section").querySelectorAll('[data-widget="network"] + script')[1].textContent,
+      container.closest("section").querySelectorAll('[data-widget="network"] + script')[1].textContent,
     ));
     const packed = new Uint16Array(bytes(data.links).buffer);
     const links = Array.from({ length: packed.length / 3 }, (_, at) => packed.subarray(3 * at, 3 * at + 3));
@@ -64,8 +64,8 @@ WIDGETS.network = (() => {
     const shades = shape("g", { stroke: GREY }, ...outlines.map((d, shade) => shape("path", {
       ...stroke, d, "stroke-width": few ? 1 + 0.3 * shade : 0.6, opacity: ((shade + 1) / SHADES) * (few ? 0.9 : 0.35),
     })));
-    const ownLinks = shape("path", { ...stroke, stroke: INK, "stroke-width": few ? 2 : 1, opacity: 0.7 });
-    const web = shape("g", {}, shades, ownLinks);
+    const focusLinks = shape("path", { ...stroke, stroke: INK, "stroke-width": few ? 2 : 1, opacity: 0.7 });
+    const linkLayer = shape("g", {}, shades, focusLinks);
     const radius = few ? 9 : 5;
     const dots = names.map((_, group) => shape("circle", {
       r: radius,
@@ -74,11 +74,11 @@ WIDGETS.network = (() => {
       "stroke-width": group === data.control ? 3 : 1,
     }));
     const labels = names.map((name) => shape("text", {}, name.length > 30 ? `${name.slice(0, 29)}…` : name));
-    const lettering = { "font-size": few ? 13 : 11, fill: INK, stroke: "white", "stroke-width": 3, "paint-order": "stroke", "text-anchor": "middle" };
+    const textStyle = { "font-size": few ? 13 : 11, fill: INK, stroke: "white", "stroke-width": 3, "paint-order": "stroke", "text-anchor": "middle" };
     const canvas = shape(
       "svg",
-      { height, role: "img", "aria-label": holder.dataset.title, style: "flex: 1 1 420px; min-width: 0; cursor: grab; touch-action: pan-y; user-select: none" },
-      web, ...dots, shape("g", lettering, ...labels),
+      { height, role: "img", "aria-label": container.dataset.title, style: "flex: 1 1 420px; min-width: 0; cursor: grab; touch-action: pan-y; user-select: none" },
+      linkLayer, ...dots, shape("g", textStyle, ...labels),
     );
     const panel = element("div", { class: "details", style: `flex: 0 0 280px; max-height: ${height}px; overflow: auto; font-size: 13px; overflow-wrap: anywhere` });
     const search = element("input", { type: "search", placeholder: "Find a group", "aria-label": "Find a group" });
@@ -87,31 +87,31 @@ WIDGETS.network = (() => {
     const button = (text, action) => Object.assign(element("button", { type: "button" }, text), { onclick: action });
 
     let view = { x: 0, y: 0, zoom: 1 };
-    let [hovered, pinned, found, places] = [null, null, null, []];
+    let [hovered, pinned, found, positions] = [null, null, null, []];
     const [xs, ys] = [data.x, data.y].map((values) => [Math.min(...values), Math.max(...values)]);
     const scale = () => view.zoom * Math.min((canvas.clientWidth - 120) / (xs[1] - xs[0] || 1e-9), (height - 70) / (ys[1] - ys[0] || 1e-9));
 
     function draw() {
       const [size, width] = [scale(), canvas.clientWidth];
       const [left, top] = [width / 2 - size * view.x, height / 2 - size * view.y];
-      web.setAttribute("transform", `translate(${left} ${top}) scale(${size})`);
-      places = names.map((_, group) => [left + size * data.x[group], top + size * data.y[group]]);
+      linkLayer.setAttribute("transform", `translate(${left} ${top}) scale(${size})`);
+      positions = names.map((_, group) => [left + size * data.x[group], top + size * data.y[group]]);
       const focus = hovered ?? pinned;
-      const stressed = focus === null ? found : [focus, ...neighbours[focus].keys()];
-      const lit = new Set(stressed ?? names.keys());
-      shades.setAttribute("opacity", stressed ? 0.3 : 1);
-      ownLinks.setAttribute("d", focus === null ? "" : stressed.map((other) => line(focus, other)).join(""));
+      const highlighted = focus === null ? found : [focus, ...neighbours[focus].keys()];
+      const opaque = new Set(highlighted ?? names.keys());
+      shades.setAttribute("opacity", highlighted ? 0.3 : 1);
+      focusLinks.setAttribute("d", focus === null ? "" : highlighted.map((other) => line(focus, other)).join(""));
       dots.forEach((dot, group) => {
-        filled(dot, { cx: places[group][0], cy: places[group][1], opacity: lit.has(group) ? 1 : 0.2 });
+        filled(dot, { cx: positions[group][0], cy: positions[group][1], opacity: opaque.has(group) ? 1 : 0.2 });
         labels[group].setAttribute("display", "none");
       });
       // Names are shown in order of importance, wherever there is still room.
       const taken = [];
-      for (const group of new Set([...(stressed ?? []), ...(stressed && !few ? [] : data.priority)])) {
-        const [x, y] = places[group];
+      for (const group of new Set([...(highlighted ?? []), ...(highlighted && !few ? [] : data.priority)])) {
+        const [x, y] = positions[group];
         const half = labels[group].textContent.length * 3.4 + (few ? 2 : 10);
         if (x < 0 || x > width || y < 0 || y > height) continue;
-        const free = (at) => taken.every(([otherX, otherY, other]) => Math.abs(otherX - x) > other + half || Math.abs(otherY - at) > (few || stressed ? 13 : 34));
+        const free = (at) => taken.every(([otherX, otherY, other]) => Math.abs(otherX - x) > other + half || Math.abs(otherY - at) > (few || highlighted ? 13 : 34));
         const at = [y - radius - 4, ...(few ? [y + radius + 13] : [])].find(free);
         if (at === undefined) continue;
         taken.push([x, at, half]);
@@ -155,7 +155,7 @@ WIDGETS.network = (() => {
     }
     function zoom(factor, [x, y] = [canvas.clientWidth / 2, height / 2]) {
       const before = scale();
-      view.zoom = Math.min(MOST_ZOOM, Math.max(1, view.zoom * factor));
+      view.zoom = Math.min(MAX_ZOOM, Math.max(1, view.zoom * factor));
       view.x += (x - canvas.clientWidth / 2) * (1 / before - 1 / scale());
       view.y += (y - height / 2) * (1 / before - 1 / scale());
       draw();
@@ -170,7 +170,7 @@ WIDGETS.network = (() => {
       return [event.clientX - box.left, event.clientY - box.top];
     }
     function groupAt([x, y]) {
-      const gaps = places.map((place) => Math.hypot(place[0] - x, place[1] - y));
+      const gaps = positions.map((position) => Math.hypot(position[0] - x, position[1] - y));
       const least = Math.min(...gaps);
       return least < radius + 6 ? gaps.indexOf(least) : null;
     }
@@ -220,7 +220,7 @@ WIDGETS.network = (() => {
     }, { passive: false });
 
     const tools = [button("Zoom in", () => zoom(1.6)), button("Zoom out", () => zoom(1 / 1.6)), button("Fit", fit)];
-    holder.append(
+    container.append(
       element("div", { class: "toolbar", style: "margin-top: 8px" }, search, ...(sets.length ? [menu] : []), ...tools),
       element("div", { style: "display: flex; flex-wrap: wrap; gap: 12px" }, canvas, panel),
     );
@@ -229,5 +229,5 @@ WIDGETS.network = (() => {
     new ResizeObserver(draw).observe(canvas);
   }
 
-  return (holder, data) => (data.links === undefined ? drawHeatMap : drawNetwork)(holder, data);
+  return (container, data) => (data.links === undefined ? drawHeatMap : drawNetwork)(container, data);
 })();
