@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from undula.stats.across_days import NormalScores
 from undula.stats.cells import Cell, Cells, block_sums
 from undula.stats.design import Arrangement, find_design
 from undula.stats.feature_tests import FeatureTester
 from undula.stats.mixed import AveragedFits
+from undula.stats.normal_scores import NormalScores
 
 DAYS = [(8, 0), (6, 0), (2, 3), (0, 8), (0, 5)]
 GROUP = np.concatenate([np.repeat([0, 1], sizes) for sizes in DAYS])

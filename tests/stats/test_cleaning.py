@@ -1,6 +1,6 @@
 import numpy as np
 
-from undula.stats.classifiers.scaling import fit_squashing
+from undula.stats.classifiers.model import fit_robust_scaling
 from undula.stats.cleaning import clean, fit_cleaning
 
 
@@ -23,13 +23,13 @@ def test_new_rows_are_scaled_by_the_old_and_left_unchanged():
     assert new[0, 0] == 5
 
 
-def test_squashing_follows_the_deciles_and_bounds_a_wild_value():
+def test_robust_scaling_follows_the_deciles_and_bounds_an_outlier():
     values = np.random.default_rng(0).normal(size=(30, 4))
     values[:7, 1], values[0, 2] = np.nan, 1e12
-    squashing = fit_squashing(values)
+    scaling = fit_robust_scaling(values, 0.5)
     low, median, high = np.nanquantile(values, [0.1, 0.5, 0.9], axis=0)
-    np.testing.assert_allclose(squashing.median, median)
-    np.testing.assert_allclose(squashing.reach, 2 * (high - low) / 2.563)
-    scores = squashing.apply(values)
+    np.testing.assert_allclose(scaling.median, median)
+    np.testing.assert_allclose(scaling.scale, 2 * (high - low) / 2.563)
+    scores = scaling.apply(values)
     assert scores[0, 1:3].tolist() == [0, 1]
     assert scores[1:, 2].std() > 0.2

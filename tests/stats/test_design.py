@@ -17,6 +17,9 @@ def test_q_values_are_scipys_and_skip_what_was_not_tested():
     q = benjamini_hochberg(p)
     np.testing.assert_allclose(q[~np.isnan(p)], false_discovery_control(p[~np.isnan(p)]))
     assert np.isnan(q[2, ::3]).all()
+    assert benjamini_hochberg(np.array([0.01]), untested=3).tolist() == [0.04]
+    assert benjamini_hochberg(np.array([0.01])).tolist() == [0.01]
+    assert np.isnan(benjamini_hochberg(np.array([np.nan]))).all()
 
 
 def test_links_are_followed_through_a_chain():

@@ -11,8 +11,7 @@ from undula.analyses.compare.multivariate import principal_components, whole_pro
 from undula.stats import cells
 from undula.stats.design import find_design
 from undula.stats.feature_tests import FeatureTester
-from undula.stats.rank_null import p_values
-from undula.stats.student import t_quantile
+from undula.stats.rank_distribution import p_values
 
 
 def arranged(group, day=None):
@@ -127,16 +126,11 @@ def test_every_way_of_counting_wins_agrees_with_ties_and_gaps(comparisons):
     values[:, :10] = values[:, :10].round()
     values[random.random(values.shape) < 0.1] = np.nan
     control, *groups = np.split(values, [1100, 1109])
-    found = cells.Cell(control.copy()).beaten_by(
+    found = cells.Cell(control.copy()).net_wins(
         [cells.Cell(group.copy()) for group in groups], comparisons=comparisons
     )
     naive = [np.nansum(np.sign(group[:, None] - control), axis=(0, 1)) for group in groups]
     np.testing.assert_array_equal(found, naive)
-
-
-def test_the_quantile_of_t_is_scipys():
-    freedom = np.arange(-1, 3000)
-    np.testing.assert_allclose(t_quantile(freedom), stats.t.ppf(0.975, freedom), rtol=1e-5)
 
 
 def test_rare_events_give_no_false_certainty():

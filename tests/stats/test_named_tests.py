@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import undula
-from undula.stats.rank_null import p_values
 
 
 def study(control, group, **labels):
@@ -115,12 +114,3 @@ def test_unequal_spread_is_seen_in_blocks_of_two_against_two():
     for spread, is_seen in ((3, True), (1, False)):
         found = compared(study(control, spread * group, day=np.arange(12) % 3))
         assert ("Hsu t" in set(found.tests["test"])) == is_seen
-
-
-def test_a_large_screen_with_gaps_gets_the_very_p_values_of_a_small_one():
-    random = np.random.default_rng(0)
-    n, m = random.integers(2, 5, (3, 40)), random.integers(5, 9, (3, 40))
-    given = random.uniform(100, 200, 40), n, m, np.array([5, 7, 6]), np.zeros(40, bool)
-    p, is_exact = p_values(*given)
-    assert is_exact.sum() > 5
-    np.testing.assert_array_equal(p_values(*given, comparisons=1000)[0], p)

@@ -1,1 +1,1 @@
-"""Tests, classifiers and distances for any profiles."""
+"""The statistics that analyses share: study designs, tests, classifiers and feature selection."""

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 MAX_MISSING = 0.025
-"""The paper drops a feature that is missing in more than this share of the replicates."""
+"""The paper drops a feature that is missing in more than this fraction of the replicates."""
 
-_VALUES_AT_ONCE = 60_000
-_FURTHEST = 1e6
+_CHUNK_VALUES = 60_000
+_MAX_SCORE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
 class Cleaning:
-    """What was learnt from some rows, to be applied to any.
+    """The cleaning fitted on some rows, which can be applied to others.
 
     Attributes
     ----------
@@ -32,19 +32,19 @@ class Cleaning:
         """Return z-scores (rows, kept features) of `values` (rows, all features); missing is 0."""
         values = np.asarray(values, dtype=float)
         scores = np.empty((len(values), len(self.columns)), dtype)
-        for rows in few_rows_at_once(values):
-            own = values[rows].take(self.columns, axis=1)
-            own -= self.mean
-            own /= self.spread
-            own[~np.isfinite(own)] = 0
+        for rows in row_chunks(values):
+            chunk = values[rows].take(self.columns, axis=1)
+            chunk -= self.mean
+            chunk /= self.spread
+            chunk[~np.isfinite(chunk)] = 0
             # A value may lie any distance from the fitted rows, but must fit single precision.
-            scores[rows] = own.clip(-_FURTHEST, _FURTHEST, out=own)
+            scores[rows] = chunk.clip(-_MAX_SCORE, _MAX_SCORE, out=chunk)
         return scores
 
 
-def few_rows_at_once(values: np.ndarray) -> list[slice]:
-    """Divide the rows so that work on each part stays within the processor's cache."""
-    count = max(_VALUES_AT_ONCE // max(values.shape[1], 1), 8)
+def row_chunks(values: np.ndarray) -> list[slice]:
+    """Return slices of rows that are small enough for the processor's cache."""
+    count = max(_CHUNK_VALUES // max(values.shape[1], 1), 8)
     return [slice(start, start + count) for start in range(0, len(values), count)]
 
 
@@ -56,27 +56,28 @@ def fit_cleaning(values: ArrayLike, *, max_missing: float = MAX_MISSING) -> Clea
     values
         (rows, features). NaN and infinities count as missing.
     max_missing
-        Features missing in a larger share of the rows are dropped, as are constant ones.
+        Features missing in a larger fraction of the rows are dropped, as are constant ones.
         None may be left.
     """
     values = np.asarray(values, dtype=float)
-    parts = few_rows_at_once(values)
+    chunks = row_chunks(values)
     missing, total, squares = np.zeros((3, values.shape[1]))
-    for rows in parts:
-        own = values[rows]
-        if (gaps := ~np.isfinite(own)).any():
+    for rows in chunks:
+        chunk = values[rows]
+        gaps = ~np.isfinite(chunk)
+        if gaps.any():
             missing += gaps.sum(axis=0)
-            own = np.where(gaps, 0, own)
-        total += own.sum(axis=0)
+            chunk = np.where(gaps, 0, chunk)
+        total += chunk.sum(axis=0)
     divisor = np.maximum(len(values) - missing, 1)
     mean = total / divisor
-    for rows in parts:
+    for rows in chunks:
         offsets = values[rows] - mean
         if missing.any():
             offsets[~np.isfinite(offsets)] = 0
         squares += np.einsum("ij,ij->j", offsets, offsets)
     spread = np.sqrt(squares / divisor)
-    # The mean of equal numbers is off by rounding, which must not pass for variation.
+    # Rounding in the mean gives a constant feature a tiny spread.
     varies = spread > 1e-11 * np.abs(mean)
     columns = np.flatnonzero(varies & (missing <= max_missing * len(values)))
     return Cleaning(columns, mean[columns], spread[columns])

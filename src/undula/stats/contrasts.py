@@ -1,4 +1,4 @@
-"""Which rows are compared with which: groups with their controls, and series of doses or ages."""
+"""The comparisons to make: groups against their controls, and trends over doses or ages."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from undula.stats.design import ENOUGH, Arrangement, Design
+from undula.stats.design import MIN_LOG_COUNT, Arrangement, Design
 from undula.stats.grouping import codes, rows_by
 
 FACTORS = ("strain", "treatment", "dose", "age", "window")
@@ -35,7 +35,7 @@ class Contrast:
         The units of the tests of features, and those that may be shuffled. They are the same
         unless days are only partly shared.
     ignores_days
-        Whether animals that were followed as they aged are compared though no day is shared.
+        Whether animals that were followed as they aged are compared although no day is shared.
     over, levels
         For a trend, its column and its labels in order.
     """
@@ -60,19 +60,21 @@ class Contrast:
 
 
 def spoken(column: str, label: str) -> str:
-    """Return a label as it can stand in a sentence: ``dose 10`` for a bare number."""
+    """Return a label for use in a sentence. A bare number gets its column: ``dose 10``."""
     return f"{column} {label}" if re.fullmatch(r"[-\d.,]+", label) else label
 
 
 def second_factors(labels: Labels, by: str) -> tuple[list[str], list[str]]:
-    """Return the usual factors that split the groups further, and those too fine to compare in."""
+    """Return the standard factors that split the groups, and those that split them too finely."""
     used: list[str] = []
     too_fine: list[str] = []
     for name in (name for name in FACTORS if name in labels and name != by):
-        cells = len(_cells(labels, [by, *used]))
-        finer = len(_cells(labels, [by, *used, name]))
-        if finer > cells:
-            (used if 2 * finer <= len(labels[by]) or name == "window" else too_fine).append(name)
+        cells = len(_rows_by_labels(labels, [by, *used]))
+        finer = len(_rows_by_labels(labels, [by, *used, name]))
+        if finer > cells and (2 * finer <= len(labels[by]) or name == "window"):
+            used.append(name)
+        elif finer > cells:
+            too_fine.append(name)
     return used, too_fine
 
 
@@ -82,25 +84,25 @@ def confounded(labels: Labels, by: str) -> list[str]:
     return [
         name
         for name in others
-        if name in labels and name != by and len(_cells(labels, [name])) > 1
-        if len(_cells(labels, [by, name])) == len(_cells(labels, [by]))
+        if name in labels and name != by and len(_rows_by_labels(labels, [name])) > 1
+        if len(_rows_by_labels(labels, [by, name])) == len(_rows_by_labels(labels, [by]))
     ]
 
 
-def _cells(labels: Labels, names: Sequence[str]) -> dict[tuple[str, ...], np.ndarray]:
+def _rows_by_labels(labels: Labels, names: Sequence[str]) -> dict[tuple[str, ...], np.ndarray]:
     """Return the rows of each combination of labels, in the order in which those first appear."""
     columns = [labels[name] for name in names]
     cells = sorted(rows_by(codes(*columns)), key=lambda rows: rows[0])
     return {tuple(str(column[rows[0]]) for column in columns): rows for rows in cells}
 
 
-def _described(names: Sequence[str], key: Sequence[str]) -> str:
+def _describe(names: Sequence[str], key: Sequence[str]) -> str:
     return ", ".join(f"{name}={label}" for name, label in zip(names, key, strict=True) if label)
 
 
 def matching(labels: Labels, by: str, rows: np.ndarray, levels: Mapping[str, str]) -> np.ndarray:
     """Narrow the `rows` of the control of `by` to those with the same second factors."""
-    for name, level in sorted(levels.items(), key=lambda each: each[0] != "strain"):
+    for name, level in sorted(levels.items(), key=lambda item: item[0] != "strain"):
         same = rows[labels[name][rows] == level]
         # A vehicle has no dose, and a dose of zero no drug; another strain or age is no control.
         is_vehicle = name == "dose" or (name == "treatment" and len({*labels[name][rows]}) == 1)
@@ -109,12 +111,12 @@ def matching(labels: Labels, by: str, rows: np.ndarray, levels: Mapping[str, str
     return rows
 
 
-def _arranged(
+def _arrangements(
     design: Design, rows: np.ndarray, groups: np.ndarray, column: str
 ) -> tuple[Arrangement, Arrangement, bool]:
     """Return a contrast's `arranged`, `shuffled` and `ignores_days`."""
     shuffled = design.arrange(rows, groups)
-    if column == "age" and design.days is not None and shuffled.log_count < ENOUGH:
+    if column == "age" and design.days is not None and shuffled.log_count < MIN_LOG_COUNT:
         # A cohort cannot have two ages on one day, so no better design could be asked for.
         followed = replace(design, days=None).arrange(rows, groups)
         is_paired = followed.block_name == design.names["animal"]
@@ -129,27 +131,33 @@ def against_control(
     """Pair each group, at each level of the second factors, with the controls of that level."""
     controls = np.flatnonzero(labels[by] == control)
     contrasts = []
-    for (group, *key), rows in _cells(labels, [by, *within]).items():
+    for (group, *key), rows in _rows_by_labels(labels, [by, *within]).items():
         if group not in (control, ""):
-            own = matching(labels, by, controls, dict(zip(within, key, strict=True)))
-            sides = np.repeat([0, 1], [len(own), len(rows)])
-            arranged = _arranged(design, np.concatenate([own, rows]), sides, by)
-            about = _described(within, key)
-            contrasts.append(Contrast(by, group, control, about, rows, own, *arranged))
+            control_rows = matching(labels, by, controls, dict(zip(within, key, strict=True)))
+            sides = np.repeat([0, 1], [len(control_rows), len(rows)])
+            arranged = _arrangements(design, np.concatenate([control_rows, rows]), sides, by)
+            description = _describe(within, key)
+            contrasts.append(
+                Contrast(by, group, control, description, rows, control_rows, *arranged)
+            )
     return contrasts
 
 
 def amounts(cells: Sequence[str]) -> dict[str, float]:
     """Return the labels that are amounts of one kind, as ``500 nM`` and ``1 µM``, as numbers."""
-    found, kinds = {}, set()
+    numbers, kinds = {}, set()
     for cell in set(cells):
         if match := _QUANTITY.fullmatch(cell.casefold()):
-            found[cell], unit = float(match[2].replace(",", ".")), match[3].strip()
+            numbers[cell], unit = float(match[2].replace(",", ".")), match[3].strip()
             if prefixed := _PREFIXED.fullmatch(unit):
-                found[cell], unit = found[cell] * _PREFIXES[prefixed[1]], prefixed[2]
-            if found[cell]:
+                numbers[cell], unit = numbers[cell] * _PREFIXES[prefixed[1]], prefixed[2]
+            if numbers[cell]:
                 kinds.add((match[1], unit.rstrip("s")))
-    return {cell: float(f"{each:.9g}") for cell, each in found.items()} if len(kinds) == 1 else {}
+    return (
+        {cell: float(f"{number:.9g}") for cell, number in numbers.items()}
+        if len(kinds) == 1
+        else {}
+    )
 
 
 def trends(
@@ -164,17 +172,21 @@ def trends(
         is_vehicle[:] = False
     amount[is_vehicle] = 0
     others = [name for name in within if name != over]
-    everything = {**labels, "": np.full(len(amount), "")}
+    columns = {**labels, "": np.full(len(amount), "")}
     contrasts = []
-    for (group, *key), rows in _cells(everything, ["" if by == over else by, *others]).items():
+    for (group, *key), rows in _rows_by_labels(
+        columns, ["" if by == over else by, *others]
+    ).items():
         levels = dict(zip(others, key, strict=True))
-        own = rows[~np.isnan(amount[rows])]
-        if (amount[own] > 0).any():
-            own = np.union1d(own, matching(labels, by, np.flatnonzero(is_vehicle), levels))
-        first = np.unique(amount[own], return_index=True)[1]
+        series = rows[~np.isnan(amount[rows])]
+        if (amount[series] > 0).any():
+            series = np.union1d(series, matching(labels, by, np.flatnonzero(is_vehicle), levels))
+        first = np.unique(amount[series], return_index=True)[1]
         if len(first) >= 3 and (group or by == over):
-            names = tuple(str(labels[over][row] or control) for row in own[first])
-            arranged = _arranged(design, own, amount[own], over)
-            about = _described(others, key)
-            contrasts.append(Contrast(by, group, "", about, own, own[:0], *arranged, over, names))
+            names = tuple(str(labels[over][row] or control) for row in series[first])
+            arranged = _arrangements(design, series, amount[series], over)
+            description = _describe(others, key)
+            contrasts.append(
+                Contrast(by, group, "", description, series, series[:0], *arranged, over, names)
+            )
     return contrasts

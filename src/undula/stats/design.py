@@ -1,8 +1,8 @@
-"""Which rows are independent of each other, and which may be exchanged if groups do not differ.
+"""The design of a study: which rows are independent, and which are exchangeable under the null.
 
-Rows nest in wells or recordings, those in plates, and plates in days. A level that holds several
-groups is a *block*, within which they are compared. The largest level that holds only one group
-is the *unit*, which counts once however many rows it has.
+Rows are nested in wells or recordings, those in plates, and plates in days. A level that contains
+several groups is a *block*, and the groups are compared within it. The largest level that contains
+only one group is the *unit*: the independent replicate, which counts once however many rows it has.
 """
 
 import math
@@ -18,29 +18,29 @@ from undula.stats.grouping import codes, linked, means_by, varies_within
 NONE = "none"
 """As `block`: ignore days and plates."""
 
-ENOUGH = math.log(40)
+MIN_LOG_COUNT = math.log(40)
 """With a lower `Arrangement.log_count`, no two-sided p is below 0.05."""
 
-_USUAL_DAY_VARIANCE = 0.1  # of a replicate's; it only decides which test is used
-_ENOUGH_WITHIN = 0.8
+_TYPICAL_DAY_VARIANCE = 0.1  # relative to a replicate's; only used to choose the test
+_MIN_WITHIN_FRACTION = 0.8  # of the information; with less within days, compare across days too
 
 
 @dataclass(frozen=True, eq=False)
 class Arrangement:
-    """The independent units of one comparison, and the blocks within which they are exchanged.
+    """The independent units of one comparison, and the blocks within which they may be shuffled.
 
     Attributes
     ----------
     rows, unit_of_row
         The rows of the table that are used, and the unit of each, from 0.
     group, block
-        A code for each unit. Every block holds several groups, unless `is_across`.
+        A code for each unit. Every block contains several groups, unless `is_across`.
     unit_name, block_name
-        What those are, as ``plate`` and ``day``. The second is empty if any two units are compared.
-    sitting
-        Where a unit spans several days or plates: which of those each row belongs to.
+        Names for messages, such as ``plate`` and ``day``. Without blocks, the second is empty.
+    session
+        The day or plate of each row, if some unit spans several.
     is_across
-        Whether blocks are also compared with each other, which needs a model and not a shuffle.
+        Whether groups are also compared between blocks, which needs a mixed model.
     """
 
     rows: np.ndarray
@@ -49,13 +49,13 @@ class Arrangement:
     block: np.ndarray
     unit_name: str
     block_name: str
-    sitting: np.ndarray | None = None
+    session: np.ndarray | None = None
     is_across: bool = False
 
     @cached_property
     def log_count(self) -> float:
-        """The natural logarithm of the number of distinct ways to deal the groups."""
-        block = self.block * (not self.is_across)
+        """The natural logarithm of the number of distinct ways to assign the groups."""
+        block = np.zeros_like(self.block) if self.is_across else self.block
         cells, blocks = np.bincount(codes(block, self.group)), np.bincount(block)
         return sum(map(math.lgamma, blocks + 1)) - sum(map(math.lgamma, cells + 1))
 
@@ -65,12 +65,12 @@ class Arrangement:
         return min(2 * math.exp(-self.log_count), 1)
 
     def means(self, values: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-        """Return a row per unit, given the values of the whole table; of all or some `columns`."""
-        own = values[self.rows] if columns is None else values[np.ix_(self.rows, columns)]
-        if self.sitting is not None:  # so that it does not matter which days an animal missed
-            overall = means_by(own, np.zeros(len(own), int))
-            own = own - (means_by(own, self.sitting) - overall)[self.sitting]
-        return means_by(own, self.unit_of_row)
+        """Return the mean of each unit, for all or some `columns` of the whole table."""
+        used = values[self.rows] if columns is None else values[np.ix_(self.rows, columns)]
+        if self.session is not None:  # remove the day effect, as animals may miss different days
+            overall = means_by(used, np.zeros(len(used), int))
+            used = used - (means_by(used, self.session) - overall)[self.session]
+        return means_by(used, self.unit_of_row)
 
     def permutations(self, count: int, *, seed: int | np.random.Generator = 0) -> np.ndarray:
         """Return (count, units) group codes, shuffled within blocks.
@@ -78,33 +78,33 @@ class Arrangement:
         Index the second axis by `unit_of_row` for the group of each of `rows`.
         """
         random = np.random.default_rng(seed)
-        dealt = np.tile(self.group, (count, 1))
+        shuffled = np.tile(self.group, (count, 1))
         for block in np.unique(self.block):
             members = np.flatnonzero(self.block == block)
-            dealt[:, members] = random.permuted(dealt[:, members], axis=1)
-        return dealt
+            shuffled[:, members] = random.permuted(shuffled[:, members], axis=1)
+        return shuffled
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """How the rows of a table were gathered. Every array has an entry per row.
+    """The structure of a table's rows. Every array has one entry per row.
 
     Attributes
     ----------
     groups
         The label of each row's group.
     days, plates, animals
-        Codes from 0, or None where the labels do not say or `block` set them aside. The days are
-        the largest blocks, whatever they are called. The animals are any rows that count once even
-        on different days or plates, such as those of one worm or of a batch with a single group.
+        Codes from 0, or None if the labels lack them or `block` turned them off. `days` are the
+        largest blocks, whatever their column is called. `animals` are any rows that count once
+        even on different days or plates, such as those of one worm or of a batch with one group.
     replicates
         Codes that are equal for the tracks and time windows of one well or recording.
     names
         What the ``day``, ``plate``, ``replicate`` and ``animal`` are called in messages.
     conditions
-        The columns, such as a time point, whose labels must be kept apart and never averaged.
-    notes, doubts
-        How the labels were read, and what the user should check, as sentences.
+        The columns, such as a time point, whose levels are analysed separately, never averaged.
+    notes, warnings
+        Sentences that say how the labels were interpreted, and what the user should check.
     """
 
     groups: np.ndarray
@@ -115,7 +115,12 @@ class Design:
     names: dict[str, str] = field(default_factory=dict)
     conditions: Sequence[str] = ()
     notes: Sequence[str] = ()
-    doubts: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+    @property
+    def doubts(self) -> Sequence[str]:  # DELETE when unused
+        """The `warnings`."""
+        return self.warnings
 
     @property
     def units(self) -> np.ndarray:
@@ -157,16 +162,17 @@ class Design:
         day = self.days[rows]
         shared = varies_within(day, group)
         within = self._within_days(rows[shared], group[shared], day[shared])
-        if shared.all() or within.log_count >= ENOUGH:
+        if shared.all() or within.log_count >= MIN_LOG_COUNT:
             return within
-        # Days with one group are exchanged whole; the few with several stay blocks of their own.
-        whole = self._finish(rows, group, day, shared * (day + 1), self.names["day"], "")
-        return whole if whole.log_count > within.log_count + 1e-9 else within
+        # Days with one group become the units. The few days with several groups remain blocks.
+        block = np.where(shared, day + 1, 0)
+        by_day = self._arrangement(rows, group, day, block, self.names["day"], "")
+        return by_day if by_day.log_count > within.log_count + 1e-9 else within
 
     def across_days(self, rows: np.ndarray, groups: np.ndarray) -> Arrangement | None:
-        """Return units with every day as a block, if the shared days alone would waste much.
+        """Return an arrangement across all days, if the shared days alone would lose much power.
 
-        That needs a shared day, and plates and animals that each have one group and one day.
+        Return None otherwise, or if no day is shared, or if a plate or animal spans groups or days.
         """
         if self.days is None:
             return None
@@ -184,10 +190,10 @@ class Design:
         first = np.unique(unit, return_index=True)[1]
         group, day = group[first], day[first]
         sizes = np.bincount(day)
-        means, weights = np.bincount(day, group) / sizes, 1 / (1 / sizes + _USUAL_DAY_VARIANCE)
+        means, weights = np.bincount(day, group) / sizes, 1 / (1 / sizes + _TYPICAL_DAY_VARIANCE)
         within = ((group - means[day]) ** 2).sum()
         between = weights @ (means - np.average(means, weights=weights)) ** 2
-        if varies_within(day, group).all() or within >= _ENOUGH_WITHIN * (within + between):
+        if varies_within(day, group).all() or within >= _MIN_WITHIN_FRACTION * (within + between):
             return None
         return Arrangement(rows, unit, group, day, unit_name, "", is_across=True)
 
@@ -198,15 +204,14 @@ class Design:
         if self.plates is not None and len(rows):
             plate = self.plates[rows]
             shared = varies_within(plate, group)
-            whole = self._finish(rows, group, plate, day, self.names["plate"], block_name)
             if not shared.any():
-                return whole
+                return self._arrangement(rows, group, plate, day, self.names["plate"], block_name)
             unit = codes(shared, np.where(shared, unit, plate))
             block = codes(shared, np.where(shared, plate, day))
             block_name = self.names["plate"]
-        return self._finish(rows, group, unit, block, unit_name, block_name)
+        return self._arrangement(rows, group, unit, block, unit_name, block_name)
 
-    def _finish(
+    def _arrangement(
         self,
         rows: np.ndarray,
         group: np.ndarray,
@@ -215,26 +220,28 @@ class Design:
         unit_name: str,
         block_name: str,
     ) -> Arrangement:
-        """Join the units of one animal, and leave out the blocks that hold only one group."""
-        unit, sitting = codes(unit, group), None
+        """Merge the units of each animal, and drop the blocks that contain only one group."""
+        unit, session = codes(unit, group), None
         if self.animals is not None and len(rows):
             animal = self.animals[rows]
             joined = linked(unit, codes(animal, group))
             if joined.max() < unit.max() and unit_name != self.names["day"]:
                 unit_name = self.names["animal"]
-            unit, own = joined, linked(joined, animal)
-            paired = varies_within(own, group)
-            wider = codes(paired, np.where(paired, own, linked(block, unit)))
-            if varies_within(wider, block).any():
-                sitting = block
-            block, block_name = wider, self.names["animal"] if paired.any() else block_name
-        kept = varies_within(block, group)
-        unit = codes(unit[kept])
+            unit, subject = joined, linked(joined, animal)
+            paired = varies_within(subject, group)
+            merged_block = codes(paired, np.where(paired, subject, linked(block, unit)))
+            if varies_within(merged_block, block).any():
+                session = block
+            block = merged_block
+            if paired.any():
+                block_name = self.names["animal"]
+        used = varies_within(block, group)
+        unit = codes(unit[used])
         first = np.unique(unit, return_index=True)[1]
-        found = Arrangement(
-            rows[kept], unit, group[kept][first], codes(block[kept][first]), unit_name, block_name
+        arranged = Arrangement(
+            rows[used], unit, group[used][first], codes(block[used][first]), unit_name, block_name
         )
-        return found if sitting is None else replace(found, sitting=codes(sitting[kept]))
+        return arranged if session is None else replace(arranged, session=codes(session[used]))
 
 
 def find_design(
@@ -245,9 +252,9 @@ def find_design(
     unit: str | None = None,
     clusters: Mapping[str, np.ndarray] | None = None,
 ) -> Design:
-    """Take the columns ``day``, ``plate``, ``recording``, ``well`` and ``worm`` at their word.
+    """Build a design from the columns ``day``, ``plate``, ``recording``, ``well`` and ``worm``.
 
-    Analyses call `undula.stats.design_reading.read_design`, which first settles what labels mean.
+    Analyses call `undula.stats.design_reading.read_design`, which interprets the columns first.
 
     Parameters
     ----------
@@ -256,11 +263,11 @@ def find_design(
     by
         The column of the groups.
     block
-        Columns that take the place of the day, or `NONE` to ignore days and plates.
+        Columns to block by instead of the day, or `NONE` to ignore days and plates.
     unit
-        A column whose labels are the independent units, in place of plates, wells and animals.
+        A column whose labels are the independent units, instead of plates, wells and animals.
     clusters
-        Codes of further sets of rows that count once, by what they are called.
+        Codes of other sets of rows that count once, by their name in messages.
 
     Examples
     --------
@@ -269,35 +276,36 @@ def find_design(
     [0, 0, 1, 1]
     """
     groups = np.asarray(labels[by], str)
-    own, nothing = np.arange(len(groups)), np.full(len(groups), "")
+    row_number, blank = np.arange(len(groups)), np.full(len(groups), "")
 
     def column(name: str) -> np.ndarray:
-        return np.asarray(labels[name], str) if name in labels else nothing
+        return np.asarray(labels[name], str) if name in labels else blank
 
-    def known(label: np.ndarray, code: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    def where_labelled(label: np.ndarray, code: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
         is_blank = label == ""
         return codes(is_blank, np.where(is_blank, otherwise, code))
 
-    is_flat = list(block) == [NONE]
-    day_columns = [] if is_flat else [name for name in block or ["day"] if name != by]
-    day = codes(nothing, *map(column, day_columns))
+    ignores_blocks = list(block) == [NONE]
+    day_columns = [] if ignores_blocks else [name for name in block or ["day"] if name != by]
+    day = codes(blank, *map(column, day_columns))
     names = {name: name for name in ("plate", "replicate", "animal")}
     names["day"] = " and ".join(day_columns)
     days = day if day.any() else None
     if unit is not None:
-        units = known(column(unit), codes(column(unit)), own)
-        spans_days = varies_within(units, day).any()
-        return Design(groups, days, None, codes(units, day), units if spans_days else None,
-                      names | {"replicate": unit, "animal": unit})  # fmt: skip
+        units = where_labelled(column(unit), codes(column(unit)), row_number)
+        spanning = units if varies_within(units, day).any() else None
+        names |= {"replicate": unit, "animal": unit}
+        return Design(groups, days, None, codes(units, day), spanning, names)
 
-    recording = known(column("recording"), codes(column("recording")), own)
+    recording = where_labelled(column("recording"), codes(column("recording")), row_number)
     plate, well, worm = column("plate"), column("well"), column("worm")
     has_wells, has_plates = (well != "").any(), (plate != "").any()
-    plates = codes(day, known(plate, codes(plate), recording))
+    plates = codes(day, where_labelled(plate, codes(plate), recording))
     if has_wells and (plate == "").all() and not varies_within(recording, codes(well)).any():
-        has_wells = recording.max(initial=0) + 1 < len(own)  # a video per well, or no names at all
-    replicates = known(well, codes(plates, well), codes(day, recording))
-    # A table without recordings has its rows' numbers in their place.
+        # Either each well has its own video, or the recordings have no names.
+        has_wells = recording.max(initial=0) + 1 < len(row_number)
+    replicates = where_labelled(well, codes(plates, well), codes(day, recording))
+    # A table without recordings has row numbers in that column.
     if "recording" in labels and not np.strings.startswith(column("recording"), "row ").all():
         names["replicate"] = "well" if has_wells else "recording"
     if not has_plates:
@@ -305,17 +313,18 @@ def find_design(
     animals = None
     if (worm != "").any() and by != "worm":
         animal = codes(column("strain"), worm)
-        # One animal cannot be in two places at once, so then the numbers start anew in each.
+        # If one label is in two places at once, the numbering restarts in each plate or well.
         occasion = codes(animal, day, column("age"), groups)
         if varies_within(occasion, codes(plate, well)).any():
             animal = codes(animal, plate, well)
-        animals = known(worm, animal, own)
+        animals = where_labelled(worm, animal, row_number)
     elif has_plates and varies_within(codes(plate, well, groups), codes(column("age"))).any():
-        animals = known(plate, codes(column("strain"), plate, well), own)  # followed as they age
+        # The same plates or wells were filmed at several ages.
+        animals = where_labelled(plate, codes(column("strain"), plate, well), row_number)
         names["animal"] = "well" if has_wells else "plate"
     for name, cluster in (clusters or {}).items():
         joined = cluster if animals is None else linked(animals, cluster)
         if animals is None or joined.max() < animals.max():
             animals, names["animal"] = joined, name
-    uses_plates = (has_plates or has_wells) and not is_flat and by != "plate"
+    uses_plates = (has_plates or has_wells) and not ignores_blocks and by != "plate"
     return Design(groups, days, plates if uses_plates else None, replicates, animals, names)

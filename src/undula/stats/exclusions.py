@@ -1,4 +1,4 @@
-"""The rows that no analysis uses: those that are marked as bad, and copies of other rows."""
+"""The rows that every analysis excludes: those flagged as bad, and duplicates."""
 
 from collections.abc import Mapping
 
@@ -10,15 +10,15 @@ from undula.model.wording import counted
 from undula.stats.grouping import codes, rows_by, spaced_columns
 
 _YES, _NO = ("true", "1", "yes", "y", "x"), ("false", "0", "no", "n")
-_MARKS = {
+_EXCLUDING_VALUES = {
     "is good well": _NO,
     "is bad well": _YES,
     "include": _NO,
     "exclude": _YES,
     "excluded": _YES,
 }
-_MOST_FEATURES = 200
-_COINCIDENCES = 0.1  # that may be expected in a whole table
+_MAX_FEATURES = 200
+_MAX_EXPECTED_COINCIDENCES = 0.1  # in a whole table; with more, equal rows are not duplicates
 
 
 def excluded_rows(
@@ -27,17 +27,19 @@ def excluded_rows(
     """Return which rows of `values` (rows, features) to leave out, and a sentence per reason."""
     excluded, reasons = np.zeros(len(values), bool), []
     for name in labels:
-        if not (bad_marks := _MARKS.get(" ".join(words_of(name)))):
+        bad_values = _EXCLUDING_VALUES.get(" ".join(words_of(name)))
+        if not bad_values:
             continue
-        is_bad = np.isin([cell.casefold().removesuffix(".0") for cell in labels[name]], bad_marks)
+        is_bad = np.isin([cell.casefold().removesuffix(".0") for cell in labels[name]], bad_values)
         if 0 < is_bad.sum() < len(is_bad):
             reasons.append(f"Left out as `{name}` says: {counted(is_bad.sum(), 'row')}.")
             excluded |= is_bad
-    # A control's row may be listed again for each dose, and then serves in another comparison.
+    # A control's row may be listed again for each dose, for use in that dose's comparison.
     groups = (labels[name] for name in (*GROUPING_LABELS, "window") if name in labels)
     is_repeat = np.ones(len(values), bool)
     is_repeat[np.unique(codes(copies(values), excluded, *groups), return_index=True)[1]] = False
-    if count := (is_repeat & ~excluded).sum():
+    count = (is_repeat & ~excluded).sum()
+    if count:
         reasons.append(
             f"Left out for repeating the measurements of an earlier row: {counted(count, 'row')}."
         )
@@ -45,24 +47,24 @@ def excluded_rows(
 
 
 def copies(values: np.ndarray) -> np.ndarray:
-    """Number the rows so that those which agree too well for chance share a number."""
+    """Return codes that are equal for duplicate rows: those unlikely to be equal by chance."""
     number = np.arange(len(values))
     first: dict[bytes, int] = {}
     # Few rows share a sum, and only those need a closer look.
     sums = codes(np.nansum(values, axis=1))
     for row in np.flatnonzero(np.bincount(sums)[sums] > 1).tolist():
         number[row] = first.setdefault(values[row].tobytes(), row)
-    distinct = spaced_columns(values, _MOST_FEATURES)[np.unique(number)]
+    distinct = spaced_columns(values, _MAX_FEATURES)[np.unique(number)]
     if len(distinct) == len(values):
         return number
-    # Whole numbers are left out of the chance, because zeros and counts often come together.
+    # Integers are no evidence, because zeros and counts often coincide in many columns at once.
     chance = np.ones(len(distinct))
     for column in distinct.T:
-        own = codes(column)
-        chance *= np.where(column % 1 > 0, np.bincount(own)[own] / len(own), 1)
+        code = codes(column)
+        chance *= np.where(column % 1 > 0, np.bincount(code)[code] / len(code), 1)
     sets = rows_by(codes(number))
     is_table_repeated = len({*map(len, sets)}) == 1 and len(sets) > 3
-    for rows, own_chance in zip(sets, chance, strict=True):
-        if own_chance * len(distinct) ** 2 >= _COINCIDENCES and not is_table_repeated:
+    for rows, probability in zip(sets, chance, strict=True):
+        if probability * len(distinct) ** 2 >= _MAX_EXPECTED_COINCIDENCES and not is_table_repeated:
             number[rows] = rows
     return codes(number)

@@ -1,4 +1,4 @@
-"""One comparison on every feature at once: effect sizes, and the test that suits the design."""
+"""Effect sizes and p-values for all features of a comparison, by the test that suits the design."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from itertools import combinations, product
 from typing import Literal
 
 import numpy as np
+from scipy.special import stdtrit
 
 from undula.stats import t_tests
-from undula.stats.across_days import NormalScores
 from undula.stats.cells import Block, BlockSums, Cell, Cells, block_sums
 from undula.stats.design import Arrangement
 from undula.stats.mixed import AveragedFits, mixed_p_values
-from undula.stats.rank_null import p_values, van_elteren_weights
-from undula.stats.student import t_quantile
+from undula.stats.normal_scores import NormalScores
+from undula.stats.rank_distribution import p_values, van_elteren_weights
 
 Test = Literal["auto", "permutation", "mixed"]
 
@@ -27,15 +27,15 @@ WELCH, HSU = "Welch t", "Hsu t"
 MIXED, BAYESIAN = "linear mixed model", "Bayesian mixed model"
 APPROXIMATE, ON_LOGS, ON_SCORES = ", normal approximation", " on logarithms", " on normal scores"
 
-_FINE_ENOUGH = 1e-5  # a p-value that is significant on its own among 5,000 features
-_TOO_COARSE = 1e-3  # as for six against six
+_FINE_P = 1e-5  # a p-value that is significant on its own among 5,000 features
+_COARSE_P = 1e-3  # six units against six cannot reach this by ranks
 
 _Wins = dict[tuple[Cell, Cell], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureTests:
-    """An entry per feature.
+    """The results of one comparison, with an entry per feature.
 
     Attributes
     ----------
@@ -56,12 +56,15 @@ class FeatureTests:
 def allows_t_test(arranged: Arrangement) -> bool:
     """Return whether there are too few units for ranks to be decisive, but enough for a t-test."""
     sizes = np.bincount(arranged.group, minlength=2)
-    has_enough = min(sizes[0], sizes[1:].sum()) >= t_tests.LEAST_UNITS
-    return has_enough and arranged.smallest_p > _FINE_ENOUGH and not arranged.is_across
+    has_enough = min(sizes[0], sizes[1:].sum()) >= t_tests.MIN_UNITS
+    return has_enough and arranged.smallest_p > _FINE_P and not arranged.is_across
 
 
 class FeatureTester:
-    """Tests about so many `comparisons` on one table (rows, features), sharing their controls."""
+    """Tests comparisons on one table (rows, features), reusing the work on shared controls.
+
+    `comparisons` is the total number expected, which decides whether compiling is worthwhile.
+    """
 
     def __init__(self, values: np.ndarray, *, test: Test = "auto", comparisons: int = 1) -> None:
         self._values, self._cells, self._features = values, Cells(values), values.shape[1]
@@ -70,26 +73,26 @@ class FeatureTester:
 
     def __call__(self, comparisons: Sequence[Arrangement]) -> list[FeatureTests]:
         """Test group 1 against group 0 in each; with more groups, for a trend along their codes."""
-        blocks = [self._cells.blocks(each) if len(each.rows) else [] for each in comparisons]
-        above = defaultdict(list)
-        for arranged, own in zip(comparisons, blocks, strict=True):
-            for block in [] if self._mixed or arranged.is_across else own:
+        blocks = [self._cells.blocks(one) if len(one.rows) else [] for one in comparisons]
+        higher_cells = defaultdict(list)
+        for arranged, its_blocks in zip(comparisons, blocks, strict=True):
+            for block in [] if self._mixed or arranged.is_across else its_blocks:
                 for (_, lower), (_, upper) in combinations(block, 2):
-                    above[lower].append(upper)
+                    higher_cells[lower].append(upper)
         wins: _Wins = {}
-        for lower, uppers in above.items():
-            found = lower.beaten_by(uppers, comparisons=self._comparisons)
-            wins.update(zip(product([lower], uppers), found, strict=True))
+        for lower, uppers in higher_cells.items():
+            counts = lower.net_wins(uppers, comparisons=self._comparisons)
+            wins.update(zip(product([lower], uppers), counts, strict=True))
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            return [self._test(*each, wins) for each in zip(comparisons, blocks, strict=True)]
+            return [self._test(*pair, wins) for pair in zip(comparisons, blocks, strict=True)]
 
-    def allowing_for_spread(self, found: FeatureTests, arranged: Arrangement) -> FeatureTests:
+    def allowing_for_spread(self, result: FeatureTests, arranged: Arrangement) -> FeatureTests:
         """Give each feature the larger of its p-value and that of Hsu's test."""
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             hsu = t_tests.welch_p(arranged.means(self._values), arranged, hsu=True)
-        is_larger = hsu > found.p
-        p, tests = np.where(is_larger, hsu, found.p), _named(is_larger, HSU, found.tests)
-        return replace(found, p=p, tests=tests)
+        is_larger = hsu > result.p
+        p, tests = np.where(is_larger, hsu, result.p), _choose_name(is_larger, HSU, result.tests)
+        return replace(result, p=p, tests=tests)
 
     def _test(self, arranged: Arrangement, blocks: list[Block], wins: _Wins) -> FeatureTests:
         if not blocks:
@@ -100,29 +103,29 @@ class FeatureTester:
         counts = np.array([sums.units - controls, controls])
         if arranged.is_across:
             measures, p = self._across_blocks(blocks, sums, arranged)
-            tests = np.full(len(p), BAYESIAN + ON_SCORES * (not self._mixed), object)
+            tests = np.full(len(p), BAYESIAN if self._mixed else BAYESIAN + ON_SCORES, object)
             return FeatureTests(measures, p, tests, counts)
         if self._mixed:
             p, tests = mixed_p_values(sums), np.full(self._features, MIXED, object)
         else:
-            p, tests = _rank_test(blocks, wins, arranged, self._comparisons)
+            p, tests = _rank_test(blocks, wins, arranged)
         if self._is_auto and allows_t_test(arranged):
-            self._use_t_tests(arranged, p, tests, counts.min(axis=0) >= t_tests.LEAST_UNITS)
+            self._use_t_tests(arranged, p, tests, counts.min(axis=0) >= t_tests.MIN_UNITS)
         p = np.where(sums.yy > _rounding(sums, base), p, np.nan)
         return FeatureTests(_measures_within_blocks(sums, base), p, tests, counts)
 
     def _use_t_tests(
         self, arranged: Arrangement, p: np.ndarray, tests: np.ndarray, has_enough: np.ndarray
     ) -> None:
-        """Replace a rank test's `p` and `tests` where ranks say too little."""
-        # Ranks resist outliers and skew, so where they can serve, the t-test only measures the
-        # gap between groups that do not overlap at all.
-        is_for_all = arranged.smallest_p > _TOO_COARSE and t_tests.has_similar_sizes(arranged)
-        places = np.flatnonzero(has_enough & (is_for_all | (p < 1.001 * arranged.smallest_p)))
-        if len(places):
-            t_p, names = _t_test(arranged.means(self._values, places), arranged)
-            is_used = ~np.isnan(t_p) if is_for_all else t_p < p[places]
-            p[places[is_used]], tests[places[is_used]] = t_p[is_used], names[is_used]
+        """Overwrite a rank test's `p` and `tests` where there are too few units for ranks."""
+        # Ranks resist outliers and skew. If there are enough units for them, the t-test is only
+        # used for features in which the groups do not overlap at all.
+        is_for_all = arranged.smallest_p > _COARSE_P and t_tests.has_similar_sizes(arranged)
+        columns = np.flatnonzero(has_enough & (is_for_all | (p < 1.001 * arranged.smallest_p)))
+        if len(columns):
+            t_p, names = _t_test(arranged.means(self._values, columns), arranged)
+            is_used = ~np.isnan(t_p) if is_for_all else t_p < p[columns]
+            p[columns[is_used]], tests[columns[is_used]] = t_p[is_used], names[is_used]
 
     def _across_blocks(
         self, blocks: list[Block], sums: BlockSums, arranged: Arrangement
@@ -133,21 +136,21 @@ class FeatureTester:
         difference, base, variance = map(model.mean, (fits.slope, fits.base, fits.variance))
         error = model.mean(fits.variance / fits.information + (fits.slope - difference) ** 2)
         within = sums.yy - np.where(sums.xx > 1e-9, sums.xy**2 / sums.xx, 0)
-        has_spread = (sums.freedom > 1) & (within > _rounding(sums, base) + 1e-14 * sums.yy)
+        has_spread = (sums.df > 1) & (within > _rounding(sums, base) + 1e-14 * sums.yy)
         spread = np.sqrt(np.where(has_spread, variance, np.nan))
-        measures = _measures(difference, base, spread, error / variance, sums.freedom)
+        measures = _measures(difference, base, spread, error / variance, sums.df)
         if self._mixed:
             p = model.p_values()
         else:
             scores = self._scores.block_sums(blocks, sums)
             p = model.refitted(scores).p_values().clip(arranged.smallest_p)
-        # The first ratio is next to none, so its fit has about the plain sums of squares.
+        # The first variance ratio is nearly zero, so its fit has the ordinary sums of squares.
         has_groups = fits.information[0] > 1e-9
         varies = fits.variance[0] * sums.units + difference**2 > _rounding(sums, base)
         return np.where(has_groups, measures, np.nan), np.where(has_groups & varies, p, np.nan)
 
 
-def _named(is_chosen: np.ndarray, name: str, others: np.ndarray | str) -> np.ndarray:
+def _choose_name(is_chosen: np.ndarray, name: str, others: np.ndarray | str) -> np.ndarray:
     """Return `name` where it is chosen, as objects, which take less room than text would."""
     return np.where(is_chosen, np.array(name, object), np.array(others, object))
 
@@ -155,21 +158,24 @@ def _named(is_chosen: np.ndarray, name: str, others: np.ndarray | str) -> np.nda
 def _t_test(units: np.ndarray, arranged: Arrangement) -> tuple[np.ndarray, np.ndarray]:
     """Return the p-value and the name of the t-test that suits each of (units, features)."""
     is_trend = arranged.group.max() > 1
-    name = SLOPE_T if is_trend else BLOCKED_T if arranged.block.any() else STUDENT
+    name = BLOCKED_T if arranged.block.any() else STUDENT
+    if is_trend:
+        name = SLOPE_T
     # Values that pile up at a limit have no spread there, so the variances cannot be pooled.
-    is_apart = t_tests.has_floor_or_ceiling(units)
-    is_logged = t_tests.suits_logarithms(units, arranged) & ~is_apart
+    is_unpooled = t_tests.has_floor_or_ceiling(units)
+    is_logged = t_tests.suits_logarithms(units, arranged) & ~is_unpooled
     scaled = np.where(is_logged, np.log(units), units)
-    if is_plain := name == STUDENT and t_tests.has_similar_sizes(arranged):
-        is_apart |= t_tests.has_unequal_variances(scaled, arranged)
+    is_plain = name == STUDENT and t_tests.has_similar_sizes(arranged)
+    if is_plain:
+        is_unpooled |= t_tests.has_unequal_variances(scaled, arranged)
     welch = np.nan if is_trend else t_tests.welch_p(scaled, arranged, hsu=not is_plain)
-    names = _named(is_apart, WELCH if is_plain else HSU, name)
-    p = np.where(is_apart, welch, t_tests.student_p(scaled, arranged))
+    names = _choose_name(is_unpooled, WELCH if is_plain else HSU, name)
+    p = np.where(is_unpooled, welch, t_tests.student_p(scaled, arranged))
     return p, np.where(is_logged, names + ON_LOGS, names)
 
 
 def _rank_test(
-    blocks: list[Block], wins: _Wins, arranged: Arrangement, comparisons: int
+    blocks: list[Block], wins: _Wins, arranged: Arrangement
 ) -> tuple[np.ndarray, np.ndarray]:
     """Van Elteren's test, or with several levels Jonckheere's: each level against all below it."""
     block_weights = van_elteren_weights([[cell.size for _, cell in block] for block in blocks])
@@ -178,28 +184,28 @@ def _rank_test(
     for block, weight in zip(blocks, block_weights, strict=True):
         cells = [cell for _, cell in block]
         below = cells[0].count
-        for place, cell in enumerate(cells[1:], 1):
-            for lower in cells[:place]:
+        for index, cell in enumerate(cells[1:], 1):
+            for lower in cells[:index]:
                 excess += wins[lower, cell] * (weight / 2)
             n.append(cell.count)
             m.append(below)
             weights.append(weight)
             below = below + cell.count
     counts = np.sum([cell.count for block in blocks for _, cell in block], axis=0)
-    is_whole = counts == len(arranged.group)
-    p, is_exact = p_values(
-        excess, np.array(n), np.array(m), np.array(weights), is_whole, comparisons=comparisons
-    )
-    name = JONCKHEERE if arranged.group.max() > 1 else VAN_ELTEREN if len(blocks) > 1 else WILCOXON
-    return p, _named(is_exact, name, name + APPROXIMATE)
+    is_complete = counts == len(arranged.group)
+    p, is_exact = p_values(excess, np.array(n), np.array(m), np.array(weights), is_complete)
+    name = VAN_ELTEREN if len(blocks) > 1 else WILCOXON
+    if arranged.group.max() > 1:
+        name = JONCKHEERE
+    return p, _choose_name(is_exact, name, name + APPROXIMATE)
 
 
 def _measures_within_blocks(sums: BlockSums, base: np.ndarray) -> np.ndarray:
     difference = sums.xy / sums.xx
     residual = sums.yy - difference * sums.xy
-    has_spread = (sums.freedom > 1) & (residual > _rounding(sums, base) + 1e-14 * sums.yy)
-    spread = np.sqrt(np.where(has_spread, residual / sums.freedom, np.nan))
-    return _measures(difference, base, spread, 1 / sums.xx, sums.freedom)
+    has_spread = (sums.df > 1) & (residual > _rounding(sums, base) + 1e-14 * sums.yy)
+    spread = np.sqrt(np.where(has_spread, residual / sums.df, np.nan))
+    return _measures(difference, base, spread, 1 / sums.xx, sums.df)
 
 
 def _rounding(sums: BlockSums, base: np.ndarray) -> np.ndarray:
@@ -212,9 +218,9 @@ def _measures(
     base: np.ndarray,
     spread: np.ndarray,
     variance: np.ndarray,
-    freedom: np.ndarray,
+    df: np.ndarray,
 ) -> np.ndarray:
     """Return the `MEASURES`, with Hedges' g. `variance` is the difference's, over `spread`²."""
-    effect = difference / spread * (1 - 3 / (4 * freedom - 1))
-    margin = t_quantile(freedom) * np.sqrt(variance + effect**2 / (2 * freedom))
+    effect = difference / spread * (1 - 3 / (4 * df - 1))
+    margin = stdtrit(df, 0.975) * np.sqrt(variance + effect**2 / (2 * df))
     return np.array([effect, effect - margin, effect + margin, difference, base + difference, base])

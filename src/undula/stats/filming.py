@@ -1,4 +1,4 @@
-"""Whether groups were filmed differently, so that a difference need not be one of the worms."""
+"""A check for groups that were filmed differently, which would confound their comparison."""
 
 from collections.abc import Mapping
 
@@ -9,13 +9,13 @@ from undula.stats.design import Arrangement
 from undula.stats.grouping import codes, means_by
 
 TOLERANCES = {"um_per_px": 0.1, "fps": 0.1, "duration_s": 0.2, "found_fraction": 0.15}
-"""By how much groups may differ: about that share, or for the found fraction that amount."""
+"""The differences allowed between groups: relative, but absolute for the found fraction."""
 
-_SYSTEMATIC = 0.1  # a difference with a larger p-value than this can hardly give a feature a hit
+_ALPHA = 0.1  # a less significant difference is unlikely to make a feature significant
 
 
 def unequal_filming(filming: Mapping[str, np.ndarray], arranged: Arrangement) -> list[str]:
-    """Return those of `filming`, a number for each row by name, in which the groups differ."""
+    """Return the names in `filming`, which has a number per row, in which the groups differ."""
     unequal = []
     for name, values in filming.items():
         scaled = (
@@ -27,21 +27,22 @@ def unequal_filming(filming: Mapping[str, np.ndarray], arranged: Arrangement) ->
 
 
 def _differs(values: np.ndarray, arranged: Arrangement, tolerance: float) -> bool:
-    """Analyse the variance of the units' values by block and group."""
+    """Test for a group effect above `tolerance`, by analysis of variance of the units."""
     units = means_by(values[arranged.rows, None], arranged.unit_of_row)
     known = np.isfinite(units[:, 0])
     if not known.any() or np.ptp(units[known]) <= tolerance:
         return False
     group, block = codes(arranged.group[known]), codes(arranged.block[known])
-    block = block * (not arranged.is_across)
+    if arranged.is_across:
+        block = np.zeros_like(block)
     table = np.hstack([units[known], np.eye(group.max() + 1)[group]])
     table -= means_by(table, block)[block]
     y, indicators = table[:, 0], table[:, 1:]
     effects, _, rank, _ = np.linalg.lstsq(indicators, y, rcond=1e-9)
     if 2 * effects.std() <= tolerance:  # for two groups, that is their difference
         return False
-    fitted, freedom = indicators @ effects, len(y) - block.max() - 1 - rank
-    if freedom < 1:
+    fitted, df = indicators @ effects, len(y) - block.max() - 1 - rank
+    if df < 1:
         return True
-    ratio = (fitted @ fitted / rank) / max(((y - fitted) ** 2).sum() / freedom, 1e-12)
-    return bool(scipy.special.fdtrc(rank, freedom, ratio) < _SYSTEMATIC)
+    ratio = (fitted @ fitted / rank) / max(((y - fitted) ** 2).sum() / df, 1e-12)
+    return bool(scipy.special.fdtrc(rank, df, ratio) < _ALPHA)

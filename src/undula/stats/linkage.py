@@ -16,7 +16,7 @@ class Tree(NamedTuple):
     heights: list[float]
 
 
-def average_linkage(distances: np.ndarray) -> Tree:
+def average_linkage(distances: np.ndarray) -> Tree:  # DELETE when unused
     """Cluster by a square matrix. Branches are turned so that their nearest ends meet."""
     count, joins, heights = len(distances), [], []
     apart = distances + np.diag(np.full(count, np.inf))

@@ -1,26 +1,24 @@
-"""Correction for testing many things at once."""
+"""Correction for multiple testing."""
 
 import numpy as np
+import scipy
 
 ALPHA = 0.05
-"""The share of false discoveries that is accepted by default."""
+"""The default false discovery rate."""
 
 
 def benjamini_hochberg(p: np.ndarray, *, untested: int = 0) -> np.ndarray:
     """Return the q-values of one family of tests, in the shape of `p`. NaN is not a test.
 
-    `untested` more belong to the family, and count as if they had found nothing.
+    The family includes `untested` further tests, which count as p = 1.
 
     Examples
     --------
     >>> benjamini_hochberg(np.array([0.01, np.nan, 0.04]))
     array([0.02,  nan, 0.04])
     """
-    flat = np.asarray(p, float).ravel()
-    is_gap = np.isnan(flat)
-    # With NaN in it, the sort would be several times slower.
-    order = np.argsort(np.where(is_gap, np.inf, flat))[: len(flat) - is_gap.sum()][::-1]
-    scaled = flat[order] * (len(order) + untested) / np.arange(len(order), 0, -1)
-    q = np.full(len(flat), np.nan)
-    q[order] = np.minimum(np.minimum.accumulate(scaled), 1)
-    return q.reshape(np.shape(p))
+    q = np.array(p, float)
+    tested = ~np.isnan(q)
+    family = np.append(q[tested].clip(0, 1), np.ones(untested))
+    q[tested] = np.ravel(scipy.stats.false_discovery_control(family))[: tested.sum()]
+    return q

@@ -10,7 +10,7 @@ _FEW = (np.nan, 12.706205, 4.302653, 3.182446, 2.776445, 2.570582, 2.446912, 2.3
 _SERIES = (1.589534, 2.555850, 2.822499, 2.372271, 1.959964)
 
 
-def t_quantile(freedom: ArrayLike) -> np.ndarray:
+def t_quantile(df: ArrayLike) -> np.ndarray:  # DELETE when unused
     """Return the 97.5% point for whole degrees of freedom, to five digits; NaN below one.
 
     Examples
@@ -18,7 +18,7 @@ def t_quantile(freedom: ArrayLike) -> np.ndarray:
     >>> t_quantile([3, 30]).round(3).tolist()
     [3.182, 2.042]
     """
-    whole = np.maximum(freedom, 0)
+    whole = np.maximum(df, 0)
     return _table(1 << int(whole.max(initial=len(_FEW))).bit_length())[whole]
 
 

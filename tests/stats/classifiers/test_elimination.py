@@ -27,7 +27,7 @@ def test_sizes_fall_through_the_powers_of_two():
 def test_the_rise_in_loss_matches_taking_each_feature_out(most_terms, tolerance, monkeypatch):
     from sklearn.metrics import log_loss
 
-    monkeypatch.setattr(elimination, "_MOST_EXACT_TERMS", most_terms)
+    monkeypatch.setattr(elimination, "_MAX_EXACT_TERMS", most_terms)
     values, truth = planted(0.5)
     scores = values[:, 1:].astype("f4")
     model = fit_logistic(scores, truth)

@@ -1,13 +1,16 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from undula.stats.classifiers import discriminant, ridge, validation
+from undula.stats.classifiers import discriminant, validation
+from undula.stats.classifiers.discriminant import Scatter
 from undula.stats.classifiers.folds import learnable, make_folds
-from undula.stats.classifiers.logistic import descend_logistic, fit_logistic, softmax
-from undula.stats.classifiers.scaling import Scatter
+from undula.stats.classifiers.logistic import fit_logistic, fit_logistic_sgd, softmax
+from undula.stats.classifiers.model import fit_classifier
 from undula.stats.classifiers.validation import Validation, cross_validate
 
 CLASSIFIERS = pytest.mark.parametrize("classifier", ["discriminant", "logistic"])
@@ -60,7 +63,7 @@ def test_stochastic_descent_predicts_about_as_well_as_the_optimum(classes):
     values = (values + values[:, :1]).astype("f4")
     exact, quick = (
         np.mean(fit(values[::2], truth[::2]).logits(values[1::2]).argmax(axis=1) == truth[1::2])
-        for fit in (fit_logistic, descend_logistic)
+        for fit in (fit_logistic, fit_logistic_sgd)
     )
     assert quick > exact - 0.03 > 1.5 / classes
 
@@ -68,23 +71,21 @@ def test_stochastic_descent_predicts_about_as_well_as_the_optimum(classes):
 @pytest.mark.parametrize("features", [12, 90])
 @pytest.mark.parametrize("largest", [0, 400])
 def test_discriminants_match_their_definition_on_every_path(features, largest, monkeypatch):
-    monkeypatch.setattr(ridge, "LARGEST_DIAGONALISED", largest)
-    monkeypatch.setattr(ridge, "_BLOCK", 7)
-    monkeypatch.setattr(ridge, "_LARGEST_INVERTED", 2)
+    monkeypatch.setattr(discriminant, "_MAX_DIAGONALISED", largest)
     values, truth = (part[4:] for part in table(features=features))
     known, some = Scatter(values.astype("f4"), truth), np.arange(len(truth)) % 5 > 0
     part = Scatter(known.scores[some], truth[some])
     assert part.products.shape == (features, features)
-    known.build_on(part, some)
+    known.reuse_products(part, some)
     family = discriminant._Family(known, np.ones(features, "f4"))
     weights, offsets = family.discriminants(np.array([0.3]))
 
-    sizes, freedom = np.bincount(truth), len(truth) - 3
+    sizes, df = np.bincount(truth), len(truth) - 3
     means = np.array([values[truth == each].mean(axis=0) for each in range(3)])
-    covariance = (values - means[truth]).T @ (values - means[truth]) / freedom
+    covariance = (values - means[truth]).T @ (values - means[truth]) / df
     inverse = np.linalg.inv(covariance + 0.3 * covariance.diagonal().mean() * np.eye(features))
-    leverage = np.trace(inverse @ covariance) / freedom
-    noise = freedom * leverage / (1 - leverage) * (1 / sizes - np.mean(1 / sizes))
+    leverage = np.trace(inverse @ covariance) / df
+    noise = df * leverage / (1 - leverage) * (1 / sizes - np.mean(1 / sizes))
     np.testing.assert_allclose(weights[0], inverse @ means.T, atol=1e-3)
     expected = (noise - np.diag(means @ inverse @ means.T)) / 2
     np.testing.assert_allclose(
@@ -96,7 +97,7 @@ def test_searching_the_shrinkages_gives_what_trying_all_does(monkeypatch):
     values, truth = table(4, 60, 30, effect=0.3)
     values += values[:, :1]
     every = discriminant.fit_discriminant(values.astype("f4"), truth).logits(values)
-    monkeypatch.setattr(ridge, "LARGEST_DIAGONALISED", 0)
+    monkeypatch.setattr(discriminant, "_MAX_DIAGONALISED", 0)
     searched = discriminant.fit_discriminant(values.astype("f4"), truth).logits(values)
     np.testing.assert_allclose(softmax(searched)[0], softmax(every)[0], atol=0.02)
 
@@ -183,3 +184,18 @@ def test_real_strains_are_told_apart_and_shuffled_ones_are_not(data, name, by, f
     assert cross_validate(values, truth).accuracy >= least
     shuffled = cross_validate(values, np.random.default_rng(0).permutation(truth)).score()
     assert shuffled.low < 1 / shuffled.classes + 0.02
+
+
+@CLASSIFIERS
+def test_a_fitted_classifier_labels_new_rows_as_a_fold_does(classifier):
+    values, truth = table()
+    values[::7, 3], names = np.nan, np.array(["unc", "N2", "dpy"])[truth]
+    result = cross_validate(values, names, classifier=classifier)
+    new = result.folds == 0
+    fitted = fit_classifier(values[~new], names[~new], classifier=classifier)
+    fitted = pickle.loads(pickle.dumps(fitted))
+    assert fitted.classes.tolist() == ["N2", "dpy", "unc"]
+    assert fitted.predict(values[new]).tolist() == result.predicted[new].tolist()
+    np.testing.assert_array_equal(fitted.predict_proba(values[new]).max(1), result.confidence[new])
+    with pytest.raises(ValueError, match=r"\(rows, 40\)"):
+        fitted.predict(values[:, 1:])

@@ -1,1 +1,1 @@
-"""Telling groups apart: classifiers, their validation, and the selection of features."""
+"""Classifiers, cross-validation and recursive feature elimination."""

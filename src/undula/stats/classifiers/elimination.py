@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from undula.stats.classifiers.discriminant import Scatter
 from undula.stats.classifiers.folds import learnable, make_folds
-from undula.stats.classifiers.logistic import Logistic, descend_logistic, fit_logistic, softmax
-from undula.stats.classifiers.scaling import Scatter
-from undula.stats.classifiers.validation import Classifier, prepare, side_by_side
+from undula.stats.classifiers.logistic import Logistic, fit_logistic, fit_logistic_sgd, softmax
+from undula.stats.classifiers.model import Classifier, fit_scaling
+from undula.stats.classifiers.validation import map_in_threads
 from undula.stats.grouping import codes
 
 _MANY_ROWS = 1000
-_MOST_CONVERGED_TERMS = 50_000_000
-_MOST_EXACT_TERMS = 3_000_000
+_MAX_CONVERGED_TERMS = 50_000_000
+_MAX_EXACT_TERMS = 3_000_000
 _FEW_FEATURES = 16
-_TERMS_AT_ONCE = 500_000
+_CHUNK_TERMS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Elimination:
         return int(self.sizes[self.mean >= self.mean[best] - margin].min())
 
     def kept_share(self, features: np.ndarray, size: int) -> np.ndarray:
-        """Return the share of the repeats whose set of this size has each of the features."""
+        """Return the fraction of the repeats whose set of this size has each of the features."""
         return np.mean([np.isin(features, order[:size]) for order in self.orders], axis=0)
 
 
@@ -107,34 +108,39 @@ def eliminate(
         For each repeat, a mask of the rows to leave out and score on. Rows whose class is then
         absent from training are not scored.
     order
-        A ranking made elsewhere, to be scored in place of a new one.
+        A ranking made elsewhere, to be scored instead of a new one.
     keep
         A further size to stop at.
     classifier
         The model is always a logistic regression. With ``discriminant`` the features are first
-        squashed and weighted, as for it; with ``logistic`` they are cleaned as in the paper.
+        scaled and weighted as for that; with ``logistic`` they are cleaned as in the paper.
+
+    Returns
+    -------
+    Elimination
+        The accuracy at each size, and the order of the features, for each repeat.
     """
     table, classes = np.ascontiguousarray(values, dtype=float), codes(truth)
     sizes = sizes_from(table.shape[1], keep)
 
-    def repeat(held: np.ndarray) -> tuple[list[float], np.ndarray]:
-        present, taught = np.unique(classes[~held], return_inverse=True)
-        scored = held & np.isin(classes, present)
-        columns, known, asked = _inputs(
-            table[~held], taught, table[scored], classifier, max_missing
+    def repeat(held_out: np.ndarray) -> tuple[list[float], np.ndarray]:
+        present, train_classes = np.unique(classes[~held_out], return_inverse=True)
+        scored = held_out & np.isin(classes, present)
+        columns, train, test = _inputs(
+            table[~held_out], train_classes, table[scored], classifier, max_missing
         )
-        given = None if order is None else _places(order, columns)
+        given = None if order is None else _positions(order, columns)
         accuracy, ranking = [], np.arange(len(columns))
-        for kept, model in _descend(known, taught, sizes, given):
-            ranking[: len(kept)] = kept
-            named = present[model.logits(asked[:, kept]).argmax(axis=1)]
-            accuracy.append(float(np.mean(named == classes[scored])))
+        for remaining, model in _eliminations(train, train_classes, sizes, given):
+            ranking[: len(remaining)] = remaining
+            predicted = present[model.logits(test[:, remaining]).argmax(axis=1)]
+            accuracy.append(float(np.mean(predicted == classes[scored])))
         return accuracy, columns[ranking]
 
-    usable = [held for held in splits if learnable(classes, held)[held].any()]
-    results = list(side_by_side(repeat, usable, jobs=jobs, cells=table.size, advance=advance))
-    accuracy = np.reshape([each for each, _ in results], (len(usable), len(sizes)))
-    return Elimination(sizes, accuracy, [each for _, each in results])
+    usable = [held_out for held_out in splits if learnable(classes, held_out)[held_out].any()]
+    results = list(map_in_threads(repeat, usable, jobs=jobs, cells=table.size, advance=advance))
+    accuracy = np.reshape([curve for curve, _ in results], (len(usable), len(sizes)))
+    return Elimination(sizes, accuracy, [ranking for _, ranking in results])
 
 
 def rank_features(
@@ -147,10 +153,10 @@ def rank_features(
 ) -> np.ndarray:
     """Eliminate on all the rows; return the features from the last to go to the first."""
     table, classes = np.ascontiguousarray(values, dtype=float), codes(truth)
-    columns, known, _ = _inputs(table, classes, table[:0], classifier, max_missing)
+    columns, scores, _ = _inputs(table, classes, table[:0], classifier, max_missing)
     ranking = np.arange(len(columns))
-    for kept, _ in _descend(known, classes, sizes_from(table.shape[1], keep)):
-        ranking[: len(kept)] = kept
+    for remaining, _ in _eliminations(scores, classes, sizes_from(table.shape[1], keep)):
+        ranking[: len(remaining)] = remaining
     return columns[ranking]
 
 
@@ -162,67 +168,72 @@ def loss_without_each(model: Logistic, scores: np.ndarray, classes: np.ndarray) 
     """
     weights, rows = model.weights[:-1], np.arange(len(classes))
     logits = np.ascontiguousarray(model.logits(scores))
-    chances, normaliser = softmax(logits)
-    own = np.einsum("ij,ij->j", scores, np.ascontiguousarray(weights.T)[classes])
+    probabilities, normaliser = softmax(logits)
+    true_logit_terms = np.einsum("ij,ij->j", scores, np.ascontiguousarray(weights.T)[classes])
     terms = scores.size * weights.shape[1]
-    if terms > _MOST_EXACT_TERMS and len(weights) > _FEW_FEATURES:
-        expected = chances @ weights.T
-        slope = own - np.einsum("ij,ij->j", scores, expected)
-        variance = chances @ (weights**2).T
+    if terms > _MAX_EXACT_TERMS and len(weights) > _FEW_FEATURES:
+        expected = probabilities @ weights.T
+        slope = true_logit_terms - np.einsum("ij,ij->j", scores, expected)
+        variance = probabilities @ (weights**2).T
         variance -= np.square(expected, out=expected)
         return np.asarray(slope + np.einsum("ij,ij,ij->j", scores, scores, variance) / 2)
-    rise = own.astype(float)
-    log_chances = (logits - normaliser[:, None]).T
-    for part in np.array_split(rows, 1 + terms // _TERMS_AT_ONCE):
+    rise = true_logit_terms.astype(float)
+    log_probabilities = (logits - normaliser[:, None]).T
+    for part in np.array_split(rows, 1 + terms // _CHUNK_TERMS):
         # (classes, features, rows): sums over the first axis are the quick ones.
-        odds = log_chances[:, None, part] - weights.T[:, :, None] * scores[part].T.copy()
+        odds = log_probabilities[:, None, part] - weights.T[:, :, None] * scores[part].T.copy()
         rise += np.log(np.exp(odds.clip(-60, 60, out=odds), out=odds).sum(axis=0)).sum(axis=1)
     return np.asarray(rise)
 
 
 def _inputs(
-    known: np.ndarray,
+    train: np.ndarray,
     classes: np.ndarray,
-    asked: np.ndarray,
+    test: np.ndarray,
     classifier: Classifier,
     max_missing: float | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    columns, known, asked = prepare(known, asked, classifier, max_missing)
+    """Return the usable columns, and both tables scaled by what was fitted on `train`."""
+    scaling = fit_scaling(train, classifier, max_missing)
+    columns = scaling.columns
+    train, test = scaling.apply(train, np.float32), scaling.apply(test, np.float32)
     if classifier == "logistic" or not len(columns):
-        return columns, known, asked
-    # A wider feature pays less of the penalty on weights, so those that differ by class go first.
-    ratio, centre = Scatter(known, classes).relevance()[1], known.mean(axis=0)
-    known -= centre
-    scale = np.sqrt(ratio) / (2 * np.sqrt(np.einsum("ij,ij->j", known, known) / len(known)) + 1e-6)
-    known *= scale
-    return columns, known, (asked - centre) * scale
+        return columns, train, test
+    # A feature with a larger scale is penalised less, which favours those that differ by class.
+    ratio, centre = Scatter(train, classes).relevance()[1], train.mean(axis=0)
+    train -= centre
+    scale = np.sqrt(ratio) / (2 * np.sqrt(np.einsum("ij,ij->j", train, train) / len(train)) + 1e-6)
+    train *= scale
+    return columns, train, (test - centre) * scale
 
 
-def _places(order: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return the places in `columns` that follow `order`, and then those that it lacks."""
-    ranked = np.searchsorted(columns, order[np.isin(order, columns)])
-    return np.concatenate([ranked, np.flatnonzero(~np.isin(columns, order))])
+def _positions(order: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return the indices into `columns` that follow `order`, and then those that it lacks."""
+    values = np.searchsorted(columns, order[np.isin(order, columns)])
+    return np.concatenate([values, np.flatnonzero(~np.isin(columns, order))])
 
 
-def _descend(
+def _eliminations(
     scores: np.ndarray, classes: np.ndarray, sizes: np.ndarray, order: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, Logistic]]:
     """Yield for each size the features that are left, the most needed first, and their model."""
-    kept = np.arange(scores.shape[1]) if order is None else order
+    remaining = np.arange(scores.shape[1]) if order is None else order
     model: Logistic | None = None
     # A ranking settles long before the last digits of the loss do, and sooner with many rows.
     has_many_rows = len(classes) > _MANY_ROWS
     tolerance = 0.01 if has_many_rows else 0.001
     for size in sizes:
-        if model is None or size < len(kept):
-            kept = kept[:size]
-            own = scores.take(kept, axis=1)
-            start = model.keeping(np.arange(len(kept))) if model else None
-            if has_many_rows and own.size * (classes.max() + 1) > _MOST_CONVERGED_TERMS:
-                model = descend_logistic(own, classes, start=start)
+        if model is None or size < len(remaining):
+            remaining = remaining[:size]
+            subset = scores.take(remaining, axis=1)
+            start = model.select(np.arange(len(remaining))) if model else None
+            if has_many_rows and subset.size * (classes.max() + 1) > _MAX_CONVERGED_TERMS:
+                model = fit_logistic_sgd(subset, classes, start=start)
             else:
-                model = fit_logistic(own, classes, start=start, tolerance=tolerance)
+                model = fit_logistic(subset, classes, start=start, tolerance=tolerance)
             if order is None:
-                by_need = np.argsort(-loss_without_each(model, own, classes), kind="stable")
-                kept, model = kept[by_need], model.keeping(by_need)
-        yield kept, model
+                by_importance = np.argsort(
+                    -loss_without_each(model, subset, classes), kind="stable"
+                )
+                remaining, model = remaining[by_importance], model.select(by_importance)
+        yield remaining, model

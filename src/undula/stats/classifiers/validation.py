@@ -1,23 +1,18 @@
-"""Cross-validation: each row is classified by a model that never saw it or its relatives."""
+"""Cross-validation: each row is classified by a model trained without it or its unit."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
-from undula.stats import cleaning
-from undula.stats.classifiers import scaling
-from undula.stats.classifiers.discriminant import fit_discriminant
 from undula.stats.classifiers.folds import learnable, make_folds
-from undula.stats.classifiers.logistic import fit_logistic, softmax
+from undula.stats.classifiers.model import MAX_MISSING as MAX_MISSING  # RENAME (moved)
+from undula.stats.classifiers.model import Classifier, fit_classifier
 from undula.stats.grouping import codes
-from undula.stats.student import t_quantile
-
-Classifier = Literal["discriminant", "logistic"]
-MAX_MISSING = {"discriminant": scaling.MAX_MISSING, "logistic": cleaning.MAX_MISSING}
 
 _Z = 1.96
 _CELLS_WORTH_THREADS = 100_000
@@ -27,14 +22,14 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class Score:
-    """The share of rows classified correctly.
+    """The fraction of rows classified correctly.
 
     Attributes
     ----------
     low, high
         Its 95 % interval.
     chance
-        The share of the largest class, which always naming that class would score.
+        The accuracy of always predicting the largest class.
     balanced
         The mean over the classes of their own accuracy; by chance it is one over `classes`.
     """
@@ -79,22 +74,22 @@ class Validation:
 
     @property
     def accuracy(self) -> float:
-        """The share of all rows that were classified correctly."""
+        """The fraction of all rows that were classified correctly."""
         return float(self.correct.mean())
 
     def score(self, rows: np.ndarray | slice = slice(None)) -> Score:
         """Return the accuracy on all or some rows, with its interval and what chance would give."""
         correct, classes = self.correct[rows], codes(self.truth[rows])
         sizes = np.bincount(classes)
-        share, margin = _mean_and_margin(correct, self.units[rows])
-        # Wilson's interval, for as many independent rows as would give this margin.
-        worth = float(len(np.unique(self.units[rows])))
+        accuracy, margin = _mean_and_margin(correct, self.units[rows])
+        # Wilson's interval for n, the number of independent rows that would give this margin.
+        n = float(len(np.unique(self.units[rows])))
         if margin > 0:
-            worth = float(np.clip(share * (1 - share) * (_Z / margin) ** 2, worth, len(correct)))
-        middle = (share * worth + _Z**2 / 2) / (worth + _Z**2)
-        half = _Z * float(np.sqrt(worth * share * (1 - share) + _Z**2 / 4)) / (worth + _Z**2)
+            n = float(np.clip(accuracy * (1 - accuracy) * (_Z / margin) ** 2, n, len(correct)))
+        middle = (accuracy * n + _Z**2 / 2) / (n + _Z**2)
+        half = _Z * float(np.sqrt(n * accuracy * (1 - accuracy) + _Z**2 / 4)) / (n + _Z**2)
         return Score(
-            accuracy=share,
+            accuracy=accuracy,
             low=max(middle - half, 0.0),
             high=min(middle + half, 1.0),
             chance=float(sizes.max() / len(classes)),
@@ -117,9 +112,9 @@ def _mean_and_margin(values: np.ndarray, units: np.ndarray) -> tuple[float, floa
     """Return the mean and half its 95 % interval, given that the rows of a unit go together."""
     mean = float(np.mean(values))
     sums = np.bincount(codes(units), values - mean)
-    freedom = max(len(sums) - 1, 1)
-    error = np.sqrt(sums @ sums * len(sums) / freedom) / len(values)
-    return mean, float(t_quantile(freedom) * error)
+    df = max(len(sums) - 1, 1)
+    error = np.sqrt(sums @ sums * len(sums) / df) / len(values)
+    return mean, float(stdtrit(df, 0.975) * error)
 
 
 def cross_validate(
@@ -147,10 +142,15 @@ def cross_validate(
     classifier
         ``discriminant``, or the ``logistic`` regression of Javer et al. (2018).
     max_missing
-        The share of training rows in which a feature may be missing; by default a half for the
+        The fraction of training rows in which a feature may be missing; by default a half for the
         discriminant and the paper's 2.5 % for the regression.
     advance
-        Is told the share that is done.
+        Called with the fraction that is done.
+
+    Returns
+    -------
+    Validation
+        Each row's prediction, with `accuracy` and `score`.
 
     Examples
     --------
@@ -162,42 +162,31 @@ def cross_validate(
     names, classes = np.unique(labels, return_inverse=True)
     unit = np.arange(len(labels)) if units is None else codes(units)
     fold_of = make_folds(classes, units=unit, seed=seed) if folds is None else np.asarray(folds)
-    held_out = [fold_of == fold for fold in np.unique(fold_of)]
-    if len(held_out) < 2:
+    masks = [fold_of == fold for fold in np.unique(fold_of)]
+    if len(masks) < 2:
         raise ValueError("Cross-validation needs at least two folds.")
 
-    def predict(held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        present, taught = np.unique(classes[~held], return_inverse=True)
-        _, known, asked = prepare(table[~held], table[held], classifier, max_missing)
-        if not known.shape[1] or len(present) == 1:
-            logits = np.tile(np.log(np.bincount(taught)), (len(asked), 1))
-        elif classifier == "logistic":
-            logits = fit_logistic(known, taught).logits(asked)
-        else:
-            logits = fit_discriminant(known, taught, units=unit[~held], seed=seed).logits(asked)
-        return present[logits.argmax(axis=1)], softmax(logits)[0].max(axis=1)
+    def predict(test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        fitted = fit_classifier(
+            table[~test],
+            classes[~test],
+            units=unit[~test],
+            classifier=classifier,
+            max_missing=max_missing,
+            seed=seed,
+        )
+        probabilities = fitted.predict_proba(table[test])
+        return fitted.classes[probabilities.argmax(axis=1)], probabilities.max(axis=1)
 
     predicted, confidence = np.empty_like(classes), np.empty(len(classes))
-    results = side_by_side(predict, held_out, jobs=jobs, cells=table.size, advance=advance)
-    for held, result in zip(held_out, results, strict=True):
-        predicted[held], confidence[held] = result
+    results = map_in_threads(predict, masks, jobs=jobs, cells=table.size, advance=advance)
+    for held_out, result in zip(masks, results, strict=True):
+        predicted[held_out], confidence[held_out] = result
     testable = learnable(classes, fold_of)
     return Validation(labels, names[predicted], confidence, fold_of, unit, testable)
 
 
-def prepare(
-    known: np.ndarray, asked: np.ndarray, classifier: Classifier, max_missing: float | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the features that a classifier keeps, and both tables scaled as `known` suggests."""
-    limit = MAX_MISSING[classifier] if max_missing is None else max_missing
-    if classifier == "logistic":
-        clean = cleaning.fit_cleaning(known, max_missing=limit)
-        return clean.columns, clean.apply(known, np.float32), clean.apply(asked, np.float32)
-    squash = scaling.fit_squashing(known, max_missing=limit)
-    return squash.columns, squash.apply(known), squash.apply(asked)
-
-
-def side_by_side(
+def map_in_threads(
     work: Callable[[_Task], _Result],
     tasks: Iterable[_Task],
     *,
@@ -205,7 +194,7 @@ def side_by_side(
     cells: int,
     advance: Callable[[float], None] | None,
 ) -> Iterator[_Result]:
-    """Yield each task's result in order, using threads if the table has enough `cells` to gain."""
+    """Yield each task's result in order, using threads if the table has enough `cells`."""
     tasks = list(tasks)
     pool = ThreadPoolExecutor(jobs)
     try:

@@ -1,1 +1,1 @@
-"""Which groups resemble each other."""
+"""Feature selection for phenotype networks."""

@@ -1,21 +1,22 @@
-"""Minimum redundancy, maximum relevance: measurements that tell groups apart in different ways."""
+"""Feature selection by minimum redundancy and maximum relevance (mRMR)."""
 
 from collections.abc import Callable
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 
 from undula.stats.cleaning import clean
+from undula.stats.grouping import doubled_ranks
 
 _LEVELS = 10
-_SLACK_BITS = 0.01  # Added to the redundancy, so that the quotient is finite.
+_EPSILON_BITS = 0.01  # Added to the redundancy, so that the quotient is finite.
 _TIE = 1e-9
 _CHUNK = 128  # Measurements at a time, to stay in the cache.
 
 Information = tuple[np.ndarray, Callable[[int], np.ndarray]]
-"""Bits that each measurement holds about the group, and a function for those shared with one."""
+"""The mutual information of each column with the group, and a function for that with a column."""
 
 
 def mrmr(
@@ -42,6 +43,11 @@ def mrmr(
         gives. ``levels`` counts in ten levels as Brown et al. (2013) did, which credits noise
         with much information when groups are small.
 
+    Returns
+    -------
+    numpy.ndarray
+        Column indices, in the order of selection.
+
     Examples
     --------
     >>> mrmr([[0, 1], [1, 2], [1, 8], [0, 9]], ["N2", "N2", "unc-1", "unc-1"], 1).tolist()
@@ -53,30 +59,32 @@ def mrmr(
     if count < 1:
         return columns[:0]
     relevance, shared_with = (
-        _in_levels(scores, codes) if estimator == "levels" else _in_ranks(scores, codes, count)
+        _level_information(scores, codes)
+        if estimator == "levels"
+        else _rank_information(scores, codes, count)
     )
     chosen = [int(first_best(relevance))]
     redundancy = np.zeros(len(columns))
     while len(chosen) < count:
         redundancy += shared_with(chosen[-1])
-        merit = relevance / (redundancy / len(chosen) + _SLACK_BITS)
+        merit = relevance / (redundancy / len(chosen) + _EPSILON_BITS)
         merit[chosen] = -np.inf
         chosen.append(int(first_best(merit)))
     return columns[chosen]
 
 
 def first_best(merit: np.ndarray) -> np.ndarray:
-    """Return the place of the maximum on the last axis. Rounding errors never decide a tie."""
+    """Return the index of the maximum on the last axis. Rounding errors never decide a tie."""
     best = merit.max(axis=-1, keepdims=True)
     return np.argmax(merit >= best - _TIE * np.abs(best), axis=-1)
 
 
-def _unexplained_bits(share: np.ndarray) -> np.ndarray:
-    """Return the information in a normal variable whose variance is cut to this share."""
-    return -0.5 * np.log2(np.maximum(share, 1e-12))
+def _unexplained_bits(fraction: np.ndarray) -> np.ndarray:
+    """Return the information in a normal variable whose variance is reduced to this fraction."""
+    return -0.5 * np.log2(np.maximum(fraction, 1e-12))
 
 
-def _in_ranks(scores: np.ndarray, codes: np.ndarray, count: int) -> Information:
+def _rank_information(scores: np.ndarray, codes: np.ndarray, count: int) -> Information:
     rows, width = scores.shape
     normal = _normal_scores(scores)
     sizes = np.bincount(codes)
@@ -94,29 +102,24 @@ def _in_ranks(scores: np.ndarray, codes: np.ndarray, count: int) -> Information:
 def _normal_scores(scores: np.ndarray) -> np.ndarray:
     """Return (measurements, replicates) normal quantiles of mid-ranks, centred, of length 1."""
     rows = len(scores)
-    quantile = NormalDist().inv_cdf
-    by_twice_rank = np.array([quantile((twice / 2 + 1) / (rows + 1)) for twice in range(2 * rows)])
-    places = np.arange(rows, dtype=np.int32)
+    quantiles = ndtri((np.arange(2 * rows) / 2 + 1) / (rows + 1))
     normal = scores.T.copy()
     for start in range(0, len(normal), _CHUNK):
         part = normal[start : start + _CHUNK]
         order = np.argsort(part, axis=1)
-        ties = np.diff(np.take_along_axis(part, order, axis=1), prepend=np.nan, append=np.nan) == 0
-        first = np.maximum.accumulate(np.where(ties[:, :-1], 0, places), axis=1)
-        last = np.minimum.accumulate(np.where(ties[:, 1:], rows, places)[:, ::-1], axis=1)[:, ::-1]
-        ranked = by_twice_rank[first + last]
+        ranked = quantiles[doubled_ranks(np.take_along_axis(part, order, axis=1))]
         ranked -= ranked.mean(axis=1, keepdims=True)
         ranked /= np.linalg.norm(ranked, axis=1, keepdims=True)
         np.put_along_axis(part, order, ranked, axis=1)
     return normal
 
 
-def _in_levels(scores: np.ndarray, codes: np.ndarray) -> Information:
+def _level_information(scores: np.ndarray, codes: np.ndarray) -> Information:
     rows = len(scores)
-    deciles = [NormalDist().inv_cdf(level / _LEVELS) for level in range(1, _LEVELS)]
+    deciles = ndtri(np.arange(1, _LEVELS) / _LEVELS)
     levels = np.searchsorted(deciles, scores.T * np.sqrt(1 - 1 / rows)).astype(np.uint8)
-    shares = np.arange(rows + 1) / rows
-    surprise = -shares * np.log2(np.maximum(shares, 1 / rows))
+    fractions = np.arange(rows + 1) / rows
+    entropy_terms = -fractions * np.log2(np.maximum(fractions, 1 / rows))
 
     def joint_entropy(other: np.ndarray) -> np.ndarray:
         cells = _LEVELS * (int(other.max()) + 1)
@@ -125,12 +128,12 @@ def _in_levels(scores: np.ndarray, codes: np.ndarray) -> Information:
             part = levels[start : start + _CHUNK]
             cell = part + (_LEVELS * other.astype(np.intp) + cells * np.arange(len(part))[:, None])
             counts = np.bincount(cell.ravel(), minlength=cells * len(part))
-            entropies.append(surprise[counts].reshape(-1, cells).sum(axis=1))
+            entropies.append(entropy_terms[counts].reshape(-1, cells).sum(axis=1))
         return np.concatenate(entropies)
 
-    own = joint_entropy(np.zeros(rows, np.intp))
+    marginal_entropy = joint_entropy(np.zeros(rows, np.intp))
 
     def information(other: np.ndarray) -> np.ndarray:
-        return own + surprise[np.bincount(other)].sum() - joint_entropy(other)
+        return marginal_entropy + entropy_terms[np.bincount(other)].sum() - joint_entropy(other)
 
     return information(codes), lambda column: information(levels[column])
