@@ -27,13 +27,13 @@ from undula.io.stored.field_types import checked
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.stored.series import read_series, write_series
 from undula.io.stored.tracks import read_tracks, write_tracks
-from undula.io.tabular.any_table import read_any_table
 from undula.io.tabular.eigenworms import read_eigenworms, write_eigenworms
 from undula.io.tabular.name_list import read_name_list
 from undula.io.tabular.profiles import read_profiles, write_profiles
 from undula.io.tabular.regions import read_regions
 from undula.io.tabular.sheet import read_sheet
-from undula.io.tabular.tracks_csv import write_tracks_csv
+from undula.io.tabular.tracks import write_tracks_csv
+from undula.io.tabular.user_table import read_user_table
 from undula.live.rig_file import read_rig
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
@@ -168,7 +168,7 @@ text_sample(
 text_sample(
     "any table",
     "table.csv",
-    lambda path: read_any_table(path, "day".__eq__),
+    lambda path: read_user_table(path, "day".__eq__),
     "strain,day,speed,length\n" + "".join(f"N{n % 2},{n},{n}.5,10{n}\n" for n in range(8)),
 )
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.io.tabular.cells import encode_numbers
+from undula.io.tabular.csv_files import encode_numbers
 from undula.model.track import POINTS, Flag
 from undula.posture.angles import midline_from
 

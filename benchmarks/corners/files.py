@@ -19,9 +19,9 @@ import undula
 from benchmarks.corners import Corner, command
 from undula.io.finding import find_sources
 from undula.io.footage.video_writing import write_video
-from undula.io.tabular.any_table import read_any_table
-from undula.io.tabular.cells import encode_numbers
 from undula.io.tabular.column_roles import is_bookkeeping
+from undula.io.tabular.csv_files import encode_numbers
+from undula.io.tabular.user_table import read_user_table
 from undula.model.frames import Frame
 from undula.model.track import POINTS, Track
 from undula.model.tracking import Tracking
@@ -128,7 +128,7 @@ def tables(folder: Path) -> Iterator[Corner]:
         map(book.create_sheet().append, [header, *(["N2", *row] for row in values[:60].tolist())])
     )
     book.save(workbook := folder / "wide.xlsx")
-    read = partial(partial, read_any_table, is_label=is_bookkeeping)
+    read = partial(partial, read_user_table, is_label=is_bookkeeping)
     floor = partial(as_array, pd.read_csv, table)
     yield Corner("reading a table", "2,000 × 4,000, CSV", read(table), "pandas", floor)
     floor = partial(as_array, pd.read_excel, workbook, engine="calamine")

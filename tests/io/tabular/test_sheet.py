@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from undula.io.tabular.cells import guard, unguard
+from undula.io.tabular.csv_files import guard, unguard
+from undula.io.tabular.labels import one_spelling
 from undula.io.tabular.profiles import read_profiles, write_profiles
 from undula.io.tabular.sheet import read_sheet, write_sheet
-from undula.io.tabular.spellings import one_spelling
 from undula.model.errors import InputError
 
 CLEAN = "file,strain,dose,note,fps,stimuli\nété.mp4,NA,0.10,5 µM,12.5,1-2.5 4-6\n"

@@ -13,7 +13,7 @@ from undula.io.names import OVERLAY_MARK
 from undula.io.sources import is_overlay
 from undula.io.stored.hdf5 import read_about
 from undula.io.stored.results_folder import Entry, ResultsFolder
-from undula.io.tabular.tracks_csv import is_tracks_csv, write_tracks_csv
+from undula.io.tabular.tracks import is_tracks_csv, write_tracks_csv
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frame
 from undula.model.track import LengthUnit, Track

@@ -57,7 +57,7 @@ class TracksFile:
 
     def to_frame(self, *, points: bool = False) -> pd.DataFrame:
         """Return a row per track and frame, or with `points`, per point of a midline."""
-        from undula.io.tabular.tracks_frame import tracks_frame
+        from undula.io.tabular.tracks import tracks_frame
 
         return tracks_frame(self.tracks, points=points)
 

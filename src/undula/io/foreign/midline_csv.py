@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from undula.io.footage.timing import unrounded
 from undula.io.foreign.csv_input import CsvInput, open_csv
@@ -21,8 +22,8 @@ from undula.io.foreign.imported import (
     track_numbers,
 )
 from undula.io.tabular.body import Body
-from undula.io.tabular.cells import unguard
-from undula.io.tabular.named_rows import Row, is_total, tidy, totals_error
+from undula.io.tabular.cell_text import is_total, tidy, totals_error
+from undula.io.tabular.csv_files import unguard
 from undula.model.errors import InputError
 from undula.model.track import Flag
 from undula.model.tracking import Tracking
@@ -50,8 +51,9 @@ def recordings_in(path: Path) -> dict[str, str]:
     if "recording" not in _open(path).names:
         return {}
     body, recordings = _rows(path)
+    values = body.values.to_numpy()
     return {
-        name: hashlib.sha256(name.encode() + body.values[rows].tobytes()).hexdigest()[:20]
+        name: hashlib.sha256(name.encode() + values[rows].tobytes()).hexdigest()[:20]
         for name, rows in recordings.items()
     }
 
@@ -71,21 +73,23 @@ def _cached_rows(path: Path, *_: int) -> tuple[Body, dict[str, np.ndarray]]:
         raise InputError(path, "it has a header but no rows", "Export it again")
     if "recording" not in table.names:
         return body, {"": np.arange(len(body))}
-    codes, names = _coded(
+    codes, names = _factorize(
         body, "recording", lambda cell: unguard(cell.replace("\xa0", " ").strip())
     )
     if "" in names and len(names) > 1:
-        line = body.lines[np.argmax(codes == names.index(""))]
+        line = body.text.index[np.argmax(codes == names.index(""))]
         raise InputError(path, f"row {line} names no recording", "Fill in every row")
     rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return body, dict(zip(names, rows, strict=True))
 
 
-def _coded(body: Body, column: str, name_of: Callable[[str], str]) -> tuple[np.ndarray, list[str]]:
-    """Return each row's place among a column's names, and those in the order that they appear."""
-    cells, places = body.text[body.names.index(column)].tolist(), dict[str, int]()
-    code = {cell: places.setdefault(name_of(cell), len(places)) for cell in dict.fromkeys(cells)}
-    return np.fromiter(map(code.__getitem__, cells), int, len(cells)), list(places)
+def _factorize(
+    body: Body, column: str, clean: Callable[[str], str]
+) -> tuple[np.ndarray, list[str]]:
+    """Return each row's index among a column's distinct values, and those values, cleaned."""
+    cells = body.text[body.names.index(column)]
+    codes, names = pd.factorize(cells.map({cell: clean(cell) for cell in cells.unique()}))
+    return codes, names.tolist()
 
 
 def read_midline_csv(path: Path, recording: str = "") -> TracksFile:
@@ -134,10 +138,12 @@ def read_track_column(body: Body) -> tuple[np.ndarray, list[str]]:
     column = next((name for name in TRACK_COLUMNS if name in body.names), None)
     if column is None:
         return np.ones(len(body), int), []
-    codes, names = _coded(body, column, lambda cell: re.sub(r"(?<=[0-9])[.,]0+$", "", tidy(cell)))
+    codes, names = _factorize(
+        body, column, lambda cell: re.sub(r"(?<=[0-9])[.,]0+$", "", tidy(cell))
+    )
     for code, name in enumerate(names):
         if is_total(name):
-            raise totals_error(body.path, Row(body.lines[np.argmax(codes == code)], {column: name}))
+            raise totals_error(body.path, body.text.index[np.argmax(codes == code)], name)
     numbers, notes = track_numbers(names)
     return numbers[codes], notes
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import pandas as pd
 
 from undula.io.atomic import write_bytes
 from undula.io.foreign.csv_input import CsvInput, open_csv
 from undula.io.names import recording_stem
-from undula.io.tabular.cells import encode_numbers, encode_rows
+from undula.io.tabular.cell_text import MISSING, tidy
+from undula.io.tabular.csv_files import encode_numbers, encode_rows
 from undula.io.tabular.grid import text_of
-from undula.io.tabular.named_rows import tidy
-from undula.io.tabular.numbers import MISSING
 from undula.model.errors import InputError
 from undula.model.profiles import Profiles
 
@@ -68,8 +68,6 @@ def _open(path: Path) -> CsvInput:
 
 def read_summary_pair(path: Path) -> Profiles:
     """Read a pair, given either file. Units are left for the catalogue to fill in."""
-    import pandas as pd
-
     features, filenames = map(_open, _pair(path))
     names = features.names
     labelled = {label: names.index(name) for name, label in _LABELS.items() if name in names}
@@ -87,8 +85,8 @@ def read_summary_pair(path: Path) -> Profiles:
         labels[names[place]] = body.text[place]
     files = _files(filenames)
     if unlisted := sorted(set(labels["file_id"]) - set(files)):
-        cause = f"it does not list the file_id {unlisted[0]!r} of {features.path.name}"
-        raise InputError(filenames.path, cause, "Give the two files of one summary")
+        cause = f"it does not list the file_id {unlisted[0]!r} of {features.grid.path.name}"
+        raise InputError(filenames.grid.path, cause, "Give the two files of one summary")
     ids = _recording_ids({key: file for key, (file, _) in files.items()})
     labels = labels.drop(columns=["recording", "file"], errors="ignore")
     labels.insert(0, "recording", labels["file_id"].map(ids))
@@ -106,17 +104,17 @@ def read_summary_pair(path: Path) -> Profiles:
         for place in measured
     ]
     values = pd.DataFrame(body.numbers(measured), columns=columns, copy=False)
-    return Profiles(labels.astype(str), values, {})
+    return Profiles(labels.astype(str).reset_index(drop=True), values, {})
 
 
-def _is_text(cells: np.ndarray) -> bool:
+def _is_text(cells: pd.Series) -> bool:
     words = [cell for cell in set(cells) if tidy(cell).casefold() not in MISSING]
     return bool(words) and all(re.match(r"\s*[^\W\d]", cell) for cell in words)
 
 
 def _files(table: CsvInput) -> dict[str, tuple[str, str]]:
     """Return the path and ``is_good`` of each ``file_id``."""
-    separator, text = table.grid.separator, io.StringIO(str(text_of(table.path)), newline="")
+    separator, text = table.grid.separator, io.StringIO(text_of(table.grid.path))
     rows = list(csv.reader(text, delimiter=separator))[table.header + 1 :]
     files = {}
     for row in rows:

@@ -169,7 +169,7 @@ def _read_log(path: Path) -> tuple[np.ndarray, np.ndarray]:
     rows = zip(*(body.text[place] for place in (kind, clock, *axes)), strict=True)
     body = body[np.array([all(row) and row[0].strip().upper() == "STAGE" for row in rows], bool)]
     times = []
-    for row, text in zip(body.lines, body.text[clock], strict=True):
+    for row, text in zip(body.text.index, body.text[clock], strict=True):
         if not (found := re.fullmatch(r"\s*(\d+):(\d+):(\d+)(?:[.,:](\d+))?\s*", text)):
             cause = f"{text[:40]!r} in row {row} is not a time"
             raise InputError(path, cause, "Write it as hours:minutes:seconds")

@@ -1,18 +1,20 @@
-"""Small tables as rows of text, read and written so that text stays text."""
+"""Small tables that people type, such as the study sheet, as rows of text."""
 
+import csv
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import eq
 from pathlib import Path
+from typing import NamedTuple
 
-from undula.io.tabular.csv_files import (  # noqa: F401
-    byte_order_mark,
+from undula.io.tabular.cell_text import tidy
+from undula.io.tabular.csv_files import (  # noqa: F401 (DELETE all but unguard when unused)
     encode_numbers,
     encode_rows,
-    guard,
     unguard,
     write_cells,
 )
-from undula.io.tabular.grid import grids, text_of
+from undula.io.tabular.grid import Grid, check_distinct, check_quotes, grids, split_rows, text_of
 from undula.model.errors import InputError
 
 MAX_BYTES = 50_000_000
@@ -22,37 +24,72 @@ MAX_ROWS = 1_048_576  # as in Excel
 
 @dataclass
 class Cells:
-    """The rows of a spreadsheet, and which of them is the header."""
+    """All the rows of a file, titles too, and the index of the header among them."""
 
     rows: list[list[str]]
     header: int = 0
     separator: str = ","
 
 
+class NamedRow(NamedTuple):
+    """A row's number as a spreadsheet shows it, and its non-empty cells by column name."""
+
+    line: int
+    cells: dict[str, str]
+
+
 def read_cells(path: Path, is_key: Callable[[str], bool]) -> Cells | None:
     """Read the table whose header has a cell that `is_key` accepts; None if there is none."""
-    # A title may use the key word too, but the header is the wider row.
     headers = [
-        (sum(map(bool, row)), grid, place)
+        (sum(map(bool, row)), grid, index)
         for grid in grids(path)
-        for place, row in enumerate(grid.head)
+        for index, row in enumerate(grid.head)
         if any(map(is_key, row))
     ]
     if not headers:
         return None
-    _, grid, place = max(headers, key=lambda found: found[0])
-    rows = grid.sheet or grid.rows(_bounded_text(path, grid.separator))
-    return Cells([[*map(unguard, row)] for row in rows], place, grid.separator)
+    # A title may use the key word too, but the header is the wider row.
+    _, grid, index = max(headers, key=lambda found: found[0])
+    try:
+        rows = grid.sheet or split_rows(_limited_text(grid), grid.separator)
+        return Cells([[*map(unguard, row)] for row in rows], index, grid.separator)
+    except csv.Error as error:
+        raise InputError(path, f"it is not a table ({error})", "Check its quotes") from None
 
 
-def _bounded_text(path: Path, separator: str) -> str:
-    if path.stat().st_size <= MAX_BYTES:
-        text = str(text_of(path))
-        if max(map(text.count, "\r\n")) <= MAX_ROWS and text.count(separator) <= MAX_CELLS:
+def _limited_text(grid: Grid) -> str:
+    if grid.path.stat().st_size <= MAX_BYTES:
+        text = text_of(grid.path)
+        if text.count("\n") <= MAX_ROWS and text.count(grid.separator) <= MAX_CELLS:
             return text
     raise InputError(
-        path,
+        grid.path,
         f"it is larger than a sheet may be ({MAX_BYTES // 10**6} MB, {MAX_ROWS:,} rows or "
         f"{MAX_CELLS:,} cells)",
         "Check that it is the right file, and delete unused rows and columns",
     )
+
+
+def named_rows(path: Path, cells: Cells, column_name: Callable[[str], str]) -> list[NamedRow]:
+    """Return the non-empty rows below the header."""
+    names = [column_name(cell) for cell in cells.rows[cells.header]]
+    check_distinct(path, names)
+    rows = []
+    for line, row in enumerate(cells.rows[cells.header + 1 :], cells.header + 2):
+        if len(row) >= len(names) and all(map(eq, map(column_name, row), names)):
+            continue  # the header again, where sheets were pasted together
+        named = {}
+        for index, text in enumerate(map(tidy, row)):
+            if not text:
+                continue
+            if index >= len(names) or not names[index]:
+                raise InputError(
+                    path,
+                    f"row {line} has {text!r} in a column without a header",
+                    f"Give the column a name, or put quotes around values with {cells.separator!r}",
+                )
+            check_quotes(path, line, text, cells.separator, len(names))
+            named[names[index]] = text
+        if named:
+            rows.append(NamedRow(line, named))
+    return rows

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from undula.io.atomic import replacing
-from undula.io.tabular.cells import byte_order_mark, encode_numbers, encode_rows
+from undula.io.tabular.csv_files import byte_order_mark, encode_numbers, encode_rows
 
 if TYPE_CHECKING:
     import pandas as pd

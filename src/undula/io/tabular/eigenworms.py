@@ -6,8 +6,9 @@ from tokenize import TokenError
 
 import numpy as np
 
-from undula.io.tabular.cells import read_cells, write_cells
-from undula.io.tabular.named_rows import tidy
+from undula.io.tabular.cell_text import tidy
+from undula.io.tabular.cells import read_cells
+from undula.io.tabular.csv_files import write_cells
 from undula.model.errors import InputError, UndulaError
 from undula.posture.eigenworms import SEGMENTS, Eigenworms
 

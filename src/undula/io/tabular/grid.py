@@ -1,40 +1,38 @@
-"""The ways to read a file as rows of cells: under each separator, or each sheet of a workbook."""
+"""The candidate layouts of a table's file: one per separator, or one per sheet of a workbook."""
 
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from undula.io.names import WORKBOOK_SUFFIXES
+from undula.io.tabular.workbook import worksheets
 from undula.io.text import decoded
 from undula.model.errors import InputError
-
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
 
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 2_000_000
 _HEAD_ROWS = 100
 
-# The fences and rules that come along when a table is copied from a page of Markdown.
-_MARKDOWN = re.compile(r"\s*(```|~~~)\w*[\s,;]*|\|?( ?:?-{3,}:? ?\|)+( ?:?-{3,}:?)?\s*")
+# The code fences and rules that come along when a table is copied from Markdown.
+_MARKDOWN = re.compile(r"(?m)^([ \t]*(```|~~~)\w*[ \t,;]*|\|?( ?:?-{3,}:? ?\|)+( ?:?-{3,}:?)? *)$")
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """One reading of a file, in which a table's header may be looked for.
+    """A file split into cells in one way, in which a header can be looked for.
 
     Attributes
     ----------
     head
         The first rows.
     sheet
-        All the rows, if it is a workbook's.
+        All the rows, if the file is a workbook.
     """
 
     path: Path
@@ -42,17 +40,9 @@ class Grid:
     head: list[list[str]]
     sheet: list[list[str]] | None = None
 
-    def rows(self, text: str) -> Iterator[list[str]]:
-        """Yield all the rows of the file's `text`."""
-        try:
-            yield from _split(text, self.separator)
-        except csv.Error as error:
-            cause = f"it is not a table ({error})"
-            raise InputError(self.path, cause, "Check its quotes") from None
-
 
 def grids(path: Path) -> list[Grid]:
-    """Return every reading of a file. Of a text file, only the start is read."""
+    """Return every candidate layout of a file. Of a text file, only the start is read."""
     try:
         with path.open("rb") as file:
             start, rest_of_line = file.read(HEAD_BYTES), file.readline(HEAD_BYTES)
@@ -60,26 +50,43 @@ def grids(path: Path) -> list[Grid]:
         cause = f"it cannot be opened ({error.strerror})"
         raise InputError(path, cause, "Check the path") from None
     if start.startswith(b"PK\3\4") or path.suffix.lower() in WORKBOOK_SUFFIXES:
-        from undula.io.tabular.workbook import worksheets
-
         return [Grid(path, ",", rows[:_HEAD_ROWS], rows) for rows in worksheets(path)]
     # Whole lines, and an even number of bytes, so that no character is cut in two.
-    text = str(text_of(path, start + rest_of_line[: len(rest_of_line) & ~1]))
+    text = text_of(path, start + rest_of_line[: len(rest_of_line) & ~1])
     found = []
     for separator in (each for each in SEPARATORS if each == "," or each in text):
-        with suppress(csv.Error):  # under the wrong separator, a wide row is one vast cell
-            found.append(Grid(path, separator, [*islice(_split(text, separator), _HEAD_ROWS)]))
+        with suppress(csv.Error):  # under the wrong separator, a wide row is one oversized cell
+            found.append(Grid(path, separator, [*islice(split_rows(text, separator), _HEAD_ROWS)]))
     return found
 
 
-def text_of(path: Path, content: bytes | None = None) -> "CharsetMatch":
-    """Return the text of a table, or of this part of it."""
-    if (text := decoded(path.read_bytes() if content is None else content)) is None:
+def text_of(path: Path, content: bytes | None = None) -> str:
+    """Return the text of a table, or of this part of it, with Unix line ends."""
+    text = decoded(path.read_bytes() if content is None else content)
+    if text is None:
         cause = "it is not text in a known encoding"
         raise InputError(path, cause, "Save it as CSV UTF-8 or .xlsx")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "```" in text or "~~~" in text or "---" in text:  # much faster than the pattern
+        return _MARKDOWN.sub("", text)
     return text
 
 
-def _split(text: str, separator: str) -> Iterator[list[str]]:
-    lines = ("" if _MARKDOWN.fullmatch(line) else line for line in io.StringIO(text, newline=""))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def split_rows(text: str, separator: str) -> Iterator[list[str]]:
+    """Yield the rows of CSV text as they were typed, each with its own number of cells."""
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+
+def check_distinct(path: Path, names: list[str]) -> None:
+    """Refuse a header that has a name twice."""
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise InputError(path, f"two columns are called `{name}`", "Rename one of them")
+
+
+def check_quotes(path: Path, line: int, cell: str, separator: str, width: int) -> None:
+    """Refuse a cell that contains whole rows, as one does after a quote that is never closed."""
+    lines = cell.splitlines()
+    inner = lines if cell.endswith("\n") else lines[1:]
+    if any(part.count(separator) >= max(width - 1, 1) for part in inner):
+        raise InputError(path, f"a quote in row {line} is not closed", "Close or remove it")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from undula.io.tabular.cell_text import tidy
 from undula.io.tabular.cells import read_cells
-from undula.io.tabular.named_rows import tidy
 from undula.model.errors import InputError
 
 _NAME_LIKE = re.compile(r"(?i)(?!.*(feat|name|tierpsy))(?=\w+_\w)\w+")

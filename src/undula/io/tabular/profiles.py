@@ -6,10 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from undula.io.atomic import replacing, write_bytes
 from undula.io.tabular.body import read_body
-from undula.io.tabular.cells import byte_order_mark, encode_numbers, encode_rows, unguard
+from undula.io.tabular.csv_files import byte_order_mark, encode_numbers, encode_rows, unguard
 from undula.io.tabular.grid import Grid
 from undula.model.errors import InputError
 from undula.model.profiles import Profiles
@@ -37,7 +38,7 @@ def write_profiles(
     measurements
         The unit and meaning of each measurement, in the order of `values`.
     """
-    cells = ([own.get(name, "") for name in label_meanings] for own in labels)
+    cells = ([row.get(name, "") for name in label_meanings] for row in labels)
     header, *starts = encode_rows([list(label_meanings), *cells])
     names, described = _encoded(tuple(measurements.items()))
     header += names
@@ -45,18 +46,18 @@ def write_profiles(
         file.write(byte_order_mark([header, *starts]) + header + b"\n")
         for start, row in zip(starts, values, strict=True):
             file.write(b"%s,%s\n" % (start, *encode_numbers(row[None].astype(np.float32))))
-    about = [[name, "label", "", meaning] for name, meaning in label_meanings.items()]
-    lines = [*encode_rows([["column", "role", "unit", "meaning"], *about]), *described]
+    rows = [[name, "label", "", meaning] for name, meaning in label_meanings.items()]
+    lines = [*encode_rows([["column", "role", "unit", "meaning"], *rows]), *described]
     write_bytes(glossary_of(path), byte_order_mark(lines) + b"\n".join(lines) + b"\n")
 
 
-# A study's tables share their thousands of measurements.
+# Cached, because all of a study's tables have the same thousands of measurements.
 @lru_cache(maxsize=4)
 def _encoded(measurements: tuple[tuple[str, tuple[str, str]], ...]) -> tuple[bytes, list[bytes]]:
     """Return the measurements' part of the header, and their lines of the glossary."""
     header = ["", *(name for name, _ in measurements)] if measurements else []
-    about = ([name, "measurement", *own] for name, own in measurements)
-    return encode_rows([header])[0], encode_rows(about)
+    rows = ([name, "measurement", unit, meaning] for name, (unit, meaning) in measurements)
+    return encode_rows([header])[0], encode_rows(rows)
 
 
 def remove_profiles(path: Path) -> bool:
@@ -74,32 +75,29 @@ def remove_profiles(path: Path) -> bool:
 
 def read_profiles(path: Path) -> Profiles:
     """Read a table that `write_profiles` wrote."""
-    import pandas as pd
-
-    labels, values, units, meanings = read_profile_arrays(path)
-    measured = pd.DataFrame(values, columns=list(units), copy=False)
-    return Profiles(pd.DataFrame(labels, dtype=str), measured, units, meanings)
-
-
-def read_profile_arrays(
-    path: Path,
-) -> tuple[dict[str, list[str]], np.ndarray, dict[str, str], dict[str, str]]:
-    """Return a table's labels as text, its values, and the unit and meaning of each of those."""
     try:
         with glossary_of(path).open(encoding="utf-8-sig", newline="") as file:
-            about = [row[:4] for row in csv.reader(file) if row][1:]
-        names = [name for name, role, _, _ in about if role == "label"]
-        units = {name: unguard(unit) for name, role, unit, _ in about if role != "label"}
-        meanings = {name: unguard(meaning) for name, role, _, meaning in about if role != "label"}
+            glossary = [[*map(unguard, row[:4])] for row in csv.reader(file) if row][1:]
+        names = [name for name, role, _, _ in glossary if role == "label"]
+        units = {name: unit for name, role, unit, _ in glossary if role != "label"}
+        meanings = {name: meaning for name, role, _, meaning in glossary if role != "label"}
         with path.open(encoding="utf-8-sig", newline="") as file:
-            if next(csv.reader(file), []) != (header := [*names, *units]):
-                raise ValueError
-        body = read_body(
-            Grid(path, ",", []), start=1, names=header, text=range(len(names)), mark="."
-        )
-        values = body.numbers(body.numeric)
+            header = [*map(unguard, next(csv.reader(file), []))]
+        if header != [*names, *units]:
+            raise ValueError
+        text = list(range(len(names)))
+        body = read_body(Grid(path, ",", []), start=1, names=header, text=text, decimal=".")
+        values = body.numbers(body.values.columns)
     except (OSError, ValueError, csv.Error, InputError):
         cause = "it or its glossary is missing or was changed"
         raise InputError(path, cause, "Run `undula features` to write them") from None
-    labels = {unguard(name): [*map(unguard, body.text[at])] for at, name in enumerate(names)}
-    return labels, values, units, meanings
+    labels = pd.DataFrame(body.text[text].map(unguard).to_numpy(), columns=names, dtype=str)
+    return Profiles(labels, pd.DataFrame(values, columns=list(units), copy=False), units, meanings)
+
+
+# DELETE when unused
+def read_profile_arrays(
+    path: Path,
+) -> tuple[dict[str, list[str]], np.ndarray, dict[str, str], dict[str, str]]:
+    table = read_profiles(path)
+    return table.labels.to_dict("list"), table.values.to_numpy(), table.units, table.meanings

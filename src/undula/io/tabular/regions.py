@@ -7,18 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.io.tabular.cells import read_cells
-from undula.io.tabular.named_rows import (
+from undula.io.tabular.cell_text import (
     NO_VALUE,
-    Row,
+    cell_error,
     is_total,
     letters,
-    named_rows,
-    refusal,
+    number_in,
     tidy,
     totals_error,
 )
-from undula.io.tabular.numbers import number_in
+from undula.io.tabular.cells import NamedRow, named_rows, read_cells
 from undula.model.errors import InputError
 from undula.posture.angles import as_complex, cross
 
@@ -101,17 +99,18 @@ def _column_name(cell: str) -> str:
     return _SPELLINGS.get(letters(cell), tidy(cell))
 
 
-def _checked(path: Path, row: Row) -> Row:
+def _checked(path: Path, row: NamedRow) -> NamedRow:
     """Return the row with its name as part of a feature's name, and its shape in lower case."""
     kind = row.cells.get("shape", "").casefold()
     if kind not in _NUMBERS:
-        if is_total(next(iter(row.cells.values()))):
-            raise totals_error(path, row)
-        raise refusal(path, "shape", row.line, kind, "Give circle, rectangle, polygon or none")
+        first = next(iter(row.cells.values()))
+        if is_total(first):
+            raise totals_error(path, row.line, first)
+        raise cell_error(path, "shape", row.line, kind, "Give circle, rectangle, polygon or none")
     if not (name := region_name(row.cells.get("name", ""))):
         remedy = "Name the region in letters and digits"
-        raise refusal(path, "name", row.line, row.cells.get("name", ""), remedy)
-    return Row(row.line, row.cells | {"name": name, "shape": kind})
+        raise cell_error(path, "name", row.line, row.cells.get("name", ""), remedy)
+    return NamedRow(row.line, row.cells | {"name": name, "shape": kind})
 
 
 def region_name(text: str) -> str:
@@ -121,27 +120,27 @@ def region_name(text: str) -> str:
     return "" if has_sign else re.sub(r"\W+", "_", text.lower()).strip("_")
 
 
-def _identity(row: Row) -> tuple[str, str, str, str]:
+def _identity(row: NamedRow) -> tuple[str, str, str, str]:
     cells = row.cells
     file = cells.get("file", cells.get("recording", "")).replace("\\", "/")
     file = "" if file.casefold() in NO_VALUE else file
     return cells["name"], file, cells["shape"], cells.get("part", "")
 
 
-def _numbers(path: Path, row: Row, kind: str, decimal_comma: bool) -> list[float]:
+def _numbers(path: Path, row: NamedRow, kind: str, decimal_comma: bool) -> list[float]:
     numbers = []
     for column in _MEASURES:
         text = row.cells.get(column, "").casefold()
         if column not in _NUMBERS[kind]:
             if text not in NO_VALUE | {"0"}:
                 remedy = f"Leave it empty where the shape is {kind}"
-                raise refusal(path, column, row.line, text, remedy)
+                raise cell_error(path, column, row.line, text, remedy)
             continue
         value = number_in(path, column, row.line, text, unit="px", decimal_comma=decimal_comma)
         least = -_FURTHEST_PX if column in ("x", "y") else 0
         if not least < value < _FURTHEST_PX:
             remedy = f"Give a {kind} its {', '.join(_NUMBERS[kind])} in pixels, with sizes above 0"
-            raise refusal(path, column, row.line, text, remedy)
+            raise cell_error(path, column, row.line, text, remedy)
         numbers.append(value)
     return numbers
 

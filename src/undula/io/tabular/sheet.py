@@ -8,22 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from undula.io.names import natural_key
-from undula.io.tabular.cells import Cells, read_cells, write_cells
-from undula.io.tabular.dates import days_of
-from undula.io.tabular.filling_down import filled_down
-from undula.io.tabular.named_rows import (
+from undula.io.tabular.cell_text import (
     NO_VALUE,
-    Row,
+    cell_error,
     is_total,
     letters,
-    named_rows,
-    refusal,
+    number_in,
     tidy,
     totals_error,
 )
-from undula.io.tabular.numbers import number_in
+from undula.io.tabular.cells import Cells, NamedRow, named_rows, read_cells
+from undula.io.tabular.csv_files import write_cells
+from undula.io.tabular.labels import days_of, filled_down, one_spelling
 from undula.io.tabular.sheet_headers import COLUMNS, Conversion, Header, is_file_header, names_files
-from undula.io.tabular.spellings import one_spelling
 from undula.model.errors import InputError
 from undula.model.label_names import kind_of, words_of
 from undula.model.recording import VentralSide
@@ -191,14 +188,14 @@ def _taken_as(path: Path, cells: Cells, header: Header) -> list[str]:
     return [f"{path.name}: taken {listed}."] if taken else []
 
 
-def _check_files(path: Path, rows: list[Row]) -> None:
+def _check_files(path: Path, rows: list[NamedRow]) -> None:
     """Make sure that each row has a file. The wells of a plate may share one that is typed once."""
     above: dict[str, str] = {}
     for row in rows:
         first, file = next(iter(row.cells.values())), row.cells.get("file")
         # A video may itself be called "total", and a sheet may leave out its suffix.
         if is_total(first) and file in (None, first) and not _lies_beside(path, file):
-            raise totals_error(path, row)
+            raise totals_error(path, row.line, first)
         if file is None and "well" in row.cells and "well" in above:
             file = above["file"]
         if row is rows[0] and _holds_units(row):
@@ -208,13 +205,13 @@ def _check_files(path: Path, rows: list[Row]) -> None:
         if file is None:
             raise InputError(path, f"row {row.line} has labels but no file", "Fill in its `file`")
         if "\0" in file or max(map(len, re.split(r"[/\\]", file))) > _LONGEST_NAME:
-            raise refusal(path, "file", row.line, file[:60], "Give the path of a file")
+            raise cell_error(path, "file", row.line, file[:60], "Give the path of a file")
         # Windows puts quotes around a path that is copied.
         row.cells["file"] = file.strip('"').replace("\\", "/")
         above = row.cells
 
 
-def _join_folders(path: Path, rows: list[Row]) -> None:
+def _join_folders(path: Path, rows: list[NamedRow]) -> None:
     """Put each file in the folder that another column names, if it is there or its name recurs."""
     names = (name for row in rows for name in row.cells)
     if not (column := next((name for name in names if letters(name) in _FOLDER_HEADERS), None)):
@@ -228,7 +225,7 @@ def _join_folders(path: Path, rows: list[Row]) -> None:
             row.cells["file"] = file
 
 
-def _holds_units(row: Row) -> bool:
+def _holds_units(row: NamedRow) -> bool:
     """Return whether a row has a unit such as ``(mM)``, and neither a number nor a file's name."""
     cells = [text.strip("()[] ") for text in row.cells.values()]
     has_file = row.cells.get("file", "").strip("()[] ").casefold() not in _IN_PLACE_OF_A_FILE
@@ -236,7 +233,7 @@ def _holds_units(row: Row) -> bool:
     return not (has_file or has_number) and any(map(_ANY_UNIT.fullmatch, row.cells.values()))
 
 
-def _fill_down(path: Path, rows: list[Row]) -> list[str]:
+def _fill_down(path: Path, rows: list[NamedRow]) -> list[str]:
     """Give the rows of each block the labels that were typed only on its first row."""
     names = [name for row in rows[:1] for name in row.cells if name not in _NEVER_FILLED]
     columns = {name: [row.cells.get(name, "") for row in rows] for name in names}
@@ -247,12 +244,12 @@ def _fill_down(path: Path, rows: list[Row]) -> list[str]:
     return [f"{path.name}: {doubt}" for doubt in doubts]
 
 
-def _by_recording(rows: list[Row]) -> list[list[Row]]:
+def _by_recording(rows: list[NamedRow]) -> list[list[NamedRow]]:
     """Group rows by file, and by `recording` if a table, or a name that was reused, has several."""
     by_file = defaultdict(list)
     for row in rows:
         by_file[row.cells["file"]].append(row)
-    groups: list[list[Row]] = []
+    groups: list[list[NamedRow]] = []
     for own in by_file.values():
         by_name = defaultdict(list)
         for row in own:
@@ -282,7 +279,7 @@ def _films(path: Path, entries: list[SheetEntry]) -> tuple[list[list[SheetEntry]
     return films, doubts[:1]
 
 
-def _unite_days(path: Path, rows: list[Row]) -> list[str]:
+def _unite_days(path: Path, rows: list[NamedRow]) -> list[str]:
     """Give a day one spelling if it has several, as with a time of day, since days are blocks."""
     dated = [row.cells for row in rows if "day" in row.cells]
     days = days_of(cells["day"] for cells in dated)
@@ -300,9 +297,9 @@ def _lies_beside(sheet: Path, name: str | None) -> bool:
     return name is not None and any(path.stem.casefold() == name.casefold() for path in others)
 
 
-def _entry(parser: "_Parser", rows: list[Row]) -> SheetEntry:
+def _entry(parser: "_Parser", rows: list[NamedRow]) -> SheetEntry:
     path, file = parser.path, rows[0].cells["file"]
-    by_well: dict[str, Row] = {}
+    by_well: dict[str, NamedRow] = {}
     for row in rows:
         earlier = by_well.setdefault(row.cells.get("well", ""), row)
         if earlier.cells != row.cells:
@@ -321,7 +318,7 @@ def _entry(parser: "_Parser", rows: list[Row]) -> SheetEntry:
         text, line = next(iter(stated.items()), ("", 0))
         return line, text
 
-    def labels_of(row: Row) -> dict[str, str]:
+    def labels_of(row: NamedRow) -> dict[str, str]:
         return {k: v for k, v in row.cells.items() if k not in ("file", "fps", "um_per_px")}
 
     # A row without a well describes the whole plate, and so does what all the wells share.
@@ -362,7 +359,9 @@ class _Parser:
 
     def positive(self, column: str, line: int, text: str) -> float | None:
         if text and not 0 < self._number(column, line, text) < math.inf:
-            raise refusal(self.path, column, line, text, "Give a number above 0, or leave it empty")
+            raise cell_error(
+                self.path, column, line, text, "Give a number above 0, or leave it empty"
+            )
         conversion = self.conversions.get(column, Conversion())
         return conversion.from_typed(self._number(column, line, text)) if text else None
 
@@ -373,18 +372,18 @@ class _Parser:
             ends = [self._number("stimuli", line, end) for end in span.split("-")]
             if len(ends) != 2 or not 0 <= ends[0] < ends[1] < math.inf:
                 remedy = "Give starts and ends in seconds, as in 420-425 485-490"
-                raise refusal(self.path, "stimuli", line, text, remedy)
+                raise cell_error(self.path, "stimuli", line, text, remedy)
             spans.append((ends[0], ends[1]))
         return tuple(sorted(spans))
 
     def side(self, line: int, text: str) -> VentralSide:
         if (side := _SIDES.get(re.sub(r"[-_ ]", "", text))) is None:
             remedy = "Give clockwise, anticlockwise or unknown"
-            raise refusal(self.path, "ventral_side", line, text, remedy)
+            raise cell_error(self.path, "ventral_side", line, text, remedy)
         return side
 
 
-def _unite_spellings(path: Path, cells: Cells, header: Header, rows: list[Row]) -> list[str]:
+def _unite_spellings(path: Path, cells: Cells, header: Header, rows: list[NamedRow]) -> list[str]:
     """Give each label one spelling, and say which labels are nearly the same."""
     body, doubts = cells.rows[cells.header + 1 :], []
     for place, name in enumerate(map(header.name_of, cells.rows[cells.header])):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from undula.io.tabular.cell_text import letters, tidy
 from undula.io.tabular.cells import Cells
 from undula.io.tabular.column_roles import columns_meaning
-from undula.io.tabular.named_rows import letters, tidy
 
 COLUMNS = (
     "file", "recording", "strain", "treatment", "dose", "age", "day", "plate", "worm", "well",

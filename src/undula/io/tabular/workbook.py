@@ -5,6 +5,8 @@ import re
 import zipfile
 from pathlib import Path
 
+from python_calamine import CalamineError, CalamineWorkbook
+
 from undula.io.archives import ZIP_DAMAGE
 from undula.model.errors import InputError
 
@@ -16,8 +18,6 @@ _WITHOUT_VALUE = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 
 def worksheets(path: Path) -> list[list[list[str]]]:
     """Return the rows of each sheet, with numbers as they are stored and merged rows filled in."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
     if path.suffix.lower() in (".ods", ".numbers"):  # merged labels of .ods would be read as empty
         raise InputError(path, "this kind of spreadsheet cannot be read", "Save it as .xlsx")
     try:
@@ -34,18 +34,20 @@ def worksheets(path: Path) -> list[list[list[str]]]:
         raise InputError(path, cause, "Save it again as .xlsx, without a password") from None
     if sum((each.end[0] + 1) * (each.end[1] + 1) for each in sheets if each.end) > MAX_CELLS:
         raise _too_large(path)
-    readings = []
+    tables = []
     for sheet in sheets:
         cells = sheet.to_python(skip_empty_area=False)
-        rows = [[f"{c:.15g}" if type(c) is float else _text(c) for c in row] for row in cells]
+        rows = [[_text(cell) for cell in row] for row in cells]
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
-        readings.append(rows)
-    return readings
+        tables.append(rows)
+    return tables
 
 
 def _text(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}"
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime):
@@ -54,7 +56,7 @@ def _text(value: object) -> str:
 
 
 def _check_archive(path: Path) -> None:
-    """Refuse a vast workbook, and formulas that a script wrote, which would be read as empty."""
+    """Refuse a huge workbook, and formulas without a saved value, which would be read as empty."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise _too_large(path)
@@ -62,8 +64,9 @@ def _check_archive(path: Path) -> None:
             xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
             for found in _WITHOUT_VALUE.finditer(xml):
                 cell = xml[xml.rfind(b"<c ", 0, found.start()) : found.start()]
-                if b't="str"' not in cell and (place := re.search(rb'r="(\w+)"', cell)):
-                    cause = f"cell {place[1].decode()} has a formula that was never calculated"
+                address = re.search(rb'r="(\w+)"', cell)
+                if address and b't="str"' not in cell:
+                    cause = f"cell {address[1].decode()} has a formula that was never calculated"
                     raise InputError(path, cause, "Open it in a spreadsheet program, and save it")
 
 

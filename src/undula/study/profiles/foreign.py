@@ -1,5 +1,7 @@
 """Other people's tables as profiles: which columns are labels, and what those mean."""
 
+# DELETE when unused: user_table.py replaces it.
+
 from __future__ import annotations
 
 import re
@@ -14,11 +16,9 @@ import numpy as np
 from undula.features.catalogue import find_summary
 from undula.io.names import recording_stem
 from undula.io.tabular.any_table import AnyTable, read_any_table
+from undula.io.tabular.cell_text import letters
 from undula.io.tabular.column_roles import MEANINGS, columns_meaning, is_bookkeeping, without_window
-from undula.io.tabular.dates import date_in, days_of
-from undula.io.tabular.filling_down import filled_down
-from undula.io.tabular.named_rows import letters
-from undula.io.tabular.spellings import one_spelling
+from undula.io.tabular.labels import date_in, days_of, filled_down, one_spelling
 from undula.model.errors import InputError
 from undula.model.label_names import kind_of
 from undula.model.wording import counted, some_of

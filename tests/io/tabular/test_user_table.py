@@ -2,32 +2,26 @@ import numpy as np
 import openpyxl
 import pytest
 
-from undula.io.tabular import body
-from undula.io.tabular.any_table import read_any_table
 from undula.io.tabular.column_roles import is_bookkeeping
-from undula.io.tabular.dates import date_in, days_of
+from undula.io.tabular.labels import date_in, days_of
+from undula.io.tabular.user_table import read_user_table
 from undula.model.errors import InputError
 
 CLEAN = "strain,dose,speed,length\nNA,0.10,1.5,1200.25\nµ 2,010,,-3e-05\n"
 VALUES = [[1.5, 1200.25], [np.nan, -3e-5]]
 
 
-@pytest.fixture(params=["converted", "parsed"])
-def either_way(request, monkeypatch):
-    """Large tables take another path than small ones."""
-    if request.param == "parsed":
-        monkeypatch.setattr(body, "_FEW_CELLS", -np.inf)
-
-
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "table.csv").write_bytes(text.encode(encoding))
-    return read_any_table(tmp_path / "table.csv", is_bookkeeping)
+    return read_user_table(tmp_path / "table.csv", is_bookkeeping)
 
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
         (CLEAN, "utf-8-sig"),
+        ("Title\r\r" + CLEAN.replace("\n", "\r"), "utf-8"),
+        (f"```csv\n{CLEAN}```\n", "utf-8"),
         (CLEAN.replace("\n", "\r\n"), "cp1252"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         (CLEAN.replace(",", ";").replace("1.5", "1,5").replace("1200.25", "1.200,25"), "utf-8"),
@@ -36,32 +30,32 @@ def read(tmp_path, text, encoding="utf-8"):
         (CLEAN.replace("\n", ",\n"), "utf-8"),
         (CLEAN.replace("\n", ",\n").replace("length,", "length"), "utf-8"),
         ("Screen, by Ann, in May, at home, twice\n" + CLEAN, "utf-8"),
-        (CLEAN.replace("\nNA", "\n,mM,um/s,um\nNA").replace("-3e-05", "(0.00003)"), "utf-8"),
+        (CLEAN.replace("\nNA", "\n,mM,um/s,um\nNA").replace("-3e-05", "-0.00003"), "utf-8"),
         (CLEAN.replace(",,", ",#DIV/0!,").replace("-3", "−3"), "utf-8"),
     ],
 )
-def test_a_table_reads_the_same_however_it_was_saved(tmp_path, either_way, text, encoding):
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
     table = read(tmp_path, text, encoding)
-    assert table.text == {"strain": ["NA", "µ 2"], "dose": ["0.10", "010"]}
-    assert table.measured == ["speed", "length"]
-    np.testing.assert_array_equal(table.values, VALUES)
+    assert [*table] == ["strain", "dose", "speed", "length"]
+    assert (table.strain.tolist(), table.dose.tolist()) == (["NA", "µ 2"], ["0.10", "010"])
+    np.testing.assert_array_equal(table.select_dtypes(float), VALUES)
 
 
-def test_dates_under_any_name_are_labels(tmp_path, either_way):
+def test_dates_under_any_name_are_labels(tmp_path):
     table = read(tmp_path, "strain;filmed;speed\na;15.03.2024;1,5\nb;16.03.2024;2\n")
-    assert (table.text["filmed"], table.measured) == (["15.03.2024", "16.03.2024"], ["speed"])
+    assert ([*table.filmed], [*table.speed]) == (["15.03.2024", "16.03.2024"], [1.5, 2])
 
 
 @pytest.mark.parametrize("separator", ";\t")
-def test_commas_in_a_remark_do_not_make_it_the_header(tmp_path, either_way, separator):
+def test_commas_in_a_remark_do_not_make_it_the_header(tmp_path, separator):
     text = "strain;note;speed\na;slow, thin, old, dry, sick;1,5\nb;well;2,5\n"
     table = read(tmp_path, text.replace(";", separator))
-    assert (table.names, table.values.tolist()) == (["strain", "note", "speed"], [[1.5], [2.5]])
+    assert ([*table], [*table.speed]) == (["strain", "note", "speed"], [1.5, 2.5])
 
 
-def test_numbered_columns_beside_row_names_are_a_header(tmp_path, either_way):
+def test_numbered_columns_beside_row_names_are_a_header(tmp_path):
     table = read(tmp_path, ",strain,0,1\nw1,a,1.5,2\nw2,b,2.5,3\n")
-    assert (table.text["strain"], table.measured) == (["a", "b"], ["0", "1"])
+    assert ([*table.strain], [*table.select_dtypes(float)]) == (["a", "b"], ["0", "1"])
 
 
 def test_the_widest_table_of_a_workbook_is_read(tmp_path):
@@ -72,16 +66,17 @@ def test_the_widest_table_of_a_workbook_is_read(tmp_path):
         sheet.append(row)
     sheet["B3"].number_format = "0.00"
     book.save(tmp_path / "table.xlsx")
-    table = read_any_table(tmp_path / "table.xlsx", is_bookkeeping)
-    assert (table.text["dose"], table.values[0, 0]) == (["0.1", "1"], 1.5)
+    table = read_user_table(tmp_path / "table.xlsx", is_bookkeeping)
+    assert ([*table.dose], table.speed.iloc[0]) == (["0.1", "1"], 1.5)
 
 
-def test_words_far_down_a_table_read_in_parts_make_a_label(tmp_path, monkeypatch, either_way):
-    monkeypatch.setattr(body, "_CELLS_AT_ONCE", 1)
-    rows = [f"a,{'dry' * (row > 200)},{row}.5" for row in range(250)]
+def test_words_far_down_a_long_table_make_a_label(tmp_path):
+    count = 270_000  # more rows than pandas parses at once
+    rows = [f"a,,{row}.5" for row in range(count)]
+    rows[-1] = rows[-1].replace(",,", ",dry,")
     table = read(tmp_path, "\n".join(["strain,agar,speed", *rows]))
-    assert (table.text["agar"][-1], table.measured) == ("dry", ["speed"])
-    np.testing.assert_array_equal(table.values[:, 0], np.arange(250) + 0.5)
+    assert table.agar.tolist()[-2:] == ["", "dry"]
+    np.testing.assert_array_equal(table.speed, np.arange(count) + 0.5)
 
 
 @pytest.mark.parametrize(
@@ -98,18 +93,19 @@ def test_words_far_down_a_table_read_in_parts_make_a_label(tmp_path, monkeypatch
         ('strain,speed\na,1\n"b,2\n', "quote"),
         ('strain,speed\na,1\n"b,2\nc,3\nd",4\n', "quote in row 3 is not closed"),
         ("strain,speed,size\na,1,2\nb,2", "cut short"),
-        ("strain,speed\n" + "a,1\n" * 200 + "b,1,2\n", "do not fit its header"),
+        ("strain,speed\n" + "a,1\n" * 200 + "b,1,2\n", "row 202 has '2' in a column without"),
         ("strain,speed\na,1\nb,2\nc,1_0\n", "row 4 has '1_0'"),
+        ("strain,speed\na,1\nb,2\nc,(1.5)\n", "row 4 has '.1.5.'"),
         ("strain,speed\n", "no rows"),
         ("", "no header"),
     ],
 )
-def test_what_cannot_be_read_for_certain_is_refused(tmp_path, either_way, text, cause):
+def test_what_cannot_be_read_for_certain_is_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
 
 
-def test_bookkeeping_is_told_from_phenotype_by_its_words():
+def test_bookkeeping_is_distinguished_from_phenotype_by_its_words():
     import undula
 
     kept = ["nFrames", "Plate ID", "n_valid_skel", "FPS", "Unnamed: 0", "µm per px", "Temp (°C)"]
