@@ -59,7 +59,7 @@ def _option_row(argument: Argument) -> list[str]:
 
 def commands() -> str:
     """Return the page of every command, with its options."""
-    app = app_for()
+    app = app_for([])
     names = [name for name in app if not name.startswith("-")]
     parts = [
         "# Command reference",
@@ -68,6 +68,7 @@ def commands() -> str:
         " · ".join(f"[{name}](#{name})" for name in names),
     ]
     for name in names:
+        app = app_for([name])
         arguments = app[name].assemble_argument_collection(parse_docstring=True)
         rows = [_option_row(argument) for argument in arguments if argument.show]
         summary = app[name].help.partition("\n\n")[0]

@@ -23,6 +23,9 @@ from .io import open_frames as open_frames
 from .live import follow as follow
 from .model.errors import InputError as InputError
 from .model.errors import UndulaError as UndulaError
+from .model.profiles import Profiles as Profiles
+from .model.track import Track as Track
+from .model.tracking import Tracking as Tracking
 from .study.execution.cluster import cluster as cluster
 from .study.importing import read_tierpsy_summary as read_tierpsy_summary
 from .study.importing import read_tracks as read_tracks
@@ -31,6 +34,7 @@ from .study.naming import feature_names as feature_names
 from .study.progress import Progress as Progress
 from .study.results import Results as Results
 from .study.results import load as load
+from .tracking import track_frames as track_frames
 from .viewer import view as view
 
 __version__: str

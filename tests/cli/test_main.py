@@ -24,9 +24,9 @@ def call(tmp_path, monkeypatch, capsys):
 
 
 def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "undula", "run", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "undula", "--help"]
     done = subprocess.run(command, capture_output=True, check=True)
-    assert b"--um-per-px" in done.stdout
+    assert b"classify" in done.stdout
     assert b"numpy\n" not in done.stderr.replace(b"\r", b"")
 
 

@@ -1,24 +1,287 @@
-"""Where an analysis writes, and its tables there. Nothing that is someone else's is replaced."""
+"""What all analyses share: their common options, their result, and the function that users call.
 
-from __future__ import annotations
+An analysis is a folder of `undula.analyses`. Its ``command.py`` declares the options and has one
+function with the `analysis` decorator. See docs/contributing.md.
+"""
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, ParamSpec, Protocol, TypeVar
 
+import pandas as pd
+
+from undula.io.stored.analysis import StoredAnalysis
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.column_tables import Table, frame_of, write_columns
 from undula.model.display import one_of
 from undula.model.errors import InputError
-from undula.report.sections import Section
+from undula.model.options import REQUIRED, Names, Options, PathLike, declarations, option, takes
+from undula.model.profiles import Profiles
+from undula.report.sections import Block, Section
 from undula.study.analysis_views import Analysed
+from undula.study.journal import journalled
+from undula.study.options import JobOptions
+from undula.study.profiles.labelled import listed
+from undula.study.profiles.source import Source, is_written, open_source
+from undula.study.progress import Progress
+from undula.study.results import Results
+from undula.study.stored_analyses import Output, start_report, store
 
-if TYPE_CHECKING:
-    import pandas as pd
+
+class Opened(Protocol):
+    """What is analysed.
+
+    Attributes
+    ----------
+    folder
+        Where the result is stored; None if nothing is written.
+    inputs
+        What the result depends on, as `undula.study.stored_analyses.store` takes it.
+    notes, doubts
+        What the user has been told while it was read and analysed.
+    """
+
+    progress: Progress
+    folder: ResultsFolder | None
+    inputs: list[str]
+    notes: list[str]
+    doubts: list[str]
 
 
+@dataclass(frozen=True)
+class AnalysisOptions(JobOptions):
+    """The options of every analysis."""
+
+    source: Any = option(REQUIRED, "What to analyse.")
+    output: PathLike | None = option(None, "Where to write.")
+
+    def open(self, progress: Progress) -> Opened:
+        """Read the source."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ProfileOptions(AnalysisOptions):
+    """For an analysis of a table with a row per replicate."""
+
+    source: PathLike | Results | Profiles | pd.DataFrame = option(
+        REQUIRED,
+        "A results folder, or any table with a row per replicate.",
+        argument="SOURCE",
+    )
+    output: PathLike | None = option(
+        None, "Where to write, if the source is a table. Only a table in memory needs none."
+    )
+    _: KW_ONLY
+    tables: Names = option(
+        (), "features, motifs or embeddings. By default, all there are.", group="Reading the source"
+    )
+    sheet: PathLike | None = option(
+        None, "A .csv or .xlsx with more labels.", group="Reading the source"
+    )
+    labels: Names = option(
+        (),
+        "A column that is a label, not a measurement.",
+        is_column=True,
+        group="Reading the source",
+    )
+    measurements: Names = option(
+        (), "A column that is a measurement after all.", group="Reading the source"
+    )
+
+    def open(self, progress: Progress) -> Source:
+        """Read the profiles. A results folder's features are first brought up to date."""
+        labels = []
+        for declaration in declarations(type(self)):
+            if declaration.is_column:
+                labels += listed(getattr(self, declaration.name) or ())
+        return open_source(
+            self.source,
+            self.output,
+            tables=self.tables,
+            sheet=self.sheet,
+            labels=labels,
+            measurements=self.measurements,
+            ignore=self.ignore if isinstance(self, UnitOptions) else (),
+            jobs=self.jobs,
+            progress=progress,
+            writes=is_written(self.source, self.output),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnitOptions(Options):
+    """For an analysis that needs to know which rows are independent replicates."""
+
+    unit: str | None = option(
+        None,
+        "The column of independent replicates, in place of the plate, well or animal.",
+        is_column=True,
+        group="Design",
+    )
+    ignore: Names = option(
+        (),
+        "A label column that says nothing about the design; or um_per_px, fps, duration_s or "
+        "found_fraction, to compare groups that differ in it.",
+        group="Design",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesignOptions(UnitOptions):
+    """For an analysis that also compares within blocks, such as days."""
+
+    block: Names = option(
+        (),
+        "A column to compare within, in place of the day; none ignores days and plates.",
+        is_column=True,
+        group="Design",
+    )
+
+
+class Result(Analysed):
+    """What an analysis found.
+
+    Parameters
+    ----------
+    outputs
+        Its tables by name, with the main one first. Another file is bytes, under its full name.
+    section
+        Its part of the report. The source's warnings are added to the section's own.
+    draw
+        Returns further blocks of the section. It is called only if they are needed.
+
+    Attributes
+    ----------
+    notes
+        How the source was read.
+    paths, report_path
+        The files that were written, by name, and the report; None if nothing was written.
+    failures
+        The recordings that could not be used.
+    """
+
+    pinned: tuple[str, ...] = ()
+    """Files that later commands take as input, which stay in ``tables/`` when outdated."""
+
+    def __init__(
+        self,
+        outputs: Mapping[str, Output],
+        section: Section,
+        draw: Callable[[], Sequence[Block]] = list,
+    ) -> None:
+        self.outputs, self._summary, self._draw = dict(outputs), section, draw
+        self.notes: list[str] = []
+        self.paths: dict[str, Path] = {}
+        self.report_path: Path | None = None
+        self.failures: list[InputError] = []
+
+    @property
+    def findings(self) -> list[str]:
+        """The answer, in a few sentences."""
+        return list(self._summary.findings)
+
+    @property
+    def doubts(self) -> list[str]:
+        """The warnings: reasons not to trust the findings."""
+        return list(self._summary.doubts)
+
+    @cached_property
+    def section(self) -> Section:  # type: ignore[override]
+        """Its part of the report."""
+        return replace(self._summary, blocks=[*self._summary.blocks, *self._draw()])
+
+    @property
+    def tables(self) -> list[str]:
+        """The names that `table` takes, with the main one first."""
+        return [name for name, output in self.outputs.items() if not isinstance(output, bytes)]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return one of the `tables`, as in the CSV file of that name."""
+        table: Any = self.outputs[one_of(name, self.tables, "table")]
+        return table.to_frame() if isinstance(table, Profiles) else table.copy(deep=False)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the main table."""
+        return self.table(self.tables[0])
+
+    def finish(self, command: str, order: int, source: Opened, options: AnalysisOptions) -> None:
+        """Add the source's messages, and store the result if the source has a folder."""
+        for text in self._summary.doubts:
+            if text not in source.doubts:
+                source.progress.doubt(text)
+        doubts = list(dict.fromkeys([*self._summary.doubts, *source.doubts]))
+        self._summary = replace(self._summary, name=command, doubts=doubts)
+        vars(self).pop("section", None)
+        self.notes = list(source.notes)
+        if source.folder is None:
+            return
+        self.paths |= store(
+            source.folder,
+            StoredAnalysis(
+                command=command, order=order, section=vars(self.section), pinned=list(self.pinned)
+            ),
+            self.outputs,
+            inputs=source.inputs,
+            spared=_paths_in(vars(options).values()),
+            note=source.progress.note,
+        )
+        self.report_path = source.folder.report
+
+
+def _paths_in(values: Any) -> set[Path]:
+    paths = set()
+    for value in values:
+        if isinstance(value, str | os.PathLike):
+            paths.add(Path(os.path.realpath(os.path.expanduser(value))))  # noqa: PTH111
+        elif isinstance(value, list | tuple):
+            paths |= _paths_in(value)
+    return paths
+
+
+Arguments = ParamSpec("Arguments")
+Declared = TypeVar("Declared", bound=AnalysisOptions)
+Found = TypeVar("Found", bound=Result)
+
+
+def analysis(
+    options_class: Callable[Arguments, Declared], *, order: int = 100
+) -> Callable[[Callable[[Any, Declared], Found]], Callable[Arguments, Found]]:
+    """Make a public function of one that computes a `Result` from a source and its options.
+
+    The public function takes the options as keywords, reads the source, stores the result and adds
+    it to the report. The command has the name of the analysis's folder.
+
+    Parameters
+    ----------
+    order
+        Sections with a lower number come first in the report.
+    """
+
+    def decorate(compute: Callable[[Any, Declared], Found]) -> Callable[Arguments, Found]:
+        command = compute.__module__.split(".")[-2]
+
+        @wraps(compute)
+        def run(options: Declared) -> Found:
+            with journalled(command, options, source=options.source, output=options.output) as log:
+                source = options.open(log)
+                result = compute(source, options)
+                result.finish(command, order, source, options)
+                if source.folder:
+                    start_report(source.folder)
+            return result
+
+        vars(run)["command"] = command
+        return takes(options_class)(run)
+
+    return decorate
+
+
+# DELETE when unused: everything below.
 def save_tables(
     folder: ResultsFolder, tables: Mapping[str, Table], *, replaces: Mapping[str, str]
 ) -> dict[str, Path]:

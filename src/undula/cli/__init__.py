@@ -21,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
     except (UndulaError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        message = error.message if isinstance(error, UndulaError) else error
+        print(f"Error: {message}", file=sys.stderr)
         status = 1
     sys.exit(status or 0)

@@ -1,23 +1,52 @@
 """The list of commands. Only the one that is asked for is imported."""
 
+import pkgutil
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from cyclopts import App, Parameter
 
 import undula
+from undula import analyses
+from undula.cli.generated import Command, with_options
+from undula.cli.terminal import Terminal, present
 
-_MODULES = {
-    "demo": "simulating", "run": "analysis", "preview": "previewing", "view": "viewing",
-    "track": "analysis", "features": "analysis", "motifs": "motifs", "embed": "embedding",
-    "compare": "comparing", "classify": "classifying", "stimulus": "stimulus",
-    "network": "network", "report": "analysis", "explain": "naming", "names": "naming",
-    "export": "exporting", "live": "live", "fetch": "fetching", "simulate": "simulating",
+# Each command that is not an analysis, with its module and what it does.
+_COMMANDS = {
+    "demo": ("simulating", "Simulate a small study, run it, and say where the report is."),
+    "run": ("run", "Track, measure, compare with any control, and write the report."),
+    "preview": ("previewing", "Show in seconds what a run would find, and how long it would take."),
+    "view": ("viewing", "Play the recordings with their tracks in a browser, and correct them."),
+    "track": ("run", "Find the worms and their midlines, and stop there."),
+    "features": ("run", "Measure the tracks in a results folder, and write the tables."),
+    "report": ("run", "Write the report of a results folder."),
+    "explain": ("naming", "Say what a feature means, and give its unit."),
+    "names": ("naming", "List the sets of features, or the names in one."),
+    "export": ("exporting", "Write tracks for other programs, or draw them on the video."),
+    "live": ("live", "Follow a worm with a camera and a motorised stage."),
+    "fetch": ("fetching", "Search the Open Worm Movement Database, and download recordings."),
+    "simulate": ("simulating", "Write videos of simulated worms, with their true midlines."),
+}
+# DELETE when unused
+_OLD = {
+    "motifs": "motifs", "embed": "embedding", "classify": "classifying", "stimulus": "stimulus",
+    "network": "network",
 }  # fmt: skip
 
 
-def app_for(arguments: Sequence[str] = ()) -> App:
-    """Return the parser of the command that these arguments start with, or else of them all."""
+def analysis_names() -> list[str]:
+    """Return the folders of `undula.analyses`, each of which is a command."""
+    return [module.name for module in pkgutil.iter_modules(analyses.__path__) if module.ispkg]
+
+
+def command_names() -> list[str]:
+    """Return every command."""
+    return [*_COMMANDS, *analysis_names()]
+
+
+def app_for(arguments: Sequence[str]) -> App:
+    """Return a parser that lists all commands, and can run the one that the arguments name."""
     app = App(
         name="undula",
         help="From video of C. elegans to midlines, features and a report.",
@@ -26,6 +55,33 @@ def app_for(arguments: Sequence[str] = ()) -> App:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for place, name in enumerate(_MODULES.keys() & arguments[:1] or _MODULES):
-        app.command(getattr(import_module(f"undula.cli.{_MODULES[name]}"), name), sort_key=place)
+    for index, name in enumerate(command_names()):
+        if name in _COMMANDS:
+            group, summary = "Commands", _COMMANDS[name][1]
+        else:
+            docstring = str(import_module(f"undula.analyses.{name}").__doc__)
+            group, summary = "Further analyses", docstring.partition("\n")[0]
+        command = _load(name) if name in arguments[:1] else _not_loaded
+        app.command(command, name=name, help=summary, group=group, sort_key=index)
     return app
+
+
+def _not_loaded() -> int:
+    """Stands for a command that is only listed."""
+    return 2
+
+
+def _load(name: str) -> Command:
+    if name in _COMMANDS:
+        return getattr(import_module(f"undula.cli.{_COMMANDS[name][0]}"), name)
+    module = import_module(f"undula.analyses.{name}.command")
+    found = [each for each in vars(module).values() if getattr(each, "command", None) == name]
+    if not found:  # DELETE when unused
+        return getattr(import_module(f"undula.cli.{_OLD[name]}"), name)
+    function = found[0]
+
+    @with_options(function.options)
+    def analyse(**given: Any) -> int:
+        return present(function(**given, progress=Terminal()))
+
+    return analyse

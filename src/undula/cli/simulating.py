@@ -7,7 +7,8 @@ from cyclopts import Parameter
 
 import undula
 from undula.cli import options
-from undula.cli.terminal import Terminal, conclude, list_tracks
+from undula.cli.run import list_tracks
+from undula.cli.terminal import Terminal, conclude
 from undula.model.errors import UndulaError
 
 _DURATION_S = 10.0

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from undula.model.errors import InputError
@@ -16,15 +15,19 @@ from undula.study.progress import Progress
 if TYPE_CHECKING:
     import rich.progress
 
-    from undula.study.results import Results
+    from undula.analyses.base import Result
 
 _LOG_INTERVAL_S = 10.0
-_MOST_LISTED = 20
+
+
+def _printable(text: str) -> str:
+    """A file's name or a label must not send the terminal commands."""
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def say(text: str) -> None:
-    """Print a line on standard error. A file's name cannot send the terminal commands."""
-    print("".join(c if c.isprintable() else "?" for c in text), file=sys.stderr, flush=True)
+    """Print a line on standard error."""
+    print(_printable(text), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
@@ -47,7 +50,7 @@ class Terminal(Progress):
         say(f"Note: {text}")
 
     def failure(self, error: InputError) -> None:
-        say(f"Error: {error}")
+        say(f"Error: {error.message}")
 
     def compiling(self) -> None:
         super().compiling()
@@ -61,7 +64,7 @@ class Terminal(Progress):
         total = sum(weights.values()) or 1
         self._activity = activity
         self._weights = {name: weight / total for name, weight in weights.items()}
-        self._shares: dict[str, float] = {}
+        self._fractions: dict[str, float] = {}
         self._done, self._finished, self._logged_s = 0.0, 0, time.monotonic()
         self._restart_clock()
         if not sys.stderr.isatty():
@@ -81,11 +84,11 @@ class Terminal(Progress):
         self._task = self._bar.add_task(self._status(), total=1)
         self._bar.start()
 
-    def advance(self, name: str, share: float) -> None:
-        before = self._shares.get(name, 0.0)
-        self._done += (share - before) * self._weights[name]
-        self._finished += before < 1 <= share
-        self._shares[name] = share
+    def advance(self, name: str, fraction: float) -> None:
+        before = self._fractions.get(name, 0.0)
+        self._done += (fraction - before) * self._weights[name]
+        self._finished += before < 1 <= fraction
+        self._fractions[name] = fraction
         if self._bar is not None:
             self._bar.update(self._task, completed=self._done, description=self._status())
         elif time.monotonic() - self._logged_s > _LOG_INTERVAL_S:
@@ -106,25 +109,14 @@ class Terminal(Progress):
             self._bar = None
 
 
-def list_tracks(results: Results) -> None:
-    """Say what was found in each recording, or in all together if they are many."""
-    counts = {recording.id: results.counts(recording.id) for recording in results.recordings}
-    shares = {id: results.entry(id).found_fraction for id in counts}
-    audited = [share for share in shares.values() if share is not None]
-    if len(counts) > _MOST_LISTED:
-        names = ("frames", "tracks", "rows", "midlines")
-        totals = {name: sum(each[name] for each in counts.values()) for name in names}
-        everything = counted(len(counts), "recording")
-        counts, shares = {everything: totals}, {everything: fmean(audited) if audited else None}
-    for name, count in counts.items():
-        found = f"{counted(count['tracks'], 'track')} in {counted(count['frames'], 'frame')}"
-        if count["rows"]:
-            found += (
-                f", with a midline in {100 * count['midlines'] // count['rows']}% of worm-frames"
-            )
-        if (share := shares[name]) is not None:
-            found += f". About {share:.0%} of the worms in view were found"
-        say(f"{name}: {found}.")
+def present(result: Result) -> int:
+    """Print an analysis's findings and files on standard output, and return the exit status."""
+    for finding in result.findings:
+        show(_printable(finding))
+    written = [(name.replace("_", " ").capitalize(), path) for name, path in result.paths.items()]
+    if result.report_path:
+        written.append(("Report", result.report_path))
+    return conclude(result.failures, *written)
 
 
 def conclude(failures: Sequence[InputError], *written: tuple[str, Path]) -> int:

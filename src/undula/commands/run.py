@@ -1,148 +1,120 @@
-"""The stages as users call them."""
+"""The main command, `run`, and its stages: `track`, `measure` and `write_report`."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
 
+from undula.analyses.compare.command import compare_features
+from undula.commands.run_options import MeasureOptions, ReportOptions, RunOptions, TrackOptions
 from undula.model.errors import UndulaError
+from undula.model.options import takes
 from undula.model.tracking import Overrides
 from undula.model.wording import typed
-from undula.study.batch import Batch, PathLike
+from undula.study.batch import Batch
 from undula.study.feature_options import FeatureOptions
-from undula.study.journal import command
+from undula.study.journal import journalled
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.study.stored_analyses import is_outdated
+from undula.study.stored_analyses import StoredAnalyses
 from undula.study.study_outputs import write_report_file
 from undula.study.study_tables import write_tables
-
-Inputs = PathLike | Iterable[PathLike]
 
 _OPTION_OF_COMPARE = re.compile(r"--(?:unit|ignore|within|block|by|trend|test)\b")
 
 
-@command("run", tracks=True)
-def run(
-    inputs: Inputs = (),
-    output: PathLike = "results",
-    *,
-    sheet: PathLike | None = None,
-    control: str | None = None,
-    fps: float | None = None,
-    um_per_px: float | None = None,
-    stills: bool = False,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Results:
-    """Track recordings, measure them, compare the groups and write the report.
+@takes(RunOptions)
+def run(options: RunOptions) -> Results:
+    """Track recordings, measure them, compare them with any control, and write the report.
 
     Only what has changed is redone. A bad file does not stop the others: it is logged, and listed
-    in `Results.failures`.
+    in the result's ``failures``.
 
-    Parameters
-    ----------
-    inputs
-        Files and folders. With a sheet they may be left out.
-    output
-        The results folder.
-    sheet
-        A study sheet. By default the one last given, or ``study.csv`` in the results folder.
-    control
-        The control group's label, as ``N2`` or ``strain=N2``. With one, the other groups are
-        tested against it, as by `compare`.
-    fps, um_per_px
-        Frames per second and micrometres per pixel, in place of the sheet's and the files' own.
-    stills
-        Take each image as a recording of its own, not as a frame of a numbered sequence.
-    jobs
-        How many cores to use; by default all. `undula.cluster` spreads the work further.
-    **options
-        The command's other options. ``polarity``, ``worm_length_px``, ``threshold`` and ``wells``
-        replace what the tracker would infer. The rest say what to measure, as
-        ``feature_set="tierpsy_16"`` or ``per_track=True``.
+    Returns
+    -------
+    Results
+        The results folder, from which tables and tracks are read.
 
     Examples
     --------
-    >>> results = undula.run("videos", "results", um_per_px=12.5)  # doctest: +SKIP
-    >>> results.features[["recording", "length_50th"]]  # doctest: +SKIP
+    >>> _ = undula.simulate_video("plate.mp4", worms=1, duration_s=2, size_px=(300, 240))
+    >>> results = undula.run("plate.mp4", "plate-results", um_per_px=10, feature_set="tierpsy_8")
+    >>> results.features[["recording", "length_unit"]]
+      recording length_unit
+    0     plate          um
     """
-    tracker = {name: options.pop(name) for name in vars(Overrides()) if name in options}
-    overrides, measuring = Overrides(**tracker), FeatureOptions(**options)
-    batch = Batch(output, sheet, jobs=jobs, progress=progress, may_be_new=True)
-    batch.take_in(inputs, stills=stills, overrides=overrides)
-    batch.label(fps=fps, um_per_px=um_per_px, control=control)
-    batch.choose(measuring)
-    if batch.work(["track", "check", "measure", "summarise", "draw"]):
+    with journalled("run", options, output=options.output, shares_tracking=True) as progress:
+        batch = _batch_of_inputs(options, progress)
+        batch.choose(options.part(FeatureOptions))
+        if batch.work(["track", "check", "measure", "summarise", "draw"]):
+            write_tables(batch)
+            _compare(batch, is_asked=options.control is not None)
+            write_report_file(batch)
+        return Results(options.output, batch.failures)
+
+
+@takes(TrackOptions)
+def track(options: TrackOptions) -> Results:
+    """Find the worms and their midlines, and stop there.
+
+    Returns
+    -------
+    Results
+        The results folder, which has tracks but no new features.
+    """
+    with journalled("track", options, output=options.output, shares_tracking=True) as progress:
+        batch = _batch_of_inputs(options, progress)
+        batch.work(["track", "check"])
+        return Results(options.output, batch.failures)
+
+
+def _batch_of_inputs(options: TrackOptions, progress: Progress) -> Batch:
+    batch = Batch(
+        options.output, options.sheet, jobs=options.jobs, progress=progress, may_be_new=True
+    )
+    batch.take_in(options.inputs, stills=options.stills, overrides=options.part(Overrides))
+    batch.label(fps=options.fps, um_per_px=options.um_per_px, control=options.control)
+    return batch
+
+
+@takes(MeasureOptions)
+def measure(options: MeasureOptions) -> Results:
+    """Measure tracks, and write the tables of features and events. No video is needed.
+
+    Returns
+    -------
+    Results
+        The results folder.
+    """
+    with journalled("features", options, source=options.results) as progress:
+        batch = Batch(options.results, options.sheet, jobs=options.jobs, progress=progress)
+        batch.label(fps=options.fps, um_per_px=options.um_per_px, control=options.control)
+        batch.choose(options.part(FeatureOptions))
+        batch.work(["check", "measure", "summarise"])
         write_tables(batch)
-        _compare(batch, is_asked=control is not None)
+        _compare(batch, is_asked=options.control is not None)
+        return Results(options.results, batch.failures)
+
+
+@takes(ReportOptions)
+def write_report(options: ReportOptions) -> Results:
+    """Write the report of a results folder, after bringing its features up to date.
+
+    Returns
+    -------
+    Results
+        The results folder, with the report at ``report_path``.
+
+    Examples
+    --------
+    >>> undula.write_report("results").report_path.name
+    'report.html'
+    """
+    with journalled("report", options, source=options.results) as progress:
+        batch = Batch(options.results, options.sheet, jobs=options.jobs, progress=progress)
+        batch.label(control=options.control)
+        batch.work(["check", "measure", "summarise", "draw"])
+        write_tables(batch)
+        _compare(batch, is_asked=options.control is not None)
         write_report_file(batch)
-    return Results(output, batch.failures)
-
-
-@command("track", tracks=True)
-def track(
-    inputs: Inputs = (),
-    output: PathLike = "results",
-    *,
-    sheet: PathLike | None = None,
-    control: str | None = None,
-    fps: float | None = None,
-    um_per_px: float | None = None,
-    stills: bool = False,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Results:
-    """Track recordings, and stop there. See `run` for the parameters and the tracker's options."""
-    overrides = Overrides(**options)
-    batch = Batch(output, sheet, jobs=jobs, progress=progress, may_be_new=True)
-    batch.take_in(inputs, stills=stills, overrides=overrides)
-    batch.label(fps=fps, um_per_px=um_per_px, control=control)
-    batch.work(["track", "check"])
-    return Results(output, batch.failures)
-
-
-@command("features")
-def measure(
-    results: PathLike,
-    *,
-    sheet: PathLike | None = None,
-    control: str | None = None,
-    fps: float | None = None,
-    um_per_px: float | None = None,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Results:
-    """Write the features of a folder's tracks, without the videos. See `run` for the parameters."""
-    measuring = FeatureOptions(**options)
-    batch = Batch(results, sheet, jobs=jobs, progress=progress)
-    batch.label(fps=fps, um_per_px=um_per_px, control=control)
-    batch.choose(measuring)
-    batch.work(["check", "measure", "summarise"])
-    write_tables(batch)
-    _compare(batch, is_asked=control is not None)
-    return Results(results, batch.failures)
-
-
-@command("report")
-def write_report(
-    results: PathLike,
-    *,
-    sheet: PathLike | None = None,
-    control: str | None = None,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> Results:
-    """Write a folder's report, after updating its features. See `run` for the parameters."""
-    batch = Batch(results, sheet, jobs=jobs, progress=progress)
-    batch.label(control=control)
-    batch.work(["check", "measure", "summarise", "draw"])
-    write_tables(batch)
-    _compare(batch, is_asked=control is not None)
-    write_report_file(batch)
-    return Results(results, batch.failures)
+        return Results(options.results, batch.failures)
 
 
 def _compare(batch: Batch, *, is_asked: bool) -> None:
@@ -150,17 +122,20 @@ def _compare(batch: Batch, *, is_asked: bool) -> None:
     folder = batch.folder
     if not batch.settings.control or not batch.finished:
         return
-    if not is_asked and folder.analysis("compare").exists() and not is_outdated(folder, "compare"):
-        return  # it may have been made with options of the user's own
-    from undula.analyses.compare.command import compare_as_it_stands
-
+    stored = StoredAnalyses(folder)
+    if not is_asked and "compare" in stored.records and not stored.is_outdated("compare"):
+        return  # it may have been made with the user's own options
     try:
-        advice = compare_as_it_stands(folder, batch.progress, jobs=batch.jobs)
+        result = compare_features(folder, batch.progress, jobs=batch.jobs)
     except UndulaError as error:
-        advice = [f"The groups were not compared. {error}"]
+        advice = [f"The groups were not compared. {error.message}"]
         batch.doubt(*advice)
-    if options := dict.fromkeys(_OPTION_OF_COMPARE.findall(" ".join(advice))):
+    else:
+        advice = result.notes + result.doubts
+        for text in result.findings:
+            batch.progress.note(text)
+    if flags := dict.fromkeys(_OPTION_OF_COMPARE.findall(" ".join(advice))):
         batch.note(
-            f"To give {' or '.join(options)}, run `undula compare {typed(str(folder.given))}` with "
+            f"To give {' or '.join(flags)}, run `undula compare {typed(str(folder.given))}` with "
             "it. Nothing is tracked again."
         )

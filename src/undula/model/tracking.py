@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, get_args
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from undula.model.display import Card
 from undula.model.errors import UndulaError
+from undula.model.options import Options, option
 from undula.model.track import SILHOUETTE_DIMENSIONS, Flag, LengthUnit, Track
 from undula.model.track_views import TrackViews
 from undula.model.wording import counted
@@ -31,26 +33,25 @@ LOW_FOUND_FRACTION = 0.85
 """The user is warned if a smaller share of the worms in view was tracked."""
 
 
+_option = partial(option, group="In place of what the tracker infers")
+
+
 @dataclass(frozen=True, kw_only=True)
-class Overrides:
-    """Values to use in place of those that the tracker would infer from the frames.
+class Overrides(Options):
+    """Values to use in place of those that the tracker would infer from the frames."""
 
-    Parameters
-    ----------
-    polarity
-        Whether worms are darker or brighter than their surroundings.
-    worm_length_px
-        The length of a typical worm.
-    threshold
-        The share of a typical worm's contrast at which an object is noticed, from 0 to 1.
-    wells
-        The rows and columns of wells in the picture, such as ``4x6``; ``1x1`` for none.
-    """
-
-    polarity: Polarity | None = None
-    worm_length_px: float | None = None
-    threshold: float | None = None
-    wells: str | None = None
+    polarity: Polarity | None = _option(
+        None, "Whether worms are darker or brighter than the plate."
+    )
+    worm_length_px: float | None = _option(
+        None, "The length of a typical worm, in pixels.", low=4, high=10_000
+    )
+    threshold: float | None = _option(
+        None, "The fraction of a worm's contrast at which an object is detected.", above=0, below=1
+    )
+    wells: str | None = _option(
+        None, "The rows and columns of wells in view, as 4x6; 1x1 for none."
+    )
 
     @property
     def well_grid(self) -> tuple[int, int] | None:
@@ -63,13 +64,8 @@ class Overrides:
         return int(grid[1]), int(grid[2])
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _ = self.well_grid
-        if self.polarity not in (None, *get_args(Polarity)):
-            raise UndulaError(f"--polarity is {self.polarity!r}; give dark or bright.")
-        if self.worm_length_px is not None and not 4 <= self.worm_length_px <= 10_000:
-            raise UndulaError(f"--worm-length-px is {self.worm_length_px}; give 4 to 10000.")
-        if self.threshold is not None and not 0 < self.threshold < 1:
-            raise UndulaError(f"--threshold is {self.threshold}; give a share between 0 and 1.")
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,18 @@
 """The parts of the report that show analyses. Each can be replaced in a finished report."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 
 from undula.model.wording import counted
-from undula.report.markup import ASSETS, breakable, data, quiet, script, table, tag
+from undula.report.markup import breakable, data, quiet, script, table, tag
 from undula.report.methods import FEATURES_PAPER, one_list
 from undula.report.quantities import number
 from undula.report.sections import Block, Section
 
-_SHORT_TITLES = {
-    "compare": "Comparison", "classify": "Classification", "stimulus": "Stimuli", "live": "Strains",
-    "network": "Network", "motifs": "Motifs", "embed": "Embeddings",
-}  # fmt: skip
+_ANALYSES = Path(__file__).parents[1] / "analyses"
 
 
 def analysis_parts(sections: Sequence[Section], *, has_recordings: bool) -> dict[str, Markup]:
@@ -67,11 +65,13 @@ def _details(sections: Sequence[Section], has_recordings: bool) -> Iterator[Mark
             tag("h2", section.title),
             tag("div.blocks", [_block(each) for each in section.blocks if not each.get("lead")]),
             id=section.name,
-            data_short=_SHORT_TITLES.get(section.name, section.title),
+            data_short=section.label or section.name.capitalize(),
         )
+    yield script("widgets.js")
     used = {f"{block.get('script')}.js" for section in sections for block in section.blocks}
-    known = {path.name for path in (ASSETS / "widgets").iterdir()}
-    yield script("widgets.js", *(f"widgets/{name}" for name in sorted(used & known)))
+    for path in sorted(_ANALYSES.glob("*/*.js")):
+        if path.name in used:
+            yield tag("script", Markup('"use strict";\n' + path.read_text("utf-8")))
 
 
 def _block(block: Block) -> Markup:

@@ -148,10 +148,8 @@ def _abridged(page: RecordingPage) -> RecordingPage:
     return replace(page, figures=page.figures | kept)
 
 
-def with_analyses(html: bytes | None, sections: Sequence[Section], *, title: str) -> bytes:
-    """Return a report with these analyses in place of its own; with none, one of only them."""
-    if html is None:
-        return render_report([], title=title, sections=sections)
+def with_analyses(html: bytes, sections: Sequence[Section]) -> bytes:
+    """Return a report with these analyses in place of its own."""
     pieces, done = [], 0
     for name, part in analysis_parts(sections, has_recordings=_WITH_RECORDINGS in html).items():
         opening, closing = f"<!--{name}-->".encode(), f"<!--/{name}-->".encode()

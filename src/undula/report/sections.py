@@ -25,7 +25,9 @@ class Section:
     Attributes
     ----------
     name
-        The command that made it.
+        The command that made it, which is filled in when the analysis is stored.
+    title, label
+        The heading, and a word or two for the report's menu.
     findings
         The answer in a few sentences, for the top of the report.
     doubts
@@ -36,8 +38,9 @@ class Section:
         Sentences for a paper's methods, and the works that they cite.
     """
 
-    name: str
+    name: str = ""
     title: str
+    label: str = ""
     findings: Sequence[str] = ()
     doubts: Sequence[str] = ()
     blocks: Sequence[Block] = ()
@@ -78,7 +81,7 @@ def figure(
 def widget(
     script: str, title: str, content: Any, *, caption: str = "", width: Width = "full"
 ) -> Block:
-    """Show what ``assets/widgets/<script>.js`` draws.
+    """Show what ``<script>.js`` in the analysis's folder draws.
 
     That file sets ``WIDGETS.<script>`` to a function of an element and `content`.
     """

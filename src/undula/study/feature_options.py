@@ -4,10 +4,13 @@ import math
 import os
 import re
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from undula.model.errors import UndulaError
+from undula.model.options import Options, option
+from undula.model.wording import flag
 
 MAX_WINDOWS = 10_000
 SIZE_LIMITS = ("min_length", "max_length", "min_width", "max_width", "min_distance")
@@ -15,38 +18,12 @@ SIZE_LIMITS = ("min_length", "max_length", "min_width", "max_width", "min_distan
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 
 
-@dataclass(frozen=True, kw_only=True)
-class FeatureOptions:
-    """What to measure, on which tracks, and in which further tables.
+_option = partial(option, group="Features")
 
-    Parameters
-    ----------
-    feature_set
-        A set that `undula names` lists, such as tierpsy_16 or all+yemini, or a file of names.
-    eigenworms
-        built-in, controls (fitted on the control group), or a file.
-    regions
-        A file of named circles, rectangles and polygons, in pixels. It may give the lawn.
-    per_track
-        Also write a table with a row per track.
-    per_recording
-        Also write a table with a row per recording, its wells pooled.
-    windows
-        Also write a table with a row per time window, in seconds, as "0-60 60-end".
-    window_s
-        The same, for consecutive windows of this many seconds.
-    min_duration_s
-        Keep only tracks that last longer.
-    min_length
-        Keep only longer worms, to leave out larvae. In micrometres, or in pixels as 40px.
-    max_length
-        Keep only shorter worms.
-    min_width
-        Keep only worms with a wider midbody.
-    max_width
-        Keep only worms with a narrower midbody.
-    min_distance
-        Keep only tracks that travel further.
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureOptions(Options):
+    """What to measure, on which tracks, and in which further tables.
 
     Examples
     --------
@@ -54,24 +31,38 @@ class FeatureOptions:
     {'0-60': [(0.0, 60.0)], '60-70+80-end': [(60.0, 70.0), (80.0, inf)]}
     """
 
-    feature_set: str | Path = "all"
-    eigenworms: str | Path = "built-in"
-    regions: str | Path | None = None
-    per_track: bool = False
-    per_recording: bool = False
-    windows: str | None = None
-    window_s: float | None = None
-    min_duration_s: float | None = None
-    min_length: float | str | None = None
-    max_length: float | str | None = None
-    min_width: float | str | None = None
-    max_width: float | str | None = None
-    min_distance: float | str | None = None
+    feature_set: str | Path = _option(
+        "all",
+        "A set that `undula names` lists, such as tierpsy_16 or all+yemini, or a file of names.",
+        typed_as=str,
+    )
+    eigenworms: str | Path = _option(
+        "built-in", "built-in, controls (fitted on the control group), or a file.", typed_as=str
+    )
+    regions: str | Path | None = _option(
+        None, "A file of named circles, rectangles and polygons, in pixels. It may give the lawn."
+    )
+    per_track: bool = _option(False, "Also write a table with a row per track.")
+    per_recording: bool = _option(
+        False, "Also write a table with a row per recording, its wells pooled."
+    )
+    windows: str | None = _option(
+        None, 'Also write a table with a row per time window, in seconds, as "0-60 60-end".'
+    )
+    window_s: float | None = _option(
+        None, "The same, for consecutive windows of this many seconds.", above=0
+    )
+    min_duration_s: float | None = _option(None, "Keep only tracks that last longer.", above=0)
+    min_length: float | str | None = _option(
+        None, "Keep only longer worms, to leave out larvae. In micrometres, or in pixels as 40px."
+    )
+    max_length: float | str | None = _option(None, "Keep only shorter worms.")
+    min_width: float | str | None = _option(None, "Keep only worms with a wider midbody.")
+    max_width: float | str | None = _option(None, "Keep only worms with a narrower midbody.")
+    min_distance: float | str | None = _option(None, "Keep only tracks that travel further.")
 
     def __post_init__(self) -> None:
-        for name in ("window_s", "min_duration_s"):
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise UndulaError(f"{flag(name)} is {value:g}; give a number of seconds above 0.")
+        super().__post_init__()
         if self.windows is not None and self.window_s:
             raise UndulaError("Give --windows or --window-s, not both.")
         if len(self.intervals) > MAX_WINDOWS:
@@ -126,11 +117,6 @@ class FeatureOptions:
 def no_longer_given(options: list[str]) -> str:
     """Return the sentence about options of an earlier command that this one leaves out."""
     return f"Not given again, and so no longer in force: {', '.join(map(flag, options))}."
-
-
-def flag(name: str) -> str:
-    """Return how the command line spells an option."""
-    return "--" + name.replace("_", "-")
 
 
 def _plain(value: Any) -> str | bool | float:

@@ -1,4 +1,4 @@
-"""What surrounds every command that writes to a results folder: its turn, its log, its record."""
+"""What surrounds every command that writes to a results folder: lock, log and provenance."""
 
 import inspect
 import os
@@ -9,42 +9,46 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
 from importlib import metadata
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import undula
 from undula.io.stored.provenance import add_to_log, record_command
 from undula.io.stored.results_folder import ResultsFolder, is_results_folder
-from undula.model.errors import InputError
-from undula.study.locks import holding
+from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
+from undula.study.execution.cluster import cluster
+from undula.study.locks import holding, turn_at
 from undula.study.progress import Progress
 from undula.study.results import Results
+from undula.study.stored_analyses import refresh
 
 Function = TypeVar("Function", bound=Callable)
 
 _LIBRARIES = ("numpy", "numba", "av", "opencv-python-headless", "h5py", "scipy", "pandas")
-_FURTHER = {"embed": ("torch",)}
+_EXTRA_LIBRARIES = {"embed": ("torch",)}
 _LONGEST_LOGGED = 2000
 
 _journal: ContextVar["_Journal | None"] = ContextVar("journal", default=None)
 
 
 class _Journal(Progress):
-    """Passes news on, and keeps its words in the folder's log."""
+    """Passes messages on, and writes them to the folder's log."""
 
     def __init__(self, folder: ResultsFolder, progress: Progress) -> None:
         self._folder, self._progress = folder, progress
         self._lines: list[str] = []
-        self._is_ours = False
+        self._is_results_folder = False
         for name in ("compiling", "start", "advance", "finish"):
             setattr(self, name, getattr(progress, name))
 
     def write(self, kind: str, text: str) -> None:
-        """Add a line, or keep it back until the folder is known to be one of results."""
+        """Add a line, or hold it until the folder is known to be a results folder."""
         self._lines.append(f"{time.strftime('%Y-%m-%d %H:%M:%S%z')} {os.getpid()} {kind}: {text}")
-        self._is_ours = self._is_ours or is_results_folder(self._folder.path)
-        if self._is_ours:
+        self._is_results_folder = self._is_results_folder or is_results_folder(self._folder.path)
+        if self._is_results_folder:
             lines, self._lines = self._lines, []
-            with suppress(OSError):  # a full disk is told of where results are written
+            with suppress(OSError):  # a full disk is reported where results are written
                 add_to_log(self._folder.log, lines)
 
     def note(self, text: str) -> None:
@@ -52,11 +56,11 @@ class _Journal(Progress):
         self._progress.note(text)
 
     def doubt(self, text: str) -> None:
-        self.write("doubt", text)
+        self.write("warning", text)
         self._progress.doubt(text)
 
     def failure(self, error: InputError) -> None:
-        self.write("error", str(error))
+        self.write("error", error.message)
         self._progress.failure(error)
 
 
@@ -66,18 +70,61 @@ def log(kind: str, text: str) -> None:
         journal.write(kind, text)
 
 
-def command(name: str, *, tracks: bool = False) -> Callable[[Function], Function]:
-    """Make a public function wait for its turn at its folders, and log and record it.
+@contextmanager
+def journalled(
+    command: str,
+    options: Any,
+    *,
+    source: Any = None,
+    output: PathLike | None = None,
+    shares_tracking: bool = False,
+) -> Iterator[Progress]:
+    """Lock a command's results folders, log its messages, and record its options.
 
-    It must take `progress`. It writes to its `output`, or else to the results folder that is its
-    first argument.
+    On leaving, whatever the command has made outdated is marked as such.
 
     Parameters
     ----------
-    tracks
-        Its first argument names recordings, and it can share their tracking with other runs.
-    """
+    options
+        The command's `Options`. Their ``progress`` and ``cluster`` are used, if there are any.
+    source, output
+        What is read, which is locked if it is a results folder, and the folder to write to.
+    shares_tracking
+        Other runs may track in the folder at the same time.
 
+    Yields
+    ------
+    Progress
+        For the command to report to.
+    """
+    given = vars(options) | {"progress": None}
+    progress = options.progress or Progress()
+    folders = _folders(source, output)
+    record = {"options": _plain(given), "versions": _versions(command)}
+    with ExitStack() as stack:
+        stack.enter_context(cluster(given.get("cluster"), jobs=given.get("jobs")))
+        if folders and _journal.get() is None:
+            progress = stack.enter_context(_logged(folders[-1], progress, command, record))
+        # With a fixed order, two commands cannot deadlock.
+        for folder in sorted(folders, key=lambda folder: folder.path):
+            stack.enter_context(holding(folder, progress.note, alone=not shares_tracking))
+            stack.callback(_refresh, folder, progress)
+        yield progress
+        if folders and is_results_folder(folders[-1].path):
+            record_command(folders[-1].provenance, command, record)
+
+
+def _refresh(folder: ResultsFolder, progress: Progress) -> None:
+    lock = turn_at(folder)
+    if lock and lock.is_alone and is_results_folder(folder.path):
+        try:
+            refresh(folder)
+        except InputError as error:  # Excel locks a table that it has open
+            progress.doubt(error.message)
+
+
+def command(name: str, *, tracks: bool = False) -> Callable[[Function], Function]:
+    # DELETE when unused
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
 
@@ -86,34 +133,26 @@ def command(name: str, *, tracks: bool = False) -> Callable[[Function], Function
             call = signature.bind(*arguments, **keywords)
             call.apply_defaults()
             given = call.arguments
-            folders = _folders(None if tracks else next(iter(given.values())), given.get("output"))
-            if not folders:
-                return function(*arguments, **keywords)
-            options = dict(zip(given, call.args, strict=False)) | call.kwargs | {"progress": None}
-            record = {"options": _plain(options), "versions": _versions(name)}
-            with ExitStack() as ending:
-                progress = given["progress"] = given["progress"] or Progress()
-                if _journal.get() is None:
-                    journal = _logged(folders[-1], progress, name, record)
-                    given["progress"] = ending.enter_context(journal)
-                for folder in sorted(folders, key=lambda each: each.path):  # so none can deadlock
-                    ending.enter_context(holding(folder, progress.note, alone=not tracks))
-                result = function(*call.args, **call.kwargs)
-                if is_results_folder(folders[-1].path):
-                    record_command(folders[-1].provenance, name, record)
-                return result
+            options = SimpleNamespace(**dict(zip(given, call.args, strict=False)) | call.kwargs)
+            source, output = next(iter(given.values())), given.get("output")
+            with journalled(name, options, source=source, output=output) as given["progress"]:
+                return function(*call.args, **call.kwargs)
 
         return cast("Function", guarded)
 
     return decorate
 
 
-def _folders(source: Any, output: Any) -> list[ResultsFolder]:
+def _folders(source: Any, output: PathLike | None) -> list[ResultsFolder]:
     """Return the results folder that is read, if any, and then the one that is written."""
-    source = source.path if isinstance(source, Results) else source
-    read = ResultsFolder(source) if isinstance(source, str | os.PathLike) else None
-    folders = [read] if read and is_results_folder(read.path) else []
-    return folders if output is None else [*folders, ResultsFolder(output)]
+    if isinstance(source, Results):
+        source = source.path
+    folders = []
+    if isinstance(source, str | os.PathLike) and is_results_folder(ResultsFolder(source).path):
+        folders.append(ResultsFolder(source))
+    if output is not None:
+        folders.append(ResultsFolder(output))
+    return folders
 
 
 @contextmanager
@@ -127,7 +166,8 @@ def _logged(
     try:
         yield journal
     except BaseException as error:
-        journal.write("stopped", f"{name}: {str(error) or type(error).__name__}")
+        reason = error.message if isinstance(error, UndulaError) else str(error)
+        journal.write("stopped", f"{name}: {reason or type(error).__name__}")
         raise
     else:
         journal.write("end", name)
@@ -138,7 +178,7 @@ def _logged(
 @cache
 def _versions(command: str) -> dict[str, str]:
     versions = {"undula": undula.__version__, "python": platform.python_version()}
-    for library in (*_LIBRARIES, *_FURTHER.get(command, ())):
+    for library in (*_LIBRARIES, *_EXTRA_LIBRARIES.get(command, ())):
         with suppress(metadata.PackageNotFoundError):
             versions[library] = metadata.version(library)
     return versions

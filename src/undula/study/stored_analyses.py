@@ -1,83 +1,285 @@
-"""The analyses of a study in its report, and whether each still fits the study."""
+"""What commands have written for a whole study, and whether it is still current.
+
+Each analysis is stored with the hashes of its inputs, and so are the tables of features and the
+report. Where an analysis's files lie says how it stands:
+
+- ``tables/``: the latest analysis of its command.
+- ``tables/<command>_of_<tables>/``: an earlier one, of other tables.
+- ``tables/outdated/``: either of these, once an input has changed.
+"""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import asdict
-from functools import lru_cache
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
 
 from undula import report
-from undula.io.atomic import write_bytes
-from undula.io.stored.analysis import StoredAnalysis, read_analysis, write_analysis
-from undula.io.stored.results_folder import ResultsFolder
+from undula.io.atomic import unwritable, write_bytes
+from undula.io.stored.analysis import StoredAnalysis, read_analysis, upgraded, write_analysis
+from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.io.tabular.csv_files import guard, unguard, write_table
+from undula.io.tabular.profiles import glossary_of, write_profiles
+from undula.model.errors import InputError
+from undula.model.profiles import Profiles
 from undula.report.sections import Section
 from undula.study.locks import holding
 from undula.study.recipe import fingerprint
+from undula.study.stages import about_tracks
 
-_ORDER = ("compare", "classify", "stimulus", "network", "motifs", "embed", "live")
-_RECORDINGS = ""
+Output: TypeAlias = pd.DataFrame | Profiles | bytes
+"""A table, which becomes a CSV file, or the content of another file."""
+
+RECORDINGS = "recordings"
+"""The input that stands for all tracks, with their labels, calibration and edits."""
+SOURCE = "source:"
+"""With a file's name after it, the input that stands for a user's table."""
+
+_OUTDATED = "outdated"
+_UNFINISHED = {"unfinished": "yes"}
 
 
-def publish(
+class StoredAnalyses:
+    """The analyses in a results folder, as they stand when this object is made.
+
+    Attributes
+    ----------
+    records
+        By key, in the report's order. The key of a command's latest analysis is the command.
+    """
+
+    def __init__(self, folder: ResultsFolder) -> None:
+        self._folder = folder
+        self._tables = folder.features.parent
+        paths = sorted(folder.analysis("").parent.glob("[!.]*.json"))
+        records = {path.stem: read_analysis(path) for path in paths}
+        self.records = dict(sorted(records.items(), key=lambda item: item[1].order))
+
+    def owner_of(self, table: str) -> str | None:
+        """Return the command whose latest analysis wrote a table."""
+        for key, record in self.records.items():
+            if key == record.command and f"{table}.csv" in record.files:
+                return key
+        return None
+
+    def path_of(self, table: str) -> Path:
+        """Return where a table is now, be it current or outdated."""
+        current = self._folder.table(table)
+        outdated = self._tables / _OUTDATED / current.name
+        return outdated if outdated.exists() and not current.exists() else current
+
+    def is_outdated(self, key: str) -> bool:
+        """Return whether an analysis exists, and any of its inputs has changed or is outdated."""
+        if key not in self.records:
+            return False
+        for name, digest in self.records[key].made_from.items():
+            owner = self.owner_of(name)
+            if self.hash_of(name) != digest or (owner and self.is_outdated(owner)):
+                return True
+        return False
+
+    def outdated(self) -> list[str]:
+        """Return the commands whose latest section of the report is outdated."""
+        return [
+            key
+            for key, record in self.records.items()
+            if key == record.command and record.section and self.is_outdated(key)
+        ]
+
+    def sections(self) -> list[Section]:
+        """Return the report's sections. That of an outdated analysis only says so."""
+        sections = []
+        for key, record in self.records.items():
+            if not record.section:
+                continue
+            if not self.is_outdated(key):
+                sections.append(self.section(key))
+            elif key == record.command:
+                title = record.section["title"]
+                sections.append(Section(name=key, title=title, doubts=[outdated_note(key)]))
+        return sections
+
+    def section(self, key: str) -> Section:
+        """Return an analysis's section. If a command has several, each names its tables."""
+        record = self.records[key]
+        section = replace(Section(**record.section), name=key)
+        if sum(other.command == record.command for other in self.records.values()) == 1:
+            return section
+        suffix = f" ({_subject(record).replace('+', ' and ')})"
+        label = section.label and section.label + suffix
+        return replace(section, title=section.title + suffix, label=label)
+
+    def hash_of(self, name: str) -> str:
+        """Return the present hash of an input: the recordings, a user's table or one of ours."""
+        if name == RECORDINGS:
+            return self._recordings_hash
+        if name == "":
+            return self._version_1_recordings_hash
+        if name.startswith(SOURCE):
+            return read_sources(self._folder).get(name.removeprefix(SOURCE), "")
+        return _file_hash(self.path_of(name))
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return [entry for entry in self._folder.read_entries() if entry.status in ("done", "cut")]
+
+    @cached_property
+    def _recordings_hash(self) -> str:
+        recordings = []
+        for entry in self._entries:
+            tracks = about_tracks(self._folder, entry)
+            edits = [vars(edit) for edit in tracks.get("edits", ())]
+            recording = asdict(entry.recording) | {"source": entry.content}
+            recordings.append((recording, tracks.get("fingerprint"), edits))
+        return fingerprint(recordings)
+
+    @cached_property
+    def _version_1_recordings_hash(self) -> str:
+        recordings = []
+        for entry in self._entries:
+            recording = asdict(entry.recording) | {"source": entry.content}
+            edits = _file_hash(self._folder.edits(entry.id))
+            recordings.append((recording, entry.overrides, edits))
+        return fingerprint(recordings)
+
+    def _places(self, key: str, file: str) -> tuple[Path, Path]:
+        """Return the paths of a file for when its analysis is current, and outdated."""
+        relative = Path(file) if key == self.records[key].command else Path(key, file)
+        return self._tables / relative, self._tables / _OUTDATED / relative
+
+    def move_outdated_tables(self) -> None:
+        """Move outdated tables to ``tables/outdated``, and back those that are current again."""
+        outdated = set(filter(self.is_outdated, self.records))
+        for key, record in self.records.items():
+            for file in set(record.files) - set(record.pinned):
+                current, aside = self._places(key, file)
+                if key in outdated:
+                    _move(current, aside)
+                elif current.exists():
+                    _delete(aside)
+                else:
+                    _move(aside, current)
+
+    def make_room(self, new: StoredAnalysis, spared: Collection[Path]) -> str | None:
+        """Clear a command's earlier analysis out of the way of a new one.
+
+        If that was of other tables, it is kept under another key, which is returned. Files that
+        the new analysis will replace, and `spared` ones, are not deleted.
+        """
+        latest, kept_as = self.records.get(new.command), None
+        if latest and _subject(latest) != _subject(new):
+            kept_as = _key_of_earlier(latest)
+            self.records[kept_as] = latest
+            for file in latest.files:
+                moves = zip(
+                    self._places(new.command, file), self._places(kept_as, file), strict=True
+                )
+                for origin, target in moves:
+                    if origin not in spared:
+                        _move(origin, target)
+            write_analysis(self._folder.analysis(kept_as), latest)
+        replaced = {self._tables / file for file in new.files}
+        for key in self.records.keys() & {new.command, _key_of_earlier(new)}:
+            for file in self.records[key].files:
+                for path in set(self._places(key, file)) - replaced - set(spared):
+                    _delete(path)
+        self._folder.analysis(_key_of_earlier(new)).unlink(missing_ok=True)
+        return kept_as
+
+
+def store(
     folder: ResultsFolder,
-    section: Section,
+    analysis: StoredAnalysis,
+    outputs: Mapping[str, Output],
     *,
-    tables: Sequence[str] = (),
-    recordings: bool = False,
-    shows: bool = True,
-) -> None:
-    """Store an analysis, and show it in the report, which is started if there is none.
+    inputs: Sequence[str],
+    spared: Collection[Path] = (),
+    note: Callable[[str], None] = lambda text: None,
+) -> dict[str, Path]:
+    """Write an analysis and its tables, in place of its command's last analysis of the same inputs.
 
     Parameters
     ----------
-    tables, recordings
-        What it was made from: these tables of the folder, and the recordings with their labels.
-    shows
-        False leaves the report to the caller.
+    outputs
+        Tables by their names, and other files by their names with the suffix.
+    inputs
+        The names of the folder's tables that it read, or `RECORDINGS`, or `SOURCE` and a name.
+    spared
+        Files that must not be deleted, because the command was given them.
+
+    Returns
+    -------
+    dict
+        The path of each output.
     """
-    sources = [*tables, *([_RECORDINGS] if recordings else [])]
-    with holding(folder):
-        marks = {source: _mark(folder, source) for source in sources}
-        write_analysis(folder.analysis(section.name), StoredAnalysis(vars(section), marks))
-        if not shows:
-            return
-        html = folder.report.read_bytes() if folder.report.exists() else None
-        html = report.with_analyses(html, sections_of(folder), title=title_of(folder))
+    paths, files, text_columns = {}, [], {}
+    for name, output in outputs.items():
+        path = folder.features.with_name(name) if isinstance(output, bytes) else folder.table(name)
+        paths[name] = path
+        files.append(path.name)
+        if isinstance(output, Profiles):
+            files.append(glossary_of(path).name)
+            _refuse_to_replace_users_file(path, output.labels.columns[0])
+        elif isinstance(output, pd.DataFrame):
+            text = output.select_dtypes(exclude=["number", "bool"])
+            text_columns[name] = [str(column) for column in text]
+            _refuse_to_replace_users_file(path, output.columns[0])
+    stored = StoredAnalyses(folder)
+    made_from = {name: stored.hash_of(name) for name in inputs}
+    analysis = replace(analysis, files=files, text_columns=text_columns, made_from=made_from)
+    if kept_as := stored.make_room(analysis, spared):
+        note(f"The earlier analysis of other tables is kept in tables/{kept_as}.")
+
+    # If the command is killed now, what it has written so far counts as outdated.
+    record = folder.analysis(analysis.command)
+    write_analysis(record, replace(analysis, made_from=made_from | _UNFINISHED))
+    for name, output in outputs.items():
+        _write(paths[name], output)
+    write_analysis(record, analysis)
+    return paths
+
+
+def record_written(
+    folder: ResultsFolder, command: str, *, inputs: Sequence[str], files: Sequence[str] = ()
+) -> None:
+    """Record what the tables of ``features``, or the ``report``, have just been made from."""
+    stored = StoredAnalyses(folder)
+    made_from = {name: stored.hash_of(name) for name in inputs}
+    record = StoredAnalysis(command=command, files=list(files), made_from=made_from)
+    stored.make_room(record, spared=())
+    write_analysis(folder.analysis(command), record)
+
+
+def start_report(folder: ResultsFolder) -> None:
+    """Write a report of the analyses alone, if the folder has no report."""
+    if not folder.report.exists():
+        sections = StoredAnalyses(folder).sections()
+        html = report.render_report([], title=title_of(folder), sections=sections)
         write_bytes(folder.report, html)
+
+
+def refresh(folder: ResultsFolder) -> None:
+    """Make the report and ``tables/`` show the analyses that are current, and no others."""
+    stored = StoredAnalyses(folder)
+    if folder.report.exists():
+        sections = stored.sections()
+        if stored.is_outdated("report"):
+            warning = "The study has changed since this report was written. Run `undula report`."
+            sections.insert(0, Section(name="report", title="Out of date", doubts=[warning]))
+        html = report.with_analyses(folder.report.read_bytes(), sections)
+        write_bytes(folder.report, html)
+    stored.move_outdated_tables()
 
 
 def title_of(folder: ResultsFolder) -> str:
     """Return the title of a folder's report."""
     return f"Undula report: {folder.path.name}"
-
-
-def outdated(folder: ResultsFolder) -> list[str]:
-    """Return every command that `is_outdated`."""
-    return [command for command in _ORDER if is_outdated(folder, command)]
-
-
-def is_outdated(folder: ResultsFolder, command: str) -> bool:
-    """Return whether a command has stored results from other recordings, labels or tables."""
-    path = folder.analysis(command)
-    return path.exists() and not _fits(folder, read_analysis(path))
-
-
-def section_of(folder: ResultsFolder, command: str) -> Section:
-    """Return a stored analysis. One that no longer fits the study says only that."""
-    stored = read_analysis(folder.analysis(command))
-    if _fits(folder, stored):
-        return Section(**stored.section)
-    return Section(name=command, title=stored.section["title"], doubts=[outdated_note(command)])
-
-
-def stored_commands(folder: ResultsFolder) -> list[str]:
-    """Return the commands that have stored an analysis, in the report's order."""
-    return [command for command in _ORDER if folder.analysis(command).exists()]
-
-
-def sections_of(folder: ResultsFolder) -> list[Section]:
-    """Return every stored analysis."""
-    return [section_of(folder, command) for command in stored_commands(folder)]
 
 
 def outdated_note(command: str) -> str:
@@ -87,35 +289,120 @@ def outdated_note(command: str) -> str:
     return f"The study has changed since `undula {command}` wrote its tables. Run it again."
 
 
-def _fits(folder: ResultsFolder, stored: StoredAnalysis) -> bool:
-    return all(_mark(folder, source) == mark for source, mark in stored.made_from.items())
+def read_sources(folder: ResultsFolder) -> dict[str, str]:
+    """Return the hash of each of the user's tables that was analysed into a folder, by name."""
+    if not folder.table("source").exists():
+        return {}
+    table = pd.read_csv(folder.table("source"), dtype=str, keep_default_na=False)
+    return dict(zip(map(unguard, table["source"]), table["fingerprint"], strict=True))
 
 
-def _mark(folder: ResultsFolder, source: str) -> str:
-    if source != _RECORDINGS:
-        return _digest(folder.table(source))
-    return fingerprint(
-        [
-            (
-                asdict(entry.recording) | {"source": entry.content},
-                entry.overrides,
-                _digest(folder.edits(entry.id)),
-            )
-            for entry in folder.read_entries()
-            if entry.status in ("done", "cut")
-        ]
-    )
+def _subject(analysis: StoredAnalysis) -> str:
+    """Return the tables that were analysed; nothing for an analysis of the recordings."""
+    names = analysis.made_from.keys() - _UNFINISHED.keys()
+    if names & {RECORDINGS, ""}:
+        return ""
+    return "+".join(sorted(name.removeprefix(SOURCE) for name in names))
 
 
-def _digest(path: Path) -> str:
+def _key_of_earlier(analysis: StoredAnalysis) -> str:
+    subject = re.sub(r"[^\w+-]", "_", _subject(analysis).removesuffix(".csv"))
+    return f"{analysis.command}_of_{subject[:100]}"
+
+
+def _refuse_to_replace_users_file(path: Path, first_column: str) -> None:
+    if path.exists():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            header = file.readline(1000)
+        if not re.match(rf'"?{re.escape(guard(first_column))}"?(\W|$)', header):
+            raise InputError(path, "Undula did not write it", "Move it elsewhere")
+
+
+def _write(path: Path, output: Output) -> None:
+    if isinstance(output, bytes):
+        write_bytes(path, output)
+    elif isinstance(output, pd.DataFrame):
+        write_table(path, output)
+    else:
+        meanings = output.meanings
+        write_profiles(
+            path,
+            output.labels.to_dict("records"),
+            output.values.to_numpy(),
+            label_meanings={name: meanings.get(name, "") for name in output.labels},
+            measurements={
+                name: (output.units.get(name, ""), meanings.get(name, "")) for name in output.values
+            },
+        )
+
+
+def _move(origin: Path, target: Path) -> None:
+    if origin.exists():
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            origin.replace(target)
+        except OSError as error:
+            raise unwritable(origin, error) from error
+        _remove_empty_folders(origin)
+
+
+def _delete(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise unwritable(path, error) from error
+    _remove_empty_folders(path)
+
+
+def _remove_empty_folders(path: Path) -> None:
+    with suppress(OSError):
+        for parent in takewhile(lambda parent: parent.name != "tables", path.parents):
+            parent.rmdir()
+
+
+def _file_hash(path: Path) -> str:
     if not path.exists():
         return ""
     status = path.stat()
-    return _digest_at(path, (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
+    return _cached_hash(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
 
 
 @lru_cache(maxsize=256)
-def _digest_at(path: Path, stamp: object) -> str:
+def _cached_hash(path: Path, *status: int) -> str:
     """Several analyses read one table, which may have a gigabyte."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+# DELETE when unused: everything below.
+def publish(
+    folder: ResultsFolder, section: Section, *, tables: Sequence[str] = (), recordings: bool = False
+) -> None:
+    with holding(folder):
+        stored = StoredAnalyses(folder)
+        made_from = {name: stored.hash_of(name) for name in [*tables, *[RECORDINGS] * recordings]}
+        path = folder.analysis(section.name)
+        fields = upgraded(path, {"section": vars(section), "made_from": made_from})
+        write_analysis(path, StoredAnalysis(**fields))
+        start_report(folder)
+        refresh(folder)
+
+
+def outdated(folder: ResultsFolder) -> list[str]:
+    return StoredAnalyses(folder).outdated()
+
+
+def is_outdated(folder: ResultsFolder, command: str) -> bool:
+    return StoredAnalyses(folder).is_outdated(command)
+
+
+def sections_of(folder: ResultsFolder) -> list[Section]:
+    return StoredAnalyses(folder).sections()
+
+
+def stored_commands(folder: ResultsFolder) -> list[str]:
+    return [key for key, record in StoredAnalyses(folder).records.items() if record.section]
+
+
+def section_of(folder: ResultsFolder, command: str) -> Section:
+    return StoredAnalyses(folder).section(command)

@@ -1,1 +1,1 @@
-"""``undula classify``."""
+"""Find how well groups can be told apart, and by which features."""

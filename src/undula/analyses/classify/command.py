@@ -116,14 +116,13 @@ def classify(
     result = Classification(
         found, lambda: section, findings=section.findings, doubts=section.doubts, notes=opened.notes
     )
-    if writes:
-        folder = opened.folder
+    if folder := opened.folder:
         # A list of features that this call was given must outlive it.
         lists = filter(None, (choices.feature_set, *choices.curves))
         given = {Path(each).expanduser().resolve() for each in lists}
         own = {n: first for n, first in FIRST_COLUMNS.items() if folder.table(n) not in given}
         result.paths = save_tables(folder, {n: found[n] for n in found if n in own}, replaces=own)
-        publish(folder, section, tables=opened.tables)
+        publish(folder, section, tables=opened.inputs)
         result.report_path = folder.report
     return result
 

@@ -1,1 +1,1 @@
-"""``undula compare``."""
+"""Test how each group differs from the control."""

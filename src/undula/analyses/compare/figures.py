@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
 
-from undula.analyses.compare.findings import Account
+from undula.analyses.compare.findings import Summary
 from undula.model.figures import DIVERGING, pretty_unit
 from undula.model.wording import counted
 from undula.report.sections import (
@@ -20,7 +21,6 @@ from undula.report.sections import (
 )
 from undula.stats.cleaning import clean
 from undula.stats.grouping import codes, means_by
-from undula.stats.linkage import average_linkage
 
 MOST_BOXED = 8
 _MOST_NAMED = 400
@@ -48,13 +48,13 @@ class Replicates:
     units: Mapping[str, str]
 
 
-def telling_features(account: Account, count: int) -> list[int]:
+def telling_features(summary: Summary, count: int) -> list[int]:
     """Return the features with the most hits, and among those the surest effects."""
-    low, high = (account.found.measure(end) for end in ("effect_low", "effect_high"))
+    low, high = (summary.differences.measure(end) for end in ("effect_low", "effect_high"))
     surely = np.nan_to_num(np.maximum(low, -high), nan=-np.inf).max(axis=0)
-    order = np.lexsort((-surely, -account.found.hits.sum(axis=0)))
-    chosen = [each for at in account.ranked[:MOST_BOXED] for each in account.top_features(at, 6)]
-    tested = order[~np.isnan(account.found.p).all(axis=0)[order]]
+    order = np.lexsort((-surely, -summary.differences.hits.sum(axis=0)))
+    chosen = [each for at in summary.ranked[:MOST_BOXED] for each in summary.top_features(at, 6)]
+    tested = order[~np.isnan(summary.differences.p).all(axis=0)[order]]
     return list(dict.fromkeys([*chosen, *tested[:count].tolist()]))[:count]
 
 
@@ -63,10 +63,10 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 
 def _clustered(rows: np.ndarray) -> np.ndarray:
-    """Return an order in which like rows are neighbours."""
-    lengths = np.einsum("ij,ij->i", rows, rows)
-    squares = lengths[:, None] + lengths - 2 * rows @ rows.T
-    return average_linkage(np.sqrt(squares.clip(0))).order
+    """Return an order in which similar rows are neighbours."""
+    if len(rows) < 2:
+        return np.arange(len(rows))
+    return leaves_list(linkage(rows, "average", optimal_ordering=True))
 
 
 def _short(name: str, most: int = 26) -> str:
@@ -92,7 +92,7 @@ class _Side:
 class Drawing:
     """Draws the leading groups of a comparison."""
 
-    account: Account
+    summary: Summary
     replicates: Replicates
 
     def _side(self, name: str, colour: str, place: int | None, rows: np.ndarray) -> _Side:
@@ -103,9 +103,9 @@ class Drawing:
     @cached_property
     def sides(self) -> list[_Side]:
         """The leading groups in the order of the table, each after its control."""
-        contrasts, sides = self.account.found.contrasts, []
+        contrasts, sides = self.summary.differences.contrasts, []
         by_control: dict[bytes, list[int]] = {}
-        for place in sorted(self.account.ranked[:MOST_BOXED]):
+        for place in sorted(self.summary.ranked[:MOST_BOXED]):
             by_control.setdefault(contrasts[place].control_rows.tobytes(), []).append(place)
         colours = iter(PALETTE)
         for places in by_control.values():
@@ -113,7 +113,7 @@ class Drawing:
             if len(first.control_rows):
                 shared = set.intersection(*({*contrasts[at].within.split(", ")} for at in places))
                 within = ", ".join(sorted(shared)) if len(by_control) > 1 else ""
-                name = self.account.control + f" ({within})" * bool(within)
+                name = self.summary.control + f" ({within})" * bool(within)
                 sides.append(self._side(name, CONTROL_COLOUR, None, first.control_rows))
             sides += [
                 self._side(contrasts[at].name, next(colours), at, contrasts[at].rows)
@@ -132,12 +132,12 @@ class Drawing:
 
     def boxes(self, feature: int) -> Block:
         """Return the box plots of one feature."""
-        name, traces, ticks = self.account.features[feature], [], []
+        name, traces, ticks = self.summary.features[feature], [], []
         for position, side in enumerate(self.sides):
             values = side.means(self.replicates.values[:, feature])
             known = np.isfinite(values)
-            q = np.nan if side.place is None else self.account.found.q[side.place, feature]
-            ticks.append(_short(side.name, 30) + " *" * bool(q < self.account.found.alpha))
+            q = np.nan if side.place is None else self.summary.differences.q[side.place, feature]
+            ticks.append(_short(side.name, 30) + " *" * bool(q < self.summary.differences.alpha))
             traces.append(
                 {
                     "type": "box",
@@ -164,16 +164,16 @@ class Drawing:
             | {"range": [len(ticks) - 0.5, -0.5], "ticklabelstandoff": 6, "showgrid": False},
         }
         is_wide = any(len(side.name) > 14 for side in self.sides)
-        caption = self.account.meanings.get(name, "")
+        caption = self.summary.meanings.get(name, "")
         return figure(name, traces, layout, caption=caption, width="half" if is_wide else "quarter")
 
     def components(self) -> list[Block]:
         """Return the first two principal components, if there are two."""
-        components = self.account.overall.components
+        components = self.summary.overall.components
         if len(components.shares) < 2 or components.shares[1] < 1e-6:
             return []
-        contrasts, sides = self.account.found.contrasts, self.sides
-        if rest := [contrasts[place].rows for place in self.account.ranked[MOST_BOXED:]]:
+        contrasts, sides = self.summary.differences.contrasts, self.sides
+        if rest := [contrasts[place].rows for place in self.summary.ranked[MOST_BOXED:]]:
             sides = [self._side("the other groups", "#d5dae0", None, np.concatenate(rest)), *sides]
         traces = []
         for place, side in enumerate(sides):
@@ -194,26 +194,26 @@ class Drawing:
 
     def heat_map(self) -> list[Block]:
         """Return the features that differ the most, by replicate or by group, if any do."""
-        account = self.account
-        features = np.array(telling_features(account, _MOST_MAPPED_FEATURES), int)
-        if not len(features) or not account.ranked:
+        summary = self.summary
+        features = np.array(telling_features(summary, _MOST_MAPPED_FEATURES), int)
+        if not len(features) or not summary.ranked:
             return []
-        if self._dot_count <= _MOST_MAPPED_REPLICATES and len(account.ranked) <= MOST_BOXED:
+        if self._dot_count <= _MOST_MAPPED_REPLICATES and len(summary.ranked) <= MOST_BOXED:
             values = self.replicates.values[:, features]
             cells, kept = clean(np.vstack([s.means(values) for s in self.sides]), max_missing=0.5)
             names = [_short(side.name) for side in self.sides for _ in side.dot_names]
             features, scale, limit, what = features[kept], "z-score", 2.5, "Replicates"
         else:
-            mapped = account.ranked[:_MOST_NAMED]
-            cells = account.found.measure("effect")[mapped][:, features]
-            names = [_short(account.found.contrasts[place].name) for place in mapped]
+            mapped = summary.ranked[:_MOST_NAMED]
+            cells = summary.differences.measure("effect")[mapped][:, features]
+            names = [_short(summary.differences.contrasts[place].name) for place in mapped]
             scale, limit, what = "effect (Hedges' g)", 3.0, "Groups"
         if not cells.size:
             return []
         filled = np.nan_to_num(cells).clip(-2 * limit, 2 * limit)
         across, down = _clustered(filled), _clustered(filled.T)
         columns = [names[at] for at in across]
-        lines = [_short(account.features[at], 60) for at in features[down]]
+        lines = [_short(summary.features[at], 60) for at in features[down]]
         trace = {
             "type": "heatmap",
             "z": cells[np.ix_(across, down)].T.round(1),

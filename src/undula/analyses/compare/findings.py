@@ -31,13 +31,13 @@ _T_TESTS = (feature_tests.STUDENT, feature_tests.BLOCKED_T, feature_tests.SLOPE_
 
 
 @dataclass(frozen=True, eq=False)
-class Account:
+class Summary:
     """A comparison, with the names that its sentences need. `day` is the largest block.
 
     Groups were compared separately at each level of the columns `within`.
     """
 
-    found: Differences
+    differences: Differences
     overall: Overall
     features: Sequence[str]
     meanings: Mapping[str, str]
@@ -50,33 +50,33 @@ class Account:
     @cached_property
     def ranked(self) -> list[int]:
         """The groups' contrasts, those that differ the most first."""
-        return ranking(self.found, self.overall)
+        return ranking(self.differences, self.overall)
 
     @cached_property
     def trends(self) -> list[int]:
         """The contrasts that are trends, those with the most hits first."""
-        own = [place for place, each in enumerate(self.found.contrasts) if each.over]
+        own = [place for place, each in enumerate(self.differences.contrasts) if each.over]
         return sorted(own, key=lambda place: -self.hit_counts[place])
 
     @cached_property
     def hit_counts(self) -> np.ndarray:
         """How many features are significant in each contrast."""
-        return self.found.hits.sum(axis=1)
+        return self.differences.hits.sum(axis=1)
 
     @cached_property
     def is_testable(self) -> np.ndarray:
         """Whether each contrast's design allows a significant result."""
-        return (self.found.smallest_p < self.found.alpha) & ~self._is_withheld
+        return (self.differences.smallest_p < self.differences.alpha) & ~self._is_withheld
 
     @cached_property
     def _is_withheld(self) -> np.ndarray:
         """Whether the filming left a contrast nothing to test."""
-        return self.found.is_confounded & np.isnan(self.found.p).all(axis=1)
+        return self.differences.is_confounded & np.isnan(self.differences.p).all(axis=1)
 
     @cached_property
     def _used(self) -> list[set[str]]:
         """The names of the tests of each contrast."""
-        return [{*own.tolist()} - {""} for own in self.found.tests]
+        return [{*own.tolist()} - {""} for own in self.differences.tests]
 
     def _using(self, *starts: str) -> list[int]:
         """Return the contrasts with a test whose name starts in one of these ways."""
@@ -88,8 +88,10 @@ class Account:
 
     def top_features(self, place: int, count: int) -> list[int]:
         """Return a contrast's clearest hits, favouring simple features of different kinds."""
-        hits = np.flatnonzero(self.found.q[place] < self.found.alpha)
-        low, high = (self.found.measure(end)[place, hits] for end in ("effect_low", "effect_high"))
+        hits = np.flatnonzero(self.differences.q[place] < self.differences.alpha)
+        low, high = (
+            self.differences.measure(end)[place, hits] for end in ("effect_low", "effect_high")
+        )
         surely = np.nan_to_num(np.maximum(low, -high)).clip(0)
         order = hits[np.argsort(-np.sqrt(surely) * self._plainness[hits], kind="stable")].tolist()
         kinds: dict[str, int] = {}
@@ -100,10 +102,10 @@ class Account:
     def change(self, place: int, feature: int) -> str:
         """Return how a feature differs, as ``31% lower``."""
         effect, difference, base = (
-            float(self.found.measure(name)[place, feature])
+            float(self.differences.measure(name)[place, feature])
             for name in ("effect", "difference", "control_mean")
         )
-        if self.found.contrasts[place].over:
+        if self.differences.contrasts[place].over:
             return "rises" if difference > 0 else "falls"
         word = "higher" if difference > 0 else "lower"
         # A ratio to a mean that is within its own spread of zero would say nothing.
@@ -118,20 +120,20 @@ class Account:
             name = self.features[feature]
             meaning = re.sub(r" \(.*?\)|(;|\.( |$)).*", "", self.meanings.get(name, ""))
             subject = f"the {meaning[0].lower()}{meaning[1:]} ({name})" if meaning else name
-            verb = "" if self.found.contrasts[place].over else "is "
+            verb = "" if self.differences.contrasts[place].over else "is "
             parts.append(f"{subject} {verb}{self.change(place, feature)}")
         return "; ".join(parts)
 
     def sizes(self, place: int) -> tuple[int, int]:
         """Return the number of units in a group and in its control."""
-        group = self.found.contrasts[place].arranged.group
+        group = self.differences.contrasts[place].arranged.group
         return int((group > 0).sum()), int((group == 0).sum())
 
     def findings(self) -> list[str]:
         """Return the answer to how the groups differ from the control."""
-        contrasts, tested = self.found.contrasts, (~np.isnan(self.found.p)).sum(axis=1)
-        differing = [place for place in self.ranked if self.found.differs[place]]
-        level = f"at a false discovery rate of {self.found.alpha * 100:g}%"
+        contrasts, tested = self.differences.contrasts, (~np.isnan(self.differences.p)).sum(axis=1)
+        differing = [place for place in self.ranked if self.differences.differs[place]]
+        level = f"at a false discovery rate of {self.differences.alpha * 100:g}%"
         if self._is_withheld.all():
             return [
                 f"No feature was tested, because the filming differs from that of {self.control}. "
@@ -159,7 +161,7 @@ class Account:
         if len(differing) > _MOST_TOLD:
             said.append("hits.csv ranks all the groups.")
         if stray := [
-            at for at in self.ranked if self.hit_counts[at] and not self.found.differs[at]
+            at for at in self.ranked if self.hit_counts[at] and not self.differences.differs[at]
         ]:
             said.append(
                 f"A few features of {self._names(stray)} pass too, but no more than chance allows "
@@ -171,12 +173,12 @@ class Account:
                 f"No feature of {self._names(quiet)} differs from {self.control} {level}. "
                 "That does not show that they are the same."
             )
-        if limited := np.flatnonzero(self.found.is_confounded).tolist():
+        if limited := np.flatnonzero(self.differences.is_confounded).tolist():
             said.append(
                 f"The filming of {self._names(limited)} differs from that of {self.control}, so "
                 "only the features that this cannot affect were tested."
             )
-        if leads := [place for place in quiet if self.overall.q[place] < self.found.alpha]:
+        if leads := [place for place in quiet if self.overall.q[place] < self.differences.alpha]:
             said.append(
                 f"The whole profile of {self._names(leads)} does differ in the multivariate test, "
                 "which is a lead to follow with more replicates."
@@ -185,7 +187,7 @@ class Account:
             own, count = contrasts[place], self.hit_counts[place]
             series = f"{own.over} ({own.levels[0]} to {own.levels[-1]})"
             series += f" in {own.name}" if own.group or own.within else ""
-            if self.found.differs[place]:
+            if self.differences.differs[place]:
                 said.append(
                     f"With {series}, {counted(count, 'feature')} of {tested[place]:,} "
                     f"{'follows' if count == 1 else 'follow'} a trend. Most clearly, "
@@ -196,7 +198,7 @@ class Account:
         return said
 
     def _names(self, places: Sequence[int]) -> str:
-        contrasts = (self.found.contrasts[place] for place in places)
+        contrasts = (self.differences.contrasts[place] for place in places)
         return some_of(
             [
                 f"{each.name or 'the trend'} over {each.over}" if each.over else each.name
@@ -207,19 +209,19 @@ class Account:
     def design(self) -> list[str]:
         """Return what was counted as independent, and what was compared within what."""
         kinds = defaultdict(list)
-        for place, each in enumerate(self.found.contrasts):
+        for place, each in enumerate(self.differences.contrasts):
             if len(each.arranged.rows):
                 kinds[each.arranged.unit_name, each.arranged.block_name].append(place)
         said = []
         for (unit, block), places in kinds.items():
-            arranged = [self.found.contrasts[place].arranged for place in places]
+            arranged = [self.differences.contrasts[place].arranged for place in places]
             is_pooled = any(len(each.rows) > len(each.group) for each in arranged)
             text = f"each {unit_noun(unit)} counts once" + ", as the mean of its rows" * is_pooled
             text += f", and is compared only within its {unit_noun(block)}" if block else ""
             text = f"For {self._names(places)}, {text}" if len(kinds) > 1 else text
             said.append(f"{text[0].upper()}{text[1:]}.")
         if partly := [
-            at for at, each in enumerate(self.found.contrasts) if each.arranged.is_across
+            at for at, each in enumerate(self.differences.contrasts) if each.arranged.is_across
         ]:
             day = unit_noun(self.day)
             said.append(
@@ -233,7 +235,7 @@ class Account:
                 "assume that replicates vary normally, on a logarithmic scale if the values are "
                 "positive and span a wide range. Student's also assumes equal spread."
             )
-        if unequal := np.flatnonzero(self.found.has_unequal_spread).tolist():
+        if unequal := np.flatnonzero(self.differences.has_unequal_spread).tolist():
             said.append(
                 f"The spread of {self._names(unequal)} may differ from the control's, so each p is "
                 "the larger of the usual one and that of Hsu's t-test, which allows for that."
@@ -242,7 +244,7 @@ class Account:
 
     def methods(self) -> str:
         """Return a paragraph for a paper."""
-        found = self.found
+        found = self.differences
         tests = [words for name, words in _METHODS.items() if self._using(name)]
         features = counted(int((~np.isnan(found.p)).any(axis=0).sum()), "feature")
         said = [f"Each {self.by} was compared with {self.control} on {features}."]
@@ -273,15 +275,15 @@ class Account:
             )
         return " ".join(said)
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Return what the design does not allow."""
-        contrasts, said = self.found.contrasts, []
+        contrasts, said = self.differences.contrasts, []
         day, days = unit_noun(self.day), plural(unit_noun(self.day))
         places = range(len(contrasts))
-        if self.found.discarded:
+        if self.differences.discarded:
             said.append(
                 "These features were selected for telling this study's groups apart. So q also "
-                f"allows for the {self.found.discarded:,} that were passed over, and whole "
+                f"allows for the {self.differences.discarded:,} that were passed over, and whole "
                 "profiles are not tested. The effects and p-values still flatter them; only new "
                 "recordings can confirm those."
             )
@@ -303,13 +305,13 @@ class Account:
                 f"the replicates. Record controls beside each group, or, if {days} "
                 "are known not to matter, give --block none."
             )
-        is_few = self.found.smallest_p >= self.found.alpha
+        is_few = self.differences.smallest_p >= self.differences.alpha
         if few := [at for at in places if is_few[at] and at not in alone]:
             first, (n, n_control) = contrasts[few[0]], self.sizes(few[0])
             said.append(
                 f"There are too few replicates of {self._names(few)} for any result to be "
                 f"significant: with {counted_units(n, first.arranged.unit_name)} against "
-                f"{n_control}, p cannot be below {self.found.smallest_p[few[0]]:.2g}. "
+                f"{n_control}, p cannot be below {self.differences.smallest_p[few[0]]:.2g}. "
                 "Record at least three, side by side with the controls."
             )
         said += self._coarseness()
@@ -327,12 +329,13 @@ class Account:
         return said
 
     def _coarseness(self) -> list[str]:
-        tests = int((~np.isnan(self.found.p)).sum())
-        needed = math.ceil(self.found.smallest_p.min() * tests / self.found.alpha)
+        tests = int((~np.isnan(self.differences.p)).sum())
+        needed = math.ceil(self.differences.smallest_p.min() * tests / self.differences.alpha)
         if needed <= 1 or self.hit_counts.any() or not self.is_testable.any():
             return []
+        smallest_p = self.differences.smallest_p.min()
         return [
-            f"With so few replicates, p cannot be below {self.found.smallest_p.min():.2g}, so "
+            f"With so few replicates, p cannot be below {smallest_p:.2g}, so "
             f"nothing can be significant unless at least {needed:,} of the {tests:,} tests reach "
             "it together. Record more, choose a few features beforehand (--feature-set "
             "tierpsy_8), or assume normal errors (--test mixed)."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undula.analyses.compare.options import CompareOptions
 from undula.io.tabular.named_rows import letters
 from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control
@@ -14,7 +15,6 @@ from undula.stats.design import NONE, Design
 from undula.stats.filming import unequal_filming
 from undula.study.profiles.chosen_features import in_set
 from undula.study.profiles.filming import affected, warning_of
-from undula.study.profiles.labelled import Names
 from undula.study.profiles.source import PathLike, Source
 
 
@@ -41,102 +41,97 @@ class Plan:
     withheld: np.ndarray
 
 
-def plan_of(
-    opened: Source,
-    *,
-    by: str | None = None,
-    control: str | None = None,
-    within: Names = (),
-    block: Names = (),
-    unit: str | None = None,
-    trend: Names = (),
-    feature_set: PathLike | None = None,
-) -> Plan:
-    """Decide on the comparisons, and say what may mislead. The options are those of `compare`."""
-    labels, (features, values) = opened.labels, _chosen(opened, feature_set)
-    reference = opened.find_control(by, control) or _lowest(opened, by)
+def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
+    """Decide on the comparisons, and warn of what may mislead."""
+    labels = source.labels
+    features, values = _chosen(source, options.feature_set)
+    reference = source.find_control(options.by, options.control) or _lowest(source, options.by)
     column = reference.column
     # Under another name, the groups may be what a usual factor stands for.
     by = next(
         (n for n in contrasts.FACTORS if np.array_equal(labels.get(n, ()), labels[column])), column
     )
-    design = opened.design(by, opened.values, within=within, block=block, unit=unit)
-    factors = _factors(opened, by, opened.columns(within), opened.columns(block), design)
+    design = source.design(
+        by, source.values, within=options.within, block=options.block, unit=options.unit
+    )
+    factors = _factors(
+        source, by, source.columns(options.within), source.columns(options.block), design
+    )
     for name in contrasts.confounded(labels, by):
-        opened.doubt(
+        source.doubt(
             f"`{name}` changes together with `{column}`, so either could cause a difference."
         )
     found = contrasts.against_control(labels, design, by, reference.label, factors)
     if not found:
         cause = f"{reference.label!r} is the only `{column}`, so there is nothing to compare"
-        raise InputError(opened.name, cause, "Label the other groups, or give another --by")
-    asked = opened.columns(trend)
+        raise InputError(source.name, cause, "Label the other groups, or give another --by")
+    asked = source.columns(options.trend)
     usual = [name for name in contrasts.ORDERED if name in (by, *factors)]
     for over in [] if asked == [NONE] else asked or usual:
         series = contrasts.trends(labels, design, by, reference.label, factors, over)
         if asked and not series:
             cause = f"no group has three amounts of one kind in `{over}`"
-            raise InputError(opened.name, cause, "Write them as numbers, or leave out --trend")
+            raise InputError(source.name, cause, "Write them as numbers, or leave out --trend")
         found += series
     if unlabelled := int((labels[by] == "").sum()):
-        opened.doubt(f"Left out for want of a `{column}`: {counted(unlabelled, 'row')}.")
-    withheld = _withheld(opened, features, found)
+        source.doubt(f"Skipped {counted(unlabelled, 'row')} in which `{column}` is empty.")
+    withheld = _withheld(source, features, found)
     return Plan(features, values, reference, design, factors, found, withheld)
 
 
-def _chosen(opened: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
+def _chosen(source: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
     if feature_set is None:
-        return opened.features, opened.values
-    if not (names := in_set(opened.features, feature_set, opened.doubt)):
+        return source.features, source.values
+    if not (names := in_set(source.features, feature_set, source.doubt)):
         cause = f"it has none of the features of {feature_set}"
-        raise InputError(opened.name, cause, "Leave out --feature-set")
-    places = {name: place for place, name in enumerate(opened.features)}
-    return names, opened.values.take([places[name] for name in names], axis=1)
+        raise InputError(source.name, cause, "Leave out --feature-set")
+    indices = {name: index for index, name in enumerate(source.features)}
+    return names, source.values.take([indices[name] for name in names], axis=1)
 
 
-def _withheld(opened: Source, features: list[str], found: list[contrasts.Contrast]) -> np.ndarray:
+def _withheld(source: Source, features: list[str], found: list[contrasts.Contrast]) -> np.ndarray:
     """Return (contrasts, features) that are not to be tested, and say why."""
     by_aspects = defaultdict(list)
-    for place, contrast in enumerate(found):
-        if aspects := unequal_filming(opened.filming, contrast.arranged):
-            by_aspects[tuple(aspects)].append(place)
+    for index, contrast in enumerate(found):
+        if aspects := unequal_filming(source.filming, contrast.arranged):
+            by_aspects[tuple(aspects)].append(index)
     withheld = np.zeros((len(found), len(features)), bool)
-    for differing, places in by_aspects.items():
-        withheld[places] = is_affected = affected(features, differing)
-        names = some_of([found[place].name or "the trend" for place in places])
-        opened.doubt(
+    for differing, indices in by_aspects.items():
+        withheld[indices] = is_affected = affected(features, differing)
+        names = some_of([found[index].name or "the trend" for index in indices])
+        source.doubt(
             warning_of(f"The recordings of {names} and the control", differing, is_affected)
         )
     return withheld
 
 
-def _lowest(opened: Source, by: str | None) -> Control:
+def _lowest(source: Source, by: str | None) -> Control:
     """Return the lowest dose or age, which is the control unless another is named."""
     if by is None:
         raise UndulaError("Name the groups and their control, as in --by strain --control N2.")
-    groups = opened.groups(column := opened.column(by))
+    groups = source.groups(column := source.column(by))
     amounts = contrasts.amounts(groups)
     if letters(column) in contrasts.ORDERED and len(amounts) == len(groups) > 0:
         return Control(column, min(groups, key=amounts.__getitem__))
     remedy = f"Name it with --control; the groups are {some_of(groups, 8)}"
-    raise InputError(opened.name, "which group is the control is not known", remedy)
+    raise InputError(source.name, "which group is the control is not known", remedy)
 
 
 def _factors(
-    opened: Source, by: str, within: list[str], blocks: list[str], design: Design
+    source: Source, by: str, within: list[str], blocks: list[str], design: Design
 ) -> list[str]:
-    """Return the columns at each level of which the groups are compared."""
+    """Return the columns at name level of which the groups are compared."""
     if within == [NONE]:
         return []
     if not within:
-        used = {*opened.labels} - {*blocks, *opened.ignored}
-        free = {name: opened.labels[name] for name in (by, *used)}
+        used = {*source.labels} - {*blocks, *source.ignored}
+        free = {name: source.labels[name] for name in (by, *used)}
         within, too_fine = contrasts.second_factors(free, by)
-        for name in (each for each in too_fine if each not in design.conditions):
-            opened.doubt(
-                f"`{name}` varies, but has too few rows at each level to compare within, so it is "
+        for name in (name for name in too_fine if name not in design.conditions):
+            source.doubt(
+                f"`{name}` varies, but has too few rows at name level to compare within, so it is "
                 f"ignored. To use it, give --within {typed(name)}."
             )
     if factors := [name for name in dict.fromkeys([*within, *design.conditions]) if name != by]:
-        opened.note(f"Groups are compared separately for each {', '.join(factors)}.")
+        source.note(f"Groups are compared separately for name {', '.join(factors)}.")
     return factors

@@ -1,23 +1,14 @@
 """What `compare` returns, and its tables."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 
-from undula.analyses.base import Tabulated
-from undula.analyses.compare.findings import Account
-from undula.io.tabular.column_tables import Table, repeated
+from undula.analyses.base import Result
+from undula.analyses.compare.findings import Summary
 from undula.stats.feature_tests import MEASURES
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-FIRST_COLUMNS = {"comparisons": "group", "hits": "rank", "trends": "group"}
-
-
-class Comparison(Tabulated):
+class Comparison(Result):
     """How each group differs from its control."""
 
     @property
@@ -39,57 +30,73 @@ class Comparison(Tabulated):
         return self.hits
 
 
-def tables_of(account: Account) -> dict[str, Table]:
-    """Return the tables of `FIRST_COLUMNS`, the trends only if there are any."""
-    # The trends come last, so that each table's rows are a slice.
-    pairs = len(account.ranked)
-    tables = {"comparisons": _tests(account, slice(pairs)), "hits": _hits(account)}
-    return tables | ({"trends": _tests(account, slice(pairs, None))} if account.trends else {})
+def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
+    """Return the tests, the ranked groups, and the trends if there are any."""
+    # The trends come last among the contrasts, so each table's rows are a slice.
+    pairs = len(summary.ranked)
+    tables = {"comparisons": _tests(summary, slice(pairs)), "hits": _hits(summary)}
+    if summary.trends:
+        tables["trends"] = _tests(summary, slice(pairs, None))
+    return tables
 
 
-def _tests(account: Account, places: slice) -> Table:
-    found, count = account.found, len(account.features)
-    contrasts = found.contrasts[places]
-    measures, counts = (np.hstack(list(each[places])).T for each in (found.measures, found.counts))
-    table = {
-        "group": repeated([each.group for each in contrasts], count),
-        "feature": repeated(account.features, times=len(contrasts)),
-        MEASURES[:3]: measures[:, :3],
-        ("p", "q"): np.column_stack([found.p[places].ravel(), found.q[places].ravel()]),
+def _tests(summary: Summary, rows: slice) -> pd.DataFrame:
+    differences = summary.differences
+    contrasts = differences.contrasts[rows]
+    measures = {name: differences.measure(name)[rows].ravel() for name in MEASURES}
+    n, n_control = (differences.counts[rows, side].ravel().astype(int) for side in (0, 1))
+
+    def per_feature(texts: list[str]) -> pd.Index:
+        return pd.Index(texts, dtype=str).repeat(len(summary.features))
+
+    columns = {
+        "group": per_feature([contrast.group for contrast in contrasts]),
+        "feature": list(summary.features) * len(contrasts),
+        **{name: measures[name] for name in MEASURES[:3]},
+        "p": differences.p[rows].ravel(),
+        "q": differences.q[rows].ravel(),
     }
     if contrasts[0].over:
-        table |= {"n": counts.sum(axis=1), "slope": measures[:, 3]}
-        table["over"] = repeated([each.over for each in contrasts], count)
-        table["levels"] = repeated([" < ".join(each.levels) for each in contrasts], count)
+        columns["n"] = n + n_control
+        columns["slope"] = measures["difference"]
+        columns["over"] = per_feature([contrast.over for contrast in contrasts])
+        columns["levels"] = per_feature([" < ".join(contrast.levels) for contrast in contrasts])
     else:
-        table |= {("n", "n_control"): counts, MEASURES[3:]: measures[:, 3:]}
-        table["control"] = repeated([each.control for each in contrasts], count)
-    table["within"] = repeated([each.within for each in contrasts], count)
-    return table | {"test": found.tests[places].ravel()}
+        columns |= {"n": n, "n_control": n_control}
+        columns |= {name: measures[name] for name in MEASURES[3:]}
+        columns["control"] = per_feature([contrast.control for contrast in contrasts])
+    columns["within"] = per_feature([contrast.within for contrast in contrasts])
+    columns["test"] = differences.tests[rows].ravel()
+    return pd.DataFrame(columns, copy=False)
 
 
-def _hits(account: Account) -> Table:
-    found, overall, places = account.found, account.overall, account.ranked
-    contrasts = [found.contrasts[place] for place in places]
-    arranged = [each.arranged for each in contrasts]
-    return {
-        "rank": np.arange(len(places)) + 1,
-        "group": [each.group for each in contrasts],
-        "within": [each.within for each in contrasts],
-        "differs": found.differs[places],
-        "group_q": found.group_q[places],
-        "significant_features": account.hit_counts[places],
-        "tested_features": (~np.isnan(found.p)).sum(axis=1)[places],
-        "smallest_q": np.fmin.reduce(found.q, axis=1)[places],
-        "distance": overall.distance[places],
-        "overall_p": overall.p[places],
-        "overall_q": overall.q[places],
-        ("n", "n_control"): [*map(account.sizes, places)],
-        "unit": [each.unit_name for each in arranged],
-        "block": ["within and between" if each.is_across else each.block_name for each in arranged],
-        "smallest_possible_p": found.smallest_p[places],
+def _hits(summary: Summary) -> pd.DataFrame:
+    differences, overall, ranked = summary.differences, summary.overall, summary.ranked
+    contrasts = [differences.contrasts[index] for index in ranked]
+    n, n_control = np.transpose([summary.sizes(index) for index in ranked])
+    columns = {
+        "rank": np.arange(len(ranked)) + 1,
+        "group": [contrast.group for contrast in contrasts],
+        "within": [contrast.within for contrast in contrasts],
+        "differs": differences.differs[ranked],
+        "group_q": differences.group_q[ranked],
+        "significant_features": summary.hit_counts[ranked],
+        "tested_features": (~np.isnan(differences.p)).sum(axis=1)[ranked],
+        "smallest_q": np.fmin.reduce(differences.q, axis=1)[ranked],
+        "distance": overall.distance[ranked],
+        "overall_p": overall.p[ranked],
+        "overall_q": overall.q[ranked],
+        "n": n,
+        "n_control": n_control,
+        "unit": [contrast.arranged.unit_name for contrast in contrasts],
+        "block": [
+            "within and between" if contrast.arranged.is_across else contrast.arranged.block_name
+            for contrast in contrasts
+        ],
+        "smallest_possible_p": differences.smallest_p[ranked],
         "top_features": [
-            "; ".join(account.features[at] for at in account.top_features(place, 3))
-            for place in places
+            "; ".join(summary.features[feature] for feature in summary.top_features(index, 3))
+            for index in ranked
         ],
     }
+    return pd.DataFrame(columns)

@@ -1,1 +1,1 @@
-"""``undula motifs``."""
+"""Find the behaviours that worms repeat, and profile each replicate by them."""

@@ -1,1 +1,1 @@
-"""Which groups resemble each other: distances, clusters and a network."""
+"""Find which groups are alike: distances, clusters and a network."""

@@ -144,8 +144,9 @@ def network(
     opened.note(*(text for text in found.handling if text not in opened.notes))
     opened.doubt(*found.doubts)
     found, folder = replace(found, doubts=opened.doubts), opened.folder
+    assert folder
     paths, section = write_network(folder, found), network_section(found)
-    publish(folder, section, tables=opened.tables)
+    publish(folder, section, tables=opened.inputs)
     return replace(found, findings=section.findings, paths=paths, report_path=folder.report)
 
 

@@ -1,1 +1,1 @@
-"""``undula stimulus``."""
+"""Align time series to stimuli, and test the responses against a control."""

@@ -14,7 +14,7 @@ VERSIONS = {
     "features": 1,
     "summaries": 1,
     "page": 1,
-    "analysis": 1,
+    "analysis": 2,
     "motifs": 1,
     "motif dictionary": 1,
     "crops": 1,

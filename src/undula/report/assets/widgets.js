@@ -1,3 +1,3 @@
-// The drawing functions of analyses, by name. Each file of widgets/ adds one.
+// The drawing functions of analyses, by name. A script in an analysis's folder adds its own.
 const WIDGETS = {};
 WIDGETS.chart = (container, { traces, layout }) => plot(container, traces, layout);

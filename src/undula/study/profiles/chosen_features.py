@@ -59,8 +59,9 @@ def _is_own(source: Source, path: Path) -> bool:
     lists = [folder.table(name) for folder in folders for name in (FEATURE_SET, SELECTED)]
     if path.resolve() in lists or any(_is_copy(path, each) for each in lists):
         return True
-    stamp = source.folder.table("source")
-    return path.stem in (FEATURE_SET, SELECTED) and _is_copy(path.with_name(stamp.name), stamp)
+    if source.folder is None or path.stem not in (FEATURE_SET, SELECTED):
+        return False
+    return _is_copy(path.with_name("source.csv"), source.folder.table("source"))
 
 
 def _is_copy(first: Path, second: Path) -> bool:

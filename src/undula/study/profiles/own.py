@@ -15,7 +15,7 @@ from undula.model.wording import some_of
 from undula.study.profiles.foreign import Labels, Roles
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.study.stored_analyses import outdated
+from undula.study.stored_analyses import StoredAnalyses
 
 PROFILE_TABLES = {"features": "features", "motifs": "motifs", "embeddings": "embed"}
 """The tables with a row per replicate, and the command that writes each."""
@@ -35,7 +35,8 @@ def current_tables(
     if not folder.read_entries() and folder.table("source").exists():
         raise InputError(folder.given, "it holds no recordings", "Give the table as the source")
     names = [name.strip().casefold().removesuffix(".csv") for name in asked]
-    present = [name for name in PROFILE_TABLES if folder.table(name).exists()]
+    stored = StoredAnalyses(folder)
+    present = [name for name in PROFILE_TABLES if stored.path_of(name).exists()]
     names = list(dict.fromkeys(names)) or present or ["features"]
     has_features = any(name.startswith("features") for name in names)
     if refresh and (sheet or has_features):
@@ -48,15 +49,17 @@ def current_tables(
     if has_features and (behind := Results(folder.path).behind_edits()):
         cause = f"its features lack the latest corrections of {some_of(behind)}"
         raise InputError(folder.given, cause, "Run `undula report`")
-    stale = outdated(folder)
+    stored = StoredAnalyses(folder)
     for name in names:
-        command = PROFILE_TABLES.get(name)
-        if not glossary_of(folder.table(name)).exists():
+        if not glossary_of(stored.path_of(name)).exists():
+            command = PROFILE_TABLES.get(name)
             remedy = f"Run `undula {command}`" if command else f"Give {', '.join(present)}"
             raise InputError(folder.given, f"it has no table of profiles {name!r}", remedy)
-        if command in stale:
-            remedy = f"Run `undula {command}` again, or leave it out with --table features"
-            raise InputError(folder.table(name), "the study has changed since", remedy)
+        owner = stored.owner_of(name)
+        if owner and stored.is_outdated(owner):
+            remedy = f"Run `undula {owner}` again, or leave it out with --table features"
+            raise InputError(stored.path_of(name), "the study has changed since", remedy)
+    stored.move_outdated_tables()  # which also brings back those that are current again
     return names
 
 

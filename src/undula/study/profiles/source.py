@@ -36,6 +36,7 @@ from undula.study.profiles.labelled import Labelled, Names, listed
 from undula.study.profiles.own import current_tables, joined_tables
 from undula.study.progress import Progress
 from undula.study.results import Results
+from undula.study.stored_analyses import SOURCE, read_sources
 
 PathLike = str | os.PathLike[str]
 
@@ -53,8 +54,8 @@ class Source(Labelled):
     ----------
     features, values, units, meanings
         The measurements' names, their (rows, features) numbers, and what is known of each.
-    folder, tables
-        Where to write, and the tables there that stand for the profiles, for `publish`.
+    folder, inputs
+        Where to write, if anywhere, and the names under which the profiles are known there.
     home
         The results folder that the profiles are from, if any.
     """
@@ -63,8 +64,8 @@ class Source(Labelled):
     values: np.ndarray
     units: dict[str, str]
     meanings: dict[str, str]
-    folder: ResultsFolder
-    tables: list[str]
+    folder: ResultsFolder | None
+    inputs: list[str]
     home: ResultsFolder | None
 
     @cached_property
@@ -129,7 +130,9 @@ def open_source(
     home = ResultsFolder(path) if path and not path.is_file() else None
     is_at_home = home is not None and (output is None or ResultsFolder(output).path == home.path)
     is_elsewhere = writes and not is_at_home
-    folder = output_folder(name, output) if is_elsewhere else home or ResultsFolder(".")
+    folder = home if writes else None
+    if is_elsewhere:
+        folder = output_folder(name, output)
     control = None
     if home is not None:
         tables = current_tables(home, tables, sheet, progress, refresh=refresh, jobs=jobs)
@@ -154,7 +157,7 @@ def open_source(
         units={each: roles.units[each] for each in measured},
         meanings=roles.meanings,
         folder=folder,
-        tables=tables if is_at_home else ["source"],
+        inputs=tables if is_at_home else [SOURCE + _short_name(path)],
         home=home,
     )
     found.columns(roles.labels)
@@ -163,8 +166,8 @@ def open_source(
     if unknown := [each for each in roles.measurements if letters(each) not in known]:
         remedy = f"The nearest are {nearest(unknown[0], measured)}"
         raise InputError(name, f"it has no column of numbers {unknown[0]!r}", remedy)
-    if is_elsewhere:
-        _claim(found, path, table)
+    if folder and is_elsewhere:
+        _claim(folder, found, path, table)
     found.note(*roles.notes)
     found.doubt(*roles.doubts)
     return found
@@ -240,9 +243,12 @@ def _described(measured: list[str], labels: Labels, roles: Roles) -> dict[str, s
     return roles.units
 
 
-def _claim(source: Source, path: Path | None, table: AnyTable) -> None:
+def _short_name(path: Path | None) -> str:
+    return path.resolve().name if path else "table"
+
+
+def _claim(folder: ResultsFolder, source: Source, path: Path | None, table: AnyTable) -> None:
     """Mark the folder as Undula's, and record which table it is about and how that was read."""
-    folder = source.folder
     settings = folder.read_settings(may_be_new=True)
     if path and path.resolve().parent == folder.table("source").parent:
         cause = "it lies where the results would be written"
@@ -254,8 +260,8 @@ def _claim(source: Source, path: Path | None, table: AnyTable) -> None:
     else:  # of the rows and columns, and a sample of the numbers that every command keeps
         mark = hashlib.sha256(repr((table.names, len(table.lines))).encode())
         mark.update(table.values[:, -1:].tobytes())
-    rows = [["source", "fingerprint"], [path.name if path else "", mark.hexdigest()[:20]]]
-    write_cells(folder.table("source"), rows)
+    sources = read_sources(folder) | {_short_name(path): mark.hexdigest()[:20]}
+    write_cells(folder.table("source"), [["source", "fingerprint"], *sources.items()])
     write_cells(
         folder.table("columns"),
         [

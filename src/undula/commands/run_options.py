@@ -1,0 +1,55 @@
+"""The options of `run` and of its stages."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+
+from undula.model.options import REQUIRED, PathLike, option
+from undula.model.tracking import Overrides
+from undula.study.feature_options import FeatureOptions
+from undula.study.options import (
+    ClusterOptions,
+    ControlOptions,
+    LabelOptions,
+    ScaleOptions,
+    SheetOptions,
+)
+
+
+@dataclass(frozen=True)
+class InputOptions(SheetOptions, ScaleOptions, Overrides):
+    """Which recordings to read, and how to track them."""
+
+    inputs: PathLike | Iterable[PathLike] = option(
+        (),
+        "Videos, TIFF stacks, images, or folders. Optional with a sheet.",
+        argument="INPUT",
+        several=True,
+    )
+    _: KW_ONLY
+    stills: bool = option(False, "Take each image alone, not as a frame of a sequence.")
+
+
+@dataclass(frozen=True)
+class TrackOptions(InputOptions, ControlOptions, ClusterOptions):
+    """The options of `track`."""
+
+    output: PathLike = option("results", "The results folder.")
+
+
+@dataclass(frozen=True)
+class RunOptions(TrackOptions, FeatureOptions):
+    """The options of `run`."""
+
+
+@dataclass(frozen=True)
+class MeasureOptions(SheetOptions, ScaleOptions, ControlOptions, FeatureOptions, ClusterOptions):
+    """The options of `measure`."""
+
+    results: PathLike = option(REQUIRED, "A results folder.", argument="DIR")
+
+
+@dataclass(frozen=True)
+class ReportOptions(LabelOptions, ControlOptions, ClusterOptions):
+    """The options of `write_report`."""
+
+    results: PathLike = option(REQUIRED, "A results folder.", argument="DIR")
