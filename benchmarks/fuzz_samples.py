@@ -17,9 +17,7 @@ import tifffile
 
 import undula
 from undula.analyses.motifs import files as motif_files
-from undula.io.finding import find_sources
-from undula.io.foreign.tierpsy_summary import write_summary_pair
-from undula.io.foreign.wcon.writing import write_wcon
+from undula.io.discovery import find_sources
 from undula.io.stored import edits as edits_file
 from undula.io.stored import summaries as summaries_file
 from undula.io.stored.analysis import StoredAnalysis, read_analysis, write_analysis
@@ -34,6 +32,8 @@ from undula.io.tabular.regions import read_regions
 from undula.io.tabular.sheet import read_sheet
 from undula.io.tabular.tracks import write_tracks_csv
 from undula.io.tabular.user_table import read_user_table
+from undula.io.trackers.tierpsy_summary import write_summary_pair
+from undula.io.trackers.wcon.writer import write_wcon
 from undula.live.rig_file import read_rig
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries

@@ -17,11 +17,11 @@ import tifffile
 
 import undula
 from benchmarks.corners import Corner, command
-from undula.io.finding import find_sources
-from undula.io.footage.video_writing import write_video
+from undula.io.discovery import find_sources
 from undula.io.tabular.column_roles import is_bookkeeping
 from undula.io.tabular.csv_files import encode_numbers
 from undula.io.tabular.user_table import read_user_table
+from undula.io.video.writer import write_video
 from undula.model.frames import Frame
 from undula.model.track import POINTS, Track
 from undula.model.tracking import Tracking

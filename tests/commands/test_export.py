@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import undula
-from undula.io.footage.video_writing import write_video
 from undula.io.stored.tracks import write_tracks
+from undula.io.video.writer import write_video
 from undula.model.track import Flag
 from undula.model.tracking import Scene
 

@@ -12,10 +12,10 @@ import pytest
 import tifffile
 
 import undula
-from undula.io.footage import decoding, video
-from undula.io.footage.video_writing import write_video
 from undula.io.tabular import cells
 from undula.io.tabular.sheet import read_sheet
+from undula.io.video import decoder, video_file
+from undula.io.video.writer import write_video
 from undula.model import limits
 
 IMAGES = np.full((5, 46, 70), 9, np.uint8)
@@ -87,7 +87,7 @@ def test_a_video_is_as_long_as_its_frames_and_not_as_its_header(tmp_path, monkey
     swap(path, struct.pack("<III", 10, 0, 5), struct.pack("<III", 10, 0, 2**30))
     frames = undula.open_frames(path)
     assert (frames.expected_count, len(frames.sample(9))) == (None, 5)
-    for module in (limits, video):
+    for module in (limits, video_file):
         monkeypatch.setattr(module, "MAX_FRAMES", 3)
     refused(sample, path, "4 frames or more, and the limit is 3")
 
@@ -161,7 +161,7 @@ def test_a_formula_counts_only_with_its_value(tmp_path):
 
 
 def test_a_frame_that_grows_past_the_limit_is_not_decoded(tmp_path, monkeypatch):
-    monkeypatch.setitem(decoding._DECODING, "max_pixels", "10000")
+    monkeypatch.setitem(decoder._DECODING, "max_pixels", "10000")
     images = [*IMAGES, np.zeros((200, 200), np.uint8), *IMAGES]
     (tmp_path / "a.mjpeg").write_bytes(b"".join(cv2.imencode(".jpg", each)[1] for each in images))
     frames = undula.open_frames(tmp_path / "a.mjpeg")

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect as expect_soon
 
 import undula
-from tests.io.footage.test_video import encode, picture
+from tests.io.video.test_video import encode, picture
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.errors import InputError

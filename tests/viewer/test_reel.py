@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from tests.io.footage.test_video import encode, picture
+from tests.io.video.test_video import encode, picture
 from undula.io import open_frames
 from undula.model.errors import UndulaError
 from undula.viewer.reel import Cut, Reel

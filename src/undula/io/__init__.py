@@ -1,5 +1,6 @@
-"""Every file format. Readers load their libraries only when a file needs them."""
+"""Every file format."""
 
-from undula.io.footage.opening import open_frames
+import lazy_loader
 
-__all__ = ["open_frames"]
+# Lazily, so that importing a module of this package does not load every reader.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -146,7 +146,7 @@ def _split_family(family: list[Path]) -> list[list[Path]]:
 
 def _split_by_clock(family: list[Path]) -> list[list[Path]]:
     """Return the films among images that are named by the clock; none, if they are not."""
-    from undula.io.clock_names import read_clock
+    from undula.io.timestamps import read_clock
 
     if (clock := read_clock(family)) is None:
         return []

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from undula.io.foreign import formats
 from undula.io.names import (
     LIVE_SUFFIX,
     LIVE_VIDEO_SUFFIX,
@@ -18,6 +17,13 @@ from undula.io.names import (
     stage_files,
     store_chunks,
 )
+from undula.io.trackers import formats
+from undula.io.trackers.file_format import FileFormat
+from undula.io.trackers.loopbio import STORE
+from undula.io.trackers.midline_csv import MIDLINE_TABLE, recordings_in
+from undula.io.trackers.own_tracks import OWN_TRACKS
+from undula.io.trackers.wcon.chunks import chunk_files
+from undula.io.trackers.wcon.reader import WCON
 from undula.model.errors import InputError
 
 DAMAGED = "damaged file"
@@ -26,7 +32,8 @@ JOINABLE = ("video", "TIFF stack", "image sequence")
 """The kinds of source that can be the parts of one film."""
 
 _TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
-_TIERPSY_KINDS = (formats.MASKED, formats.FEATURES_N, formats.SKELETONS, formats.OPENWORM)
+# A Loopbio store is ranked and named as a plain video is.
+_RANKED_KINDS = (*(each.name for each in formats.FORMATS if each is not STORE), DAMAGED)
 # What Tierpsy, Worm Tracker 2 and DeepLabCut draw from a recording, beside it.
 _DERIVED_VIDEOS = ("_subsample", "_seg", "_labeled")
 _MARK_REACH = 65536
@@ -68,18 +75,18 @@ class Source:
             return self.given_name
         if self.part or self.called == self.files[0].parent:
             return self.part or self.called.name
-        if self.kind in formats.PREFERENCE or self.kind == DAMAGED:
+        if self.kind in _RANKED_KINDS:
             return recording_stem(self.called.name)
         return self.called.stem.removesuffix(".ome")
 
     def film_files(self) -> tuple[Path, ...]:
         """Return the files that hold its frames or tracks."""
-        if self.kind == formats.STORE and self.companions:
+        if self.kind == STORE.name and self.companions:
             chunks = (
                 sorted(each.iterdir()) if each.is_dir() else [each] for each in self.companions
             )
             return tuple(file for chunk in chunks for file in chunk if not is_hidden(file.name))
-        return self.files + self.companions if self.kind == formats.WCON else self.files
+        return self.files + self.companions if self.kind == WCON.name else self.files
 
     def pieces(self) -> list["Source"]:
         """Return each video or stack of a film in parts as a source of its own."""
@@ -150,30 +157,28 @@ def _is_likely(path: Path) -> bool:
     return name.endswith(endings.get(path.suffix.lower(), "")) and not name.endswith(".txt")
 
 
-def _sources_in(path: Path, kind: str, named: bool) -> list[Source]:
+def _sources_in(path: Path, found: FileFormat, named: bool) -> list[Source]:
+    kind = found.name
     # Loopbio's cameras call every recording "metadata", and so does Tierpsy after them.
     called = path.parent if recording_stem(path.name) == "metadata" else path
     companions: list[Path] = []
-    if kind == formats.OWN_TRACKS:
+    if found is OWN_TRACKS:
         in_results = path.name == "tracks.h5" and path.with_name("recording.json").exists()
         return [Source(kind, (path,), path.parent if in_results else path)] if named else []
-    if kind == formats.MIDLINES:
-        from undula.io.foreign.midline_csv import recordings_in
-
-        if parts := {name: checksum for name, checksum in recordings_in(path).items() if name}:
+    if found is MIDLINE_TABLE:
+        parts = {name: checksum for name, checksum in recordings_in(path).items() if name}
+        if parts:
             return [
                 Source(kind, (path,), path, part=name, part_checksum=checksum, exported_from=name)
                 for name, checksum in parts.items()
             ]
-    elif kind == formats.STORE:
+    elif found is STORE:
         companions = store_chunks(path) + sorted(path.parent.glob("[0-9]" * 6 + ".npz"))
-    elif kind == formats.WCON:
-        from undula.io.foreign.wcon.chunks import chunk_files
-
+    elif found is WCON:
         # Whichever chunk was named, the same one stands for the recording.
         path, *companions = sorted(chunk_files(path), key=lambda file: (len(file.name), file.name))
         called = path
-    origin = formats.exported_from(path, kind)
+    origin = found.exported_id(path)
     return [Source(kind, (path,), called, tuple(companions), exported_from=origin)]
 
 
@@ -190,7 +195,7 @@ def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Sourc
     groups = defaultdict(list)
     for source in sources:
         # A picture with a recording's name is a thumbnail or a background, and cannot replace it.
-        if source.kind in _TIERPSY_KINDS or not (named or source.kind == "single image"):
+        if source.kind.startswith("Tierpsy") or not (named or source.kind == "single image"):
             groups[_key(source)].append(source)
     for group in (group for group in groups.values() if len(group) > 1):
         best = min(group, key=_rank)
@@ -214,12 +219,11 @@ def _key(source: Source) -> tuple[tuple[str, ...], str]:
 
 def _rank(source: Source) -> tuple[int, bool, str]:
     """Images come first, so that a study is tracked one way even if only part of it was before."""
-    order = (*formats.PREFERENCE, DAMAGED)
-    is_unfiltered = "filtered" not in source.files[0].name
-    place = order.index(source.kind) + 1 if source.kind in order else 0
-    if source.kind == formats.STORE:
-        place = 0
-    return place + len(order) * bool(source.exported_from), not is_unfiltered, source.files[0].name
+    rank = _RANKED_KINDS.index(source.kind) + 1 if source.kind in _RANKED_KINDS else 0
+    if source.exported_from:
+        rank += len(_RANKED_KINDS)
+    name = source.files[0].name
+    return rank, "filtered" in name, name
 
 
 def _exports(sources: list[Source]) -> dict[Source, Source]:

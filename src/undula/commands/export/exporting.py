@@ -119,7 +119,7 @@ def _to_csv(request: Request) -> Exported:
 
 
 def _to_overlay(request: Request) -> Exported:
-    from undula.io.footage.video_writing import check_video_name
+    from undula.io.video.writer import check_video_name
 
     output, ids = request.output, [entry.id for entry in request.entries]
     check_video_name(output)
@@ -140,7 +140,7 @@ def write_overlay(
     origin: Origin, *, id: str, path: Path, on_share: Callable[[float], None]
 ) -> None:
     """Write one recording's frames with its tracks drawn on them."""
-    from undula.io.footage.video_writing import write_video
+    from undula.io.video.writer import write_video
     from undula.report import draw_overlay
     from undula.study.sources import frames_of
 

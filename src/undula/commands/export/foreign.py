@@ -9,8 +9,10 @@ import numpy as np
 
 import undula
 from undula.commands.export.request import Exported, Origin, Request
-from undula.io.foreign import formats
 from undula.io.stored.results_folder import ResultsFolder
+from undula.io.trackers.file_format import HDF5_SUFFIXES, FileFormat
+from undula.io.trackers.tierpsy_tracks import FEATURES_N
+from undula.io.trackers.wcon.reader import WCON
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import some_of
 
@@ -29,7 +31,7 @@ def to_wcon(request: Request) -> Exported:
     else:
         stem = output.name[: ending.start()]
         paths = {id: output.with_name(f"{stem}_{id}{ending[0]}") for id in ids}
-    request.check_targets(*paths.values(), is_export=partial(_is_export, kind=formats.WCON))
+    request.check_targets(*paths.values(), is_export=partial(_is_export, kind=WCON))
     names, failures = request.write_each(
         write_wcon_of, paths, row_s=5e-6, chunk_frames=request.chunk_frames
     )
@@ -40,13 +42,13 @@ def write_wcon_of(
     origin: Origin, *, id: str, path: Path, chunk_frames: int | None, on_share: object
 ) -> list[str]:
     """Write one recording, and return the names of its files."""
-    from undula.io.foreign.wcon.writing import chunk_names, chunk_spans, write_wcon
+    from undula.io.trackers.wcon.writer import chunk_names, chunk_spans, write_wcon
 
     tracking, recording = origin.tracking(id), origin.results.recording(id)
     spans = chunk_spans(tracking, chunk_frames)
     if path.suffix.lower() != ".zip":
         chunks = map(path.with_name, chunk_names(path, len(spans))[1:])
-        origin.check_targets(*chunks, is_export=partial(_is_export, kind=formats.WCON))
+        origin.check_targets(*chunks, is_export=partial(_is_export, kind=WCON))
     files = write_wcon(path, recording, tracking, spans=spans, version=undula.__version__)
     return [file.name for file in files]
 
@@ -54,7 +56,7 @@ def write_wcon_of(
 def to_tierpsy(request: Request) -> Exported:
     """Write a ``_featuresN`` file for each recording, and one pair of summary tables."""
     from undula import features
-    from undula.io.foreign.tierpsy_summary import write_summary_pair
+    from undula.io.trackers.tierpsy_summary import write_summary_pair
 
     output, ids = request.output, [entry.id for entry in request.entries]
     unit, in_pixels = request.length_unit()
@@ -63,14 +65,14 @@ def to_tierpsy(request: Request) -> Exported:
             f"The scale of {some_of(in_pixels)} is unknown, and one summary cannot mix units. Give "
             "it with `undula features --um-per-px` or the sheet, or choose with --recording."
         )
-    if output.suffix.lower() not in formats.HDF5_SUFFIXES:
+    if output.suffix.lower() not in HDF5_SUFFIXES:
         paths = {id: output / f"{id}{_FEATURES_ENDING}" for id in ids}
     elif len(ids) == 1:
         paths = {ids[0]: output}
     else:
         stem = output.stem.removesuffix("_featuresN")
         paths = {id: output.with_name(f"{stem}_{id}{_FEATURES_ENDING}") for id in ids}
-    request.check_targets(*paths.values(), is_export=partial(_is_export, kind=formats.FEATURES_N))
+    request.check_targets(*paths.values(), is_export=partial(_is_export, kind=FEATURES_N))
     summaries, failures = request.write_each(write_features_of, paths, row_s=3e-5)
     if not (files := [paths[id] for id in summaries]):
         return Exported([], failures)
@@ -91,7 +93,7 @@ def write_features_of(
 ) -> list[tuple[int, str | None, np.ndarray]]:
     """Write one recording, and return the count of midlines, well and values of each summary."""
     from undula import features
-    from undula.io.foreign.tierpsy_writing import write_features_n
+    from undula.io.trackers.tierpsy_writer import write_features_n
     from undula.study.stages import saved_basis
 
     recording, tracking = origin.results.recording(id), origin.tracking(id)
@@ -122,9 +124,9 @@ def write_features_of(
     return [(row.midlines, row.well, values) for row, values in rows]
 
 
-def _is_export(path: Path, kind: str) -> bool:
+def _is_export(path: Path, kind: FileFormat) -> bool:
     """Tell Undula's file from another program's, which has the very name that an export gets."""
     try:
-        return bool(formats.exported_from(path, kind))
+        return bool(kind.exported_id(path))
     except InputError:
         return False

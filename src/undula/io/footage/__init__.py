@@ -1,1 +1,1 @@
-"""Video, stacks and images, as frames."""
+# DELETE with the MOVED stubs in this folder

@@ -1,1 +1,1 @@
-"""The files of other programs, a module for each. `formats` tells them apart."""
+# DELETE with the MOVED stubs in this folder

@@ -41,7 +41,7 @@ class LiveVideo(FileFrames):
         return self._rows["origin_um"].copy()
 
     def __iter__(self) -> Iterator[Frame]:
-        return self._after_leap(0)
+        return self._after_seek(0)
 
     @property
     def seekable_count(self) -> int | None:
@@ -49,7 +49,7 @@ class LiveVideo(FileFrames):
         is_whole = self._video.seekable_count == self._rows["filmed"].sum()
         return len(self._rows) if is_whole else None
 
-    def _after_leap(self, index: int) -> Iterator[Frame]:
+    def _after_seek(self, index: int) -> Iterator[Frame]:
         video, rows = self._video, self._rows
         if index >= len(rows):
             return

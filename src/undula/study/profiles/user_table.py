@@ -11,12 +11,12 @@ import pandas as pd
 
 from undula import features
 from undula.features.catalogue import find_summary
-from undula.io.foreign.tierpsy_summary import is_summary_pair
 from undula.io.names import recording_stem
 from undula.io.tabular.cell_text import letters
 from undula.io.tabular.column_roles import MEANINGS, columns_meaning, is_bookkeeping, without_window
 from undula.io.tabular.labels import date_in, days_of, filled_down, one_spelling
 from undula.io.tabular.user_table import as_text, as_user_table, read_user_table
+from undula.io.trackers.tierpsy_summary import is_summary_pair
 from undula.model.errors import InputError, UndulaError
 from undula.model.label_names import kind_of
 from undula.model.profiles import Profiles

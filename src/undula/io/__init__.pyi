@@ -1,0 +1,1 @@
+from .readers import open_frames as open_frames

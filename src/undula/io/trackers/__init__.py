@@ -1,0 +1,1 @@
+"""The file formats of other trackers and cameras. `formats` lists them."""

@@ -1,0 +1,200 @@
+"""Write a ``_featuresN`` file as PyTables lays it out, so that scripts for Tierpsy read it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+from imagecodecs import deflate_encode
+
+from undula.io.atomic import replacing
+from undula.io.trackers.tierpsy_common import EXPORT_MARK
+from undula.io.trackers.tracks_file import wound
+from undula.model.recording import Recording
+from undula.model.series import TimeSeries
+from undula.model.track import SILHOUETTE_MEASURES, LengthUnit, Track
+from undula.model.tracking import Tracking
+from undula.posture.body import outline_of
+
+_CHUNK_ROWS = 512
+
+
+def write_features_n(
+    path: Path,
+    recording: Recording,
+    tracking: Tracking,
+    *,
+    unit: LengthUnit,
+    series: Sequence[TimeSeries],
+    series_names: Sequence[str],
+    summary_names: Sequence[str],
+    summaries: Mapping[str | None, np.ndarray],
+) -> None:
+    """Write one recording.
+
+    Parameters
+    ----------
+    tracking
+        On the plate and smoothed, with the same rows as `series`.
+    summaries
+        The values of `summary_names` for each well, or under None for the plate.
+    """
+    fps, scale = recording.calibration.fps, recording.calibration.um_per_px or 1.0
+    tracks = tracking.tracks or [Track.blank(0, np.empty(0, int), np.empty(0))]
+    sizes = list(map(len, tracks))
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(track, name) for track in tracks])
+
+    worm = np.repeat([track.id for track in tracks], sizes).astype(np.int32)
+    tick, centroid, midline = joined("frame"), joined("centroid"), joined("midline")
+    if tick.min(initial=0) < 0 or tick.max(initial=0) >= 2**31:  # a clock that counts from 1970
+        tick = tick - tick.min()
+    tick, rows = tick.astype(np.int32), np.arange(len(tick), dtype=np.int32)
+    blobs = dict(zip(SILHOUETTE_MEASURES, joined("silhouette").T, strict=True))
+    unknown = np.full(len(rows), np.nan, np.float32)
+    outline = np.concatenate([outline_of(track) for track in tracks])
+    if recording.ventral_side != "unknown":  # the ventral side comes first
+        outline = wound(outline, clockwise=recording.ventral_side == "clockwise")
+    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
+        _mark(file, CLASS="GROUP", PYTABLES_FORMAT_VERSION="2.1", **{EXPORT_MARK: recording.id})
+        trajectories = {
+            "timestamp_raw": tick,
+            "timestamp_time": (tick / (fps or 1)).astype(np.float32),
+            "worm_index_joined": worm,
+            "coord_x": centroid[:, 0] / np.float32(scale),
+            "coord_y": centroid[:, 1] / np.float32(scale),
+            "threshold": unknown,
+            "roi_size": _crop_sizes(tracks, scale),
+            "area": blobs["area"] / np.float32(scale**2),
+            "frame_number": _video_frames(tick, tracking.time_s, fps),
+            "was_skeletonized": np.isfinite(joined("head_confidence")).astype(np.uint8),
+            "skeleton_id": np.where(np.isnan(midline[:, 0, 0]), np.int32(-1), rows),
+            "old_trajectory_data_index": np.full(len(rows), -1, np.int32),
+            "undula_flags": joined("flags"),
+        }
+        table = _table(file, "trajectories_data", trajectories)
+        table.attrs.update(fps=fps or 1.0, expected_fps=fps or 1.0, microns_per_pixel=scale)
+        is_bright = tracking.scene is not None and tracking.scene.polarity == "bright"
+        table.attrs.update(is_WT2=np.uint8(0), is_light_background=int(not is_bright))
+        _mark(
+            table,
+            time_units="seconds" if fps else "frames",
+            xy_units="micrometers" if unit == "um" else "pixels",
+            ventral_side=recording.ventral_side,
+        )
+        wells = _text([track.well or "n/a" for track in tracks])
+        columns = {"worm_index": worm, "timestamp": tick, "well_name": np.repeat(wells, sizes)}
+        for name in series_names:
+            columns[name] = np.concatenate([unknown[:0], *(each.columns[name] for each in series)])
+        _table(file, "timeseries_data", columns)
+        _table(file, "blob_features", _blob_columns(centroid, blobs, unknown))
+        _mark(file.create_group("coordinates"), CLASS="GROUP")
+        _array(file, "coordinates/skeletons", midline)
+        _array(file, "coordinates/ventral_contours", outline[:, 0])
+        _array(file, "coordinates/dorsal_contours", outline[:, 1])
+        _array(file, "coordinates/widths", joined("width"))
+        if tracking.lawn is not None:
+            _array(file, "food_cnt_coord", tracking.lawn)
+        if tracking.wells:
+            _table(file, "fov_wells", _well_columns(tracking, scale))
+        if tracking.tracks:
+            _table(file, "features_stats", _summary_columns(summary_names, summaries))
+
+
+def _video_frames(tick: np.ndarray, time_s: np.ndarray, fps: float | None) -> np.ndarray:
+    """Return the frame of the video at each tick; -1 where it was dropped."""
+    if not fps or not len(time_s) or not np.isfinite(time_s).all():
+        return tick
+    frame = np.searchsorted(time_s * fps, tick - 0.5).clip(max=len(time_s) - 1)
+    return np.where(np.abs(time_s[frame] * fps - tick) <= 0.5, frame, -1).astype(np.int32)
+
+
+def _crop_sizes(tracks: Sequence[Track], scale: float) -> np.ndarray:
+    """Return the side of a square that holds each track's worm, in pixels."""
+    spans = [np.ptp(track.midline[track.has_midline], axis=1).max(initial=0) for track in tracks]
+    sides = np.ceil(1.2 * np.array(spans) / scale)
+    return np.repeat(sides, list(map(len, tracks))).astype(np.float32)
+
+
+def _blob_columns(
+    centroid: np.ndarray, blobs: dict[str, np.ndarray], unknown: np.ndarray
+) -> dict[str, np.ndarray]:
+    with np.errstate(all="ignore"):
+        quirkiness = np.sqrt(1 - (blobs["box_width"] / blobs["box_length"]) ** 2)
+        compactness = 4 * np.pi * blobs["area"] / blobs["perimeter"] ** 2
+    return {
+        "coord_x": centroid[:, 0],
+        "coord_y": centroid[:, 1],
+        **{name: blobs[name] for name in SILHOUETTE_MEASURES[:4]},
+        "quirkiness": quirkiness,
+        "compactness": compactness,
+        "box_orientation": unknown,
+        "solidity": blobs["solidity"],
+        "intensity_mean": unknown,
+        "intensity_std": unknown,
+        **{name: blobs[name] for name in SILHOUETTE_MEASURES[5:]},
+    }
+
+
+def _well_columns(tracking: Tracking, scale: float) -> dict[str, np.ndarray]:
+    boxes = [[well.outline.min(axis=0), well.outline.max(axis=0)] for well in tracking.wells]
+    low, high = np.rint(np.array(boxes) / scale).astype(np.int32).transpose(1, 2, 0)
+    return {
+        "x_min": low[0],
+        "x_max": high[0],
+        "y_min": low[1],
+        "y_max": high[1],
+        "well_name": _text([well.name for well in tracking.wells]),
+        "is_good_well": np.full(len(boxes), -1, np.int32),
+    }
+
+
+def _summary_columns(
+    names: Sequence[str], summaries: Mapping[str | None, np.ndarray]
+) -> dict[str, np.ndarray]:
+    columns = {
+        "name": np.tile(_text(names), len(summaries)),
+        "value": np.concatenate(list(summaries.values())).astype(np.float32),
+    }
+    if any(summaries):
+        columns["well_name"] = np.repeat(_text([well or "n/a" for well in summaries]), len(names))
+    return columns
+
+
+def _text(words: Sequence[str]) -> np.ndarray:
+    return np.array([word.encode() for word in words], "S")
+
+
+def _mark(node: h5py.HLObject, **attributes: str) -> None:
+    node.attrs.update({name: np.bytes_(text.encode()) for name, text in attributes.items()})
+
+
+def _packed(file: h5py.File, name: str, values: np.ndarray) -> h5py.Dataset:
+    """Store values shuffled and deflated, by libdeflate, which is twice as fast as HDF5's zlib."""
+    rest = values.shape[1:]
+    chunk = np.zeros((_CHUNK_ROWS, *rest), values.dtype)
+    layout = {"maxshape": (None, *rest), "chunks": chunk.shape, "shuffle": True}
+    dataset = file.create_dataset(name, values.shape, values.dtype, compression="gzip", **layout)
+    for start in range(0, len(values), _CHUNK_ROWS):
+        chunk[: len(values) - start] = values[start : start + _CHUNK_ROWS]
+        shuffled = chunk.view(np.uint8).reshape(-1, chunk.itemsize).T.tobytes()
+        dataset.id.write_direct_chunk((start, *[0] * len(rest)), deflate_encode(shuffled, 1))
+    return dataset
+
+
+def _array(file: h5py.File, name: str, values: np.ndarray) -> None:
+    dataset = _packed(file, name, values.astype(np.float32, copy=False))
+    dataset.attrs["EXTDIM"] = np.int32(0)
+    _mark(dataset, CLASS="EARRAY", VERSION="1.1")
+
+
+def _table(file: h5py.File, name: str, columns: Mapping[str, np.ndarray]) -> h5py.Dataset:
+    rows = np.rec.fromarrays(
+        list(columns.values()), [(name, each.dtype) for name, each in columns.items()]
+    )
+    dataset = _packed(file, name, rows)
+    dataset.attrs["NROWS"] = np.int64(len(rows))
+    fields = {f"FIELD_{place}_NAME": column for place, column in enumerate(columns)}
+    _mark(dataset, CLASS="TABLE", VERSION="2.7", **fields)
+    return dataset

@@ -1,0 +1,1 @@
+"""Videos, TIFF stacks and image sequences."""
