@@ -38,7 +38,7 @@ from undula.live.rig_file import read_rig
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.track import SILHOUETTE_MEASURES, Track
-from undula.model.tracking import Region, Snapshot, Step, Tracking
+from undula.model.tracking import Region, Snapshot, StepCount, Tracking
 from undula.motifs.types import Dictionary, Motif, Postures, Survey
 from undula.posture.eigenworms import built_in_eigenworms
 
@@ -127,7 +127,7 @@ def tracking() -> Tracking:
         tracks=[replace(track, well="A1"), replace(track, id=2)],
         time_s=time_s,
         frame_size=(300, 200),
-        steps=[Step("size", 3, 1, "too small")],
+        steps=[StepCount("size", 3, 1, "too small")],
         snapshots=[Snapshot(0, 1.0, b"jpeg")],
         view_offset=np.zeros((FRAMES, 2)),
         brightness=np.ones(FRAMES),

@@ -9,7 +9,7 @@ import pytest
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.track import POINTS, Flag, Track
-from undula.model.tracking import Scene, Snapshot, Step, Tracking
+from undula.model.tracking import Scene, Snapshot, StepCount, Tracking
 from undula.report import build_page
 
 
@@ -66,7 +66,7 @@ class Plates:
                 threshold=0.5,
                 camera_moves=np.False_,
             ),
-            steps=[Step("noticed", np.int64(worms * frames), 7, "they were too faint")],
+            steps=[StepCount("noticed", np.int64(worms * frames), 7, "they were too faint")],
             snapshots=[
                 self.snapshot(self.image(tracks, frame, size), frame, scale)
                 for frame in sorted({0, frames // 2, frames - 1})

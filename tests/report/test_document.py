@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from undula.model.profiles import Profiles
 from undula.model.recording import Recording
 from undula.model.track import Flag
-from undula.model.tracking import Region, Step, Tracking
+from undula.model.tracking import Region, StepCount, Tracking
 from undula.report import Failure, build_page, document, render_report
 
 MARKUP = '</script><b>&amp; %{x} <a href="x">"é"'
@@ -38,7 +38,10 @@ def study(plates):
     empty = replace(
         plates.tracking(worms=0),
         scene=None,
-        steps=[Step("noticed", 90, 0, ""), Step("shaped like a worm", 0, 90, "they were round")],
+        steps=[
+            StepCount("noticed", 90, 0, ""),
+            StepCount("shaped like a worm", 0, 90, "they were round"),
+        ],
         notes=["Try --polarity."],
     )
     pages = [
@@ -93,7 +96,7 @@ def test_the_report_explains_its_numbers(study):
         "No frame rate untimed Speed and other timed features are empty. Give --fps",
         "Few midlines centroids",
         "Mixed units",
-        "with worms Step Kept Lost noticed they were too faint 903 28",
+        "with worms StepCount Kept Lost noticed they were too faint 903 28",
     ]:
         assert phrase in text
 

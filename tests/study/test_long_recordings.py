@@ -6,8 +6,8 @@ import pytest
 
 import undula
 from benchmarks.studies import tables_of
-from undula.model import shelf
-from undula.model.shelf import Shelf
+from undula.model import array_store
+from undula.model.array_store import ArrayStore
 from undula.simulate import Rig, simulate
 from undula.study import summarising
 from undula.study.execution import cores
@@ -34,12 +34,12 @@ def assert_same(results: Path, expected: Path):
 
 def test_arrays_on_disk_give_the_same_results(plate, monkeypatch):
     video, expected = plate
-    monkeypatch.setattr(shelf, "MOST_ROWS_IN_MEMORY", 0)
+    monkeypatch.setattr(array_store, "MAX_ROWS_IN_MEMORY", 0)
     monkeypatch.setattr(summarising, "_ROWS_AT_ONCE", 1)
-    results = undula.run(video, video.with_name("shelved"), um_per_px=22, jobs=1)
+    results = undula.run(video, video.with_name("mapped"), um_per_px=22, jobs=1)
     assert_same(results.path, expected)
-    assert shelf._is_shelved(results.tracking().tracks[0].midline)
-    assert shelf._is_shelved(results.series()[0].columns["speed"])
+    assert array_store.is_mapped(results.tracking().tracks[0].midline)
+    assert array_store.is_mapped(results.series()[0].columns["speed"])
     for name in ("features.h5", "summaries.h5"):  # so that the tracks are read back
         (results.path / "recordings/plate" / name).unlink()
     assert_same(undula.measure(results.path, jobs=1).path, expected)
@@ -57,11 +57,11 @@ def test_one_video_gets_every_core_and_the_same_results(plate, monkeypatch):
     assert counts == [2]
 
 
-def test_shelved_values_outlast_the_return_of_their_memory():
+def test_arrays_that_share_a_file_keep_their_values():
     values = np.arange(5_000_000.0)
-    own = Shelf(shelf.MOST_ROWS_IN_MEMORY + 1)
+    own = ArrayStore(array_store.MAX_ROWS_IN_MEMORY + 1)
     kept = [own.put(values[:7]), own.put(values), own.put(values[:0])]
-    shelf._hand_back()
+    assert array_store.is_mapped(kept[1]) and own.put(kept[1]) is kept[1]
     for array in kept:
         np.testing.assert_array_equal(array, values[: len(array)])
-    assert Shelf(10).put(values) is values
+    assert ArrayStore(10).put(values) is values

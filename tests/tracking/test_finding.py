@@ -198,7 +198,7 @@ def test_worms_in_a_clump_are_reported_though_none_is_tracked():
 def test_missed_worms_that_lie_apart_are_not_called_a_clump():
     tracking = track_frames(plate(), judge=dropping_all)
     assert "about 2 possible worms a frame" in tracking.notes[0]
-    assert tracking.audit.touching_share == tracking.audit.still_share == 0
+    assert tracking.audit.touching_fraction == tracking.audit.still_fraction == 0
 
 
 def test_finds_that_never_move_are_said_to_be_possible_debris():

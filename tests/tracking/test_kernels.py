@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from undula.model.array_store import TemporaryBuffer
 from undula.model.frames import Frame
 from undula.tracking.detection.background import Pyramid, local_contrast
 from undula.tracking.detection.blobs import BLOB, UNSEEN
@@ -30,7 +31,6 @@ from undula.tracking.heads import _pool
 from undula.tracking.linking import link
 from undula.tracking.marks import Marks
 from undula.tracking.numerics import sample, solve_banded
-from undula.tracking.spool import Spool
 from undula.tracking.stream import Tracker
 
 pytestmark = pytest.mark.parametrize("seed", range(5))
@@ -230,11 +230,11 @@ def test_patches_come_back_as_they_were_packed(seed):
         np.testing.assert_allclose(patch, picture / 80, atol=0.5 / UNIT)
 
 
-def test_the_spool_returns_what_it_was_given_after_moving_to_disk(seed):
+def test_the_buffer_returns_what_it_was_given_after_moving_to_disk(seed):
     parts = np.random.default_rng(seed).integers(0, 256, (3, 4 << 20), np.uint8)
-    with closing(Spool()) as spool:
-        starts = np.array([spool.append(part) for part in parts])
-        read = spool.read(starts[::-1] + 5, np.full(3, 100))
+    with closing(TemporaryBuffer()) as buffer:
+        starts = np.array([buffer.append(part) for part in parts])
+        read = buffer.read(starts[::-1] + 5, np.full(3, 100))
     np.testing.assert_array_equal(read, parts[::-1, 5:105].ravel())
 
 

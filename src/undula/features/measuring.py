@@ -21,11 +21,11 @@ from undula.features.pool import stored_as
 from undula.features.quantities import REGION_PREFIX, YEMINI_PREFIX, Quantity
 from undula.features.sets import series_names
 from undula.features.time_steps import resolved_in
+from undula.model.array_store import ArrayStore
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
 from undula.model.recording import VentralSide
 from undula.model.series import Columns, Resolved, TimeSeries
-from undula.model.shelf import Shelf
 from undula.model.track import Flag, Track
 from undula.model.tracking import Region, Tracking
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms
@@ -88,15 +88,15 @@ def measure(
             yield list(members.values()), setting, signs, resolved[min(members)]
 
     rows = sum(map(len, tracks))
-    series, shelf = {}, Shelf(rows)
-    for block in map(shelf.put, cores.map(_measured, tasks(), work_s=_ROW_S * rows)):
+    series, store = {}, ArrayStore(rows)
+    for block in map(store.put, cores.map(_measured, tasks(), work_s=_ROW_S * rows)):
         end = 0
         for place, track in sent.popleft().items():
             end += len(track)
             series[place] = TimeSeries(
                 track=track.id,
-                tick=shelf.put(track.frame),
-                time_s=shelf.put(track.frame / (fps or np.nan)),
+                tick=store.put(track.frame),
+                time_s=store.put(track.frame / (fps or np.nan)),
                 columns=Columns(positions, block[:, end - len(track) : end]),
                 unit=track.unit,
                 well=track.well,

@@ -11,9 +11,9 @@ from undula.features.clock import Clock
 from undula.features.percentiles import Groups
 from undula.features.quantities import BLOBS, REGION_PREFIX
 from undula.features.rows import Rows
+from undula.model.array_store import ArrayStore
 from undula.model.errors import UndulaError
 from undula.model.series import Columns, Resolved, TimeSeries
-from undula.model.shelf import Shelf
 
 Window = Sequence[tuple[float, float]]
 """One or more intervals, start <= time < end. An end may be infinite."""
@@ -106,7 +106,7 @@ class Pool:
         self.tick = np.concatenate(ticks)
         self.rows = Rows(np.array([len(tick) for tick in ticks]))
         self.cut = np.repeat(np.arange(len(cuts)), [cut.size for cut in cuts])
-        self.block = Shelf(len(self.rows)).empty((len(names), len(self.rows)), np.float32)
+        self.block = ArrayStore(len(self.rows)).empty((len(names), len(self.rows)), np.float32)
         stored = [stored_as(name) for name in names]
         layout, source, target, absent = None, *np.empty((3, 0), int)
         for one, rows, place in zip(self.series, taken, self.rows.spans(), strict=True):

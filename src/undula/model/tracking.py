@@ -11,8 +11,7 @@ import numpy as np
 from undula.model.display import Card
 from undula.model.errors import UndulaError
 from undula.model.options import Options, option
-from undula.model.track import SILHOUETTE_DIMENSIONS, Flag, LengthUnit, Track
-from undula.model.track_views import TrackViews
+from undula.model.track import SILHOUETTE_DIMENSIONS, Flag, LengthUnit, Track, TrackViews
 from undula.model.wording import counted
 
 if TYPE_CHECKING:
@@ -27,10 +26,10 @@ FOREGROUNDS: dict[Foreground, str] = {
     "level and width": "their grey level and width",
     "network": "a neural network trained on simulated worms",
 }
-"""How each foreground detects worms."""
+"""What each segmentation method detects worms by."""
 
 LOW_FOUND_FRACTION = 0.85
-"""The user is warned if a smaller share of the worms in view was tracked."""
+"""The user is warned if a smaller fraction of the worms in view was tracked."""
 
 
 _option = partial(option, group="In place of what the tracker infers")
@@ -70,7 +69,7 @@ class Overrides(Options):
 
 @dataclass(frozen=True)
 class Example:
-    """A place in one frame at which a user sees a worm, or something that is none."""
+    """A position in one frame that a user has labelled as a worm, or as not a worm."""
 
     frame: int
     x_px: float
@@ -85,14 +84,14 @@ class Scene:
     Attributes
     ----------
     foreground
-        How worms were told from the background.
+        The segmentation method.
     contrast, noise
         A typical worm's difference from its background, and the background's own standard
         deviation. They are grey levels if the foreground is "local contrast" or "change".
     threshold
-        The share of `contrast` at which an object is noticed.
+        The detection threshold, as a fraction of `contrast`.
     position_known
-        False when the picture follows the worm by an unknown amount, so that only its posture
+        False when the camera follows the worm by an unknown amount, so that only its posture
         can be measured.
     """
 
@@ -108,7 +107,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Step:
+class StepCount:
     """How many objects, summed over frames, passed one step of tracking and how many it lost."""
 
     name: str
@@ -128,17 +127,17 @@ class Snapshot:
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """What a second search of a few frames found that no track covers.
+    """The worms without a track that an independent search of a few frames found.
 
     Attributes
     ----------
     frames, tracked
         (k,) the frames that were searched, and how many worms have a track in each.
     missed
-        (n, 6) a row for each find: its frame, its x and y in the image, how many worms it counts
-        for, 1 if it touches another worm, and 1 if it never moves.
+        (n, 6) a row for each missed object: its frame, its x and y in the image, how many worms it
+        counts as, 1 if it touches another worm, and 1 if it never moves.
     jpeg
-        Pictures of some of the finds, side by side; empty if there are none.
+        Images of some missed objects, side by side; empty if there are none.
     """
 
     frames: np.ndarray
@@ -148,27 +147,27 @@ class Audit:
 
     @property
     def counts(self) -> np.ndarray:
-        """(n,) how many worms each find counts for."""
+        """(n,) how many worms each missed object counts as."""
         return self.missed[:, 3]
 
     @property
     def found_fraction(self) -> float | None:
-        """The estimated share of the worms in view that were tracked; None if there are none."""
+        """The estimated fraction of the worms in view that were tracked; None if there are none."""
         worms = self.tracked.sum() + self.counts.sum()
         return float(self.tracked.sum() / worms) if worms else None
 
     @property
-    def touching_share(self) -> float:
-        """The share of the missed worms that touch another, or lie in a clump."""
-        return self._share(self.missed[:, 4])
+    def touching_fraction(self) -> float:
+        """The fraction of the missed worms that touch another, or lie in a clump."""
+        return self._fraction(self.missed[:, 4])
 
     @property
-    def still_share(self) -> float:
-        """The share of the missed worms that lie in one place in all the frames."""
-        return self._share(self.missed[:, 5])
+    def still_fraction(self) -> float:
+        """The fraction of the missed worms that have the same position in all searched frames."""
+        return self._fraction(self.missed[:, 5])
 
-    def _share(self, marks: np.ndarray) -> float:
-        return float(self.counts @ marks / self.counts.sum()) if self.counts.any() else 0.0
+    def _fraction(self, selected: np.ndarray) -> float:
+        return float(self.counts @ selected / self.counts.sum()) if self.counts.any() else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,32 +183,51 @@ class Region:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Tracking(TrackViews):
-    """The tracks of one recording of N frames, and how they came about.
+    """The tracks of one recording of N frames, and how they were obtained.
+
+    `track_frames` returns one, and so does ``undula.load(folder).tracking()``.
 
     Attributes
     ----------
+    tracks
+        A `Track` for each worm, or several if its identity was lost in between.
     time_s
         (N,) time of every frame; NaN without a frame rate.
     frame_size
         Width and height of the largest frame; None for imported tracks that do not say.
     scene
-        None for imported tracks, and when no worm was found.
+        The inferred worm size and contrast. None for imported tracks, or if no worm was found.
+    steps
+        How many objects each step of tracking kept and lost.
     audit
-        None for imported and live tracks, and when no worm was seen at all.
+        The worms that were missed. None for imported and live tracks, or if no worm was seen.
     notes
-        Whole sentences for the user: doubts, and why a result is empty.
+        Whole sentences for the user: warnings, and why a result is empty.
+    snapshots
+        A few frames as JPEG, for the report.
     view_offset
         (N, 2) shift from image to plate coordinates, in pixels, when the camera or the stage
         moved. NaN where it is unknown.
     brightness
         (N,) mean grey level of every frame.
+    wells, lawn
+        The outlines of the wells and of the bacterial lawn, if any were found.
+
+    Examples
+    --------
+    >>> from undula.simulate import simulate
+    >>> tracking = simulate(worms=2, duration_s=2).truth
+    >>> len(tracking.tracks)
+    2
+    >>> tracking.on_plate(um_per_px=10).tracks[0].unit
+    'um'
     """
 
     tracks: list[Track]
     time_s: np.ndarray
     frame_size: tuple[int, int] | None = None
     scene: Scene | None = None
-    steps: list[Step] = field(default_factory=list)
+    steps: list[StepCount] = field(default_factory=list)
     audit: Audit | None = None
     notes: list[str] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
@@ -218,12 +236,13 @@ class Tracking(TrackViews):
     wells: list[Region] = field(default_factory=list)
     lawn: np.ndarray | None = None
 
-    def _viewed(self) -> Sequence[Track]:
+    def _as_list(self) -> Sequence[Track]:
         return self.tracks or [Track.blank(0, np.empty(0, int), np.empty(0))]
 
     def _card(self) -> Card:
         found = f"of {counted(len(self.tracks), 'track')} in {counted(len(self.time_s), 'frame')}"
-        found += f", {self._found()}" * bool(self.tracks)
+        if self.tracks:
+            found += f", {self._midline_summary()}"
         return Card(found, doubts=self.notes, more=".tracks, .plot(), .to_frame(), .to_xarray()")
 
     def _shown_table(self) -> "pd.DataFrame":
@@ -252,7 +271,7 @@ class Tracking(TrackViews):
         return replace(self, tracks=[replace(one, flags=one.flags | flag) for one in self.tracks])
 
     def with_times(self, time_s: np.ndarray) -> "Tracking":
-        """Return the same tracks on another clock, (N,) seconds."""
+        """Return the same tracks with other frame times, (N,) in seconds."""
         tracks = [replace(track, time_s=time_s[track.frame]) for track in self.tracks]
         return replace(self, tracks=tracks, time_s=time_s)
 
@@ -283,15 +302,15 @@ def _on_plate(
     offset = np.zeros((len(track), 2), np.float32)
     if view_offset is not None:
         offset[:] = view_offset[track.frame]
-    adrift = np.isnan(offset[:, :1])
+    unknown = np.isnan(offset[:, :1])
     powers = scale ** np.array(SILHOUETTE_DIMENSIONS, np.float32)
     return replace(
         track,
         centroid=(track.centroid + offset) * scale,
         midline=(track.midline + offset[:, None]) * scale,
-        width=np.where(adrift, np.nan, track.width * scale),
-        flags=track.flags | adrift[:, 0] * np.uint16(Flag.STAGE_MOVING),
-        silhouette=np.where(adrift, np.nan, track.silhouette * powers),
+        width=np.where(unknown, np.nan, track.width * scale),
+        flags=track.flags | unknown[:, 0] * np.uint16(Flag.STAGE_MOVING),
+        silhouette=np.where(unknown, np.nan, track.silhouette * powers),
         outline=None if track.outline is None else (track.outline + offset[:, None, None]) * scale,
         unit=unit,
         space="plate",

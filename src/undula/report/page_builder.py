@@ -15,8 +15,7 @@ import numpy as np
 
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
-from undula.model.track import Flag, Track
-from undula.model.track_views import bends
+from undula.model.track import Flag, Track, bends
 from undula.model.tracking import Region, Snapshot, Tracking
 from undula.report import overlay
 from undula.report.overlay import TrackIndex, WormInFrame

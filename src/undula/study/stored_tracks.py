@@ -6,7 +6,7 @@ from typing import Any
 from undula.io.stored.edits import read_history
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.stored.tracks import read_tracks
-from undula.model.shelf import Shelf
+from undula.model.array_store import ArrayStore
 from undula.model.tracking import Tracking
 from undula.study.calibration import calibrated, calibration_of
 from undula.study.edits.correcting import EDITS_VERSION, corrected, track_edits
@@ -47,13 +47,13 @@ def load_tracks(
 
 
 def on_plate(tracking: Tracking, um_per_px: float | None) -> Tracking:
-    """Return ``tracking.on_plate``, with the tracks of a very long recording on a shelf."""
-    shelf = Shelf(sum(map(len, tracking.tracks)))
-    if not shelf.is_used:
+    """Return ``tracking.on_plate``, with the tracks of a very long recording on disk."""
+    store = ArrayStore(sum(map(len, tracking.tracks)))
+    if not store.on_disk:
         return tracking.on_plate(um_per_px)
     tracking = tracking if tracking.position_known else tracking.with_position_flag()
     tracks = []
     for track in tracking.tracks:
         alone = replace(tracking, tracks=[track]).on_plate(um_per_px)
-        tracks.append(shelf.keep(alone.tracks[0]))
+        tracks.append(store.put_fields(alone.tracks[0]))
     return replace(alone, tracks=tracks)

@@ -6,10 +6,10 @@ from itertools import islice
 
 import numpy as np
 
+from undula.model.array_store import ArrayStore
 from undula.model.cores import ONE_CORE, Cores
-from undula.model.shelf import Shelf
 from undula.model.track import Track
-from undula.model.tracking import Example, Step
+from undula.model.tracking import Example, StepCount
 from undula.tracking.chains import build_graph
 from undula.tracking.detection.judge import probability
 from undula.tracking.detection.ridges import Marked
@@ -48,7 +48,7 @@ def assemble(
     marked: Mapping[int, Marked] = {},
     examples: Sequence[Example] = (),
     judge: Judge = learned_judge,
-) -> tuple[list[Track], list[Step]]:
+) -> tuple[list[Track], list[StepCount]]:
     """Return the worms' tracks, head first and numbered from 1, and the steps that led to them.
 
     `marked` holds the network's worms in the frames that it searched.
@@ -72,14 +72,14 @@ def assemble(
     if not has_long_steps(taken_s):
         fewest = min(_GLIMPSE_FRAMES, len(time_s) / 2)
         drafts = (each for each in drafts if not _is_glimpse(each, fewest))
-    worms, shelf = [], Shelf(len(size))
+    worms, store = [], ArrayStore(len(size))
     is_one_worm = (chance > _HOLDS_WORM) & ~anchors.crowded & (abs(np.log(size)) < 0.7)
     while batch := list(islice(drafts, _DRAFTS_AT_ONCE)):
         for draft, own in zip(batch, probability(jury.of_drafts(batch)), strict=True):
             if own > _needed(draft, sightings):
-                worms.append(draft.piece.on(shelf))
+                worms.append(draft.piece.put_in(store))
             elif is_one_worm[draft.blobs].mean() > 0.5:
-                worms.append(draft.without_fits().on(shelf))
+                worms.append(draft.without_fits().put_in(store))
     if optics.shapeless:
         # Only travel shows that a spot is a worm, and under a moving camera every speck travels.
         is_fixed = not sightings.view_offset.any()
@@ -93,7 +93,7 @@ def assemble(
         orient(added, sightings, taken_s)
         worms += added
     tracks = [
-        replace(piece.track, id=number, time_s=shelf.put(time_s[piece.track.frame]))
+        replace(piece.track, id=number, time_s=store.put(time_s[piece.track.frame]))
         for number, piece in enumerate(worms, start=1)
     ]
     return tracks, _steps(worms, len(size))
@@ -117,7 +117,7 @@ def _is_glimpse(draft: Draft, fewest: float) -> bool:
     return is_brief and (draft.is_touching or not draft.posed.any())
 
 
-def _steps(worms: list[Piece], objects: int) -> list[Step]:
+def _steps(worms: list[Piece], objects: int) -> list[StepCount]:
     """Count the objects that hold a tracked worm, and then the worms."""
     found = np.zeros(objects, np.int16)
     for piece in worms:
@@ -125,9 +125,9 @@ def _steps(worms: list[Piece], objects: int) -> list[Step]:
     kept, seen = int(np.count_nonzero(found)), int(found.sum())
     midlines = sum(int(piece.track.has_midline.sum()) for piece in worms)
     return [
-        Step("Objects that stand out", objects, 0, ""),
-        Step("Judged to be worms", kept, objects - kept, "unlike worms in looks and movement"),
-        Step(
+        StepCount("Objects that stand out", objects, 0, ""),
+        StepCount("Judged to be worms", kept, objects - kept, "unlike worms in looks and movement"),
+        StepCount(
             "With a midline, counting each worm in a group",
             midlines,
             max(seen - midlines, 0),

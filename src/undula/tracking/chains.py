@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undula.model.shelf import Shelf
+from undula.model.array_store import ArrayStore
 from undula.tracking.detection.shapes import Shapes
 from undula.tracking.stream import Sightings
 
@@ -65,23 +65,23 @@ def build_graph(sightings: Sightings, shapes: Shapes) -> Graph:
 
     mutual = (heir >= 0) & (source[heir] == blob)
     merging, parting = mutual | joins(heir, source), joins(source, heir)
-    shelf = Shelf(len(blob))
+    store = ArrayStore(len(blob))
     earlier, later = np.r_[blob[merging], source[parting]], np.r_[heir[merging], blob[parting]]
-    links = shelf.put(np.stack([earlier, later], axis=1))
+    links = store.put(np.stack([earlier, later], axis=1))
     del earlier, later
-    outgoing, incoming = (shelf.put(np.bincount(ends, minlength=len(blob))) for ends in links.T)
-    single = shelf.put(links[(outgoing[links[:, 0]] == 1) & (incoming[links[:, 1]] == 1)])
+    outgoing, incoming = (store.put(np.bincount(ends, minlength=len(blob))) for ends in links.T)
+    single = store.put(links[(outgoing[links[:, 0]] == 1) & (incoming[links[:, 1]] == 1)])
 
     # Each blob points to the first of its chain after a logarithmic number of doublings.
     first = blob.copy()
     first[single[:, 1]] = single[:, 0]
     while not np.array_equal(first, earlier := first[first]):
         first = earlier
-    order = shelf.put(np.argsort(first, kind="stable"))
+    order = store.put(np.argsort(first, kind="stable"))
     starts = np.flatnonzero(np.diff(first[order], prepend=-1))
     ends = np.append(starts[1:], len(order))[: len(starts)]
     chains = [order[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    chain_of = shelf.put(np.searchsorted(order[starts], first))
+    chain_of = store.put(np.searchsorted(order[starts], first))
     return Graph(
         links, chains, chain_of, incoming[order[starts]] > 1, outgoing[order[ends - 1]] > 1
     )

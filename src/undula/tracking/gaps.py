@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from undula.model.shelf import Shelf
+from undula.model.array_store import ArrayStore, array_fields
 from undula.model.track import Flag, Track
 from undula.tracking.pieces import Piece
 from undula.tracking.stream import Sightings
@@ -71,13 +71,13 @@ def _joined(
         return pieces
     pieces = sorted(pieces, key=lambda piece: piece.track.frame[0])
     following = pair(pieces, sightings, time_s)
-    joined, continued, shelf = [], set(following.values()), Shelf(len(sightings.blobs))
+    joined, continued, store = [], set(following.values()), ArrayStore(len(sightings.blobs))
     for index in range(len(pieces)):
         if index not in continued:
             run = [index]
             while run[-1] in following:
                 run.append(following[run[-1]])
-            joined.append(_concatenate([pieces[member] for member in run]).on(shelf))
+            joined.append(_concatenate([pieces[member] for member in run]).put_in(store))
     return joined
 
 
@@ -88,7 +88,7 @@ def _cut_at_moves(piece: Piece, sightings: Sightings, time_s: np.ndarray) -> lis
     parts = []
     for start, stop in pairwise([0, *cuts.tolist(), len(piece.track)]):
         arrays: dict[str, Any] = {
-            name: values[start:stop] for name, values in _arrays(piece.track).items()
+            name: values[start:stop] for name, values in array_fields(piece.track).items()
         }
         meets = piece.meets[0] and not start, piece.meets[1] and stop == len(piece.track)
         rows = piece.blobs[start:stop], piece.traced[start:stop]
@@ -226,10 +226,6 @@ def _usual_pace(pieces: list[Piece], sightings: Sightings, time_s: np.ndarray) -
     return 1.5 * float(np.percentile(speeds, 90)) if len(speeds) else 0.0
 
 
-def _arrays(track: Track) -> dict[str, Any]:
-    return {name: each for name, each in vars(track).items() if isinstance(each, np.ndarray)}
-
-
 def _concatenate(pieces: list[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
@@ -241,6 +237,6 @@ def _concatenate(pieces: list[Piece]) -> Piece:
         # Where pieces overlap, the later one replaces the stump of the earlier.
         rows = piece.track.frame - frames[0]
         blobs[rows], traced[rows] = piece.blobs, piece.traced
-        for name, values in _arrays(piece.track).items():
+        for name, values in array_fields(piece.track).items():
             getattr(track, name)[rows] = values
     return Piece(track, blobs, traced, (pieces[0].meets[0], pieces[-1].meets[1]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from undula.model.track import Track
-from undula.model.tracking import LOW_FOUND_FRACTION, Audit, Scene, Step
+from undula.model.tracking import LOW_FOUND_FRACTION, Audit, Scene, StepCount
 from undula.model.wording import counted
 from undula.tracking.detection.optics import Optics
 
@@ -36,9 +36,9 @@ def nothing_calibrated(objects: int) -> str:
 
 def _missed(share: float, audit: Audit) -> str:
     missed = f"About {share:.0%} of the worms in view have no track"
-    if audit.touching_share > 0.5:
+    if audit.touching_fraction > 0.5:
         missed += ", most of them in groups or clumps that could not be separated"
-    elif audit.still_share > 0.5:
+    elif audit.still_fraction > 0.5:
         return (
             f"{missed}, unless they are debris: most of them never move, and a fibre can look like "
             "a still worm. Check their pictures in the report."
@@ -46,10 +46,10 @@ def _missed(share: float, audit: Audit) -> str:
     return f"{missed}. The report has pictures of some. They may not behave like the others."
 
 
-def _no_tracks(steps: list[Step], audit: Audit) -> str:
+def _no_tracks(steps: list[StepCount], audit: Audit) -> str:
     # A few doubtful finds are usual on an empty plate.
     seen = round(audit.counts.sum() / max(len(audit.frames), 1))
-    if seen > 1 and audit.touching_share > 0.5:
+    if seen > 1 and audit.touching_fraction > 0.5:
         return (
             "No worm was tracked: worms were seen, but in groups or clumps that could not be "
             "separated. The report has pictures of some. Film fewer worms, or let them disperse."
@@ -67,7 +67,7 @@ def _no_tracks(steps: list[Step], audit: Audit) -> str:
 
 def about(
     tracks: list[Track],
-    steps: list[Step],
+    steps: list[StepCount],
     scene: Scene,
     audit: Audit,
     optics: Optics,

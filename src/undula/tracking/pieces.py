@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from undula.model.shelf import Shelf
+from undula.model.array_store import ArrayStore
 from undula.model.track import POINTS, Flag, Track
 from undula.posture.kernel import kernel
 from undula.posture.polyline import arc_length, resample
@@ -30,9 +30,9 @@ class Piece:
     traced: np.ndarray
     meets: tuple[bool, bool]
 
-    def on(self, shelf: Shelf) -> "Piece":
-        """Return the same piece with its arrays on a shelf."""
-        return replace(shelf.keep(self), track=shelf.keep(self.track)) if shelf.is_used else self
+    def put_in(self, store: ArrayStore) -> "Piece":
+        """Return the same piece with its arrays in `store`."""
+        return replace(store.put_fields(self), track=store.put_fields(self.track))
 
 
 class Draft:
@@ -139,7 +139,7 @@ def string_together(
         chain = graph.chains[index]
         runs = runs_of(anchors.body[chain] >= 0).tolist()
         stretches |= {int(chain[start]): chain[start:stop] for start, stop in runs}
-    passages = list(map(Shelf(len(in_groups)).keep, passages))
+    passages = list(map(ArrayStore(len(in_groups)).put_fields, passages))
     leaving = {passage.after: passage for passage in passages if passage.after is not None}
     continued = {passage.before for passage in passages}
     openings: list[Part] = [passage for passage in passages if passage.after is None]

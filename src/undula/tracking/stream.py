@@ -6,17 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from undula.model.array_store import ArrayStore, TemporaryBuffer
 from undula.model.frames import Frame
 from undula.model.limits import check_objects
-from undula.model.shelf import Shelf
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.blobs import BLOB
 from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.foregrounds import NO_SCENERY, Scenery
 from undula.tracking.detection.optics import Optics
 from undula.tracking.linking import link
-from undula.tracking.spool import Spool
-from undula.tracking.stored_blobs import blobs_in
 from undula.tracking.view import ViewTracker
 
 _POINTS_PER_WORM = 32
@@ -32,7 +30,7 @@ class Sightings:
     Attributes
     ----------
     blobs
-        (n,) records of type `BLOB`. Index them, and their traces, by rows alone: see `blobs_in`.
+        (n,) records of type `BLOB`. They are memory-mapped if the recording is very long.
     source, heir
         (n,) the blob of the previous and of the next frame that most of each is nearest to; -1
         if there is none.
@@ -47,13 +45,13 @@ class Sightings:
     heir: np.ndarray
     view_offset: np.ndarray
     view_followed: int
-    patches: Spool
+    patches: TemporaryBuffer
     optics: Optics
 
     def only(self, rows: np.ndarray) -> "Sightings":
         """Return a copy with just the blobs `rows`, which rise, to be sent to another core."""
         blobs = self.blobs[rows]
-        patches = Spool(self.patches.read(blobs["patch_start"], blobs["patch_size"]))
+        patches = TemporaryBuffer(self.patches.read(blobs["patch_start"], blobs["patch_size"]))
         blobs["patch_start"] = np.cumsum(blobs["patch_size"]) - blobs["patch_size"]
         source, heir = (
             np.where(np.isin(links, rows), np.searchsorted(rows, links), -1)
@@ -64,7 +62,7 @@ class Sightings:
 
 def joined(parts: Iterable[Sightings]) -> Sightings | None:
     """Return the objects of parts that each begin with the last frame of the one before."""
-    records, patches, part = Spool(), Spool(), None
+    records, patches, part = TemporaryBuffer(), TemporaryBuffer(), None
     sources, heirs, offsets = [], [np.empty(0, int)], [np.zeros((1, 2))]
     count = frame = followed = 0
     for place, part in enumerate(parts):
@@ -81,11 +79,11 @@ def joined(parts: Iterable[Sightings]) -> Sightings | None:
         offsets.append(part.view_offset[1:] + offsets[-1][-1])
         count, frame = count + len(blobs) - repeated, frame + len(offsets[-1])
         followed += part.view_followed
-    shelf = Shelf(count)
+    store = ArrayStore(count)
     return part and Sightings(
-        blobs_in(records, count),
-        shelf.put(np.concatenate(sources)),
-        shelf.put(np.concatenate(heirs)),
+        records.as_array(BLOB, mapped=store.on_disk),
+        store.put(np.concatenate(sources)),
+        store.put(np.concatenate(heirs)),
         np.concatenate(offsets),
         followed,
         patches,
@@ -149,7 +147,7 @@ class Tracker:
             own = links[:, first : first + some.shape[1]]
             np.maximum(own, some, out=own)
         offsets = np.array(self._offsets).view(float).reshape(-1, 2)
-        patches = Spool(np.frombuffer(self._patches, np.uint8))
+        patches = TemporaryBuffer(np.frombuffer(self._patches, np.uint8))
         return Sightings(
             blobs, links[0], links[1], offsets, self._view.followed, patches, self.optics
         )

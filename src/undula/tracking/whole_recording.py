@@ -10,7 +10,7 @@ import numpy as np
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
 from undula.model.frames import Frames
-from undula.model.tracking import Example, Overrides, Region, Step, Tracking
+from undula.model.tracking import Example, Overrides, Region, StepCount, Tracking
 from undula.tracking import notes
 from undula.tracking.assembly import assemble
 from undula.tracking.audit import audit
@@ -125,7 +125,7 @@ def track_frames(
         tracking = replace(tracking, tracks=tracks, steps=steps)
         return _on_its_plate(tracking, sightings, log, setup.scenery.reduction)
     reason = "too faint, too stubby or too ragged"
-    step = Step("Shaped like a worm, in sampled frames", 0, setup.objects, reason)
+    step = StepCount("Shaped like a worm, in sampled frames", 0, setup.objects, reason)
     return replace(tracking, steps=[step], notes=[notes.nothing_calibrated(setup.objects)])
 
 

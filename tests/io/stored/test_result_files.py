@@ -13,7 +13,7 @@ from undula.io.tabular.tracks_csv import write_tracks_csv
 from undula.model.errors import InputError
 from undula.model.series import TimeSeries
 from undula.model.track import Track
-from undula.model.tracking import Region, Scene, Snapshot, Step, Tracking
+from undula.model.tracking import Region, Scene, Snapshot, StepCount, Tracking
 
 
 def random_track(id, start, stop):
@@ -41,7 +41,7 @@ FULL = Tracking(
         threshold=0.4,
         camera_moves=np.True_,
     ),
-    steps=[Step("size", np.int64(3), 1, "too small")],
+    steps=[StepCount("size", np.int64(3), 1, "too small")],
     notes=["Très bien."],
     snapshots=[Snapshot(index, 0.5, b"\xff\0%d" % index) for index in range(12)],
     view_offset=np.ones((9, 2), np.float32),

@@ -15,8 +15,8 @@ import numpy as np
 from undula.io.atomic import replacing
 from undula.io.foreign.hdf5_input import MOST_COMPRESSION
 from undula.io.stored.versions import check_format, format_of
+from undula.model.array_store import ArrayStore
 from undula.model.errors import InputError
-from undula.model.shelf import Shelf
 
 _BLOCK_ROWS = 20_000
 
@@ -129,8 +129,8 @@ def read_split(dataset: h5py.Dataset, lengths: Sequence[int]) -> list[np.ndarray
     counts = np.asarray(lengths)
     if counts.dtype.kind != "i" or (counts < 0).any() or counts.sum() != len(dataset):
         raise ValueError(f"{dataset.name} does not fit its lengths")
-    if (shelf := Shelf(len(dataset))).is_used:
-        joined = shelf.empty(dataset.shape, dataset.dtype)
+    if (store := ArrayStore(len(dataset))).on_disk:
+        joined = store.empty(dataset.shape, dataset.dtype)
         for start in range(0, len(joined), _BLOCK_ROWS):
             joined[start : start + _BLOCK_ROWS] = dataset[start : start + _BLOCK_ROWS]
     else:

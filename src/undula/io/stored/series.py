@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from undula.io.stored.hdf5 import read_split, reading, write_joined, writing
+from undula.model.array_store import ArrayStore
 from undula.model.series import Columns, TimeSeries
-from undula.model.shelf import Shelf
 
 _PER_TRACK = ("track", "unit", "well", "ventral_side", "eigenworms", "resolved")
 _SLAB_ROWS = 20_000
@@ -55,7 +55,7 @@ def read_series(path: Path, *, names: Collection[str] | None = None) -> list[Tim
         if values.shape != (len(stored), lengths.sum()):
             raise ValueError
         chosen = [row for row, name in enumerate(stored) if names is None or name in names]
-        block = Shelf(lengths.sum()).empty((len(chosen), lengths.sum()), np.float32)
+        block = ArrayStore(lengths.sum()).empty((len(chosen), lengths.sum()), np.float32)
         if chosen:
             values.read_direct(block, None if names is None else np.s_[chosen])
         positions = {stored[row]: position for position, row in enumerate(chosen)}

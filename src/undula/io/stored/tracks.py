@@ -9,7 +9,7 @@ import numpy as np
 
 from undula.io.stored.hdf5 import read_split, reading, write_joined, writing
 from undula.model.track import Track
-from undula.model.tracking import Audit, Region, Scene, Snapshot, Step, Tracking
+from undula.model.tracking import Audit, Region, Scene, Snapshot, StepCount, Tracking
 
 _PER_ROW = (
     "frame", "time_s", "centroid", "midline", "width", "flags", "quality", "head_confidence",
@@ -78,7 +78,7 @@ def read_tracks(path: Path) -> Tracking:
             time_s=file["time_s"][()],
             frame_size=size and (size[0], size[1]),
             scene=description["scene"] and Scene(**description["scene"]),
-            steps=[Step(**step) for step in description["steps"]],
+            steps=[StepCount(**step) for step in description["steps"]],
             audit=audit,
             notes=description["notes"],
             snapshots=[

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undula.model.shelf import Shelf
+from undula.model.array_store import ArrayStore
 from undula.model.track import POINTS, SILHOUETTE_MEASURES
 from undula.posture.polyline import lengths
 from undula.tracking.detection.tracing import SHADE, WIDTH
@@ -54,12 +54,12 @@ class Shapes:
 
 def shapes_of(blobs: np.ndarray) -> Shapes:
     """Measure each of `blobs` by its trace."""
-    shelf, columns = Shelf(len(blobs)), []
+    store, columns = ArrayStore(len(blobs)), []
     for start in range(0, max(len(blobs), 1), _CHUNK):
         with np.errstate(invalid="ignore", divide="ignore"):
             parts = _measure(blobs[start : start + _CHUNK])
         if not start:
-            columns += [shelf.empty((len(blobs),), part.dtype) for part in parts]
+            columns += [store.empty((len(blobs),), part.dtype) for part in parts]
         for column, part in zip(columns, parts, strict=True):
             column[start : start + _CHUNK] = part
     return Shapes(*columns)

@@ -5,8 +5,9 @@ from dataclasses import fields
 
 import numpy as np
 
+from undula.model.array_store import TemporaryBuffer
 from undula.model.track import SILHOUETTE_MEASURES, Flag, Track
-from undula.model.tracking import Step, Tracking
+from undula.model.tracking import StepCount, Tracking
 from undula.tracking.assembly import assemble
 from undula.tracking.detection.blobs import BLOB
 from undula.tracking.detection.optics import Optics
@@ -15,7 +16,6 @@ from undula.tracking.detection.tracing import SHADE, WIDTH, X, Y
 from undula.tracking.evidence import Evidence
 from undula.tracking.head_cues import movement_odds, movements
 from undula.tracking.orientation import follow_one_end
-from undula.tracking.spool import Spool
 from undula.tracking.stream import Sightings
 
 RECORD_MEANING = {
@@ -97,9 +97,13 @@ def assemble_followed(
         view_offset=origin.astype(np.float32),
         scene=optics.scene(camera_moves=True, position_known=True),
         steps=[
-            Step("Frames with the stage at rest", len(flags) - moving, moving, "the stage moved"),
-            Step("With the worm by itself", len(frames), not_seen + touching, "unseen or touching"),
-            Step(
+            StepCount(
+                "Frames with the stage at rest", len(flags) - moving, moving, "the stage moved"
+            ),
+            StepCount(
+                "With the worm by itself", len(frames), not_seen + touching, "unseen or touching"
+            ),
+            StepCount(
                 "With a midline",
                 midlines,
                 len(frames) - midlines,
@@ -142,6 +146,8 @@ def _pieces(
     heir = np.where(np.r_[linked, False], place + 1, -1)
     everywhere = np.arange(len(origin))
     offset = np.stack([np.interp(everywhere, frames, axis) for axis in origin[frames].T], axis=1)
-    sightings = Sightings(blobs, source, heir, offset, len(offset), Spool(patches), optics)
+    sightings = Sightings(
+        blobs, source, heir, offset, len(offset), TemporaryBuffer(patches), optics
+    )
     with closing(sightings.patches):
         return assemble(sightings, time_s, fps, judge=_followed)[0]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from undula.model.array_store import ArrayStore
 from undula.model.cores import Cores
-from undula.model.shelf import Shelf
 from undula.tracking.arrays import flatten, in_groups, middle
 from undula.tracking.chains import Graph
 from undula.tracking.detection.optics import SHORTEST_MIDLINE_PX
@@ -50,7 +50,7 @@ def find_anchors(
     anchors = Anchors(
         np.full(len(blobs), -1), np.full(len(blobs), np.nan), np.zeros(len(blobs), bool), []
     )
-    anchors = Shelf(len(blobs)).keep(anchors)
+    anchors = ArrayStore(len(blobs)).put_fields(anchors)
     aspect = shapes.length / shapes.width
     # A folded worm, or two side by side, is too stubby; two in a row are too slender.
     relative = aspect * optics.width / optics.length
