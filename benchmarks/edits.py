@@ -19,8 +19,8 @@ from undula.io.stored.track_rows import TrackRows
 from undula.model.errors import UndulaError
 from undula.study.edits.correcting import replay
 from undula.study.edits.strands import CONFIRMED, TURNED, Strands
-from undula.viewer.desk import Desk
-from undula.viewer.editing import make_edit
+from undula.viewer.edits import make_edit
+from undula.viewer.session import Session
 
 EDITS = 100
 
@@ -52,16 +52,24 @@ def by_row(strands: Strands, stored: TrackRows) -> tuple[np.ndarray, np.ndarray]
 
 
 def score(first: Path, second: Path, id: str) -> None:
-    opened, new = Desk(ResultsFolder(first)).opened(id), TrackRows(ResultsFolder(second).tracks(id))
+    opened, new = (
+        Session(ResultsFolder(first)).open(id),
+        TrackRows(ResultsFolder(second).tracks(id)),
+    )
     twin, opposed = twins(opened.stored, new)
     has_twin, dice = twin >= 0, np.random.default_rng(0)
-    print(f"{len(opened.strands)} tracks, then {len(new.ids)}; {has_twin.mean():.1%} of rows pair")
+    print(f"{len(opened.tracks)} tracks, then {len(new.ids)}; {has_twin.mean():.1%} of rows pair")
     for kind in ("flip", "exclude", "split"):
         counts: Counter[str] = Counter()
         while counts["edits"] < EDITS:
-            strand = opened.strands[dice.integers(len(opened.strands))]
+            strand = opened.tracks[dice.integers(len(opened.tracks))]
             start, end = sorted(dice.integers(strand.first, strand.last + 1, 2).tolist())
-            asked = {"kind": kind, "tracks": [opened.marks[strand.id]], "first": start, "last": end}
+            asked = {
+                "kind": kind,
+                "tracks": [opened.track_keys[strand.id]],
+                "first": start,
+                "last": end,
+            }
             try:
                 edit = make_edit(asked, opened)
             except UndulaError as error:

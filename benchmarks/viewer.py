@@ -21,9 +21,9 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.track import Track
 from undula.model.tracking import Tracking
-from undula.viewer import sights
-from undula.viewer.desk import Desk
-from undula.viewer.moments import review
+from undula.viewer import payloads
+from undula.viewer.review import review
+from undula.viewer.session import Session
 
 KEY_REPEAT_MS = 40
 STEPPING = """async ([key, count, period]) => {
@@ -64,7 +64,7 @@ def stepping(results: undula.Results, id: str, steps: int) -> None:
         tab.goto(f"{viewer.url}#recording={id}&frame={start}")
         for drawn in ("#stage[data-frame]", '#timeline[data-track]:not([data-track=""])'):
             tab.wait_for_selector(drawn, timeout=120_000)
-        for look, key in (("whole picture", "0"), ("zoomed in", "z")):
+        for look, key in (("whole image", "0"), ("zoomed in", "z")):
             tab.keyboard.press(key)
             for way, arrow in (("back", "ArrowLeft"), ("on", "ArrowRight")):
                 tab.wait_for_timeout(2000)
@@ -97,13 +97,15 @@ def an_hour(home: Path, worms: int) -> None:
     folder = ResultsFolder(undula.track(home / "hour.h5", home / "hour", fps=25, jobs=1).path)
 
     def work() -> None:
-        desk = Desk(folder)
-        opened = desk.opened("hour")
-        sights.outline(opened, folder.read_settings())
-        sights.worms(opened, frames // 2)
-        sights.traces(opened, opened.strands[0])
+        session = Session(folder)
+        opened = session.open("hour")
+        payloads.summary(opened, folder.read_settings())
+        payloads.worms(opened, frames // 2)
+        payloads.traces(opened, opened.tracks[0])
         review(opened)
-        desk.edit("hour", {"kind": "flip", "tracks": [opened.marks[1]], "first": 0, "last": frames})
+        session.edit(
+            "hour", {"kind": "flip", "tracks": [opened.track_keys[1]], "first": 0, "last": frames}
+        )
 
     work()  # loads the kernels
     tracemalloc.start()

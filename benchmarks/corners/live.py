@@ -20,7 +20,7 @@ from undula.io.footage.video_writing import write_video
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import read_tracks, write_tracks
 from undula.live.simulated import Simulation
-from undula.viewer.desk import Desk
+from undula.viewer.session import Session
 
 EDITS = 200
 
@@ -103,12 +103,16 @@ def start_viewer(results: Path) -> None:
 
 
 def edit_often(folder: ResultsFolder, id: str) -> None:
-    desk, random = Desk(folder), np.random.default_rng(0)
-    for number, track in enumerate(random.choice(desk.opened(id).stored.ids, EDITS, replace=False)):
-        opened = desk.opened(id)
+    session, random = Session(folder), np.random.default_rng(0)
+    for number, track in enumerate(
+        random.choice(session.open(id).stored.ids, EDITS, replace=False)
+    ):
+        opened = session.open(id)
         strand = opened.corrected.strands[track]
         asked = {"kind": ("flip", "exclude", "split")[number % 3], "first": strand.first + 10}
-        desk.edit(id, asked | {"tracks": [opened.marks[strand.id]], "last": strand.first + 20})
+        session.edit(
+            id, asked | {"tracks": [opened.track_keys[strand.id]], "last": strand.first + 20}
+        )
 
 
 def viewing(folder: Path) -> Iterator[Corner]:

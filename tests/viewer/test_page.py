@@ -19,7 +19,7 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.errors import InputError
 from undula.model.tracking import Region
-from undula.viewer.desk import Desk
+from undula.viewer.session import Session
 
 expect_soon.set_options(timeout=120_000)  # kernels may have to be compiled first
 
@@ -117,7 +117,7 @@ def test_playing_stepping_scrubbing_and_zooming(visit, out):
     page.expect("#help").to_contain_text("Flip head and tail")
 
 
-def test_the_picture_is_that_of_the_frame_named(visit, tmp_path):
+def test_the_image_is_that_of_the_frame_named(visit, tmp_path):
     video = encode(tmp_path / "empty.mp4", "libx264", "yuv420p", bf="3", g="12")
     undula.track(video, tmp_path / "out", jobs=1)
     page, levels = visit(tmp_path / "out"), [f.image.mean() for f in undula.open_frames(video)]
@@ -150,7 +150,7 @@ def test_flip_and_exclude_reach_the_tables_and_can_be_undone(visit, out):
     assert "corrected in" in after.report_path.read_text("utf-8")
     page.press("Control+z", "Control+z", "Control+z", "Control+Shift+z", "Control+z")
     page.expect("#edits-count").to_be_empty()
-    page.tab.evaluate("async () => (await import('./editing.js')).undo()")  # waits for the others
+    page.tab.evaluate("async () => (await import('./edits.js')).undo()")  # waits for the others
     assert by_track(page.update(), "speed_50th") == speeds
 
 
@@ -163,7 +163,7 @@ def test_split_join_and_swap_reach_the_tables(visit, out):
     page.says("split at frame 30")
     page.expect("#target").to_contain_text("all of track 4")
     assert [int(n) for n in by_track(page.update(), "midlines").values()] == [30, 80, 80, 50]
-    page.press("n")  # the break is now the most doubtful moment
+    page.press("n")  # the break is now the first item to check
     page.expect("#target").to_contain_text(f"Tracks {a.id} and 4")
     page.press("j")
     page.says("join at frame 30")
@@ -285,9 +285,9 @@ def test_wrong_folders_and_ids_are_named(out):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")
 def test_the_command_prints_its_address_and_updates_the_tables_when_stopped(out):
-    desk = Desk(ResultsFolder(out))
-    mark = desk.opened("clip").marks[1]
-    desk.edit("clip", {"kind": "exclude", "tracks": [mark], "first": 0, "last": 79})
+    session = Session(ResultsFolder(out))
+    key = session.open("clip").track_keys[1]
+    session.edit("clip", {"kind": "exclude", "tracks": [key], "first": 0, "last": 79})
     with subprocess.Popen(
         [sys.executable, "-m", "undula", "view", out, "--no-browser"],
         stdout=subprocess.PIPE,

@@ -118,7 +118,7 @@ class Overlay:
             )
         self._tracking = tracking
         self._index = TrackIndex(tracking.tracks)
-        self._levels = _grey_range(samples)
+        self._levels = grey_range(samples)
         self._worm_px = tracking.scene.worm_length_px if tracking.scene else None
 
     def draw(self, image: np.ndarray, index: int) -> np.ndarray:
@@ -142,10 +142,8 @@ class Overlay:
     def _to_uint8(self, image: np.ndarray) -> np.ndarray:
         if image.dtype == np.uint8:
             return image
-        self._levels = self._levels or _grey_range([image])
-        low, high = self._levels or (0, 65535)
-        gain = 255 / (high - low)
-        return cv2.addWeighted(image, gain, image, 0, -low * gain, dtype=cv2.CV_8U)
+        self._levels = self._levels or grey_range([image])
+        return stretch_contrast(image, self._levels)
 
 
 def draw_overlay(
@@ -162,7 +160,15 @@ def draw_overlay(
     return (overlay.draw(frame.image, frame.index) for frame in frames)
 
 
-def _grey_range(images: Sequence[np.ndarray]) -> tuple[float, float] | None:
+def stretch_contrast(image: np.ndarray, levels: tuple[float, float] | None) -> np.ndarray:
+    """Return a uint8 image in which `levels`, by default those of 16 bits, are black and white."""
+    low, high = levels or (0, 65535)
+    gain = 255 / (high - low)
+    return cv2.addWeighted(image, gain, image, 0, -low * gain, dtype=cv2.CV_8U)
+
+
+def grey_range(images: Sequence[np.ndarray]) -> tuple[float, float] | None:
+    """Return the lowest and the highest grey level of the images; None if all are blank."""
     # Percentiles would clip small worms; a median filter drops only the hot and dead pixels.
     ranges = [cv2.minMaxLoc(cv2.medianBlur(image, 3))[:2] for image in images]
     ranges = [(low, high) for low, high in ranges if high > low]

@@ -1,5 +1,5 @@
 """Review and correct tracks in a browser."""
 
-from undula.viewer.serving import Viewer, view
+from undula.viewer.server import Viewer, view
 
 __all__ = ["Viewer", "view"]

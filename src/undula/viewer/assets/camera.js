@@ -1,6 +1,6 @@
-// Which part of the recording the stage shows: its centre, and screen pixels per unit.
+// Which part of the recording the canvas shows: its centre, and screen pixels per unit.
 
-import { $ } from "./page.js";
+import { $ } from "./dom.js";
 import { clamp, state } from "./state.js";
 
 export const camera = { x: 0, y: 0, zoom: 1, isFitted: true, moved: () => {} };
@@ -9,7 +9,7 @@ const size = () => [$("stage").clientWidth || 1, $("stage").clientHeight || 1];
 
 const zoomFor = ([, , width, height]) => Math.min(size()[0] / width, size()[1] / height);
 
-export function look(x, y, zoom = camera.zoom, isFitted = false) {
+export function moveCamera(x, y, zoom = camera.zoom, isFitted = false) {
   const { box, worm_size } = state.recording;
   Object.assign(camera, {
     x: clamp(x, box[0], box[0] + box[2]),
@@ -21,7 +21,7 @@ export function look(x, y, zoom = camera.zoom, isFitted = false) {
 }
 
 export function fit(box = state.recording.box) {
-  look(box[0] + box[2] / 2, box[1] + box[3] / 2, zoomFor(box), box === state.recording.box);
+  moveCamera(box[0] + box[2] / 2, box[1] + box[3] / 2, zoomFor(box), box === state.recording.box);
 }
 
 /** The zoom at which a worm and its neighbours can be judged. */
@@ -39,12 +39,12 @@ export const fromScreen = (x, y) => [
 
 export function zoomBy(factor, [x, y] = [camera.x, camera.y]) {
   const before = { ...camera };
-  look(camera.x, camera.y, camera.zoom * factor);
-  const kept = before.zoom / camera.zoom;
-  look(x + (before.x - x) * kept, y + (before.y - y) * kept);
+  moveCamera(camera.x, camera.y, camera.zoom * factor);
+  const ratio = before.zoom / camera.zoom;
+  moveCamera(x + (before.x - x) * ratio, y + (before.y - y) * ratio);
 }
 
-/** What to add to a place in a frame to get its place on the plate; NaN while a stage moves. */
+/** What to add to a position in a frame to get its position on the plate; NaN while the microscope's stage moves. */
 export function viewOffset(frame) {
   const offsets = state.recording.view_offset;
   return offsets ? [offsets[2 * frame], offsets[2 * frame + 1]] : [0, 0];
@@ -52,8 +52,8 @@ export function viewOffset(frame) {
 
 const GRID_PX = 256;
 
-/** The pixels that the stage needs; with `margin`, enough to pan a little without asking again. */
-export function cutInView(margin = 0) {
+/** The pixels that the canvas needs; with `margin`, enough to pan a little without asking again. */
+export function cropInView(margin = 0) {
   const shrink = 2 ** clamp(Math.floor(Math.log2(1.25 / (camera.zoom * devicePixelRatio))), 0, 6);
   const grid = margin ? GRID_PX : 1;
   const [left, right, top, bottom] = [camera.x, camera.y].flatMap((centre, axis) => {

@@ -1,6 +1,6 @@
 // The lanes of the timeline. Each draws into `box`, whose columns stand for the frames in `view`.
 
-import { clock, figure, roundUp } from "./page.js";
+import { formatTime, formatNumber, roundUp } from "./dom.js";
 import { clamp, colourOf, lengthUnit, state } from "./state.js";
 
 const QUIET = "#9aa7b4";
@@ -53,7 +53,7 @@ export function drawAxis(context, box, view) {
   for (let tick = Math.ceil(from / step) * step; tick <= to; tick += step) {
     const x = xOf((isTimed ? frameAt(tick) : tick) + 0.5, box, view);
     if (x < box.left || x > box.left + box.width - 34) continue;
-    text(context, isTimed ? clock(tick, step < 0.1 ? 2 : step < 1 ? 1 : 0) : tick, x + 4, box.top + box.height / 2);
+    text(context, isTimed ? formatTime(tick, step < 0.1 ? 2 : step < 1 ? 1 : 0) : tick, x + 4, box.top + box.height / 2);
     context.fillRect(Math.round(x), box.top + 3, 1, box.height - 4);
   }
 }
@@ -120,8 +120,8 @@ export function drawSpeed(context, box, view) {
   const top = Number((1.15 * sizes[Math.floor(0.99 * sizes.length)] || 1).toPrecision(2));
   const bottom = is_signed ? -top : 0;
   const yOf = (value) => box.top + ((top - clamp(value, bottom, top)) / (top - bottom)) * box.height;
-  text(context, figure(top), box.left - 5, box.top + 6, "right");
-  text(context, figure(bottom).replace("-", "−"), box.left - 5, box.top + box.height - 6, "right");
+  text(context, formatNumber(top), box.left - 5, box.top + 6, "right");
+  text(context, formatNumber(bottom).replace("-", "−"), box.left - 5, box.top + box.height - 6, "right");
   context.fillStyle = "#4a5561";
   context.fillRect(box.left, Math.round(yOf(0)), box.width, 1);
   context.beginPath();
@@ -150,7 +150,7 @@ export function drawBehaviour(context, box, view) {
   EVENT_ROWS.forEach((name, row) => text(context, name, 8, box.top + (row + 0.5) * height));
   if (!state.traces) return;
   const { behaviour, flags } = state.traces;
-  const mark = (column, row, colour) => {
+  const paint = (column, row, colour) => {
     context.fillStyle = colour;
     context.fillRect(box.left + column, box.top + row * height + 1, 1, height - 2);
   };
@@ -158,19 +158,19 @@ export function drawBehaviour(context, box, view) {
     // Brief events must not vanish between columns.
     let [events, flagged] = [behaviour[(start + end - 1) >> 1] & 7, 0];
     for (let row = start; row < end; row++) [events, flagged] = [events | (behaviour[row] & ~7), flagged | flags[row]];
-    BEHAVIOUR_COLOURS.forEach((colour, bit) => events & (1 << bit) && mark(column, Math.max(bit - 2, 0), colour));
-    if (flagged) mark(column, 4, "#c9d2db");
+    BEHAVIOUR_COLOURS.forEach((colour, bit) => events & (1 << bit) && paint(column, Math.max(bit - 2, 0), colour));
+    if (flagged) paint(column, 4, "#c9d2db");
   });
 }
 
 /** What the lanes show at one frame, in words. */
 export function readOut(frame) {
   const { time_s, behaviours, flags } = state.recording;
-  const words = [`frame ${frame}`, time_s[frame] >= 0 && clock(time_s[frame])];
+  const words = [`frame ${frame}`, time_s[frame] >= 0 && formatTime(time_s[frame])];
   const row = frame - state.traces?.track.first;
   if (row >= 0 && row < state.traces.speed.length) {
     const { speed, behaviour } = state.traces;
-    words.push(!Number.isNaN(speed[row]) && `${figure(speed[row])} ${lengthUnit().unit}/s`);
+    words.push(!Number.isNaN(speed[row]) && `${formatNumber(speed[row])} ${lengthUnit().unit}/s`);
     words.push(...behaviours.filter((_, bit) => behaviour[row] & (1 << bit)));
     words.push(...flags.filter(([bit]) => state.traces.flags[row] & bit).map(([, name]) => name));
   }

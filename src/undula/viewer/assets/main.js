@@ -1,20 +1,22 @@
 import { startCommands } from "./commands.js";
-import { startDrawing } from "./drawing.js";
-import { startEditing } from "./editing.js";
-import { startLoading } from "./loading.js";
-import { warn } from "./page.js";
+import { startDrawing } from "./shapes.js";
+import { startEditing } from "./edits.js";
+import { startLoader } from "./loader.js";
+import { warn } from "./dom.js";
 import { startPanels } from "./panels.js";
 import { startPlate } from "./plate.js";
 import { startPlayer } from "./player.js";
 import { startRecordings } from "./recordings.js";
-import { redrawStage, startStage } from "./stage.js";
-import { startSupply } from "./supply.js";
+import { redrawScene, startScene } from "./scene.js";
+import { startStatus } from "./status.js";
+import { startPrefetch } from "./prefetch.js";
 import { startTimeline } from "./timeline.js";
 
-// The supply is first, so that it has dropped the last recording's frames before others react.
-startSupply(redrawStage);
-startLoading();
-startStage();
+// Prefetching starts first, so that it has dropped the last recording's frames before others react.
+startPrefetch(redrawScene);
+startLoader();
+startStatus();
+startScene();
 startTimeline();
 startPlayer();
 startDrawing();

@@ -1,27 +1,27 @@
-// The wells at a glance, coloured by a measure or a label. A click goes to one.
+// The plate map, coloured by a measurement or a label. A click zooms to a well.
 
 import { fit } from "./camera.js";
-import { longest } from "./loading.js";
-import { $, figure, make } from "./page.js";
+import { longest } from "./loader.js";
+import { $, formatNumber, make } from "./dom.js";
 import { clamp, colourOf, lengthUnit, on, seek, select, set, state } from "./state.js";
 
 // Stops of cividis, which reads alike with any colour blindness.
 const RAMP = [[0, 34, 78], [67, 78, 108], [125, 124, 120], [188, 174, 108], [254, 232, 56]];
 
-function shade(share) {
-  const place = clamp(share, 0, 0.999) * (RAMP.length - 1);
-  const [low, high] = RAMP.slice(Math.floor(place));
-  return `rgb(${low.map((value, at) => Math.round(value + (place % 1) * (high[at] - value)))})`;
+function shade(fraction) {
+  const stop = clamp(fraction, 0, 0.999) * (RAMP.length - 1);
+  const [low, high] = RAMP.slice(Math.floor(stop));
+  return `rgb(${low.map((value, index) => Math.round(value + (stop % 1) * (high[index] - value)))})`;
 }
 
 function measuresOf(tracks) {
-  const figures = tracks.map(({ id }) => state.review?.byId.get(id)).filter(Boolean);
-  const sum = (value) => figures.reduce((total, each) => total + value(each), 0);
+  const summaries = tracks.map(({ id }) => state.review?.byId.get(id)).filter(Boolean);
+  const sum = (value) => summaries.reduce((total, summary) => total + value(summary), 0);
   const { unit, scale } = lengthUnit();
   const { fps } = state.recording.calibration;
-  const pace = sum(({ pace, seen }) => pace * seen) / sum(({ pace, seen }) => (pace === null ? 0 : seen));
+  const meanStep = sum(({ step, seen }) => step * seen) / sum(({ step, seen }) => (step === null ? 0 : seen));
   return {
-    [`Centroid speed (${unit}/${fps ? "s" : "frame"})`]: pace * scale * (fps ?? 1),
+    [`Centroid speed (${unit}/${fps ? "s" : "frame"})`]: meanStep * scale * (fps ?? 1),
     "Worms in view": sum(({ seen }) => seen) / state.recording.frames,
     "With a midline (%)": (100 * sum(({ midlines }) => midlines)) / sum(({ seen }) => seen),
     Tracks: tracks.length,
@@ -29,14 +29,14 @@ function measuresOf(tracks) {
 }
 
 /** The row and column of a name such as B7, from 1. */
-function gridPlace(name) {
+function gridCell(name) {
   const [, letters, digits] = name.toUpperCase().match(/^([A-Z]{1,2})(\d{1,2})$/) ?? [];
   return letters && [[...letters].reduce((row, letter) => 26 * row + letter.charCodeAt(0) - 64, 0), Number(digits)];
 }
 
 function allWells() {
   const wells = new Map();
-  const add = (name, more) => wells.set(name, { name, tracks: [], labels: {}, place: gridPlace(name), ...more });
+  const add = (name, more) => wells.set(name, { name, tracks: [], labels: {}, cell: gridCell(name), ...more });
   for (const { kind, name, box, labels } of state.recording.outlines) if (kind === "well") add(name, { box, labels });
   for (const track of state.recording.tracks.filter(({ well }) => well)) {
     if (!wells.has(track.well)) add(track.well);
@@ -47,7 +47,7 @@ function allWells() {
 
 function describe({ name, labels, measures }) {
   const lines = [...Object.entries(labels).filter(([key, text]) => key !== "well" && text), ...Object.entries(measures)];
-  const text = lines.map(([key, value]) => `${key}: ${typeof value === "string" ? value : figure(value)}`);
+  const text = lines.map(([key, value]) => `${key}: ${typeof value === "string" ? value : formatNumber(value)}`);
   $("well-facts").textContent = [`Well ${name}`, ...text].join("\n");
 }
 
@@ -68,7 +68,7 @@ function colouring(wells, chosen) {
     const top = Math.max(...wells.map(({ measures }) => measures[chosen] || 0));
     const bar = make("i", { style: { background: `linear-gradient(90deg, ${[0, 0.25, 0.5, 0.75, 1].map(shade)})` } });
     const paint = ({ measures: { [chosen]: value } }) => (value >= 0 ? [shade(value / (top || 1)), value > 0.55 * top] : []);
-    return [paint, ["0", bar, figure(top)]];
+    return [paint, ["0", bar, formatNumber(top)]];
   }
   const texts = [...new Set(wells.map(({ labels }) => labels[chosen]).filter(Boolean))];
   const colour = (text) => (texts.length > 6 ? shade(texts.indexOf(text) / (texts.length - 1)) : colourOf(texts.indexOf(text) + 1));
@@ -84,12 +84,12 @@ function draw() {
   const [options, before] = [[...Object.keys(wells[0].measures), ...labels], $("measure").value];
   $("measure").replaceChildren(...options.map((value) => make("option", { value, selected: value === before }, value)));
   const [paint, key] = colouring(wells, $("measure").value);
-  const isGrid = wells.every(({ place }) => place?.[1]);
-  const columns = isGrid ? Math.max(...wells.map(({ place }) => place[1])) : Math.ceil(Math.sqrt(wells.length));
+  const isGrid = wells.every(({ cell }) => cell?.[1]);
+  const columns = isGrid ? Math.max(...wells.map(({ cell }) => cell[1])) : Math.ceil(Math.sqrt(wells.length));
   const current = state.recording.byId.get(state.selected[0])?.well;
   const buttons = wells.map((well) => {
     const [background, isLight] = paint(well);
-    const style = { background, color: isLight ? "black" : "white", gridArea: isGrid ? well.place.join(" / ") : "" };
+    const style = { background, color: isLight ? "black" : "white", gridArea: isGrid ? well.cell.join(" / ") : "" };
     const reactions = { onclick: () => visit(well), onpointerenter: () => describe(well) };
     return make("button", { style, ariaLabel: well.name, ariaPressed: well.name === current, ...reactions }, columns <= 10 && well.name);
   });

@@ -1,10 +1,10 @@
-// Playback. It waits for a picture rather than showing tracks on another frame's.
+// Playback. It waits for each image, so that tracks are never drawn on the wrong frame.
 
-import { $, clock, make } from "./page.js";
+import { $, formatTime, make } from "./dom.js";
 import { clamp, on, seek, set, state } from "./state.js";
-import { isReady, playingRate, stride } from "./supply.js";
+import { isReady, playingRate, stride } from "./prefetch.js";
 
-const PACES = [0.1, 0.25, 0.5, 1, 2, 4, 8, 16];
+const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 8, 16];
 
 let dueAt = 0;
 let request = 0;
@@ -17,7 +17,7 @@ function tick(now) {
   if (state.frame >= last && !state.range) return set({ playing: false });
   const next = state.frame >= last ? first : Math.min(state.frame + stride(), last);
   if (now < dueAt || !isReady(state.frame)) return;
-  const period = (1000 * stride()) / (state.pace * playingRate());
+  const period = (1000 * stride()) / (state.speed * playingRate());
   dueAt = Math.max(dueAt + period, now + period / 4);
   seek(next);
 }
@@ -30,22 +30,22 @@ export function togglePlaying() {
 
 export function step(frames) {
   set({ playing: false });
-  // A held key must not run away from the pictures.
+  // A held key must not get far ahead of the images.
   if (Math.abs(frames) > 1 || Math.abs(state.frame - (state.shown?.frame ?? state.frame)) < 12) seek(state.frame + frames);
 }
 
-export function changePace(steps) {
-  set({ pace: PACES[clamp(PACES.indexOf(state.pace) + steps, 0, PACES.length - 1)] });
+export function changeSpeed(steps) {
+  set({ speed: SPEEDS[clamp(SPEEDS.indexOf(state.speed) + steps, 0, SPEEDS.length - 1)] });
 }
 
 export function startPlayer() {
-  $("pace").append(...PACES.map((pace) => make("option", { value: pace, selected: pace === 1 }, `${pace}×`)));
-  $("pace").onchange = () => set({ pace: Number($("pace").value) });
+  $("speed").append(...SPEEDS.map((speed) => make("option", { value: speed, selected: speed === 1 }, `${speed}×`)));
+  $("speed").onchange = () => set({ speed: Number($("speed").value) });
   $("frame").onchange = () => {
     seek(Number($("frame").value));
     $("frame").value = state.frame;
   };
-  on("pace", () => ($("pace").value = state.pace));
+  on("speed", () => ($("speed").value = state.speed));
   on("playing", () => {
     $("play").textContent = state.playing ? "Pause" : "Play";
     cancelAnimationFrame(request);
@@ -54,6 +54,6 @@ export function startPlayer() {
   on("frame recording", () => {
     const seconds = state.recording.time_s[state.frame];
     Object.assign($("frame"), { value: state.frame, max: state.recording.frames - 1 });
-    $("time").textContent = Number.isNaN(seconds) ? "" : clock(seconds);
+    $("time").textContent = Number.isNaN(seconds) ? "" : formatTime(seconds);
   });
 }

@@ -1,7 +1,7 @@
-// The list of recordings, and the heading of the one on show.
+// The list of recordings, and the heading of the one that is shown.
 
-import { load, wantedId } from "./loading.js";
-import { $, LongList, counted, figure, warn } from "./page.js";
+import { load, wantedId } from "./loader.js";
+import { $, VirtualList, counted, formatNumber, warn } from "./dom.js";
 import { get } from "./server.js";
 import { clamp, on, state } from "./state.js";
 
@@ -9,12 +9,12 @@ let all = [];
 
 const labelText = (labels) => Object.values(labels).filter(Boolean).join(" · ");
 
-const list = new LongList(
+const list = new VirtualList(
   $("recording-list"),
-  ({ id, labels, doubts, is_edited, failure }) => ({
+  ({ id, labels, notes, is_edited, failure }) => ({
     title: id,
     detail: failure || labelText(labels),
-    end: failure ? "failed" : is_edited ? "edited" : doubts ? counted(doubts, "note") : "",
+    end: failure ? "failed" : is_edited ? "edited" : notes ? counted(notes, "note") : "",
     className: failure ? "warning" : "",
     isSelected: id === state.recording?.id,
   }),
@@ -32,7 +32,7 @@ function filter() {
   // "day=3" must not find day 30.
   const words = $("search").value.toLowerCase().split(/\s+/).map((word) => (/=./.test(word) ? ` ${word} ` : word));
   const which = $("which").value;
-  list.show(all.filter((each) => (!which || each[which]) && words.every((word) => each.text.includes(word))));
+  list.show(all.filter((row) => (!which || row[which]) && words.every((word) => row.text.includes(word))));
   const total = counted(all.length, "recording");
   $("listed").textContent = list.items.length < all.length ? `${list.items.length} of ${total}` : total;
 }
@@ -40,41 +40,41 @@ function filter() {
 function describeRecording() {
   const { id, labels, frames, tracks, calibration, in_um, edits, notes } = state.recording;
   const { fps, um_per_px, um_per_px_origin } = calibration;
-  const scale = um_per_px && `${figure(um_per_px, 4)} µm per pixel${um_per_px_origin === "drawn" ? ", drawn" : ""}`;
+  const scale = um_per_px && `${formatNumber(um_per_px, 4)} µm per pixel${um_per_px_origin === "drawn" ? ", drawn" : ""}`;
   const facts = [labelText(labels), counted(tracks.length, "track"), counted(frames, "frame")];
-  facts.push(fps ? `${figure(fps, 4)} frames/s` : "no frame rate", scale || (in_um ? "in µm" : "no scale"));
+  facts.push(fps ? `${formatNumber(fps, 4)} frames/s` : "no frame rate", scale || (in_um ? "in µm" : "no scale"));
   $("name").textContent = id;
   $("facts").textContent = $("facts").title = facts.filter(Boolean).join(" · ");
   document.title = `${id} – Undula`;
-  const own = all.find((each) => each.id === id);
-  if (own) Object.assign(own, { is_edited: edits.length > 0, doubts: notes.length });
-  list.reveal(own);
+  const row = all.find((row) => row.id === id);
+  if (row) Object.assign(row, { is_edited: edits.length > 0, notes: notes.length });
+  list.reveal(row);
 }
 
-let remembering;
+let addressTimer;
 
-/** Keeps the place in the address, so that a reload or a second tab comes back to it. */
-function remember() {
-  clearTimeout(remembering);
-  const place = new URLSearchParams({ recording: state.recording.id, frame: state.frame });
-  remembering = setTimeout(() => history.replaceState(null, "", `#${place}`), 300);
+/** Keeps the recording and frame in the address, so that a reload or a second tab comes back to it. */
+function updateAddress() {
+  clearTimeout(addressTimer);
+  const params = new URLSearchParams({ recording: state.recording.id, frame: state.frame });
+  addressTimer = setTimeout(() => history.replaceState(null, "", `#${params}`), 300);
 }
 
 export async function startRecordings() {
   $("search").oninput = $("which").onchange = filter;
   $("search").addEventListener("keydown", ({ key }) => key === "Enter" && listedIds().length && load(listedIds()[0]));
   on("recording", describeRecording);
-  on("recording frame", remember);
+  on("recording frame", updateAddress);
   const study = await get("study");
   all = study.recordings;
-  for (const each of all) {
-    const labels = Object.entries(each.labels).map((pair) => pair.join("="));
-    each.text = [each.id, ...labels, ""].join(" ").toLowerCase();
+  for (const row of all) {
+    const labels = Object.entries(row.labels).map((pair) => pair.join("="));
+    row.text = [row.id, ...labels, ""].join(" ").toLowerCase();
   }
   $("study").textContent = `☰ ${study.name}`;
   $("recordings").hidden = all.length === 1 || innerWidth < 1100;
   filter();
-  const place = new URLSearchParams(location.hash.slice(1));
-  if (listedIds().includes(place.get("recording"))) await load(place.get("recording"), Number.parseInt(place.get("frame")) || 0);
+  const params = new URLSearchParams(location.hash.slice(1));
+  if (listedIds().includes(params.get("recording"))) await load(params.get("recording"), Number.parseInt(params.get("frame")) || 0);
   else await load(study.first ?? listedIds()[0]);
 }

@@ -1,6 +1,6 @@
 // Requests to Undula. Addresses are relative, so each carries the page's secret.
 
-async function answer(address, options) {
+async function request(address, options) {
   let response;
   try {
     response = await fetch(address, options);
@@ -14,13 +14,13 @@ async function answer(address, options) {
 }
 
 /** Resolves to the JSON value, or to the response if it is anything else. */
-export const get = (route, query = {}) => answer(`${route}?${new URLSearchParams(query)}`);
+export const get = (route, query = {}) => request(`${route}?${new URLSearchParams(query)}`);
 
-export const post = (route, body = {}) => answer(route, { method: "POST", body: JSON.stringify(body) });
+export const post = (route, body = {}) => request(route, { method: "POST", body: JSON.stringify(body) });
 
 export function unpack(text, Type) {
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = letters.charCodeAt(index);
   return new Type(bytes.buffer);
 }

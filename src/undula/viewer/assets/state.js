@@ -1,23 +1,23 @@
 // What the page shows. Parts change it with `set`, and react to it with `on`.
 
 export const state = {
-  recording: null, // the server's outline of it
-  review: null, // its moments, and figures on its tracks
+  recording: null, // the server's summary of it
+  review: null, // its items to check, and a summary of each track
   traces: null, // of the first selected track
   frame: 0, // where the playhead is
-  shown: null, // the frame on the stage with its picture and worms, which may trail the playhead
+  shown: null, // the frame that is drawn, with its image and worms; it may lag behind the playhead
   selected: [], // up to two track ids
   range: null, // [first, last]
-  moment: null,
+  reviewItem: null,
   playing: false,
-  pace: 1,
+  speed: 1,
   follow: false,
-  marks: true,
+  overlay: true,
   boost: false,
   tool: null,
   panel: "check",
   wellColours: null,
-  tables: null,
+  tables: null, // the server's status of the tables and analyses
 };
 
 const listeners = [];
@@ -47,7 +47,7 @@ export function seek(frame) {
   if (state.recording) set({ frame: clamp(Math.round(frame), 0, state.recording.frames - 1) });
 }
 
-// Okabe and Ito's colours, lightened where the ground is dark. Yellow is kept for heads.
+// Okabe and Ito's colours, lightened for a dark background. Yellow is kept for heads.
 const COLOURS = ["#56b4e9", "#e69f00", "#2fc79b", "#e58fc0", "#ff7a33", "#a9a4ff"];
 
 export const colourOf = (id) => COLOURS.at((id - 1) % COLOURS.length);

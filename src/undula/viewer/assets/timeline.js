@@ -1,20 +1,20 @@
 // The timeline: lanes on one axis of frames, the playhead and the range, and the mouse on them.
 
 import { drawAxis, drawBehaviour, drawBends, drawSpeed, drawTracks, readOut, stackTracks, xOf } from "./lanes.js";
-import { $, contextOf, painter } from "./page.js";
+import { $, contextOf, throttledDraw } from "./dom.js";
 import { clamp, on, seek, select, set, state } from "./state.js";
 
 const GUTTER_PX = 84;
 const AXIS_PX = 18;
-const SHARES = [0.2, 0.28, 0.22, 0.3];
-const FEWEST_FRAMES = 20;
+const LANE_HEIGHTS = [0.2, 0.28, 0.22, 0.3];
+const MIN_FRAMES = 20;
 
 const canvas = $("timeline");
 const lanes = document.createElement("canvas"); // drawn only when more than the playhead changes
 const view = { first: 0, count: 1 };
 let [areLanesStale, trackRows, hover] = [true, 0, null];
 
-const redraw = painter(draw);
+const redraw = throttledDraw(draw);
 
 function redrawLanes() {
   areLanesStale = true;
@@ -25,7 +25,7 @@ function boxes() {
   const across = { left: GUTTER_PX, width: Math.max(canvas.clientWidth - GUTTER_PX - 10, 1) };
   const room = canvas.clientHeight - AXIS_PX - 4;
   let top = AXIS_PX;
-  const below = SHARES.map((share) => ({ ...across, top: (top += share * room) - share * room, height: share * room - 4 }));
+  const below = LANE_HEIGHTS.map((fraction) => ({ ...across, top: (top += fraction * room) - fraction * room, height: fraction * room - 4 }));
   return [{ ...across, top: 0, height: AXIS_PX }, ...below];
 }
 
@@ -37,7 +37,7 @@ function draw() {
     const context = contextOf(lanes, width, height);
     context.fillStyle = "#14181d";
     for (const box of all.slice(1)) context.fillRect(box.left, box.top, box.width, box.height);
-    [drawAxis, drawTracks, drawBends, drawSpeed, drawBehaviour].forEach((lane, at) => lane(context, all[at], view, trackRows));
+    [drawAxis, drawTracks, drawBends, drawSpeed, drawBehaviour].forEach((lane, index) => lane(context, all[index], view, trackRows));
     areLanesStale = false;
   }
   const context = contextOf(canvas);
@@ -60,10 +60,10 @@ function draw() {
   const x = xOf(state.frame + 0.5, axis, view);
   fill("white", x - 1, x + 1);
   if (hover !== null) {
-    const [words, at] = [readOut(hover), xOf(hover + 0.5, axis, view)];
+    const [words, cursor] = [readOut(hover), xOf(hover + 0.5, axis, view)];
     const room = context.measureText(words).width + 12;
-    const left = clamp(at - room / 2, axis.left, axis.left + axis.width - room);
-    fill("#fff6", at - 0.5, at + 0.5);
+    const left = clamp(cursor - room / 2, axis.left, axis.left + axis.width - room);
+    fill("#fff6", cursor - 0.5, cursor + 0.5);
     fill("#29313b", left, left + room, 0, AXIS_PX);
     context.fillStyle = "white";
     context.fillText(words, left + 6, 13);
@@ -73,13 +73,13 @@ function draw() {
 
 function show(first, count) {
   const { frames } = state.recording;
-  view.count = clamp(count, Math.min(FEWEST_FRAMES, frames), frames);
+  view.count = clamp(count, Math.min(MIN_FRAMES, frames), frames);
   view.first = clamp(first, 0, frames - view.count);
   redrawLanes();
 }
 
 export function zoomTimeline(factor, about = state.frame) {
-  const count = clamp(view.count * factor, FEWEST_FRAMES, state.recording.frames);
+  const count = clamp(view.count * factor, MIN_FRAMES, state.recording.frames);
   show(about - ((about - view.first) * count) / view.count, count);
 }
 

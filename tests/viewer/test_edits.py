@@ -19,9 +19,9 @@ from undula.io.stored.tracks import write_tracks
 from undula.model.errors import InputError, UndulaError
 from undula.model.track import Flag, Track
 from undula.posture.body import outline_of
-from undula.viewer import sights
-from undula.viewer.desk import Desk
-from undula.viewer.moments import review
+from undula.viewer import payloads
+from undula.viewer.review import review
+from undula.viewer.session import Session
 
 END = 79
 BOW_TIE = [0, 0, 9, 9, 9, 0, 0, 9]
@@ -62,21 +62,21 @@ class Study:
     def track(self, *tracks, run=undula.track, **changes):
         write_tracks(self.source, replace(self.truth, tracks=list(tracks), **changes))
         results = run(self.source, self.out, fps=10, jobs=1)
-        self.desk = Desk(ResultsFolder(self.out))
-        self.edits = self.desk.folder.edits("plate")
+        self.session = Session(ResultsFolder(self.out))
+        self.edits = self.session.folder.edits("plate")
         return results
 
     def edit(self, kind, *ids, first=0, last=END, **more):
-        marks = [self.desk.opened("plate").marks[id] for id in ids]
-        self.desk.edit(
-            "plate", {"kind": kind, "tracks": marks, "first": first, "last": last} | more
+        keys = [self.session.open("plate").track_keys[id] for id in ids]
+        self.session.edit(
+            "plate", {"kind": kind, "tracks": keys, "first": first, "last": last} | more
         )
 
     def tracks(self):
         return undula.load(self.out).tracking().tracks
 
     def fates(self):
-        return list(self.desk.opened("plate").corrected.fates.values())
+        return list(self.session.open("plate").corrected.fates.values())
 
     def has(self, *expected):
         def key(track):
@@ -144,7 +144,7 @@ def test_a_lost_edit_is_kept_and_reported_and_spares_a_passing_worm(study, worms
     still = {name: values[[40] * len(a)] for name, values in arrays(a).items()}
     debris = replace(a, **still | {"frame": a.frame, "time_s": a.time_s}, id=7)
     study.track(a, b, debris)
-    assert "still" in {moment.kind for moment in review(study.desk.opened("plate"))["moments"]}
+    assert "still" in {item.kind for item in review(study.session.open("plate"))["items"]}
     study.edit("exclude", 7)
     assert study.has(a, b)
     assert "kept but not applied: exclude in frames 0–79" in str(study.track(a, b).entry().notes)
@@ -220,20 +220,20 @@ def test_any_edits_show_as_they_load_lose_no_row_and_can_be_undone(shared_study,
             continue
         inside = (chosen[0].frame >= min(span)) & (chosen[0].frame <= max(span))
         rows -= (kind == "exclude") * chosen[0].has_midline[inside].sum()
-    tracks, opened = study.tracks(), study.desk.opened("plate")
+    tracks, opened = study.tracks(), study.session.open("plate")
     assert sum(track.has_midline.sum() for track in tracks) == rows
-    for track, strand in zip(tracks, opened.strands, strict=True):
-        np.testing.assert_array_equal(opened.track(strand).midline, track.midline)
+    for track, strand in zip(tracks, opened.tracks, strict=True):
+        np.testing.assert_array_equal(opened.load_track(strand).midline, track.midline)
     for edit in opened.history.active:
-        study.desk.set_undone("plate", edit.id, True)
+        study.session.set_undone("plate", edit.id, True)
     assert study.has(*study.truth.tracks)
 
 
 @pytest.mark.parametrize(
-    ("asked", "message"),
+    ("request", "message"),
     [
         ({"kind": "join", "ids": (1, 2)}, "seen at the same time"),
-        ({"kind": "swap", "ids": (1, 2)}, "only trade their numbers"),
+        ({"kind": "swap", "ids": (1, 2)}, "only exchange their numbers"),
         ({"kind": "swap", "ids": (1, 3), "first": 5}, "different wells"),
         ({"kind": "swap", "ids": (1, 1)}, "two tracks"),
         ({"kind": "split", "ids": (1,)}, "frame inside it"),
@@ -245,16 +245,16 @@ def test_any_edits_show_as_they_load_lose_no_row_and_can_be_undone(shared_study,
         ({"kind": "region", "name": "a", "shape": "polygon", "numbers": BOW_TIE}, "cross"),
         ({"kind": "melt"}, "no such edit"),
     ],
-)  # fmt: skip
-def test_impossible_edits_are_explained_and_not_saved(study, worms, asked, message):
+)
+def test_impossible_edits_are_explained_and_not_saved(study, worms, request, message):
     study.track(*(replace(w, id=n, well=f"A{n // 3 + 1}") for n, w in enumerate(worms, 1)))
-    asked = dict(asked)
+    request = dict(request)
     with pytest.raises(UndulaError, match=message):
-        study.edit(asked.pop("kind"), *asked.pop("ids", ()), **asked)
+        study.edit(request.pop("kind"), *request.pop("ids", ()), **request)
     assert not study.edits.exists()
 
 
-def test_edits_keep_their_moments_when_a_damaged_recording_is_copied_again(three_worms, tmp_path):
+def test_edits_keep_their_times_when_a_damaged_recording_is_copied_again(three_worms, tmp_path):
     images = [frame.image.copy() for frame in three_worms]
     (plate := tmp_path / "plate").mkdir()
     for index, image in enumerate(images):
@@ -262,10 +262,10 @@ def test_edits_keep_their_moments_when_a_damaged_recording_is_copied_again(three
     for index in range(10, 16):
         (plate / f"{index}.png").write_bytes(b"not a picture")
     assert undula.track(plate, tmp_path / "out", fps=10, jobs=1).failures
-    desk = Desk(ResultsFolder(tmp_path / "out"))
+    session = Session(ResultsFolder(tmp_path / "out"))
     for kind, id, first, last in [("exclude", 1, 30, 39), ("split", 2, 50, 50)]:
-        asked = {"kind": kind, "first": first, "last": last}
-        desk.edit("plate", asked | {"tracks": [desk.opened("plate").marks[id]]})
+        request = {"kind": kind, "first": first, "last": last}
+        session.edit("plate", request | {"tracks": [session.open("plate").track_keys[id]]})
     for index in range(10, 16):
         cv2.imwrite(str(plate / f"{index}.png"), images[index])
     tracks = undula.track(plate, tmp_path / "out", fps=10, jobs=1).tracking().tracks
@@ -275,13 +275,13 @@ def test_edits_keep_their_moments_when_a_damaged_recording_is_copied_again(three
 
 def test_only_edits_in_force_make_stages_run_again(study, worms, caplog):
     results = study.track(*worms, run=undula.run)
-    series = study.desk.folder.series("plate")
+    series = study.session.folder.series("plate")
     written = series.stat().st_mtime_ns
     study.edit("flip", worms[0].id)
     assert results.behind_edits() == ["plate"]
     assert len(results.features) == 1
     assert "lack the latest edits of plate" in caplog.text
-    study.desk.set_undone("plate", read_history(study.edits).edits[0].id, True)
+    study.session.set_undone("plate", read_history(study.edits).edits[0].id, True)
     assert undula.measure(study.out).behind_edits() == []
     assert series.stat().st_mtime_ns == written
 
@@ -314,32 +314,32 @@ def test_a_region_is_measured_and_shown_where_it_was_drawn(study, worms, in_um):
         study.track(study.truth.on_plate(16).tracks[0])
     else:
         study.track(worm, view_offset=offset)
-    path = study.desk.opened("plate").on_plate(study.desk.opened("plate").strands[0])
+    path = study.session.open("plate").on_plate(study.session.open("plate").tracks[0])
     radius = float(np.linalg.norm(path[20] - path[0]))
     study.edit("region", name="Start", shape="circle", numbers=[*path[0].tolist(), radius])
     share = undula.measure(study.out).features["region_start_fraction"][0]
     assert share == pytest.approx(
         (np.linalg.norm(path - path[0], axis=1) < radius).mean(), abs=0.04
     )
-    shown = sights.outline(study.desk.opened("plate"), study.desk.folder.read_settings())
+    shown = payloads.summary(study.session.open("plate"), study.session.folder.read_settings())
     centre = shown["outlines"][0]["points"].reshape(-1, 2).mean(axis=0)
     np.testing.assert_allclose(centre, path[0], atol=0.1)
 
 
 def test_writers_at_once_lose_nothing_and_a_stale_track_is_refused(study, worms):
     study.track(*worms)
-    stale = study.desk.opened("plate").marks[worms[0].id]
+    stale = study.session.open("plate").track_keys[worms[0].id]
 
     def draw(number):
-        asked = {"kind": "region", "name": f"r{number}", "shape": "circle", "numbers": [9, 9, 5]}
-        Desk(study.desk.folder).edit("plate", asked)
+        request = {"kind": "region", "name": f"r{number}", "shape": "circle", "numbers": [9, 9, 5]}
+        Session(study.session.folder).edit("plate", request)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(draw, range(8)))
     assert len({edit.name for edit in read_history(study.edits).active}) == 8
     study.edit("split", worms[0].id, first=40)
     with pytest.raises(UndulaError, match="changed elsewhere"):
-        study.desk.edit("plate", {"kind": "exclude", "tracks": [stale], "first": 0, "last": END})
+        study.session.edit("plate", {"kind": "exclude", "tracks": [stale], "first": 0, "last": END})
 
 
 def test_a_kill_in_mid_write_leaves_the_edits_whole_and_unlocked(study, worms):
@@ -372,14 +372,14 @@ def test_a_damaged_line_is_named_and_nothing_is_measured_without_it(study, worms
     assert "line 3" in str(undula.measure(study.out).failures[0])
 
 
-def test_moments_point_at_what_is_wrong(study, worms):
+def test_review_items_point_at_what_is_wrong(study, worms):
     a, b, c = worms
     study.track(turned(a, 20, 34), part(b, 0, 29), part(b, 33, END, id=8), c)
-    found = review(study.desk.opened("plate"))["moments"]
+    found = review(study.session.open("plate"))["items"]
     assert [(m.kind, m.track, m.first, m.last, m.other) for m in found[:2]] == [
         ("turn", a.id, 20, 34, None),
         ("broken", b.id, 29, 29, 8),
     ]
     study.edit("flip", a.id, first=20, last=34)
     study.edit("join", b.id, 8)
-    assert not {"turn", "broken"} & {m.kind for m in review(study.desk.opened("plate"))["moments"]}
+    assert not {"turn", "broken"} & {m.kind for m in review(study.session.open("plate"))["items"]}

@@ -1,4 +1,4 @@
-"""Any frame of a recording, soon: threads decode ahead of the last one asked for, and behind it."""
+"""A random-access cache of video frames. Two threads prefetch ahead of and behind the playhead."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,17 +12,18 @@ import numpy as np
 from undula.io.footage.file_frames import FileFrames
 from undula.model.errors import UndulaError
 from undula.model.frames import Frame
+from undula.report.overlay import grey_range, stretch_contrast
 
 CACHE_BYTES = 400_000_000
 
-_FEWEST_FRAMES, _MOST_FRAMES = 6, 600
-# Decoding so many needless frames is still cheaper than going back to a keyframe.
-_WORTH_READING_ON = 32
+_MIN_FRAMES, _MAX_FRAMES = 6, 600
+# Decoding this many unwanted frames is still cheaper than seeking to a keyframe.
+_MAX_SKIPPED = 32
 
 
 @dataclass(frozen=True)
-class Cut:
-    """The part of a frame that a page shows, in pixels, and by how much it is reduced."""
+class Crop:
+    """The part of a frame that a page shows, in pixels, with its reduction and contrast boost."""
 
     left: int = 0
     top: int = 0
@@ -32,34 +33,34 @@ class Cut:
     boost: bool = False
 
 
-class Reel:
+class FrameCache:
     """Random access to frames, numbered as they were for the tracker.
 
     Parameters
     ----------
     count, damage
-        How many frames the tracker read, and why not more. If the file lists another number, or
-        has unreadable ones, frames are counted from the start, since a leap could land wrongly.
+        How many frames the tracker read, and any damage that it found. If the file is damaged or
+        lists another count, it is decoded from the start, since a seek could give a wrong frame.
     """
 
     def __init__(
         self, frames: FileFrames, count: int, damage: str | None, *, cache_bytes: int = CACHE_BYTES
     ) -> None:
         self._frames, self._count, self._cache_bytes = frames, count, cache_bytes
-        self._may_leap = not damage
+        self._is_undamaged = not damage
         self._cache: dict[int, np.ndarray] = {}
         self._waiting: Counter[int] = Counter()
         self._changed = Condition()
-        self._focus, self._is_forward, self._capacity = 0, True, _FEWEST_FRAMES
+        self._focus, self._is_forward, self._capacity = 0, True, _MIN_FRAMES
         self._filling = range(0)
         self._levels: tuple[float, float] | None = None
-        self._failure, self._end, self._is_closed = "", count, False
+        self._error, self._end, self._is_closed = "", count, False
         self._threads: list[Thread] = []
 
     @property
     def has_failed(self) -> bool:
-        """Whether some frames could not be read, as when a drive went away."""
-        return bool(self._failure)
+        """Whether some frames could not be read, as when a drive was unplugged."""
+        return bool(self._error)
 
     def close(self) -> None:
         """Stop decoding, and free the frames."""
@@ -69,7 +70,7 @@ class Reel:
             self._changed.notify_all()
 
     def image(self, index: int, *, focus: int | None = None) -> np.ndarray:
-        """Return a frame. `focus` is the one on show, if this is asked for ahead of time."""
+        """Return a frame. When prefetching, `focus` is the frame that is being shown."""
         if not 0 <= index < self._count:
             raise UndulaError(f"There is no frame {index}.")
         with self._changed:
@@ -88,44 +89,47 @@ class Reel:
             self._waiting -= Counter([index])
             self._changed.notify_all()
             if index not in self._cache:
-                raise UndulaError(self._failure or f"Frame {index} cannot be read.")
+                raise UndulaError(self._error or f"Frame {index} cannot be read.")
             return self._cache[index]
 
-    def jpeg(self, index: int, cut: Cut, *, focus: int | None = None) -> bytes:
-        """Return part of a frame, compressed."""
+    def jpeg(self, index: int, crop: Crop, *, focus: int | None = None) -> bytes:
+        """Return part of a frame as a JPEG."""
         image = self.image(index, focus=focus)
-        image = image[cut.top : cut.top + cut.height, cut.left : cut.left + cut.width]
-        if min(image.shape) < cut.shrink:
-            image = np.zeros((cut.shrink, cut.shrink), np.uint8)
-        for _ in range(cut.shrink.bit_length() - 1):  # halving is much faster than any other ratio
+        image = image[crop.top : crop.top + crop.height, crop.left : crop.left + crop.width]
+        if min(image.shape) < crop.shrink:
+            image = np.zeros((crop.shrink, crop.shrink), np.uint8)
+        for _ in range(crop.shrink.bit_length() - 1):  # halving is much faster than any other ratio
             height, width = (side // 2 for side in image.shape)
             even = image[: 2 * height, : 2 * width]
             image = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
         if image.dtype != np.uint8 and self._levels is None:
-            self._levels = _levels(self._frames.sample(5))
-        if levels := _levels([image]) if cut.boost else self._levels:
-            gain = 255 / max(levels[1] - levels[0], 1)
-            image = cv2.addWeighted(image, gain, image, 0, -levels[0] * gain, dtype=cv2.CV_8U)
+            self._levels = grey_range(self._frames.sample(5)) or (0, 65535)
+        levels = grey_range([image]) if crop.boost else self._levels
+        if levels or image.dtype != np.uint8:
+            image = stretch_contrast(image, levels)
         return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
 
     def _window(self) -> range:
-        # Reading on is cheap and going back is not, so most of the room is for frames behind.
+        # Decoding forwards is cheap and seeking back is not, so earlier frames get at least half.
         behind = self._capacity * (4 if self._is_forward else 7) // 8
         start = max(self._focus - behind, 0)
         return range(start, min(start + self._capacity, self._end))
 
     def _next_ahead(self, position: int) -> int | None:
+        """Choose a requested frame, or else the next one after the playhead."""
+
         def cost(index: int) -> tuple[bool, int]:
             return index != self._focus, (index - position) % self._count
 
-        asked = [i for i in self._waiting if i not in self._filling and i < self._end]
-        if missing := [index for index in asked if index not in self._cache]:
+        requested = [i for i in self._waiting if i not in self._filling and i < self._end]
+        missing = [index for index in requested if index not in self._cache]
+        if missing:
             return min(missing, key=cost)
         ahead = range(self._focus + 1, self._window().stop) if self._is_forward else range(0)
         return next((index for index in ahead if index not in self._cache), None)
 
     def _next_behind(self, _: int) -> int | None:
-        """Fill in blocks, since each costs all the decoding from the keyframe before it."""
+        """Choose earlier frames in blocks, since each block is decoded from a keyframe."""
         window, before = self._window(), self._filling
         missing = [index for index in before if index in window and index not in self._cache]
         if not missing and self._focus in self._cache:
@@ -149,47 +153,39 @@ class Reel:
                     return
             assert target is not None
             try:
-                is_near = 0 <= target - position <= _WORTH_READING_ON
-                if not is_near and (target < position or self._leaps()):
+                is_near = 0 <= target - position <= _MAX_SKIPPED
+                if not is_near and (target < position or self._can_seek()):
                     position = target
                     frames = self._starting_at(position)
                 image = next(frames).image
             except Exception as error:
                 with self._changed:
                     self._end, self._filling = min(self._end, position), range(0)
-                    self._failure = f"Frame {position} and later ones cannot be read. {error}"
+                    self._error = f"Frame {position} and later ones cannot be read. {error}"
                     self._changed.notify_all()
                 position = self._count
                 continue
-            self._keep(position, image)
+            self._store(position, image)
             position += 1
 
-    def _leaps(self) -> bool:
-        return self._may_leap and self._frames.seekable_count == self._count
+    def _can_seek(self) -> bool:
+        return self._is_undamaged and self._frames.seekable_count == self._count
 
     def _starting_at(self, index: int) -> Iterator[Frame]:
-        if index and self._leaps():
+        if index and self._can_seek():
             return self._frames.starting_at(index)
         return islice(self._frames, index, None)
 
-    def _keep(self, index: int, image: np.ndarray) -> None:
+    def _store(self, index: int, image: np.ndarray) -> None:
         image = image.copy()  # a view would hold the decoder's colour planes too
         with self._changed:
             if not self._is_closed:
                 self._cache[index] = image
-                largest = max(each.nbytes for each in self._cache.values())
-                self._capacity = min(
-                    max(self._cache_bytes // largest, _FEWEST_FRAMES), _MOST_FRAMES
-                )
+                largest = max(frame.nbytes for frame in self._cache.values())
+                self._capacity = min(max(self._cache_bytes // largest, _MIN_FRAMES), _MAX_FRAMES)
                 window = self._window()
-                spare = [i for i in self._cache if i not in window and i not in self._waiting]
-                spare.sort(key=lambda i: -abs(i - self._focus))
-                for old in spare[: max(len(self._cache) - self._capacity, 0)]:
+                evictable = [i for i in self._cache if i not in window and i not in self._waiting]
+                evictable.sort(key=lambda i: -abs(i - self._focus))
+                for old in evictable[: max(len(self._cache) - self._capacity, 0)]:
                     del self._cache[old]
             self._changed.notify_all()
-
-
-def _levels(images: list[np.ndarray]) -> tuple[float, float]:
-    # The median drops hot pixels, where percentiles would clip small worms.
-    extremes = np.array([cv2.minMaxLoc(cv2.medianBlur(each, 3))[:2] for each in images])
-    return extremes.min(), extremes.max()

@@ -1,6 +1,5 @@
-"""The few recordings that are open, and every change to their edits."""
+"""The viewer's session: the open recordings, their frame caches, and changes to their edits."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from threading import Lock
 from typing import Any
@@ -18,32 +17,32 @@ from undula.study.calibration import given_scales
 from undula.study.edits.correcting import describe
 from undula.study.sources import frames_of
 from undula.study.stages import about_tracks
-from undula.viewer.editing import make_edit
-from undula.viewer.opened import Opened
-from undula.viewer.reel import Reel
-from undula.viewer.updating import name_drawn_regions
+from undula.viewer.edits import make_edit
+from undula.viewer.frame_cache import FrameCache
+from undula.viewer.open_recording import OpenRecording
+from undula.viewer.updater import name_drawn_regions
 
-_MOST_OPEN = 2
+_MAX_OPEN = 2
 
 
-class Desk:
-    """A results folder as the viewer works on it. Any thread may call."""
+class Session:
+    """A results folder that is open in the viewer. Its methods are thread-safe."""
 
     def __init__(self, folder: ResultsFolder) -> None:
         self.folder, self._lock = folder, Lock()
-        self._opened: dict[str, Opened] = {}
-        self._reels: dict[str, tuple[tuple, Reel]] = {}
+        self._opened: dict[str, OpenRecording] = {}
+        self._caches: dict[str, tuple[tuple, FrameCache]] = {}
         self._ids: set[str] = set()
 
     def close(self) -> None:
-        """Free what is held."""
+        """Close the recordings and free their frames."""
         with self._lock:
             self._opened.clear()
-            while self._reels:
-                self._reels.popitem()[1][1].close()
+            while self._caches:
+                self._caches.popitem()[1][1].close()
 
     def listing(self) -> list[dict[str, Any]]:
-        """Return a line on each recording."""
+        """Return a row for each recording, for the page's list."""
         listing: list[dict[str, Any]] = []
         for entry in self.folder.read_entries():
             has_tracks = self.folder.tracks(entry.id).exists()
@@ -52,16 +51,16 @@ class Desk:
                 {
                     "id": entry.id,
                     "labels": entry.recording.labels,
-                    "doubts": len(entry.notes) + bool(entry.cause),
+                    "notes": len(entry.notes) + bool(entry.cause),
                     "is_edited": self.folder.edits(entry.id).exists(),
                     "failure": "" if has_tracks else sendable(cause),
                 }
             )
-        self._ids = {each["id"] for each in listing if not each["failure"]}
+        self._ids = {row["id"] for row in listing if not row["failure"]}
         return listing
 
-    def checked(self, id: object) -> str:
-        """Return the id of a tracked recording. Nothing else ever becomes part of a path."""
+    def check_id(self, id: object) -> str:
+        """Return the id of a tracked recording. Only such an id may become part of a path."""
         if str(id) not in self._ids:
             self.listing()
         if str(id) not in self._ids:
@@ -69,83 +68,81 @@ class Desk:
             raise InputError(self.folder.given, f"it has no tracked recording {id!r}", remedy)
         return str(id)
 
-    def opened(self, id: object) -> Opened:
+    def open(self, id: object) -> OpenRecording:
         """Return a recording as its files are now."""
-        id = self.checked(id)
+        id = self.check_id(id)
         with self._lock:
-            opened = self._opened[id] = Opened.read(self.folder, id, self._opened.pop(id, None))
-            for old in list(self._opened)[:-_MOST_OPEN]:
+            opened = self._opened[id] = OpenRecording.read(
+                self.folder, id, self._opened.pop(id, None)
+            )
+            for old in list(self._opened)[:-_MAX_OPEN]:
                 del self._opened[old]
-            for old in self._reels.keys() - self._opened.keys():
-                self._reels.pop(old)[1].close()
+            for old in self._caches.keys() - self._opened.keys():
+                self._caches.pop(old)[1].close()
         return opened
 
-    def reel(self, opened: Opened, *, anew: bool = False) -> Reel:
-        """Return a recording's frames, or say why there are none."""
+    def frames(self, opened: OpenRecording, *, retry: bool = False) -> FrameCache:
+        """Return a recording's frames, or raise an error that says why there are none."""
         entry, about = opened.entry, opened.about
         with self._lock:
-            stamp, reel = self._reels.get(entry.id, ((), None))
-            if reel is None or stamp != opened.stored.stamp or (anew and reel.has_failed):
-                if reel is not None:
-                    self._reels.pop(entry.id)[1].close()
+            stamp, cache = self._caches.get(entry.id, ((), None))
+            if cache is None or stamp != opened.stored.stamp or (retry and cache.has_failed):
+                if cache is not None:
+                    self._caches.pop(entry.id)[1].close()
                 check_source(entry)
                 if holds_tracks(entry.source):
-                    raise UndulaError("They were imported, or followed live without --video.")
+                    raise UndulaError("The tracks were imported, or recorded live without --video.")
                 if not about_tracks(self.folder, entry):
                     raise UndulaError("The video has changed since it was tracked.")
-                reel = Reel(frames_of(entry, about), about["frames"], about["damage"])
-                self._reels[entry.id] = opened.stored.stamp, reel
-        return reel
+                cache = FrameCache(frames_of(entry, about), about["frames"], about["damage"])
+                self._caches[entry.id] = opened.stored.stamp, cache
+        return cache
 
-    def edit(self, id: object, asked: dict[str, Any]) -> dict[str, Any]:
-        """Make an edit. Return it in words, and how many recordings got it."""
-        others = asked.get("also") or []
+    def edit(self, id: object, request: dict[str, Any]) -> dict[str, Any]:
+        """Save an edit. Return its description, and the number of recordings that got it."""
+        others = request.get("also") or []
         if not isinstance(others, list):
             raise UndulaError("There is no such edit. Reload the page.")
-        id = self.checked(id)
-        others = [other for other in dict.fromkeys(map(self.checked, others)) if other != id]
+        id = self.check_id(id)
+        others = [other for other in dict.fromkeys(map(self.check_id, others)) if other != id]
         with holding(self.folder.edits(id)):
-            opened = self.opened(id)
-            edit = make_edit(asked, opened)
-            alike = list(filter(self._is_like(opened), others)) if not edit.tracks else []
+            opened = self.open(id)
+            edit = make_edit(request, opened)
+            alike = [other for other in others if not edit.tracks and self._is_like(other, opened)]
             edit = replace(edit, shared=bool(alike))
             self._add(id, edit)
         for other in alike:
             given = given_scales(self.folder.read_entry(other)) if edit.kind == "scale" else []
             with holding(self.folder.edits(other)):
                 self._add(other, replace(edit, replaces=given))
-        self._after(edit)
+        self._update_regions(edit)
         return {"text": describe(edit), "recordings": 1 + len(alike)}
 
     def _add(self, id: str, edit: Edit) -> None:
         is_displayed = "to_display" in read_about(self.folder.tracks(id), "tracks")
         add_edit(self.folder.edits(id), replace(edit, as_displayed=is_displayed))
 
-    def _is_like(self, opened: Opened) -> Callable[[str], bool]:
-        """Return a test for recordings that may be from the same camera."""
-
-        def is_like(id: str) -> bool:
-            path = self.folder.tracks(id)
-            same_unit = read_about(path, "tracks")["in_um"] == opened.about["in_um"]
-            return same_unit and frame_size_of(path) == opened.setting.frame_size
-
-        return is_like
+    def _is_like(self, id: str, opened: OpenRecording) -> bool:
+        """Return whether two recordings could come from the same camera."""
+        path = self.folder.tracks(id)
+        same_unit = read_about(path, "tracks")["in_um"] == opened.about["in_um"]
+        return same_unit and frame_size_of(path) == opened.tracking.frame_size
 
     def set_undone(self, id: object, edit_id: object, undone: bool) -> None:
         """Undo or redo one edit, in every recording that got it."""
-        opened = self.opened(id)
-        edit = next((each for each in opened.history.edits if each.id == edit_id), None)
+        opened = self.open(id)
+        edit = next((edit for edit in opened.history.edits if edit.id == edit_id), None)
         if edit is None:
             raise UndulaError("There is no such edit. Reload the page.")
-        holders: Iterable[str] = sorted(self._ids) if edit.shared else [opened.entry.id]
-        for path in map(self.folder.edits, holders):
+        ids = sorted(self._ids) if edit.shared else [opened.entry.id]
+        for path in map(self.folder.edits, ids):
             if path.exists() and edit.id.encode() in path.read_bytes():
                 with holding(path):
                     if (edit.id in read_history(path).undone) != undone:
                         set_undone(path, edit.id, undone)
-        self._after(edit)
+        self._update_regions(edit)
 
-    def _after(self, edit: Edit) -> None:
+    def _update_regions(self, edit: Edit) -> None:
         if edit.kind == "region":
             with self._lock:
                 name_drawn_regions(self.folder)

@@ -1,4 +1,4 @@
-// Elements, lists and wording. Users' text only ever becomes text nodes.
+// Helpers for elements, lists and number formats. Users' text only ever becomes text nodes.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -9,27 +9,29 @@ export function make(tag, { style, ...properties } = {}, ...children) {
   return element;
 }
 
+export const paragraphs = (texts) => texts.map((text) => make("p", {}, text));
+
 let toastTimer;
 
-export function tell(text, isWarning = false) {
+export function notify(text, isWarning = false) {
   Object.assign($("toast"), { textContent: text, hidden: false, className: isWarning ? "warning" : "" });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("toast").hidden = true), 2500 + 45 * text.length);
 }
 
-export const warn = (error) => tell(error.message ?? error, true);
+export const warn = (error) => notify(error.message ?? error, true);
 
 const ROW_PX = 42;
 
 /** A list that makes only the rows in view, so that its length costs nothing. */
-export class LongList {
+export class VirtualList {
   items = [];
 
-  constructor(holder, describe, choose) {
-    Object.assign(this, { holder, describe, choose });
-    holder.role = "listbox";
-    holder.onscroll = () => this.draw();
-    new ResizeObserver(() => this.draw()).observe(holder);
+  constructor(container, describe, choose) {
+    Object.assign(this, { container, describe, choose });
+    container.role = "listbox";
+    container.onscroll = () => this.draw();
+    new ResizeObserver(() => this.draw()).observe(container);
   }
 
   show(items) {
@@ -39,16 +41,16 @@ export class LongList {
 
   reveal(item) {
     const top = this.items.indexOf(item) * ROW_PX;
-    const { scrollTop, clientHeight } = this.holder;
-    if (top >= 0) this.holder.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PX - clientHeight));
+    const { scrollTop, clientHeight } = this.container;
+    if (top >= 0) this.container.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PX - clientHeight));
     this.draw();
   }
 
   draw() {
-    const { scrollTop, clientHeight } = this.holder;
+    const { scrollTop, clientHeight } = this.container;
     const count = Math.ceil(clientHeight / ROW_PX) + 6;
     const first = Math.max(Math.min(Math.floor(scrollTop / ROW_PX) - 3, this.items.length - count), 0);
-    const rows = this.items.slice(first, first + count).map((item, at) => {
+    const rows = this.items.slice(first, first + count).map((item, index) => {
       const { title, detail, end, dot, isSelected, className = "" } = this.describe(item);
       const row = make(
         "div",
@@ -58,18 +60,18 @@ export class LongList {
         make("span", { className: "end quiet" }, end),
       );
       row.ariaSelected = Boolean(isSelected);
-      row.style.top = `${(first + at) * ROW_PX}px`;
-      // Not a click: the row may be made anew between press and release.
+      row.style.top = `${(first + index) * ROW_PX}px`;
+      // Not a click: the row may be recreated between press and release.
       row.onpointerup = (event) => event.button || event.target.closest("button") || this.choose(item, event);
       return row;
     });
     const height = `${this.items.length * ROW_PX}px`;
-    this.holder.replaceChildren(make("div", { style: { height } }, ...rows));
+    this.container.replaceChildren(make("div", { style: { height } }, ...rows));
   }
 }
 
 /** Returns a function that asks for `draw` to run once before the next paint. */
-export function painter(draw) {
+export function throttledDraw(draw) {
   let isAsked = false;
   return () => {
     if (isAsked) return;
@@ -94,12 +96,12 @@ export function contextOf(canvas, width = canvas.clientWidth, height = canvas.cl
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-export const figure = (value, digits = 3) =>
+export const formatNumber = (value, digits = 3) =>
   Number.isFinite(value) ? value.toLocaleString("en", { maximumSignificantDigits: digits }) : "unknown";
 
 export const span = (first, last) => (first === last ? `frame ${first}` : `frames ${first}–${last}`);
 
-export function clock(seconds, decimals = 2) {
+export function formatTime(seconds, decimals = 2) {
   const rounded = Number(seconds.toFixed(decimals));
   if (rounded < 60) return `${rounded.toFixed(decimals)} s`;
   const rest = (rounded % 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0");

@@ -5,8 +5,8 @@ from benchmarks.viewer import circling_worms
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.track import Flag
-from undula.viewer import moments
-from undula.viewer.desk import Desk
+from undula.viewer import review
+from undula.viewer.session import Session
 
 
 def test_tracks_that_are_reviewed_together_give_what_each_does_alone(tmp_path, monkeypatch):
@@ -21,8 +21,8 @@ def test_tracks_that_are_reviewed_together_give_what_each_does_alone(tmp_path, m
         track.midline[untraced], track.flags[untraced] = np.nan, Flag.POOR_FIT
     write_tracks(tmp_path / "worms.h5", tracking)
     folder = ResultsFolder(undula.track(tmp_path / "worms.h5", tmp_path / "out", fps=25).path)
-    together = moments.review(Desk(folder).opened("worms"))
-    monkeypatch.setattr(moments, "_BATCH_ROWS", 1)
-    assert moments.review(Desk(folder).opened("worms")) == together
-    kinds = {moment.kind for moment in together["moments"]}
+    together = review.review(Session(folder).open("worms"))
+    monkeypatch.setattr(review, "_BATCH_ROWS", 1)
+    assert review.review(Session(folder).open("worms")) == together
+    kinds = {item.kind for item in together["items"]}
     assert kinds >= {"head", "turn", "contact", "untraced", "fit", "jump"}

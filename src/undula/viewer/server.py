@@ -9,15 +9,15 @@ from undula.io.local_server import LocalServer, Request, Response, sendable, sta
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
 from undula.study.progress import Progress
-from undula.viewer import sights
-from undula.viewer.desk import Desk
-from undula.viewer.moments import review
-from undula.viewer.opened import Opened, revision_of
-from undula.viewer.reel import Cut
-from undula.viewer.updating import Updater, update_tables
+from undula.viewer import payloads
+from undula.viewer.frame_cache import Crop
+from undula.viewer.open_recording import OpenRecording, revision_of
+from undula.viewer.review import review
+from undula.viewer.session import Session
+from undula.viewer.updater import Updater, update_tables
 
 _ASSETS = Path(__file__).with_name("assets")
-_STRONGEST_SHRINK = 64
+_MAX_SHRINK = 64
 
 
 class Viewer:
@@ -34,17 +34,24 @@ class Viewer:
     def __init__(self, results: str | os.PathLike[str], recording: str | None, port: int) -> None:
         self._folder = ResultsFolder(results)
         self._folder.read_settings()
-        self._desk, self._updater = Desk(self._folder), Updater(self._folder)
+        self._session, self._updater = Session(self._folder), Updater(self._folder)
         tracked = (path.parent.name for path in self._folder.recordings.glob("*/tracks.h5"))
         if next(tracked, None) is None:
             raise InputError(
                 self._folder.given, "it holds no tracks", "Make them with `undula run`"
             )
-        self._first = recording and self._desk.checked(recording)
-        reading = ("study", "recording", "worms", "picture", "traces", "review", "news")
-        routes = {f"GET /{name}": getattr(self, f"_{name}") for name in reading}
-        routes |= {
-            f"POST /{name}": getattr(self, f"_{name}") for name in ("edit", "undo", "update")
+        self._first = recording and self._session.check_id(recording)
+        routes: dict[str, Any] = {
+            "GET /study": self._study,
+            "GET /recording": self._recording,
+            "GET /worms": self._worms,
+            "GET /image": self._image,
+            "GET /traces": self._traces,
+            "GET /review": self._review,
+            "GET /status": self._status,
+            "POST /edit": self._edit,
+            "POST /undo": self._undo,
+            "POST /update": lambda _: self._updater.begin(),
         }
         self._server = LocalServer(static_routes(_ASSETS) | routes, port=port)
         self.url, self.port = self._server.url, self._server.port
@@ -71,79 +78,80 @@ class Viewer:
         self._server.wait()
 
     def close(self) -> None:
-        """Stop serving, once an update that the page began is over. Edits are already saved."""
+        """Stop serving, and wait for any update that is running. Edits are already saved."""
         self._server.close()
-        self._desk.close()
+        self._session.close()
         self._updater.join()
 
     @property
     def tables_are_behind(self) -> bool:
         """Whether any recording was edited since it was measured."""
-        return self._updater.is_due()
+        return self._updater.tables_are_behind()
 
     def update_tables(self, *, progress: Progress | None = None) -> list[InputError]:
         """Bring the features and the report up to date. Return the recordings that failed."""
         self._updater.join()
         return update_tables(self._folder, progress or Progress())
 
-    def _opened(self, asked: Request) -> Opened:
-        return self._desk.opened(asked.query.get("id"))
+    def _opened(self, request: Request) -> OpenRecording:
+        return self._session.open(request.query.get("id"))
 
-    def _current(self, asked: Request) -> Opened | None:
-        """Return the recording, unless the page would misread it and must first catch up."""
-        opened = self._opened(asked)
-        return opened if opened.revision == asked.query.get("revision") else None
+    def _current(self, request: Request) -> OpenRecording | None:
+        """Return the recording, or None if the page has an older revision and must reload it."""
+        opened = self._opened(request)
+        return opened if opened.revision == request.query.get("revision") else None
 
     def _study(self, _: Request) -> dict[str, Any]:
         name = sendable(self._folder.path.name)
-        return {"name": name, "recordings": self._desk.listing(), "first": self._first}
+        return {"name": name, "recordings": self._session.listing(), "first": self._first}
 
-    def _recording(self, asked: Request) -> dict[str, Any]:
-        opened, why_not = self._opened(asked), ""
+    def _recording(self, request: Request) -> dict[str, Any]:
+        opened, no_video = self._opened(request), ""
         try:
-            self._desk.reel(opened, anew=True)
+            self._session.frames(opened, retry=True)
         except (UndulaError, OSError) as error:
-            why_not = sendable(error)
-        return sights.outline(opened, self._folder.read_settings()) | {"no_video": why_not}
+            no_video = sendable(error)
+        return payloads.summary(opened, self._folder.read_settings()) | {"no_video": no_video}
 
-    def _worms(self, asked: Request) -> Response | None:
-        opened = self._current(asked)
-        return Response(sights.worms(opened, _whole(asked, "first"))) if opened else None
+    def _worms(self, request: Request) -> Response | None:
+        opened = self._current(request)
+        return Response(payloads.worms(opened, _integer(request, "first"))) if opened else None
 
-    def _picture(self, asked: Request) -> Response:
-        box = {name: _whole(asked, name) for name in ("left", "top", "width", "height")}
-        shrink = 1 << min(max(_whole(asked, "shrink"), 1), _STRONGEST_SHRINK).bit_length() - 1
-        cut = Cut(**box, shrink=shrink, boost=asked.query.get("boost") == "true")
-        reel = self._desk.reel(self._opened(asked))
-        jpeg = reel.jpeg(_whole(asked, "frame"), cut, focus=_whole(asked, "focus"))
+    def _image(self, request: Request) -> Response:
+        box = {name: _integer(request, name) for name in ("left", "top", "width", "height")}
+        shrink = 1 << min(max(_integer(request, "shrink"), 1), _MAX_SHRINK).bit_length() - 1
+        crop = Crop(**box, shrink=shrink, boost=request.query.get("boost") == "true")
+        frames = self._session.frames(self._opened(request))
+        jpeg = frames.jpeg(_integer(request, "frame"), crop, focus=_integer(request, "focus"))
         return Response(jpeg, "image/jpeg")
 
-    def _traces(self, asked: Request) -> dict[str, Any] | None:
-        opened = self._current(asked)
-        return sights.traces(opened, opened.strand(asked.query.get("track"))) if opened else None
+    def _traces(self, request: Request) -> dict[str, Any] | None:
+        opened = self._current(request)
+        return (
+            payloads.traces(opened, opened.find_track(request.query.get("track")))
+            if opened
+            else None
+        )
 
-    def _review(self, asked: Request) -> dict[str, Any] | None:
-        opened = self._current(asked)
+    def _review(self, request: Request) -> dict[str, Any] | None:
+        opened = self._current(request)
         return review(opened) if opened else None
 
-    def _news(self, asked: Request) -> dict[str, Any]:
-        id = asked.query.get("id")
-        revision = id and revision_of(self._folder, self._desk.checked(id))
-        return {"revision": revision, "tables": self._updater.news()}
+    def _status(self, request: Request) -> dict[str, Any]:
+        id = request.query.get("id")
+        revision = id and revision_of(self._folder, self._session.check_id(id))
+        return {"revision": revision} | self._updater.status()
 
-    def _edit(self, asked: Request) -> dict[str, Any]:
-        return self._desk.edit(asked.body.get("id"), asked.body)
+    def _edit(self, request: Request) -> dict[str, Any]:
+        return self._session.edit(request.body.get("id"), request.body)
 
-    def _undo(self, asked: Request) -> None:
-        body = asked.body
-        self._desk.set_undone(body.get("id"), body.get("edit"), bool(body.get("undone")))
-
-    def _update(self, _: Request) -> None:
-        self._updater.begin()
+    def _undo(self, request: Request) -> None:
+        body = request.body
+        self._session.set_undone(body.get("id"), body.get("edit"), bool(body.get("undone")))
 
 
-def _whole(asked: Request, name: str) -> int:
-    text = asked.query.get(name, "")
+def _integer(request: Request, name: str) -> int:
+    text = request.query.get(name, "")
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise UndulaError(f"`{name}` is {text!r}, and must be a whole number.")
     return int(text)

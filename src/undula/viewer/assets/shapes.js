@@ -1,8 +1,8 @@
 // Drawing a known length, a region or the lawn, and asking what it is.
 
 import { camera, viewOffset } from "./camera.js";
-import { sendEdit } from "./editing.js";
-import { $, counted, figure, warn } from "./page.js";
+import { sendEdit } from "./edits.js";
+import { $, counted, formatNumber, warn } from "./dom.js";
 import { listedIds } from "./recordings.js";
 import { on, set, state } from "./state.js";
 
@@ -31,19 +31,19 @@ export const sketch = {
   changed: () => {},
 
   /** Returns whether a drag from here draws; otherwise it pans. */
-  press(place) {
+  press(position) {
     if (!state.tool || hasCorners()) return false;
-    points = [onPlate(place)];
+    points = [onPlate(position)];
     return true;
   },
 
-  move(place) {
-    cursor = onPlate(place);
+  move(position) {
+    cursor = onPlate(position);
     this.changed();
   },
 
-  release(place, hasMoved) {
-    const point = onPlate(place);
+  release(position, hasMoved) {
+    const point = onPlate(position);
     if (Number.isNaN(point[0])) return warn("The stage is moving in this frame. Draw on another.");
     if (!hasCorners()) {
       points = hasMoved && points.length ? [points[0], point] : [];
@@ -53,7 +53,7 @@ export const sketch = {
     this.changed();
   },
 
-  takeBack() {
+  removeLastPoint() {
     points.pop();
     this.changed();
   },
@@ -73,7 +73,7 @@ export const sketch = {
     if (state.tool === "scale") return [x, y, farX, farY];
     if (state.tool === "rectangle") return [x, y, farX, y, farX, farY, x, farY, x, y];
     const radius = distance(all[0], all[1]);
-    const angles = Array.from({ length: 91 }, (_, at) => (at * Math.PI) / 45);
+    const angles = Array.from({ length: 91 }, (_, index) => (index * Math.PI) / 45);
     return angles.flatMap((angle) => [x + radius * Math.cos(angle), y + radius * Math.sin(angle)]);
   },
 };
@@ -100,12 +100,12 @@ function ask(tool, edit) {
   const others = listedIds().filter((id) => id !== state.recording.id);
   const explain = () => {
     const scale = typedLength() / edit.length_px;
-    const worm = figure(scale * state.recording.worm_size);
+    const worm = formatNumber(scale * state.recording.worm_size);
     $("ask-note").textContent = !isScale
       ? "Shapes with one name form one region. With test and control, the tables get a chemotaxis index."
-      : scale > 0 ? `That is ${figure(scale, 4)} µm per pixel, and makes these worms about ${worm} µm long.` : "";
+      : scale > 0 ? `That is ${formatNumber(scale, 4)} µm per pixel, and makes these worms about ${worm} µm long.` : "";
   };
-  $("ask-title").textContent = isScale ? `The line is ${figure(edit.length_px, 4)} pixels long` : "Name the region";
+  $("ask-title").textContent = isScale ? `The line is ${formatNumber(edit.length_px, 4)} pixels long` : "Name the region";
   [$("ask-length").hidden, $("ask-name").hidden, $("ask-also").hidden] = [!isScale, isScale, !others.length];
   [$("region-name").value, $("length").value, $("also").checked] = [tool === "lawn" ? "lawn" : "", "", false];
   $("also-text").textContent = `Also for ${counted(others.length, "other recording")} in the list, if their frames have this size`;
@@ -116,9 +116,9 @@ function ask(tool, edit) {
     event.preventDefault();
     try {
       if (isScale && !(typedLength() > 0)) throw new Error("Give a number above 0, such as 1.5 or 1500.");
-      const answer = isScale ? { length_um: typedLength() } : { name: $("region-name").value };
+      const result = isScale ? { length_um: typedLength() } : { name: $("region-name").value };
       $("ask-save").disabled = true;
-      await sendEdit({ ...edit, ...answer, also: $("also").checked ? others : [] });
+      await sendEdit({ ...edit, ...result, also: $("also").checked ? others : [] });
       $("ask").close();
       set({ tool: null });
     } catch (error) {
@@ -132,7 +132,7 @@ function ask(tool, edit) {
 export function startDrawing() {
   $("ask-cancel").onclick = () => $("ask").close();
   $("ask").onclose = () => {
-    if (!hasCorners()) points = []; // but many clicks are not thrown away
+    if (!hasCorners()) points = []; // a polygon's corners are kept
     sketch.changed();
   };
   on("tool", () => {

@@ -1,37 +1,37 @@
-// Keeps the page's copy of a recording level with the folder, which other tabs and runs change too.
+// Keeps the page's copy of a recording in step with the folder, which other tabs and commands change too.
 
-import { $, warn } from "./page.js";
-import { get, post, unpack } from "./server.js";
+import { warn } from "./dom.js";
+import { get, unpack } from "./server.js";
 import { clamp, on, selectedTracks, set, state } from "./state.js";
 
-const NEWS_MS = 1500;
+const POLL_MS = 1500;
 
 let wanted = null;
 let loads = Promise.resolve();
 
 function boxOf(points) {
-  const [xs, ys] = [0, 1].map((axis) => points.filter((_, at) => at % 2 === axis));
+  const [xs, ys] = [0, 1].map((axis) => points.filter((_, index) => index % 2 === axis));
   const [left, top] = [Math.min(...xs), Math.min(...ys)];
   return [left, top, Math.max(...xs) - left, Math.max(...ys) - top];
 }
 
 export const longest = (tracks) => tracks.reduce((a, b) => (a && a.last - a.first >= b.last - b.first ? a : b), null);
 
-function take(recording, frame) {
+function showRecording(recording, frame) {
   recording.time_s = unpack(recording.time_s, Float64Array);
   recording.view_offset &&= unpack(recording.view_offset, Float32Array);
   recording.byId = new Map(recording.tracks.map((track) => [track.id, track]));
   for (const outline of recording.outlines) outline.box = boxOf(outline.points);
   const before = state.recording;
-  const isNew = before?.id !== recording.id || before.footage !== recording.footage;
+  const isNew = before?.id !== recording.id || before.tracks_stamp !== recording.tracks_stamp;
   const selected = state.selected.filter((id) => recording.byId.has(id));
   const fresh = { selected: recording.tracks.length ? [longest(recording.tracks).id] : [], range: null };
   frame = clamp(isNew ? (frame ?? 0) : state.frame, 0, recording.frames - 1);
-  if (isNew) set({ recording, frame, ...fresh, review: null, traces: null, moment: null, tool: null, follow: false, playing: false });
+  if (isNew) set({ recording, frame, ...fresh, review: null, traces: null, reviewItem: null, tool: null, follow: false, playing: false });
   else set({ recording, frame, selected });
 }
 
-/** Shows a recording, or by default the present one as it is now. Of many calls the last counts. */
+/** Shows a recording, or by default reloads the current one. The last of several calls wins. */
 export function load(id = wanted, frame = undefined) {
   wanted = id;
   loads = loads.then(async () => {
@@ -39,7 +39,7 @@ export function load(id = wanted, frame = undefined) {
     try {
       const recording = await get("recording", { id });
       const isSame = recording.id === state.recording?.id && recording.revision === state.recording.revision;
-      if (id === wanted && !isSame) take(recording, frame);
+      if (id === wanted && !isSame) showRecording(recording, frame);
     } catch (error) {
       if (id === wanted) wanted = state.recording?.id;
       warn(error);
@@ -68,50 +68,37 @@ const loadReview = oneAtATime(async () => {
   const { recording } = state;
   const review = await get("review", { id: recording.id, revision: recording.revision });
   if (!review || recording !== state.recording) return;
-  review.byId = new Map(recording.tracks.map((track, at) => [track.id, review.tracks[at]]));
+  review.byId = new Map(recording.tracks.map((track, index) => [track.id, review.tracks[index]]));
   set({ review });
 });
 
-const tracesKey = () => JSON.stringify([state.recording.id, selectedTracks()[0]?.mark, state.recording.calibration]);
+const tracesKey = () => JSON.stringify([state.recording.id, selectedTracks()[0]?.key, state.recording.calibration]);
 
 const loadTraces = oneAtATime(async () => {
   const [{ id, revision }, [track], key] = [state.recording, selectedTracks(), tracesKey()];
   if (!track || state.traces?.key === key) return;
-  const traces = await get("traces", { id, revision, track: track.mark });
+  const traces = await get("traces", { id, revision, track: track.key });
   if (!traces || key !== tracesKey()) return;
   const types = { bends: Int8Array, speed: Float32Array, behaviour: Uint8Array, flags: Uint8Array, path: Float32Array };
   for (const [name, Type] of Object.entries(types)) traces[name] = unpack(traces[name], Type);
   set({ traces: { ...traces, track, key } });
 });
 
-const hearNews = oneAtATime(async () => {
+const pollStatus = oneAtATime(async () => {
   const { id, revision } = state.recording;
-  const news = await get("news", { id });
-  if (JSON.stringify(news.tables) !== JSON.stringify(state.tables)) set({ tables: news.tables });
-  if (id === wanted && news.revision !== revision) await load();
+  const tables = await get("status", { id });
+  if (JSON.stringify(tables) !== JSON.stringify(state.tables)) set({ tables });
+  if (id === wanted && tables.revision !== revision) await load();
 });
 
-export async function updateTables() {
-  await post("update");
-  set({ tables: { ...state.tables, running: true, share: 0 } });
-}
-
-export function startLoading() {
+export function startLoader() {
   on("recording", loadReview);
-  on("recording", hearNews);
+  on("recording", pollStatus);
   on("recording selected", () => {
     if (state.traces?.key !== tracesKey()) set({ traces: null });
     loadTraces();
   });
-  on("tables recording", () => {
-    if (!state.tables) return;
-    const { running, due, failed, share } = state.tables;
-    const progress = `Updating the tables… ${Math.round(100 * share)}%`;
-    const behind = failed ? "The update failed in part" : "The tables lack the latest edits";
-    $("tables-state").textContent = running ? progress : due ? behind : state.recording.edits.length ? "All edits are in the tables" : "";
-    $("update").hidden = running || !due;
-  });
-  const listen = () => state.recording && !document.hidden && hearNews();
-  document.onvisibilitychange = listen;
-  setInterval(listen, NEWS_MS);
+  const poll = () => state.recording && !document.hidden && pollStatus();
+  document.onvisibilitychange = poll;
+  setInterval(poll, POLL_MS);
 }

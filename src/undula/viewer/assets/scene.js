@@ -1,23 +1,23 @@
-// The picture with its marks, and the mouse on it.
+// The video frame with its overlay, and mouse input on it.
 
-import { camera, closeZoom, fit, fromScreen, look, toScreen, viewOffset, zoomBy } from "./camera.js";
-import { sketch } from "./drawing.js";
-import { $, contextOf, figure, painter, roundUp } from "./page.js";
+import { camera, closeZoom, fit, fromScreen, moveCamera, toScreen, viewOffset, zoomBy } from "./camera.js";
+import { sketch } from "./shapes.js";
+import { $, contextOf, formatNumber, throttledDraw, roundUp } from "./dom.js";
 import { clamp, colourOf, lengthUnit, on, select, set, state } from "./state.js";
 
-const MOST_NUMBERED = 300;
+const MAX_NUMBERED = 300;
 const TRAIL_FRAMES = 250;
 const UNSURE_HEAD = 0.8;
 
 const canvas = $("stage");
 
-export const redrawStage = painter(draw);
+export const redrawScene = throttledDraw(draw);
 
 function trace(context, points, [dx, dy] = [0, 0]) {
   const [left, top] = toScreen(-dx, -dy);
   context.beginPath();
-  for (let at = 0; at < points.length; at += 2) {
-    context.lineTo(left + points[at] * camera.zoom, top + points[at + 1] * camera.zoom);
+  for (let index = 0; index < points.length; index += 2) {
+    context.lineTo(left + points[index] * camera.zoom, top + points[index + 1] * camera.zoom);
   }
 }
 
@@ -34,15 +34,15 @@ function label(context, text, x, y, colour) {
   context.fillText(text, x, y);
 }
 
-function drawPicture(context, picture) {
+function drawImage(context, image) {
   const [left, top, width, height] = state.recording.box;
-  if (!picture) {
+  if (!image) {
     context.fillStyle = "#171d24";
     return context.fillRect(...toScreen(left, top), width * camera.zoom, height * camera.zoom);
   }
-  const scale = picture.shrink * camera.zoom;
-  const corner = toScreen(picture.left - 0.5, picture.top - 0.5);
-  context.drawImage(picture.bitmap, ...corner, picture.bitmap.width * scale, picture.bitmap.height * scale);
+  const scale = image.shrink * camera.zoom;
+  const corner = toScreen(image.left - 0.5, image.top - 0.5);
+  context.drawImage(image.bitmap, ...corner, image.bitmap.width * scale, image.bitmap.height * scale);
 }
 
 function drawOutlines(context, offset) {
@@ -60,7 +60,7 @@ function drawOutlines(context, offset) {
   }
 }
 
-function drawWorm(context, worm, { lengthPx, isBare, isNumbered }) {
+function drawWorm(context, worm, { lengthPx, hasNoImage, isNumbered }) {
   const colour = colourOf(worm.id);
   const rank = state.selected.indexOf(worm.id);
   const weight = clamp(lengthPx / 70, 1.2, 2.5);
@@ -76,12 +76,12 @@ function drawWorm(context, worm, { lengthPx, isBare, isNumbered }) {
   }
   if (worm.line) {
     trace(context, worm.line);
-    if (isBare) stroke(context, `${colour}55`, worm.width * camera.zoom || lengthPx / 14);
+    if (hasNoImage) stroke(context, `${colour}55`, worm.width * camera.zoom || lengthPx / 14);
     stroke(context, colour, weight, worm.flags ? [3 * weight, 2.5 * weight] : []);
     context.beginPath();
     context.arc(...toScreen(worm.line[0], worm.line[1]), 1.9 * weight, 0, 2 * Math.PI);
     context.fillStyle = state.recording.colours.head;
-    const isUnsure = worm.sureness < UNSURE_HEAD;
+    const isUnsure = worm.confidence < UNSURE_HEAD;
     if (!isUnsure) context.fill();
     stroke(context, isUnsure ? context.fillStyle : "#000a", isUnsure ? 1.6 : 0.7);
   } else {
@@ -107,7 +107,7 @@ function drawRuler(context) {
   context.lineTo(right, y);
   stroke(context, "#000c", 5);
   stroke(context, "white", 2);
-  const text = unit === "µm" && length >= 1000 ? `${figure(length / 1000)} mm` : `${figure(length)} ${unit}`;
+  const text = unit === "µm" && length >= 1000 ? `${formatNumber(length / 1000)} mm` : `${formatNumber(length)} ${unit}`;
   label(context, text, right - width / 2, y - 7, "white");
 }
 
@@ -118,12 +118,12 @@ function draw() {
   if (!shown) return delete canvas.dataset.frame;
   Object.assign(context, { lineJoin: "round", lineCap: "round", textAlign: "center" });
   context.font = "600 12px system-ui, sans-serif";
-  drawPicture(context, shown.picture);
+  drawImage(context, shown.image);
   const offset = viewOffset(shown.frame);
-  if (state.marks) {
+  if (state.overlay) {
     drawOutlines(context, offset);
-    if (traces && !shown.picture) {
-      traces.sketched ??= traces.path.filter((_, at) => (at >> 1) % Math.ceil(traces.speed.length / 4000) === 0);
+    if (traces && !shown.image) {
+      traces.sketched ??= traces.path.filter((_, index) => (index >> 1) % Math.ceil(traces.speed.length / 4000) === 0);
       trace(context, traces.sketched, offset);
       stroke(context, "#4a5561", 1);
     }
@@ -136,7 +136,7 @@ function draw() {
     const [left, top] = fromScreen(-lengthPx, -lengthPx);
     const [right, bottom] = fromScreen(canvas.clientWidth + lengthPx, canvas.clientHeight + lengthPx);
     const visible = shown.worms.filter(({ x, y }) => x > left && x < right && y > top && y < bottom);
-    const style = { lengthPx, isBare: !shown.picture, isNumbered: visible.length <= MOST_NUMBERED };
+    const style = { lengthPx, hasNoImage: !shown.image, isNumbered: visible.length <= MAX_NUMBERED };
     for (const worm of visible) drawWorm(context, worm, style);
   }
   if (sketch.outline().length) {
@@ -155,31 +155,31 @@ function describeWorm() {
   $("worm").hidden = !state.shown || !state.selected.length;
   $("worm").textContent = `Track ${state.selected[0]} is not seen in this frame`;
   if (!worm) return;
-  const percent = (name, share) => worm.line && share >= 0 && `${name} ${Math.round(100 * share)}%`;
+  const percent = (name, fraction) => worm.line && fraction >= 0 && `${name} ${Math.round(100 * fraction)}%`;
   const flags = state.recording.flags.filter(([bit]) => worm.flags & bit).map(([, name]) => name);
-  const facts = [`Track ${worm.id}`, percent("fit", worm.quality), percent("head certainty", worm.sureness)];
+  const facts = [`Track ${worm.id}`, percent("fit", worm.quality), percent("head certainty", worm.confidence)];
   $("worm").textContent = [...facts, !worm.line && "no midline", ...flags].filter(Boolean).join(" · ");
 }
 
-let isArriving = false;
+let isZoomPending = false;
 
-/** Keeps the selected worm in view, moving only when it strays, so that the ground stays calm. */
+/** Keeps the selected worm in view, panning only when it nears the edge, so that the background stays still. */
 function follow() {
   const worm = selectedWorm();
   if (!state.follow || !worm) return;
-  if (isArriving && state.shown.frame === state.frame) {
-    isArriving = false;
-    return look(worm.x, worm.y, Math.max(camera.zoom, closeZoom()));
+  if (isZoomPending && state.shown.frame === state.frame) {
+    isZoomPending = false;
+    return moveCamera(worm.x, worm.y, Math.max(camera.zoom, closeZoom()));
   }
   const slack = (0.12 * Math.min(canvas.clientWidth, canvas.clientHeight)) / camera.zoom;
-  const pulled = (centre, place) =>
-    Math.abs(centre - place) > 3 * slack ? place : clamp(centre, place - slack, place + slack);
-  look(pulled(camera.x, worm.x), pulled(camera.y, worm.y));
+  const pulled = (centre, position) =>
+    Math.abs(centre - position) > 3 * slack ? position : clamp(centre, position - slack, position + slack);
+  moveCamera(pulled(camera.x, worm.x), pulled(camera.y, worm.y));
 }
 
 /** Zooms in on the selected worm as soon as its frame is there. */
-export function closeIn() {
-  isArriving = true;
+export function zoomToWorm() {
+  isZoomPending = true;
   set({ follow: true });
   follow();
 }
@@ -188,8 +188,8 @@ function wormAt([x, y]) {
   let [nearest, least] = [null, Math.max(12 / camera.zoom, state.recording.worm_size / 8)];
   for (const worm of state.shown?.worms ?? []) {
     const points = worm.line ?? [worm.x, worm.y];
-    for (let at = 0; at < points.length; at += 2) {
-      const distance = Math.hypot(points[at] - x, points[at + 1] - y);
+    for (let index = 0; index < points.length; index += 2) {
+      const distance = Math.hypot(points[index] - x, points[index + 1] - y);
       if (distance < least) [nearest, least] = [worm, distance];
     }
   }
@@ -197,50 +197,50 @@ function wormAt([x, y]) {
 }
 
 function listenToMouse() {
-  const placeOf = (event) => fromScreen(event.offsetX, event.offsetY);
+  const positionOf = (event) => fromScreen(event.offsetX, event.offsetY);
   let press = null;
   canvas.onpointerdown = (event) => {
     if (!state.shown) return;
     canvas.setPointerCapture(event.pointerId);
-    press = { x: event.offsetX, y: event.offsetY, place: placeOf(event), hasMoved: false };
-    press.draws = !event.button && sketch.press(press.place);
+    press = { x: event.offsetX, y: event.offsetY, position: positionOf(event), hasMoved: false };
+    press.draws = !event.button && sketch.press(press.position);
   };
   canvas.onpointermove = (event) => {
     if (!state.shown) return;
-    const place = placeOf(event);
-    canvas.style.cursor = state.tool ? "crosshair" : !press && wormAt(place) ? "pointer" : "";
-    if (state.tool) sketch.move(place);
+    const position = positionOf(event);
+    canvas.style.cursor = state.tool ? "crosshair" : !press && wormAt(position) ? "pointer" : "";
+    if (state.tool) sketch.move(position);
     if (press) press.hasMoved ||= Math.hypot(event.offsetX - press.x, event.offsetY - press.y) > 4;
     if (press?.hasMoved && !press.draws) {
       set({ follow: false });
-      look(camera.x + press.place[0] - place[0], camera.y + press.place[1] - place[1]);
+      moveCamera(camera.x + press.position[0] - position[0], camera.y + press.position[1] - position[1]);
     }
   };
   canvas.onpointerup = (event) => {
-    const [ended, place] = [press, placeOf(event)];
+    const [ended, position] = [press, positionOf(event)];
     press = null;
     if (!ended || event.button) return;
-    if (state.tool) sketch.release(place, ended.hasMoved);
-    else if (!ended.hasMoved && wormAt(place)) select(wormAt(place).id, event.shiftKey);
+    if (state.tool) sketch.release(position, ended.hasMoved);
+    else if (!ended.hasMoved && wormAt(position)) select(wormAt(position).id, event.shiftKey);
   };
   canvas.ondblclick = (event) => {
     if (state.tool) sketch.finish();
-    else if (state.shown && wormAt(placeOf(event))) closeIn();
+    else if (state.shown && wormAt(positionOf(event))) zoomToWorm();
   };
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.onwheel = (event) => {
     event.preventDefault();
     const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 5 : 1); // a pinch sets Ctrl
-    if (state.shown) zoomBy(Math.exp(-pixels / 400), state.follow ? undefined : placeOf(event));
+    if (state.shown) zoomBy(Math.exp(-pixels / 400), state.follow ? undefined : positionOf(event));
   };
 }
 
-export function startStage() {
-  sketch.changed = redrawStage;
+export function startScene() {
+  sketch.changed = redrawScene;
   listenToMouse();
   new ResizeObserver(() => state.recording && (camera.isFitted ? fit() : camera.moved())).observe(canvas);
   on("recording", ({ recording }) => recording?.id === state.recording.id || fit());
   on("shown selected follow", follow);
   on("shown selected", describeWorm);
-  on("recording frame shown selected marks traces tool panel wellColours", redrawStage);
+  on("recording frame shown selected overlay traces tool panel wellColours", redrawScene);
 }

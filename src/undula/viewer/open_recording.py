@@ -1,0 +1,147 @@
+"""A recording that is open in the viewer: an index of its rows, and its edits."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from undula.io.stored.edits import History, read_history
+from undula.io.stored.hdf5 import read_about
+from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.io.stored.track_rows import TrackRows, stamp_of
+from undula.model.errors import UndulaError
+from undula.model.recording import Recording
+from undula.model.track import Track
+from undula.model.tracking import Tracking
+from undula.study.calibration import calibrated, stated_recording
+from undula.study.edits.correcting import Corrected, replay
+from undula.study.edits.strands import CONFIRMED, Strand, head_first
+from undula.study.recipe import fingerprint
+
+_BLOCK_ROWS = 10_000
+
+
+def revision_of(folder: ResultsFolder, id: str) -> str:
+    """Return a hash that changes when any of the files that the viewer shows changes."""
+    paths = folder.tracks(id), folder.edits(id), folder.recordings / id / "recording.json"
+    return fingerprint([stamp_of(path) for path in (*paths, folder.settings)])
+
+
+@dataclass(frozen=True, eq=False)
+class OpenRecording:
+    """A recording at track revision. It never changes, so threads can share it.
+
+    Attributes
+    ----------
+    about
+        The summary of its tracks, with the edits in force.
+    review_cache
+        The review of each track, by its key. Later revisions of the recording reuse it.
+    """
+
+    revision: str
+    entry: Entry
+    about: dict[str, Any]
+    stored: TrackRows
+    history: History
+    corrected: Corrected
+    review_cache: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls, folder: ResultsFolder, id: str, before: "OpenRecording | None"
+    ) -> "OpenRecording":
+        """Return the recording as its files are now, reusing what is unchanged in `before`."""
+        revision = revision_of(folder, id)
+        if before and before.revision == revision:
+            return before
+        if before and before.stored.stamp != stamp_of(folder.tracks(id)):
+            before = None
+        stored = before.stored if before else TrackRows(folder.tracks(id))
+        about = read_about(folder.tracks(id), "tracks")
+        history = read_history(folder.edits(id), about.get("to_display"))
+        about = about | {"edits": history.active}
+        result = replay(history.active, stored, before.corrected if before else None)
+        review_cache = before.review_cache if before else {}
+        return cls(revision, folder.read_entry(id), about, stored, history, result, review_cache)
+
+    @cached_property
+    def recording(self) -> Recording:
+        """The recording, with its current calibration."""
+        return stated_recording(self.entry, self.about)
+
+    @cached_property
+    def tracking(self) -> Tracking:
+        """The tracking without its tracks, at the current frame rate, in stored coordinates."""
+        unscaled = self.about | {"in_um": False}
+        return calibrated(self.stored.setting, unscaled, self.recording.calibration)
+
+    @cached_property
+    def tracks(self) -> list[Strand]:
+        """The edited tracks, sorted by id."""
+        return [track for _, track in sorted(self.corrected.strands.items())]
+
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """The first and last frame of each of `tracks`."""
+        return np.array([(track.first, track.last) for track in self.tracks], np.int64).reshape(
+            -1, 2
+        )
+
+    @cached_property
+    def track_keys(self) -> dict[int, str]:
+        """A key for each track id, which changes when an edit changes that track's rows."""
+        as_stored = f"{hash(self.stored.stamp):x}"
+        return {
+            track.id: f"{track.id}:{self._hash(track) if track.edited_by else as_stored}"
+            for track in self.tracks
+        }
+
+    def _hash(self, track: Strand) -> str:
+        return f"{hash((self.stored.stamp, track.rows.tobytes(), track.head.tobytes())):x}"
+
+    @property
+    def scale(self) -> float | None:
+        """Micrometres per unit of the stored tracks."""
+        um_per_px = self.recording.calibration.um_per_px
+        if not self.about["in_um"]:
+            return um_per_px
+        return um_per_px / self.about["um_per_px"] if um_per_px and self.about["um_per_px"] else 1
+
+    def find_track(self, key: object) -> Strand:
+        """Return the track with track of the `track_keys`."""
+        for id, current_key in self.track_keys.items():
+            if current_key == key:
+                return self.corrected.strands[id]
+        raise UndulaError("That track was just changed elsewhere. Check it, then try again.")
+
+    def blocks(self, track: Strand, margin: int) -> list[tuple[Strand, slice]]:
+        """Split a track into overlapping blocks, each with the slice that omits its margins."""
+        parts = []
+        for first in range(track.first, track.last + 1, _BLOCK_ROWS):
+            part = track.within(first - margin, first + _BLOCK_ROWS - 1 + margin)
+            parts.append((part, slice(first - part.first, first - part.first + _BLOCK_ROWS)))
+        return parts
+
+    def columns(self, rows: np.ndarray, head: np.ndarray) -> dict[str, Any]:
+        """Return the fields of a `Track` that the viewer needs, for any rows."""
+        names = "midline width quality head_confidence"
+        values = dict(zip(names.split(), self.stored.take(names, rows), strict=True))
+        head_first(values["midline"], head)
+        head_first(values["width"], head)
+        values["head_confidence"][head & CONFIRMED > 0] = 1
+        return values | {"centroid": self.stored.centroid[rows], "flags": self.stored.flags[rows]}
+
+    def load_track(self, track: Strand) -> Track:
+        """Return a track without its silhouettes, in the unit of the stored ones."""
+        frames = np.arange(track.first, track.last + 1)
+        blank = Track.blank(track.id, frames, self.tracking.time_s[frames])
+        smoothed = all(self.stored.described["smoothed"])
+        return replace(blank, smoothed=smoothed, **self.columns(track.rows, track.head))
+
+    def on_plate(self, track: Strand) -> np.ndarray:
+        """Return a track's centroids with the camera's movement values out."""
+        offset = self.tracking.view_offset
+        moved = 0 if offset is None else offset[track.first : track.last + 1]
+        return self.stored.centroid[track.rows] + moved
