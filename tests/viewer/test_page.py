@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import replace
+from threading import Event
 from urllib.request import urlopen
 
 import numpy as np
@@ -19,6 +21,7 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.errors import InputError
 from undula.model.tracking import Region
+from undula.viewer import updater
 from undula.viewer.session import Session
 
 expect_soon.set_options(timeout=120_000)  # kernels may have to be compiled first
@@ -213,6 +216,58 @@ def test_a_drawn_scale_region_and_lawn_reach_the_tables(visit, out):
     again = undula.run(out.parent / "clip.mp4", out, threshold=0.4)
     assert again.features["region_left_half_fraction"][0] == pytest.approx(left, abs=0.03)
     assert again.length_unit() == "um"
+
+
+def test_an_edit_made_during_an_update_is_not_called_up_to_date(visit, out, monkeypatch):
+    a, b, _ = undula.load(out).tracking().tracks
+    page, write_report = visit(out), updater.write_report
+    is_written, is_edited = Event(), Event()
+
+    def held_until_edited(*arguments, **options):
+        results = write_report(*arguments, **options)
+        is_written.set()
+        is_edited.wait(120)
+        return results
+
+    monkeypatch.setattr(updater, "write_report", held_until_edited)
+    page.pick(a, 0)
+    page.press("x")
+    page.tab.click("#update")
+    assert is_written.wait(120)
+    page.pick(b, 0)
+    page.press("x")
+    page.expect("#edits-count").to_have_text("2")
+    is_edited.set()
+    page.says("lack the latest edits. Update them again")
+    page.expect("#tables-state").to_contain_text("lack the latest edits")
+    assert b.id in by_track(undula.load(out), "midlines")
+    assert b.id not in by_track(page.update(), "midlines")
+    page.says("are up to date")
+
+
+def test_an_analysis_that_an_edit_has_outdated_is_named(visit, three_worms, tmp_path):
+    rows = ["file,strain"]
+    for number in range(6):
+        truth = replace(three_worms.truth, tracks=deepcopy(three_worms.truth.tracks))
+        for track in truth.tracks:
+            track.midline[:] *= 1 + number / 20
+            track.centroid[:] *= 1 + number / 20
+        write_tracks(tmp_path / f"p{number}.h5", truth)
+        rows.append(f"p{number}.h5,{'N2' if number % 2 else 'unc'}")
+    (tmp_path / "s.csv").write_text("\n".join(rows))
+    options = {"sheet": tmp_path / "s.csv", "feature_set": "tierpsy_16", "fps": 10, "jobs": 1}
+    out = undula.run(output=tmp_path / "out", **options).path
+    undula.compare(out, control="N2", jobs=1)
+    page = visit(out)
+    page.expect("#outdated").to_be_hidden()
+    page.press("x")
+    page.update()
+    page.says("Out of date: compare")
+    page.expect("#outdated").to_contain_text("Out of date: compare")
+    page.tab.reload()
+    page.expect("#outdated").to_be_visible()
+    undula.compare(out, control="N2", jobs=1)
+    page.expect("#outdated").to_be_hidden()
 
 
 def test_two_tabs_keep_each_other_s_edits(visit, out):

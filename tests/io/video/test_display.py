@@ -16,7 +16,7 @@ from undula.io.video.display import AS_STORED
 from undula.io.video.video_file import Video
 from undula.simulate import Rig, simulate
 from undula.study import stages
-from undula.viewer.desk import Desk
+from undula.viewer.session import Session
 
 SPOT = np.zeros((48, 64), np.uint8)
 SPOT[8:12, 16:20] = 250
@@ -82,16 +82,16 @@ def test_tracks_and_edits_of_the_stored_picture_stay_on_their_worms(tmp_path, mo
         undula.run(video, out, jobs=1)
 
     def edit(kind, track=None, **more):
-        desk = Desk(ResultsFolder(out))
-        marks = [desk.opened("a").marks[track.id]] if track else []
-        desk.edit("a", {"kind": kind, "tracks": marks, "first": 0, "last": 29} | more)
+        session = Session(ResultsFolder(out))
+        keys = [session.open("a").track_keys[track.id]] if track else []
+        session.edit("a", {"kind": kind, "tracks": keys, "first": 0, "last": 29} | more)
 
     def worms_lie_on_their_video():
         tracks = undula.load(out).tracking().tracks
         undula.export(out, tmp_path / "overlay.mp4", to="overlay")
-        desk = Desk(ResultsFolder(out))
-        image = (reel := desk.reel(desk.opened("a"))).image(0)
-        reel.close()
+        session = Session(ResultsFolder(out))
+        image = (cache := session.frames(session.open("a"))).image(0)
+        cache.close()
         assert next(iter(open_frames(tmp_path / "overlay.mp4"))).image.shape == image.shape
         for x, y in (track.midline[0, 24].round().astype(int) for track in tracks):
             assert image[y, x] < 0.7 * np.median(image)
