@@ -89,7 +89,7 @@ def open_page(results: Path) -> None:
 
         id = orjson.loads(get("study"))["recordings"][0]["id"]
         known = orjson.loads(get(f"recording?id={id}"))
-        query = f"id={id}&revision={known['revision']}&first=0&track={known['tracks'][0]['mark']}"
+        query = f"id={id}&revision={known['revision']}&first=0&track={known['tracks'][0]['key']}"
         for part in ("worms", "review", "traces"):
             get(f"{part}?{query}")
 

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from undula.model.wording import counted
 from undula.report.markup import breakable, data, quiet, script, table, tag
-from undula.report.methods import FEATURES_PAPER, one_list
+from undula.report.methods import FEATURES_PAPER, unique_references
 from undula.report.quantities import number
 from undula.report.sections import Block, Section
 
@@ -108,6 +108,6 @@ def _methods(sections: Sequence[Section], has_recordings: bool) -> Iterator[Mark
         if section.methods:
             yield tag("p", section.methods)
     cited = [text for section in sections for text in section.references]
-    if references := one_list(cited + [FEATURES_PAPER] * has_recordings):
+    if references := unique_references(cited + [FEATURES_PAPER] * has_recordings):
         yield tag("h4", "References")
         yield tag("ul.references", [tag("li", text) for text in references])

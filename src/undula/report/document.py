@@ -9,11 +9,10 @@ from importlib.resources import files
 from undula.model.profiles import Profiles
 from undula.report import overview
 from undula.report.analyses import analysis_parts
-from undula.report.checks import doubts_about
 from undula.report.key_features import feature_panels, key_feature_part
 from undula.report.markup import document, encoded, quiet, script, tag
 from undula.report.methods import Procedure, study_methods
-from undula.report.page import Failure, RecordingPage
+from undula.report.page import Failure, RecordingPage, page_warnings
 from undula.report.recording_section import recording_section
 from undula.report.sections import Section
 
@@ -130,7 +129,7 @@ def _recordings(
     for place, page in enumerate(pages):
         bare.append(replace(page, figures={}))
         # Each recording adds to the allowance, so those with figures are spread over the study.
-        is_doubtful = bool(doubts_about(page))
+        is_doubtful = bool(page_warnings(page))
         has_room = spent[0] <= MOST_RECORDING_BYTES * place / count
         is_extra = not has_room and is_doubtful and spent[1] < MOST_RECORDING_BYTES / 2
         if not (has_room or is_extra):

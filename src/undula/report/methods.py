@@ -91,9 +91,6 @@ def unique_references(references: Iterable[str]) -> list[str]:
     return [works[key] for key in sorted(works)]
 
 
-one_list = unique_references  # RENAME
-
-
 def _range(values: Iterable[float | None], suffix: str, digits: int = 3) -> str:
     """Return the range of the known values, or their one value, or "" if none is known."""
     known = [float(value) for value in values if value is not None]

@@ -179,6 +179,3 @@ CHECKS = (
 def page_warnings(page: RecordingPage) -> list[Check]:
     """Return the checks that give a warning for `page`."""
     return [check for check in CHECKS if check.is_warning and check.applies(page)]
-
-
-doubts_about = page_warnings  # RENAME

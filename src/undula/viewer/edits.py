@@ -23,7 +23,7 @@ from undula.study.edits.correcting import replay
 from undula.study.edits.frames import with_times
 from undula.study.edits.strands import TURNED, Strand, Strands
 from undula.study.edits.trails import trail_of
-from undula.study.points import first_view
+from undula.study.places import first_view
 from undula.viewer.open_recording import OpenRecording
 
 Verifier = Callable[[Strands], bool]

@@ -30,7 +30,7 @@ def revision_of(folder: ResultsFolder, id: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class OpenRecording:
-    """A recording at track revision. It never changes, so threads can share it.
+    """A recording at one revision. It never changes, so threads can share it.
 
     Attributes
     ----------
@@ -85,9 +85,8 @@ class OpenRecording:
     @cached_property
     def spans(self) -> np.ndarray:
         """The first and last frame of each of `tracks`."""
-        return np.array([(track.first, track.last) for track in self.tracks], np.int64).reshape(
-            -1, 2
-        )
+        spans = [(track.first, track.last) for track in self.tracks]
+        return np.array(spans, np.int64).reshape(-1, 2)
 
     @cached_property
     def track_keys(self) -> dict[int, str]:
@@ -110,7 +109,7 @@ class OpenRecording:
         return um_per_px / self.about["um_per_px"] if um_per_px and self.about["um_per_px"] else 1
 
     def find_track(self, key: object) -> Strand:
-        """Return the track with track of the `track_keys`."""
+        """Return the track with one of the `track_keys`."""
         for id, current_key in self.track_keys.items():
             if current_key == key:
                 return self.corrected.strands[id]
@@ -141,7 +140,7 @@ class OpenRecording:
         return replace(blank, smoothed=smoothed, **self.columns(track.rows, track.head))
 
     def on_plate(self, track: Strand) -> np.ndarray:
-        """Return a track's centroids with the camera's movement values out."""
+        """Return a track's centroids with the camera's movement removed."""
         offset = self.tracking.view_offset
         moved = 0 if offset is None else offset[track.first : track.last + 1]
         return self.stored.centroid[track.rows] + moved

@@ -19,8 +19,8 @@ from undula.study.calibration import drawn_scale
 from undula.study.edits.correcting import describe
 from undula.study.edits.frames import renumbered
 from undula.study.edits.strands import Strand
-from undula.study.indices import first_view, shapes_of
 from undula.study.labelling import labels_of
+from undula.study.places import first_view, shapes_of
 from undula.viewer.open_recording import OpenRecording
 
 BEHAVIOURS = ("forward", "paused", "backward", "reversal", "omega turn", "pirouette")

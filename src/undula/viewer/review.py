@@ -77,9 +77,8 @@ def _reduce_spans(
 def _span_means(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Return the mean of the known `values` from each start to its end; NaN if there is none."""
     counts = _reduce_spans(np.add, ~np.isnan(values), starts, ends)
-    return _reduce_spans(np.add, np.nan_to_num(values), starts, ends) / np.where(
-        counts, counts, np.nan
-    )
+    sums = _reduce_spans(np.add, np.nan_to_num(values), starts, ends)
+    return sums / np.where(counts, counts, np.nan)
 
 
 def _ranks(groups: np.ndarray) -> np.ndarray:
@@ -112,10 +111,8 @@ class _TrackBatch:
 
     def _track_median(self, values: np.ndarray) -> np.ndarray:
         """Return for each row the median of its track's known values."""
-        ordered, counts = (
-            values[np.lexsort((values, self._track_index))],
-            self._counts(~np.isnan(values)),
-        )
+        ordered = values[np.lexsort((values, self._track_index))]
+        counts = self._counts(~np.isnan(values))
         lower, upper = (self._starts + np.maximum(counts - step, 0) // 2 for step in (1, 0))
         return ((ordered[lower] + ordered[upper]) / 2)[self._track_index]
 
@@ -123,10 +120,8 @@ class _TrackBatch:
         """Return for each track the items of every kind that have the highest priority."""
         items: list[list[ReviewItem]] = [[] for _ in self._tracks]
         for kind, priority, starts, ends in (*self._posture_items(), *self._path_items()):
-            track_index, priority = (
-                self._track_index[starts],
-                np.broadcast_to(priority, starts.shape),
-            )
+            track_index = self._track_index[starts]
+            priority = np.broadcast_to(priority, starts.shape)
             order = np.lexsort((-starts, -priority, track_index))
             for index in order[_ranks(track_index[order]) < _MAX_PER_KIND_AND_TRACK].tolist():
                 track = self._tracks[track_index[index]]
@@ -155,12 +150,8 @@ class _TrackBatch:
         # A flip during a contact more often means that the track has passed to the other worm.
         starts, ends = _spans(is_touching)
         priority = 0.8 - 0.3 * _span_means(np.nan_to_num(quality), starts, ends)
-        yield (
-            "contact",
-            np.where(_reduce_spans(np.add, is_turn, starts, ends), 0.95, priority),
-            starts,
-            ends,
-        )
+        has_turn = _reduce_spans(np.logical_or, is_turn, starts, ends)
+        yield "contact", np.where(has_turn, 0.95, priority), starts, ends
 
         is_flagged = self._flags & (Flag.AT_EDGE | Flag.TOO_SMALL | Flag.TOUCHING).value > 0
         has_any_midline = self._counts(has_midline)[track_index] > 0
@@ -169,12 +160,8 @@ class _TrackBatch:
 
         median = self._track_median(np.where(has_midline, quality, np.nan))
         starts, ends = _spans(has_midline & ~is_flagged & (quality < median - _POORER_FIT))
-        yield (
-            "fit",
-            0.2 + (median[starts] - _reduce_spans(np.fmin, quality, starts, ends)) / 2,
-            starts,
-            ends,
-        )
+        worst = _reduce_spans(np.fmin, quality, starts, ends)
+        yield "fit", 0.2 + (median[starts] - worst) / 2, starts, ends
 
     def _path_items(self) -> Iterator[_Spans]:
         size, path, spans = self._opened.stored.worm_size, self._path, (self._starts, self._ends)
@@ -184,9 +171,8 @@ class _TrackBatch:
 
         variance = _span_means((path - _span_means(path, *spans)[self._track_index]) ** 2, *spans)
         points = self._bodies.reshape(len(path), -1)
-        sway = np.fmax.reduce(
-            _reduce_spans(np.fmax, points, *spans) - _reduce_spans(np.fmin, points, *spans), 1
-        )
+        ranges = _reduce_spans(np.fmax, points, *spans) - _reduce_spans(np.fmin, points, *spans)
+        sway = np.fmax.reduce(ranges, axis=1)
         is_still = np.fmax(np.sqrt(variance.max(axis=1)), sway) < _STILL * size
         is_still &= (self._ends - self._starts >= 50) & (self._counts(~np.isnan(steps)) > 0)
         if self._opened.tracking.position_known:
@@ -197,9 +183,8 @@ class _TrackBatch:
         # Over about a second, so that the centroid's jitter does not count as travel.
         second = max(round(self._opened.recording.calibration.fps or 1), 1)
         lags = np.rint((self._ends - self._starts) / 10).astype(int).clip(1, second)
-        later = np.minimum(
-            np.arange(len(self._path)) + lags[self._track_index], self._ends[self._track_index]
-        )
+        later = np.arange(len(self._path)) + lags[self._track_index]
+        later = np.minimum(later, self._ends[self._track_index])
         strides = np.hypot(*(self._path[later] - self._path).T)
         columns = {
             "seen": self._counts(self._is_seen).tolist(),

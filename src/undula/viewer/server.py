@@ -127,11 +127,9 @@ class Viewer:
 
     def _traces(self, request: Request) -> dict[str, Any] | None:
         opened = self._current(request)
-        return (
-            payloads.traces(opened, opened.find_track(request.query.get("track")))
-            if opened
-            else None
-        )
+        if opened is None:
+            return None
+        return payloads.traces(opened, opened.find_track(request.query.get("track")))
 
     def _review(self, request: Request) -> dict[str, Any] | None:
         opened = self._current(request)

@@ -1,2 +1,0 @@
-# MOVED undula.report.checks undula.report.page
-from undula.report.page import doubts_about as doubts_about
