@@ -230,7 +230,7 @@ def test_any_edits_show_as_they_load_lose_no_row_and_can_be_undone(shared_study,
 
 
 @pytest.mark.parametrize(
-    ("request", "message"),
+    ("fields", "message"),
     [
         ({"kind": "join", "ids": (1, 2)}, "seen at the same time"),
         ({"kind": "swap", "ids": (1, 2)}, "only exchange their numbers"),
@@ -246,11 +246,11 @@ def test_any_edits_show_as_they_load_lose_no_row_and_can_be_undone(shared_study,
         ({"kind": "melt"}, "no such edit"),
     ],
 )
-def test_impossible_edits_are_explained_and_not_saved(study, worms, request, message):
+def test_impossible_edits_are_explained_and_not_saved(study, worms, fields, message):
     study.track(*(replace(w, id=n, well=f"A{n // 3 + 1}") for n, w in enumerate(worms, 1)))
-    request = dict(request)
+    fields = dict(fields)
     with pytest.raises(UndulaError, match=message):
-        study.edit(request.pop("kind"), *request.pop("ids", ()), **request)
+        study.edit(fields.pop("kind"), *fields.pop("ids", ()), **fields)
     assert not study.edits.exists()
 
 
@@ -264,8 +264,8 @@ def test_edits_keep_their_times_when_a_damaged_recording_is_copied_again(three_w
     assert undula.track(plate, tmp_path / "out", fps=10, jobs=1).failures
     session = Session(ResultsFolder(tmp_path / "out"))
     for kind, id, first, last in [("exclude", 1, 30, 39), ("split", 2, 50, 50)]:
-        request = {"kind": kind, "first": first, "last": last}
-        session.edit("plate", request | {"tracks": [session.open("plate").track_keys[id]]})
+        fields = {"kind": kind, "first": first, "last": last}
+        session.edit("plate", fields | {"tracks": [session.open("plate").track_keys[id]]})
     for index in range(10, 16):
         cv2.imwrite(str(plate / f"{index}.png"), images[index])
     tracks = undula.track(plate, tmp_path / "out", fps=10, jobs=1).tracking().tracks
@@ -331,8 +331,8 @@ def test_writers_at_once_lose_nothing_and_a_stale_track_is_refused(study, worms)
     stale = study.session.open("plate").track_keys[worms[0].id]
 
     def draw(number):
-        request = {"kind": "region", "name": f"r{number}", "shape": "circle", "numbers": [9, 9, 5]}
-        Session(study.session.folder).edit("plate", request)
+        fields = {"kind": "region", "name": f"r{number}", "shape": "circle", "numbers": [9, 9, 5]}
+        Session(study.session.folder).edit("plate", fields)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(draw, range(8)))
