@@ -1,32 +1,21 @@
 """``view``."""
 
 from contextlib import suppress
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 import undula
-from undula.cli import options
+from undula.cli.generated import with_options
 from undula.cli.terminal import Terminal, conclude, say
+from undula.viewer.server import ViewOptions
 
 
+@with_options(ViewOptions)
 def view(
-    folder: options.Folder,
-    /,
-    *,
-    recording: str | None = None,
-    port: int = 0,
-    no_browser: bool = False,
+    *, no_browser: Annotated[bool, Parameter(help="Only print the address.")] = False, **given: Any
 ) -> int:
-    """Play the recordings with their tracks in a browser, and correct them.
-
-    Parameters
-    ----------
-    recording
-        The id of the one to show first.
-    port
-        The port on 127.0.0.1, as for an SSH tunnel. 0 takes any that is free.
-    no_browser
-        Only print the address.
-    """
-    with undula.view(folder, recording=recording, port=port, browser=False) as viewer:
+    with undula.view(**given, browser=False) as viewer:
         print(viewer.url, flush=True)
         with suppress(KeyboardInterrupt):
             if no_browser or not viewer.open_in_browser():
@@ -37,4 +26,4 @@ def view(
     if not viewer.tables_are_behind:
         return 0
     say("Bringing the tables and the report up to date with the edits.")
-    return conclude(viewer.update_tables(progress=Terminal()), ("Updated", folder))
+    return conclude(viewer.update_tables(progress=Terminal()), ("Updated", given["results"]))

@@ -1,4 +1,4 @@
-"""A web server for one person's browser, which other pages and other users cannot use.
+"""A web server for one person's browser, closed to other pages and other users.
 
 Every address starts with a secret, so a page needs only relative links. The secret is not a
 cookie, since a browser sends those to every port of a host.
@@ -27,7 +27,7 @@ from undula.model.errors import UndulaError
 
 MAX_BODY_BYTES = 1 << 20
 
-# A tunnel may end at any port, but a name that an outsider's DNS controls is never ours.
+# An SSH tunnel may use any port. Other host names are refused, to prevent DNS rebinding.
 _OWN_HOST = r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -59,7 +59,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
-    """An answer that is not JSON, such as a picture."""
+    """A response that is not JSON, such as an image."""
 
     content: bytes
     content_type: str = "application/octet-stream"
@@ -73,9 +73,10 @@ It runs on a thread of its own. An `UndulaError` becomes status 400 with ``{"err
 """
 
 
-def sendable(text: object) -> str:
-    """Return text that JSON can carry, though it may name a file whose name is not Unicode."""
-    return str(text).encode(errors="replace").decode()
+def page_text(value: object) -> str:
+    """Return a text or an error's message as valid Unicode, which a file's name may not be."""
+    text = value.message if isinstance(value, UndulaError) else str(value)
+    return text.encode(errors="replace").decode()
 
 
 def static_routes(folder: Path) -> dict[str, Route]:
@@ -89,7 +90,7 @@ def static_routes(folder: Path) -> dict[str, Route]:
 
 
 class LocalServer:
-    """Serves routes on 127.0.0.1 from the moment that it is made until it is closed.
+    """Serves routes on 127.0.0.1, from its creation until it is closed.
 
     Parameters
     ----------
@@ -131,7 +132,7 @@ class LocalServer:
     def open_in_browser(self) -> bool:
         """Show the page, and return whether there is a browser to do so.
 
-        Any user can read a browser's command line, so it gets a private file that leads on.
+        Other users can read a browser's command line, so it opens a private file that redirects.
         """
         is_desktop = os.name == "nt" or os.uname().sysname == "Darwin"
         if not (is_desktop or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}):
@@ -165,37 +166,39 @@ class LocalServer:
         if launcher is not None:
             shutil.rmtree(launcher, ignore_errors=True)
 
-    def _answer(self, asked: BaseHTTPRequestHandler) -> Response:
-        host, origin = asked.headers.get("Host", ""), asked.headers.get("Origin")
+    def _respond(self, handler: BaseHTTPRequestHandler) -> Response:
+        host, origin = handler.headers.get("Host", ""), handler.headers.get("Origin")
         if not fullmatch(_OWN_HOST, host) or origin not in (None, f"http://{host}"):
-            return _refusal(403, "Only Undula's own page, on this computer, is answered.")
-        path, _, query = asked.path.partition("?")
+            return _error_response(403, "Only Undula's own page, on this computer, is answered.")
+        path, _, query = handler.path.partition("?")
         token, slash, name = path[1:].partition("/")
         if not (secrets.compare_digest(token.encode(), self._token.encode()) and slash):
-            return _refusal(403, "Open the whole address that Undula printed, with its last /.")
+            return _error_response(
+                403, "Open the whole address that Undula printed, with its last /."
+            )
         if self._closed.is_set():
-            return _refusal(503, "Undula has stopped.")
+            return _error_response(503, "Undula has stopped.")
         self._remove_launcher()
-        if (route := self._routes.get(f"{asked.command} /{name}")) is None:
-            return _refusal(404, "There is no such page.")
-        length = asked.headers.get("Content-Length", "0")
+        if (route := self._routes.get(f"{handler.command} /{name}")) is None:
+            return _error_response(404, "There is no such page.")
+        length = handler.headers.get("Content-Length", "0")
         if not fullmatch("[0-9]{1,9}", length) or int(length) > MAX_BODY_BYTES:
-            return _refusal(413, f"A request may have up to {MAX_BODY_BYTES:,} bytes.")
-        content = asked.rfile.read(int(length))
+            return _error_response(413, f"A request may have up to {MAX_BODY_BYTES:,} bytes.")
+        content = handler.rfile.read(int(length))
         try:
-            body = orjson.loads(content) if asked.command == "POST" else {}
+            body = orjson.loads(content) if handler.command == "POST" else {}
         except ValueError:
             body = None
         if not isinstance(body, dict):
-            return _refusal(415, "The request is not a JSON object.")
+            return _error_response(415, "The request is not a JSON object.")
         try:
             value = route(Request(dict(parse_qsl(query)), body))
             return value if isinstance(value, Response) else _json(value)
         except UndulaError as error:
-            return _refusal(400, str(error))
+            return _error_response(400, error.message)
         except Exception as error:
             _log.exception("The request for /%s failed.", name)
-            return _refusal(500, f"Undula failed with {error!r}. Please report it.")
+            return _error_response(500, f"Undula failed with {error!r}. Please report it.")
 
 
 def _json(value: object, status: int = 200) -> Response:
@@ -203,13 +206,14 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(content, "application/json", status)
 
 
-def _refusal(status: int, message: str) -> Response:
-    return _json({"error": sendable(message)}, status)
+def _error_response(status: int, message: str) -> Response:
+    return _json({"error": page_text(message)}, status)
 
 
 class _Listener(ThreadingTCPServer):
     owner: LocalServer
-    daemon_threads, request_queue_size = True, 64
+    daemon_threads = True
+    request_queue_size = 64
     # On Windows, reuse would let another user's program take over the port.
     allow_reuse_address = os.name != "nt"
 
@@ -219,18 +223,20 @@ class _Listener(ThreadingTCPServer):
         super().server_bind()
 
     def handle_error(self, *_: object) -> None:
-        """Say nothing of a browser that hung up."""
+        """Ignore a browser that closed its connection."""
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Listener
-    protocol_version, timeout, disable_nagle_algorithm = "HTTP/1.1", 60, True
+    protocol_version = "HTTP/1.1"
+    timeout = 60
+    disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        response = self.server.owner._answer(self)
+        response = self.server.owner._respond(self)
         self.send_response_only(response.status)
         headers = _HEADERS | {"Content-Type": response.content_type}
-        if response.status > 400:  # its body may be unread, and must not pass for the next request
+        if response.status > 400:  # an unread body would be parsed as the next request
             headers["Connection"] = "close"
         for name, value in (*headers.items(), ("Content-Length", str(len(response.content)))):
             self.send_header(name, value)

@@ -1,23 +1,36 @@
 """The viewer's routes, and the function that starts it."""
 
 import html
-import os
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from undula.io.local_server import LocalServer, Request, Response, sendable, static_routes
+from undula.io.local_server import LocalServer, Request, Response, page_text, static_routes
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import REQUIRED, Options, PathLike, option, takes
 from undula.study.progress import Progress
+from undula.study.results import Results
 from undula.viewer import payloads
 from undula.viewer.frame_cache import Crop
 from undula.viewer.open_recording import OpenRecording, revision_of
 from undula.viewer.review import review
 from undula.viewer.session import Session
-from undula.viewer.updater import Updater, update_tables
+from undula.viewer.updater import Updater, mark_outdated, tables_are_behind, update_tables
 
 _ASSETS = Path(__file__).with_name("assets")
 _MAX_SHRINK = 64
+
+
+@dataclass(frozen=True)
+class ViewOptions(Options):
+    """The options of `view`."""
+
+    results: PathLike | Results = option(REQUIRED, "A results folder.", argument="DIR")
+    _: KW_ONLY
+    recording: str | None = option(None, "The id of the recording to show first.")
+    port: int = option(0, "The port on 127.0.0.1, as for an SSH tunnel. 0 takes any that is free.")
+    browser: bool = option(True, "Open the page, if there is a browser.", python_only=True)
 
 
 class Viewer:
@@ -31,16 +44,16 @@ class Viewer:
         The port on 127.0.0.1, as for an SSH tunnel.
     """
 
-    def __init__(self, results: str | os.PathLike[str], recording: str | None, port: int) -> None:
-        self._folder = ResultsFolder(results)
+    def __init__(self, options: ViewOptions) -> None:
+        results = options.results
+        self._folder = ResultsFolder(results.path if isinstance(results, Results) else results)
         self._folder.read_settings()
         self._session, self._updater = Session(self._folder), Updater(self._folder)
-        tracked = (path.parent.name for path in self._folder.recordings.glob("*/tracks.h5"))
-        if next(tracked, None) is None:
+        if not any(self._folder.recordings.glob("*/tracks.h5")):
             raise InputError(
                 self._folder.given, "it holds no tracks", "Make them with `undula run`"
             )
-        self._first = recording and self._session.check_id(recording)
+        self._first = options.recording and self._session.check_id(options.recording)
         routes: dict[str, Any] = {
             "GET /study": self._study,
             "GET /recording": self._recording,
@@ -53,7 +66,7 @@ class Viewer:
             "POST /undo": self._undo,
             "POST /update": lambda _: self._updater.begin(),
         }
-        self._server = LocalServer(static_routes(_ASSETS) | routes, port=port)
+        self._server = LocalServer(static_routes(_ASSETS) | routes, port=options.port)
         self.url, self.port = self._server.url, self._server.port
 
     def __repr__(self) -> str:
@@ -78,15 +91,20 @@ class Viewer:
         self._server.wait()
 
     def close(self) -> None:
-        """Stop serving, and wait for any update that is running. Edits are already saved."""
+        """Stop serving, and wait for any update that is running.
+
+        Edits are already saved. Tables that lack them are moved to ``tables/outdated``, and the
+        report says that it is out of date, until `update_tables` is called.
+        """
         self._server.close()
         self._session.close()
         self._updater.join()
+        mark_outdated(self._folder)
 
     @property
     def tables_are_behind(self) -> bool:
         """Whether any recording was edited since it was measured."""
-        return self._updater.tables_are_behind()
+        return tables_are_behind(self._folder)
 
     def update_tables(self, *, progress: Progress | None = None) -> list[InputError]:
         """Bring the features and the report up to date. Return the recordings that failed."""
@@ -102,7 +120,7 @@ class Viewer:
         return opened if opened.revision == request.query.get("revision") else None
 
     def _study(self, _: Request) -> dict[str, Any]:
-        name = sendable(self._folder.path.name)
+        name = page_text(self._folder.path.name)
         return {"name": name, "recordings": self._session.listing(), "first": self._first}
 
     def _recording(self, request: Request) -> dict[str, Any]:
@@ -110,7 +128,7 @@ class Viewer:
         try:
             self._session.frames(opened, retry=True)
         except (UndulaError, OSError) as error:
-            no_video = sendable(error)
+            no_video = page_text(error)
         return payloads.summary(opened, self._folder.read_settings()) | {"no_video": no_video}
 
     def _worms(self, request: Request) -> Response | None:
@@ -119,7 +137,8 @@ class Viewer:
 
     def _image(self, request: Request) -> Response:
         box = {name: _integer(request, name) for name in ("left", "top", "width", "height")}
-        shrink = 1 << min(max(_integer(request, "shrink"), 1), _MAX_SHRINK).bit_length() - 1
+        shrink = min(max(_integer(request, "shrink"), 1), _MAX_SHRINK)
+        shrink = 2 ** (shrink.bit_length() - 1)  # rounded down to a power of two
         crop = Crop(**box, shrink=shrink, boost=request.query.get("boost") == "true")
         frames = self._session.frames(self._opened(request))
         jpeg = frames.jpeg(_integer(request, "frame"), crop, focus=_integer(request, "focus"))
@@ -155,31 +174,24 @@ def _integer(request: Request, name: str) -> int:
     return int(text)
 
 
-def view(
-    results: str | os.PathLike[str],
-    *,
-    recording: str | None = None,
-    port: int = 0,
-    browser: bool = True,
-) -> Viewer:
+@takes(ViewOptions)
+def view(options: ViewOptions) -> Viewer:
     """Serve a page on which to review and correct a folder's tracks, and return at once.
 
-    Parameters
-    ----------
-    recording
-        The id of the one to show first.
-    port
-        On 127.0.0.1; by default any that is free.
-    browser
-        Open the page, if this computer has a browser.
+    Returns
+    -------
+    Viewer
+        The running server. Close it, or use it in a ``with`` block.
 
     Examples
     --------
-    >>> viewer = undula.view("results")  # doctest: +SKIP
-    >>> viewer.close()  # doctest: +SKIP
-    >>> viewer.update_tables()  # doctest: +SKIP
+    >>> with undula.view("results", browser=False) as viewer:
+    ...     viewer.url.startswith("http://127.0.0.1:")
+    True
+    >>> viewer.tables_are_behind
+    False
     """
-    viewer = Viewer(getattr(results, "path", results), recording, port)
-    if browser:
+    viewer = Viewer(options)
+    if options.browser:
         viewer.open_in_browser()
     return viewer

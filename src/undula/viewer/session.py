@@ -6,7 +6,7 @@ from typing import Any
 
 from undula.commands.export.exporting import check_source
 from undula.io.foreign.formats import holds_tracks
-from undula.io.local_server import sendable
+from undula.io.local_server import page_text
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
 from undula.io.stored.hdf5 import read_about
 from undula.io.stored.results_folder import ResultsFolder
@@ -53,7 +53,7 @@ class Session:
                     "labels": entry.recording.labels,
                     "notes": len(entry.notes) + bool(entry.cause),
                     "is_edited": self.folder.edits(entry.id).exists(),
-                    "failure": "" if has_tracks else sendable(cause),
+                    "failure": "" if has_tracks else page_text(cause),
                 }
             )
         self._ids = {row["id"] for row in listing if not row["failure"]}

@@ -6,7 +6,7 @@ from threading import Lock, Thread
 from typing import Any
 
 from undula.commands.run import write_report
-from undula.io.local_server import sendable
+from undula.io.local_server import page_text
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import stamp_of
 from undula.model.errors import InputError, UndulaError
@@ -14,9 +14,13 @@ from undula.study.locks import holding
 from undula.study.places import with_drawn_names
 from undula.study.progress import Progress
 from undula.study.stages import is_behind
-from undula.study.stored_analyses import outdated, outdated_note
+from undula.study.stored_analyses import StoredAnalyses, outdated_note, refresh
 
 _MAX_MESSAGES = 30
+
+
+def _do_not_wait(_: str) -> None:
+    raise BlockingIOError
 
 
 def name_drawn_regions(folder: ResultsFolder) -> None:
@@ -24,24 +28,45 @@ def name_drawn_regions(folder: ResultsFolder) -> None:
 
     If another command holds the folder, this is skipped, and the next update does it.
     """
-
-    def do_not_wait(_: str) -> None:
-        raise BlockingIOError
-
-    with suppress(BlockingIOError), holding(folder, do_not_wait, alone=False):
+    with suppress(BlockingIOError), holding(folder, _do_not_wait, alone=False):
         settings = folder.read_settings()
         settings.regions = with_drawn_names(settings.regions, folder)
         folder.write_settings(settings)
 
 
+def mark_outdated(folder: ResultsFolder) -> None:
+    """Mark what the edits have outdated. A command that holds the folder does so when it ends."""
+    try:
+        with suppress(BlockingIOError), holding(folder, _do_not_wait):
+            refresh(folder)
+    except InputError as error:  # Excel locks a table that it has open
+        Progress().doubt(error.message)
+
+
 def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]:
     """Measure the edited recordings again. Return the recordings that failed."""
     with holding(folder, progress.doubt):
-        name_drawn_regions(folder)
-        failures = write_report(folder.path, progress=progress).failures
-    for command in outdated(folder):
+        included = None
+        # An edit that is made during one pass is included by another.
+        while (edits := _edit_stamps(folder)) != included:
+            name_drawn_regions(folder)
+            failures = write_report(folder.path, progress=progress).failures
+            included = edits
+    for command in StoredAnalyses(folder).outdated():
         progress.doubt(outdated_note(command))
     return failures
+
+
+def _edit_stamps(folder: ResultsFolder) -> dict[str, object]:
+    """Return the size and time of each edited recording's file of edits, by id."""
+    paths = folder.recordings.glob(f"*/{folder.edits('').name}")
+    return {path.parent.name: stamp_of(path) for path in paths}
+
+
+def tables_are_behind(folder: ResultsFolder) -> bool:
+    """Return whether any recording was edited since its rows of the tables were made."""
+    settings = folder.read_settings()
+    return any(is_behind(folder, folder.read_entry(id), settings) for id in _edit_stamps(folder))
 
 
 class Updater(Progress):
@@ -52,7 +77,7 @@ class Updater(Progress):
         self._thread: Thread | None = None
         self._messages: list[str] = []
         self._fractions: dict[str, float] = {}
-        self._verdicts: dict[str, tuple[tuple, bool]] = {}
+        self._last_check: tuple[tuple, dict[str, Any]] = (), {}
         self._has_failed = False
 
     @property
@@ -60,29 +85,27 @@ class Updater(Progress):
         """Whether an update is under way."""
         return self._thread is not None and self._thread.is_alive()
 
-    def tables_are_behind(self) -> bool:
-        """Return whether any recording was edited since its rows of the tables were made."""
-        folder, settings = self._folder, self._folder.read_settings()
-        for edits in folder.recordings.glob(f"*/{folder.edits('').name}"):
-            id = edits.parent.name
-            stamps = tuple(map(stamp_of, (edits, folder.summaries(id), folder.settings)))
-            if self._verdicts.get(id, ((), False))[0] != stamps:
-                self._verdicts[id] = stamps, is_behind(folder, folder.read_entry(id), settings)
-            if self._verdicts[id][1]:
-                return True
-        return False
-
     def status(self) -> dict[str, Any]:
         """Return the progress of the update, and what is out of date."""
         is_running, fractions = self.is_running, list(self._fractions.values())
         return {
             "running": is_running,
             "failed": self._has_failed,
-            "behind": is_running or self.tables_are_behind(),
-            "outdated": outdated(self._folder),
             "fraction": sum(fractions) / max(len(fractions), 1),
-            "messages": self._messages[:_MAX_MESSAGES],
+            "messages": list(dict.fromkeys(self._messages))[:_MAX_MESSAGES],
+            **({"behind": True} if is_running else self._out_of_date()),
         }
+
+    def _out_of_date(self) -> dict[str, Any]:
+        # Checking reads every recording, so it is repeated only after an edit or a command.
+        folder = self._folder
+        stamps = _edit_stamps(folder), stamp_of(folder.log)
+        checked_stamps, result = self._last_check
+        if stamps != checked_stamps:
+            outdated = StoredAnalyses(folder).outdated()
+            result = {"behind": tables_are_behind(folder), "outdated": outdated}
+            self._last_check = stamps, result
+        return result
 
     def begin(self) -> None:
         """Start an update, unless one is under way."""
@@ -102,13 +125,13 @@ class Updater(Progress):
         try:
             self._has_failed = bool(update_tables(self._folder, self))
         except (UndulaError, OSError) as error:
-            self._messages.insert(0, sendable(error))
+            self._messages.insert(0, page_text(error))
 
     def doubt(self, text: str) -> None:
-        self._messages.append(sendable(text))
+        self._messages.append(page_text(text))
 
     def failure(self, error: InputError) -> None:
-        self._messages.insert(0, sendable(error))
+        self._messages.insert(0, page_text(error))
 
     def start(self, activity: str, weights: Mapping[str, float]) -> None:
         self._fractions = dict.fromkeys(weights, 0.0)

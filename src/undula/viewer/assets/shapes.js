@@ -99,6 +99,7 @@ function ask(tool, edit) {
   const isScale = tool === "scale";
   const others = listedIds().filter((id) => id !== state.recording.id);
   const explain = () => {
+    $("ask-error").textContent = "";
     const scale = typedLength() / edit.length_px;
     const worm = formatNumber(scale * state.recording.worm_size);
     $("ask-note").textContent = !isScale
@@ -109,7 +110,6 @@ function ask(tool, edit) {
   [$("ask-length").hidden, $("ask-name").hidden, $("ask-also").hidden] = [!isScale, isScale, !others.length];
   [$("region-name").value, $("length").value, $("also").checked] = [tool === "lawn" ? "lawn" : "", "", false];
   $("also-text").textContent = `Also for ${counted(others.length, "other recording")} in the list, if their frames have this size`;
-  $("ask-error").textContent = "";
   $("ask").oninput = explain;
   explain();
   $("ask").onsubmit = async (event) => {
