@@ -93,11 +93,3 @@ def read_profiles(path: Path) -> Profiles:
         raise InputError(path, cause, "Run `undula features` to write them") from None
     labels = pd.DataFrame(body.text[text].map(unguard).to_numpy(), columns=names, dtype=str)
     return Profiles(labels, pd.DataFrame(values, columns=list(units), copy=False), units, meanings)
-
-
-# DELETE when unused
-def read_profile_arrays(
-    path: Path,
-) -> tuple[dict[str, list[str]], np.ndarray, dict[str, str], dict[str, str]]:
-    table = read_profiles(path)
-    return table.labels.to_dict("list"), table.values.to_numpy(), table.units, table.meanings

@@ -1,22 +1,21 @@
 """The features of a ``--feature-set``, and whether `classify` selected them on the same rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from undula.io.tabular.column_roles import without_window
 from undula.io.tabular.name_list import read_name_list
+from undula.model.options import PathLike
 from undula.model.wording import some_of
 from undula.study.naming import feature_names, named_set
-from undula.study.profiles.source import PathLike, Source
+from undula.study.profiles.source import Source
 
 FEATURE_SET = "feature_set"
 SELECTED = "selected_features"
 
 
 def in_set(
-    columns: Sequence[str], feature_set: PathLike, doubt: Callable[[str], object] | None = None
+    columns: Sequence[str], feature_set: PathLike, warn: Callable[[str], object] | None = None
 ) -> list[str]:
     """Return the columns that a named set or a file lists, in its order and in any time window.
 
@@ -29,16 +28,16 @@ def in_set(
         listed = feature_names(feature_set)
     else:
         listed = read_name_list(path, lambda cell: cell.casefold() in known)
-    if doubt and (absent := [name for name in listed if name.casefold() not in known]):
-        doubt(f"The table lacks {len(absent):,} of the set's features: {some_of(absent)}.")
-    order = {name.casefold(): place for place, name in enumerate(listed)}
-    places = {name: order.get(full, order.get(bare)) for name, (full, bare) in spellings.items()}
-    found = {name: place for name, place in places.items() if place is not None}
+    if warn and (absent := [name for name in listed if name.casefold() not in known]):
+        warn(f"The table lacks {len(absent):,} of the set's features: {some_of(absent)}.")
+    order = {name.casefold(): index for index, name in enumerate(listed)}
+    ranks = {name: order.get(full, order.get(bare)) for name, (full, bare) in spellings.items()}
+    found = {name: rank for name, rank in ranks.items() if rank is not None}
     return sorted(found, key=found.__getitem__)
 
 
 def discarded_by_selection(source: Source, feature_set: PathLike | None, kept: int) -> int:
-    """Return how many features such a selection passed over; 0 if there was none.
+    """Return how many features such a selection discarded; 0 if there was none.
 
     It may have been measured in place of the catalogue, or be given as `feature_set`, which leaves
     `kept` of the source's features.

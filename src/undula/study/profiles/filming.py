@@ -8,8 +8,8 @@ import numpy as np
 
 from undula.features.filming import is_unaffected
 from undula.io.stored.results_folder import ResultsFolder
+from undula.io.tabular.cell_text import read_numbers
 from undula.io.tabular.column_roles import without_window
-from undula.io.tabular.numbers import read_numbers
 from undula.io.tabular.sheet_headers import calibrations_in
 from undula.model.label_names import words_of
 
@@ -20,7 +20,7 @@ ASPECTS = {
     "um_per_px": "scale",
     "fps": "frame rate",
     "duration_s": "duration",
-    "found_fraction": "share of worms found",
+    "found_fraction": "fraction of worms found",
 }
 """What may differ between recordings, and its name in sentences."""
 

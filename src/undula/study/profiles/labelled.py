@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from undula.io.tabular.cell_text import letters, tidy
 from undula.io.tabular.column_roles import MEANINGS, columns_meaning
-from undula.io.tabular.named_rows import letters, tidy
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import Names
 from undula.model.study import Control, find_control
 from undula.model.wording import nearest
+from undula.stats.contrasts import amounts
 from undula.stats.design import NONE, Design
 from undula.stats.design_reading import read_design
 from undula.stats.exclusions import excluded_rows
 from undula.stats.filming import unequal_filming
 from undula.study.profiles.filming import Filming, affected, aspect_of, warning_of
 from undula.study.progress import Progress
-
-Names = str | Sequence[str]
 
 
 def listed(names: Names) -> list[str]:
@@ -114,8 +114,10 @@ class Labelled:
         raise InputError(self.name, f"no row has the control {label!r} as its `{column}`", remedy)
 
     def groups(self, column: str) -> list[str]:
-        """Return the labels of a column, in the order in which they first appear."""
-        return [label for label in dict.fromkeys(self.labels[column].tolist()) if label]
+        """Return the labels of a column: words as they first appear, then amounts by value."""
+        groups = [label for label in dict.fromkeys(self.labels[column].tolist()) if label]
+        amount_of = amounts(groups)
+        return sorted(groups, key=lambda label: amount_of.get(label, -np.inf))
 
     def design(
         self,
@@ -170,11 +172,11 @@ def read_for_figures(
     """
     names = dict.fromkeys(name for row in rows for name in row)
     labels = {name: np.array([row.get(name, "") for row in rows]) for name in names}
-    told = Labelled(name="the study", labels=labels, progress=progress)
-    usable = told.usable_rows(values)
+    study = Labelled(name="the study", labels=labels, progress=progress)
+    usable = study.usable_rows(values)
     try:
-        conditions = told.design(by, values[usable], rows=usable).conditions
+        conditions = study.design(by, values[usable], rows=usable).conditions
     except UndulaError as error:
         conditions = []
-        told.doubt(str(error))
-    return usable, list(conditions), told
+        study.doubt(str(error))
+    return usable, list(conditions), study

@@ -1,80 +1,75 @@
 """A source of profiles for an analysis: a results folder, or anyone's table."""
 
-from __future__ import annotations
-
 import hashlib
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import undula
-from undula import features
-from undula.features.catalogue import find_summary
-from undula.io.foreign.tierpsy_summary import is_summary_pair
 from undula.io.stored.results_folder import OWN_FOLDERS, ResultsFolder, is_results_folder
-from undula.io.tabular.any_table import AnyTable, read_any_table
-from undula.io.tabular.cells import write_cells
-from undula.io.tabular.column_roles import without_window
-from undula.io.tabular.named_rows import letters
-from undula.model.errors import InputError, UndulaError
+from undula.io.tabular.csv_files import write_cells
+from undula.model.errors import InputError
+from undula.model.options import Names, PathLike
 from undula.model.profiles import Profiles
 from undula.model.study import Control
-from undula.model.wording import counted, nearest, some_of
 from undula.stats.design import NONE
-from undula.stats.exclusions import excluded_rows
-from undula.study.profiles import foreign
 from undula.study.profiles.filming import filming_of
-from undula.study.profiles.foreign import Labels, Roles
-from undula.study.profiles.labelled import Labelled, Names, listed
-from undula.study.profiles.own import current_tables, joined_tables
+from undula.study.profiles.labelled import Labelled, listed
+from undula.study.profiles.results_tables import current_tables, join_tables
+from undula.study.profiles.user_table import TableRemarks, read_profile_table
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.stored_analyses import SOURCE, read_sources
 
-PathLike = str | os.PathLike[str]
-
-_LENGTH = re.compile(r"\b(um|px|length)\b")
-
 
 @dataclass(eq=False, kw_only=True)
 class Source(Labelled):
-    """Profiles as arrays, and where their analysis goes.
+    """The profiles to analyse, and where the results go.
 
     The labels always have ``recording``, and ``day``, ``plate``, ``well``, ``worm``, ``track``,
     ``strain``, ``treatment``, ``dose`` and ``age`` wherever the source has them by any usual name.
 
     Attributes
     ----------
-    features, values, units, meanings
-        The measurements' names, their (rows, features) numbers, and what is known of each.
+    profiles
+        The labels and the measurements as data frames. `labels` and `values` are the same as
+        arrays.
     folder, inputs
         Where to write, if anywhere, and the names under which the profiles are known there.
     home
         The results folder that the profiles are from, if any.
     """
 
-    features: list[str]
-    values: np.ndarray
-    units: dict[str, str]
-    meanings: dict[str, str]
+    profiles: Profiles
     folder: ResultsFolder | None
     inputs: list[str]
     home: ResultsFolder | None
 
     @cached_property
-    def profiles(self) -> Profiles:
-        """The same as data frames."""
-        import pandas as pd
+    def features(self) -> list[str]:
+        """The names of the measurements."""
+        return self.profiles.values.columns.tolist()
 
-        values = pd.DataFrame(self.values, columns=self.features, copy=False)
-        return Profiles(pd.DataFrame(self.labels, dtype=str), values, self.units, self.meanings)
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The measurements, (rows, features)."""
+        return np.array(self.profiles.values, float, order="C")
+
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit of each measurement; empty where it is unknown."""
+        return self.profiles.units
+
+    @property
+    def meanings(self) -> dict[str, str]:
+        """What each measurement is, where that is known."""
+        return self.profiles.meanings
 
 
 def is_written(source: Any, output: PathLike | None) -> bool:
@@ -121,158 +116,86 @@ def open_source(
         False if the caller will write nothing, so that no folder is needed or prepared.
     """
     progress, tables = progress or Progress(), listed(tables)
-    roles = Roles([name for name in labels if name and name != NONE], listed(measurements))
-    source = source.path if isinstance(source, Results) else source
+    label_names = [name for name in labels if name and name != NONE]
+    if isinstance(source, Results):
+        source = source.path
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     name = str(path or "the table")
     if path and not path.exists():
         raise InputError(path, "there is no such file or folder", "Check the path")
     home = ResultsFolder(path) if path and not path.is_file() else None
     is_at_home = home is not None and (output is None or ResultsFolder(output).path == home.path)
-    is_elsewhere = writes and not is_at_home
-    folder = home if writes else None
-    if is_elsewhere:
-        folder = output_folder(name, output)
-    control = None
+    folder = None
+    if writes:
+        folder = home if is_at_home else output_folder(name, output)
+
+    table, control, remarks = path or source, None, TableRemarks()
     if home is not None:
         tables = current_tables(home, tables, sheet, progress, refresh=refresh, jobs=jobs)
-        table = foreign.with_labels_apart(joined_tables(home, tables, roles), roles)
-        stated = home.read_settings().control
-        control, sheet = Control(**stated) if stated else None, None
+        table = join_tables(home, tables, remarks)
+        stored_control = home.read_settings().control
+        control = Control(**stored_control) if stored_control else None
     elif tables:
         raise InputError(name, "it is a single table", "Leave out --table")
-    else:
-        table = _read(path or source, roles)
-    text, measured, values = _sorted_out(name, table, sheet, roles, is_typed=home is None)
-    columns = {column: np.array(cells, str) for column, cells in text.items()}
-    found = Source(
+    profiles = read_profile_table(
+        table,
+        remarks,
+        name=name,
+        labels=label_names,
+        measurements=listed(measurements),
+        sheet=Path(sheet).expanduser() if sheet and home is None else None,
+        fill_down=home is None,
+    )
+
+    columns = {str(key): np.array(cells.tolist(), str) for key, cells in profiles.labels.items()}
+    short_name = path.resolve().name if path else "table"
+    opened = Source(
         name=name,
         labels=columns,
         filming=filming_of(columns, home),
-        ignored=roles.renamed,
+        ignored=remarks.renamed,
         progress=progress,
         control=control,
-        features=measured,
-        values=np.ascontiguousarray(values, float),
-        units={each: roles.units[each] for each in measured},
-        meanings=roles.meanings,
+        profiles=profiles,
         folder=folder,
-        inputs=tables if is_at_home else [SOURCE + _short_name(path)],
+        inputs=tables if is_at_home else [SOURCE + short_name],
         home=home,
     )
-    found.columns(roles.labels)
-    found.ignore(ignore)
-    known = {*map(letters, measured)} if roles.measurements else set()
-    if unknown := [each for each in roles.measurements if letters(each) not in known]:
-        remedy = f"The nearest are {nearest(unknown[0], measured)}"
-        raise InputError(name, f"it has no column of numbers {unknown[0]!r}", remedy)
-    if folder and is_elsewhere:
-        _claim(folder, found, path, table)
-    found.note(*roles.notes)
-    found.doubt(*roles.doubts)
-    return found
+    opened.columns(label_names)  # which refuses unknown names
+    opened.ignore(ignore)
+    if folder and not is_at_home:
+        if path and path.resolve().parent == folder.table("source").parent:
+            cause = "it lies where the results would be written"
+            raise InputError(path, cause, "Give another folder as -o")
+        _record_source(folder, opened, short_name, _table_hash(table))
+    opened.note(*remarks.notes)
+    opened.doubt(*remarks.warnings)
+    return opened
 
 
-def _read(source: Any, roles: Roles) -> AnyTable:
-    if isinstance(source, Path):
-        if not is_summary_pair(source):
-            return read_any_table(source, roles.is_label)
-        source = undula.read_tierpsy_summary(source)
-    import pandas as pd
-
-    if isinstance(source, pd.DataFrame):
-        return foreign.table_of_frame(source, roles.is_label)
-    if not isinstance(source, Profiles):
-        raise UndulaError(f"A {type(source).__name__} is not a source. Give a folder or a table.")
-    roles.describe(source.units, source.meanings)
-    given = foreign.table_of_frame(pd.DataFrame(source.labels), lambda name: True)
-    rest = foreign.table_of_frame(pd.DataFrame(source.values), roles.is_label)
-    return replace(rest, names=given.names + rest.names, text=given.text | rest.text)
+def _table_hash(table: Path | pd.DataFrame | Profiles) -> str:
+    """Return a hash of a table as it was given, whichever of its columns are taken as labels."""
+    if isinstance(table, Path):
+        with table.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+    frame = table.to_frame() if isinstance(table, Profiles) else table
+    digest = hashlib.sha256(repr(frame.columns.tolist()).encode())
+    digest.update(frame.select_dtypes("number").to_numpy(float, na_value=np.nan).tobytes())
+    digest.update(frame.select_dtypes(exclude="number").to_csv().encode(errors="replace"))
+    return digest.hexdigest()[:20]
 
 
-def _sorted_out(
-    name: str, table: AnyTable, sheet: PathLike | None, roles: Roles, *, is_typed: bool
-) -> tuple[Labels, list[str], np.ndarray]:
-    """Return the labels with their meanings, and the measurements that can be compared."""
-    labels, measured, values = foreign.split_columns(table, roles)
-    if not measured or not len(values):
-        cause = "it has no column of measurements" if len(values) else "it has no rows"
-        raise InputError(name, cause, "Give a table of numbers, or name some with --measurement")
-    roles.notes.insert(
-        0,
-        f"{counted(len(values), 'row')}, {counted(len(measured), 'measurement')}. Labels and "
-        f"bookkeeping, not analysed: {some_of(list(labels), 30) or 'none'}."
-        + " To change that, give --label or --measurement."
-        * (not roles.meanings),
-    )
-    if is_typed:
-        labels = foreign.with_blocks_filled(labels, roles)
-    if sheet is not None:
-        labels = foreign.with_sheet(labels, Path(sheet).expanduser(), roles)
-    labels = foreign.with_meanings(labels, table.lines.tolist(), roles)
-    is_excluded, reasons = excluded_rows({n: np.array(own) for n, own in labels.items()}, values)
-    roles.doubts += reasons
-    if reasons:
-        labels = {name: [*compress(cells, ~is_excluded)] for name, cells in labels.items()}
-        values = values[~is_excluded]
-    units = _described(measured, labels, roles)
-    stated = {each.casefold().replace("μ", "u") for each in labels.get("length_unit", ())} - {""}
-    if len(stated) > 1:
-        kept = [at for at, each in enumerate(measured) if not _LENGTH.search(units[each] or "px")]
-        cause = f"some lengths are in {' and others in '.join(sorted(stated))}"
-        if not kept:
-            raise InputError(name, cause, "Give the scale of every recording (um_per_px)")
-        roles.doubts.append(
-            f"{cause.capitalize()}, so {counted(len(measured) - len(kept), 'measurement')} that "
-            "may depend on the unit are left out. Give the scale of every recording (um_per_px)."
-        )
-        measured, values = [measured[at] for at in kept], values.take(kept, axis=1)
-    return labels, measured, values
-
-
-def _described(measured: list[str], labels: Labels, roles: Roles) -> dict[str, str]:
-    """Fill in the catalogue's unit and meaning where the source has none; return the units."""
-    stated = {*labels.get("length_unit", ())}
-    length_unit = stated.pop() if stated in ({"um"}, {"px"}) else "length"
-    for name in measured:
-        if name not in roles.meanings and find_summary(without_window(name)):
-            description = features.describe(without_window(name), length_unit=length_unit)
-            roles.meanings[name] = description.meaning
-            roles.units.setdefault(name, description.unit)
-        roles.units.setdefault(name, "")
-    return roles.units
-
-
-def _short_name(path: Path | None) -> str:
-    return path.resolve().name if path else "table"
-
-
-def _claim(folder: ResultsFolder, source: Source, path: Path | None, table: AnyTable) -> None:
-    """Mark the folder as Undula's, and record which table it is about and how that was read."""
+def _record_source(folder: ResultsFolder, source: Source, name: str, table_hash: str) -> None:
+    """Make the folder a results folder, and record which table was read and how."""
     settings = folder.read_settings(may_be_new=True)
-    if path and path.resolve().parent == folder.table("source").parent:
-        cause = "it lies where the results would be written"
-        raise InputError(path, cause, "Give another folder as -o")
     folder.write_settings(replace(settings, undula_version=undula.__version__))
-    if path and path.is_file():
-        with path.open("rb") as file:
-            mark = hashlib.file_digest(file, "sha256")
-    else:  # of the rows and columns, and a sample of the numbers that every command keeps
-        mark = hashlib.sha256(repr((table.names, len(table.lines))).encode())
-        mark.update(table.values[:, -1:].tobytes())
-    sources = read_sources(folder) | {_short_name(path): mark.hexdigest()[:20]}
+    sources = read_sources(folder) | {name: table_hash}
     write_cells(folder.table("source"), [["source", "fingerprint"], *sources.items()])
-    write_cells(
-        folder.table("columns"),
-        [
-            ["column", "role"],
-            *([name, "label"] for name in source.labels),
-            *([name, "measurement"] for name in source.features),
-        ],
-    )
+    roles = dict.fromkeys(source.labels, "label") | dict.fromkeys(source.features, "measurement")
+    write_cells(folder.table("columns"), [["column", "role"], *roles.items()])
 
 
-def output_folder(name: str, output: str | os.PathLike[str] | None) -> ResultsFolder:
+def output_folder(name: str, output: PathLike | None) -> ResultsFolder:
     """Return the folder for the analysis of a table called `name`."""
     if output is None:
         raise InputError(name, "it is not a results folder", "Say where to write with -o DIR")

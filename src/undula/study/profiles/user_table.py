@@ -51,19 +51,22 @@ class TableRemarks:
 
 def read_profile_table(
     source: Path | pd.DataFrame | Profiles,
+    remarks: TableRemarks,
     *,
     name: str = "the table",
     labels: Sequence[str] = (),
     measurements: Sequence[str] = (),
     sheet: Path | None = None,
     fill_down: bool = True,
-) -> tuple[Profiles, TableRemarks]:
+) -> Profiles:
     """Divide a table into labels and measurements, and give the labels their standard names.
 
     Parameters
     ----------
     source
         A table's file, either file of a Tierpsy summary, a data frame or `Profiles`.
+    remarks
+        Receives the notes and warnings.
     name
         What errors call the source.
     labels, measurements
@@ -78,7 +81,6 @@ def read_profile_table(
     Profiles
         Without the rows that are marked as excluded. The labels start with ``recording``, and
         every measurement has a unit, which is empty if it is unknown.
-    TableRemarks
     """
     if isinstance(source, Path) and is_summary_pair(source):
         source = read_tierpsy_summary(source)
@@ -95,7 +97,6 @@ def read_profile_table(
         answer = is_stated_label(column)
         return (is_bookkeeping(column) or bool(aspect_of(column))) if answer is None else answer
 
-    remarks = TableRemarks()
     text, values = _split_columns(_load(source, is_label), is_stated_label, remarks)
     if values.empty:
         cause = "it has no column of measurements" if len(values) else "it has no rows"
@@ -116,7 +117,7 @@ def read_profile_table(
     remarks.warnings += reasons
     text, values = (each[~is_excluded].reset_index(drop=True) for each in (text, values))
     profiles = _with_descriptions(Profiles(text, values, units, meanings))
-    return _without_mixed_units(name, profiles, remarks), remarks
+    return _without_mixed_units(name, profiles, remarks)
 
 
 def _load(source: object, is_label: Callable[[str], bool]) -> pd.DataFrame:

@@ -1,18 +1,16 @@
 """The tables of profiles in a results folder: brought up to date, and put side by side."""
 
-import os
 from collections.abc import Sequence
-from itertools import chain
 
-import numpy as np
+import pandas as pd
 
 from undula.io.stored.results_folder import ResultsFolder
-from undula.io.tabular.any_table import AnyTable
-from undula.io.tabular.profiles import glossary_of, read_profile_arrays
+from undula.io.tabular.profiles import glossary_of, read_profiles
 from undula.model.errors import InputError
-from undula.model.profiles import replicate_names
+from undula.model.options import PathLike
+from undula.model.profiles import Profiles, replicate_names
 from undula.model.wording import some_of
-from undula.study.profiles.foreign import Labels, Roles
+from undula.study.profiles.user_table import TableRemarks
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.stored_analyses import StoredAnalyses
@@ -24,7 +22,7 @@ PROFILE_TABLES = {"features": "features", "motifs": "motifs", "embeddings": "emb
 def current_tables(
     folder: ResultsFolder,
     asked: Sequence[str],
-    sheet: str | os.PathLike[str] | None,
+    sheet: PathLike | None,
     progress: Progress,
     *,
     refresh: bool,
@@ -63,40 +61,27 @@ def current_tables(
     return names
 
 
-def joined_tables(folder: ResultsFolder, names: list[str], roles: Roles) -> AnyTable:
-    """Read tables as one, by replicate, and tell `roles` what their glossaries say."""
-    labels, values, units, meanings = zip(
-        *(read_profile_arrays(folder.table(name)) for name in names), strict=True
-    )
-    for own_units, own_meanings in zip(units, meanings, strict=True):
-        roles.describe(own_units, own_meanings)
-    text, measured, numbers = labels[0], [*units[0]], values[0]
-    if len(names) > 1:
-        text, places = _joined_labels(folder, names, labels, roles)
-        measured = [*roles.units]
-        column_of = {name: place for place, name in enumerate(measured)}
-        numbers = np.full((len(text["recording"]), len(measured)), np.nan)
-        for rows, own, columns in reversed([*zip(places, values, units, strict=True)]):
-            numbers[np.ix_(rows, [column_of[name] for name in columns])] = own
-        roles.notes.append(f"The profiles are those of {', '.join(f'{n}.csv' for n in names)}.")
-    return AnyTable([*text, *measured], text, measured, numbers, np.arange(len(numbers)) + 1)
+def join_tables(folder: ResultsFolder, names: list[str], remarks: TableRemarks) -> Profiles:
+    """Read tables as one, with a row for each replicate that any of them has."""
+    tables = {name: read_profiles(folder.table(name)) for name in names}
+    if len(tables) == 1:
+        return tables[names[0]]
+    keys = {name: pd.Index(replicate_names(table.labels)) for name, table in tables.items()}
 
+    def join(frames: list[pd.DataFrame]) -> pd.DataFrame:
+        indexed = [frame.set_axis(key) for frame, key in zip(frames, keys.values(), strict=True)]
+        return pd.concat(indexed).groupby(level=0, sort=False).first()
 
-def _joined_labels(
-    folder: ResultsFolder, names: list[str], labels: Sequence[Labels], roles: Roles
-) -> tuple[Labels, list[list[int]]]:
-    """Return the labels of every replicate, and the place among those of each table's rows."""
-    keys = [replicate_names(own).tolist() for own in labels]
-    every = {key: place for place, key in enumerate(dict.fromkeys(chain(*keys)))}
-    for name, own in zip(names, keys, strict=True):
-        if len(known := set(own)) < len(own):
+    labels = join([table.labels for table in tables.values()]).fillna("")
+    values = join([table.values for table in tables.values()])
+    units, meanings = {}, {}
+    for name, table in tables.items():
+        if keys[name].has_duplicates:
             cause = "it has several rows per replicate, so it cannot be joined to another table"
             raise InputError(folder.table(name), cause, "Name it alone")
-        if absent := [key for key in every if key not in known]:
-            roles.doubts.append(f"{name}.csv has no row for {some_of(absent)}.")
-    places = [[every[key] for key in own] for own in keys]
-    joined = {name: np.full(len(every), "", object) for name in chain(*labels)}
-    for rows, columns in reversed([*zip(places, labels, strict=True)]):
-        for name, cells in columns.items():
-            joined[name][rows] = cells
-    return {name: cells.tolist() for name, cells in joined.items()}, places
+        if absent := labels.index.difference(keys[name], sort=False).tolist():
+            remarks.warnings.append(f"{name}.csv has no row for {some_of(absent)}.")
+        units |= table.units
+        meanings |= table.meanings
+    remarks.notes.append(f"The profiles are those of {', '.join(f'{n}.csv' for n in names)}.")
+    return Profiles(labels.reset_index(drop=True), values.reset_index(drop=True), units, meanings)
