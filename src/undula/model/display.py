@@ -15,8 +15,8 @@ from undula.model.wording import nearest
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_SENTENCES = 8
-_MOST_ROWS = _MOST_COLUMNS = 10
+_MAX_SENTENCES = 8
+_MAX_ROWS = _MAX_COLUMNS = 10
 
 
 @dataclass(frozen=True)
@@ -49,38 +49,43 @@ class Shown(ABC):
 
     def __repr__(self) -> str:
         card = self._card()
-        notes = (f"Note: {text}" for text in _few(card.doubts))
-        return "\n".join([f"<{type(self).__name__} {card.summary}>", *_few(card.findings), *notes])
+        notes = (f"Note: {text}" for text in _first_few(card.doubts))
+        return "\n".join([f"<{type(self).__name__} {card.summary}>", *_first_few(card.findings), *notes])
 
     def _repr_html_(self) -> str:
         card, table = self._card(), self._shown_table()
         warning = "border-left:4px solid #E69F00;padding-left:8px"
         parts = [
             f"<p><b>{type(self).__name__}</b> {escape(card.summary)}</p>",
-            *(f"<p>{escape(text)}</p>" for text in _few(card.findings)),
-            *(f'<p style="{warning}">{escape(text)}</p>' for text in _few(card.doubts)),
-            "" if table is None or table.empty else _corner(table),
-            f'<p style="opacity:0.7">See <code>{escape(card.more)}</code></p>' * bool(card.more),
+            *(f"<p>{escape(text)}</p>" for text in _first_few(card.findings)),
+            *(f'<p style="{warning}">{escape(text)}</p>' for text in _first_few(card.doubts)),
+            "" if table is None or table.empty else _first_rows(table),
         ]
+        if card.more:
+            parts.append(f'<p style="opacity:0.7">See <code>{escape(card.more)}</code></p>')
         # The classes keep a notebook from reading a label's dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _few(sentences: Sequence[str]) -> list[str]:
-    left = len(sentences) - _MOST_SENTENCES
-    return [*sentences[:_MOST_SENTENCES], *[f"And {left:,} more."] * (left > 0)]
+def _first_few(sentences: Sequence[str]) -> list[str]:
+    if len(sentences) <= _MAX_SENTENCES:
+        return list(sentences)
+    return [*sentences[:_MAX_SENTENCES], f"And {len(sentences) - _MAX_SENTENCES:,} more."]
 
 
-def _corner(table: pd.DataFrame) -> str:
-    corner = table.iloc[:_MOST_ROWS, :_MOST_COLUMNS]
+def _first_rows(table: pd.DataFrame) -> str:
+    corner = table.iloc[:_MAX_ROWS, :_MAX_COLUMNS]
     html = corner.to_html(index=False, border=0, na_rep="", float_format="{:.5g}".format)
-    size = f"<p>The first of {len(table):,} rows and {table.shape[1]:,} columns.</p>"
-    return f'<div style="overflow-x:auto">{html}</div>' + size * (corner.shape != table.shape)
+    html = f'<div style="overflow-x:auto">{html}</div>'
+    if corner.shape != table.shape:
+        html += f"<p>The first of {len(table):,} rows and {table.shape[1]:,} columns.</p>"
+    return html
 
 
 def one_of(name: str, known: Iterable[str], noun: str) -> str:
     """Return `name` if it is known; otherwise say what there is."""
-    if name in (names := list(known)):
+    names = list(known)
+    if name in names:
         return name
     listed = f"Give one of {', '.join(map(repr, names))}." if names else "There are none."
     hint = listed if len(names) <= 12 else f"The nearest are {nearest(str(name), names)}."

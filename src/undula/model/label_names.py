@@ -33,7 +33,7 @@ _DESCRIPTIVE = frozenset(
     function reference supplier vendor""".split()  # noqa: SIM905
 )
 # These say what form a label has, and not of what it is the label, as in "batch name".
-_FORMS = frozenset({"alias", "label", "name", "code"})
+_GENERIC_NOUNS = frozenset({"alias", "label", "name", "code"})
 _COUNTING = frozenset({"n", "of", "per", "in", "on", "for", "good", "bad", "valid", "start", "end"})
 _SEPARATE_ANIMALS = frozenset(
     "batch experiment exp expt bio biorep biological cohort culture population".split()  # noqa: SIM905
@@ -42,12 +42,12 @@ _TIME_OF_DAY = re.compile(r"(?i)(0?[6-9]|1\d|2[0-3]):\d\d(:\d\d)?|\d\d?(:\d\d)? 
 _AMOUNT = re.compile(r"\d+([.,]\d+)?")
 _NARROW_RANGE = 0.15
 _WORD = re.compile(r"[^\W_]+")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def words_of(name: str) -> list[str]:
     """Return the words of a column's name, in lower case."""
-    return _WORD.findall(_HUMP.sub(" ", name).casefold().replace("μ", "u"))
+    return _WORD.findall(_CAMEL_CASE_BREAK.sub(" ", name).casefold().replace("μ", "u"))
 
 
 def kind_of(name: str) -> Kind:
@@ -67,8 +67,8 @@ def kind_of(name: str) -> Kind:
 
 def describes_groups(name: str) -> bool:
     """Return whether a column is named like a property of a strain or a treatment."""
-    telling = _DESCRIPTIVE - _FORMS if kind_of(name) == "batch" else _DESCRIPTIVE
-    return not telling.isdisjoint(words_of(name))
+    descriptive = _DESCRIPTIVE - _GENERIC_NOUNS if kind_of(name) == "batch" else _DESCRIPTIVE
+    return not descriptive.isdisjoint(words_of(name))
 
 
 def holds_own_animals(name: str) -> bool:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from undula.model.display import Card, Shown, load_xarray, one_of
 from undula.model.figures import PALETTE, as_figure, axis, literal, measure_axis, pretty_unit
 from undula.model.wording import counted, some_of
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
     from plotly.graph_objects import Figure
 
@@ -32,10 +32,7 @@ def replicate_names(labels: Mapping[str, Any]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profiles(Shown):
-    """A row per replicate.
-
-    The report only looks columns up by name, so it may be given dicts of arrays in place of the
-    two data frames. That spares a run the import of pandas.
+    """A table of measurements with a row per replicate, which any analysis takes as its source.
 
     Attributes
     ----------
@@ -47,6 +44,15 @@ class Profiles(Shown):
         The unit of each measurement.
     meanings
         What each measurement is, in words, where that is known.
+
+    Examples
+    --------
+    >>> labels = pd.DataFrame({"recording": ["a", "b"], "strain": ["N2", "dpy-5"]})
+    >>> values = pd.DataFrame({"length": [1010.5, 702.3]})
+    >>> undula.Profiles(labels, values, units={"length": "um"}).to_frame()
+      recording strain  length
+    0         a     N2  1010.5
+    1         b  dpy-5   702.3
     """
 
     labels: pd.DataFrame
@@ -56,13 +62,11 @@ class Profiles(Shown):
 
     def to_frame(self) -> pd.DataFrame:
         """Return the labels and then the measurements as one table."""
-        import pandas as pd
-
         return pd.concat([self.labels, self.values], axis=1)
 
     def _card(self) -> Card:
-        rows = counted(len(self.labels[next(iter(self.labels))]), "replicate")
-        sizes = f"of {rows} by {counted(len([*self.values]), 'measurement')}"
+        rows = counted(len(self.labels), "replicate")
+        sizes = f"of {rows} by {counted(self.values.shape[1], 'measurement')}"
         more = '.labels, .values, .units, .plot("name"), .to_frame(), .to_xarray()'
         return Card(f"{sizes}, labelled with {some_of([*self.labels], 8)}", more=more)
 
@@ -72,15 +76,15 @@ class Profiles(Shown):
     def to_xarray(self) -> xr.DataArray:
         """Return replicates by measurements, with the labels and ``unit`` as coordinates."""
         names, dimensions = [*self.values], ("replicate", "measurement")
-        about = {
+        coordinates = {
             "measurement": ("measurement", names),
             "unit": ("measurement", [self.units.get(name, "") for name in names]),
         }
         labels = {
-            f"label_{name}" if name in (*about, *dimensions) else name: ("replicate", [*column])
+            f"label_{name}" if name in (*coordinates, *dimensions) else name: ("replicate", [*column])
             for name, column in self.labels.items()
         }
-        return load_xarray().DataArray(self.values.to_numpy(), labels | about, dimensions)
+        return load_xarray().DataArray(self.values.to_numpy(), labels | coordinates, dimensions)
 
     def plot(self, name: str | None = None, *, by: str | None = None) -> Figure:
         """Return a plotly figure of one measurement, with a box per group and a dot per row.
@@ -102,7 +106,7 @@ class Profiles(Shown):
         # Pixels and micrometres never share an axis.
         lengths = labels["length_unit"] if "length_unit" in labels else [""] * len(values)
         units = np.array([pretty_unit(self.units.get(name, ""), own) for own in lengths])
-        places, groups = labels[by].factorize()
+        positions, groups = labels[by].factorize()
         texts = np.array([*map(literal, labels.iloc[:, 0])])
         ticks = {"tickvals": [*range(len(groups))], "ticktext": [*map(literal, groups)]}
         layout: dict[str, Any] = {
@@ -112,9 +116,9 @@ class Profiles(Shown):
         style = {"type": "box", "orientation": "h", "boxpoints": "all", "pointpos": 0}
         style |= {"line": {"color": PALETTE[0], "width": 1.2}, "hoveron": "points"}
         traces, panels = [], np.unique(units)
-        for place, unit in enumerate(panels):
-            rows, own = units == unit, {"xaxis": f"x{place + 1}"}
-            traces.append({"x": values[rows], "y": places[rows], "text": texts[rows]} | style | own)
-            domain = [place / len(panels), (place + 0.95) / len(panels)]
-            layout[f"xaxis{place + 1}"] = measure_axis(name, unit, domain=domain)
+        for index, unit in enumerate(panels):
+            rows, own = units == unit, {"xaxis": f"x{index + 1}"}
+            traces.append({"x": values[rows], "y": positions[rows], "text": texts[rows]} | style | own)
+            domain = [index / len(panels), (index + 0.95) / len(panels)]
+            layout[f"xaxis{index + 1}"] = measure_axis(name, unit, domain=domain)
         return as_figure(self.meanings.get(name) or name, traces, layout)

@@ -18,8 +18,8 @@ from undula.stats.design import Design
 from undula.stats.feature_tests import MEASURES, FeatureTester, Test, allows_t_test
 from undula.stats.multiple import ALPHA, benjamini_hochberg
 
-_AT_ONCE = 16
-_ENOUGH_TO_SHOW_SPREAD = 10  # features
+_CONTRASTS_PER_BATCH = 16
+_MIN_FEATURES_FOR_SPREAD = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Differences:
     counts
         (contrasts, 2, features): the units with a value in the group, and in the control.
     smallest_p
-        The least p-value that each contrast's design allows; 0 with a t-test.
+        The smallest p-value that each contrast's design allows; 0 with a t-test.
     has_unequal_spread, is_confounded
         Whether each contrast's tests allowed for unequal spread, and whether any were withheld.
     """
@@ -72,7 +72,7 @@ class Differences:
 
     @cached_property
     def differs(self) -> np.ndarray:
-        """Which contrasts differ. Beside strong effects, an inert group collects a few hits."""
+        """Which contrasts differ. When others have strong effects, a few hits arise by chance."""
         return self.hits.any(axis=1) & (self.group_q < self.alpha)
 
 
@@ -115,16 +115,16 @@ def find_differences(
     tests, counts = np.empty(shape, object), np.empty((shape[0], 2, shape[1]), np.int32)
     is_unequal = np.zeros(len(contrasts), bool)
 
-    def test_batch(places: np.ndarray) -> None:
-        batch = tester([contrasts[place].arranged for place in places])
-        for place, found in zip(places, batch, strict=True):
-            if test == "auto" and _may_differ_in_spread(whole_table, contrasts[place]):
-                is_unequal[place] = True
-                found = tester.allowing_for_spread(found, contrasts[place].shuffled)
-            measures[place], counts[place] = found.measures, found.counts
-            p[place], tests[place] = found.p, found.tests
+    def test_batch(indices: np.ndarray) -> None:
+        batch = tester([contrasts[index].arranged for index in indices])
+        for index, found in zip(indices, batch, strict=True):
+            if test == "auto" and _may_differ_in_spread(whole_table, contrasts[index]):
+                is_unequal[index] = True
+                found = tester.allowing_for_spread(found, contrasts[index].shuffled)
+            measures[index], counts[index] = found.measures, found.counts
+            p[index], tests[index] = found.p, found.tests
 
-    batches = np.array_split(np.arange(len(contrasts)), max(len(contrasts) // _AT_ONCE, jobs))
+    batches = np.array_split(np.arange(len(contrasts)), max(len(contrasts) // _CONTRASTS_PER_BATCH, jobs))
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(test_batch, batches))
     withheld = np.zeros(shape, bool) if withheld is None else withheld
@@ -138,17 +138,26 @@ def find_differences(
         smallest[is_tested] = 0
     q = benjamini_hochberg(p, untested=discarded * int(is_tested.sum()))
     return Differences(
-        contrasts, measures, p, q, tests, counts, smallest, is_unequal, is_confounded, alpha,
-        discarded,
-    )  # fmt: skip
+        contrasts=contrasts,
+        measures=measures,
+        p=p,
+        q=q,
+        tests=tests,
+        counts=counts,
+        smallest_p=smallest,
+        has_unequal_spread=is_unequal,
+        is_confounded=is_confounded,
+        alpha=alpha,
+        discarded=discarded,
+    )
 
 
 def _may_differ_in_spread(values: np.ndarray, contrast: Contrast) -> bool:
-    """Return whether the spreads differ, or too few features could show it where it matters."""
+    """Return whether the variances differ, or may do so unnoticed in groups of unequal size."""
     arranged = contrast.shuffled
     if contrast.over or np.bincount(arranged.group, minlength=2).min() < 2:
         return False
-    if values.shape[1] < _ENOUGH_TO_SHOW_SPREAD and not t_tests.has_similar_sizes(arranged):
+    if values.shape[1] < _MIN_FEATURES_FOR_SPREAD and not t_tests.has_similar_sizes(arranged):
         return True
     return t_tests.has_unequal_spread(values, arranged)
 
@@ -166,19 +175,19 @@ def compare_profiles(
     or where a smaller group's greater spread would pass for a distance.
     """
     contrasts = found.contrasts
-    pairs = [place for place, each in enumerate(contrasts) if not each.over]
-    arranged = [contrasts[place].shuffled for place in pairs]
+    pairs = [index for index, each in enumerate(contrasts) if not each.over]
+    arranged = [contrasts[index].shuffled for index in pairs]
     is_blocked = all(each.block_name or not len(each.rows) for each in arranged)
     components = principal_components(values, design.days if is_blocked else None, seed=seed)
     distance, p = np.full((2, len(contrasts)), np.nan)
     if not found.discarded:
         distance[pairs], p[pairs] = whole_profile_tests(components.scores, arranged, seed=seed)
-    is_lopsided = np.array([not t_tests.has_similar_sizes(each.shuffled) for each in contrasts])
-    p[found.is_confounded | (found.has_unequal_spread & is_lopsided)] = np.nan
+    is_unbalanced = np.array([not t_tests.has_similar_sizes(each.shuffled) for each in contrasts])
+    p[found.is_confounded | (found.has_unequal_spread & is_unbalanced)] = np.nan
     return Overall(components, distance, p, benjamini_hochberg(p))
 
 
 def ranking(found: Differences, overall: Overall) -> list[int]:
     """Return the contrasts other than trends, those that differ the most first."""
     order = np.lexsort((-np.nan_to_num(overall.distance), -found.hits.sum(axis=1), ~found.differs))
-    return [place for place in order.tolist() if not found.contrasts[place].over]
+    return [index for index in order.tolist() if not found.contrasts[index].over]

@@ -22,10 +22,10 @@ from undula.report.sections import (
 from undula.stats.cleaning import clean
 from undula.stats.grouping import codes, means_by
 
-MOST_BOXED = 8
-_MOST_NAMED = 400
-_MOST_MAPPED_FEATURES = 50
-_MOST_MAPPED_REPLICATES = 60
+MAX_BOXED = 8
+_MAX_NAMED = 400
+_MAX_MAPPED_FEATURES = 50
+_MAX_MAPPED_REPLICATES = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +48,12 @@ class Replicates:
     units: Mapping[str, str]
 
 
-def telling_features(summary: Summary, count: int) -> list[int]:
-    """Return the features with the most hits, and among those the surest effects."""
+def clearest_features(summary: Summary, count: int) -> list[int]:
+    """Return the features with the most hits, and among those the largest certain effects."""
     low, high = (summary.differences.measure(end) for end in ("effect_low", "effect_high"))
-    surely = np.nan_to_num(np.maximum(low, -high), nan=-np.inf).max(axis=0)
-    order = np.lexsort((-surely, -summary.differences.hits.sum(axis=0)))
-    chosen = [each for at in summary.ranked[:MOST_BOXED] for each in summary.top_features(at, 6)]
+    lower_bound = np.nan_to_num(np.maximum(low, -high), nan=-np.inf).max(axis=0)
+    order = np.lexsort((-lower_bound, -summary.differences.hits.sum(axis=0)))
+    chosen = [each for i in summary.ranked[:MAX_BOXED] for each in summary.top_features(i, 6)]
     tested = order[~np.isnan(summary.differences.p).all(axis=0)[order]]
     return list(dict.fromkeys([*chosen, *tested[:count].tolist()]))[:count]
 
@@ -74,12 +74,12 @@ def _short(name: str, most: int = 26) -> str:
 
 
 @dataclass(frozen=True)
-class _Side:
+class _DrawnGroup:
     """One group or control as it is drawn: its rows, and the dot that each belongs to."""
 
     name: str
     colour: str
-    place: int | None
+    index: int | None
     rows: np.ndarray
     dots: np.ndarray
     dot_names: list[str]
@@ -95,29 +95,29 @@ class Drawing:
     summary: Summary
     replicates: Replicates
 
-    def _side(self, name: str, colour: str, place: int | None, rows: np.ndarray) -> _Side:
+    def _side(self, name: str, colour: str, index: int | None, rows: np.ndarray) -> _DrawnGroup:
         dots = codes(self.replicates.independent[rows])
         names = self.replicates.names[rows[np.unique(dots, return_index=True)[1]]]
-        return _Side(name, colour, place, rows, dots, [*map(literal, names.tolist())])
+        return _DrawnGroup(name, colour, index, rows, dots, [*map(literal, names.tolist())])
 
     @cached_property
-    def sides(self) -> list[_Side]:
+    def sides(self) -> list[_DrawnGroup]:
         """The leading groups in the order of the table, each after its control."""
         contrasts, sides = self.summary.differences.contrasts, []
         by_control: dict[bytes, list[int]] = {}
-        for place in sorted(self.summary.ranked[:MOST_BOXED]):
-            by_control.setdefault(contrasts[place].control_rows.tobytes(), []).append(place)
+        for index in sorted(self.summary.ranked[:MAX_BOXED]):
+            by_control.setdefault(contrasts[index].control_rows.tobytes(), []).append(index)
         colours = iter(PALETTE)
-        for places in by_control.values():
-            first = contrasts[places[0]]
+        for indices in by_control.values():
+            first = contrasts[indices[0]]
             if len(first.control_rows):
-                shared = set.intersection(*({*contrasts[at].within.split(", ")} for at in places))
+                shared = set.intersection(*({*contrasts[i].within.split(", ")} for i in indices))
                 within = ", ".join(sorted(shared)) if len(by_control) > 1 else ""
-                name = self.summary.control + f" ({within})" * bool(within)
+                name = f"{self.summary.control} ({within})" if within else self.summary.control
                 sides.append(self._side(name, CONTROL_COLOUR, None, first.control_rows))
             sides += [
-                self._side(contrasts[at].name, next(colours), at, contrasts[at].rows)
-                for at in places
+                self._side(contrasts[i].name, next(colours), i, contrasts[i].rows)
+                for i in indices
             ]
         return sides
 
@@ -125,8 +125,8 @@ class Drawing:
     def _dot_count(self) -> int:
         return sum(len(side.dot_names) for side in self.sides)
 
-    def _hover(self, side: _Side, kept: Any = slice(None)) -> dict[str, Any]:
-        if self._dot_count > _MOST_NAMED:
+    def _hover(self, side: _DrawnGroup, kept: Any = slice(None)) -> dict[str, Any]:
+        if self._dot_count > _MAX_NAMED:
             return {"hoverinfo": "skip"}
         return {"text": np.array(side.dot_names)[kept], "hovertemplate": "%{text}<extra></extra>"}
 
@@ -136,8 +136,9 @@ class Drawing:
         for position, side in enumerate(self.sides):
             values = side.means(self.replicates.values[:, feature])
             known = np.isfinite(values)
-            q = np.nan if side.place is None else self.summary.differences.q[side.place, feature]
-            ticks.append(_short(side.name, 30) + " *" * bool(q < self.summary.differences.alpha))
+            q = np.nan if side.index is None else self.summary.differences.q[side.index, feature]
+            star = " *" if q < self.summary.differences.alpha else ""
+            ticks.append(_short(side.name, 30) + star)
             traces.append(
                 {
                     "type": "box",
@@ -170,23 +171,23 @@ class Drawing:
     def components(self) -> list[Block]:
         """Return the first two principal components, if there are two."""
         components = self.summary.overall.components
-        if len(components.shares) < 2 or components.shares[1] < 1e-6:
+        if len(components.variance_fractions) < 2 or components.variance_fractions[1] < 1e-6:
             return []
         contrasts, sides = self.summary.differences.contrasts, self.sides
-        if rest := [contrasts[place].rows for place in self.summary.ranked[MOST_BOXED:]]:
+        if rest := [contrasts[index].rows for index in self.summary.ranked[MAX_BOXED:]]:
             sides = [self._side("the other groups", "#d5dae0", None, np.concatenate(rest)), *sides]
         traces = []
-        for place, side in enumerate(sides):
+        for index, side in enumerate(sides):
             x, y = side.means(components.scores[:, :2]).round(2).T
-            marker = {"color": side.colour, "size": 8 if len(x) < 100 else 4, "symbol": place % 6}
-            hover = self._hover(side) if len(x) <= _MOST_NAMED else {"hoverinfo": "skip"}
+            marker = {"color": side.colour, "size": 8 if len(x) < 100 else 4, "symbol": index % 6}
+            hover = self._hover(side) if len(x) <= _MAX_NAMED else {"hoverinfo": "skip"}
             traces.append(
                 {"x": x, "y": y, "mode": "markers", "name": _short(side.name, 40), "marker": marker}
                 | hover
             )
         layout = {"height": 420, "showlegend": True} | {
-            name: axis(f"Component {at + 1} ({components.shares[at]:.1%} of the variance)")
-            for at, name in enumerate(("xaxis", "yaxis"))
+            name: axis(f"Component {i + 1} ({components.variance_fractions[i]:.1%} of the variance)")
+            for i, name in enumerate(("xaxis", "yaxis"))
         }
         caption = "Of all features as z-scores, found without regard to the groups"
         caption += ", after subtracting each day's mean." if components.is_centred else "."
@@ -195,25 +196,25 @@ class Drawing:
     def heat_map(self) -> list[Block]:
         """Return the features that differ the most, by replicate or by group, if any do."""
         summary = self.summary
-        features = np.array(telling_features(summary, _MOST_MAPPED_FEATURES), int)
+        features = np.array(clearest_features(summary, _MAX_MAPPED_FEATURES), int)
         if not len(features) or not summary.ranked:
             return []
-        if self._dot_count <= _MOST_MAPPED_REPLICATES and len(summary.ranked) <= MOST_BOXED:
+        if self._dot_count <= _MAX_MAPPED_REPLICATES and len(summary.ranked) <= MAX_BOXED:
             values = self.replicates.values[:, features]
             cells, kept = clean(np.vstack([s.means(values) for s in self.sides]), max_missing=0.5)
             names = [_short(side.name) for side in self.sides for _ in side.dot_names]
             features, scale, limit, what = features[kept], "z-score", 2.5, "Replicates"
         else:
-            mapped = summary.ranked[:_MOST_NAMED]
+            mapped = summary.ranked[:_MAX_NAMED]
             cells = summary.differences.measure("effect")[mapped][:, features]
-            names = [_short(summary.differences.contrasts[place].name) for place in mapped]
+            names = [_short(summary.differences.contrasts[index].name) for index in mapped]
             scale, limit, what = "effect (Hedges' g)", 3.0, "Groups"
         if not cells.size:
             return []
         filled = np.nan_to_num(cells).clip(-2 * limit, 2 * limit)
         across, down = _clustered(filled), _clustered(filled.T)
-        columns = [names[at] for at in across]
-        lines = [_short(summary.features[at], 60) for at in features[down]]
+        columns = [names[i] for i in across]
+        lines = [_short(summary.features[i], 60) for i in features[down]]
         trace = {
             "type": "heatmap",
             "z": cells[np.ix_(across, down)].T.round(1),
@@ -223,8 +224,8 @@ class Drawing:
             "colorbar": {"title": {"text": scale, "side": "right"}, "thickness": 10, "len": 0.4},
             "hovertemplate": "%{x}<br>%{y}<br>%{z}<extra></extra>",
             # Plotly would merge equal names, so each gets its own number of invisible spaces.
-            "x": [name + "\u200b" * columns[:at].count(name) for at, name in enumerate(columns)],
-            "y": [name + "\u200b" * lines[:at].count(name) for at, name in enumerate(lines)],
+            "x": [name + "\u200b" * columns[:i].count(name) for i, name in enumerate(columns)],
+            "y": [name + "\u200b" * lines[:i].count(name) for i, name in enumerate(lines)],
         }
         plain = {"type": "category", "showgrid": False, "tickfont": {"size": 10}}
         layout = {

@@ -14,7 +14,7 @@ from undula.model.wording import counted, counted_units, plural, some_of, unit_n
 from undula.stats import feature_tests
 from undula.stats.contrasts import Contrast
 
-_MOST_TOLD = 5
+_MAX_NAMED = 5
 _METHODS = {
     feature_tests.WILCOXON: "Wilcoxon's rank-sum test",
     feature_tests.VAN_ELTEREN: "van Elteren's rank-sum test within blocks",
@@ -55,8 +55,8 @@ class Summary:
     @cached_property
     def trends(self) -> list[int]:
         """The contrasts that are trends, those with the most hits first."""
-        own = [place for place, each in enumerate(self.differences.contrasts) if each.over]
-        return sorted(own, key=lambda place: -self.hit_counts[place])
+        own = [index for index, each in enumerate(self.differences.contrasts) if each.over]
+        return sorted(own, key=lambda index: -self.hit_counts[index])
 
     @cached_property
     def hit_counts(self) -> np.ndarray:
@@ -70,7 +70,7 @@ class Summary:
 
     @cached_property
     def _is_withheld(self) -> np.ndarray:
-        """Whether the filming left a contrast nothing to test."""
+        """Whether a difference in the recording conditions left a contrast nothing to test."""
         return self.differences.is_confounded & np.isnan(self.differences.p).all(axis=1)
 
     @cached_property
@@ -80,59 +80,59 @@ class Summary:
 
     def _using(self, *starts: str) -> list[int]:
         """Return the contrasts with a test whose name starts in one of these ways."""
-        return [at for at, own in enumerate(self._used) if any(n.startswith(starts) for n in own)]
+        return [i for i, own in enumerate(self._used) if any(n.startswith(starts) for n in own)]
 
     @cached_property
-    def _plainness(self) -> np.ndarray:
+    def _simplicity(self) -> np.ndarray:
         return np.array([1 / (1 + name.count("_")) for name in self.features])
 
-    def top_features(self, place: int, count: int) -> list[int]:
+    def top_features(self, index: int, count: int) -> list[int]:
         """Return a contrast's clearest hits, favouring simple features of different kinds."""
-        hits = np.flatnonzero(self.differences.q[place] < self.differences.alpha)
+        hits = np.flatnonzero(self.differences.q[index] < self.differences.alpha)
         low, high = (
-            self.differences.measure(end)[place, hits] for end in ("effect_low", "effect_high")
+            self.differences.measure(end)[index, hits] for end in ("effect_low", "effect_high")
         )
-        surely = np.nan_to_num(np.maximum(low, -high)).clip(0)
-        order = hits[np.argsort(-np.sqrt(surely) * self._plainness[hits], kind="stable")].tolist()
+        lower_bound = np.nan_to_num(np.maximum(low, -high)).clip(0)
+        order = hits[np.argsort(-np.sqrt(lower_bound) * self._simplicity[hits], kind="stable")].tolist()
         kinds: dict[str, int] = {}
         for feature in order[:300]:
             kinds.setdefault(self.features[feature].removeprefix("d_").split("_")[0], feature)
         return list(dict.fromkeys([*kinds.values(), *order[:count]]))[:count]
 
-    def change(self, place: int, feature: int) -> str:
+    def change(self, index: int, feature: int) -> str:
         """Return how a feature differs, as ``31% lower``."""
         effect, difference, base = (
-            float(self.differences.measure(name)[place, feature])
+            float(self.differences.measure(name)[index, feature])
             for name in ("effect", "difference", "control_mean")
         )
-        if self.differences.contrasts[place].over:
+        if self.differences.contrasts[index].over:
             return "rises" if difference > 0 else "falls"
         word = "higher" if difference > 0 else "lower"
         # A ratio to a mean that is within its own spread of zero would say nothing.
         if base <= 0 or base + difference < 0 or abs(difference) > abs(effect) * base:
             return word
-        share = difference / base
-        return f"{1 + share:.1f} times as high" if share >= 1 else f"{abs(share):.0%} {word}"
+        change = difference / base
+        return f"{1 + change:.1f} times as high" if change >= 1 else f"{abs(change):.0%} {word}"
 
-    def _in_words(self, place: int) -> str:
+    def _in_words(self, index: int) -> str:
         parts = []
-        for feature in self.top_features(place, 3):
+        for feature in self.top_features(index, 3):
             name = self.features[feature]
             meaning = re.sub(r" \(.*?\)|(;|\.( |$)).*", "", self.meanings.get(name, ""))
             subject = f"the {meaning[0].lower()}{meaning[1:]} ({name})" if meaning else name
-            verb = "" if self.differences.contrasts[place].over else "is "
-            parts.append(f"{subject} {verb}{self.change(place, feature)}")
+            verb = "" if self.differences.contrasts[index].over else "is "
+            parts.append(f"{subject} {verb}{self.change(index, feature)}")
         return "; ".join(parts)
 
-    def sizes(self, place: int) -> tuple[int, int]:
+    def sizes(self, index: int) -> tuple[int, int]:
         """Return the number of units in a group and in its control."""
-        group = self.differences.contrasts[place].arranged.group
+        group = self.differences.contrasts[index].arranged.group
         return int((group > 0).sum()), int((group == 0).sum())
 
     def findings(self) -> list[str]:
         """Return the answer to how the groups differ from the control."""
         contrasts, tested = self.differences.contrasts, (~np.isnan(self.differences.p)).sum(axis=1)
-        differing = [place for place in self.ranked if self.differences.differs[place]]
+        differing = [index for index in self.ranked if self.differences.differs[index]]
         level = f"at a false discovery rate of {self.differences.alpha * 100:g}%"
         if self._is_withheld.all():
             return [
@@ -144,61 +144,61 @@ class Summary:
                 f"No difference from {self.control} could be significant in this design, however "
                 "large. The effect sizes only describe the data."
             ]
-        said = []
+        sentences = []
         if len(self.ranked) > 1 and differing:
             verb = "differs" if len(differing) == 1 else "differ"
-            said.append(
+            sentences.append(
                 f"{len(differing):,} of {len(self.ranked):,} groups {verb} from {self.control}, "
                 f"{level}."
             )
-        for place in differing[:_MOST_TOLD]:
-            own, (n, n_control) = contrasts[place], self.sizes(place)
-            said.append(
-                f"{own.name} differs from {self.control} in {self.hit_counts[place]:,} of "
-                f"{counted(tested[place], 'feature')} ({counted_units(n, own.arranged.unit_name)} "
-                f"against {n_control:,}). Most clearly, {self._in_words(place)}."
+        for index in differing[:_MAX_NAMED]:
+            own, (n, n_control) = contrasts[index], self.sizes(index)
+            sentences.append(
+                f"{own.name} differs from {self.control} in {self.hit_counts[index]:,} of "
+                f"{counted(tested[index], 'feature')} ({counted_units(n, own.arranged.unit_name)} "
+                f"against {n_control:,}). Most clearly, {self._in_words(index)}."
             )
-        if len(differing) > _MOST_TOLD:
-            said.append("hits.csv ranks all the groups.")
-        if stray := [
-            at for at in self.ranked if self.hit_counts[at] and not self.differences.differs[at]
+        if len(differing) > _MAX_NAMED:
+            sentences.append("hits.csv ranks all the groups.")
+        if by_chance := [
+            i for i in self.ranked if self.hit_counts[i] and not self.differences.differs[i]
         ]:
-            said.append(
-                f"A few features of {self._names(stray)} pass too, but no more than chance allows "
-                "beside the other groups' effects. They are not evidence of a difference."
+            sentences.append(
+                f"A few features of {self._names(by_chance)} are significant too, but no more than "
+                "chance would give beside the other groups' effects. They are not evidence of a difference."
             )
-        quiet = [at for at in self.ranked if self.is_testable[at] and not self.hit_counts[at]]
-        if quiet:
-            said.append(
-                f"No feature of {self._names(quiet)} differs from {self.control} {level}. "
+        without_hits = [i for i in self.ranked if self.is_testable[i] and not self.hit_counts[i]]
+        if without_hits:
+            sentences.append(
+                f"No feature of {self._names(without_hits)} differs from {self.control} {level}. "
                 "That does not show that they are the same."
             )
         if limited := np.flatnonzero(self.differences.is_confounded).tolist():
-            said.append(
+            sentences.append(
                 f"The filming of {self._names(limited)} differs from that of {self.control}, so "
                 "only the features that this cannot affect were tested."
             )
-        if leads := [place for place in quiet if self.overall.q[place] < self.differences.alpha]:
-            said.append(
-                f"The whole profile of {self._names(leads)} does differ in the multivariate test, "
-                "which is a lead to follow with more replicates."
+        if multivariate_only := [index for index in without_hits if self.overall.q[index] < self.differences.alpha]:
+            sentences.append(
+                f"The whole profile of {self._names(multivariate_only)} does differ in the multivariate test, "
+                "which is worth checking with more replicates."
             )
-        for place in self.trends[:_MOST_TOLD]:
-            own, count = contrasts[place], self.hit_counts[place]
+        for index in self.trends[:_MAX_NAMED]:
+            own, count = contrasts[index], self.hit_counts[index]
             series = f"{own.over} ({own.levels[0]} to {own.levels[-1]})"
             series += f" in {own.name}" if own.group or own.within else ""
-            if self.differences.differs[place]:
-                said.append(
-                    f"With {series}, {counted(count, 'feature')} of {tested[place]:,} "
+            if self.differences.differs[index]:
+                sentences.append(
+                    f"With {series}, {counted(count, 'feature')} of {tested[index]:,} "
                     f"{'follows' if count == 1 else 'follow'} a trend. Most clearly, "
-                    f"{self._in_words(place)}."
+                    f"{self._in_words(index)}."
                 )
-            elif self.is_testable[place]:
-                said.append(f"No feature follows a trend with {series}.")
-        return said
+            elif self.is_testable[index]:
+                sentences.append(f"No feature follows a trend with {series}.")
+        return sentences
 
-    def _names(self, places: Sequence[int]) -> str:
-        contrasts = (self.differences.contrasts[place] for place in places)
+    def _names(self, indices: Sequence[int]) -> str:
+        contrasts = (self.differences.contrasts[index] for index in indices)
         return some_of(
             [
                 f"{each.name or 'the trend'} over {each.over}" if each.over else each.name
@@ -209,126 +209,130 @@ class Summary:
     def design(self) -> list[str]:
         """Return what was counted as independent, and what was compared within what."""
         kinds = defaultdict(list)
-        for place, each in enumerate(self.differences.contrasts):
+        for index, each in enumerate(self.differences.contrasts):
             if len(each.arranged.rows):
-                kinds[each.arranged.unit_name, each.arranged.block_name].append(place)
-        said = []
-        for (unit, block), places in kinds.items():
-            arranged = [self.differences.contrasts[place].arranged for place in places]
+                kinds[each.arranged.unit_name, each.arranged.block_name].append(index)
+        sentences = []
+        for (unit, block), indices in kinds.items():
+            arranged = [self.differences.contrasts[index].arranged for index in indices]
             is_pooled = any(len(each.rows) > len(each.group) for each in arranged)
-            text = f"each {unit_noun(unit)} counts once" + ", as the mean of its rows" * is_pooled
-            text += f", and is compared only within its {unit_noun(block)}" if block else ""
-            text = f"For {self._names(places)}, {text}" if len(kinds) > 1 else text
-            said.append(f"{text[0].upper()}{text[1:]}.")
+            text = f"each {unit_noun(unit)} counts once"
+            if is_pooled:
+                text += ", as the mean of its rows"
+            if block:
+                text += f", and is compared only within its {unit_noun(block)}"
+            if len(kinds) > 1:
+                text = f"For {self._names(indices)}, {text}"
+            sentences.append(f"{text[0].upper()}{text[1:]}.")
         if partly := [
-            at for at, each in enumerate(self.differences.contrasts) if each.arranged.is_across
+            i for i, each in enumerate(self.differences.contrasts) if each.arranged.is_across
         ]:
             day = unit_noun(self.day)
-            said.append(
+            sentences.append(
                 f"Only some {plural(day)} are shared with {self._names(partly)}, so a mixed model "
                 f"with a random offset per {day} compares both within and between them."
             )
         if few := self._using(*_T_TESTS):
-            which = f" of {self._names(few)}" if len(few) <= _MOST_TOLD else ""
-            said.append(
-                f"Where ranks say too little for so few replicates{which}, t-tests are used. They "
+            which = f" of {self._names(few)}" if len(few) <= _MAX_NAMED else ""
+            sentences.append(
+                f"Where there are too few replicates{which} for a test of ranks, t-tests are used. They "
                 "assume that replicates vary normally, on a logarithmic scale if the values are "
                 "positive and span a wide range. Student's also assumes equal spread."
             )
         if unequal := np.flatnonzero(self.differences.has_unequal_spread).tolist():
-            said.append(
+            sentences.append(
                 f"The spread of {self._names(unequal)} may differ from the control's, so each p is "
                 "the larger of the usual one and that of Hsu's t-test, which allows for that."
             )
-        return said
+        return sentences
 
     def methods(self) -> str:
         """Return a paragraph for a paper."""
         found = self.differences
         tests = [words for name, words in _METHODS.items() if self._using(name)]
         features = counted(int((~np.isnan(found.p)).any(axis=0).sum()), "feature")
-        said = [f"Each {self.by} was compared with {self.control} on {features}."]
+        sentences = [f"Each {self.by} was compared with {self.control} on {features}."]
         if self.within:
-            said.append(f"That was done separately for each {' and '.join(self.within)}.")
+            sentences.append(f"That was done separately for each {' and '.join(self.within)}.")
         if found.is_confounded.any():
-            said.append(
+            sentences.append(
                 "Where groups had been filmed differently, only the features that this cannot "
                 "affect were tested."
             )
         if tests:
-            said.append(
+            sentences.append(
                 f"The two-sided p-values are from {'; or '.join(tests)}. The table of results "
                 "names the test of each."
             )
         if any(name.endswith(feature_tests.ON_SCORES) for own in self._used for name in own):
-            said.append("The mixed model was fitted to the normal scores of the ranks.")
-        said += self.design()
-        said.append(
+            sentences.append("The mixed model was fitted to the normal scores of the ranks.")
+        sentences += self.design()
+        sentences.append(
             f"The {int((~np.isnan(found.p)).sum()):,} p-values were corrected together (Benjamini "
             f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Effects are "
             "Hedges' g within blocks, with 95% intervals that are not corrected."
         )
         if not np.isnan(self.overall.p).all():
-            said.append(
+            sentences.append(
                 "Whole profiles were compared by the distance between group means over the leading "
                 f"principal components of the z-scores, under permutation (seed {self.seed})."
             )
-        return " ".join(said)
+        return " ".join(sentences)
 
     def warnings(self) -> list[str]:
         """Return what the design does not allow."""
-        contrasts, said = self.differences.contrasts, []
+        contrasts, sentences = self.differences.contrasts, []
         day, days = unit_noun(self.day), plural(unit_noun(self.day))
-        places = range(len(contrasts))
+        indices = range(len(contrasts))
         if self.differences.discarded:
-            said.append(
+            sentences.append(
                 "These features were selected for telling this study's groups apart. So q also "
-                f"allows for the {self.differences.discarded:,} that were passed over, and whole "
-                "profiles are not tested. The effects and p-values still flatter them; only new "
-                "recordings can confirm those."
+                f"allows for the {self.differences.discarded:,} that were not selected, and whole "
+                "profiles are not tested. The effects and p-values are still too optimistic; only "
+                "new recordings can confirm them."
             )
         if any(each.ignores_days for each in contrasts):
-            said.append(
+            sentences.append(
                 "Each animal is compared with itself as it ages, but age changes together with the "
-                f"{day}, so either could cause a difference. Cohorts whose ages overlap would tell."
+                f"{day}, so either could cause a difference. Record cohorts whose ages overlap."
             )
-        if alone := [at for at in places if not len(contrasts[at].arranged.rows)]:
-            said.append(
-                f"No control matches {self._names(alone)}, so there is no test. To compare across "
+        if unmatched := [i for i in indices if not len(contrasts[i].arranged.rows)]:
+            sentences.append(
+                f"No control matches {self._names(unmatched)}, so there is no test. To compare across "
                 "the other labels, give --within none."
             )
-        unblocked = [at for at in places if not (at in alone or contrasts[at].arranged.block_name)]
-        if by_day := [at for at in unblocked if contrasts[at].arranged.unit_name == self.day]:
-            said.append(
+        unblocked = [i for i in indices if not (i in unmatched or contrasts[i].arranged.block_name)]
+        if by_day := [i for i in unblocked if contrasts[i].arranged.unit_name == self.day]:
+            sentences.append(
                 f"The control shares no {day} with {self._names(by_day)}, or too few to test "
                 f"within, so a difference could be one between {days}. Whole {days} are therefore "
                 f"the replicates. Record controls beside each group, or, if {days} "
                 "are known not to matter, give --block none."
             )
         is_few = self.differences.smallest_p >= self.differences.alpha
-        if few := [at for at in places if is_few[at] and at not in alone]:
+        if few := [i for i in indices if is_few[i] and i not in unmatched]:
             first, (n, n_control) = contrasts[few[0]], self.sizes(few[0])
-            said.append(
+            sentences.append(
                 f"There are too few replicates of {self._names(few)} for any result to be "
                 f"significant: with {counted_units(n, first.arranged.unit_name)} against "
                 f"{n_control}, p cannot be below {self.differences.smallest_p[few[0]]:.2g}. "
                 "Record at least three, side by side with the controls."
             )
-        said += self._coarseness()
-        if partial := [at for at in places if at not in alone and _unused(contrasts[at])]:
-            count = len({row for at in partial for row in _unused(contrasts[at])})
-            said.append(
+        sentences += self._resolution_warning()
+        if partial := [i for i in indices if i not in unmatched and _unused(contrasts[i])]:
+            count = len({row for i in partial for row in _unused(contrasts[i])})
+            sentences.append(
                 f"Left out of the tests: {counted(count, 'row')} of {self._names(partial)}, "
-                f"for want of a like control (as on the same {day if self.day else 'plate'})."
+                f"because they have no matching control (as on the same {day if self.day else 'plate'})."
             )
         if self._using(feature_tests.MIXED):
-            said.append(
+            sentences.append(
                 "The mixed model assumes normal errors of equal spread. On skewed features and "
-                "unequal groups it can find too much."
+                "unequal groups it can give false positives."
             )
-        return said
+        return sentences
 
-    def _coarseness(self) -> list[str]:
+    def _resolution_warning(self) -> list[str]:
         tests = int((~np.isnan(self.differences.p)).sum())
         needed = math.ceil(self.differences.smallest_p.min() * tests / self.differences.alpha)
         if needed <= 1 or self.hit_counts.any() or not self.is_testable.any():

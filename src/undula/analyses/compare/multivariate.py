@@ -10,10 +10,10 @@ from undula.stats.design import Arrangement
 from undula.stats.grouping import means_by
 
 COMPONENTS = 64
-_MOST_MISSING = 0.25
-_MOST_DEVIATIONS = 4  # so that one wild value does not become a component of its own
-_SCREENING = 199
-_MOST_DRAWN = 100
+_MAX_MISSING = 0.25
+_MAX_Z = 4  # so that one wild value does not become a component of its own
+_SCREENING_PERMUTATIONS = 199
+_MAX_DRAWN_EXACTLY = 100
 _ENTRIES_AT_ONCE = 4_000_000
 
 
@@ -23,14 +23,14 @@ class Components:
 
     Attributes
     ----------
-    scores, shares
-        (rows, components), and each component's share of the variance.
+    scores, variance_fractions
+        (rows, components), and each component's fraction of the variance.
     is_centred
         Whether each day's mean was subtracted first.
     """
 
     scores: np.ndarray
-    shares: np.ndarray
+    variance_fractions: np.ndarray
     is_centred: bool
 
 
@@ -38,8 +38,8 @@ def principal_components(
     values: np.ndarray, days: np.ndarray | None = None, *, seed: int = 0
 ) -> Components:
     """Return the leading components of (rows, features), by a randomised decomposition."""
-    scores = fit_cleaning(values, max_missing=_MOST_MISSING).apply(values, np.float32)
-    np.clip(scores, -_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=scores)
+    scores = fit_cleaning(values, max_missing=_MAX_MISSING).apply(values, np.float32)
+    np.clip(scores, -_MAX_Z, _MAX_Z, out=scores)
     for day in [slice(None)] if days is None else (days == each for each in np.unique(days)):
         scores[day] -= scores[day].mean(axis=0)
     count = min(COMPONENTS, *scores.shape)
@@ -57,26 +57,26 @@ def whole_profile_tests(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each group's distance from its control, and its permutation p-value.
 
-    The distance is between the means, as a multiple of that between shuffled groups. Promising
-    groups are shuffled afresh, often enough for their p-values to survive a correction.
+    The distance is between the means, as a multiple of that between shuffled groups. Groups with
+    a small p-value are permuted again, often enough for it to survive the correction.
     """
     distance, p = np.full((2, len(comparisons)), np.nan)
 
-    def test(place: int, count: int) -> None:
-        random = np.random.default_rng([seed, place, count])
-        observed, shuffled = _shuffled(scores, comparisons[place], count, random)
+    def test(index: int, count: int) -> None:
+        random = np.random.default_rng([seed, index, count])
+        observed, shuffled = _shuffled(scores, comparisons[index], count, random)
         if shuffled.any():
-            distance[place] = np.sqrt(observed / shuffled.mean())
+            distance[index] = np.sqrt(observed / shuffled.mean())
             found = (1 + (shuffled >= observed * (1 - 1e-4)).sum()) / (1 + count)
-            p[place] = max(found, np.exp(-comparisons[place].log_count))
+            p[index] = max(found, np.exp(-comparisons[index].log_count))
 
-    for place, arranged in enumerate(comparisons):
+    for index, arranged in enumerate(comparisons):
         if len(arranged.rows):
-            test(place, _SCREENING)
-    unbeaten = max((p < 0.006).sum(), 1)
-    count = max(999, min(9_999, 20_000 // max(len(p), 1)), 100 * len(p) // unbeaten)
-    for place in np.flatnonzero(p < 0.1).tolist():
-        test(place, count if p[place] < 0.02 else min(count, 999))
+            test(index, _SCREENING_PERMUTATIONS)
+    extreme_count = max((p < 0.006).sum(), 1)
+    count = max(999, min(9_999, 20_000 // max(len(p), 1)), 100 * len(p) // extreme_count)
+    for index in np.flatnonzero(p < 0.1).tolist():
+        test(index, count if p[index] < 0.02 else min(count, 999))
     return distance, p
 
 
@@ -88,12 +88,13 @@ def _shuffled(
     block, group = arranged.block[order], arranged.group[order]
     units = arranged.means(scores)[order]
     units = (units - means_by(units, block)[block]).astype(np.float32)
-    # Scores sum to zero in a block, so the smaller side says it all.
+    # Scores sum to zero in a block, so it is enough to sum the smaller side.
     chosen = group == (2 * group.sum() <= len(group))
     observed = float((units[chosen].sum(axis=0, dtype=float) ** 2).sum())
     sizes, drawn = np.bincount(block), np.bincount(block, chosen)
-    if np.minimum(drawn, sizes - drawn).sum() > _MOST_DRAWN:
-        # The sum of so many bounded scores is normal, with the covariance of drawing from an urn.
+    if np.minimum(drawn, sizes - drawn).sum() > _MAX_DRAWN_EXACTLY:
+        # The sum of so many bounded scores is normal, with the covariance of sampling without
+        # replacement.
         weighted = units * np.sqrt(drawn * (sizes - drawn) / (sizes * (sizes - 1)))[block, None]
         variances = np.linalg.eigvalsh(weighted.T @ weighted).clip(0)
         return observed, random.standard_normal((count, len(variances))) ** 2 @ variances
@@ -104,13 +105,13 @@ def _shuffled(
     at_once = max(_ENTRIES_AT_ONCE // len(units), 1)
     for start in range(0, count, at_once):
         draws = min(at_once, count - start)
-        deck = np.repeat(np.arange(len(units), dtype=np.min_scalar_type(len(units))), draws)
+        remaining = np.repeat(np.arange(len(units), dtype=np.min_scalar_type(len(units))), draws)
         total = np.zeros((draws, units.shape[1]), np.float32)
         picks = random.random((len(slots), draws)) * (ends[block[slots]] - slots)[:, None]
         picks = (picks.astype(int) + slots[:, None]) * draws + np.arange(draws)
         # Fisher and Yates's shuffle, stopped when enough are drawn.
         for slot, picked in zip(slots.tolist(), picks, strict=True):
-            total += units.take(deck.take(picked), axis=0)
-            deck[picked] = deck[slot * draws : (slot + 1) * draws]
+            total += units.take(remaining.take(picked), axis=0)
+            remaining[picked] = remaining[slot * draws : (slot + 1) * draws]
         lengths.append(np.einsum("ij,ij->i", total, total))
     return observed, np.concatenate(lengths)

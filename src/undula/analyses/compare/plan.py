@@ -29,7 +29,7 @@ class Plan:
     within, contrasts
         The columns whose levels are kept apart, and the comparisons, with the trends last.
     withheld
-        (contrasts, features): what a difference in the filming could affect.
+        (contrasts, features): what a difference in how they were recorded could affect.
     """
 
     features: list[str]
@@ -44,13 +44,12 @@ class Plan:
 def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
     """Decide on the comparisons, and warn of what may mislead."""
     labels = source.labels
-    features, values = _chosen(source, options.feature_set)
-    reference = source.find_control(options.by, options.control) or _lowest(source, options.by)
+    features, values = _chosen_features(source, options.feature_set)
+    reference = source.find_control(options.by, options.control) or _lowest_level(source, options.by)
     column = reference.column
     # Under another name, the groups may be what a usual factor stands for.
-    by = next(
-        (n for n in contrasts.FACTORS if np.array_equal(labels.get(n, ()), labels[column])), column
-    )
+    same = (name for name in contrasts.FACTORS if np.array_equal(labels.get(name), labels[column]))
+    by = next(same, column)
     design = source.design(
         by, source.values, within=options.within, block=options.block, unit=options.unit
     )
@@ -67,22 +66,25 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
         raise InputError(source.name, cause, "Label the other groups, or give another --by")
     asked = source.columns(options.trend)
     usual = [name for name in contrasts.ORDERED if name in (by, *factors)]
-    for over in [] if asked == [NONE] else asked or usual:
+    trend_columns = [] if asked == [NONE] else asked or usual
+    for over in trend_columns:
         series = contrasts.trends(labels, design, by, reference.label, factors, over)
         if asked and not series:
             cause = f"no group has three amounts of one kind in `{over}`"
             raise InputError(source.name, cause, "Write them as numbers, or leave out --trend")
         found += series
-    if unlabelled := int((labels[by] == "").sum()):
+    unlabelled = int((labels[by] == "").sum())
+    if unlabelled:
         source.doubt(f"Skipped {counted(unlabelled, 'row')} in which `{column}` is empty.")
     withheld = _withheld(source, features, found)
     return Plan(features, values, reference, design, factors, found, withheld)
 
 
-def _chosen(source: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
+def _chosen_features(source: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
     if feature_set is None:
         return source.features, source.values
-    if not (names := in_set(source.features, feature_set, source.doubt)):
+    names = in_set(source.features, feature_set, source.doubt)
+    if not names:
         cause = f"it has none of the features of {feature_set}"
         raise InputError(source.name, cause, "Leave out --feature-set")
     indices = {name: index for index, name in enumerate(source.features)}
@@ -105,7 +107,7 @@ def _withheld(source: Source, features: list[str], found: list[contrasts.Contras
     return withheld
 
 
-def _lowest(source: Source, by: str | None) -> Control:
+def _lowest_level(source: Source, by: str | None) -> Control:
     """Return the lowest dose or age, which is the control unless another is named."""
     if by is None:
         raise UndulaError("Name the groups and their control, as in --by strain --control N2.")
@@ -120,7 +122,7 @@ def _lowest(source: Source, by: str | None) -> Control:
 def _factors(
     source: Source, by: str, within: list[str], blocks: list[str], design: Design
 ) -> list[str]:
-    """Return the columns at name level of which the groups are compared."""
+    """Return the columns at each level of which the groups are compared."""
     if within == [NONE]:
         return []
     if not within:
@@ -129,9 +131,9 @@ def _factors(
         within, too_fine = contrasts.second_factors(free, by)
         for name in (name for name in too_fine if name not in design.conditions):
             source.doubt(
-                f"`{name}` varies, but has too few rows at name level to compare within, so it is "
+                f"`{name}` varies, but has too few rows at each level to compare within, so it is "
                 f"ignored. To use it, give --within {typed(name)}."
             )
     if factors := [name for name in dict.fromkeys([*within, *design.conditions]) if name != by]:
-        source.note(f"Groups are compared separately for name {', '.join(factors)}.")
+        source.note(f"Groups are compared separately for each {', '.join(factors)}.")
     return factors

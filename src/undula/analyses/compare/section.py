@@ -4,19 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undula.analyses.compare.figures import MOST_BOXED, Drawing, Replicates, telling_features
+from undula.analyses.compare.figures import MAX_BOXED, Drawing, Replicates, clearest_features
 from undula.analyses.compare.findings import Summary
 from undula.report.methods import FEATURES_PAPER
 from undula.report.sections import (
     Block,
-    heading,
-    lead,
-    paragraph,
-    table,
-)
+heading, lead, paragraph, table)
 
-_MOST_HITS = 8
-_MOST_LISTED = 50
+_MAX_HITS = 8
+_MAX_LISTED = 50
 REFERENCES = (
     "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and "
     "powerful approach to multiple testing. J. R. Stat. Soc. B 57: 289–300.",
@@ -33,24 +29,24 @@ def comparison_blocks(
     legend = (
         "Each dot is an independent replicate; boxes show the median and quartiles. A star marks "
         "a significant difference from the control. Dots are not corrected for the day."
-        + f" Only the first {MOST_BOXED} groups are drawn."
-        * (len(summary.ranked) > MOST_BOXED)
     )
+    if len(summary.ranked) > MAX_BOXED:
+        legend += f" Only the first {MAX_BOXED} groups are drawn."
     hits, boxed = _top_hits(summary), []
     if hits:
         # Each group's clearest difference comes before any group's second.
-        ranks = [sum(at == place for at, _ in hits[:row]) for row, (place, _) in enumerate(hits)]
+        ranks = [sum(i == index for i, _ in hits[:row]) for row, (index, _) in enumerate(hits)]
         boxed = list(dict.fromkeys(hits[row][1] for row in np.argsort(ranks, kind="stable")))
         boxes = [*map(drawing.boxes, boxed)]
         leading = 4 if boxes[0]["width"] == "quarter" else 2
         blocks += [heading("The clearest differences"), _hit_table(summary, hits)]
         blocks += [*(lead(each, legend) for each in boxes[:leading]), *boxes[leading:]]
-    if key := [at for name in key_features if (at := summary.features.index(name)) not in boxed]:
+    if key := [i for name in key_features if (i := summary.features.index(name)) not in boxed]:
         title = "Tierpsy-8" if len(key) == len(key_features) else "The rest of Tierpsy-8"
         blocks += [heading(title), *map(drawing.boxes, key)]
     elif not hits:
         blocks += [heading("The largest differences, none of them significant")]
-        blocks += map(drawing.boxes, telling_features(summary, 4))
+        blocks += map(drawing.boxes, clearest_features(summary, 4))
     blocks += [
         paragraph(legend, quiet=True),
         heading("All features together"),
@@ -68,13 +64,13 @@ def _ranked_table(summary: Summary) -> list[Block]:
     overall = summary.overall
     rows = [
         [
-            summary.differences.contrasts[place].name,
-            *summary.sizes(place),
-            int(summary.hit_counts[place]),
-            _number(overall.distance[place]),
-            _number(overall.q[place]),
+            summary.differences.contrasts[index].name,
+            *summary.sizes(index),
+            int(summary.hit_counts[index]),
+            _number(overall.distance[index]),
+            _number(overall.q[index]),
         ]
-        for place in summary.ranked[:_MOST_LISTED]
+        for index in summary.ranked[:_MAX_LISTED]
     ]
     columns = [summary.by, "replicates", "controls", "features that differ", "distance", "its q"]
     advice = (
@@ -85,23 +81,24 @@ def _ranked_table(summary: Summary) -> list[Block]:
 
 
 def _top_hits(summary: Summary) -> list[tuple[int, int]]:
-    places = [at for at in (*summary.ranked[:4], *summary.trends[:2]) if summary.hit_counts[at]]
-    each = max(_MOST_HITS // max(len(places), 1), 1)
-    return [(place, feature) for place in places for feature in summary.top_features(place, each)]
+    indices = [i for i in (*summary.ranked[:4], *summary.trends[:2]) if summary.hit_counts[i]]
+    each = max(_MAX_HITS // max(len(indices), 1), 1)
+    return [(index, feature) for index in indices for feature in summary.top_features(index, each)]
 
 
 def _hit_table(summary: Summary, hits: list[tuple[int, int]]) -> Block:
     rows = []
-    for place, feature in hits:
-        contrast, name = summary.differences.contrasts[place], summary.features[feature]
-        effect, low, high = summary.differences.measures[place, :3, feature]
+    for index, feature in hits:
+        contrast, name = summary.differences.contrasts[index], summary.features[feature]
+        effect, low, high = summary.differences.measures[index, :3, feature]
+        change = summary.change(index, feature)
         rows.append(
             [
                 contrast.name or "all",
                 name,
-                summary.change(place, feature) + f" with {contrast.over}" * bool(contrast.over),
+                f"{change} with {contrast.over}" if contrast.over else change,
                 f"{effect:.1f} ({low:.1f} to {high:.1f})" if np.isfinite(effect) else "–",
-                _number(summary.differences.q[place, feature]),
+                _number(summary.differences.q[index, feature]),
             ]
         )
     return table([summary.by, "feature", "change", "effect (95% interval)", "q"], rows)
