@@ -181,7 +181,7 @@ def test_images_have_no_rate_until_one_is_given(place, simulation, caplog):
     for frame in simulation:
         cv2.imwrite(f"film/f{frame.index}.png", frame.image)
     results = run("film")
-    assert "--fps" in caplog.text
+    assert "`fps`" in caplog.text
     assert np.isnan(column(results, "d_curvature_hips_abs_90th")["film"])
     assert column(results, "length_90th")["film"] > 50
     assert column(measure(fps=10), "d_curvature_hips_abs_90th")["film"] > 0
@@ -257,4 +257,4 @@ def test_a_rate_that_is_not_given_again_is_named(place, caplog):
     undula.track("a.avi", "out", fps=20, um_per_px=14)
     results = undula.track("a.avi", "out", um_per_px=14)
     assert results.recording().calibration.fps == 10
-    assert "no longer in force: --fps." in caplog.text
+    assert "no longer in force: `fps`." in caplog.text

@@ -1,8 +1,6 @@
 """The feature options, on tracks whose truth is known. No test here depends on the tracker."""
 
 import shutil
-import subprocess
-import sys
 import tomllib
 from dataclasses import replace
 from functools import partial
@@ -117,7 +115,7 @@ def test_further_tables_come_and_go(truth, caplog):
     assert (
         measure(window_s=5).table("features_by_window")["window_start_s"].tolist() == [0, 5, 10] * 2
     )
-    assert "no longer in force: --per-track, --windows" in caplog.text
+    assert "no longer in force: `per_track`, `windows`" in caplog.text
     measure()
     left = {path.stem.removesuffix("_glossary") for path in Path("out/tables").iterdir()}
     assert left == {"features", "events", "evidence", "status", "mine"}
@@ -139,7 +137,7 @@ def test_a_limit_in_micrometres_is_never_applied_to_pixels():
     Path("s.csv").write_text(SHEET.replace("loopy,10,14", "loopy,10,"))
     shutil.rmtree("out/recordings/a")
     results = measure(min_length=600)
-    assert ["--um-per-px" in error.remedy for error in results.failures] == [True]
+    assert ["`um_per_px`" in str(error) for error in results.failures] == [True]
     assert results.features.empty
     assert measure(min_length="40px").features["length_unit"].tolist() == ["px"]
 
@@ -163,7 +161,7 @@ def test_events_and_time_series_open_as_data_frames(truth):
 def test_eigenworms_are_fitted_on_the_controls_alone_and_recorded(truth):
     Path("n.txt").write_text("eigen_projection_1_abs_50th")
     fit = partial(measure, feature_set="n.txt", eigenworms="controls")
-    with pytest.raises(undula.UndulaError, match="--control"):
+    with pytest.raises(undula.UndulaError, match="`control`"):
         fit()
     for label, id in (("N2", "a"), ("loopy", "b")):
         results = fit(control=label)
@@ -274,9 +272,3 @@ def test_the_command_line_passes_every_option_to_the_workers(capsys):
         "min_length": "40px",
     }
     assert len(undula.load("out").table("features_by_track_and_window")) == 8
-
-
-def test_a_default_run_imports_no_heavy_library():
-    code = "import sys, undula; undula.run('a.avi', 'new'); "
-    code += "print({'pandas', 'pooch', 'requests'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

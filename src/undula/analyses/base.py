@@ -17,6 +17,7 @@ import pandas as pd
 from undula.io.stored.analysis import StoredAnalysis
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.column_tables import Table, frame_of, write_columns
+from undula.model.amounts import with_ordered_amounts
 from undula.model.display import one_of
 from undula.model.errors import InputError
 from undula.model.options import REQUIRED, Names, Options, PathLike, declarations, option, takes
@@ -203,7 +204,11 @@ class Result(Analysed):
     def table(self, name: str) -> pd.DataFrame:
         """Return one of the `tables`, as in the CSV file of that name."""
         table: Any = self.outputs[one_of(name, self.tables, "table")]
-        return table.to_frame() if isinstance(table, Profiles) else table.copy(deep=False)
+        return (
+            table.to_frame()
+            if isinstance(table, Profiles)
+            else with_ordered_amounts(table.copy(deep=False))
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Return the main table."""

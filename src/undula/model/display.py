@@ -50,7 +50,9 @@ class Shown(ABC):
     def __repr__(self) -> str:
         card = self._card()
         notes = (f"Note: {text}" for text in _first_few(card.doubts))
-        return "\n".join([f"<{type(self).__name__} {card.summary}>", *_first_few(card.findings), *notes])
+        return "\n".join(
+            [f"<{type(self).__name__} {card.summary}>", *_first_few(card.findings), *notes]
+        )
 
     def _repr_html_(self) -> str:
         card, table = self._card(), self._shown_table()

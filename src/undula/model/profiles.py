@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from undula.model.amounts import in_order, with_ordered_amounts
 from undula.model.display import Card, Shown, load_xarray, one_of
 from undula.model.figures import PALETTE, as_figure, axis, literal, measure_axis, pretty_unit
 from undula.model.wording import counted, some_of
@@ -61,8 +62,8 @@ class Profiles(Shown):
     meanings: dict[str, str] = field(default_factory=dict)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the labels and then the measurements as one table."""
-        return pd.concat([self.labels, self.values], axis=1)
+        """Return the labels and then the measurements as one table. Amounts sort as numbers."""
+        return pd.concat([with_ordered_amounts(self.labels), self.values], axis=1)
 
     def _card(self) -> Card:
         rows = counted(len(self.labels), "replicate")
@@ -81,7 +82,10 @@ class Profiles(Shown):
             "unit": ("measurement", [self.units.get(name, "") for name in names]),
         }
         labels = {
-            f"label_{name}" if name in (*coordinates, *dimensions) else name: ("replicate", [*column])
+            f"label_{name}" if name in (*coordinates, *dimensions) else name: (
+                "replicate",
+                [*column],
+            )
             for name, column in self.labels.items()
         }
         return load_xarray().DataArray(self.values.to_numpy(), labels | coordinates, dimensions)
@@ -106,7 +110,8 @@ class Profiles(Shown):
         # Pixels and micrometres never share an axis.
         lengths = labels["length_unit"] if "length_unit" in labels else [""] * len(values)
         units = np.array([pretty_unit(self.units.get(name, ""), own) for own in lengths])
-        positions, groups = labels[by].factorize()
+        groups = in_order(labels[by])
+        positions = pd.Index(groups).get_indexer(labels[by])
         texts = np.array([*map(literal, labels.iloc[:, 0])])
         ticks = {"tickvals": [*range(len(groups))], "ticktext": [*map(literal, groups)]}
         layout: dict[str, Any] = {
@@ -118,7 +123,9 @@ class Profiles(Shown):
         traces, panels = [], np.unique(units)
         for index, unit in enumerate(panels):
             rows, own = units == unit, {"xaxis": f"x{index + 1}"}
-            traces.append({"x": values[rows], "y": positions[rows], "text": texts[rows]} | style | own)
+            traces.append(
+                {"x": values[rows], "y": positions[rows], "text": texts[rows]} | style | own
+            )
             domain = [index / len(panels), (index + 0.95) / len(panels)]
             layout[f"xaxis{index + 1}"] = measure_axis(name, unit, domain=domain)
         return as_figure(self.meanings.get(name) or name, traces, layout)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from undula.model.amounts import amounts
 from undula.stats.design import MIN_LOG_COUNT, Arrangement, Design
 from undula.stats.grouping import codes, rows_by
 
@@ -13,10 +14,6 @@ FACTORS = ("strain", "treatment", "dose", "age", "window")
 ORDERED = ("dose", "age")
 
 Labels = Mapping[str, np.ndarray]
-
-_QUANTITY = re.compile(r"(\D*?)\s*(-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(\D*)")
-_PREFIXED = re.compile(r"([pnuμm]?)(m|molar|mol/l|g/ml|g/l)")
-_PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,23 +138,6 @@ def against_control(
                 Contrast(by, group, control, description, rows, control_rows, *arranged)
             )
     return contrasts
-
-
-def amounts(cells: Sequence[str]) -> dict[str, float]:
-    """Return the labels that are amounts of one kind, as ``500 nM`` and ``1 µM``, as numbers."""
-    numbers, kinds = {}, set()
-    for cell in set(cells):
-        if match := _QUANTITY.fullmatch(cell.casefold()):
-            numbers[cell], unit = float(match[2].replace(",", ".")), match[3].strip()
-            if prefixed := _PREFIXED.fullmatch(unit):
-                numbers[cell], unit = numbers[cell] * _PREFIXES[prefixed[1]], prefixed[2]
-            if numbers[cell]:
-                kinds.add((match[1], unit.rstrip("s")))
-    return (
-        {cell: float(f"{number:.9g}") for cell, number in numbers.items()}
-        if len(kinds) == 1
-        else {}
-    )
 
 
 def trends(

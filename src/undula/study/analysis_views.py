@@ -17,24 +17,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from plotly.graph_objects import Figure
 
-# The table that holds each command's answer, and then how the names of its others start.
-_TABLES = {
-    "compare": ("comparisons", "hits", "trends"),
-    "classify": (
-        "predictions", "accuracy", "confusion", "elimination", "selected_", "feature_", "transfer"
-    ),
-    "stimulus": ("stimulus_groups", "stimulus_", "responses"),
-    "network": ("network_clusters", "network_", "group_"),
-    "motifs": ("motifs", "motif_", "eigenworm"),
-    "embed": ("embeddings",),
-    "live": ("strain_means",),
-}  # fmt: skip
 _DIMENSIONS = ("group", "pulse", "feature")
-
-
-def command_of(table: str) -> str | None:
-    """Return the analysis that writes a table, if any does."""
-    return next((command for command, starts in _TABLES.items() if table.startswith(starts)), None)
 
 
 class Analysed(Shown):
@@ -75,8 +58,8 @@ class Analysis(Analysed):
     """An analysis as a results folder holds it."""
 
     section: Section
-    _table: Callable[[str], pd.DataFrame]
+    _read_main_table: Callable[[], pd.DataFrame]
 
     def to_frame(self) -> pd.DataFrame:
         """Return the main table, such as ``comparisons`` or ``predictions``."""
-        return self._table(_TABLES[self.section.name][0])
+        return self._read_main_table()

@@ -160,13 +160,19 @@ class Results(Shown):
 
     def analysis(self, command: str = "compare") -> Analysis:
         """Return the findings and figures of a command, such as ``classify`` or ``stimulus``."""
-        from undula.study import stored_analyses as publishing
         from undula.study.analysis_views import Analysis
+        from undula.study.stored_analyses import StoredAnalyses, outdated_note
 
-        one_of(command, publishing.stored_commands(self._folder), "stored analysis")
-        if publishing.is_outdated(self._folder, command):
-            raise UndulaError(publishing.outdated_note(command))
-        return Analysis(publishing.section_of(self._folder, command), self.table)
+        stored = StoredAnalyses(self._folder)
+        commands = [
+            key
+            for key, record in stored.records.items()
+            if key == record.command and record.section
+        ]
+        if stored.is_outdated(one_of(command, commands, "stored analysis")):
+            raise UndulaError(outdated_note(command))
+        files = stored.records[command].files
+        return Analysis(stored.section(command), lambda: self.table(files[0]))
 
     def to_frame(self) -> pd.DataFrame:
         """Return the `features`."""
@@ -281,10 +287,11 @@ class Results(Shown):
     def _warn_if_outdated(self, table: str) -> None:
         if table in TABLES:
             return
-        from undula.study.analysis_views import command_of
-        from undula.study.stored_analyses import is_outdated, outdated_note
+        from undula.study.stored_analyses import StoredAnalyses, outdated_note
 
-        if (command := command_of(table)) and is_outdated(self._folder, command):
+        stored = StoredAnalyses(self._folder)
+        command = stored.owner_of(table)
+        if command and stored.is_outdated(command):
             Progress().doubt(outdated_note(command))
 
     def _about(self, entry: Entry) -> dict[str, Any]:

@@ -40,8 +40,9 @@ RECORDINGS = "recordings"
 """The input that stands for all tracks, with their labels, calibration and edits."""
 SOURCE = "source:"
 """With a file's name after it, the input that stands for a user's table."""
+OUTDATED = "outdated"
+"""The folder in ``tables/`` to which outdated tables are moved."""
 
-_OUTDATED = "outdated"
 _UNFINISHED = {"unfinished": "yes"}
 
 
@@ -68,10 +69,15 @@ class StoredAnalyses:
                 return key
         return None
 
+    def text_columns_of(self, table: str) -> list[str] | None:
+        """Return the columns of a table that hold text, if they were recorded."""
+        owner = self.owner_of(table)
+        return self.records[owner].text_columns.get(table) if owner else None
+
     def path_of(self, table: str) -> Path:
         """Return where a table is now, be it current or outdated."""
         current = self._folder.table(table)
-        outdated = self._tables / _OUTDATED / current.name
+        outdated = self._tables / OUTDATED / current.name
         return outdated if outdated.exists() and not current.exists() else current
 
     def is_outdated(self, key: str) -> bool:
@@ -151,7 +157,7 @@ class StoredAnalyses:
     def _places(self, key: str, file: str) -> tuple[Path, Path]:
         """Return the paths of a file for when its analysis is current, and outdated."""
         relative = Path(file) if key == self.records[key].command else Path(key, file)
-        return self._tables / relative, self._tables / _OUTDATED / relative
+        return self._tables / relative, self._tables / OUTDATED / relative
 
     def move_outdated_tables(self) -> None:
         """Move outdated tables to ``tables/outdated``, and back those that are current again."""
@@ -398,11 +404,3 @@ def is_outdated(folder: ResultsFolder, command: str) -> bool:
 
 def sections_of(folder: ResultsFolder) -> list[Section]:
     return StoredAnalyses(folder).sections()
-
-
-def stored_commands(folder: ResultsFolder) -> list[str]:
-    return [key for key, record in StoredAnalyses(folder).records.items() if record.section]
-
-
-def section_of(folder: ResultsFolder, command: str) -> Section:
-    return StoredAnalyses(folder).section(command)

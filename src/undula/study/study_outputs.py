@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from undula import __version__, features, report
 from undula.io.atomic import write_bytes
@@ -66,7 +67,7 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
         for name in label_columns(rows, "features")
     }
     units = {name: features.describe(name).unit for name in chosen}
-    return Profiles(labels, dict(zip(chosen, values.T, strict=True)), units), conditions
+    return Profiles(pd.DataFrame(labels), pd.DataFrame(values, columns=chosen), units), conditions
 
 
 def _procedure(batch: Batch) -> report.Procedure:

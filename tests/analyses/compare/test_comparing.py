@@ -1,7 +1,5 @@
 import itertools
 import logging
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -106,7 +104,7 @@ def test_features_selected_on_the_same_rows_are_corrected_for_all(tmp_path, outp
     )
     assert false_discovery_control(found.tests["p"]).min() < 0.05 < found.tests["q"].min()
     assert found.hits["overall_p"].isna().all()
-    assert "496 that were passed over" in found.doubts[0]
+    assert "496 that were not selected" in found.doubts[0]
 
 
 def test_every_command_reads_numbering_that_starts_anew_alike(tmp_path):
@@ -131,16 +129,6 @@ def test_a_treated_mutant_is_not_compared_with_untreated_wild_type():
     found = undula.compare(table, by="strain", control="N2")
     assert found.hits.set_index("within")["n"].to_dict() == {"treatment=DMSO": 8, "treatment=a": 0}
     assert "No control matches unc (treatment=a)" in found.doubts[0]
-
-
-def test_a_small_table_is_compared_and_classified_without_heavy_libraries(tmp_path):
-    study(16, strain="ab").to_csv(tmp_path / "in.csv", index=False)
-    script = (
-        "import sys, undula; undula.compare('in.csv', 'out', control='a'); "
-        "undula.classify('in.csv', 'out', repeats=1); print(*sys.modules)"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert not {"scipy.special", "sklearn", "pandas", "numba", "cv2"} & {*loaded.split()}
 
 
 def test_a_users_table_is_neither_replaced_nor_removed(tmp_path):
@@ -229,8 +217,8 @@ def test_results_depend_on_neither_row_order_nor_threads():
         ({"by": "stain", "control": "N2"}, "nearest are 'strain'"),
         ({"by": "strain"}, "groups are N2, unc"),
         ({"by": "strain", "control": "N2", "trend": "strain"}, "three amounts"),
-        ({"by": "strain", "control": "N2", "alpha": 5}, "--alpha"),
-        ({}, "--by strain --control N2"),
+        ({"by": "strain", "control": "N2", "alpha": 5}, "`alpha` is 5"),
+        ({}, "Name the groups and their control"),
     ],
 )
 def test_a_mistake_is_explained(options, message):

@@ -108,7 +108,7 @@ def test_a_column_that_goes_with_the_group_is_a_batch_a_description_or_a_questio
     assert sizes(compared(rows.rename(columns={"label_": "batch"}))) == {1}
     assert sizes(compared(rows.rename(columns={"label_": "allele"}))) == {6}
     unclear = rows.rename(columns={"label_": "shelf"})
-    with pytest.raises(UndulaError, match=r"--unit shelf .* --ignore shelf"):
+    with pytest.raises(UndulaError, match=r"`unit` shelf .* `ignore` shelf"):
         compared(unclear)
     assert sizes(compared(unclear, ignore="shelf")) == {6}
     assert sizes(compared(unclear, unit="shelf")) == {1}

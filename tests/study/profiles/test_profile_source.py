@@ -74,10 +74,10 @@ def test_a_sheet_is_matched_by_recording_and_well(opened, tmp_path):
 
 def test_the_output_folder_serves_again_but_is_never_someone_elses(opened, tmp_path):
     text = "strain,speed\na,1.5\nb,2.5\n"
-    with pytest.raises(InputError, match="-o DIR"):
+    with pytest.raises(InputError, match="`output`"):
         opened(text, None)
     source = opened(text)
-    publish(source.folder, Section(name="classify", title="Old"), tables=source.tables)
+    publish(source.folder, Section(name="classify", title="Old"), tables=source.inputs)
     assert not outdated(opened(text, labels=["strain"]).folder)
     assert outdated(opened(text + "c,3.5\n").folder) == ["classify"]
     for theirs in ("one/report.html", "two/tables/comparisons.csv"):
@@ -112,7 +112,7 @@ def test_a_folder_is_measured_and_its_tables_joined_unless_outdated(place, tmp_p
     )
     publish(folder, Section(name="motifs", title="Motifs"), recordings=True)
     both = open_source("out")
-    assert (both.tables, both.profiles.values["motif_1"].tolist()) == (
+    assert (both.inputs, both.profiles.values["motif_1"].tolist()) == (
         ["features", "motifs"],
         [1, 2],
     )

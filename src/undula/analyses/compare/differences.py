@@ -124,7 +124,9 @@ def find_differences(
             measures[index], counts[index] = found.measures, found.counts
             p[index], tests[index] = found.p, found.tests
 
-    batches = np.array_split(np.arange(len(contrasts)), max(len(contrasts) // _CONTRASTS_PER_BATCH, jobs))
+    batches = np.array_split(
+        np.arange(len(contrasts)), max(len(contrasts) // _CONTRASTS_PER_BATCH, jobs)
+    )
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(test_batch, batches))
     withheld = np.zeros(shape, bool) if withheld is None else withheld

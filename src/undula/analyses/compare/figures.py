@@ -116,8 +116,7 @@ class Drawing:
                 name = f"{self.summary.control} ({within})" if within else self.summary.control
                 sides.append(self._side(name, CONTROL_COLOUR, None, first.control_rows))
             sides += [
-                self._side(contrasts[i].name, next(colours), i, contrasts[i].rows)
-                for i in indices
+                self._side(contrasts[i].name, next(colours), i, contrasts[i].rows) for i in indices
             ]
         return sides
 
@@ -186,7 +185,9 @@ class Drawing:
                 | hover
             )
         layout = {"height": 420, "showlegend": True} | {
-            name: axis(f"Component {i + 1} ({components.variance_fractions[i]:.1%} of the variance)")
+            name: axis(
+                f"Component {i + 1} ({components.variance_fractions[i]:.1%} of the variance)"
+            )
             for i, name in enumerate(("xaxis", "yaxis"))
         }
         caption = "Of all features as z-scores, found without regard to the groups"

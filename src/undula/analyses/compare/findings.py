@@ -93,7 +93,9 @@ class Summary:
             self.differences.measure(end)[index, hits] for end in ("effect_low", "effect_high")
         )
         lower_bound = np.nan_to_num(np.maximum(low, -high)).clip(0)
-        order = hits[np.argsort(-np.sqrt(lower_bound) * self._simplicity[hits], kind="stable")].tolist()
+        order = hits[
+            np.argsort(-np.sqrt(lower_bound) * self._simplicity[hits], kind="stable")
+        ].tolist()
         kinds: dict[str, int] = {}
         for feature in order[:300]:
             kinds.setdefault(self.features[feature].removeprefix("d_").split("_")[0], feature)
@@ -165,7 +167,8 @@ class Summary:
         ]:
             sentences.append(
                 f"A few features of {self._names(by_chance)} are significant too, but no more than "
-                "chance would give beside the other groups' effects. They are not evidence of a difference."
+                "chance would give beside the other groups' effects. They are not evidence of a "
+                "difference."
             )
         without_hits = [i for i in self.ranked if self.is_testable[i] and not self.hit_counts[i]]
         if without_hits:
@@ -178,10 +181,12 @@ class Summary:
                 f"The filming of {self._names(limited)} differs from that of {self.control}, so "
                 "only the features that this cannot affect were tested."
             )
-        if multivariate_only := [index for index in without_hits if self.overall.q[index] < self.differences.alpha]:
+        if multivariate_only := [
+            index for index in without_hits if self.overall.q[index] < self.differences.alpha
+        ]:
             sentences.append(
-                f"The whole profile of {self._names(multivariate_only)} does differ in the multivariate test, "
-                "which is worth checking with more replicates."
+                f"The whole profile of {self._names(multivariate_only)} does differ in the "
+                "multivariate test, which is worth checking with more replicates."
             )
         for index in self.trends[:_MAX_NAMED]:
             own, count = contrasts[index], self.hit_counts[index]
@@ -235,9 +240,10 @@ class Summary:
         if few := self._using(*_T_TESTS):
             which = f" of {self._names(few)}" if len(few) <= _MAX_NAMED else ""
             sentences.append(
-                f"Where there are too few replicates{which} for a test of ranks, t-tests are used. They "
-                "assume that replicates vary normally, on a logarithmic scale if the values are "
-                "positive and span a wide range. Student's also assumes equal spread."
+                f"Where there are too few replicates{which} for a test of ranks, t-tests are "
+                "used. They assume that replicates vary normally, on a logarithmic scale if the "
+                "values are positive and span a wide range. Student's also assumes equal "
+                "spread."
             )
         if unequal := np.flatnonzero(self.differences.has_unequal_spread).tolist():
             sentences.append(
@@ -298,8 +304,8 @@ class Summary:
             )
         if unmatched := [i for i in indices if not len(contrasts[i].arranged.rows)]:
             sentences.append(
-                f"No control matches {self._names(unmatched)}, so there is no test. To compare across "
-                "the other labels, give --within none."
+                f"No control matches {self._names(unmatched)}, so there is no test. To compare "
+                "across the other labels, give --within none."
             )
         unblocked = [i for i in indices if not (i in unmatched or contrasts[i].arranged.block_name)]
         if by_day := [i for i in unblocked if contrasts[i].arranged.unit_name == self.day]:
@@ -323,7 +329,8 @@ class Summary:
             count = len({row for i in partial for row in _unused(contrasts[i])})
             sentences.append(
                 f"Left out of the tests: {counted(count, 'row')} of {self._names(partial)}, "
-                f"because they have no matching control (as on the same {day if self.day else 'plate'})."
+                f"because they have no matching control (as on the same "
+                f"{day if self.day else 'plate'})."
             )
         if self._using(feature_tests.MIXED):
             sentences.append(

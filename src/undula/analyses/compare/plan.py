@@ -7,6 +7,7 @@ import numpy as np
 
 from undula.analyses.compare.options import CompareOptions
 from undula.io.tabular.named_rows import letters
+from undula.model.amounts import amounts, in_order
 from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control
 from undula.model.wording import counted, some_of, typed
@@ -45,10 +46,14 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
     """Decide on the comparisons, and warn of what may mislead."""
     labels = source.labels
     features, values = _chosen_features(source, options.feature_set)
-    reference = source.find_control(options.by, options.control) or _lowest_level(source, options.by)
+    reference = source.find_control(options.by, options.control) or _lowest_level(
+        source, options.by
+    )
     column = reference.column
     # Under another name, the groups may be what a usual factor stands for.
-    same = (name for name in contrasts.FACTORS if np.array_equal(labels.get(name), labels[column]))
+    same = (
+        name for name in contrasts.FACTORS if np.array_equal(labels.get(name, ()), labels[column])
+    )
     by = next(same, column)
     design = source.design(
         by, source.values, within=options.within, block=options.block, unit=options.unit
@@ -64,6 +69,7 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
     if not found:
         cause = f"{reference.label!r} is the only `{column}`, so there is nothing to compare"
         raise InputError(source.name, cause, "Label the other groups, or give another --by")
+    found = _in_order(found)
     asked = source.columns(options.trend)
     usual = [name for name in contrasts.ORDERED if name in (by, *factors)]
     trend_columns = [] if asked == [NONE] else asked or usual
@@ -78,6 +84,15 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
         source.doubt(f"Skipped {counted(unlabelled, 'row')} in which `{column}` is empty.")
     withheld = _withheld(source, features, found)
     return Plan(features, values, reference, design, factors, found, withheld)
+
+
+def _in_order(found: list[contrasts.Contrast]) -> list[contrasts.Contrast]:
+    """Put groups that are amounts in rising order. Others keep the order of the table."""
+    groups = [contrast.group for contrast in found]
+    order = {group: index for index, group in enumerate(in_order(groups))}
+    if list(order) == list(dict.fromkeys(groups)):
+        return found
+    return sorted(found, key=lambda contrast: order[contrast.group])
 
 
 def _chosen_features(source: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
@@ -112,9 +127,9 @@ def _lowest_level(source: Source, by: str | None) -> Control:
     if by is None:
         raise UndulaError("Name the groups and their control, as in --by strain --control N2.")
     groups = source.groups(column := source.column(by))
-    amounts = contrasts.amounts(groups)
-    if letters(column) in contrasts.ORDERED and len(amounts) == len(groups) > 0:
-        return Control(column, min(groups, key=amounts.__getitem__))
+    numbers = amounts(groups)
+    if letters(column) in contrasts.ORDERED and len(numbers) == len(groups) > 0:
+        return Control(column, min(groups, key=numbers.__getitem__))
     remedy = f"Name it with --control; the groups are {some_of(groups, 8)}"
     raise InputError(source.name, "which group is the control is not known", remedy)
 

@@ -7,9 +7,7 @@ import numpy as np
 from undula.analyses.compare.figures import MAX_BOXED, Drawing, Replicates, clearest_features
 from undula.analyses.compare.findings import Summary
 from undula.report.methods import FEATURES_PAPER
-from undula.report.sections import (
-    Block,
-heading, lead, paragraph, table)
+from undula.report.sections import Block, heading, lead, paragraph, table
 
 _MAX_HITS = 8
 _MAX_LISTED = 50

@@ -1,0 +1,67 @@
+"""Labels that are amounts, such as doses and ages. They stay text, but are ordered as numbers."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+_QUANTITY = re.compile(r"(\D*?)\s*(-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(\D*)")
+_PREFIXED = re.compile(r"([pnuμm]?)(m|molar|mol/l|g/ml|g/l)")
+_PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
+# In "unc-38" or "A10" the number is part of a name; in "day 10" it is not.
+_PLAIN_AMOUNT = re.compile(r"(\w+\s+)?[-.,]?\d.*")
+
+
+def amounts(labels: Iterable[str]) -> dict[str, float]:
+    """Return the labels that are amounts of one kind, as ``500 nM`` and ``1 µM``, as numbers."""
+    numbers, kinds = {}, set()
+    for label in set(labels):
+        match = _QUANTITY.fullmatch(label.casefold())
+        if not match:
+            continue
+        number, unit = float(match[2].replace(",", ".")), match[3].strip()
+        if prefixed := _PREFIXED.fullmatch(unit):
+            number, unit = number * _PREFIXES[prefixed[1]], prefixed[2]
+        numbers[label] = float(f"{number:.9g}")
+        if number:
+            kinds.add((match[1], unit.rstrip("s")))
+    return numbers if len(kinds) == 1 else {}
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Return the distinct labels as they first appear, except that amounts come last, by size.
+
+    Examples
+    --------
+    >>> in_order(["10 µM", "vehicle", "500 nM", "2 µM"])
+    ['vehicle', '500 nM', '2 µM', '10 µM']
+    >>> in_order(["unc-38", "unc-1"])
+    ['unc-38', 'unc-1']
+    """
+    distinct = list(dict.fromkeys(labels))
+    numbers = _plain_amounts(distinct)
+    return sorted(distinct, key=lambda label: (label in numbers, numbers.get(label, 0)))
+
+
+def with_ordered_amounts(table: pd.DataFrame) -> pd.DataFrame:
+    """Make ordered categories of the text columns that hold amounts which would sort wrongly.
+
+    Examples
+    --------
+    >>> table = with_ordered_amounts(pd.DataFrame({"dose": ["100", "2", "10"]}))
+    >>> table.sort_values("dose")["dose"].tolist()
+    ['2', '10', '100']
+    """
+    ordered = {}
+    for name in table.select_dtypes("str"):
+        as_text = sorted(table[name].dropna().unique())
+        numbers = _plain_amounts(as_text)
+        sizes = [numbers[label] for label in as_text if label in numbers]
+        if sizes != sorted(sizes):
+            ordered[name] = pd.CategoricalDtype(in_order(as_text), ordered=True)
+    return table.astype(ordered) if ordered else table
+
+
+def _plain_amounts(labels: Iterable[str]) -> dict[str, float]:
+    numbers = amounts(filter(_PLAIN_AMOUNT.fullmatch, labels))
+    return numbers if len(numbers) > 1 else {}

@@ -1,0 +1,52 @@
+import inspect
+from dataclasses import dataclass
+from typing import Literal
+
+import pytest
+
+import undula
+from undula.cli import main
+from undula.model.options import Options, option, takes
+
+
+@dataclass(frozen=True, kw_only=True)
+class SomeOptions(Options):
+    count: int = option(3, "How many, with --link-share.", low=1)
+    link_share: float | None = option(None, "A fraction.", above=0, high=1)
+    kind: Literal["a", "b"] = option("a", "Which.")
+
+
+@takes(SomeOptions)
+def echo(options: SomeOptions) -> SomeOptions:
+    """Return the options."""
+    return options
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"count": 0}, "`count` is 0; give 1 or more."),
+        ({"count": 1.5}, "`count` is 1.5; give a whole number."),
+        ({"count": None}, "`count` is None; give a whole number."),
+        ({"link_share": "half"}, "`link_share` is 'half'; give a number."),
+        ({"link_share": float("nan")}, "`link_share` is nan; give more than 0 and at most 1."),
+        ({"kind": "c"}, "`kind` is 'c'; give one of a, b."),
+        ({"cuont": 1}, "echo() has no option 'cuont'. The nearest are 'count'"),
+    ],
+)
+def test_a_wrong_option_is_named_by_its_keyword(given, message):
+    with pytest.raises(undula.UndulaError) as caught:
+        echo(**given)
+    assert message in str(caught.value)
+
+
+def test_the_signature_and_the_docstring_follow_from_the_declaration():
+    assert list(inspect.signature(echo).parameters) == ["count", "link_share", "kind"]
+    assert "count\n    How many, with `link_share`." in echo.__doc__
+    assert echo(link_share=1) == SomeOptions(count=3, link_share=1, kind="a")
+
+
+def test_the_command_line_names_the_flag(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        main(["run", "a.avi", "-o", str(tmp_path), "--um-per-px", "0"])
+    assert "--um-per-px is 0; give" in capsys.readouterr().err
