@@ -9,11 +9,11 @@ from sklearn.utils.extmath import randomized_svd
 
 from benchmarks.clips import reference_midlines
 from benchmarks.embedding_samples import STATES, Sample
-from undula.analyses.embed.checks import imputation_errors
 from undula.analyses.embed.clips import Steps, steps_of
 from undula.analyses.embed.crops import BACKGROUND
-from undula.analyses.embed.framing import bend_amplitude
-from undula.analyses.embed.network import Network
+from undula.analyses.embed.networks.base import Network
+from undula.analyses.embed.networks.compact import bend_amplitude
+from undula.analyses.embed.networks.training import imputation_errors
 from undula.analyses.embed.presets import COMPACT, POSE_SIZE
 from undula.posture.eigenworms import built_in_eigenworms
 
@@ -90,7 +90,7 @@ def coiled_neighbours(
 def stepped(network: Network, sample: Sample) -> Steps:
     stride = 5 if network.preset.name == "paper" else 1
     needed = np.flatnonzero(sample.rows["frame"] % stride == 0)
-    steps = steps_of(sample.rows[needed], network.poses(sample.pictures, needed), network.preset)
+    steps = steps_of(sample.rows[needed], network.poses(sample.images, needed), network.preset)
     return Steps(steps.tokens, steps.run, needed[steps.row])
 
 
@@ -112,20 +112,20 @@ class PixelComponents:
 
     preset = COMPACT
 
-    def __init__(self, pictures: np.ndarray) -> None:
-        flat = pictures.reshape(len(pictures), -1).astype(np.float32)
+    def __init__(self, images: np.ndarray) -> None:
+        flat = images.reshape(len(images), -1).astype(np.float32)
         flat -= flat.mean(axis=0)
         self.axes = randomized_svd(flat, POSE_SIZE, random_state=0)[2].T
 
-    def poses(self, pictures: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        return (pictures[chosen].reshape(len(chosen), -1) - np.float32(BACKGROUND)) @ self.axes
+    def poses(self, images: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return (images[chosen].reshape(len(chosen), -1) - np.float32(BACKGROUND)) @ self.axes
 
     def behaviours(self, tokens: np.ndarray, windows: np.ndarray) -> np.ndarray:
         return np.hstack([tokens[windows].mean(axis=1), tokens[windows].std(axis=1)])
 
 
 def pose_vectors(network: Network, samples: Sequence[Sample]) -> list[np.ndarray]:
-    vectors = [network.poses(each.pictures, probed_rows(each)) for each in samples]
+    vectors = [network.poses(each.images, probed_rows(each)) for each in samples]
     if network.preset.name == "paper":
         return [each / np.linalg.norm(each, axis=1, keepdims=True) for each in vectors]
     return vectors
@@ -139,7 +139,7 @@ def against_reference(network: Network, samples: Sequence[Sample]) -> np.ndarray
     truth = np.concatenate([pose_targets(each.midline[probed_rows(each)]) for each in others])
     reference = reference_midlines("crawl")
     _, own, theirs = np.intersect1d(crawl.rows["frame"], reference.frame, return_indices=True)
-    unseen = network.poses(crawl.pictures, own)
+    unseen = network.poses(crawl.images, own)
     predicted = ridge(np.concatenate(pose_vectors(network, others)), truth, unseen)
     return r_squared(pose_targets(reference.midline[theirs]), predicted)[:5]
 

@@ -8,11 +8,10 @@ import numpy as np
 
 import undula
 from benchmarks.clips import clip
-from undula.analyses.embed.cropping import filmed_crops
-from undula.analyses.embed.crops import turn_over
-from undula.analyses.embed.framing import plan_crops, upside_down
+from benchmarks.simulated_crops import parallel_map, simulated_crops
+from undula.analyses.embed.cropping import video_crops
+from undula.analyses.embed.crops import plan_crops, rotate_180, upside_down
 from undula.analyses.embed.presets import Preset
-from undula.analyses.embed.simulated_footage import side_by_side, simulated_crops
 from undula.model.track import Flag, Track
 from undula.model.tracking import Overrides
 from undula.simulate.variety import any_worm
@@ -32,7 +31,7 @@ class Sample:
 
     name: str
     rows: np.ndarray
-    pictures: np.ndarray
+    images: np.ndarray
     midline: np.ndarray
     state: np.ndarray
 
@@ -41,19 +40,19 @@ def simulated_sample(seed: int, preset: Preset) -> Sample | None:
     """An animal filmed at the fifth frames of 30 a second, which both presets step through."""
     simulation = any_worm(seed, fps=6, duration_s=30)
     try:
-        rows, pictures = simulated_crops(simulation, preset)
+        rows, images = simulated_crops(simulation, preset)
     except undula.UndulaError:
         return None
     frames = rows["frame"].copy()
     rows["frame"] *= 5
     states = np.array([_SIMULATED_STATES[name] for name in simulation.behaviour[0].state])
     midline = simulation.truth.tracks[0].midline
-    return Sample(str(seed), rows, pictures, midline[frames], states[frames])
+    return Sample(str(seed), rows, images, midline[frames], states[frames])
 
 
 def simulated_samples(preset: Preset, count: int, jobs: int) -> list[Sample]:
     seeds = range(FIRST_TEST_SEED, FIRST_TEST_SEED + count)
-    return [*filter(None, side_by_side(partial(simulated_sample, preset=preset), seeds, jobs=jobs))]
+    return [*filter(None, parallel_map(partial(simulated_sample, preset=preset), seeds, jobs=jobs))]
 
 
 def real_samples(work: Path, preset: Preset, *, midlines: bool = True) -> list[Sample]:
@@ -74,11 +73,11 @@ def real_sample(results: undula.Results, name: str, preset: Preset, *, midlines:
     blind = replace(tracking, tracks=list(map(_without_midlines, tracking.tracks)))
     plan = plan_crops(tracking if midlines else blind, head_up=preset.head_up)
     frames = undula.open_frames(clip(name))
-    blocks = filmed_crops(frames, plan, size_px=preset.size_px, overrides=Overrides())
-    rows, pictures = map(np.concatenate, zip(*blocks, strict=True))
+    blocks = video_crops(frames, plan, size_px=preset.size_px, overrides=Overrides())
+    rows, images = map(np.concatenate, zip(*blocks, strict=True))
     if preset.head_up:
         below = upside_down(rows)
-        turn_over(pictures, below)
+        rotate_180(images, below)
         rows["angle"][below] += np.pi
     midline, state = np.empty((len(rows), 49, 2), np.float32), np.full(len(rows), -1)
     series = {each.track: each for each in results.series(name)}
@@ -94,7 +93,7 @@ def real_sample(results: undula.Results, name: str, preset: Preset, *, midlines:
         mode = measured.columns["motion_mode"][at]
         turning = rows["coiled"][own] | (measured.columns["turn"][at] == 1)
         state[own] = np.select([turning, mode == 1, mode == -1, mode == 0], [3, 0, 1, 2], -1)
-    return Sample(name, rows, pictures, midline, state)
+    return Sample(name, rows, images, midline, state)
 
 
 def _swims(gait: np.ndarray) -> bool:

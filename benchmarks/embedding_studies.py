@@ -10,12 +10,11 @@ import numpy as np
 
 from benchmarks.clips import DATA
 from benchmarks.embedding_samples import FIRST_TEST_SEED
+from benchmarks.simulated_crops import parallel_map, simulated_crops
 from undula.analyses.embed.cropping import Block
-from undula.analyses.embed.inference import embed_crops
-from undula.analyses.embed.network import Network
+from undula.analyses.embed.networks.base import Network, embed_crops
 from undula.analyses.embed.presets import COMPACT
 from undula.analyses.embed.profiles import profile, squared_distances
-from undula.analyses.embed.simulated_footage import side_by_side, simulated_crops
 from undula.simulate import STEADY, WILD_TYPE, Simulation, simulate
 from undula.simulate.scenarios import Dice
 from undula.simulate.variety import Irregular, Replay, aged, any_worm, close_up, midlines_from
@@ -39,8 +38,8 @@ _MUTATIONS = {
 
 
 def embedded(network: Network, simulation: Simulation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, pictures = simulated_crops(simulation, network.preset)
-    return embed_crops(network, rows, [pictures], clip_s=2)
+    rows, images = simulated_crops(simulation, network.preset)
+    return embed_crops(network, rows, [images], clip_s=2)
 
 
 def _replayed(task: tuple[int, dict], minutes: float, drawn: bool) -> Block:
@@ -83,10 +82,10 @@ def _mutant(task: tuple[int, int]) -> Block:
 def _profiles(networks: dict[str, Network], recordings: Iterable[Block]) -> dict[str, np.ndarray]:
     """Profile each recording by each network, as if the worms' places were unknown."""
     profiles: dict[str, list] = {name: [] for name in networks}
-    for rows, pictures in recordings:
+    for rows, images in recordings:
         rows["x"] = rows["y"] = np.nan
         for name, network in networks.items():
-            profiles[name].append(profile(*embed_crops(network, rows, [pictures], clip_s=2)))
+            profiles[name].append(profile(*embed_crops(network, rows, [images], clip_s=2)))
     return {name: np.array(values) for name, values in profiles.items()}
 
 
@@ -101,7 +100,7 @@ def five_strains(networks: dict[str, Network], *, minutes: float, drawn: bool, j
         partial(_replayed, minutes=minutes, drawn=drawn),
         [row["strain"] for row in study],
     )
-    recordings = side_by_side(replay, enumerate(study, FIRST_TEST_SEED), jobs=jobs)
+    recordings = parallel_map(replay, enumerate(study, FIRST_TEST_SEED), jobs=jobs)
     print(f"five_strains, {'drawn' if drawn else 'filmed'}, {minutes:g} minutes of each")
     for name, values in _profiles(networks, recordings).items():
         scores = [cross_validate(values, strains, seed=seed).accuracy for seed in range(20)]
@@ -114,7 +113,7 @@ def five_strains(networks: dict[str, Network], *, minutes: float, drawn: bool, j
 
 def simulated_strains(networks: dict[str, Network], *, strains: int, jobs: int) -> None:
     """Designs are chosen on these, and not on the real strains."""
-    recordings = side_by_side(_mutant, np.ndindex(strains, 7), jobs=jobs)
+    recordings = parallel_map(_mutant, np.ndindex(strains, 7), jobs=jobs)
     print(f"Simulated studies of 5 among {strains} strains, with 7 animals of each")
     for name, values in _profiles(networks, recordings).items():
         random, values = np.random.default_rng(0), values.reshape(strains, 7, -1)
@@ -152,9 +151,9 @@ def invariance(networks: dict[str, Network], *, animals: int) -> None:
         rig = replace(close_up(strain, fps=30, seed=seed), **usual)
         for change, settings in ({"": {}} | changes).items():
             simulation = simulate(strain, replace(rig, **settings), duration_s=12.5, seed=seed)
-            rows, pictures = simulated_crops(simulation, COMPACT)
+            rows, images = simulated_crops(simulation, COMPACT)
             for name, network in networks.items():
-                _, clips, behaviour = embed_crops(network, rows, [pictures], clip_s=2)
+                _, clips, behaviour = embed_crops(network, rows, [images], clip_s=2)
                 keys = [(seed, round(start, 0)) for start in clips["start_s"]]
                 vectors.setdefault((name, change), []).extend(zip(keys, behaviour, strict=True))
     print("The same clip, against bright field at 30 fps: its distance over that between two")

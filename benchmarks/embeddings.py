@@ -24,14 +24,13 @@ import torch  # noqa: E402
 from benchmarks import embedding_probes as probes  # noqa: E402
 from benchmarks import embedding_samples as samples  # noqa: E402
 from benchmarks import embedding_studies as studies  # noqa: E402
+from benchmarks.simulated_crops import simulated_training_set  # noqa: E402
 from undula.analyses.embed import BUILT_IN_WEIGHTS  # noqa: E402
-from undula.analyses.embed.devices import choose_device  # noqa: E402
-from undula.analyses.embed.models import build  # noqa: E402
-from undula.analyses.embed.network import Network  # noqa: E402
+from undula.analyses.embed.networks import build  # noqa: E402
+from undula.analyses.embed.networks.base import Network, choose_device  # noqa: E402
+from undula.analyses.embed.networks.training import TrainingConfig, train  # noqa: E402
 from undula.analyses.embed.presets import COMPACT, PAPER, Preset  # noqa: E402
-from undula.analyses.embed.simulated_footage import simulated_footage  # noqa: E402
 from undula.analyses.embed.stages import Model  # noqa: E402
-from undula.analyses.embed.training import Course, train  # noqa: E402
 
 PARTS = ("speed", "probes", "strains", "ageing", "invariance", "preset")
 
@@ -41,14 +40,14 @@ def speed(device: torch.device) -> None:
     rates, on_cpu = {}, device.type == "cpu"
     for preset, count in ((COMPACT, 10_000), (PAPER, 200)):
         network, size = build(preset.name, device=device), preset.size_px
-        pictures = np.random.default_rng(0).integers(
+        images = np.random.default_rng(0).integers(
             0, 255, (count if on_cpu else 40_000, size, size), "u1"
         )
-        network.poses(pictures[: 120 if on_cpu else None])
+        network.poses(images[: 120 if on_cpu else None])
         clock = time.process_time if on_cpu else time.perf_counter
         start = clock()
-        network.poses(pictures)
-        rates[preset.name] = len(pictures) / (clock() - start)
+        network.poses(images)
+        rates[preset.name] = len(images) / (clock() - start)
     ratio = rates["compact"] / rates["paper"]
     print(f"Crops embedded per second on {device}: {rates['compact']:.0f} against", end=" ")
     print(f"the paper's {rates['paper']:.0f}, {ratio:.0f} times as many")
@@ -70,7 +69,7 @@ def compare(networks: dict[str, Network], sets: dict[str, Sequence[samples.Sampl
 
 def probe(networks: dict[str, Network], given: argparse.Namespace) -> None:
     sets = probed_sets(COMPACT, given)
-    everything = np.concatenate([each.pictures[::20] for some in sets.values() for each in some])
+    everything = np.concatenate([each.images[::20] for some in sets.values() for each in some])
     compare(networks | {"pixel PCA": probes.PixelComponents(everything)}, sets)
     print("real, cropped without midlines:")
     blind = samples.real_samples(given.work, COMPACT, midlines=False)
@@ -81,13 +80,15 @@ def probe(networks: dict[str, Network], given: argparse.Namespace) -> None:
 
 def trained(preset: Preset, device: torch.device, given: argparse.Namespace) -> Network:
     """Train from pixels alone. The clock starts once the device's libraries are loaded."""
-    footage = simulated_footage(range(given.animals), preset, duration_s=30, jobs=given.jobs)
-    footage = replace(footage, midline=None)
-    train(build(preset.name, device=device), footage, Course(pose_steps=1, behaviour_steps=1))
+    data = simulated_training_set(range(given.animals), preset, duration_s=30, jobs=given.jobs)
+    data = replace(data, midline=None)
+    train(build(preset.name, device=device), data, TrainingConfig(pose_steps=1, behaviour_steps=1))
     network, start = build(preset.name, device=device), time.perf_counter()
-    state = train(network, footage, Course(pose_steps=given.steps, behaviour_steps=given.steps))
+    state = train(
+        network, data, TrainingConfig(pose_steps=given.steps, behaviour_steps=given.steps)
+    )
     print(f"{preset.name}: {time.perf_counter() - start:.1f} s by the clock on {device},", end=" ")
-    print(f"{(~footage.held_out).sum()} crops, {state}")
+    print(f"{(~data.held_out).sum()} crops, {state}")
     return network
 
 

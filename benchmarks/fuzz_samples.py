@@ -39,7 +39,7 @@ from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.track import SILHOUETTE_MEASURES, Track
 from undula.model.tracking import Region, Snapshot, StepCount, Tracking
-from undula.motifs.types import Dictionary, Motif, Postures, Survey
+from undula.motifs.types import Dictionary, Motif, Postures, PostureSummary
 from undula.posture.eigenworms import built_in_eigenworms
 
 FRAMES = 24
@@ -494,7 +494,9 @@ def as_postures(path: Path) -> None:
 @sample("postures", "motifs.h5", as_postures)
 def _(path: Path) -> None:
     postures = Postures(np.zeros((9, 48), np.float32), np.ones(9, int), np.arange(9.0))
-    motif_files.write_postures(path, {"": (postures, Survey(np.eye(48), np.array([9]), "m"))}, {})
+    motif_files.write_postures(
+        path, {"": (postures, PostureSummary(np.eye(48), np.array([9]), "m"))}, {}
+    )
 
 
 def as_dictionary(path: Path) -> None:

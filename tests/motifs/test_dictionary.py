@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.motifs.twins import crawling
-from undula.motifs import Motif, Survey, candidates, common_spans, prune, random_clips
+from undula.motifs import Motif, PostureSummary, candidates, common_spans, prune, random_clips
 
 
 def test_pruning_leaves_the_papers_2223_of_13878():
@@ -40,7 +40,9 @@ def test_random_clips_avoid_gaps_and_follow_the_seed():
 
 def test_spans_suit_the_shortest_replicate_unless_it_is_a_stray():
     def spans(*samples):
-        return common_spans([Survey(np.eye(48), np.array([n]), "") for n in samples], [10, 200])
+        return common_spans(
+            [PostureSummary(np.eye(48), np.array([n]), "") for n in samples], [10, 200]
+        )
 
     assert spans(5000, 5000, 0) == {10: 375, 200: 375}
     assert spans(5000, 5000, 209) == {10: 100, 200: 375}

@@ -1,4 +1,4 @@
-"""Which stretches are searched, which of their motifs are kept, and how they are matched."""
+"""Choose the stretches to search, the motifs to keep, and the spans for matching."""
 
 import math
 from collections.abc import Sequence
@@ -6,20 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from undula.motifs.discovery import closest_pairs
-from undula.motifs.timebase import window_starts
-from undula.motifs.types import LENGTHS, STEP_S, Motif, Survey
+from undula.motifs.sampling import window_starts
+from undula.motifs.types import LENGTHS, STEP_S, Motif, PostureSummary
 
 SPAN_S = 60.0
 """How much of a recording one best match is chosen from, unless recordings are too short."""
 
-MOST_SEARCHED = 1542
+MAX_SEARCHED = 1542
 """How many replicates are searched at most, which gives the paper's 2,223 motifs."""
 
 _WANTED_PAIRS = 150
-_SHORTEST_STRETCH = round(120 / STEP_S)
-_LONGEST_STRETCH = round(1080 / STEP_S)
-_FEWEST_WINDOWS = round(10 / STEP_S)
-_CLOSEST_SHARE, _LIVELIEST_SHARE, _FEWEST_KEPT = 0.8, 0.2, 5
+_MIN_STRETCH = round(120 / STEP_S)
+_MAX_STRETCH = round(1080 / STEP_S)
+_MIN_WINDOWS = round(10 / STEP_S)
+_CLOSEST_FRACTION, _MOST_VARIED_FRACTION, _MIN_KEPT = 0.8, 0.2, 5
 
 
 def stretches_per_replicate(replicates: int) -> int:
@@ -29,8 +29,8 @@ def stretches_per_replicate(replicates: int) -> int:
 
 def _cut(samples: int, stretches: int) -> list[tuple[int, int]]:
     """Cut a series into equal parts, and return the middle 18 minutes of each at most."""
-    count = max(1, min(stretches, samples // _SHORTEST_STRETCH))
-    size = min(samples // count, _LONGEST_STRETCH)
+    count = max(1, min(stretches, samples // _MIN_STRETCH))
+    size = min(samples // count, _MAX_STRETCH)
     starts = (((2 * part + 1) * samples // count - size) // 2 for part in range(count))
     return [(start, start + size) for start in starts]
 
@@ -38,7 +38,7 @@ def _cut(samples: int, stretches: int) -> list[tuple[int, int]]:
 def candidates(
     series: np.ndarray, *, stretches: int = 1, lengths: Sequence[int] = LENGTHS
 ) -> list[tuple[int, Motif]]:
-    """Return the motif of each length in so many `stretches` of `series`, with its start."""
+    """Return the motif of each length in each of the `stretches` of `series`, with its start."""
     found = []
     for begin, end in _cut(len(series), stretches):
         stretch = series[begin:end]
@@ -61,7 +61,8 @@ def random_clips(
     random, found = np.random.default_rng(seed), []
     for begin, end in _cut(len(series), stretches):
         for length in lengths:
-            if len(starts := window_starts(series[begin:end], length)):
+            starts = window_starts(series[begin:end], length)
+            if len(starts):
                 start = begin + int(random.choice(starts))
                 clip = series[start : start + length].copy()
                 found.append((start, Motif(clip, variance=float(clip.var(axis=0).mean()))))
@@ -72,15 +73,15 @@ def prune(motifs: Sequence[Motif], *, at_random: bool = False, seed: int = 0) ->
     """Of each length keep the closest 80 %, and of those the 20 % that vary most in time.
 
     At least five of each length are kept, where there are so many. With `at_random`, the same
-    number is drawn by lot. The result is ordered by length, and then by variance, highest first.
+    number is drawn at random. The result is ordered by length, and then by variance, highest first.
     """
     random, kept = np.random.default_rng(seed), []
     for length in sorted({len(motif) for motif in motifs}):
         own = [motif for motif in motifs if len(motif) == length]
-        closest = max(round(_CLOSEST_SHARE * len(own)), _FEWEST_KEPT)
-        count = max(round(_LIVELIEST_SHARE * closest), _FEWEST_KEPT)
+        closest = max(round(_CLOSEST_FRACTION * len(own)), _MIN_KEPT)
+        count = max(round(_MOST_VARIED_FRACTION * closest), _MIN_KEPT)
         if at_random:
-            own = [own[place] for place in random.permutation(len(own))[:count]]
+            own = [own[index] for index in random.permutation(len(own))[:count]]
         else:
             own = sorted(own, key=lambda motif: motif.distance)[:closest]
         kept += sorted(own, key=lambda motif: -motif.variance)[:count]
@@ -88,7 +89,7 @@ def prune(motifs: Sequence[Motif], *, at_random: bool = False, seed: int = 0) ->
 
 
 def common_spans(
-    surveys: Sequence[Survey], lengths: Sequence[int], *, span_s: float = SPAN_S
+    summaries: Sequence[PostureSummary], lengths: Sequence[int], *, span_s: float = SPAN_S
 ) -> dict[int, int]:
     """Return for each length how many windows every replicate can offer, up to `span_s`.
 
@@ -97,10 +98,11 @@ def common_spans(
     """
     spans = {}
     for length in lengths:
-        counts = np.array([survey.windows(length) for survey in surveys])
+        counts = np.array([summary.windows(length) for summary in summaries])
+        counts = counts[counts > 0]
         spans[length] = max(1, round(span_s / STEP_S))
-        if len(counts := counts[counts > 0]):
-            fewest = int(counts[counts >= min(_FEWEST_WINDOWS, np.median(counts) / 2)].min())
+        if len(counts):
+            fewest = int(counts[counts >= min(_MIN_WINDOWS, np.median(counts) / 2)].min())
             half, spare = math.ceil(fewest / 2), fewest - 2 * (2 * length - 1)
             spans[length] = min(spans[length], spare if half / 4 <= spare < half else half)
     return spans

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from undula.model.errors import UndulaError
-from undula.motifs.timebase import window_starts
+from undula.motifs.sampling import window_starts
 from undula.motifs.types import LENGTHS
 from undula.posture.kernel import kernel, part
 
@@ -19,7 +19,7 @@ ROUNDING = 2.0**-24
 """The relative error of one operation in single precision."""
 
 _LAGS = 64  # diagonals that advance side by side
-_ROWS = 16  # steps along them between looks at the bounds
+_ROWS = 16  # steps along them between checks of the bounds
 
 
 class Pair(NamedTuple):
@@ -44,7 +44,7 @@ def checked_series(series: np.ndarray) -> np.ndarray:
 
 
 def closest_pairs(series: np.ndarray, lengths: Sequence[int] = LENGTHS) -> list[Pair]:
-    """Find the two most alike windows of each length, without normalising them.
+    """Find the two most similar windows of each length, without normalising them.
 
     The windows may touch but not overlap, and neither holds a NaN. Of equal pairs the earliest
     wins. Lengths that do not fit twice are left out. Time grows with the square of T.
@@ -54,6 +54,11 @@ def closest_pairs(series: np.ndarray, lengths: Sequence[int] = LENGTHS) -> list[
     series
         (T, channels) eigenworm amplitudes.
 
+    Returns
+    -------
+    list of Pair
+        One for each length that fits.
+
     Examples
     --------
     >>> closest_pairs(np.array([[0.0], [1], [5], [9], [1], [5]]), [2])
@@ -62,28 +67,23 @@ def closest_pairs(series: np.ndarray, lengths: Sequence[int] = LENGTHS) -> list[
     values = checked_series(series)
     if min(lengths, default=1) < 1:
         raise UndulaError(f"A motif's length is {min(lengths)}. Give 1 sample or more.")
-    seeds = []
+    initial = []
     for length in lengths:
         starts = window_starts(values, length)
         if len(starts) and starts[-1] - starts[0] >= length:
-            seeds.append((length, starts[0], starts[-1]))
-    if not seeds:
+            initial.append((length, starts[0], starts[-1]))
+    if not initial:
         return []
-    pairs, squares = np.array(seeds, np.int64), np.empty(len(seeds))
+    pairs, squares = np.array(initial, np.int64), np.empty(len(initial))
     # The first four channels are enough for a lower bound. The padding is a gap.
-    quick = np.full((4, len(values) + _LAGS + _ROWS), np.nan, np.float32)
+    single = np.full((4, len(values) + _LAGS + _ROWS), np.nan, np.float32)
     centred = (values - np.nanmean(values, axis=0))[:, :4]
     size = max(np.nanmax(np.abs(centred)), 1e-30)
-    quick[:, : len(values)] = 0
-    quick[: centred.shape[1], : len(values)] = centred.T / size
+    single[:, : len(values)] = 0
+    single[: centred.shape[1], : len(values)] = centred.T / size
     sums = np.zeros((len(values) + _ROWS + 1) * _LAGS, np.uint32)
-    _search(values.ravel(), values.shape[1], quick, size, sums, pairs, squares)
-    return [
-        Pair(length, first, second, distance)
-        for (length, first, second), distance in zip(
-            pairs.tolist(), np.sqrt(squares).tolist(), strict=True
-        )
-    ]
+    _search(values.ravel(), values.shape[1], single, size, sums, pairs, squares)
+    return list(map(Pair, *pairs.T.tolist(), np.sqrt(squares).tolist()))
 
 
 @part
@@ -97,23 +97,25 @@ def squared_distance(first: np.ndarray, second: np.ndarray, sign: float) -> floa
 
 
 @part
-def _between(values: np.ndarray, channels: int, length: int, first: int, second: int) -> float:
+def _window_distance(
+    values: np.ndarray, channels: int, length: int, first: int, second: int
+) -> float:
     a, b, size = first * channels, second * channels, length * channels
     return squared_distance(values[a : a + size], values[b : b + size], 1.0)
 
 
 @part
-def _reach(square: float, length: int, size: float) -> float:
-    """Return the most that a squared distance can come to in the single-precision copy."""
+def _upper_bound(square: float, length: int, size: float) -> float:
+    """Return an upper bound on a squared distance in the single-precision copy."""
     return (np.sqrt(square) / size + 8 * ROUNDING * np.sqrt(length)) ** 2 * (1 + 32 * ROUNDING)
 
 
 @kernel
 def _advance(
-    quick: np.ndarray, sums: np.ndarray, row: int, lag: int, scale: np.float32, cap: np.float32
+    single: np.ndarray, sums: np.ndarray, row: int, lag: int, scale: np.float32, cap: np.float32
 ) -> None:
     """Extend the running sums of `_LAGS` diagonals by `_ROWS` steps. They may wrap around."""
-    w, x, y, z = quick[0], quick[1], quick[2], quick[3]
+    w, x, y, z = single[0], single[1], single[2], single[3]
     for i in range(row, row + _ROWS):
         own_w, own_x, own_y, own_z = w[i], x[i], y[i], z[i]
         other, before = np.uint64(i + lag), np.uint64(i * _LAGS)
@@ -126,7 +128,7 @@ def _advance(
 
 
 @part
-def _least(late: np.ndarray, early: np.ndarray) -> np.uint32:
+def _min_difference(late: np.ndarray, early: np.ndarray) -> np.uint32:
     least = np.uint32(0xFFFFFFFF)
     for i in range(len(late)):
         least = min(least, np.uint32(late[i] - early[i]))
@@ -137,7 +139,7 @@ def _least(late: np.ndarray, early: np.ndarray) -> np.uint32:
 def _search(
     values: np.ndarray,
     channels: int,
-    quick: np.ndarray,
+    single: np.ndarray,
     size: float,
     sums: np.ndarray,
     pairs: np.ndarray,
@@ -147,16 +149,16 @@ def _search(
     count, lengths = len(values) // channels, pairs[:, 0]
     longest, shortest = 1, count
     for n in range(len(pairs)):
-        squares[n] = _between(values, channels, lengths[n], pairs[n, 1], pairs[n, 2])
+        squares[n] = _window_distance(values, channels, lengths[n], pairs[n, 1], pairs[n, 2])
         longest, shortest = max(longest, lengths[n]), min(shortest, lengths[n])
     cap = 2.0**30 / longest
     for lag in range(shortest, count - shortest + 1, _LAGS):
         # One capped step, such as a gap, must be enough to rule a window out.
         scale = 1e30
         for n in range(len(pairs)):
-            scale = min(scale, 0.99 * cap / _reach(squares[n], lengths[n], size))
+            scale = min(scale, 0.99 * cap / _upper_bound(squares[n], lengths[n], size))
         for row in range(0, count - lag, _ROWS):
-            _advance(quick, sums, row, lag, np.float32(scale), np.float32(cap))
+            _advance(single, sums, row, lag, np.float32(scale), np.float32(cap))
             for n in range(len(pairs)):
                 length, beyond = lengths[n], (row + _ROWS + 1) * _LAGS
                 start = max(row + 1, length) * _LAGS
@@ -164,8 +166,8 @@ def _search(
                     continue
                 late = sums[start:beyond]
                 early = sums[start - length * _LAGS : beyond - length * _LAGS]
-                limit = np.uint32(_reach(squares[n], length, size) * scale)
-                if _least(late, early) > limit:
+                limit = np.uint32(_upper_bound(squares[n], length, size) * scale)
+                if _min_difference(late, early) > limit:
                     continue
                 for i in range(len(late)):
                     if np.uint32(late[i] - early[i]) > limit or lag + i % _LAGS < length:
@@ -175,7 +177,7 @@ def _search(
                     is_earlier = first * count + second < pairs[n, 1] * count + pairs[n, 2]
                     if squares[n] == 0 and not is_earlier:
                         continue
-                    square = _between(values, channels, length, first, second)
+                    square = _window_distance(values, channels, length, first, second)
                     if square < squares[n] or (square == squares[n] and is_earlier):
                         squares[n], pairs[n, 1], pairs[n, 2] = square, first, second
-                        limit = np.uint32(_reach(square, length, size) * scale)
+                        limit = np.uint32(_upper_bound(square, length, size) * scale)

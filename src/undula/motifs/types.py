@@ -1,4 +1,4 @@
-"""Postures on an even clock, and the dictionary of motifs that is drawn from them."""
+"""Evenly sampled postures, motifs, and the dictionary of motifs."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class Postures:
     track, time_s
         (T,) where each sample came from.
     filled_s
-        How much was left out because another program had filled it with straight lines.
+        The time that was left out because another program had interpolated it linearly.
     """
 
     angles: np.ndarray
@@ -38,8 +38,8 @@ class Postures:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
-    """What must be known of all replicates before any is searched.
+class PostureSummary:
+    """A replicate's postures in brief, which is enough to fit eigenworms and plan the search.
 
     Attributes
     ----------
@@ -47,13 +47,13 @@ class Survey:
         (48, 48) sum of the outer products of the postures.
     runs
         The length of each unbroken run of samples.
-    mark
-        A digest of the postures.
+    hash
+        A hash of the postures.
     """
 
     moments: np.ndarray
     runs: np.ndarray
-    mark: str
+    hash: str
     filled_s: float = 0.0
 
     @property
@@ -62,12 +62,12 @@ class Survey:
         return int(self.runs.sum())
 
     @property
-    def rank(self) -> tuple[float, str]:
-        """A key to sort replicates by, which depends on no name and hardly on rounding errors."""
-        return float(self.moments.trace()), self.mark
+    def sort_key(self) -> tuple[float, str]:
+        """A key for sorting replicates that ignores their names and is robust to rounding."""
+        return float(self.moments.trace()), self.hash
 
     def windows(self, length: int) -> int:
-        """Count the places at which a motif of `length` samples fits between the gaps."""
+        """Count the positions at which a motif of `length` samples fits between the gaps."""
         return int(np.maximum(self.runs - length + 1, 0).sum())
 
 
@@ -148,8 +148,8 @@ class Dictionary:
         return [f"{stem}_{number:0{digits}}" for number in range(1, len(self) + 1)]
 
     @property
-    def mark(self) -> str:
-        """A digest of all that the fingerprints depend on."""
+    def hash(self) -> str:
+        """A hash of all that the fingerprints depend on."""
         lags = [motif.lag for motif in self.motifs]
         digest = hashlib.sha256(repr((self.sided, sorted(self.spans.items()), lags)).encode())
         for values in (self.eigenworms, *(motif.amplitudes for motif in self.motifs)):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from undula.analyses.embed.clips import FORWARD, PLACED, SIDEWAYS, TURN, steps_of
-from undula.analyses.embed.crops import CLIP, CROP
+from undula.analyses.embed.clips import CLIP, FORWARD, HAS_POSITION, SIDEWAYS, TURN, steps_of
+from undula.analyses.embed.crops import CROP
 from undula.analyses.embed.presets import COMPACT, PAPER, STEP_S
 from undula.analyses.embed.profiles import MEANINGS, breadth, nearest_clips, profile, spread
 
@@ -40,7 +40,7 @@ def test_no_clip_spans_a_long_gap_or_two_tracks():
 def test_what_is_unknown_stays_unknown():
     rows, pose = circling(30)
     rows["x"] = np.nan
-    assert not steps_of(rows, pose, COMPACT).tokens[:, FORWARD : PLACED + 1].any()
+    assert not steps_of(rows, pose, COMPACT).tokens[:, FORWARD : HAS_POSITION + 1].any()
     rows["time_s"] = np.nan
     assert steps_of(rows, pose, COMPACT).clips(COMPACT, 2).shape == (0, 12)
 

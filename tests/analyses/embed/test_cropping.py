@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from undula.analyses.embed.cropping import drawn_crops, filmed_crops
-from undula.analyses.embed.crops import BACKGROUND, CONTRAST
-from undula.analyses.embed.framing import heading_of, plan_crops, wrapped
+from undula.analyses.embed.cropping import drawn_crops, video_crops
+from undula.analyses.embed.crops import BACKGROUND, CONTRAST, heading_of, plan_crops, wrapped
 from undula.model.track import Flag
 from undula.model.tracking import Overrides
 from undula.simulate import COILER, DUMPY, WILD_TYPE, Rig, encounter, simulate
@@ -14,13 +13,13 @@ RIG = Rig(size_px=(320, 240), fps=5)
 
 
 def joined(blocks):
-    rows, pictures = map(np.concatenate, zip(*blocks, strict=True))
-    return rows, (BACKGROUND - pictures.astype(float)) / CONTRAST
+    rows, images = map(np.concatenate, zip(*blocks, strict=True))
+    return rows, (BACKGROUND - images.astype(float)) / CONTRAST
 
 
 def filmed(simulation, tracking=None, *, size_px=48, head_up=True):
     plan = plan_crops(tracking or simulation.truth, head_up=head_up)
-    return joined(filmed_crops(simulation, plan, size_px=size_px, overrides=Overrides()))
+    return joined(video_crops(simulation, plan, size_px=size_px, overrides=Overrides()))
 
 
 def drawn(simulation, *, size_px=48):
@@ -28,7 +27,7 @@ def drawn(simulation, *, size_px=48):
 
 
 def likeness(first, second):
-    """The cosine between each pair of pictures."""
+    """The cosine between each pair of images."""
     norms = [np.linalg.norm(each, axis=(1, 2)) for each in (first, second)]
     return (first * second).sum(axis=(1, 2)) / norms[0] / norms[1]
 
@@ -63,7 +62,7 @@ def test_a_touching_neighbour_is_cleaned_away():
     assert np.array_equal(rows["frame"], true_rows["frame"]) and touching.sum() > 10
     plan = plan_crops(simulation.truth, head_up=True)
     plan.touching[:] = False
-    uncleaned = joined(filmed_crops(simulation, plan, size_px=48, overrides=Overrides()))[1]
+    uncleaned = joined(video_crops(simulation, plan, size_px=48, overrides=Overrides()))[1]
     cleaned, left = (np.median(likeness(each, truth)[touching]) for each in (shades, uncleaned))
     assert cleaned > max(left + 0.05, 0.85)
 

@@ -9,9 +9,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import undula  # noqa: E402
-from undula.analyses.embed import BUILT_IN_WEIGHTS  # noqa: E402
-from undula.analyses.embed import fitting as embedding_training  # noqa: E402
-from undula.analyses.embed.weight_file import read_weights, write_weights  # noqa: E402
+from undula.analyses.embed import BUILT_IN_WEIGHTS, study_training  # noqa: E402
+from undula.analyses.embed.files import read_weights, write_weights  # noqa: E402
 from undula.cli import main  # noqa: E402
 from undula.simulate import WILD_TYPE, Rig, simulate  # noqa: E402
 from undula.simulate.variety import aged  # noqa: E402
@@ -153,21 +152,21 @@ def test_too_few_frames_a_second_leave_only_poses(study):
 
 
 def test_training_resumes_is_kept_and_can_be_used_again(study, monkeypatch):
-    monkeypatch.setattr(embedding_training, "CHECKPOINT_INTERVAL_S", 0)
-    course = {"fine_tune": True, "pose_steps": 4, "behaviour_steps": 3, "jobs": 1}
+    monkeypatch.setattr(study_training, "CHECKPOINT_INTERVAL_S", 0)
+    config = {"fine_tune": True, "pose_steps": 4, "behaviour_steps": 3, "jobs": 1}
     with pytest.raises(KeyboardInterrupt):
-        undula.embed_recordings("out", progress=News(stop_at=("pose", 0.5)), **course)
+        undula.embed_recordings("out", progress=News(stop_at=("pose", 0.5)), **config)
     news = News()
-    found = undula.embed_recordings("out", progress=news, **course)
+    found = undula.embed_recordings("out", progress=news, **config)
     assert "Training resumes after 2 steps." in news.heard
     assert [*(study / "out/models").iterdir()] == [found.weights]
     assert "fine-tuned" in found.summary[0] and "1 of 2 animals" in found.summary[1]
     assert not found.doubts
-    assert undula.embed_recordings("out", progress=news, **course).weights == found.weights
+    assert undula.embed_recordings("out", progress=news, **config).weights == found.weights
     assert any("used again" in text for text in news.heard)
     values, resumed = found.profiles.values, found.weights.read_bytes()
     found.weights.unlink()
-    assert undula.embed_recordings("out", **course).weights.read_bytes() == resumed  # unbroken
+    assert undula.embed_recordings("out", **config).weights.read_bytes() == resumed  # unbroken
     assert not undula.embed_recordings("out", jobs=1).profiles.values.equals(values)
     assert undula.embed_recordings("out", weights=found.weights, jobs=1).profiles.values.equals(
         values

@@ -6,15 +6,19 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from undula.analyses.embed import BUILT_IN_WEIGHTS, paper  # noqa: E402
-from undula.analyses.embed.checks import check, dimensions_in_use  # noqa: E402
+from benchmarks.simulated_crops import simulated_training_set  # noqa: E402
+from undula.analyses.embed import BUILT_IN_WEIGHTS  # noqa: E402
 from undula.analyses.embed.clips import steps_of  # noqa: E402
-from undula.analyses.embed.devices import choose_device  # noqa: E402
-from undula.analyses.embed.models import build, weights_of  # noqa: E402
+from undula.analyses.embed.networks import build, paper, weights_of  # noqa: E402
+from undula.analyses.embed.networks.base import choose_device  # noqa: E402
+from undula.analyses.embed.networks.training import (  # noqa: E402  # noqa: E402
+    TrainingConfig,
+    effective_dimensions,
+    train,
+    validate,
+)
 from undula.analyses.embed.presets import COMPACT, PAPER  # noqa: E402
-from undula.analyses.embed.simulated_footage import simulated_footage  # noqa: E402
 from undula.analyses.embed.stages import Model  # noqa: E402
-from undula.analyses.embed.training import Course, train  # noqa: E402
 from undula.model.errors import UndulaError  # noqa: E402
 from undula.posture.eigenworms import built_in_eigenworms  # noqa: E402
 from undula.posture.polyline import resample  # noqa: E402
@@ -32,12 +36,12 @@ GPUS = [
 @pytest.fixture(scope="module")
 def truthful():
     """Animals that the built-in weights never saw. The last two are held out."""
-    footage = simulated_footage(range(2_000_000, 2_000_008), COMPACT, duration_s=15)
-    return replace(footage, held_out=footage.rows["track"] >= 6)
+    data = simulated_training_set(range(2_000_000, 2_000_008), COMPACT, duration_s=15)
+    return replace(data, held_out=data.rows["track"] >= 6)
 
 
 @pytest.fixture(scope="module")
-def footage(truthful):
+def data(truthful):
     return replace(truthful, midline=None)
 
 
@@ -47,7 +51,7 @@ def built_in():
 
 
 def test_built_in_poses_give_eigenworms_linearly(truthful, built_in):
-    pose = np.column_stack([built_in.poses(truthful.pictures), np.ones(len(truthful.rows))])
+    pose = np.column_stack([built_in.poses(truthful.images), np.ones(len(truthful.rows))])
     truth = built_in_eigenworms().project(resample(truthful.midline, 49))[:, :4]
     held, known = truthful.held_out, truthful.rows["head_up"]
     taught, pose = known & ~held, pose[:, [*range(24), -1]]
@@ -55,17 +59,17 @@ def test_built_in_poses_give_eigenworms_linearly(truthful, built_in):
     assert (((guess - truth[known & held]) ** 2).mean(axis=0) < 0.1 * truth.var(axis=0)).all()
 
 
-def test_built_in_weights_impute_better_than_repeating(footage, built_in):
-    found = check(built_in, replace(footage, held_out=np.ones(len(footage.rows), bool)))
+def test_built_in_weights_impute_better_than_repeating(data, built_in):
+    found = validate(built_in, replace(data, held_out=np.ones(len(data.rows), bool)))
     assert found["pose_mse"] < 0.5 * found["pose_mse_repeating"]
     assert found["rotation_rms_deg"] < 0.85 * found["rotation_rms_deg_repeating"]
 
 
-def test_a_mirror_changes_the_pose_and_hardly_the_behaviour(footage, built_in):
-    other = footage.rows.copy()
+def test_a_mirror_changes_the_pose_and_hardly_the_behaviour(data, built_in):
+    other = data.rows.copy()
     other["angle"], other["y"] = -other["angle"], -other["y"]
-    poses = [built_in.poses(each) for each in (footage.pictures, footage.pictures[:, :, ::-1])]
-    steps = [steps_of(*each, COMPACT) for each in zip((footage.rows, other), poses, strict=True)]
+    poses = [built_in.poses(each) for each in (data.images, data.images[:, :, ::-1])]
+    steps = [steps_of(*each, COMPACT) for each in zip((data.rows, other), poses, strict=True)]
     vectors = [built_in.behaviours(each.tokens, each.clips(COMPACT, 2)) for each in steps]
 
     def change(pair):
@@ -74,13 +78,13 @@ def test_a_mirror_changes_the_pose_and_hardly_the_behaviour(footage, built_in):
     assert change(poses) > 1 and change(vectors) < 0.05
 
 
-def test_a_clips_gist_keeps_what_lasts_unless_noise_moves_it_and_uses_all_axes():
+def test_a_behaviour_vector_keeps_what_lasts_unless_noise_moves_it_and_uses_all_axes():
     forecaster, random = build("compact", device=CPU).behaviour, np.random.default_rng(0)
     forecaster.summary.weight.data *= 0
     states, earlier = np.zeros((4000, 256)), np.flatnonzero(np.arange(4000) % 20 < 19)
     states[:, :3] = np.repeat(random.normal(size=(200, 3)), 20, axis=0)
     states[:, 3] = random.normal(size=4000)
-    forecaster.settle(states, states + np.eye(256)[2], earlier=earlier, later=earlier + 1)
+    forecaster.fit_axes(states, states + np.eye(256)[2], earlier=earlier, later=earlier + 1)
     weights = forecaster.gist.weight.detach().numpy()
     first, second, noisy, passing = np.linalg.norm(weights[:, :4], axis=0)
     assert max(noisy, passing) < 0.15 * min(first, second)
@@ -97,10 +101,10 @@ def test_imputation_cannot_see_the_hidden_steps(preset):
 
 
 @pytest.mark.parametrize("name", ["cpu", *GPUS])
-def test_training_learns_without_midlines_and_resumes_exactly(name, footage, monkeypatch):
-    monkeypatch.setattr("undula.analyses.embed.training._GPU_STEPS_UNSEEN", 1)
+def test_training_learns_without_midlines_and_resumes_exactly(name, data, monkeypatch):
+    monkeypatch.setattr("undula.analyses.embed.networks.training._GPU_REPORT_INTERVAL", 1)
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    course, saved = Course(pose_steps=16, behaviour_steps=6, seed=3), {}
+    config, saved = TrainingConfig(pose_steps=16, behaviour_steps=6, seed=3), {}
     network, losses = build("compact", device=choose_device(name)), []
 
     def keep(stage, state, moments):
@@ -108,44 +112,44 @@ def test_training_learns_without_midlines_and_resumes_exactly(name, footage, mon
         if (stage, state.done[stage]) in (("pose", 13), ("behaviour", 3)):
             saved[stage] = copy.deepcopy((weights_of(network), state, moments()))
 
-    train(network, footage, course, on_step=keep)
+    train(network, data, config, on_step=keep)
     assert losses[15] < 0.8 * losses[0]
     for weights, state, moments in saved.values():
         resumed = build("compact", device=network.device, weights=weights)
-        train(resumed, footage, course, state=state, moments=moments)
+        train(resumed, data, config, state=state, moments=moments)
         for key, array in weights_of(resumed).items():
             assert np.array_equal(array, weights_of(network)[key]), key
 
 
-def test_held_out_animals_do_not_shape_the_weights(footage):
-    spoiled = replace(footage, pictures=footage.pictures * ~footage.held_out[:, None, None])
+def test_held_out_animals_do_not_shape_the_weights(data):
+    spoiled = replace(data, images=data.images * ~data.held_out[:, None, None])
     networks = [build("compact", device=CPU) for _ in "ab"]
-    for network, each in zip(networks, (footage, spoiled), strict=True):
-        train(network, each, Course(pose_steps=2, behaviour_steps=2))
+    for network, each in zip(networks, (data, spoiled), strict=True):
+        train(network, each, TrainingConfig(pose_steps=2, behaviour_steps=2))
     first, second = map(weights_of, networks)
     assert all(np.array_equal(first[name], second[name]) for name in first)
 
 
-def test_footage_without_clips_is_refused_before_any_training(footage):
-    untimed, steps = footage.rows.copy(), []
+def test_crops_without_clips_is_refused_before_any_training(data):
+    untimed, steps = data.rows.copy(), []
     untimed["time_s"] = np.nan
     with pytest.raises(UndulaError, match="frame rate"):
         train(
             build("compact", device=CPU),
-            replace(footage, rows=untimed),
-            Course(pose_steps=1),
+            replace(data, rows=untimed),
+            TrainingConfig(pose_steps=1),
             on_step=lambda *step: steps.append(step),
         )
     assert not steps
 
 
-def test_collapse_is_refused(footage):
+def test_collapse_is_refused(data):
     network = build("compact", device=CPU)
     network.pose.neck.weight.data *= 1e-4
     with pytest.raises(UndulaError, match="collapsed"):
-        check(network, footage)
+        validate(network, data)
     flat = np.random.default_rng(0).normal(size=(2000, 3)) @ np.eye(3, 64)
-    assert dimensions_in_use(flat) == pytest.approx(3, abs=0.05)
+    assert effective_dimensions(flat) == pytest.approx(3, abs=0.05)
 
 
 def test_the_papers_resnet_has_the_published_size():
@@ -165,36 +169,36 @@ def test_vicreg_agrees_with_its_definition():
 
 def test_the_papers_augmentation_is_one_draw_for_a_clip_and_mostly_inverts():
     torch.manual_seed(0)
-    pictures = torch.full((600, 32, 32), 127.0)
-    pictures[:, 8:24, 14:18] = 30
-    views = paper.augment(pictures)
+    images = torch.full((600, 32, 32), 127.0)
+    images[:, 8:24, 14:18] = 30
+    views = paper.augment(images)
     assert views.shape == (600, 3, 32, 32) and views.min() >= 0 and views.max() <= 1
-    clips = paper.augment(pictures, whole_clips=True).unflatten(0, (50, 12))
+    clips = paper.augment(images, whole_clips=True).unflatten(0, (50, 12))
     assert torch.allclose(clips, clips[:, :1], atol=1e-6) and clips[:, 0].std(dim=0).min() > 0
     brighter = clips[:, 0].mean(dim=(1, 2, 3)) > clips[:, 0, 0, 0, 0]
     assert 0.5 < brighter.float().mean() < 0.9
 
 
-def small_paper(device, footage):
+def small_paper(device, data):
     """The paper's model in small batches, on crops of a size that a test can afford."""
     network = build("paper", device=device)
     network.preset = replace(
         PAPER, pose=replace(PAPER.pose, batch=16), behaviour=replace(PAPER.behaviour, batch=2)
     )
     return network, replace(
-        footage, pictures=footage.pictures[:, 8:40, 8:40], held_out=footage.rows["track"] >= 3
+        data, images=data.images[:, 8:40, 8:40], held_out=data.rows["track"] >= 3
     )
 
 
-def test_the_papers_transformer_trains_over_a_frozen_encoder(footage):
-    network, small = small_paper(CPU, footage)
-    state, losses = train(network, small, Course(pose_steps=2, behaviour_steps=0)), []
+def test_the_papers_transformer_trains_over_a_frozen_encoder(data):
+    network, small = small_paper(CPU, data)
+    state, losses = train(network, small, TrainingConfig(pose_steps=2, behaviour_steps=0)), []
     before = weights_of(network)
-    course = Course(pose_steps=0, behaviour_steps=25)
+    config = TrainingConfig(pose_steps=0, behaviour_steps=25)
     train(
         network,
         small,
-        course,
+        config,
         state=state,
         on_step=lambda *_: losses.append(state.loss["behaviour"]),
     )
@@ -204,17 +208,17 @@ def test_the_papers_transformer_trains_over_a_frozen_encoder(footage):
 
 
 @pytest.mark.parametrize("name", GPUS)
-def test_a_gpu_gives_the_processors_vectors(name, footage, built_in):
-    on_gpu, pose = Model.open(BUILT_IN_WEIGHTS).load(name), built_in.poses(footage.pictures)
-    assert on_gpu.poses(footage.pictures) == pytest.approx(pose, abs=1e-3)
-    steps = steps_of(footage.rows, pose, COMPACT)
+def test_a_gpu_gives_the_processors_vectors(name, data, built_in):
+    on_gpu, pose = Model.open(BUILT_IN_WEIGHTS).load(name), built_in.poses(data.images)
+    assert on_gpu.poses(data.images) == pytest.approx(pose, abs=1e-3)
+    steps = steps_of(data.rows, pose, COMPACT)
     clips = steps.tokens, steps.clips(COMPACT, 2)
     assert on_gpu.behaviours(*clips) == pytest.approx(built_in.behaviours(*clips), abs=1e-3)
 
 
 @pytest.mark.parametrize("name", GPUS)
-def test_both_presets_train_on_a_gpu(name, footage):
+def test_both_presets_train_on_a_gpu(name, data):
     device = choose_device(name)
-    for network, each in ((build("compact", device=device), footage), small_paper(device, footage)):
-        train(network, each, Course(pose_steps=30, behaviour_steps=30))
-        assert network.device.type == name and check(network, each)["pose_dimensions"] > 1
+    for network, each in ((build("compact", device=device), data), small_paper(device, data)):
+        train(network, each, TrainingConfig(pose_steps=30, behaviour_steps=30))
+        assert network.device.type == name and validate(network, each)["pose_dimensions"] > 1

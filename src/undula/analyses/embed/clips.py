@@ -1,23 +1,37 @@
-"""From vectors per frame to evenly spaced steps, and from those to clips."""
+"""Resample pose vectors at evenly spaced time steps, and group the steps into clips."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from undula.analyses.embed.framing import wrapped
+from undula.analyses.embed.crops import wrapped
 from undula.analyses.embed.presets import PAPER_STRIDE, POSE_SIZE, STEP_S, STEPS, Preset
 
-LONGEST_GAP_S = 0.41
+MAX_GAP_S = 0.41
 """Frames further apart than this are not interpolated between, and no clip spans them."""
 
-TURN, FORWARD, SIDEWAYS, PLACED = range(POSE_SIZE, POSE_SIZE + 4)
-"""The compact model's columns after the pose. Since the last step: the turn in radians, the
-displacement in body lengths, and whether that is known. The paper's has one, the axis's angle."""
+TURN, FORWARD, SIDEWAYS, HAS_POSITION = range(POSE_SIZE, POSE_SIZE + 4)
+"""The compact model's columns after the pose: the turn in radians and the displacement in body
+lengths since the last step, and whether that is known. The paper's model has only the angle."""
+
+CLIP = np.dtype(
+    [
+        ("track", np.int32),
+        ("start_frame", np.int32),
+        ("end_frame", np.int32),
+        ("start_s", np.float64),
+        ("end_s", np.float64),
+        ("coiled", np.bool_),
+        # The indices of its first, middle and last crop.
+        ("crops", np.int32, 3),
+    ]
+)
+"""One worm over a few seconds. It is `coiled` if the worm coils at any time."""
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """The tracks of a recording on an even clock.
+    """The tracks of a recording at evenly spaced time steps.
 
     Attributes
     ----------
@@ -50,17 +64,16 @@ class Steps:
 
 
 def steps_of(rows: np.ndarray, pose: np.ndarray, preset: Preset) -> Steps:
-    """Put the `pose` vectors of crops on the preset's clock: seconds, or else every fifth frame."""
+    """Resample the crops' `pose` vectors every sixth of a second, or at every fifth frame."""
     by_frame = preset.name == "paper"
     clock = rows["frame"] / PAPER_STRIDE if by_frame else rows["time_s"] / STEP_S
     order = np.lexsort((rows["frame"], rows["track"]))
     order = order[~np.isnan(clock[order])]
     if not len(order):
-        return Steps(
-            np.empty((0, pose.shape[1] + (1 if by_frame else 4)), np.float32), order, order
-        )
+        columns = pose.shape[1] + (1 if by_frame else 4)
+        return Steps(np.empty((0, columns), np.float32), order, order)
     rows, clock = rows[order], clock[order]
-    gap = np.diff(clock, prepend=-np.inf) > (1.01 if by_frame else LONGEST_GAP_S / STEP_S)
+    gap = np.diff(clock, prepend=-np.inf) > (1.01 if by_frame else MAX_GAP_S / STEP_S)
     begins = gap | (np.diff(rows["track"], prepend=-1) != 0)
     first = np.flatnonzero(begins)
     low = np.ceil(clock[first] - 1e-6)
@@ -70,29 +83,30 @@ def steps_of(rows: np.ndarray, pose: np.ndarray, preset: Preset) -> Steps:
 
     # Runs are laid end to end on one axis, so that one interpolation serves them all.
     apart = np.ptp(clock) + 10
-    place = np.interp(run * apart + tick, (np.cumsum(begins) - 1) * apart + clock, range(len(rows)))
-    place = place.round(4)
-    before, after, nearest = (way(place).astype(int) for way in (np.floor, np.ceil, np.rint))
-    share = (place - before).astype(np.float32)
+    crop_times = (np.cumsum(begins) - 1) * apart + clock
+    index = np.interp(run * apart + tick, crop_times, range(len(rows))).round(4)
+    before, after = np.floor(index).astype(int), np.ceil(index).astype(int)
+    nearest = np.rint(index).astype(int)
+    fraction = (index - before).astype(np.float32)
     poses = pose[order[before]]
-    poses += share[:, None] * (pose[order[after]] - poses)
+    poses += fraction[:, None] * (pose[order[after]] - poses)
     if by_frame:
         movement = rows["angle"][nearest] % np.pi / np.pi
     else:
-        movement = _movement(rows, place, np.diff(run, prepend=-1) == 0)
+        movement = _movement(rows, index, np.diff(run, prepend=-1) == 0)
     return Steps(np.column_stack([poses, movement]).astype(np.float32), run, order[nearest])
 
 
-def _movement(rows: np.ndarray, place: np.ndarray, follows: np.ndarray) -> np.ndarray:
+def _movement(rows: np.ndarray, index: np.ndarray, follows: np.ndarray) -> np.ndarray:
     def at_steps(values: np.ndarray) -> np.ndarray:
-        return np.interp(place, range(len(rows)), values)
+        return np.interp(index, range(len(rows)), values)
 
     angle = rows["angle"].astype(float)
-    # The worm did not turn just because its head was lost, or found at the other end.
+    # Losing the head, or finding it at the other end, is not a turn.
     turn = wrapped(np.diff(angle, prepend=0), np.pi) * ~np.diff(rows["head_up"], prepend=False)
     turn = np.diff(at_steps(np.cumsum(turn)), prepend=0) * follows
     heading = np.angle(at_steps(np.exp(1j * angle))) - turn / 2
     shift = np.diff(at_steps(rows["x"] + 1j * rows["y"]), prepend=0) / at_steps(rows["length"])
-    placed = follows & ~np.isnan(shift)
-    shift = np.where(placed, shift * np.exp(-1j * heading), 0)
-    return np.column_stack([turn, shift.real, shift.imag, placed])
+    is_known = follows & ~np.isnan(shift)
+    shift = np.where(is_known, shift * np.exp(-1j * heading), 0)
+    return np.column_stack([turn, shift.real, shift.imag, is_known])

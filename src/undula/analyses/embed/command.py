@@ -11,12 +11,12 @@ import numpy as np
 from undula.analyses import embed
 from undula.analyses.embed import findings as words
 from undula.analyses.embed.embedded import Embeddings, similar_clips
+from undula.analyses.embed.files import read_embeddings
 from undula.analyses.embed.maps import Replicate, check_colours, cloud_of
 from undula.analyses.embed.presets import CLIP_LENGTHS_S, COMPACT, PRESETS, Preset
 from undula.analyses.embed.profiles import MEANINGS
 from undula.analyses.embed.section import age_of, embedding_section
 from undula.analyses.embed.stages import Model, animal_of, crops_mark, process, vectors_mark
-from undula.analyses.embed.vector_file import read_embeddings
 from undula.io.foreign.formats import holds_tracks
 from undula.io.stored.hdf5 import read_about
 from undula.io.stored.results_folder import Entry
@@ -100,7 +100,7 @@ def embed_recordings(
         choice = "give 2, 4 or 8" if kind is COMPACT else "the paper's clips are always 12 frames"
         raise UndulaError(f"--clip-s is {clip_s:g}; {choice}.")
     if device != "auto":
-        from undula.analyses.embed.devices import choose_device
+        from undula.analyses.embed.networks.base import choose_device
 
         choose_device(device)
     path = results.path if isinstance(results, Results) else results
@@ -113,19 +113,19 @@ def embed_recordings(
     if weights is not None and model is not None:
         model.load("cpu")  # a misfit is told once, and not for every recording
     if model is None or fine_tune:
-        from undula.analyses.embed.fitting import trained_model
-        from undula.analyses.embed.training import Course
+        from undula.analyses.embed.networks.training import TrainingConfig
+        from undula.analyses.embed.study_training import trained_model
 
         work.do("Cutting out worms", None)
         usual = _FINE_TUNING_STEPS if fine_tune and kind is COMPACT else None
-        course = Course(
+        config = TrainingConfig(
             seed=seed,
             pose_steps=usual if pose_steps is None else pose_steps,
             behaviour_steps=usual if behaviour_steps is None else behaviour_steps,
-            rate_share=_FINE_TUNING_RATE if fine_tune else 1.0,
+            rate_factor=_FINE_TUNING_RATE if fine_tune else 1.0,
         )
         model = trained_model(
-            batch, work.entries, kind, course, start=model, device=device, jobs=jobs
+            batch, work.entries, kind, config, start=model, device=device, jobs=jobs
         )
     work.do("Embedding", model)
     return _publish(batch, work, model, colours)
@@ -189,7 +189,7 @@ class _Work:
         return about_if_whole(self._batch.folder.crops(entry.id), "crops").get("imported", False)
 
     def _uses_gpu(self) -> bool:
-        from undula.analyses.embed.devices import choose_device
+        from undula.analyses.embed.networks.base import choose_device
 
         return choose_device(self._device).type != "cpu"
 
@@ -248,7 +248,7 @@ def _publish(batch: Batch, work: _Work, model: Model, colours: list[str]) -> Emb
             labels["length_unit"] = "um" if in_um else "px"
             replicates.append(Replicate(labels, tracks, values))
     rows, table = [each.labels for each in replicates], folder.table("embeddings")
-    origin = f" From {words.pictures(work.drawn)}, by {words.name_of(model)}."
+    origin = f" From {words.images(work.drawn)}, by {words.name_of(model)}."
     write_profiles(
         table,
         rows,

@@ -1,16 +1,16 @@
-"""Crops of a recording's worms: cut from its frames as the tracker sees them, or drawn."""
+"""Make the planned crops: cut them from a video with the tracker's detector, or draw them."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from undula.analyses.embed.crops import BACKGROUND, CONTRAST
-from undula.analyses.embed.cutting import cut_crops
-from undula.analyses.embed.framing import Plan, in_crop
+from undula.analyses.embed.crops import BACKGROUND, CONTRAST, CropPlan, in_crop
 from undula.model.errors import UndulaError
 from undula.model.frames import Frames
 from undula.model.tracking import Overrides
 from undula.posture.angles import as_complex
+from undula.posture.kernel import kernel, part
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.calibration import SAMPLES, calibrate
 from undula.tracking.detection.contrast import TILE
@@ -18,72 +18,83 @@ from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.foregrounds import separate
 
 Block = tuple[np.ndarray, np.ndarray]
-"""Some records of type `CROP`, and their pictures."""
+"""Some records of type `CROP`, and their images."""
 
 _BLOCK_ROWS = 1024
 
+_OWN = -1
+# Contrast below this fraction of the worm's is the texture of the agar.
+_MIN_CONTRAST = 0.1
+# In worm widths: the margin around a body that is kept, for its blur and its transparent parts.
+_MARGIN = 0.25
+# In worm widths: how far a pixel may lie outside the outline that the midline implies.
+_TOLERANCE, _TOLERANCE_IF_TOUCHING = 0.6, 0.1
+# In crop sides: how far from the track's centroid the centre of its object may be.
+_MAX_OFFSET = 0.2
 
-def filmed_crops(
+
+def video_crops(
     frames: Frames,
-    plan: Plan,
+    plan: CropPlan,
     *,
     size_px: int,
     overrides: Overrides,
-    on_share: Callable[[float], None] = lambda _: None,
+    on_progress: Callable[[float], None] = lambda _: None,
 ) -> Iterator[Block]:
-    """Read the frames once more, and yield the planned crops a block at a time."""
+    """Read the frames again, and yield the planned crops a block at a time."""
     if not len(plan.rows):
         return
     setup = calibrate(frames.sample(SAMPLES), overrides)
     if (optics := setup.optics) is None:
-        raise UndulaError("no worm is seen in its frames. Track it again")
+        raise UndulaError("no worm was detected in its frames. Track it again")
     detector, scale = Detector(optics, setup.scenery), optics.fine
     labels = np.zeros((0, 0), np.int32)
     margin = TILE - 0.5 + 0.5 / scale
     rows, bodies = plan.rows.copy(), plan.body / np.float32(scale)
     bodies[..., :2] += margin
-    places = np.column_stack([plan.centroid / scale + margin, rows["angle"], rows["side"] / scale])
-    places = places.astype(float)
+    boxes = np.column_stack([plan.centroid / scale + margin, rows["angle"], rows["side"] / scale])
+    boxes = boxes.astype(float)
     ends = np.cumsum(np.bincount(rows["frame"])).tolist()
-    done, start, waiting = 0, 0, []
+    done, start, pending = 0, 0, []
     for frame, stop in zip(frames, ends, strict=False):
         if stop == start:
             continue
         objects = detector.components(separate(Pyramid(frame.image), optics, setup.scenery))
         if labels.shape != detector.map.values.shape:
             labels = np.zeros(detector.map.values.shape, np.int32)
-        waiting.append(np.full((stop - start, size_px, size_px), BACKGROUND, np.uint8))
-        cut_crops(
+        pending.append(np.full((stop - start, size_px, size_px), BACKGROUND, np.uint8))
+        _cut_crops(
             detector.map.values,
             labels,
             *objects.as_pixels(),
             optics.width / scale,
             bodies[start:stop],
             plan.touching[start:stop],
-            places[start:stop],
-            waiting[-1],
+            boxes[start:stop],
+            pending[-1],
         )
         start = stop
         if stop - done >= _BLOCK_ROWS or stop == len(rows):
-            own, found = rows[done:stop], ~np.isnan(places[done:stop, 0])
-            own["x"] += (places[done:stop, 0] - margin) * scale
-            own["y"] += (places[done:stop, 1] - margin) * scale
-            own["angle"] = places[done:stop, 2]
-            yield own[found], np.concatenate(waiting)[found]
-            done, waiting = stop, []
-            on_share(done / len(rows))
+            own, found = rows[done:stop], ~np.isnan(boxes[done:stop, 0])
+            own["x"] += (boxes[done:stop, 0] - margin) * scale
+            own["y"] += (boxes[done:stop, 1] - margin) * scale
+            own["angle"] = boxes[done:stop, 2]
+            yield own[found], np.concatenate(pending)[found]
+            done, pending = stop, []
+            on_progress(done / len(rows))
     if done < len(rows):
         raise UndulaError("it has fewer frames than when it was tracked. Track it again")
 
 
 def drawn_crops(
-    plan: Plan, *, size_px: int, on_share: Callable[[float], None] = lambda _: None
+    plan: CropPlan, *, size_px: int, on_progress: Callable[[float], None] = lambda _: None
 ) -> Iterator[Block]:
     """Yield crops of plain bodies drawn on the midlines, which every planned row must have."""
     from undula.simulate.drawing import paint_crops
 
     for start in range(0, len(plan.rows), _BLOCK_ROWS):
-        rows, body = (each[start : start + _BLOCK_ROWS].copy() for each in (plan.rows, plan.body))
+        block = slice(start, start + _BLOCK_ROWS)
+        rows, body = plan.rows[block].copy(), plan.body[block]
         midline, weight = body[..., :2], body[..., 2:] + 1e-6
         centre = (midline * weight).sum(axis=1) / weight.sum(axis=1)
         axis = np.angle((as_complex(midline - centre[:, None]) ** 2 * weight[..., 0]).sum(axis=1))
@@ -94,4 +105,162 @@ def drawn_crops(
         upright = in_crop(midline, centre, rows["angle"]) * zoom[..., None] + (size_px - 1) / 2
         relief = paint_crops(upright, body[..., 2] * zoom, size_px)
         yield rows, np.maximum(BACKGROUND + 0.5 - CONTRAST * relief, 0).astype(np.uint8)
-        on_share(start / len(plan.rows))
+        on_progress(start / len(plan.rows))
+
+
+@part
+def _own_pixels(
+    labels: np.ndarray,
+    pixels: np.ndarray,
+    spans: np.ndarray,
+    centres: np.ndarray,
+    centroid: np.ndarray,
+    body: np.ndarray,
+    tolerance: float,
+    side: float,
+    own: np.ndarray,
+) -> tuple[int, int]:
+    """List a worm's pixels in `own`. Return their count, and the object that has most of them."""
+    rows, columns = labels.shape
+    votes, has_midline = np.zeros(len(spans) + 1, np.int64), not np.isnan(body[0, 0])
+    if has_midline:
+        for point in range(len(body)):
+            x, y = int(body[point, 0] + 0.5), int(body[point, 1] + 0.5)
+            if 0 <= x < columns and 0 <= y < rows:
+                votes[labels[y, x]] += 1
+    else:
+        nearest, least = 0, _MAX_OFFSET * side
+        for index in range(len(spans)):
+            distance = math.hypot(centres[index, 0] - centroid[0], centres[index, 1] - centroid[1])
+            if distance < least:
+                nearest, least = index + 1, distance
+        votes[nearest] = 1
+    count, main = 0, 0
+    for index in range(len(spans)):
+        if not votes[index + 1]:
+            continue
+        if votes[index + 1] > votes[main + 1]:
+            main = index
+        point = 0
+        for pixel in pixels[spans[index, 0] : spans[index, 1]]:
+            y = pixel // columns
+            x, near = pixel - y * columns, not has_midline
+            # The point that was near the last pixel is probably near this one.
+            for _ in range(0 if near else len(body)):
+                reach = body[point, 2] + tolerance
+                near = (body[point, 0] - x) ** 2 + (body[point, 1] - y) ** 2 <= reach * reach
+                if near:
+                    break
+                point = point + 1 if point + 1 < len(body) else 0
+            if near:
+                own[count, 0], own[count, 1], own[count, 2] = x, y, labels[y, x]
+                labels[y, x] = _OWN
+                count += 1
+    return count, main
+
+
+@part
+def _centre_and_axis(own: np.ndarray) -> tuple[float, float, float]:
+    x = y = xx = xy = yy = 0.0
+    for i in range(len(own)):
+        x, y = x + own[i, 0] / len(own), y + own[i, 1] / len(own)
+    for i in range(len(own)):
+        dx, dy = own[i, 0] - x, own[i, 1] - y
+        xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
+    return x, y, math.atan2(2 * xy, xx - yy) / 2
+
+
+@part
+def _sample(values: np.ndarray, labels: np.ndarray, x: float, y: float) -> float:
+    """Return the interpolated contrast at a point, ignoring the pixels of other objects."""
+    if not (0 <= x < values.shape[1] - 1 and 0 <= y < values.shape[0] - 1):
+        return 0.0
+    left, top, total = int(x), int(y), 0.0
+    for corner in range(4):
+        column, row = left + corner % 2, top + corner // 2
+        if labels[row, column] <= 0:
+            total += max(values[row, column], 0) * (1 - abs(x - column)) * (1 - abs(y - row))
+    return total
+
+
+@kernel
+def _cut_crops(
+    values: np.ndarray,
+    labels: np.ndarray,
+    pixels: np.ndarray,
+    spans: np.ndarray,
+    contrasts: np.ndarray,
+    width: float,
+    bodies: np.ndarray,
+    touching: np.ndarray,
+    boxes: np.ndarray,
+    crops: np.ndarray,
+) -> None:
+    """Cut n worms out of one contrast map. All lengths are in its pixels.
+
+    Parameters
+    ----------
+    values, labels
+        The map, and int32 zeros of its shape, which are zeros again afterwards.
+    pixels, spans, contrasts
+        The flat indices of all objects; each one's start and stop among them; its contrast.
+    width
+        The width of a typical worm.
+    bodies, touching
+        As in `CropPlan`.
+    boxes
+        (n, 4) x and y of the centroid, the angle or NaN, and the side. The first three become
+        those of the crop, or NaN if the worm is not there.
+    crops
+        (n, size, size) uint8, filled with the background.
+    """
+    columns, size = values.shape[1], crops.shape[1]
+    flat, centres = labels.reshape(labels.size), np.zeros((len(spans), 2))
+    for index in range(len(spans)):
+        area = spans[index, 1] - spans[index, 0]
+        for pixel in pixels[spans[index, 0] : spans[index, 1]]:
+            flat[pixel] = index + 1
+            centres[index, 0] += pixel % columns / area
+            centres[index, 1] += pixel // columns / area
+    own, wanted = np.empty((len(pixels), 3), np.int32), np.zeros((size, size), np.bool_)
+    middle = (size - 1) / 2
+    for worm in range(len(crops)):
+        box = boxes[worm]
+        tolerance = 1 + (_TOLERANCE_IF_TOUCHING if touching[worm] else _TOLERANCE) * width
+        count, main = _own_pixels(
+            labels, pixels, spans, centres, box, bodies[worm], tolerance, box[3], own
+        )
+        if count < 4:
+            box[0] = box[1] = box[2] = np.nan
+        else:
+            x, y, axis = _centre_and_axis(own[:count])
+            angle, step = axis if np.isnan(box[2]) else box[2], box[3] / size
+            box[0], box[1], box[2] = x, y, angle
+            # One pixel to the right in the crop, as a step in the map.
+            right_x, right_y = -math.sin(angle) * step, math.cos(angle) * step
+            reach = (1 + _MARGIN * width) / step + 0.5
+            for i in range(count):
+                dx, dy = (own[i, 0] - x) / step**2, (own[i, 1] - y) / step**2
+                u, v = middle + dx * right_x + dy * right_y, middle - dx * right_y + dy * right_x
+                for row in range(max(int(v - reach + 1), 0), min(int(v + reach + 1), size)):
+                    for column in range(max(int(u - reach + 1), 0), min(int(u + reach + 1), size)):
+                        wanted[row, column] = True
+            # Several samples in each pixel of the crop keep a reduced worm from aliasing.
+            samples = min(int(step + 0.75), 4) if step > 1 else 1
+            for row in range(size):
+                for column in range(size):
+                    if not wanted[row, column]:
+                        continue
+                    wanted[row, column], total = False, 0.0
+                    for i in range(samples * samples):
+                        u = column - middle + (i % samples + 0.5) / samples - 0.5
+                        v = row - middle + (i // samples + 0.5) / samples - 0.5
+                        at_x, at_y = x + u * right_x - v * right_y, y + u * right_y + v * right_x
+                        total += _sample(values, labels, at_x, at_y)
+                    contrast = total / (samples * samples * contrasts[main])
+                    darkness = max((contrast - _MIN_CONTRAST) / (1 - _MIN_CONTRAST), 0)
+                    crops[worm, row, column] = max(BACKGROUND + 0.5 - CONTRAST * darkness, 0)
+        for i in range(count):
+            labels[own[i, 1], own[i, 0]] = own[i, 2]
+    for pixel in pixels:
+        flat[pixel] = 0

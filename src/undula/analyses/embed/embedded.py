@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undula.analyses.embed.crop_file import read_pictures
+from undula.analyses.embed.files import read_embeddings, read_images
 from undula.analyses.embed.profiles import nearest_clips, overlapping
-from undula.analyses.embed.vector_file import read_embeddings
 from undula.io.stored.hdf5 import read_about
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.profiles import read_profiles
@@ -78,10 +77,10 @@ class Embeddings(Shown):
         return _table(parts[0], _CLIP_COLUMNS, parts[1], "behaviour_{:03}")
 
     def crops(self, rows: Sequence[int], recording: str | None = None) -> np.ndarray:
-        """Return the pictures (n, size, size) behind these rows of `frames`."""
+        """Return the images (n, size, size) behind these rows of `frames`."""
         path = self._file("crops", recording)
         count = read_about(path.with_name("embeddings.h5"), "embeddings")["frames"]
-        return read_pictures(path, np.arange(count)[np.asarray(rows)])
+        return read_images(path, np.arange(count)[np.asarray(rows)])
 
     def _file(self, kind: str, recording: str | None) -> Path:
         if recording is None and len(self.recordings) == 1:

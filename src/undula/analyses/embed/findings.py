@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from undula.analyses.embed.clips import LONGEST_GAP_S
-from undula.analyses.embed.projection import MIN_DIST, NEIGHBOURS
+from undula.analyses.embed.clips import MAX_GAP_S
 from undula.analyses.embed.stages import Model
+from undula.analyses.embed.umap import MIN_DIST, NEIGHBOURS
 from undula.model.errors import InputError
 from undula.model.wording import counted, some_of
 
@@ -15,7 +15,7 @@ Abouts = Mapping[str, Mapping[str, Any]]
 _FEWEST_DIMENSIONS = 2
 
 
-def pictures(drawn: bool) -> str:
+def images(drawn: bool) -> str:
     """Say what the networks were shown."""
     return "worms drawn on their midlines" if drawn else "the videos' pixels"
 
@@ -34,7 +34,7 @@ def summary(abouts: Abouts, model: Model, *, drawn: bool, clip_s: float) -> list
     poses, clips = (sum(each[kind] for each in abouts.values()) for kind in ("frames", "clips"))
     sentences = [
         f"{counted(poses, 'pose')} and {counted(clips, 'clip')} of {_clip(model, clip_s)} in "
-        f"{counted(len(abouts), 'recording')} were embedded from {pictures(drawn)}, by "
+        f"{counted(len(abouts), 'recording')} were embedded from {images(drawn)}, by "
         f"{name_of(model)} ({model.about.get('origin', 'of unknown origin')})."
     ]
     check = model.about.get("check", {})
@@ -58,7 +58,7 @@ def doubts(abouts: Abouts, model: Model, *, drawn: bool, clip_s: float) -> list[
             cause += ", so there are no vectors"
         elif not about["clips"] and is_compact and not about["fps"]:
             cause = "the frame rate is unknown, so there are poses but no clips. Give --fps"
-        elif not about["clips"] and is_compact and about["fps"] * LONGEST_GAP_S < 1:
+        elif not about["clips"] and is_compact and about["fps"] * MAX_GAP_S < 1:
             cause = "clips need 2.5 frames a second or more, so there are only poses"
         elif not about["clips"]:
             cause = f"no worm was seen for {_clip(model, clip_s)} on end, so there are only poses"

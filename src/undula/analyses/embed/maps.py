@@ -8,11 +8,10 @@ from typing import Literal
 import numpy as np
 
 from undula import features
-from undula.analyses.embed.crop_file import read_pictures
+from undula.analyses.embed.files import read_embeddings, read_images
 from undula.analyses.embed.profiles import squared_distances
-from undula.analyses.embed.projection import umap
 from undula.analyses.embed.section import Cloud, Colouring
-from undula.analyses.embed.vector_file import read_embeddings
+from undula.analyses.embed.umap import umap
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.series import read_series
 from undula.io.tabular.profiles import read_profiles
@@ -83,7 +82,7 @@ def cloud_of(
         parts.append(_points(folder, id, kind, chosen, owners, names))
     if sum(len(part[0]) for part in parts) < _FEWEST_POINTS:
         return None
-    vectors, owner, rows, pictures, values = map(np.concatenate, zip(*parts, strict=True))
+    vectors, owner, rows, images, values = map(np.concatenate, zip(*parts, strict=True))
     places, units = umap(vectors), [replicates[place].labels["length_unit"] for place in owner]
     _fill_summaries(folder, [replicates[place] for place in owner], names, values)
     return Cloud(
@@ -93,7 +92,7 @@ def cloud_of(
         frame=rows["frame" if kind == "frames" else "start_frame"],
         time_s=rows["time_s" if kind == "frames" else "start_s"],
         coiled=rows["coiled"],
-        pictures=pictures,
+        images=images,
         colourings=[
             _colouring(name, column, units)
             for name, column in zip(names, values.T, strict=True)
@@ -136,8 +135,8 @@ def _points(
             mean = np.where(known, np.nansum(during, axis=1) / np.maximum(known, 1), np.nan)
             into[[names.index(name) for name in own.columns]] = mean
     owner = np.array([owners.get(track, -1) for track in rows["track"].tolist()])
-    pictures = read_pictures(folder.crops(id), crops)
-    return tuple(each[owner >= 0] for each in (vectors, owner, rows, pictures, values))
+    images = read_images(folder.crops(id), crops)
+    return tuple(each[owner >= 0] for each in (vectors, owner, rows, images, values))
 
 
 def _fill_summaries(

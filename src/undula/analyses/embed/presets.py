@@ -1,4 +1,4 @@
-"""The two kinds of model: what each is shown, and how it is trained."""
+"""The two kinds of model: their crops and their training schedules."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""From the vectors of a replicate's frames and clips to one row of numbers."""
+"""Summarise the vectors of a replicate's frames and clips as one row of numbers."""
 
 import numpy as np
 
@@ -25,18 +25,18 @@ MEANINGS = {
 }
 """The columns of a profile, in order."""
 
-_MOST_PAIRED = 1000
+_MAX_PAIRED_CLIPS = 1000
 
 
 def profile(pose: np.ndarray, clips: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
     """Return the columns of `MEANINGS`; NaN where there are too few frames or clips."""
-    nothing = np.full((len(PERCENTILES), BEHAVIOUR_SIZE), np.nan)
-    # Unlike a mean, a percentile says how a worm crawls whatever share of the time it rests.
-    ranks = np.percentile(behaviour, PERCENTILES, axis=0) if len(clips) else nothing
-    # The sign of a bend says only on which side the worm lay, and the squares drop it.
-    size = np.sqrt((pose**2).mean(axis=0, dtype=float)) if len(pose) else nothing[0, :POSE_SIZE]
+    missing = np.full((len(PERCENTILES), BEHAVIOUR_SIZE), np.nan)
+    # Unlike a mean, a percentile shows how a worm crawls even if it rests for much of the time.
+    percentiles = np.percentile(behaviour, PERCENTILES, axis=0) if len(clips) else missing
+    # Squaring drops the sign of a bend, which only shows on which side the worm lay.
+    size = np.sqrt((pose**2).mean(axis=0, dtype=float)) if len(pose) else missing[0, :POSE_SIZE]
     repertoire = breadth(clips, behaviour), spread(clips, behaviour)
-    return np.concatenate([repertoire, *ranks, size]).astype(np.float32)
+    return np.concatenate([repertoire, *percentiles, size]).astype(np.float32)
 
 
 def overlapping(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def overlapping(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return (..., n, m) for vectors (..., n, d) and (..., m, d)."""
+    """Return the squared distances (..., n, m) between vectors (..., n, d) and (..., m, d)."""
     centre = second.mean(axis=-2, keepdims=True)
     first, second = first - centre, second - centre
     squares = (first**2).sum(axis=-1)[..., None] + (second**2).sum(axis=-1)[..., None, :]
@@ -56,10 +56,10 @@ def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def breadth(clips: np.ndarray, behaviour: np.ndarray) -> float:
-    """Return how far a clip is from the nearest that it does not overlap, among a fixed number.
+    """Return the mean distance to the nearest non-overlapping clip, in groups of fixed size.
 
-    That distance grows with the volume that the clips fill. `spread` does not tell a worm that
-    does many things from one that rests in a few unlike postures.
+    It grows with the volume that the clips fill. `spread`, in contrast, is also high for a worm
+    that only rests in a few different postures.
     """
     count = len(clips) // BREADTH_CLIPS * BREADTH_CLIPS
     if not count:
@@ -73,7 +73,7 @@ def breadth(clips: np.ndarray, behaviour: np.ndarray) -> float:
 
 def spread(clips: np.ndarray, behaviour: np.ndarray) -> float:
     """Return the mean distance between two clips that do not overlap."""
-    some = slice(None, None, len(clips) // _MOST_PAIRED + 1)
+    some = slice(None, None, len(clips) // _MAX_PAIRED_CLIPS + 1)
     apart = ~overlapping(clips[some, None], clips[some])
     if not apart.any():
         return np.nan
@@ -83,7 +83,7 @@ def spread(clips: np.ndarray, behaviour: np.ndarray) -> float:
 def nearest_clips(
     wanted: np.ndarray, clips: np.ndarray, behaviour: np.ndarray, *, count: int
 ) -> list[tuple[float, int]]:
-    """Return the distance and place of the clips nearest to a vector, none overlapping another."""
+    """Return the distance and index of the clips nearest to a vector, none overlapping another."""
     distance = np.linalg.norm(behaviour - wanted, axis=1)
     found: list[tuple[float, int]] = []
     while len(found) < count and distance.min(initial=np.inf) < np.inf:

@@ -48,7 +48,7 @@ class Cloud:
         (n, 3) from UMAP.
     replicate
         (n,) the place of each one's row among the study's.
-    pictures
+    images
         (n, frames, size, size) crops.
     paths
         For some animals, their replicates in order of age, each with its place.
@@ -60,7 +60,7 @@ class Cloud:
     frame: np.ndarray
     time_s: np.ndarray
     coiled: np.ndarray
-    pictures: np.ndarray
+    images: np.ndarray
     colourings: Sequence[Colouring]
     paths: Mapping[str, Sequence[tuple[int, np.ndarray]]]
 
@@ -150,7 +150,7 @@ def _map(title: str, cloud: Cloud, labels: Labels, caption: str) -> Block:
             for name, stops in cloud.paths.items()
         ],
         "palette": PALETTE,
-        "sheet": _sheet(cloud.pictures),
+        "sheet": _sheet(cloud.images),
     }
     title = f"{title}: {counted(len(owner), 'dot')}"
     return sections.widget("embedding", title, content, caption=caption)
@@ -164,17 +164,17 @@ def _rounded(values: np.ndarray) -> list[float | None]:
     return [float(f"{value:.3g}") if math.isfinite(value) else None for value in values.tolist()]
 
 
-def _sheet(pictures: np.ndarray) -> dict[str, Any]:
-    """Return all the pictures as one JPEG, row by row."""
-    size = pictures.shape[-1]
-    rows = -(-pictures[..., 0, 0].size // _SHEET_COLUMNS)
-    tiles = np.resize(pictures, (rows, _SHEET_COLUMNS, size, size))
+def _sheet(images: np.ndarray) -> dict[str, Any]:
+    """Return all the images as one JPEG, row by row."""
+    size = images.shape[-1]
+    rows = -(-images[..., 0, 0].size // _SHEET_COLUMNS)
+    tiles = np.resize(images, (rows, _SHEET_COLUMNS, size, size))
     image = tiles.swapaxes(1, 2).reshape(rows * size, -1)
     shape = _SHEET_COLUMNS * _PICTURE_PX, rows * _PICTURE_PX
     image = cv2.resize(image, shape, interpolation=cv2.INTER_AREA)
     options = cv2.IMWRITE_JPEG_QUALITY, 70, cv2.IMWRITE_JPEG_OPTIMIZE, 1
     jpeg = base64.b64encode(cv2.imencode(".jpg", image, options)[1].data).decode()
-    return {"jpeg": jpeg, "size": _PICTURE_PX, "columns": _SHEET_COLUMNS, "each": pictures.shape[1]}
+    return {"jpeg": jpeg, "size": _PICTURE_PX, "columns": _SHEET_COLUMNS, "each": images.shape[1]}
 
 
 def _repertoire(

@@ -11,13 +11,17 @@ import numpy as np
 
 from undula import tracking as tracker
 from undula.analyses import embed
-from undula.analyses.embed.crop_file import read_crop_rows, stream_pictures, write_crops
-from undula.analyses.embed.cropping import drawn_crops, filmed_crops
-from undula.analyses.embed.framing import plan_crops, upside_down
+from undula.analyses.embed.cropping import drawn_crops, video_crops
+from undula.analyses.embed.crops import plan_crops, upside_down
+from undula.analyses.embed.files import (
+    read_crop_rows,
+    read_weights,
+    stream_images,
+    write_crops,
+    write_embeddings,
+)
 from undula.analyses.embed.presets import PRESETS, Preset
 from undula.analyses.embed.profiles import profile
-from undula.analyses.embed.vector_file import write_embeddings
-from undula.analyses.embed.weight_file import read_weights
 from undula.io.foreign.formats import holds_tracks
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.hdf5 import read_about
@@ -33,7 +37,7 @@ from undula.study.stages import about_tracks
 from undula.study.stored_tracks import corrected_fingerprint, load_tracks
 
 if TYPE_CHECKING:
-    from undula.analyses.embed.network import Network
+    from undula.analyses.embed.networks.base import Network
 
 _DRAW_ALL = "give --draw to draw every recording's worms from their midlines"
 _CUTTING_SHARE = 0.7
@@ -62,8 +66,8 @@ class Model:
 
     def load(self, device: str) -> "Network":
         """Return a new network with these weights."""
-        from undula.analyses.embed.devices import choose_device
-        from undula.analyses.embed.models import build
+        from undula.analyses.embed.networks import build
+        from undula.analyses.embed.networks.base import choose_device
 
         weights, chosen = read_weights(self.path)[0], choose_device(device)
         try:
@@ -104,17 +108,19 @@ def process(
     weights: str | None,
     clip_s: float,
     device: str,
-    on_share: Callable[[float], None],
+    on_progress: Callable[[float], None],
 ) -> None:
     """Cut a recording's crops if they are due, and embed them if `weights` are given."""
     folder = ResultsFolder(results)
     cutting = (_CUTTING_SHARE if weights else 1) * must_cut
     if must_cut:
         entry = folder.read_entry(id)
-        _cut(folder, entry, PRESETS[preset], drawn, lambda share: on_share(cutting * share))
+        _cut(folder, entry, PRESETS[preset], drawn, lambda share: on_progress(cutting * share))
     if weights:
         model = Model.open(Path(weights))
-        _embed(folder, id, model, clip_s, device, lambda x: on_share(cutting + (1 - cutting) * x))
+        _embed(
+            folder, id, model, clip_s, device, lambda x: on_progress(cutting + (1 - cutting) * x)
+        )
 
 
 def _cut(
@@ -122,21 +128,21 @@ def _cut(
     entry: Entry,
     preset: Preset,
     drawn: bool,
-    on_share: Callable[[float], None],
+    on_progress: Callable[[float], None],
 ) -> None:
     about = about_tracks(folder, entry)
     tracking = load_tracks(folder, entry, about)[0]
     plan = plan_crops(tracking, head_up=preset.head_up, need_midline=drawn)
     if drawn:
-        blocks = drawn_crops(plan, size_px=preset.size_px, on_share=on_share)
+        blocks = drawn_crops(plan, size_px=preset.size_px, on_progress=on_progress)
     else:
         _check_source(entry)
-        blocks = filmed_crops(
+        blocks = video_crops(
             frames_of(entry, about),
             plan,
             size_px=preset.size_px,
             overrides=Overrides(**entry.overrides),
-            on_share=on_share,
+            on_progress=on_progress,
         )
     summary = {
         "fingerprint": crops_mark(entry, about, preset.name, drawn=drawn),
@@ -186,21 +192,21 @@ def _embed(
     model: Model,
     clip_s: float,
     device: str,
-    on_share: Callable[[float], None],
+    on_progress: Callable[[float], None],
 ) -> None:
-    from undula.analyses.embed.inference import embed_crops
+    from undula.analyses.embed.networks.base import embed_crops
 
     about, rows = read_about(folder.crops(id), "crops"), read_crop_rows(folder.crops(id))
 
-    def pictures() -> Iterator[np.ndarray]:
+    def images() -> Iterator[np.ndarray]:
         done = 0
-        for block in stream_pictures(folder.crops(id), np.arange(len(rows))):
+        for block in stream_images(folder.crops(id), np.arange(len(rows))):
             yield block
             done += len(block)
-            on_share(done / (len(rows) + 1))
+            on_progress(done / (len(rows) + 1))
 
     network = _network(model.path, model.mark, device)
-    pose, clips, behaviour = embed_crops(network, rows, pictures(), clip_s=clip_s)
+    pose, clips, behaviour = embed_crops(network, rows, images(), clip_s=clip_s)
     profiles = []
     for tracks in about["replicates"].values():
         own = np.isin(clips["track"], tracks)

@@ -69,7 +69,7 @@ def _replicate(
         raise UndulaError("it bends by more than two whole turns. Give radians, not degrees")
     own = {column: text for column, text in row.items() if column not in ("fps", "ventral_side")}
     labels = labels_in_table(name, own)
-    survey = motifs.survey(postures)
+    survey = motifs.summarise(postures)
     return Replicate(name, labels, stated != "unknown", rate, survey, lambda: postures)
 
 

@@ -39,7 +39,7 @@ def given_basis(eigenworms: Any) -> Eigenworms | None:
 
 def _fit(replicates: Sequence[Replicate], origin: str) -> Eigenworms | None:
     """Fit on a minute of postures or more, summed in an order that no name decides."""
-    surveys = sorted((each.survey for each in replicates), key=lambda survey: survey.rank)
+    surveys = sorted((each.survey for each in replicates), key=lambda survey: survey.sort_key)
     moments = sum((survey.moments for survey in surveys), np.zeros((SEGMENTS, SEGMENTS)))
     postures = sum(survey.samples for survey in surveys)
     if postures < _FEWEST_POSTURES or np.linalg.matrix_rank(moments, rtol=1e-9) < CHANNELS:

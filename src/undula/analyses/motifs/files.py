@@ -12,17 +12,17 @@ from undula.io.stored.field_types import checked
 from undula.io.stored.hdf5 import read_split, reading, writing
 from undula.io.stored.versions import NewerFormatError
 from undula.model.errors import InputError
-from undula.motifs.types import CHANNELS, STEP_S, Dictionary, Motif, Postures, Survey
+from undula.motifs.types import CHANNELS, STEP_S, Dictionary, Motif, Postures, PostureSummary
 from undula.posture.eigenworms import SEGMENTS
 
 _PER_MOTIF = ("lag", "distance", "variance", "track", "start_s")
 
 
 def write_postures(
-    path: Path, wells: Mapping[str, tuple[Postures, Survey]], about: dict[str, Any]
+    path: Path, wells: Mapping[str, tuple[Postures, PostureSummary]], about: dict[str, Any]
 ) -> None:
     """Write the replicates of a recording by well; a recording without wells has one, ``""``."""
-    described = [[well, each.mark, each.filled_s] for well, (_, each) in wells.items()]
+    described = [[well, each.hash, each.filled_s] for well, (_, each) in wells.items()]
     with writing(path, "motifs", about | {"step_s": STEP_S, "replicates": described}) as file:
         for place, (postures, survey) in enumerate(wells.values()):
             group = file.create_group(str(place))
@@ -30,12 +30,14 @@ def write_postures(
             group.update(moments=survey.moments, runs=survey.runs)
 
 
-def read_surveys(path: Path) -> tuple[dict[str, Survey], dict[str, Any]]:
+def read_surveys(path: Path) -> tuple[dict[str, PostureSummary], dict[str, Any]]:
     """Read the survey of each well, and the file's summary."""
     with reading(path, "motifs") as file:
         about = json.loads(file["about"][()])
         return {
-            well: Survey(file[f"{place}/moments"][()], file[f"{place}/runs"][()], mark, filled_s)
+            well: PostureSummary(
+                file[f"{place}/moments"][()], file[f"{place}/runs"][()], mark, filled_s
+            )
             for place, (well, mark, filled_s) in enumerate(about["replicates"])
         }, about
 

@@ -13,8 +13,8 @@ from undula.io.foreign.imported import UNKNOWN_HEAD
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import some_of
-from undula.motifs.timebase import MAX_GAP_S
-from undula.motifs.types import Postures, Survey
+from undula.motifs.sampling import MAX_GAP_S
+from undula.motifs.types import Postures, PostureSummary
 from undula.study.batch import Batch
 from undula.study.calibration import stated_recording
 from undula.study.execution.executor import execute
@@ -47,7 +47,7 @@ class Replicate:
     labels: dict[str, str]
     sided: bool
     fps: float
-    survey: Survey
+    survey: PostureSummary
     postures: Callable[[], Postures]
     stored: tuple[str, int] | None = None
 
@@ -139,6 +139,6 @@ def sample(*, results: str, id: str, mark: str, run: str, on_share: Callable) ->
     sampled = {}
     for well, tracks in wells.items():
         postures = motifs.pool_tracks(tracks, ventral_side=recording.ventral_side)
-        sampled[well] = postures, motifs.survey(postures)
+        sampled[well] = postures, motifs.summarise(postures)
     about = {"fingerprint": mark, "head_unknown": bool(unsure > 0)}
     write_postures(ResultsFolder(results).motifs(id), sampled, about)

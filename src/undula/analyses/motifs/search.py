@@ -12,7 +12,7 @@ from undula.analyses.motifs.jobs import Passes
 from undula.analyses.motifs.replicates import Replicate
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import UndulaError
-from undula.motifs.dictionary import MOST_SEARCHED, SPAN_S, stretches_per_replicate
+from undula.motifs.dictionary import MAX_SEARCHED, SPAN_S, stretches_per_replicate
 from undula.motifs.types import CHANNELS, LENGTHS, STEP_S, Dictionary
 from undula.posture.eigenworms import Eigenworms
 from undula.study.recipe import fingerprint
@@ -61,7 +61,7 @@ def own_dictionary(
 ) -> tuple[Dictionary, str]:
     """Return the study's own dictionary, which may be stored already, and a mark of its inputs."""
     made_from = fingerprint(
-        [(each.name, each.survey.mark, each.sided) for each in replicates],
+        [(each.name, each.survey.hash, each.sided) for each in replicates],
         [basis.origin, hashlib.sha256(basis.vectors.tobytes()).hexdigest()],
         [repr(asdict(search)), motifs.ALGORITHM_VERSION],
     )
@@ -76,9 +76,9 @@ def _built(
 ) -> Dictionary:
     """Find motifs in the replicates, or in a sample of them if they are very many, and prune."""
     vectors, lengths = np.ascontiguousarray(basis.vectors[:, :CHANNELS]), search.lengths
-    distinct = {each.survey.mark: each for each in replicates if each.survey.windows(lengths[0])}
-    searched = sorted(distinct.values(), key=lambda each: each.survey.rank)
-    chosen = np.random.default_rng(search.seed).permutation(len(searched))[:MOST_SEARCHED]
+    distinct = {each.survey.hash: each for each in replicates if each.survey.windows(lengths[0])}
+    searched = sorted(distinct.values(), key=lambda each: each.survey.sort_key)
+    chosen = np.random.default_rng(search.seed).permutation(len(searched))[:MAX_SEARCHED]
     searched = [searched[place] for place in chosen]
     each_own = passes.find(
         searched,
@@ -154,10 +154,10 @@ def fingerprints(
 ) -> np.ndarray:
     """Return a row of distances and then rates for each replicate, matching only new postures."""
     path = folder and folder.models / _FINGERPRINTS
-    made_from, known = fingerprint(dictionary.mark, motifs.ALGORITHM_VERSION), {}
+    made_from, known = fingerprint(dictionary.hash, motifs.ALGORITHM_VERSION), {}
     if path and about_if_whole(path, "motifs").get("made_from") == made_from:
         known = motif_files.read_fingerprints(path)
-    marks = [each.survey.mark for each in replicates]
+    marks = [each.survey.hash for each in replicates]
     due = {mark: each for mark, each in zip(marks, replicates, strict=True) if mark not in known}
     rows = known | dict(zip(due, passes.match([*due.values()], dictionary), strict=True))
     values = np.array([rows[mark] for mark in marks])

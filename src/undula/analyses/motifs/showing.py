@@ -81,7 +81,7 @@ def _mean_matches(study: MotifStudy, rows: list[int], chosen: list[Motif]) -> li
     """Return the mean of some replicates' best matches to each motif; None where none fits."""
     dictionary = study.dictionary
     matcher = motifs.Matcher(chosen, mirror=not dictionary.sided)
-    members = sorted((study.replicates[row] for row in rows), key=lambda each: each.survey.rank)
+    members = sorted((study.replicates[row] for row in rows), key=lambda each: each.survey.sort_key)
     found: list[list[np.ndarray]] = [[] for _ in chosen]
     for replicate in members[:_MATCHES]:
         series = motifs.amplitudes_of(replicate.postures(), dictionary.eigenworms)

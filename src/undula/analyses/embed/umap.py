@@ -1,7 +1,7 @@
-"""UMAP (McInnes, Healy and Melville 2018) for a few thousand vectors, with the paper's settings.
+"""A simplified UMAP (McInnes, Healy and Melville 2018) for a few thousand vectors.
 
-The umap-learn package keeps neighbours no better, and compiles itself on every start: with it, the
-two maps would take longer than all the rest of `undula embed` on a small study.
+The umap-learn package preserves neighbours no better, and compiles itself at every start. With it,
+the two maps would take longer than all the rest of `undula embed` on a small study.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ NEIGHBOURS, MIN_DIST, DIMENSIONS, SEED = 30, 0.25, 3, 42
 CURVE = (1.1214, 1.0575)
 """The a and b of the similarity 1 / (1 + a d^2b) that best fits `MIN_DIST`."""
 
-_EPOCHS, _REPELLED = 200, 5
+_EPOCHS, _NEGATIVE_SAMPLES = 200, 5
 
 
 def fuzzy_graph(vectors: np.ndarray) -> np.ndarray:
@@ -26,51 +26,53 @@ def fuzzy_graph(vectors: np.ndarray) -> np.ndarray:
     near = np.argpartition(squared, count - 1, axis=1)[:, :count]
     beyond = np.sqrt(np.take_along_axis(squared, near, axis=1))
     beyond -= beyond.min(axis=1, keepdims=True)
-    # Bisect, on a log scale, for the reach at which a vector's memberships sum to log2(k).
-    reach = (beyond.mean(axis=1, keepdims=True) + 1e-12) / 32
+    # Bisect, on a log scale, for the sigma at which a vector's memberships sum to log2(k).
+    sigma = (beyond.mean(axis=1, keepdims=True) + 1e-12) / 32
     for halving in range(14):
-        too_many = np.exp(-beyond / reach).sum(axis=1, keepdims=True) > np.log2(count + 1)
-        reach = reach * 2 ** (np.where(too_many, -4, 4) / 2**halving)
+        too_many = np.exp(-beyond / sigma).sum(axis=1, keepdims=True) > np.log2(count + 1)
+        sigma = sigma * 2 ** (np.where(too_many, -4, 4) / 2**halving)
     graph = np.zeros(squared.shape, np.float32)
-    np.put_along_axis(graph, near, np.exp(-beyond / reach), axis=1)
+    np.put_along_axis(graph, near, np.exp(-beyond / sigma), axis=1)
     return graph + graph.T - graph * graph.T
 
 
 def umap(vectors: np.ndarray) -> np.ndarray:
-    """Return places (n, 3) for two or more vectors, starting from their principal components."""
+    """Return coordinates (n, 3) for two or more vectors, starting from principal components."""
     graph, random = fuzzy_graph(vectors), np.random.default_rng(SEED)
     centred = vectors - vectors.mean(axis=0)
     start = centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -DIMENSIONS - 1 : -1]
     start = 10 * start / (np.ptp(start) + 1e-12) + random.normal(0, 1e-3, start.shape)
-    places = np.ascontiguousarray(start, np.float32)
+    points = np.ascontiguousarray(start, np.float32)
     edges = random.permutation(np.argwhere(graph >= 1 / _EPOCHS))
-    strangers = random.integers(len(places), size=100_003)
-    _lay_out(places, edges, graph[edges[:, 0], edges[:, 1]], strangers)
-    return places
+    negatives = random.integers(len(points), size=100_003)
+    _optimise(points, edges, graph[edges[:, 0], edges[:, 1]], negatives)
+    return points
 
 
 @kernel
-def _lay_out(
-    places: np.ndarray, edges: np.ndarray, weights: np.ndarray, strangers: np.ndarray
+def _optimise(
+    points: np.ndarray, edges: np.ndarray, weights: np.ndarray, negatives: np.ndarray
 ) -> None:
     a, b, drawn = np.float32(CURVE[0]), np.float32(CURVE[1]), 0
     for epoch in range(_EPOCHS):
         rate = 1 - epoch / _EPOCHS
         for edge in range(len(edges)):
-            # An edge is used in a share of the epochs that equals its weight.
+            # An edge is used in a fraction of the epochs that equals its weight.
             if int((epoch + 1) * weights[edge]) == int(epoch * weights[edge]):
                 continue
             own, other = edges[edge, 0], edges[edge, 1]
-            for turn in range(_REPELLED + 1):
-                if turn:
-                    other, drawn = strangers[drawn], drawn + 1 if drawn + 1 < len(strangers) else 0
+            for sample in range(_NEGATIVE_SAMPLES + 1):
+                if sample:
+                    other = negatives[drawn]
+                    drawn = drawn + 1 if drawn + 1 < len(negatives) else 0
                 squared = np.float32(1e-12)
                 for axis in range(DIMENSIONS):
-                    squared += (places[own, axis] - places[other, axis]) ** 2
+                    squared += (points[own, axis] - points[other, axis]) ** 2
                 power = a * squared**b
-                force = 2 * b / (1 + power) * (1 / (0.001 + squared) if turn else -power / squared)
+                slope = 1 / (0.001 + squared) if sample else -power / squared
+                force = 2 * b / (1 + power) * slope
                 for axis in range(DIMENSIONS):
-                    move = rate * min(max(force * (places[own, axis] - places[other, axis]), -4), 4)
-                    places[own, axis] += move
-                    if not turn:
-                        places[other, axis] -= move
+                    move = rate * min(max(force * (points[own, axis] - points[other, axis]), -4), 4)
+                    points[own, axis] += move
+                    if not sample:
+                        points[other, axis] -= move

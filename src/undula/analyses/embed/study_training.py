@@ -10,16 +10,12 @@ from typing import Any
 import numpy as np
 
 from undula.analyses import embed
-from undula.analyses.embed.checks import check
-from undula.analyses.embed.crop_file import read_crop_rows, stream_pictures
-from undula.analyses.embed.devices import choose_device, threads
-from undula.analyses.embed.footage import Footage
-from undula.analyses.embed.models import build, weights_of
+from undula.analyses.embed.files import read_crop_rows, read_weights, stream_images, write_weights
+from undula.analyses.embed.networks import build, weights_of
+from undula.analyses.embed.networks.base import TrainingSet, choose_device, threads
+from undula.analyses.embed.networks.training import Moments, State, TrainingConfig, train, validate
 from undula.analyses.embed.presets import PAPER_STRIDE, Preset
 from undula.analyses.embed.stages import Model, animal_of
-from undula.analyses.embed.stepping import Moments
-from undula.analyses.embed.training import Course, State, train
-from undula.analyses.embed.weight_file import read_weights, write_weights
 from undula.io.stored.hdf5 import read_about
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.model.errors import UndulaError
@@ -43,7 +39,7 @@ def trained_model(
     batch: Batch,
     entries: Sequence[Entry],
     preset: Preset,
-    course: Course,
+    config: TrainingConfig,
     *,
     start: Model | None,
     device: str,
@@ -57,7 +53,7 @@ def trained_model(
     abouts = [read_about(folder.crops(entry.id), "crops") for entry in entries]
     animals = [_animals(entry, about) for entry, about in zip(entries, abouts, strict=True)]
     inputs = [about["fingerprint"] for about in abouts], [list(each.values()) for each in animals]
-    mark = fingerprint(inputs, asdict(course), start and start.mark, embed.ALGORITHM_VERSION)
+    mark = fingerprint(inputs, asdict(config), start and start.mark, embed.ALGORITHM_VERSION)
     path = folder.models / f"embedding_{preset.name}_{mark[:8]}.safetensors"
     if path.exists():
         progress.note(f"{path.name} was trained on these very crops, and is used again.")
@@ -74,35 +70,35 @@ def trained_model(
     elif start is not None:
         network = start.load(device)
     else:
-        network = build(preset.name, device=choose_device(device), seed=course.seed)
-    about: dict[str, Any] = {"preset": preset.name, "course": asdict(course)}
+        network = build(preset.name, device=choose_device(device), seed=config.seed)
+    about: dict[str, Any] = {"preset": preset.name, "config": asdict(config)}
     saved_s, shown = time.monotonic(), ""
 
     def on_step(stage: str, state: State, memory: Callable[[], Moments]) -> None:
         nonlocal saved_s, shown
         if stage != shown:
             progress.finish()
-            steps = counted(state.due[stage], "step")
+            steps = counted(state.total[stage], "step")
             progress.start(f"Training for {stage} on {network.device.type}, {steps}", {stage: 1})
             shown = stage
         if (
             time.monotonic() - saved_s >= CHECKPOINT_INTERVAL_S
-            or state.done[stage] == state.due[stage]
+            or state.done[stage] == state.total[stage]
         ):
             arrays = weights_of(network) | {_MOMENT + key: each for key, each in memory().items()}
             write_weights(checkpoint, arrays, about | {"state": asdict(state)})
             saved_s = time.monotonic()
-        progress.advance(stage, state.done[stage] / state.due[stage])
+        progress.advance(stage, state.done[stage] / state.total[stage])
 
     with (
-        _footage(folder, entries, animals, preset, course.seed) as (footage, held_out),
+        _footage(folder, entries, animals, preset, config.seed) as (data, held_out),
         threads(jobs or usable_cores()),
     ):
         try:
             state = train(
                 network,
-                footage,
-                course,
+                data,
+                config,
                 start=start.load(device) if start else None,
                 state=state,
                 moments=moments,
@@ -110,9 +106,9 @@ def trained_model(
             )
         finally:
             progress.finish()
-        about |= {"state": asdict(state), "check": check(network, footage), "held_out": held_out}
+        about |= {"state": asdict(state), "check": validate(network, data), "held_out": held_out}
     crops = (
-        f"{counted(int((~footage.held_out).sum()), 'crop')} of {counted(len(entries), 'recording')}"
+        f"{counted(int((~data.held_out).sum()), 'crop')} of {counted(len(entries), 'recording')}"
     )
     about["origin"] = f"{'fine-tuned' if start else 'trained'} on {crops}, without labels"
     write_weights(path, weights_of(network), about)
@@ -135,7 +131,7 @@ def _footage(
     animals: Sequence[dict[int, str]],
     preset: Preset,
     seed: int,
-) -> Iterator[tuple[Footage, str]]:
+) -> Iterator[tuple[TrainingSet, str]]:
     """Copy a sample of the crops to one temporary file. Also say what is held out."""
     random = np.random.default_rng(seed)
     total = sum(len(_thinned(read_crop_rows(folder.crops(each.id)), preset)) for each in entries)
@@ -151,7 +147,7 @@ def _footage(
             stretch = rows["track"][chosen].astype(np.int64) << 32 | moment
             stretch = np.unique(stretch, return_inverse=True)[1]
             chosen = chosen[(random.random(len(chosen)) < MOST_CROPS / total)[stretch]]
-            for block in stream_pictures(folder.crops(entry.id), chosen):
+            for block in stream_images(folder.crops(entry.id), chosen):
                 file.write(block.data)
             rows, last = rows[chosen], rows["frame"].max(initial=0)
             ids, rows["track"] = np.unique(rows["track"], return_inverse=True)
@@ -164,8 +160,8 @@ def _footage(
         rows = np.concatenate(parts)
         animal = np.unique(names, return_inverse=True)[1][rows["track"]]
         held_out, words = _split(animal, np.concatenate(late), random)
-        pictures = np.memmap(file, np.uint8, "c", shape=(len(rows), preset.size_px, preset.size_px))
-        yield Footage(rows, pictures, held_out), words
+        images = np.memmap(file, np.uint8, "c", shape=(len(rows), preset.size_px, preset.size_px))
+        yield TrainingSet(rows, images, held_out), words
 
 
 def _split(

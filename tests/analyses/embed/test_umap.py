@@ -4,7 +4,7 @@ from scipy.optimize import brentq, curve_fit
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 
-from undula.analyses.embed.projection import CURVE, MIN_DIST, fuzzy_graph, umap
+from undula.analyses.embed.umap import CURVE, MIN_DIST, fuzzy_graph, umap
 
 
 def test_the_curve_fits_the_minimum_distance():

@@ -3,8 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from undula.analyses.embed.crops import CROP
-from undula.analyses.embed.framing import heading_of, in_crop, plan_crops, upside_down, wrapped
+from undula.analyses.embed.crops import CROP, heading_of, in_crop, plan_crops, upside_down, wrapped
 from undula.model.track import Flag
 from undula.simulate import STEADY, WILD_TYPE, Rig, simulate
 from undula.simulate.variety import midlines_from

@@ -1,4 +1,4 @@
-"""Footage of simulated worms, cut by the same code as that of real ones."""
+"""Crops of simulated worms, made by the same code as those of real ones."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from undula.analyses.embed.cropping import Block, drawn_crops, filmed_crops
-from undula.analyses.embed.crops import turn_over
-from undula.analyses.embed.footage import Footage
-from undula.analyses.embed.framing import heading_of, in_crop, plan_crops, wrapped
+from undula.analyses.embed.cropping import Block, drawn_crops, video_crops
+from undula.analyses.embed.crops import heading_of, in_crop, plan_crops, rotate_180, wrapped
+from undula.analyses.embed.networks.base import TrainingSet
 from undula.analyses.embed.presets import PAPER_STRIDE, STEP_S, Preset
 from undula.model.errors import UndulaError
 from undula.model.tracking import Overrides
@@ -38,19 +37,19 @@ def simulated_crops(
     else:
         plan.body[withheld] = np.nan
         told = Overrides(polarity=simulation.rig.polarity, worm_length_px=simulation.worm_length_px)
-        blocks = list(filmed_crops(simulation, plan, size_px=preset.size_px, overrides=told))
+        blocks = list(video_crops(simulation, plan, size_px=preset.size_px, overrides=told))
     if not blocks:
         raise UndulaError("The simulated worm is never wholly in view.")
-    rows, pictures = map(np.concatenate, zip(*blocks, strict=True))
+    rows, images = map(np.concatenate, zip(*blocks, strict=True))
     if preset.head_up:
         heading = heading_of(np.stack([track.midline for track in truth.tracks]))
         below = abs(wrapped(rows["angle"] - heading[rows["track"], rows["frame"]])) > np.pi / 2
-        turn_over(pictures, below)
+        rotate_180(images, below)
         rows["angle"][below] += np.pi
-    return rows, pictures
+    return rows, images
 
 
-def simulated_footage(
+def simulated_training_set(
     seeds: Iterable[int],
     preset: Preset,
     *,
@@ -59,19 +58,21 @@ def simulated_footage(
     unruly: bool = False,
     drawn: bool = False,
     jobs: int = 1,
-) -> Footage:
-    """Film an animal of `any_worm` for each seed; if `unruly`, two in three of `unruly_worm`."""
+) -> TrainingSet:
+    """Record an animal of `any_worm` for each seed; if `unruly`, two in three of `unruly_worm`."""
     one = partial(
         _animal, preset=preset, duration_s=duration_s, fps=fps, unruly=unruly, drawn=drawn
     )
-    parts = [part for part in side_by_side(one, seeds, jobs=jobs) if part]
+    parts = [part for part in parallel_map(one, seeds, jobs=jobs) if part]
     for number, (rows, *_) in enumerate(parts):
         rows["track"] = number
-    rows, pictures, midline = map(np.concatenate, zip(*parts, strict=True))
-    return Footage(rows, pictures, rows["track"] % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1, midline)
+    rows, images, midline = map(np.concatenate, zip(*parts, strict=True))
+    return TrainingSet(
+        rows, images, rows["track"] % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1, midline
+    )
 
 
-def side_by_side(work: Callable[[Any], Any], tasks: Iterable, *, jobs: int) -> Iterator:
+def parallel_map(work: Callable[[Any], Any], tasks: Iterable, *, jobs: int) -> Iterator:
     """Yield the result of each task in order, from this many processes."""
     if jobs == 1:
         return map(work, tasks)
@@ -86,11 +87,11 @@ def _animal(
     kind = unruly_worm if unruly and seed % 3 else any_worm
     simulation = kind(seed, fps=fps, duration_s=duration_s)
     try:
-        rows, pictures = simulated_crops(simulation, preset, unsure=0.15, drawn=drawn)
+        rows, images = simulated_crops(simulation, preset, unsure=0.15, drawn=drawn)
     except UndulaError:  # a rig on which the tracker sees nothing
         return ()
     midline = simulation.truth.tracks[0].midline[rows["frame"], ::2]
     upright = in_crop(midline, midline.mean(axis=1), heading_of(midline))
     # At one frame a step, these are every fifth frame of a video at 30 frames a second.
     rows["frame"] *= PAPER_STRIDE
-    return rows, pictures, (upright / rows["length"][:, None, None]).astype(np.float32)
+    return rows, images, (upright / rows["length"][:, None, None]).astype(np.float32)

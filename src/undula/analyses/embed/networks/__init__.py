@@ -1,9 +1,11 @@
-"""Making networks, and passing their weights as plain arrays."""
+"""The neural networks and their training. Only this package imports PyTorch."""
 
 import numpy as np
 import torch
 
-from undula.analyses.embed.network import Network
+from undula.analyses.embed.networks.base import Network
+from undula.analyses.embed.networks.compact import Compact
+from undula.analyses.embed.networks.paper import Paper
 
 Weights = dict[str, np.ndarray]
 
@@ -11,10 +13,7 @@ Weights = dict[str, np.ndarray]
 def build(
     preset: str, *, device: torch.device, weights: Weights | None = None, seed: int = 0
 ) -> Network:
-    """Return a network with these weights, or else random ones. Raise ValueError on a misfit."""
-    from undula.analyses.embed.compact import Compact
-    from undula.analyses.embed.paper import Paper
-
+    """Return a network with these weights, or random ones. Raise ValueError if they do not fit."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = Paper() if preset == "paper" else Compact()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from undula.motifs import amplitudes_of, pool_tracks, survey
+from undula.motifs import amplitudes_of, pool_tracks, summarise
 from undula.posture.angles import midline_from, tangent_angles
 from undula.posture.eigenworms import built_in_eigenworms, reconstruction
 
@@ -32,9 +32,9 @@ def test_short_gaps_are_bridged_and_long_ones_and_other_tracks_are_not():
     angles[100:110] = angles[301:320] = np.nan
     time_s[400:] += 1e6
     pooled = pool_tracks({0: (time_s, angles), 1: wave(25, 4), 2: (time_s, np.nan * angles)})
-    assert survey(pooled).runs.tolist() == [76, 20, 26, 26]
+    assert summarise(pooled).runs.tolist() == [76, 20, 26, 26]
     assert len(pooled.angles) == 148 + 4
-    assert survey(pooled).windows(25) == 52 + 2 + 2
+    assert summarise(pooled).windows(25) == 52 + 2 + 2
 
 
 def test_tracks_are_sampled_and_turned_as_if_each_were_alone():
@@ -54,7 +54,7 @@ def test_gaps_that_were_filled_with_straight_lines_are_found_and_pauses_are_kept
     angles[100:141] = np.linspace(angles[100], angles[140], 41)
     angles[300:400] = angles[300]
     postures = pool_tracks({0: (time_s, angles.round(3))})
-    assert survey(postures).runs.tolist() == [25, 90]
+    assert summarise(postures).runs.tolist() == [25, 90]
     assert postures.filled_s == pytest.approx(11 * 0.16)
 
 
@@ -71,6 +71,6 @@ def test_mirror_images_give_the_same_postures():
 def test_the_moments_tell_how_well_eigenworms_rebuild_the_angles():
     postures, basis = pool_tracks({0: wave(25)}), built_in_eigenworms().vectors[:, :3]
     lost = (postures.angles - amplitudes_of(postures, basis) @ basis.T)[:-1]
-    captured, error = reconstruction(survey(postures).moments, len(lost), basis)
+    captured, error = reconstruction(summarise(postures).moments, len(lost), basis)
     assert error[-1] == pytest.approx(np.sqrt(np.mean(lost**2)), rel=1e-3)
     assert captured[-1] == pytest.approx(1 - lost.var() / postures.angles[:-1].var(), rel=1e-3)

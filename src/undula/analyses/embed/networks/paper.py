@@ -1,4 +1,4 @@
-"""The model of Deserno and Bozek: ResNet-18 with VICReg, under a Transformer that imputes."""
+"""The model of Deserno and Bozek: ResNet-18 with VICReg, and a masked Transformer."""
 
 import math
 from itertools import pairwise
@@ -8,12 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from undula.analyses.embed.augmenting import Draws, blur, warp
 from undula.analyses.embed.clips import steps_of
 from undula.analyses.embed.crops import BACKGROUND
-from undula.analyses.embed.devices import quick_precision
-from undula.analyses.embed.footage import Footage
-from undula.analyses.embed.network import Lesson, Network
+from undula.analyses.embed.networks.augmentation import RandomDraws, blur, warp
+from undula.analyses.embed.networks.base import Network, Objective, TrainingSet, mixed_precision
 from undula.analyses.embed.presets import PAPER, POSE_SIZE, SEEN, STEPS
 
 _MEAN, _DEVIATION = 0.46982, 0.097425
@@ -60,9 +58,9 @@ class _Pose(nn.Module):
         self.neck = _perceptron((512, 256, 128, POSE_SIZE), nn.LeakyReLU)
         self.projector = _perceptron((POSE_SIZE, 128, 128, POSE_SIZE), nn.ReLU)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        """Return the 64 values, not yet of unit length, of pictures from 0 to 1."""
-        x = ((pictures - _MEAN) / _DEVIATION).expand(-1, 3, -1, -1)
+    def forward(self, images: Tensor) -> Tensor:
+        """Return the 64 values, not yet of unit length, of images from 0 to 1."""
+        x = ((images - _MEAN) / _DEVIATION).expand(-1, 3, -1, -1)
         x = self.resnet(x.contiguous(memory_format=torch.channels_last))
         return self.neck(x.mean(dim=(2, 3))).float()
 
@@ -96,8 +94,8 @@ class _Transformer(nn.Module):
         x = self.entry(tokens * ~self.masked[:, None])
         x = x + self.position + self.mask_code(self.masked.long())
         itself = torch.eye(STEPS, dtype=torch.bool, device=x.device)
-        heard = self.attention(x, x, x, attn_mask=itself, need_weights=False)[0]
-        return self.first_norm(x + self.dropout(heard))
+        attended = self.attention(x, x, x, attn_mask=itself, need_weights=False)[0]
+        return self.first_norm(x + self.dropout(attended))
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.attend(tokens)[:, SEEN:]
@@ -116,25 +114,25 @@ def vicreg(first: Tensor, second: Tensor) -> Tensor:
     return loss
 
 
-def augment(pictures: Tensor, *, whole_clips: bool = False) -> Tensor:
+def augment(images: Tensor, *, whole_clips: bool = False) -> Tensor:
     """Return the authors' random view of crops (n, size, size), from 0 to 1.
 
     The frames of a clip share one draw, and are not shifted, flipped, turned or made noisy.
     """
-    x = (pictures[:, None] - BACKGROUND) / 255
-    draw, moves = Draws(x, STEPS if whole_clips else 1), not whole_clips
+    x = (images[:, None] - BACKGROUND) / 255
+    draw, moves = RandomDraws(x, STEPS if whole_clips else 1), not whole_clips
     zooms_out = draw.chance(0.5)
-    reach = zooms_out * draw.between(1, 1.8) + (1 - zooms_out) * _CENTRE_CROP
+    scale = zooms_out * draw.between(1, 1.8) + (1 - zooms_out) * _CENTRE_CROP
     shifts, kind = draw.chance(0.7 * moves), draw.between(0, 3 * moves).ceil()
     shift_x, shift_y = (
-        zooms_out * (reach - 1) * draw.between(-1, 1) + shifts * reach * draw.between(-0.2, 0.2)
+        zooms_out * (scale - 1) * draw.between(-1, 1) + shifts * scale * draw.between(-0.2, 0.2)
         for _ in "xy"
     )
     x = warp(
         x,
         angle=(kind == 3) * draw.between(-math.pi / 2, math.pi / 2),
-        reach_x=torch.where(kind == 1, -reach, reach),
-        reach_y=torch.where(kind == 2, -reach, reach),
+        scale_x=torch.where(kind == 1, -scale, scale),
+        scale_y=torch.where(kind == 2, -scale, scale),
         shift_x=shift_x,
         shift_y=shift_y,
     )
@@ -162,8 +160,8 @@ class Paper(Network):
         super().__init__()
         self.pose, self.behaviour = _Pose(), _Transformer()
 
-    def encode(self, pictures: Tensor) -> Tensor:
-        return self.pose(pictures[:, None] / 255)
+    def encode(self, images: Tensor) -> Tensor:
+        return self.pose(images[:, None] / 255)
 
     def embed(self, tokens: Tensor) -> Tensor:
         return self.behaviour.attend(tokens).mean(dim=1)
@@ -171,27 +169,32 @@ class Paper(Network):
     def impute(self, tokens: Tensor) -> Tensor:
         return self.behaviour(tokens)
 
-    def pose_lesson(self, footage: Footage, chosen: np.ndarray, start: Network | None) -> Lesson:
-        pictures, crops = self.held(footage.pictures), self.held(chosen)
+    def pose_objective(
+        self, data: TrainingSet, chosen: np.ndarray, start: Network | None
+    ) -> Objective:
+        images, crops = self.to_device(data.images), self.to_device(chosen)
 
         def view(batch: Tensor) -> Tensor:
-            changed = augment(pictures[crops[batch]].float())
-            with quick_precision(self.device):
+            changed = augment(images[crops[batch]].float())
+            with mixed_precision(self.device):
                 return self.pose.projector(functional.normalize(self.pose(changed))).float()
 
-        return Lesson(len(chosen), lambda batch: vicreg(view(batch), view(batch)))
+        return Objective(len(chosen), lambda batch: vicreg(view(batch), view(batch)))
 
-    def behaviour_lesson(self, footage: Footage, chosen: np.ndarray) -> Lesson:
-        steps = steps_of(footage.rows[chosen], np.zeros((len(chosen), 0), np.float32), PAPER)
-        windows, pictures = steps.windows(STEPS, STEPS), self.held(footage.pictures)
-        crops, angles = self.held(chosen[steps.row[windows]]), self.tensor(steps.tokens[windows])
+    def behaviour_objective(self, data: TrainingSet, chosen: np.ndarray) -> Objective:
+        steps = steps_of(data.rows[chosen], np.zeros((len(chosen), 0), np.float32), PAPER)
+        windows, images = steps.windows(STEPS, STEPS), self.to_device(data.images)
+        crops, angles = (
+            self.to_device(chosen[steps.row[windows]]),
+            self.tensor(steps.tokens[windows]),
+        )
 
         def loss(batch: Tensor) -> Tensor:
-            changed = augment(pictures[crops[batch].flatten()].float(), whole_clips=True)
-            with torch.no_grad(), quick_precision(self.device):
+            changed = augment(images[crops[batch].flatten()].float(), whole_clips=True)
+            with torch.no_grad(), mixed_precision(self.device):
                 poses = self.pose(changed).unflatten(0, (-1, STEPS))
             tokens = torch.cat([poses, angles[batch]], dim=-1)
             error = (self.behaviour(tokens) - tokens[:, SEEN:]).square()
             return error[..., :-1].mean() + error[..., -1].mean()
 
-        return Lesson(len(windows), loss)
+        return Objective(len(windows), loss)
