@@ -3,8 +3,9 @@
 Examples
 --------
 >>> import undula
->>> results = undula.run("videos", "results", um_per_px=12.5)  # doctest: +SKIP
->>> results.features  # doctest: +SKIP
+>>> results = undula.run("videos", "results", sheet="videos/sheet.csv")
+>>> results.features.groupby("strain")["length_50th"].median().idxmin()
+'dumpy'
 """
 
 import lazy_loader

@@ -16,7 +16,6 @@ _UNITS = {
 def explain(
     name: Annotated[str, Parameter(name="NAME", help="A summary or a time series.")], /
 ) -> int:
-    """Say what a feature means, and give its unit."""
     found = undula.explain(name)
     unit = "none" if found.unit == "1" else found.unit
     hints = "".join(f" ({hint})" for symbol, hint in _UNITS.items() if symbol in unit)
@@ -32,7 +31,6 @@ def names(
     *,
     series: Annotated[bool, Parameter(help="List the time series behind the summaries.")] = False,
 ) -> int:
-    """List the sets of features, or the names in one."""
     if series:
         from undula.features import series_behind
 

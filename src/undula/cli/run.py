@@ -17,11 +17,11 @@ from undula.model.wording import counted
 _MAX_LISTED = 20
 
 # Python has a default, but a command should not fill a folder that the user did not name.
-_Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The results folder.")]
+Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The results folder.")]
 
 
 @with_options(RunOptions)
-def run(*, output: _Output, **given: Any) -> int:
+def run(*, output: Output, **given: Any) -> int:
     results = undula.run(output=output, **given, progress=Terminal())
     list_tracks(results)
     written = _tables(results)
@@ -31,7 +31,7 @@ def run(*, output: _Output, **given: Any) -> int:
 
 
 @with_options(TrackOptions)
-def track(*, output: _Output, **given: Any) -> int:
+def track(*, output: Output, **given: Any) -> int:
     results = undula.track(output=output, **given, progress=Terminal())
     list_tracks(results)
     return conclude(results.failures, ("Tracks", results.path / "recordings"))

@@ -1,8 +1,7 @@
 """Simulated recordings as files: one with its truth, or a whole study."""
 
-import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,83 +13,106 @@ from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.sheet import write_sheet
 from undula.io.tabular.tracks_csv import write_tracks_csv
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import REQUIRED, PathLike, option, takes
 from undula.model.wording import nearest
 from undula.simulate import STRAINS, STUDIES, WILD_TYPE, Rig, Simulation, random_rig, simulate
 from undula.study.execution.executor import execute
 from undula.study.execution.jobs import Job, Outcome
 from undula.study.execution.process import usable_cores
+from undula.study.options import ProgressOptions, SeedOptions
 from undula.study.progress import Progress
 from undula.study.results import Results
 
 _DEMO = "mutants"
 
 
-def simulate_video(
-    output: str | os.PathLike[str],
-    *,
-    strain: str | None = None,
-    worms: int | None = None,
-    duration_s: float = 10.0,
-    fps: float | None = None,
-    um_per_px: float | None = None,
-    size_px: tuple[int, int] | None = None,
-    random: bool = False,
-    seed: int = 0,
-    progress: Progress | None = None,
-) -> list[Path]:
-    """Simulate a recording and save it with `save_simulation`, which gives the paths.
+@dataclass(frozen=True)
+class VideoOptions(SeedOptions, ProgressOptions):
+    """The options of `simulate_video`."""
 
-    Parameters
-    ----------
-    output
-        The video to write, or a folder for it.
-    strain
-        The name of one of `undula.simulate.STRAINS`; by default the wild type.
-    fps, um_per_px, size_px
-        In place of those of the default rig, a clean bright-field microscope.
-    random
-        Draw the worms, optics and plate from wide ranges, by `seed`.
+    output: PathLike = option(
+        REQUIRED, "The video to write, or a folder for it. A name in .mkv or .avi is lossless."
+    )
+    _: KW_ONLY
+    strain: str | None = option(None, "One of the simulator's strains; by default the wild type.")
+    worms: int | None = option(
+        None, "How many worms: 3 by default, or with --random as many as there is room for."
+    )
+    duration_s: float = option(10.0, "The length of the video, in seconds.")
+    fps: float | None = option(None, "Frames per second.")
+    um_per_px: float | None = option(None, "Micrometres per pixel.")
+    size_px: tuple[int, int] | None = option(None, "The width and the height of a frame.")
+    random: bool = option(False, "Draw the worms, optics and plate from wide ranges.")
+
+
+@takes(VideoOptions)
+def simulate_video(options: VideoOptions) -> list[Path]:
+    """Simulate a recording, by default on a clean bright-field microscope, and save it.
+
+    Returns
+    -------
+    list of Path
+        The files of `save_simulation`.
+
+    Examples
+    --------
+    >>> paths = undula.simulate_video("dumpy.mp4", strain="dumpy", worms=1, duration_s=1)
+    >>> [path.name for path in paths]
+    ['dumpy.mp4', 'dumpy_truth.h5', 'dumpy_truth.csv', 'dumpy_sheet.csv']
     """
-    camera = {"fps": fps, "um_per_px": um_per_px, "size_px": size_px}
+    camera = {name: getattr(options, name) for name in ("fps", "um_per_px", "size_px")}
     camera = {name: value for name, value in camera.items() if value is not None}
-    if random and (strain or camera):
+    strain, worms = options.strain, options.worms
+    if options.random and (strain or camera):
         raise UndulaError(
             "--random draws the strain and the camera itself; leave those options out."
         )
     if strain is not None and strain not in STRAINS:
         raise UndulaError(f"--strain is {strain!r}; the nearest are {nearest(strain, STRAINS)}.")
-    if random:
-        simulation = random_rig(seed, worms=worms, duration_s=duration_s)
+    if options.random:
+        simulation = random_rig(options.seed, worms=worms, duration_s=options.duration_s)
     else:
         simulation = simulate(
-            STRAINS[strain or "wild type"],
-            replace(Rig(), **camera),  # type: ignore[arg-type]
+            STRAINS[strain or WILD_TYPE.name],
+            Rig(**camera),
             worms=3 if worms is None else worms,
-            duration_s=duration_s,
-            seed=seed,
+            duration_s=options.duration_s,
+            seed=options.seed,
         )
-    return save_simulation(simulation, output, progress=progress)
+    return save_simulation(simulation, options.output, progress=options.progress)
 
 
 def save_simulation(
-    simulation: Simulation, output: str | os.PathLike[str], *, progress: Progress | None = None
+    simulation: Simulation, output: PathLike, *, progress: Progress | None = None
 ) -> list[Path]:
     """Write a video, its true tracks as CSV and HDF5, and a sheet with its scale.
 
     A name that ends in ``.mkv`` or ``.avi`` gives lossless video, which frames of more than 8
     bits need; ``.mp4`` gives H.264. An existing file is replaced only if it was simulated too.
+
+    Returns
+    -------
+    list of Path
+        The video, the true tracks as HDF5 and as CSV, and the sheet.
+
+    Examples
+    --------
+    >>> from undula.simulate import Rig, simulate
+    >>> simulation = simulate(rig=Rig(size_px=(256, 200), um_per_px=14), duration_s=1)
+    >>> undula.save_simulation(simulation, "plate.avi")[0].name
+    'plate.avi'
     """
     video, progress = Path(output).expanduser(), progress or Progress()
-    is_deep = simulation.rig.bits > 8
+    has_high_bit_depth = simulation.rig.bits > 8
     if video.is_dir() or not video.suffix:
-        video /= "simulated.mkv" if is_deep else "simulated.mp4"
+        video /= "simulated.mkv" if has_high_bit_depth else "simulated.mp4"
     truth, table, sheet = (
         video.with_name(video.stem + ending) for ending in ("_truth.h5", "_truth.csv", "_sheet.csv")
     )
     for path in (video, table, sheet):
         if path.exists() and not truth.exists():
             raise InputError(path, "it exists, and was not simulated", "Give another name as -o")
-    if is_deep and not _is_lossless(video):
+    if has_high_bit_depth and not _is_lossless(video):
         raise InputError(video, "this rig has more than 8 bits", "End the name in .mkv")
     progress.start("Simulating", {video.name: 1.0})
     try:
@@ -123,12 +145,12 @@ def _write_frames(simulation: Simulation, video: Path, on_share: Callable[[float
 
 def simulate_study(
     study: str,
-    output: str | os.PathLike[str],
+    output: PathLike,
     *,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Path:
-    """Write the videos of a small study into a new folder, and return the path of their sheet.
+    """Write the videos of a small study into a new folder.
 
     Parameters
     ----------
@@ -136,6 +158,11 @@ def simulate_study(
         One of `undula.simulate.STUDIES`: mutants, wells, light, swimming or ageing.
     output
         The folder. If it holds this study already, only what is missing is written.
+
+    Returns
+    -------
+    Path
+        The study sheet, which lists the videos with their labels.
     """
     folder = Path(output).expanduser()
     _write_study(_plan_study(study, folder, within=folder), jobs, progress or Progress())
@@ -199,16 +226,17 @@ def rehearse(*, on_share: Callable[[float], None]) -> None:
 
 
 def demo(
-    output: str | os.PathLike[str] = "undula-demo",
+    output: PathLike = "undula-demo",
     *,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Results:
     """Simulate a small study into ``videos`` under `output`, and run it.
 
-    Examples
-    --------
-    >>> undula.demo().report_path  # doctest: +SKIP
+    Returns
+    -------
+    Results
+        The results folder, with the report at ``report_path``.
     """
     from undula.commands.run import run
 
