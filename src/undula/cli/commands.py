@@ -25,7 +25,7 @@ _COMMANDS = {
     "names": ("naming", "List the sets of features, or the names in one."),
     "export": ("exporting", "Write tracks for other programs, or draw them on the video."),
     "live": ("live", "Follow a worm with a camera and a motorised stage."),
-    "fetch": ("fetching", "Search the Open Worm Movement Database, and download recordings."),
+    "fetch": ("fetch", "Search the Open Worm Movement Database, and download recordings."),
     "simulate": ("simulating", "Write videos of simulated worms, with their true midlines."),
 }
 # DELETE when unused

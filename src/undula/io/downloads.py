@@ -1,9 +1,13 @@
 """Files that belong to others, and so are fetched on first use and kept in a cache."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
+from undula.io.atomic import write_bytes
 from undula.model.errors import InputError
 
 _TIMEOUT_S = 15
@@ -28,28 +32,28 @@ TIERPSY_256 = Published(
 
 def cache_folder() -> Path:
     """Return the folder for what can be downloaded again."""
-    import pooch
-
-    return Path(os.environ.get("UNDULA_CACHE") or pooch.os_cache("undula")).expanduser()
+    return Path(os.environ.get("UNDULA_CACHE") or user_cache_path("undula")).expanduser()
 
 
 def fetch(file: Published) -> Path:
     """Return the cached copy, after downloading it if it is absent or altered."""
-    import pooch
-    from requests import HTTPError, RequestException
+    import requests  # which few runs need
 
-    cache = cache_folder()
-    remedy = f"Try again when online, or fetch it elsewhere and save it as {cache / file.name}"
+    path = cache_folder() / file.name
+    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == file.sha256:
+        return path
     try:
-        downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_S)
-        known_hash = f"sha256:{file.sha256}"
-        return Path(pooch.retrieve(file.url, known_hash, file.name, cache, downloader=downloader))
-    except HTTPError as error:
-        cause = f"the server refused it ({error})"
-    except RequestException:
-        cause = "it cannot be downloaded, because the server cannot be reached"
-    except ValueError:
+        reply = requests.get(file.url, timeout=_TIMEOUT_S)
+        reply.raise_for_status()
+        if hashlib.sha256(reply.content).hexdigest() == file.sha256:
+            write_bytes(path, reply.content)
+            return path
         cause = "what arrived does not have the published checksum, and was discarded"
-    except OSError:
-        cause, remedy = f"it cannot be kept in {cache}", "Set UNDULA_CACHE to a writable folder"
+    except requests.HTTPError as error:
+        cause = f"the server refused it ({error})"
+    except requests.RequestException:
+        cause = "it cannot be downloaded, because the server cannot be reached"
+    except InputError as error:
+        raise InputError(path, error.cause, "Set UNDULA_CACHE to a writable folder") from None
+    remedy = f"Try again when online, or fetch it elsewhere and save it as {path}"
     raise InputError(file.url, cause, remedy)

@@ -10,7 +10,7 @@ from filelock import FileLock
 import undula
 from tests.commands.fetch.zenodo import Clock, serving
 from undula.cli import main
-from undula.commands.fetch.fetching import NeedsConsent
+from undula.commands.fetch.command import NeedsConsent
 from undula.io.database import connection, listing
 from undula.io.tabular.sheet import read_sheet
 
@@ -29,7 +29,7 @@ def zenodo(tmp_path, monkeypatch):
     with serving(clock) as server:
         monkeypatch.setattr(connection, "ZENODO", server.url)
         yield server
-    connection._PACES.clear()
+    connection._LIMITERS.clear()
 
 
 def get(**options):
@@ -172,7 +172,7 @@ def test_a_run_takes_the_sheet_as_it_is(zenodo, simulation, tmp_path):
         file["mask"].attrs.update(fps=10, microns_per_pixel=14)
     contents = {"tracks": tracks.getvalue(), "video": video.getvalue()}
     zenodo.add("N2", gene="-N/A-", strain_description='=HYPERLINK("a"; b), c', **contents)
-    others = {kind: content + b"another film" for kind, content in contents.items()}
+    others = {kind: content + b"another video" for kind, content in contents.items()}
     zenodo.add("N2", worm_id=7, days_of_adulthood=3, **others)
     for tracks_only in (True, False):
         sheet = get(tracks_only=tracks_only).sheet
@@ -226,7 +226,7 @@ def test_a_file_that_was_added_to_is_replaced_only_when_asked(zenodo):
     zenodo.add("N2")
     good = (path := get().files[0]).read_bytes()
     path.write_bytes(good + b"a day's annotations")
-    assert "--verify" in str(get().failures[0]) and path.read_bytes().endswith(b"annotations")
+    assert "`verify`" in str(get().failures[0]) and path.read_bytes().endswith(b"annotations")
     assert get(verify=True).files[0].read_bytes() == good
 
 

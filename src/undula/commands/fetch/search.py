@@ -1,31 +1,26 @@
 """Which recordings of the Open Worm Movement Database a search means."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from undula.io.database.connection import Connection
 from undula.io.database.listing import Listing, any_of, list_records
 from undula.io.database.records import Record
 from undula.model.errors import UndulaError
+from undula.model.options import Names, option, takes
 from undula.model.wording import counted, nearest, some_of
+from undula.study.options import ProgressOptions, SeedOptions
 from undula.study.progress import Progress
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Names = str | Sequence[str]
 
 _IS_FOLLOWED = any_of("description", ["days_of_adulthood", "worm_id"])
 _CONDITIONS = ("sex", "stage", "food", "media")
-_LEAST_DAYS_FOLLOWED = 15
+_MIN_DAYS_FOLLOWED = 15
 
 
 def _standard(records: list[Record]) -> list[Record]:
@@ -42,7 +37,7 @@ def _standard(records: list[Record]) -> list[Record]:
 
 def _long_followed(records: list[Record]) -> list[Record]:
     days = Counter(worm for worm, _ in {(each.worm, each.age) for each in records if each.worm})
-    return [record for record in records if days[record.worm] >= _LEAST_DAYS_FOLLOWED]
+    return [record for record in records if days[record.worm] >= _MIN_DAYS_FOLLOWED]
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ class Selection:
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, rows: slice | Sequence[bool]) -> Selection:
+    def __getitem__(self, rows: slice | Sequence[bool]) -> "Selection":
         if isinstance(rows, slice):
             return Selection(self.records[rows], self.server)
         kept = [record for record, keep in zip(self.records, rows, strict=True) if keep]
@@ -101,7 +96,7 @@ class Selection:
         files = (record.file(tracks_only=tracks_only) for record in self.records)
         return sum(file.size for file in files if file)
 
-    def by_strain(self) -> dict[str, Selection]:
+    def by_strain(self) -> dict[str, "Selection"]:
         """Return each strain's recordings, the most numerous first."""
         groups = defaultdict(list)
         for record in self.records:
@@ -117,8 +112,6 @@ class Selection:
     @property
     def table(self) -> pd.DataFrame:
         """A row per recording, with its labels and the bytes of its video and its tracks."""
-        import pandas as pd
-
         return pd.DataFrame(
             {"record": record.id}
             | sheet_labels(record)
@@ -128,86 +121,90 @@ class Selection:
         )
 
 
-def search_database(
-    *,
-    strains: Names = (),
-    genes: Names = (),
-    alleles: Names = (),
-    age: str | int | None = None,
-    sex: str | None = None,
-    stage: str | None = None,
-    food: str | None = None,
-    swimming: bool | None = None,
-    text: str | None = None,
-    preset: str | None = None,
-    per_strain: int | None = None,
-    seed: int = 0,
-    refresh: bool = False,
-    server: str | None = None,
-    token: str | None = None,
-    progress: Progress | None = None,
-) -> Selection:
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(SeedOptions, ProgressOptions):
+    """The options of `search_database`."""
+
+    strains: Names = option(
+        (),
+        "Strains, as N2 DA609. A recording needs to have only one of the strains, genes and "
+        "alleles, so a control can be asked for together with mutants.",
+        several=True,
+    )
+    genes: Names = option((), "Genes, as unc-63.", several=True)
+    alleles: Names = option((), "Alleles, as ok1075.", several=True)
+    age: str | int | None = option(None, "Days of adulthood, as 5 or 1-10.")
+    sex: str | None = option(None, "As hermaphrodite.")
+    stage: str | None = option(None, "As adult or L4.")
+    food: str | None = option(None, "As OP50.")
+    swimming: bool | None = option(None, "True for worms in liquid, False for those on agar.")
+    text: str | None = option(None, "A phrase in the description.")
+    preset: str | None = option(None, "strains or ageing, the sets of the embedding paper; or all.")
+    per_strain: int | None = option(
+        None, "Draw at most this many animals of each strain, if possible from shared days.", low=1
+    )
+    refresh: bool = option(False, "Ask the server even if it answered this search within a day.")
+    server: str | None = option(None, "Another address than Zenodo's.")
+    token: str | None = option(None, "An access token, which speeds up listing.", python_only=True)
+
+
+@takes(SearchOptions)
+def search_database(options: SearchOptions) -> Selection:
     """Search the Open Worm Movement Database on Zenodo. No recording is downloaded.
 
-    Parameters
-    ----------
-    strains, genes, alleles
-        Whole names in any letter case. A recording needs to have only one of them all, so that
-        a control can be asked for together with mutants.
-    age
-        Days of adulthood, as ``5`` or ``"1-10"``.
-    sex, stage, food, swimming, text
-        Conditions that every recording must meet; `text` is a phrase in its description.
-    preset
-        ``strains`` or ``ageing`` for the sets of the embedding paper, or ``all``.
-    per_strain, seed
-        Draw at most this many animals of each strain, from days shared with others if possible.
-    refresh
-        Ask the server even if it answered the same search within a day.
-    server, token
-        Another address than Zenodo's, and an access token, which makes listing faster.
+    Returns
+    -------
+    Selection
+        The recordings that match, to pass to `fetch`. Its ``table`` has their labels and sizes.
 
     Examples
     --------
     >>> undula.search_database(strains="N2", genes="unc-63", per_strain=10)  # doctest: +SKIP
     """
-    progress, chosen = progress or Progress(), _preset(preset)
-    kinds = {"strain": [*chosen.strains, *_names(strains)], "gene": _names(genes)}
-    kinds["allele"] = _names(alleles)
-    conditions = {"sex": _names(sex), "stage": _names(stage), "food": _names(food)}
-    ages = None if age is None else _ages(str(age))
-    if per_strain is not None and per_strain < 1:
-        raise UndulaError(f"--per-strain is {per_strain}; give 1 or more.")
-    # These are no fields of Zenodo, so its text search only narrows down what is checked here.
+    progress, preset = options.progress or Progress(), _preset(options.preset)
+    genotypes = {
+        "strain": [*preset.strains, *_names(options.strains)],
+        "gene": _names(options.genes),
+        "allele": _names(options.alleles),
+    }
+    conditions = {key: _names(getattr(options, key)) for key in ("sex", "stage", "food")}
+    ages = None if options.age is None else _ages(str(options.age))
+    # Zenodo has no such fields, so its text search only narrows down what is checked below.
     alternatives = " OR ".join(
         any_of("title" if key == "strain" else "description", names)
-        for key, names in kinds.items()
+        for key, names in genotypes.items()
         if names
     )
     terms = [f"({alternatives})"] if alternatives else []
-    phrases = [*conditions.values(), [text] if text else [], ["liquid"] if swimming else []]
-    terms += [any_of("description", names) for names in phrases if names]
-    terms += [_IS_FOLLOWED] if ages else []
-    if not terms and not preset:
+    terms += [any_of("description", names) for names in conditions.values() if names]
+    if options.text:
+        terms.append(any_of("description", [options.text]))
+    if options.swimming:
+        terms.append(any_of("description", ["liquid"]))
+    if ages:
+        terms.append(_IS_FOLLOWED)
+    if not terms and not options.preset:
         raise UndulaError("Say what to search for, as --strain N2, or give --preset all.")
-    with closing(Connection(server, token=token, on_wait=progress.note)) as connection:
-        listing = _listing(connection, " AND ".join(terms), refresh, progress)
+    connection = Connection(options.server, token=options.token, on_wait=progress.note)
+    with connection.session:
+        listing = _listing(connection, " AND ".join(terms), options.refresh, progress)
     records = [
         record
-        for record in chosen.keep(listing.records)
-        if (not alternatives or any(_has(record, *each) for each in kinds.items()))
+        for record in preset.keep(listing.records)
+        if (not alternatives or any(_has(record, *each) for each in genotypes.items()))
         and all(_has(record, key, names) for key, names in conditions.items() if names)
-        and (swimming is None or record.swims == swimming)
+        and options.swimming in (None, record.swims)
         and (not ages or (record.age is not None and ages[0] <= record.age <= ages[1]))
     ]
-    for doubt in _unmatched(kinds | conditions, records, listing.records):
-        progress.doubt(doubt)
-    if limit := per_strain or chosen.per_strain:
-        records = _draw(records, limit, seed)
+    for warning in _unmatched(genotypes | conditions, records, listing.records):
+        progress.doubt(warning)
+    if limit := options.per_strain or preset.per_strain:
+        records = _draw(records, limit, options.seed)
     for name in _CONDITIONS:
-        if len(used := Counter(record.facts.get(name, "not stated") for record in records)) > 1:
-            shares = some_of([f"{value} ({count})" for value, count in used.most_common()])
-            progress.doubt(f"The recordings differ in {name}: {shares}.")
+        used = Counter(record.facts.get(name, "not stated") for record in records)
+        if len(used) > 1:
+            counts = some_of([f"{value} ({count})" for value, count in used.most_common()])
+            progress.doubt(f"The recordings differ in {name}: {counts}.")
     return Selection(records, connection.server)
 
 
@@ -232,7 +229,7 @@ def _ages(text: str) -> tuple[int, int]:
 
 def _entries(record: Record, key: str) -> list[str]:
     value = record.facts.get(key, "")
-    return [each for entry in (value, *value.split(";")) if (each := entry.strip())]
+    return [entry.strip() for entry in (value, *value.split(";")) if entry.strip()]
 
 
 def _has(record: Record, key: str, names: Sequence[str]) -> bool:
@@ -256,7 +253,7 @@ def _listing(connection: Connection, query: str, refresh: bool, progress: Progre
         progress.finish()
     if listing.others:
         others = counted(listing.others, "record")
-        progress.note(f"Passed over {others} with something else than one worm's recording.")
+        progress.note(f"Skipped {others} with something other than one worm's recording.")
     if listing.missing:
         missing = counted(listing.missing, "record")
         progress.doubt(f"The server counted {missing} that it did not list. Search again.")
@@ -264,7 +261,7 @@ def _listing(connection: Connection, query: str, refresh: bool, progress: Progre
 
 
 def _unmatched(asked: dict[str, list[str]], kept: list[Record], seen: list[Record]) -> list[str]:
-    doubts = []
+    warnings = []
     for key, names in asked.items():
         found = {entry.casefold() for record in kept for entry in _entries(record, key)}
         known = [entry for record in seen for entry in _entries(record, key)]
@@ -273,8 +270,8 @@ def _unmatched(asked: dict[str, list[str]], kept: list[Record], seen: list[Recor
                 hint = f"; the nearest are {nearest(name, known)}" if known else ""
                 if name.casefold() in map(str.casefold, known):
                     hint = " that meets the other conditions"
-                doubts.append(f"There is no recording with the {key} {name!r}{hint}.")
-    return doubts
+                warnings.append(f"There is no recording with the {key} {name!r}{hint}.")
+    return warnings
 
 
 def _draw(records: list[Record], limit: int, seed: int) -> list[Record]:
@@ -283,7 +280,7 @@ def _draw(records: list[Record], limit: int, seed: int) -> list[Record]:
     ranks: dict[str, dict[str, tuple[bool, bytes]]] = defaultdict(dict)
     for record in records:
         animal = record.worm or str(record.id)
-        lot = hashlib.sha256(f"{seed} {animal}".encode()).digest()
-        ranks[record.strain].setdefault(animal, (strains_on[record.day] < 2, lot))
+        random_key = hashlib.sha256(f"{seed} {animal}".encode()).digest()
+        ranks[record.strain].setdefault(animal, (strains_on[record.day] < 2, random_key))
     drawn = {each for own in ranks.values() for each in sorted(own, key=own.__getitem__)[:limit]}
     return [record for record in records if (record.worm or str(record.id)) in drawn]

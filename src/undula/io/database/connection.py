@@ -1,4 +1,4 @@
-"""Requests to Zenodo that keep to its rate limits, and are repeated when it is in trouble."""
+"""Requests to Zenodo that keep to its rate limits and are retried after temporary failures."""
 
 import os
 import time
@@ -10,27 +10,26 @@ from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import requests
+from urllib3.exceptions import InvalidHeader, MaxRetryError
+from urllib3.util import Retry
 
 from undula.model.errors import InputError, UndulaError
 
 ZENODO = "https://zenodo.org"
-ATTEMPTS = 6
 
+_ATTEMPTS = 6
+_RETRY = Retry(_ATTEMPTS - 1, backoff_factor=1, status_forcelist=[408, 429, *range(500, 600)])
 _TIMEOUT_S = (15, 90)
-_LONGEST_WAIT_S = 3600
+_MAX_WAIT_S = 3600
 # Requests and seconds: the lower of the published limits for guests.
 _LIMITS = ((60, 60), (2000, 3600))
-_SEARCH_LIMITS = ((30, 60),)
+_SEARCH_LIMIT = (30, 60)
 
 Result = TypeVar("Result")
 
 
-class Setback(Exception):
-    """A failure that may pass. One that `gained` bytes does not count as an attempt."""
-
-    def __init__(self, cause: str, *, gained: bool = False) -> None:
-        super().__init__(cause)
-        self.gained = gained
+class TemporaryError(Exception):
+    """A failure that is worth another attempt."""
 
 
 class Unreachable(InputError):
@@ -42,7 +41,7 @@ class Stopped(Exception):
 
 
 class Clock:
-    """The time, and waiting that can be cut short."""
+    """The time, and waiting that can be interrupted."""
 
     def now_s(self) -> float:
         """Return the seconds since 1970, in which Zenodo says when a limit ends."""
@@ -51,9 +50,9 @@ class Clock:
     def wait(self, seconds: float, stop: Event) -> None:
         """Sleep, unless `stop` is set meanwhile."""
         end_s = time.monotonic() + seconds
-        # In short naps, as Windows would not deliver Ctrl-C during a long one.
-        while (left_s := end_s - time.monotonic()) > 0 and not stop.wait(min(left_s, 0.5)):
-            pass
+        # In short steps, as Windows would not deliver Ctrl-C during a long one.
+        while time.monotonic() < end_s and not stop.is_set():
+            stop.wait(min(end_s - time.monotonic(), 0.5))
 
 
 class _Session(requests.Session):
@@ -66,57 +65,53 @@ class _Session(requests.Session):
         return None
 
 
-class _Pace:
-    """The recent requests to one server."""
+class _RateLimiter:
+    """Delays the requests to one server."""
 
     def __init__(self) -> None:
         self.clock, self._lock = Clock(), Lock()
-        self._sent: deque[float] = deque(maxlen=max(count for count, _ in _LIMITS))
-        self._searched: deque[float] = deque(maxlen=max(count for count, _ in _SEARCH_LIMITS))
-        self._barred_until_s = 0.0
+        self._requests: deque[float] = deque(maxlen=max(count for count, _ in _LIMITS))
+        self._searches: deque[float] = deque(maxlen=_SEARCH_LIMIT[0])
+        self._blocked_until_s = 0.0
 
-    def bar(self, headers: Mapping[str, str]) -> None:
+    def block(self, headers: Mapping[str, str]) -> None:
         """Send nothing until the time that a reply names."""
         now_s, waits_s = self.clock.now_s(), []
-        for name, since_s in (("Retry-After", 0), ("X-RateLimit-Reset", now_s)):
-            with suppress(KeyError, ValueError):
-                waits_s.append(float(headers[name]) - since_s)
+        with suppress(KeyError, InvalidHeader):
+            waits_s.append(_RETRY.parse_retry_after(headers["Retry-After"]))
+        with suppress(KeyError, ValueError):
+            waits_s.append(float(headers["X-RateLimit-Reset"]) - now_s)
         # A time in the past means that the two clocks disagree. A minute ends the usual limit.
         wait_s = max((each + 1 for each in waits_s if each > -1), default=60)
-        self._barred_until_s = max(self._barred_until_s, now_s + min(wait_s, _LONGEST_WAIT_S))
+        self._blocked_until_s = max(self._blocked_until_s, now_s + min(wait_s, _MAX_WAIT_S))
 
-    def take_turn(self, stop: Event, on_wait: Callable[[str], None], *, is_search: bool) -> None:
+    def acquire(self, stop: Event, on_wait: Callable[[str], None], *, is_search: bool) -> None:
         """Return when one more request keeps within every limit."""
-        logs = [(self._sent, _LIMITS), (self._searched, _SEARCH_LIMITS)][: 1 + is_search]
+        limits = [(self._requests, *limit) for limit in _LIMITS]
+        if is_search:
+            limits.append((self._searches, *_SEARCH_LIMIT))
         with self._lock:
             while not stop.is_set():
-                turns_s = [
-                    log[-count] + span_s + 1
-                    for log, limits in logs
-                    for count, span_s in limits
-                    if len(log) >= count
-                ]
-                if (wait_s := max([self._barred_until_s, *turns_s]) - self.clock.now_s()) <= 0:
-                    for log, _ in logs:
-                        log.append(self.clock.now_s())
+                now_s = self.clock.now_s()
+                free_s = [log[-n] + span_s + 1 for log, n, span_s in limits if len(log) >= n]
+                wait_s = max([self._blocked_until_s, *free_s]) - now_s
+                if wait_s <= 0:
+                    self._requests.append(now_s)
+                    if is_search:
+                        self._searches.append(now_s)
                     return
-                if wait_s > 70 or (wait_s > 5 and self._barred_until_s > self.clock.now_s()):
+                if wait_s > 70 or (wait_s > 5 and self._blocked_until_s > now_s):
                     on_wait(f"Waiting {wait_s:.0f} s for the server's rate limit.")
                 self.clock.wait(wait_s, stop)
         raise Stopped
 
 
-# The limits are on this computer's requests, whichever search or download makes them.
-_PACES: defaultdict[str, _Pace] = defaultdict(_Pace)
-
-
-def token_for(server: str) -> str | None:
-    """Return the user's token, which no other server than Zenodo may see."""
-    return (os.environ.get("ZENODO_TOKEN", "").strip() or None) if server == ZENODO else None
+# The limits apply to all of this computer's requests, whichever search or download makes them.
+_LIMITERS: defaultdict[str, _RateLimiter] = defaultdict(_RateLimiter)
 
 
 class Connection:
-    """One server, shared by threads. `on_wait` hears of long pauses, on the thread that waits."""
+    """One server, shared by threads. `on_wait` is told of long pauses, on the waiting thread."""
 
     def __init__(
         self, server: str | None, *, token: str | None, on_wait: Callable[[str], None]
@@ -126,51 +121,50 @@ class Connection:
             raise UndulaError(f"--server is {server!r}; give an address such as {ZENODO}.")
         self.token, self.stop = token or token_for(self.server), Event()
         if self.token and not (self.token.isascii() and self.token.isprintable()):
-            raise UndulaError("The Zenodo token has characters that no token has; copy it again.")
-        self._on_wait, self._pace = on_wait, _PACES[self.server]
-        self._session = _Session()
-        self._session.headers["User-Agent"] = "undula"
+            raise UndulaError("The Zenodo token has invalid characters; copy it again.")
+        self._on_wait, self._limiter = on_wait, _LIMITERS[self.server]
+        self.session = _Session()
+        self.session.headers["User-Agent"] = "undula"
         if self.token:
-            self._session.headers["Authorization"] = f"Bearer {self.token}"
+            self.session.headers["Authorization"] = f"Bearer {self.token}"
 
-    def close(self) -> None:
-        """Hang up."""
-        self._session.close()
-
-    def persist(self, attempt: Callable[[], Result], source: object) -> Result:
-        """Return what `attempt` gives, trying again after ever longer pauses."""
-        failures = 0
+    def with_retries(self, attempt: Callable[[], Result], source: object) -> Result:
+        """Return what `attempt` returns, trying again after ever longer pauses."""
+        # The session's adapter would neither pace its retries nor repeat a reply that breaks off.
+        retry = _RETRY
         while True:
             try:
                 return attempt()
-            except Setback as setback:
-                cause, failures = str(setback), 0 if setback.gained else failures + 1
+            except TemporaryError as error:
+                cause = str(error)
             except requests.RequestException as error:
-                cause, failures = f"the connection failed ({type(error).__name__})", failures + 1
-            if failures == ATTEMPTS:
-                remedy = "Check the network, and give the same command again to carry on"
-                raise Unreachable(source, f"{cause}, {ATTEMPTS} times running", remedy)
-            self._pace.clock.wait(2**failures / 2, self.stop)
+                cause = f"the connection failed ({type(error).__name__})"
+            try:
+                retry = retry.increment()
+            except MaxRetryError:
+                remedy = "Check the network, and give the same command again to continue"
+                raise Unreachable(source, f"{cause}, {_ATTEMPTS} times in a row", remedy) from None
+            self._limiter.clock.wait(retry.get_backoff_time(), self.stop)
 
     def get(
-        self,
-        path: str,
-        *,
-        search: Mapping[str, str | int] | None = None,
-        headers: Mapping[str, str] | None = None,
+        self, path: str, headers: Mapping[str, str], search: Mapping[str, str | int] | None = None
     ) -> requests.Response:
-        """Ask once, when the limits allow. The caller reads the reply and closes it."""
-        self._pace.take_turn(self.stop, self._on_wait, is_search=search is not None)
-        reply = self._session.get(
+        """Send one request, when the limits allow. The caller reads the reply and closes it."""
+        self._limiter.acquire(self.stop, self._on_wait, is_search=search is not None)
+        reply = self.session.get(
             self.server + path, params=search, headers=headers, stream=True, timeout=_TIMEOUT_S
         )
-        status = reply.status_code
-        if status == 429 or reply.headers.get("X-RateLimit-Remaining") == "0":
-            self._pace.bar(reply.headers)
-        if status in (408, 429) or status >= 500:
+        if reply.status_code == 429 or reply.headers.get("X-RateLimit-Remaining") == "0":
+            self._limiter.block(reply.headers)
+        if _RETRY.is_retry("GET", reply.status_code):
             reply.close()
-            raise Setback(f"the server answered HTTP {status}")
+            raise TemporaryError(f"the server answered HTTP {reply.status_code}")
         return reply
+
+
+def token_for(server: str) -> str | None:
+    """Return the user's token, which only Zenodo may see."""
+    return (os.environ.get("ZENODO_TOKEN", "").strip() or None) if server == ZENODO else None
 
 
 def refusal(source: object, reply: requests.Response) -> InputError:

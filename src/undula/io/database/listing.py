@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from undula.io.atomic import write_bytes
-from undula.io.database.connection import Connection, Setback, refusal
+from undula.io.database.connection import Connection, TemporaryError, refusal
 from undula.io.database.records import Record, record_of
 from undula.io.downloads import cache_folder
 from undula.model.errors import InputError
@@ -24,7 +24,7 @@ PAGING_WINDOW = 10_000
 """The server gives no page that reaches beyond this many hits."""
 
 _MAX_PAGE_BYTES = 50_000_000
-_KEPT_FOR_S = 86_400
+_CACHE_LIFETIME_S = 86_400
 
 Hit = dict[str, Any]
 
@@ -52,16 +52,17 @@ def list_records(
     `on_page` is told how many hits have come, and how many there are.
     """
     key = hashlib.sha256(orjson.dumps([connection.server, query])).hexdigest()[:20]
-    kept, hits, missing = cache_folder() / "searches" / f"{key}.json", None, 0
+    cached = cache_folder() / "searches" / f"{key}.json"
+    hits, missing = None, 0
     with suppress(OSError, ValueError):
-        if not refresh and 0 <= time.time() - kept.stat().st_mtime < _KEPT_FOR_S:
-            hits = orjson.loads(kept.read_bytes())
+        if not refresh and 0 <= time.time() - cached.stat().st_mtime < _CACHE_LIFETIME_S:
+            hits = orjson.loads(cached.read_bytes())
     if hits is None:
         hits, missing = _all_hits(connection, query, on_page)
         with suppress(InputError):  # a cache that cannot be written only costs time
             if hits and not missing:
-                write_bytes(kept, orjson.dumps(hits))
-                kept.touch()
+                write_bytes(cached, orjson.dumps(hits))
+                cached.touch()
     records = [record for record in map(record_of, hits) if record]
     return Listing(records, len(hits) - len(records), missing)
 
@@ -76,7 +77,7 @@ def _all_hits(
         terms = " AND ".join(filter(None, [query, since and f"created:[{since} TO *]"]))
         search = {"communities": COMMUNITY, "q": terms, "sort": "oldest", "size": size}
         ask = partial(_page, connection, search | {"page": page})
-        hits, count = connection.persist(ask, connection.server)
+        hits, count = connection.with_retries(ask, connection.server)
         total = count if total is None else total
         if count > MAX_RECORDS:  # an unknown community is ignored, and all of Zenodo is searched
             cause = f"it offers {count:,} records, far more than the database has"
@@ -97,7 +98,7 @@ def _all_hits(
 
 def _page(connection: Connection, search: dict[str, Any]) -> tuple[list[Hit], int]:
     headers, content = {"Accept": "application/json"}, bytearray()
-    with connection.get("/api/records", search=search, headers=headers) as reply:
+    with connection.get("/api/records", headers, search) as reply:
         if reply.status_code != 200:
             raise refusal(f"The search at {connection.server}", reply)
         for chunk in reply.iter_content(2**16):
@@ -116,4 +117,4 @@ def _page(connection: Connection, search: dict[str, Any]) -> tuple[list[Hit], in
             return hits, int(found["total"])
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
-    raise Setback("its answer is not a list of records")
+    raise TemporaryError("its answer is not a list of records")

@@ -94,12 +94,9 @@ def _file(item: dict[str, Any]) -> RemoteFile | None:
     name, size = str(item["key"]), item["size"]
     ending = next((each for each in (*_TRACKS, ".hdf5") if name.endswith(each)), None)
     checksum = _CHECKSUM.fullmatch(str(item.get("checksum")).lower())
-    if ending and checksum and type(size) is int and 0 < size <= MAX_FILE_BYTES:
-        return (
-            None
-            if name.endswith("_skeletons.hdf5")
-            else RemoteFile(name, ending, size, checksum[1])
-        )
+    has_size = type(size) is int and 0 < size <= MAX_FILE_BYTES
+    if ending and checksum and has_size and not name.endswith("_skeletons.hdf5"):
+        return RemoteFile(name, ending, size, checksum[1])
     return None
 
 
@@ -134,8 +131,10 @@ class _Items(HTMLParser):
             self._is_open = True
 
     def handle_endtag(self, tag: str) -> None:
-        self._depth -= tag in ("ul", "ol")
-        self._is_open &= tag not in ("ul", "ol", "li")
+        if tag in ("ul", "ol"):
+            self._depth -= 1
+        if tag in ("ul", "ol", "li"):
+            self._is_open = False
 
     def handle_data(self, data: str) -> None:
         if self._is_open:

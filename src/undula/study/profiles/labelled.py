@@ -7,11 +7,11 @@ import numpy as np
 
 from undula.io.tabular.cell_text import letters, tidy
 from undula.io.tabular.column_roles import MEANINGS, columns_meaning
+from undula.model.amounts import in_order
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import Names
 from undula.model.study import Control, find_control
 from undula.model.wording import nearest
-from undula.stats.contrasts import amounts
 from undula.stats.design import NONE, Design
 from undula.stats.design_reading import read_design
 from undula.stats.exclusions import excluded_rows
@@ -115,9 +115,7 @@ class Labelled:
 
     def groups(self, column: str) -> list[str]:
         """Return the labels of a column: words as they first appear, then amounts by value."""
-        groups = [label for label in dict.fromkeys(self.labels[column].tolist()) if label]
-        amount_of = amounts(groups)
-        return sorted(groups, key=lambda label: amount_of.get(label, -np.inf))
+        return in_order(filter(None, self.labels[column].tolist()))
 
     def design(
         self,

@@ -1,29 +1,27 @@
 """Download recordings of the Open Worm Movement Database, and write their study sheet."""
 
-import os
 import shutil
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from undula.commands.fetch.search import Selection, search_database, sheet_labels, size_text
+from undula.commands.fetch.search import Selection, sheet_labels, size_text
 from undula.io.database.connection import Connection, Unreachable
+from undula.io.database.download import download, has_checksum, partial_of, size_of
 from undula.io.database.records import Record, RemoteFile
-from undula.io.database.transfer import download, has_checksum, partial_of, size_of
 from undula.io.tabular.sheet import read_sheet, write_sheet
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import REQUIRED, PathLike, option, takes
 from undula.model.wording import counted, some_of
-from undula.study.execution.executor import check_jobs
+from undula.study.options import ProgressOptions
 from undula.study.progress import Progress
 
-__all__ = ["Fetched", "NeedsConsent", "Selection", "fetch", "search_database"]
-
-_CONNECTIONS, _MOST_CONNECTIONS = 3, 8
+_MAX_CONNECTIONS = 8
 _FAILURES_TO_GIVE_UP = 5
 
 
@@ -33,8 +31,8 @@ class NeedsConsent(UndulaError):
     def __init__(self, size_bytes: int) -> None:
         self.size = size_text(size_bytes)
         super().__init__(
-            f"That would download {self.size}. Allow it with --yes or --max-gb (max_gb in "
-            "Python), or take less with --tracks-only or --per-strain."
+            f"That would download {self.size}. Allow it with --max-gb or `undula fetch --yes`, "
+            "or take less with --tracks-only or --per-strain."
         )
 
 
@@ -56,37 +54,47 @@ class _Item:
     record: Record
     file: RemoteFile
     target: Path
-    is_whole: bool = False
+    is_complete: bool = False
     size: int = 0
 
-    def grow(self, size: int) -> None:
+    def set_size(self, size: int) -> None:
         self.size = size
 
 
-def fetch(
-    selection: Selection,
-    output: str | os.PathLike[str],
-    *,
-    tracks_only: bool = False,
-    max_gb: float | None = 1.0,
-    verify: bool = False,
-    jobs: int | None = None,
-    token: str | None = None,
-    progress: Progress | None = None,
-) -> Fetched:
-    """Download what `search_database` found. Files already there are kept, and cut ones resumed.
+@dataclass(frozen=True)
+class FetchOptions(ProgressOptions):
+    """The options of `fetch`."""
 
-    Parameters
-    ----------
-    tracks_only
-        Take the database's own midlines, which are far smaller than the videos.
-    max_gb
-        Raise `NeedsConsent` if more than this remains to be downloaded; None allows any size.
-    verify
-        Work out the checksums of files from earlier runs again, and replace those that differ.
-        Without it, a file of another size than the server's is left alone, and is a failure.
-    jobs
-        Files to download at once: 3 by default, and at most 8.
+    selection: Selection = option(REQUIRED, "What `search_database` found.", python_only=True)
+    output: PathLike = option(REQUIRED, "The folder to download to.", python_only=True)
+    _: KW_ONLY
+    tracks_only: bool = option(False, "Take the database's midlines, and not its large videos.")
+    max_gb: float | int | None = option(1.0, "Download up to this much unasked, and refuse more.")
+    verify: bool = option(
+        False, "Check the files from earlier runs, and replace those with a wrong checksum."
+    )
+    jobs: int | None = option(None, "Files to download at once: 3 by default, 8 at most.", low=1)
+    token: str | None = option(None, "An access token for Zenodo.", python_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_gb is not None and not self.max_gb >= 0:
+            raise UndulaError(f"--max-gb is {self.max_gb}; give 0 or more.")
+
+
+@takes(FetchOptions)
+def fetch(options: FetchOptions) -> Fetched:
+    """Download what `search_database` found. Complete files are kept, and partial ones resumed.
+
+    Returns
+    -------
+    Fetched
+        The ``files``, the study ``sheet`` that labels them, and any ``failures``.
+
+    Raises
+    ------
+    NeedsConsent
+        If more than `max_gb` remains to be downloaded. ``max_gb=None`` allows any size.
 
     Examples
     --------
@@ -94,21 +102,21 @@ def fetch(
     >>> sheet = undula.fetch(found, "data", tracks_only=True).sheet  # doctest: +SKIP
     >>> undula.run([], "results", sheet=sheet, control="N2")  # doctest: +SKIP
     """
-    check_jobs(jobs)
-    progress, folder = progress or Progress(), Path(output).expanduser()
+    progress, folder = options.progress or Progress(), Path(options.output).expanduser()
+    selection, tracks_only, verify = options.selection, options.tracks_only, options.verify
     kind = "tracks" if tracks_only else "videos"
     sheet = folder / f"study_{kind}.csv"
     items = _items(selection, folder / kind, tracks_only, progress)
     for item in items:
-        item.is_whole = size_of(item.target) == item.file.size
-        if verify and item.is_whole and not has_checksum(item.target, item.file):
+        item.is_complete = size_of(item.target) == item.file.size
+        if verify and item.is_complete and not has_checksum(item.target, item.file):
             progress.doubt(f"{item.target} does not have the published checksum.")
-            item.is_whole = False
+            item.is_complete = False
     # Downloads never leave such a file, so it may hold a person's or another program's work.
-    altered = {item for item in items if not (verify or item.is_whole) and size_of(item.target)}
-    due = [item for item in items if not (item.is_whole or item in altered)]
-    _check_room(due, folder, max_gb)
-    if here := sum(item.is_whole for item in items):
+    altered = {item for item in items if not (verify or item.is_complete) and size_of(item.target)}
+    due = [item for item in items if not (item.is_complete or item in altered)]
+    _check_room(due, folder, options.max_gb)
+    if here := sum(item.is_complete for item in items):
         progress.note(f"Already here: {here:,} of {counted(len(items), 'file')}.")
     cause = "it has another size than the database's file, and was left as it is"
     failures = [
@@ -119,15 +127,15 @@ def fetch(
     for error in failures:
         progress.failure(error)
     notes: deque[str] = deque()
-    connection = Connection(selection.server, token=token, on_wait=notes.append)
-    with closing(connection), _alone_in(folder / kind):
+    connection = Connection(selection.server, token=options.token, on_wait=notes.append)
+    with connection.session, _locked(folder / kind):
         _listed(sheet)  # a sheet that cannot be added to is refused before the long wait
         try:
-            threads = min(jobs or _CONNECTIONS, _MOST_CONNECTIONS)
+            threads = min(options.jobs or 3, _MAX_CONNECTIONS)
             failures += _download_all(connection, due, threads, notes, progress)
         finally:
-            _add_rows(sheet, [item for item in items if item.is_whole])
-    return Fetched([item.target for item in items if item.is_whole], sheet, failures)
+            _add_rows(sheet, [item for item in items if item.is_complete])
+    return Fetched([item.target for item in items if item.is_complete], sheet, failures)
 
 
 def _items(
@@ -143,23 +151,21 @@ def _items(
 
 
 def _check_room(due: list[_Item], folder: Path, max_gb: float | None) -> None:
-    if max_gb is not None and not max_gb >= 0:
-        raise UndulaError(f"--max-gb is {max_gb}; give 0 or more.")
     size = sum(max(each.file.size - size_of(partial_of(each.target, each.file)), 0) for each in due)
-    existing = next(place for place in (folder, *folder.resolve().parents) if place.exists())
+    existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     if not existing.is_dir():
         raise InputError(existing, "it is a file", "Give a folder as -o")
-    if size > (free := shutil.disk_usage(existing).free):
+    free = shutil.disk_usage(existing).free
+    if size > free:
         cause = f"it has {size_text(free)} free, and the download needs {size_text(size)}"
-        raise InputError(
-            folder, cause, "Take less with --tracks-only or --per-strain, or make room"
-        )
+        remedy = "Take less with --tracks-only or --per-strain, or make room"
+        raise InputError(folder, cause, remedy)
     if max_gb is not None and size > max_gb * 1e9:
         raise NeedsConsent(size)
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", blocking=False):
@@ -177,14 +183,14 @@ def _download_all(
     waiting, unreachable = deque(due), 0
     running: dict[Future[None], _Item] = {}
 
-    def take(item: _Item) -> None:
+    def download_item(item: _Item) -> None:
         try:
-            download(connection, item.record.id, item.file, item.target, item.grow)
+            download(connection, item.record.id, item.file, item.target, item.set_size)
         except OSError as error:
             cause = f"it cannot be written ({error.strerror})"
             remedy = "Check the folder's permissions and free space, then give the command again"
             raise UndulaError(f"{item.target}: {cause}. {remedy}.") from None
-        item.is_whole = True
+        item.is_complete = True
 
     progress.start("Downloading", {item.target.name: item.file.size for item in due})
     pool = ThreadPoolExecutor(threads)
@@ -192,20 +198,21 @@ def _download_all(
         while running or (waiting and unreachable < _FAILURES_TO_GIVE_UP):
             while waiting and len(running) < threads and unreachable < _FAILURES_TO_GIVE_UP:
                 item = waiting.popleft()
-                running[pool.submit(take, item)] = item
+                running[pool.submit(download_item, item)] = item
             done = wait(running, timeout=0.25, return_when=FIRST_COMPLETED).done
             while notes:
                 progress.note(notes.popleft())
             for future, item in running.items():
-                share = 1 if future in done else min(item.size / item.file.size, 0.99)
-                progress.advance(item.target.name, share)
+                fraction = 1 if future in done else min(item.size / item.file.size, 0.99)
+                progress.advance(item.target.name, fraction)
             for future in done:
                 del running[future]
                 try:
                     future.result()
                     unreachable = 0
                 except InputError as error:
-                    unreachable += isinstance(error, Unreachable)
+                    if isinstance(error, Unreachable):
+                        unreachable += 1
                     failures.append(error)
                     progress.failure(error)
     finally:
