@@ -9,7 +9,8 @@ from cyclopts import Argument
 
 from undula.cli.commands import app_for
 from undula.features import catalogue
-from undula.features.quantities import QUANTITIES, Form, Quantity
+from undula.features.declaration import Form, Quantity
+from undula.features.quantities import QUANTITIES
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
 

@@ -14,14 +14,16 @@ from undula.features import event_table, feature_names, smooth_tracks, summarise
 
 # The names that a mended fault changes. Each has its independent check below.
 ON_PURPOSE = {
-    "B2, the outline is closed": r"(d_)?area",
-    "B9, widths are filled in short gaps": r"(d_)?width_",
-    "B6, a spread has no sign": r"(d_)?curvature_std_",
-    "B12 and radians": r"(d_)?orientation_food_edge",
-    "B5, only starts that were seen count": r".*_frequency$",
-    "B15, no time in cells without a midline": r"path_(density|transit_time)_",
+    "Tierpsy does not close the outline of the area": r"(d_)?area",
+    "Tierpsy does not fill widths in short gaps": r"(d_)?width_",
+    "Tierpsy negates standard deviations of clockwise worms": r"(d_)?curvature_std_",
+    "Tierpsy gives degrees, signed by the outline's direction": r"(d_)?orientation_food_edge",
+    "Tierpsy counts bouts whose start was not seen": r".*_frequency$",
+    "Tierpsy adds gaps to the time in the last cell": r"path_(density|transit_time)_",
 }
-# B1, B3 and B15 reach the pooled percentiles of this case; B4 concerns smoothing alone.
+# Three more faults of Tierpsy change the percentiles of this case: a track without midlines gets a
+# huge path curvature, a very short track is its own derivative, and silhouettes are interpolated
+# from one track into the next.
 EDGE_CASE = "plate_edge_cases_25fps"
 
 
@@ -72,7 +74,7 @@ def test_smoothing_agrees_but_keeps_the_first_midline_after_a_long_gap(case):
     has_width = ~np.isnan(case["smoothed/widths"][:, 0])
     assert np.abs(width - case["smoothed/widths"])[has_width].max() < 0.01
 
-    # B4: the only other rows are those that end a gap and had a good midline in the input.
+    # Tierpsy discards the first good midline after a long gap. Only those rows may differ.
     good = {
         (id, tick)
         for track in case.raw.tracks

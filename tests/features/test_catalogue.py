@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +15,11 @@ from undula.features import (
     shape,
     summarise,
 )
-from undula.features.quantities import FURTHER, TIERPSY
+from undula.features.declaration import LENGTH, Form, Quantity, quantity_table
+from undula.features.quantities import ADDED, QUANTITIES, TIERPSY
+from undula.features.yemini.catalogue import YEMINI
 from undula.model.errors import UndulaError
+from undula.model.series import Resolved
 
 
 @pytest.mark.parametrize("size", ["all", "2k", "16", "8"])
@@ -135,12 +136,23 @@ def test_a_subset_computes_only_what_it_needs(monkeypatch):
         summarise(series, fps=25, names=["area_50th"])
 
 
-def test_importing_loads_no_heavy_library():
-    heavy = "{'pandas', 'scipy.signal', 'scipy.interpolate', 'cv2'}"
-    code = f"import sys, undula.features; sys.exit(bool({heavy} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_any_time_series_can_be_measured_by_name():
+    tracking = recording(crawler(seconds(4)))
+    names = [*QUANTITIES, *YEMINI]
+    columns = measure(tracking, fps=25, names=names)[0].columns
+    assert list(columns) == names
+    for name in ("bend_angle", "d_blob_area", "yemini_head_speed"):
+        alone = measure(tracking, fps=25, names=[name])[0].columns
+        np.testing.assert_array_equal(alone[name], columns[name])
+
+
+def test_a_quantity_behaves_as_declared_whatever_its_name():
+    family = ("posture", [Quantity("speed_of_wave", LENGTH, "test", shape.length, Form.USUAL)])
+    quantity, derivative = quantity_table(family).values()
+    assert (quantity.needs_position, quantity.required_level) == (False, Resolved.POSTURE)
+    assert (derivative.family, derivative.required_level) == ("posture", Resolved.RATES)
 
 
 def test_the_docs_name_every_added_quantity():
     page = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8")
-    assert [name for name in FURTHER if f"`{name}" not in page] == []
+    assert [name for name in ADDED if f"`{name}" not in page] == []

@@ -134,7 +134,7 @@ class TestClock:
         assert (series.tick[0], series.time_s[0]) == (100, 4)
 
     def test_a_rate_that_cannot_fit_is_refused(self):
-        with pytest.raises(UndulaError, match="--fps"):
+        with pytest.raises(UndulaError, match="fps"):
             measure(recording(crawler([0, 1, 1e9], speed=0.0)), fps=25)
 
     @pytest.mark.parametrize("fps", [0, -1, np.nan, np.inf])

@@ -4,7 +4,7 @@ import pytest
 
 from tests.features.worms import crawler, recording, seconds, without_midlines
 from undula.features import measure, summarise
-from undula.features.places import locate
+from undula.features.regions import locate
 from undula.model.errors import UndulaError
 from undula.model.tracking import Region
 

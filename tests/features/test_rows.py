@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from scipy.signal import savgol_filter
 
+from undula.features.behaviour import fill_by_spline
 from undula.features.clock import Clock
-from undula.features.percentiles import Groups
+from undula.features.pool import GroupedRows
 from undula.features.rows import Rows
 from undula.features.smoothing import smooth
-from undula.features.states import fill_by_spline
 from undula.posture.polyline import resample
 
 values = st.one_of(st.just(np.nan), st.integers(-50, 50).map(float))
@@ -31,7 +31,7 @@ def known(part):
 def test_bridge(parts):
     rows, pooled = pool(parts)
     twin = [np.interp(range(len(p)), *known(p)) if len(known(p)[0]) else p for p in parts]
-    np.testing.assert_allclose(rows.bridge(pooled), np.concatenate(twin), atol=1e-9)
+    np.testing.assert_allclose(rows.interpolate(pooled), np.concatenate(twin), atol=1e-9)
 
 
 @given(tracks)
@@ -44,7 +44,7 @@ def test_median(parts):
 @given(tracks)
 def test_percentiles(parts):
     (rows, column), levels = pool(parts), [0, 10, 50, 99, 100]
-    found = Groups(rows.track, len(parts) + 1).percentiles(column[None], levels)[:, 0]
+    found = GroupedRows(rows.track, len(parts) + 1).percentiles(column[None], levels)[:, 0]
     for part, own in zip([*parts, np.empty(0)], found.T, strict=True):
         twin = np.percentile(known(part)[1], levels) if len(known(part)[0]) else [np.nan] * 5
         np.testing.assert_allclose(own, twin, atol=1e-9)

@@ -136,8 +136,8 @@ def test_larvae_are_left_out_of_the_count_on_request(series):
     [
         ({"by": "plate"}, "recording, well or track"),
         ({"windows": [[(5, 2)]]}, "must end after"),
-        ({"windows": [[(0, 2)]], "fps": None}, "--fps"),
-        ({"keep": TrackFilter(min_duration_s=1), "fps": None}, "--fps"),
+        ({"windows": [[(0, 2)]], "fps": None}, "fps"),
+        ({"keep": TrackFilter(min_duration_s=1), "fps": None}, "fps"),
     ],
 )
 def test_mistakes_are_named(series, options, message):

@@ -1,14 +1,29 @@
 """From tracks to time series and summaries: Tierpsy's feature set, and the usual assays.
 
-`quantities` declares each time series once; `catalogue` expands them into the summaries.
+`quantities` declares each time series once, and `statistics` derives the summaries from that.
+`measuring` computes time series, and `summary` and `selection` compute summaries.
 """
 
 from undula.features.bouts import EVENT_COLUMNS, Event, event_table
-from undula.features.catalogue import Description, describe, glossary, region_summary
-from undula.features.group_means import GroupMeans, normalised_means
+from undula.features.catalogue import (
+    SET_NAMES,
+    Description,
+    check_names,
+    describe,
+    feature_names,
+    glossary,
+    series_names,
+)
 from undula.features.measuring import measure, series_behind, smooth_tracks
-from undula.features.selection import Selection, SummaryTable, TrackFilter, summarise_by
-from undula.features.sets import SET_NAMES, check_names, feature_names, series_names
+from undula.features.selection import (
+    GroupMeans,
+    Selection,
+    SummaryTable,
+    TrackFilter,
+    normalised_means,
+    summarise_by,
+)
+from undula.features.statistics import region_summary
 from undula.features.summary import summarise
 from undula.features.time_steps import time_step_notes
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms, fit_eigenworms

@@ -1,4 +1,4 @@
-"""Tracks that are measured together. Every quantity is computed when first asked for, once."""
+"""Tracks that are measured together. Each quantity is computed once, when it is first needed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ Function = TypeVar("Function", bound=Callable)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Setting:
+class Context:
     """What the tracks of one recording have in common.
 
     Attributes
@@ -44,7 +44,7 @@ class Setting:
     food
         The smoothed outline of the lawn, as complex numbers.
     coils_flagged
-        Whether the tracker that made the tracks marks coiled frames.
+        Whether the tracker that made the tracks flags coiled frames.
     """
 
     clock: Clock | None
@@ -57,35 +57,37 @@ class Setting:
 
 
 class Batch:
-    """Tracks on an even clock, end to end. They agree in unit, smoothing and having an outline.
+    """Evenly sampled tracks, concatenated so that one NumPy call handles all of them.
 
-    They also agree in how much of their movement is `resolved`.
+    They share their unit, whether they are smoothed, whether they have outlines, and how much of
+    their movement is `resolved`. A formula reads `midline`, `width` and other quantities, as in
+    ``batch["length"]``, and uses `rows` for operations in time.
     """
 
     def __init__(
         self,
         tracks: Sequence[Track],
-        setting: Setting,
+        context: Context,
         compute: Callable[["Batch", str], np.ndarray],
         resolved: Resolved = Resolved.WAVE,
     ) -> None:
-        self.tracks, self.setting, self._compute = tracks, setting, compute
+        self.tracks, self.context, self._compute = tracks, context, compute
         self.resolved = resolved
         self.rows = Rows(np.array([len(track) for track in tracks]))
-        self.memory: dict[Any, Any] = {}
+        self.cache: dict[Any, Any] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
         """Return a time series of the catalogue, before the ventral sign is applied."""
-        if name not in self.memory:
-            self.memory[name] = self._compute(self, name)
-        return self.memory[name]
+        if name not in self.cache:
+            self.cache[name] = self._compute(self, name)
+        return self.cache[name]
 
     def take(self, name: str) -> np.ndarray:
         """Return a time series, and free the batch's copy of it."""
-        return self.memory.pop(name) if name in self.memory else self._compute(self, name)
+        return self.cache.pop(name) if name in self.cache else self._compute(self, name)
 
     def raw(self, attribute: str) -> np.ndarray:
-        """Return one array of the tracks, end to end."""
+        """Return one attribute of the tracks, concatenated and not smoothed."""
         arrays = [getattr(track, attribute) for track in self.tracks]
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
@@ -95,13 +97,13 @@ class Batch:
 
     @property
     def clock(self) -> Clock:
-        """The frame rate. Only quantities that are declared as timed may ask for it."""
-        assert self.setting.clock is not None
-        return self.setting.clock
+        """The frame rate. Only quantities that are declared to need one may use it."""
+        assert self.context.clock is not None
+        return self.context.clock
 
     @cached_property
     def _body(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        midline, clock, rows = self.raw("midline"), self.setting.clock, self.rows
+        midline, clock, rows = self.raw("midline"), self.context.clock, self.rows
         found = complete(midline)
         if self.tracks[0].smoothed:
             width = fill_widths(self.raw("width"), rows, clock)
@@ -109,8 +111,8 @@ class Batch:
                 midline = np.where(found[:, None, None], midline, np.nan)
                 width = np.where(found[:, None], width, np.nan)
             return midline, width, found
-        # Among frames that are close in time, a track's only midline is most likely an accident.
-        if clock and clock.gap and not self.setting.single_frame:
+        # If frames are close in time, a track's only midline is probably a false detection.
+        if clock and clock.gap and not self.context.single_frame:
             found &= rows.total(found)[rows.track] > 1
         width = fill_widths(np.where(found[:, None], self.raw("width"), np.nan), rows, clock)
         midline, width = smooth(midline, found, width[..., None], rows, clock)
@@ -138,9 +140,10 @@ class Batch:
         outline = self.raw("outline")
         if self.tracks[0].smoothed:
             return [outline[:, 0], outline[:, 1]]
-        known, nothing = self._body[2] & complete(outline), self.width[..., None][..., :0]
-        clock = self.setting.clock
-        return [smooth(outline[:, side], known, nothing, self.rows, clock)[0] for side in (0, 1)]
+        known = self._body[2] & complete(outline)
+        no_widths = np.empty((*self.width.shape, 0))
+        clock = self.context.clock
+        return [smooth(outline[:, side], known, no_widths, self.rows, clock)[0] for side in (0, 1)]
 
     @cached_property
     def median_length(self) -> np.ndarray:
@@ -161,21 +164,21 @@ class Batch:
         return self.clock.rate_along(self.rows)
 
 
-def shared(function: Function) -> Function:
-    """Remember, in the batch, a step that several quantities have in common."""
+def cached_step(function: Function) -> Function:
+    """Cache, in the batch, the result of a step that several quantities use."""
 
     @wraps(function)
-    def remembering(batch: Batch, *arguments: object) -> object:
+    def cached(batch: Batch, *arguments: object) -> object:
         key = (function, *arguments)
-        if key not in batch.memory:
-            batch.memory[key] = function(batch, *arguments)
-        return batch.memory[key]
+        if key not in batch.cache:
+            batch.cache[key] = function(batch, *arguments)
+        return batch.cache[key]
 
-    return cast("Function", remembering)
+    return cast("Function", cached)
 
 
 def in_blocks(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
-    """Apply a row-wise `function` to a few rows of `arrays` at a time."""
+    """Apply a row-wise `function` to blocks of rows, which is faster than to all at once."""
     return np.concatenate(
         [
             function(*(array[start : start + _BLOCK_ROWS] for array in arrays))

@@ -1,4 +1,4 @@
-"""Runs of one label, and the table of events."""
+"""Bouts (runs of one state of a label), and the table of events."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,21 +17,21 @@ EVENT_COLUMNS = (
     *EVENT_KINDS,
     *(f"coord_{axis}_{part}" for part in ("centroid", "head", "tail") for axis in "xy"),
 )
-"""The time series that `event_table` needs for its usual kinds."""
+"""The time series that `event_table` needs for its default labels."""
 
 
 @dataclass(frozen=True)
 class Bouts:
-    """Every run of one value of a label.
+    """All bouts of one label, as arrays with an element for each.
 
     Attributes
     ----------
     first, last
-        Its rows.
+        The first and last row of each bout.
     steps
         Its length in frame intervals, from the row before it if the track has one.
     began
-        Whether it was seen to begin: the track's last known value before it was another one.
+        Whether its start was observed, that is, the last known state before it was another one.
     """
 
     value: np.ndarray
@@ -46,9 +46,9 @@ def find_bouts(pool: Pool, label: str) -> Bouts:
     if label not in pool.bouts:
         rows, values = pool.rows, pool[label]
         first, last = rows.runs(values)
-        real = ~np.isnan(values[first]) & (last > rows.reach(first))
-        first, last = first[real], last[real]
-        reach = rows.reach(first)
+        is_bout = ~np.isnan(values[first]) & (last > rows.row_before(first))
+        first, last = first[is_bout], last[is_bout]
+        reach = rows.row_before(first)
         earlier = rows.previous(~np.isnan(values))[reach]
         began = (reach > rows.first[first]) & (earlier >= 0) & (values[earlier] != values[first])
         pool.bouts[label] = Bouts(values[first], first, last, last - reach, began)
@@ -56,18 +56,18 @@ def find_bouts(pool: Pool, label: str) -> Bouts:
 
 
 def bouts_starting_in(pool: Pool, label: str) -> Bouts:
-    """Return the bouts whose first row is in the pool, so that each belongs to just one window.
+    """Return the bouts whose first row is in the pool, so that each belongs to only one window.
 
-    They are found in the whole tracks, and keep their full length if they outlast the window.
+    They are found in the whole tracks, and keep their full length if they end after the window.
     """
-    if pool.uncut is None:
+    if pool.whole_tracks is None:
         return find_bouts(pool, label)
-    bouts = find_bouts(pool.uncut, label)
-    following = np.searchsorted(bouts.first, pool.uncut_rows)
-    first = np.flatnonzero(np.searchsorted(bouts.first, pool.uncut_rows, "right") > following)
-    own = following[first]
-    last = np.minimum(first + bouts.last[own] - bouts.first[own], pool.unbroken.last[first])
-    return Bouts(bouts.value[own], first, last, bouts.steps[own], bouts.began[own])
+    bouts = find_bouts(pool.whole_tracks, label)
+    following = np.searchsorted(bouts.first, pool.whole_track_rows)
+    first = np.flatnonzero(np.searchsorted(bouts.first, pool.whole_track_rows, "right") > following)
+    bout = following[first]
+    last = np.minimum(first + bouts.last[bout] - bouts.first[bout], pool.continuous.last[first])
+    return Bouts(bouts.value[bout], first, last, bouts.steps[bout], bouts.began[bout])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,32 +107,44 @@ def event_table(
     Parameters
     ----------
     labels
-        The labels whose bouts to list. Any will do, such as ``motion_mode`` or ``coiled``; an
+        The labels whose bouts to list. Any label works, such as ``motion_mode`` or ``coiled``; an
         event's kind is then the label and the state, as in ``motion_mode_paused``.
 
     Returns
     -------
     list of Event
         Empty without a frame rate.
+
+    Examples
+    --------
+    >>> from undula.features import measure
+    >>> from undula.simulate import STEADY, simulate
+    >>> truth = simulate(STEADY, script=[(3, "reversal")]).truth.on_plate(um_per_px=11)
+    >>> [event.kind for event in event_table(measure(truth, fps=25), fps=25)]
+    ['reversal']
     """
     known = [name for name, quantity in QUANTITIES.items() if quantity.states]
-    for label in set(labels) - set(known):
-        raise UndulaError(f"'{label}' has no bouts. Choose from {', '.join(known)}.")
+    for label in labels:
+        if label not in known:
+            raise UndulaError(f"'{label}' has no bouts. Choose from {', '.join(known)}.")
     if not series or fps is None:
         return []
     pool = Pool.whole(series, Clock(fps), [*labels, *EVENT_COLUMNS[len(EVENT_KINDS) :]])
     rows, position = pool.rows, pool.position("centroid")
-    travel = np.abs(np.diff(rows.bridge(position), prepend=0)) * ~rows.opens_track
+    travel = rows.step_lengths(rows.interpolate(position))
     heading = pool.position("head") - pool.position("tail")
     before, after, _ = rows.neighbours(~np.isnan(heading))
     events = []
     for label in labels:
         bouts, states = find_bouts(pool, label), QUANTITIES[label].states
-        start, beyond = rows.reach(bouts.first), np.minimum(bouts.last + 1, rows.last[bouts.last])
-        watched = ~np.isnan(pool[label][start] + pool[label][beyond])
-        complete = bouts.began & watched & (beyond > bouts.last)
+        start, next_row = (
+            rows.row_before(bouts.first),
+            np.minimum(bouts.last + 1, rows.last[bouts.last]),
+        )
+        observed = ~np.isnan(pool[label][start] + pool[label][next_row])
+        complete = bouts.began & observed & (next_row > bouts.last)
         distance = sums(travel, start + 1, bouts.last)
-        turned = np.abs(np.angle(heading[after[beyond]] * heading[before[start]].conj()))
+        turned = np.abs(np.angle(heading[after[next_row]] * heading[before[start]].conj()))
         for i in np.flatnonzero(np.isin(bouts.value, list(states))):
             one, state = series[rows.track[start[i]]], states[int(bouts.value[i])]
             event = Event(

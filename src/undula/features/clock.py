@@ -1,4 +1,4 @@
-"""An even clock for tracks, and the windows in time that the features use."""
+"""Resampling tracks at evenly spaced times (ticks), and the time windows of the features."""
 
 import math
 from collections.abc import Callable
@@ -10,13 +10,13 @@ from undula.features.rows import Rows
 from undula.model.errors import UndulaError
 from undula.model.track import Flag, Track
 
-# Containers round timestamps to the millisecond, which is up to this share of a fast frame.
+# Video files round timestamps to the millisecond: up to this fraction of a frame interval.
 _JITTER = 0.1
 _LAG_TOLERANCE = 0.06
-_LEAST_BOUT_FPS = 1.8
-_MOST_FPS = 10_000
-_MOST_TICKS_PER_FRAME = 100
-_MOST_SPARE_TICKS = 100_000
+_MIN_BOUT_FPS = 1.8
+_MAX_FPS = 10_000
+_MAX_TICKS_PER_FRAME = 100
+_MAX_SPARE_TICKS = 100_000
 
 
 def _odd(count: int) -> int:
@@ -30,9 +30,9 @@ class Clock:
     fps: float
 
     def __post_init__(self) -> None:
-        if not 0 < self.fps <= _MOST_FPS:
+        if not 0 < self.fps <= _MAX_FPS:
             raise UndulaError(
-                f"The frame rate is {self.fps}. Give --fps a number above 0, up to {_MOST_FPS}."
+                f"The frame rate is {self.fps}. Give --fps a number above 0, up to {_MAX_FPS}."
             )
 
     @property
@@ -42,7 +42,7 @@ class Clock:
 
     @property
     def smoothing(self) -> int:
-        """The window that smooths coordinates; 1 when it is too short for a cubic."""
+        """The window that smooths coordinates; 1 if it is too short to fit a cubic."""
         return _odd(self.gap) if self.gap > 3 else 1
 
     @property
@@ -60,12 +60,12 @@ class Clock:
 
     @property
     def sees_brief_bouts(self) -> bool:
-        """Whether a reversal of a second has two frames or so, and is not missed."""
-        return self.fps >= _LEAST_BOUT_FPS
+        """Whether a reversal of one second spans about two frames or more."""
+        return self.fps >= _MIN_BOUT_FPS
 
     @property
     def event_window(self) -> int:
-        """The window that smooths a signal before it is cut into states: half a second."""
+        """The window that smooths a signal before it is divided into states: half a second."""
         return _odd(round(self.fps / 2))
 
     @property
@@ -98,26 +98,26 @@ def on_even_clock(track: Track, clock: Clock | None) -> Track:
         return track
     position = track.time_s.astype(np.float64) * clock.fps
     elapsed, start = position - position[0], round(position[0])
-    counted = np.arange(len(track))
-    if np.abs(elapsed - counted).max() <= _JITTER:
-        return track if start == track.frame[0] else replace(track, frame=start + counted)
-    if elapsed.max() > _MOST_TICKS_PER_FRAME * len(track) + _MOST_SPARE_TICKS:
+    consecutive = np.arange(len(track))
+    if np.abs(elapsed - consecutive).max() <= _JITTER:
+        return track if start == track.frame[0] else replace(track, frame=start + consecutive)
+    if elapsed.max() > _MAX_TICKS_PER_FRAME * len(track) + _MAX_SPARE_TICKS:
         raise UndulaError(
             f"Track {track.id} has {len(track)} frames in {elapsed.max() / clock.fps:g} s, which "
             f"does not fit {clock.fps:g} frames per second. Give the true rate with --fps."
         )
-    # Of frames with one timestamp, or whose clock stepped back, the first counts.
+    # Skip each frame whose timestamp is not later than all before it.
     rows = np.flatnonzero(np.append(True, elapsed[1:] > np.maximum.accumulate(elapsed)[:-1]))
     elapsed = elapsed[rows]
     on_ticks = np.abs(elapsed - np.rint(elapsed)).max() <= _JITTER
     ticks = np.arange(math.floor(elapsed[-1] + _JITTER) + 1)
     before = np.searchsorted(elapsed, ticks + _JITTER, side="right") - 1
-    late = ticks - elapsed[before]
-    after = np.where(late <= _JITTER, before, np.minimum(before + 1, len(rows) - 1))
+    delay = ticks - elapsed[before]
+    after = np.where(delay <= _JITTER, before, np.minimum(before + 1, len(rows) - 1))
     span = elapsed[after] - elapsed[before]
-    share = np.divide(late, span, out=np.zeros(len(ticks)), where=span > 0)
-    share[span > (0 if on_ticks else max(clock.gap + 1, 2) + _JITTER)] = np.nan
-    return _interpolated(track, start + ticks, clock, rows[before], rows[after], share)
+    fraction = np.divide(delay, span, out=np.zeros(len(ticks)), where=span > 0)
+    fraction[span > (0 if on_ticks else max(clock.gap + 1, 2) + _JITTER)] = np.nan
+    return _interpolated(track, start + ticks, clock, rows[before], rows[after], fraction)
 
 
 def _interpolated(
@@ -126,23 +126,23 @@ def _interpolated(
     clock: Clock,
     before: np.ndarray,
     after: np.ndarray,
-    share: np.ndarray,
+    fraction: np.ndarray,
 ) -> Track:
-    def mix(values: np.ndarray) -> np.ndarray:
-        weight = share.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
+    def interpolate(values: np.ndarray) -> np.ndarray:
+        weight = fraction.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
         return values[before] + weight * (values[after] - values[before])
 
-    flags = track.flags[np.where(share > 0.5, after, before)]
+    flags = track.flags[np.where(fraction > 0.5, after, before)]
     return replace(
         track,
         frame=ticks,
         time_s=ticks / clock.fps,
-        centroid=mix(track.centroid),
-        midline=mix(track.midline),
-        width=mix(track.width),
-        flags=np.where(np.isnan(share), np.uint16(Flag.NOT_SEEN), flags),
-        quality=mix(track.quality),
-        head_confidence=mix(track.head_confidence),
-        silhouette=mix(track.silhouette),
-        outline=None if track.outline is None else mix(track.outline),
+        centroid=interpolate(track.centroid),
+        midline=interpolate(track.midline),
+        width=interpolate(track.width),
+        flags=np.where(np.isnan(fraction), np.uint16(Flag.NOT_SEEN), flags),
+        quality=interpolate(track.quality),
+        head_confidence=interpolate(track.head_confidence),
+        silhouette=interpolate(track.silhouette),
+        outline=None if track.outline is None else interpolate(track.outline),
     )

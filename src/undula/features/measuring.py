@@ -7,20 +7,21 @@ from functools import lru_cache
 
 import numpy as np
 
-from undula.features.batch import Batch, Setting
+from undula.features.batch import Batch, Context
 from undula.features.catalogue import (
     every_name,
     find_quantity,
     find_summary,
+    series_names,
     unknown_names,
-    yemini_quantities,
 )
 from undula.features.clock import Clock, on_even_clock
-from undula.features.places import checked_outline, food_outline
+from undula.features.declaration import Quantity
 from undula.features.pool import stored_as
-from undula.features.quantities import REGION_PREFIX, YEMINI_PREFIX, Quantity
-from undula.features.sets import series_names
+from undula.features.quantities import QUANTITIES, REGION_PREFIX
+from undula.features.regions import checked_outline, food_outline
 from undula.features.time_steps import resolved_in
+from undula.features.yemini.catalogue import YEMINI
 from undula.model.array_store import ArrayStore
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
@@ -53,47 +54,56 @@ def measure(
     tracking
         In plate coordinates, from `Tracking.on_plate`.
     fps
-        None leaves timed quantities NaN, and nothing is smoothed or filled in time.
+        The frame rate. With None, quantities that need one are NaN, and nothing is smoothed or
+        interpolated in time.
     names
-        The summaries that are wanted later, and any time series. Only what they need is
-        computed, and ``length``. None is everything.
+        Any time series, such as ``bend_angle``, and the summaries that are wanted later. Only
+        what they need is computed, and ``length``. By default, all of `series_names`.
     eigenworms
-        A basis in place of the built-in one, such as a (48, 7) array.
+        A basis to use instead of the built-in one, such as a (48, 7) array.
     regions
         Polygons in the coordinates of `tracking`. Those with one name form one region; the
         chemotaxis index compares ``test`` with ``control``.
     cores
-        Where to measure many long tracks. The result does not depend on it.
+        The worker processes for large recordings. The result does not depend on them.
 
     Returns
     -------
     list of TimeSeries
         One for each track that has a row, in the same order.
+
+    Examples
+    --------
+    >>> from undula.simulate import simulate
+    >>> tracking = simulate(worms=2, duration_s=4).truth.on_plate(um_per_px=11)
+    >>> series = measure(tracking, fps=25, names=["bend_angle"])
+    >>> len(series), series[0].columns["bend_angle"].shape
+    (2, (100,))
     """
     if ventral_side not in _VENTRAL_SIGNS:
         raise UndulaError(
             f"The ventral side is '{ventral_side}'. Give {', '.join(_VENTRAL_SIGNS)}."
         )
     tracks = [track for track in tracking.tracks if len(track)]
-    setting = _setting(tracking, fps, eigenworms, regions)
-    wanted = _wanted(names, setting.regions)
+    context = _context(tracking, fps, eigenworms, regions)
+    wanted = _wanted(names, context.regions)
     positions = {quantity.name: position for position, quantity in enumerate(wanted)}
     signs = {each.name: _VENTRAL_SIGNS[ventral_side] if each.signed else 1 for each in wanted}
     resolved = resolved_in(replace(tracking, tracks=tracks), fps)
     sent: deque[dict[int, Track]] = deque()
 
     def tasks() -> Iterator[tuple]:
-        for members in _batches(tracks, setting.clock, resolved):
+        for members in _batches(tracks, context.clock, resolved):
             sent.append(members)
-            yield list(members.values()), setting, signs, resolved[min(members)]
+            yield list(members.values()), context, signs, resolved[min(members)]
 
     rows = sum(map(len, tracks))
     series, store = {}, ArrayStore(rows)
     for block in map(store.put, cores.map(_measured, tasks(), work_s=_ROW_S * rows)):
         end = 0
-        for place, track in sent.popleft().items():
+        for index, track in sent.popleft().items():
             end += len(track)
-            series[place] = TimeSeries(
+            series[index] = TimeSeries(
                 track=track.id,
                 tick=store.put(track.frame),
                 time_s=store.put(track.frame / (fps or np.nan)),
@@ -101,20 +111,20 @@ def measure(
                 unit=track.unit,
                 well=track.well,
                 ventral_side=ventral_side,
-                eigenworms=setting.eigenworms.origin,
-                resolved=resolved[place],
+                eigenworms=context.eigenworms.origin,
+                resolved=resolved[index],
             )
-    return [series[place] for place in range(len(tracks))]
+    return [series[index] for index in range(len(tracks))]
 
 
 def _measured(
-    tracks: list[Track], setting: Setting, signs: dict[str, int], resolved: Resolved
+    tracks: list[Track], context: Context, signs: dict[str, int], resolved: Resolved
 ) -> np.ndarray:
-    """Return a row for each time series in `signs`, with the tracks end to end."""
-    batch = Batch(tracks, setting, _compute, resolved)
+    """Return a row for each time series in `signs`, with the tracks concatenated."""
+    batch = Batch(tracks, context, _compute, resolved)
     block = np.empty((len(signs), len(batch.rows)), np.float32)
     with np.errstate(all="ignore"):
-        # Quantities build on earlier ones, so in this order each can be freed once written.
+        # Quantities depend on earlier ones, so in reverse order each can be freed once written.
         for row, (name, sign) in reversed(list(zip(block, signs.items(), strict=True))):
             np.multiply(batch.take(name), sign, out=row)
             row[np.isinf(row)] = np.nan
@@ -128,45 +138,65 @@ def _compute(batch: Batch, name: str) -> np.ndarray:
 
 
 def smooth_tracks(tracking: Tracking, *, fps: float | None) -> list[Track]:
-    """Return the tracks as `measure` sees them: on an even clock, smoothed, short gaps filled.
+    """Resample and smooth the tracks and fill their short gaps, as `measure` does first.
 
-    Their `frame` holds the ticks, so their rows match those of the time series.
+    Returns
+    -------
+    list of Track
+        Their `frame` holds the ticks, so their rows match those of the time series.
+
+    Examples
+    --------
+    >>> from undula.simulate import simulate
+    >>> tracking = simulate(worms=2, duration_s=4).truth.on_plate(um_per_px=11)
+    >>> smooth_tracks(tracking, fps=25)[0].smoothed
+    True
     """
     tracks = [track for track in tracking.tracks if len(track)]
-    setting, smoothed = _setting(tracking, fps, None, ()), {}
-    for members in _batches(tracks, setting.clock, [Resolved.WAVE] * len(tracks)):
-        batch = Batch(list(members.values()), setting, _compute)
+    context, smoothed = _context(tracking, fps, None, ()), {}
+    for members in _batches(tracks, context.clock, [Resolved.WAVE] * len(tracks)):
+        batch = Batch(list(members.values()), context, _compute)
         sides = batch.sides()
         outline = None if sides is None else np.stack(sides, axis=1)
-        for (place, track), rows in zip(members.items(), batch.rows.spans(), strict=True):
-            smoothed[place] = replace(
+        for (index, track), rows in zip(members.items(), batch.rows.spans(), strict=True):
+            smoothed[index] = replace(
                 track,
                 midline=batch.midline[rows],
                 width=batch.width[rows],
                 outline=None if outline is None else outline[rows],
                 smoothed=True,
             )
-    return [smoothed[place] for place in range(len(tracks))]
+    return [smoothed[index] for index in range(len(tracks))]
 
 
 def series_behind(names: Sequence[str] | None) -> list[str]:
-    """Return the time series that `measure` computes for `names`, those of regions apart."""
+    """List the time series that `measure` computes for `names`, except those of regions.
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> series_behind(["speed_w_forward_50th"])
+    ['length', 'speed', 'motion_mode']
+    """
     return [quantity.name for quantity in _wanted(names, ())]
 
 
-def _setting(
+def _context(
     tracking: Tracking,
     fps: float | None,
     eigenworms: Eigenworms | np.ndarray | None,
     regions: Sequence[Region],
-) -> Setting:
+) -> Context:
     if eigenworms is None:
         eigenworms = built_in_eigenworms()
     elif not isinstance(eigenworms, Eigenworms):
         eigenworms = Eigenworms.from_array(eigenworms)
     smoothed = all(track.smoothed for track in tracking.tracks)
     coil = np.uint16(Flag.COILED)
-    return Setting(
+    return Context(
         clock=None if fps is None else Clock(fps),
         eigenworms=eigenworms,
         food=None if tracking.lawn is None else food_outline(tracking.lawn, smoothed=smoothed),
@@ -182,39 +212,44 @@ def _setting(
 
 
 def _wanted(names: Sequence[str] | None, regions: Sequence[Region]) -> list[Quantity]:
-    """Return the time series behind `names`, in the catalogue's order."""
-    available = [*series_names(), *dict.fromkeys(REGION_PREFIX + region.name for region in regions)]
-    if names is not None:
+    """Return the time series that `names` need, in the catalogue's order."""
+    of_regions = dict.fromkeys(REGION_PREFIX + region.name for region in regions)
+    if names is None:
+        chosen = [*series_names(), *of_regions]
+    else:
         needed = _needed(tuple(names))
-        if any(name.startswith(YEMINI_PREFIX) for name in needed):
-            available += yemini_quantities()
-        available = [name for name in available if name in needed]
-    return list(filter(None, map(find_quantity, available)))
+        chosen = [name for name in (*QUANTITIES, *of_regions, *YEMINI) if name in needed]
+    return list(filter(None, map(find_quantity, chosen)))
 
 
 @lru_cache(maxsize=4)
 def _needed(names: tuple[str, ...]) -> set[str]:
-    entries = list(map(find_summary, names))
-    others = [name for name, entry in zip(names, entries, strict=True) if not entry]
-    if unknown := [name for name in others if not find_quantity(name)]:
+    needed, unknown = {"length"}, []
+    for name in names:
+        if entry := find_summary(name):
+            needed.update(map(stored_as, entry[0].needs))
+        elif find_quantity(name):
+            needed.add(name)
+        else:
+            unknown.append(name)
+    if unknown:
         raise unknown_names(unknown, every_name())
-    owners = {owner for owner, _ in filter(None, entries)}
-    return set(map(stored_as, {"length"}.union(others, *(owner.needs for owner in owners))))
+    return needed
 
 
 def _batches(
     tracks: Sequence[Track], clock: Clock | None, resolved: Sequence[Resolved]
 ) -> Iterator[dict[int, Track]]:
-    """Yield tracks of one kind on the even clock, under their places in `tracks`."""
+    """Yield resampled tracks that can form one `Batch`, keyed by their index in `tracks`."""
     kinds: dict[tuple, list[int]] = {}
-    for place, track in enumerate(tracks):
-        kind = track.unit, track.smoothed, track.outline is None, resolved[place]
-        kinds.setdefault(kind, []).append(place)
-    for places in kinds.values():
+    for index, track in enumerate(tracks):
+        kind = track.unit, track.smoothed, track.outline is None, resolved[index]
+        kinds.setdefault(kind, []).append(index)
+    for indices in kinds.values():
         members, rows = {}, 0
-        for place in places:
-            members[place] = on_even_clock(tracks[place], clock)
-            rows += len(members[place])
-            if rows >= _BATCH_ROWS or place == places[-1]:
+        for index in indices:
+            members[index] = on_even_clock(tracks[index], clock)
+            rows += len(members[index])
+            if rows >= _BATCH_ROWS or index == indices[-1]:
                 yield members
                 members, rows = {}, 0

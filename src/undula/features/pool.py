@@ -1,4 +1,4 @@
-"""The rows that summaries describe, pooled over tracks."""
+"""The rows that summaries describe, pooled over tracks, and their percentiles."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undula.features.clock import Clock
-from undula.features.percentiles import Groups
 from undula.features.quantities import BLOBS, REGION_PREFIX
 from undula.features.rows import Rows
 from undula.model.array_store import ArrayStore
@@ -23,19 +22,64 @@ ALWAYS: Window = ((-np.inf, np.inf),)
 _CHUNK_VALUES = 1 << 17
 
 
+class GroupedRows:
+    """Percentiles of many columns in many groups of rows, with one sort.
+
+    The groups are padded to the size of the largest, so they should be of similar sizes.
+    ``numpy.nanpercentile`` gives the same values, but takes 27 times as long on 200 columns
+    of 750 rows, because it loops over the columns in Python.
+
+    Parameters
+    ----------
+    owner
+        The group of each value, ascending, from 0 to `count` - 1.
+    at
+        The rows of a column that hold those values; by default all rows.
+    """
+
+    def __init__(self, owner: np.ndarray, count: int, at: np.ndarray | None = None) -> None:
+        self.count, self.is_empty = count, not len(owner)
+        self._at, self._padding = at, None
+        if count > 1 and len(owner):
+            sizes = np.bincount(owner, minlength=count)[:, None]
+            steps = np.arange(sizes.max())
+            indices = np.minimum(np.cumsum(sizes)[:, None] - sizes + steps, len(owner) - 1).ravel()
+            self._at = indices if at is None else at[indices]
+            self._padding = np.where(steps < sizes, 0, np.nan).astype(np.float32).ravel()
+
+    def percentiles(self, columns: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+        """Return (levels, C, groups) percentiles of `columns` (C, T), which may be overwritten."""
+        shape = len(levels), len(columns), self.count
+        if self.is_empty:
+            return np.full(shape, np.nan)
+        values = columns if self._at is None else columns.take(self._at, axis=1)
+        if self._padding is not None:
+            values += self._padding
+        values = values.reshape(len(columns) * self.count, -1)
+        values.sort(axis=1)
+        # NaN sorts last.
+        known = np.where(np.isnan(values[:, -1]), np.isnan(values).argmax(axis=1), values.shape[1])
+        top = np.maximum(known - 1, 0)
+        position = np.multiply.outer(np.divide(levels, 100), top)
+        low, starts = position.astype(np.int64), np.arange(0, values.size, values.shape[1])
+        below = values.take(low + starts).astype(np.float64)
+        above = values.take(np.minimum(low + 1, top) + starts)
+        return (below + (position - low) * (above - below)).reshape(shape)
+
+
 def chunks(columns: int, rows: int) -> list[slice]:
-    """Split columns for work in the cache: all of a short selection, or a few of a long one."""
+    """Split the columns into chunks that fit the processor's cache."""
     step = max(1, _CHUNK_VALUES // rows)
     return [slice(start, start + step) for start in range(0, columns, step)]
 
 
 def stored_as(name: str) -> str:
-    """Return the time series that `name` is read or, for a blob's derivative, computed from."""
+    """Return `name` or, for a silhouette's derivative, the series that it is computed from."""
     return (BLOBS[name].derived_from or name) if name in BLOBS else name
 
 
-class Cut(NamedTuple):
-    """The rows that one row of a table describes: at least one of each of `series`.
+class Subset(NamedTuple):
+    """The rows of `series` that one row of a table describes: at least one row of each.
 
     Attributes
     ----------
@@ -49,87 +93,87 @@ class Cut(NamedTuple):
     size: int
 
 
-def cuts(series: Sequence[TimeSeries], windows: Iterable[Window] = (ALWAYS,)) -> Iterator[Cut]:
-    """Yield the rows of `series` in each window, of separate intervals of ticks in order."""
+def subsets(
+    series: Sequence[TimeSeries], windows: Iterable[Window] = (ALWAYS,)
+) -> Iterator[Subset]:
+    """Yield the rows of `series` in each window of sorted, disjoint intervals of ticks."""
     first = np.array([one.tick[0] for one in series], np.int64)
-    beyond = first + np.array([len(one.tick) for one in series], np.int64)
+    stop = first + np.array([len(one.tick) for one in series], np.int64)
     for window in windows:
         ranges, spans, size = defaultdict(list), [], 0
         for start, end in window:
-            inside = np.flatnonzero((first < end) & (beyond > start) & (start < end))
+            inside = np.flatnonzero((first < end) & (stop > start) & (start < end))
             if len(inside):
                 low = np.maximum(first[inside], start).astype(np.int64)
-                high = np.minimum(beyond[inside], end).astype(np.int64)
+                high = np.minimum(stop[inside], end).astype(np.int64)
                 spans.append((low.min(), high.max() - 1))
                 size += int((high - low).sum())
-                own = map(slice, (low - first[inside]).tolist(), (high - first[inside]).tolist())
-                for place, rows in zip(inside.tolist(), own, strict=True):
-                    ranges[place].append(rows)
-        places = sorted(ranges)
-        chosen = [
-            own[0] if len(own) == 1 else np.r_[*own] for own in map(ranges.__getitem__, places)
-        ]
-        yield Cut([series[place] for place in places], chosen, spans, size)
+                slices = map(slice, (low - first[inside]).tolist(), (high - first[inside]).tolist())
+                for index, rows in zip(inside.tolist(), slices, strict=True):
+                    ranges[index].append(rows)
+        indices = sorted(ranges)
+        chosen = [ranges[i][0] if len(ranges[i]) == 1 else np.r_[*ranges[i]] for i in indices]
+        yield Subset([series[index] for index in indices], chosen, spans, size)
 
 
 class Pool:
-    """Some columns of one or more cuts, end to end. A summary gives a value for each cut.
+    """Some columns of one or more subsets, concatenated. A summary gives a value for each subset.
 
     Attributes
     ----------
     rows
         The piece of a track that each row belongs to.
-    cut
-        (T,) the cut that each row belongs to.
-    uncut
-        If the cuts are windows in time, the labels of their whole tracks.
+    subset
+        (T,) the subset that each row belongs to.
+    whole_tracks
+        If the subsets are windows in time, a pool of the labels of their whole tracks.
     bouts
-        Those that `find_bouts` has found, by label.
+        The cache of `find_bouts`, by label.
     """
 
     def __init__(
         self,
-        cuts: Sequence[Cut],
+        subsets: Sequence[Subset],
         clock: Clock | None,
         names: Sequence[str],
-        uncut: "Pool | None" = None,
+        whole_tracks: "Pool | None" = None,
     ) -> None:
-        self.cuts, self.clock, self.uncut = cuts, clock, uncut
+        self.subsets, self.clock, self.whole_tracks = subsets, clock, whole_tracks
         self.bouts: dict[str, Any] = {}
-        self.series = [one for cut in cuts for one in cut.series]
+        self.series = [one for subset in subsets for one in subset.series]
         if len({one.unit for one in self.series}) > 1:
             raise UndulaError("Tracks in pixels and in micrometres cannot be summarised together.")
         self.in_um = self.series[0].unit == "um"
         self.positions = {name: position for position, name in enumerate(names)}
-        taken = [rows for cut in cuts for rows in cut.rows]
+        taken = [rows for subset in subsets for rows in subset.rows]
         ticks = [one.tick[rows] for one, rows in zip(self.series, taken, strict=True)]
         self.tick = np.concatenate(ticks)
         self.rows = Rows(np.array([len(tick) for tick in ticks]))
-        self.cut = np.repeat(np.arange(len(cuts)), [cut.size for cut in cuts])
+        self.subset = np.repeat(np.arange(len(subsets)), [subset.size for subset in subsets])
         self.block = ArrayStore(len(self.rows)).empty((len(names), len(self.rows)), np.float32)
         stored = [stored_as(name) for name in names]
-        layout, source, target, absent = None, *np.empty((3, 0), int)
-        for one, rows, place in zip(self.series, taken, self.rows.spans(), strict=True):
+        layout = None
+        for one, rows, span in zip(self.series, taken, self.rows.spans(), strict=True):
             columns = Columns.of(one.columns)
             if columns.positions is not layout:
                 layout = columns.positions
                 source, target, absent = _matched(stored, layout)
             values = columns.block[:, rows]
             if len(absent):
-                self.block[absent, place] = np.nan
-            for part in chunks(len(source), place.stop - place.start):
-                self.block[target[part], place] = values[source[part]]
+                self.block[absent, span] = np.nan
+            for part in chunks(len(source), span.stop - span.start):
+                self.block[target[part], span] = values[source[part]]
         rates = [i for i, name in enumerate(names) if name != stored[i]]
         rate = clock.rate_along(self.rows) if clock and rates else None
-        for own in (rates[part] for part in chunks(len(rates), len(self.rows))):
-            self.block[own] = rate(self.block[own]) if rate else np.nan
+        for chunk in (rates[part] for part in chunks(len(rates), len(self.rows))):
+            self.block[chunk] = rate(self.block[chunk]) if rate else np.nan
 
     @classmethod
     def whole(
         cls, series: Sequence[TimeSeries], clock: Clock | None, names: Sequence[str]
     ) -> "Pool":
-        """Return all rows of `series` as one cut."""
-        return cls(list(cuts(series)), clock, names)
+        """Return all rows of `series` as one subset."""
+        return cls(list(subsets(series)), clock, names)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.block[self.positions[name]]
@@ -144,31 +188,35 @@ class Pool:
         return self[f"coord_x_{part}"] + 1j * self[f"coord_y_{part}"].astype(np.float64)
 
     def total(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Return each cut's sum of the known `values`, which belong to the rows `at`."""
-        if values.dtype == bool and len(self.cuts) == 1:  # the usual case, ten times as fast
+        """Return each subset's sum of the known `values`, which belong to the rows `at`."""
+        if values.dtype == bool and len(self.subsets) == 1:  # the usual case, ten times as fast
             return np.array([np.count_nonzero(values)], float)
-        return np.bincount(self.cut[at], np.where(np.isnan(values), 0, values), len(self.cuts))
+        return np.bincount(
+            self.subset[at], np.where(np.isnan(values), 0, values), len(self.subsets)
+        )
 
     def mean(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Return each cut's mean of the same."""
+        """Return each subset's mean of the known `values`, which belong to the rows `at`."""
         return self.total(values, at) / self.total(~np.isnan(values), at)
 
     def percentiles(self, values: np.ndarray, at: np.ndarray | slice, *levels: float) -> np.ndarray:
-        """Return (levels, cuts) percentiles of the same. `at` goes from cut to cut in order."""
-        groups = Groups(self.cut[at], len(self.cuts))
+        """Return (levels, subsets) percentiles of `values`. `at` must be ordered by subset."""
+        groups = GroupedRows(self.subset[at], len(self.subsets))
         return groups.percentiles(values[None].astype(np.float64), levels)[:, 0]
 
     @cached_property
     def if_sides_known(self) -> np.ndarray:
-        """For each cut 1 if the ventral side of all its tracks is known, and else NaN."""
-        known = (all(one.ventral_side != "unknown" for one in cut.series) for cut in self.cuts)
+        """For each subset 1 if the ventral side of all its tracks is known, and else NaN."""
+        known = (
+            all(one.ventral_side != "unknown" for one in subset.series) for subset in self.subsets
+        )
         return np.where(list(known), 1, np.nan)
 
     def if_resolved(self, level: Resolved) -> np.ndarray:
-        """Return for each cut 1 if most of its rows resolve that much, and else NaN."""
+        """Return for each subset 1 if most of its rows resolve that much, and else NaN."""
         enough = np.array([one.resolved >= level for one in self.series])
-        share = self.total(enough * self.rows.sizes, self.rows.starts) / np.bincount(self.cut)
-        return np.where(share > 0.5, 1, np.nan)
+        fraction = self.total(enough * self.rows.sizes, self.rows.starts) / np.bincount(self.subset)
+        return np.where(fraction > 0.5, 1, np.nan)
 
     @cached_property
     def median_length(self) -> np.ndarray:
@@ -176,10 +224,10 @@ class Pool:
         return self.rows.median(self["length"])[self.rows.track]
 
     @cached_property
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each tick that occurs in a cut, and which of those each row shares."""
+    def distinct_ticks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each distinct tick in each subset, and the index of each row's tick."""
         tick = self.tick - self.tick.min()
-        key = self.cut * (tick.max() + 1) + tick
+        key = self.subset * (tick.max() + 1) + tick
         return np.unique(key, return_index=True, return_inverse=True)[1:]
 
     @cached_property
@@ -188,20 +236,20 @@ class Pool:
         return dict(zip(self.series, self.rows.starts.tolist(), strict=True))
 
     @cached_property
-    def uncut_rows(self) -> np.ndarray:
-        """(T,) where each row is in `uncut`."""
-        assert self.uncut is not None
-        shifts = np.array([self.uncut.first_rows[one] - one.tick[0] for one in self.series])
+    def whole_track_rows(self) -> np.ndarray:
+        """(T,) where each row is in `whole_tracks`."""
+        assert self.whole_tracks is not None
+        shifts = np.array([self.whole_tracks.first_rows[one] - one.tick[0] for one in self.series])
         return self.tick + shifts[self.rows.track]
 
     @cached_property
-    def unbroken(self) -> Rows:
-        """The rows, with the tracks also cut where they skip from one interval to another."""
-        return self.rows.cut(np.flatnonzero(np.diff(self.tick, prepend=0) != 1))
+    def continuous(self) -> Rows:
+        """The rows, with the tracks also split where they skip from one interval to another."""
+        return self.rows.split(np.flatnonzero(np.diff(self.tick, prepend=0) != 1))
 
 
 def _matched(wanted: Sequence[str], layout: dict[str, int]) -> tuple[np.ndarray, ...]:
-    """Return where the wanted columns are in a series and in the pool, and which it lacks."""
+    """Return the wanted columns' indices in a series and in the pool, and the missing ones."""
     for name in wanted:
         if name not in layout and not name.startswith(REGION_PREFIX):
             raise UndulaError(
@@ -210,6 +258,5 @@ def _matched(wanted: Sequence[str], layout: dict[str, int]) -> tuple[np.ndarray,
             )
     target = [i for i, name in enumerate(wanted) if name in layout]
     absent = [i for i, name in enumerate(wanted) if name not in layout]
-    return tuple(
-        np.array(each, int) for each in ([layout[wanted[i]] for i in target], target, absent)
-    )
+    source = [layout[wanted[i]] for i in target]
+    return np.array(source, int), np.array(target, int), np.array(absent, int)

@@ -1,16 +1,14 @@
-"""Every time series, declared once: its name, unit, meaning, formula and the forms it takes."""
+"""Every time series, declared once. Its summaries, units and glossary entries follow from that.
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from enum import Flag, auto
+To add one, yield a `Quantity` in one of the families of `ADDED`, and write its formula: a function
+that takes a `Batch` and returns one value per row.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 
-import numpy as np
-
-from undula.features import behaviour, motion, places, shape, sinusoid, states, waves
-from undula.features.batch import Batch
-from undula.features.units import (
+from undula.features import behaviour, motion, regions, shape, sinusoid, waves
+from undula.features.declaration import (
     ANGLE,
     ANGULAR_SPEED,
     AREA,
@@ -19,92 +17,20 @@ from undula.features.units import (
     LENGTH,
     NUMBER,
     SPEED,
+    Form,
+    Quantity,
     Unit,
+    label_quantity,
+    part_in_words,
+    quantity_table,
+    result_of,
+    signed_quantity,
 )
 from undula.model.series import Resolved
 from undula.posture.eigenworms import MODES
 
-
-class Form(Flag):
-    """The ways in which a quantity is expanded into summaries."""
-
-    NONE = 0
-    PLAIN = auto()
-    BY_MOTION = auto()
-    BY_FOOD = auto()
-    BY_GAIT = auto()
-    NORM = auto()
-    ABS = auto()
-    DERIVATIVE = auto()
-    MEAN = auto()
-    USUAL = PLAIN | BY_MOTION | DERIVATIVE
-
-
-@dataclass(frozen=True, eq=False)
-class Quantity:
-    """One time series.
-
-    Attributes
-    ----------
-    signed
-        Whether it changes sign in a mirror, so that its sign needs the ventral side.
-    timed
-        Whether it needs a frame rate although its unit has no time in it.
-    placed
-        Whether it needs the worm's place on the plate, and not only its posture.
-    states
-        For a label, the name of each value.
-    derived_from
-        For a derivative, the quantity that it is taken of.
-    """
-
-    name: str
-    unit: Unit
-    meaning: str
-    formula: Callable[[Batch], np.ndarray]
-    forms: Form = Form.NONE
-    signed: bool = False
-    timed: bool = False
-    placed: bool = False
-    states: Mapping[int, str] = field(default_factory=dict)
-    derived_from: str | None = None
-
-    @property
-    def needs_resolved(self) -> Resolved:
-        """How much of the movement the frames must show."""
-        if self.name in _NEEDS_RESOLVED:
-            return _NEEDS_RESOLVED[self.name]
-        if self.name.startswith(_OF_THE_WAVE) or "_crawling_" in self.name:
-            return Resolved.WAVE
-        changes = self.timed or self.unit.time or "path_curvature" in self.name
-        return Resolved.RATES if changes else Resolved.POSTURE
-
-    def compute(self, batch: Batch) -> np.ndarray:
-        untimed = batch.setting.clock is None and (self.timed or self.unit.time)
-        unplaced = self.placed and not batch.setting.position_known
-        if untimed or unplaced or batch.resolved < self.needs_resolved:
-            return batch.rows.unknown()
-        return self.formula(batch)
-
-
 PATH_PARTS = ("body", "tail", "midbody", "head")
 REGION_PREFIX = "in_region_"
-YEMINI_PREFIX = "yemini_"
-_PLACED = (
-    *("speed", "coord_", "path_", "centroid_speed", "travel_speed", "sliding_speed"),
-    *("moving_speed", "sinusoidal_amplitude"),
-    *("motion_mode", "reversal", "pirouette", "immobile", "roaming"),
-    *("orientation_food", "dist_from_food", "food_region"),
-)
-_OF_THE_WAVE = (
-    *("bend_frequency", "bend_amplitude", "body_bend", "wave", "gait", "travel_speed"),
-    *("sliding_speed", "reversal", "omega_turn", "pirouette"),
-)
-_NEEDS_RESOLVED = {
-    **dict.fromkeys(("immobile", "head_movement", "food_region"), Resolved.IDENTITY),
-    **dict.fromkeys(("speed", "centroid_speed", "moving_speed", "motion_mode"), Resolved.PATH),
-    **dict.fromkeys(("roaming", "sinusoidal_amplitude"), Resolved.PATH),
-}
 _SCALED = Form.USUAL | Form.NORM
 _MOVING_PARTS = (
     "body",
@@ -125,107 +51,101 @@ _PAIRS = (
 )
 
 
-def spoken(part: str) -> str:
-    """Return a body part's name as it stands in a sentence."""
-    return "the " + part.replace("_", " ")
+_size = partial(Quantity, forms=_SCALED, is_size=True)
 
 
 def _signed(name: str, unit: Unit, meaning: str, formula: Callable) -> Quantity:
-    forms = (_SCALED if unit.length else Form.USUAL) | Form.ABS
-    return Quantity(name, unit, meaning, formula, forms, signed=True)
-
-
-def _label(name: str, meaning: str, formula: Callable, states: Mapping[int, str]) -> Quantity:
-    return Quantity(name, NUMBER, meaning, formula, timed=True, states=states)
-
-
-def pick(step: Callable[..., Mapping[str, np.ndarray]], key: str, *arguments: str) -> Callable:
-    """Return the formula for one of the results of a `shared` step."""
-    return lambda batch: step(batch, *arguments)[key]
-
-
-def _velocities() -> Iterator[Quantity]:
-    for part in _MOVING_PARTS:
-        suffix, words = "" if part == "body" else f"_{part}", spoken(part)
-        meaning = f"speed of {words} (negative when tail first)"
-        yield Quantity(f"speed{suffix}", SPEED, meaning, partial(motion.speed, part=part), _SCALED)
-        yield _signed(
-            f"angular_velocity{suffix}",
-            ANGULAR_SPEED,
-            f"rate at which the axis of {words} rotates",
-            partial(motion.angular_velocity, part=part),
-        )
-    yield _signed(
-        "relative_to_body_speed_midbody",
-        SPEED,
-        "sideways speed of the midbody across the axis of the body",
-        motion.sideways_speed,
-    )
-    for reference, part in _PAIRS:
-        yield Quantity(
-            f"relative_to_{reference}_radial_velocity_{part}",
-            SPEED,
-            f"speed at which {spoken(part)} moves away from {spoken(reference)}",
-            partial(motion.relative_radial_velocity, reference=reference, part=part),
-            _SCALED,
-        )
-        yield _signed(
-            f"relative_to_{reference}_angular_velocity_{part}",
-            ANGULAR_SPEED,
-            f"rate at which {spoken(part)} swings around {spoken(reference)}",
-            partial(motion.relative_angular_velocity, reference=reference, part=part),
-        )
+    forms = _SCALED if unit.length else Form.USUAL
+    return Quantity(name, unit, meaning, formula, forms | Form.ABS, signed=True)
 
 
 def _morphology() -> Iterator[Quantity]:
-    yield Quantity("length", LENGTH, "length of the midline", shape.length, _SCALED)
-    yield Quantity("area", AREA, "area inside the body's outline", shape.area, _SCALED)
+    yield _size("length", LENGTH, "length of the midline", shape.length)
+    yield _size("area", AREA, "area inside the body's outline", shape.area)
     for part in ("head_base", "midbody", "tail_base"):
         formula = partial(shape.width, part=part)
-        yield Quantity(f"width_{part}", LENGTH, f"width of {spoken(part)}", formula, _SCALED)
+        yield _size(f"width_{part}", LENGTH, f"width of {part_in_words(part)}", formula)
 
 
 def _posture() -> Iterator[Quantity]:
     box = "the smallest rectangle around the midline"
     meaning = f"elongation of {box} (0 for a square, 1 for a line)"
     yield Quantity("quirkiness", NUMBER, meaning, shape.quirkiness, Form.USUAL)
-    for side, (name, words) in enumerate([("major_axis", "longer"), ("minor_axis", "shorter")]):
-        formula = partial(shape.axis, side=side)
-        yield Quantity(name, LENGTH, f"{words} side of {box}", formula, _SCALED)
+    yield Quantity("major_axis", LENGTH, f"longer side of {box}", shape.major_axis, _SCALED)
+    yield Quantity("minor_axis", LENGTH, f"shorter side of {box}", shape.minor_axis, _SCALED)
     meaning = "distance from the tip of the head to the tip of the tail"
     yield Quantity("head_tail_distance", LENGTH, meaning, shape.head_tail_distance, Form.NORM)
+
+
+def _eigenworms() -> Iterator[Quantity]:
     for mode in range(MODES):
-        yield _signed(
-            f"eigen_projection_{mode + 1}",
-            ANGLE,
-            f"amplitude of eigenworm {mode + 1} in the posture",
-            partial(shape.eigen_projection, mode=mode),
-        )
+        meaning = f"amplitude of eigenworm {mode + 1} in the posture"
+        formula = partial(shape.eigen_projection, mode=mode)
+        yield _signed(f"eigen_projection_{mode + 1}", ANGLE, meaning, formula)
+
+
+def _curvature() -> Iterator[Quantity]:
     for part in shape.CURVATURE_POINTS:
-        words, formula = spoken(part), partial(shape.curvature, part=part)
+        words, formula = part_in_words(part), partial(shape.curvature, part=part)
         point, mean, std = (partial(formula, kind=kind) for kind in ("point", "mean", "std"))
         yield _signed(f"curvature_{part}", CURVATURE, f"curvature of {words}", point)
         yield _signed(f"curvature_mean_{part}", CURVATURE, f"mean curvature along {words}", mean)
-        # A spread has no sign, but Tierpsy's names include its absolute forms.
+        # A standard deviation has no sign, but Tierpsy's names include its absolute forms.
         meaning = f"standard deviation of curvature along {words}"
         yield Quantity(f"curvature_std_{part}", CURVATURE, meaning, std, _SCALED | Form.ABS)
 
 
-def _position(part: str) -> Iterator[Quantity]:
+def _velocities() -> Iterator[Quantity]:
+    for part in _MOVING_PARTS:
+        suffix = "" if part == "body" else f"_{part}"
+        yield Quantity(
+            f"speed{suffix}",
+            SPEED,
+            f"speed of {part_in_words(part)} (negative when tail first)",
+            partial(motion.speed, part=part),
+            _SCALED,
+            needs_position=True,
+            needs_resolved=Resolved.PATH if part == "body" else Resolved.RATES,
+            ignores_magnification=part in ("body", "midbody"),
+        )
+        meaning = f"rate at which the axis of {part_in_words(part)} rotates"
+        formula = partial(motion.angular_velocity, part=part)
+        yield _signed(f"angular_velocity{suffix}", ANGULAR_SPEED, meaning, formula)
+    meaning = "sideways speed of the midbody across the axis of the body"
+    yield _signed("relative_to_body_speed_midbody", SPEED, meaning, motion.sideways_speed)
+    for reference, part in _PAIRS:
+        stem = f"relative_to_{reference}"
+        meaning = f"speed at which {part_in_words(part)} moves away from {part_in_words(reference)}"
+        formula = partial(motion.relative_radial_velocity, reference=reference, part=part)
+        yield Quantity(f"{stem}_radial_velocity_{part}", SPEED, meaning, formula, _SCALED)
+        meaning = f"rate at which {part_in_words(part)} swings around {part_in_words(reference)}"
+        formula = partial(motion.relative_angular_velocity, reference=reference, part=part)
+        yield _signed(f"{stem}_angular_velocity_{part}", ANGULAR_SPEED, meaning, formula)
+
+
+def _coordinates(part: str) -> Iterator[Quantity]:
     for axis in "xy":
+        meaning = f"{axis} coordinate of {part_in_words(part)}"
         formula = partial(motion.coordinate, part=part, axis=axis)
-        yield Quantity(f"coord_{axis}_{part}", LENGTH, f"{axis} of {spoken(part)}", formula)
+        yield Quantity(f"coord_{axis}_{part}", LENGTH, meaning, formula, needs_position=True)
+
+
+def _path_curvature(part: str, forms: Form) -> Quantity:
+    return signed_quantity(
+        f"path_curvature_{part}",
+        CURVATURE,
+        f"curvature of the path of {part_in_words(part)}",
+        partial(motion.path_curvature, part=part),
+        forms | Form.ABS,
+        needs_position=True,
+        needs_resolved=Resolved.RATES,
+    )
 
 
 def _path() -> Iterator[Quantity]:
     for part in PATH_PARTS:
-        yield from _position(part)
-        yield _signed(
-            f"path_curvature_{part}",
-            CURVATURE,
-            f"curvature of the path of {spoken(part)}",
-            partial(motion.path_curvature, part=part),
-        )
+        yield from _coordinates(part)
+        yield _path_curvature(part, _SCALED)
 
 
 def _food() -> Iterator[Quantity]:
@@ -233,24 +153,37 @@ def _food() -> Iterator[Quantity]:
         "orientation_food_edge",
         ANGLE,
         "angle between the body and the nearest edge of the lawn (positive when facing outwards)",
-        pick(places.food, "orientation"),
+        result_of(regions.food, "orientation"),
         Form.BY_FOOD | Form.BY_MOTION | Form.DERIVATIVE,
+        needs_position=True,
     )
     meaning = "distance from the body to the edge of the lawn (negative off the lawn)"
-    yield Quantity("dist_from_food_edge", LENGTH, meaning, pick(places.food, "distance"), _SCALED)
+    formula = result_of(regions.food, "distance")
+    yield Quantity("dist_from_food_edge", LENGTH, meaning, formula, _SCALED, needs_position=True)
 
 
 def _tierpsy_labels() -> Iterator[Quantity]:
-    yield _label(
+    yield label_quantity(
         "motion_mode",
-        "direction of travel",
-        lambda batch: states.motion_mode(batch, batch["speed"]),
-        {1: "forward", 0: "paused", -1: "backward"},
+        meaning="direction of travel",
+        formula=lambda batch: behaviour.motion_mode(batch, batch["speed"]),
+        states={1: "forward", 0: "paused", -1: "backward"},
+        needs_position=True,
+        needs_resolved=Resolved.PATH,
+        ignores_magnification=True,
+        has_brief_bouts=True,
     )
-    places_by_value = {1: "inside", 0: "edge", -1: "outside"}
-    yield _label("food_region", "place on the lawn", states.food_region, places_by_value)
+    yield label_quantity(
+        "food_region",
+        meaning="position relative to the lawn",
+        formula=behaviour.food_region,
+        states={1: "inside", 0: "edge", -1: "outside"},
+        needs_position=True,
+        needs_resolved=Resolved.IDENTITY,
+    )
     meaning = "whether the worm is turning (inter) or not (intra)"
-    yield _label("turn", meaning, states.turn, {1: "inter", 0: "intra"})
+    states = {1: "inter", 0: "intra"}
+    yield label_quantity("turn", meaning=meaning, formula=behaviour.turn, states=states)
 
 
 def _blobs() -> Iterator[Quantity]:
@@ -262,119 +195,171 @@ def _blobs() -> Iterator[Quantity]:
         ("box_width", LENGTH, f"shorter side of {box}"),
         ("quirkiness", NUMBER, f"elongation of {box}"),
         ("compactness", NUMBER, "roundness (1 for a disc) of"),
-        ("solidity", NUMBER, "share of its convex hull that is filled by"),
+        ("solidity", NUMBER, "fraction of its convex hull that is filled by"),
         *((f"hu{order}", NUMBER, f"Hu moment invariant {order + 1} of") for order in range(7)),
     ]:
-        formula = partial(shape.blob, measure=measure)
-        yield Quantity(f"blob_{measure}", unit, f"{words} the silhouette", formula, Form.USUAL)
+        meaning, formula = f"{words} the silhouette", partial(shape.blob, measure=measure)
+        is_size = measure in ("area", "perimeter")
+        yield Quantity(f"blob_{measure}", unit, meaning, formula, Form.USUAL, is_size=is_size)
+
+
+_added_speed = partial(Quantity, unit=SPEED, needs_position=True, ignores_magnification=True)
 
 
 def _centroid() -> Iterator[Quantity]:
-    yield from _position("centroid")
+    yield from _coordinates("centroid")
     yield Quantity("seen", NUMBER, "presence of the worm (1 when in view, else 0)", motion.seen)
-    meaning = "speed of the centroid (in any direction; needs no midline)"
-    yield Quantity("centroid_speed", SPEED, meaning, motion.centroid_speed, Form.PLAIN | Form.NORM)
-    yield Quantity(
-        "path_curvature_centroid",
-        CURVATURE,
-        "curvature of the path of the centroid",
-        partial(motion.path_curvature, part="centroid"),
-        Form.PLAIN | Form.ABS,
-        signed=True,
+    yield _added_speed(
+        "centroid_speed",
+        meaning="speed of the centroid (in any direction; needs no midline)",
+        formula=motion.centroid_speed,
+        forms=Form.PLAIN | Form.NORM,
+        needs_resolved=Resolved.PATH,
     )
+    yield _path_curvature("centroid", Form.PLAIN)
 
 
 def _waves() -> Iterator[Quantity]:
-    meaning = "angle between the sixths of the body on either side of its middle"
-    yield Quantity("bend_angle", ANGLE, meaning, waves.bend_angle, signed=True)
-    meaning = "passage of the midbody to its other side (1 on that frame, else 0)"
-    yield Quantity("body_bend", NUMBER, meaning, waves.body_bend, timed=True)
-    for name, key, unit, meaning in [
-        ("bend_frequency", "frequency", FREQUENCY, "frequency of full bending cycles"),
-        ("bend_amplitude", "swing", ANGLE, "amplitude of the midbody's bend angle"),
-        ("wavelength", "wavelength", LENGTH, "length of the bending wave along the body"),
-        ("wave_amplitude", "amplitude", LENGTH, "distance from the wave's axis to its crests"),
-        ("travel_speed", "travel", SPEED, "net speed of the centroid over a full bending cycle"),
-    ]:
-        forms = Form.PLAIN | Form.BY_GAIT | (Form.NORM if unit.length else Form.NONE)
-        yield Quantity(name, unit, meaning, pick(waves.cycles, key), forms, timed=True)
-    yield _label(
-        "wave_direction",
-        "direction of the bending wave",
-        pick(waves.cycles, "direction"),
-        {1: "head_to_tail", -1: "tail_to_head"},
+    wave = partial(Quantity, needs_fps=True, needs_resolved=Resolved.WAVE)
+    meaning = "bend angle of the midbody (between the sixths of the body on either side of it)"
+    yield signed_quantity("bend_angle", ANGLE, meaning, waves.bend_angle)
+    meaning = "body bend (1 in a frame in which the midbody bends to its other side, else 0)"
+    yield wave("body_bend", NUMBER, meaning, waves.body_bend)
+
+    forms = Form.PLAIN | Form.BY_GAIT
+    meaning, formula = "frequency of full bending cycles", result_of(waves.cycles, "frequency")
+    yield wave("bend_frequency", FREQUENCY, meaning, formula, forms, ignores_magnification=True)
+    meaning = "amplitude of the midbody's bend angle"
+    yield wave("bend_amplitude", ANGLE, meaning, result_of(waves.cycles, "swing"), forms)
+    forms |= Form.NORM
+    meaning = "length of the bending wave along the body"
+    yield wave("wavelength", LENGTH, meaning, result_of(waves.cycles, "wavelength"), forms)
+    meaning = "distance from the wave's axis to its crests"
+    yield wave("wave_amplitude", LENGTH, meaning, result_of(waves.cycles, "amplitude"), forms)
+    yield _added_speed(
+        "travel_speed",
+        meaning="net speed of the centroid over a full bending cycle",
+        formula=result_of(waves.cycles, "travel"),
+        forms=forms,
+        needs_resolved=Resolved.WAVE,
     )
+    meaning, formula = "direction of the bending wave", result_of(waves.cycles, "direction")
+    states = {1: "head_to_tail", -1: "tail_to_head"}
+    yield wave("wave_direction", NUMBER, meaning, formula, Form.FRACTIONS, states=states)
     meaning = "gait (swimming when the wave is longer than the body)"
-    yield _label("gait", meaning, pick(waves.cycles, "gait"), {0: "crawling", 1: "swimming"})
+    states = {0: "crawling", 1: "swimming"}
+    yield wave(
+        "gait", NUMBER, meaning, result_of(waves.cycles, "gait"), Form.FRACTIONS, states=states
+    )
+
+
+def _event(name: str, meaning: str, formula: Callable, *, needs_position: bool) -> Quantity:
+    return label_quantity(
+        name,
+        meaning=meaning,
+        formula=formula,
+        forms=Form.BOUTS,
+        states={1: name},
+        needs_position=needs_position,
+        needs_resolved=Resolved.WAVE,
+        ignores_magnification=True,
+    )
 
 
 def _behaviour() -> Iterator[Quantity]:
-    meaning = "speed at which the body slides along itself (negative when tail first)"
-    forms = Form.PLAIN | Form.NORM
-    yield Quantity("sliding_speed", SPEED, meaning, behaviour.sliding_speed, forms)
-    for name, meaning in [
-        ("reversal", "reversal (backing by a twentieth of the body length or more)"),
-        ("omega_turn", "omega turn (a deep bend that brings the head close to the tail)"),
-        ("pirouette", "pirouette (two or more reversals or omega turns at most 6 s apart)"),
-        ("immobile", "stillness (the body behind the head neither moves nor bends in 10 s)"),
-    ]:
-        yield _label(name, meaning, getattr(behaviour, name), {1: name})
-    meaning = "movement of the head (the standard deviation, over 10 s, of its angle to the neck)"
-    yield Quantity("head_movement", ANGLE, meaning, behaviour.head_movement, Form.PLAIN, timed=True)
-    meaning = "progress (roaming when over half a body length in 10 s)"
-    yield _label("roaming", meaning, behaviour.roaming, {1: "roaming", 0: "dwelling"})
-    meaning = "coil (the body touches or crosses itself)"
-    yield Quantity("coiled", NUMBER, meaning, behaviour.coiled, states={1: "coiled"})
-
-
-def _sinusoid() -> Iterator[Quantity]:
-    forms = Form.PLAIN | Form.NORM
-    meaning = (
-        "speed of the centroid when over 30 um/s (without a scale, 0.03 body lengths a second)"
+    yield _added_speed(
+        "sliding_speed",
+        meaning="speed at which the body slides along itself (negative when tail first)",
+        formula=behaviour.sliding_speed,
+        forms=Form.PLAIN | Form.NORM,
+        needs_resolved=Resolved.WAVE,
     )
-    yield Quantity("moving_speed", SPEED, meaning, sinusoid.moving_speed, forms)
-    meaning = "width of the smallest rectangle around the midline, when it moves and is a sine"
-    yield Quantity("sinusoidal_amplitude", LENGTH, meaning, sinusoid.amplitude, forms, timed=True)
+    meaning = "reversal (moving backwards by a twentieth of the body length or more)"
+    yield _event("reversal", meaning, behaviour.reversal, needs_position=True)
+    meaning = "omega turn (a deep bend that brings the head close to the tail)"
+    yield _event("omega_turn", meaning, behaviour.omega_turn, needs_position=False)
+    meaning = "pirouette (two or more reversals or omega turns at most 6 s apart)"
+    yield _event("pirouette", meaning, behaviour.pirouette, needs_position=True)
+    yield label_quantity(
+        "immobile",
+        meaning="immobility (the body behind the head neither moves nor bends in 10 s)",
+        formula=behaviour.immobile,
+        states={1: "immobile"},
+        needs_position=True,
+        needs_resolved=Resolved.IDENTITY,
+    )
+    yield Quantity(
+        "head_movement",
+        ANGLE,
+        "movement of the head (the standard deviation, over 10 s, of its angle to the neck)",
+        behaviour.head_movement,
+        Form.PLAIN,
+        needs_fps=True,
+        needs_resolved=Resolved.IDENTITY,
+    )
+    yield label_quantity(
+        "roaming",
+        meaning="roaming or dwelling (roaming is moving over half a body length in 10 s)",
+        formula=behaviour.roaming,
+        forms=Form.BOUTS,
+        states={1: "roaming", 0: "dwelling"},
+        needs_position=True,
+        needs_resolved=Resolved.PATH,
+        ignores_magnification=True,
+    )
+    yield Quantity(
+        "coiled",
+        NUMBER,
+        "coil (the body touches or crosses itself)",
+        behaviour.coiled,
+        Form.BOUTS,
+        states={1: "coiled"},
+        has_brief_bouts=True,
+    )
+    forms = Form.PLAIN | Form.NORM | Form.MEAN
+    yield _added_speed(
+        "moving_speed",
+        meaning="speed of the centroid when over 30 um/s (without a scale, 0.03 body lengths/s)",
+        formula=sinusoid.moving_speed,
+        forms=forms,
+        needs_resolved=Resolved.PATH,
+    )
+    yield Quantity(
+        "sinusoidal_amplitude",
+        LENGTH,
+        "width of the smallest rectangle around the midline, when it is moving and sinusoidal",
+        sinusoid.amplitude,
+        forms,
+        needs_fps=True,
+        needs_position=True,
+        needs_resolved=Resolved.PATH,
+    )
 
 
 def region_quantity(region: str) -> Quantity:
     """Return the time series that says whether the worm is in a user's region."""
     meaning = f"presence in the region '{region}' (1 inside, 0 outside)"
-    formula = partial(places.in_region, name=region)
-    return Quantity(REGION_PREFIX + region, NUMBER, meaning, formula, placed=True)
+    formula = partial(regions.in_region, name=region)
+    name = REGION_PREFIX + region
+    return Quantity(name, NUMBER, meaning, formula, needs_position=True, family="regions")
 
 
-def _derivative(base: Quantity) -> Quantity:
-    forms = base.forms & ~(Form.DERIVATIVE | Form.BY_FOOD) | Form.PLAIN
-    return replace(
-        base,
-        name=f"d_{base.name}",
-        unit=base.unit.per_second(),
-        meaning=f"rate of change of the {base.meaning}",
-        formula=lambda batch: batch.rate(batch[base.name]),
-        # Tierpsy does not normalise accelerations.
-        forms=forms & ~Form.NORM if base.unit.time else forms,
-        derived_from=base.name,
-    )
-
-
-def _table(*groups: Iterator[Quantity]) -> dict[str, Quantity]:
-    table = {}
-    for base in chain(*groups):
-        base = replace(base, placed=base.name.startswith(_PLACED))
-        table[base.name] = base
-        if Form.DERIVATIVE in base.forms:
-            table[f"d_{base.name}"] = _derivative(base)
-    return table
-
-
-TIERPSY = _table(_morphology(), _posture(), _velocities(), _path(), _food(), _tierpsy_labels())
+TIERPSY = quantity_table(
+    ("morphology", _morphology()),
+    ("posture", _posture()),
+    ("eigenworms", _eigenworms()),
+    ("posture", _curvature()),
+    ("velocity", _velocities()),
+    ("path", _path()),
+    ("food", _food()),
+    ("states", _tierpsy_labels()),
+)
 """Tierpsy's 150 time series."""
 
-BLOBS = _table(_blobs())
-"""The silhouette's measures. Their derivatives are taken in a summary, and are not stored."""
+BLOBS = quantity_table(("blob", _blobs()))
+"""Measures of the silhouette. Their derivatives are not stored, but computed when needed."""
 
-FURTHER = _table(_centroid(), _waves(), _behaviour(), _sinusoid())
-"""What Undula adds."""
+ADDED = quantity_table(("centroid", _centroid()), ("waves", _waves()), ("behaviour", _behaviour()))
+"""The time series that Tierpsy lacks. A new one belongs in one of these families."""
 
-QUANTITIES = TIERPSY | BLOBS | FURTHER
+QUANTITIES = TIERPSY | BLOBS | ADDED

@@ -1,12 +1,12 @@
-"""Many tracks laid end to end, with operations in time that never cross from one to the next."""
+"""Operations in time on concatenated tracks, which never cross from one track to the next."""
 
 from functools import cached_property
 
 import numpy as np
 
 
-def only(wanted: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return `values` where `wanted` and NaN elsewhere, in both parts of a complex number."""
+def nan_unless(wanted: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return `values` where `wanted`, and NaN elsewhere (in both parts of a complex number)."""
     return values * np.where(wanted, 1.0, np.nan)
 
 
@@ -33,7 +33,7 @@ def means(values: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray
 
 
 class Rows:
-    """Which track each row of a pooled column belongs to.
+    """Which track each row of the concatenated tracks belongs to.
 
     Attributes
     ----------
@@ -55,7 +55,7 @@ class Rows:
         return len(self.index)
 
     @cached_property
-    def opens_track(self) -> np.ndarray:
+    def is_track_start(self) -> np.ndarray:
         """Whether each row is the first of its track."""
         return self.index == self.first
 
@@ -63,15 +63,15 @@ class Rows:
         """Return the rows of each track."""
         return list(map(slice, self.starts.tolist(), (self.starts + self.sizes).tolist()))
 
-    def unknown(self) -> np.ndarray:
+    def all_nan(self) -> np.ndarray:
         """Return a column of NaN."""
         return np.full(len(self), np.nan)
 
-    def cut(self, before: np.ndarray) -> "Rows":
-        """Return the same rows with the tracks also cut just before each row of `before`."""
-        opens = self.opens_track.copy()
-        opens[before] = True
-        return Rows(np.diff(np.flatnonzero(opens), append=len(self)))
+    def split(self, before: np.ndarray) -> "Rows":
+        """Return the same rows with the tracks also split just before each row of `before`."""
+        is_start = self.is_track_start.copy()
+        is_start[before] = True
+        return Rows(np.diff(np.flatnonzero(is_start), append=len(self)))
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Return the sum of the known values of each track."""
@@ -103,38 +103,47 @@ class Rows:
         return (before >= 0) & (after >= 0) & (after - before - 1 <= longest)
 
     def neighbours(self, known: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the known rows before and after each row, and how far it is from one to the other.
+        """Return the known rows before and after each row, and its fraction of the way between.
 
         Beyond a track's outermost known row both are that row; with none, both are the row itself.
         """
         before, after = self.previous(known), self.following(known)
         before = np.where(before >= 0, before, np.where(after >= 0, after, self.index))
         after = np.where(after >= 0, after, before)
-        share = np.where(after > before, (self.index - before) / np.maximum(after - before, 1), 0)
-        return before, after, share
+        fraction = np.where(
+            after > before, (self.index - before) / np.maximum(after - before, 1), 0
+        )
+        return before, after, fraction
 
-    def bridge(self, values: np.ndarray) -> np.ndarray:
-        """Return `values` with NaN filled along straight lines, and held beyond the ends."""
+    def interpolate(self, values: np.ndarray) -> np.ndarray:
+        """Return `values` with NaN interpolated linearly, and the outermost values repeated."""
         known = ~np.isnan(values)
         if known.all():
             return values
-        before, after, share = self.neighbours(known)
-        return values[before] + share * (values[after] - values[before])
+        before, after, fraction = self.neighbours(known)
+        return values[before] + fraction * (values[after] - values[before])
 
-    def bridge_short(self, values: np.ndarray, longest: float) -> np.ndarray:
+    def fill_gaps(self, values: np.ndarray, longest: float) -> np.ndarray:
         """Return `values` with only the gaps of at most `longest` rows filled."""
-        return only(self.within_gap(~np.isnan(values), longest), self.bridge(values))
+        return nan_unless(self.within_gap(~np.isnan(values), longest), self.interpolate(values))
+
+    def step_lengths(self, position: np.ndarray) -> np.ndarray:
+        """Return the distance of each complex `position` from the one before it in its track."""
+        return np.where(self.is_track_start, 0, np.abs(np.diff(position, prepend=0)))
 
     def window(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the first and last of `size` rows around each row, slid to stay in its track."""
+        """Return the first and last of `size` rows around each row, kept within its track."""
         first = np.maximum(np.minimum(self.index - size // 2, self.last - size + 1), self.first)
         return first, np.minimum(first + size - 1, self.last)
 
     def runs(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the first and last row of each run of one value. Every NaN is its own run."""
-        opens = self.opens_track.copy()
-        opens[1:] |= values[1:] != values[:-1]
-        first = np.flatnonzero(opens)
+        """Return the first and last row of each run of one value. Each NaN is a run of its own.
+
+        Unlike `model.runs.true_runs`, this takes any values and ends a run where its track ends.
+        """
+        is_start = self.is_track_start.copy()
+        is_start[1:] |= values[1:] != values[:-1]
+        first = np.flatnonzero(is_start)
         return first, np.append(first[1:], len(self))[: len(first)] - 1
 
     def runs_of(self, condition: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,11 +151,11 @@ class Rows:
         first, last = self.runs(condition)
         return first[condition[first]], last[condition[first]]
 
-    def reach(self, first: np.ndarray) -> np.ndarray:
+    def row_before(self, first: np.ndarray) -> np.ndarray:
         """Return the row before each of `first`, or that row itself at the start of a track."""
         return np.maximum(first - 1, self.first[first])
 
-    def paint(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    def in_ranges(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         """Return whether each row lies in one of the ranges, ends included."""
         size = len(self) + 1
         edges = np.bincount(first, minlength=size) - np.bincount(last + 1, minlength=size)

@@ -1,4 +1,4 @@
-"""Summaries of some tracks and some of the time: filters, wells and windows."""
+"""Summaries by recording, well, track, time window or group, and the filter of tracks."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from undula.features.clock import Clock
-from undula.features.pool import ALWAYS, Cut, Pool, Window, cuts
+from undula.features.pool import ALWAYS, Pool, Subset, Window, subsets
 from undula.features.quantities import PATH_PARTS
 from undula.features.summary import plan_for
 from undula.model.errors import UndulaError
@@ -32,8 +32,8 @@ class TrackFilter:
     min_distance
         The distance travelled by at least one body part or, without midlines, by the centroid.
     min_length, max_length
-        The mean length or, without midlines, that of the silhouette's box. A least length leaves
-        larvae out of the counts and of everything else.
+        The mean length or, without midlines, that of the silhouette's box. Use `min_length` to
+        exclude larvae from all summaries, including the counts.
     min_width, max_width
         The mean width of the midbody.
     """
@@ -68,7 +68,7 @@ class TrackFilter:
         return names
 
     def apply(self, series: Sequence[TimeSeries], *, fps: float | None) -> list[TimeSeries]:
-        """Return the series that pass. One whose size is unknown fails a limit on size."""
+        """Return the series that pass. A track of unknown size fails any limit on size."""
         if not series:
             return []
         pool = Pool.whole(series, None, self.needs)
@@ -76,11 +76,11 @@ class TrackFilter:
         limits: list[tuple[np.ndarray, float | None, float | None]] = []
         with np.errstate(invalid="ignore"):
             if self.min_duration_s is not None:
-                duration = rows.sizes / _clock_for(fps, "A least duration").fps
+                duration = rows.sizes / _clock_for(fps, "A minimum duration").fps
                 limits.append((duration, self.min_duration_s, None))
             if self.min_distance is not None:
-                steps = (np.diff(pool.position(part), prepend=0) for part in _TRAVELLING_PARTS)
-                *parts, centroid = (rows.total(np.abs(step) * ~rows.opens_track) for step in steps)
+                steps = (rows.step_lengths(pool.position(part)) for part in _TRAVELLING_PARTS)
+                *parts, centroid = map(rows.total, steps)
                 furthest = np.max(parts, axis=0)
                 limits.append((np.where(furthest > 0, furthest, centroid), self.min_distance, None))
             if "length" in pool.positions:
@@ -103,11 +103,11 @@ class Selection:
     Attributes
     ----------
     window
-        The window's place in the list that was given.
+        The window's index in the list that was given.
     tracks, midlines
         How many tracks and how many rows with a midline it holds (Tierpsy's ``n_skeletons``).
     worms, worm_seconds
-        The most tracks at any one time, and the time of all its tracks together.
+        The largest number of tracks at one time, and the total duration of its tracks.
     """
 
     well: str | None
@@ -123,7 +123,8 @@ class Selection:
 class SummaryTable:
     """`values` has a row for each of `selections` and a column for each of `names`.
 
-    `thin` names the time series that some row knows too briefly, so that their summaries are empty.
+    `thin` lists the time series whose summaries are empty in some row, because too few frames have
+    a value.
     """
 
     selections: list[Selection]
@@ -150,9 +151,14 @@ def summarise_by(
         In seconds. Each gives its own rows. A track that is absent from a window has no row there;
         a well or a recording has one, with a worm count of 0.
     keep
-        Applied to whole tracks, before the windows are cut.
+        Applied to whole tracks, before they are divided into windows.
     wells
         Wells that get a row even if they have no track.
+
+    Returns
+    -------
+    SummaryTable
+        A row for each recording, well or track and each window.
 
     Examples
     --------
@@ -178,36 +184,37 @@ def summarise_by(
     ends = np.array([window[-1][1] if window else -np.inf for window in in_ticks])
     selections, chosen = [], []
     for (well, track), members in groups.items():
-        places = (
-            list(range(len(in_ticks))) if by != "track" else _overlapping(members, starts, ends)
-        )
-        for place, cut in zip(places, cuts(members, [in_ticks[at] for at in places]), strict=True):
-            if cut.size or by != "track":
-                window = None if windows is None else place
-                counts = len(cut.series), _midlines(cut), _most_at_once(cut)
-                selections.append(
-                    Selection(well, track, window, *counts, cut.size / (fps or np.nan))
-                )
-                chosen.append(cut)
+        indices = _overlapping(members, starts, ends) if by == "track" else range(len(in_ticks))
+        for index, subset in zip(
+            indices, subsets(members, [in_ticks[i] for i in indices]), strict=True
+        ):
+            if subset.size or by != "track":
+                window = None if windows is None else index
+                counts = len(subset.series), _midlines(subset), _max_simultaneous(subset)
+                worm_seconds = subset.size / (fps or np.nan)
+                selections.append(Selection(well, track, window, *counts, worm_seconds))
+                chosen.append(subset)
     return SummaryTable(selections, list(plan.names), *plan.values(chosen, clock))
 
 
 def _overlapping(series: Sequence[TimeSeries], starts: np.ndarray, ends: np.ndarray) -> list[int]:
-    """Return the windows that may hold a row: few of many, for a short track."""
+    """Return the indices of the windows that overlap the tracks."""
     first, last = min(one.tick[0] for one in series), max(one.tick[-1] for one in series)
     return np.flatnonzero((starts <= last) & (ends > first)).tolist()
 
 
-def _midlines(cut: Cut) -> int:
-    lengths = (one.columns["length"][rows] for one, rows in zip(cut.series, cut.rows, strict=True))
-    return cut.size - sum(int(np.count_nonzero(np.isnan(each))) for each in lengths)
+def _midlines(subset: Subset) -> int:
+    lengths = (
+        one.columns["length"][rows] for one, rows in zip(subset.series, subset.rows, strict=True)
+    )
+    return subset.size - sum(int(np.count_nonzero(np.isnan(each))) for each in lengths)
 
 
-def _most_at_once(cut: Cut) -> int:
-    if len(cut.series) < 2:
-        return len(cut.series)
-    ticks = (one.tick[rows] for one, rows in zip(cut.series, cut.rows, strict=True))
-    starts, ends = np.sort([(own[0], own[-1]) for own in ticks], axis=0).T
+def _max_simultaneous(subset: Subset) -> int:
+    if len(subset.series) < 2:
+        return len(subset.series)
+    ticks = (one.tick[rows] for one, rows in zip(subset.series, subset.rows, strict=True))
+    starts, ends = np.sort([(each[0], each[-1]) for each in ticks], axis=0).T
     return int((np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts)).max())
 
 
@@ -224,3 +231,42 @@ def _in_ticks(window: Window, fps: float | None) -> Window:
         else:
             joined.append((start, end))
     return joined
+
+
+@dataclass(frozen=True, eq=False)
+class GroupMeans:
+    """One measurement in G groups, in order of first appearance. Arrays are (G,)."""
+
+    groups: list[str]
+    count: np.ndarray
+    mean: np.ndarray
+    sem: np.ndarray
+    normalised_mean: np.ndarray
+    normalised_sem: np.ndarray
+
+
+def normalised_means(values: Sequence[float] | np.ndarray, groups: Sequence[str]) -> GroupMeans:
+    """Compute each group's mean and SEM, also as fractions of the largest mean.
+
+    Each value is one replicate. NaN is left out, and a group of one has no SEM.
+
+    Returns
+    -------
+    GroupMeans
+
+    Examples
+    --------
+    >>> normalised_means([1, 3, 4, 4], ["a", "a", "b", "b"]).normalised_mean.tolist()
+    [0.5, 1.0]
+    """
+    indices = {name: index for index, name in enumerate(dict.fromkeys(groups))}
+    values = np.asarray(values, float)
+    known = ~np.isnan(values)
+    values, group = values[known], np.array([indices[name] for name in groups], int)[known]
+    count = np.bincount(group, minlength=len(indices))
+    with np.errstate(all="ignore"):
+        mean = np.bincount(group, values, len(indices)) / count
+        squares = np.bincount(group, (values - mean[group]) ** 2, len(indices))
+        sem = np.sqrt(squares / (count - 1) / count)
+        largest = np.fmax.reduce(np.abs(mean), initial=0)
+        return GroupMeans(list(indices), count, mean, sem, mean / largest, sem / largest)

@@ -1,9 +1,9 @@
-"""Size, posture and silhouette: what a single frame shows."""
+"""Size, posture and silhouette: the measurements of a single frame."""
 
 import numpy as np
 
-from undula.features.batch import PARTS, Batch, in_blocks, shared
-from undula.features.rows import only
+from undula.features.batch import PARTS, Batch, cached_step, in_blocks
+from undula.features.rows import nan_unless
 from undula.model.track import SILHOUETTE_MEASURES
 from undula.posture import angles
 from undula.posture.angles import as_complex, cross
@@ -25,7 +25,7 @@ def _area_between(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _area_around(midline: np.ndarray, width: np.ndarray) -> np.ndarray:
-    # Between sides that stand square to the midline, a point adds its width times its stretch.
+    # With sides perpendicular to the midline, each point adds its width times its arc length.
     points = as_complex(midline)
     points = np.concatenate([points[:, :1], points, points[:, -1:]], axis=1)
     return (np.abs(points[:, 2:] - points[:, :-2]) * width).sum(axis=1) / 2
@@ -35,13 +35,13 @@ def area(batch: Batch) -> np.ndarray:
     sides = batch.sides()
     if sides is None:
         return in_blocks(_area_around, batch.midline, batch.width)
-    return only(batch.has_midline, in_blocks(_area_between, *sides))
+    return nan_unless(batch.has_midline, in_blocks(_area_between, *sides))
 
 
 def width(batch: Batch, part: str) -> np.ndarray:
     ordered = np.sort(batch.width[:, PARTS[part]], axis=1)
     # These parts have an odd number of points, and NaN sorts last.
-    return only(~np.isnan(ordered[:, -1]), ordered[:, ordered.shape[1] // 2])
+    return nan_unless(~np.isnan(ordered[:, -1]), ordered[:, ordered.shape[1] // 2])
 
 
 def head_tail_distance(batch: Batch) -> np.ndarray:
@@ -55,11 +55,11 @@ def _fit_rectangles(midlines: np.ndarray, out: np.ndarray) -> None:
             out[row, 0], out[row, 1] = smallest_rectangle(convex_hull(midlines[row]))
 
 
-@shared
+@cached_step
 def _rectangles(batch: Batch) -> np.ndarray:
     def fit(midlines: np.ndarray) -> np.ndarray:
         out = np.full((len(midlines), 2), np.nan)
-        # Turned so that x rises from head to tail, the points are nearly sorted for the hull.
+        # Rotated so that x rises from head to tail, the points are nearly sorted for the hull.
         points = as_complex(midlines)
         points = points * np.exp(-1j * np.angle(points[:, -1:] - points[:, :1]))
         _fit_rectangles(points.view(float).reshape(midlines.shape), out)
@@ -68,8 +68,12 @@ def _rectangles(batch: Batch) -> np.ndarray:
     return in_blocks(fit, batch.midline)
 
 
-def axis(batch: Batch, side: int) -> np.ndarray:
-    return _rectangles(batch)[:, side]
+def major_axis(batch: Batch) -> np.ndarray:
+    return _rectangles(batch)[:, 0]
+
+
+def minor_axis(batch: Batch) -> np.ndarray:
+    return _rectangles(batch)[:, 1]
 
 
 def _quirkiness(longer: np.ndarray, shorter: np.ndarray) -> np.ndarray:
@@ -80,14 +84,14 @@ def quirkiness(batch: Batch) -> np.ndarray:
     return _quirkiness(batch["major_axis"], batch["minor_axis"])
 
 
-@shared
+@cached_step
 def _projections(batch: Batch) -> np.ndarray:
-    return in_blocks(batch.setting.eigenworms.project, batch.midline)
+    return in_blocks(batch.context.eigenworms.project, batch.midline)
 
 
 def eigen_projection(batch: Batch, mode: int) -> np.ndarray:
     projections = _projections(batch)
-    return projections[:, mode] if mode < projections.shape[1] else batch.rows.unknown()
+    return projections[:, mode] if mode < projections.shape[1] else batch.rows.all_nan()
 
 
 def _curvature_by_part(midline: np.ndarray) -> np.ndarray:
@@ -100,20 +104,20 @@ def _curvature_by_part(midline: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.array(columns), -1, 0)
 
 
-@shared
+@cached_step
 def _curvatures(batch: Batch) -> np.ndarray:
     return in_blocks(_curvature_by_part, batch.midline)
 
 
 def curvature(batch: Batch, part: str, kind: str) -> np.ndarray:
     """Return a part's curvature at its ``point``, or the ``mean`` or ``std`` along it."""
-    place = list(CURVATURE_POINTS).index(part)
-    return _curvatures(batch)[:, place, ("point", "mean", "std").index(kind)]
+    index = list(CURVATURE_POINTS).index(part)
+    return _curvatures(batch)[:, index, ("point", "mean", "std").index(kind)]
 
 
-@shared
+@cached_step
 def silhouette(batch: Batch) -> dict[str, np.ndarray]:
-    """Return the silhouette's measures as they were found, with NaN where there was none."""
+    """Return the silhouette's unsmoothed measures, with NaN where there was no silhouette."""
     found = dict(zip(SILHOUETTE_MEASURES, batch.raw("silhouette").T.astype(float), strict=True))
     found["quirkiness"] = _quirkiness(found["box_length"], found["box_width"])
     found["compactness"] = 4 * np.pi * found["area"] / found["perimeter"] ** 2
@@ -122,4 +126,4 @@ def silhouette(batch: Batch) -> dict[str, np.ndarray]:
 
 def blob(batch: Batch, measure: str) -> np.ndarray:
     values = silhouette(batch)[measure]
-    return only(batch.rows.previous(~np.isnan(values)) >= 0, batch.rows.bridge(values))
+    return nan_unless(batch.rows.previous(~np.isnan(values)) >= 0, batch.rows.interpolate(values))

@@ -1,4 +1,4 @@
-"""From raw midlines to the ones that are measured: gaps filled, smoothed and evenly spaced."""
+"""Preparing midlines for measurement: filling gaps, smoothing and spacing the points evenly."""
 
 from functools import cache
 
@@ -14,7 +14,7 @@ _BODY_WINDOW = 5
 
 @cache
 def cubic_weights(size: int) -> np.ndarray:
-    """Return the Savitzky–Golay matrix: row i reads a cubic fitted to `size` samples at i."""
+    """Return the Savitzky–Golay matrix: row i evaluates, at i, a cubic fitted to `size` samples."""
     basis, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, size), min(size, 4)))
     return basis @ basis.T
 
@@ -30,9 +30,9 @@ def fill_widths(width: np.ndarray, rows: Rows, clock: Clock | None) -> np.ndarra
     gaps = np.flatnonzero(~known & rows.within_gap(known, clock.gap if clock else 0))
     if not len(gaps):
         return width
-    before, after, share = (part[gaps] for part in rows.neighbours(known))
+    before, after, fraction = (part[gaps] for part in rows.neighbours(known))
     filled = width.copy()
-    filled[gaps] = width[before] + share[:, None] * (width[after] - width[before])
+    filled[gaps] = width[before] + fraction[:, None] * (width[after] - width[before])
     return filled
 
 
@@ -53,13 +53,13 @@ def smooth(
     curves, carried
         As float32, NaN in gaps that are too long to fill and outside the known rows.
     """
-    # Two curves say too little to smooth in time, and are kept as they are.
-    as_found = (rows.total(known)[rows.track] <= 2) & (clock is not None)
-    wanted = np.flatnonzero(rows.within_gap(known, clock.gap if clock else 0) & ~as_found)
+    # A track with at most two curves is too short to smooth in time, and is kept as it is.
+    unchanged = (rows.total(known)[rows.track] <= 2) & (clock is not None)
+    wanted = np.flatnonzero(rows.within_gap(known, clock.gap if clock else 0) & ~unchanged)
     size = clock.smoothing if clock else 1
     first, last = rows.following(known)[rows.first], rows.previous(known)[rows.last]
     start = np.clip(rows.index - size // 2, first, last - size + 1)
-    # A span no longer than the window takes the last row of weights, which copies.
+    # A track no longer than the window uses the last row of weights, which copies its input.
     long_enough = last - first >= size
     weights = np.vstack([cubic_weights(size), np.eye(1, size)])
     out = np.full(curves.shape, np.nan, np.float32)
@@ -76,7 +76,7 @@ def smooth(
         out,
         out_carried,
     )
-    kept = known & as_found
+    kept = known & unchanged
     out[kept], out_carried[kept] = curves[kept], carried[kept]
     return out, out_carried
 
@@ -87,16 +87,16 @@ def _smooth_rows(
     carried: np.ndarray,
     wanted: np.ndarray,
     start: np.ndarray,
-    place: np.ndarray,
+    weight_row: np.ndarray,
     weights: np.ndarray,
     before: np.ndarray,
     after: np.ndarray,
-    share: np.ndarray,
+    fraction: np.ndarray,
     body_weights: np.ndarray,
     out: np.ndarray,
     out_carried: np.ndarray,
 ) -> None:
-    """Bridge, smooth and resample one row at a time, so that no stage needs a copy of the track."""
+    """Interpolate, smooth and resample row by row, so that no step needs a copy of the track."""
     points, channels = out.shape[1], 2 + carried.shape[2]
     in_time, line = np.empty(2 * points), np.empty(points)
     along, even = np.empty((points, channels)), np.empty((points, channels))
@@ -104,10 +104,10 @@ def _smooth_rows(
         for i in range(2 * points):
             in_time[i] = 0.0
         for tap in range(weights.shape[1]):
-            weight, source = weights[place[row], tap], start[row] + tap
+            weight, source = weights[weight_row[row], tap], start[row] + tap
             if weight != 0:
                 early, late = curves[before[source]], curves[after[source]]
-                late_weight = weight * share[source]
+                late_weight = weight * fraction[source]
                 for i in range(2 * points):
                     in_time[i] += (weight - late_weight) * early[i] + late_weight * late[i]
         for channel in range(channels):

@@ -1,9 +1,9 @@
-"""What takes time to see: velocities, motion states, foraging, crawling, turns and the path."""
+"""Measurements over time: velocities, motion states, foraging, crawling, turns and the path."""
 
 import numpy as np
 
-from undula.features.batch import PARTS, Batch, in_blocks, shared
-from undula.features.rows import only, sums
+from undula.features.batch import PARTS, Batch, cached_step, in_blocks
+from undula.features.rows import nan_unless, sums
 from undula.features.yemini import spectra
 from undula.features.yemini.posture import axis_of, bends, centre, gaussian, midline, width
 from undula.model.track import POINTS
@@ -12,10 +12,10 @@ UNCLASSIFIED = 2
 """The motion state of a worm that neither clearly moves nor clearly rests."""
 
 _TIP_REACH_S, _BODY_REACH_S, _PATH_REACH_S = 0.25, 0.5, 0.25
-_MOVING_LENGTHS_S, _PAUSED_LENGTHS_S, _LEAST_MOVE_LENGTHS = 0.05, 0.025, 0.05
-_LEAST_STATE_S, _LONGEST_INTERRUPTION_S = 0.5, 0.25
+_MOVING_LENGTHS_S, _PAUSED_LENGTHS_S, _MIN_MOVE_LENGTHS = 0.05, 0.025, 0.05
+_MIN_STATE_S, _LONGEST_INTERRUPTION_S = 0.5, 0.25
 _FORAGING_S = 0.2
-_LEAST_COIL_S = 0.2
+_MIN_COIL_S = 0.2
 _HALF_CYCLE_S = (0.5, 15.0)
 _LONGEST_BRIEF_GAP_S = 0.5
 # The paper names the usual parts. Worm Tracker 2's files take the velocity and the dwelling of the
@@ -26,11 +26,11 @@ _THIRDS = (slice(0, 16), slice(16, 33), slice(33, POINTS))
 _OMEGA, _UPSILON = np.radians([30, 15])
 
 
-@shared
-def _ends(batch: Batch, reach_s: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the nearest midlines from one to two reaches before and after, and the time between.
+@cached_step
+def _window_ends(batch: Batch, reach_s: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows of the nearest midlines before and after each row, and the time between.
 
-    The time is NaN where either is lacking.
+    Each must be one to two times `reach_s` away. The time is NaN where either is missing.
     """
     rows, fps = batch.rows, batch.clock.fps
     known, reach = ~np.isnan(centre(batch, "body")), max(1, round(reach_s * fps))
@@ -39,13 +39,13 @@ def _ends(batch: Batch, reach_s: float) -> tuple[np.ndarray, np.ndarray, np.ndar
     usable = np.ones(len(rows), bool)
     for row, distance in [(start, rows.index - start), (end, end - rows.index)]:
         usable &= (row >= 0) & (distance >= reach) & (distance <= 2 * reach)
-    return start, end, only(usable, (end - start) / fps)
+    return start, end, nan_unless(usable, (end - start) / fps)
 
 
-@shared
+@cached_step
 def velocity(batch: Batch, part: str) -> dict[str, np.ndarray]:
-    """Return a part's signed ``speed``, and the ``direction`` of its move over the time it took."""
-    start, end, time_s = _ends(batch, _TIP_REACH_S if "tip" in part else _BODY_REACH_S)
+    """Return a part's signed ``speed``, and the ``direction`` of its displacement per second."""
+    start, end, time_s = _window_ends(batch, _TIP_REACH_S if "tip" in part else _BODY_REACH_S)
     position = centre(batch, _AS_IN_FILES.get(part, part))
     move = position[end] - position[start]
     angle = np.angle(move * axis_of(batch, "body")[start].conj())
@@ -55,55 +55,60 @@ def velocity(batch: Batch, part: str) -> dict[str, np.ndarray]:
 
 def motion_mode(batch: Batch) -> np.ndarray:
     rows, fps = batch.rows, batch.clock.fps
-    speed = velocity(batch, "midbody")["speed"] / rows.bridge(batch["length"])
+    speed = velocity(batch, "midbody")["speed"] / rows.interpolate(batch["length"])
     interruption = _LONGEST_INTERRUPTION_S * fps
-    mode = only(rows.within_gap(~np.isnan(speed), interruption), np.full(len(rows), UNCLASSIFIED))
+    mode = nan_unless(
+        rows.within_gap(~np.isnan(speed), interruption), np.full(len(rows), UNCLASSIFIED)
+    )
     for state, holds in [
         (0, np.abs(speed) <= _PAUSED_LENGTHS_S),
         (1, speed >= _MOVING_LENGTHS_S),
         (-1, speed <= -_MOVING_LENGTHS_S),
     ]:
         first, last = rows.runs_of(rows.within_gap(holds, interruption))
-        real = last - first + 1 > _LEAST_STATE_S * fps
+        valid = last - first + 1 > _MIN_STATE_S * fps
         if state:
-            real &= sums(np.abs(speed), first, last) / fps >= _LEAST_MOVE_LENGTHS
-        mode[rows.paint(first[real], last[real])] = state
+            valid &= sums(np.abs(speed), first, last) / fps >= _MIN_MOVE_LENGTHS
+        mode[rows.in_ranges(first[valid], last[valid])] = state
     return mode
 
 
-@shared
+@cached_step
 def foraging(batch: Batch) -> dict[str, np.ndarray]:
     """Return the nose's largest bend before it next straightens, and its angular speed."""
     rows, fps = batch.rows, batch.clock.fps
     gap = round(_FORAGING_S * fps)
-    tip, base = (rows.bridge_short(axis_of(batch, part), gap) for part in ("head_tip", "head_base"))
+    tip, base = (rows.fill_gaps(axis_of(batch, part), gap) for part in ("head_tip", "head_base"))
     half, margin = gap // 2, np.minimum(rows.index - rows.first, rows.last - rows.index)
     bend = np.convolve(np.pad(np.angle(tip * base.conj()), half), gaussian(2 * half + 1), "valid")
-    bend = only(margin >= half, bend)
+    bend = nan_unless(margin >= half, bend)
     first, last = rows.runs(np.sign(bend))
     largest = np.repeat(np.maximum.reduceat(np.abs(bend), first), last - first + 1)
-    speed = only(margin > 0, (np.roll(bend, -1) - np.roll(bend, 1)) * fps / 2)
+    speed = nan_unless(margin > 0, (np.roll(bend, -1) - np.roll(bend, 1)) * fps / 2)
     return {"amplitude": largest * np.sign(bend), "speed": speed}
 
 
-def _reach_to_crossings(angle: np.ndarray, fps: float) -> np.ndarray:
-    """Return, per row, the rows to the farther end of its half cycle; NaN if that is too long."""
+def _distance_to_crossings(angle: np.ndarray, fps: float) -> np.ndarray:
+    """Return each row's distance to the farther end of its half cycle; NaN if that is too long."""
     index = np.arange(len(angle))
     crossed = np.flatnonzero(((angle[1:] > 0) != (angle[:-1] > 0)) & ~np.isnan(np.diff(angle)))
     crossings = np.concatenate([[-np.inf], crossed + 0.5, [np.inf]])
     after = np.searchsorted(crossings, index)
     before = after - 1
     # In a half cycle that is too short, the nearer crossing is noise.
-    while (short := crossings[after] - crossings[before] < _HALF_CYCLE_S[0] * fps).any():
+    while True:
+        short = crossings[after] - crossings[before] < _HALF_CYCLE_S[0] * fps
+        if not short.any():
+            break
         earlier = index - crossings[before] < crossings[after] - index
         before, after = before - (short & earlier), after + (short & ~earlier)
     reach = np.maximum(index - crossings[before], crossings[after] - index) + 0.5
     return np.where(crossings[after] - crossings[before] <= _HALF_CYCLE_S[1] * fps, reach, np.nan)
 
 
-def _clear_peak(stretches: np.ndarray) -> np.ndarray:
-    """Return (T, 2) the amplitude and the cycles of each stretch's peak, if it stands clear."""
-    amplitudes = spectra.spectrum(stretches)
+def _clear_peak(windows: np.ndarray) -> np.ndarray:
+    """Return (T, 2) the amplitude and cycles of each window's spectral peak, if it is distinct."""
+    amplitudes = spectra.spectrum(windows)
     rows, bins = np.arange(len(amplitudes)), np.arange(amplitudes.shape[1])
     peak = amplitudes.argmax(axis=1)[:, None]
     rising = np.diff(amplitudes, prepend=np.inf) > 0
@@ -112,24 +117,24 @@ def _clear_peak(stretches: np.ndarray) -> np.ndarray:
     between = (bins >= low[:, None]) & (bins <= high[:, None])
     height = amplitudes[rows, peak[:, 0]]
     clear = np.maximum(amplitudes[rows, low], amplitudes[rows, high]) <= height / 2
-    clear &= (spectra.share_of_power(amplitudes, stretches) * between).sum(axis=1) >= 0.5
-    found = only(clear, np.stack([height, spectra.cycles_at(amplitudes, peak[:, 0])]))
-    return (found * np.sign(stretches.mean(axis=1))).T
+    clear &= (spectra.power_fraction(amplitudes, windows) * between).sum(axis=1) >= 0.5
+    found = nan_unless(clear, np.stack([height, spectra.cycles_at(amplitudes, peak[:, 0])]))
+    return (found * np.sign(windows.mean(axis=1))).T
 
 
-@shared
+@cached_step
 def crawling(batch: Batch, part: str) -> dict[str, np.ndarray]:
     """Return the amplitude and frequency of a part's bending, in a window around each row."""
     rows, fps = batch.rows, batch.clock.fps
     angle = bends(batch, _CRAWLING_POINTS[part]).mean(axis=1)
-    angle = rows.bridge_short(angle, _LONGEST_BRIEF_GAP_S * fps)
-    reach = _reach_to_crossings(angle, fps)
+    angle = rows.fill_gaps(angle, _LONGEST_BRIEF_GAP_S * fps)
+    reach = _distance_to_crossings(angle, fps)
     inside = (rows.index - reach > rows.first) & (rows.index + reach < rows.last)
     wanted = np.flatnonzero(inside & (np.abs(batch["yemini_motion_mode"]) == 1))
     size, found = 2 * reach + 1, np.full((len(rows), 2), np.nan)
 
-    def measured(own: np.ndarray) -> np.ndarray:
-        moments = own[:, None] + size[own, None] * (spectra.SAMPLES - 0.5)
+    def measured(centres: np.ndarray) -> np.ndarray:
+        moments = centres[:, None] + size[centres, None] * (spectra.SAMPLES - 0.5)
         return _clear_peak(np.interp(moments, index, angle))
 
     if len(wanted):
@@ -138,35 +143,35 @@ def crawling(batch: Batch, part: str) -> dict[str, np.ndarray]:
     return {"amplitude": found[:, 0], "frequency": found[:, 1] * fps / size}
 
 
-@shared
+@cached_step
 def turns(batch: Batch) -> dict[str, np.ndarray]:
     """Return ±1 while a bend to that side runs from the first third of the body to the last."""
     rows = batch.rows
-    thirds = np.array([rows.bridge(bends(batch, third).mean(axis=1)) for third in _THIRDS])
+    thirds = np.array([rows.interpolate(bends(batch, third).mean(axis=1)) for third in _THIRDS])
     known = ~np.isnan(centre(batch, "body"))
-    watched = rows.within_gap(known)
+    observed = rows.within_gap(known)
     # Many trackers have no midline in a coil, so a long gap may hide an omega's middle.
-    hidden = watched & ~rows.within_gap(known, _LONGEST_BRIEF_GAP_S * batch.clock.fps)
-    found = {kind: only(watched, np.zeros(len(rows))) for kind in ("omega", "upsilon")}
-    for kind, least in [("omega", _OMEGA), ("upsilon", _UPSILON)]:
+    hidden = observed & ~rows.within_gap(known, _LONGEST_BRIEF_GAP_S * batch.clock.fps)
+    found = {kind: nan_unless(observed, np.zeros(len(rows))) for kind in ("omega", "upsilon")}
+    for kind, threshold in [("omega", _OMEGA), ("upsilon", _UPSILON)]:
         for side in (1, -1):
-            head, middle, tail = (side * thirds > least) & watched & ~hidden
+            head, middle, tail = (side * thirds > threshold) & observed & ~hidden
             middle = middle | hidden if kind == "omega" else middle
             first, last = rows.runs_of(head | middle | tail)
             first = rows.following(head & (side * thirds[2] <= _OMEGA))[first]
             closing = rows.previous(tail & (side * thirds[0] <= _OMEGA))[last]
-            real = (first >= 0) & (first < closing) & (sums(middle, first, closing) > 0)
+            valid = (first >= 0) & (first < closing) & (sums(middle, first, closing) > 0)
             if kind == "upsilon":
-                real &= sums(found["omega"] == side, first, closing) == 0
-            found[kind][rows.paint(first[real], closing[real])] = side
+                valid &= sums(found["omega"] == side, first, closing) == 0
+            found[kind][rows.in_ranges(first[valid], closing[valid])] = side
     return found
 
 
 def coil(batch: Batch) -> np.ndarray:
     rows, coiled = batch.rows, batch["coiled"]
     first, last = rows.runs_of(coiled == 1)
-    lasting = last - first + 1 > _LEAST_COIL_S * batch.clock.fps
-    return only(~np.isnan(coiled), rows.paint(first[lasting], last[lasting]))
+    lasting = last - first + 1 > _MIN_COIL_S * batch.clock.fps
+    return nan_unless(~np.isnan(coiled), rows.in_ranges(first[lasting], last[lasting]))
 
 
 def path_range(batch: Batch) -> np.ndarray:
@@ -175,16 +180,16 @@ def path_range(batch: Batch) -> np.ndarray:
 
 
 def path_curvature(batch: Batch) -> np.ndarray:
-    start, end, time_s = _ends(batch, _PATH_REACH_S)
+    start, end, time_s = _window_ends(batch, _PATH_REACH_S)
     position = centre(batch, "body")
-    odometer = np.nancumsum(np.abs(np.diff(batch.rows.bridge(position), prepend=position[0])))
+    travelled = np.nancumsum(np.abs(np.diff(batch.rows.interpolate(position), prepend=position[0])))
     angle = np.angle((position[end] - position) * (position - position[start]).conj())
-    # A worm that backs has its ventral side on the other hand of its path.
+    # When a worm moves backwards, its ventral side is on the other side of its path.
     ahead = np.sign(((position[end] - position[start]) * axis_of(batch, "body").conj()).real)
-    return only(~np.isnan(time_s), ahead * angle / (odometer[end] - odometer[start]))
+    return nan_unless(~np.isnan(time_s), ahead * angle / (travelled[end] - travelled[start]))
 
 
-@shared
+@cached_step
 def dwelling(batch: Batch, part: str) -> dict[str, np.ndarray]:
     """Return how many ``cells`` a part lies in, and the harmonic mean ``time`` it spends in those.
 
@@ -193,18 +198,18 @@ def dwelling(batch: Batch, part: str) -> dict[str, np.ndarray]:
     rows = batch.rows
     widths = np.mean([width(batch, each) for each in ("head", "midbody", "tail")], axis=0)
     side = rows.mean(widths)[rows.track] / np.sqrt(2)
-    own = PARTS.get(_AS_IN_FILES.get(part, part), slice(None))
+    points = PARTS.get(_AS_IN_FILES.get(part, part), slice(None))
     # Each cell of each track's grid gets a number.
     cells = rows.track[:, None].astype(float)
     for along in np.moveaxis(midline(batch), 2, 0):
         corner = np.fmin.reduceat(along.min(axis=1), rows.starts)[rows.track]
-        place = np.rint((along[:, own] - corner[:, None]) / only(side > 0, side)[:, None])
-        cells = cells * (np.fmax.reduce(place, axis=None) + 1) + place
+        index = np.rint((along[:, points] - corner[:, None]) / nan_unless(side > 0, side)[:, None])
+        cells = cells * (np.fmax.reduce(index, axis=None) + 1) + index
     cells.sort(axis=1)
     # A cell counts once in a frame, however many points lie in it.
     counted = np.diff(cells, prepend=-1) > 0
     row = np.repeat(rows.index, counted.sum(axis=1))
-    _, place, visits = np.unique(cells[counted], return_inverse=True, return_counts=True)
+    _, index, visits = np.unique(cells[counted], return_inverse=True, return_counts=True)
     count = np.bincount(row, minlength=len(rows))
-    time_s = count / np.bincount(row, 1 / visits[place], len(rows)) / batch.clock.fps
-    return {"cells": only(count > 0, count), "time": time_s}
+    time_s = count / np.bincount(row, 1 / visits[index], len(rows)) / batch.clock.fps
+    return {"cells": nan_unless(count > 0, count), "time": time_s}

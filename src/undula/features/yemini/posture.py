@@ -1,11 +1,11 @@
-"""What a single frame shows: widths, bends, and the body as a wave along its own major axis."""
+"""Measurements of a single frame: widths, bends, and the body as a wave along its major axis."""
 
 from functools import partial
 
 import numpy as np
 
-from undula.features.batch import PARTS, Batch, in_blocks, shared
-from undula.features.rows import only
+from undula.features.batch import PARTS, Batch, cached_step, in_blocks
+from undula.features.rows import nan_unless
 from undula.features.yemini import spectra
 from undula.posture.angles import as_complex, bend_angles
 
@@ -21,7 +21,7 @@ POINTS_OF = PARTS | {
 """The midline points of each part. The tips are a point longer than Tierpsy's."""
 
 _LONGEST_WAVE_LENGTHS = 2
-_LEAST_SECONDARY = 0.5
+_MIN_SECONDARY = 0.5
 
 
 def gaussian(size: int) -> np.ndarray:
@@ -30,13 +30,13 @@ def gaussian(size: int) -> np.ndarray:
     return weights / weights.sum()
 
 
-@shared
+@cached_step
 def midline(batch: Batch) -> np.ndarray:
-    """Return the (T, 49, 2) midlines as found."""
+    """Return the (T, 49, 2) unsmoothed midlines."""
     return batch.raw("midline")
 
 
-@shared
+@cached_step
 def centre(batch: Batch, part: str) -> np.ndarray:
     return as_complex(midline(batch)[:, POINTS_OF[part]].mean(axis=1, dtype=np.float64))
 
@@ -55,7 +55,7 @@ def width(batch: Batch, part: str) -> np.ndarray:
     return batch.raw("width")[:, PARTS[part]].mean(axis=1, dtype=np.float64)
 
 
-@shared
+@cached_step
 def _bends(batch: Batch) -> np.ndarray:
     return -in_blocks(partial(bend_angles, arm=ARM, step=1), midline(batch))
 
@@ -79,7 +79,7 @@ def bend_count(batch: Batch) -> np.ndarray:
     side = angles @ blur > 0
     flips = side[:, 1:] != side[:, :-1]
     short_ends = [end.any(axis=1) for end in (flips[:, : ARM - 1], flips[:, 1 - ARM :])]
-    return only(~np.isnan(angles[:, 0]), 1 + flips.sum(axis=1) - np.sum(short_ends, axis=0))
+    return nan_unless(~np.isnan(angles[:, 0]), 1 + flips.sum(axis=1) - np.sum(short_ends, axis=0))
 
 
 def _along_axis(midlines: np.ndarray, widths: np.ndarray) -> np.ndarray:
@@ -98,7 +98,7 @@ def _along_axis(midlines: np.ndarray, widths: np.ndarray) -> np.ndarray:
     x, y = turned.real, turned.imag
     above, below, extent = y.max(axis=1), -y.min(axis=1), np.ptp(x, axis=1)
     columns = [
-        only(has_width[:, 0], eccentricity),
+        nan_unless(has_width[:, 0], eccentricity),
         above + below,
         np.minimum(above, below) / np.maximum(above, below),
         extent,
@@ -109,25 +109,25 @@ def _along_axis(midlines: np.ndarray, widths: np.ndarray) -> np.ndarray:
 
 def _strongest_waves(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return (2, T) cycles per extent of the two highest peaks; NaN unless y is a function of x."""
-    share = (x - x[:, :1]) / (x[:, -1:] - x[:, :1])
-    usable = (np.diff(share) > 0).all(axis=1)
+    fraction = (x - x[:, :1]) / (x[:, -1:] - x[:, :1])
+    usable = (np.diff(fraction) > 0).all(axis=1)
     cycles = np.full((2, len(x)), np.nan)
     if usable.any():
-        # Set apart along one axis, all rows are interpolated in one call.
+        # Offsetting the rows along one axis lets a single call interpolate all of them.
         apart = 2 * np.arange(usable.sum())[:, None]
-        even = np.interp(apart + spectra.SAMPLES, (apart + share[usable]).flat, y[usable].flat)
+        even = np.interp(apart + spectra.SAMPLES, (apart + fraction[usable]).flat, y[usable].flat)
         amplitudes = spectra.spectrum(even)
         heights = spectra.peaks(amplitudes)
         order = np.argsort(-heights, axis=1)[:, :2]
         first, second = np.take_along_axis(heights, order, axis=1).T
         cycles[:, usable] = (
-            only(first > 0, spectra.cycles_at(amplitudes, order[:, 0])),
-            only(second > _LEAST_SECONDARY * first, spectra.cycles_at(amplitudes, order[:, 1])),
+            nan_unless(first > 0, spectra.cycles_at(amplitudes, order[:, 0])),
+            nan_unless(second > _MIN_SECONDARY * first, spectra.cycles_at(amplitudes, order[:, 1])),
         )
     return cycles
 
 
-@shared
+@cached_step
 def along_axis(batch: Batch) -> dict[str, np.ndarray]:
     """Return the measures that refer to the ellipse with the moments of the filled body."""
     names = ("eccentricity", "max_amplitude", "amplitude_ratio", "track_length")

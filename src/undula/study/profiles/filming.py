@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from undula.features.filming import is_unaffected
+from undula.features.catalogue import is_unaffected
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.cell_text import read_numbers
 from undula.io.tabular.column_roles import without_window

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from undula.features.batch import Batch, shared
+from undula.features.batch import Batch, cached_step
 from undula.features.motion import axis_of, centre
-from undula.features.rows import only
+from undula.features.rows import nan_unless
 from undula.features.smoothing import cubic_weights
 from undula.model.errors import UndulaError
 from undula.posture.angles import as_complex, cross
@@ -17,7 +17,7 @@ _WIDEST_OPENING = 0.02
 
 
 def checked_outline(outline: np.ndarray, name: str) -> np.ndarray:
-    """Return `outline` as (n, 2) float64, or refuse it if it is no polygon."""
+    """Return `outline` as (n, 2) float64, or raise an error if it is not a polygon."""
     corners = np.asarray(outline, np.float64)
     if corners.shape[1:] != (2,) or len(corners) < 3 or not np.isfinite(corners).all():
         raise UndulaError(f"The outline of {name} is not a polygon. Give three or more x, y pairs.")
@@ -30,7 +30,7 @@ def food_outline(lawn: np.ndarray, *, smoothed: bool) -> np.ndarray:
     if smoothed and len(corners) == _FOOD_POINTS:
         edge = as_complex(corners)
     else:
-        # A traced contour ends beside its start, but a drawn polygon lacks a whole side.
+        # A traced contour ends next to its start, but a drawn polygon needs its last side added.
         if np.hypot(*(corners[0] - corners[-1])) > _WIDEST_OPENING * lengths(corners):
             corners = np.vstack([corners, corners[:1]])
         half = _FOOD_WINDOW // 2
@@ -46,12 +46,12 @@ def _locate(
 ) -> None:
     for row in range(len(points)):
         px, py = points[row].real, points[row].imag
-        least, best, crossings = np.inf, 0, 0
+        shortest, best, crossings = np.inf, 0, 0
         ax, ay = x[-1] - px, y[-1] - py
         for i in range(len(x)):
             bx, by = x[i] - px, y[i] - py
-            if bx * bx + by * by < least:
-                least, best = bx * bx + by * by, i
+            if bx * bx + by * by < shortest:
+                shortest, best = bx * bx + by * by, i
             if (ay > 0) != (by > 0) and (ax * by > ay * bx) == (by > 0):
                 crossings += 1
             ax, ay = bx, by
@@ -65,12 +65,12 @@ def locate(points: np.ndarray, polygon: np.ndarray) -> tuple[np.ndarray, np.ndar
     return nearest, inside
 
 
-@shared
+@cached_step
 def food(batch: Batch) -> dict[str, np.ndarray]:
     """Return the body's signed ``distance`` from the lawn's edge and its ``orientation`` to it."""
-    edge = batch.setting.food
+    edge = batch.context.food
     if edge is None:
-        return dict.fromkeys(("distance", "orientation"), batch.rows.unknown())
+        return dict.fromkeys(("distance", "orientation"), batch.rows.all_nan())
     position, axis = centre(batch, "body"), axis_of(batch, "body")
     nearest, inside = locate(position, edge)
     along = edge[(nearest + 1) % len(edge)] - edge[nearest - 1]
@@ -83,8 +83,8 @@ def food(batch: Batch) -> dict[str, np.ndarray]:
 def in_region(batch: Batch, name: str) -> np.ndarray:
     """Return 1 where the centroid is in a region of this name, and 0 where it is elsewhere."""
     position = centre(batch, "centroid")
-    outlines = [region.outline for region in batch.setting.regions if region.name == name]
+    outlines = [region.outline for region in batch.context.regions if region.name == name]
     if not outlines:
-        return batch.rows.unknown()
+        return batch.rows.all_nan()
     inside = np.any([locate(position, as_complex(outline))[1] for outline in outlines], axis=0)
-    return only(~np.isnan(position), inside)
+    return nan_unless(~np.isnan(position), inside)
