@@ -53,8 +53,8 @@ def simulating(folder: Path) -> Iterator[Corner]:
 
 def deep(rig: live.Rig) -> live.Rig:
     """Return the rig with a camera that gives 12 bits in 16."""
-    picture = rig.camera.picture
-    rig.camera.picture = lambda time_s: np.left_shift(picture(time_s), 4, dtype=np.uint16)
+    picture = rig.camera.render
+    rig.camera.render = lambda time_s: np.left_shift(picture(time_s), 4, dtype=np.uint16)
     return rig
 
 

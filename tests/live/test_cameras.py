@@ -31,7 +31,7 @@ def test_opencv_gives_grey_pictures_counts_losses_and_goes_silent(tmp_path):
     assert {(each.image.shape, each.dropped) for each in pictures} == {((48, 64), 0)}
     with pytest.raises(RigError, match="gives 64 × 48 pixels"):
         drivers.OpenCVCamera(device=str(path), size_px=(640, 480)).open()
-    with pytest.raises(RigError, match="gives no picture"):
+    with pytest.raises(RigError, match="gives no image"):
         drivers.OpenCVCamera(device=str(tmp_path / "none.avi")).open()
 
 
@@ -59,17 +59,17 @@ def test_the_demo_devices_of_micromanager(mm, tmp_path):
         "[limits]\nx_um = [-1000, 1000]\ny_um = [-1000, 1000]\n"
     )
     rig = read_rig(tmp_path / "rig.toml")
-    with rig.opened() as (carriage, _):
+    with rig.opened() as (stage, _):
         core = rig.camera.manager.core
         first, second = rig.camera.read(PATIENCE_S), rig.camera.read(PATIENCE_S)
         assert (first.image.shape, first.image.dtype) == ((512, 512), np.uint16)
         assert second.time_s <= time.perf_counter() and second.dropped == 0
-        carriage.locate()
-        carriage.move_to(np.array([5000.0, -300.0]))
-        while carriage.arrived_s == np.inf:
+        stage.locate()
+        stage.move_to(np.array([5000.0, -300.0]))
+        while stage.arrived_s == np.inf:
             rig.camera.read(PATIENCE_S)
-            carriage.update()
-        assert carriage.position == pytest.approx([1000, -300], abs=0.1)
+            stage.update()
+        assert stage.position == pytest.approx([1000, -300], abs=0.1)
         assert not core.getShutterOpen()
         rig.light.switch(True)
         assert core.getShutterOpen()

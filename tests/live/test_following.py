@@ -144,7 +144,7 @@ def test_a_worm_that_looks_stouter_from_some_moment_on_is_measured_again(tmp_pat
     assert table["length_um"][60:240].isna().all() and table["length_um"][-45:].count() > 20
 
 
-def test_a_pulse_that_dazzles_the_camera_is_waited_out(tmp_path):
+def test_a_pulse_that_saturates_the_camera_is_waited_out(tmp_path):
     rig = replace(heading(0), control=Control(search_s=1))
     tampered(rig, lambda each: replace(each, image=each.image | 255) if rig.light.on else each)
     run = follow(rig, tmp_path, 4, stimuli=[(0.5, 2.5)])
@@ -203,7 +203,7 @@ def test_the_stage_stops_in_mid_move_on_a_lost_camera_ctrl_c_and_any_error(tmp_p
             follow(tampered(rig, change), tmp_path, 8, stimuli="0-8")
     else:
         run = follow(tampered(rig, change), tmp_path, 8, stimuli="0-8")
-        assert ["no picture" in str(each) for each in run.failures] == [True] * (not trouble)
+        assert ["no image" in str(each) for each in run.failures] == [True] * (not trouble)
     assert 100 < abs(rig.stage.position()[0]) < 150
     assert_stopped(rig)
     assert live.finish(tmp_path).counts()["frames"] > 60
@@ -252,7 +252,7 @@ def test_calibration_finds_the_geometry_despite_a_worm_dust_and_a_late_camera(tr
     dust = (np.random.default_rng(0).random((300, 400)) < 0.002).astype(np.uint8) * 60
 
     def change(exposure):
-        return replace(exposure, image=rig.camera.picture(exposure.time_s - 0.25) - dust)
+        return replace(exposure, image=rig.camera.render(exposure.time_s - 0.25) - dust)
 
     found = live.calibrate(tampered(rig, change))
     assert found.um_per_px == pytest.approx(truth["um_per_px"], rel=0.005)

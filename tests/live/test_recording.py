@@ -62,8 +62,11 @@ def test_runs_are_recordings_with_labels_scale_and_stimuli(study):
     assert (first.calibration.fps, first.calibration.um_per_px) == (30, 8)
     assert np.array(first.stimuli) == pytest.approx(np.array([[2, 3], [5, 5.5]]), abs=0.04)
     assert pd.read_csv(study.path / "live.csv").groupby("recording").size().tolist() == [
-        240, 150, 150, 150,
-    ]  # fmt: skip
+        240,
+        150,
+        150,
+        150,
+    ]
     assert "earlier runs" not in study.report_path.read_text("utf-8")
 
 
@@ -90,6 +93,17 @@ def test_each_strain_has_its_normalised_mean_and_sem(study):
     assert table["normalised_sem"].tolist() == pytest.approx(groups.sem().values / largest, 1e-4)
 
 
+def test_means_that_can_no_longer_be_computed_are_removed(study, tmp_path):
+    shutil.copytree(study.path, folder := tmp_path / "copy")
+    assert "Speed ranges from" in study.report_path.read_text("utf-8")
+    (tmp_path / "names.txt").write_text("length_50th")
+    undula.measure(folder, feature_set=tmp_path / "names.txt", jobs=1)
+    assert (folder / "tables" / "outdated" / "strain_means.csv").exists()
+    assert not (folder / "tables" / "strain_means.csv").exists()
+    report = live.finish(folder, jobs=1).report_path.read_text("utf-8")
+    assert not [*folder.rglob("strain_means.csv")] and "amplitude by strain" not in report
+
+
 def test_the_video_gives_the_same_plate_coordinates_when_tracked_again(study, tmp_path):
     again = undula.track(study.path / "live" / "worm_001.mkv", tmp_path, jobs=1)
     (own,) = study.tracking("worm_001", on_plate=True).tracks
@@ -107,7 +121,7 @@ def test_a_folder_of_runs_counts_each_once_and_can_be_exported(study, tmp_path):
     assert len(pd.read_csv(tmp_path / "all.csv", usecols=["x_um"])) == 690
     frames = undula.open_frames(moved / "live" / "worm_001.live")
     assert next(frames.starting_at(100)).image.tolist() == list(frames)[100].image.tolist()
-    with pytest.raises(undula.InputError, match="--video"):
+    with pytest.raises(undula.InputError, match="`video`"):
         undula.open_frames(moved / "live" / "worm_002.live")
 
 
@@ -125,7 +139,7 @@ def test_a_file_that_is_cut_anywhere_keeps_its_whole_blocks(study, tmp_path):
         read_live(tmp_path / "cut.live")
 
 
-def test_a_run_holds_images_only_if_it_was_filmed(study):
+def test_a_run_holds_images_only_if_it_has_a_video(study):
     assert [holds_tracks(study.path / "live" / f"worm_00{n}.live") for n in (1, 2)] == [False, True]
 
 
@@ -343,7 +357,7 @@ def test_the_page_shows_the_run_and_can_stop_it(tmp_path, tab):
             inked = (
                 "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(v => v)"
             )
-            assert all(tab.eval_on_selector(f"#{id}", inked) for id in ("picture", "path", "speed"))
+            assert all(tab.eval_on_selector(f"#{id}", inked) for id in ("image", "path", "speed"))
             with tab.expect_response("**/stop"):
                 tab.click("#stop")
         return take(timeout_s)

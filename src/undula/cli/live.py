@@ -3,89 +3,35 @@
 import math
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-import undula
-from undula.cli import options
+import undula.live
+from undula.cli.generated import with_options
 from undula.cli.terminal import Terminal, conclude, say, show
+from undula.live.options import FollowOptions
 from undula.model.errors import UndulaError
 from undula.model.wording import counted
 
-if TYPE_CHECKING:
-    from undula.live import Followed
+_INSTEAD = Group("In place of a run", sort_key=10)
+_OUTPUT = Parameter(name=["--output", "-o"], help="The results folder. Each run is added to it.")
+_CALIBRATE = "Move the stage to find scale, rotation and mirroring, and save them beside the rig."
+_FINISH = "Analyse the runs that were killed or left for later, and write the strains' means."
 
-_INSTEAD = Group("In place of a run", sort_key=4)
-_SIMULATED = Group("For a simulated rig", sort_key=5)
 
-
+@with_options(FollowOptions)
 def live(
     *,
-    rig: str | None = None,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
-    duration: float = 180.0,
-    name: str | None = None,
-    strain: str | None = None,
-    label: list[str] | None = None,
-    stimuli: str = "",
-    video: bool = False,
-    lossless: bool = False,
-    no_view: bool = False,
-    port: int = 0,
-    wait_s: float = 60.0,
-    later: bool = False,
-    control: options.Control = None,
-    method: Literal["default", "paper"] = "default",
-    polarity: options.Polarity = None,
-    worm_length_px: options.WormLengthPx = None,
-    threshold: options.Threshold = None,
-    calibrate: Annotated[bool, Parameter(group=_INSTEAD)] = False,
-    finish: Annotated[bool, Parameter(group=_INSTEAD)] = False,
-    seed: Annotated[int | None, Parameter(group=_SIMULATED)] = None,
-    fast: Annotated[bool, Parameter(group=_SIMULATED)] = False,
+    rig: Annotated[str | None, Parameter(help="A rig's .toml file, or simulated.")] = None,
+    output: Annotated[Path | None, _OUTPUT] = None,
+    strain: Annotated[str | None, Parameter(help="The worm's strain.")] = None,
+    label: Annotated[list[str] | None, Parameter(help="Another label, as day=2.")] = None,
+    no_view: Annotated[bool, Parameter(help="Serve no page that shows the run.")] = False,
+    calibrate: Annotated[bool, Parameter(help=_CALIBRATE, group=_INSTEAD)] = False,
+    finish: Annotated[bool, Parameter(help=_FINISH, group=_INSTEAD)] = False,
+    **given: Any,
 ) -> int:
-    """Follow a worm with a camera and a motorised stage, and add it to a results folder.
-
-    Parameters
-    ----------
-    rig
-        A rig's .toml file, or simulated.
-    output
-        The results folder. Each run adds a recording to it.
-    duration
-        Seconds. Ctrl-C ends the run sooner, and saves it.
-    name
-        The recording's name. By default worm_001, worm_002 and so on.
-    strain
-        The worm's strain.
-    label
-        Any other label, as day=2. It may be given several times.
-    stimuli
-        When the rig's light is on, in seconds, as '60-65 120-125'.
-    video
-        Keep a full-size video.
-    lossless
-        Keep a video with every grey level, which is far larger.
-    no_view
-        Serve no page that shows the run.
-    port
-        The page's port. By default, any that is free.
-    wait_s
-        Seconds to wait for a worm to come into view.
-    later
-        Leave the tables and the report to --finish.
-    method
-        paper measures by the paper's own threshold, thinning and spline. It is less accurate.
-    calibrate
-        Move the stage to find scale, rotation and mirroring, and save them beside the rig's file.
-    finish
-        Analyse the runs that were killed or left for later, and write the strains' means.
-    seed
-        Which worm. By default, another for each run in a folder.
-    fast
-        Run as fast as possible, not in real time.
-    """
     if calibrate and finish:
         raise UndulaError("Give --calibrate or --finish, not both.")
     if rig is None and not finish:
@@ -95,46 +41,24 @@ def live(
     if output is None:
         raise UndulaError("-o is missing. Give the results folder.")
     if finish:
-        from undula.live import finish as finish_runs
-
-        results = finish_runs(output, control=control, progress=Terminal())
+        results = undula.live.finish(output, control=given.get("control"), progress=Terminal())
         return conclude(results.failures, *_written(results.path))
     pairs = [text.partition("=")[::2] for text in label or ()]
-    pairs += [("strain", strain)] if strain is not None else []
+    if strain is not None:
+        pairs.append(("strain", strain))
     if len(dict(pairs)) < len(pairs):
         raise UndulaError("A label is given twice. Give each once.")
-    run = undula.follow(
-        str(rig),
-        output,
-        duration_s=duration,
-        name=name,
-        labels=dict(pairs),
-        control=control,
-        stimuli=stimuli,
-        video=video,
-        lossless=lossless,
-        view=not no_view,
-        browser=not (no_view or fast) and sys.stderr.isatty(),
-        port=port,
-        wait_s=wait_s,
-        later=later,
-        method=method,
-        polarity=polarity,
-        worm_length_px=worm_length_px,
-        threshold=threshold,
-        seed=seed,
-        fast=fast,
-        progress=Terminal(),
-    )
-    _sum_up(run)
-    conclude([], *_written(run.path)[: 1 if later else None])
+    browser = not (no_view or given.get("fast")) and sys.stderr.isatty()
+    given |= {"labels": dict(pairs), "view": not no_view, "browser": browser}
+    run = undula.follow(str(rig), output, **given, progress=Terminal())
+    _print_summary(run)
+    written = _written(run.path)
+    conclude([], *(written if run.results else written[:1]))
     return 1 if run.failures else 0
 
 
 def _calibrate(rig: str) -> int:
-    from undula.live import calibrate
-
-    found = calibrate(rig, progress=Terminal())
+    found = undula.live.calibrate(rig, progress=Terminal())
     show(f"Scale: {found.um_per_px:g} µm per pixel")
     show(f"Rotation: {found.rotation_deg:g}°, {'' if found.mirrored else 'not '}mirrored")
     show("Backlash: {:g} µm in x, {:g} µm in y".format(*found.backlash_um))
@@ -142,7 +66,7 @@ def _calibrate(rig: str) -> int:
     return 0
 
 
-def _sum_up(run: "Followed") -> None:
+def _print_summary(run: undula.live.Followed) -> None:
     speed, amplitude = (
         "none" if math.isnan(run.means[name]) else f"{run.means[name]:.0f} {unit}"
         for name, unit in (("moving_speed_mean", "µm/s"), ("sinusoidal_amplitude_mean", "µm"))

@@ -4,23 +4,25 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 
 from undula.model.errors import UndulaError
 
-CAMERA_PATIENCE_S = 2.0
-"""A camera that gives no picture for this long is lost."""
+CAMERA_TIMEOUT_S = 2.0
+"""A camera that gives no image for this long has failed."""
 
 
 class RigError(UndulaError):
-    """A device has failed, or the rig must not go on."""
+    """A device has failed, or it is not safe to continue."""
 
 
 @dataclass(frozen=True, slots=True)
 class Exposure:
-    """One picture from a camera.
+    """One image from a camera.
 
     Attributes
     ----------
@@ -51,10 +53,10 @@ class Camera(Device, Protocol):
     """A camera, which streams from the moment that it is opened."""
 
     def read(self, timeout_s: float) -> Exposure | None:
-        """Return the oldest picture that was not yet read; None if none comes in time."""
+        """Return the oldest image that was not yet read; None if none comes in time."""
 
     def skip(self) -> None:
-        """Forget the pictures that are waiting."""
+        """Discard the images that are waiting."""
 
 
 class Stage(Device, Protocol):
@@ -63,19 +65,19 @@ class Stage(Device, Protocol):
     Attributes
     ----------
     poll_s
-        The least time between two calls of `busy`.
+        The shortest time between two calls of `busy`.
     """
 
     poll_s: float
 
     def position(self) -> tuple[float, float]:
-        """Return where it is. It is asked only at rest."""
+        """Return its position. It is called only at rest."""
 
     def start_move(self, x_um: float, y_um: float) -> None:
-        """Set off for a position, and return at once. It is asked only at rest."""
+        """Start a move, and return at once. It is called only at rest."""
 
     def busy(self) -> bool:
-        """Say whether the move is still under way."""
+        """Return whether the move is still under way."""
 
     def stop(self) -> None:
         """Stop now, whether or not it is moving."""
@@ -102,12 +104,12 @@ class Clock:
         time.sleep(max(time_s - self.now(), 0))
 
     def worker(self) -> Executor:
-        """Return what does a device's calls, in order, while the loop goes on."""
+        """Return an executor that makes a device's calls in order, in the background."""
         return ThreadPoolExecutor(1)
 
 
 class SimulatedClock(Clock):
-    """Time that passes only by waiting, and then at once. Everything else takes none."""
+    """A clock that advances only in `wait_until`, which returns at once."""
 
     is_real = False
 
@@ -121,10 +123,10 @@ class SimulatedClock(Clock):
         self._time_s = max(self._time_s, time_s)
 
     def worker(self) -> Executor:
-        return _AtOnce()
+        return _ImmediateExecutor()
 
 
-class _AtOnce(Executor):
+class _ImmediateExecutor(Executor):
     def submit(self, function: Callable, /, *arguments: Any, **options: Any) -> Future:
         future: Future = Future()
         try:
@@ -134,11 +136,21 @@ class _AtOnce(Executor):
         return future
 
 
-def next_picture(camera: Camera) -> Exposure:
-    """Return the camera's next picture, or give it up as lost."""
-    if (exposure := camera.read(CAMERA_PATIENCE_S)) is None:
+def import_extra(name: str) -> ModuleType:
+    """Import a library of the ``live`` extra, which only some drivers need."""
+    try:
+        return import_module(name)
+    except ImportError:
         raise RigError(
-            f"The camera has given no picture for {CAMERA_PATIENCE_S:g} s. Check its cable and "
+            f'This rig needs {name}. In Undula’s folder, run: pip install ".[live]"'
+        ) from None
+
+
+def next_exposure(camera: Camera) -> Exposure:
+    """Return the camera's next image, or raise an error after the timeout."""
+    if (exposure := camera.read(CAMERA_TIMEOUT_S)) is None:
+        raise RigError(
+            f"The camera has given no image for {CAMERA_TIMEOUT_S:g} s. Check its cable and "
             "power, and that no other program is using it."
         )
     return exposure

@@ -1,4 +1,4 @@
-"""How the stage lies under the camera, and how far it may go."""
+"""The relation between stage and image coordinates, and the stage's limits."""
 
 import math
 from dataclasses import dataclass
@@ -8,41 +8,31 @@ import numpy as np
 
 from undula.model.checks import require_within
 from undula.model.errors import UndulaError
+from undula.model.options import REQUIRED, Options, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class Geometry:
-    """What a calibration finds.
+class Geometry(Options):
+    """A rig's calibration."""
 
-    Parameters
-    ----------
-    rotation_deg
-        The direction in which the picture's content moves when the stage's x rises: 0 is to the
-        right, and 90 is down.
-    mirrored
-        Whether a rising y moves it 90° anticlockwise from that on the screen, and not clockwise.
-    backlash_um
-        How far each motor turns, after reversing, before the plate follows.
-    settle_s
-        How long the pictures still move after the stage has said that it is at rest.
-    """
-
-    um_per_px: float
-    rotation_deg: float = 0.0
-    mirrored: bool = False
-    backlash_um: tuple[float, float] = (0.0, 0.0)
-    settle_s: float = 0.1
+    um_per_px: float = option(REQUIRED, "The scale.", low=0.01, high=1000)
+    rotation_deg: float = option(
+        0.0, "Where a rising x moves the image: 0 is right, 90 down.", low=-360, high=360
+    )
+    mirrored: bool = option(False, "A rising y moves it 90° anticlockwise from that.")
+    backlash_um: tuple[float, float] = option(
+        (0.0, 0.0), "How far each motor turns, after reversing, before the plate follows."
+    )
+    settle_s: float = option(0.1, "How long the image still moves after a move.", low=0, high=5)
 
     def __post_init__(self) -> None:
-        require_within("um_per_px", self.um_per_px, 0.01, 1000)
-        require_within("rotation_deg", self.rotation_deg, -360, 360)
-        require_within("settle_s", self.settle_s, 0, 5)
+        super().__post_init__()
         for backlash in self.backlash_um:
             require_within("backlash_um", backlash, 0, 2000)
 
     @cached_property
     def to_pixels(self) -> np.ndarray:
-        """(2, 2) matrix from a move of the stage to the shift of the picture's content."""
+        """(2, 2) matrix from a move of the stage to the shift of the image's content."""
         angle, sign = math.radians(self.rotation_deg), -1 if self.mirrored else 1
         cosine, sine = math.cos(angle), math.sin(angle)
         return np.array([[cosine, -sign * sine], [sine, sign * cosine]]) / self.um_per_px
@@ -53,13 +43,13 @@ class Geometry:
         return np.linalg.inv(self.to_pixels)
 
     def origin(self, plate_um: np.ndarray) -> np.ndarray:
-        """Return where the picture's (0, 0) lies on the plate, in pixels along its own axes."""
+        """Return where the image's (0, 0) lies on the plate, in pixels along its own axes."""
         return -self.to_pixels @ plate_um
 
-    def dragged(self, plate_um: np.ndarray, motors_um: np.ndarray) -> np.ndarray:
-        """Return where the plate is, once the motors have gone straight to a new position."""
-        play = np.divide(self.backlash_um, 2)
-        return np.clip(plate_um, motors_um - play, motors_um + play)
+    def plate_after_move(self, plate_um: np.ndarray, motors_um: np.ndarray) -> np.ndarray:
+        """Return the plate's position after the motors have moved, allowing for backlash."""
+        slack = np.divide(self.backlash_um, 2)
+        return np.clip(plate_um, motors_um - slack, motors_um + slack)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from undula.io.footage.video_writing import GrowingVideo
 from undula.io.names import LIVE_VIDEO_SUFFIX
 from undula.io.stored.live import ROW, LiveWriter
 from undula.live.devices import RigError
-from undula.live.loop import Result
+from undula.live.loop import FrameResult
 from undula.live.table import LiveTable
 from undula.model.frames import Frame
 from undula.tracking.detection.background import exposure_of
@@ -23,11 +24,11 @@ from undula.tracking.snapshots import snapshot_indices, take_snapshot
 
 BATCH_S = 0.5
 VIDEO_BACKLOG_BYTES = 256 << 20
-"""Pictures beyond this much waiting for the disk are left out of the video."""
+"""If more than this is waiting for the disk, further images are left out of the video."""
 
-# Five minutes of measurements may wait for the disk. Then it has failed.
-_MOST_BATCHES = 600
-_NOWHERE = (math.nan, math.nan)
+# The disk has failed if five minutes of measurements are waiting for it.
+_MAX_BATCHES = 600
+_NO_POSITION = (math.nan, math.nan)
 
 
 class Recorder:
@@ -35,61 +36,56 @@ class Recorder:
 
     Parameters
     ----------
-    about
+    metadata
         The header of the file, with ``um_per_px``, ``fps`` and ``duration_s``.
     may_wait
         Whether to wait for the disk, which costs nothing on a simulated clock.
-
-    Attributes
-    ----------
-    unfilmed
-        How many frames were left out of the video.
     """
 
     def __init__(
-        self, path: Path, table: LiveTable, about: dict[str, Any], *, may_wait: bool
+        self, path: Path, table: LiveTable, metadata: dict[str, Any], *, may_wait: bool
     ) -> None:
-        self._path, self._about, self._may_wait = path, about, may_wait
+        self._path, self._metadata, self._may_wait = path, metadata, may_wait
         self._table = table
-        self._file = LiveWriter(path, about | {"record_meaning": RECORD_MEANING}, BLOB)
+        self._file = LiveWriter(path, metadata | {"record_meaning": RECORD_MEANING}, BLOB)
         self._writer, self._encoder = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._batches, self._pictures = Semaphore(8 if may_wait else _MOST_BATCHES), Semaphore(0)
-        self._video: Any = None
+        self._batches, self._video_slots = Semaphore(8 if may_wait else _MAX_BATCHES), Semaphore(0)
+        self._video: GrowingVideo | None = None
         self._error: BaseException | None = None
         self._video_error: BaseException | None = None
         self._rows: list[tuple] = []
         self._records, self._patches = bytearray(), bytearray()
-        self._shots = snapshot_indices(round(about["fps"] * about["duration_s"]))
-        self._count = self.unfilmed = 0
+        self._snapshot_frames = snapshot_indices(round(metadata["fps"] * metadata["duration_s"]))
+        self._count = self._skipped = 0
         self._written_s = 0.0
 
-    def film(self, like: np.ndarray, *, lossless: bool) -> None:
-        """Keep the pictures too."""
-        from undula.io.footage.video_writing import GrowingVideo
-
+    def start_video(self, like: np.ndarray, *, lossless: bool) -> None:
+        """Also record a video, of images with this size and type."""
         path = self._path.with_suffix(LIVE_VIDEO_SUFFIX)
-        self._video = GrowingVideo(path, like, fps=self._about["fps"], lossless=lossless)
-        self._pictures = Semaphore(8 if self._may_wait else VIDEO_BACKLOG_BYTES // like.nbytes + 1)
+        self._video = GrowingVideo(path, like, fps=self._metadata["fps"], lossless=lossless)
+        self._video_slots = Semaphore(
+            8 if self._may_wait else VIDEO_BACKLOG_BYTES // like.nbytes + 1
+        )
 
-    def add(self, result: Result) -> None:
-        """Take a frame's results. If the disk has failed, this raises the error."""
+    def add(self, result: FrameResult) -> None:
+        """Add a frame's results. If the disk has failed, this raises the error."""
         if self._error is not None:
             raise self._failure()
-        filmed, sighting = False, result.sighting
+        in_video, sighting = False, result.sighting
         if self._video is not None:
-            filmed = self._video_error is None and self._pictures.acquire(self._may_wait)
-            self.unfilmed += not filmed
-        if filmed:
+            in_video = self._video_error is None and self._video_slots.acquire(self._may_wait)
+            self._skipped += not in_video
+        if in_video:
             self._encoder.submit(self._encode, result.image, result.time_s)
-        if self._count in self._shots:
+        if self._count in self._snapshot_frames:
             frame = Frame(self._count, result.time_s, result.image)
             self._write(lambda: self._file.add_snapshot(take_snapshot(frame)))
-        centre = _NOWHERE if sighting.centre is None else sighting.centre
+        centre = _NO_POSITION if sighting.centre is None else sighting.centre
         self._rows.append(
             (
                 *(result.time_s, result.origin_um, result.stage_um, centre, *result.measures),
                 *(exposure_of(result.image), *result.timings_ms, result.dropped),
-                *(int(sighting.flags), result.light, filmed),
+                *(int(sighting.flags), result.light, in_video),
             )
         )
         self._records += sighting.blob.tobytes()
@@ -97,16 +93,16 @@ class Recorder:
         self._count += 1
         if result.time_s >= self._written_s + BATCH_S:
             self._written_s = result.time_s
-            self._hand_over()
+            self._flush()
 
-    def _hand_over(self) -> None:
+    def _flush(self) -> None:
         rows, records, patches = self._rows, self._records, self._patches
         first = self._count - len(rows)
 
         def write() -> None:
             block = np.array(rows, ROW)
             self._file.add_frames(block, bytes(records), bytes(patches))
-            self._table.add(self._path.stem, first, block, self._about["um_per_px"])
+            self._table.add(self._path.stem, first, block, self._metadata["um_per_px"])
 
         if rows:
             self._write(write)
@@ -114,35 +110,35 @@ class Recorder:
 
     def _write(self, job: Callable[[], object]) -> None:
         if not self._batches.acquire(self._may_wait):
-            raise RigError(f"The disk of {self._path} has taken nothing for minutes.")
+            raise RigError(f"The disk of {self._path} has not responded for minutes.")
 
         def done(future: Future) -> None:
             self._error = self._error or future.exception()
             self._batches.release()
 
-        # After a failure nothing more is written, lest the file have a hole.
+        # After a failure nothing more is written, so that the file has no gap.
         self._writer.submit(lambda: self._error or job()).add_done_callback(done)
 
     def _encode(self, image: np.ndarray, time_s: float) -> None:
         try:
-            if self._video_error is None:
+            if self._video is not None and self._video_error is None:
                 self._video.add(image, time_s)
         except Exception as error:
             self._video_error = error
         finally:
-            self._pictures.release()
+            self._video_slots.release()
 
     def _failure(self) -> RigError:
         cause = getattr(self._error, "strerror", None) or repr(self._error)
         return RigError(f"{self._path} cannot be written ({cause}). Check the disk's free space.")
 
     def close(self, notes: list[str]) -> None:
-        """Write all that waits, and end the files. Problems with the video are added to `notes`."""
+        """Finish writing, and close the files. Problems with the video are added to `notes`."""
         with ExitStack() as stack:
             stack.enter_context(closing(self._file))
             stack.enter_context(self._writer)
             self._may_wait = True
-            self._hand_over()
+            self._flush()
             self._encoder.shutdown()
             if self._video is not None:
                 try:
@@ -153,10 +149,10 @@ class Recorder:
                 notes.append(
                     f"The video ends early: it could not be written ({self._video_error})."
                 )
-            elif self.unfilmed:
+            elif self._skipped:
                 notes.append(
-                    f"The video lacks {self.unfilmed:,} frames that the disk or the processor "
-                    "could not take in time. They were measured."
+                    f"The video lacks {self._skipped:,} frames that the disk or the processor "
+                    "could not handle in time. They were measured."
                 )
             self._write(lambda: self._file.add_ending(notes))
         if self._error is not None:

@@ -1,11 +1,11 @@
-"""A rig: its devices, and what is known about them."""
+"""A rig: its devices and its calibration."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from undula.live.carriage import Carriage, Pulses
+from undula.live.controllers import LightController, StageController
 from undula.live.devices import Camera, Clock, Light, Stage
 from undula.live.geometry import Geometry, Limits
 from undula.live.servo import Control
@@ -37,14 +37,16 @@ class Rig:
     @contextmanager
     def opened(
         self, schedule: Sequence[tuple[float, float]] = ()
-    ) -> Iterator[tuple[Carriage, Pulses | None]]:
+    ) -> Iterator[tuple[StageController, LightController | None]]:
         """Connect the devices. However the block ends, the stage stops, and the light goes off."""
         with ExitStack() as stack:
             for device in filter(None, (self.stage, self.light, self.camera)):
                 stack.callback(device.close)
                 device.open()
-            pulses = None
+            light = None
             if self.light is not None:
-                pulses = stack.enter_context(closing(Pulses(self.light, schedule, self.clock)))
-            with closing(Carriage(self.stage, self.limits, self.clock)) as carriage:
-                yield carriage, pulses
+                light = stack.enter_context(
+                    closing(LightController(self.light, schedule, self.clock))
+                )
+            with closing(StageController(self.stage, self.limits, self.clock)) as stage:
+                yield stage, light

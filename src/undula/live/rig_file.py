@@ -1,11 +1,12 @@
 """A rig's TOML file, and the file of its calibration beside it."""
 
-import os
 import tomllib
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import tomli_w
 
 from undula.io.atomic import write_bytes
 from undula.io.text import decoded
@@ -15,6 +16,7 @@ from undula.live.rig import Rig
 from undula.live.servo import Control
 from undula.live.simulated import Simulation
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
 from undula.model.wording import nearest
 
 DRIVERS: dict[str, dict[str, type]] = {
@@ -27,10 +29,15 @@ DRIVERS: dict[str, dict[str, type]] = {
     },
     "light": {"micromanager": drivers.MicroManagerShutter, "serial": drivers.SerialLight},
 }
-_ANY_RIG = ("limits", "control", "calibration")
-_TABLES = (*DRIVERS, "micromanager", "simulation", *_ANY_RIG)
-_WORDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false"}
-_MOST_BYTES = 100_000
+_COMMON_TABLES = ("limits", "control", "calibration")
+_TABLES = (*DRIVERS, "micromanager", "simulation", *_COMMON_TABLES)
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    str: "text in quotes",
+    bool: "true or false",
+}
+_MAX_BYTES = 100_000
 
 Settings = TypeVar("Settings")
 
@@ -47,29 +54,34 @@ def calibration_path(rig: Path) -> Path:
 
 def write_calibration(rig: Path, geometry: Geometry) -> Path:
     """Save a calibration beside a rig's file, and return where."""
-    import tomli_w
-
     write_bytes(calibration_path(rig), tomli_w.dumps({"calibration": asdict(geometry)}).encode())
     return calibration_path(rig)
 
 
-def read_rig(path: str | os.PathLike[str], *, duration_s: float = 180.0, **simulated: Any) -> Rig:
+def read_rig(
+    path: PathLike, *, duration_s: float = 180.0, simulation: dict[str, Any] | None = None
+) -> Rig:
     """Read a rig's file. No device is opened.
 
     Parameters
     ----------
-    duration_s, **simulated
-        For a simulated rig: how long its worms must live, and settings in place of the file's.
+    duration_s, simulation
+        For a simulated rig: the length of the run, and settings in config_path of the file's.
+
+    Returns
+    -------
+    Rig
+        With its calibration, if one is in the file or was saved beside it.
     """
     file = _File(Path(path).expanduser())
     tables = file.tables
     if "simulation" in tables:
-        if real := [name for name in tables if name not in ("simulation", *_ANY_RIG)]:
+        if real := [name for name in tables if name not in ("simulation", *_COMMON_TABLES)]:
             raise file.error(f"it has both [simulation] and [{real[0]}]", "Remove one of them")
-        rig = replace(file.settings("simulation", Simulation), **simulated).rig(duration_s)
+        rig = replace(file.settings("simulation", Simulation), **simulation or {}).rig(duration_s)
         if "limits" in tables:
             rig = replace(rig, limits=file.settings("limits", Limits))
-    elif simulated:
+    elif simulation:
         raise UndulaError("--seed and --fast are for simulated rigs. Leave them out.")
     else:
         rig = _real_rig(file)
@@ -84,22 +96,24 @@ def _real_rig(file: "_File") -> Rig:
     manager, devices = None, dict[str, Any]()
     if "micromanager" in file.tables:
         config = file.settings("micromanager", _Manager).config
-        place = file.path.parent / Path(config).expanduser()
-        if config != "demo" and not place.is_file():
-            raise file.error(f"there is no file {place}", "Correct config under [micromanager]")
-        manager = drivers.MicroManager(config if config == "demo" else place)
+        config_path = file.path.parent / Path(config).expanduser()
+        if config != "demo" and not config_path.is_file():
+            raise file.error(
+                f"there is no file {config_path}", "Correct config under [micromanager]"
+            )
+        manager = drivers.MicroManager(config if config == "demo" else config_path)
     for role, choices in DRIVERS.items():
         if role == "light" and role not in file.tables:
             continue
         name = file.tables.get(role, {}).pop("driver", "")
-        plain = "".join(filter(str.isalnum, str(name).lower()))
-        if plain not in choices:
+        driver = "".join(filter(str.isalnum, str(name).lower()))
+        if driver not in choices:
             cause = f"the driver under [{role}] is {name!r}" if name else f"[{role}] has no driver"
             raise file.error(cause, f"Give driver = {' or '.join(map(_quoted, choices))}")
-        if plain == "micromanager" and manager is None:
+        if driver == "micromanager" and manager is None:
             raise file.error("it has no [micromanager]", "Add that, with config = 'its.cfg'")
-        given = {"manager": manager} if plain == "micromanager" else {}
-        devices[role] = file.settings(role, choices[plain], **given)
+        given = {"manager": manager} if driver == "micromanager" else {}
+        devices[role] = file.settings(role, choices[driver], **given)
     if "limits" not in file.tables:
         raise file.error(
             "it has no [limits], without which no stage is moved",
@@ -122,9 +136,9 @@ class _File:
         self.path = path
         if not path.is_file():
             raise self.error("there is no such file", "Give a rig's .toml file, or simulated")
-        text = decoded(path.read_bytes()) if path.stat().st_size <= _MOST_BYTES else None
+        text = decoded(path.read_bytes()) if path.stat().st_size <= _MAX_BYTES else None
         if text is None:
-            raise self.error("it is not a short text", "Give a rig's .toml file")
+            raise self.error("it is not a small text file", "Give a rig's .toml file")
         try:
             content = tomllib.loads(str(text))
         except tomllib.TOMLDecodeError as error:
@@ -133,7 +147,7 @@ class _File:
                 "Put text in straight quotes, single ones if it has a backslash, and write "
                 "numbers with a decimal point and no unit",
             ) from None
-        self.tables: dict[str, dict[str, Any]] = self._folded(content)
+        self.tables: dict[str, dict[str, Any]] = self._normalised(content)
         for name, table in self.tables.items():
             if not isinstance(table, dict):
                 raise self.error(f"{name} is under no heading", "Put it under one, such as [stage]")
@@ -141,13 +155,13 @@ class _File:
                 raise self.error(
                     f"[{name}] is unknown", f"The nearest are {nearest(name, _TABLES)}"
                 )
-            self.tables[name] = self._folded(table)
+            self.tables[name] = self._normalised(table)
 
-    def _folded(self, table: dict[str, Any]) -> dict[str, Any]:
-        folded = {name.lower().replace("-", "_"): value for name, value in table.items()}
-        if len(folded) < len(table):
+    def _normalised(self, table: dict[str, Any]) -> dict[str, Any]:
+        normalised = {name.lower().replace("-", "_"): value for name, value in table.items()}
+        if len(normalised) < len(table):
             raise self.error("it gives a name twice, in two spellings", "Keep one of them")
-        return folded
+        return normalised
 
     def error(self, cause: str, remedy: str) -> InputError:
         return InputError(self.path, cause, remedy)
@@ -159,7 +173,7 @@ class _File:
         for key, value in table.items():
             if key not in known:
                 raise self.error(f"[{name}] has no setting {key}", f"It has {', '.join(known)}")
-            if (typed := _as(value, types[key])) is None:
+            if (typed := _convert(value, types[key])) is None:
                 cause = f"{key} under [{name}] is {value!r}"
                 raise self.error(cause, f"Give {_described(types[key])}")
             given[key] = typed
@@ -173,19 +187,20 @@ class _File:
             raise self.error(f"under [{name}], {cause}", remedy[:1].upper() + remedy[1:]) from None
 
 
-def _as(value: Any, kind: Any) -> Any:
+def _convert(value: Any, kind: Any) -> Any:
     """Return a value as this type; None if it is not one."""
     origin, parts = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
-        return next((typed for part in parts if (typed := _as(value, part)) is not None), None)
+        return next((typed for part in parts if (typed := _convert(value, part)) is not None), None)
     if origin is Literal:
         return str(value).lower() if str(value).lower() in parts else None
     if origin is tuple:
         if not isinstance(value, list) or len(value) != len(parts):
             return None
-        typed = tuple(map(_as, value, parts))
+        typed = tuple(map(_convert, value, parts))
         return None if None in typed else typed
-    return kind(value) if type(value) is kind or (kind, type(value)) == (float, int) else None
+    is_convertible = type(value) is kind or (kind is float and type(value) is int)
+    return kind(value) if is_convertible else None
 
 
 def _described(kind: Any) -> str:
@@ -194,4 +209,4 @@ def _described(kind: Any) -> str:
         return " or ".join(_described(part) for part in parts if part is not type(None))
     if origin is Literal:
         return " or ".join(map(_quoted, parts))
-    return f"two {_WORDS[parts[0]][2:]}s in brackets" if origin is tuple else _WORDS[kind]
+    return f"two {_TYPE_NAMES[parts[0]][2:]}s in brackets" if origin is tuple else _TYPE_NAMES[kind]

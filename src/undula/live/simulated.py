@@ -1,4 +1,4 @@
-"""A rig without hardware: a stage with the faults of real ones, a camera and a light."""
+"""A rig without hardware: a stage with delay and backlash, a camera and a light."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from undula.live.rig import Rig
 from undula.live.simulated_plate import SimulatedPlate
 from undula.model.checks import require_one_of, require_within
 from undula.model.errors import UndulaError
+from undula.model.options import Options, option
 
 LONGEST_S = 7200.0
 """The longest run that can be simulated."""
@@ -24,51 +25,26 @@ _BUFFER_FRAMES = 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Simulation:
-    """The settings of a simulated rig.
+class Simulation(Options):
+    """The settings of a simulated rig."""
 
-    Parameters
-    ----------
-    strain
-        A name from `undula.simulate.STRAINS`.
-    worms
-        The first starts in the middle of the picture. Others start around it, and may crawl
-        over it.
-    fast
-        Time passes as fast as the frames can be made and measured.
-    exposure_s
-        Pictures are blurred by the stage's travel in this time.
-    lag_s, speed_um_s, backlash_um
-        How long the stage takes to set off, how fast it goes, and the play in each axis.
-    """
-
-    strain: str = "wild type"
-    worms: int = 1
-    seed: int = 0
-    fast: bool = False
-    size_px: tuple[int, int] = (640, 480)
-    fps: float = 30.0
-    exposure_s: float = 0.004
-    um_per_px: float = 4.0
-    rotation_deg: float = 183.0
-    mirrored: bool = True
-    lag_s: float = 0.04
-    speed_um_s: float = 3000.0
-    backlash_um: float = 12.0
+    strain: str = option("wild type", "A name from `undula.simulate.STRAINS`.")
+    worms: int = option(1, "The first starts in the centre, others around it.", low=0, high=20)
+    seed: int = option(0, "The same seed gives the same worms.", low=0, high=2**63)
+    fast: bool = option(False, "Time passes as fast as frames can be made and measured.")
+    size_px: tuple[int, int] = option((640, 480), "The image's width and height.")
+    fps: float = option(30.0, "Frames per second.", low=1, high=1000)
+    exposure_s: float = option(0.004, "Moves blur the image over this time.", low=0, high=0.1)
+    um_per_px: float = option(4.0, "The scale.", low=1, high=30)
+    rotation_deg: float = option(183.0, "As in `Geometry`.")
+    mirrored: bool = option(True, "As in `Geometry`.")
+    lag_s: float = option(0.04, "The delay before the stage starts to move.", low=0, high=2)
+    speed_um_s: float = option(3000.0, "The stage's speed.", low=1, high=1e6)
+    backlash_um: float = option(12.0, "The backlash of each axis.", low=0, high=500)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_one_of("strain", self.strain, tuple(simulate.STRAINS))
-        for name, limits in {
-            "worms": (0, 20),
-            "seed": (0, 2**63),
-            "fps": (1, 1000),
-            "exposure_s": (0, 0.1),
-            "um_per_px": (1, 30),
-            "lag_s": (0, 2),
-            "speed_um_s": (1, 1e6),
-            "backlash_um": (0, 500),
-        }.items():
-            require_within(name, getattr(self, name), *limits)
         for side in self.size_px:
             require_within("A side of size_px", side, 64, 4096)
 
@@ -84,12 +60,12 @@ class Simulation:
         )
 
     def rig(self, duration_s: float, *, roles: Sequence[simulate.Role] | None = None) -> Rig:
-        """Return a calibrated rig whose worms live long enough for a run of this length.
+        """Return a calibrated rig whose worms move for at least this long.
 
-        `roles` replace `strain` and `worms`; their `start_px` is in the first picture.
+        `roles` replace `strain` and `worms`; their `start_px` is in the first image.
         """
         if duration_s > LONGEST_S:
-            raise UndulaError(f"--duration is {duration_s:g}; a simulation takes {LONGEST_S:g}.")
+            raise UndulaError(f"--duration is {duration_s:g}; give at most {LONGEST_S:g}.")
         clock = SimulatedClock() if self.fast else Clock()
         stage, light = SimulatedStage(self, clock), SimulatedLight()
         if roles is None:
@@ -121,7 +97,7 @@ class _Device:
 
 
 class SimulatedLight(_Device):
-    """A light that brightens the simulated pictures."""
+    """A light that brightens the simulated images."""
 
     on = False
 
@@ -130,52 +106,53 @@ class SimulatedLight(_Device):
 
 
 class SimulatedStage(_Device):
-    """A stage that sets off late, goes at a limited speed and has play."""
+    """A stage with a delay, a limited speed and backlash."""
 
     poll_s = 0.0
 
     def __init__(self, settings: Simulation, clock: Clock) -> None:
         self._settings, self._geometry, self._clock = settings, settings.geometry, clock
-        # Each leg's start, end, and the motors' and the plate's places. Older ones are kept for
-        # pictures that are read late.
-        self._legs = [(-math.inf, -math.inf, np.zeros(2), np.zeros(2), np.zeros(2))]
-        self._dragged = np.zeros(2), np.zeros(2)
+        # Each move's start and end time, the motors' start and end, and the plate's start.
+        # Earlier moves are kept for images that are read late.
+        self._moves = [(-math.inf, -math.inf, np.zeros(2), np.zeros(2), np.zeros(2))]
+        self._last_plate = np.zeros(2), np.zeros(2)
 
     def _motors(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
-        legs = self._legs
+        moves = self._moves
         start_s, end_s, start, end, plate = next(
-            (leg for leg in reversed(legs) if leg[0] <= time_s), legs[0]
+            (move for move in reversed(moves) if move[0] <= time_s), moves[0]
         )
         if time_s >= end_s:
             return end, plate
-        return start + (end - start) * max((time_s - start_s) / (end_s - start_s), 0), plate
+        fraction = max((time_s - start_s) / (end_s - start_s), 0)
+        return start + (end - start) * fraction, plate
 
     def plate_at(self, time_s: float) -> np.ndarray:
-        """Return where the plate truly is."""
+        """Return the plate's true position."""
         motors, plate = self._motors(time_s)
-        if motors is not self._dragged[0]:
-            self._dragged = motors, self._geometry.dragged(plate, motors)
-        return self._dragged[1]
+        if motors is not self._last_plate[0]:
+            self._last_plate = motors, self._geometry.plate_after_move(plate, motors)
+        return self._last_plate[1]
 
-    def _go(self, start_s: float, target: np.ndarray) -> None:
+    def _add_move(self, start_s: float, target: np.ndarray) -> None:
         now = self._clock.now()
         start, plate = self._motors(now)[0], self.plate_at(now)
         end_s = start_s + math.dist(start, target) / self._settings.speed_um_s
-        begun = [leg for leg in self._legs[-8:] if leg[0] <= now]
-        self._legs = [*begun, (start_s, end_s, start, target, plate)]
+        begun = [move for move in self._moves[-8:] if move[0] <= now]
+        self._moves = [*begun, (start_s, end_s, start, target, plate)]
 
     def position(self) -> tuple[float, float]:
         x, y = self._motors(self._clock.now())[0].tolist()
         return x, y
 
     def start_move(self, x_um: float, y_um: float) -> None:
-        self._go(self._clock.now() + self._settings.lag_s, np.array([x_um, y_um]))
+        self._add_move(self._clock.now() + self._settings.lag_s, np.array([x_um, y_um]))
 
     def busy(self) -> bool:
-        return self._clock.now() < self._legs[-1][1]
+        return self._clock.now() < self._moves[-1][1]
 
     def stop(self) -> None:
-        self._go(self._clock.now(), np.array(self.position()))
+        self._add_move(self._clock.now(), np.array(self.position()))
 
 
 class SimulatedCamera(_Device):
@@ -200,7 +177,7 @@ class SimulatedCamera(_Device):
         return int((self._clock.now() - self.opened_s) * self.settings.fps)
 
     def skip(self) -> None:
-        # The worms wait for a computer that is busy getting ready, as a person would make them.
+        # The worms pause while the computer is busy, so that none leaves before the run starts.
         self.opened_s = max(self.opened_s, self._clock.now() - self._next / self.settings.fps)
 
     def read(self, timeout_s: float) -> Exposure | None:
@@ -208,13 +185,13 @@ class SimulatedCamera(_Device):
         dropped, self._next = number - self._next, number + 1
         time_s = self.opened_s + number / self.settings.fps
         self._clock.wait_until(time_s)
-        return Exposure(self.picture(time_s), time_s, dropped)
+        return Exposure(self.render(time_s), time_s, dropped)
 
-    def picture(self, time_s: float) -> np.ndarray:
-        """Return the picture whose exposure ends at this time of the clock."""
+    def render(self, time_s: float) -> np.ndarray:
+        """Return the image whose exposure ends at this time of the clock."""
         first, last = (
             self._geometry.origin(self._stage.plate_at(moment))
             for moment in (time_s - self.settings.exposure_s, time_s)
         )
         middle = (first + last) / 2
-        return self.plate.picture(time_s - self.opened_s, middle, last - first, self._light.on)
+        return self.plate.render(time_s - self.opened_s, middle, last - first, self._light.on)

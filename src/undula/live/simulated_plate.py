@@ -1,4 +1,4 @@
-"""What a simulated camera sees wherever its stage goes, drawn within a frame's time."""
+"""Renders the simulated camera's images, fast enough for real time."""
 
 import math
 from collections.abc import Sequence
@@ -14,14 +14,14 @@ from undula.simulate.layout import Box
 from undula.simulate.motion import Motion, move
 
 # Half the side of the square that keeps the worms in.
-_MOAT_UM = 10_000.0
+_ARENA_UM = 10_000.0
 _POSE_HZ = 30.0
 _AGAR, _CONTRAST, _NOISE, _GRAIN, _PULSE = 190, 110, 2.0, 2.0, 25
 _TILE = 1024
 
 
 class SimulatedPlate:
-    """Worms on agar, and what a camera would see of them, drawn cheaply.
+    """Worms on agar, and their images.
 
     Attributes
     ----------
@@ -43,14 +43,14 @@ class SimulatedPlate:
         middle = (self._size - 1) / 2
         starts = np.empty((len(roles), 2))
         for index, role in enumerate(roles):
-            angle, away = random.uniform(0, 2 * math.pi), 1500 * math.sqrt(index) / self._scale
-            around = middle + away * np.array([math.cos(angle), math.sin(angle)])
+            angle, distance = random.uniform(0, 2 * math.pi), 1500 * math.sqrt(index) / self._scale
+            around = middle + distance * np.array([math.cos(angle), math.sin(angle)])
             starts[index] = role.start_px or around
         x, y = middle * self._scale
-        moat = Box(x, y, _MOAT_UM, _MOAT_UM, 0.3 * _MOAT_UM)
+        arena = Box(x, y, _ARENA_UM, _ARENA_UM, 0.3 * _ARENA_UM)
         self.motion: Motion = move(
             roles,
-            [moat] * len(roles),
+            [arena] * len(roles),
             starts * self._scale,
             np.arange(round(duration_s * _POSE_HZ)) / _POSE_HZ,
             duration_s=duration_s,
@@ -64,7 +64,7 @@ class SimulatedPlate:
         width, height = size_px
         tile = cv2.convertScaleAbs(grain((_TILE, _TILE), 5, random), None, _GRAIN, _AGAR - 8)
         self._tiles = np.pad(tile, ((0, height + 1), (0, width + 1)), "wrap")
-        # Each row takes its own stretch of one series, so no two pictures' noise can be matched.
+        # Each row takes a random part of one series, so noise is uncorrelated between images.
         noise = (random.normal(8, _NOISE, 2**18).clip(0, 16) + 0.5).astype(np.uint8)
         self._noise, self._random = sliding_window_view(noise, width), random
         self._origin = np.full(2, np.nan)
@@ -73,12 +73,12 @@ class SimulatedPlate:
     def midlines(self, time_s: float) -> np.ndarray:
         """Return the true midlines (W, 49, 2) at a moment. In the end the worms lie still."""
         poses = self.motion.midline
-        place = min(time_s * _POSE_HZ, poses.shape[1] - 1.001)
-        before, after = poses[:, int(place)], poses[:, int(place) + 1]
-        return before + np.float32(place % 1) * (after - before)
+        index = min(time_s * _POSE_HZ, poses.shape[1] - 1.001)
+        before, after = poses[:, int(index)], poses[:, int(index) + 1]
+        return before + np.float32(index % 1) * (after - before)
 
-    def picture(self, time_s: float, origin: np.ndarray, blur: np.ndarray, lit: bool) -> np.ndarray:
-        """Return the picture whose (0, 0) lies at `origin`, smeared by `blur`, both in pixels."""
+    def render(self, time_s: float, origin: np.ndarray, blur: np.ndarray, lit: bool) -> np.ndarray:
+        """Return the image whose (0, 0) lies at `origin`, blurred by `blur`, both in pixels."""
         if (origin != self._origin).any():
             middle = origin % _TILE + (self._size - 1) / 2
             self._origin = origin
@@ -108,7 +108,7 @@ class SimulatedPlate:
         relief, cover = np.zeros((2, *shape), np.float32)
         local = (line - np.array([left - 0.5, top - 0.5], np.float32)) / coarse - 0.5
         paint_worm(relief, cover, local, radius, shades, halo=0, overlap=0.35)
-        # A body absorbs a share of the light that reaches it, so crossings are darker.
+        # A body absorbs a fraction of the light that reaches it, so crossings are darker.
         passed = cv2.convertScaleAbs(relief, alpha=-255 * _CONTRAST / _AGAR, beta=255)
         passed = cv2.resize(passed, None, fx=coarse, fy=coarse)[: bottom - top, : right - left]
         part = image[top:bottom, left:right]

@@ -7,16 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.io.tabular.cells import encode_numbers, encode_rows
+from undula.io.tabular.csv_files import encode_numbers, encode_rows
 from undula.model.errors import InputError
 from undula.model.track import Flag
 
+_COUNTS = ("frame", "flags", "stage_moving", "light", "dropped")
+_POSITIONS = ("x_um", "y_um", "x_px", "y_px", "stage_x_um", "stage_y_um")
 _MEASURES = ("speed_um_s", "amplitude_um", "length_um", "area_um2")
 _TIMINGS = ("waited_ms", "latency_ms", "cpu_ms")
-COLUMNS = (
-    "recording", "frame", "flags", "stage_moving", "light", "dropped", "time_s", "x_um", "y_um",
-    "x_px", "y_px", "stage_x_um", "stage_y_um", *_MEASURES, *_TIMINGS,
-)  # fmt: skip
+COLUMNS = ("recording", *_COUNTS, "time_s", *_POSITIONS, *_MEASURES, *_TIMINGS)
 _HEADER = ",".join(COLUMNS).encode()
 _LONGEST_LINE = 4096
 
@@ -45,7 +44,7 @@ class LiveTable:
             raise InputError(
                 path, "its columns are not as Undula wrote them", "Give it another name"
             )
-        # A kill may have left a row unfinished, and a number that is cut short would mislead.
+        # Remove any unfinished last row, which a killed run may have left.
         start = self._file.seek(max(self._file.seek(0, os.SEEK_END) - _LONGEST_LINE, 0))
         if not self._file.truncate(start + self._file.read().rfind(b"\n") + 1):
             self._file.write(_HEADER + b"\n")
@@ -56,9 +55,10 @@ class LiveTable:
         flags, centre = rows["flags"], rows["centre_px"]
         counts = [first + np.arange(len(rows)), flags, flags & Flag.STAGE_MOVING > 0]
         whole = np.column_stack([*counts, rows["light"], rows["dropped"]]).astype(np.int64)
-        places = [rows["origin_um"] + centre * um_per_px, centre, rows["stage_um"]]
+        positions = [rows["origin_um"] + centre * um_per_px, centre, rows["stage_um"]]
         others = [rows[name] for name in (*_MEASURES, *_TIMINGS)]
-        real = np.column_stack([rows["time_s"].round(6), np.column_stack(places + others).round(3)])
+        rounded = np.column_stack(positions + others).round(3)
+        real = np.column_stack([rows["time_s"].round(6), rounded])
         (name,) = encode_rows([[recording]])
         parts = zip(encode_numbers(whole), encode_numbers(real), strict=True)
         self._file.write(b"".join(b"%s,%s,%s\n" % (name, *each) for each in parts))

@@ -13,6 +13,13 @@ from undula.live.drivers.serial_light import SerialLight
 from undula.live.drivers.zaber import Zaber
 
 __all__ = [
-    "MP285", "Grbl", "MicroManager", "MicroManagerCamera", "MicroManagerShutter",
-    "MicroManagerStage", "OpenCVCamera", "SerialLight", "Zaber",
-]  # fmt: skip
+    "MP285",
+    "Grbl",
+    "MicroManager",
+    "MicroManagerCamera",
+    "MicroManagerShutter",
+    "MicroManagerStage",
+    "OpenCVCamera",
+    "SerialLight",
+    "Zaber",
+]

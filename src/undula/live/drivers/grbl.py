@@ -9,7 +9,7 @@ from undula.model.checks import require_within
 _CANCEL_JOG, _RESET = b"\x85", b"\x18"
 _HOMING_S = 120.0
 # The work offset comes with at least every thirtieth report, and other lines are few.
-_MOST_REPORTS, _MOST_LINES = 35, 300
+_MAX_REPORTS, _MAX_LINES = 35, 300
 _ERRORS = {
     "3": "it does not know jogs, which need GRBL 1.1",
     "5": "homing is not enabled",
@@ -29,7 +29,7 @@ class Grbl(SerialDevice):
         Run the homing cycle if the controller has restarted or is locked, and then go to this
         x and y.
     centred_by_hand
-        In place of homing: the stage is put in the middle of its travel before every run.
+        In position of homing: the stage is put in the middle of its travel before every run.
     wake_s
         How long the board takes to start.
     """
@@ -63,13 +63,13 @@ class Grbl(SerialDevice):
             finally:
                 self.stop()
         elif has_restarted and not (is_locked or self.centred_by_hand):
-            raise self._fault(
-                "has restarted and calls this place zero, so [limits] would move with every run",
+            raise self._error(
+                "has restarted and lost its origin, so [limits] would move with every run",
                 "Give home_then_um under [stage]; or, without homing switches, centre the stage "
                 "before every run and give centred_by_hand = true",
             )
         if self.busy():
-            raise self._fault("is moving", "Wait until it is idle")
+            raise self._error("is moving", "Wait until it is idle")
 
     def _home(self) -> None:
         self._line.timeout = _HOMING_S
@@ -83,48 +83,48 @@ class Grbl(SerialDevice):
     def _next_line(self) -> str:
         line = self._read_line()
         if line.startswith("Grbl"):
-            raise self._fault("has restarted", "Check its power, or give a longer wake_s")
+            raise self._error("has restarted", "Check its power, or give a longer wake_s")
         if line.startswith("ALARM"):
-            raise self._fault(f"reports {line}", "Check its limit switches, and home it")
+            raise self._error(f"reports {line}", "Check its limit switches, and home it")
         return line
 
     def _command(self, text: str) -> list[str]:
         self._send(text.encode() + b"\n")
         lines: list[str] = []
-        while len(lines) < _MOST_LINES:
+        while len(lines) < _MAX_LINES:
             if (line := self._next_line()) == "ok":
                 return lines
             if line.startswith("error:"):
                 cause = _ERRORS.get(line[6:], "see GRBL's error codes")
-                raise self._fault(f"refused {text} with {line} ({cause})", "Check its settings")
+                raise self._error(f"refused {text} with {line} ({cause})", "Check its settings")
             lines.append(line)
-        raise self._fault("does not answer as one")
+        raise self._error("does not answer as expected")
 
     def _report(self) -> tuple[str, list[float] | None]:
-        """Return the state, and the machine position if it can be told yet."""
+        """Return the state, and the machine position once that is known."""
         self._send(b"?")
-        lines = (self._next_line() for _ in range(_MOST_LINES))
+        lines = (self._next_line() for _ in range(_MAX_LINES))
         state, *parts = next((line for line in lines if line.startswith("<")), "")[1:-1].split("|")
         fields = dict(part.partition(":")[::2] for part in parts)
         try:
-            places = {
+            positions = {
                 name: [float(number) * self._um_per_unit for number in fields[name].split(",")[:2]]
                 for name in fields.keys() & {"MPos", "WPos", "WCO"}
             }
-            self._offset = places.get("WCO", self._offset)
-            place = places.get("MPos") or places["WPos"]
+            self._offset = positions.get("WCO", self._offset)
+            position = positions.get("MPos") or positions["WPos"]
         except (KeyError, ValueError):
-            raise self._fault("does not report as GRBL 1.1 does", "Update its firmware") from None
-        if "MPos" in places:
-            return state, place
-        return state, self._offset and [a + b for a, b in zip(place, self._offset, strict=True)]
+            raise self._error("does not report as GRBL 1.1 does", "Update its firmware") from None
+        if "MPos" in positions:
+            return state, position
+        return state, self._offset and [a + b for a, b in zip(position, self._offset, strict=True)]
 
     def position(self) -> tuple[float, float]:
-        for _ in range(_MOST_REPORTS):
-            if place := self._report()[1]:
-                return place[0], place[1]
+        for _ in range(_MAX_REPORTS):
+            if position := self._report()[1]:
+                return position[0], position[1]
             time.sleep(self.poll_s)
-        raise self._fault("never reports its work offset", "Set $10=1")
+        raise self._error("never reports its work offset", "Set $10=1")
 
     def start_move(self, x_um: float, y_um: float) -> None:
         feed = self.speed_um_s * 60 / 1000
@@ -133,7 +133,7 @@ class Grbl(SerialDevice):
     def busy(self) -> bool:
         state = self._report()[0]
         if state not in ("Idle", "Jog"):
-            raise self._fault(
+            raise self._error(
                 f"is in the state {state}",
                 "Give home_then_um under [stage] to home it" if state == "Alarm" else "Reset it",
             )

@@ -11,8 +11,7 @@ from typing import Any, ClassVar
 import cv2
 import numpy as np
 
-from undula.live.devices import Exposure, RigError
-from undula.live.drivers.extra import library
+from undula.live.devices import Exposure, RigError, import_extra
 from undula.model.checks import require_within
 
 _POLL_S = 0.0005
@@ -38,11 +37,12 @@ class MicroManager:
         """Load the configuration, unless another device has."""
         self._users += 1
         if self._config is not None and self.core is None:
-            self.core = library("pymmcore_plus").CMMCorePlus()
-            self.core.loadSystemConfiguration(*[str(self._config)] * (self._config != "demo"))
+            self.core = import_extra("pymmcore_plus").CMMCorePlus()
+            arguments = [] if self._config == "demo" else [str(self._config)]
+            self.core.loadSystemConfiguration(*arguments)
 
     def release(self) -> None:
-        """Let the hardware go, once no device needs it."""
+        """Release the hardware, once no device needs it."""
         self._users -= 1
         if not self._users and self._config is not None and self.core is not None:
             core, self.core = self.core, None
@@ -117,16 +117,16 @@ class MicroManagerCamera(_Device):
                 if time.perf_counter() > end_s:
                     return None
                 time.sleep(_POLL_S)
-            image, about = core.popNextImageAndMD()
+            image, metadata = core.popNextImageAndMD()
         time_s = time.perf_counter()
-        if "ElapsedTime-ms" in about:
-            # The picture that came soonest after it was taken ties the two clocks together.
-            elapsed_s = float(about["ElapsedTime-ms"]) / 1000
-            crept_s = self._offset_s + _DRIFT * (elapsed_s - self._elapsed_s)
-            went_on = elapsed_s > self._elapsed_s
-            self._offset_s = min(crept_s if went_on else math.inf, time_s - elapsed_s)
+        if "ElapsedTime-ms" in metadata:
+            # The image with the shortest delay gives the offset between the two clocks.
+            elapsed_s = float(metadata["ElapsedTime-ms"]) / 1000
+            drifted_s = self._offset_s + _DRIFT * (elapsed_s - self._elapsed_s)
+            has_advanced = elapsed_s > self._elapsed_s
+            self._offset_s = min(drifted_s if has_advanced else math.inf, time_s - elapsed_s)
             self._elapsed_s, time_s = elapsed_s, elapsed_s + self._offset_s
-        last, self._number = self._number, int(about.get("ImageNumber", 0))
+        last, self._number = self._number, int(metadata.get("ImageNumber", 0))
         if image.dtype not in (np.uint8, np.uint16):
             raise RigError(f"The camera gives {image.dtype} pixels. Set it to 8 or 16 bits.")
         # A copy, since a core may hand out a view of its buffer.
@@ -177,7 +177,7 @@ class MicroManagerStage(_Device):
 
 @dataclass(kw_only=True, eq=False)
 class MicroManagerShutter(_Device):
-    """The configuration's shutter, or the one with this `label`, as the light of the pulses."""
+    """The configuration's shutter, or the one with this `label`, as the light for stimuli."""
 
     kind = "Shutter"
 

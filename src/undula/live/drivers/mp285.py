@@ -8,7 +8,7 @@ from undula.live.drivers.serial_port import SerialDevice
 from undula.model.checks import require_within
 
 _END, _INTERRUPT = b"\r", b"\x03"
-_PLACE = struct.Struct("<3i")
+_POSITION = struct.Struct("<3i")
 _FINE, _FASTEST_FINE, _FASTEST = 0x8000, 1310, 3000
 _FAULTS = {1: "a framing error", 2: "a full buffer", 4: "a bad command", 8: "an interrupted move"}
 _AFTER_STOP_S = 0.1
@@ -51,14 +51,15 @@ class MP285(SerialDevice):
         self._waiting()
         (reported,) = struct.unpack_from("<H", self._ask(b"s", 32), 24)
         if self.steps_per_um is None and not 5 <= reported <= 100:
-            raise self._fault(
+            raise self._error(
                 f"reports {reported} as its steps per micrometre",
                 "Give steps_per_um under [stage]; an MP-285/M has 25",
             )
         self._steps = self.steps_per_um or reported
         self._ask(b"a")
         speed = round(self.speed_um_s)
-        self._ask(b"V" + struct.pack("<H", speed | _FINE * (speed <= _FASTEST_FINE)))
+        resolution = _FINE if speed <= _FASTEST_FINE else 0
+        self._ask(b"V" + struct.pack("<H", speed | resolution))
         self.position()
 
     def _ask(self, command: bytes, size: int = 0) -> bytes:
@@ -66,27 +67,27 @@ class MP285(SerialDevice):
         return self._reply(b"", size)
 
     def _reply(self, start: bytes, size: int) -> bytes:
-        # By length, since a number can hold the byte that ends a reply.
+        # Read by length, since a number can contain the terminating byte.
         with self._using():
             reply = start or self._line.read(size + 1)
         if len(reply) == size + 1 and reply.endswith(_END):
             return reply[:-1]
         if not 0 < len(reply) <= 2:
-            raise self._fault("does not answer as one")
+            raise self._error("does not answer as expected")
         faults = [words for bit, words in _FAULTS.items() if reply[0] & bit] or ["an overrun"]
-        raise self._fault(
+        raise self._error(
             f"reports {' and '.join(faults)}", "Reset it, and leave its hand wheel alone in a run"
         )
 
     def position(self) -> tuple[float, float]:
-        x, y, self._z = _PLACE.unpack(self._ask(b"c", _PLACE.size))
+        x, y, self._z = _POSITION.unpack(self._ask(b"c", _POSITION.size))
         return x / self._steps, y / self._steps
 
     def start_move(self, x_um: float, y_um: float) -> None:
-        self.position()  # A move names the height too, and someone may have focused since.
+        self.position()  # A move includes z, which the user may have changed to focus.
         self._moving = True
-        place = _PLACE.pack(round(x_um * self._steps), round(y_um * self._steps), self._z)
-        self._send(b"m" + place + _END)
+        target = _POSITION.pack(round(x_um * self._steps), round(y_um * self._steps), self._z)
+        self._send(b"m" + target + _END)
 
     def busy(self) -> bool:
         if self._moving and (reply := self._waiting()):

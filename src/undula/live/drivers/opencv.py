@@ -7,7 +7,7 @@ from threading import Condition, Thread
 
 import cv2
 
-from undula.live.devices import CAMERA_PATIENCE_S, Exposure, RigError
+from undula.live.devices import CAMERA_TIMEOUT_S, Exposure, RigError
 from undula.model.errors import UndulaError
 
 _BUFFER_FRAMES = 32
@@ -15,7 +15,7 @@ _BUFFER_FRAMES = 32
 
 @dataclass(kw_only=True, eq=False)
 class OpenCVCamera:
-    """A thread takes each picture as it comes, so that its time is that of its arrival.
+    """A thread reads each image as it comes, so that its time is that of its arrival.
 
     Parameters
     ----------
@@ -65,16 +65,16 @@ class OpenCVCamera:
                 f"Camera {self.device!r} gives {image.shape[1]} × {image.shape[0]} pixels, not "
                 "size_px. Give a size that it has."
                 if works
-                else f"Camera {self.device!r} gives no picture. Check its number and its cable, "
+                else f"Camera {self.device!r} gives no image. Check its number and its cable, "
                 "and that no other program is using it."
             )
         self._waiting: deque[tuple[int, Exposure]] = deque(maxlen=_BUFFER_FRAMES)
-        self._news, self._running = Condition(), True
+        self._new_image, self._running = Condition(), True
         self._last: int | None = None
-        self._reader = Thread(target=self._take, args=(capture,), daemon=True)
+        self._reader = Thread(target=self._capture_images, args=(capture,), daemon=True)
         self._reader.start()
 
-    def _take(self, capture: cv2.VideoCapture) -> None:
+    def _capture_images(self, capture: cv2.VideoCapture) -> None:
         number = 0
         try:
             while self._running and capture.grab():
@@ -82,22 +82,22 @@ class OpenCVCamera:
                 works, image = capture.retrieve()
                 if works:
                     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
-                    with self._news:
+                    with self._new_image:
                         self._waiting.append((number, Exposure(grey, time_s)))
-                        self._news.notify()
+                        self._new_image.notify()
         finally:
             capture.release()
 
     def read(self, timeout_s: float) -> Exposure | None:
-        with self._news:
-            if not self._news.wait_for(lambda: self._waiting, timeout_s):
+        with self._new_image:
+            if not self._new_image.wait_for(lambda: self._waiting, timeout_s):
                 return None
             number, exposure = self._waiting.popleft()
         dropped, self._last = 0 if self._last is None else number - self._last - 1, number
         return Exposure(exposure.image, exposure.time_s, dropped)
 
     def skip(self) -> None:
-        with self._news:
+        with self._new_image:
             self._waiting.clear()
         self._last = None
 
@@ -105,4 +105,4 @@ class OpenCVCamera:
         reader, self._reader = self._reader, None
         if reader is not None:
             self._running = False
-            reader.join(CAMERA_PATIENCE_S)
+            reader.join(CAMERA_TIMEOUT_S)

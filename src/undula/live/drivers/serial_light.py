@@ -16,7 +16,7 @@ class SerialLight(SerialDevice):
     Parameters
     ----------
     wake_s
-        How long a board that takes texts is deaf after its port has opened, as it restarts.
+        How long to wait after opening the port, since many boards restart then.
     """
 
     baud: int = 9600
@@ -30,7 +30,8 @@ class SerialLight(SerialDevice):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within("wake_s", self.wake_s, 0, 30)
-        if (bool(self.on), bool(self.off)) != (not self.line,) * 2:
+        is_valid = not (self.on or self.off) if self.line else self.on and self.off
+        if not is_valid:
             raise UndulaError("it needs either line, or both on and off; give one of the two.")
 
     def open(self) -> None:

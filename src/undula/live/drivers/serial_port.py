@@ -1,12 +1,11 @@
-"""What the drivers that speak over a serial port share."""
+"""The base class of drivers that use a serial port."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from undula.live.devices import RigError
-from undula.live.drivers.extra import library
+from undula.live.devices import RigError, import_extra
 
 REPLY_S = 2.0
 _LONGEST_LINE = 512
@@ -25,7 +24,7 @@ class SerialDevice:
         self._line: Any = None
 
     def _connect(self, **settings: Any) -> None:
-        serial = library("serial")
+        serial = import_extra("serial")
         with self._using("cannot be opened"):
             # Settings such as the level of DTR must be in force before the port opens.
             line = serial.Serial(timeout=REPLY_S, write_timeout=REPLY_S, exclusive=True)
@@ -39,7 +38,7 @@ class SerialDevice:
         if line is not None:
             line.close()
 
-    def _fault(self, cause: str, remedy: str = "Check its port, baud, cable and power") -> RigError:
+    def _error(self, cause: str, remedy: str = "Check its port, baud, cable and power") -> RigError:
         return RigError(f"The {self.name} on {self.port} {cause}. {remedy}.")
 
     @contextmanager
@@ -47,7 +46,7 @@ class SerialDevice:
         try:
             yield
         except (OSError, ValueError) as error:
-            raise self._fault(f"{failure} ({error})") from None
+            raise self._error(f"{failure} ({error})") from None
 
     def _send(self, content: bytes) -> None:
         with self._using():
@@ -62,5 +61,5 @@ class SerialDevice:
         with self._using():
             line = self._line.read_until(b"\n", _LONGEST_LINE)
         if not line.endswith(b"\n"):
-            raise self._fault("does not answer")
+            raise self._error("does not answer")
         return line.decode("ascii", "replace").strip()

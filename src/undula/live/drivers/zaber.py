@@ -1,4 +1,4 @@
-"""Two axes of Zaber's, by its ASCII protocol."""
+"""A stage of two Zaber axes, controlled by the ASCII protocol."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from undula.live.drivers.serial_port import SerialDevice
 from undula.model.checks import require_within
 from undula.model.errors import UndulaError
 
-_MOST_LINES = 100
+_MAX_LINES = 100
 _UNHOMED = ("WR", "WH")
 _FAULTS = {"FS": "stalled", "FE": "a limit error", "FD": "its driver is disabled"}
 
@@ -49,22 +49,21 @@ class Zaber(SerialDevice):
         device, axis = address
         self._send(f"/{device} {axis} {command}".rstrip().encode() + b"\n")
         # Alerts start with ! and information with #. A checksum may follow a colon.
-        lines = (self._read_line().partition(":")[0].split() for _ in range(_MOST_LINES))
+        lines = (self._read_line().partition(":")[0].split() for _ in range(_MAX_LINES))
         start = [f"@{device:02}", str(axis)]
         words = next((words for words in lines if words[:2] == start and len(words) > 5), None)
         if words is None:
-            raise self._fault("does not answer as one")
-        verdict, status, warning, data = words[2:6]
+            raise self._error("does not answer as expected")
+        reply, status, warning, data = words[2:6]
         which = f"on device {device}, axis {axis}"
         if warning in _UNHOMED:
-            raise self._fault(f"is not homed {which}", "Home it, as with Zaber Launcher")
+            raise self._error(f"is not homed {which}", "Home it, as with Zaber Launcher")
         if warning.startswith("F"):
-            cause = (
-                f"reports the fault {warning} ({_FAULTS.get(warning, 'see its manual')}) {which}"
-            )
-            raise self._fault(cause, "Mend that, and clear its warnings")
-        if verdict != "OK":
-            raise self._fault(f"refused {command!r} {which} ({data})", "Check x, y and [limits]")
+            meaning = _FAULTS.get(warning, "see its manual")
+            cause = f"reports the fault {warning} ({meaning}) {which}"
+            raise self._error(cause, "Fix that, and clear its warnings")
+        if reply != "OK":
+            raise self._error(f"refused {command!r} {which} ({data})", "Check x, y and [limits]")
         return status, data
 
     def position(self) -> tuple[float, float]:
@@ -73,8 +72,8 @@ class Zaber(SerialDevice):
         return x * self.um_per_step, y * self.um_per_step
 
     def start_move(self, x_um: float, y_um: float) -> None:
-        for address, place in ((self.x, x_um), (self.y, y_um)):
-            self._ask(address, f"move abs {round(place / self.um_per_step)}")
+        for address, target_um in ((self.x, x_um), (self.y, y_um)):
+            self._ask(address, f"move abs {round(target_um / self.um_per_step)}")
 
     def busy(self) -> bool:
         return "BUSY" in [self._ask(address)[0] for address in (self.x, self.y)]

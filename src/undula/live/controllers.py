@@ -1,4 +1,4 @@
-"""A stage and a light as the loop sees them: they never make it wait, and end up safe."""
+"""Non-blocking control of the stage and the light, which leaves both safe when it ends."""
 
 import math
 from collections.abc import Sequence
@@ -9,32 +9,32 @@ import numpy as np
 from undula.live.devices import Clock, Light, RigError, Stage
 from undula.live.geometry import Limits
 
-# A move may take this long, and as long again as at this speed, before the stage counts as stuck.
-_PATIENCE_S, _SLOWEST_UM_S = 5.0, 100.0
+# The stage is stuck if a move takes this much longer than it would at the slowest speed.
+_MOVE_TIMEOUT_S, _SLOWEST_UM_S = 5.0, 100.0
 # A stage that stands at a limit may report a position that is rounded to its own steps.
 _ROUNDING_UM = 5.0
 
 
-class Carriage:
-    """Sends a stage to absolute positions within its limits. It is the only way that one moves.
+class StageController:
+    """Sends a stage to absolute positions within its limits. Every move goes through it.
 
     Attributes
     ----------
     position, target
-        Where the stage last said that it was, and where it was last sent.
+        The last reported position, and the last commanded one.
     arrived_s
-        When it last said that it was at rest; infinite during a move.
+        When the last move was reported to have ended; infinite during a move.
     """
 
     def __init__(self, stage: Stage, limits: Limits, clock: Clock) -> None:
         self._stage, self.limits, self._clock = stage, limits, clock
         self._worker = clock.worker()
         self._call: Future | None = None
-        self._poll_at_s = self._due_s = self.arrived_s = -math.inf
+        self._poll_at_s = self._deadline_s = self.arrived_s = -math.inf
         self.position = self.target = np.full(2, np.nan)
 
     def locate(self) -> None:
-        """Ask where the stage is, which a person may have moved. This waits for the answer."""
+        """Read the position, in case the user has moved the stage. This call blocks."""
         self._arrive(self._worker.submit(self._stage.position).result(), -math.inf)
         self.target = self.position
 
@@ -48,21 +48,23 @@ class Carriage:
             )
 
     def move_to(self, target_um: np.ndarray) -> None:
-        """Set off for the allowed position that is nearest to `target_um`."""
+        """Start a move to the allowed position that is nearest to `target_um`."""
         assert self.arrived_s < math.inf and np.isfinite(target_um).all()
         self.target, self.arrived_s, now = self.limits.clip(target_um), math.inf, self._clock.now()
         self._poll_at_s = now + self._stage.poll_s
-        self._due_s = now + _PATIENCE_S + math.dist(self.target, self.position) / _SLOWEST_UM_S
-        self._call = self._worker.submit(self._set_off, *self.target.tolist())
+        self._deadline_s = (
+            now + _MOVE_TIMEOUT_S + math.dist(self.target, self.position) / _SLOWEST_UM_S
+        )
+        self._call = self._worker.submit(self._start_move, *self.target.tolist())
 
-    def _set_off(self, x_um: float, y_um: float) -> None:
+    def _start_move(self, x_um: float, y_um: float) -> None:
         self._stage.start_move(x_um, y_um)
 
     def update(self) -> None:
-        """Take the stage's last answer, and ask again if it is time. Its errors surface here."""
+        """Poll the stage if that is due. Its errors are raised here."""
         if self.arrived_s < math.inf:
             return
-        if (now := self._clock.now()) > self._due_s:
+        if (now := self._clock.now()) > self._deadline_s:
             raise RigError("The stage has not finished its move. Check that nothing blocks it.")
         self._collect()
         if self._call is None and self.arrived_s == math.inf and now >= self._poll_at_s:
@@ -83,7 +85,7 @@ class Carriage:
         return self._stage.position(), time_s
 
     def close(self) -> None:
-        """Stop the stage, for good. A second Ctrl-C ends the wait, but not the stopping."""
+        """Stop the stage. It is stopped even if a second Ctrl-C interrupts the wait."""
         stopping = self._worker.submit(self._stage.stop)
         self._worker.shutdown()
         # At rest a failure to stop is harmless, and would hide what really ended the run.
@@ -91,7 +93,7 @@ class Carriage:
             stopping.result()
 
 
-class Pulses:
+class LightController:
     """Switches a light by a schedule of (start, end) in seconds."""
 
     def __init__(self, light: Light, schedule: Sequence[tuple[float, float]], clock: Clock) -> None:
@@ -101,7 +103,7 @@ class Pulses:
         self._calls = [self._worker.submit(light.switch, False)]
 
     def update(self, time_s: float) -> None:
-        """Switch the light if it is time. Its errors surface here."""
+        """Switch the light if that is due. Its errors are raised here."""
         while self._calls and self._calls[0].done():
             self._calls.pop(0).result()
         if self._edges and self._edges[-1] <= time_s:
@@ -110,7 +112,7 @@ class Pulses:
             self._calls.append(self._worker.submit(self._light.switch, self.on))
 
     def close(self) -> None:
-        """Turn the light off, for good."""
-        darkening = self._worker.submit(self._light.switch, False)
+        """Turn the light off."""
+        switching_off = self._worker.submit(self._light.switch, False)
         self._worker.shutdown()
-        darkening.result()
+        switching_off.result()

@@ -1,41 +1,36 @@
-"""Before the loop: have the kernels ready, learn how the worms look, and choose one."""
-
-from __future__ import annotations
+"""Before the loop starts: load the kernels, estimate the detection parameters, choose a worm."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from undula.live.carriage import Carriage
-from undula.live.devices import RigError, next_picture
-from undula.live.gauge import amplitude_of
-from undula.live.request import Request
+from undula.live.controllers import StageController
+from undula.live.devices import RigError, next_exposure
+from undula.live.online_features import amplitude_of
+from undula.live.options import FollowOptions
 from undula.live.rig import Rig
 from undula.posture.kernel import when_compiling
 from undula.study.progress import Progress
 from undula.tracking.follower.following import Follower, optics_of, rehearse
-
-if TYPE_CHECKING:
-    from undula.tracking.follower.paper import PaperFollower
+from undula.tracking.follower.paper import PaperFollower
 
 _SAMPLE_S, _SAMPLES = 0.6, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """The chosen worm, the picture in which it was chosen, and the camera's rate."""
+    """The chosen worm, the image in which it was chosen, and the camera's rate."""
 
     follower: Follower | PaperFollower
     image: np.ndarray
     fps: float
 
 
-def warm_up(progress: Progress) -> None:
-    """Measure a drawn worm, to load the kernels of the loop, for which no real one would wait."""
+def load_kernels(progress: Progress) -> None:
+    """Measure a synthetic worm, so that loading the kernels does not delay the first frames."""
     along = np.linspace(0, 1, 30)
     points = np.column_stack([18 + 60 * along, 48 + 6 * np.sin(9 * along)]).astype(np.int32)
     with when_compiling(progress.compiling):
@@ -46,38 +41,36 @@ def warm_up(progress: Progress) -> None:
 
 def find_worm(
     rig: Rig,
-    carriage: Carriage,
-    asked: Request,
+    stage: StageController,
+    options: FollowOptions,
     *,
-    on_picture: Callable[[np.ndarray], None],
+    on_image: Callable[[np.ndarray], None],
     on_waiting: Callable[[], None],
 ) -> Start:
-    """Watch the camera until a whole worm lies plainly in view. The stage is left to the user."""
+    """Wait until a whole, uncoiled worm is in view. Meanwhile the user may move the stage."""
     assert rig.calibration is not None
-    if asked.method == "paper":  # SciPy loads slowly, and no worm waits for that.
-        from undula.tracking.follower.paper import PaperFollower
-    camera, end_s = rig.camera, rig.clock.now() + asked.wait_s
+    camera, end_s = rig.camera, rig.clock.now() + options.wait_s
     while True:
         camera.skip()
-        first = last = next_picture(camera)
+        first = last = next_exposure(camera)
         images, frames = [first.image], 0
         while len(images) < _SAMPLES:
-            last = next_picture(camera)
+            last = next_exposure(camera)
             frames += 1 + last.dropped
-            on_picture(last.image)
+            on_image(last.image)
             if last.time_s - first.time_s >= _SAMPLE_S * len(images) / (_SAMPLES - 1):
                 images.append(last.image)
         fps = frames / (last.time_s - first.time_s)
-        if optics := optics_of(images, asked.overrides):
-            carriage.locate()
+        if optics := optics_of(images, options.overrides):
+            stage.locate()
             camera.skip()
-            last, origin = next_picture(camera), rig.calibration.origin(carriage.position)
+            last, origin = next_exposure(camera), rig.calibration.origin(stage.position)
             if follower := Follower.nearest_to_centre(optics, last.image, origin, last.time_s):
-                chosen = PaperFollower(follower) if asked.method == "paper" else follower
+                chosen = PaperFollower(follower) if options.method == "paper" else follower
                 return Start(chosen, last.image, round(fps, 3 - math.floor(math.log10(fps))))
         if rig.clock.now() > end_s:
             raise RigError(
-                f"No whole worm came into view in {asked.wait_s:g} s. Bring one into the picture "
+                f"No whole worm came into view in {options.wait_s:g} s. Bring one into the image "
                 "and into focus, with at least its own length of room. If one is there, give "
                 "--worm-length-px and --polarity."
             )

@@ -13,16 +13,16 @@ from undula.tracking.follower.following import Sighting
 
 
 def amplitude_of(midline: np.ndarray) -> float:
-    """Return the width of the smallest rectangle around a midline; NaN unless it is a sine."""
+    """Return the width of the smallest rectangle around a midline; NaN if not sinusoidal."""
     width = smallest_rectangle(convex_hull(midline))[1]
     return width if is_sinusoidal(midline[None])[0] else math.nan
 
 
-class Gauge:
+class OnlineFeatures:
     """Measures one worm, and keeps running means.
 
     The stage moves when the worm runs, so leaving its moves out would make the worm seem slow.
-    Speed is therefore taken across a move, and the frame after it counts for its duration.
+    Speed is therefore measured across a move, and weighted by the move's duration.
 
     Parameters
     ----------
@@ -31,12 +31,12 @@ class Gauge:
 
     Attributes
     ----------
-    pace_px_s
+    speed_px_s
         The last speed that could be measured.
     """
 
     def __init__(self, um_per_px: float, fps: float, *, as_paper: bool) -> None:
-        self._scale, self._as_paper, self.pace_px_s = um_per_px, as_paper, 0.0
+        self._scale, self._as_paper, self.speed_px_s = um_per_px, as_paper, 0.0
         self._lag_s = 0.0 if as_paper else (Clock(fps).lag - 0.5) / fps
         self._recent: deque[tuple[float, np.ndarray]] = deque()
         self._sums, self._weights = [0.0] * 3, [0.0] * 3
@@ -50,27 +50,27 @@ class Gauge:
             if self._as_paper or sighting.flags != Flag.STAGE_MOVING:
                 recent.clear()
             return math.nan, math.nan, math.nan, math.nan
-        place, area = sighting.centre + origin, float(sighting.blob["area"][0]) * scale**2
+        position, area = sighting.centre + origin, float(sighting.blob["area"][0]) * scale**2
         speed = amplitude = math.nan
         while len(recent) > 1 and time_s - recent[1][0] > self._lag_s:
             recent.popleft()
         if recent and (elapsed_s := time_s - recent[0][0]) > self._lag_s:
-            self.pace_px_s = math.dist(recent[0][1], place) / elapsed_s
-            speed = self.pace_px_s * scale
+            self.speed_px_s = math.dist(recent[0][1], position) / elapsed_s
+            speed = self.speed_px_s * scale
         if sighting.midline is not None and speed > (0 if self._as_paper else MOVING_UM_S):
             amplitude = amplitude_of(sighting.midline) * scale
-        for which, value in enumerate(
-            (speed if speed > MOVING_UM_S else math.nan, amplitude, area)
-        ):
+        moving_speed = speed if speed > MOVING_UM_S else math.nan
+        for index, value in enumerate((moving_speed, amplitude, area)):
             if recent and not math.isnan(value):
-                self._sums[which] += value * (weight := time_s - recent[-1][0])
-                self._weights[which] += weight
-        recent.append((time_s, place))
+                weight = time_s - recent[-1][0]
+                self._sums[index] += value * weight
+                self._weights[index] += weight
+        recent.append((time_s, position))
         return speed, amplitude, sighting.length * scale, area
 
     @property
     def means(self) -> dict[str, float]:
-        """The means so far, under their names in the catalogue."""
+        """The means so far, by feature name."""
         speed, amplitude, area = (
             total / weight if weight else math.nan
             for total, weight in zip(self._sums, self._weights, strict=True)
