@@ -16,7 +16,7 @@ from undula.analyses.embed.networks.base import Network, embed_crops
 from undula.analyses.embed.presets import COMPACT
 from undula.analyses.embed.profiles import profile, squared_distances
 from undula.simulate import STEADY, WILD_TYPE, Simulation, simulate
-from undula.simulate.scenarios import Dice
+from undula.simulate.scenarios import Sampler
 from undula.simulate.variety import Irregular, Replay, aged, any_worm, close_up, midlines_from
 from undula.stats.classifiers.validation import cross_validate
 
@@ -69,7 +69,7 @@ def _mutant(task: tuple[int, int]) -> Block:
         * np.exp(size * np.clip([shared.normal(), own.normal()], -2, 2) @ [1, 0.7])
         for name, size in _MUTATIONS.items()
     }
-    width_um = strain.length_um * Dice(seed, 1).scale(0.045, 0.135)
+    width_um = strain.length_um * Sampler(seed, 1).log_uniform(0.045, 0.135)
     strain = replace(strain, width_um=width_um, variation=0, **traits)
     rig, stray = (
         close_up(strain, fps=FPS, seed=seed),

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.scoring import Rows, match
 from undula.model.track import Track
 from undula.simulate import Simulation
-from undula.simulate.scenarios import Dice
+from undula.simulate.scenarios import Sampler
 from undula.simulate.variety import any_ends
 from undula.tracking import track_frames
 
@@ -31,8 +31,8 @@ _CONFIDENCES = (0.5, 0.7, 0.9, 0.97, 0.99, 1.0)
 def plate_of(kind: str, seed: int) -> Simulation:
     """Draw three worms of 60 to 250 px."""
     fps, duration_s, behaviour = KINDS[kind]
-    length_px = Dice(seed, 31).scale(60, 250)
-    return any_ends(seed, length_px=length_px, fps=fps, duration_s=duration_s, **behaviour)
+    length_px = Sampler(seed, 31).log_uniform(60, 250)
+    return any_ends(seed, length_px=length_px, fps=fps, duration_s=duration_s, behaviour=behaviour)
 
 
 def verdicts(tracks: list[Track], truth: Rows) -> np.ndarray:

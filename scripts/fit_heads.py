@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from undula.model.cores import ONE_CORE
 from undula.model.tracking import Overrides
 from undula.posture.polyline import lengths
-from undula.simulate.scenarios import Dice
+from undula.simulate.scenarios import Sampler
 from undula.simulate.variety import any_ends
 from undula.tracking.detection.tracing import WIDTH
 from undula.tracking.head_cues import looks_inputs
@@ -32,7 +32,7 @@ UNEVENNESS = np.array([0.04, 0.1])
 
 def traces_of(seed: int) -> Iterator[np.ndarray]:
     """Yield the traces of each worm of one plate, head first."""
-    length_px = Dice(seed, 30).scale(*((45, 200) if seed % 3 else (22, 400)))
+    length_px = Sampler(seed, 30).log_uniform(*((45, 200) if seed % 3 else (22, 400)))
     plate = any_ends(seed, length_px=length_px, fps=1, duration_s=5)
     prepared = prepare(plate, Overrides(polarity=plate.rig.polarity, wells="1x1"))
     _, sightings = look_through(plate, prepared.setup, ONE_CORE, prepared.pixels, lambda _: None)

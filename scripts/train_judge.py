@@ -19,7 +19,7 @@ from undula.model.tracking import Overrides
 from undula.posture.angles import as_complex
 from undula.posture.polyline import lengths
 from undula.simulate import COILER, Simulation, coiling, encounter, hard_rig, random_rig, simulate
-from undula.simulate.scenarios import Dice
+from undula.simulate.scenarios import Sampler
 from undula.tracking.detection.judge import WEIGHTS, Measures, model_input
 from undula.tracking.evidence import Evidence
 from undula.tracking.orientation import either_way
@@ -39,44 +39,46 @@ Examples = tuple[Measures, np.ndarray]
 
 def recording(seed: int) -> Simulation:
     """Draw any kind of recording, from an empty plate to worms that show only a marker."""
-    dice = Dice(seed, 40)
-    kind = dice.even(0, 1)
-    frames = round(dice.scale(8, 60)) if dice.chance(0.88) else 1
-    worms = 0 if dice.chance(0.12) else None
+    draw = Sampler(seed, 40)
+    kind = draw.uniform(0, 1)
+    frames = round(draw.log_uniform(8, 60)) if draw.chance(0.88) else 1
+    worms = 0 if draw.chance(0.12) else None
     if seed % 12 == 0:
-        return with_resting_coils(seed, dice, max(frames, 8))
+        return with_resting_coils(seed, draw, max(frames, 8))
     if kind < 0.04:
-        return coiling(seed, duration_s=3) if dice.chance(0.5) else encounter(seed)
+        return coiling(seed, duration_s=3) if draw.chance(0.5) else encounter(seed)
     drawn = random_rig(seed, worms=worms) if kind < 0.35 else hard_rig(seed, worms=worms)
     rig = drawn.rig
     if 0.35 < kind < 0.41:
         marker = {"polarity": "bright", "background": None, "markers": 1, "body_glow": 0.0}
         rig = replace(rig, **marker, tracks=0.0, ripples=0.0, oblique_light=0.0)
     elif 0.41 < kind < 0.46:
-        specks = rig.um_per_px * drawn.worm_length_px / dice.even(5, 12)
+        specks = rig.um_per_px * drawn.worm_length_px / draw.uniform(5, 12)
         strains = [role.strain for role in drawn.roles] or None
         rig = replace(rig, um_per_px=specks, size_px=(160, 120), blur_px=0.5, jpeg_quality=None)
         if strains:
             return simulate(strains, rig, worms=len(strains), duration_s=60 / rig.fps, seed=seed)
-    elif dice.chance(0.15):
-        rig = replace(rig, lint=int(dice.random.integers(1, 4)))
-    if dice.chance(0.06):
-        rig, frames = replace(rig, fps=dice.scale(0.08, 0.5)), min(frames, 16)
-    if worms == 0 and dice.chance(0.3):
-        rig = replace(rig, camera="drift", drift_px=dice.scale(5, 200))
+    elif draw.chance(0.15):
+        rig = replace(rig, lint=int(draw.random.integers(1, 4)))
+    if draw.chance(0.06):
+        rig, frames = replace(rig, fps=draw.log_uniform(0.08, 0.5)), min(frames, 16)
+    if worms == 0 and draw.chance(0.3):
+        rig = replace(rig, camera="drift", drift_px=draw.log_uniform(5, 200))
     return Simulation(drawn.roles, rig, duration_s=frames / rig.fps, seed=drawn.seed)
 
 
-def with_resting_coils(seed: int, dice: Dice, frames: int) -> Simulation:
+def with_resting_coils(seed: int, draw: Sampler, frames: int) -> Simulation:
     """Draw worms that stay coiled throughout, alone or beside a crawler, among bubbles."""
     drawn = coiling(seed, duration_s=1)
     strain = drawn.roles[0].strain
     coiler = replace(COILER, length_um=strain.length_um, width_um=strain.width_um, coil_s=500)
-    share = dice.even(0.55, 1)
+    share = draw.uniform(0.55, 1)
     smaller = replace(coiler, length_um=share * strain.length_um, width_um=share * strain.width_um)
-    strains = [coiler] if dice.chance(0.5) else [strain, coiler, smaller]
+    strains = [coiler] if draw.chance(0.5) else [strain, coiler, smaller]
     side = 2 * round(drawn.worm_length_px * (1 + 0.3 * len(strains)))
-    rig = replace(drawn.rig, size_px=(side, side), camera="fixed", bubbles=round(dice.even(0, 2)))
+    rig = replace(
+        drawn.rig, size_px=(side, side), camera="fixed", bubbles=round(draw.uniform(0, 2))
+    )
     return simulate(strains, rig, worms=len(strains), duration_s=frames / rig.fps, seed=seed)
 
 

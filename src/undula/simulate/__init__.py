@@ -1,8 +1,8 @@
-"""Worms with known truth: for tests, benchmarks, the demo and training.
+"""Simulated worms with known truth, for tests, benchmarks, the demo and training.
 
 `simulate` makes a recording of a `Strain` on a `Rig`. `random_rig`, `hard_rig`, `coiling` and
-`encounter` draw whole recordings from a seed. Each is a `Simulation`: a source of `Frames` with its
-`truth`. `STUDIES` has whole studies, with labels and planted effects.
+`encounter` draw whole recordings at random from a seed. Each gives a `Simulation`: a source of
+`Frames` with its `truth`. `STUDIES` has whole studies, with labels and known effects.
 """
 
 from undula.simulate.hard_scenes import hard_rig

@@ -1,4 +1,4 @@
-"""Bodies as chains of tapered capsules: painting them, and finding where they meet."""
+"""Drawing bodies as chains of tapered capsules, and finding where they touch."""
 
 import math
 from typing import Any
@@ -8,8 +8,8 @@ import numpy as np
 
 from undula.posture.kernel import kernel
 
-# What is noted for a pixel: the last segment to come near it (plus one), and at the closest point
-# so far the place along the body, the signed distance and the half width.
+# Stored for each pixel: the last segment near it (plus one) and, at the closest point so far, the
+# position along the body, the signed distance and the half width.
 _LAST, _ALONG, _OFFSET, _HALF = range(4)
 
 
@@ -21,9 +21,9 @@ def _nearest(
     ux = midline[segment + 1, 0] - midline[segment, 0]
     uy = midline[segment + 1, 1] - midline[segment, 1]
     dx, dy = x - midline[segment, 0], y - midline[segment, 1]
-    share = min(max((dx * ux + dy * uy) / (ux * ux + uy * uy), 0.0), 1.0)
-    distance = math.sqrt((dx - share * ux) ** 2 + (dy - share * uy) ** 2)
-    return share, math.copysign(distance, ux * dy - uy * dx)
+    fraction = min(max((dx * ux + dy * uy) / (ux * ux + uy * uy), 0.0), 1.0)
+    distance = math.sqrt((dx - fraction * ux) ** 2 + (dy - fraction * uy) ** 2)
+    return fraction, math.copysign(distance, ux * dy - uy * dx)
 
 
 @kernel
@@ -40,8 +40,8 @@ def _paint(
     halo_px: float,
     overlap: float,
 ) -> None:
-    # A pixel is painted once for each stretch of consecutive segments that passes it, so twice at a
-    # crossing. Each segment is searched, and the stretches that ended at the one before are closed.
+    # A pixel is painted once for each run of consecutive segments near it, so twice at a crossing.
+    # Even steps search a segment. Odd steps paint the runs that ended at the segment before it.
     segments, reach = len(midline) - 1, 0.5 + halo_px
     bottom, right = top + len(found), left + found.shape[1]
     for step in range(2 * segments + 2):
@@ -56,17 +56,17 @@ def _paint(
         first_y, last_y = max(int(min(ay, by) - extent), top), int(max(ay, by) + extent)
         for y in range(first_y, min(last_y + 1, bottom)):
             for x in range(first_x, min(last_x + 1, right)):
-                # Unsigned, they need no test for counting from the end.
+                # Numba skips the check for negative indices if they are unsigned.
                 row, column = np.uint32(y - top), np.uint32(x - left)
                 last = found[row, column, _LAST]
                 if not closing:
-                    share, offset = _nearest(midline, segment, np.float32(x), np.float32(y))
-                    half = a_half + share * (b_half - a_half)
+                    fraction, offset = _nearest(midline, segment, np.float32(x), np.float32(y))
+                    half = a_half + fraction * (b_half - a_half)
                     if abs(offset) - half >= reach:
                         continue
                     closest = abs(found[row, column, _OFFSET]) - found[row, column, _HALF]
                     if not last or abs(offset) - half < closest:
-                        found[row, column, _ALONG] = (segment + share) / segments
+                        found[row, column, _ALONG] = (segment + fraction) / segments
                         found[row, column, _OFFSET], found[row, column, _HALF] = offset, half
                     found[row, column, _LAST] = segment + 1
                 elif last == segment + 1:
@@ -101,15 +101,15 @@ def paint_worm(
     halo: float,
     overlap: float,
 ) -> None:
-    """Add one body to `relief`, and the share of each pixel that it takes to `cover`.
+    """Add one body to `relief`, and the fraction of each pixel that it covers to `cover`.
 
     All arrays are float32. A second layer of body adds `overlap` times its shade.
     """
     widest = float(radius.max())
     halo_px = max(widest, 1.0) if halo else 0.0
-    margin, (x, y, wide, high) = int(widest + halo_px) + 3, cv2.boundingRect(midline)
-    left, right = max(x - margin, 0), min(x + wide + margin, relief.shape[1])
-    top, bottom = max(y - margin, 0), min(y + high + margin, relief.shape[0])
+    margin, (x, y, width, height) = int(widest + halo_px) + 3, cv2.boundingRect(midline)
+    left, right = max(x - margin, 0), min(x + width + margin, relief.shape[1])
+    top, bottom = max(y - margin, 0), min(y + height + margin, relief.shape[0])
     if right <= left or bottom <= top:
         return
     found = np.zeros((bottom - top, right - left, 4), np.float32)
@@ -117,7 +117,7 @@ def paint_worm(
 
 
 def paint_crops(midline: np.ndarray, radius: np.ndarray, size_px: int) -> np.ndarray:
-    """Return a square relief of a plain body for each `midline` (n, m, 2) and `radius` (n, m)."""
+    """Return a square image of a plain body for each `midline` (n, m, 2) and `radius` (n, m)."""
     relief = np.zeros((len(midline), size_px, size_px), np.float32)
     _paint_each(relief, midline.astype(np.float32, order="C"), radius.astype(np.float32, order="C"))
     return relief
@@ -136,9 +136,9 @@ def _paint_each(relief: np.ndarray, midline: np.ndarray, radius: np.ndarray) -> 
 
 @kernel
 def find_contacts(
-    midline: np.ndarray, radius: np.ndarray, bounds: np.ndarray, gap: float, met: np.ndarray
+    midline: np.ndarray, radius: np.ndarray, bounds: np.ndarray, gap: float, touching: np.ndarray
 ) -> None:
-    """Mark in `met` (W, T, 2) the bodies within `gap` of themselves, and of another.
+    """Set `touching` (W, T, 2) where a body is within `gap` of itself, and of another body.
 
     `midline` is (W, T, n, 2), `radius` (W, n), and `bounds` (W, T, 2, 2) holds the lowest and the
     highest corner of a box around each body and the gap.
@@ -155,17 +155,17 @@ def find_contacts(
                     apart |= bounds[b, frame, 0, axis] > bounds[a, frame, 1, axis]
                 kind = 0 if a == b else 1
                 for point in range(0 if apart else points):
-                    if met[a, frame, kind] and met[b, frame, kind]:
+                    if touching[a, frame, kind] and touching[b, frame, kind]:
                         break
                     x, y = midline[b, frame, point, 0], midline[b, frame, point, 1]
                     for segment in range(points - 1):
                         far = radius[b, point] + gap + radius[a, segment] + 3 * spacing
                         if abs(x - body[segment, 0]) > far or abs(y - body[segment, 1]) > far:
                             continue
-                        share, offset = _nearest(body, segment, x, y)
+                        fraction, offset = _nearest(body, segment, x, y)
                         limit = radius[b, point] + gap + radius[a, segment]
-                        limit += share * (radius[a, segment + 1] - radius[a, segment])
-                        # Neighbours along one body are close without its having bent back.
-                        bent_back = abs(segment + share - point) * spacing > 1.7 * limit
+                        limit += fraction * (radius[a, segment + 1] - radius[a, segment])
+                        # Points that are close along one body do not count as a contact.
+                        bent_back = abs(segment + fraction - point) * spacing > 1.7 * limit
                         if abs(offset) < limit and (a != b or bent_back):
-                            met[a, frame, kind] = met[b, frame, kind] = True
+                            touching[a, frame, kind] = touching[b, frame, kind] = True

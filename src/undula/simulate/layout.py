@@ -1,4 +1,4 @@
-"""Where on the plate worms may go, where they start, and where the camera looks."""
+"""The layout of the plate: dishes, starting positions and the camera's field of view."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from undula.simulate.rig import Rig
-from undula.simulate.schedule import Sway
+from undula.simulate.schedule import SmoothNoise
 
 _FOLLOWED_ARENA_LENGTHS = 7
 _FOLLOWING_LAG_S = 0.7
@@ -50,8 +50,8 @@ def border_px(rig: Rig) -> int:
     return round(rig.border * rig.size_px[0])
 
 
-def picture(rig: Rig, *, corner_px: float = 0.0) -> Box:
-    """Return the part of the picture that the black bars leave."""
+def field_of_view(rig: Rig, *, corner_px: float = 0.0) -> Box:
+    """Return the part of the image between the black bars."""
     width, height = rig.size_px
     half_width, half_height = width / 2 - border_px(rig), height / 2
     corner = min(corner_px, half_width, half_height)
@@ -62,29 +62,26 @@ def dishes(rig: Rig) -> dict[str, Box]:
     """Return the inside of every dish or well, in pixels, by name and row by row."""
     if not rig.has_rim:
         return {}
-    view, (rows, columns) = picture(rig), rig.wells
+    view, (rows, columns) = field_of_view(rig), rig.wells
     pitch = 2 * min(view.half_width / columns, view.half_height / rows)
     half = pitch * (rig.well_width / 2 if rows * columns > 1 else 0.46)
-    return {
-        "A" * (row // 26) + f"{chr(ord('A') + row % 26)}{column + 1}": Box(
-            view.x + (column - (columns - 1) / 2) * pitch,
-            view.y + (row - (rows - 1) / 2) * pitch,
-            half,
-            half,
-            half if rig.arena == "round" else rig.well_corner * half,
-        )
-        for row in range(rows)
-        for column in range(columns)
-    }
+    corner = half if rig.arena == "round" else rig.well_corner * half
+    boxes = {}
+    for row, column in np.ndindex(rows, columns):
+        letters = "A" * (row // 26) + chr(ord("A") + row % 26)
+        x = view.x + (column - (columns - 1) / 2) * pitch
+        y = view.y + (row - (rows - 1) / 2) * pitch
+        boxes[f"{letters}{column + 1}"] = Box(x, y, half, half, corner)
+    return boxes
 
 
-def homes(rig: Rig, length_px: float) -> list[Box]:
-    """Return the places among which worms are dealt out."""
-    return list(dishes(rig).values()) or [picture(rig, corner_px=length_px)]
+def start_areas(rig: Rig, length_px: float) -> list[Box]:
+    """Return the areas over which the worms are distributed: the dishes, or the whole image."""
+    return list(dishes(rig).values()) or [field_of_view(rig, corner_px=length_px)]
 
 
-def roaming(rig: Rig, home: Box, length_px: float) -> Box:
-    """Return the walls that a worm from `home` steers by."""
+def boundary(rig: Rig, home: Box, length_px: float) -> Box:
+    """Return the boundary that a worm which starts in `home` stays within."""
     if rig.has_rim:
         return home
     if rig.camera == "follow":
@@ -94,28 +91,30 @@ def roaming(rig: Rig, home: Box, length_px: float) -> Box:
     return Box(home.x, home.y, 1e7, 1e7, 1e7) if rig.arena == "open" else home
 
 
-def free_place(
+def free_position(
     home: Box, taken: np.ndarray, length_px: float, random: np.random.Generator
 ) -> np.ndarray:
     """Return a random point in `home`, clear of its walls and of `taken` (n, 2) if possible."""
-    places = (home.x, home.y) + random.uniform(-1, 1, (200, 2)) * (home[2], home[3])
-    places[-1] = home.x, home.y
-    squares = (places[:, :1] - taken[:, 0]) ** 2 + (places[:, 1:] - taken[:, 1]) ** 2
+    points = (home.x, home.y) + random.uniform(-1, 1, (200, 2)) * (home[2], home[3])
+    points[-1] = home.x, home.y
+    squares = (points[:, :1] - taken[:, 0]) ** 2 + (points[:, 1:] - taken[:, 1]) ** 2
     gaps = np.minimum(np.sqrt(squares.min(axis=1, initial=np.inf)), 1.4 * length_px)
-    too_near = np.maximum(home.outside(*places.T) + 0.7 * length_px, 0)
-    return places[np.argmax(gaps - 10 * too_near)]
+    too_near = np.maximum(home.outside(*points.T) + 0.7 * length_px, 0)
+    return points[np.argmax(gaps - 10 * too_near)]
 
 
 def view_offset(
     rig: Rig, time_s: np.ndarray, followed_px: np.ndarray | None, random: np.random.Generator
 ) -> np.ndarray | None:
-    """Return the shift (T, 2) from image to plate, or None for a camera that stays put."""
+    """Return the shift (T, 2) from image to plate, or None for a fixed camera."""
     if rig.camera == "fixed":
         return None
     if rig.camera == "drift" or followed_px is None:
-        offset = rig.drift_px * np.stack([Sway(random, 25)(time_s) for _ in "xy"], axis=-1)
+        offset = rig.drift_px * np.stack([SmoothNoise(random, 25)(time_s) for _ in "xy"], axis=-1)
         return offset - offset[0]
     lag = _FOLLOWING_LAG_S * rig.fps
     size = (1, 2 * math.ceil(3 * lag) + 1)
     path = followed_px.astype(float)
-    return cv2.GaussianBlur(path, size, lag, borderType=cv2.BORDER_REPLICATE) - picture(rig)[:2]
+    return (
+        cv2.GaussianBlur(path, size, lag, borderType=cv2.BORDER_REPLICATE) - field_of_view(rig)[:2]
+    )

@@ -1,4 +1,4 @@
-"""From strains and starting places to midlines on the plate, in micrometres."""
+"""From strains and starting positions to midlines on the plate, in micrometres."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,15 @@ from undula.model.track import POINTS
 from undula.simulate.anatomy import width_profile
 from undula.simulate.crawling import RING, SEGMENTS, crawl
 from undula.simulate.layout import Box
-from undula.simulate.schedule import TICK_S, WARM_UP_TICKS, Event, Schedule, Script, Sway, plan
+from undula.simulate.schedule import (
+    TICK_S,
+    WARM_UP_TICKS,
+    Event,
+    Schedule,
+    Script,
+    SmoothNoise,
+    plan,
+)
 from undula.simulate.strain import Pulses, Strain
 
 _ALONG = (np.arange(SEGMENTS) + 0.5) / SEGMENTS
@@ -18,7 +26,7 @@ _ALONG = (np.arange(SEGMENTS) + 0.5) / SEGMENTS
 
 @dataclass(frozen=True, kw_only=True)
 class Role:
-    """One worm's part in a recording.
+    """The settings of one worm in a recording.
 
     Parameters
     ----------
@@ -27,8 +35,8 @@ class Role:
     start_px, heading_rad
         Where the middle of the worm starts and where its head points; drawn at random if None.
     script
-        Events to perform beside the spontaneous ones, as (seconds, kind). One that falls due
-        during another waits, and a turn waits for the head to swing its way.
+        Events to perform besides the spontaneous ones, as (seconds, kind). An event waits until
+        the previous one has ended, and a turn until the head swings to its side.
     room
         The distance that it tries to keep from other worms, in body lengths. With 0 it slides
         along those it meets, and with None it crawls over them.
@@ -46,7 +54,7 @@ class Role:
 
 @dataclass(frozen=True, eq=False)
 class Behaviour:
-    """What one worm truly did over T frames.
+    """The true behaviour of one worm over T frames.
 
     Attributes
     ----------
@@ -85,10 +93,10 @@ def _intent(role: Role, worm: Strain, schedule: Schedule) -> np.ndarray:
     room = -1.0 if role.room is None else role.room * (2 if swims else 1)
     columns = [
         schedule.travel * SEGMENTS,
-        schedule.amplitude * (not swims),
+        np.where(swims, 0, schedule.amplitude),
         schedule.bend,
         schedule.turning,
-        schedule.hugging,
+        schedule.self_attraction,
         np.where(clinging, 0, room),
         clinging,
     ]
@@ -96,7 +104,7 @@ def _intent(role: Role, worm: Strain, schedule: Schedule) -> np.ndarray:
 
 
 def _straight_track(worm: Strain, intent: np.ndarray, heading_rad: float) -> np.ndarray:
-    """Return a track from which the wave will lead off towards `heading_rad`, on average."""
+    """Return an initial track from which the worm sets off towards `heading_rad`, on average."""
     travel, amplitude = intent[0, :2]
     lead = math.floor(travel) + (0.5 - SEGMENTS if worm.backward else 0.5)
     heading = heading_rad + amplitude * math.sin(2 * math.pi * lead / SEGMENTS / worm.wavelength)
@@ -111,24 +119,25 @@ def _straight_track(worm: Strain, intent: np.ndarray, heading_rad: float) -> np.
 def _flexing(
     worm: Strain, schedule: Schedule, time_s: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Return the angles (T, 48) by which a living body departs from its track."""
-    nose, tail, arch, twist = (Sway(random, period)(time_s) for period in (1.1, 3, 5, 3))
+    """Return the angles (T, 48) by which the body deviates from its track."""
+    nose, tail, arch, twist = (SmoothNoise(random, period)(time_s) for period in (1.1, 3, 5, 3))
     if worm.gait == "paralysed":
         return np.zeros((len(time_s), SEGMENTS))
     swims = worm.gait == "swim"
-    supple = worm.unsteadiness * (1.3 if swims else 0.3)
+    flexibility = worm.unsteadiness * (1.3 if swims else 0.3)
     angles = (
         np.outer(nose, 0.7 * worm.foraging_rad * np.clip(1 - _ALONG / 0.2, 0, 1) ** 1.5)
         + np.outer(tail, worm.unsteadiness * np.clip(_ALONG / 0.2 - 4, 0, 1) ** 1.5)
-        + np.outer(arch, supple * np.cos(math.pi * _ALONG))
-        + np.outer(twist, supple * np.cos(3 * math.pi * _ALONG) * (not swims))
+        + np.outer(arch, flexibility * np.cos(math.pi * _ALONG))
     )
-    if swims:
+    if not swims:
+        angles += np.outer(twist, flexibility * np.cos(3 * math.pi * _ALONG))
+    else:
         beats = worm.frequency_hz * np.interp(time_s, schedule.time_s, schedule.own_time_s)
         phase = (-1 if worm.backward else 1) * beats[:, None] - _ALONG / worm.wavelength
         stroke = np.sin(2 * math.pi * (phase + random.random()))
         stroke *= np.interp(time_s, schedule.time_s, schedule.amplitude)[:, None]
-        # In liquid nothing holds the body to a track, and a stroke hardly rotates it.
+        # A swimmer does not follow a track, and a stroke hardly rotates its body.
         angles += stroke - 0.8 * stroke.mean(axis=1, keepdims=True)
     return angles
 
@@ -166,7 +175,7 @@ def move(
     seed: int,
     pulses: Pulses = (),
 ) -> Motion:
-    """Play every role in its arena, from `starts_um` (W, 2), and look at the worms at `time_s`."""
+    """Move each worm in its arena from `starts_um` (W, 2), and sample the motion at `time_s`."""
     midline = np.empty((len(roles), len(time_s), POINTS, 2), np.float32)
     if not roles:
         return Motion(midline, np.empty((0, POINTS)), [])
@@ -204,7 +213,9 @@ def move(
         flexed = angles[index] + _flexing(worm, schedule, time_s, streams[index][2])
         steps = np.stack([np.cos(flexed), np.sin(flexed)], axis=-1) * (-worm.length_um / SEGMENTS)
         if worm.light:
-            steps *= 1 + (worm.light.length - 1) * worm.light.arousal(time_s, pulses)[:, None, None]
+            steps *= (
+                1 + (worm.light.length - 1) * worm.light.activation(time_s, pulses)[:, None, None]
+            )
         points = np.pad(np.cumsum(steps, axis=1), ((0, 0), (1, 0), (0, 0)))
         midline[index] = points + (centres[index] - points.mean(axis=1))[:, None]
         behaviour.append(_behaviour(worm, schedule, time_s, angles[index]))

@@ -1,4 +1,4 @@
-"""From relief to the numbers that a camera delivers."""
+"""The camera: from the relief of a scene to pixel values."""
 
 import math
 
@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from undula.simulate.anatomy import grain
 from undula.simulate.layout import border_px
 from undula.simulate.rig import Rig
+from undula.simulate.strain import Pulses
 
 _NOISE_SAMPLES = 2**19
 _DITHER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]]) / 16
@@ -25,7 +26,7 @@ def _font_scale(rig: Rig) -> float:
 
 
 def caption_corner(rig: Rig) -> tuple[int, int]:
-    """Return the bottom right corner of the part of the picture that the caption may hide."""
+    """Return the bottom right corner of the part of the image that the caption may hide."""
     (width, height), _ = cv2.getTextSize(_caption(0), _FONT, _font_scale(rig), 1)
     return border_px(rig) + width + 10, height + 10
 
@@ -33,17 +34,15 @@ def caption_corner(rig: Rig) -> tuple[int, int]:
 class Optics:
     """The light, lens and sensor of a rig. An exposure depends only on its frame's index."""
 
-    def __init__(self, rig: Rig, *, width_px: float, seed: int) -> None:
+    def __init__(self, rig: Rig, *, pulses: Pulses, width_px: float, seed: int) -> None:
+        self._pulses = pulses
         self._rig, self._seed, self._width_px = rig, seed, width_px
         self._mask_size = 2 * math.ceil(1.2 * width_px) + 1
         random = np.random.default_rng([seed, 6])
         width, height = rig.size_px
-        x = np.linspace(-1, 1, width, dtype=np.float32) * width / math.hypot(width, height)
-        y = (
-            np.linspace(-1, 1, height, dtype=np.float32)[:, None]
-            * height
-            / math.hypot(width, height)
-        )
+        diagonal = math.hypot(width, height)
+        x = np.linspace(-1, 1, width, dtype=np.float32) * width / diagonal
+        y = np.linspace(-1, 1, height, dtype=np.float32)[:, None] * height / diagonal
         towards, (lamp_x, lamp_y) = random.uniform(0, 7), random.uniform(-0.1, 0.1, 2).tolist()
         shadow = x * math.cos(towards) + y * math.sin(towards)
         shadow += 0.3 * grain((height, width), max(width, height) / 2, random)
@@ -57,8 +56,8 @@ class Optics:
         self._slope = light * (rig.contrast if rig.polarity == "bright" else -rig.contrast)
         # Shot noise: dim parts of the field are quieter.
         self._noise_gain = np.sqrt(light * self._full_scale) * rig.noise
-        # Every row takes its own stretch of one long series: far cheaper than fresh numbers, and
-        # unlike a shifted sheet of noise it offers nothing to lock on to between frames.
+        # Each row takes a random slice of one long series. That is far cheaper than new numbers
+        # and, unlike a shifted noise image, leaves no pattern to match between frames.
         series = random.standard_normal(_NOISE_SAMPLES + width, np.float32)
         self._noise_rows = sliding_window_view(series, width)
         self._light_from = math.cos(towards), math.sin(towards)
@@ -66,7 +65,7 @@ class Optics:
     def expose(
         self, relief: np.ndarray, cover: np.ndarray, transmission: np.ndarray | None, index: int
     ) -> np.ndarray:
-        """Return frame `index` of a scene. `relief` is used up; `cover` shows where worms are."""
+        """Return frame `index`. `relief` is overwritten, and `cover` shows where worms are."""
         rig, time_s = self._rig, index / self._rig.fps
         random = np.random.default_rng([self._seed, 7, index])
         if rig.oblique_light:
@@ -84,7 +83,7 @@ class Optics:
         if rig.gamma != 1:
             relief = self._full_scale * (relief.clip(0) / self._full_scale) ** rig.gamma
         gain = max(1 + rig.flicker * random.normal(), 0)
-        if rig.pulse_s and rig.pulse_s[0] <= time_s < rig.pulse_s[1]:
+        if any(start_s <= time_s < end_s for start_s, end_s in self._pulses):
             gain *= rig.pulse_gain
         noise = self._noise_rows[random.integers(0, _NOISE_SAMPLES, len(relief))]
         noise *= self._noise_gain
@@ -98,7 +97,7 @@ class Optics:
             around = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (self._mask_size,) * 2)
             image[cv2.dilate((cover > 0).view(np.uint8), around) == 0] = 0
         if rig.clock:
-            self._burn_in(image, time_s)
+            self._draw_caption(image, time_s)
         if rig.jpeg_quality is not None:
             _, data = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, rig.jpeg_quality))
             image = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
@@ -117,12 +116,12 @@ class Optics:
         levels = np.floor(image / step + _DITHER[rows[:, None], columns]) * step
         return levels.clip(0, self._full_scale).astype(image.dtype)
 
-    def _burn_in(self, image: np.ndarray, time_s: float) -> None:
+    def _draw_caption(self, image: np.ndarray, time_s: float) -> None:
         rig = self._rig
         right, bottom = caption_corner(rig)
         corner = image[:bottom, :right]
-        ink = np.zeros(corner.shape, np.uint8)
+        text = np.zeros(corner.shape, np.uint8)
         start = (border_px(rig) + 5, bottom - 5)
-        cv2.putText(ink, _caption(time_s), start, _FONT, _font_scale(rig), 255, 1, cv2.LINE_AA)
+        cv2.putText(text, _caption(time_s), start, _FONT, _font_scale(rig), 255, 1, cv2.LINE_AA)
         level = 0.0 if rig.agar_level > 0.5 else float(self._full_scale)
-        corner[:] = corner + ink / 255 * (level - corner)
+        corner[:] = corner + text / 255 * (level - corner)

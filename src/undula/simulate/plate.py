@@ -1,4 +1,7 @@
-"""Everything on the plate but the worms, painted once as relief: 0 is bare agar, 1 a worm."""
+"""The image of the plate without its worms.
+
+It is painted once, as relief: a value of 0 looks like bare agar, and 1 like the middle of a worm.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,9 +11,9 @@ import numpy as np
 
 from undula.simulate.anatomy import grain
 from undula.simulate.drawing import paint_worm
-from undula.simulate.layout import dishes, homes
+from undula.simulate.layout import dishes, start_areas
 from undula.simulate.rig import Rig
-from undula.simulate.schedule import Sway
+from undula.simulate.schedule import SmoothNoise
 from undula.simulate.shadows import transmission
 
 _SHIFT = 4
@@ -20,7 +23,7 @@ def lawn_outline(rig: Rig, seed: int) -> np.ndarray | None:
     """Return the edge (96, 2) of the lawn, which lies in the first dish, in plate pixels."""
     if not rig.lawn:
         return None
-    random, home = np.random.default_rng([seed, 4]), homes(rig, 0)[0]
+    random, home = np.random.default_rng([seed, 4]), start_areas(rig, 0)[0]
     angles = np.linspace(0, 2 * math.pi, 96, endpoint=False)
     orders = np.arange(2, 7)
     lobes = np.cos(angles[:, None] * orders + random.uniform(0, 7, 5)) @ (0.08 / orders**1.3)
@@ -35,7 +38,7 @@ class Plate:
     """The painted plate, whose top-left pixel lies at `origin` in plate coordinates.
 
     `grooves` is the relief that the worms will leave, and `groove_frame` says when it appears.
-    `transmission` is the share of the light that passes drops and walls, for worms and agar alike.
+    `transmission` is the fraction of light that passes drops and walls. It also dims worms.
     """
 
     origin: np.ndarray
@@ -75,18 +78,21 @@ class _Painter:
 
     @property
     def lengths_squared(self) -> float:
-        """The area of one picture, in square worm lengths."""
+        """The area of one image, in square worm lengths."""
         return math.prod(self.rig.size_px) / self.length**2
 
-    def places(self, per_picture: int) -> np.ndarray:
-        count = round(per_picture * math.prod(self.shape) / math.prod(self.rig.size_px))
+    def positions(self, per_image: int) -> np.ndarray:
+        """Return random positions on the plate, about `per_image` in each field of view."""
+        count = round(per_image * math.prod(self.shape) / math.prod(self.rig.size_px))
         return self.random.uniform(0, self.shape[::-1], (count, 2))
 
-    def patch(self, place: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the relief around a place, and its pixels' x and y relative to that place."""
-        left, top = np.clip(place - reach - 1, 0, self.shape[::-1]).astype(int)
-        right, bottom = np.clip(place + reach + 2, 0, self.shape[::-1]).astype(int)
-        x, y = np.arange(left, right) - place[0], np.arange(top, bottom)[:, None] - place[1]
+    def patch(
+        self, position: np.ndarray, reach: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the relief around `position`, and its pixels' x and y relative to that."""
+        left, top = np.clip(position - reach - 1, 0, self.shape[::-1]).astype(int)
+        right, bottom = np.clip(position + reach + 2, 0, self.shape[::-1]).astype(int)
+        x, y = np.arange(left, right) - position[0], np.arange(top, bottom)[:, None] - position[1]
         return self.relief[top:bottom, left:right], x.astype(np.float32), y.astype(np.float32)
 
     def embossed(self, height: np.ndarray, size_px: float) -> np.ndarray:
@@ -106,22 +112,24 @@ class _Painter:
     def grooves(self, curves: list[np.ndarray]) -> np.ndarray:
         thickness = self.rig.track_width * self.width
         depth = self.lines(curves, thickness)
-        looks = self.embossed(depth, 0.45 * self.width + 1) + 0.3 * depth
+        shading = self.embossed(depth, 0.45 * self.width + 1) + 0.3 * depth
         if self.rig.track_depth:
             # A groove's walls bend the light away, and its floor may let it through.
             floor = self.lines(curves, 0.3 * thickness) * self.random.uniform(0, 0.9)
             unevenness = 1 + 0.2 * grain(self.shape, self.length / 4, self.random)
-            looks += self.rig.track_depth * ((depth - floor) * unevenness - looks)
-        return (
-            self.rig.tracks * looks * (0.8 + 0.2 * grain(self.shape, self.length / 3, self.random))
-        )
+            shading += self.rig.track_depth * ((depth - floor) * unevenness - shading)
+        patchiness = 0.8 + 0.2 * grain(self.shape, self.length / 3, self.random)
+        return self.rig.tracks * shading * patchiness
 
-    def meander(self, place: np.ndarray, length: float, wave: float, wander: float) -> np.ndarray:
+    def meander(
+        self, position: np.ndarray, length: float, wave: float, wander: float
+    ) -> np.ndarray:
+        """Return a wavy random path around `position`, `length` worm lengths long."""
         along = np.arange(0, length, 0.03)
-        drift = np.cumsum(wander * 0.03 * Sway(self.random, 4)(along))
+        drift = np.cumsum(wander * 0.03 * SmoothNoise(self.random, 4)(along))
         angles = self.random.uniform(0, 7) + drift + wave * np.sin(along * 2 * math.pi / 0.65)
         path = np.cumsum(np.stack([np.cos(angles), np.sin(angles)], axis=-1), axis=0)
-        return place + (path - path.mean(axis=0)) * 0.03 * self.length
+        return position + (path - path.mean(axis=0)) * 0.03 * self.length
 
     def agar(self, lawn: np.ndarray | None) -> None:
         rig, random = self.rig, self.random
@@ -144,17 +152,19 @@ class _Painter:
         if rig.ripples:
             self.ripples(None if lawn is None else inside)
         if rig.tracks and rig.old_tracks:
-            places = self.places(rig.old_tracks)
+            positions = self.positions(rig.old_tracks)
             if lawn is not None:
-                # Worms spend most of their time on food, and plough it more deeply.
+                # Worms spend most of their time on food, and leave deeper tracks there.
                 spots = random.choice(edge, (2, rig.old_tracks // 2))
-                places = np.vstack([places, 0.4 * spots.sum(axis=0) + 0.2 * edge.mean(axis=0)])
-            curves = [self.meander(at, random.uniform(3, 12), 0.75, 0.9) for at in places]
+                positions = np.vstack(
+                    [positions, 0.4 * spots.sum(axis=0) + 0.2 * edge.mean(axis=0)]
+                )
+            curves = [self.meander(at, random.uniform(3, 12), 0.75, 0.9) for at in positions]
             for layer in range(2):
                 self.relief += (0.7 - 0.3 * layer) * softness * self.grooves(curves[layer::2])
 
     def ripples(self, lawn: np.ndarray | None) -> None:
-        """Paint food that has been ploughed all over, most deeply at the edge of the `lawn`."""
+        """Paint food that is covered in old tracks, most deeply at the edge of the `lawn`."""
         random, width = self.random, self.width
         if random.random() < 0.5:
             size = width * random.uniform(0.6, 2.5)
@@ -162,20 +172,24 @@ class _Painter:
             height = 0.8 - 1.6 * abs(height) if random.random() < 0.5 else height
         else:
             size = width * random.uniform(0.4, 1.1)
-            places = self.places(round(random.uniform(2, 6) * self.lengths_squared))
-            curves = [self.meander(at, random.uniform(0.5, 2.5), 0.75, 0.9) for at in places]
+            positions = self.positions(round(random.uniform(2, 6) * self.lengths_squared))
+            curves = [self.meander(at, random.uniform(0.5, 2.5), 0.75, 0.9) for at in positions]
             height = 0.5 * np.sum([self.lines(curves[k::3], size) for k in range(3)], axis=0)
             height -= height.mean()
-        looks = self.embossed(height, max(size, 2)) + random.uniform(-0.4, 0.7) * height
-        looks *= 1 + 0.25 * grain(self.shape, 2 * self.length, random)
+        shading = self.embossed(height, max(size, 2)) + random.uniform(-0.4, 0.7) * height
+        shading *= 1 + 0.25 * grain(self.shape, 2 * self.length, random)
         if lawn is not None:
             inside = cv2.GaussianBlur(lawn, (0, 0), width * random.uniform(1, 3))
             edge = 4 * inside * (1 - inside)
-            looks = looks * (inside + edge * random.uniform(0, 1.5)) + edge * random.uniform(0, 2)
-        self.relief += self.rig.ripples * looks
+            shading = shading * (inside + edge * random.uniform(0, 1.5)) + edge * random.uniform(
+                0, 2
+            )
+        self.relief += self.rig.ripples * shading
 
-    def blob(self, place: np.ndarray, long: float, short: float, soft: float, shade: float) -> None:
-        relief, x, y = self.patch(place, long + 2 * soft)
+    def blob(
+        self, position: np.ndarray, long: float, short: float, soft: float, shade: float
+    ) -> None:
+        relief, x, y = self.patch(position, long + 2 * soft)
         if not relief.size:
             return
         angle = self.random.uniform(0, math.pi)
@@ -185,46 +199,47 @@ class _Painter:
         mottle = 1 + 0.12 * grain(relief.shape, max(short / 2, soft), self.random)
         relief += inside**2 * (3 - 2 * inside) * np.maximum(shade * mottle - relief, 0)
 
-    def litter(self) -> None:
+    def debris(self) -> None:
+        """Paint debris, eggs, bubbles and fibres."""
         rig, random, width = self.rig, self.random, self.width
-        for place in self.places(rig.debris):
+        for position in self.positions(rig.debris):
             size = width * min(random.lognormal(-1.3, 0.7), 1.6)
             if random.random() < 0.2:  # dust on the lid, far out of focus
-                self.blob(place, 3.5 * size, 3 * size, 5 * size, random.uniform(0.1, 0.4))
+                self.blob(position, 3.5 * size, 3 * size, 5 * size, random.uniform(0.1, 0.4))
                 continue
             shade = random.uniform(0.3, 1.3)
             for lump in random.normal(0, 0.6 * size, (random.integers(1, 5), 2)):
                 long = size * random.uniform(0.6, 1.2)
-                self.blob(place + lump, long, long * random.uniform(0.5, 1), 1.2, shade)
-        place = np.zeros(2)
-        for index, fresh in enumerate(self.places(rig.eggs)):
+                self.blob(position + lump, long, long * random.uniform(0.5, 1), 1.2, shade)
+        position = np.zeros(2)
+        for index, scattered in enumerate(self.positions(rig.eggs)):
             clutch = index > 0 and random.random() < 0.5
-            place = place + random.normal(0, 0.8 * width, 2) if clutch else fresh
-            self.blob(place, 0.34 * width, 0.2 * width, 1.0, random.uniform(0.6, 0.95))
-        for place in self.places(rig.bubbles):
+            position = position + random.normal(0, 0.8 * width, 2) if clutch else scattered
+            self.blob(position, 0.34 * width, 0.2 * width, 1.0, random.uniform(0.6, 0.95))
+        for position in self.positions(rig.bubbles):
             radius = width * random.uniform(0.7, 3)
-            relief, x, y = self.patch(place, radius + 1)
+            relief, x, y = self.patch(position, radius + 1)
             distance = np.hypot(x, y)
             ring = np.clip(radius - distance + 0.5, 0, 1) * (1.3 * (distance / radius) ** 4 - 0.1)
             relief += random.uniform(0.6, 1) * ring
-        for place in self.places(rig.fibres):
-            curve = self.meander(place, random.uniform(0.5, 3.5), 0, 1.5)
+        for position in self.positions(rig.fibres):
+            curve = self.meander(position, random.uniform(0.5, 3.5), 0, 1.5)
             thickness = width * random.uniform(0.12, 0.4)
             shade = random.uniform(0.3, 1) * min(thickness, 1)
             self.relief += shade * self.lines([curve], thickness)
 
     def lookalikes(self) -> None:
-        """Paint what is easily taken for a worm."""
+        """Paint objects that are easily mistaken for worms."""
         rig, random, width = self.rig, self.random, self.width
-        for place in self.places(rig.clods):
+        for position in self.positions(rig.clods):
             size, shade = width * random.uniform(0.4, 1.8), random.uniform(0.4, 1.5)
             steps = random.normal(0, 0.7 * size, (random.integers(3, 12), 2))
             steps += random.normal(0, 0.5 * size, 2)
-            for lump in place + np.cumsum(steps, axis=0):
+            for lump in position + np.cumsum(steps, axis=0):
                 long = size * random.uniform(0.4, 1.4)
                 self.blob(lump, long, long * random.uniform(0.4, 1), random.uniform(1, 2), shade)
-        for place in self.places(rig.lint):
-            curve = self.meander(place, random.uniform(0.5, 1.8), 0, random.uniform(0, 0.6))
+        for position in self.positions(rig.lint):
+            curve = self.meander(position, random.uniform(0.5, 1.8), 0, random.uniform(0, 0.6))
             curve = _bowed(curve, random.uniform(-0.25, 0.25)).astype(np.float32)
             taper = np.sin(np.linspace(0.02, 0.98, len(curve)) * math.pi) ** random.uniform(0, 0.8)
             radius = (taper * width * random.uniform(0.15, 0.5)).astype(np.float32)
@@ -235,21 +250,21 @@ class _Painter:
             size, bends = random.uniform(0.3, 1.1), random.uniform(0.3, 1)
             curves = [
                 at + size * self.meander(np.zeros(2), random.uniform(1, 10), bends, 1.2)
-                for at in self.places(rig.faint_tracks)[layer::2]
+                for at in self.positions(rig.faint_tracks)[layer::2]
             ]
             lines = self.lines(curves, width * size * random.uniform(0.2, 0.8))
-            looks = lines + random.uniform(0, 2) * self.embossed(lines, width * size / 2)
+            shading = lines + random.uniform(0, 2) * self.embossed(lines, width * size / 2)
             patches = grain(self.shape, self.length * random.uniform(0.1, 0.6), random)
-            self.relief += random.uniform(0.06, 0.4) * looks * np.clip(0.8 + 0.4 * patches, 0, 2)
+            self.relief += random.uniform(0.06, 0.4) * shading * np.clip(0.8 + 0.4 * patches, 0, 2)
         if rig.scratches:
             curves = [
-                self.meander(place, random.uniform(0.3, 6), 0, random.uniform(0, 0.3))
-                for place in self.places(rig.scratches)
+                self.meander(position, random.uniform(0.3, 6), 0, random.uniform(0, 0.3))
+                for position in self.positions(rig.scratches)
             ]
             lines = self.lines(curves, width * random.uniform(0.1, 0.7))
-            looks = self.embossed(lines, width / 2) if random.random() < 0.4 else lines
+            shading = self.embossed(lines, width / 2) if random.random() < 0.4 else lines
             broken = np.clip(0.7 + 0.5 * grain(self.shape, self.length / 2, random), 0, None)
-            self.relief += random.uniform(-0.4, 0.9) * looks * broken
+            self.relief += random.uniform(-0.4, 0.9) * shading * broken
 
     def rims(self) -> None:
         boxes = list(dishes(self.rig).values())
@@ -308,7 +323,7 @@ def paint_plate(
     width, height = (int(side) for side in rig.size_px + extra)
     painter = _Painter(rig, origin, (height, width), length_px, seed)
     painter.agar(lawn)
-    painter.litter()
+    painter.debris()
     painter.lookalikes()
     painter.rims()
     light = transmission(rig, origin, painter.shape, length_px, seed)
@@ -325,6 +340,6 @@ def paint_plate(
         np.minimum.at(reached, (y[seen], x[seen]), np.ceil(steps[seen]))
     reach = 2 * math.ceil(max(0.7, rig.track_width) * painter.width) + 3
     groove_frame = cv2.erode(reached, np.ones((reach, reach), np.uint8))
-    # Settings given as NumPy doubles would otherwise widen the grooves, which OpenCV refuses.
+    # NumPy scalars in the rig would make this float64, which OpenCV rejects.
     grooves = painter.grooves(paths).astype(np.float32)
     return Plate(origin, painter.relief, grooves, groove_frame, light)

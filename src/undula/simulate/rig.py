@@ -11,7 +11,7 @@ from undula.simulate.strain import Limits
 Arena = Literal["frame", "open", "round", "square"]
 Camera = Literal["fixed", "drift", "follow"]
 
-_SHARES = (
+_FRACTIONS = (
     *("background", "vignetting", "uneven_light", "flicker", "body_texture", "mottling"),
     *("centre_line", "halo", "agar_texture", "tracks", "lawn"),
     *("transparency", "pale_stretch", "oblique_light", "body_glow", "track_depth", "ripples"),
@@ -22,7 +22,7 @@ _COUNTS = (
     *("clods", "lint", "scratches", "drops", "walls", "faint_tracks"),
 )
 _LIMITS: Limits = {
-    **dict.fromkeys(_SHARES, (0, 1)),
+    **dict.fromkeys(_FRACTIONS, (0, 1)),
     "head_pallor": (-1, 1),
     **dict.fromkeys(_COUNTS, (0, 5000)),
     "track_width": (0.1, 1.5),
@@ -44,7 +44,7 @@ _LIMITS: Limits = {
 class Rig:
     """How a recording is made. The defaults are a clean bright-field microscope.
 
-    Grey levels are shares of the camera's full scale. Marks on the plate are relative to the
+    Grey levels are fractions of the camera's full scale. Marks on the plate are relative to the
     contrast of a worm.
 
     Parameters
@@ -63,52 +63,52 @@ class Rig:
     jpeg_quality
         Compress each 8-bit frame at this quality, from 1 to 100.
     vignetting, uneven_light, flicker
-        The share of light lost in the corners, lost in patches, and varying between frames.
+        The fraction of light lost in the corners, lost in patches, and varying between frames.
     pulse_s, pulse_gain
-        Start and end of a light pulse, and the factor by which it brightens the picture.
+        Start and end of a light pulse, and the factor by which it brightens the image.
     body_texture, head_pallor, centre_line, halo
         The strength of gut and granules, of the head's paleness (if negative, the tail's), of the
         line that refraction draws along the body, and of the fringe around it.
     mottling
-        How much food, fat and eggs make some stretches of a body darker than others.
+        How much food, fat and eggs make some parts of a body darker than others.
     transparency, pale_stretch
-        How clear the body is between its outline and its gut, and how far one stretch fades.
+        How transparent the body is between outline and gut, and how pale one part of it is.
     oblique_light
         The strength of the relief that light from one side gives to a body.
     markers, body_glow
         The number of fluorescent spots in a worm, of which the first is the pharynx, and the
-        body's brightness as a share of theirs.
+        body's brightness as a fraction of theirs.
     arena
         Worms steer to stay in the ``frame``, may leave it (``open``), or live in ``round`` or
         ``square`` dishes whose rims show.
     wells
-        Rows and columns of dishes. Worms are dealt out among them.
+        Rows and columns of dishes. Worms are distributed evenly among them.
     well_width, well_corner
-        The inside of a well as a share of the distance between wells, and the radius of a square
-        one's corners as a share of half its width.
+        The inside of a well as a fraction of the distance between wells, and the radius of a square
+        one's corners as a fraction of half its width.
     agar_texture, tracks, lawn
         The strength of the agar's grain, of the grooves that crawlers leave, and of a lawn.
     track_depth, track_width
         How far grooves show as dark bands and not as relief, and their width in worm widths.
     ripples, stains, pillars
-        The strength of a thick lawn's ploughed surface, of dim patches, and of a chip's pillars.
+        The strength of the ripples in a thick lawn, of dim patches, and of a chip's pillars.
     old_tracks, debris, eggs, fibres, bubbles, clods, lint, scratches
-        How many of each lie in a picture. Clods are large and ragged; lint tapers like a worm.
+        The number of each in an image. `clods` are large, ragged debris; `lint` tapers like a worm.
     faint_tracks
-        How many broken tracks of any size, as larvae leave them, lie in a picture.
+        The number of broken tracks of any size, such as those of larvae, in an image.
     drops, walls
-        How many drops of liquid, and curved rims and edges, dim the picture. Worms ignore them.
+        The number of drops of liquid, and of curved rims, that dim the image. Worms ignore them.
     camera, drift_px
         A ``fixed`` camera, one that drifts by about `drift_px`, or one that follows the first worm.
     border
-        The share of the picture's width that a black bar hides on the left and on the right.
+        The fraction of the image's width that a black bar hides on the left and on the right.
     gamma, dither, mosaic
         The camera's response curve; the step between the grey levels of an ordered dither, as a
-        share of `contrast`; and the strength of a colour filter's pattern that was not decoded.
+        fraction of `contrast`; and the strength of a colour filter's pattern that was not decoded.
     clock
-        Burn a caption and a running clock into the top left corner.
+        Draw a caption and a running clock in the top left corner.
     masked
-        Set the picture to zero away from the worms, as some acquisition programs do.
+        Set the image to zero away from the worms, as some acquisition programs do.
     """
 
     size_px: tuple[int, int] = (640, 480)

@@ -1,4 +1,4 @@
-"""What one worm does and when, decided on a clock of its own that no frame rate affects."""
+"""The schedule of one worm's behaviour, on a fixed time grid that is independent of frame rate."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from undula.simulate.strain import Pulses, Strain
 
 TICK_S = 0.05
 WARM_UP_TICKS = 60
-"""Ticks before time zero, in which the worm lays down its first posture."""
+"""Ticks before time zero, in which the worm moves into its first posture."""
 
 EventKind = Literal["reversal", "omega", "delta", "coil", "pause"]
 Script = Sequence[tuple[float, EventKind]]
@@ -32,7 +32,7 @@ class Event:
     end_s: float
 
 
-class Sway:
+class SmoothNoise:
     """A smooth random function of time, with mean 0 and standard deviation 1."""
 
     def __init__(self, random: np.random.Generator, period_s: float) -> None:
@@ -45,18 +45,18 @@ class Sway:
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """One worm's intentions at every tick, the warm-up included.
+    """One worm's intended motion at every tick, including the warm-up.
 
     Attributes
     ----------
     travel
         Where the head is along the worm's own track, in body lengths.
     amplitude
-        Of the wave in the track, in radians.
+        The amplitude of the wave in the track, in radians.
     bend, turning
-        Curvature to add to the wave, and the share of the wave that a turn has replaced.
+        Curvature to add to the wave, and the fraction of the wave that a turn has replaced.
     hugging
-        How strongly the leading end seeks the worm's own body; -1 while it may crawl over it.
+        How strongly the leading end is drawn to its own body; -1 while it may crawl over it.
     own_time_s
         The worm's clock, which runs fast or slow with its pace.
     """
@@ -67,13 +67,13 @@ class Schedule:
     amplitude: np.ndarray
     bend: np.ndarray
     turning: np.ndarray
-    hugging: np.ndarray
+    self_attraction: np.ndarray
     events: list[Event]
 
 
 @dataclass(frozen=True)
 class _Turn:
-    """A stretch of track that curls to one `side`, ending with a `radius` in body lengths.
+    """A part of the track that curls to one `side`, ending with a `radius` in body lengths.
 
     With a `pitch` it is a spiral, which winds inwards by that much in a full circle.
     """
@@ -89,7 +89,7 @@ class _Turn:
 
 
 class _Planner:
-    """Strings bouts together into knots of travel against the worm's own time."""
+    """Joins bouts into a piecewise linear curve of distance against the worm's own time."""
 
     def __init__(self, worm: Strain, random: np.random.Generator) -> None:
         self.worm, self.random = worm, random
@@ -106,7 +106,7 @@ class _Planner:
         self.times.append(self.times[-1] + duration_s)
         self.travel.append(self.travel[-1] + self.direction * self.pace * pace * duration_s)
 
-    def around(self, mean_s: float) -> float:
+    def random_duration(self, mean_s: float) -> float:
         return mean_s * (0.4 + self.random.gamma(3, 0.2))
 
     def perform(self, kind: EventKind) -> None:
@@ -115,21 +115,23 @@ class _Planner:
             return
         start_s = self.times[-1]
         if kind == "reversal":
-            self.move(self.around(self.worm.reversal_s), -1)
+            self.move(self.random_duration(self.worm.reversal_s), -1)
         else:
-            self.move(self.around(self.worm.pause_s), 0)
+            self.move(self.random_duration(self.worm.pause_s), 0)
         self.events.append(Event(kind, start_s, self.times[-1]))
 
     def shape(self, kind: EventKind) -> _Turn:
-        random, girth = self.random, self.worm.width_um / self.worm.length_um
+        random, relative_width = self.random, self.worm.width_um / self.worm.length_um
         side = self.side if random.random() < 0.85 else -self.side
         if kind == "coil" and random.random() < 0.6:
-            radius = max(random.uniform(0.08, 0.11), 1.1 * girth)
-            return _Turn(side, radius, 0.55 * girth, random.uniform(1.0, 1.15), crosses=True)
+            radius = max(random.uniform(0.08, 0.11), 1.1 * relative_width)
+            return _Turn(
+                side, radius, 0.55 * relative_width, random.uniform(1.0, 1.15), crosses=True
+            )
         # The other coils are turns in which the worm comes to rest.
         like = kind if kind != "coil" else "omega" if random.random() < 0.7 else "delta"
         curvature, angle = (random.uniform(*limits) for limits in _TURNS[like])
-        radius = max(1 / curvature, girth)  # a stout body cannot bend as tightly
+        radius = max(1 / curvature, relative_width)  # a stout body cannot bend as tightly
         return _Turn(side, radius, 0.0, angle * radius + _TURN_RAMP, crosses=like == "delta")
 
     def turn(self, kind: EventKind, *, under_way: bool = False) -> None:
@@ -138,15 +140,16 @@ class _Planner:
         if under_way:
             turn = replace(turn, start=self.travel[-1] - self.direction * closed)
         else:
-            # A turn is a swing that goes on, so it begins as the wave starts to bend that way.
+            # A turn continues a swing of the head, so it starts when the wave bends that way.
             phase = (self.travel[-1] - self.worm.backward) / self.worm.wavelength
             wait = (-turn.side / 4 - self.direction * phase) % 1
             self.move(wait / self.worm.frequency_hz, 1)
             turn = replace(turn, start=self.travel[-1], start_s=self.times[-1])
             self.move(closed / self.pace, 1)
         if kind == "coil":
-            rest_s = self.around(self.worm.coil_s)
-            for _ in range(shuffles := math.ceil(rest_s)):
+            rest_s = self.random_duration(self.worm.coil_s)
+            shuffles = math.ceil(rest_s)
+            for _ in range(shuffles):
                 behind = self.direction * (turn.start - self.travel[-1]) + closed
                 shuffle = behind + self.random.uniform(-0.03, 0.03)
                 self.move(rest_s / shuffles, shuffle * shuffles / rest_s / self.pace)
@@ -196,8 +199,8 @@ class _Planner:
                     self.perform("omega")
 
 
-def _ramp(share: np.ndarray) -> np.ndarray:
-    return 0.5 - 0.5 * np.cos(math.pi * np.clip(share, 0, 1))
+def _ramp(fraction: np.ndarray) -> np.ndarray:
+    return 0.5 - 0.5 * np.cos(math.pi * np.clip(fraction, 0, 1))
 
 
 def plan(
@@ -207,16 +210,16 @@ def plan(
     random: np.random.Generator,
     pulses: Pulses = (),
 ) -> Schedule:
-    """Draw a worm's events and turn them into intentions. A longer plan starts like a shorter."""
-    pace, depth, course = Sway(random, 5), Sway(random, 3), Sway(random, 8)
+    """Draw a worm's events and return its schedule. A longer one starts like a shorter one."""
+    pace, depth, course = SmoothNoise(random, 5), SmoothNoise(random, 3), SmoothNoise(random, 8)
     time_s = np.arange(-WARM_UP_TICKS, math.ceil(duration_s / TICK_S) + 10) * TICK_S
-    haste = np.maximum(1 + worm.unsteadiness * pace(time_s), 0.1)
+    clock_rate = np.maximum(1 + worm.unsteadiness * pace(time_s), 0.1)
     if worm.light:
-        haste *= 1 + (worm.light.pace - 1) * worm.light.arousal(time_s, pulses)
-    own_time_s = np.cumsum(haste) * TICK_S
+        clock_rate *= 1 + (worm.light.pace - 1) * worm.light.activation(time_s, pulses)
+    own_time_s = np.cumsum(clock_rate) * TICK_S
     own_time_s -= own_time_s[WARM_UP_TICKS]
     if worm.light:
-        # A stream of its own leaves the worm's other draws as they are in the dark.
+        # A separate random stream keeps the worm's other draws the same as without light.
         startled = random.spawn(1)[0].random(len(pulses)) < worm.light.reverses
         onsets = np.interp([start_s for start_s, _ in pulses], time_s, own_time_s)
         script = [*script, *((float(onset), "reversal") for onset in onsets[startled])]
@@ -231,26 +234,26 @@ def plan(
     travel = planner.travel[0] + np.concatenate([warm_up, np.cumsum(steps)])
 
     bend = worm.wander * course(time_s) * (3 if worm.gait == "paralysed" else 1)
-    turning, hugging = np.zeros((2, len(time_s)))
+    turning, self_attraction = np.zeros((2, len(time_s)))
     for turn in planner.turns:
         during = slice(*np.searchsorted(own_time_s, (turn.start_s, turn.end_s)))
-        gone = planner.direction * (travel[during] - turn.start)
-        left, begun = turn.arc - gone, _ramp(gone / _TURN_RAMP)
+        covered = planner.direction * (travel[during] - turn.start)
+        left, begun = turn.arc - covered, _ramp(covered / _TURN_RAMP)
         radius = np.sqrt(turn.radius**2 + turn.pitch * np.maximum(left, 0) / math.pi)
         turning[during] = begun * _ramp(left / _TURN_RAMP)
         bend[during] += turning[during] * planner.direction * turn.side / radius
         if turn.crosses:
             # The head goes straight on until it is clear of the body that it crosses.
             turning[during] = begun * _ramp((left + 0.3) / 0.15)
-            hugging[during] = np.where(left > (0.05 if turn.pitch else math.inf), 0, -1)
+            self_attraction[during] = np.where(left > (0.05 if turn.pitch else math.inf), 0, -1)
         else:
-            closing = _ramp((gone - 3 * turn.radius) / _TURN_RAMP)
-            hugging[during] = 0.3 * closing * _ramp((left + 0.25) / _TURN_RAMP)
+            closing = _ramp((covered - 3 * turn.radius) / _TURN_RAMP)
+            self_attraction[during] = 0.3 * closing * _ramp((left + 0.25) / _TURN_RAMP)
     amplitude = worm.amplitude_rad * np.maximum(1 + worm.unsteadiness * depth(time_s), 0.2)
 
-    def on_clock(own_s: float) -> float:
+    def in_real_time(own_s: float) -> float:
         return float(np.interp(own_s, own_time_s, time_s) + max(own_s - own_time_s[-1], 0))
 
-    events = [Event(e.kind, on_clock(e.start_s), on_clock(e.end_s)) for e in planner.events]
+    events = [Event(e.kind, in_real_time(e.start_s), in_real_time(e.end_s)) for e in planner.events]
     events = [event for event in events if event.start_s < duration_s]
-    return Schedule(time_s, own_time_s, travel, amplitude, bend, turning, hugging, events)
+    return Schedule(time_s, own_time_s, travel, amplitude, bend, turning, self_attraction, events)

@@ -1,4 +1,4 @@
-"""What dims the light on its way through the plate: walls, drops, stains and pillars."""
+"""The transmission of light through the plate, which walls, drops, stains and pillars reduce."""
 
 import math
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Wall(NamedTuple):
 
 
 def walls_of(rig: Rig, length_px: float, seed: int) -> list[Wall]:
-    """Return the walls of a rig. Each crosses the picture and leaves most of it free."""
+    """Return the walls of a rig. Each crosses the image and leaves most of it free."""
     random, size = np.random.default_rng([seed, 30]), np.array(rig.size_px)
     walls = []
     for _ in range(rig.walls):
@@ -35,7 +35,7 @@ def walls_of(rig: Rig, length_px: float, seed: int) -> list[Wall]:
 def transmission(
     rig: Rig, origin: np.ndarray, shape: tuple[int, int], length_px: float, seed: int
 ) -> np.ndarray | None:
-    """Return the share of the light that passes each pixel of the plate; None if all does."""
+    """Return the fraction of the light that passes each pixel of the plate; None if all does."""
     if not (rig.walls or rig.drops or rig.stains or rig.pillars):
         return None
     random = np.random.default_rng([seed, 31])
@@ -45,8 +45,8 @@ def transmission(
     for wall in walls_of(rig, length_px, seed):
         beyond = np.hypot(x - wall.centre[0], y - wall.centre[1]) - wall.radius
         light *= _wall(beyond, length_px, rig.polarity == "bright", random)
-    for place in origin + random.uniform(0, shape[::-1], (rig.drops, 2)):
-        light *= _drop(x - place[0], y - place[1], length_px, random)
+    for centre in origin + random.uniform(0, shape[::-1], (rig.drops, 2)):
+        light *= _drop(x - centre[0], y - centre[1], length_px, random)
     if rig.stains:
         patches = grain(shape, length_px * random.uniform(0.25, 1.5), random)
         light *= 1 - 0.6 * rig.stains * np.clip(patches - random.uniform(0, 1.2), -0.2, 1)
@@ -58,7 +58,7 @@ def transmission(
 def _wall(
     beyond: np.ndarray, length_px: float, glows: bool, random: np.random.Generator
 ) -> np.ndarray:
-    """Return a meniscus, and then a thin line, a step or a set of bands."""
+    """Return the transmission of a meniscus, followed by a thin line, a step or a set of bands."""
     kind = random.choice(("line", "step", "bands"), p=(0.25, 0.25, 0.5))
     levels = random.uniform(0.05, 1.15, _PROFILE_POINTS)
     steps = length_px * math.exp(random.uniform(-3.2, -1)) * random.lognormal(0, 0.7, len(levels))
@@ -70,9 +70,9 @@ def _wall(
     if glows and random.random() < 0.7:
         levels = 1 / np.maximum(levels, 0.15)
     if random.random() < 0.4:  # Worn plastic is not smooth.
-        beyond = beyond + steps[0] * random.uniform(0, 0.5) * grain(
-            beyond.shape, length_px * random.uniform(0.05, 0.6), random
-        )
+        roughness = steps[0] * random.uniform(0, 0.5)
+        size_px = length_px * random.uniform(0.05, 0.6)
+        beyond = beyond + roughness * grain(beyond.shape, size_px, random)
     profile = np.interp(beyond, np.r_[0, np.cumsum(steps)], np.r_[1, levels])
     reach = length_px * random.uniform(0.05, 1)
     return profile * (1 - random.uniform(0, 0.65) * np.exp(-abs(beyond) / reach))
@@ -81,7 +81,7 @@ def _wall(
 def _drop(
     x: np.ndarray, y: np.ndarray, length_px: float, random: np.random.Generator
 ) -> np.ndarray:
-    """Return a lens of liquid, whose edge is dark and of uneven thickness."""
+    """Return the transmission of a drop of liquid, whose edge is dark and of uneven thickness."""
     radius = length_px * math.exp(random.uniform(-1, 1.2))
     lobes = grain((y.size, x.size), radius * random.uniform(0.4, 2), random)
     beyond = np.hypot(x, y) - radius * (1 + random.uniform(0, 0.12) * lobes)

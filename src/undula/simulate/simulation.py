@@ -1,8 +1,6 @@
-"""A simulated recording: frames on demand, and the truth about them."""
+"""A simulated recording: its frames, rendered on demand, and its true tracks."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
@@ -13,9 +11,8 @@ from undula.model.errors import UndulaError
 from undula.model.frames import Frame
 from undula.model.tracking import Region, Tracking
 from undula.simulate import layout
-from undula.simulate.anatomy import skin
+from undula.simulate.anatomy import as_imaged, skin
 from undula.simulate.drawing import paint_worm
-from undula.simulate.imaging import as_imaged
 from undula.simulate.motion import Behaviour, Motion, Role, move
 from undula.simulate.optics import Optics
 from undula.simulate.plate import Plate, lawn_outline, paint_plate
@@ -29,7 +26,7 @@ MAX_WORM_FRAMES = 3_000_000
 
 
 class Simulation:
-    """A recording of worms that play `roles` on a `rig`. It implements `Frames`.
+    """A recording of one worm for each of `roles` on a `rig`. It implements `Frames`.
 
     Nothing is computed until it is asked for, and no frame is kept.
 
@@ -38,7 +35,7 @@ class Simulation:
     time_s
         (T,) the time of every frame.
     worm_length_px
-        The mean length of the strains; on an empty plate, the length that scales the litter.
+        The mean length of the strains; on an empty plate, the length that scales the debris.
     pulses
         Start and end of each pulse of light, in seconds: those given, and the rig's own.
     """
@@ -57,9 +54,8 @@ class Simulation:
                 f"{len(roles)} worms for {duration_s:g} s make more than {MAX_WORM_FRAMES:,} "
                 "postures; simulate fewer worms or a shorter time."
             )
-        self.pulses = tuple(
-            sorted({*((on, off) for on, off in pulses), *filter(None, [rig.pulse_s])})
-        )
+        rig_pulses = [rig.pulse_s] if rig.pulse_s else []
+        self.pulses = tuple(sorted({(on, off) for on, off in (*pulses, *rig_pulses)}))
         for start_s, end_s in pulses:
             require_within("The start of a pulse", start_s, 0, 86_400)
             require_within("The end of a pulse", end_s, start_s + 1e-3, 86_400)
@@ -92,10 +88,9 @@ class Simulation:
     def truth(self) -> Tracking:
         """The true tracks, in image coordinates. Every row has a midline, whatever its flags."""
         dishes = layout.dishes(self.rig) if max(self.rig.wells) > 1 else {}
+        tracks = true_tracks(self._midline, self._radius, self.time_s, self._view_offset, self.rig)
         return Tracking(
-            tracks=true_tracks(
-                self._midline, self._radius, self.time_s, self._view_offset, self.rig
-            ),
+            tracks=tracks,
             time_s=self.time_s,
             frame_size=self.rig.size_px,
             view_offset=self._view_offset,
@@ -113,28 +108,28 @@ class Simulation:
         return [self.render(round(index)) for index in indices]
 
     def render(self, index: int) -> np.ndarray:
-        """Return the image of one frame; always the same one."""
+        """Return the image of one frame. The same index always gives the same image."""
         index, rig = range(self.expected_count)[index], self.rig
         offset = None if self._view_offset is None else self._view_offset[index]
         relief, transmission = self._plate.view(index, offset, rig.size_px)
         cover = np.zeros(relief.shape, np.float32)
-        # A second layer can take only the light that the first has left.
+        # Where bodies overlap, the second absorbs only the light that the first lets through.
         left = 1 - rig.contrast / max(rig.agar_level, 1e-3) if rig.polarity == "dark" else 0.6
         for body in zip(self._midline[:, index], self._radius, self._skins, strict=True):
             paint_worm(relief, cover, *body, halo=rig.halo, overlap=max(0.8 * left, 0.05))
-        is_lit = any(start_s <= self.time_s[index] < end_s for start_s, end_s in self.pulses)
-        optics = self._lit_optics if is_lit else self._optics
-        return optics.expose(relief, cover, transmission, index)
+        return self._optics.expose(relief, cover, transmission, index)
 
     @cached_property
     def _motion(self) -> Motion:
         rig, length = self.rig, self.worm_length_px
-        random, homes = np.random.default_rng([self.seed, 0]), layout.homes(rig, length)
+        random, start_areas = np.random.default_rng([self.seed, 0]), layout.start_areas(rig, length)
         starts, arenas = np.empty((len(self.roles), 2)), []
         for index, role in enumerate(self.roles):
-            home = homes[index % len(homes)]
-            starts[index] = role.start_px or layout.free_place(home, starts[:index], length, random)
-            arenas.append(layout.roaming(rig, home, length).scaled(rig.um_per_px))
+            home = start_areas[index % len(start_areas)]
+            starts[index] = role.start_px or layout.free_position(
+                home, starts[:index], length, random
+            )
+            arenas.append(layout.boundary(rig, home, length).scaled(rig.um_per_px))
         starts *= rig.um_per_px
         return move(
             self.roles,
@@ -190,14 +185,8 @@ class Simulation:
 
     @cached_property
     def _optics(self) -> Optics:
-        return self._optics_of(self.rig)
-
-    @cached_property
-    def _lit_optics(self) -> Optics:
-        return self._optics_of(replace(self.rig, pulse_s=(0, math.inf)))
-
-    def _optics_of(self, rig: Rig) -> Optics:
-        return Optics(rig, width_px=2 * float(self._radius.max(initial=0)), seed=self.seed)
+        width_px = 2 * float(self._radius.max(initial=0))
+        return Optics(self.rig, pulses=self.pulses, width_px=width_px, seed=self.seed)
 
 
 def simulate(
@@ -216,17 +205,22 @@ def simulate(
     Parameters
     ----------
     strain
-        One strain, or several that the worms take in turn.
+        One strain, or several that are assigned to the worms in turn.
     rig
         The plate, optics and camera; a clean bright-field microscope by default.
     script
         Events for every worm to perform, as (seconds, kind); see `Role`.
     pulses
-        Start and end of each pulse of light, in seconds. The picture changes by the rig's
+        Start and end of each pulse of light, in seconds. The image changes by the rig's
         `pulse_gain`, and strains with a `light` response react.
     keep_apart
         Whether worms steer away from each other. If not, some slide along those they meet and
         some crawl over them.
+
+    Returns
+    -------
+    Simulation
+        The frames, and the true tracks and behaviour.
 
     Examples
     --------

@@ -46,7 +46,7 @@ class LightResponse:
     Parameters
     ----------
     length, pace
-        The factors by which the body's length, and the rate of all that it does, change in light.
+        The factors by which the body's length, and the speed of its behaviour, change in light.
     reverses
         The chance that a crawler reverses when the light comes on.
     lag_s
@@ -63,7 +63,7 @@ class LightResponse:
         for name, (low, high) in limits.items():
             require_within(name, getattr(self, name), low, high)
 
-    def arousal(self, time_s: np.ndarray, pulses: Pulses) -> np.ndarray:
+    def activation(self, time_s: np.ndarray, pulses: Pulses) -> np.ndarray:
         """Return how far the response has developed at each time, from 0 to 1."""
         level = np.zeros(len(time_s))
         for start_s, end_s in pulses:
@@ -81,16 +81,16 @@ class Strain:
     width_um
         At the widest point.
     head_taper, tail_taper
-        The shares of the length over which the body narrows to a blunt nose and to a point.
+        The fractions of the length over which the body narrows to a blunt nose and to a point.
     whip
-        The share of the length that the tail runs on beyond that point, as a thin thread.
+        The fraction of the length by which a thin thread of tail extends beyond that point.
     backward
         Whether the worm's runs are tail first.
     frequency_hz, wavelength, amplitude_rad
         The wave of tangent angles that passes along the body. The wavelength is in body lengths,
         measured along the body.
     slip
-        The share of the wave's advance that is lost. With the wave, it fixes `speed_um_s`.
+        The fraction of the wave's advance that is lost. With the wave, it fixes `speed_um_s`.
     reversals_per_min, omegas_per_min, deltas_per_min, coils_per_min, pauses_per_min
         Events per minute spent in runs. Only crawlers have events.
     reversal_s, pause_s, coil_s
@@ -197,4 +197,4 @@ STRAINS = {
     strain.name: strain
     for strain in (WILD_TYPE, STEADY, DUMPY, LOOPY, COILER, BACKER, PARALYSED, SWIMMER)
 }
-"""The named strains. They are caricatures with known values, and model no real allele."""
+"""The named strains. They are exaggerated, have known values, and model no real allele."""

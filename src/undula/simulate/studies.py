@@ -1,4 +1,4 @@
-"""Small studies with planted effects, for the demo and the guides."""
+"""Small studies with known effects, for the demo and the guides."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -51,12 +51,12 @@ def mutants() -> list[Plate]:
 def wells() -> list[Plate]:
     """Return four plates of twelve wells: a vehicle, a drug at three doses, and an inert one."""
     rig = Rig(size_px=(480, 360), um_per_px=25, fps=8, noise=0.005, arena="square", wells=(3, 4))
-    given = [("DMSO", "", 1.0), ("sedative", "1 uM", 0.8), ("sedative", "3 uM", 0.55)]
-    given += [("DMSO", "", 1.0), ("sedative", "10 uM", 0.3), ("placebo", "10 uM", 1.0)]
+    treatments = [("DMSO", "", 1.0), ("sedative", "1 uM", 0.8), ("sedative", "3 uM", 0.55)]
+    treatments += [("DMSO", "", 1.0), ("sedative", "10 uM", 0.3), ("placebo", "10 uM", 1.0)]
     plates = []
     for number in range(1, 5):
-        # The map shifts from plate to plate, so that no treatment keeps a place.
-        contents = [given[(place + number) % len(given)] for place in range(12)]
+        # The map shifts from plate to plate, so that no treatment stays in one well.
+        contents = [treatments[(well_index + number) % len(treatments)] for well_index in range(12)]
         rows = [
             {"plate": str(number), "well": well, "treatment": treatment, "dose": dose}
             for well, (treatment, dose, _) in zip(layout.dishes(rig), contents, strict=True)
@@ -69,8 +69,8 @@ def wells() -> list[Plate]:
 
 def light() -> list[Plate]:
     """Return twelve worms under two pulses of light. The six on retinal contract and slow."""
-    cramped = replace(WILD_TYPE, light=LightResponse(length=0.93, pace=0.3))
-    groups = [("no ATR", WILD_TYPE), ("ATR", cramped)]
+    responsive = replace(WILD_TYPE, light=LightResponse(length=0.93, pace=0.3))
+    groups = [("no ATR", WILD_TYPE), ("ATR", responsive)]
     return [
         Plate(
             f"{treatment.replace(' ', '_')}_{worm}",

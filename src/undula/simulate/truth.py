@@ -8,13 +8,13 @@ from undula.model.track import SILHOUETTE_MEASURES, Flag, Track
 from undula.posture.body import sides
 from undula.posture.polyline import lengths
 from undula.simulate.drawing import find_contacts
-from undula.simulate.layout import dishes, picture
+from undula.simulate.layout import dishes, field_of_view
 from undula.simulate.optics import caption_corner
 from undula.simulate.rig import Rig
 
 
 def contact_gap_px(rig: Rig) -> float:
-    """Return the gap between bodies below which the picture can no longer be trusted to show it."""
+    """Return the smallest gap between two bodies that the image reliably shows."""
     return float(np.hypot(1, 1.5 * rig.blur_px))
 
 
@@ -24,10 +24,10 @@ def _flags(
     gap = contact_gap_px(rig)
     margin = (radius.max(axis=1) + gap)[:, None, None]
     bounds = np.stack([midline.min(axis=2) - margin, midline.max(axis=2) + margin], axis=2)
-    met = np.zeros((*midline.shape[:2], 2), bool)
-    find_contacts(midline, radius, bounds, gap, met)
+    touching = np.zeros((*midline.shape[:2], 2), bool)
+    find_contacts(midline, radius, bounds, gap, touching)
     x, y, reach = midline[..., 0], midline[..., 1], radius[:, None]
-    outside = picture(rig).outside(x, y)
+    outside = field_of_view(rig).outside(x, y)
     # A body in the outermost pixels cannot be told from one that goes on beyond them.
     hidden = outside + reach > -1
     if rig.clock:
@@ -38,12 +38,12 @@ def _flags(
             on_plate = body if view_offset is None else body + view_offset[:, None]
             beyond = walls[index % len(walls)].outside(on_plate[..., 0], on_plate[..., 1])
             hidden[index] |= beyond + radius[index] > -gap
-    return (
-        met[..., 0] * Flag.COILED
-        + met[..., 1] * Flag.TOUCHING
-        + hidden.any(axis=-1) * Flag.AT_EDGE
-        + (outside > reach).all(axis=-1) * Flag.NOT_SEEN
-    ).astype(np.uint16)
+    flags = np.zeros(midline.shape[:2], np.uint16)
+    flags[touching[..., 0]] |= np.uint16(Flag.COILED)
+    flags[touching[..., 1]] |= np.uint16(Flag.TOUCHING)
+    flags[hidden.any(axis=-1)] |= np.uint16(Flag.AT_EDGE)
+    flags[(outside > reach).all(axis=-1)] |= np.uint16(Flag.NOT_SEEN)
+    return flags
 
 
 def true_tracks(

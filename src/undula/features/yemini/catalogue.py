@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from undula.features.batch import Batch
 from undula.features.bouts import bouts_starting_in, find_bouts
 from undula.features.declaration import (
     ANGLE,
@@ -44,12 +45,16 @@ def _morphology() -> Iterator[Quantity]:
     for part in ("head", "midbody", "tail"):
         formula = partial(posture.width, part=part)
         yield _plain(f"{part}_width", LENGTH, f"width along {part_in_words(part)}", formula)
-    for name, unit, over, words in [
-        ("area_length_ratio", LENGTH, "area", "area"),
-        ("width_length_ratio", NUMBER, f"{PREFIX}midbody_width", "midbody's width"),
-    ]:
-        meaning = f"ratio of the {words} to the length"
-        yield _plain(name, unit, meaning, lambda batch, over=over: batch[over] / batch["length"])
+    meaning = "ratio of the area to the length"
+    yield _plain("area_length_ratio", LENGTH, meaning, partial(_per_length, name="area"))
+    formula = partial(_per_length, name=f"{PREFIX}midbody_width")
+    yield _plain(
+        "width_length_ratio", NUMBER, "ratio of the midbody's width to the length", formula
+    )
+
+
+def _per_length(batch: Batch, name: str) -> np.ndarray:
+    return batch[name] / batch["length"]
 
 
 def _posture() -> Iterator[Quantity]:
