@@ -22,7 +22,7 @@ def test_a_folder_is_read_with_its_subfolders_and_says_how(tmp_path):
     ResultsFolder(tmp_path / "old").write_settings(Settings())
     assert found(tmp_path) == {"b.MP4": 1, "day 2/b.avi": 1, "film/f9.png": 3, "film/plate.png": 1}
     summary, sequence = find_sources([tmp_path]).notes
-    assert "2 videos, 1 image sequence, 1 single image; passed over 1 other file (.txt)" in summary
+    assert "2 videos, 1 image sequence, 1 single image; skipped 1 other file (.txt)" in summary
     assert "f9.png to f11.png" in sequence
 
 
@@ -59,7 +59,7 @@ def test_a_file_reached_twice_is_one_recording(tmp_path):
 def test_inputs_without_recordings_are_errors(tmp_path):
     make(tmp_path, "scan.nd2")
     empty, absent = find_sources([tmp_path, tmp_path / "absent.mp4"]).errors
-    assert "no videos, images or tracks; passed over 1 other file (.nd2)" in empty.cause
+    assert "no videos, images or tracks; skipped 1 other file (.nd2)" in empty.cause
     assert "no such file" in absent.cause
 
 

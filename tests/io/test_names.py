@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from undula.io.names import films_in_parts, numbered_sequences
+from undula.io.names import numbered_sequences, split_recordings
 from undula.io.timestamps import frame_times
 
 MIDNIGHT = datetime(2024, 12, 31, 23, 59, 58)
@@ -73,7 +73,7 @@ def test_a_counter_is_not_taken_for_a_clock(layout):
 )
 def test_a_camera_s_parts_are_one_film(names):
     files = [*map(Path, names.split())]
-    assert [parts for _, parts in films_in_parts(files[::-1])] == [files]
+    assert [parts for _, parts in split_recordings(files[::-1])] == [files]
 
 
 @pytest.mark.parametrize(
@@ -88,4 +88,4 @@ def test_a_camera_s_parts_are_one_film(names):
     ],
 )
 def test_numbered_films_stay_apart(names):
-    assert films_in_parts(map(Path, names.split())) == []
+    assert split_recordings(map(Path, names.split())) == []

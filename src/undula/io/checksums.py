@@ -1,4 +1,4 @@
-"""Checksums that tell films apart, at a cost that does not grow with their size."""
+"""Checksums that tell videos apart, at a cost that does not grow with their size."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import numpy as np
 
 _BLOCK_BYTES = 1 << 16
 _ENOUGH_DETAIL_BYTES = 1 << 24
-_MOST_BLOCKS = 2048
-_MOST_FILES = 8
+_MAX_BLOCKS = 2048
+_MAX_FILES = 8
 # Steps of a large prime visit every block once, and keep in step with no size of frame.
 _STRIDE = 2_654_435_761
 # A whole number of pixels, whether they take 1, 2, 3, 4 or 6 bytes.
@@ -26,13 +26,13 @@ def file_checksum(path: Path, size: int | None = None) -> str:
 
     Blocks from all over the file are read until they have shown 16 MB of detail, which for
     compressed or noisy video is little more than 16 MB. A flat background has no detail and tells
-    nothing apart, so up to 128 MB are read of such a film.
+    nothing apart, so up to 128 MB are read of such a video.
     """
     size = path.stat().st_size if size is None else size
     count = -(-size // _BLOCK_BYTES)
     digest, detail = hashlib.sha256(), 0
     with path.open("rb") as file:
-        for step in range(min(count, _MOST_BLOCKS)):
+        for step in range(min(count, _MAX_BLOCKS)):
             start = file.seek(step * _STRIDE % count * _BLOCK_BYTES)
             block = np.frombuffer(file.read(min(_BLOCK_BYTES, size - start)), np.uint8)
             digest.update(block.data)
@@ -55,8 +55,8 @@ def begins_with(path: Path, checksum: str) -> bool:
 
 def sampled_checksums(files: Sequence[Path]) -> dict[Path, str]:
     """Return the `file_checksum` of a few files, spread from the first to the last."""
-    places = np.linspace(0, len(files) - 1, min(len(files), _MOST_FILES)).round().astype(int)
-    return {files[place]: file_checksum(files[place]) for place in places}
+    indices = np.linspace(0, len(files) - 1, min(len(files), _MAX_FILES)).round().astype(int)
+    return {files[index]: file_checksum(files[index]) for index in indices}
 
 
 def disk_state(files: Sequence[Path]) -> str:
@@ -72,7 +72,7 @@ def stamp_mark(files: Sequence[Path]) -> str:
 
 
 def content_mark(files: Sequence[Path]) -> str:
-    """Return a checksum of three blocks of the first and last file. Two films may share it."""
+    """Return a checksum of three blocks of the first and last file. Two videos may share it."""
     digest = hashlib.sha256(b"%d" % len(files))
     for path in dict.fromkeys([files[0], files[-1]]):
         size = path.stat().st_size

@@ -15,17 +15,17 @@ from undula.io.names import (
     TIFF_SUFFIXES,
     VIDEO_SUFFIXES,
     WORKBOOK_SUFFIXES,
-    films_in_parts,
     is_hidden,
     natural_key,
     numbered_sequences,
+    split_recordings,
 )
 from undula.io.sources import (
     Source,
-    foreign_sources,
     is_overlay,
     joined_source,
     one_per_recording,
+    tracker_sources,
     video_source,
 )
 from undula.io.stored.results_folder import OWN_FOLDERS, is_results_folder
@@ -55,7 +55,7 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
         Take each image as a recording of its own, not as a frame of a numbered sequence.
     """
     found = Found()
-    named, drawn = defaultdict(list), []
+    named, overlay_files = defaultdict(list), []
     for path in (path for given in inputs for path in _expand(Path(given))):
         if path.is_dir():
             _search(path, found, stills)
@@ -67,7 +67,7 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
             cause = "it is a workbook, not a recording"
             found.errors.append(InputError(path, cause, "Give a study sheet as --sheet"))
         elif is_overlay(path):  # as `videos/*.mp4` names them too
-            drawn.append(path)
+            overlay_files.append(path)
         elif not path.name.startswith("._"):
             named[path.parent.resolve()].append(path.name)
     sources = [
@@ -85,30 +85,30 @@ def find_sources(inputs: Iterable[str | os.PathLike[str]], *, stills: bool = Fal
         file = source.files[0]  # its folder is resolved already
         unique.setdefault((file.resolve() if file.is_symlink() else file, source.part), source)
     found.sources = list(unique.values())
-    if drawn and found.sources:
-        names = some_of([path.name for path in drawn])
-        found.notes.append(f"Passed over {counted(len(drawn), 'exported overlay')}: {names}.")
-    elif drawn:
+    if overlay_files and found.sources:
+        names = some_of([path.name for path in overlay_files])
+        found.notes.append(f"Skipped {counted(len(overlay_files), 'exported overlay')}: {names}.")
+    elif overlay_files:
         cause = "it is an overlay that Undula drew, not a recording"
-        found.errors.append(InputError(drawn[0], cause, "Name the original video"))
+        found.errors.append(InputError(overlay_files[0], cause, "Name the original video"))
     return found
 
 
 def _with_other_parts(folder: Path, names: list[str]) -> list[Path]:
-    """Return the named files of a folder. Any part of a film stands for all of it."""
+    """Return the named files of a folder. Any part of a recording stands for all of it."""
     files = dict.fromkeys(folder / name for name in names)
     with suppress(OSError):
-        for _, parts in _films_in_parts([*folder.iterdir()]):
+        for _, parts in _split_recordings([*folder.iterdir()]):
             if not files.keys().isdisjoint(parts):
                 files |= dict.fromkeys(parts)
     return list(files)
 
 
-def _films_in_parts(files: list[Path]) -> list[tuple[str, list[Path]]]:
-    """Return the films in several videos or stacks. TIFFs of one page are frames, not parts."""
+def _split_recordings(files: list[Path]) -> list[tuple[str, list[Path]]]:
+    """Return the recordings in several videos or stacks. TIFFs of one page are only frames."""
     return [
         (name, parts)
-        for name, parts in films_in_parts(file for file in files if not is_hidden(file.name))
+        for name, parts in split_recordings(file for file in files if not is_hidden(file.name))
         if parts[0].suffix.lower() in VIDEO_SUFFIXES or _stacks(parts[:1])
     ]
 
@@ -131,11 +131,12 @@ def _search(top: Path, found: Found, stills: bool) -> None:
         cause = f"it cannot be listed ({error.strerror})"
         found.errors.append(InputError(error.filename, cause, "Check its permissions"))
 
-    for place, subfolders, names in os.walk(top, onerror=unreadable, followlinks=True):
-        folder = Path(place).resolve()
+    for location, subfolders, names in os.walk(top, onerror=unreadable, followlinks=True):
+        folder = Path(location).resolve()
         is_results = is_results_folder(folder)
         if folder in seen or (is_results and seen):
-            results += [place] if folder not in seen else []
+            if folder not in seen:
+                results.append(location)
             subfolders.clear()
             continue
         seen.add(folder)
@@ -145,32 +146,34 @@ def _search(top: Path, found: Found, stills: bool) -> None:
             if not is_hidden(name) and not (is_results and name in OWN_FOLDERS)
         ]
         files = [folder / name for name in names if not is_hidden(name)]
-        store = foreign_sources(filter(Path.is_file, [folder / "metadata.yaml"]), named=False)
+        store = tracker_sources(filter(Path.is_file, [folder / "metadata.yaml"]), named=False)
         chunks = {chunk for source in store for chunk in source.companions}
         subfolders[:] = [name for name in subfolders if folder / name not in chunks]
-        drawn = {*filter(is_overlay, files)}
+        overlay_files = {*filter(is_overlay, files)}
         usable = [file for file in files if file.suffix.lower() in _SUFFIXES and file not in chunks]
-        own = _group([file for file in usable if file not in drawn], stills, named=False)
+        own = _group([file for file in usable if file not in overlay_files], stills, named=False)
         used = {file for source in own for file in (*source.files, *source.companions)}
-        others.update(file.suffix.lower() or file.name for file in {*files}.difference(used, drawn))
-        overlays += len(drawn)
+        others.update(
+            file.suffix.lower() or file.name for file in {*files}.difference(used, overlay_files)
+        )
+        overlays += len(overlay_files)
         sources += own
 
     sources, choices = one_per_recording(sources, named=False)
-    passed = [f"the results in {place}" for place in results]
+    skipped = [f"the results in {location}" for location in results]
     if overlays:
-        passed.insert(0, counted(overlays, "exported overlay"))
+        skipped.insert(0, counted(overlays, "exported overlay"))
     if others:
         kinds = ", ".join(suffix for suffix, _ in sorted(others.most_common(6)))
-        passed.insert(0, f"{counted(others.total(), 'other file')} ({kinds})")
-    passed_over = f"; passed over {', '.join(passed)}" if passed else ""
+        skipped.insert(0, f"{counted(others.total(), 'other file')} ({kinds})")
+    skipped_text = f"; skipped {', '.join(skipped)}" if skipped else ""
     if not sources:
-        cause = f"the folder holds no videos, images or tracks{passed_over}"
+        cause = f"the folder holds no videos, images or tracks{skipped_text}"
         found.errors.append(InputError(top, cause, "Name the folder that has the recordings"))
         return
     counts = Counter(source.kind for source in sources)
     listed = ", ".join(counted(count, kind) for kind, count in counts.items())
-    found.notes += [f"{top}: {listed}{passed_over}.", *choices, *_sequence_notes(sources)]
+    found.notes += [f"{top}: {listed}{skipped_text}.", *choices, *_sequence_notes(sources)]
     found.sources += sources
 
 
@@ -186,7 +189,7 @@ def _sequence_notes(sources: list[Source]) -> list[str]:
 def _group(files: list[Path], stills: bool, *, named: bool) -> list[Source]:
     """Sort files of one folder into recordings."""
     sources = []
-    for name, parts in _films_in_parts(files):
+    for name, parts in _split_recordings(files):
         kind = "video" if parts[0].suffix.lower() in VIDEO_SUFFIXES else "TIFF stack"
         sources.append(joined_source([Source(kind, (part,), part) for part in parts], name))
     in_parts = {file for source in sources for file in source.files}
@@ -194,17 +197,17 @@ def _group(files: list[Path], stills: bool, *, named: bool) -> list[Source]:
     images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     stacks = {stack for family in numbered_sequences(images) for stack in _stacks(family)}
     singles = [image for image in images if image not in stacks]
-    foreign = sorted(file for file in files if file.suffix.lower() in formats.SUFFIXES)
-    sources += [video_source(file) for file in {*files}.difference(images, foreign)]
-    sources += foreign_sources(foreign, named=named)
-    pictured = len(images) + len(sources)
+    tracker_files = sorted(file for file in files if file.suffix.lower() in formats.SUFFIXES)
+    sources += [video_source(file) for file in {*files}.difference(images, tracker_files)]
+    sources += tracker_sources(tracker_files, named=named)
+    file_count = len(images) + len(sources)
     sources += [Source("TIFF stack", (stack,), stack) for stack in stacks]
     for run in [[image] for image in singles] if stills else numbered_sequences(singles):
         if len(run) == 1:
             sources.append(Source("single image", (run[0],), run[0]))
             continue
         stem = os.path.commonprefix([run[0].stem, run[-1].stem]).rstrip(digits)  # noqa: RUF071
-        alone = len(run) == pictured or not stem.strip("_-. (")
+        alone = len(run) == file_count or not stem.strip("_-. (")
         called = run[0].parent if alone else run[0].with_stem(stem.rstrip("_-. ("))
         sources.append(Source("image sequence", tuple(run), called))
     return sorted(sources, key=lambda source: natural_key(source.files[0].name))

@@ -9,6 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+from undula.io.timestamps import read_clock
+
 TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".jp2", ".webp"}
 VIDEO_SUFFIXES = frozenset(
@@ -27,19 +29,17 @@ _ADDED_TO_NAMES = re.compile(
     r"(_featuresN|_skeletons|_features|\.analysis|\.wcon|(?<=.)DLC_?(?i:[a-z]+).*shuffle\d.*)$"
 )
 _NUMBER = re.compile(r"([0-9]+)")
-# Names that say that a file is a part of a film. A first part may have no number.
+# Names that say that a file is a part of a recording. A first part may have no number.
 _PARTS = (
     re.compile(
-        r"(?i)(?P<film>.+?)[-_. (]+(part|pt|chunk|segment)[-_ ]?(?P<number>\d+)( ?of ?\d+)?\)?"
+        r"(?i)(?P<name>.+?)[-_. (]+(part|pt|chunk|segment)[-_ ]?(?P<number>\d+)( ?of ?\d+)?\)?"
     ),
-    re.compile(r"(?i)G(OPR|[PHX](?P<number>\d\d))(?P<film>\d{4})"),  # GoPro
-    re.compile(
-        r"(?P<film>.*(\d[-_]?){13}\d)-(?P<number>\d{4})"
-    ),  # FLIR, after the time of the start
-    re.compile(r"(?P<film>.*(_MMStack|NDTiffStack).*?)(_(?P<number>[1-9]\d?))?(\.ome)?"),
+    re.compile(r"(?i)G(OPR|[PHX](?P<number>\d\d))(?P<name>\d{4})"),  # GoPro
+    re.compile(r"(?P<name>.*(\d[-_]?){13}\d)-(?P<number>\d{4})"),  # FLIR, after the start time
+    re.compile(r"(?P<name>.*(_MMStack|NDTiffStack).*?)(_(?P<number>[1-9]\d?))?(\.ome)?"),
 )
-# A longer pause between images that are named by the clock starts another film.
-_LONGEST_PAUSE_S, _LONGEST_PAUSE_FRAMES = 10, 20
+# A longer pause between images that are named by the clock starts another recording.
+_MAX_PAUSE_S, _MAX_PAUSE_FRAMES = 10, 20
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
 
 
@@ -60,11 +60,11 @@ def stage_files(video: Path) -> list[Path | None]:
     """Return the settings and the log that Worm Tracker 2 wrote for a video, if they are there."""
     # As text, because making paths would take longer than looking for them.
     folder, stem = os.path.dirname(video), video.stem  # noqa: PTH120
-    places = [
+    candidates = [
         [os.path.join(folder, below, stem + ending) for below in ("", ".data")]  # noqa: PTH118
         for ending in (".info.xml", ".log.csv")
     ]
-    return [next(map(Path, filter(os.path.isfile, paths)), None) for paths in places]
+    return [next(map(Path, filter(os.path.isfile, paths)), None) for paths in candidates]
 
 
 def store_chunks(metadata: Path) -> list[Path]:
@@ -80,21 +80,21 @@ def store_chunks(metadata: Path) -> list[Path]:
 def natural_key(name: str) -> tuple[list[int | str], str]:
     """Return a sort key that puts ``frame2`` before ``frame10``."""
     parts = _NUMBER.split(name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def films_in_parts(files: Iterable[Path]) -> list[tuple[str, list[Path]]]:
-    """Return the name and the parts of each film that a camera split, among one folder's files."""
-    films: dict[tuple[int, str, str], list[tuple[int, Path]]] = defaultdict(list)
+def split_recordings(files: Iterable[Path]) -> list[tuple[str, list[Path]]]:
+    """Return the name and the parts of each recording in a folder that a camera split."""
+    recordings: dict[tuple[int, str, str], list[tuple[int, Path]]] = defaultdict(list)
     for file in files:
         if file.suffix.lower() in VIDEO_SUFFIXES | TIFF_SUFFIXES:
             for kind, pattern in enumerate(_PARTS):
                 if found := pattern.fullmatch(file.stem):
                     number = int(found["number"] or 0)
-                    films[kind, found["film"], file.suffix.lower()].append((number, file))
+                    recordings[kind, found["name"], file.suffix.lower()].append((number, file))
                     break
     whole = []
-    for (kind, name, _), numbered in films.items():
+    for (kind, name, _), numbered in recordings.items():
         numbers, parts = zip(*sorted(numbered), strict=True)
         # Without a first file of no number, Micro-Manager's numbers are those of positions.
         latest_start = 1 if kind < 2 else 0
@@ -119,22 +119,22 @@ def numbered_sequences(images: Iterable[Path]) -> list[list[Path]]:
 def _split_family(family: list[Path]) -> list[list[Path]]:
     numbers = [_NUMBER.findall(image.stem) for image in family]
     varying = [
-        place for place, column in enumerate(zip(*numbers, strict=True)) if len({*column}) > 1
+        index for index, column in enumerate(zip(*numbers, strict=True)) if len({*column}) > 1
     ]
     if not varying:
         return [[image] for image in family]
     if by_clock := _split_by_clock(family):
         return by_clock
 
-    def without(place: int) -> list[list[Path]]:
+    def without(index: int) -> list[list[Path]]:
         groups = defaultdict(list)
         for image, own in zip(family, numbers, strict=True):
-            groups[(*own[:place], *own[place + 1 :])].append(image)
+            groups[(*own[:index], *own[index + 1 :])].append(image)
         return list(groups.values())
 
     # The last number wins unless it cannot be a counter: twelve plates of ten frames each must
     # not become ten sequences of twelve plates.
-    options = [without(place) for place in reversed(varying)]
+    options = [without(index) for index in reversed(varying)]
     long_enough = (groups for groups in options if len(family) >= 4 * len(groups))
     if chosen := next(long_enough, None):
         return chosen
@@ -145,28 +145,27 @@ def _split_family(family: list[Path]) -> list[list[Path]]:
 
 
 def _split_by_clock(family: list[Path]) -> list[list[Path]]:
-    """Return the films among images that are named by the clock; none, if they are not."""
-    from undula.io.timestamps import read_clock
-
-    if (clock := read_clock(family)) is None:
+    """Return the sequences among images that are named by the clock; none, if they are not."""
+    clock = read_clock(family)
+    if clock is None:
         return []
     times, others = clock.time_s.tolist(), [_NUMBER.findall(rest) for rest in clock.rest]
     # The other numbers name the plate or the camera, except for a counter of frames.
     for counter in (None, *reversed(range(len(others[0])))):
         groups = defaultdict(list)
-        for place in sorted(range(len(family)), key=times.__getitem__):
-            groups[tuple(n for at, n in enumerate(others[place]) if at != counter)].append(place)
+        for index in sorted(range(len(family)), key=times.__getitem__):
+            groups[tuple(n for i, n in enumerate(others[index]) if i != counter)].append(index)
         if len(family) >= min(4, len(family)) * len(groups):
             break
-    films: list[list[Path]] = []
-    for places in groups.values():
-        steps = [times[later] - times[earlier] for earlier, later in pairwise(places)]
-        longest = max(_LONGEST_PAUSE_S, _LONGEST_PAUSE_FRAMES * median(steps or [0]))
-        for place, step in zip(places, [math.inf, *steps], strict=True):
+    recordings: list[list[Path]] = []
+    for indices in groups.values():
+        steps = [times[later] - times[earlier] for earlier, later in pairwise(indices)]
+        longest = max(_MAX_PAUSE_S, _MAX_PAUSE_FRAMES * median(steps or [0]))
+        for index, step in zip(indices, [math.inf, *steps], strict=True):
             if step > longest:
-                films.append([])
-            films[-1].append(family[place])
-    return films
+                recordings.append([])
+            recordings[-1].append(family[index])
+    return recordings
 
 
 def counters(sequence: list[Path]) -> list[int]:

@@ -29,14 +29,14 @@ from undula.model.errors import InputError
 DAMAGED = "damaged file"
 LIVE_RUN = "live run"
 JOINABLE = ("video", "TIFF stack", "image sequence")
-"""The kinds of source that can be the parts of one film."""
+"""The kinds of source that can be the parts of one recording."""
 
 _TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
 # A Loopbio store is ranked and named as a plain video is.
 _RANKED_KINDS = (*(each.name for each in formats.FORMATS if each is not STORE), DAMAGED)
 # What Tierpsy, Worm Tracker 2 and DeepLabCut draw from a recording, beside it.
 _DERIVED_VIDEOS = ("_subsample", "_seg", "_labeled")
-_MARK_REACH = 65536
+_TAG_SEARCH_BYTES = 65536
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Source:
     exported_from
         The id that it had, if Undula exported it.
     joined, given_name
-        If it is a film in parts: the first file of each later part, and the film's name.
+        If it is a recording in parts: the first file of each later part, and its name.
     """
 
     kind: str
@@ -89,22 +89,21 @@ class Source:
         return self.files + self.companions if self.kind == WCON.name else self.files
 
     def pieces(self) -> list["Source"]:
-        """Return each video or stack of a film in parts as a source of its own."""
+        """Return each video or stack of a split recording as a source of its own."""
         return [Source(self.kind, (file,), file) for file in self.files] if self.joined else [self]
 
 
 def joined_source(parts: Sequence[Source], name: str) -> Source:
-    """Return the source of a film that has these parts."""
+    """Return the source of a recording that has these parts."""
     files = tuple(file for part in parts for file in part.files)
     joined = tuple(part.files[0] for part in parts[1:])
     return replace(parts[0], files=files, joined=joined, given_name=name)
 
 
 def live_run_of(video: Path) -> Path | None:
-    """Return the file of the live run in which a video was filmed, if it lies beside it."""
-    if video.suffix != LIVE_VIDEO_SUFFIX:
-        return None
-    return run if os.path.isfile(run := video.with_suffix(LIVE_SUFFIX)) else None  # noqa: PTH113
+    """Return the file of the live run in which a video was recorded, if it lies beside it."""
+    run = video.with_suffix(LIVE_SUFFIX)
+    return run if video.suffix == LIVE_VIDEO_SUFFIX and run.is_file() else None
 
 
 def video_source(path: Path) -> Source:
@@ -123,14 +122,14 @@ def is_overlay(path: Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            start = file.read(_MARK_REACH)
-            file.seek(max(file.seek(0, os.SEEK_END) - _MARK_REACH, 0))
+            start = file.read(_TAG_SEARCH_BYTES)
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAG_SEARCH_BYTES, 0))
             return any(OVERLAY_MARK.encode() in end for end in (start, file.read()))
     except OSError:
         return False
 
 
-def foreign_sources(paths: Iterable[Path], *, named: bool) -> list[Source]:
+def tracker_sources(paths: Iterable[Path], *, named: bool) -> list[Source]:
     """Return the recordings in other programs' files.
 
     A damaged file is a source, so that it fails with its cause as a damaged video does. So is a
@@ -146,7 +145,8 @@ def foreign_sources(paths: Iterable[Path], *, named: bool) -> list[Source]:
         except (InputError, OSError) as error:
             if named or not isinstance(error, formats.NotARecording):
                 sources.append(Source(DAMAGED, (path,), path))
-        taken.update(sources[-1].companions if sources else ())
+        if sources:
+            taken.update(sources[-1].companions)
     return sources
 
 
@@ -194,7 +194,7 @@ def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Sourc
     sources = [source for source in sources if source.files[0] not in companions]
     groups = defaultdict(list)
     for source in sources:
-        # A picture with a recording's name is a thumbnail or a background, and cannot replace it.
+        # An image with a recording's name is a thumbnail or a background, and cannot replace it.
         if source.kind.startswith("Tierpsy") or not (named or source.kind == "single image"):
             groups[_key(source)].append(source)
     for group in (group for group in groups.values() if len(group) > 1):
@@ -208,7 +208,7 @@ def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Sourc
                 if originals := groups.get((_key(source)[0], name)):
                     instead[source] = min(originals, key=_rank)
         instead |= _exports([source for source in sources if source not in instead])
-    return [source for source in sources if source not in instead], _told(instead)
+    return [source for source in sources if source not in instead], _choice_notes(instead)
 
 
 def _key(source: Source) -> tuple[tuple[str, ...], str]:
@@ -230,25 +230,24 @@ def _exports(sources: list[Source]) -> dict[Source, Source]:
     """Return Undula's exports of recordings that are among `sources` themselves."""
     if all(source.exported_from is None for source in sources):
         return {}
-    ids = {
-        "_".join([*folders[len(folders) - depth :], source.name]): source
-        for depth in (3, 2, 1, 0)  # an id has folders before the name where that alone was taken
-        for source in sources
-        if source.exported_from is None
-        and source.kind != "single image"
-        and (folders := source.called.parent.parts)
-    }
+    originals = [s for s in sources if s.exported_from is None and s.kind != "single image"]
+    ids = {}
+    for depth in (3, 2, 1, 0):  # an id starts with folders if the name alone was taken
+        for source in originals:
+            folders = source.called.parent.parts
+            ids["_".join([*folders[len(folders) - depth :], source.name])] = source
     instead = {}
     beside: dict[tuple[Path, str], Source] = {}
     for source in sorted(sources, key=_rank):
         if source.exported_from is not None:
             first = beside.setdefault((source.files[0].parent, source.exported_from), source)
-            if (original := ids.get(source.exported_from, first)) != source:
+            original = ids.get(source.exported_from, first)
+            if original != source:
                 instead[source] = original
     return instead
 
 
-def _told(instead: dict[Source, Source]) -> list[str]:
+def _choice_notes(instead: dict[Source, Source]) -> list[str]:
     """Return a sentence for each combination of kinds, with its first recording as the example."""
     left_out = defaultdict(list)
     for source, used in instead.items():

@@ -10,16 +10,16 @@ import numpy as np
 
 _DATE = r"(?P<year>(19|20)\d\d)[-_.]?(?P<month>\d\d)[-_.]?(?P<day>\d\d)(?:[-_ T]|_-_| at )?"
 _TIME = r"(?P<hour>\d\d)[-_.:h]?(?P<minute>\d\d)[-_.:m]?(?P<second>\d\d)"
-_FRACTION = r"(?:(?P<mark>[-_.,s]?)(?P<fraction>\d{1,9}))?(?!\d)"
+_FRACTION = r"(?:(?P<separator>[-_.,s]?)(?P<fraction>\d{1,9}))?(?!\d)"
 _DATED = re.compile(rf"(?<!\d){_DATE}{_TIME}{_FRACTION}")
 # Other numbers can look like these, so they count as a clock only if they tick like one.
 _UNDATED = (
     re.compile(rf"(?<!\d)(?P<second>1\d{{9}}){_FRACTION}"),  # since 1970
     re.compile(rf"(?<!\d){_TIME}{_FRACTION}(?![-_.]?\d)"),
     re.compile(rf"(?<!\d){_TIME}{_FRACTION}"),
-    re.compile(r"(?<!\d)(?P<second>\d+)(?P<mark>\.)(?P<fraction>\d+)"),
+    re.compile(r"(?<!\d)(?P<second>\d+)(?P<separator>\.)(?P<fraction>\d+)"),
 )
-_FEWEST_UNDATED = 4
+_MIN_UNDATED = 4
 
 
 class Clock(NamedTuple):
@@ -57,7 +57,7 @@ def read_clock(images: Sequence[Path]) -> Clock | None:
 
 
 def frame_times(images: Sequence[Path]) -> np.ndarray | None:
-    """Return the time of each image of a sequence from the first, if the names tell it."""
+    """Return the time of each image of a sequence from the first, if the names state it."""
     clock = read_clock(images) if len(images) > 1 else None
     if clock is None or (steps := np.diff(clock.time_s)).min() <= 0:
         return None
@@ -81,9 +81,9 @@ def _read(pattern: re.Pattern[str], images: Sequence[Path]) -> Clock | None:
     except ValueError:
         return None
     digits = [match["fraction"] or "0" for match in matches]
-    # After a point zeros may be left off the end, and after another mark off the start.
+    # After a point zeros may be left off the end, and after another separator off the start.
     width = max(map(len, digits))
-    is_decimal = any(match["mark"] in (".", ",") for match in matches)
+    is_decimal = any(match["separator"] in (".", ",") for match in matches)
     fractions = [int(each) / 10 ** (len(each) if is_decimal else width) for each in digits]
     rest = [match.string[: match.start()] + " " + match.string[match.end() :] for match in matches]
     return Clock(seconds - seconds.min(), np.array(fractions), rest)
@@ -109,7 +109,7 @@ def _shows_starts(clock: Clock) -> bool:
 def _ticks(clock: Clock) -> bool:
     """Return whether times advance evenly, and carry over as a clock's do."""
     steps = np.diff(np.unique(clock.time_s))
-    if len(steps) + 1 < _FEWEST_UNDATED:
+    if len(steps) + 1 < _MIN_UNDATED:
         return False
     is_even = np.mean(abs(steps / np.median(steps) - 1) < 0.5) >= 0.9
     if not clock.fractions.any():

@@ -1,4 +1,4 @@
-"""Pictures are read as a player shows them, and stored tracks and edits stay on their worms."""
+"""IndexedImages are read as a player shows them, and stored tracks and edits stay on their worms."""
 
 import struct
 from fractions import Fraction

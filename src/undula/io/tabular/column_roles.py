@@ -26,7 +26,7 @@ MEANINGS = {
     "age": "age wormage agedays ageindays dayofadulthood adultday",
     "length_unit": "lengthunit",
 }  # fmt: skip
-"""The usual names of the columns that have a meaning, the most telling first, as `letters`."""
+"""The usual names of the columns that have a meaning, the most specific first, as `letters`."""
 
 # A name made only of these words describes the experiment or the file, not the worms.
 _BOOKKEEPING = frozenset(
@@ -44,7 +44,7 @@ _BOOKKEEPING = frozenset(
     include exclude excluded""".split()  # noqa: SIM905
 )
 # One of these words is enough.
-_TELLING = frozenset(
+_DECISIVE = frozenset(
     """id ids uuid barcode date yyyymmdd yymmdd timestamp datetime fps framerate dose dosage
     concentration conc strain genotype treatment comment comments note notes filename unnamed
     nframes nworms ntracks nskeletons""".split()  # noqa: SIM905
@@ -56,7 +56,7 @@ _VAGUE = frozenset({"min", "max", "mean", "median", "50th", "rate", "s", "um", "
 def is_bookkeeping(name: str) -> bool:
     """Return whether a column's name says that it describes the experiment, not the worms."""
     words = words_of(name)
-    if _TELLING.intersection(words) or "".join(words) in _NAMES:
+    if _DECISIVE.intersection(words) or "".join(words) in _NAMES:
         return True
     return _BOOKKEEPING.issuperset(words) and not (words and _VAGUE.issuperset(words))
 
@@ -67,7 +67,7 @@ def without_window(name: str) -> str:
 
 
 def columns_meaning(meaning: str, names: Iterable[str]) -> list[str]:
-    """Return those of `names` that usually have this meaning, the most telling first."""
+    """Return those of `names` that usually have this meaning, the most specific first."""
     folded = {name: "".join(words_of(name)) for name in names}
     spellings = MEANINGS[meaning].split()
     found = [name for name, own in folded.items() if own in spellings]

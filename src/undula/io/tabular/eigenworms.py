@@ -17,7 +17,7 @@ _LAYOUT = f"Give a CSV table of {SEGMENTS} rows, one per segment, with a column 
 
 
 def read_eigenworms(path: Path, *, origin: str) -> Eigenworms:
-    """Read a basis with segments in rows or in columns. Headers and numbering are passed over."""
+    """Read a basis with segments in rows or in columns. Headers and numbering are skipped."""
     if path.suffix.lower() == ".mat":
         raise InputError(path, "MATLAB files of eigenworms cannot be read", _LAYOUT)
     with np.errstate(all="ignore"):  # vast numbers are refused as not orthonormal

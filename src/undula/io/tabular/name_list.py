@@ -22,10 +22,10 @@ def read_name_list(path: Path, is_known: Callable[[str], bool]) -> list[str]:
         raise InputError(path, "it holds no feature name", "Put one on each line, as speed_50th")
     rows = [[_bare(cell) for cell in row] for row in cells.rows]
     rows = [row for row in rows if any(row) and not row[0].startswith("#")]
-    places = [[place for place, cell in enumerate(row) if is_name(cell)] for row in rows]
-    first = next((at for at, found in enumerate(places) if found), len(rows))
-    if len({place for found in places for place in found}) == 1:
-        column = places[first][0]
+    name_columns = [[index for index, cell in enumerate(row) if is_name(cell)] for row in rows]
+    first = next((row for row, found in enumerate(name_columns) if found), len(rows))
+    if len({index for found in name_columns for index in found}) == 1:
+        column = name_columns[first][0]
         # Names written along one line have no other row; beside a column there may be notes.
         if len(rows) - first > 1 or not all(map(_NAME_LIKE.fullmatch, filter(None, rows[first]))):
             rows = [row[column : column + 1] for row in rows]
@@ -33,7 +33,7 @@ def read_name_list(path: Path, is_known: Callable[[str], bool]) -> list[str]:
     listed = [cell for row in rows[first:] for cell in row if cell and not _HEADER.fullmatch(cell)]
     # What lies between a header and the first known name is a mistyped name. So is anything that
     # looks like one; the rest is a title.
-    headers = [place for place, cell in enumerate(above) if _HEADER.fullmatch(cell)]
+    headers = [index for index, cell in enumerate(above) if _HEADER.fullmatch(cell)]
     if headers and len(rows[first - 1]) == 1:
         return above[headers[-1] + 1 :] + listed
     return [

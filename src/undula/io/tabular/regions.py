@@ -37,7 +37,7 @@ _SPELLINGS = (
     | {"region": "name", "regionname": "name", "filename": "file", "video": "file", "r": "radius"}
 )
 _CIRCLE_CORNERS = 180
-_FURTHEST_PX = 1e6
+_MAX_PX = 1e6
 
 
 @dataclass(frozen=True)
@@ -137,8 +137,8 @@ def _numbers(path: Path, row: NamedRow, kind: str, decimal_comma: bool) -> list[
                 raise cell_error(path, column, row.line, text, remedy)
             continue
         value = number_in(path, column, row.line, text, unit="px", decimal_comma=decimal_comma)
-        least = -_FURTHEST_PX if column in ("x", "y") else 0
-        if not least < value < _FURTHEST_PX:
+        lowest = -_MAX_PX if column in ("x", "y") else 0
+        if not lowest < value < _MAX_PX:
             remedy = f"Give a {kind} its {', '.join(_NUMBERS[kind])} in pixels, with sizes above 0"
             raise cell_error(path, column, row.line, text, remedy)
         numbers.append(value)

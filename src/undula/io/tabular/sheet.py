@@ -44,7 +44,7 @@ _ANY_UNIT = re.compile(
 _IN_PLACE_OF_A_FILE = NO_VALUE | {"unit", "units", "name", "path", "text"}
 _FOLDER_HEADERS = frozenset({"folder", "foldername", "subfolder", "directory", "dir"})
 _DASHES = frozenset("-–—")
-_LONGEST_NAME = 255
+_MAX_NAME = 255
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
 _MOMENTS = frozenset({"start", "end", "timestamp", "datetime"})
 _NEVER_FILLED = ("file", "well", "stimuli")
@@ -204,7 +204,7 @@ def _check_files(path: Path, rows: list[NamedRow]) -> None:
             raise InputError(path, cause, remedy)
         if file is None:
             raise InputError(path, f"row {row.line} has labels but no file", "Fill in its `file`")
-        if "\0" in file or max(map(len, re.split(r"[/\\]", file))) > _LONGEST_NAME:
+        if "\0" in file or max(map(len, re.split(r"[/\\]", file))) > _MAX_NAME:
             raise cell_error(path, "file", row.line, file[:60], "Give the path of a file")
         # Windows puts quotes around a path that is copied.
         row.cells["file"] = file.strip('"').replace("\\", "/")

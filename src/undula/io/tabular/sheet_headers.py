@@ -78,8 +78,8 @@ class Header:
     def __init__(self, sheet: Cells) -> None:
         typed, *body = sheet.rows[sheet.header :]
         # An empty column, as in a template, leaves its meaning to one that was added beside it.
-        filled = {place for row in body for place, cell in enumerate(row) if cell.strip()}
-        cells = [cell for place, cell in enumerate(typed) if place in filled or not filled]
+        filled = {index for row in body for index, cell in enumerate(row) if cell.strip()}
+        cells = [cell for index, cell in enumerate(typed) if index in filled or not filled]
         self._names = {
             letters(cell): own for cell in cells if (own := _SPELLINGS.get(letters(cell)))
         }

@@ -13,7 +13,7 @@ from undula.io.trackers.tracks_file import TracksFile, frame_numbers, track_numb
 from undula.model.errors import InputError
 from undula.model.wording import some_of
 
-LEAST_LIKELIHOOD = 0.6
+MIN_LIKELIHOOD = 0.6
 """DeepLabCut's default ``pcutoff``."""
 
 _AXES = ("x", "y", "z", "likelihood")
@@ -44,7 +44,7 @@ def read_deeplabcut_csv(path: Path) -> TracksFile:
         raise InputError(path, "its header has no row named coords", "Export it again")
     count = titles.index("coords") + 1
     columns = enumerate(zip(*filter(any, lines[:count]), strict=False))
-    labels = {place: label for place, label in columns if label[-1].lower() in _AXES}
+    labels = {column: label for column, label in columns if label[-1].lower() in _AXES}
     _check_analysis(path, list(labels.values()))
     values = table.body(header_rows=count).numbers([index, *labels])
     return _tracks(path, list(labels.values()), values[:, 0], values[:, 1:])
@@ -75,16 +75,16 @@ def read_deeplabcut_hdf5(path: Path) -> TracksFile:
 def _words(stream: bytes) -> list[str]:
     """Return the strings in a pickle, in order. It is only split into tokens, never loaded."""
     words: list[str] = []
-    kept: dict[object, str] = {}
+    memo: dict[object, str] = {}
     after_word = False
     for code, argument, _ in pickletools.genops(bytes(stream)):
         is_word = "UNICODE" in code.name or "STRING" in code.name
         if is_word:
             words.append(str(argument))
         elif code.name.endswith("PUT") and after_word:
-            kept[argument] = words[-1]
-        elif code.name.endswith("GET") and argument in kept:
-            words.append(kept[argument])
+            memo[argument] = words[-1]
+        elif code.name.endswith("GET") and argument in memo:
+            words.append(memo[argument])
         after_word = is_word
     return words
 
@@ -100,17 +100,17 @@ def _check_analysis(path: Path, labels: list[Label]) -> None:
 
 
 def _tracks(path: Path, labels: list[Label], frames: np.ndarray, values: np.ndarray) -> TracksFile:
-    places = {
-        (label[1] if len(label) == 4 else "", label[-2], label[-1].lower()): place
-        for place, label in enumerate(labels)
+    column_of = {
+        (label[1] if len(label) == 4 else "", label[-2], label[-1].lower()): column
+        for column, label in enumerate(labels)
     }
     # Landmarks that belong to no animal are filed under the individual "single".
-    animals = [name for name in dict.fromkeys(key[0] for key in places) if name != "single"]
-    parts = list(dict.fromkeys(part for animal, part, _ in places if animal != "single"))
-    if len(animals) * len(parts) * 3 != sum(key[0] != "single" for key in places) or not parts:
+    animals = [name for name in dict.fromkeys(key[0] for key in column_of) if name != "single"]
+    parts = list(dict.fromkeys(part for animal, part, _ in column_of if animal != "single"))
+    if len(animals) * len(parts) * 3 != sum(key[0] != "single" for key in column_of) or not parts:
         raise InputError(path, "some body parts lack a column", "Export it again")
     columns = [
-        [[places[animal, part, axis] for axis in ("x", "y", "likelihood")] for part in parts]
+        [[column_of[animal, part, axis] for axis in ("x", "y", "likelihood")] for part in parts]
         for animal in animals
     ]
     poses = values[:, columns].reshape(-1, len(parts), 3)
@@ -121,7 +121,7 @@ def _tracks(path: Path, labels: list[Label], frames: np.ndarray, values: np.ndar
         points=poses[..., :2],
         track=np.tile(numbers, len(frames)),
         frame=np.repeat(frame_numbers(path, frames), len(animals)),
-        trusted=poses[..., 2] >= LEAST_LIKELIHOOD,
+        trusted=poses[..., 2] >= MIN_LIKELIHOOD,
         notes=notes,
     )
 

@@ -30,11 +30,11 @@ class Hdf5Input:
             if link is None:
                 return None
             if not isinstance(link, h5py.HardLink):
-                raise self._leads_away(name)
+                raise self._link_error(name)
             node = node[part]
         if isinstance(node, h5py.Dataset):
             if node.is_virtual or node.external:
-                raise self._leads_away(name)
+                raise self._link_error(name)
             kinds = [own[0] for own in (node.dtype.fields or {"": [node.dtype]}).values()]
             if node.shape is None or any(kind.base.kind == "c" for kind in kinds):
                 raise ValueError(f"/{name} holds nothing, or complex numbers")
@@ -46,7 +46,7 @@ class Hdf5Input:
                 raise InputError(self.path, cause, "Copy it again from its source")
         return node
 
-    def _leads_away(self, name: str) -> InputError:
+    def _link_error(self, name: str) -> InputError:
         cause = f"/{name} is a link to data elsewhere, which is not followed"
         return InputError(self.path, cause, "Save a file that holds the data itself")
 

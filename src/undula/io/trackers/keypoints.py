@@ -11,7 +11,7 @@ from undula.io.trackers.tracks_file import (
     as_midlines,
     few_points_note,
     frame_times,
-    gather,
+    rows_to_tracks,
 )
 from undula.model.errors import InputError
 from undula.model.track import Flag
@@ -42,7 +42,7 @@ def from_keypoints(
     Parameters
     ----------
     trusted
-        (rows, keypoints) which points are sure enough. A midline needs all of its points.
+        (rows, keypoints) which points are reliable. A midline needs all of its points.
     """
     if not 1 <= len(names) <= MAX_KEYPOINTS:
         cause = f"it has {len(names):,} keypoints"
@@ -50,36 +50,33 @@ def from_keypoints(
     if not len(points):
         raise InputError(path, "it holds no poses", "Export it again, after predicting")
     found = np.isfinite(points).all(axis=2)
-    sure = found if trusted is None else found & trusted
+    reliable = found if trusted is None else found & trusted
     time_s = frame_times(frame, None, count=frames)
-    seen = sure.any(axis=1)
-    points, sure, track, frame = points[seen], sure[seen], track[seen], frame[seen]
-    whole = sure.all(axis=1)
+    seen = reliable.any(axis=1)
+    points, reliable, track, frame = points[seen], reliable[seen], track[seen], frame[seen]
+    whole = reliable.all(axis=1)
     if not whole.any():
-        rarest = names[int(sure.sum(axis=0).argmin())]
+        rarest = names[int(reliable.sum(axis=0).argmin())]
         cause = f"no frame has all its keypoints; the rarest is {rarest!r}"
         raise InputError(path, cause, "Train the model further, or export without that keypoint")
     order = _along_body(path, names, points[whole][:: -(-whole.sum() // _SAMPLED_POSES)])
-    front = _front_end([names[place] for place in order])
+    front = _front_end([names[index] for index in order])
     order = order[::-1] if front < 0 else order
     if len(names) > 1:
-        chain = [names[place] for place in order]
+        chain = [names[index] for index in order]
         shown = chain if len(chain) <= 12 else [*chain[:5], "...", *chain[-5:]]
         start = ", head first," if front else ""
         notes = [*notes, f"The keypoints were joined{start} in the order {', '.join(shown)}."]
     # A mean over only some of the points would jump along the body.
-    placed = np.where(whole[:, None, None], points[:, order], np.nan)
-    tracks = gather(
-        path,
-        track=track,
-        frame=frame,
-        time_s=time_s,
-        unit="px",
-        refuse_repeats=True,
-        midline=as_midlines(placed),
-        centroid=placed[:, 0] if len(names) == 1 else np.full((len(frame), 2), np.nan),
-        flags=np.where(whole, 0, Flag.POOR_FIT),
-        head_confidence=np.full(len(frame), 1 if front else UNKNOWN_HEAD),
+    midlines = np.where(whole[:, None, None], points[:, order], np.nan)
+    columns = {
+        "midline": as_midlines(midlines),
+        "centroid": midlines[:, 0] if len(names) == 1 else np.full((len(frame), 2), np.nan),
+        "flags": np.where(whole, 0, Flag.POOR_FIT),
+        "head_confidence": np.full(len(frame), 1 if front else UNKNOWN_HEAD),
+    }
+    tracks = rows_to_tracks(
+        path, columns, track=track, frame=frame, time_s=time_s, unit="px", refuse_repeats=True
     )
     tracking = Tracking(tracks=tracks, time_s=time_s)
     return TracksFile(tracking=tracking, notes=notes + few_points_note(len(names)))
@@ -87,8 +84,8 @@ def from_keypoints(
 
 def _along_body(path: Path, names: list[str], poses: np.ndarray) -> list[int]:
     """Return the keypoints in their order along the body, which need not be the file's."""
-    spots = poses[..., 0] + 1j * poses[..., 1]
-    apart = np.median(np.abs(spots[:, :, None] - spots[:, None]), axis=0)
+    positions = poses[..., 0] + 1j * poses[..., 1]
+    apart = np.median(np.abs(positions[:, :, None] - positions[:, None]), axis=0)
 
     def walk(start: int) -> list[int]:
         chain, free = [start], np.ones(len(names), bool)
@@ -103,7 +100,7 @@ def _along_body(path: Path, names: list[str], poses: np.ndarray) -> list[int]:
     listed = list(range(len(names)))
     shortest = min(map(walk, listed), key=length)
     order = listed if length(listed) <= 1.01 * length(shortest) else shortest
-    steps = np.diff(spots[:, order])
+    steps = np.diff(positions[:, order])
     turns = np.median(np.abs(np.angle(steps[:, 1:] * steps[:, :-1].conj())), axis=0)
     if len(turns) and turns.max() > _SHARPEST_USUAL_TURN:
         corner = names[order[int(turns.argmax()) + 1]]
@@ -115,8 +112,8 @@ def _along_body(path: Path, names: list[str], poses: np.ndarray) -> list[int]:
 def _front_end(chain: list[str]) -> int:
     """Return 1 if the names put the head first, -1 if last, and 0 if they do not tell."""
     votes = {
-        int(np.sign(len(chain) - 1 - 2 * place)) * side
-        for place, name in enumerate(chain)
+        int(np.sign(len(chain) - 1 - 2 * index)) * side
+        for index, name in enumerate(chain)
         for side, words in ((1, _FRONT), (-1, _REAR))
         if words.search(name)
     } - {0}

@@ -47,7 +47,8 @@ class LoopbioStore(FileFrames):
         self._times, count = [], 0
         for chunk in self._chunks:
             self._times.append(_read_times(chunk))
-            check_length(path, count := count + len(self._times[-1]))
+            count += len(self._times[-1])
+            check_length(path, count)
         time_s = np.concatenate(self._times)
         if not len(time_s) or not (abs(time_s) < 1e15).all() or (np.diff(time_s) < 0).any():
             raise InputError(path, "its frames' times do not rise", "Copy the whole folder again")
@@ -85,13 +86,12 @@ class LoopbioStore(FileFrames):
     def sample(self, count: int) -> list[np.ndarray]:
         """Return up to `count` images, from chunks spread over the recording."""
         chosen, images = spread(len(self._chunks), count), []
-        for place, share in zip(
-            chosen, np.array_split(range(count), len(chosen) or 1), strict=False
-        ):
+        parts = np.array_split(range(count), len(chosen) or 1)
+        for index, part in zip(chosen, parts, strict=False):
             try:
-                images += _open_chunk(self._chunks[place]).sample(len(share))
+                images += _open_chunk(self._chunks[index]).sample(len(part))
             except InputError:
-                if not place:
+                if index == 0:
                     raise
         return images
 

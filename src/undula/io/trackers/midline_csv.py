@@ -15,13 +15,13 @@ from undula.io.tabular.csv_files import unguard
 from undula.io.trackers.csv_input import CsvInput, header_test, open_csv
 from undula.io.trackers.file_format import TABLE_SUFFIXES, FileFormat
 from undula.io.trackers.tracks_file import (
-    FURTHEST,
+    MAX_MAGNITUDE,
     TracksFile,
     as_midlines,
     few_points_note,
     frame_numbers,
     frame_times,
-    gather,
+    rows_to_tracks,
     track_numbers,
 )
 from undula.io.video.timing import unrounded
@@ -69,7 +69,9 @@ def _rows(path: Path) -> tuple[Body, dict[str, np.ndarray]]:
 @lru_cache(maxsize=1)
 def _cached_rows(path: Path, *_: int) -> tuple[Body, dict[str, np.ndarray]]:
     table = _open(path)
-    text = [at for at, name in enumerate(table.names) if name in ("recording", *TRACK_COLUMNS)]
+    text = [
+        index for index, name in enumerate(table.names) if name in ("recording", *TRACK_COLUMNS)
+    ]
     if not len(body := table.body(text=text)):
         raise InputError(path, "it has a header but no rows", "Export it again")
     if "recording" not in table.names:
@@ -119,16 +121,15 @@ def read_midline_csv(path: Path, recording: str = "") -> TracksFile:
         columns["flags"] = np.where((flags >= 0) & (flags <= sum(Flag)), flags, 0)
     track, notes = read_track_column(body)
     frame, fps, time_s = _clock(path, column("frame"), column("time_s"))
-    tracks = gather(
+    tracks = rows_to_tracks(
         path,
+        columns,
         track=track,
         frame=frame,
         time_s=time_s,
         unit="px" if unit == "px" else "um",
         space="image" if unit == "px" else "plate",
-        smoothed=False,
         refuse_repeats=True,
-        **columns,
     )
     notes += few_points_note(curves.shape[1])
     return TracksFile(tracking=Tracking(tracks=tracks, time_s=time_s), fps=fps, notes=notes)
@@ -150,33 +151,33 @@ def read_track_column(body: Body) -> tuple[np.ndarray, list[str]]:
 
 
 def _coordinate_columns(table: Body) -> tuple[list[int], list[int], str]:
-    """Return the places of the points' x and y in turn, those of the centroid, and their unit."""
+    """Return the columns of the points' x and y in turn, those of the centroid, and their unit."""
     found = [
-        (int(match[2] or -1), match[1], match[3], place)
-        for place, name in enumerate(table.names)
+        (int(match[2] or -1), match[1], match[3], index)
+        for index, name in enumerate(table.names)
         if (match := _COORDINATE.fullmatch(name))
     ]
     units = {unit for _, _, unit, _ in found}
     if None in units or len(units) > 1:
         cause = "its coordinates have " + ("several units" if len(units) > 1 else "no unit")
         raise InputError(table.path, cause, "End all their names in _px, _um or _mm, as x0_px")
-    places = {(point, axis): place for point, axis, _, place in found}
-    if len(places) < len(found):
+    column_of = {(point, axis): index for point, axis, _, index in found}
+    if len(column_of) < len(found):
         raise InputError(table.path, "it names a coordinate twice", "Delete one of the columns")
-    numbers = [point for point, _ in places if point >= 0]
+    numbers = [point for point, _ in column_of if point >= 0]
     wanted = [(point, axis) for point in range(min(*numbers, 1), max(numbers) + 1) for axis in "xy"]
-    if absent := [f"{axis}{point}" for point, axis in wanted if (point, axis) not in places]:
+    if absent := [f"{axis}{point}" for point, axis in wanted if (point, axis) not in column_of]:
         cause = f"it has no column for {some_of(absent)}"
         raise InputError(table.path, cause, "Give x and y of every point")
-    centre = [places[-1, axis] for axis in "xy" if (-1, axis) in places]
-    return [places[key] for key in wanted], centre if len(centre) == 2 else [], units.pop()
+    centre = [column_of[-1, axis] for axis in "xy" if (-1, axis) in column_of]
+    return [column_of[key] for key in wanted], centre if len(centre) == 2 else [], units.pop()
 
 
 def _clock(
     path: Path, frames: np.ndarray | None, times: np.ndarray | None
 ) -> tuple[np.ndarray, float | None, np.ndarray]:
     """Return each row's frame, the frame rate, and the time of every frame."""
-    if times is not None and (abs(times) > FURTHEST).any():
+    if times is not None and (abs(times) > MAX_MAGNITUDE).any():
         raise InputError(path, "a time is impossibly large", "Give time_s in seconds")
     if frames is None:
         if times is None or not np.isfinite(times).all():

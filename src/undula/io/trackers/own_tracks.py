@@ -10,7 +10,7 @@ from undula.io.stored.tracks import read_tracks
 from undula.io.trackers.file_format import HDF5_SUFFIXES, FileFormat
 from undula.io.trackers.hdf5_input import opened
 from undula.io.trackers.tracks_file import (
-    FURTHEST,
+    MAX_MAGNITUDE,
     TracksFile,
     polygon_of,
     positive,
@@ -27,8 +27,8 @@ def read_own_tracks(path: Path) -> TracksFile:
     with opened(path) as file:
         file.check_all()
     try:
-        about, tracking = dict(read_about(path, "tracks")), _whole(read_tracks(path))
-        ticks = about.get("ticks")
+        metadata, tracking = dict(read_about(path, "tracks")), _validated(read_tracks(path))
+        ticks = metadata.get("ticks")
         if ticks is not None and not (
             fits(ticks, list[int]) and len(ticks) == len(tracking.time_s)
         ):
@@ -38,14 +38,14 @@ def read_own_tracks(path: Path) -> TracksFile:
         raise InputError(path, cause, "Copy it again from its results folder") from None
     return TracksFile(
         tracking=tracking,
-        fps=positive(true_rate(tracking.time_s, positive(about.get("fps")))),
-        um_per_px=positive(about.get("um_per_px")),
-        ventral_side=ventral_side_of(about.get("ventral_side")),
+        fps=positive(true_rate(tracking.time_s, positive(metadata.get("fps")))),
+        um_per_px=positive(metadata.get("um_per_px")),
+        ventral_side=ventral_side_of(metadata.get("ventral_side")),
         ticks=ticks,
     )
 
 
-def _whole(tracking: Tracking) -> Tracking:
+def _validated(tracking: Tracking) -> Tracking:
     """Raise ValueError unless the arrays fit each other."""
     count = len(checked(tracking).time_s)
     shapes: list[tuple[np.ndarray | None, tuple[int, ...]]] = [
@@ -70,7 +70,8 @@ def _whole(tracking: Tracking) -> Tracking:
     if any(values is not None and values.shape != shape for values, shape in shapes):
         raise ValueError("its arrays do not fit each other")
     if any(
-        values is not None and (abs(values.astype(float)) > FURTHEST).any() for values, _ in shapes
+        values is not None and (abs(values.astype(float)) > MAX_MAGNITUDE).any()
+        for values, _ in shapes
     ):
         raise ValueError("it has impossibly large numbers")
     for outline in [tracking.lawn, *(well.outline for well in tracking.wells)]:

@@ -44,8 +44,10 @@ def read_sleap_hdf5(path: Path) -> TracksFile:
             for own in dataset[part].transpose(order):
                 frames.append(np.flatnonzero(np.isfinite(own).any(axis=(1, 2))))
                 poses.append(own[frames[-1]])
-        called = file.texts("track_names") if "track_names" in file else []
-    numbers, notes = track_numbers(called if len(called) == len(poses) else [""] * len(poses))
+        track_names = file.texts("track_names") if "track_names" in file else []
+    numbers, notes = track_numbers(
+        track_names if len(track_names) == len(poses) else [""] * len(poses)
+    )
     return from_keypoints(
         path,
         names=names,
@@ -65,7 +67,7 @@ def read_sleap_csv(path: Path) -> TracksFile:
     nodes = [name[:-2] for name in names if name.endswith(".x")]
     if absent := [node for node in nodes if f"{node}.y" not in names]:
         raise InputError(path, f"it has no column {absent[0]}.y", "Export it again")
-    body = table.body(text=[at for at, name in enumerate(names) if name in TRACK_COLUMNS])
+    body = table.body(text=[i for i, name in enumerate(names) if name in TRACK_COLUMNS])
     points = body.numbers([names.index(f"{node}.{axis}") for node in nodes for axis in "xy"])
     track, notes = read_track_column(body)
     return from_keypoints(

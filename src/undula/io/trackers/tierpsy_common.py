@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from undula.io.trackers.hdf5_input import Hdf5Input, opened
-from undula.io.trackers.tracks_file import FURTHEST, polygon_of, positive, ventral_side_of
+from undula.io.trackers.tracks_file import MAX_MAGNITUDE, polygon_of, positive, ventral_side_of
 from undula.model.errors import InputError
 from undula.model.recording import VentralSide
 from undula.model.tracking import Region, Tracking
@@ -27,7 +27,7 @@ _KEY_DATASETS = (
     "coordinates",
 )
 
-EXPORT_MARK = "undula_recording"
+EXPORT_ATTRIBUTE = "undula_recording"
 """The attribute of a file that Undula wrote, which holds the recording's id."""
 
 
@@ -44,7 +44,7 @@ def key_dataset_test(*names: str) -> Callable[[Path], bool]:
 
 def is_exported(file: Hdf5Input) -> bool:
     """Return whether Undula wrote the file, so that a rate or scale of 1 is meant."""
-    return file.attribute("", EXPORT_MARK) is not None
+    return file.attribute("", EXPORT_ATTRIBUTE) is not None
 
 
 def stated_rate(file: Hdf5Input, node: str) -> float | None:
@@ -54,8 +54,8 @@ def stated_rate(file: Hdf5Input, node: str) -> float | None:
         return positive(file.attribute(node, "fps")) if timed else None
     rates = [file.attribute(node, "fps"), file.attribute(node, "expected_fps")]
     stamps = file.column("timestamp/time").astype(float)
-    if len(steps := np.diff(np.where(abs(stamps) < FURTHEST, stamps, np.nan))):
-        step = float(np.median(steps))
+    if len(stamps) > 1:
+        step = float(np.median(np.diff(np.where(abs(stamps) < MAX_MAGNITUDE, stamps, np.nan))))
         rates.insert(0, 1 / step if 0 < step <= 1 else None)
     return next((rate for rate in map(positive, rates) if rate not in (None, 1)), None)
 
@@ -76,7 +76,7 @@ def stated_side(file: Hdf5Input, node: str) -> VentralSide:
 
 
 def camera_ticks(file: Hdf5Input, count: int) -> np.ndarray:
-    """Return each of `count` frames' place on the camera's count, which skips dropped frames."""
+    """Return the camera's numbers of `count` frames, which skip dropped frames."""
     raw = file.column("timestamp/raw")[:count].astype(float)
     if len(raw) < max(count, 1) or not (abs(raw) < 2**61).all() or (np.diff(raw) < 0).any():
         return np.arange(count)
@@ -113,8 +113,10 @@ def with_wells(tracking: Tracking, wells: list[Region]) -> Tracking:
     high = np.array([well.outline.max(axis=0) for well in wells])
     tracks = []
     for track in tracking.tracks:
-        places = track.centroid[:: len(track) // 200 + 1, None]
-        visits = Counter(np.nonzero(((places >= low) & (places <= high)).all(axis=2))[1].tolist())
+        positions = track.centroid[:: len(track) // 200 + 1, None]
+        visits = Counter(
+            np.nonzero(((positions >= low) & (positions <= high)).all(axis=2))[1].tolist()
+        )
         well = wells[visits.most_common(1)[0][0]].name if visits else None
         tracks.append(replace(track, well=well))
     return replace(tracking, tracks=tracks, wells=wells)

@@ -19,7 +19,7 @@ from undula.io.trackers.tierpsy_common import (
     stated_scale,
     stated_side,
 )
-from undula.io.trackers.tracks_file import FURTHEST
+from undula.io.trackers.tracks_file import MAX_MAGNITUDE
 from undula.io.trackers.worm_tracker import StageLog, parse_stage_settings
 from undula.io.video.frames import FileFrames, spread
 from undula.io.video.timing import true_rate
@@ -29,13 +29,15 @@ from undula.model.limits import check_frame_size, check_length
 
 
 def _rises(time_s: np.ndarray) -> bool:
-    return bool((abs(time_s.astype(float)) < FURTHEST).all() and (np.diff(time_s) > 1e-6).all())
+    return bool(
+        (abs(time_s.astype(float)) < MAX_MAGNITUDE).all() and (np.diff(time_s) > 1e-6).all()
+    )
 
 
 def _is_deflated(mask: h5py.Dataset) -> bool:
     """Return whether each frame is one zlib stream. Shuffling single bytes changes nothing."""
     layout = mask.id.get_create_plist()
-    filters = [layout.get_filter(place)[0] for place in range(layout.get_nfilters())]
+    filters = [layout.get_filter(index)[0] for index in range(layout.get_nfilters())]
     others = [each for each in filters if each not in (FILTER_SHUFFLE, FILTER_FLETCHER32)]
     return mask.chunks == (1, *mask.shape[1:]) and others == [FILTER_DEFLATE]
 
@@ -88,8 +90,8 @@ class MaskedVideo(FileFrames):
             self._log = None
             if "xml_info" in file and len(log := file.column("stage_log")):
                 scales = parse_stage_settings(path, file.texts("xml_info")[0])
-                places = np.stack([log["stage_x"], log["stage_y"]], axis=1).astype(float)
-                self._log = StageLog(log["stage_time"].astype(float), places, scales)
+                stage = np.stack([log["stage_x"], log["stage_y"]], axis=1).astype(float)
+                self._log = StageLog(log["stage_time"].astype(float), stage, scales)
                 self.um_per_px = self._log.um_per_px
 
     @cached_property

@@ -27,7 +27,7 @@ _LABELS = {
     "well_name": "well",
     "is_good_well": "is_good_well",
 }
-_ABBREVIATIONS = {"vel": "velocity", "ang": "angular", "rel": "relative"}
+_FULL_WORDS = {"vel": "velocity", "ang": "angular", "rel": "relative", "iqr": "IQR"}
 _UNIT_COMMENT = "# LENGTH UNIT"
 
 
@@ -72,17 +72,17 @@ def read_summary_pair(path: Path) -> Profiles:
     names = features.names
     labelled = {label: names.index(name) for name, label in _LABELS.items() if name in names}
     body = features.body(text=list(labelled.values()))
-    others = [place for place, name in enumerate(names) if name and name not in _LABELS]
+    others = [index for index, name in enumerate(names) if name and name not in _LABELS]
     # A column of words that someone added, such as a strain, is a label too.
-    added = [place for place in others if place in body.text and _is_text(body.text[place])]
+    added = [index for index in others if index in body.text and _is_text(body.text[index])]
     measured = sorted({*others} - {*added})
-    labels = pd.DataFrame({label: body.text[place] for label, place in labelled.items()})
+    labels = pd.DataFrame({label: body.text[index] for label, index in labelled.items()})
     labels = labels.map(lambda cell: re.sub(r"[.,]0+$", "", cell.strip()))
     if "midlines" in labelled:
         counts = body.numbers([labelled["midlines"]])[:, 0]
         labels["midlines"] = [f"{count:.0f}" if np.isfinite(count) else "" for count in counts]
-    for place in added:
-        labels[names[place]] = body.text[place]
+    for index in added:
+        labels[names[index]] = body.text[index]
     files = _files(filenames)
     if unlisted := sorted(set(labels["file_id"]) - set(files)):
         cause = f"it does not list the file_id {unlisted[0]!r} of {features.grid.path.name}"
@@ -98,10 +98,8 @@ def read_summary_pair(path: Path) -> Profiles:
     labels["is_good"] = [files[key][1] for key in labels["file_id"]]
     labels["length_unit"] = (comments.get(_UNIT_COMMENT) or ["unknown"])[0]
     columns = [
-        "_".join(_ABBREVIATIONS.get(word, word) for word in names[place].split("_")).replace(
-            "_iqr", "_IQR"
-        )
-        for place in measured
+        "_".join(_FULL_WORDS.get(word, word) for word in names[index].split("_"))
+        for index in measured
     ]
     values = pd.DataFrame(body.numbers(measured), columns=columns, copy=False)
     return Profiles(labels.astype(str).reset_index(drop=True), values, {})
@@ -151,15 +149,13 @@ def write_summary_pair(
     values: np.ndarray,
     length_unit: str,
 ) -> list[Path]:
-    """Write a pair for `rows`: each a place in `files`, a count of midlines, and a well."""
+    """Write a pair for `rows`: each an index in `files`, a count of midlines, and a well."""
     ending = f"summary_tierpsy_plate_{datetime.datetime.now():%Y%m%d_%H%M%S}.csv"
     features, filenames = folder / f"features_{ending}", folder / f"filenames_{ending}"
-    has_wells = any(well for _, _, well in rows)
-    header = ["file_id", "n_skeletons", *["well_name", "is_good_well"] * has_wells, *names]
-    starts = encode_rows(
-        [str(file), f"{midlines}.0", *[well or "n/a", "True"] * has_wells]
-        for file, midlines, well in rows
-    )
+    width = 4 if any(well for _, _, well in rows) else 2
+    header = [*["file_id", "n_skeletons", "well_name", "is_good_well"][:width], *names]
+    labels = ([str(file), f"{midlines}.0", well or "n/a", "True"] for file, midlines, well in rows)
+    starts = encode_rows(row[:width] for row in labels)
     numbers = encode_numbers(values.astype(np.float32)) if rows else []
     lines = encode_rows([["# FILENAMES SUMMARY FILE", str(filenames.resolve())], header])
     lines += map(b",".join, zip(starts, numbers, strict=True))
@@ -172,11 +168,11 @@ def write_summary_pair(
         [_UNIT_COMMENT, length_unit],
         ["file_id", "filename", "is_good"],
     ]
-    # Scripts read these tables with "#" as the mark of a comment, which only quotes switch off.
+    # Scripts read these tables with "#" as the start of a comment, which only quotes switch off.
     quoted = (str(file.resolve()).replace('"', '""') for file in files)
     lines = encode_rows(listing)
     lines += [
-        f'{place},"{file}",True'.encode(errors="replace") for place, file in enumerate(quoted)
+        f'{index},"{file}",True'.encode(errors="replace") for index, file in enumerate(quoted)
     ]
     write_bytes(filenames, b"\n".join(lines) + b"\n")
     return [features, filenames]

@@ -7,7 +7,7 @@ import numpy as np
 from undula.io.trackers.file_format import HDF5_SUFFIXES, FileFormat
 from undula.io.trackers.hdf5_input import Hdf5Input, opened
 from undula.io.trackers.tierpsy_common import (
-    EXPORT_MARK,
+    EXPORT_ATTRIBUTE,
     camera_ticks,
     is_exported,
     key_dataset_test,
@@ -18,14 +18,14 @@ from undula.io.trackers.tierpsy_common import (
     with_wells,
 )
 from undula.io.trackers.tracks_file import (
-    FURTHEST,
+    MAX_MAGNITUDE,
     TracksFile,
     as_midlines,
     frame_numbers,
     frame_times,
-    gather,
     polygon_of,
     positive,
+    rows_to_tracks,
     widths_between,
 )
 from undula.io.trackers.worm_tracker import image_origin
@@ -59,18 +59,10 @@ def read_skeletons(path: Path) -> TracksFile:
         if "stage_movement" in file:
             scale, offset = _stage(file, len(ticks))
         time_s = ticks / (fps or np.nan)
-        tracks = gather(
-            path,
-            track=track[kept],
-            frame=frame[kept],
-            time_s=time_s,
-            unit="px",
-            space="image",
-            smoothed=False,
-            refuse_repeats=False,
-            **columns,
+        tracks = rows_to_tracks(
+            path, columns, track=track[kept], frame=frame[kept], time_s=time_s, unit="px"
         )
-        wells, doubts = read_wells(file)
+        wells, well_notes = read_wells(file)
         tracking = Tracking(tracks=tracks, time_s=time_s, view_offset=offset, lawn=_lawn(file))
         return TracksFile(
             tracking=with_wells(tracking, wells),
@@ -78,7 +70,7 @@ def read_skeletons(path: Path) -> TracksFile:
             um_per_px=scale,
             ventral_side=stated_side(file, _TABLE),
             ticks=None if fps or ticks.max(initial=-1) < len(ticks) else ticks.tolist(),
-            notes=notes + doubts,
+            notes=notes + well_notes,
         )
 
 
@@ -97,7 +89,7 @@ def _stage(file: Hdf5Input, count: int) -> tuple[float, np.ndarray]:
     stage = file["stage_movement/stage_vec"]
     stage = stage[np.minimum(np.arange(count), len(stage) - 1)]
     offset = (image_origin(stage, scales, rotation) / scale).reshape(count, 2)
-    return scale, np.where(abs(offset) < FURTHEST, offset, np.nan)
+    return scale, np.where(abs(offset) < MAX_MAGNITUDE, offset, np.nan)
 
 
 def read_features_n(path: Path) -> TracksFile:
@@ -114,7 +106,7 @@ def read_features_n(path: Path) -> TracksFile:
         blobs = _blobs(file, table, kept, scale or 1)
         if file.attribute(_TABLE, "is_WT2"):
             del blobs["centroid"]
-        wells, doubts = read_wells(file, scale or 1)
+        wells, well_notes = read_wells(file, scale or 1)
         frame = frame_numbers(path, stamps[kept] - start)
         tracking = _smoothed(file, _TABLE, track[kept], frame, unit, columns | blobs)
         return TracksFile(
@@ -122,7 +114,7 @@ def read_features_n(path: Path) -> TracksFile:
             fps=stated_rate(file, _TABLE),
             um_per_px=scale,
             ventral_side=stated_side(file, _TABLE),
-            notes=notes + doubts,
+            notes=notes + well_notes,
         )
 
 
@@ -157,16 +149,15 @@ def _smoothed(
     columns: dict[str, np.ndarray],
 ) -> Tracking:
     time_s = frame_times(frame, stated_rate(file, node))
-    tracks = gather(
+    tracks = rows_to_tracks(
         file.path,
+        columns,
         track=track.astype(np.int64),
         frame=frame,
         time_s=time_s,
         unit=unit,
         space="plate",
         smoothed=True,
-        refuse_repeats=False,
-        **columns,
     )
     return Tracking(tracks=tracks, time_s=time_s, lawn=_lawn(file))
 
@@ -244,7 +235,7 @@ def _lawn(file: Hdf5Input) -> np.ndarray | None:
 
 def _exported_id(path: Path) -> str | None:
     with opened(path) as file:
-        return file.attribute("", EXPORT_MARK)
+        return file.attribute("", EXPORT_ATTRIBUTE)
 
 
 FEATURES_N = FileFormat(

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from imagecodecs import deflate_encode
 
 from undula.io.atomic import replacing
-from undula.io.trackers.tierpsy_common import EXPORT_MARK
-from undula.io.trackers.tracks_file import wound
+from undula.io.trackers.tierpsy_common import EXPORT_ATTRIBUTE
+from undula.io.trackers.tracks_file import with_winding
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
 from undula.model.track import SILHOUETTE_MEASURES, LengthUnit, Track
@@ -55,9 +54,11 @@ def write_features_n(
     unknown = np.full(len(rows), np.nan, np.float32)
     outline = np.concatenate([outline_of(track) for track in tracks])
     if recording.ventral_side != "unknown":  # the ventral side comes first
-        outline = wound(outline, clockwise=recording.ventral_side == "clockwise")
+        outline = with_winding(outline, clockwise=recording.ventral_side == "clockwise")
     with replacing(path) as temporary, h5py.File(temporary, "w") as file:
-        _mark(file, CLASS="GROUP", PYTABLES_FORMAT_VERSION="2.1", **{EXPORT_MARK: recording.id})
+        _set_text(
+            file, CLASS="GROUP", PYTABLES_FORMAT_VERSION="2.1", **{EXPORT_ATTRIBUTE: recording.id}
+        )
         trajectories = {
             "timestamp_raw": tick,
             "timestamp_time": (tick / (fps or 1)).astype(np.float32),
@@ -77,7 +78,7 @@ def write_features_n(
         table.attrs.update(fps=fps or 1.0, expected_fps=fps or 1.0, microns_per_pixel=scale)
         is_bright = tracking.scene is not None and tracking.scene.polarity == "bright"
         table.attrs.update(is_WT2=np.uint8(0), is_light_background=int(not is_bright))
-        _mark(
+        _set_text(
             table,
             time_units="seconds" if fps else "frames",
             xy_units="micrometers" if unit == "um" else "pixels",
@@ -89,7 +90,7 @@ def write_features_n(
             columns[name] = np.concatenate([unknown[:0], *(each.columns[name] for each in series)])
         _table(file, "timeseries_data", columns)
         _table(file, "blob_features", _blob_columns(centroid, blobs, unknown))
-        _mark(file.create_group("coordinates"), CLASS="GROUP")
+        _set_text(file.create_group("coordinates"), CLASS="GROUP")
         _array(file, "coordinates/skeletons", midline)
         _array(file, "coordinates/ventral_contours", outline[:, 0])
         _array(file, "coordinates/dorsal_contours", outline[:, 1])
@@ -166,35 +167,28 @@ def _text(words: Sequence[str]) -> np.ndarray:
     return np.array([word.encode() for word in words], "S")
 
 
-def _mark(node: h5py.HLObject, **attributes: str) -> None:
+def _set_text(node: h5py.HLObject, **attributes: str) -> None:
     node.attrs.update({name: np.bytes_(text.encode()) for name, text in attributes.items()})
 
 
-def _packed(file: h5py.File, name: str, values: np.ndarray) -> h5py.Dataset:
-    """Store values shuffled and deflated, by libdeflate, which is twice as fast as HDF5's zlib."""
+def _compressed(file: h5py.File, name: str, values: np.ndarray) -> h5py.Dataset:
     rest = values.shape[1:]
-    chunk = np.zeros((_CHUNK_ROWS, *rest), values.dtype)
-    layout = {"maxshape": (None, *rest), "chunks": chunk.shape, "shuffle": True}
-    dataset = file.create_dataset(name, values.shape, values.dtype, compression="gzip", **layout)
-    for start in range(0, len(values), _CHUNK_ROWS):
-        chunk[: len(values) - start] = values[start : start + _CHUNK_ROWS]
-        shuffled = chunk.view(np.uint8).reshape(-1, chunk.itemsize).T.tobytes()
-        dataset.id.write_direct_chunk((start, *[0] * len(rest)), deflate_encode(shuffled, 1))
-    return dataset
+    layout = {"maxshape": (None, *rest), "chunks": (_CHUNK_ROWS, *rest), "shuffle": True}
+    return file.create_dataset(name, data=values, compression="gzip", compression_opts=1, **layout)
 
 
 def _array(file: h5py.File, name: str, values: np.ndarray) -> None:
-    dataset = _packed(file, name, values.astype(np.float32, copy=False))
+    dataset = _compressed(file, name, values.astype(np.float32, copy=False))
     dataset.attrs["EXTDIM"] = np.int32(0)
-    _mark(dataset, CLASS="EARRAY", VERSION="1.1")
+    _set_text(dataset, CLASS="EARRAY", VERSION="1.1")
 
 
 def _table(file: h5py.File, name: str, columns: Mapping[str, np.ndarray]) -> h5py.Dataset:
     rows = np.rec.fromarrays(
         list(columns.values()), [(name, each.dtype) for name, each in columns.items()]
     )
-    dataset = _packed(file, name, rows)
+    dataset = _compressed(file, name, rows)
     dataset.attrs["NROWS"] = np.int64(len(rows))
-    fields = {f"FIELD_{place}_NAME": column for place, column in enumerate(columns)}
-    _mark(dataset, CLASS="TABLE", VERSION="2.7", **fields)
+    fields = {f"FIELD_{index}_NAME": column for index, column in enumerate(columns)}
+    _set_text(dataset, CLASS="TABLE", VERSION="2.7", **fields)
     return dataset

@@ -1,24 +1,22 @@
 """What every reader of tracks yields, and how rows of a file become tracks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
+from undula.io.tabular.tracks import tracks_frame
 from undula.model.errors import InputError
 from undula.model.limits import MAX_FRAMES, check_objects
 from undula.model.recording import VentralSide
 from undula.model.track import POINTS, Flag, LengthUnit, Track
 from undula.model.tracking import Tracking
+from undula.posture.polyline import resample
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FURTHEST = 1e12
+MAX_MAGNITUDE = 1e12
 """No coordinate or time is so large."""
 UNKNOWN_HEAD = 0.5
 """The `Track.head_confidence` of a midline whose file does not say which end is the head."""
@@ -26,7 +24,7 @@ UNKNOWN_HEAD = 0.5
 # Gaps become rows, so a few far-apart frame numbers could otherwise ask for any amount of memory.
 _ROWS_PER_GIVEN_ROW = 30
 _SPARE_ROWS = 300_000
-_FEWEST_FOR_POSTURE = 5
+_MIN_POINTS_FOR_POSTURE = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,7 +36,7 @@ class TracksFile:
     um_per_px
         The scale of the video. Each track's `unit` says whether it has been applied.
     ticks
-        Without a frame rate, each frame's place on the camera's count, if it skipped any.
+        Without a frame rate, the camera's number of each frame, if it skipped any.
     notes
         Sentences for the user about how the file was read.
     """
@@ -57,8 +55,6 @@ class TracksFile:
 
     def to_frame(self, *, points: bool = False) -> pd.DataFrame:
         """Return a row per track and frame, or with `points`, per point of a midline."""
-        from undula.io.tabular.tracks import tracks_frame
-
         return tracks_frame(self.tracks, points=points)
 
 
@@ -77,7 +73,7 @@ def positive(value: object) -> float | None:
 def polygon_of(points: object) -> np.ndarray:
     """Return the outline of a well or a lawn, and raise ValueError if it is none."""
     corners = np.array(points, float)
-    if corners.shape[1:] != (2,) or len(corners) < 3 or not (abs(corners) < FURTHEST).all():
+    if corners.shape[1:] != (2,) or len(corners) < 3 or not (abs(corners) < MAX_MAGNITUDE).all():
         raise ValueError("an outline is not three or more points")
     return corners
 
@@ -98,14 +94,15 @@ def track_numbers(names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
         own = np.array(names, np.int64)
         if len(set(own.tolist())) == len(names):
             return own, []
-    shown = ", ".join(f"{name!r} is {place}" for place, name in enumerate(names[:3], 1))
-    note = f"Tracks are numbered in the file's order: {shown}{', and so on' * (len(names) > 3)}."
+    shown = ", ".join(f"{name!r} is {number}" for number, name in enumerate(names[:3], 1))
+    more = ", and so on" if len(names) > 3 else ""
+    note = f"Tracks are numbered in the file's order: {shown}{more}."
     return np.arange(1, len(names) + 1), [note] if any(names) else []
 
 
 def few_points_note(count: int) -> list[str]:
-    """Return a doubt about midlines of `count` points, if there is one."""
-    if not 2 <= count < _FEWEST_FOR_POSTURE:
+    """Return a warning about midlines of `count` points, if there is one."""
+    if not 2 <= count < _MIN_POINTS_FOR_POSTURE:
         return []
     return [f"The midlines have only {count} points, so length and bends are underestimated."]
 
@@ -119,10 +116,8 @@ def as_midlines(curves: np.ndarray) -> np.ndarray:
     whole = np.isfinite(curves).all(axis=(1, 2))
     if count < 2 or not whole.any():
         return out
-    from undula.posture.polyline import resample
-
     curves = curves[whole]
-    if _FEWEST_FOR_POSTURE <= count < POINTS // 2:
+    if _MIN_POINTS_FOR_POSTURE <= count < POINTS // 2:
         curves = _spline_weights(curves[:: len(curves) // 2000 + 1]) @ curves
     out[whole] = resample(curves, POINTS)
     return out
@@ -130,25 +125,19 @@ def as_midlines(curves: np.ndarray) -> np.ndarray:
 
 def _spline_weights(curves: np.ndarray) -> np.ndarray:
     """Straight lines between a few points would put all the curvature into the corners."""
+    from scipy.interpolate import CubicSpline
+
     steps = np.median(np.linalg.norm(np.diff(curves, axis=1), axis=2), axis=0)
     knots = np.append(0, np.cumsum(np.maximum(steps, 0.01 * steps.max() or 1)))
-    knots /= knots[-1]
-    starts = np.append(0, knots[1:-1])
-
-    def terms(places: np.ndarray) -> np.ndarray:
-        cubes = np.maximum(places[:, None] - starts, 0) ** 3
-        return np.column_stack([places[:, None] ** [0, 1, 2], cubes])
-
-    # This is SciPy's CubicSpline, whose import takes longer than reading most files.
-    ends = np.eye(len(knots) + 2)[[4, -1]]  # not a knot
-    if len(knots) < 7:  # free ends overshoot with so few, so they are held straight
-        ends = np.array([np.r_[0, 0, 2, 6 * np.maximum(end - starts, 0)] for end in (0, 1)])
-    solution = np.linalg.inv(np.vstack([terms(knots), ends]))[:, : len(knots)]
-    return terms(np.linspace(0, 1, 2 * POINTS)) @ solution
+    # With few points, free ends overshoot, so they are held straight.
+    ends = "natural" if len(knots) < 7 else "not-a-knot"
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type=ends)
+    return spline(np.linspace(0, knots[-1], 2 * POINTS))
 
 
-def gather(
+def rows_to_tracks(
     path: Path,
+    columns: dict[str, np.ndarray],
     *,
     track: np.ndarray,
     frame: np.ndarray,
@@ -157,18 +146,17 @@ def gather(
     space: Literal["image", "plate"] = "image",
     smoothed: bool = False,
     refuse_repeats: bool = False,
-    **columns: np.ndarray,
 ) -> list[Track]:
     """Sort rows into tracks, with rows of NaN for the frames that a track skips.
 
     Parameters
     ----------
+    columns
+        Arrays of `Track` by name, with the rows of `track` and `frame`. ``midline`` is needed.
     time_s
         The time of every frame of the recording.
     refuse_repeats
         Otherwise the first of several rows for one track and frame counts.
-    columns
-        Arrays of `Track` by name, with the rows of `track` and `frame`. ``midline`` is needed.
     """
     if not len(frame):
         return []
@@ -181,8 +169,8 @@ def gather(
     order = order[~repeats]
     ids, starts, owner = np.unique(track[order], return_index=True, return_inverse=True)
     frames = frame[order]
-    crowds = np.bincount(frames - frames.min())
-    check_objects(path, int(frames.min() + crowds.argmax()), int(crowds.max()))
+    per_frame = np.bincount(frames - frames.min())
+    check_objects(path, int(frames.min() + per_frame.argmax()), int(per_frame.max()))
     first = frames[starts]
     sizes = np.maximum.reduceat(frames, starts) - first + 1
     if sizes.sum() > _ROWS_PER_GIVEN_ROW * len(frames) + _SPARE_ROWS:
@@ -216,17 +204,17 @@ def _complete(rows: Track, *, head_is_given: bool) -> None:
     """Blank partial midlines, and give every row a centroid or a flag."""
     with np.errstate(invalid="ignore", over="ignore"):
         middle = np.full(POINTS, 1 / POINTS) @ rows.midline
-    lacking = ~(np.abs(middle) < FURTHEST).all(axis=1)
+    lacking = ~(np.abs(middle) < MAX_MAGNITUDE).all(axis=1)
     middle[lacking] = rows.midline[lacking] = rows.width[lacking] = np.nan
     if rows.outline is not None:
         rows.outline[lacking] = np.nan
-    unplaced = ~(np.abs(rows.centroid) < FURTHEST).all(axis=1)
-    rows.centroid[unplaced] = middle[unplaced]
+    no_centroid = ~(np.abs(rows.centroid) < MAX_MAGNITUDE).all(axis=1)
+    rows.centroid[no_centroid] = middle[no_centroid]
     if not head_is_given:
         rows.head_confidence[:] = 1
     rows.head_confidence[lacking] = np.nan
     unexplained = lacking & (rows.flags & ~np.uint16(Flag.POSITION_UNKNOWN) == 0)
-    reasons = np.where(unplaced[unexplained], Flag.NOT_SEEN, Flag.POOR_FIT)
+    reasons = np.where(no_centroid[unexplained], Flag.NOT_SEEN, Flag.POOR_FIT)
     rows.flags[unexplained] |= reasons.astype(np.uint16)
 
 
@@ -244,7 +232,7 @@ def widths_between(midline: np.ndarray, outline: np.ndarray) -> np.ndarray:
         return np.abs(x * across[..., 1] - y * across[..., 0]) / np.sqrt(x * x + y * y)
 
 
-def wound(outline: np.ndarray, *, clockwise: bool) -> np.ndarray:
+def with_winding(outline: np.ndarray, *, clockwise: bool) -> np.ndarray:
     """Order each pair of sides so that down one and up the other runs this way in the image."""
     ring = np.concatenate([outline[:, 0], outline[:, 1, ::-1]], axis=1)
     x, y = (ring - ring[:, :1]).transpose(2, 0, 1)

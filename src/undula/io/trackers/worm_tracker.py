@@ -20,10 +20,10 @@ from undula.model.frames import Frame
 from undula.model.wording import counted
 
 # How far the log's clock may be from the video's, and one move from where that puts it.
-_MOST_LAG_S = 1.0
-_MOST_STRAY_S = 0.5
-# A move must change the picture this many times as much as the worm and the noise do.
-_LEAST_PEAK = 2.0
+_MAX_LAG_S = 1.0
+_MAX_DEVIATION_S = 0.5
+# A move must change the image this many times as much as the worm and the noise do.
+_MIN_PEAK = 2.0
 _MAX_SETTINGS_BYTES = 5_000_000
 
 
@@ -57,7 +57,7 @@ class StageLog:
     """Where the stage went, about when, and how its axes relate to the camera's."""
 
     time_s: np.ndarray
-    places_um: np.ndarray
+    positions_um: np.ndarray
     scales: np.ndarray
 
     @property
@@ -71,7 +71,7 @@ class StageLog:
         angle = math.pi / 4 - abs(slope)
         cosine, sine = math.cos(angle), math.sin(angle)
         rotation = np.array([[cosine, -sine], [sine, cosine]])
-        return image_origin(self.places_um, self.scales, rotation)
+        return image_origin(self.positions_um, self.scales, rotation)
 
     def align(
         self, path: Path, frames: Iterable[tuple[float, np.ndarray]], notes: list[str]
@@ -93,9 +93,9 @@ class StageLog:
         logged, origins = logged[moved][1:], origins[moved]
         logged = logged[logged <= time_s[-1]]
         spans, unseen = _moves(logged, time_s, change)
-        place = np.zeros(len(time_s) + 1, int)
-        np.add.at(place, spans[:, 0], 1)
-        result = origins[np.cumsum(place[:-1])]
+        moves = np.zeros(len(time_s) + 1, int)
+        np.add.at(moves, spans[:, 0], 1)
+        result = origins[np.cumsum(moves[:-1])]
         for first, end in spans:
             result[first:end] = np.nan
         if unseen:
@@ -113,7 +113,7 @@ def _changes(frames: Iterable[tuple[float, np.ndarray]]) -> tuple[np.ndarray, np
         small = image[::3, ::3].astype(np.float32)
         change = 0.0
         if before is not None and before.shape == small.shape:
-            # The edge of a mask moves with the worm, and would drown everything else.
+            # The edge of a mask moves with the worm, and would hide everything else.
             both = (small > 0) & (before > 0)
             change = float((small - before)[both].var()) if both.any() else 0.0
         times.append(time_s)
@@ -126,22 +126,22 @@ def _moves(logged: np.ndarray, time_s: np.ndarray, change: np.ndarray) -> tuple[
     """Return the first frame of each move and the first after it, and how many were not seen."""
     if not len(logged):
         return np.empty((0, 2), int), 0
-    calm = float(np.median(change))
-    lags = np.linspace(-_MOST_LAG_S, _MOST_LAG_S, 101)
+    baseline = float(np.median(change))
+    lags = np.linspace(-_MAX_LAG_S, _MAX_LAG_S, 101)
     fits = np.array([np.interp(logged + lag, time_s, np.sqrt(change)).sum() for lag in lags])
     # Regular moves fit almost as well one move later, so a smaller lag is preferred.
-    expected = logged + lags[np.argmax(fits * (1 - 0.2 * np.abs(lags) / _MOST_LAG_S))]
+    expected = logged + lags[np.argmax(fits * (1 - 0.2 * np.abs(lags) / _MAX_LAG_S))]
     between = np.r_[-np.inf, (expected[1:] + expected[:-1]) / 2, np.inf]
-    lows = np.searchsorted(time_s, np.maximum(between[:-1], expected - _MOST_STRAY_S))
-    highs = np.searchsorted(time_s, np.minimum(between[1:], expected + _MOST_STRAY_S))
+    lows = np.searchsorted(time_s, np.maximum(between[:-1], expected - _MAX_DEVIATION_S))
+    highs = np.searchsorted(time_s, np.minimum(between[1:], expected + _MAX_DEVIATION_S))
     spans, unseen = [], 0
     for low, high in zip(lows, highs, strict=True):
         peak = change[low:high].max(initial=0)
-        if peak <= _LEAST_PEAK * calm:
+        if peak <= _MIN_PEAK * baseline:
             spans.append((low, high))
             unseen += 1
             continue
-        level = max(calm + 0.1 * (peak - calm), 1.5 * calm)
+        level = max(baseline + 0.1 * (peak - baseline), 1.5 * baseline)
         busy = low + np.flatnonzero(change[low:high] > level)
         first, end = busy[0], busy[-1] + 1
         while end < len(change) and change[end] > level:
@@ -155,18 +155,18 @@ def _read_log(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the times and positions in a ``.log.csv``."""
     table = open_csv(path, lambda names: "media_time" in names)
     wanted = ("media_time", "location_type", "centroid/stage/speed_x", "centroid/stage/speed_y")
-    places = [
-        next((place for place, name in enumerate(table.names) if name.startswith(start)), -1)
+    names = table.names if table else []
+    columns = [
+        next((index for index, name in enumerate(names) if name.startswith(start)), -1)
         for start in wanted
-        if table
     ]
-    if table is None or -1 in places:
+    if table is None or -1 in columns:
         cause = "it lacks the columns of a stage log, such as Media Time"
         raise InputError(path, cause, "Copy it again from the tracker")
-    clock, kind, *axes = places
+    clock, kind, *axes = columns
     # The tracker leaves rows unfinished, the last one too.
-    body = table.body(text=places, may_be_cut=True)
-    rows = zip(*(body.text[place] for place in (kind, clock, *axes)), strict=True)
+    body = table.body(text=columns, may_be_cut=True)
+    rows = zip(*(body.text[column] for column in (kind, clock, *axes)), strict=True)
     body = body[np.array([all(row) and row[0].strip().upper() == "STAGE" for row in rows], bool)]
     times = []
     for row, text in zip(body.text.index, body.text[clock], strict=True):
@@ -189,11 +189,11 @@ class StageVideo(FileFrames):
         settings, log = (
             path if path and path.stat().st_size else None for path in stage_files(video.path)
         )
-        times, places = _read_log(log) if log else (np.empty(0), np.empty((0, 2)))
+        times, positions = _read_log(log) if log else (np.empty(0), np.empty((0, 2)))
         if settings:
             with settings.open("rb") as file:
                 scales = parse_stage_settings(settings, file.read(_MAX_SETTINGS_BYTES))
-            stage = StageLog(times, places, scales)
+            stage = StageLog(times, positions, scales)
             self.um_per_px = stage.um_per_px
             self._log = stage if len(times) else None
         if self._log is None:

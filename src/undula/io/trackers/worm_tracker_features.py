@@ -15,8 +15,8 @@ from undula.io.trackers.tracks_file import (
     as_midlines,
     frame_numbers,
     frame_times,
-    gather,
     positive,
+    rows_to_tracks,
     ventral_side_of,
 )
 from undula.model.errors import InputError
@@ -114,7 +114,7 @@ def _tracks(path: Path, field: Lookup) -> TracksFile:
     fps = positive(field(f"{_RESOLUTION}/fps"))
     scales = [field(f"{_RESOLUTION}/micronsPerPixels/{axis}") for axis in "xy"]
     known = all(isinstance(scale, float) for scale in scales)
-    # The ventral side is as seen in the video, but the stage's axes may mirror the picture.
+    # The ventral side is as seen in the video, but the stage's axes may mirror the image.
     if known and scales[0] * scales[1] < 0:
         curves[..., 1] *= -1
         notes.append("The stage's axes mirror the video, so y is negated to keep the ventral side.")
@@ -124,15 +124,15 @@ def _tracks(path: Path, field: Lookup) -> TracksFile:
         for code, flag in _FLAGS.items():
             flags[codes == code] = flag
     time_s = frame_times(frame, fps)
-    tracks = gather(
+    columns = {"midline": as_midlines(curves), "flags": flags}
+    tracks = rows_to_tracks(
         path,
+        columns,
         track=np.ones_like(frame),
         frame=frame,
         time_s=time_s,
         unit="um",
         space="plate",
-        midline=as_midlines(curves),
-        flags=flags,
     )
     return TracksFile(
         tracking=Tracking(tracks=tracks, time_s=time_s),

@@ -39,10 +39,12 @@ _OPENING = {
 }
 # A frame may be larger than the header says.
 _DECODING = {"max_pixels": str(MAX_PIXELS)}
+# So many pixels decode quickly enough to sample from every frame.
+_CHEAP_PIXELS = 400_000_000
 
 
 class Decoder:
-    """An open video, decoded on one thread. Damage is passed over and noted in `faults`.
+    """An open video, decoded on one thread. Damage is skipped and noted in `faults`.
 
     Parameters
     ----------
@@ -138,11 +140,11 @@ class Decoder:
                 yield from frames
         self.codec.flush_buffers()
 
-    def sparing(self, packets: Iterable[av.Packet], wanted: Container[int]) -> Iterator[av.Packet]:
+    def skipping(self, packets: Iterable[av.Packet], wanted: Container[int]) -> Iterator[av.Packet]:
         """Pass packets on to `decode`, which then skips those that no wanted stamp can need."""
         for packet in packets:
-            is_spare = packet.pts is not None and packet.pts not in wanted
-            self.codec.skip_frame = "NONREF" if is_spare else "DEFAULT"
+            is_unwanted = packet.pts is not None and packet.pts not in wanted
+            self.codec.skip_frame = "NONREF" if is_unwanted else "DEFAULT"
             yield packet
 
     def timed(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
@@ -198,10 +200,7 @@ def _first_plane(frame: av.VideoFrame, dtype: type) -> np.ndarray:
     return image
 
 
-_CHEAP_PIXELS = 400_000_000
-
-
-def by_seeking(decoder: Decoder, count: int, duration_s: float) -> list[np.ndarray]:
+def sample_by_seeking(decoder: Decoder, count: int, duration_s: float) -> list[np.ndarray]:
     """Return the keyframes nearest to evenly spaced times, without reading the whole file."""
     images: dict[int | None, np.ndarray] = {}
     with suppress(av.FFmpegError):
@@ -215,14 +214,14 @@ def by_seeking(decoder: Decoder, count: int, duration_s: float) -> list[np.ndarr
     return list(images.values())
 
 
-def by_runs(
+def sample_runs(
     decoder: Decoder, runs: list[tuple[int, list[int]]], stamps: list[int | None]
 ) -> list[np.ndarray]:
     """Return the images that `plan_runs` chose, given the stamp of every packet."""
     images, position, packets = [], 0, decoder.packets()
     for (start, wanted), (end, _) in pairwise([*runs, (len(stamps), [])]):
-        # In an open group, the first frames after the keyframe are shown before it, and lean on the
-        # group before.
+        # In an open group, the first frames after the keyframe are shown before it, and depend on
+        # the group before.
         key, early = stamps[start] or 0, 0
         while start + early + 1 < end and (stamps[start + early + 1] or key) < key:
             early += 1
@@ -230,11 +229,11 @@ def by_runs(
         run, position = islice(packets, start - position, stop - position), stop
         shown = sorted({stamp for stamp in stamps[start:stop] if stamp is not None})
         if decoder.container in STAMPED and len(shown) == stop - start:
-            kept = {shown[min(early + place, len(shown) - 1)] for place in wanted}
-            frames = (f for f in decoder.decode(decoder.sparing(run, kept)) if f.pts in kept)
+            kept = {shown[min(early + offset, len(shown) - 1)] for offset in wanted}
+            frames = (f for f in decoder.decode(decoder.skipping(run, kept)) if f.pts in kept)
         else:
             decoder.codec.skip_frame = "DEFAULT"
-            frames = (f for place, f in enumerate(decoder.decode(run)) if place in wanted)
+            frames = (f for offset, f in enumerate(decoder.decode(run)) if offset in wanted)
         # Copies, because a view would pin the decoder's colour planes and side data too.
         images += [decoder.grey(frame).copy() for frame in frames]
     return images

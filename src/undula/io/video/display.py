@@ -1,4 +1,4 @@
-"""From a picture as it is stored to the one that a player shows."""
+"""Stretching, turning and mirroring a stored image as a video player would."""
 
 from itertools import product
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Display(NamedTuple):
         return cv2.flip(image, 0) if self.reverses_y else image
 
     def matrix(self, shown_size: tuple[int, int]) -> list[list[float]]:
-        """Return the (2, 3) affine map of stored points into a picture of this width and height."""
+        """Return the (2, 3) affine map of stored points into an image of this width and height."""
         rows = np.array([[self.stretch, 0, (self.stretch - 1) / 2], [0, 1, 0]])
         rows = rows[::-1] if self.swaps_axes else rows
         for axis, reverses in enumerate([self.reverses_x, self.reverses_y]):
@@ -49,7 +49,7 @@ def display_of_video(matrix: np.ndarray, stretch: float) -> Display:
 
 
 def display_of_photo(encoded: np.ndarray) -> Display:
-    """Return what an image file's EXIF tag asks for, which OpenCV applies but does not tell."""
+    """Return what an image file's EXIF tag asks for, which OpenCV applies but does not report."""
     small = cv2.IMREAD_REDUCED_GRAYSCALE_8
     shown, stored = (cv2.imdecode(encoded, small | f) for f in (0, cv2.IMREAD_IGNORE_ORIENTATION))
     if shown is None or stored is None:

@@ -28,8 +28,8 @@ class FileFrames(ABC):
     damage
         After a full pass: why some frames could not be read, or None if all were.
     ticks
-        After a full pass of a source without a clock that skipped frames: the place of each
-        frame on the camera's count, from 0. Otherwise None.
+        After a full pass of a source without a clock that skipped frames: the camera's number
+        of each frame, from 0. Otherwise None.
     notes
         Sentences for the user about how the file was read.
     ventral_side, wells
@@ -62,8 +62,8 @@ class FileFrames(ABC):
 
     def stage_at(self, index: int) -> tuple[float, float] | None:
         """Return `Frame.stage_um` of one frame."""
-        places = self.stage_um
-        return None if places is None else (float(places[index, 0]), float(places[index, 1]))
+        stage = self.stage_um
+        return None if stage is None else (float(stage[index, 0]), float(stage[index, 1]))
 
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]:
@@ -77,7 +77,7 @@ class FileFrames(ABC):
     def starting_at(self, index: int) -> Iterator[Frame]:
         """Yield the frames of a full pass from `index` on.
 
-        A leap cannot see unreadable frames that lie before it. So a caller who knows of some
+        Seeking cannot detect unreadable frames that lie before it. So a caller who knows of some
         must set `damage` first, and then every frame is read.
         """
         if not self.damage and index < (self.seekable_count or 0):
@@ -97,7 +97,7 @@ def spread(total: int, count: int) -> list[int]:
     return np.linspace(0, total - 1, min(count, total)).round().astype(int).tolist()
 
 
-class Pictures(FileFrames):
+class IndexedImages(FileFrames):
     """A known number of separately stored images."""
 
     def __init__(self, path: Path, count: int) -> None:
@@ -137,10 +137,10 @@ class Pictures(FileFrames):
 
     def _after_seek(self, index: int) -> Iterator[Frame]:
         images = self._readable(list(range(index, self._count)))
-        for place, (position, image) in enumerate(images, start=index):
-            if position != place:
-                self.damage = f"{self._name(place)} is damaged or cut short"
-            yield Frame(place, self._times_s[position] - self._times_s[0], image)
+        for expected, (position, image) in enumerate(images, start=index):
+            if position != expected:
+                self.damage = f"{self._name(expected)} is damaged or cut short"
+            yield Frame(expected, self._times_s[position] - self._times_s[0], image)
 
     def sample(self, count: int) -> list[np.ndarray]:
         """Return up to `count` evenly spread images."""
@@ -217,7 +217,7 @@ class JoinedFrames(FileFrames):
         for part in parts:
             if part.fps and first.fps and not math.isclose(part.fps, first.fps, rel_tol=0.05):
                 cause = f"it has {part.fps:g} frames a second, and {first.path.name} {first.fps:g}"
-                raise InputError(part.path, f"{cause}, so they are not one film", _REMEDY)
+                raise InputError(part.path, f"{cause}, so they are not one recording", _REMEDY)
         self.fps = first.fps if all(part.fps for part in parts) else None
 
     @cached_property
@@ -235,7 +235,8 @@ class JoinedFrames(FileFrames):
         index, shape = index + skipped, None
         for part in self._parts[first:]:
             for frame in part.starting_at(skipped) if skipped else part:
-                if (shape := shape or frame.image.shape) != frame.image.shape:
+                shape = shape or frame.image.shape
+                if shape != frame.image.shape:
                     cause = f"its frames differ in size from those of {self.path.name}"
                     raise InputError(part.path, cause, _REMEDY)
                 yield Frame(index, self._time_s(index, start_s + frame.time_s), frame.image)
@@ -252,11 +253,12 @@ class JoinedFrames(FileFrames):
 
     @cached_property
     def _starts(self) -> list[tuple[int, float]]:
-        """The index and time at which each part starts, and the film ends; none, if unknown."""
+        """The index and time at which each part starts, and the last ends; none, if unknown."""
         starts = [(0, 0.0)]
         for part in self._parts:
             count = part.seekable_count
-            if not count or (last := next(part.starting_at(count - 1), None)) is None:
+            last = next(part.starting_at(count - 1), None) if count else None
+            if not count or last is None:
                 return []
             starts.append((starts[-1][0] + count, starts[-1][1] + self._duration_s(last)))
         return starts
@@ -267,19 +269,19 @@ class JoinedFrames(FileFrames):
         return self._starts[-1][0] if self._starts else None
 
     def _after_seek(self, index: int) -> Iterator[Frame]:
-        place = sum(start <= index for start, _ in self._starts) - 1
-        start, start_s = self._starts[place]
-        for frame in self._from(place, index - start, start, start_s):
+        part = sum(start <= index for start, _ in self._starts) - 1
+        start, start_s = self._starts[part]
+        for frame in self._from(part, index - start, start, start_s):
             self.damage = self.damage or next((p.damage for p in self._parts if p.damage), None)
             yield frame
 
     def sample(self, count: int) -> list[np.ndarray]:
         """Return up to `count` images, from each part in proportion to its length."""
         ends = np.cumsum([part.expected_count or 1 for part in self._parts])
-        places = np.searchsorted(ends, spread(ends[-1], count), side="right")
-        shares = np.bincount(places, minlength=len(self._parts)).tolist()
+        owners = np.searchsorted(ends, spread(ends[-1], count), side="right")
+        counts = np.bincount(owners, minlength=len(self._parts)).tolist()
         return [
             image
-            for part, share in zip(self._parts, shares, strict=True)
-            for image in (part.sample(share) if share else ())
+            for part, part_count in zip(self._parts, counts, strict=True)
+            for image in (part.sample(part_count) if part_count else ())
         ]

@@ -13,12 +13,12 @@ import numpy as np
 from undula.io.names import TIFF_SUFFIXES, counters
 from undula.io.timestamps import frame_times
 from undula.io.video.display import AS_STORED, Display, display_of_photo
-from undula.io.video.frames import Pictures
+from undula.io.video.frames import IndexedImages
 from undula.io.video.timing import unrounded
 from undula.model.limits import check_frame_size
 
 
-class ImageSequence(Pictures):
+class ImageSequence(IndexedImages):
     """Image files in order, which may differ in size. Their only clock is in their names."""
 
     def __init__(self, files: list[Path]) -> None:
@@ -39,7 +39,7 @@ class ImageSequence(Pictures):
 
     @cached_property
     def display(self) -> Display:
-        """What the first image's tag asks for. A phone that points down tags each image anyhow."""
+        """What the first image's tag asks for. A phone that points down tags images at random."""
         with suppress(OSError, cv2.error):
             if self.path.suffix.lower() in (".jpg", ".jpeg"):
                 return display_of_photo(_encoded(self.path))

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import tifffile
 
-from undula.io.video.frames import JoinedFrames, Pictures
+from undula.io.video.frames import IndexedImages, JoinedFrames
 from undula.io.video.timing import unrounded
 from undula.model.errors import InputError
 from undula.model.limits import MAX_PIXELS, check_frame_size, check_length
@@ -24,32 +24,32 @@ _MICROMETRES = {"nm": 1e-3, "mm": 1e3} | dict.fromkeys(
 )
 _SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600}
 _SECONDS |= {"µs": 1e-6, "ns": 1e-9}
-_MOST_CHANNELS = 7  # as many as ImageJ shows together
+_MAX_CHANNELS = 7  # as many as ImageJ shows together
 
 # The codecs that tifffile calls raise RuntimeError, and its own errors are ValueError. It computes
 # with the values of tags as they come, so a wrong type or count of them raises the rest.
 _DAMAGE = (ValueError, RuntimeError, OSError, LookupError, TypeError, ArithmeticError, struct.error)
 
 
-class TiffStack(Pictures):
+class TiffStack(IndexedImages):
     """The pages of one TIFF file, as frames.
 
     Attributes
     ----------
     plane_times_s
-        The times that an OME file lists, which may be those of a film that goes on in other files.
+        The times that an OME file lists, which may include those of later files.
     """
 
     def __init__(self, path: Path) -> None:
         self.plane_times_s = np.zeros(0)
         try:
-            with _open(path) as (tiff, complaints):
+            with _open(path) as (tiff, problems):
                 self._describe(path, tiff)
         except (*_DAMAGE, ElementTree.ParseError) as error:
             raise InputError(
                 path, f"it cannot be read as a TIFF ({error})", "Copy it again from its source"
             ) from None
-        if complaints and not self._is_unlisted:
+        if problems and not self._is_unlisted:
             self._cut = f"the file is damaged or cut short after page {self._count}"
 
     def _describe(self, path: Path, tiff: tifffile.TiffFile) -> None:
@@ -111,18 +111,18 @@ class TiffStack(Pictures):
         if len(times_s) >= self._count > 1 and (np.diff(times_s) > 0).all():
             self.fps, times_s = unrounded(times_s)
             self.plane_times_s = times_s
-            # Which of a longer film's times are this file's is not known, but their rate is.
+            # Which of a longer recording's times are this file's is not known, but their rate is.
             is_whole = len(times_s) == self._count
             self._times_s = times_s if is_whole else np.arange(self._count) / (self.fps or 1)
 
     def _check_axes(self, channels: int, depth: int, times: int) -> None:
-        # Unless told otherwise, tifffile and other writers call a film's only axis its channels.
-        is_film = channels > _MOST_CHANNELS and depth == times == 1
-        if (channels > 1 and not is_film) or (depth > 1 and times > 1):
+        # Unless told otherwise, tifffile and other writers call a video's only axis channels.
+        is_video = channels > _MAX_CHANNELS and depth == times == 1
+        if (channels > 1 and not is_video) or (depth > 1 and times > 1):
             raise InputError(
                 self.path,
                 f"it has {channels} channels, {depth} slices and {times} time points, "
-                "so its pages are not one film",
+                "so its pages are not one video",
                 "Save one channel and one slice as a stack of its own",
             )
 
@@ -159,7 +159,7 @@ class TiffStack(Pictures):
 
 
 def joined_stacks(files: list[Path]) -> JoinedFrames:
-    """Return stacks as one film, timed by the list of all its planes if one of them has that."""
+    """Return stacks as one recording, timed by the list of all planes if one of them has it."""
     stacks = [*map(TiffStack, files)]
     count = sum(stack.expected_count or 0 for stack in stacks)
     listed = (stack.plane_times_s for stack in stacks if len(stack.plane_times_s) == count)
@@ -203,7 +203,7 @@ def _check_size(path: Path, page: tifffile.TiffPage) -> None:
 
 def _decoded(path: Path, page: tifffile.TiffPage) -> np.ndarray:
     _check_size(path, page)
-    # tifffile fills a missing strip with zeros, which would pass for a picture.
+    # tifffile fills a missing strip with zeros, which would look like an image.
     if not any(page.databytecounts) or max(page.databytecounts) > page.parent.filehandle.size:
         raise ValueError("a page has no data")
     return _grey(page.asarray(maxworkers=1), page)
@@ -216,9 +216,9 @@ def _is_one_block(tiff: tifffile.TiffFile, count: int) -> bool:
         first.is_final
         and len(tiff.pages) == count
         and all(
-            (page := tiff.pages[place].aspage()).hash == first.hash
-            and page.dataoffsets[0] == first.dataoffsets[0] + place * first.nbytes
-            for place in (count // 2, count - 1)
+            (page := tiff.pages[index].aspage()).hash == first.hash
+            and page.dataoffsets[0] == first.dataoffsets[0] + index * first.nbytes
+            for index in (count // 2, count - 1)
         )
     )
 
@@ -227,24 +227,24 @@ def _full_pages(tiff: tifffile.TiffFile) -> list[int]:
     """Return the pages that are not thumbnails."""
     count = len(tiff.pages)
     if count > 1 and tiff.pages.first.is_reduced != tiff.pages[1].aspage().is_reduced:
-        return [place for place in range(count) if not tiff.pages[place].aspage().is_reduced]
+        return [index for index in range(count) if not tiff.pages[index].aspage().is_reduced]
     return list(range(count))
 
 
 @contextmanager
 def _open(path: Path) -> Iterator[tuple[tifffile.TiffFile, list[str]]]:
     """Open a file, and collect the broken structure that tifffile reports only by logging it."""
-    complaints: list[str] = []
+    problems: list[str] = []
 
     def collect(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.ERROR and "TiffPages" in record.getMessage():
-            complaints.append(record.getMessage())
+            problems.append(record.getMessage())
         return False
 
     tifffile.logger().addFilter(collect)
     try:
         with tifffile.TiffFile(path) as tiff:
-            yield tiff, complaints
+            yield tiff, problems
     finally:
         tifffile.logger().removeFilter(collect)
 

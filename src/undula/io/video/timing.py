@@ -9,9 +9,10 @@ _ROUNDING_FRAMES = 0.25
 def true_rate(time_s: np.ndarray, stated: float | None) -> float | None:
     """Return the stated rate, unless the timestamps contradict it."""
     steps = np.diff(time_s)
-    if not len(steps := steps[steps > 0]):
+    steps = steps[steps > 0]
+    if not len(steps):
         return stated
-    # The median passes over dropped frames, and the mean near it undoes a clock's rounding.
+    # The median ignores dropped frames, and the mean near it undoes a clock's rounding.
     middle = np.quantile(steps, 0.5, method="lower")
     measured = float(1 / steps[(steps > 0.45 * middle) & (steps < 1.55 * middle)].mean())
     return stated if stated and abs(measured / stated - 1) < 0.02 else float(f"{measured:.10g}")

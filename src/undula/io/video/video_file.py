@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import av
 import numpy as np
 
-from undula.io.video.decoder import MP4, STAMPED, Decoder, by_runs, by_seeking, plan_runs
+from undula.io.video.decoder import MP4, STAMPED, Decoder, plan_runs, sample_by_seeking, sample_runs
 from undula.io.video.display import AS_STORED, Display, display_of_video
 from undula.io.video.frames import FileFrames
 from undula.model.errors import InputError
@@ -20,7 +20,7 @@ from undula.model.limits import MAX_FRAMES, MAX_PIXELS, check_length
 
 _CHEAP_BYTES = 256_000_000
 # No camera's pixels are further from square, so a header that says so is wrong.
-_MOST_STRETCH = 4
+_MAX_STRETCH = 4
 
 
 class _Timeline(NamedTuple):
@@ -45,14 +45,14 @@ class Video(FileFrames):
                 self._reorder_depth = decoder.codec.reorder_depth
             self._duration_s = (decoder.file.duration or 0) / av.time_base
             count = decoder.stream.frames or round(self._duration_s * (self.fps or 0))
-            self.expected_count = count if 0 < count <= MAX_FRAMES else None  # headers lie
+            self.expected_count = count if 0 < count <= MAX_FRAMES else None  # it may be wrong
 
     @cached_property
     def display(self) -> Display:
         """What the file's rotation tag and the shape of its pixels ask for."""
         with self.open(AS_STORED) as decoder:
             stretch = float(decoder.stream.sample_aspect_ratio or 1)
-            if abs(stretch - 1) < 0.01 or not 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH:
+            if abs(stretch - 1) < 0.01 or not 1 / _MAX_STRETCH <= stretch <= _MAX_STRETCH:
                 stretch = 1.0
             # PyAV shows the tag only on a decoded frame.
             frames = decoder.decode(decoder.packets()) if self._container in STAMPED else ()
@@ -145,9 +145,9 @@ class Video(FileFrames):
             decoder.seek(key)
             origin_s, faults = decoder.seconds(int(stamps[0])), decoder.faults
             packets = dropwhile(lambda packet: packet.pts != key, decoder.packets())
-            for frame in decoder.decode(decoder.sparing(packets, wanted)):
+            for frame in decoder.decode(decoder.skipping(packets, wanted)):
                 if frame.pts is not None and frame.pts < wanted.start:
-                    faults.clear()  # these may lean on frames before the keyframe
+                    faults.clear()  # these may depend on frames before the keyframe
                 elif faults or index == len(stamps) or frame.pts != stamps[index]:
                     break
                 else:
@@ -166,14 +166,14 @@ class Video(FileFrames):
         images = []
         if self.path.stat().st_size > _CHEAP_BYTES:
             with self.open() as decoder:
-                images = by_seeking(decoder, count, self._duration_s)
+                images = sample_by_seeking(decoder, count, self._duration_s)
         if len(images) <= count // 2:
             with self.open() as decoder:
                 listed = [(p.pts, p.is_keyframe) for p in islice(decoder.packets(), MAX_FRAMES + 1)]
             check_length(self.path, len(listed))
             runs = plan_runs([is_key for _, is_key in listed], count, self._pixels or 0)
             with self.open() as decoder:
-                images = by_runs(decoder, runs, [stamp for stamp, _ in listed])
+                images = sample_runs(decoder, runs, [stamp for stamp, _ in listed])
         if not images:
             raise self._unreadable()
         return images
@@ -186,7 +186,7 @@ def truncation(path: Path, container: str) -> str | None:
         if container == "gif":
             file.seek(max(0, size - 1024))
             whole = file.read().rstrip(b"\0").endswith(b"\0;")
-            return None if whole else "the file is cut short: its end mark is missing"
+            return None if whole else "the file is cut short: its end marker is missing"
         measure = _STATED_SIZE.get(container.split(",")[0])
         stated = measure(file) if measure else 0
     if stated <= size + 1:  # some writers leave out a final padding byte

@@ -1,4 +1,4 @@
-"""How each row of a table was filmed, and which measurements that leaves comparable."""
+"""How each row of a table was recorded, and which measurements that leaves comparable."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ def aspect_of(column: str) -> str | None:
 
 
 def filming_of(labels: Mapping[str, np.ndarray], folder: ResultsFolder | None) -> Filming:
-    """Return what the rows' results folder, or else their labels, say of how they were filmed."""
+    """Return what the rows' results folder, or else their labels, say of how they were recorded."""
     filming = {aspect: _numbers(own) for name, own in labels.items() if (aspect := aspect_of(name))}
     if folder is not None:
         known = _of_recordings(folder)
@@ -78,7 +78,7 @@ def _of_recordings(folder: ResultsFolder) -> dict[str, dict[str, float | None]]:
 
 
 def affected(features: Sequence[str], aspects: Sequence[str]) -> np.ndarray:
-    """Return which features may depend on any of these aspects of the filming."""
+    """Return which features may depend on any of these recording conditions."""
     found = np.zeros(len(features), bool)
     for aspect in aspects:
         found |= _affected(tuple(features), aspect)
@@ -91,10 +91,10 @@ def _affected(features: tuple[str, ...], aspect: str) -> np.ndarray:
 
 
 def warning_of(who: str, aspects: Sequence[str], is_affected: np.ndarray) -> str:
-    """Return the sentences that say what differs in the filming, and what is left out for it."""
+    """Return the sentences that say which conditions differ, and what is left out for it."""
     return (
-        f"{who} differ in {' and '.join(ASPECTS[name] for name in aspects)}, which could pass for "
+        f"{who} differ in {' and '.join(ASPECTS[name] for name in aspects)}, which could look like "
         f"a phenotype. So {is_affected.sum():,} of {len(is_affected):,} measurements, those that "
-        "may depend on it, are not compared. Film all groups alike, or give --ignore "
+        "may depend on it, are not compared. Record all groups alike, or give --ignore "
         f"{' --ignore '.join(aspects)} to compare them anyway."
     )

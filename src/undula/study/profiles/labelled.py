@@ -39,11 +39,11 @@ class Labelled:
     control
         The control group of a results folder.
     filming
-        How each row was filmed, as far as that is known.
+        How each row was recorded, as far as that is known.
     ignored
         The columns that take no part in the design.
     notes, doubts
-        What was taken as what, and what the user should check. `progress` has been told both.
+        What was taken as what, and what the user should check. `progress` has received both.
     """
 
     name: str
@@ -84,7 +84,7 @@ class Labelled:
         return found if found == [NONE] else [*map(self.column, found)]
 
     def ignore(self, names: Names) -> None:
-        """Leave columns out of the design, and aspects of the filming out of its check."""
+        """Leave columns out of the design, and recording conditions out of its check."""
         for name in listed(names):
             if aspect := aspect_of(name):
                 self.filming.pop(aspect, None)
@@ -144,7 +144,7 @@ class Labelled:
         *,
         needs_some: bool = True,
     ) -> np.ndarray:
-        """Return which features no difference in filming between the groups could affect."""
+        """Return which features are unaffected by any difference in recording conditions."""
         filming = {name: own[rows] for name, own in self.filming.items()}
         aspects = unequal_filming(filming, design.arrange())
         is_affected = affected(features, aspects)

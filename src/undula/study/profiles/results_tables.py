@@ -74,7 +74,8 @@ def join_tables(folder: ResultsFolder, names: list[str], remarks: TableRemarks) 
 
     labels = join([table.labels for table in tables.values()]).fillna("")
     values = join([table.values for table in tables.values()])
-    units, meanings = {}, {}
+    units: dict[str, str] = {}
+    meanings: dict[str, str] = {}
     for name, table in tables.items():
         if keys[name].has_duplicates:
             cause = "it has several rows per replicate, so it cannot be joined to another table"

@@ -108,7 +108,7 @@ def open_source(
         Columns to take as such, whatever their names and cells suggest. Pass the column of the
         groups among `labels`, since it may hold numbers. None and ``none`` are skipped.
     ignore
-        Label columns, or aspects of the filming such as ``fps``, that the design must not use.
+        Label columns, or recording conditions such as ``fps``, that the design must not use.
     refresh, jobs
         First bring a results folder's features up to date with its tracks and sheet, on so many
         cores.

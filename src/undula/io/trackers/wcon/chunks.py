@@ -19,14 +19,14 @@ from undula.model.errors import InputError
 MAX_BYTES = 2_000_000_000
 MAX_CHUNKS = 10_000
 # Midlines pack about 4 to 1, and long runs of null far better, but never in files this large.
-_MOST_COMPRESSION = 100
+_MAX_COMPRESSION = 100
 _SPARE_BYTES = 50_000_000
 
 Document = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Place:
+class Chunk:
     """A file, and the member in it if it is an archive."""
 
     path: Path
@@ -46,10 +46,10 @@ class _Reader(ExitStack):
         self.members: dict[Path, dict[str, zipfile.ZipInfo]] = {}
         self._spare = _SPARE_BYTES
 
-    def enter(self, path: Path) -> Place:
+    def enter(self, path: Path) -> Chunk:
         """Return the chunk to start from in a file."""
         if path.suffix.lower() != ".zip":
-            return Place(path)
+            return Chunk(path)
         if path not in self.archives:
             try:
                 archive = self.archives[path] = self.enter_context(zipfile.ZipFile(path))
@@ -60,47 +60,47 @@ class _Reader(ExitStack):
             if not members:
                 raise InputError(path, "the archive holds no .wcon file", "Check the file")
             size = sum(member.file_size for member in members.values())
-            self._spare -= max(size - _MOST_COMPRESSION * path.stat().st_size, 0)
+            self._spare -= max(size - _MAX_COMPRESSION * path.stat().st_size, 0)
             if self._spare < 0:
-                cause = f"it unpacks to {size:,} bytes, over {_MOST_COMPRESSION} times its size"
+                cause = f"it unpacks to {size:,} bytes, over {_MAX_COMPRESSION} times its size"
                 raise InputError(path, cause, "If you trust it, unpack it and give its files")
-        return Place(path, next(iter(self.members[path])))
+        return Chunk(path, next(iter(self.members[path])))
 
-    def read(self, place: Place, most: int = MAX_BYTES) -> bytes:
-        member = self.members[place.path][place.member] if place.member else None
-        size = member.file_size if member else place.path.stat().st_size
+    def read(self, chunk: Chunk, max_bytes: int = MAX_BYTES) -> bytes:
+        member = self.members[chunk.path][chunk.member] if chunk.member else None
+        size = member.file_size if member else chunk.path.stat().st_size
         if size > MAX_BYTES:
-            cause = f"{place.name} is larger than {MAX_BYTES // 10**9} GB"
-            raise InputError(place.path, cause, "Export it in chunks")
+            cause = f"{chunk.name} is larger than {MAX_BYTES // 10**9} GB"
+            raise InputError(chunk.path, cause, "Export it in chunks")
         if member is None:
-            with place.path.open("rb") as plain:
-                return plain.read(min(size, most))
+            with chunk.path.open("rb") as plain:
+                return plain.read(min(size, max_bytes))
         try:
             # The other methods unpack without a bound, whatever size the archive states.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise NotImplementedError("its compression is unusual")
-            with self.archives[place.path].open(member) as file:
-                return file.read(min(size + 1, most))
+            with self.archives[chunk.path].open(member) as file:
+                return file.read(min(size + 1, max_bytes))
         except ZIP_DAMAGE as error:
-            cause = f"{place.name} cannot be unpacked ({error})"
-            raise InputError(place.path, cause, "Copy it again, or unpack it yourself") from None
+            cause = f"{chunk.name} cannot be unpacked ({error})"
+            raise InputError(chunk.path, cause, "Copy it again, or unpack it yourself") from None
 
-    def neighbour(self, place: Place, name: str) -> Place:
+    def neighbour(self, chunk: Chunk, name: str) -> Chunk:
         """Return the chunk that another names: in its archive, or else in its folder."""
-        if not name.strip(". ") or any(mark in name for mark in "/\\:\0"):
+        if not name.strip(". ") or any(character in name for character in "/\\:\0"):
             cause = f"it names the chunk {name[:80]!r}, which is not a file in its own folder"
-            raise InputError(place.path, cause, "Keep chunks together, and name only their files")
-        if place.member:
-            member = str(PurePosixPath(place.member).with_name(name))
-            if member in self.members[place.path]:
-                return Place(place.path, member)
+            raise InputError(chunk.path, cause, "Keep chunks together, and name only their files")
+        if chunk.member:
+            member = str(PurePosixPath(chunk.member).with_name(name))
+            if member in self.members[chunk.path]:
+                return Chunk(chunk.path, member)
         for path in map(
-            place.path.with_name, (name, f"{name}.zip", f"{name.removesuffix('.wcon')}.zip")
+            chunk.path.with_name, (name, f"{name}.zip", f"{name.removesuffix('.wcon')}.zip")
         ):
             if len(name) < 250 and path.is_file():
                 return self.enter(path)
         cause = f"its chunk {name[:80]!r} is missing"
-        raise InputError(place.path, cause, "Put all the chunks in one folder or archive")
+        raise InputError(chunk.path, cause, "Put all the chunks in one folder or archive")
 
 
 def _wcon_members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
@@ -113,32 +113,32 @@ def _wcon_members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     }
 
 
-def documents(path: Path) -> Iterator[tuple[Place, Document]]:
+def documents(path: Path) -> Iterator[tuple[Chunk, Document]]:
     """Yield every chunk that is linked to the one in `path`, and then check the chain."""
     with _Reader() as reader:
         waiting = [reader.enter(path)]
-        seen, order = set(waiting), graphlib.TopologicalSorter[Place]()
+        seen, order = set(waiting), graphlib.TopologicalSorter[Chunk]()
         while waiting:
-            place = waiting.pop()
-            document = _parse(place, reader.read(place))
+            chunk = waiting.pop()
+            document = _parse(chunk, reader.read(chunk))
             for side in ("prev", "next"):
-                for name in _links(place, document, side):
-                    other = reader.neighbour(place, name)
-                    order.add(*((place, other) if side == "prev" else (other, place)))
+                for name in _links(chunk, document, side):
+                    other = reader.neighbour(chunk, name)
+                    order.add(*((chunk, other) if side == "prev" else (other, chunk)))
                     if other not in seen:
                         seen.add(other)
                         waiting.append(other)
             if len(seen) > MAX_CHUNKS:
                 raise InputError(path, f"it has over {MAX_CHUNKS:,} chunks", "Export larger ones")
-            yield place, document
+            yield chunk, document
         try:
             order.prepare()
         except graphlib.CycleError as error:
-            loop = " to ".join(place.name for place in error.args[1][:5])
+            loop = " to ".join(chunk.name for chunk in error.args[1][:5])
             cause = f"its chunks form a loop, from {loop}"
             raise InputError(path, cause, "Correct their prev and next entries") from None
         for archive, members in reader.members.items():
-            if unread := [name for name in members if Place(archive, name) not in seen]:
+            if unread := [name for name in members if Chunk(archive, name) not in seen]:
                 cause = f"{unread[0]} is not linked to the other chunks in the archive"
                 raise InputError(archive, cause, "Unpack it, and give the recordings as files")
 
@@ -168,11 +168,11 @@ def chunk_files(path: Path) -> list[Path]:
     else:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
             is_linked = text.find(b'"files"') >= 0
-    return list({place.path: None for place, _ in documents(path)}) if is_linked else [path]
+    return list({chunk.path: None for chunk, _ in documents(path)}) if is_linked else [path]
 
 
-def _parse(place: Place, content: bytes) -> Document:
-    subject = place.name if place.member else "it"
+def _parse(chunk: Chunk, content: bytes) -> Document:
+    subject = chunk.name if chunk.member else "it"
     content = content.removeprefix(codecs.BOM_UTF8)
     try:
         document = orjson.loads(content)
@@ -183,21 +183,21 @@ def _parse(place: Place, content: bytes) -> Document:
             cause = f"{subject} is cut short"
         else:
             cause = f"{subject} is not strict JSON ({error}); a missing number must be null"
-        raise InputError(place.path, cause, "Copy or export it again") from None
+        raise InputError(chunk.path, cause, "Copy or export it again") from None
     if not (isinstance(document, dict) and isinstance(document.get("units"), dict)):
-        raise InputError(place.path, f"{subject} has no units, so it is not WCON", "Check the file")
+        raise InputError(chunk.path, f"{subject} has no units, so it is not WCON", "Check the file")
     return document
 
 
-def _links(place: Place, document: Document, side: str) -> list[str]:
+def _links(chunk: Chunk, document: Document, side: str) -> list[str]:
     files = document.get("files") or {}
     names = (files.get(side) or []) if isinstance(files, dict) else None
     names = [names] if isinstance(names, str) else names
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise InputError(place.path, f"its files.{side} is not a list of names", "Correct it")
+        raise InputError(chunk.path, f"its files.{side} is not a list of names", "Correct it")
     # Early files give only the part of the name that differs between chunks.
     own = files.get("this")
-    if isinstance(own, str) and own and own in place.name:
-        before, _, after = place.name.rpartition(own)
+    if isinstance(own, str) and own and own in chunk.name:
+        before, _, after = chunk.name.rpartition(own)
         return [before + name + after for name in names]
     return names

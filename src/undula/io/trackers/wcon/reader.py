@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from undula.io.trackers.file_format import FileFormat
 from undula.io.trackers.tracks_file import (
-    FURTHEST,
+    MAX_MAGNITUDE,
     UNKNOWN_HEAD,
     TracksFile,
     as_midlines,
     few_points_note,
     frame_numbers,
     frame_times,
-    gather,
     polygon_of,
     positive,
+    rows_to_tracks,
     track_numbers,
     ventral_side_of,
     widths_between,
@@ -38,7 +39,7 @@ from undula.model.wording import counted
 def read_wcon_tracks(path: Path) -> TracksFile:
     """Read a WCON recording as tracks in micrometres, or in pixels if it is uncalibrated."""
     wcon = read_wcon(path)
-    if not (abs(wcon.t) < FURTHEST).all():
+    if not (abs(wcon.t) < MAX_MAGNITUDE).all():
         raise InputError(path, "one of its times is null or impossibly large", "Export it again")
     try:
         return _tracks(path, wcon)
@@ -49,32 +50,29 @@ def read_wcon_tracks(path: Path) -> TracksFile:
 
 def _tracks(path: Path, wcon: Wcon) -> TracksFile:
     own, scale = wcon.own, 1 if wcon.in_pixels else 1000
-    places = {name: place for place, name in enumerate(dict.fromkeys(wcon.id.tolist()))}
-    numbers, notes = track_numbers(list(places))
-    track = numbers[np.fromiter(map(places.__getitem__, wcon.id.tolist()), int, len(wcon.id))]
+    codes, names = pd.factorize(wcon.id)
+    numbers, notes = track_numbers(names.tolist())
+    track = numbers[codes]
     frame, fps, time_s = _clock(path, wcon)
     columns = _bodies(wcon, scale) | _own_columns(wcon)
-    tracks = gather(
+    tracks = rows_to_tracks(
         path,
+        columns,
         track=track,
         frame=frame,
         time_s=time_s,
         unit="px" if wcon.in_pixels else "um",
         space="plate",
         smoothed=own.get("smoothed") is True,
-        refuse_repeats=False,
-        **columns,
     )
     if repeats := len(frame) - len(np.unique(track * len(time_s) + frame)):
         notes.append(
             f"An animal's time is repeated in {counted(repeats, 'row')}; the first counts."
         )
-    side, doubts = _ventral_side(wcon)
+    side, warnings = _ventral_side(wcon)
     wells = {id: str(well) for id, well in own.get("track_wells", {}).items()}
     tracking = Tracking(
-        tracks=[replace(each, well=wells.get(str(each.id))) for each in tracks]
-        if wells
-        else tracks,
+        tracks=[replace(each, well=wells.get(str(each.id))) for each in tracks],
         time_s=time_s,
         wells=[Region(str(name), polygon_of(ring)) for name, ring in own.get("wells", {}).items()],
         lawn=polygon_of(own["lawn"]) if "lawn" in own else None,
@@ -84,7 +82,7 @@ def _tracks(path: Path, wcon: Wcon) -> TracksFile:
         fps=fps,
         um_per_px=positive(own.get("um_per_px")),
         ventral_side=side,
-        notes=notes + doubts + few_points_note(wcon.spine.counts.max(initial=0)),
+        notes=notes + warnings + few_points_note(wcon.spine.counts.max(initial=0)),
     )
 
 
@@ -189,12 +187,12 @@ def _sides(wcon: Wcon, midline: np.ndarray, scale: float) -> np.ndarray:
 def _cut_rings(rings: Curves, ends: np.ndarray, tail: np.ndarray) -> np.ndarray:
     """Return the sides of rings. Where `tail` is NaN, the points nearest to `ends` part them."""
     starts, counts = rings.starts, rings.counts
-    spots = rings.points.view(complex)[:, 0]
-    broken = np.logical_or.reduceat(~np.isfinite(spots), starts)
-    spots = np.where(np.isfinite(spots), spots, 0)
+    points = rings.points.view(complex)[:, 0]
+    broken = np.logical_or.reduceat(~np.isfinite(points), starts)
+    points = np.where(np.isfinite(points), points, 0)
 
     def nearest(end: np.ndarray) -> np.ndarray:
-        away = np.abs(spots - np.repeat(np.nan_to_num(end[:, 0] + 1j * end[:, 1]), counts))
+        away = np.abs(points - np.repeat(np.nan_to_num(end[:, 0] + 1j * end[:, 1]), counts))
         closest = np.flatnonzero(away <= np.repeat(np.minimum.reduceat(away, starts), counts))
         return closest[np.searchsorted(closest, starts)] - starts
 
@@ -202,7 +200,7 @@ def _cut_rings(rings: Curves, ends: np.ndarray, tail: np.ndarray) -> np.ndarray:
     head = np.where(given, 0, nearest(ends[:, 0]))
     tail = np.where(given, tail, nearest(ends[:, 1])).astype(int)
     # All the rings, each closed, lie along one measure of length, so one interpolation serves.
-    closed = np.insert(spots, starts + counts, spots[starts])
+    closed = np.insert(points, starts + counts, points[starts])
     along = np.append(0, np.cumsum(np.abs(np.diff(closed))))
     first = starts + np.arange(len(starts))
     start = along[first]
@@ -210,8 +208,8 @@ def _cut_rings(rings: Curves, ends: np.ndarray, tail: np.ndarray) -> np.ndarray:
     at_head = along[first + head] - start
     forward = (along[first + tail] - start - at_head) % around
     reach = np.stack([forward, forward - around], axis=1)[..., None] * np.linspace(0, 1, POINTS)
-    places = (at_head[:, None, None] + reach) % around[:, None, None] + start[:, None, None]
-    sides = np.interp(places, along, closed)
+    distances = (at_head[:, None, None] + reach) % around[:, None, None] + start[:, None, None]
+    sides = np.interp(distances, along, closed)
     sides[broken] = complex(np.nan, np.nan)
     return np.stack([sides.real, sides.imag], axis=-1)
 
@@ -223,15 +221,12 @@ def _ventral_side(wcon: Wcon) -> tuple[VentralSide, list[str]]:
     if "tierpsy" in str(wcon.metadata.get("software")).lower():
         return "unknown", []
     # WCON judges from the first point, which may be the tail.
-    sides = set(
-        np.unique(
-            np.where(wcon.head < 0, -wcon.ventral, wcon.ventral)[wcon.spine.counts > 1]
-        ).tolist()
-    )
+    from_head = np.where(wcon.head < 0, -wcon.ventral, wcon.ventral)
+    sides = set(np.unique(from_head[wcon.spine.counts > 1]).tolist())
     if sides == {1} or sides == {-1}:
         return "clockwise" if 1 in sides else "anticlockwise", []
-    doubt = "The ventral side differs between animals or times, so it is taken as unknown."
-    return "unknown", [doubt] if len(sides) > 1 else []
+    warning = "The ventral side differs between animals or times, so it is taken as unknown."
+    return "unknown", [warning] if len(sides) > 1 else []
 
 
 def _exported_id(path: Path) -> str | None:

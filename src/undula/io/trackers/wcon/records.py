@@ -149,12 +149,12 @@ class Wcon:
 def read_wcon(path: Path) -> Wcon:
     """Read a WCON file or archive, with every chunk that it links to, as it is written."""
     parts = []
-    for place, document in documents(path):
+    for chunk, document in documents(path):
         try:
-            parts.append(_Chunk(document).read())
+            parts.append(_Parser(document).read())
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
-            cause = f"{place.name if place.member else 'it'} is not valid WCON: {error}"
-            raise InputError(place.path, cause, "Export it again") from None
+            cause = f"{chunk.name if chunk.member else 'it'} is not valid WCON: {error}"
+            raise InputError(chunk.path, cause, "Export it again") from None
     if len({(part.in_pixels, part.in_frames) for part in parts}) > 1:
         raise InputError(path, "only some of its chunks are calibrated", "Export it again")
     if len(parts) == 1:
@@ -176,7 +176,7 @@ def _joined(values: list[Any]) -> Any:
     return values[0]
 
 
-class _Chunk:
+class _Parser:
     """One document. Each key of all its records becomes one array, however many records it has."""
 
     def __init__(self, document: Document) -> None:
@@ -193,7 +193,8 @@ class _Chunk:
                 raise ValueError("a record lacks id, t, x or y")
             if type(record["t"]) is not list:  # Tierpsy writes a list of one as a bare value
                 for key in record.keys() & {"t", "x", "y", "px", "py"}:
-                    if not (type(own := record[key]) is list and own and type(own[0]) is list):
+                    own = record[key]
+                    if not (type(own) is list and own and type(own[0]) is list):
                         record[key] = [own]
         self._records: list[dict[str, Any]] = records
         self._sizes = [len(record["t"]) for record in records]
@@ -204,7 +205,8 @@ class _Chunk:
     def _unit(self, key: str, dimensions: tuple[str, ...]) -> Unit:
         if key not in self._units:
             raise ValueError(f"it gives no unit for {key}")
-        if (unit := self._units[key]) is None or unit.dimension not in dimensions:
+        unit = self._units[key]
+        if unit is None or unit.dimension not in dimensions:
             text = self._document["units"][key][:40]
             raise ValueError(f"the unit of {key} is {text!r}, which is no {dimensions[0]}")
         return unit
@@ -293,11 +295,9 @@ class _Chunk:
         if "ox" in self._keys:
             for curves in (spine, perimeter):
                 np.add(curves.points, np.repeat(origin, curves.counts, axis=0), out=curves.points)
-        metadata = self._document.get("metadata")
+        metadata, own = self._document.get("metadata"), self._document.get(OWN)
         return Wcon(
-            id=np.repeat(
-                np.array([str(each["id"]) for each in self._records], object), self._sizes
-            ),
+            id=np.array([str(each["id"]) for each in self._records], object).repeat(self._sizes),
             t=self._numbers("t") * time.factor,
             spine=spine,
             centroid=self._pair("c", np.nan) + origin,
@@ -308,6 +308,6 @@ class _Chunk:
             in_pixels=self._length == "pixel",
             in_frames=time.dimension == "frame",
             metadata=metadata if isinstance(metadata, dict) else {},
-            own=own if isinstance(own := self._document.get(OWN), dict) else {},
+            own=own if isinstance(own, dict) else {},
             own_records=[record.get(OWN, {}) for record in self._records],
         )

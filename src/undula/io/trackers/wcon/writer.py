@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import orjson
 
 from undula.io.atomic import replacing, write_bytes
-from undula.io.trackers.tracks_file import UNKNOWN_HEAD, wound
+from undula.io.trackers.tracks_file import UNKNOWN_HEAD, with_winding
 from undula.io.trackers.wcon.records import OWN
 from undula.model.recording import Recording
 from undula.model.track import POINTS, Track
@@ -38,7 +39,7 @@ def chunk_names(path: Path, count: int) -> list[str]:
     stem = path.name[:-4] if path.suffix.lower() == ".zip" else path.name
     stem = stem[:-5] if stem.lower().endswith(".wcon") else stem
     first = f"{stem}.wcon" if path.suffix.lower() == ".zip" else path.name
-    return [first, *(f"{stem}.{place}.wcon" for place in range(1, count))]
+    return [first, *(f"{stem}.{index}.wcon" for index in range(1, count))]
 
 
 def write_wcon(
@@ -48,14 +49,14 @@ def write_wcon(
     names = chunk_names(path, len(spans))
 
     def chunks() -> Iterator[tuple[str, bytes]]:
-        for place, span in enumerate(spans):
+        for index, span in enumerate(spans):
             document = _header(recording, tracking, version)
             if len(spans) > 1:
-                before, after = names[:place][-1:], names[place + 1 : place + 2]
-                document["files"] = {"current": names[place], "prev": before, "next": after}
+                before, after = names[:index][-1:], names[index + 1 : index + 2]
+                document["files"] = {"current": names[index], "prev": before, "next": after}
             records = (_record(track, span, recording) for track in tracking.tracks)
             document["data"] = [record for record in records if record]
-            yield names[place], orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+            yield names[index], orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
 
     if path.suffix.lower() == ".zip":
         with (
@@ -90,11 +91,11 @@ def _header(recording: Recording, tracking: Tracking, version: str) -> dict[str,
         "software": {"tracker": {"name": "Undula", "version": version}, "featureID": OWN},
     }
     if not tracking.position_known:
-        metadata["protocol"] = "The picture followed the worm: x and y are not places on the plate."
+        metadata["protocol"] = "The camera followed the worm: x and y are not plate positions."
     if strain := recording.labels.get("strain"):
         metadata["strain"] = strain
     lengths = dict.fromkeys(("x", "y", "cx", "cy", "px", "py"), "um" if in_um else "pixels")
-    # Undula's block comes first, so that a glance at the file tells whose export it is.
+    # Undula's block comes first, so that an export is recognised by its first bytes.
     return {
         OWN: own,
         "units": {"t": "s" if calibration.fps else "frames", **lengths},
@@ -108,19 +109,16 @@ def _rounded(values: np.ndarray, decimals: int = 3) -> np.ndarray:
 
 def _record(track: Track, span: range, recording: Recording) -> dict[str, Any] | None:
     rows = slice(*np.searchsorted(track.frame, [span.start, span.stop]))
-    if not len(frame := track.frame[rows]):
+    frame = np.ascontiguousarray(track.frame[rows])
+    if not len(frame):
         return None
-    track = Track(
-        **{
-            name: own[rows] if isinstance(own, np.ndarray) else own
-            for name, own in vars(track).items()
-        }  # type: ignore[arg-type]
-    )
+    arrays: dict[str, Any] = {
+        name: values[rows] for name, values in vars(track).items() if isinstance(values, np.ndarray)
+    }
+    track = replace(track, **arrays)
     record: dict[str, Any] = {
         "id": str(track.id),
-        "t": _rounded(track.time_s, 9)
-        if recording.calibration.fps
-        else np.ascontiguousarray(frame),
+        "t": _rounded(track.time_s, 9) if recording.calibration.fps else frame,
         "head": "?" if (track.head_confidence[track.has_midline] <= UNKNOWN_HEAD).all() else "L",
         "ventral": _VENTRALS[recording.ventral_side],
     }
@@ -128,7 +126,7 @@ def _record(track: Track, span: range, recording: Recording) -> dict[str, Any] |
         record[name] = _rounded(track.midline[..., axis])
         record[f"c{name}"] = _rounded(track.centroid[:, axis])
     own = {
-        "frame": np.ascontiguousarray(frame),
+        "frame": frame,
         "flags": np.ascontiguousarray(track.flags),
         "head_confidence": _rounded(track.head_confidence),
         "width": _rounded(track.width),
@@ -136,7 +134,7 @@ def _record(track: Track, span: range, recording: Recording) -> dict[str, Any] |
     }
     outline = outline_of(track)
     if not np.isnan(outline).all():
-        outline = wound(outline, clockwise=False)
+        outline = with_winding(outline, clockwise=False)
         ring = np.concatenate([outline[:, 0], outline[:, 1, ::-1]], axis=1)
         record |= {"px": _rounded(ring[..., 0]), "py": _rounded(ring[..., 1]), "ptail": POINTS - 1}
     return record | {OWN: own}
