@@ -21,14 +21,14 @@ SPEED, FORWARD, BENDS, REVERSALS, LENGTH, COUNT = NAMES = [
 
 
 @cache
-def filmed(strain, fps):
+def recorded(strain, fps):
     rig = Rig(fps=fps, size_px=(4000, 4000))
     return simulate(strain, rig, worms=4, duration_s=120, seed=2).truth.on_plate(rig.um_per_px)
 
 
 @cache
 def values_of(strain, fps):
-    return summarise(measure(filmed(strain, fps), fps=fps, names=NAMES), fps=fps, names=NAMES)
+    return summarise(measure(recorded(strain, fps), fps=fps, names=NAMES), fps=fps, names=NAMES)
 
 
 @pytest.mark.parametrize(
@@ -51,12 +51,12 @@ def test_a_value_is_right_or_empty_with_the_reason(strain, fps, empty):
     assert [name for name in NAMES if np.isnan(values[name])] == empty
     for name in set(NAMES) - set(empty):
         assert values[name] == pytest.approx(reference[name], rel=0.1), name
-    notes = time_step_notes(filmed(strain, fps), fps)
+    notes = time_step_notes(recorded(strain, fps), fps)
     assert ["too far apart" in note for note in notes] == [True] * bool(empty)
 
 
 def test_time_lapse_shows_that_still_worms_are_paralysed():
-    values = summarise(measure(filmed(PARALYSED, 0.1), fps=0.1), fps=0.1)
+    values = summarise(measure(recorded(PARALYSED, 0.1), fps=0.1), fps=0.1)
     assert (values["paralysed_fraction"], values[SPEED]) == (1, pytest.approx(0, abs=0.1))
 
 
@@ -74,7 +74,7 @@ def test_each_well_is_judged_by_its_own_worms():
     tracks = [
         replace(track, well=strain.name)
         for strain in (WILD_TYPE, SWIMMER)
-        for track in filmed(strain, 5).tracks
+        for track in recorded(strain, 5).tracks
     ]
     series = measure(recording(*tracks), fps=5, names=[BENDS])
     values = summarise_by(series, fps=5, by="well", names=[BENDS]).values[:, 0]

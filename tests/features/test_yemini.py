@@ -191,7 +191,7 @@ def test_worm_tracker_2_gave_the_same(data):
     (series,) = measure(file.tracking, fps=file.fps, ventral_side=file.ventral_side, names=NAMES)
 
     def check(name, theirs, *, least_r, size):
-        """Frame by frame they correlate, and their mean sizes differ by at most this share."""
+        """Frame by frame they correlate, and their mean sizes differ by at most this fraction."""
         ours = series.columns[f"yemini_{name}"]
         ours = np.degrees(ours) if "rad" in describe(f"yemini_{name}").unit else ours
         both = ~np.isnan(ours + theirs)

@@ -51,7 +51,7 @@ def coverage(recording, index):
 
 
 def finely_filled(outline, size, fineness=16):
-    """The share of each pixel inside an outline, found without the painter's code."""
+    """The fraction of each pixel inside an outline, found without the painter's code."""
     canvas = np.zeros((size[1] * fineness, size[0] * fineness), np.uint8)
     polygon = (np.vstack([outline[0], outline[1, ::-1]]) + 0.5) * fineness - 0.5
     cv2.fillPoly(canvas, [np.round(polygon * 16).astype(np.int32)], 255, shift=4)

@@ -24,7 +24,7 @@ def outcome(values, comparison, test="permutation"):
 
 
 def by_enumeration(values, group, day):
-    """The share of all arrangements within days whose rank statistic is as extreme."""
+    """The fraction of all arrangements within days whose rank statistic is as extreme."""
 
     def excess(own, levels):
         return np.sum(np.sign(own[:, None] - own) * (levels[:, None] > levels))

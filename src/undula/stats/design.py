@@ -319,7 +319,7 @@ def find_design(
             animal = codes(animal, plate, well)
         animals = where_labelled(worm, animal, row_number)
     elif has_plates and varies_within(codes(plate, well, groups), codes(column("age"))).any():
-        # The same plates or wells were filmed at several ages.
+        # The same plates or wells were recorded at several ages.
         animals = where_labelled(plate, codes(column("strain"), plate, well), row_number)
         names["animal"] = "well" if has_wells else "plate"
     for name, cluster in (clusters or {}).items():

@@ -351,7 +351,7 @@ class _DesignReader(DesignDraft):
             )
 
     def resolve_refilming(self) -> None:
-        """Merge the recordings of a plate or well that was filmed again, such as on another day."""
+        """Merge the recordings of a plate or well recorded again, such as on another day."""
         is_whole = self.has("plate") and is_nested(self.code(*self.blocks, "plate"), self.group)
         name = "well" if self.has("well") and not is_whole else "plate"
         if not self.has(name):
@@ -368,7 +368,7 @@ class _DesignReader(DesignDraft):
             not is_nested(cluster, units) and self.are_alike(cluster, units=units) is not False
         ):
             self.clusters[name] = code
-            self.notes.append(f"A {name} that was filmed again under the same label counts once.")
+            self.notes.append(f"A {name} that was recorded again under the same label counts once.")
 
     def resolve_days(self) -> None:
         """Merge a group's rows of one day if they look like animals from one unlabelled plate."""

@@ -1,4 +1,4 @@
-"""A check for groups that were filmed differently, which would confound their comparison."""
+"""A check for groups that were recorded differently, which would confound their comparison."""
 
 from collections.abc import Mapping
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 
 def codes(*columns: Any) -> np.ndarray:
@@ -46,16 +47,13 @@ def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
 
 def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Number the connected components of the rows, where equal codes of either kind connect."""
-    joined = np.arange(len(first))
-    while True:
-        before = joined
-        for code in (first, second):
-            lowest = np.full(code.max(initial=0) + 1, len(code))
-            np.minimum.at(lowest, code, joined)
-            joined = lowest[code]
-        joined = joined[joined]
-        if np.array_equal(joined, before):
-            return codes(joined)
+    # The graph has a node for each row and then one for each code.
+    rows = np.arange(len(first))
+    code_nodes = len(rows) + np.concatenate([first, first.max(initial=0) + 1 + second])
+    size = code_nodes.max(initial=0) + 1
+    edges = np.ones(len(code_nodes)), (np.tile(rows, 2), code_nodes)
+    graph = scipy.sparse.coo_array(edges, shape=(size, size))
+    return codes(scipy.sparse.csgraph.connected_components(graph, directed=False)[1][rows])
 
 
 def spaced_columns(values: np.ndarray, limit: int) -> np.ndarray:

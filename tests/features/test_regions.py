@@ -45,8 +45,8 @@ def test_time_in_regions_and_the_chemotaxis_index():
         Region("start", square(0, 6000)),
     ]
     values = summarise(measure(recording(*worms), fps=25, regions=regions), fps=25)
-    shares = [values[f"region_{name}_fraction"] for name in ("test", "control", "start")]
-    assert shares == pytest.approx([0.6, 0.2, 0.8])
+    fractions = [values[f"region_{name}_fraction"] for name in ("test", "control", "start")]
+    assert fractions == pytest.approx([0.6, 0.2, 0.8])
     assert values["chemotaxis_index"] == pytest.approx(0.4)
     one_sided = measure(recording(*worms), fps=25, regions=regions[:1])
     assert np.isnan(summarise(one_sided, fps=25)["chemotaxis_index"])
