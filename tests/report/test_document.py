@@ -96,7 +96,7 @@ def test_the_report_explains_its_numbers(study):
         "No frame rate untimed Speed and other timed features are empty. Give --fps",
         "Few midlines centroids",
         "Mixed units",
-        "with worms StepCount Kept Lost noticed they were too faint 903 28",
+        "with worms Step Kept Lost noticed they were too faint 903 28",
     ]:
         assert phrase in text
 
@@ -137,7 +137,7 @@ def test_a_very_large_study_keeps_figures_for_a_spread_of_recordings_and_those_w
 ):
     page = plates.page()
     size = len(render_report([page] * 2)) - len(render_report([page]))
-    monkeypatch.setattr(document, "MOST_RECORDING_BYTES", 4.5 * size)
+    monkeypatch.setattr(document, "MAX_RECORDING_BYTES", 4.5 * size)
     pages = [replace(page, midlines=0 if place == 7 else page.midlines) for place in range(20)]
     sections = render_report(iter(pages), count=20).split(b'<noscript id="recording-')[1:]
     assert [place for place, own in enumerate(sections) if b"jpeg" in own] == [0, 5, 7, 9, 14, 18]

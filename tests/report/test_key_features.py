@@ -48,6 +48,11 @@ def test_the_control_comes_first_and_doses_rise():
     assert study["group_of"] == [3, 2, 0, 2, 1]
 
 
+def test_doses_in_different_units_rise():
+    study = panels({"dose": ["2 µM", "500 nM", "10 µM"]}, {"speed": np.ones(3)})
+    assert [group["name"] for group in study["groups"]] == ["500 nM", "2 µM", "10 µM"]
+
+
 def test_unlabelled_recordings_are_named_while_they_are_few():
     assert len(panels({}, {"speed": np.ones(5)})["groups"]) == 5
     assert len(panels({}, {"speed": np.ones(50)})["groups"]) == 1

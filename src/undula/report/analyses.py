@@ -16,10 +16,13 @@ _ANALYSES = Path(__file__).parents[1] / "analyses"
 
 
 def analysis_parts(sections: Sequence[Section], *, has_recordings: bool) -> dict[str, Markup]:
-    """Return the parts by name, each between the comments ``<!--name-->`` and ``<!--/name-->``."""
+    """Return the parts by name, each between the comments ``<!--name-->`` and ``<!--/name-->``.
+
+    Stored reports contain these names, so they must not change.
+    """
     parts = {
         "findings": [tag("div.findings", map(_finding, sections))],
-        "doubts": _doubts([each for each in sections if each.findings]),
+        "doubts": _warnings([each for each in sections if each.findings]),
         "details": _details([each for each in sections if each.blocks], has_recordings),
         "methods": _methods(sections, has_recordings),
     }
@@ -30,12 +33,14 @@ def analysis_parts(sections: Sequence[Section], *, has_recordings: bool) -> dict
 
 def _finding(section: Section) -> Markup:
     title = tag("a", section.title, href=f"#{section.name}") if section.blocks else section.title
-    caution = f"{counted(len(section.doubts), 'reason')} for caution"
-    has_caution = section.findings and section.doubts
+    count = counted(len(section.doubts), "warning")
+    has_warnings = section.findings and section.doubts
     leads = [block for block in section.blocks if block.get("lead")]
     return tag(
         "div.card.finding",
-        tag("h4", title, has_caution and tag("a.tag.bad", caution, href=f"#doubts-{section.name}")),
+        tag(
+            "h4", title, has_warnings and tag("a.tag.bad", count, href=f"#warnings-{section.name}")
+        ),
         [tag("p", text) for text in section.findings]
         or [tag("p.notice", text) for text in section.doubts],
         tag("div.blocks", map(_block, leads)),
@@ -43,22 +48,22 @@ def _finding(section: Section) -> Markup:
     )
 
 
-def _doubts(sections: Sequence[Section]) -> Iterator[Markup]:
+def _warnings(sections: Sequence[Section]) -> Iterator[Markup]:
     if sections and not any(section.doubts for section in sections):
-        yield tag("p", "No analysis gave a reason for caution.")
+        yield tag("p", "No analysis gave a warning.")
     for section in sections:
         if section.doubts:
             yield tag(
                 "div.card.doubts",
-                tag("h4", tag("span.tag.bad", "Caution"), " ", section.title),
+                tag("h4", tag("span.tag.bad", "Warning"), " ", section.title),
                 tag("ul", [tag("li", text) for text in section.doubts]),
-                id=f"doubts-{section.name}",
+                id=f"warnings-{section.name}",
             )
 
 
 def _details(sections: Sequence[Section], has_recordings: bool) -> Iterator[Markup]:
-    # An analysis that is alone in the report has nothing to bury.
-    fold = ".fold" * (len(sections) > 1 or has_recordings)
+    # An analysis that is alone in the report is shown unfolded.
+    fold = ".fold" if len(sections) > 1 or has_recordings else ""
     for section in sections:
         yield tag(
             f"section.analysis{fold}",
@@ -94,7 +99,7 @@ def _width(block: Block) -> str:
 
 
 def _listing(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> Markup:
-    is_text = [all(isinstance(row[at], str) for row in rows) for at in range(len(titles))]
+    is_text = [all(isinstance(row[i], str) for row in rows) for i in range(len(titles))]
     return table(
         [f"{'' if text else 'n'}:{title}" for title, text in zip(titles, is_text, strict=True)],
         [[(breakable if isinstance(cell, str) else number)(cell) for cell in row] for row in rows],
@@ -108,6 +113,8 @@ def _methods(sections: Sequence[Section], has_recordings: bool) -> Iterator[Mark
         if section.methods:
             yield tag("p", section.methods)
     cited = [text for section in sections for text in section.references]
-    if references := unique_references(cited + [FEATURES_PAPER] * has_recordings):
+    if has_recordings:
+        cited.append(FEATURES_PAPER)
+    if cited:
         yield tag("h4", "References")
-        yield tag("ul.references", [tag("li", text) for text in references])
+        yield tag("ul.references", [tag("li", text) for text in unique_references(cited)])

@@ -1,7 +1,5 @@
 """Joins the pages of a study into one HTML file that needs no network."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
@@ -19,8 +17,8 @@ from undula.report.sections import Section
 FULL_DETAIL_RECORDINGS = 100
 """A larger study keeps one sample frame and one worm's charts for each recording."""
 
-MOST_RECORDING_BYTES = 40_000_000
-"""Beyond this, some recordings lose their figures. Doubtful ones get half as much again."""
+MAX_RECORDING_BYTES = 40_000_000
+"""Beyond this, some recordings lose their figures. Those with warnings get 50% more."""
 
 _WITH_RECORDINGS = b"<main data-recordings>"
 
@@ -47,7 +45,7 @@ def render_report(
     pages
         From `build_page`, in the order in which to list them.
     count
-        How many there are. With it, they are read one by one, and never all held.
+        The number of pages. If it is given, only one is in memory at a time.
     failures
         The files that gave no page.
     profiles
@@ -69,7 +67,8 @@ def render_report(
         With it, the methods also say how the recordings were tracked and measured.
     """
     if count is None:
-        count = len(pages := list(pages))
+        pages = list(pages)
+        count = len(pages)
     pages, recordings = _recordings(pages, count)
     parts = analysis_parts(sections, has_recordings=bool(pages))
     features = None
@@ -91,14 +90,14 @@ def render_report(
     paragraphs = study_methods(pages, procedure) if procedure else []
     methods = [
         quiet(
-            "Ready to adapt for a paper. Add how the worms were grown and filmed. ",
+            "Ready to adapt for a paper. Add how the worms were grown and recorded. ",
             tag("button", "Copy", type="button", id="copy-methods"),
         ),
         tag("div.card.prose", [tag("p", text) for text in paragraphs], parts["methods"]),
     ]
     listed = overview.recording_table(pages) if pages else tag("p", "No recording was processed.")
     main = encoded(
-        tag("noscript", tag("p.notice", "The pictures and charts need JavaScript. Tables do not.")),
+        tag("noscript", tag("p.notice", "The images and charts need JavaScript. Tables do not.")),
         tag("section", tag("h2", "What was found"), found, id="found"),
         tag("section", tag("h2", "Can it be trusted?"), trust, id="trust"),
         parts["details"],
@@ -111,7 +110,7 @@ def render_report(
         b"<nav></nav>",
         _WITH_RECORDINGS if pages else b"<main>",
         main,
-        # What is large comes last, so that the rest works while it is still being read.
+        # The large parts come last, so that the rest works while they are loading.
         encoded(script("frames.js", "charts.js", "recordings.js", "report.js")),
         b"<script>",
         (files("plotly") / "package_data" / "plotly.min.js").read_bytes(),
@@ -125,19 +124,21 @@ def _recordings(
     pages: Iterable[RecordingPage], count: int
 ) -> tuple[list[RecordingPage], list[bytes]]:
     """Return the pages without their figures, and the section of each."""
-    bare, sections, spent = [], [], [0, 0]
-    for place, page in enumerate(pages):
+    bare, sections = [], []
+    used_bytes = {"regular": 0, "warned": 0}
+    for index, page in enumerate(pages):
         bare.append(replace(page, figures={}))
-        # Each recording adds to the allowance, so those with figures are spread over the study.
-        is_doubtful = bool(page_warnings(page))
-        has_room = spent[0] <= MOST_RECORDING_BYTES * place / count
-        is_extra = not has_room and is_doubtful and spent[1] < MOST_RECORDING_BYTES / 2
-        if not (has_room or is_extra):
-            sections.append(encoded(recording_section(bare[-1], place)))
+        # The budget grows with each recording, so those with figures are spread over the study.
+        if used_bytes["regular"] <= MAX_RECORDING_BYTES * index / count:
+            budget = "regular"
+        elif page_warnings(page) and used_bytes["warned"] < MAX_RECORDING_BYTES / 2:
+            budget = "warned"
+        else:
+            sections.append(encoded(recording_section(bare[-1], index)))
             continue
         shown = _abridged(page) if count > FULL_DETAIL_RECORDINGS else page
-        sections.append(encoded(recording_section(shown, place)))
-        spent[is_extra] += len(sections[-1])
+        sections.append(encoded(recording_section(shown, index)))
+        used_bytes[budget] += len(sections[-1])
     return bare, sections
 
 
@@ -152,7 +153,8 @@ def with_analyses(html: bytes, sections: Sequence[Section]) -> bytes:
     pieces, done = [], 0
     for name, part in analysis_parts(sections, has_recordings=_WITH_RECORDINGS in html).items():
         opening, closing = f"<!--{name}-->".encode(), f"<!--/{name}-->".encode()
-        if 0 <= (start := html.find(opening, done)) < (end := html.find(closing, start)):
+        start, end = html.find(opening, done), html.find(closing, done)
+        if 0 <= start < end:
             pieces += [html[done:start], encoded(part)]
             done = end + len(closing)
     return b"".join([*pieces, memoryview(html)[done:]])

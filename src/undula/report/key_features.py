@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from undula.model.amounts import in_order
 from undula.model.figures import pretty_unit
 from undula.model.profiles import GROUPING_LABELS, Profiles, replicate_names
 from undula.report.markup import breakable, data, quiet, table, tag
@@ -39,9 +40,7 @@ def feature_panels(
     replicates = replicate_names(labels).tolist()
     units = labels.get("length_unit") or [length_units.get(name, "") for name in recordings]
     grouped_by, keys = _group_keys(labels, conditions)
-    ordered = sorted(
-        set(keys), key=lambda key: (control not in key, _numeric_key(" ".join(key)), key)
-    )
+    ordered = _ordered_groups(keys, control)
     group_index = {key: index for index, key in enumerate(ordered)}
 
     if names is None:
@@ -134,6 +133,13 @@ def _group_keys(
     return [], [("all recordings",)] * len(recordings)
 
 
+def _ordered_groups(keys: list[tuple[str, ...]], control: str | None) -> list[tuple[str, ...]]:
+    """Return the distinct groups, with the control first and amounts in the order of size."""
+    columns = (in_order(sorted(set(each), key=_natural_key)) for each in zip(*keys, strict=True))
+    ranks = [{label: rank for rank, label in enumerate(column)} for column in columns]
+    return sorted(set(keys), key=lambda key: (control not in key, *map(dict.get, ranks, key)))
+
+
 def _by_unit(
     values: list[float], unit: str, length_units: list[str]
 ) -> dict[str, dict[str, list[Any]]]:
@@ -148,7 +154,7 @@ def _by_unit(
     return split
 
 
-def _numeric_key(text: str) -> list[str | float]:
-    """Return a sort key that puts dose 2 before dose 10."""
+def _natural_key(text: str) -> tuple[list[str | float], str]:
+    """Return a sort key that puts plate_2 before plate_10."""
     parts = re.split(r"(\d+(?:\.\d+)?)", text.casefold())
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)], text

@@ -20,8 +20,9 @@ def charts_of(section: Section) -> dict[str, Block]:
     titles = []
     for block in section.blocks:
         if block.get("script") in _READERS:
-            titles.append(title := block["title"])
-            charts[title + f" ({titles.count(title)})" * (title in charts)] = block
+            title = block["title"]
+            titles.append(title)
+            charts[f"{title} ({titles.count(title)})" if title in charts else title] = block
     return charts
 
 

@@ -45,7 +45,7 @@ function wormShapes({ kind, line }, ringRadius, headRadius) {
   ];
 }
 
-function picture({ box, jpeg }, description, marks, strokePx) {
+function svgImage({ box, jpeg }, description, marks, strokePx) {
   const [x, y, width, height] = box;
   const href = `data:image/jpeg;base64,${jpeg}`;
   return shape(
@@ -92,7 +92,7 @@ function wholeFrame(frame, regions) {
   return element(
     "figure",
     { class: "view" },
-    picture(frame, caption, marks, frame.worm_px / dot > 60 ? 2 : 1.3),
+    svgImage(frame, caption, marks, frame.worm_px / dot > 60 ? 2 : 1.3),
     element("figcaption", { class: "quiet" }, caption),
   );
 }
@@ -103,7 +103,7 @@ function closeUps(frame) {
   const figures = frame.close_ups.map((closeUp) => {
     const caption = `Track ${closeUp.worm.id}${closeUp.flags ? `: ${closeUp.flags}` : ""}`;
     const marks = wormShapes(closeUp.worm, 0.5 * frame.worm_px, (closeUp.box[2] * (2 + columns)) / 250);
-    const image = picture(closeUp, caption, marks, columns > 2 ? 1.5 : 2);
+    const image = svgImage(closeUp, caption, marks, columns > 2 ? 1.5 : 2);
     return element("figure", {}, image, element("figcaption", {}, caption));
   });
   return element("div", { class: "close-ups", style: `--columns:${columns}` }, ...figures);

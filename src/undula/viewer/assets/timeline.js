@@ -78,9 +78,9 @@ function show(first, count) {
   redrawLanes();
 }
 
-export function zoomTimeline(factor, about = state.frame) {
+export function zoomTimeline(factor, centre = state.frame) {
   const count = clamp(view.count * factor, MIN_FRAMES, state.recording.frames);
-  show(about - ((about - view.first) * count) / view.count, count);
+  show(centre - ((centre - view.first) * count) / view.count, count);
 }
 
 function frameUnder({ offsetX }) {
