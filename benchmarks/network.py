@@ -5,7 +5,6 @@ of a real strain finds its other half.
 """
 
 import argparse
-import tempfile
 from itertools import product
 
 import numpy as np
@@ -13,10 +12,10 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
-from undula.analyses.network.bootstrap import build_network
 from undula.analyses.network.distances import PairwiseDistances, PooledDistances, group_means
-from undula.analyses.network.distinguishing import distinguish
 from undula.analyses.network.gene_sets import closeness
+from undula.analyses.network.graph import build_network
+from undula.analyses.network.pairs import distinguish
 from undula.analyses.network.replicates import gather_replicates
 from undula.stats.cleaning import clean
 from undula.stats.networks.mrmr import mrmr
@@ -114,14 +113,7 @@ def selection():
 
 
 def halves(table):
-    with tempfile.TemporaryDirectory() as folder:
-        source = open_source(table, folder)
-    real = gather_replicates(
-        source.labels,
-        source.values,
-        "strain",
-        lambda at, own: source.design("strain", own, rows=at),
-    )
+    real = gather_replicates(open_source(table, writes=False), "strain")
     scores, random, found = clean(real.values)[0], np.random.default_rng(0), []
     for _ in range(50):
         half = 2 * real.groups

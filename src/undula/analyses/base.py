@@ -6,9 +6,10 @@ function with the `analysis` decorator. See docs/contributing.md.
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar
 
@@ -24,6 +25,7 @@ from undula.model.options import REQUIRED, Names, Options, PathLike, declaration
 from undula.model.profiles import Profiles
 from undula.report.sections import Block, Section
 from undula.study.analysis_views import Analysed
+from undula.study.execution.process import usable_cores
 from undula.study.journal import journalled
 from undula.study.options import JobOptions
 from undula.study.profiles.labelled import listed
@@ -59,6 +61,11 @@ class AnalysisOptions(JobOptions):
 
     source: Any = option(REQUIRED, "What to analyse.")
     output: PathLike | None = option(None, "Where to write.")
+
+    @property
+    def cores(self) -> int:
+        """How many cores to use."""
+        return self.jobs or usable_cores()
 
     def open(self, progress: Progress) -> Opened:
         """Read the source."""
@@ -225,14 +232,19 @@ class Result(Analysed):
         self.notes = list(source.notes)
         if source.folder is None:
             return
+        # A table that the command was given, such as a set of features, is not written again.
+        folder, given = source.folder, _paths_in(vars(options).values())
+        outputs = {
+            name: output for name, output in self.outputs.items() if folder.table(name) not in given
+        }
         self.paths |= store(
             source.folder,
             StoredAnalysis(
                 command=command, order=order, section=vars(self.section), pinned=list(self.pinned)
             ),
-            self.outputs,
+            outputs,
             inputs=source.inputs,
-            spared=_paths_in(vars(options).values()),
+            spared=given,
             note=source.progress.note,
         )
         self.report_path = source.folder.report
@@ -246,6 +258,16 @@ def _paths_in(values: Any) -> set[Path]:
         elif isinstance(value, list | tuple):
             paths |= _paths_in(value)
     return paths
+
+
+@contextmanager
+def activity(progress: Progress, title: str) -> Iterator[Callable[[float], None]]:
+    """Show a progress bar. Yields the function that takes the fraction that is done."""
+    progress.start(title, {title: 1})
+    try:
+        yield partial(progress.advance, title)
+    finally:
+        progress.finish()
 
 
 Arguments = ParamSpec("Arguments")

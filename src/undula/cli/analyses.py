@@ -11,7 +11,6 @@ from undula.cli.terminal import conclude, show
 
 if TYPE_CHECKING:
     from undula.analyses.base import Tabulated
-    from undula.analyses.network.result import PhenotypeNetwork
 
 Block = Annotated[
     options.Names,
@@ -32,7 +31,7 @@ Ignore = Annotated[
 ]
 
 
-def present(found: Tabulated | PhenotypeNetwork) -> int:
+def present(found: Tabulated) -> int:
     """Print the findings and the files on standard output, and return the exit status."""
     for finding in found.findings:
         show("".join(each if each.isprintable() else "?" for each in finding))

@@ -30,8 +30,7 @@ _COMMANDS = {
 }
 # DELETE when unused
 _OLD = {
-    "motifs": "motifs", "embed": "embedding", "classify": "classifying", "stimulus": "stimulus",
-    "network": "network",
+    "motifs": "motifs", "embed": "embedding", "stimulus": "stimulus",
 }  # fmt: skip
 
 

@@ -1,20 +1,22 @@
 """``motifs``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
 import undula
+from undula.analyses.network.options import NetworkMethodOptions
 from undula.cli import options
 from undula.cli.analyses import present
-from undula.cli.network import USUAL_METHOD, Method
+from undula.cli.generated import with_options
 from undula.cli.terminal import Terminal
 
 _DICTIONARY = Parameter(group=Group("Dictionary", sort_key=2), show_default=False)
 
 
 @options.spreading
+@with_options(NetworkMethodOptions)
 def motifs(
     folder: options.Folder,
     /,
@@ -29,9 +31,9 @@ def motifs(
     stretches: Annotated[int | None, _DICTIONARY] = None,
     span_s: Annotated[float | None, _DICTIONARY] = None,
     random_clips: Annotated[bool, _DICTIONARY] = False,
-    method: Method = USUAL_METHOD,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    **network: Any,
 ) -> int:
     """Find the behaviours that worms repeat, and profile each replicate by them.
 
@@ -67,6 +69,6 @@ def motifs(
         seed=seed,
         jobs=jobs,
         progress=Terminal(),
-        **method.keywords(),
+        **network,
     )
     return present(study)

@@ -48,6 +48,11 @@ def axis(title: str, **more: Any) -> dict[str, Any]:
     } | more
 
 
+def colour_bar(title: str) -> dict[str, Any]:
+    """Return a plotly colour bar in the report's style."""
+    return {"title": {"text": literal(title), "side": "right"}, "thickness": 10, "outlinewidth": 0}
+
+
 def measure_axis(name: str, unit: str, **more: Any) -> dict[str, Any]:
     """Return the axis of a measurement. The unit ``1`` is that of a pure number."""
     return axis(f"{name} ({'no unit' if unit == '1' else unit or 'unit not given'})", **more)

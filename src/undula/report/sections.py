@@ -1,11 +1,12 @@
 """What an analysis adds to the report, as plain values that can be stored."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from undula.model.figures import CONTROL_COLOUR, PALETTE, axis, literal
 
@@ -63,6 +64,12 @@ def table(
 ) -> Block:
     """Show rows of text and numbers, the numbers to three figures."""
     return {"kind": "table", "columns": columns, "rows": rows, "width": width}
+
+
+def frame_table(frame: pd.DataFrame, titles: Mapping[str, str], *, width: Width = "full") -> Block:
+    """Show some columns of a data frame, given the title of each by its name."""
+    rows = frame[list(titles)].to_numpy(object).tolist()
+    return table(list(titles.values()), rows, width=width)
 
 
 def figure(

@@ -8,9 +8,9 @@ from undula.cli import main
 NAMES = [*undula.feature_names("tierpsy_16"), "motif_1"]
 
 
-def study(strains=("N2", "unc-1", "dpy-5"), *, effect=5.0, day_effect=0.0):
+def study(strains=("N2", "unc-1", "dpy-5"), *, effect=5.0, day_effect=0.0, seed=0):
     """Each strain on four days, three recordings a day; strain k differs in feature k."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     strain, day, _ = np.indices((len(strains), 4, 3)).reshape(3, -1)
     values = random.normal(size=(len(day), len(NAMES))) + effect * np.eye(len(NAMES))[strain]
     values += day_effect * random.normal(size=(len(strains), 4, len(NAMES)))[strain, day]
@@ -64,7 +64,7 @@ def test_a_strain_of_one_day_counts_as_wrong_and_is_named(tmp_path):
     assert "(dpy-5)" in result.findings[1]
 
 
-def test_strains_that_each_have_one_day_get_a_doubt_or_a_refusal(tmp_path):
+def test_strains_that_each_have_one_day_get_a_warning_or_a_refusal(tmp_path):
     table = study().assign(day=lambda rows: rows["strain"])
     assert "cannot be told from one in day" in undula.classify(table, tmp_path).doubts[0]
     with pytest.raises(undula.InputError, match="fewer than two groups have more than one day"):
@@ -85,7 +85,7 @@ def test_copies_of_a_row_under_another_label_share_a_fold(tmp_path):
     result = undula.classify(table, tmp_path, repeats=0)
     folds = result.predictions["fold"].tolist()
     assert folds[:20] == folds[20:]
-    assert any("very same measurements" in doubt for doubt in result.doubts)
+    assert any("identical measurements" in doubt for doubt in result.doubts)
 
 
 def test_rows_without_a_label_or_measurements_are_left_out_by_name(tmp_path):
@@ -137,6 +137,52 @@ def test_an_earlier_calls_tables_go_but_a_set_that_was_given_stays(tmp_path):
     assert "too high" in result.doubts[0]
 
 
+def test_a_set_that_was_given_is_not_replaced_by_a_new_selection(tmp_path):
+    path = undula.classify(study(), tmp_path, keep=4).paths["selected_features"]
+    before = path.read_bytes()
+    assert len(undula.classify(study(), tmp_path, feature_set=path, keep=2).selected) == 2
+    assert path.read_bytes() == before
+
+
+def test_numeric_groups_are_ordered_by_value():
+    table = study(("100", "2", "10")).rename(columns={"strain": "dose"})
+    result = undula.classify(table, by="dose", repeats=0)
+    confusion = result.table("confusion")
+    assert confusion["truth"].tolist() == list(confusion)[1:] == ["2", "10", "100"]
+    assert result.plot().layout.xaxis.categoryarray == ("2", "10", "100")
+    probabilities = result.predict(table).filter(like="probability_")
+    assert list(probabilities) == ["probability_2", "probability_10", "probability_100"]
+
+
+@pytest.mark.parametrize("classifier", ["discriminant", "logistic"])
+def test_the_fitted_classifier_labels_new_plates(tmp_path, classifier):
+    result = undula.classify(study(), repeats=0, classifier=classifier)
+    new = study(seed=1)
+    unlabelled = new.drop(columns="strain").iloc[:, ::-1].assign(other=1.5)
+    unlabelled.to_csv(tmp_path / "new.csv", index=False)
+    for source in (unlabelled, tmp_path / "new.csv"):
+        labelled = result.predict(source)
+        assert labelled["recording"].equals(new["recording"])
+        assert (labelled["predicted"] == new["strain"]).mean() > 0.9
+        probabilities = labelled.filter(like="probability_")
+        np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
+        assert labelled["confidence"].equals(probabilities.max(axis=1))
+    assert result.predict(unlabelled.tail(1))["predicted"].tolist() == ["dpy-5"]
+    assert [path.name for path in tmp_path.iterdir()] == ["new.csv"]
+
+
+def test_new_plates_need_the_same_features_and_units(caplog):
+    result = undula.classify(study().assign(length_unit="um"), repeats=0)
+    new = study(seed=1)
+    with pytest.raises(undula.InputError, match=f"lacks 1 feature of the classifier: {NAMES[3]}"):
+        result.predict(new.drop(columns=NAMES[3]))
+    with pytest.raises(undula.InputError, match="is in px, but the classifier was fitted in um"):
+        result.predict(new.assign(length_unit="px"))
+    new.loc[0, NAMES[2:]] = np.nan
+    assert result.predict(new)["predicted"].isna().tolist() == [True] + [False] * 35
+    assert "missing in r0" in caplog.text
+
+
 def test_only_and_without_narrow_the_question(tmp_path):
     result = undula.classify(study(), tmp_path, only="N2,unc-1", without="Morphology")
     assert set(result.predictions["truth"]) == {"N2", "unc-1"}
@@ -155,10 +201,10 @@ def test_only_and_without_narrow_the_question(tmp_path):
         ({"without": "shape"}, "any of derivatives"),
         ({"feature_set": "tierpsy8"}, "No feature set or file"),
         ({"select_on": "N2,dpy-5"}, "leave two"),
-        ({"max_missing": 2.5}, "--max-missing is 2.5; give 0 to 1"),
+        ({"max_missing": 2.5}, "`max_missing` is 2.5; give 0 to 1"),
         ({"curves": "yemini"}, "leaves it no features"),
-        ({"folds": 1}, "--folds is 1"),
-        ({"jobs": 0}, "--jobs is 0"),
+        ({"folds": 1}, "`folds` is 1"),
+        ({"jobs": 0}, "`jobs` is 0"),
     ],
 )
 def test_bad_requests_say_what_to_do(tmp_path, options, message):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import undula
-from undula.analyses.network.files import read_gene_sets
+from undula.analyses.network.gene_sets import read_gene_sets
 from undula.cli import main
 
 NAMES = ["N2", "unc-38(e264)", "goa-1(sa734)", "lon-2(e678)", "unc-63(ok1075)", "dgk-1(nu62)"]
@@ -42,6 +42,21 @@ def test_the_command_writes_tables_and_graphml(tmp_path, capsys):
     assert tested["groups"] == 2 and tested["p"] <= 3 / 15 + 1e-6 and tested["mean_steps"] == 1
     pairs = pd.read_csv(tables / "network_pairs.csv")
     assert pairs["shuffled"].tolist() == ["by recording within each day"] and pairs["p"][0] < 0.02
+
+
+def test_a_table_in_memory_needs_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = undula.network(study(), by="strain", gene_set="AChR=unc-38,unc-63", bootstraps=5)
+    assert found.distances[NAMES[4]].drop(NAMES[4]).idxmin() == NAMES[1]
+    assert found.table("network_sets")["members"][0] == f"{NAMES[1]}; {NAMES[4]}"
+    assert len(found.plot().data[1].x) == len(found.plot("Group profiles").data[0].x) == 6
+    assert (found.paths, found.report_path, list(tmp_path.iterdir())) == ({}, None, [])
+
+
+def test_numeric_groups_are_listed_by_value():
+    table = study(["100", "2", "10", "50"]).rename(columns={"strain": "dose"})
+    found = undula.network(table, by="dose", gene_set="low=100,2,10", bootstraps=5)
+    assert found.sets["members"][0] == "2; 10; 100"
 
 
 @pytest.mark.parametrize("distance", ["mahalanobis", "pairwise", "euclidean"])
@@ -136,8 +151,8 @@ def test_empty_rows_and_columns_are_left_out(tmp_path):
         ({"pairs": [("N3", "N2")]}, "no group 'N3'. The nearest are 'N2'"),
         ({"pairs": [("N2", "n2")]}, "two different groups"),
         ({"pairs": ["N2", "goa-1"]}, "not a pair"),
-        ({"bootstraps": 0}, "--bootstraps is 0"),
-        ({"link_share": 10}, "--link-share is 10"),
+        ({"bootstraps": 0}, "`bootstraps` is 0"),
+        ({"link_share": 10}, "`link_share` is 10"),
         ({"distance": "cosine"}, "one of mahalanobis"),
         ({"by": "recording", "distance": "pairwise"}, "needs 3 independent"),
         ({"by": "treatment"}, "only 'none'"),

@@ -3,7 +3,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from undula.analyses.network.bootstrap import draw_counts
 from undula.analyses.network.distances import (
     PairwiseDistances,
     PooledDistances,
@@ -11,6 +10,7 @@ from undula.analyses.network.distances import (
     group_means,
     shrinkage,
 )
+from undula.analyses.network.graph import draw_counts
 
 
 def correlated(random, rows, width):

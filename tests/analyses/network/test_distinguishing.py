@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from undula.analyses.network.distinguishing import distinguish
+from undula.analyses.network.pairs import distinguish
 
 IS_SECOND = np.arange(20) >= 8
 

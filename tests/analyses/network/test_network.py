@@ -4,15 +4,15 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import AffinityPropagation
 
 from undula.analyses.network.affinity import affinity_propagation
-from undula.analyses.network.bootstrap import (
+from undula.analyses.network.distances import group_means
+from undula.analyses.network.gene_sets import closeness, groups_of_gene
+from undula.analyses.network.graph import (
     build_network,
     draw_counts,
     link_matrix,
+    place_groups,
     strongest_links,
 )
-from undula.analyses.network.distances import group_means
-from undula.analyses.network.gene_sets import closeness, groups_of_gene
-from undula.analyses.network.layout import place_groups
 
 
 def families(count, size, seed=0, replicates=6):

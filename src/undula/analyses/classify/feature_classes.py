@@ -1,17 +1,22 @@
-"""Classes of features, told by their names, so that any can be left out (Javer et al. 2018)."""
+"""Classes of features, any of which can be left out (Javer et al. 2018)."""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from undula.features.catalogue import feature_classes
+from undula.io.tabular.named_rows import letters
+from undula.model.errors import UndulaError
+
+# For columns that are not in Undula's catalogue, such as those of another program.
 _PATTERNS = {
     "derivatives": r"^d_",
     "motion-states": r"_w_(forward|backward|paused)|(?<!direction)_(forward|backward|paused)"
     r"(_abs|_pos|_neg)?$",
     "eigenworms": r"eigen",
     "normalised": r"_norm(_|$)",
-    "signed": None,
+    "signed": "",
     "morphology": r"^(d_|yemini_)?(length|area|width)|_width(_|$)",
     "posture": r"^(d_|yemini_)?(curvature|quirkiness|major_axis|minor_axis)|_bend_(mean|sd)",
     "velocity": r"speed|velocity",
@@ -27,6 +32,15 @@ CLASS_NAMES = tuple(_PATTERNS)
 """The first five are those of the paper's figure 3b. A feature may be in several."""
 
 
+def class_named(text: str) -> str:
+    """Return the one of `CLASS_NAMES` that the user typed, in any spelling."""
+    spellings = {letters(name): name for name in CLASS_NAMES} | {"normalized": "normalised"}
+    if letters(text) not in spellings:
+        classes = ", ".join(CLASS_NAMES)
+        raise UndulaError(f"No class of features is called {text!r}. Give any of {classes}.")
+    return spellings[letters(text)]
+
+
 def members_of(feature_class: str, names: Sequence[str]) -> np.ndarray:
     """Return which of the features are in one of `CLASS_NAMES`.
 
@@ -35,15 +49,17 @@ def members_of(feature_class: str, names: Sequence[str]) -> np.ndarray:
     >>> members_of("signed", ["curvature_head_50th", "curvature_head_abs_50th"]).tolist()
     [True, False]
     """
+    if feature_class != "signed":
+        return np.array([_is_member(feature_class, name) for name in names], bool)
     names = [name.casefold() for name in names]
-    if pattern := _PATTERNS[feature_class]:
-        search = re.compile(pattern).search
-        return np.array([bool(search(name)) for name in names], bool)
     # A feature has a dorsal or ventral sign if the table also has its absolute value.
-    twins = {
-        name.replace("_abs", sign)
-        for name in names
-        if "_abs" in name
-        for sign in ("", "_pos", "_neg")
-    }
-    return np.array([name in twins for name in names], bool)
+    absolute = [name for name in names if "_abs" in name]
+    signed = [name.replace("_abs", sign) for name in absolute for sign in ("", "_pos", "_neg")]
+    return np.isin(names, signed)
+
+
+def _is_member(feature_class: str, name: str) -> bool:
+    declared = feature_classes(name)
+    if declared is None:
+        return bool(re.search(_PATTERNS[feature_class], name.casefold()))
+    return feature_class in declared

@@ -1,88 +1,63 @@
-"""The choices of `classify`, declared once for the command line and Python."""
+"""The options of `classify`."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
+from undula.analyses.base import ProfileOptions, UnitOptions
 from undula.model.errors import UndulaError
-from undula.study.feature_options import flag
-
-_LIMITS = {
-    "folds": (2, 1000),
-    "repeats": (0, 1000),
-    "keep": (1, 1_000_000),
-    "shuffles": (0, 100_000),
-    "max_missing": (0, 1),
-    "seed": (0, 2**32),
-}
+from undula.model.options import Names, PathLike, option
+from undula.stats.classifiers.model import Classifier
+from undula.study.options import SeedOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions:
-    """How to classify, and what else to find out.
+class ClassifyOptions(ProfileOptions, UnitOptions, SeedOptions):
+    """What to predict, how to test that, and what else to find out."""
 
-    Parameters
-    ----------
-    hold_out
-        Test on whole values of this label, such as day, that training never saw.
-    classifier
-        logistic is the regression of Javer et al. 2018, with their cleaning.
-    folds
-        The number of folds: 5, or with --hold-out one for each value if there are up to 10.
-    unit
-        The column of independent replicates, in place of the plate, well or animal.
-    only
-        Classify only these groups.
-    feature_set
-        Use only a set that `undula names` lists, or a file of names.
-    without
-        Leave out these classes of features, such as derivatives or morphology.
-    max_missing
-        Drop features missing in a larger share of the training rows: 0.5, or 0.025 for logistic.
-    repeats
-        How often to repeat the elimination of features; 0 for no selection.
-    keep
-        How many features to select. By default, the fewest that do about as well as any number.
-    feature_classes
-        Also score without each class of features in turn.
-    curves
-        Also draw the curve of this set or file, or without a class, as no-derivatives.
-    select_on
-        Also choose features on these groups (or LABEL=VALUE), and score them on the others.
-    shuffles
-        Also score this many shuffles of the labels, which gives a p-value.
-    seed
-        Decides the folds and the shuffles.
-    """
-
-    hold_out: str | None = None
-    classifier: Literal["discriminant", "logistic"] = "discriminant"
-    folds: int | None = None
-    unit: str | None = None
-    only: tuple[str, ...] = ()
-    feature_set: str | Path | None = None
-    without: tuple[str, ...] = ()
-    max_missing: float | None = None
-    repeats: int = 10
-    keep: int | None = None
-    feature_classes: bool = False
-    curves: tuple[str, ...] = ()
-    select_on: tuple[str, ...] = ()
-    shuffles: int = 0
-    seed: int = 0
+    by: str = option("strain", "The label to predict.", is_column=True)
+    hold_out: str | None = option(
+        None,
+        "Test on whole values of this label, such as day, that were left out of training.",
+        is_column=True,
+    )
+    classifier: Classifier = option(
+        "discriminant", "logistic is the regression of Javer et al. (2018), with their cleaning."
+    )
+    folds: int | None = option(
+        None,
+        "How many folds. By default 5, or with --hold-out one per value if there are up to 10.",
+        low=2,
+        high=1000,
+    )
+    only: Names = option((), "Classify only these groups.")
+    feature_set: PathLike | None = option(
+        None, "Use only these features: a set such as tierpsy_8, or a file of names.", typed_as=str
+    )
+    without: Names = option((), "Leave out a class of features, such as derivatives or morphology.")
+    max_missing: float | None = option(
+        None,
+        "Drop features that are missing in more than this fraction of the training rows. By "
+        "default 0.5, or 0.025 for logistic.",
+        low=0,
+        high=1,
+    )
+    repeats: int = option(
+        10, "How often to repeat the elimination of features; 0 for none.", low=0, high=1000
+    )
+    keep: int | None = option(
+        None, "How many features to select. By default, the fewest that score near the best.", low=1
+    )
+    feature_classes: bool = option(False, "Also score without each class of features in turn.")
+    curves: Names = option(
+        (), "Also eliminate features from this set or file, or without a class, as no-derivatives."
+    )
+    select_on: Names = option(
+        (), "Also select features on these groups (or LABEL=VALUE), and score them on the others."
+    )
+    shuffles: int = option(
+        0, "Also score this many shuffles of the labels, for a p-value.", low=0, high=100_000
+    )
 
     def __post_init__(self) -> None:
-        if self.classifier not in ("discriminant", "logistic"):
-            raise UndulaError(
-                f"--classifier is {self.classifier!r}; give discriminant or logistic."
-            )
-        for name, (low, high) in _LIMITS.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise UndulaError(f"{flag(name)} is {value:g}; give {low} to {high:,}.")
+        super().__post_init__()
         if not self.repeats and (self.keep or self.curves or self.select_on):
-            raise UndulaError(
-                "--keep, --curve and --select-on need an elimination; leave out --repeats 0."
-            )
-        for name in ("only", "without", "curves", "select_on"):
-            given = getattr(self, name)
-            object.__setattr__(self, name, (given,) if isinstance(given, str | Path) else (*given,))
+            raise UndulaError("--keep, --curve and --select-on need --repeats to be 1 or more.")

@@ -13,7 +13,6 @@ from undula.model.errors import InputError
 from undula.model.profiles import replicate_names
 from undula.report.sections import Block, Section, reading_blocks
 from undula.stats.contrasts import spoken
-from undula.study.execution.process import usable_cores
 from undula.study.profiles.chosen_features import discarded_by_selection, in_set
 from undula.study.profiles.source import Source, open_source
 from undula.study.progress import Progress, Silent
@@ -70,7 +69,7 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
         test=options.test,
         alpha=options.alpha,
         discarded=discarded_by_selection(source, options.feature_set, len(plan.features)),
-        jobs=options.jobs or usable_cores(),
+        jobs=options.cores,
     )
     summary = Summary(
         differences,

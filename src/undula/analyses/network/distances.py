@@ -1,16 +1,19 @@
-"""Distances between the mean profiles of groups, freed of the noise in those means."""
+"""Distances between the mean profiles of groups, corrected for the noise in those means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from undula.posture.kernel import kernel
 from undula.stats.grouping import codes, means_by
 
-LEAST_FREEDOM = 3
+Distance = Literal["mahalanobis", "euclidean", "pairwise"]
+
+MIN_FREEDOM = 3
 """Replicates beyond one per group that are needed to estimate a covariance."""
-_MOST_BLOCK_VARIANCE = 1e4
-_LEAST_SHRINKAGE = 1e-3  # Keeps every covariance invertible.
+_MAX_BLOCK_VARIANCE = 1e4
+_MIN_SHRINKAGE = 1e-3  # Keeps every covariance invertible.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +25,14 @@ class GroupMeans:
     groups
         The group of each replicate, from 0.
     means, residuals
-        (groups, measurements), and (replicates, measurements). Residuals are those of replicates
-        that were made independent, by taking off a part of their block's mean.
+        (groups, measurements), and (replicates, measurements). The replicates were first made
+        independent, by subtracting a part of their block's mean.
     weights
-        (groups, replicates): how much each of those adds to each mean.
+        (groups, replicates): the weight of each replicate in each mean.
     freedom
         The degree of freedom that is left in each residual, from 0 to 1.
     block_variance
-        The variance between blocks, over that between the replicates of a group in one block.
+        The ratio of the variance between blocks to that of replicates within a group and block.
     """
 
     groups: np.ndarray
@@ -43,6 +46,10 @@ class GroupMeans:
     def total_freedom(self) -> int:
         """The residual degrees of freedom."""
         return len(self.groups) - len(self.means)
+
+    def with_measurements(self, columns: np.ndarray) -> "GroupMeans":
+        """Return the fit of some of the measurements."""
+        return replace(self, means=self.means[:, columns], residuals=self.residuals[:, columns])
 
     def adjusted(self) -> np.ndarray:
         """Return the replicates without the offsets of their blocks."""
@@ -84,19 +91,19 @@ def _block_variance(
         return float(np.vdot(values, values) - between)
 
     contrasts = design - means_by(design, blocks)[blocks]
-    strengths, directions = np.linalg.eigh(contrasts.T @ contrasts)
-    known = strengths > 1e-8
-    explained = (directions[:, known] / np.sqrt(strengths[known])).T @ (contrasts.T @ values)
-    left = within(blocks) - np.vdot(explained, explained)
+    eigenvalues, eigenvectors = np.linalg.eigh(contrasts.T @ contrasts)
+    known = eigenvalues > 1e-8
+    explained = (eigenvectors[:, known] / np.sqrt(eigenvalues[known])).T @ (contrasts.T @ values)
+    residual_sum = within(blocks) - np.vdot(explained, explained)
     fitted = blocks.max() + 1 + known.sum()
     offsets, freedom = fitted - design.shape[1], len(values) - fitted
     if offsets < 1 or freedom < 1:
         return 0.0
     cells = codes(blocks, groups)
     exposure = len(values) - (np.bincount(cells)[cells] / np.bincount(groups)[groups]).sum()
-    residual = max(left / freedom, 1e-12)
-    variance = (within(groups) - left - offsets * residual) / exposure
-    return float(np.clip(variance / residual, 0, _MOST_BLOCK_VARIANCE))
+    residual = max(residual_sum / freedom, 1e-12)
+    variance = (within(groups) - residual_sum - offsets * residual) / exposure
+    return float(np.clip(variance / residual, 0, _MAX_BLOCK_VARIANCE))
 
 
 def shrinkage(standard: np.ndarray, freedom: int, gram: np.ndarray | None = None) -> float:
@@ -113,7 +120,7 @@ def shrinkage(standard: np.ndarray, freedom: int, gram: np.ndarray | None = None
     if covariances <= 1e-9 * freedom**2:
         return 1.0
     intensity = rows / freedom * (products - covariances / rows) / covariances
-    return float(np.clip(intensity, _LEAST_SHRINKAGE, 1))
+    return float(np.clip(intensity, _MIN_SHRINKAGE, 1))
 
 
 def _smaller_gram(matrix: np.ndarray) -> np.ndarray:
@@ -139,27 +146,27 @@ class PooledDistances:
     def __init__(self, fit: GroupMeans, *, euclidean: bool = False) -> None:
         means, residuals, freedom = fit.means - fit.means.mean(axis=0), fit.residuals, fit.freedom
         if euclidean:
-            self.intensity, solved, optimism = 1.0, means, 1.0
+            self.intensity, solved, bias = 1.0, means, 1.0
             lengths = np.einsum("ij,ij->i", residuals, residuals)
         else:
             spread = np.sqrt(np.einsum("ij,ij->j", residuals, residuals) / fit.total_freedom)
             means, residuals = means / spread, residuals / spread
-            solved, lengths, optimism = self._whiten(means, residuals, fit.total_freedom)
+            solved, lengths, bias = self._whiten(means, residuals, fit.total_freedom)
         free = freedom > 1e-9
         typical = lengths.sum() / max(fit.total_freedom, 1)
         variances = np.divide(lengths, freedom, out=np.full(len(free), typical), where=free)
-        noise = (fit.weights * (variances * optimism)) @ fit.weights.T
+        noise = (fit.weights * (variances * bias)) @ fit.weights.T
         self._products = means @ solved.T - noise
         self.squared = _squared_from(self._products)
         self.floor = 2 * float(np.median(np.diag(noise)))
-        scale = np.divide(optimism, np.sqrt(freedom), out=np.zeros(len(free)), where=free)
+        scale = np.divide(bias, np.sqrt(freedom), out=np.zeros(len(free)), where=free)
         self._influence = ((residuals @ solved.T) * scale[:, None]).astype(np.float32)
         self._weights = fit.weights.astype(np.float32)
 
     def _whiten(
         self, means: np.ndarray, residuals: np.ndarray, freedom: int
     ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return means over the covariance, and squared residual lengths with their optimism."""
+        """Return the whitened means, the squared residual lengths, and a factor for their bias."""
         gram = _smaller_gram(residuals)
         self.intensity = diagonal = shrinkage(residuals, freedom, gram)
         low_rank = (1 - diagonal) / freedom
@@ -170,23 +177,23 @@ class PooledDistances:
         else:
             solved = means @ inverse
             lengths = np.einsum("ij,ij->i", residuals @ inverse, residuals)
-        # Residuals look short in a covariance that was fitted to them, and the means' noise does
-        # not. Generalised cross-validation mends that for the correlations, the rest for variances.
+        # Residuals are too short under a covariance that was fitted to them. The leverage corrects
+        # that for the correlations (generalised cross-validation), and the rest for the variances.
         leverage = low_rank * lengths.sum() / freedom
         return solved, lengths, freedom / (freedom - 2) / (1 - leverage)
 
     def resampled(self, counts: np.ndarray) -> np.ndarray:
         """Return `squared` when each replicate is drawn `counts` times, to first order.
 
-        The second order is the noise of the draw, which would push small groups away again.
+        The second-order term is resampling noise, which would inflate small groups' distances.
         """
         shift = (self._weights * (counts - 1).astype(np.float32)) @ self._influence
         return _squared_from(self._products + shift + shift.T)
 
 
 def _squared_from(products: np.ndarray) -> np.ndarray:
-    own = np.diag(products)
-    return own[:, None] + own - (products + products.T)
+    norms = np.diag(products)
+    return norms[:, None] + norms - (products + products.T)
 
 
 def as_metric(squared: np.ndarray) -> tuple[np.ndarray, float]:
@@ -203,16 +210,16 @@ def as_metric(squared: np.ndarray) -> tuple[np.ndarray, float]:
 
 @kernel
 def _flatten_triangles(squared: np.ndarray, needed: np.ndarray) -> None:
-    """Raise `needed` to what must be added for the triangles that end on each group."""
+    """Raise each group's `needed` to the offset that its triangles with earlier groups need."""
     for i in range(len(squared)):
         for j in range(i + 1, len(squared)):
             a, from_i, from_j = squared[i, j], squared[i, j + 1 :], squared[j, j + 1 :]
-            own = needed[j + 1 :]
-            for k in range(len(own)):
+            later = needed[j + 1 :]
+            for k in range(len(later)):
                 b, c = from_i[k], from_j[k]
                 # The root of Heron's formula: with this much added, the triangle has no area.
                 root = np.sqrt(2 * ((a - b) ** 2 + (a - c) ** 2 + (b - c) ** 2))
-                own[k] = max(own[k], (root - (a + b + c)) / 3)
+                later[k] = max(later[k], (root - (a + b + c)) / 3)
 
 
 class PairwiseDistances:
@@ -229,7 +236,7 @@ class PairwiseDistances:
         self._values = fit.adjusted()
         self._members = [np.flatnonzero(fit.groups == group) for group in range(len(fit.means))]
         # A measurement can be constant within both groups of a pair, above all in a resample.
-        self._least_variance = 1e-3 * (fit.residuals**2).sum(axis=0) / fit.total_freedom
+        self._min_variance = 1e-3 * (fit.residuals**2).sum(axis=0) / fit.total_freedom
         self._intensities = []
         for rows in self._members:
             centred = self._values[rows] - self._values[rows].mean(axis=0)
@@ -273,7 +280,7 @@ class PairwiseDistances:
         rows = members[counts[members] > 0]
         mean = counts[rows] @ self._values[rows] / len(members)
         factor = (self._values[rows] - mean) * np.sqrt(counts[rows])[:, None]
-        variances = np.maximum((factor**2).sum(axis=0), (len(members) - 1) * self._least_variance)
+        variances = np.maximum((factor**2).sum(axis=0), (len(members) - 1) * self._min_variance)
         if len(factor) > factor.shape[1]:
             factor = np.linalg.qr(factor, mode="r")
         return mean, intensity * variances, np.sqrt(1 - intensity) * factor
@@ -290,5 +297,5 @@ def _inverse_forms(
     np.multiply(vectors[:, None], scale, out=rows[:, -1:])
     gram = rows @ rows.mT
     gram += np.eye(gram.shape[1])
-    # Woodbury's identity is the Schur complement of the last row, which Cholesky's factor ends on.
+    # Woodbury's identity is the Schur complement of the last row, so Cholesky's factor gives it.
     return np.linalg.cholesky(gram)[:, -1, -1] ** 2 - 1

@@ -1,18 +1,23 @@
 """Whether the alleles of a gene, or a named set of genes, lie closer together than chance."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import chain, combinations
 from math import comb
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import shortest_path
 
-from undula.analyses.network.bootstrap import GroupNetwork, link_matrix, shortest_paths
-from undula.model.errors import UndulaError
-from undula.model.wording import nearest, some_of
+from undula.analyses.network.graph import GroupNetwork, link_matrix
+from undula.io.tabular.cells import read_cells
+from undula.model.amounts import in_order
+from undula.model.errors import InputError
+from undula.model.wording import some_of
 from undula.stats.multiple import ALPHA, benjamini_hochberg
 
 GeneSets = Mapping[str, Sequence[str]]
@@ -25,14 +30,38 @@ _ALLELE = re.compile(r"\([^)]*\)")
 _ONE_MUTATION = re.compile(r"\s*([a-z]{3,4}-[\d.]+)\s*\(\s*[a-z]+\d+[a-z\d]*\s*\)[\sivx]*")
 _BETWEEN_GENES = re.compile(r"[\s;,+/]+")
 _BATCH_VALUES = 2_000_000
-_COLUMNS = [
-    "set", "groups", "mean_distance", "chance_distance", "mean_steps", "chance_steps", "p", "q",
-    "members",
-]  # fmt: skip
+_SET_COLUMNS = ("set", "pathway", "class")
+_GENE_COLUMNS = ("gene", "group", "strain", "genotype")
+
+
+def read_gene_sets(path: Path) -> dict[str, list[str]]:
+    """Read a sheet with the columns ``set`` and ``gene``, and a row for each gene of each set."""
+
+    def plain(cell: str) -> str:
+        return unicodedata.normalize("NFKC", cell).strip().rstrip(".").casefold()
+
+    remedy = "Give it the columns set and gene, and a row for each gene of each set"
+    cells = read_cells(path, lambda cell: plain(cell) in _SET_COLUMNS)
+    header = [plain(cell) for cell in cells.rows[cells.header]] if cells else []
+    columns = [header.index(name) for name in _SET_COLUMNS if name in header][:1]
+    columns += [header.index(name) for name in _GENE_COLUMNS if name in header][:1]
+    if cells is None or len(columns) < 2:
+        raise InputError(path, f"it has no column named {'gene' if cells else 'set'}", remedy)
+    spellings: dict[str, str] = {}
+    sets: dict[str, list[str]] = {}
+    for line, row in enumerate(cells.rows[cells.header + 1 :], cells.header + 2):
+        name, gene = (row[column].strip() if column < len(row) else "" for column in columns)
+        if gene and not name:
+            raise InputError(path, f"{gene} in row {line} belongs to no set", remedy)
+        if gene:
+            sets.setdefault(spellings.setdefault(plain(name), name), []).append(gene)
+    if not sets:
+        raise InputError(path, "it names no gene", remedy)
+    return sets
 
 
 def groups_of_gene(gene: str, groups: Sequence[str]) -> list[int]:
-    """Return the groups that a name stands for: that very group, or else those that contain it.
+    """Return the group of this name, or else the groups that contain the gene.
 
     Examples
     --------
@@ -43,72 +72,68 @@ def groups_of_gene(gene: str, groups: Sequence[str]) -> list[int]:
         return [groups.index(gene)]
     wanted = gene.strip().casefold()
     return [
-        place
-        for place, group in enumerate(name.strip().casefold() for name in groups)
+        index
+        for index, group in enumerate(name.strip().casefold() for name in groups)
         if wanted in (group, *_BETWEEN_GENES.split(_ALLELE.sub(" ", group)))
     ]
 
 
-def find_group(name: str, names: list[str], by: str) -> int:
-    """Return the place of the one group that `name` stands for."""
-    found = groups_of_gene(name, names)
-    if len(found) > 1:
-        choices = some_of(sorted(names[at] for at in found))
-        raise UndulaError(f"{name!r} could be any of {choices}. Give one in full.")
-    if not found:
-        raise UndulaError(f"`{by}` has no group {name!r}. The nearest are {nearest(name, names)}.")
-    return found[0]
-
-
-def find_sets(gene_sets: GeneSets, names: list[str]) -> tuple[dict[str, Parts], list[str]]:
-    """Return the named sets, then any `ALLELES`; and doubts about what cannot be tested."""
-    listed = {name: [own] if isinstance(own, str) else own for name, own in gene_sets.items()}
-    groups = {gene: groups_of_gene(gene, names) for each in listed.values() for gene in each}
+def find_sets(
+    gene_sets: GeneSets, names: list[str], warn: Callable[[str], None]
+) -> dict[str, Parts]:
+    """Return the groups of each named set, then any `ALLELES`. Warn of what cannot be tested."""
+    groups = {gene: groups_of_gene(gene, names) for genes in gene_sets.values() for gene in genes}
     members = {
-        name: sorted({group for gene in each for group in groups[gene]})
-        for name, each in listed.items()
+        name: sorted({group for gene in genes for group in groups[gene]})
+        for name, genes in gene_sets.items()
     }
-    doubts = []
     if absent := sorted(gene for gene in groups if not groups[gene]):
-        doubts.append(f"These genes of the named sets match no group: {some_of(absent, 8)}.")
-    if untested := [name for name, each in members.items() if not 2 <= len(each) < len(names)]:
-        doubts.append(
-            f"A set needs two groups, and not all, so these were not tested: {some_of(untested)}."
-        )
-    tested = [name for name in members if name not in untested]
+        warn(f"These genes of the named sets match no group: {some_of(absent, 8)}.")
+    tested = [name for name in members if 2 <= len(members[name]) < len(names)]
+    if untested := [name for name in members if name not in tested]:
+        warn(f"Sets with fewer than two groups, or with all, were not tested: {some_of(untested)}.")
     if weak := [name for name in tested if comb(len(names), len(members[name])) < 1 / ALPHA]:
-        doubts.append(f"Among so few groups, p cannot reach {ALPHA} for the sets {some_of(weak)}.")
-    sets, of_gene = {name: [each] for name, each in members.items()}, defaultdict(list)
-    for place, name in enumerate(names):
+        warn(f"Among so few groups, p cannot reach {ALPHA} for the sets {some_of(weak)}.")
+    sets, by_gene = {name: [members[name]] for name in members}, defaultdict(list)
+    for index, name in enumerate(names):
         if mutation := _ONE_MUTATION.fullmatch(name.casefold()):
-            of_gene[mutation[1]].append(place)
-    if alleles := [each for each in of_gene.values() if 2 <= len(each) < len(names)]:
+            by_gene[mutation[1]].append(index)
+    if alleles := [part for part in by_gene.values() if 2 <= len(part) < len(names)]:
         sets.setdefault(ALLELES, alleles)
-    return sets, doubts
+    return sets
 
 
 def compare_sets(
     network: GroupNetwork, sets: Mapping[str, Parts], names: list[str], seed: int
 ) -> pd.DataFrame:
     """Return a row per set. One with fewer than two groups, or with all, has no p."""
-    rows, everyone = [], [list(range(len(names)))]
-    if sets:
-        steps = shortest_paths(np.where(link_matrix(len(names), network.links), 1, np.inf))
-        chance = {"chance_distance": _mean_within(network.distances, everyone)}
-        chance["chance_steps"] = _mean_within(steps, everyone)
-    for name, parts in sets.items():
-        members = sorted(names[member] for part in parts for member in part)
-        row = {"set": name, "groups": len(members), "members": "; ".join(members), **chance}
+    steps = shortest_path(link_matrix(len(names), network.links), unweighted=True)
+    means = np.full((len(sets), 3), np.nan)
+    for row, parts in enumerate(sets.values()):
         if 2 <= len(parts[0]) < len(names):
-            row["mean_distance"], row["p"] = closeness(network.distances, *parts, seed=seed)
-            row["mean_steps"] = _mean_within(steps, parts)
-        rows.append(row)
-    table = pd.DataFrame(rows, columns=_COLUMNS)
-    return table.assign(q=benjamini_hochberg(table["p"].to_numpy(float)))
+            means[row] = (
+                *closeness(network.distances, *parts, seed=seed),
+                _mean_within(steps, parts),
+            )
+    mean_distance, p, mean_steps = means.T
+    members = [in_order(names[index] for index in chain(*parts)) for parts in sets.values()]
+    everyone = [list(range(len(names)))]
+    columns = {
+        "set": list(sets),
+        "groups": [len(groups) for groups in members],
+        "mean_distance": mean_distance,
+        "chance_distance": _mean_within(network.distances, everyone),
+        "mean_steps": mean_steps,
+        "chance_steps": _mean_within(steps, everyone),
+        "p": p,
+        "q": benjamini_hochberg(p),
+        "members": ["; ".join(groups) for groups in members],
+    }
+    return pd.DataFrame(columns)
 
 
 def _mean_within(matrix: np.ndarray, parts: Parts) -> float:
-    blocks = (matrix[np.ix_(own, own)] for own in parts)
+    blocks = (matrix[np.ix_(part, part)] for part in parts)
     pairs = np.concatenate([each[~np.tri(len(each), dtype=bool)] for each in blocks])
     return float(pairs[np.isfinite(pairs)].mean()) if np.isfinite(pairs).any() else np.nan
 
@@ -116,10 +141,10 @@ def _mean_within(matrix: np.ndarray, parts: Parts) -> float:
 def closeness(
     distances: np.ndarray, *parts: Sequence[int], draws: int = 9999, seed: int = 0
 ) -> tuple[float, float]:
-    """Return the mean distance within `parts`, and the share of random ones that are as close.
+    """Return the mean distance within `parts`, and the fraction of random ones that are as close.
 
     Whole sets are drawn, because the pairs within one are not independent: a rank-sum test on
-    them finds far too much. For one part, all sets are tried if there are no more than `draws`.
+    them gives too many false positives. For one part, all sets are tried if they are few enough.
     """
     groups, members = len(distances), np.concatenate([np.sort(part) for part in parts])
     part = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
@@ -140,6 +165,6 @@ def closeness(
 
 @lru_cache(maxsize=1)
 def _orders(groups: int, draws: int, seed: int) -> np.ndarray:
-    """Return random orders of the groups, which serve every set."""
+    """Return random orders of the groups, which all sets share."""
     orders = np.tile(np.arange(groups, dtype=np.int16), (draws, 1))
     return np.random.default_rng(seed).permuted(orders, axis=1)

@@ -1,182 +1,200 @@
-"""From a study's replicates to its phenotype network, with names."""
+"""From a study's replicates to the tables of its network."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from undula.analyses.network.bootstrap import GroupNetwork, build_network, link_matrix
-from undula.analyses.network.distances import LEAST_FREEDOM, GroupMeans, group_means
-from undula.analyses.network.gene_sets import GeneSets, compare_sets, find_sets
-from undula.analyses.network.layout import place_groups
-from undula.analyses.network.pairs import compare_pairs, find_pairs, usual_pairs
-from undula.analyses.network.replicates import Replicates
-from undula.analyses.network.result import NetworkSettings, PhenotypeNetwork
+from undula.analyses.base import activity
+from undula.analyses.network.distances import MIN_FREEDOM, GroupMeans, group_means
+from undula.analyses.network.gene_sets import compare_sets, find_sets
+from undula.analyses.network.graph import GroupNetwork, build_network, link_matrix, place_groups
+from undula.analyses.network.options import NetworkMethodOptions
+from undula.analyses.network.pairs import compare_pairs, default_pairs, find_pairs
+from undula.analyses.network.replicates import Replicates, gather_replicates
+from undula.model.amounts import in_order
 from undula.model.errors import UndulaError
 from undula.model.wording import some_of
 from undula.stats.cleaning import MAX_MISSING, clean
 from undula.stats.networks.mrmr import mrmr
+from undula.study.profiles.source import Source
 
-MOST_GROUPS = 1500
 _FEW_REPLICATES = 3
 
 
-def relate_groups(
-    study: Replicates,
-    units: Mapping[str, str],
-    settings: NetworkSettings,
-    *,
-    gene_sets: GeneSets,
-    pairs: Sequence[tuple[str, str]],
-    jobs: int = 1,
-    advance: Callable[[float], None] = lambda share: None,
-) -> PhenotypeNetwork:
-    """Build the network of `study`, whose columns `units` names, and test sets and pairs in it."""
-    names, measurements, sizes = study.names, list(units), np.bincount(study.groups)
-    _check_sizes(study, settings)
-    sets, untested = find_sets(gene_sets, names)
-    asked = find_pairs(pairs, names, settings.by)
-    fit, columns = _fit(study)
-    handling, doubts = list(study.handling), study.doubts + _doubts(study, fit)
-    if len(columns) < len(measurements):
-        handling.append(
-            f"Of {len(measurements):,} measurements, {len(measurements) - len(columns):,} were "
-            f"left out as constant within groups or missing in over {MAX_MISSING:.1%} of the rows."
-        )
-    if study.blocks is not None:
-        handling.append(
-            f"Each {study.block_name} was given a random offset, with {fit.block_variance:.2g} "
-            "times the variance of a replicate."
-            if fit.block_variance
-            else f"No effect of the {study.block_name} could be seen within the groups."
-        )
-    if fit.total_freedom < LEAST_FREEDOM and settings.distance != "euclidean":
-        settings = replace(settings, distance="euclidean")
-        doubts.append("There are too few replicates for a covariance, so distances are Euclidean.")
-    if settings.random_measurements:
-        shuffled = np.random.default_rng(settings.seed).permutation(len(columns))
-        chosen = shuffled[: settings.max_measurements]
-    else:
-        chosen = mrmr(fit.adjusted(), fit.groups, settings.max_measurements)
-    fit = replace(fit, means=fit.means[:, chosen], residuals=fit.residuals[:, chosen])
-    network = build_network(
-        fit,
-        distance=settings.distance,
-        bootstraps=settings.bootstraps,
-        link_share=settings.link_share,
-        seed=settings.seed,
-        jobs=jobs,
-        advance=advance,
-    )
+@dataclass(eq=False, kw_only=True, repr=False)
+class NetworkTables:
+    """Distances, clusters, links and tests. In every table, groups are ordered by cluster.
 
-    family = len(asked)
-    if not asked:
-        reference = names.index(settings.control) if settings.control else int(sizes.argmax())
-        asked, family = usual_pairs(network.distances, reference)
-    tested, scatters, too_few = compare_pairs(
-        study, measurements, asked, family=family, shuffles=settings.shuffles, seed=settings.seed
-    )
-    groups = _describe_groups(network, np.array(names, object), sizes)
+    Attributes
+    ----------
+    distances, frequencies
+        Groups by groups: their distance, and the fraction of bootstraps with both in one cluster.
+    groups
+        A row per group: its replicates, cluster, module, nearest group and position in the drawing.
+    links, modularity
+        A row per link, and how well the links separate into communities.
+    sets, set_members
+        The test of each named set and of the alleles of one gene, and the groups of each.
+    pairs, pair_values
+        The test of each pair, and the replicates behind it: ``group``, ``replicate``, ``x``, ``y``.
+    profiles, units
+        The groups' mean z-scores, the most informative measurement first; and each one's unit.
+    by, control, settings
+        The column of the groups, the control's label, and the options that were used.
+    offset
+        What was added to all squared distances so that they obey the triangle inequality.
+    design_notes
+        Sentences on how days, plates and repeated animals were treated.
+    """
+
+    distances: pd.DataFrame
+    frequencies: pd.DataFrame
+    groups: pd.DataFrame
+    links: pd.DataFrame
+    modularity: float
+    sets: pd.DataFrame
+    set_members: dict[str, list[str]]
+    pairs: pd.DataFrame
+    pair_values: list[pd.DataFrame]
+    profiles: pd.DataFrame
+    units: dict[str, str]
+    by: str
+    control: str | None
+    settings: NetworkMethodOptions
+    offset: float
+    design_notes: list[str]
+
+
+def relate_groups(
+    source: Source, options: NetworkMethodOptions, by: str, control: str | None, jobs: int
+) -> NetworkTables:
+    """Build the network of a source's groups, and test sets and pairs in it."""
+    options, earlier_notes = options.part(NetworkMethodOptions), len(source.notes)
+    reference, by = source.find_control(by, control), source.column(by)
+    study = gather_replicates(source, by, block=options.block, unit=options.unit)
+    names, sizes = study.names, np.bincount(study.groups)
+    control = reference.label if reference and reference.label in names else None
+    _check_sizes(source, np.array(names)[sizes < _FEW_REPLICATES].tolist(), options)
+    sets = find_sets(options.named_sets(), names, source.doubt)
+    pairs = find_pairs(options.pairs, names, by)
+
+    fit, columns = _fit_means(source, study)
+    if fit.total_freedom < MIN_FREEDOM and options.distance != "euclidean":
+        options = replace(options, distance="euclidean")
+        source.doubt("There are too few replicates for a covariance, so distances are Euclidean.")
+    if options.random_measurements:
+        shuffled = np.random.default_rng(options.seed).permutation(len(columns))
+        chosen = shuffled[: options.max_measurements]
+    else:
+        chosen = mrmr(fit.adjusted(), fit.groups, options.max_measurements)
+    fit = fit.with_measurements(chosen)
+    with activity(source.progress, "Clustering") as advance:
+        network = build_network(
+            fit,
+            distance=options.distance,
+            bootstraps=options.bootstraps,
+            link_share=options.link_share,
+            seed=options.seed,
+            jobs=jobs,
+            advance=advance,
+        )
+
+    family = len(pairs)
+    if not pairs:
+        against = names.index(control) if control else int(sizes.argmax())
+        pairs, family = default_pairs(network.distances, against)
+    tests, pair_values = compare_pairs(study, pairs, family, options, source.doubt)
+    groups = _groups_table(network, np.array(names, object), sizes)
     order, index = groups.index.to_numpy(), pd.Index(groups["group"])
-    used = [measurements[column] for column in columns[chosen]]
     a, b = network.links.T
-    links = {"group_a": [names[at] for at in a], "group_b": [names[at] for at in b]}
-    return PhenotypeNetwork(
+    links = pd.DataFrame({"group_a": np.take(names, a), "group_b": np.take(names, b)})
+    return NetworkTables(
         distances=pd.DataFrame(network.distances[np.ix_(order, order)], index, index),
         frequencies=pd.DataFrame(network.frequencies[np.ix_(order, order)], index, index),
         groups=groups.reset_index(drop=True),
-        links=pd.DataFrame(links).assign(
-            frequency=network.frequencies[a, b], distance=network.distances[a, b]
-        ),
+        links=links.assign(frequency=network.frequencies[a, b], distance=network.distances[a, b]),
         modularity=network.modularity,
-        sets=compare_sets(network, sets, names, settings.seed),
+        sets=compare_sets(network, sets, names, options.seed),
         set_members={name: [names[at] for at in chain(*parts)] for name, parts in sets.items()},
-        pairs=tested,
-        pair_values=scatters,
-        profiles=pd.DataFrame(fit.means[order], index, used),
-        units=dict(units),
-        settings=settings,
-        shrinkage=network.intensity,
+        pairs=tests,
+        pair_values=pair_values,
+        profiles=pd.DataFrame(
+            fit.means[order], index, pd.Index(study.measurements)[columns[chosen]]
+        ),
+        units=study.measurements,
+        by=by,
+        control=control,
+        settings=options,
         offset=network.offset,
-        handling=handling,
-        doubts=doubts + too_few + untested,
+        design_notes=source.notes[earlier_notes:],
     )
 
 
-def _few(study: Replicates) -> list[str]:
-    sizes = np.bincount(study.groups)
-    return sorted(study.names[group] for group in np.flatnonzero(sizes < _FEW_REPLICATES))
-
-
-def _check_sizes(study: Replicates, settings: NetworkSettings) -> None:
-    if len(study.names) > MOST_GROUPS:
-        raise UndulaError(
-            f"`{settings.by}` has {len(study.names):,} groups, and a network takes up to "
-            f"{MOST_GROUPS:,}. Check that --by names the right column."
-        )
-    if settings.distance == "pairwise" and _few(study):
+def _check_sizes(source: Source, small_groups: list[str], options: NetworkMethodOptions) -> None:
+    names = some_of(in_order(small_groups))
+    if small_groups and options.distance == "pairwise":
         raise UndulaError(
             f"A covariance for each group needs {_FEW_REPLICATES} independent replicates, which "
-            f"these lack: {some_of(_few(study))}. Leave out --distance to pool it."
+            f"these lack: {names}. Leave out --distance to pool it."
+        )
+    if small_groups:
+        source.doubt(
+            f"With fewer than {_FEW_REPLICATES} independent replicates, resampling says little, so "
+            f"the links of these groups look more certain than they are: {names}."
         )
 
 
-def _fit(study: Replicates) -> tuple[GroupMeans, np.ndarray]:
-    """Return the means of the z-scores of the usable measurements, and which those are."""
+def _fit_means(source: Source, study: Replicates) -> tuple[GroupMeans, np.ndarray]:
+    """Return the means of the z-scores of the usable measurements, and the indices of those."""
     # In a small study, one empty cell must not cost a whole measurement.
     scores, columns = clean(study.values, max_missing=max(MAX_MISSING, 1.5 / len(study.values)))
     fit = group_means(scores, study.groups, study.blocks)
-    # What never varies within a group is a label in disguise, and infinitely far.
-    varies = (np.einsum("ij,ij->j", fit.residuals, fit.residuals) > 1e-12) | (not fit.total_freedom)
+    # A column that never varies within a group is really a label, and makes distances infinite.
+    varies = ((fit.residuals**2).sum(axis=0) > 1e-12) | (not fit.total_freedom)
+    cause = f"constant within the groups, or missing in over {MAX_MISSING:.1%} of the replicates"
     if not varies.any():
-        raise UndulaError(
-            "No measurement is left: each is constant within the groups, or missing in more than "
-            f"{MAX_MISSING:.1%} of the replicates. Remove the rows with many empty cells."
+        raise UndulaError(f"Every measurement is {cause}. Remove the rows with many empty cells.")
+    fit, columns, total = fit.with_measurements(varies), columns[varies], len(study.measurements)
+    if len(columns) < total:
+        source.note(f"Of {total:,} measurements, {total - len(columns):,} were dropped as {cause}.")
+    if fit.block_variance:
+        source.note(
+            f"Each {study.block_name} was given a random offset, with {fit.block_variance:.2g} "
+            "times the variance of a replicate."
         )
-    kept = replace(fit, means=fit.means[:, varies], residuals=fit.residuals[:, varies])
-    return kept, columns[varies]
-
-
-def _doubts(study: Replicates, fit: GroupMeans) -> list[str]:
-    doubts = []
-    if few := _few(study):
-        doubts.append(
-            f"With fewer than {_FEW_REPLICATES} independent replicates, resampling says little, so "
-            f"the links of these groups look surer than they are: {some_of(few)}."
-        )
+    elif study.blocks is not None:
+        source.note(f"No effect of the {study.block_name} could be seen within the groups.")
     if fit.total_freedom > 2:
         # Each measurement's F ratio, scaled so that noise gives 1 on average.
         contrasts = fit.weights - fit.weights.mean(axis=0)
         noise = (fit.residuals**2).sum(axis=0) / (fit.total_freedom - 2) * (contrasts**2).sum()
-        if (((fit.means - fit.means.mean(axis=0)) ** 2).sum(axis=0) / noise).mean() < 1.5:
-            doubts.append(
+        ratios = ((fit.means - fit.means.mean(axis=0)) ** 2).sum(axis=0) / noise
+        if ratios.mean() < 1.5:
+            source.doubt(
                 "The groups differ little more than replicates of one group do. Clusters are found "
-                "even in noise, so do not read much into these."
+                "even in noise, so these may mean nothing."
             )
-    return doubts
+    return fit, columns
 
 
-def _describe_groups(network: GroupNetwork, names: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
-    """Return a row per group, indexed by its number: the largest cluster first."""
-    exemplars, each = network.exemplars, np.arange(len(names))
-    from_exemplar = network.distances[each, exemplars]
+def _groups_table(network: GroupNetwork, names: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
+    """Return a row per group, indexed by its number, with the largest cluster first."""
+    exemplars, numbers = network.exemplars, np.arange(len(names))
+    from_exemplar = network.distances[numbers, exemplars]
     order = np.lexsort((from_exemplar, exemplars, -np.bincount(exemplars)[exemplars]))
     nearest = (network.distances + np.diag(np.full(len(names), np.inf))).argmin(axis=1)
     x, y = place_groups(network).T.round(4)
-    groups = pd.DataFrame(
-        {
-            "group": names,
-            "replicates": sizes,
-            "cluster": 0,
-            "exemplar": names[exemplars],
-            "module": network.modules + 1,
-            "links": link_matrix(len(names), network.links).sum(axis=1),
-            "nearest": names[nearest],
-            "nearest_distance": network.distances[each, nearest],
-            "x": x,
-            "y": y,
-        }
-    ).iloc[order]
-    return groups.assign(cluster=pd.factorize(exemplars[order])[0] + 1)
+    columns = {
+        "group": names,
+        "replicates": sizes,
+        "exemplar": names[exemplars],
+        "module": network.modules + 1,
+        "links": link_matrix(len(names), network.links).sum(axis=1),
+        "nearest": names[nearest],
+        "nearest_distance": network.distances[numbers, nearest],
+    }
+    groups = pd.DataFrame(columns).assign(x=x, y=y).iloc[order]
+    groups.insert(2, "cluster", pd.factorize(groups["exemplar"])[0] + 1)
+    return groups

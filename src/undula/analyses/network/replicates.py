@@ -1,147 +1,164 @@
-"""The independent replicates of a study, in an order that no name and no row's place affects."""
+"""The independent replicates of a study, in an order that depends only on their values."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 
-from undula.analyses.network.distances import LEAST_FREEDOM
+from undula.analyses.network.distances import MIN_FREEDOM
+from undula.model.amounts import in_order
 from undula.model.errors import UndulaError
+from undula.model.options import Names
 from undula.model.profiles import replicate_names
 from undula.model.wording import counted, some_of
 from undula.stats.design import Design
-from undula.stats.grouping import codes, linked, means_by, varies_within
+from undula.stats.grouping import codes, is_nested, linked, means_by, varies_within
+from undula.study.profiles.source import Source
+
+MAX_GROUPS = 1500
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Replicates:
-    """The rows of a table, and the independent units that they form.
+    """The usable rows of a table, and the independent units that they form.
 
     Attributes
     ----------
     names
         The groups, which `row_groups` and `groups` number.
-    places, rows, row_groups, row_units, design
-        The usable rows' places in the table and their values, the group and the unit of each, and
-        how they were gathered.
+    measurements
+        The unit of each column of the values, by its name.
+    row_values, row_groups, design
+        Each row's values and group, and how the rows are related.
     values, groups, blocks, titles
-        For each unit: its mean, its group, its day, plate or animal if known, and what to call it.
-    block_name
-        What the blocks are.
+        For each unit: its mean, its group, its day, plate or animal if known, and its name.
     """
 
     names: list[str]
-    places: np.ndarray
-    rows: np.ndarray
+    measurements: dict[str, str]
+    row_values: np.ndarray
     row_groups: np.ndarray
-    row_units: np.ndarray
     design: Design
     values: np.ndarray
     groups: np.ndarray
     blocks: np.ndarray | None
-    titles: np.ndarray
     block_name: str
-    handling: list[str]
-    doubts: list[str]
-
-    def measuring(self, columns: np.ndarray, levels: np.ndarray) -> "Replicates":
-        """Keep some columns, with a set of them for each level, a code from 0 for each row."""
-        if columns.all() and not levels.any():
-            return self
-        kept = self.rows.compress(columns, axis=1)
-        rows = np.hstack(
-            [np.where((levels == each)[:, None], kept, np.nan) for each in range(levels.max() + 1)]
-        )
-        return replace(self, rows=rows, values=means_by(rows, self.row_units))
+    titles: np.ndarray
 
 
 def order_by_content(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Return an order of the rows by their numbers; for equal rows, by those of their groups."""
-    plain = np.where(np.isfinite(values), values + 0.0, np.inf).astype(">f8", order="C")
-    ranks = np.unique(plain.view(f"V{8 * plain.shape[1]}")[:, 0], return_inverse=True)[1]
+    """Return an order of the rows by their values; for equal rows, by their groups' values."""
+    # Each row is compared as one string of bytes. Adding zero turns -0.0 into 0.0.
+    finite = np.where(np.isfinite(values), values + 0.0, np.inf).astype(">f8", order="C")
+    ranks = np.unique(finite.view(f"V{8 * finite.shape[1]}")[:, 0], return_inverse=True)[1]
     order = np.argsort(ranks)
     contents: dict[object, list[int]] = {}
     for group, rank in zip(groups[order].tolist(), ranks[order].tolist(), strict=True):
         contents.setdefault(group, []).append(rank)
-    places = {group: at for at, group in enumerate(sorted(contents, key=contents.__getitem__))}
-    return np.lexsort((np.array([places[group] for group in groups.tolist()]), ranks))
-
-
-def by_appearance(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number labels in the order in which they first appear; also return those first places."""
-    first, code = np.unique(labels, return_index=True, return_inverse=True)[1:]
-    return np.argsort(np.argsort(first))[code], np.sort(first)
+    group_order = pd.Index(sorted(contents, key=contents.__getitem__))
+    return np.lexsort((group_order.get_indexer(groups), ranks))
 
 
 def gather_replicates(
-    labels: Mapping[str, np.ndarray],
-    table: np.ndarray,
-    by: str,
-    design_of: Callable[[np.ndarray, np.ndarray], Design],
+    source: Source, by: str, *, block: Names = (), unit: str | None = None
 ) -> Replicates:
-    """Average the rows of `table` that are not independent, and find the blocks.
-
-    `design_of` is given the places of the usable rows, and their values.
-    """
-    recordings, groups, doubts = labels["recording"], labels[by], []
-    known = np.isfinite(table).sum(axis=1)
-    unnamed = groups == ""
-    sparse = ~unnamed & (known <= np.median(known) / 2)
-    for lost, why in (unnamed, f"without a {by}"), (sparse, "with most measurements missing"):
-        if lost.any():
-            which = some_of(sorted(set(recordings[lost])))
-            doubts.append(f"{counted(lost.sum(), 'row')} {why} had to be left out: {which}.")
-    order = order_by_content(table, groups)
-    order = order[~(unnamed | sparse)[order]]
-    row_groups, first = by_appearance(groups[order])
-    names = groups[order][first].tolist()
+    """Average the rows that are not independent, and find the blocks."""
+    rows = _usable_rows(source, by)
+    row_groups, labels = pd.factorize(source.labels[by][rows])
+    names = labels.tolist()
     if len(names) < 2:
         found = f"only {names[0]!r}" if names else "no label"
         raise UndulaError(
             f"Distances need two groups, and `{by}` has {found} among the rows with measurements. "
             "Give another column as --by, or fill in the sheet."
         )
-    rows = table[order]
-    rows[np.isinf(rows)] = np.nan
-    design = design_of(order, rows)
-
-    joined = design.units
-    if codes(joined, row_groups).max() + 1 - len(first) < LEAST_FREEDOM:
-        finer = design.replicates
-        finer = finer if design.animals is None else linked(finer, design.animals)
-        if finer.max() > joined.max():
-            joined = finer
-            doubts.append(
-                "There is little more than one plate per group, so the wells or recordings of a "
-                "plate count as independent. A difference between plates looks like one of groups."
-            )
-    units, starts = by_appearance(codes(joined, row_groups))
-    handling = list(design.notes)
-    if len(starts) < len(rows):
-        handling.append(
-            "Rows of one animal, well or recording, or of a plate with a single group, were "
-            f"averaged: {len(rows):,} rows gave {counted(len(starts), 'independent replicate')}."
+    if len(names) > MAX_GROUPS:
+        raise UndulaError(
+            f"`{by}` has {len(names):,} groups, and a network takes up to {MAX_GROUPS:,}. Check "
+            "that --by names the right column."
         )
-    blocks, block_name = _blocks(design, joined, row_groups)
+    values = source.values[rows]
+    values[np.isinf(values)] = np.nan
+    design = source.design(by, values, block=block, unit=unit, rows=rows)
+
+    related = _related_rows(source, design, row_groups)
+    units = pd.factorize(codes(related, row_groups))[0]
+    first_rows = np.unique(units, return_index=True)[1]
+    if len(first_rows) < len(rows):
+        source.note(
+            "Rows of one animal, well or recording, or of a plate with a single group, were "
+            f"averaged: {len(rows):,} rows gave {len(first_rows):,} independent replicates."
+        )
+    blocks, block_name = _blocks(design, related, row_groups)
     if design.days is not None:
-        doubts += _confounding(design, row_groups, names)
+        _warn_if_confounded(source, design.days, design.names["day"], row_groups, labels)
     elif blocks is None:
-        handling.append("No days or shared plates were known, so none were allowed for.")
+        source.note("No days or shared plates were known, so none were corrected for.")
+    measurements, values = _measurements(source, design, rows, units, values)
     return Replicates(
         names=names,
-        places=order,
-        rows=rows,
+        measurements=measurements,
+        row_values=values,
         row_groups=row_groups,
-        row_units=units,
         design=design,
-        values=rows if len(starts) == len(rows) else means_by(rows, units),
-        groups=row_groups[starts],
-        blocks=None if blocks is None else by_appearance(blocks[starts])[0],
-        titles=replicate_names(labels)[order][starts],
+        values=values if len(first_rows) == len(rows) else means_by(values, units),
+        groups=row_groups[first_rows],
+        blocks=None if blocks is None else pd.factorize(blocks[first_rows])[0],
         block_name=block_name,
-        handling=handling,
-        doubts=doubts,
+        titles=replicate_names(source.labels)[rows][first_rows],
     )
+
+
+def _usable_rows(source: Source, by: str) -> np.ndarray:
+    """Return the indices of the rows that have a group and enough values, ordered by content."""
+    known = np.isfinite(source.values).sum(axis=1)
+    is_unnamed = source.labels[by] == ""
+    is_sparse = ~is_unnamed & (known <= np.median(known) / 2)
+    for is_lost, reason in (is_unnamed, f"no {by}"), (is_sparse, "most measurements missing"):
+        if is_lost.any():
+            names = some_of(in_order(source.labels["recording"][is_lost].tolist()))
+            source.doubt(f"Skipped {counted(is_lost.sum(), 'row')} with {reason} ({names}).")
+    order = order_by_content(source.values, source.labels[by])
+    return order[~(is_unnamed | is_sparse)[order]]
+
+
+def _related_rows(source: Source, design: Design, groups: np.ndarray) -> np.ndarray:
+    """Return each row's independent unit, or its well or recording if there are too few units."""
+    freedom = codes(design.units, groups).max() - groups.max()
+    finer = design.replicates
+    if design.animals is not None:
+        finer = linked(finer, design.animals)
+    if freedom >= MIN_FREEDOM or finer.max() <= design.units.max():
+        return design.units
+    source.doubt(
+        "There is little more than one plate per group, so the wells or recordings of a plate "
+        "count as independent. A difference between plates will look like one between groups."
+    )
+    return finer
+
+
+def _measurements(
+    source: Source, design: Design, rows: np.ndarray, units: np.ndarray, values: np.ndarray
+) -> tuple[dict[str, str], np.ndarray]:
+    """Return the comparable measurements with their units, and their values.
+
+    A replicate that was measured under several conditions has a set of measurements for each.
+    """
+    is_kept = source.comparable(source.features, design, rows)
+    measurements = {name: source.units[name] for name in compress(source.features, is_kept)}
+    values = values.compress(is_kept, axis=1)
+    labels = {name: source.labels[name][rows] for name in design.conditions}
+    varying = {name: cells for name, cells in labels.items() if not is_nested(units, codes(cells))}
+    if not varying:
+        return measurements, values
+    source.note(f"Each {' and '.join(varying)} gives measurements of its own.")
+    levels, split, parts = codes(*varying.values()), {}, []
+    for level, row in enumerate(np.unique(levels, return_index=True)[1]):
+        condition = ", ".join(f"{name}={cells[row]}" for name, cells in varying.items())
+        split |= {f"{name} ({condition})": unit for name, unit in measurements.items()}
+        parts.append(np.where((levels == level)[:, None], values, np.nan))
+    return split, np.hstack(parts)
 
 
 def _blocks(design: Design, units: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray | None, str]:
@@ -159,22 +176,21 @@ def _blocks(design: Design, units: np.ndarray, groups: np.ndarray) -> tuple[np.n
     return blocks if names else None, " or ".join(names)
 
 
-def _confounding(design: Design, groups: np.ndarray, names: list[str]) -> list[str]:
-    """Say which groups no chain of shared days joins to the others."""
-    assert design.days is not None
-    day = design.names["day"]
-    islands = linked(design.days, groups)[np.unique(groups, return_index=True)[1]]
-    sizes = np.bincount(islands)
-    if len(sizes) == 1:
-        return []
+def _warn_if_confounded(
+    source: Source, days: np.ndarray, day: str, groups: np.ndarray, names: np.ndarray
+) -> None:
+    """Name the groups that no chain of shared days connects to the others."""
+    components = linked(days, groups)[np.unique(groups, return_index=True)[1]]
+    sizes = np.bincount(components)
     if sizes.max() == 1:
-        return [
+        source.doubt(
             f"No {day} has two groups, so group is confounded with {day}: a distance includes "
-            "whatever else differed, and the links are less sure than they look. Record the groups "
-            "side by side."
-        ]
-    apart = sorted(np.array(names)[islands != sizes.argmax()].tolist())
-    return [
-        f"No {day} joins {some_of(apart)} to the other groups, so their distances from those "
-        f"include the effect of the {day}. Record a control alongside each."
-    ]
+            "whatever else differed, and the links are less certain than they look. Record the "
+            "groups side by side."
+        )
+    elif len(sizes) > 1:
+        separate = some_of(in_order(names[components != sizes.argmax()].tolist()))
+        source.doubt(
+            f"No {day} joins {separate} to the other groups, so their distances from those "
+            f"include the effect of the {day}. Record a control alongside each."
+        )

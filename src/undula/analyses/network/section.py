@@ -1,40 +1,39 @@
 """The report's section on which groups resemble each other."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+import math
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from undula.analyses.network.bootstrap import FEW_GROUPS
-from undula.analyses.network.result import PhenotypeNetwork
-from undula.model.figures import DIVERGING, group_colours, pretty_unit
+from undula.analyses.network.graph import FEW_GROUPS
+from undula.analyses.network.groups import NetworkTables
+from undula.model.figures import (
+    DIVERGING,
+    PALETTE,
+    axis,
+    colour_bar,
+    group_colours,
+    literal,
+    measure_axis,
+    pretty_unit,
+)
 from undula.model.wording import counted, some_of
 from undula.report import sections
-from undula.report.sections import PALETTE, Block, Section, axis, literal, packed
-
-if TYPE_CHECKING:
-    import pandas as pd
+from undula.report.sections import Block, Section, packed
+from undula.stats.multiple import ALPHA
 
 _PROFILE_MEASUREMENTS = 24
-_MOST_SCATTERS = 12
-_MOST_DOTS = 400
-_ALONE = "#C6CED6"
-_DISTANCES = {
-    "mahalanobis": (
-        "Mahalanobis distance",
-        "Mahalanobis distances between group means used one pooled covariance, its correlations "
-        "shrunk towards zero (Schäfer and Strimmer 2005), less the expected noise of the means.",
-    ),
-    "euclidean": (
-        "Euclidean distance",
-        "Distances between group means were Euclidean, less the expected noise of the means.",
-    ),
-    "pairwise": (
-        "Mahalanobis distance",
-        "Mahalanobis distances between group means used, for each pair, the weighted mean of its "
-        "two covariances, each shrunk towards zero correlation (Schäfer and Strimmer 2005).",
-    ),
+_MAX_SCATTERS = 12
+_MAX_DOTS = 400
+_UNCLUSTERED_COLOUR = "#C6CED6"
+_DISTANCE_METHODS = {
+    "mahalanobis": "Mahalanobis distances between group means used one pooled covariance, with its "
+    "correlations shrunk towards zero (Schäfer and Strimmer 2005), and were corrected for the "
+    "expected noise of the means.",
+    "euclidean": "Euclidean distances between group means were corrected for their expected noise.",
+    "pairwise": "Mahalanobis distances between group means used, for each pair, the weighted mean "
+    "of its two covariances, each shrunk towards zero correlation (Schäfer and Strimmer 2005).",
 }
 _REFERENCES = (
     "Brown et al. (2013). A dictionary of behavioral motifs reveals clusters of genes affecting "
@@ -50,45 +49,40 @@ _MRMR = (
 )
 
 
-def network_section(network: PhenotypeNetwork) -> Section:
-    """Return the findings, figures and methods of a phenotype network."""
-    unit = f"{_DISTANCES[network.settings.distance][0]} (SD)"
-    width: sections.Width = "half" if len(network.groups) <= 12 else "full"
-    height = int(np.clip(200 + 16 * len(network.groups), 480, 820))
-    blocks = [
-        sections.widget("network", "Network", _drawing(network), caption=_how_to_read(network)),
-        sections.widget(
-            "network",
-            "Distances between groups",
-            _distances(network) | {"unit": unit, "height": height},
-            caption="Dark is alike. Groups are in the order of their clusters. Drag to zoom.",
-            width=width,
-        ),
-        _profiles(network, width, height),
-        *_set_blocks(network),
-        *_pair_blocks(network),
-    ]
+def network_section(network: NetworkTables) -> Section:
+    """Return the findings and methods of a network."""
     return Section(
-        name="network",
-        title=f"Which groups are alike, by {network.settings.by}",
+        title=f"Which groups are alike, by {network.by}",
+        label="Network",
         findings=_findings(network),
-        doubts=network.doubts,
-        blocks=blocks,
         methods=_methods(network),
-        references=[*_REFERENCES, *[_MRMR] * (not network.settings.random_measurements)],
+        references=_REFERENCES if network.settings.random_measurements else [*_REFERENCES, _MRMR],
     )
 
 
-def _findings(network: PhenotypeNetwork) -> list[str]:
-    groups, control = network.groups, network.settings.control
+def network_blocks(network: NetworkTables) -> list[Block]:
+    """Return the network, heat maps of the distances and profiles, and the tests."""
+    width: sections.Width = "half" if len(network.groups) <= 12 else "full"
+    height = int(np.clip(200 + 16 * len(network.groups), 480, 820))
+    return [
+        _drawing(network),
+        _distances(network, width, height),
+        _profiles(network, width, height),
+        *_set_blocks(network.sets),
+        *_pair_blocks(network),
+    ]
+
+
+def _findings(network: NetworkTables) -> list[str]:
+    groups, control = network.groups, network.control
     nearest = groups.loc[groups["nearest_distance"].idxmin()]
     one, other = nearest["group"], nearest["nearest"]
     distance = f"at a distance of {nearest['nearest_distance']:.3g}"
     if len(groups) == 2:
-        said = [f"{one} and {other} lie {distance}. Clusters need three groups or more."]
+        findings = [f"{one} and {other} lie {distance}. Clusters need three groups or more."]
     else:
         median = np.median(network.distances.to_numpy()[np.triu_indices(len(groups), 1)])
-        said = [
+        findings = [
             f"The most alike of {len(groups):,} groups are {one} and {other}, {distance} where the "
             f"median is {median:.3g}. They cluster together in "
             f"{network.frequencies.loc[one, other]:.0%} of the bootstraps.",
@@ -96,64 +90,63 @@ def _findings(network: PhenotypeNetwork) -> list[str]:
         ]
         if control is not None:
             ranked = network.distances[control].drop(control).sort_values().index
-            said.append(f"Most like {control} is {ranked[0]}, and least like it {ranked[-1]}.")
+            findings.append(f"{ranked[0]} is most like {control}, and {ranked[-1]} least.")
     sets = network.sets.dropna(subset="q")
     if len(sets):
-        close = sets.loc[sets["q"] <= 0.05, "set"].tolist()
-        said.append(
-            f"Sets of genes that lie closer than chance (q ≤ 0.05): {len(close)} of {len(sets)}"
+        close = sets.loc[sets["q"] <= ALPHA, "set"].tolist()
+        findings.append(
+            f"Sets of genes that lie closer than chance (q ≤ {ALPHA}): {len(close)} of {len(sets)}"
             + (f", namely {some_of(close)}." if close else ".")
         )
     pairs = network.pairs.dropna(subset="q")
     if len(pairs):
-        said.append(
+        findings.append(
             "Pairs that differ beyond chance in their two most distinguishing measurements "
-            f"(q ≤ 0.05): {(pairs['q'] <= 0.05).sum()} of the {len(pairs)} tested."
+            f"(q ≤ {ALPHA}): {(pairs['q'] <= ALPHA).sum()} of the {len(pairs)} tested."
         )
-    return said
+    return findings
 
 
-def _clusters_in_words(network: PhenotypeNetwork) -> str:
+def _clusters_in_words(network: NetworkTables) -> str:
     clusters = network.groups.groupby("cluster")["group"].agg(list)
-    said = f"The groups fall into {counted(len(clusters), 'cluster')}"
+    text = f"The groups fall into {counted(len(clusters), 'cluster')}"
     if len(clusters) <= 6:
-        said += ": " + ", ".join(f"[{some_of(members, 6)}]" for members in clusters)
-    said += f". The network has {counted(len(network.links), 'link')}"
+        text += ": " + ", ".join(f"[{some_of(members, 6)}]" for members in clusters)
+    text += f". The network has {counted(len(network.links), 'link')}"
     if len(network.links) > 2:
-        said += f" and a modularity of {network.modularity:.2f} (0 is one tangle, 1 is islands)"
-    return f"{said}."
+        text += f" and a modularity of {network.modularity:.2f} (0 is none, 1 is the most)"
+    return f"{text}."
 
 
-def _how_to_read(network: PhenotypeNetwork) -> str:
-    return (
-        "A line joins groups that cluster together when their replicates are resampled; the darker "
-        "it is, the more often. Colour is the cluster, and pale grey a group alone"
-        + ("; the control has a black ring" if network.settings.control else "")
-        + ". Places only approximate distances. Drag to move; double-click, or scroll with Ctrl, "
-        "to zoom."
-    )
-
-
-def _distances(network: PhenotypeNetwork) -> dict[str, Any]:
+def _distances(network: NetworkTables, width: sections.Width, height: int) -> Block:
     upper = network.distances.to_numpy()[np.triu_indices(len(network.groups), 1)]
     largest = float(upper.max()) or 1.0
-    levels = packed(np.rint(upper / largest * 65535), "<u2")
-    return {"names": network.groups["group"].tolist(), "largest": largest, "distances": levels}
+    kind = "Euclidean" if network.settings.distance == "euclidean" else "Mahalanobis"
+    content = {
+        "names": network.groups["group"].tolist(),
+        "largest": largest,
+        "distances": packed(np.rint(upper / largest * 65535), "<u2"),
+        "unit": f"{kind} distance (SD)",
+        "height": height,
+    }
+    title = "Distances between groups"
+    caption = "Darker is more alike. Groups are in the order of their clusters. Drag to zoom."
+    return sections.widget("network", title, content, caption=caption, width=width)
 
 
-def _drawing(network: PhenotypeNetwork) -> dict[str, Any]:
-    """Return the network widget's content. It reads the distances from the heat map's."""
+def _drawing(network: NetworkTables) -> Block:
+    """Return the interactive network. Its script reads the distances from the heat map."""
     groups, links, names = network.groups, network.links, network.distances.index
-    control, bootstraps = network.settings.control, network.settings.bootstraps
+    control, bootstraps = network.control, network.settings.bootstraps
     ends = [names.get_indexer(links[end]) for end in ("group_a", "group_b")]
     counts = np.rint(links["frequency"].to_numpy(float) * bootstraps)
     sizes = groups.groupby("cluster")["group"].transform("size")
     is_exemplar = (groups["group"] == groups["exemplar"]).to_numpy()
-    return {
+    content = {
         "names": names.tolist(),
-        "x": groups["x"].round(4).tolist(),
-        "y": groups["y"].round(4).tolist(),
-        "colours": _cluster_colours(groups),
+        "x": groups["x"].tolist(),
+        "y": groups["y"].tolist(),
+        "colours": cluster_colours(groups),
         "about": [
             f"{counted(row.replicates, 'replicate')}, {counted(row.links, 'link')}. "
             + (f"Cluster {row.cluster}, around {row.exemplar}." if size > 1 else "Clusters alone.")
@@ -168,38 +161,43 @@ def _drawing(network: PhenotypeNetwork) -> dict[str, Any]:
             for name, members in network.set_members.items()
         ],
     }
+    caption = (
+        "A line joins groups that cluster together when their replicates are resampled; the darker "
+        "it is, the more often. Colour shows the cluster, pale grey a group that is alone, and a "
+        "black ring any control. Positions only approximate the distances. Drag to move; "
+        "double-click, or scroll with Ctrl, to zoom."
+    )
+    return sections.widget("network", "Network", content, caption=caption)
 
 
-def _cluster_colours(groups: pd.DataFrame) -> list[str]:
-    """Give each cluster the colour that is in use farthest away, since colours must repeat."""
-    middles = (groups["x"] + 1j * groups["y"]).groupby(groups["cluster"]).agg(["mean", "size"])
+def cluster_colours(groups: pd.DataFrame) -> list[str]:
+    """Return each group's colour. Colours repeat, but in clusters that are far apart."""
+    centres = (groups["x"] + 1j * groups["y"]).groupby(groups["cluster"]).agg(["mean", "size"])
     used: dict[str, list[complex]] = {colour: [] for colour in PALETTE}
     colours = {}
-    for cluster, middle in middles.loc[middles["size"] > 1, "mean"].items():
-        room = [min((abs(middle - at) for at in used[each]), default=9) for each in PALETTE]
-        colours[cluster] = PALETTE[int(np.argmax(room))]
-        used[colours[cluster]].append(middle)
-    return [colours.get(cluster, _ALONE) for cluster in groups["cluster"]]
+    for cluster, centre in centres.loc[centres["size"] > 1, "mean"].items():
+        gaps = [
+            min((abs(centre - other) for other in used[colour]), default=9) for colour in PALETTE
+        ]
+        colours[cluster] = PALETTE[int(np.argmax(gaps))]
+        used[colours[cluster]].append(centre)
+    return [colours.get(cluster, _UNCLUSTERED_COLOUR) for cluster in groups["cluster"]]
 
 
-def _profiles(network: PhenotypeNetwork, width: sections.Width, height: int) -> Block:
-    # mRMR also ranks weak measurements high, merely for being unlike the others.
+def _profiles(network: NetworkTables, width: sections.Width, height: int) -> Block:
+    # mRMR also ranks weak measurements high, just because they are unlike the others.
     best = network.profiles.iloc[:, : 4 * _PROFILE_MEASUREMENTS]
     shown = best[best.var().nlargest(_PROFILE_MEASUREMENTS).index]
-    reach = float(np.clip(np.abs(shown.to_numpy()).max(), 1, 3))
+    limit = float(np.clip(np.abs(shown.to_numpy()).max(), 1, 3))
     trace = {
         "type": "heatmap",
         "x": [literal(name) for name in shown.index],
         "y": [literal(name) for name in shown.columns],
         "z": shown.to_numpy().T.round(2),
-        "zmin": -reach,
-        "zmax": reach,
+        "zmin": -limit,
+        "zmax": limit,
         "colorscale": DIVERGING,
-        "colorbar": {
-            "title": {"text": "Group mean (z-score)", "side": "right"},
-            "thickness": 10,
-            "outlinewidth": 0,
-        },
+        "colorbar": colour_bar("Group mean (z-score)"),
         "hovertemplate": "%{x}<br>%{y}<br>%{z} SD from the mean of all<extra></extra>",
     }
     layout = {
@@ -217,8 +215,8 @@ def _profiles(network: PhenotypeNetwork, width: sections.Width, height: int) -> 
     return sections.figure("Group profiles", [trace], layout, caption=caption, width=width)
 
 
-def _set_blocks(network: PhenotypeNetwork) -> list[Block]:
-    if network.sets.empty:
+def _set_blocks(sets: pd.DataFrame) -> list[Block]:
+    if sets.empty:
         return []
     columns = {
         "set": "Set",
@@ -233,19 +231,15 @@ def _set_blocks(network: PhenotypeNetwork) -> list[Block]:
     return [
         sections.heading("Do sets of genes lie closer than chance?"),
         sections.paragraph(
-            "p is the share of random sets of as many groups whose mean distance is as small. "
-            "Groups that all behave like the wild type are close too, for no shared function.",
+            "p is the fraction of random sets of as many groups whose mean distance is as small. "
+            "Groups that all behave like the wild type are also close, without sharing a function.",
             quiet=True,
         ),
-        _table(network.sets, columns),
+        sections.frame_table(sets, columns),
     ]
 
 
-def _table(frame: pd.DataFrame, titles: dict[str, str]) -> Block:
-    return sections.table(list(titles.values()), frame[list(titles)].astype(object).values.tolist())
-
-
-def _pair_blocks(network: PhenotypeNetwork) -> list[Block]:
+def _pair_blocks(network: NetworkTables) -> list[Block]:
     if network.pairs.empty:
         return []
     columns = {
@@ -258,7 +252,7 @@ def _pair_blocks(network: PhenotypeNetwork) -> list[Block]:
         "q": "q",
         "shuffled": "Shuffled",
     }
-    shown = zip(network.pairs.itertuples(), network.pair_values[:_MOST_SCATTERS], strict=False)
+    shown = zip(network.pairs.itertuples(), network.pair_values[:_MAX_SCATTERS], strict=False)
     return [
         sections.heading("What best tells two groups apart?"),
         sections.paragraph(
@@ -267,68 +261,68 @@ def _pair_blocks(network: PhenotypeNetwork) -> list[Block]:
             "For other groups, give --pair.",
             quiet=True,
         ),
-        _table(network.pairs, columns),
+        sections.frame_table(network.pairs, columns),
         *(_scatter(network, pair, values) for pair, values in shown),
     ]
 
 
-def _scatter(network: PhenotypeNetwork, pair: Any, values: pd.DataFrame) -> Block:
+def _scatter(network: NetworkTables, pair: Any, values: pd.DataFrame) -> Block:
     traces, tested = [], [*network.pairs["group_a"], *network.pairs["group_b"]]
-    colours = group_colours(tested, network.settings.control)
+    colours = group_colours(tested, network.control)
     for name, symbol in (pair.group_a, "circle"), (pair.group_b, "diamond"):
-        own = values[values["group"] == name]
-        dots = own.iloc[:: -(-len(own) // _MOST_DOTS)]
+        replicates = values[values["group"] == name]
+        dots = replicates.iloc[:: math.ceil(len(replicates) / _MAX_DOTS)]
         traces.append(
             {
-                "name": literal(f"{name} (n = {len(own):,})"),
+                "name": literal(f"{name} (n = {len(replicates):,})"),
                 "x": dots["x"].to_numpy(np.float32),
                 "y": dots["y"].to_numpy(np.float32),
-                "text": [literal(text) for text in dots["replicate"]],
+                "text": [literal(title) for title in dots["replicate"]],
                 "mode": "markers",
                 "marker": {"color": colours[name], "symbol": symbol, "size": 8, "opacity": 0.8},
                 "hovertemplate": "%{text}<br>%{x:.4~g}, %{y:.4~g}<extra></extra>",
             }
         )
-
-    def titled(name: str) -> dict[str, Any]:
-        unit = pretty_unit(network.units.get(name, ""))
-        return axis(name if unit in ("", "1") else f"{name} ({unit})", zeroline=False)
-
-    layout = {
+    layout: dict[str, Any] = {
         "height": 380,
         "showlegend": True,
         "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
-        "xaxis": titled(pair.measurement_1),
-        "yaxis": titled(pair.measurement_2),
     }
+    for key, name in ("xaxis", pair.measurement_1), ("yaxis", pair.measurement_2):
+        layout[key] = measure_axis(name, pretty_unit(network.units[name]), zeroline=False)
     caption = f"p = {pair.p:.2g}, q = {pair.q:.2g}, shuffled {pair.shuffled}."
     if np.isnan(pair.p):
         caption = "Too few independent replicates for a test."
-    if len(values) > _MOST_DOTS:
-        caption += f" At most {_MOST_DOTS} replicates of a group are drawn."
+    if len(values) > _MAX_DOTS:
+        caption += f" At most {_MAX_DOTS} replicates of a group are drawn."
     return sections.figure(f"{pair.group_a} and {pair.group_b}", traces, layout, caption=caption)
 
 
-def _methods(network: PhenotypeNetwork) -> str:
+def _methods(network: NetworkTables) -> str:
     settings = network.settings
-    few = ", or up to 1.5 per group if together in half," * (len(network.groups) <= FEW_GROUPS)
     chosen = "drawn at random" if settings.random_measurements else "by mRMR; Peng et al. 2005"
     sentences = [
-        f"Groups were related after Brown et al. (2013), on {network.profiles.shape[1]:,} z-scored "
-        f"measurements (at most {settings.max_measurements:,}, {chosen}).",
-        *network.handling,
-        _DISTANCES[settings.distance][1],
+        f"Following Brown et al. (2013), groups were compared on {network.profiles.shape[1]:,} "
+        f"z-scored measurements (at most {settings.max_measurements:,}, {chosen}).",
+        *network.design_notes,
+        _DISTANCE_METHODS[settings.distance],
         "Groups were clustered by affinity propagation (Frey and Dueck 2007) on inverse distance, "
         f"with the median as preference, in {settings.bootstraps} bootstraps of the replicates "
         f"within groups (seed {settings.seed}). The {100 * settings.link_share:g}% of pairs most "
-        f"often clustered together{few} became links; modularity is that of Louvain communities.",
+        "often clustered together became links. Modularity is that of their Louvain communities.",
     ]
+    if len(network.groups) <= FEW_GROUPS:
+        sentences.append(
+            "Pairs together in half of the bootstraps were added, up to 1.5 per group."
+        )
     if len(network.sets):
-        sentences.append("The mean distance within a set of genes was compared with random sets'.")
+        sentences.append(
+            "The mean distance within a set of genes was compared with that of random sets."
+        )
     if len(network.pairs):
         sentences.append(
             "The two most distinguishing measurements of a pair were tested by Hotelling's T² with "
-            f"up to {settings.shuffles:,} shuffles, choosing them again in each; q is by "
-            "Benjamini and Hochberg."
+            f"up to {settings.shuffles:,} shuffles, choosing them again in each; p-values were "
+            "corrected by the Benjamini–Hochberg procedure."
         )
     return " ".join(sentences)

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import networkx as nx
 import numpy as np
+from scipy.sparse.csgraph import floyd_warshall
+from scipy.spatial.distance import cdist
 
 from undula.analyses.network.affinity import affinity_propagation
-from undula.analyses.network.distance_names import Distance
 from undula.analyses.network.distances import (
+    Distance,
     GroupMeans,
     PairwiseDistances,
     PooledDistances,
@@ -16,24 +19,23 @@ from undula.analyses.network.distances import (
 )
 
 FEW_GROUPS = 30
-"""Up to here a tenth of the pairs is too few links, and more are kept if most bootstraps agree."""
+"""With so few groups a tenth of the pairs is too few links, so stable pairs are added."""
 _LINKS_PER_GROUP = 1.5  # What a tenth of the pairs comes to at 31 groups.
+_LAYOUT_ITERATIONS = 60
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class GroupNetwork:
     """Groups are numbered as in the fit that this was built from.
 
     Attributes
     ----------
     distances, frequencies
-        (groups, groups): distances, and the share of bootstraps with both in one cluster.
+        (groups, groups): distances, and the fraction of bootstraps with both in one cluster.
     offset
         What was added to every squared distance for the triangle inequality.
-    intensity
-        The shrinkage of the correlations.
     exemplars
-        The group in the middle of each group's cluster, from all the replicates.
+        The central group of each group's cluster, from all the replicates.
     links
         (links, 2), the most frequent first.
     modules, modularity
@@ -43,7 +45,6 @@ class GroupNetwork:
     distances: np.ndarray
     frequencies: np.ndarray
     offset: float
-    intensity: float
     exemplars: np.ndarray
     links: np.ndarray
     modules: np.ndarray
@@ -58,7 +59,7 @@ def build_network(
     link_share: float = 0.1,
     seed: int = 0,
     jobs: int = 1,
-    advance: Callable[[float], None] = lambda share: None,
+    advance: Callable[[float], None] = lambda fraction: None,
 ) -> GroupNetwork:
     """Cluster the groups in each bootstrap, and link the pairs that are most often together.
 
@@ -68,22 +69,19 @@ def build_network(
         Of replicates and groups in an order that does not depend on names, since draws and ties
         follow it.
     link_share
-        The share of all pairs of groups to keep as links.
+        The fraction of all pairs of groups to keep as links.
     advance
-        Told the share of the bootstraps that is done.
+        Called with the fraction of the bootstraps that is done.
     """
-    measure = (
-        PairwiseDistances(fit)
-        if distance == "pairwise"
-        else PooledDistances(fit, euclidean=distance == "euclidean")
-    )
+    measure: PairwiseDistances | PooledDistances
+    if distance == "pairwise":
+        measure = PairwiseDistances(fit)
+        distances, offset = np.sqrt(np.maximum(measure.squared, 0)), 0.0
+    else:
+        measure = PooledDistances(fit, euclidean=distance == "euclidean")
+        distances, offset = as_metric(measure.squared)
     groups = len(fit.means)
-    distances, offset = (
-        (np.sqrt(np.maximum(measure.squared, 0)), 0.0)
-        if distance == "pairwise"
-        else as_metric(measure.squared)
-    )
-    # Groups closer than noise can tell are equally alike, not infinitely so.
+    # Without a floor, groups that are closer than the noise would be infinitely similar.
     floor = max(measure.floor, 1e-6 * float(np.mean(distances**2)), 1e-30)
 
     def cluster(counts: np.ndarray) -> np.ndarray:
@@ -98,36 +96,27 @@ def build_network(
     frequencies = together / bootstraps
     links = strongest_links(frequencies, distances, link_share)
     modules, modularity = find_modules(groups, links, seed)
-    return GroupNetwork(
-        distances=distances,
-        frequencies=frequencies,
-        offset=offset,
-        intensity=measure.intensity,
-        exemplars=exemplars,
-        links=links,
-        modules=modules,
-        modularity=modularity,
-    )
+    return GroupNetwork(distances, frequencies, offset, exemplars, links, modules, modularity)
 
 
 def draw_counts(groups: np.ndarray, bootstraps: int, seed: int) -> np.ndarray:
     """Return how often each replicate is drawn, (bootstraps, replicates), within its group."""
     sizes = np.bincount(groups)
     starts, members = np.cumsum(sizes) - sizes, np.argsort(groups, kind="stable")
-    places = np.random.default_rng(seed).integers(sizes[groups], size=(bootstraps, len(groups)))
+    drawn = np.random.default_rng(seed).integers(sizes[groups], size=(bootstraps, len(groups)))
     return np.array(
-        [np.bincount(rows, minlength=len(groups)) for rows in members[starts[groups] + places]]
+        [np.bincount(rows, minlength=len(groups)) for rows in members[starts[groups] + drawn]]
     )
 
 
-def strongest_links(frequencies: np.ndarray, distances: np.ndarray, share: float) -> np.ndarray:
-    """Return the most frequent `share` of the pairs; of equally frequent ones, the nearer."""
+def strongest_links(frequencies: np.ndarray, distances: np.ndarray, fraction: float) -> np.ndarray:
+    """Return the most frequent `fraction` of the pairs; of equally frequent ones, the nearer."""
     pairs = np.triu_indices(len(frequencies), 1)
     frequency = frequencies[pairs]
-    count = min(int(np.ceil(share * len(frequency) - 1e-9)), np.count_nonzero(frequency))
+    count = min(int(np.ceil(fraction * len(frequency) - 1e-9)), np.count_nonzero(frequency))
     if len(frequencies) <= FEW_GROUPS:
-        usual = np.count_nonzero(frequency >= 0.5)
-        count = max(count, min(usual, int(_LINKS_PER_GROUP * len(frequencies))))
+        stable = np.count_nonzero(frequency >= 0.5)
+        count = max(count, min(stable, int(_LINKS_PER_GROUP * len(frequencies))))
     return np.transpose(pairs)[np.lexsort((distances[pairs], -frequency))[:count]]
 
 
@@ -135,8 +124,6 @@ def find_modules(groups: int, links: np.ndarray, seed: int) -> tuple[np.ndarray,
     """Return each group's community (Louvain), the largest first, and Newman's modularity."""
     if not len(links):
         return np.arange(groups), np.nan
-    import networkx as nx
-
     graph = nx.empty_graph(groups)
     graph.add_edges_from(links.tolist())
     communities = nx.community.louvain_communities(graph, seed=seed)
@@ -146,17 +133,38 @@ def find_modules(groups: int, links: np.ndarray, seed: int) -> tuple[np.ndarray,
     return modules, nx.community.modularity(graph, communities)
 
 
-def shortest_paths(lengths: np.ndarray) -> np.ndarray:
-    """Return the shortest way between all pairs, given each direct one, infinite where none."""
-    paths = lengths.astype(np.float32)
-    np.fill_diagonal(paths, 0)
-    for middle in range(len(paths)):
-        np.minimum(paths, paths[:, middle, None] + paths[middle], out=paths)
-    return paths
-
-
 def link_matrix(groups: int, links: np.ndarray) -> np.ndarray:
     """Return whether each pair of groups is linked."""
     linked = np.zeros((groups, groups), bool)
     linked[links[:, 0], links[:, 1]] = True
     return linked | linked.T
+
+
+def place_groups(network: GroupNetwork) -> np.ndarray:
+    """Return (groups, 2) positions within -1 to 1, by stress majorisation.
+
+    Unlike a spring layout, this also puts unlinked groups beside those that they are most like.
+    """
+    groups = len(network.distances)
+    is_pair = ~np.eye(groups, dtype=bool)
+    typical = np.median(network.distances[is_pair]) or 1
+    # The logarithm keeps one extreme mutant from compressing the rest. The constant parts twins.
+    lengths = np.log1p(2 * network.distances / typical) + 0.1
+    # Groups that cluster are drawn closer, and more so when many clusters must fit on the page.
+    pull = np.interp(groups, [10, 200], [0.4, 0.85])
+    wanted = floyd_warshall(lengths * (1 - pull * network.frequencies))
+
+    # Start from classical scaling, with fixed signs, and with a spiral to separate equal points.
+    centring = np.eye(groups) - 1 / groups
+    eigenvalues, axes = np.linalg.eigh(-0.5 * centring @ wanted**2 @ centring)
+    points = axes[:, :-3:-1] * np.sqrt(np.maximum(eigenvalues[:-3:-1], 0))
+    points *= np.where(points[np.abs(points).argmax(axis=0), [0, 1]] < 0, -1, 1)
+    angles = 2.4 * np.arange(groups)
+    points += 1e-3 * np.column_stack([np.cos(angles), np.sin(angles)])
+
+    weights = np.divide(1, wanted**2, out=np.zeros(is_pair.shape), where=is_pair)
+    inverse = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1)
+    for _ in range(_LAYOUT_ITERATIONS):
+        push = weights * wanted / np.maximum(cdist(points, points), 1e-9)
+        points = inverse @ (push.sum(axis=1)[:, None] * points - push @ points)
+    return points / np.abs(points).max()
