@@ -53,8 +53,8 @@ def with_ordered_amounts(table: pd.DataFrame) -> pd.DataFrame:
     ['2', '10', '100']
     """
     ordered = {}
-    for name in table.select_dtypes("str"):
-        as_text = sorted(table[name].dropna().unique())
+    for name, column in table.select_dtypes("str").items():
+        as_text = sorted(column.dropna().unique())
         numbers = _plain_amounts(as_text)
         sizes = [numbers[label] for label in as_text if label in numbers]
         if sizes != sorted(sizes):

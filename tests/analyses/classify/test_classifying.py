@@ -149,6 +149,7 @@ def test_numeric_groups_are_ordered_by_value():
     result = undula.classify(table, by="dose", repeats=0)
     confusion = result.table("confusion")
     assert confusion["truth"].tolist() == list(confusion)[1:] == ["2", "10", "100"]
+    assert result.predictions["truth"].dtype == result.predictions["predicted"].dtype
     assert result.plot().layout.xaxis.categoryarray == ("2", "10", "100")
     probabilities = result.predict(table).filter(like="probability_")
     assert list(probabilities) == ["probability_2", "probability_10", "probability_100"]

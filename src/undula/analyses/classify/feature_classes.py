@@ -9,7 +9,7 @@ from undula.features.catalogue import feature_classes
 from undula.io.tabular.named_rows import letters
 from undula.model.errors import UndulaError
 
-# For columns that are not in Undula's catalogue, such as those of another program.
+# A feature is in the classes that the catalogue declares for it, and in any that its name fits.
 _PATTERNS = {
     "derivatives": r"^d_",
     "motion-states": r"_w_(forward|backward|paused)|(?<!direction)_(forward|backward|paused)"
@@ -49,17 +49,12 @@ def members_of(feature_class: str, names: Sequence[str]) -> np.ndarray:
     >>> members_of("signed", ["curvature_head_50th", "curvature_head_abs_50th"]).tolist()
     [True, False]
     """
-    if feature_class != "signed":
-        return np.array([_is_member(feature_class, name) for name in names], bool)
+    if pattern := _PATTERNS[feature_class]:
+        is_named = [bool(re.search(pattern, name.casefold())) for name in names]
+        is_declared = [feature_class in (feature_classes(name) or ()) for name in names]
+        return np.logical_or(is_named, is_declared)
     names = [name.casefold() for name in names]
     # A feature has a dorsal or ventral sign if the table also has its absolute value.
     absolute = [name for name in names if "_abs" in name]
     signed = [name.replace("_abs", sign) for name in absolute for sign in ("", "_pos", "_neg")]
     return np.isin(names, signed)
-
-
-def _is_member(feature_class: str, name: str) -> bool:
-    declared = feature_classes(name)
-    if declared is None:
-        return bool(re.search(_PATTERNS[feature_class], name.casefold()))
-    return feature_class in declared

@@ -98,7 +98,7 @@ class Fits:
 
     def confusion(self) -> pd.DataFrame:
         """Return how often each group (row) was classified as each group (column)."""
-        groups = in_order(self.main.truth.tolist())
+        groups = in_order(np.unique(self.main.truth).tolist())
         counts = pd.crosstab(self.main.truth, self.main.predicted)
         return counts.reindex(index=groups, columns=groups, fill_value=0).rename_axis(
             index="truth", columns=None
@@ -176,9 +176,9 @@ def _method(data: Dataset) -> dict[str, Any]:
 
 
 def _validate(data: Dataset, split: Split, **changes: Any) -> Validation:
-    arguments = {"values": data.values, "truth": data.truth, "folds": split.folds} | changes
+    arguments = _method(data) | {"values": data.values, "truth": data.truth, "folds": split.folds}
     seed, jobs = data.options.seed, data.options.cores
-    return cross_validate(**arguments, **_method(data), units=split.units, seed=seed, jobs=jobs)
+    return cross_validate(**arguments | changes, units=split.units, seed=seed, jobs=jobs)
 
 
 def _eliminate(

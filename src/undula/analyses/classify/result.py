@@ -10,7 +10,7 @@ import pandas as pd
 from undula.analyses.base import Result
 from undula.analyses.classify.fits import Fits
 from undula.features.catalogue import find_summary
-from undula.model.amounts import in_order
+from undula.model.amounts import in_order, with_ordered_amounts
 from undula.model.errors import InputError
 from undula.model.figures import pretty_unit
 from undula.model.options import Names, PathLike
@@ -155,7 +155,10 @@ def _predictions(fits: Fits) -> pd.DataFrame:
         columns["predicted_random_split"] = fits.random.predicted
     elif fits.held_out:
         columns["predicted_day_held_out"] = fits.held_out.predicted
-    return _with_labels(columns, fits.data.labels)
+    # Ordered labels, such as doses, can be compared only if their categories are the same.
+    table = with_ordered_amounts(_with_labels(columns, fits.data.labels))
+    predicted = [name for name in columns if name.startswith("predicted")]
+    return table.astype(dict.fromkeys(predicted, table["truth"].dtype))
 
 
 def _with_labels(columns: dict[str, Any], labels: Mapping[str, np.ndarray]) -> pd.DataFrame:

@@ -116,7 +116,7 @@ def compare_sets(
                 _mean_within(steps, parts),
             )
     mean_distance, p, mean_steps = means.T
-    members = [in_order(names[index] for index in chain(*parts)) for parts in sets.values()]
+    members = [in_order(sorted(names[at] for at in chain(*parts))) for parts in sets.values()]
     everyone = [list(range(len(names)))]
     columns = {
         "set": list(sets),

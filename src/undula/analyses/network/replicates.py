@@ -153,7 +153,8 @@ def _measurements(
     if not varying:
         return measurements, values
     source.note(f"Each {' and '.join(varying)} gives measurements of its own.")
-    levels, split, parts = codes(*varying.values()), {}, []
+    levels, parts = codes(*varying.values()), []
+    split: dict[str, str] = {}
     for level, row in enumerate(np.unique(levels, return_index=True)[1]):
         condition = ", ".join(f"{name}={cells[row]}" for name, cells in varying.items())
         split |= {f"{name} ({condition})": unit for name, unit in measurements.items()}
