@@ -118,11 +118,6 @@ class Design:
     warnings: Sequence[str] = ()
 
     @property
-    def doubts(self) -> Sequence[str]:  # DELETE when unused
-        """The `warnings`."""
-        return self.warnings
-
-    @property
     def units(self) -> np.ndarray:
         """Codes of the rows that must stay together, as in one fold of a cross-validation.
 

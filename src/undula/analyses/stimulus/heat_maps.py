@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
 
 from undula.analyses.stimulus.findings import Lead, pulses_called
 from undula.analyses.stimulus.responses import Analysis
 from undula.report import sections
 from undula.report.sections import Block, axis, literal
-from undula.stats.linkage import Tree, average_linkage
 from undula.stats.multiple import ALPHA
 
 _MOST_IN_MAP = 60
@@ -57,11 +58,12 @@ def evidence_maps(analysis: Analysis, leads: list[Lead]) -> list[Block]:
     return blocks
 
 
-def _branches(tree: Tree) -> dict[str, Any]:
+def _branches(tree: np.ndarray) -> dict[str, Any]:
     """Return the lines of a tree whose leaves stand at 0, 1 and so on."""
-    across, up = np.argsort(tree.order).tolist(), [0.0] * len(tree.order) + tree.heights
+    across, heights = np.argsort(leaves_list(tree)).tolist(), tree[:, 2].tolist()
+    up = [0.0] * len(across) + heights
     x, y = [], []
-    for (left, right), height in zip(tree.joins, tree.heights, strict=True):
+    for (left, right), height in zip(tree[:, :2].astype(int), heights, strict=True):
         across.append((across[left] + across[right]) / 2)
         x += [across[left], across[left], across[right], across[right], None]
         y += [up[left], height, height, up[right], None]
@@ -83,8 +85,9 @@ def cluster_maps(analysis: Analysis, leads: list[Lead]) -> list[Block]:
         if len(kept) < 3:
             continue
         matrix = whole[np.ix_(kept, kept)]
-        tree = average_linkage(np.nan_to_num(matrix, nan=1))
-        order, places = tree.order, range(len(kept))
+        condensed = squareform(np.nan_to_num(matrix, nan=1), checks=False)
+        tree = linkage(condensed, "average", optimal_ordering=True)
+        order, places = leaves_list(tree), range(len(kept))
         names = [analysis.groups[kept[each]].name for each in order]
         np.fill_diagonal(matrix, np.nan)  # its zeros would take up most of the colours
         cells = {

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from undula.analyses.stimulus.alignment import PHASE_STARTS, Measure
 from undula.analyses.stimulus.divergence import distance_matrix, permutation_test, shares_of
@@ -19,7 +20,6 @@ from undula.stats.design import Design
 from undula.stats.design_reading import read_design
 from undula.stats.grouping import codes, means_by, rows_by
 from undula.stats.multiple import ALPHA, benjamini_hochberg
-from undula.stats.student import t_quantile
 
 MAX_GROUPS = 2000
 
@@ -223,7 +223,7 @@ def _group(responses: Responses, name: str, rows: np.ndarray, unit: np.ndarray) 
         units=units,
         phases=_mean(phases),
         change=change,
-        margin=error * t_quantile(units - 1),
+        margin=error * stdtrit(units - 1, 0.975),
         p=p,
         q=benjamini_hochberg(p),
         curve=curve,

@@ -40,7 +40,6 @@ MEASURES = (
 """What is followed unless other time series are named."""
 MAX_MEASURES = 100
 
-_SIZES = ("length", "area", "width_", "blob_area", "blob_perimeter")
 # Starting a worker takes as long as aligning series of about this size.
 _BYTES_FOR_WORKERS = 2 * 10**9
 
@@ -58,7 +57,7 @@ def measures_called(names: Sequence[str], unit: LengthUnit) -> list[Measure]:
             name=name,
             series=about.name,
             is_absolute=name != about.name,
-            is_relative=name.startswith(_SIZES),
+            is_relative=about.name in QUANTITIES and QUANTITIES[about.name].is_size,
             unit=about.unit,
             meaning=about.meaning.removesuffix(".") + ", without its sign" * (name != about.name),
         )

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from undula.stats.classifiers.folds import learnable, make_folds
-from undula.stats.classifiers.model import MAX_MISSING as MAX_MISSING  # RENAME (moved)
 from undula.stats.classifiers.model import Classifier, fit_classifier
 from undula.stats.grouping import codes
 

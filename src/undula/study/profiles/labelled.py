@@ -133,7 +133,7 @@ class Labelled:
         labels = {name: own[rows] for name, own in self.labels.items() if name not in ignored}
         design = read_design(labels, by, values, within=within, block=blocks, unit=unit)
         self.note(*design.notes)
-        self.doubt(*design.doubts)
+        self.doubt(*design.warnings)
         return design
 
     def comparable(
