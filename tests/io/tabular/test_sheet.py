@@ -68,6 +68,12 @@ def test_a_day_that_is_spelled_in_several_ways_is_one_day(tmp_path):
     assert sheet.doubts == ["s.csv: the 3 spellings of `day` mean 2 days."]
 
 
+def test_a_trailing_nul_is_dropped_and_a_trailing_period_pointed_out(tmp_path):
+    sheet = read(tmp_path, "file,treatment\na,DMSO\nb,DMSO\0\nc,DMSO.\n")
+    assert [row.labels["treatment"] for row in sheet.entries] == ["DMSO", "DMSO", "DMSO."]
+    assert "'DMSO.' are taken as 2 different labels" in sheet.doubts[0]
+
+
 def test_near_twins_are_pointed_out(tmp_path):
     sheet = read(tmp_path, "file,strain\na,N2\nb,n2\n")
     assert [row.labels["strain"] for row in sheet.entries] == ["N2", "n2"]

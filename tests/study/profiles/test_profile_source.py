@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import undula
@@ -10,7 +11,7 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.profiles import write_profiles
 from undula.report.sections import Section
 from undula.study.profiles.source import open_source
-from undula.study.stored_analyses import outdated, publish
+from undula.study.stored_analyses import outdated, publish, read_sources
 
 
 @pytest.fixture
@@ -133,3 +134,19 @@ def test_features_that_lack_a_correction_are_refreshed_or_refused(place):
     assert after == pytest.approx(2 * before, rel=0.01)
     # An analysis must not come to stand beside the methods of the old features.
     assert b"the scale was 20 " in ResultsFolder("out").report.read_bytes()
+
+
+def test_groups_that_are_amounts_come_in_the_order_of_their_values(opened):
+    source = opened("dose,speed\n100,1.5\n2,2.5\nvehicle,3.5\n10,4.5\n")
+    assert source.groups("dose") == ["vehicle", "2", "10", "100"]
+
+
+def test_any_change_to_a_table_in_memory_changes_its_hash(tmp_path):
+    def recorded_hash(table, **options):
+        return read_sources(open_source(table, tmp_path, **options).folder)["table"]
+
+    table = pd.DataFrame({"strain": ["a", "b"], "speed": [1.5, 2.5], "length": [0.9, 1.1]})
+    first = recorded_hash(table)
+    assert recorded_hash(table, labels=["speed"]) == first
+    assert recorded_hash(table.assign(speed=[1.5, 3.5])) != first
+    assert recorded_hash(table.assign(strain=["b", "a"])) != first

@@ -20,7 +20,8 @@ _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|mean|average|count):?")
 
 def tidy(cell: str) -> str:
     """Return a cell without the invisible characters around it."""
-    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip().strip("\u200b\ufeff")
+    text = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+    return text.strip().strip("\0\u200b\ufeff")
 
 
 def letters(cell: str) -> str:

@@ -38,7 +38,7 @@ def one_spelling(column: str, cells: Iterable[str]) -> tuple[dict[str, str], lis
 
     similar = defaultdict(list)
     for cell in counts:
-        if folded := "".join(plain[cell].casefold().split()):
+        if folded := "".join(plain[cell].casefold().split()).rstrip("."):
             key = float(folded.replace(",", ".")) if _NUMBER.fullmatch(folded) else folded
             similar[key].append(cell)
     groups = [sorted(group) for group in similar.values() if len(group) > 1]
