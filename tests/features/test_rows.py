@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from scipy.signal import savgol_filter
 
+from undula.features.batch import smooth
 from undula.features.behaviour import fill_by_spline
 from undula.features.clock import Clock
 from undula.features.pool import GroupedRows
 from undula.features.rows import Rows
-from undula.features.smoothing import smooth
 from undula.posture.polyline import resample
 
 values = st.one_of(st.just(np.nan), st.integers(-50, 50).map(float))

@@ -10,7 +10,7 @@ from undula.model.errors import UndulaError
 from undula.model.track import Flag
 from undula.posture.body import outline_of
 from undula.simulate import COILER, PARALYSED, STEADY, Rig, Role, Simulation, Strain, simulate
-from undula.simulate.truth import contact_gap_px
+from undula.simulate.simulation import contact_gap_px
 
 FLAT = Rig(
     size_px=(320, 240),

@@ -1,7 +1,7 @@
 """From tracks to time series and summaries: Tierpsy's feature set, and the usual assays.
 
 `quantities` declares each time series once, and `statistics` derives the summaries from that.
-`measuring` computes time series, and `summary` and `selection` compute summaries.
+`measuring` computes time series, and `summary` computes summaries.
 """
 
 from undula.features.bouts import EVENT_COLUMNS, Event, event_table
@@ -15,16 +15,16 @@ from undula.features.catalogue import (
     series_names,
 )
 from undula.features.measuring import measure, series_behind, smooth_tracks
-from undula.features.selection import (
+from undula.features.statistics import region_summary
+from undula.features.summary import (
     GroupMeans,
     Selection,
     SummaryTable,
     TrackFilter,
     normalised_means,
+    summarise,
     summarise_by,
 )
-from undula.features.statistics import region_summary
-from undula.features.summary import summarise
 from undula.features.time_steps import time_step_notes
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms, fit_eigenworms
 

@@ -157,9 +157,8 @@ def sliding_speed(batch: Batch) -> np.ndarray:
     rows, points = batch.rows, batch.midline[:, 8:41:4]
     if len(rows) < 2:
         return rows.all_nan()
-    steps = nan_unless(
-        ~rows.is_track_start, np.append(np.nan, in_blocks(advance, points[:-1], points[1:]))
-    )
+    steps = np.append(np.nan, in_blocks(advance, points[:-1], points[1:]))
+    steps = nan_unless(~rows.is_track_start, steps)
     first, last = rows.window(batch.clock.lag + 1)
     return nan_unless(batch.has_midline, means(steps, first + 1, last) * batch.clock.fps)
 
@@ -216,9 +215,8 @@ def roaming(batch: Batch) -> np.ndarray:
     path = rows.fill_gaps(position, steps // 2)
     progress = np.abs(path[last] - path[first]) / batch.body_size
     known = (last - first == steps) & ~np.isnan(progress) & ~np.isnan(position)
-    return nan_unless(
-        known, progress * _STATE_WINDOW_S * batch.clock.fps / steps > _ROAMING_LENGTHS
-    )
+    per_window = progress * _STATE_WINDOW_S * batch.clock.fps / steps
+    return nan_unless(known, per_window > _ROAMING_LENGTHS)
 
 
 def _stillness_window(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -238,9 +236,8 @@ def immobile(batch: Batch) -> np.ndarray:
     position, size = centre(batch, "centroid"), batch.body_size
     # Judge by the trunk only, since a paralysed worm may still move its nose.
     drift = _rolling_std(batch, centre(batch, "midbody")) / size
-    bending = np.mean(
-        [_rolling_std(batch, angle) for angle in bends(batch).T[_TRUNK_BENDS]], axis=0
-    )
+    trunk_angles = bends(batch).T[_TRUNK_BENDS]
+    bending = np.mean([_rolling_std(batch, angle) for angle in trunk_angles], axis=0)
     trunk_moves = (drift > _STILL_LENGTHS) | (bending > _STILL_RADIANS)
     # Without midlines, thrashing on the spot shows as changes in the silhouette's width.
     flexing = _rolling_std(batch, silhouette(batch)["box_width"])

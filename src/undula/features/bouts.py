@@ -137,10 +137,8 @@ def event_table(
     events = []
     for label in labels:
         bouts, states = find_bouts(pool, label), QUANTITIES[label].states
-        start, next_row = (
-            rows.row_before(bouts.first),
-            np.minimum(bouts.last + 1, rows.last[bouts.last]),
-        )
+        start = rows.row_before(bouts.first)
+        next_row = np.minimum(bouts.last + 1, rows.last[bouts.last])
         observed = ~np.isnan(pool[label][start] + pool[label][next_row])
         complete = bouts.began & observed & (next_row > bouts.last)
         distance = sums(travel, start + 1, bouts.last)

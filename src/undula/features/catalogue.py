@@ -145,9 +145,8 @@ def describe(name: str, *, length_unit: str = "um") -> Description:
     if entry := find_summary(name):
         owner, index = entry
         summary = _entries(owner)[index]
-        return _description(
-            name, summary.unit.text(length_unit), summary.meaning, name in yemini_summaries()
-        )
+        unit = summary.unit.text(length_unit)
+        return _description(name, unit, summary.meaning, name in yemini_summaries())
     quantity = find_quantity(name)
     if quantity is None:
         raise unknown_names([name], every_name())

@@ -11,8 +11,8 @@ from undula.model.series import Resolved
 from undula.model.track import Flag
 from undula.posture.angles import as_complex, curvature_from
 
-_SAMPLE_SPACING_UM = 11.0
-_SAMPLE_SPACING_LENGTHS = 0.011  # The same on a worm of 1 mm, for recordings without a scale.
+_SPACING_UM = 11.0
+_SPACING_LENGTHS = 0.011  # The same on a worm of 1 mm, for recordings without a scale.
 _SLOPE_HALF_WINDOW = 10
 
 
@@ -65,9 +65,9 @@ def _centre_and_axis(batch: Batch, part: str) -> tuple[np.ndarray, np.ndarray]:
     rows = batch.rows
     usable = batch.has_midline | (rows.total(batch.has_midline)[rows.track] > 2)
     origin, axis = rows.interpolate(centre(batch, part)), rows.interpolate(axis_of(batch, part))
-    return (
-        (origin, axis) if usable.all() else (nan_unless(usable, origin), nan_unless(usable, axis))
-    )
+    if usable.all():
+        return origin, axis
+    return nan_unless(usable, origin), nan_unless(usable, axis)
 
 
 def speed(batch: Batch, part: str) -> np.ndarray:
@@ -125,11 +125,7 @@ def path_curvature(batch: Batch, part: str) -> np.ndarray:
     travelled = np.cumsum(np.where(rows.is_track_start, 1, np.abs(np.diff(path, prepend=0))))
     origin = travelled[rows.first]
     in_um = batch.tracks[0].unit == "um"
-    spacing = (
-        np.full(len(rows), _SAMPLE_SPACING_UM)
-        if in_um
-        else _SAMPLE_SPACING_LENGTHS * batch.body_size
-    )
+    spacing = np.full(len(rows), _SPACING_UM) if in_um else _SPACING_LENGTHS * batch.body_size
     final = np.ceil((travelled[rows.last] - origin) / spacing) - 1
     wanted = np.flatnonzero(np.isfinite(final) & (final >= 2 * _SLOPE_HALF_WINDOW))
     origin, spacing, final = origin[wanted], spacing[wanted], final[wanted]
@@ -141,9 +137,8 @@ def path_curvature(batch: Batch, part: str) -> np.ndarray:
     sample = np.array([behind[is_new], behind[is_new] + 1])
 
     def around(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.maximum(sample - _SLOPE_HALF_WINDOW, 0), np.minimum(
-            sample + _SLOPE_HALF_WINDOW, final
-        )
+        low, high = sample - _SLOPE_HALF_WINDOW, sample + _SLOPE_HALF_WINDOW
+        return np.maximum(low, 0), np.minimum(high, final)
 
     def slope(sample: np.ndarray) -> np.ndarray:
         low, high = around(sample)

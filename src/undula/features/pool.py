@@ -92,6 +92,11 @@ class Subset(NamedTuple):
     spans: Sequence[tuple[int, int]]
     size: int
 
+    @property
+    def intervals(self) -> int:
+        """The number of frame intervals within the spans."""
+        return sum(last - first for first, last in self.spans)
+
 
 def subsets(
     series: Sequence[TimeSeries], windows: Iterable[Window] = (ALWAYS,)
@@ -191,9 +196,8 @@ class Pool:
         """Return each subset's sum of the known `values`, which belong to the rows `at`."""
         if values.dtype == bool and len(self.subsets) == 1:  # the usual case, ten times as fast
             return np.array([np.count_nonzero(values)], float)
-        return np.bincount(
-            self.subset[at], np.where(np.isnan(values), 0, values), len(self.subsets)
-        )
+        known = np.where(np.isnan(values), 0, values)
+        return np.bincount(self.subset[at], known, len(self.subsets))
 
     def mean(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return each subset's mean of the known `values`, which belong to the rows `at`."""
@@ -207,10 +211,8 @@ class Pool:
     @cached_property
     def if_sides_known(self) -> np.ndarray:
         """For each subset 1 if the ventral side of all its tracks is known, and else NaN."""
-        known = (
-            all(one.ventral_side != "unknown" for one in subset.series) for subset in self.subsets
-        )
-        return np.where(list(known), 1, np.nan)
+        known = [all(one.ventral_side != "unknown" for one in each.series) for each in self.subsets]
+        return np.where(known, 1, np.nan)
 
     def if_resolved(self, level: Resolved) -> np.ndarray:
         """Return for each subset 1 if most of its rows resolve that much, and else NaN."""

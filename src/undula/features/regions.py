@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from undula.features.batch import Batch, cached_step
+from undula.features.batch import Batch, cached_step, cubic_weights
 from undula.features.motion import axis_of, centre
 from undula.features.rows import nan_unless
-from undula.features.smoothing import cubic_weights
 from undula.model.errors import UndulaError
 from undula.posture.angles import as_complex, cross
 from undula.posture.kernel import kernel

@@ -110,9 +110,8 @@ class Rows:
         before, after = self.previous(known), self.following(known)
         before = np.where(before >= 0, before, np.where(after >= 0, after, self.index))
         after = np.where(after >= 0, after, before)
-        fraction = np.where(
-            after > before, (self.index - before) / np.maximum(after - before, 1), 0
-        )
+        gap = after - before
+        fraction = np.where(gap > 0, (self.index - before) / np.maximum(gap, 1), 0)
         return before, after, fraction
 
     def interpolate(self, values: np.ndarray) -> np.ndarray:

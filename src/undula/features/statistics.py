@@ -164,10 +164,10 @@ def tierpsy_bouts(pool: Pool, label: str) -> Values:
     tick_rows, tick_index = pool.distinct_ticks
     steps = pool.total(bouts.steps, bouts.first)
     usable = (steps > 0) & (pool.total(~np.isnan(pool["length"])) > 0)
-    seconds = np.array(
-        [sum(last - first for first, last in subset.spans) for subset in pool.subsets]
+    intervals = np.array([each.intervals for each in pool.subsets])
+    worm_seconds = (
+        pool.percentiles(np.bincount(tick_index), tick_rows, 99)[0] * intervals / pool.fps
     )
-    worm_seconds = pool.percentiles(np.bincount(tick_index), tick_rows, 99)[0] * seconds / pool.fps
     values, if_seen = [], _if_bouts_seen(pool, label)
     for state in QUANTITIES[label].states:
         time_fraction = pool.total(bouts.steps * (bouts.value == state), bouts.first) / steps
@@ -193,10 +193,8 @@ def episodes(pool: Pool, label: str, state: int) -> Values:
     chosen, observed_s = bouts.value == state, pool.total(~np.isnan(pool[label])) / pool.fps
     at = bouts.first[chosen]
     duration = pool.percentiles(bouts.steps[chosen], at, 50)[0] / pool.fps
-    frequency, if_seen = (
-        pool.total(bouts.began[chosen], at) / observed_s,
-        _if_bouts_seen(pool, label),
-    )
+    frequency = pool.total(bouts.began[chosen], at) / observed_s
+    if_seen = _if_bouts_seen(pool, label)
     return [duration * if_seen, *fraction(pool, label, state), frequency * if_seen]
 
 
@@ -266,9 +264,7 @@ def worm_counts(pool: Pool) -> Values:
     tick_rows, tick_index = pool.distinct_ticks
     counts = np.bincount(tick_index, pool["seen"])
     occupied = np.bincount(pool.subset[tick_rows])
-    ticks = np.array(
-        [sum(last - first + 1 for first, last in subset.spans) for subset in pool.subsets]
-    )
+    ticks = np.array([each.intervals + len(each.spans) for each in pool.subsets])
     # Ticks without any track count as 0 worms. More than this many cannot change the median.
     empty = np.minimum(ticks - occupied, occupied + 1)
     ends = np.repeat(np.cumsum(occupied), empty)

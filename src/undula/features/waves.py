@@ -111,9 +111,8 @@ def cycles(batch: Batch) -> dict[str, np.ndarray]:
     valid &= _fit_sines(bends(batch), row, crossing_time)[1] > _MIN_EXPLAINED
     # Fit the unsmoothed midlines: smoothing in time distorts a fast swimmer's wave.
     unsmoothed = in_blocks(_bend_angles, batch.raw("midline"))
-    wave, _ = _fit_sines(
-        np.where(np.isfinite(unsmoothed), unsmoothed, bends(batch)), row, crossing_time
-    )
+    angles = np.where(np.isfinite(unsmoothed), unsmoothed, bends(batch))
+    wave, _ = _fit_sines(angles, row, crossing_time)
     position = centre(batch, "centroid")
     pairs = wave[:, :-1] * wave[:, 1:].conj()
     lag = np.angle(pairs.sum(axis=1))
@@ -137,7 +136,5 @@ def cycles(batch: Batch) -> dict[str, np.ndarray]:
     usable = np.append(valid, [False] * 3)
     cycle = np.where(usable[half], half, half - 1)
     inside = usable[cycle]
-    return {
-        name: nan_unless(inside, values[np.where(inside, cycle, 0)])
-        for name, values in measures.items()
-    }
+    cycle = np.where(inside, cycle, 0)
+    return {name: nan_unless(inside, values[cycle]) for name, values in measures.items()}

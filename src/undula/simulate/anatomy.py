@@ -18,9 +18,8 @@ def width_profile(worm: Strain, random: np.random.Generator) -> np.ndarray:
     tail_taper = worm.tail_taper + random.uniform(-0.04, 0.04)
     head = (1 - np.clip(1 - along / head_taper, 0, 1) ** 2) ** random.uniform(0.36, 0.46)
     to_tip = 1 - along
-    tail = (1 - np.clip(1 - (to_tip - worm.whip) / tail_taper, 0, 1) ** 2.2) ** random.uniform(
-        0.75, 1.0
-    )
+    exponent = random.uniform(0.75, 1.0)
+    tail = (1 - np.clip(1 - (to_tip - worm.whip) / tail_taper, 0, 1) ** 2.2) ** exponent
     if worm.whip:
         tail = np.maximum(tail, _WHIP_WIDTH * np.sqrt(np.minimum(to_tip / worm.whip, 1)))
     shape = head * tail * (1 - 0.25 * (along - 0.5) ** 2)
@@ -50,14 +49,9 @@ def skin(rig: Rig, length_px: float, random: np.random.Generator) -> np.ndarray:
     # The gut changes sides at the vulva, where the gonad leaves a paler patch.
     side = random.choice((-0.35, 0.35))
     gut = trunk * _gaussian(across - side * np.tanh((along - 0.52) * 9), 0.35)
-    organs = 0.3 * (gut - 0.45 * trunk) - 0.2 * _gaussian(along - 0.52, 0.04) * _gaussian(
-        across - side, 0.5
-    )
-    organs += (
-        0.25
-        * (_gaussian(along - 0.065, 0.01) + _gaussian(along - 0.12, 0.013))
-        * _gaussian(across, 0.4)
-    )
+    gonad = 0.2 * _gaussian(along - 0.52, 0.04) * _gaussian(across - side, 0.5)
+    pharynx = 0.25 * (_gaussian(along - 0.065, 0.01) + _gaussian(along - 0.12, 0.013))
+    organs = 0.3 * (gut - 0.45 * trunk) - gonad + pharynx * _gaussian(across, 0.4)
     # Granules finer than a pixel would only alias.
     granules = grain(_TEXTURE_SHAPE, max(2.5, 2 * _TEXTURE_SHAPE[0] / length_px), random)
     shade = 1 + rig.body_texture * (organs + 0.16 * granules * (0.4 + 0.6 * trunk))

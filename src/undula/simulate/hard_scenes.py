@@ -9,9 +9,9 @@ import numpy as np
 from undula.model.track import POINTS
 from undula.posture.angles import as_complex
 from undula.simulate.motion import Motion, Role
+from undula.simulate.plate import walls_of
 from undula.simulate.rig import Rig
 from undula.simulate.scenarios import Sampler, random_crawler, random_optics, random_swimmer
-from undula.simulate.shadows import walls_of
 from undula.simulate.simulation import Simulation, simulate
 from undula.simulate.strain import Strain
 from undula.simulate.variety import Irregular, unruly_worm
@@ -60,9 +60,8 @@ def hard_optics(draw: Sampler, strain: Strain, length_px: float, size_px: tuple[
         )
     elif draw.chance(0.25):
         lawn = draw.sometimes(0.5, 0.05, 0.4)
-        rig = replace(
-            rig, ripples=draw.log_uniform(0.08, 0.5), lawn=lawn, tracks=draw.uniform(0.1, 0.4)
-        )
+        ripples = draw.log_uniform(0.08, 0.5)
+        rig = replace(rig, ripples=ripples, lawn=lawn, tracks=draw.uniform(0.1, 0.4))
     if rig.polarity == "bright" and draw.chance(0.3):
         markers = 1 if draw.chance(0.4) else round(draw.log_uniform(2, 30))
         glow = draw.log_uniform(0.1, 0.7)
@@ -79,9 +78,8 @@ def hard_optics(draw: Sampler, strain: Strain, length_px: float, size_px: tuple[
 def _random_body(draw: Sampler) -> Strain:
     """Draw a crawler of any build, from slender species to dumpy mutants."""
     strain = random_crawler(draw)
-    slenderness = (
-        draw.log_uniform(0.03, 0.135) if draw.chance(0.4) else draw.log_uniform(0.055, 0.11)
-    )
+    low, high = (0.03, 0.135) if draw.chance(0.4) else (0.055, 0.11)
+    slenderness = draw.log_uniform(low, high)
     return replace(
         strain,
         width_um=strain.length_um * slenderness,
@@ -129,9 +127,8 @@ def hard_rig(seed: int, *, worms: int | None = None, frames: int = 40) -> Simula
         strains = [still] if draw.chance(0.25) else [strain, still]
     if draw.chance(0.25) and length_px > 45:
         older, fraction = strains[-1], draw.uniform(max(0.3, 20 / length_px), 0.7)
-        larva = replace(
-            older, length_um=older.length_um * fraction, width_um=older.width_um * fraction
-        )
+        length_um, width_um = older.length_um * fraction, older.width_um * fraction
+        larva = replace(older, length_um=length_um, width_um=width_um)
         strains.append(larva)
     drawn = 1 if follows else round(min(lengths_across**2 / 3, 20) ** draw.uniform(0.2, 1))
     return simulate(
@@ -231,9 +228,8 @@ class Scene(Simulation):
         axis /= abs(axis)
         if draw.chance(0.5):
             turn = np.exp(1j * draw.uniform(0, 2 * math.pi))
-            return (
-                other[-1, draw.seed() % POINTS] + (poses - poses[-1, draw.seed() % POINTS]) * turn
-            )
+            crossing = other[-1, draw.seed() % POINTS]
+            return crossing + (poses - poses[-1, draw.seed() % POINTS]) * turn
         # A neighbour that lies alongside has nearly the same bends.
         sideways = np.gradient(other, axis=1) * 1j * draw.sign()
         parallel = other + sideways / abs(sideways) * width * draw.uniform(0.85, 1.3)

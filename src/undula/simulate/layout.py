@@ -115,6 +115,5 @@ def view_offset(
     lag = _FOLLOWING_LAG_S * rig.fps
     size = (1, 2 * math.ceil(3 * lag) + 1)
     path = followed_px.astype(float)
-    return (
-        cv2.GaussianBlur(path, size, lag, borderType=cv2.BORDER_REPLICATE) - field_of_view(rig)[:2]
-    )
+    smoothed = cv2.GaussianBlur(path, size, lag, borderType=cv2.BORDER_REPLICATE)
+    return smoothed - field_of_view(rig)[:2]

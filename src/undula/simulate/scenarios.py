@@ -195,9 +195,8 @@ def random_rig(
     rig = _surroundings(draw, random_optics(draw, strain, length_px, size_px), length_px)
     if strain.gait == "swim":
         rig = replace(rig, fps=max(rig.fps, 20), lawn=0.0)
-    area = sum(
-        4 * home.half_width * home.half_height for home in layout.start_areas(rig, length_px)
-    )
+    homes = layout.start_areas(rig, length_px)
+    area = sum(4 * home.half_width * home.half_height for home in homes)
     room = 1 if rig.camera == "follow" else min(max(area / length_px**2 / 4, 1), 25)
     drawn = max(round(room ** draw.uniform(0.2, 1)), 1)
     bend = draw.uniform(0.2, 0.7)

@@ -125,9 +125,8 @@ class _Planner:
         side = self.side if random.random() < 0.85 else -self.side
         if kind == "coil" and random.random() < 0.6:
             radius = max(random.uniform(0.08, 0.11), 1.1 * relative_width)
-            return _Turn(
-                side, radius, 0.55 * relative_width, random.uniform(1.0, 1.15), crosses=True
-            )
+            arc = random.uniform(1.0, 1.15)
+            return _Turn(side, radius, 0.55 * relative_width, arc, crosses=True)
         # The other coils are turns in which the worm comes to rest.
         like = kind if kind != "coil" else "omega" if random.random() < 0.7 else "delta"
         curvature, angle = (random.uniform(*limits) for limits in _TURNS[like])

@@ -43,9 +43,8 @@ def propelled(angles: np.ndarray, drag_ratio: float) -> np.ndarray:
     middles = (points[:, 1:] + points[:, :-1]) / 2
     halfway, facing = (middles[1:] + middles[:-1]) / 2, np.exp(-0.5j * (angles[1:] + angles[:-1]))
     # How each segment moves along and across itself: by two shifts, a turn, and the bending.
-    moves = facing[..., None] * np.stack(
-        np.broadcast_arrays(1, 1j, 1j * halfway, np.diff(middles, axis=0)), axis=-1
-    )
+    motions = np.broadcast_arrays(1, 1j, 1j * halfway, np.diff(middles, axis=0))
+    moves = facing[..., None] * np.stack(motions, axis=-1)
     along, across = moves.real.copy(), moves.imag.copy()
     work = along.mT @ along + drag_ratio * across.mT @ across
     steps = np.linalg.solve(work[:, :3, :3], -work[:, :3, 3:])[..., 0]
@@ -102,16 +101,11 @@ class Irregular(Simulation):
         progress = np.cumsum(abs(behaviour.speed_um_s) / length + 0.02) / self.fps
         sizes = np.stack(_smooth_noise(progress, 0.2, len(_SHAPES), random), axis=1)
 
-        pace = (
-            np.sign(behaviour.speed_um_s)
-            * behaviour.frequency_hz
-            * behaviour.worm.wavelength
-            / self.fps
-        )
+        direction = np.sign(behaviour.speed_um_s)
+        pace = direction * behaviour.frequency_hz * behaviour.worm.wavelength / self.fps
         position = (np.cumsum(pace) - pace / 2)[:, None] - _ALONG
-        uneven = sum(
-            _smooth_noise(position - position.min(), size, 1, random)[0] for size in (0.08, 0.3)
-        )
+        position_from_0 = position - position.min()
+        uneven = sum(_smooth_noise(position_from_0, size, 1, random)[0] for size in (0.08, 0.3))
         before = np.angle(np.diff(as_complex(midline)))
         angles = before + 0.7 * self._meander_rad * uneven
         aside = (np.exp(1j * before) - np.exp(1j * angles)).mean(axis=1) * pace
@@ -237,9 +231,8 @@ def unruly_worm(seed: int, *, fps: float, duration_s: float) -> Simulation:
 
     # A time-lapse, or a wrong frame rate, makes a crawler as fast as a swimmer.
     tempo = draw.uniform(1, 3) / max(strain.frequency_hz, 0.4) if draw.chance(0.15) else 1
-    pace = np.exp(
-        draw.log_uniform(0.05, 0.3 if swims else 0.9) * noise(draw.log_uniform(0.2, 1.5))[:, 0]
-    )
+    unsteadiness = draw.log_uniform(0.05, 0.3 if swims else 0.9)
+    pace = np.exp(unsteadiness * noise(draw.log_uniform(0.2, 1.5))[:, 0])
     own_s = np.cumsum(pace / pace.mean()) * (1 if swims else tempo) / (fps * every)
     own_s += draw.sometimes(0 if swims else 0.3, 0.1, 1) * noise(draw.log_uniform(0.4, 1.5))[:, 0]
     own_s -= own_s.min()
@@ -259,13 +252,11 @@ def unruly_worm(seed: int, *, fps: float, duration_s: float) -> Simulation:
     sizes = noise(draw.log_uniform(0.15, 1.2), len(_SHAPES)) * np.exp(0.6 * noise(1.5))
     sizes = draw.log_uniform(0.02, 0.3) * (sizes + 0.5 * draw.random.standard_normal(len(_SHAPES)))
     head = np.clip(1 - _ALONG / draw.uniform(0.15, 0.45), 0, 1) ** 1.5
-    bends += np.diff(
-        sizes @ _SHAPES + draw.log_uniform(0.05, 0.6) * noise(draw.log_uniform(0.1, 0.5)) * head
-    )
+    head_swing = draw.log_uniform(0.05, 0.6) * noise(draw.log_uniform(0.1, 0.5))
+    bends += np.diff(sizes @ _SHAPES + head_swing * head)
     angles = np.pad(bends.clip(-_MAX_BEND_RAD, _MAX_BEND_RAD).cumsum(axis=1), ((0, 0), (1, 0)))
-    midline = propelled(angles, draw.log_uniform(1.3, 4) if swims else draw.log_uniform(5, 200))[
-        ::every
-    ]
+    drag_ratio = draw.log_uniform(1.3, 4) if swims else draw.log_uniform(5, 200)
+    midline = propelled(angles, drag_ratio)[::every]
     heading = draw.uniform(0, 2 * math.pi)
     cos, sin = math.cos(heading), math.sin(heading)
     return Replay(midline @ [[cos, sin], [-sin, cos]], strain, rig, seed=seed)

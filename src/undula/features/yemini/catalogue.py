@@ -48,9 +48,8 @@ def _morphology() -> Iterator[Quantity]:
     meaning = "ratio of the area to the length"
     yield _plain("area_length_ratio", LENGTH, meaning, partial(_per_length, name="area"))
     formula = partial(_per_length, name=f"{PREFIX}midbody_width")
-    yield _plain(
-        "width_length_ratio", NUMBER, "ratio of the midbody's width to the length", formula
-    )
+    meaning = "ratio of the midbody's width to the length"
+    yield _plain("width_length_ratio", NUMBER, meaning, formula)
 
 
 def _per_length(batch: Batch, name: str) -> np.ndarray:
@@ -107,14 +106,11 @@ def _locomotion() -> Iterator[Quantity]:
         ("amplitude", ANGLE, "largest bend of the nose before it next straightens"),
         ("speed", ANGULAR_SPEED, "rate at which the nose bends"),
     ]:
-        yield _sided(
-            f"foraging_{key}", unit, meaning, result_of(locomotion.foraging, key), needs_fps=True
-        )
+        formula = result_of(locomotion.foraging, key)
+        yield _sided(f"foraging_{key}", unit, meaning, formula, needs_fps=True)
     for key, unit in [("amplitude", ANGLE), ("frequency", FREQUENCY)]:
         for part in ("head", "midbody", "tail"):
-            meaning = (
-                f"{key} of the crawling wave at {part_in_words(part)} (with the sign of its bend)"
-            )
+            meaning = f"{key} of the crawling wave at the {part} (with the sign of its bend)"
             formula = result_of(locomotion.crawling, key, part)
             yield _sided(
                 f"{part}_crawling_{key}",
@@ -289,9 +285,7 @@ def yemini_groups() -> Iterator[Group]:
     yield from (_by_state(QUANTITIES[name]) for name in _ALSO_IN_TIERPSY)
     yield from (_by_state(each) for each in YEMINI.values() if Form.STATE_MEANS in each.forms)
     for part in DWELLING_PARTS:
-        meaning = (
-            f"mean time that {part_in_words(part)} spends in a visited cell one body width across"
-        )
+        meaning = f"mean time that {part_in_words(part)} spends in a cell one body width across"
         needs = f"{PREFIX}{part}_cells", f"{PREFIX}{part}_dwelling"
         entry = Summary(f"{PREFIX}{part}_dwelling_mean", SECONDS, meaning)
         yield Group(partial(_dwelling, part=part), needs, [entry])

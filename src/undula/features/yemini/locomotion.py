@@ -57,9 +57,8 @@ def motion_mode(batch: Batch) -> np.ndarray:
     rows, fps = batch.rows, batch.clock.fps
     speed = velocity(batch, "midbody")["speed"] / rows.interpolate(batch["length"])
     interruption = _LONGEST_INTERRUPTION_S * fps
-    mode = nan_unless(
-        rows.within_gap(~np.isnan(speed), interruption), np.full(len(rows), UNCLASSIFIED)
-    )
+    observed = rows.within_gap(~np.isnan(speed), interruption)
+    mode = np.where(observed, UNCLASSIFIED, np.nan)
     for state, holds in [
         (0, np.abs(speed) <= _PAUSED_LENGTHS_S),
         (1, speed >= _MOVING_LENGTHS_S),
