@@ -262,6 +262,14 @@ class Tracking(TrackViews):
             return self.scene.position_known
         return not any((track.flags & Flag.POSITION_UNKNOWN).any() for track in self.tracks)
 
+    def tracks_by_well(self) -> dict[str, list[Track]]:
+        """Return the tracks of every well, even an empty one. Without wells, all are under ""."""
+        names = [well.name for well in self.wells] + [each.well or "" for each in self.tracks]
+        wells: dict[str, list[Track]] = {name: [] for name in names if name} or {"": []}
+        for track in self.tracks:
+            wells.get(track.well or "", []).append(track)
+        return wells
+
     def with_position_flag(self) -> "Tracking":
         """Return the tracks with `Flag.POSITION_UNKNOWN` on every row.
 

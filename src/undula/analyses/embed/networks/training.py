@@ -44,9 +44,9 @@ class TrainingConfig:
     Attributes
     ----------
     pose_steps, behaviour_steps
-        In index of the preset's own. With 0, that part stays as it is.
+        In place of the preset's own. With 0, that part stays as it is.
     batch
-        In index of the preset's own, in both stages.
+        In place of the preset's own, in both stages.
     rate_factor
         The fraction of the preset's learning rates to use: less when fine-tuning.
     """
@@ -78,7 +78,7 @@ def train(
     moments: Moments | None = None,
     on_step: Callable[[str, State, Callable[[], Moments]], None] = lambda *_: None,
 ) -> State:
-    """Train a network in index on the animals that are not held out.
+    """Train a network in place on the animals that are not held out.
 
     When fine-tuning, `start` is an unchanging copy of the starting network. `on_step` gets the
     stage, the state and a function that returns the optimiser's moments.
@@ -221,7 +221,7 @@ class _Optimiser:
         for key, array in moments.items():
             index, name = key.split(".")
             value = torch.tensor(array)
-            # The fused optimiser needs each moment laid out in state as its parameter is.
+            # The fused optimiser needs each moment laid out in memory as its parameter is.
             like = value if name == "step" else self._parameters[int(index)]
             state.setdefault(int(index), {})[name] = torch.empty_like(like).copy_(value)
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
@@ -255,7 +255,8 @@ def imputation_errors(network: Network, recordings: Sequence[Steps]) -> Imputati
         errors.append(np.stack(squares, axis=-1).reshape(-1, 4))
     if not sum(map(len, errors)):
         return None
-    return Imputation(*(np.concatenate(errors).mean(axis=0) ** np.array([1, 1, 0.5, 0.5])).tolist())
+    means = np.concatenate(errors).mean(axis=0, dtype=float)
+    return Imputation(*means[:2].tolist(), *np.sqrt(means[2:]).tolist())
 
 
 def effective_dimensions(vectors: np.ndarray) -> float:
@@ -273,7 +274,8 @@ def validate(network: Network, data: TrainingSet) -> dict[str, float]:
     """Refuse a network that has collapsed. Return its effective dimensions and its errors."""
     every = np.arange(len(data.rows))
     pose = network.poses(data.images, every[:: len(every) // 1000 + 1])
-    if not (dimensions := effective_dimensions(pose)):
+    dimensions = effective_dimensions(pose)
+    if not dimensions:
         raise UndulaError(
             "Training collapsed: every crop gets the same vector. "
             "Train for more steps or with another --seed, or use the built-in weights."
