@@ -189,7 +189,7 @@ def test_whole_profiles_of_large_groups_have_the_p_values_of_shuffling(monkeypat
     scores = principal_components(np.exp(random.normal(size=(420, 6))), day).scores
     found = []
     for most in (100, 1000):
-        monkeypatch.setattr(whole_profile, "_MOST_DRAWN", most)
+        monkeypatch.setattr(whole_profile, "_MAX_DRAWN_EXACTLY", most)
         _, drawn = whole_profile._shuffled(scores, arranged(group, day), 20_000, random)
         found.append(np.quantile(drawn, [0.5, 0.95, 0.995]))
     np.testing.assert_allclose(*found, rtol=0.05)

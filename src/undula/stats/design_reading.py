@@ -90,7 +90,7 @@ class _DesignReader(DesignDraft):
             self.find_blocks()
         if self.finds_units:
             self.resolve_plates()
-            self.resolve_refilming()
+            self.resolve_repeat_recordings()
             self.resolve_days()
         return self.finished()
 
@@ -350,7 +350,7 @@ class _DesignReader(DesignDraft):
                 "those of one plate, so each group's plates count as its own."
             )
 
-    def resolve_refilming(self) -> None:
+    def resolve_repeat_recordings(self) -> None:
         """Merge the recordings of a plate or well recorded again, such as on another day."""
         is_whole = self.has("plate") and is_nested(self.code(*self.blocks, "plate"), self.group)
         name = "well" if self.has("well") and not is_whole else "plate"
