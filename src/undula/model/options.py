@@ -96,7 +96,7 @@ class Option:
 
     def check(self, value: Any) -> None:
         """Refuse a value that is not one of the choices, or not a number within the limits."""
-        if value is None and self.default is None:
+        if value is None and NoneType in get_args(self.annotation):
             return
         if all(get_origin(kind) is Literal for kind in self.types):
             choices = [choice for kind in self.types for choice in get_args(kind)]
