@@ -1,0 +1,91 @@
+"""Draw the manual's pictures from simulated studies: ``python scripts/draw_pictures.py FOLDER``.
+
+The studies are kept in FOLDER, so a second call is quick. It needs Chromium on the path.
+"""
+
+import shutil
+import sys
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+from playwright.sync_api import Page, sync_playwright
+from plotly.graph_objects import Figure
+
+import undula
+from undula.report import Overlay
+
+IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
+JPEG_QUALITY = 70
+
+
+def run_study(folder: Path, name: str, control: str | None = None) -> undula.Results:
+    """Return the results of one of the simulator's studies."""
+    sheet = folder / name / f"simulated_{name}.csv"
+    if not sheet.exists():
+        undula.simulate_study(name, sheet.parent)
+    return undula.run([], folder / f"{name}-results", sheet=sheet, control=control)
+
+
+def overlay(results: undula.Results, recording_id: str, index: int) -> np.ndarray:
+    """Return one frame with its midlines."""
+    (recording,) = (each for each in results.recordings if each.id == recording_id)
+    (frame,) = islice(undula.open_frames(recording.source), index, index + 1)
+    return Overlay(results.tracking(recording_id)).draw(frame.image, index)
+
+
+def strain_panel(results: undula.Results, strain: str) -> np.ndarray:
+    """Return a frame of one strain, above its name and its median length and speed."""
+    plates = results.features[results.features["strain"] == strain]
+    length, speed = plates[["length_50th", "speed_50th"]].median()
+    image = overlay(results, plates["recording"].iloc[0], 90)
+    image = cv2.copyMakeBorder(image, 0, 44, 3, 3, cv2.BORDER_CONSTANT, value=(255, 255, 255))
+    # The fonts of OpenCV 4 have no µ, so this needs version 5.
+    caption = f"{strain}: {length:,.0f} µm, {speed:.0f} µm/s"
+    cv2.putText(image, caption, (8, len(image) - 13), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (32,) * 3, 1)
+    return image
+
+
+def save_image(name: str, image: np.ndarray) -> None:
+    cv2.imwrite(str(IMAGES / f"{name}.jpg"), image, [cv2.IMWRITE_JPEG_QUALITY, 88])
+
+
+def save_page(page: Page, name: str, url: str) -> None:
+    page.set_viewport_size({"width": 1100, "height": 680})
+    page.goto(url)
+    page.wait_for_timeout(5000)  # for the page's scripts to draw
+    page.screenshot(path=IMAGES / f"{name}.jpg", quality=JPEG_QUALITY)
+
+
+def save_figure(page: Page, name: str, figure: Figure) -> None:
+    figure.update_layout(width=720, height=380)
+    page.set_content(figure.to_html(config={"displayModeBar": False}))
+    page.locator(".main-svg").first.screenshot(path=IMAGES / f"{name}.png")
+
+
+def draw_all(folder: Path, page: Page) -> None:
+    mutants = run_study(folder, "mutants", control="wild type")
+    panels = [strain_panel(mutants, strain) for strain in ("wild type", "dumpy", "loopy")]
+    save_image("demo", np.hstack(panels))
+    save_figure(page, "mutant", mutants.plot("length_90th", by="strain"))
+    save_figure(page, "kymograph", mutants.tracking("loopy_1a").plot("kymograph"))
+    save_figure(page, "paths", mutants.tracking("loopy_1a", on_plate=True).plot())
+    save_page(page, "report", (folder / "mutants-results" / "report.html").as_uri())
+    viewer = undula.view(folder / "mutants-results", browser=False)
+    save_page(page, "viewer", viewer.url)
+    page.goto("about:blank")
+    viewer.close()
+
+    save_image("wells", overlay(run_study(folder, "wells"), "plate_1", 40))
+    responses = undula.stimulus(run_study(folder, "light"), control="no ATR")
+    save_figure(page, "optogenetics", responses.plot())
+    swimming = run_study(folder, "swimming")
+    save_figure(page, "swimming", swimming.plot("body_bend_rate", by="strain"))
+    save_figure(page, "ageing", run_study(folder, "ageing").plot("speed_90th", by="age"))
+
+
+if __name__ == "__main__":
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        draw_all(Path(sys.argv[1]).resolve(), browser.new_page())
