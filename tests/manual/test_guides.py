@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import undula
-from tests.manual.pages import ROOT, blocks
+from tests.manual.pages import ROOT, blocks, released_blocks
 from undula.cli import main
 
 
@@ -26,6 +26,27 @@ def assert_files_are_documented():
             assert any(fnmatch(name, pattern) for name in names for pattern in patterns), path
 
 
+def runnable(page_blocks):
+    return [block for block in page_blocks if block[0] in ("sh", "python") or block[1]]
+
+
+def run_blocks(page_blocks):
+    """Run blocks in the current folder, and return the variables of their Python."""
+    variables = {}
+    for language, file, text in runnable(page_blocks):
+        if file:
+            Path(file).write_text(text, "utf-8")
+        elif language == "python":
+            exec(text, variables)
+        else:
+            for line in text.splitlines():
+                program, *words = shlex.split(line)
+                with pytest.raises(SystemExit) as ended:
+                    main([each for word in words for each in expanded(word)])
+                assert (program, ended.value.code) == ("undula", 0), line
+    return variables
+
+
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
     """Runs a page's blocks in an empty folder, and gives the variables of its Python."""
@@ -34,22 +55,24 @@ def follow(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
 
     def follow(page):
-        variables = {}
-        for language, file, text in blocks(ROOT / "docs" / page):
-            if file:
-                Path(file).write_text(text, "utf-8")
-            elif language == "python":
-                exec(text, variables)
-            elif language == "sh":
-                for line in text.splitlines():
-                    program, *words = shlex.split(line)
-                    with pytest.raises(SystemExit) as ended:
-                        main([each for word in words for each in expanded(word)])
-                    assert (program, ended.value.code) == ("undula", 0), line
+        variables = run_blocks(blocks(ROOT / "docs" / page))
         assert_files_are_documented()
         return variables
 
     return follow
+
+
+@pytest.mark.parametrize(("page", "released"), released_blocks().items(), ids=released_blocks())
+def test_the_examples_of_the_first_release_still_run(page, released, tmp_path, monkeypatch):
+    current = runnable(blocks(ROOT / "docs" / page))
+    if current[: len(runnable(released))] == runnable(released):
+        # The page still starts with them, so its own test below runs them.
+        assert f'follow("{page}")' in Path(__file__).read_text()
+        return
+    monkeypatch.chdir(tmp_path)
+    if page == "python.md":
+        undula.demo("results")
+    run_blocks(released)
 
 
 def test_every_guide_with_an_example_is_followed_here():
@@ -106,6 +129,11 @@ def test_empty_results(follow, capsys):
     follow("guides/empty-results.md")
     assert "No worm was found" in capsys.readouterr().err
     assert undula.load("empty-results").features["worm_count_max"].tolist() == [0]
+
+
+def test_python(follow):
+    undula.demo("results")
+    assert follow("python.md")["found"].accuracy > 0.9
 
 
 def test_coming_from_tierpsy(follow):

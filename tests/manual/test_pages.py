@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from scripts import write_references
-from tests.manual.pages import PAGES, ROOT, blocks, prose
+from tests.manual.pages import PAGES, ROOT, blocks, prose, released_blocks
 from undula.cli.commands import app_for
 
 README = PAGES[0]
@@ -23,18 +23,29 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def assert_commands_parse(page_blocks):
+    for _, _, text in page_blocks:
+        for line in re.findall(r"^(?:\$ )?undula ([a-z]+ .*)", text, re.MULTILINE):
+            words = shlex.split(line, comments=True)
+            app_for(words).parse_args(words, exit_on_error=False)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_resolve_and_commands_parse(page):
     for path, anchor in links(page):
         assert path.exists()
         assert not anchor or anchor in anchors(path), f"{path.name}#{anchor}"
-    for _, _, text in blocks(page):
-        for line in re.findall(r"^(?:\$ )?undula ([a-z]+ .*)", text, re.MULTILINE):
-            app_for().parse_args(shlex.split(line, comments=True), exit_on_error=False)
+    assert_commands_parse(blocks(page))
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES[1:]) <= {path for path, _ in links(README)}
+def test_the_commands_of_the_first_release_still_parse():
+    for page_blocks in released_blocks().values():
+        assert_commands_parse(page_blocks)
+
+
+def test_the_readme_and_the_overview_lead_to_every_page():
+    linked = {path for page in (README, ROOT / "docs/index.md") for path, _ in links(page)}
+    assert set(PAGES[1:]) <= linked
 
 
 def test_the_readme_has_the_test_command_of_ci():
