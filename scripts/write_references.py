@@ -1,13 +1,17 @@
 """Write docs/reference/ from the code: ``python scripts/write_references.py``."""
 
+import inspect
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from cyclopts import Argument
 
-from undula.cli.commands import app_for
+import undula
+from undula.cli.commands import app_for, command_names
 from undula.features import catalogue
 from undula.features.declaration import Form, Quantity
 from undula.features.quantities import QUANTITIES
@@ -15,18 +19,8 @@ from undula.features.quantities import QUANTITIES
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
 
 _ORIGIN = "`python scripts/write_references.py` writes this page from the code."
-_FAMILY_STARTS = {
-    "length": "Size",
-    "quirkiness": "Posture",
-    "speed": "Velocity",
-    "coord_x_body": "Path",
-    "orientation_food_edge": "Food",
-    "motion_mode": "States",
-    "blob_area": "Silhouette",
-    "coord_x_centroid": "Centroid (added)",
-    "bend_angle": "Waves (added)",
-    "sliding_speed": "Behaviour (added)",
-}
+_SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
+_ENTRY = re.compile(r"^(\S.*)\n((?: .*\n?)*)", re.MULTILINE)
 _FORMS = {
     Form.PLAIN: "plain",
     Form.DERIVATIVE: "`d_`",
@@ -53,27 +47,31 @@ def _option_row(argument: Argument) -> list[str]:
     meaning = " ".join((argument.parameter.help or "").split())
     if choices:
         meaning += f" One of {', '.join(f'`{choice}`' for choice in choices)}."
-    has_default = isinstance(default, str | int | float | Path) and not argument.is_flag()
-    shown = "required" if argument.required else f"`{default}`" * (has_default and default != "")
+    has_default = isinstance(default, str | int | float | Path) and default != ""
+    if argument.required:
+        shown = "required"
+    else:
+        shown = f"`{default}`" if has_default and not argument.is_flag() else ""
     return [", ".join(f"`{name}`" for name in names), shown, meaning.strip()]
 
 
 def commands() -> str:
     """Return the page of every command, with its options."""
-    app = app_for([])
-    names = [name for name in app if not name.startswith("-")]
+    overview, sections = [], []
+    for name in command_names():
+        command = app_for([name])[name]
+        arguments = command.assemble_argument_collection(parse_docstring=True)
+        rows = [_option_row(argument) for argument in arguments if argument.show]
+        summary = command.help.partition("\n\n")[0]
+        overview.append([f"[`{name}`](#{name})", summary])
+        sections += [f"## {name}", summary, _table(["Option", "Default", "Meaning"], rows)]
     parts = [
         "# Command reference",
-        "Every setting is an option of a command, and `undula COMMAND --help` prints the same.\n"
-        f"[Commands](../commands.md) has what they share.\n{_ORIGIN}",
-        " · ".join(f"[{name}](#{name})" for name in names),
+        "`undula COMMAND --help` prints the same options. [Commands](../commands.md) describes "
+        f"what all commands\nhave in common. {_ORIGIN}",
+        _table(["Command", "Purpose"], overview),
+        *sections,
     ]
-    for name in names:
-        app = app_for([name])
-        arguments = app[name].assemble_argument_collection(parse_docstring=True)
-        rows = [_option_row(argument) for argument in arguments if argument.show]
-        summary = app[name].help.partition("\n\n")[0]
-        parts += [f"## {name}", summary, _table(["option", "default", "meaning"], rows)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -97,11 +95,11 @@ def _forms(quantity: Quantity) -> str:
 
 def features() -> str:
     """Return the page of every time series by family, and of the other summaries."""
-    families, family = defaultdict(list), ""
+    families = defaultdict(list)
     for name, quantity in QUANTITIES.items():
-        family = _FAMILY_STARTS.get(name, family)
         if quantity.derived_from is None:
-            families[family].append(name)
+            added = " (added)" if name in ADDED else ""
+            families[quantity.family.capitalize() + added].append(name)
     summaries = catalogue.summaries()
     parts = [
         "# Feature reference",
@@ -111,12 +109,13 @@ def features() -> str:
         "*Also for* lists what can stand in place of the body part or number in the name. Each "
         "form has\nthe summaries `_10th`, `_50th`, `_90th` and `_IQR`; *motion*, *food* and *gait* "
         "are the\n[splits by state](../features.md#reading-a-name). A signed quantity has values "
-        "without `_abs`\nonly if the ventral side is known. Without a scale, `um` becomes `px`.",
+        "without `_abs`\nonly if the ventral side is known. Without a scale, `um` becomes `px`. `L` is the "
+        "worm's median length,\nand `1` is a pure number.",
     ]
-    header = ["name", "also for", "unit", "meaning"]
+    header = ["Name", "Also for", "Unit", "Meaning"]
     for family, names in families.items():
         rows = [[*row, _forms(QUANTITIES[row[0].strip("`")])] for row in _alike(names)]
-        parts += [f"## {family}", _table([*header, "forms"], rows)]
+        parts += [f"## {family}", _table([*header, "Forms"], rows)]
     others = [name for name, (owner, _) in summaries.items() if isinstance(owner, catalogue.Group)]
     endings = ("_duration_50th", "_fraction", "_frequency")
     bouts = [name.removesuffix(endings[0]) for name in others if name.endswith(endings[0])]
@@ -131,7 +130,75 @@ def features() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-PAGES = {"commands.md": commands, "features.md": features}
+def _docstring(documented: Any) -> list[str]:
+    """Return a docstring in NumPy's style as paragraphs of Markdown."""
+    description, *sections = _SECTION.split(inspect.getdoc(documented) or "")
+    parts = [description.strip()]
+    for title, text in zip(sections[::2], sections[1::2], strict=True):
+        parts.append(f"**{title}**")
+        if title == "Examples":
+            parts.append(f"```pycon\n{text.strip()}\n```")
+        elif title in ("Parameters", "Attributes", "Returns", "Yields", "Raises"):
+            entries = _ENTRY.findall(text + "\n")
+            items = [f"- `{name}`: {' '.join(meaning.split())}" for name, meaning in entries]
+            parts.append("\n".join(item.removesuffix(": ") for item in items))
+        else:
+            parts.append(text.strip())
+    return parts
+
+
+def _call(name: str, function: Any) -> str:
+    """Return a signature without annotations."""
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name != "self"
+    ]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def _members(owner: type) -> list[str]:
+    """Return a line for each documented public method and property that Undula defines."""
+    lines = {}
+    for base in owner.__mro__:
+        if not base.__module__.startswith("undula"):
+            continue
+        for name in vars(base):
+            member = getattr(owner, name, None)
+            is_property = inspect.isdatadescriptor(member) or inspect.ismethoddescriptor(member)
+            if name.startswith("_") or not (is_property or inspect.isroutine(member)):
+                continue
+            summary = " ".join((inspect.getdoc(member) or "").partition("\n\n")[0].split())
+            if summary:
+                lines[name] = f"- `{name if is_property else _call(name, member)}`: {summary}"
+    return [lines[name] for name in sorted(lines)]
+
+
+def api() -> str:
+    """Return the page of the public functions, and of the classes that they return."""
+    public = {name: getattr(undula, name) for name in sorted(undula.__all__)}
+    functions = {name: each for name, each in public.items() if inspect.isfunction(each)}
+    classes = {name: each for name, each in public.items() if inspect.isclass(each)}
+    parts = [
+        "# Python API",
+        f"[Python and notebooks](../python.md) is the introduction.\n{_ORIGIN}",
+        "## Functions",
+    ]
+    for name, function in functions.items():
+        call = textwrap.fill(_call(f"undula.{name}", function), 88, subsequent_indent="    ")
+        parts += [f"### {name}", f"```text\n{call}\n```", *_docstring(function)]
+        returned = inspect.signature(function).return_annotation
+        if inspect.isclass(returned) and returned.__module__.startswith("undula"):
+            classes[returned.__name__] = returned
+    parts.append("## Classes")
+    for name, owner in sorted(classes.items()):
+        parts += [f"### {name}", *_docstring(owner)]
+        if members := _members(owner):
+            parts += ["**Methods and properties**", "\n".join(members)]
+    return "\n\n".join(parts) + "\n"
+
+
+PAGES = {"commands.md": commands, "features.md": features, "api.md": api}
 
 if __name__ == "__main__":
     for file, page in PAGES.items():
