@@ -14,7 +14,7 @@ import undula
 from undula.cli.commands import app_for, command_names
 from undula.features import catalogue
 from undula.features.declaration import Form, Quantity
-from undula.features.quantities import QUANTITIES
+from undula.features.quantities import ADDED, QUANTITIES
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
 

@@ -133,7 +133,11 @@ def test_empty_results(follow, capsys):
 
 def test_python(follow):
     undula.demo("results")
-    assert follow("python.md")["found"].accuracy > 0.9
+    found = follow("python.md")
+    assert found["found"].accuracy > 0.9
+    predictions = found["predictions"]
+    assert (predictions["strain"] == predictions["predicted"]).mean() > 0.8
+    assert found["differences"].tests["difference"].tolist() == pytest.approx([-330], abs=80)
 
 
 def test_coming_from_tierpsy(follow):
