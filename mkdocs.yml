@@ -1,25 +1,19 @@
+# The manual's site, which Zensical builds.
 site_name: Undula
 site_description: From video of C. elegans to midlines, features, statistics and a report.
-strict: true
 use_directory_urls: false # so that site/index.html also opens without a server
-hooks: [scripts/site_hooks.py]
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 
 theme:
-  name: material
-  font: false # Material's fonts would come from Google
+  font: false # the default fonts would come from Google
   icon:
     logo: material/sine-wave
-  palette:
-    primary: blue grey
-    accent: light blue
   features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy]
 extra_css: [style.css]
 markdown_extensions:
+  - pymdownx.highlight
   - pymdownx.superfences
+  - pymdownx.snippets:
+      check_paths: true
   - toc:
       permalink: true
       toc_depth: 3

@@ -109,8 +109,8 @@ def features() -> str:
         "*Also for* lists what can stand in place of the body part or number in the name. Each "
         "form has\nthe summaries `_10th`, `_50th`, `_90th` and `_IQR`; *motion*, *food* and *gait* "
         "are the\n[splits by state](../features.md#reading-a-name). A signed quantity has values "
-        "without `_abs`\nonly if the ventral side is known. Without a scale, `um` becomes `px`. `L` is the "
-        "worm's median length,\nand `1` is a pure number.",
+        "without `_abs`\nonly if the ventral side is known. Without a scale, `um` becomes `px`. "
+        "`L` is the worm's median length,\nand `1` is a pure number.",
     ]
     header = ["Name", "Also for", "Unit", "Meaning"]
     for family, names in families.items():
@@ -154,7 +154,8 @@ def _call(name: str, function: Any) -> str:
         for parameter in inspect.signature(function).parameters.values()
         if parameter.name != "self"
     ]
-    return f"{name}{inspect.Signature(parameters)}"
+    # An object's address would differ from run to run.
+    return re.sub(r"=<.*? at 0x\w+>", "=...", f"{name}{inspect.Signature(parameters)}")
 
 
 def _members(owner: type) -> list[str]:

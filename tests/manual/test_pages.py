@@ -48,6 +48,11 @@ def test_the_readme_and_the_overview_lead_to_every_page():
     assert set(PAGES[1:]) <= linked
 
 
+def test_the_site_lists_every_page():
+    listed = re.findall(r"[\w/-]+\.md", (ROOT / "mkdocs.yml").read_text("utf-8"))
+    assert {ROOT / "docs" / name for name in listed} == set((ROOT / "docs").rglob("*.md"))
+
+
 def test_the_readme_has_the_test_command_of_ci():
     (command,) = re.findall(r"^.*pytest.*$", README.read_text("utf-8"), re.MULTILINE)
     steps, lines = command.split(" && "), (ROOT / ".ci/run").read_text().replace(" -q ", " ")
