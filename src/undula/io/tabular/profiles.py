@@ -2,15 +2,20 @@
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from undula.io.atomic import replacing, write_bytes
+from undula.io.atomic import replacing
 from undula.io.tabular.body import read_body
-from undula.io.tabular.csv_files import byte_order_mark, encode_numbers, encode_rows, unguard
+from undula.io.tabular.csv_files import (
+    byte_order_mark,
+    encode_numbers,
+    encode_rows,
+    unguard,
+    write_cells,
+)
 from undula.io.tabular.grid import Grid
 from undula.model.errors import InputError
 from undula.model.profiles import Profiles
@@ -39,25 +44,15 @@ def write_profiles(
         The unit and meaning of each measurement, in the order of `values`.
     """
     cells = ([row.get(name, "") for name in label_meanings] for row in labels)
-    header, *starts = encode_rows([list(label_meanings), *cells])
-    names, described = _encoded(tuple(measurements.items()))
-    header += names
+    header, *starts = encode_rows([[*label_meanings, *measurements], *cells])
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(byte_order_mark([header, *starts]) + header + b"\n")
         for start, row in zip(starts, values, strict=True):
             file.write(b"%s,%s\n" % (start, *encode_numbers(row[None].astype(np.float32))))
-    rows = [[name, "label", "", meaning] for name, meaning in label_meanings.items()]
-    lines = [*encode_rows([["column", "role", "unit", "meaning"], *rows]), *described]
-    write_bytes(glossary_of(path), byte_order_mark(lines) + b"\n".join(lines) + b"\n")
-
-
-# Cached, because all of a study's tables have the same thousands of measurements.
-@lru_cache(maxsize=4)
-def _encoded(measurements: tuple[tuple[str, tuple[str, str]], ...]) -> tuple[bytes, list[bytes]]:
-    """Return the measurements' part of the header, and their lines of the glossary."""
-    header = ["", *(name for name, _ in measurements)] if measurements else []
-    rows = ([name, "measurement", unit, meaning] for name, (unit, meaning) in measurements)
-    return encode_rows([header])[0], encode_rows(rows)
+    glossary = [["column", "role", "unit", "meaning"]]
+    glossary += [[name, "label", "", meaning] for name, meaning in label_meanings.items()]
+    glossary += [[name, "measurement", *described] for name, described in measurements.items()]
+    write_cells(glossary_of(path), glossary)
 
 
 def remove_profiles(path: Path) -> bool:
