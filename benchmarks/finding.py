@@ -19,7 +19,7 @@ from undula.posture.polyline import lengths
 from undula.report import Overlay
 from undula.simulate import Simulation, hard_rig, random_rig
 from undula.tracking import track_frames
-from undula.tracking.evidence import Evidence, learned_judge
+from undula.tracking.classification import Evidence, default_classifier
 
 HARD = ("deep_tracks", "thick_lawn", "thick_lawn_close", "faint", "fluorescent", "no_worm")
 FIRST_SEED, RIGS = 5000, 100
@@ -40,11 +40,13 @@ def save_frames(path: Path, tracking: Tracking, file: Path) -> None:
     cv2.imwrite(str(file), np.vstack(tiles))
 
 
-def coverage(film: Simulation, tracking: Tracking) -> tuple[int, int, int]:
+def coverage(simulation: Simulation, tracking: Tracking) -> tuple[int, int, int]:
     """Count the worms that lie wholly in view, those of them with a track, and false sightings."""
     in_view = found = false = 0
-    for frame in range(0, film.expected_count, 3):
-        true = np.array([track.midline[frame] for track in film.truth.tracks]).reshape(-1, 49, 2)
+    for frame in range(0, simulation.expected_count, 3):
+        true = np.array([track.midline[frame] for track in simulation.truth.tracks]).reshape(
+            -1, 49, 2
+        )
         ours = np.array(
             [
                 complex(*track.centroid[frame - track.frame[0]])
@@ -54,31 +56,31 @@ def coverage(film: Simulation, tracking: Tracking) -> tuple[int, int, int]:
         )
         ours = ours[np.isfinite(ours)]
         gaps = abs(as_complex(true).mean(axis=1)[:, None] - ours) / lengths(true)[:, None]
-        is_inside = ((true >= 0) & (true < film.rig.size_px)).all(axis=(1, 2))
+        is_inside = ((true >= 0) & (true < simulation.rig.size_px)).all(axis=(1, 2))
         in_view += is_inside.sum()
         found += np.sum(is_inside & (gaps < 0.3).any(axis=1))
         false += np.sum(~(gaps < 0.5).any(axis=0))
     return in_view, found, false
 
 
-def losing(share: float, film: Simulation) -> Tracking:
+def losing(fraction: float, simulation: Simulation) -> Tracking:
     """Track a recording, but reject everything in a share of its width."""
 
-    def judge(evidence: Evidence) -> np.ndarray:
-        x = evidence.sightings.blobs["centre"][evidence.blobs, 0].mean(axis=1)
-        return np.where(x < share * film.rig.size_px[0], -10, learned_judge(evidence))
+    def classifier(evidence: Evidence) -> np.ndarray:
+        x = evidence.linked.blobs["centre"][evidence.blobs, 0].mean(axis=1)
+        return np.where(x < fraction * simulation.rig.size_px[0], -10, default_classifier(evidence))
 
-    return track_frames(film, judge=judge)
+    return track_frames(simulation, classifier=classifier)
 
 
 def hard_rigs() -> None:
     counts, errors = [], []
     for seed in range(FIRST_SEED, FIRST_SEED + RIGS):
-        film = hard_rig(seed)
-        counts.append(coverage(film, tracking := track_frames(film)))
-        if len(film.roles) >= 5:
-            for each in (tracking, losing(0.2 * (1 + seed % 4), film)):
-                in_view, found, _ = coverage(film, each)
+        simulation = hard_rig(seed)
+        counts.append(coverage(simulation, tracking := track_frames(simulation)))
+        if len(simulation.roles) >= 5:
+            for each in (tracking, losing(0.2 * (1 + seed % 4), simulation)):
+                in_view, found, _ = coverage(simulation, each)
                 if in_view and found >= 0.2 * in_view and each.audit:
                     errors.append((each.audit.found_fraction or 0) - found / in_view)
     in_view, found, false = np.sum(counts, axis=0)
@@ -90,7 +92,7 @@ def hard_rigs() -> None:
 def empty_plates() -> None:
     for name, rig_of in (("random", random_rig), ("hard", hard_rig)):
         films = (rig_of(seed, worms=0) for seed in range(FIRST_SEED, FIRST_SEED + RIGS))
-        with_tracks = sum(bool(track_frames(film).tracks) for film in films)
+        with_tracks = sum(bool(track_frames(simulation).tracks) for simulation in films)
         show(f"empty, {name}", {"plates": RIGS, "with a track": with_tracks})
 
 

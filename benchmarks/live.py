@@ -30,9 +30,9 @@ from undula.posture.polyline import lengths
 from undula.simulate import WILD_TYPE, Role
 from undula.tracking.detection.blobs import BLOB
 from undula.tracking.detection.calibration import calibrate
-from undula.tracking.follower.followed import assemble_followed
 from undula.tracking.follower.following import Follower, reduced, unseen
-from undula.tracking.orientation import either_way, separation
+from undula.tracking.follower.live_track import assemble_followed
+from undula.tracking.orientation import separation, unoriented_separation
 
 # The planted trend: the wave's amplitude in radians, by the paper's numbers of muscle arms.
 STRAINS = {"1.8 arms": 0.64, "2.4 arms": 0.70, "3.4 arms": 0.76, "5.3 arms": 0.82}
@@ -104,7 +104,7 @@ def experiment(folder: Path, sizes: argparse.Namespace) -> None:
     at_rest = np.concatenate([each.flags[::10] & Flag.STAGE_MOVING == 0 for each in tracks])
     found = np.concatenate([each.midline[::10] for each in tracks])[at_rest]
     true = np.concatenate(list(true_lines.values()))[at_rest]
-    off, kept = either_way(found, true), ~np.isnan(found[:, 0, 0])
+    off, kept = unoriented_separation(found, true), ~np.isnan(found[:, 0, 0])
     print(
         f"  midlines in {kept.mean():.1%} of frames at rest: a median of "
         f"{np.nanmedian(off / lengths(true)):.1%} of the length off, length "
@@ -153,12 +153,12 @@ def _hu_of_curves(lines: np.ndarray) -> np.ndarray:
     )
 
 
-def followed_in(frames, optics) -> tuple[np.ndarray, Track]:
+def followed_in(frames, params) -> tuple[np.ndarray, Track]:
     """Follow the middle worm of a video. Return its online midlines, and its stored track."""
     follower, seen, origin = None, [], np.zeros(2)
     for frame in islice(frames, 600):
         time_s = frame.index / frames.fps
-        follower = follower or Follower.nearest_to_centre(optics, frame.image, origin, time_s)
+        follower = follower or Follower.nearest_to_centre(params, frame.image, origin, time_s)
         seen.append(
             follower.step(frame.image, origin, time_s) if follower else unseen(Flag.NOT_SEEN)
         )
@@ -169,7 +169,7 @@ def followed_in(frames, optics) -> tuple[np.ndarray, Track]:
         origin=np.zeros((len(seen), 2)),
         time_s=np.arange(len(seen)) / frames.fps,
         fps=frames.fps,
-        optics=optics,
+        params=params,
     )
     nothing = np.full((49, 2), np.nan)
     online = [nothing if each.midline is None else each.midline for each in seen]
@@ -183,16 +183,16 @@ def reduction(folder: Path, sizes: argparse.Namespace) -> None:
         return
     for name in ("omega", "darkfield", "crawl"):
         frames = undula.open_frames(clip(name))
-        optics = calibrate(frames.sample(12), Overrides()).optics
-        full_online, full = followed_in(frames, reduced(optics, 1))
-        online, small = followed_in(frames, reduced(optics))
-        level = reduced(optics).fine.bit_length() - 1
-        print(f"  {name}: {optics.length:.0f} × {optics.width:.1f} px, level {level}")
+        params = calibrate(frames.sample(12), Overrides()).params
+        full_online, full = followed_in(frames, reduced(params, 1))
+        online, small = followed_in(frames, reduced(params))
+        level = reduced(params).fine.bit_length() - 1
+        print(f"  {name}: {params.length:.0f} × {params.width:.1f} px, level {level}")
         for kind, lines in (
             ("online", (full_online, online)),
             ("stored, coils too", (full.midline, small.midline)),
         ):
-            error = either_way(*lines) / lengths(lines[0])
+            error = unoriented_separation(*lines) / lengths(lines[0])
             error = error[~np.isnan(error)]
             print(
                 f"    {kind}: {len(error)} midlines, median {np.median(error):.2%} of the length, "

@@ -12,20 +12,22 @@ from itertools import islice
 
 import undula
 from undula.study.execution import executor
-from undula.tracking import parts
+from undula.tracking import chunks
 
 PERIOD = 500
-first_look = parts._parts
+detected_chunks = chunks._chunks
 
 
 def replayed(frames, *arguments) -> Iterator:
-    period = list(islice(first_look(frames, *arguments), PERIOD // parts.PART))
-    for place in range(frames.expected_count // parts.PART):
-        part = copy.deepcopy(period[place % len(period)])
-        part.log.times[:] = [(place * parts.PART + at) / frames.fps for at in range(parts.PART + 1)]
-        yield replace(part, ends=(0, 0))
+    period = list(islice(detected_chunks(frames, *arguments), PERIOD // chunks.CHUNK_FRAMES))
+    for index in range(frames.expected_count // chunks.CHUNK_FRAMES):
+        chunk = copy.deepcopy(period[index % len(period)])
+        chunk.log.times[:] = [
+            (index * chunks.CHUNK_FRAMES + at) / frames.fps for at in range(chunks.CHUNK_FRAMES + 1)
+        ]
+        yield replace(chunk, ends=(0, 0))
 
 
 if __name__ == "__main__":
-    parts._parts, executor._GUARDED_BYTES = replayed, float("inf")  # so it stays in this process
+    chunks._chunks, executor._GUARDED_BYTES = replayed, float("inf")  # so it stays in this process
     sys.exit(bool(undula.run(sys.argv[1], sys.argv[2], um_per_px=22, jobs=1).failures))

@@ -18,11 +18,11 @@ from undula.model.tracking import Overrides
 from undula.posture.polyline import lengths
 from undula.simulate.scenarios import Sampler
 from undula.simulate.variety import any_ends
-from undula.tracking.detection.tracing import WIDTH
-from undula.tracking.head_cues import looks_inputs
+from undula.tracking.chunks import detect_and_link
+from undula.tracking.detection.blobs import WIDTH
+from undula.tracking.heads import appearance_inputs
 from undula.tracking.orientation import separation
-from undula.tracking.parts import look_through
-from undula.tracking.whole_recording import prepare
+from undula.tracking.pipeline import prepare
 
 TARGET = Path(__file__).parents[1] / "src" / "undula" / "tracking" / "head_looks.json"
 PLATES = 1500
@@ -35,10 +35,10 @@ def traces_of(seed: int) -> Iterator[np.ndarray]:
     length_px = Sampler(seed, 30).log_uniform(*((45, 200) if seed % 3 else (22, 400)))
     plate = any_ends(seed, length_px=length_px, fps=1, duration_s=5)
     prepared = prepare(plate, Overrides(polarity=plate.rig.polarity, wells="1x1"))
-    _, sightings = look_through(plate, prepared.setup, ONE_CORE, prepared.pixels, lambda _: None)
-    if sightings is None:
+    _, linked = detect_and_link(plate, prepared.setup, ONE_CORE, prepared.pixels, lambda _: None)
+    if linked is None:
         return
-    traces, frames = sightings.blobs["trace"], sightings.blobs["frame"]
+    traces, frames = linked.blobs["trace"], linked.blobs["frame"]
     for worm in plate.truth.tracks:
         kept, turned = (
             separation(each[..., :WIDTH], worm.midline[frames])
@@ -58,7 +58,7 @@ def fit(worms: list[np.ndarray]) -> dict[str, list]:
     length_px = np.array([lengths(some[:, ::4, :WIDTH]).mean() for some in examples])
     frames = np.array([len(some) for some in examples])
     inputs = np.vstack(
-        [looks_inputs(each, length_px, frames) for each in (profiles, profiles[:, ::-1])]
+        [appearance_inputs(each, length_px, frames) for each in (profiles, profiles[:, ::-1])]
     )
     scaler = StandardScaler().fit(inputs)
     network = MLPClassifier(

@@ -1,7 +1,7 @@
-"""Train the network that marks worms, on simulated scenes alone.
+"""Train the network that segments worms, on simulated scenes alone.
 
 Run ``python scripts/train_network.py [STEPS [OUTPUT]]``. It needs PyTorch and ``onnx``, and uses
-a GPU if there is one. Afterwards, run ``scripts/train_judge.py``, which builds on this network.
+a GPU if there is one. Afterwards, run ``scripts/train_classifier.py``, which depends on it.
 """
 
 import math

@@ -8,8 +8,8 @@ import undula
 from benchmarks.live_truth import true_means, true_midlines
 from undula.live.simulated import Simulation
 from undula.model.track import Flag
-from undula.tracking.follower import thinning
-from undula.tracking.orientation import either_way, separation
+from undula.tracking.follower import paper
+from undula.tracking.orientation import separation, unoriented_separation
 
 WAVE = np.column_stack([np.linspace(10, 60, 49), 25 + 6 * np.sin(np.linspace(0, 9, 49))])
 
@@ -40,25 +40,25 @@ def thinned_pixel_by_pixel(mask):
 def test_thinning_is_that_of_zhang_and_suen():
     blobs = cv2.blur(np.random.default_rng(0).random((30, 30)), (5, 5)) > 0.5
     for mask in (drawn(WAVE), blobs.astype(np.uint8)):
-        assert set(map(tuple, np.argwhere(thinning.thin(mask)))) == thinned_pixel_by_pixel(mask)
+        assert set(map(tuple, np.argwhere(paper.thin(mask)))) == thinned_pixel_by_pixel(mask)
 
 
 def test_a_branch_is_pruned_and_the_ends_grow_back():
-    branched = thinning.thin(drawn(WAVE, np.array([WAVE[24], WAVE[24] - (2, 11)])))
-    pruned = thinning.prune(branched)
+    branched = paper.thin(drawn(WAVE, np.array([WAVE[24], WAVE[24] - (2, 11)])))
+    pruned = paper.prune(branched)
     assert branched[:14].any() and not pruned[:14].any()
-    assert either_way(thinning.fit_spline(pruned), WAVE) < 1.5
+    assert unoriented_separation(paper.fit_spline(pruned), WAVE) < 1.5
 
 
 def test_a_loop_and_an_omega_give_no_midline():
     def arc(turn):
         angle = np.linspace(0, turn, 49)
-        return thinning.thin(
+        return paper.thin(
             drawn(np.column_stack([35 + 12 * np.cos(angle), 25 + 12 * np.sin(angle)]))
         )
 
-    assert thinning.prune(arc(7)) is None
-    assert thinning.fit_spline(thinning.prune(arc(5))) is None
+    assert paper.prune(arc(7)) is None
+    assert paper.fit_spline(paper.prune(arc(5))) is None
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
@@ -66,7 +66,7 @@ def test_only_small_and_narrow_holes_are_filled(sign):
     mask = np.zeros((40, 60), np.uint8)
     mask[5:14, 5:50] = mask[30:33, 30:33] = 1
     mask[9, 10:20] = mask[8:11, 30:33] = 0
-    body, corner = thinning.largest_body((3000 + sign * 900 * mask.astype(int)), sign * 20.0)
+    body, corner = paper.largest_body((3000 + sign * 900 * mask.astype(int)), sign * 20.0)
     assert corner.tolist() == [4, 4] and body[5, 6:16].all() and not body[4:7, 26:29].any()
 
 

@@ -71,15 +71,15 @@ def compared(recording, tracking):
     return Comparison(truth, ours, match(truth, ours), match(ours, truth))
 
 
-def assert_found(recording, tracking, *, flags=0, share=0.9):
+def assert_found(recording, tracking, *, flags=0, fraction=0.9):
     """Check the true rows that have exactly `flags`, and that next to nothing is made up."""
     comparison = compared(recording, tracking)
     wanted = comparison.truth.flags == flags
     assert wanted.sum() >= 5
-    assert comparison.right[wanted].mean() >= share
+    assert comparison.right[wanted].mean() >= fraction
     assert comparison.false.mean() < 0.03
     return comparison
 
 
-def head_share(comparison):
+def head_fraction(comparison):
     return comparison.found.same_head[comparison.right].mean()

@@ -28,36 +28,40 @@ def crawler():
     return bare_film()
 
 
-def error_px(tracking, film):
+def error_px(tracking, simulation):
     """Return the error of the camera's movement over each third of a second."""
-    error = tracking.view_offset - film.corner
+    error = tracking.view_offset - simulation.corner
     return np.linalg.norm(error[3:] - error[:-3], axis=1)
 
 
 @pytest.mark.parametrize("reach", [0.15, 0.4, 0.8])
 def test_a_stage_that_recentres_in_steps_is_measured_by_the_worm(crawler, reach):
-    film = films.stepped(crawler, reach)
-    tracking = tracked(film)
-    assert np.diff(film.corner, axis=0).any()
+    simulation = films.stepped(crawler, reach)
+    tracking = tracked(simulation)
+    assert np.diff(simulation.corner, axis=0).any()
     assert tracking.position_known
-    assert np.nanmax(error_px(tracking, film)) < 1
+    assert np.nanmax(error_px(tracking, simulation)) < 1
     assert np.isnan(tracking.view_offset[:, 0]).sum() <= 2
 
 
 def test_a_step_that_blurs_the_worm_away_is_measured_across_the_gap(crawler):
-    film = films.stepped(crawler, 0.3)
-    steps = np.flatnonzero(np.diff(film.corner, axis=0).any(axis=1)) + 1
-    blank = np.full_like(film.image(0), film.image(0)[0, 0])
-    tracking = tracked(replace(film, image=lambda i: blank if i in steps else film.image(i)))
+    simulation = films.stepped(crawler, 0.3)
+    steps = np.flatnonzero(np.diff(simulation.corner, axis=0).any(axis=1)) + 1
+    blank = np.full_like(simulation.image(0), simulation.image(0)[0, 0])
+    tracking = tracked(
+        replace(simulation, image=lambda i: blank if i in steps else simulation.image(i))
+    )
     assert tracking.position_known
-    assert tracking.view_offset[-1] == pytest.approx(film.corner[-1] - film.corner[0], abs=3)
+    assert tracking.view_offset[-1] == pytest.approx(
+        simulation.corner[-1] - simulation.corner[0], abs=3
+    )
 
 
 def test_shake_is_measured_by_the_worm(crawler):
-    film = films.shaken(crawler, 2)
-    tracking = tracked(film)
+    simulation = films.shaken(crawler, 2)
+    tracking = tracked(simulation)
     assert tracking.position_known
-    assert np.median(error_px(tracking, film)) < 0.8
+    assert np.median(error_px(tracking, simulation)) < 0.8
 
 
 def test_dust_on_a_following_camera_does_not_pass_for_a_plate_at_rest(crawler):
@@ -97,15 +101,15 @@ def test_a_worm_that_slips_over_marks_keeps_its_position():
 
 
 def test_a_worm_that_slips_across_a_bare_plate_keeps_its_position():
-    film = bare_film(replace(CRAWLER, slip=0.6))
+    simulation = bare_film(replace(CRAWLER, slip=0.6))
     # A margin takes the worm out of the middle, where a camera could be following it.
-    wide = [np.pad(frame.image, ((0, 0), (0, 600)), "edge") for frame in film]
+    wide = [np.pad(frame.image, ((0, 0), (0, 600)), "edge") for frame in simulation]
     assert tracked(Film(wide)).position_known
 
 
 def test_a_worm_that_is_followed_off_centre_has_no_known_position(crawler):
-    film = films.followed(crawler, 0.5)
-    wide = [np.pad(frame.image, ((0, 0), (0, 300)), "edge") for frame in film]
+    simulation = films.followed(crawler, 0.5)
+    wide = [np.pad(frame.image, ((0, 0), (0, 300)), "edge") for frame in simulation]
     assert not tracked(Film(wide)).position_known
 
 
@@ -119,5 +123,5 @@ def test_one_worm_that_slips_in_the_middle_does_not_move_the_camera_of_the_other
 
 
 def test_several_worms_show_shake_that_a_bare_plate_does_not():
-    film = films.shaken(bare_film(worms=4, duration_s=4), 2)
-    assert np.median(error_px(tracked(film), film)) < 0.8
+    simulation = films.shaken(bare_film(worms=4, duration_s=4), 2)
+    assert np.median(error_px(tracked(simulation), simulation)) < 0.8

@@ -16,11 +16,11 @@ from undula.model.tracking import FOREGROUNDS, Example, Overrides
 from undula.posture.polyline import lengths
 from undula.simulate import PARALYSED, encounter
 from undula.tracking import prepare, track_frames
+from undula.tracking.classification import default_classifier
 from undula.tracking.detection import calibration, overlaps
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.network import run_network
-from undula.tracking.evidence import learned_judge
 
 HARD = {
     "deep tracks": {"tracks": 0.6, "track_depth": 0.8, "old_tracks": 10},
@@ -78,12 +78,14 @@ def test_a_thumbnail_in_front_does_not_hide_large_worms():
 
 @pytest.mark.parametrize("foreground", FOREGROUNDS)
 def test_each_foreground_takes_sixteen_bits_and_can_be_sent_to_a_worker(foreground, monkeypatch):
-    handicaps = dict.fromkeys(FOREGROUNDS, 0.9) | {foreground: 0.0}
-    monkeypatch.setattr(calibration, "_HANDICAPS", handicaps)
-    monkeypatch.setattr(calibration, "_LARGEST_HANDICAP", 1.0)
+    penalties = dict.fromkeys(FOREGROUNDS, 0.9) | {foreground: 0.0}
+    monkeypatch.setattr(calibration, "_PENALTIES", penalties)
+    monkeypatch.setattr(calibration, "_MAX_PENALTY", 1.0)
     recording = plate(duration_s=2.5, size_px=(240, 200))
-    film = Film([257 * image.astype(np.uint16) for image in images_of(recording)])
-    tracking = track_frames(film, prepared=pickle.loads(pickle.dumps(prepare(film, Overrides()))))
+    simulation = Film([257 * image.astype(np.uint16) for image in images_of(recording)])
+    tracking = track_frames(
+        simulation, prepared=pickle.loads(pickle.dumps(prepare(simulation, Overrides())))
+    )
     assert tracking.scene.foreground == foreground
     assert [track.has_midline.sum() for track in tracking.tracks] == [25, 25]
 
@@ -121,7 +123,7 @@ def test_a_chain_of_worms_is_covered_whatever_limit_the_solver_meets(limit, monk
 
     monkeypatch.setattr(overlaps, "milp", solver)
     if limit == "lines":
-        monkeypatch.setattr(overlaps, "_MOST_LINES", 10)
+        monkeypatch.setattr(overlaps, "_MAX_LINES", 10)
     cost = np.where(np.arange(28) % 3, 1.6, 1.5)
     assert overlaps._best_cover(covers, np.ones(30), cost).tolist() == list(range(0, 28, 3))
     assert max(sizes) == (10 if limit == "lines" else 28)
@@ -130,7 +132,7 @@ def test_a_chain_of_worms_is_covered_whatever_limit_the_solver_meets(limit, monk
 def test_objects_carry_the_probability_of_being_a_worm():
     recording = plate(debris=6, eggs=6, bubbles=2)
     setup = prepare(recording, Overrides()).setup
-    detector = Detector(setup.optics)
+    detector = Detector(setup.params)
     blobs = detector.detect(Pyramid(recording.render(0))).blobs
     true = np.array([track.centroid[0] for track in recording.truth.tracks])
     is_worm = np.linalg.norm(blobs["centre"][:, None] - true, axis=2).min(axis=1) < 10
@@ -160,11 +162,11 @@ def test_an_example_recovers_all_the_worms_that_look_like_it():
     recording = plate(worms=3)
 
     def doubting(evidence):
-        return np.minimum(learned_judge(evidence), -2.5)
+        return np.minimum(default_classifier(evidence), -2.5)
 
-    assert not track_frames(recording, judge=doubting).tracks
+    assert not track_frames(recording, classifier=doubting).tracks
     examples = [example_at(recording, 0, is_worm=True)]
-    assert_found(recording, track_frames(recording, judge=doubting, examples=examples))
+    assert_found(recording, track_frames(recording, classifier=doubting, examples=examples))
 
 
 def test_an_example_outside_the_recording_is_refused():
@@ -173,9 +175,9 @@ def test_an_example_outside_the_recording_is_refused():
 
 
 @pytest.mark.parametrize("share", [0.3, 0.7])
-def test_the_audit_counts_and_shows_the_worms_that_have_no_track(share):
+def test_the_audit_counts_and_shows_the_worms_that_have_no_track(fraction):
     recording = plate(worms=10, size_px=(480, 360), um_per_px=20.0, duration_s=2)
-    tracking = losing(share, recording)
+    tracking = losing(fraction, recording)
     in_view, found, _ = coverage(recording, tracking)
     assert found < in_view
     assert tracking.audit.found_fraction == pytest.approx(found / in_view, abs=0.1)
@@ -191,12 +193,12 @@ def test_worms_in_a_clump_are_reported_though_none_is_tracked():
     layers = [images_of(plate(seed=seed, **size)) for seed in range(10)]
     heap = np.pad(np.min(layers, axis=0), [(0, 0), (40, 40), (40, 40)], "median")
     prepared = prepare(plate(size_px=(210, 210)), Overrides())
-    (note,) = track_frames(Film(list(heap)), prepared=prepared, judge=dropping_all).notes
+    (note,) = track_frames(Film(list(heap)), prepared=prepared, classifier=dropping_all).notes
     assert "worms were seen, but in groups or clumps" in note
 
 
 def test_missed_worms_that_lie_apart_are_not_called_a_clump():
-    tracking = track_frames(plate(), judge=dropping_all)
+    tracking = track_frames(plate(), classifier=dropping_all)
     assert "about 2 possible worms a frame" in tracking.notes[0]
     assert tracking.audit.touching_fraction == tracking.audit.still_fraction == 0
 
@@ -205,7 +207,7 @@ def test_finds_that_never_move_are_said_to_be_possible_debris():
     def dropping_the_still(evidence):
         return np.where(evidence.measures["travel"] > np.log(0.1), 9.0, -9.0)
 
-    tracking = track_frames(plate([CRAWLER, PARALYSED]), judge=dropping_the_still)
+    tracking = track_frames(plate([CRAWLER, PARALYSED]), classifier=dropping_the_still)
     assert tracking.audit.found_fraction == pytest.approx(0.5, abs=0.1)
     assert "never move" in tracking.notes[0]
 

@@ -7,17 +7,21 @@ import numpy as np
 import pytest
 
 from undula.posture.polyline import lengths
-from undula.tracking.detection.optics import Optics
-from undula.tracking.orientation import either_way, separation
-from undula.tracking.untangling.arrangements import arrange
-from undula.tracking.untangling.bodies import typical_body
-from undula.tracking.untangling.passages import _cheapest_path
-from undula.tracking.untangling.posing import add_body, follow_alone, straighten_crossings
-from undula.tracking.untangling.proposals import find_tips
-from undula.tracking.untangling.rendering import ERROR, NODES, RING_STEP, RINGS, compare
+from undula.tracking.detection.params import DetectionParams
+from undula.tracking.fitting.beam_search import find_tips
+from undula.tracking.fitting.bodies import typical_body
+from undula.tracking.fitting.pose_search import (
+    add_body,
+    fit_bodies,
+    fit_single_body,
+    straighten_crossings,
+)
+from undula.tracking.fitting.rendering import ERROR, NODES, RING_STEP, RINGS, compare
+from undula.tracking.fitting.segments import _cheapest_path
+from undula.tracking.orientation import separation, unoriented_separation
 
 LENGTH, SIDE = 66.0, 90
-UNKNOWN = typical_body([], Optics(polarity="dark", light=150.0, length=LENGTH, width=6.0))
+UNKNOWN = typical_body([], DetectionParams(polarity="dark", light=150.0, length=LENGTH, width=6.0))
 KNOWN = replace(UNKNOWN, misfit=0.01, slack=0.0)
 
 
@@ -31,8 +35,8 @@ def pose_of(heading, turn=0.0, wave=0.0, length=LENGTH):
 
 
 def compared(patch, poses):
-    looks = np.array([KNOWN.look] * len(poses))
-    return compare(patch, np.array(poses), looks, np.ones((len(poses), 2)))
+    templates = np.array([KNOWN.template] * len(poses))
+    return compare(patch, np.array(poses), templates, np.ones((len(poses), 2)))
 
 
 def drawing(*poses):
@@ -48,8 +52,8 @@ def test_a_drawing_is_the_look_at_the_nearest_point_of_the_midline():
         distances = np.hypot(np.arange(SIDE)[:, None] - fine[:, 0], y - fine[:, 1])
         for x in np.flatnonzero(distances.min(axis=1) < 8):
             rings = [
-                np.interp(distances[x].min() / RING_STEP, np.arange(RINGS), look[:RINGS])
-                for look in KNOWN.look
+                np.interp(distances[x].min() / RING_STEP, np.arange(RINGS), template[:RINGS])
+                for template in KNOWN.template
             ]
             expected[y, x] = np.interp(places[distances[x].argmin()], np.arange(NODES), rings)
     sums, uncovered, drawn = compared(noise, [pose])
@@ -69,7 +73,7 @@ def test_a_drawing_is_the_look_at_the_nearest_point_of_the_midline():
 )
 def test_displaced_bodies_return_to_where_they_were_drawn(poses):
     start = np.array(poses) + np.array([1.2, -1.0])
-    found = arrange(drawing(*poses), [KNOWN] * len(poses), start, np.ones((len(poses), 2)))
+    found = fit_bodies(drawing(*poses), [KNOWN] * len(poses), start, np.ones((len(poses), 2)))
     assert separation(found.poses, np.array(poses)).max() < 0.5
     assert max(found.misfits) < 0.01
 
@@ -77,22 +81,22 @@ def test_displaced_bodies_return_to_where_they_were_drawn(poses):
 @pytest.mark.parametrize(("turn", "evident"), [(1.0, True), (6.6, False)])
 def test_only_a_body_that_lies_open_is_evident(turn, evident):
     pose = pose_of(0, turn=turn)
-    assert arrange(drawing(pose), [KNOWN], pose[None], np.ones((1, 2))).is_evident == evident
+    assert fit_bodies(drawing(pose), [KNOWN], pose[None], np.ones((1, 2))).is_unambiguous == evident
 
 
 @pytest.mark.parametrize("share", [1.0, 0.85])
-def test_a_lone_worm_is_found_along_its_trace_even_if_it_tilts(share):
-    pose, expected = pose_of(0.3, turn=1.5, length=share * LENGTH), pose_of(1.2, turn=-1.5)
+def test_a_lone_worm_is_found_along_its_trace_even_if_it_tilts(fraction):
+    pose, expected = pose_of(0.3, turn=1.5, length=fraction * LENGTH), pose_of(1.2, turn=-1.5)
     body = replace(KNOWN, misfit=0.002)
-    found = follow_alone(drawing(pose), body, expected[None], np.ones((1, 2)), pose)
+    found = fit_single_body(drawing(pose), body, expected[None], np.ones((1, 2)), pose)
     assert found.misfits[0] < body.tolerance
-    assert either_way(found.poses[0], pose) < 0.05 * LENGTH
+    assert unoriented_separation(found.poses[0], pose) < 0.05 * LENGTH
 
 
 def test_the_tips_of_a_worm_are_its_ends():
     pose = pose_of(2, wave=0.6)
     tips = find_tips(drawing(pose), np.zeros((SIDE, SIDE), np.float32), 6.0, 2)
-    assert either_way(tips, pose[[0, -1]]) < 2.5
+    assert unoriented_separation(tips, pose[[0, -1]]) < 2.5
 
 
 def test_two_unknown_worms_are_taken_to_cross_and_not_to_kink():
@@ -100,10 +104,10 @@ def test_two_unknown_worms_are_taken_to_cross_and_not_to_kink():
     patch, half = drawing(first, second), NODES // 2
     kinked = np.array([[*first[:half], *second[half:]], [*second[:half], *first[half:]]])
     straightened = straighten_crossings(
-        patch, arrange(patch, [UNKNOWN] * 2, kinked, np.ones((2, 2)))
+        patch, fit_bodies(patch, [UNKNOWN] * 2, kinked, np.ones((2, 2)))
     )
     for found in straightened, add_body(patch, add_body(patch, None, UNKNOWN), UNKNOWN):
-        errors = either_way(found.poses[:, None], np.array([first, second]))
+        errors = unoriented_separation(found.poses[:, None], np.array([first, second]))
         assert errors.min(axis=0).max() < 0.05 * LENGTH
         np.testing.assert_allclose(lengths(found.poses), LENGTH, rtol=0.15)
 

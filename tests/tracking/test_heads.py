@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.heads import plate_of, verdicts
 from benchmarks.scoring import Rows
-from tests.tracking.filming import Film, assert_found, head_share, images_of, plate, tracked
+from tests.tracking.filming import Film, assert_found, head_fraction, images_of, plate, tracked
 from undula.simulate import BACKER, PARALYSED
 
 
@@ -17,7 +17,7 @@ def test_a_large_adult_that_only_backs_up_has_its_head_at_the_blunt_end(pallor):
     recording = plate(adult, worms=1, um_per_px=3, size_px=(640, 640), fps=5, head_pallor=pallor)
     tracking = tracked(recording)
     # The tip of a pale, whip-like tail fades out of a few frames, which shortens their midlines.
-    assert head_share(assert_found(recording, tracking, share=0.8)) == 1
+    assert head_fraction(assert_found(recording, tracking, fraction=0.8)) == 1
     assert np.nanmin(tracking.tracks[0].head_confidence) > 0.9
 
 

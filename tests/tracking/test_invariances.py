@@ -42,8 +42,8 @@ def test_midlines_and_heads_do_not_depend_on_the_picture(images, name):
 
 
 def test_the_same_frames_give_the_same_bits():
-    film = Film(images_of(plate(worms=3, duration_s=6, script=[(0.5, "delta")], debris=5)))
-    first, second = tracked(film), tracked(film)
+    simulation = Film(images_of(plate(worms=3, duration_s=6, script=[(0.5, "delta")], debris=5)))
+    first, second = tracked(simulation), tracked(simulation)
     assert first.tracks
     assert (first.scene, first.steps, first.notes) == (second.scene, second.steps, second.notes)
     for one, other in zip(first.tracks, second.tracks, strict=True):

@@ -18,20 +18,21 @@ from undula.tracking.detection.cutouts import (
     COUNT,
     FIRST,
     OFFSET,
+    PATCH_UNIT,
     ROWS,
     Cutouts,
     cut_out,
     fill_holes,
+    pack_patches,
+    unpack_patch,
 )
 from undula.tracking.detection.detector import Detections
-from undula.tracking.detection.optics import Optics
-from undula.tracking.detection.patches import UNIT, pack_patches, unpack_patch
+from undula.tracking.detection.params import DetectionParams
 from undula.tracking.detection.silhouettes import measure_silhouettes
-from undula.tracking.heads import _pool
-from undula.tracking.linking import link
-from undula.tracking.marks import Marks
+from undula.tracking.heads import _propagate
+from undula.tracking.landmarks import Landmarks
+from undula.tracking.linking import Linker, link
 from undula.tracking.numerics import sample, solve_banded
-from undula.tracking.stream import Tracker
 
 pytestmark = pytest.mark.parametrize("seed", range(5))
 
@@ -67,7 +68,7 @@ def indices(runs):
 
 def pictures_of(cutouts):
     return [
-        cutouts.pictures[start : start + rows * columns].reshape(rows, columns).copy()
+        cutouts.crops[start : start + rows * columns].reshape(rows, columns).copy()
         for start, rows, columns in cutouts.layout[:, [OFFSET, ROWS, COLUMNS]]
     ]
 
@@ -76,18 +77,20 @@ def pictures_of(cutouts):
 @pytest.mark.parametrize("width", [3.0, 9.0, 20.0])
 def test_the_contrast_map_is_the_blurred_image_less_its_background(seed, polarity, width):
     random = np.random.default_rng(seed)
-    optics = Optics(polarity=polarity, light=150.0, width=width, length=8 * width, floor=20.0)
+    params = DetectionParams(
+        polarity=polarity, light=150.0, width=width, length=8 * width, floor=20.0
+    )
     contrast = None
     # The second frame must leave nothing of the first.
     for _ in range(2):
         image = random.normal(np.linspace(120, 160, 301), 2, (203, 301)).astype(np.uint8)
         ends = random.integers(30, 170, (2, 2)).tolist()
         cv2.line(image, *ends, 50 if polarity == "dark" else 230, int(width))
-        levels = local_contrast(Pyramid(image), optics)
+        levels = local_contrast(Pyramid(image), params)
         contrast = contrast or ContrastMap(levels.fine.shape)
-        contrast.update(levels, optics)
+        contrast.update(levels, params)
 
-    blur, ratio = min(0.25, 0.05 * width / optics.fine), optics.coarse // optics.fine
+    blur, ratio = min(0.25, 0.05 * width / params.fine), params.coarse // params.fine
     taps = np.array([blur, 1 - 2 * blur, blur])
     smooth = cv2.sepFilter2D(levels.fine, cv2.CV_32F, taps, taps, borderType=cv2.BORDER_REPLICATE)
     behind = cv2.resize(levels.background.astype(np.float32), None, fx=ratio, fy=ratio)
@@ -98,7 +101,7 @@ def test_the_contrast_map_is_the_blurred_image_less_its_background(seed, polarit
     active = np.zeros(contrast.values.shape, bool)
     active.flat[indices(contrast.active)] = True
     active = active[TILE:-TILE, TILE:-TILE]
-    assert active[expected > optics.floor].all()
+    assert active[expected > params.floor].all()
     assert 0 < active.mean() < 0.7
     np.testing.assert_allclose(contrast.image, expected * active, atol=0.01)
 
@@ -160,7 +163,7 @@ def test_marks_give_a_shift_in_other_light_despite_dust(seed):
             (light * (120 + moved + 3 * dust + random.normal(0, 1, dust.shape))).astype(np.uint8)
         ).at(1)
 
-    marks, later = Marks(picture((0, 0), 1), EVERYWHERE), picture(shift, 0.8)
+    marks, later = Landmarks(picture((0, 0), 1), EVERYWHERE), picture(shift, 0.8)
     moved = complex(*shift)
     for vote in (marks.nearby(later, moved + 0.9 + 0.9j), marks.search(later, 0j, knocked=False)):
         np.testing.assert_allclose([vote.shift.real, vote.shift.imag], shift, atol=0.1)
@@ -169,17 +172,17 @@ def test_marks_give_a_shift_in_other_light_despite_dust(seed):
 
 def test_the_steps_that_compression_leaves_on_flat_agar_are_no_marks(seed):
     blocks = np.random.default_rng(seed).integers(20, 23, (25, 30), np.uint8)
-    assert not len(Marks(blocks.repeat(8, 0).repeat(8, 1), EVERYWHERE))
+    assert not len(Landmarks(blocks.repeat(8, 0).repeat(8, 1), EVERYWHERE))
 
 
 @pytest.mark.parametrize("width", [1.5, 7.0, 16.0])
 def test_objects_stay_within_pictures_of_any_shape(seed, width):
     """Run with NUMBA_BOUNDSCHECK=1, this also shows that no kernel reads beside an array."""
     random = np.random.default_rng(seed)
-    optics = Optics(
+    params = DetectionParams(
         polarity="dark", light=200.0, width=width, length=2 * width, contrast=150.0, floor=40.0
     )
-    tracker, shapes = Tracker(optics), [*product((1, 3, 13, 61), (1, 6, 19, 83))]
+    tracker, shapes = Linker(params), [*product((1, 3, 13, 61), (1, 6, 19, 83))]
     for index, (rows, columns) in enumerate(shapes):
         image = np.full((rows, columns), 200, np.uint8)
         corners = random.integers(-1, (columns + 1, rows + 1), (3, 2))
@@ -227,7 +230,7 @@ def test_patches_come_back_as_they_were_packed(seed):
             np.frombuffer(bytearray(packed[start:][:size]), np.uint8), rows, columns
         )
         np.testing.assert_array_equal(patch == np.float32(UNSEEN), picture < 0)
-        np.testing.assert_allclose(patch, picture / 80, atol=0.5 / UNIT)
+        np.testing.assert_allclose(patch, picture / 80, atol=0.5 / PATCH_UNIT)
 
 
 def test_the_buffer_returns_what_it_was_given_after_moving_to_disk(seed):
@@ -252,9 +255,9 @@ def test_shuffled_objects_find_their_counterparts_but_not_across_an_empty_frame(
     objects = random.normal(100 * np.arange(8)[:, None, None], 5, (8, 20, 2))
     order = random.permutation(8)
     points = np.concatenate([objects, objects[order] + 3, objects]).reshape(-1, 2)
-    source, heir = link(points, owners, np.array([0, 160, 320, 320, 480]), 24, 30.0)
+    source, successor = link(points, owners, np.array([0, 160, 320, 320, 480]), 24, 30.0)
     np.testing.assert_array_equal(source, [*[-1] * 8, *order, *[-1] * 8])
-    np.testing.assert_array_equal(heir, [*8 + order.argsort(), *[-1] * 16])
+    np.testing.assert_array_equal(successor, [*8 + order.argsort(), *[-1] * 16])
 
 
 def test_the_banded_solver_agrees_with_a_dense_one(seed):
@@ -282,5 +285,5 @@ def test_pooled_head_odds_are_the_exact_marginals(seed):
     heads = np.array(list(product((0, 1), repeat=count)))
     weights = np.exp(heads @ odds + (heads[:, 1:] == heads[:, :-1]) @ links)
     np.testing.assert_allclose(
-        _pool(odds, links), np.log(weights @ heads / (weights @ (1 - heads)))
+        _propagate(odds, links), np.log(weights @ heads / (weights @ (1 - heads)))
     )

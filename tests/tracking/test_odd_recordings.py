@@ -48,8 +48,8 @@ def test_noise_of_any_shape_has_no_worm(shape, count):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("share", [0, 0.5, 1])
-def test_a_flat_picture_says_that_nothing_stood_out(dtype, share):
-    tracking = tracked(Film([np.full((90, 120), share * np.iinfo(dtype).max, dtype)] * 5))
+def test_a_flat_picture_says_that_nothing_stood_out(dtype, fraction):
+    tracking = tracked(Film([np.full((90, 120), fraction * np.iinfo(dtype).max, dtype)] * 5))
     assert not tracking.tracks
     assert "nothing stood out" in tracking.notes[0]
 
@@ -107,8 +107,8 @@ def test_without_a_frame_rate_there_are_midlines_and_no_times(recording, images)
 @pytest.mark.parametrize("level", [0, 190, 255])
 @pytest.mark.parametrize("index", [0, 13, 20, 39])
 def test_one_blank_frame_costs_only_itself(recording, images, level, index):
-    film = Film([*images[:index], np.full_like(images[0], level), *images[index + 1 :]])
-    tracking = tracked(film)
+    simulation = Film([*images[:index], np.full_like(images[0], level), *images[index + 1 :]])
+    tracking = tracked(simulation)
     assert_found(recording, tracking)
     assert len(tracking.tracks) == 2
     assert tracking.position_known

@@ -29,10 +29,10 @@ def test_omega_keeps_one_head_through_the_turn():
 
 
 @pytest.mark.parametrize(("name", "share"), [("bbbc010", 0.92), ("translucent", 0.65)])
-def test_overlapping_worms_in_single_pictures(name, share):
+def test_overlapping_worms_in_single_pictures(name, fraction):
     scores = real.against_masks(name)
-    assert scores["matched"] >= share
-    assert scores["midlines that match"] >= share
+    assert scores["matched"] >= fraction
+    assert scores["midlines that match"] >= fraction
 
 
 def test_an_adult_among_deep_tracks_has_one_track():

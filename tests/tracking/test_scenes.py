@@ -12,7 +12,7 @@ from tests.tracking.filming import (
     Film,
     assert_found,
     compared,
-    head_share,
+    head_fraction,
     images_of,
     plate,
     tracked,
@@ -34,7 +34,7 @@ from undula.simulate import (
     random_rig,
     simulate,
 )
-from undula.tracking import doubts, track_frames
+from undula.tracking import calibration_warnings, track_frames
 
 RIGS = {
     "bright": {"polarity": "bright"},
@@ -68,7 +68,7 @@ def test_worms_of_every_size(length_px):
 def test_rigs(name):
     recording = plate(**RIGS[name])
     tracking = tracked(recording)
-    assert head_share(assert_found(recording, tracking)) > 0.98
+    assert head_fraction(assert_found(recording, tracking)) > 0.98
     assert len(tracking.tracks) == 2
     assert tracking.scene.polarity == recording.rig.polarity
     assert tracking.position_known
@@ -113,7 +113,7 @@ def test_a_fixed_camera_over_a_bare_plate_knows_the_position(strain):
 def test_heads_of_unusual_worms(strain, polarity):
     recording = plate(strain, polarity=polarity, um_per_px=10, size_px=(400, 300))
     tracking = tracked(recording)
-    assert head_share(assert_found(recording, tracking)) > 0.98
+    assert head_fraction(assert_found(recording, tracking)) > 0.98
     assert len(tracking.tracks) == 2
 
 
@@ -126,9 +126,9 @@ def test_a_paralysed_worm_among_crawlers_is_kept():
 def test_midline_and_head_last_through_a_turn(turn):
     recording = plate(worms=1, duration_s=10, script=[(1, turn)], um_per_px=10, fps=15)
     tracking = tracked(recording)
-    comparison = assert_found(recording, tracking, flags=Flag.COILED, share=0.85)
+    comparison = assert_found(recording, tracking, flags=Flag.COILED, fraction=0.85)
     assert len(tracking.tracks) == 1
-    assert head_share(comparison) > 0.98
+    assert head_fraction(comparison) > 0.98
     coiled = comparison.right & (comparison.truth.flags == Flag.COILED)
     assert np.mean(comparison.ours.flags[comparison.found.row[coiled]] & Flag.COILED > 0) > 0.7
 
@@ -137,7 +137,7 @@ def test_midline_and_head_last_through_a_turn(turn):
 def test_a_worm_that_is_coiled_from_the_start(seed):
     strain = replace(COILER, coil_s=2)
     recording = plate(strain, worms=1, duration_s=7, seed=seed, um_per_px=10, size_px=(240, 240))
-    assert_found(recording, tracked(recording), flags=Flag.COILED, share=0.8)
+    assert_found(recording, tracked(recording), flags=Flag.COILED, fraction=0.8)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -242,7 +242,7 @@ def test_a_worm_that_leaves_is_flagged_and_never_short(border, polarity):
 def test_swimmers(frequency_hz):
     recording = plate(replace(SWIMMER, frequency_hz=frequency_hz), fps=30, duration_s=2)
     tracking = tracked(recording)
-    assert head_share(assert_found(recording, tracking)) > 0.98
+    assert head_fraction(assert_found(recording, tracking)) > 0.98
     assert len(tracking.tracks) == 2
 
 
@@ -280,7 +280,7 @@ def test_an_empty_plate_says_why_it_is_empty(name):
 @pytest.mark.parametrize("seed", [5001, 5002, 5003])
 def test_random_rigs(seed):
     recording = random_rig(seed)
-    assert_found(recording, tracked(Film(images_of(recording), recording.fps)), share=0.85)
+    assert_found(recording, tracked(Film(images_of(recording), recording.fps)), fraction=0.85)
 
 
 @pytest.mark.parametrize("grid", [None, "2x3"])
@@ -333,13 +333,20 @@ def test_steps_count_the_rows_and_progress_counts_the_frames():
     ],
 )
 def test_doubts_name_the_option_to_check(fps, um_per_px, options):
-    found = doubts(tracked(plate(duration_s=8)), Calibration(fps=fps, um_per_px=um_per_px))
+    found = calibration_warnings(
+        tracked(plate(duration_s=8)), Calibration(fps=fps, um_per_px=um_per_px)
+    )
     assert len(found) == len(options)
     assert all(option in doubt for option, doubt in zip(options, found, strict=True))
 
 
 def test_an_empty_plate_raises_no_doubt():
-    assert doubts(tracked(plate(worms=0, duration_s=1)), Calibration(fps=10, um_per_px=1)) == []
+    assert (
+        calibration_warnings(
+            tracked(plate(worms=0, duration_s=1)), Calibration(fps=10, um_per_px=1)
+        )
+        == []
+    )
 
 
 @pytest.mark.parametrize("seed", [1, 3, 6])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.tracking.filming import CRAWLER, assert_found, head_share, plate, tracked
+from tests.tracking.filming import CRAWLER, assert_found, head_fraction, plate, tracked
 from undula.simulate import PARALYSED, SWIMMER, WILD_TYPE
 from undula.tracking.gaps import ASSUMED_FPS, true_times
 from undula.tracking.orientation import separation, sliding_separation
@@ -18,7 +18,7 @@ from undula.tracking.orientation import separation, sliding_separation
 )
 def test_a_wave_that_seems_to_run_backwards_turns_no_head(strain, fps):
     recording = plate(strain, worms=3, fps=fps, duration_s=25 / fps, size_px=(480, 360))
-    assert head_share(assert_found(recording, tracked(recording), share=0.8)) > 0.97
+    assert head_fraction(assert_found(recording, tracked(recording), fraction=0.8)) > 0.97
 
 
 def test_time_lapse_keeps_the_fast_worms_and_mixes_no_two():

@@ -45,7 +45,9 @@ def test_a_width_that_is_lost_in_the_blur_is_empty():
 def test_blur_does_not_shorten_a_worm(percent):
     recording = plate(worms=1, um_per_px=12)
     sharp = films.Film.of(images_of(recording), 10, recording.truth, 10)
-    one, other = (tracked(film).tracks[0] for film in (sharp, films.blurred(sharp, percent)))
+    one, other = (
+        tracked(simulation).tracks[0] for simulation in (sharp, films.blurred(sharp, percent))
+    )
     length = np.nanmedian(lengths(one.midline))
     assert np.nanmedian(lengths(other.midline)) == pytest.approx(length, rel=0.02)
     steps = np.linalg.norm(np.diff(other.midline[other.has_midline], axis=1), axis=2)

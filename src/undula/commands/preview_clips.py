@@ -97,7 +97,7 @@ def glimpse(
     for tracking, indices in found.values():
         if fps:
             tracking = tracking.with_times(np.array(indices) / fps)
-        notes = frames.notes + tracker.doubts(tracking, calibration)
+        notes = frames.notes + tracker.calibration_warnings(tracking, calibration)
         pages.append(report.build_page(recording, tracking, notes=notes))
     indices_seen = [indices for _, indices in found.values()]
     page = join_pages(pages, indices_seen)

@@ -12,7 +12,7 @@ from undula.live.online_features import OnlineFeatures
 from undula.live.rig import Rig
 from undula.live.servo import Servo
 from undula.live.startup import Start
-from undula.tracking.follower.following import Sighting
+from undula.tracking.follower.following import Observation
 from undula.tracking.follower.paper import PaperFollower
 
 _NO_POSITION = (math.nan, math.nan)
@@ -24,7 +24,7 @@ class FrameResult:
 
     image: np.ndarray
     time_s: float
-    sighting: Sighting
+    observation: Observation
     origin_um: tuple[float, float] | np.ndarray
     stage_um: tuple[float, float] | np.ndarray
     measures: tuple[float, float, float, float]
@@ -74,17 +74,19 @@ class Loop:
         resting = servo.at_rest(taken_s)
         if resting:
             stage_um, absent_s = self._stage.position, taken_s - follower.seen_s
-            sighting = follower.step(image, servo.origin, taken_s)
+            observation = follower.step(image, servo.origin, taken_s)
         else:
-            sighting = follower.glimpse(image, servo.origin, servo.destination)
-        measures = self.features.measure(sighting, servo.origin, time_s)
+            observation = follower.locate_while_moving(image, servo.origin, servo.destination)
+        measures = self.features.measure(observation, servo.origin, time_s)
         if not resting:
-            servo.check(sighting.centre, taken_s)
-        elif sighting.centre is not None:
+            servo.check(observation.centre, taken_s)
+        elif observation.centre is not None:
             self.found_again += servo.searching
-            servo.steer(sighting.centre, taken_s, self.features.speed_px_s)
+            servo.steer(observation.centre, taken_s, self.features.speed_px_s)
         elif servo.unchecked:  # The worm is not where the move should have taken it.
-            servo.check(follower.glimpse(image, servo.departure, servo.origin).centre, taken_s)
+            servo.check(
+                follower.locate_while_moving(image, servo.departure, servo.origin).centre, taken_s
+            )
         elif lit:  # The light may saturate the camera, so wait until it is off.
             self._saturated_s = taken_s
         else:
@@ -95,7 +97,7 @@ class Loop:
         return FrameResult(
             image,
             time_s,
-            sighting,
+            observation,
             servo.origin * self.um_per_px if resting else _NO_POSITION,
             stage_um if resting else _NO_POSITION,
             measures,

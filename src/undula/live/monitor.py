@@ -42,7 +42,7 @@ class Monitor:
         self._latest = result, loop
         if result.time_s >= self._next_s:
             self._next_s = result.time_s + _HISTORY_STEP_S
-            centre = math.nan if result.sighting.centre is None else result.sighting.centre
+            centre = math.nan if result.observation.centre is None else result.observation.centre
             x, y = np.add(result.origin_um, loop.um_per_px * centre)
             self._history.append((result.time_s, float(x), float(y), result.measures[0]))
 
@@ -50,13 +50,13 @@ class Monitor:
         state, image = dict(self._metadata), self._image
         if self._latest is not None:
             result, loop = self._latest
-            image, sighting = result.image, result.sighting
-            words = [words for flag, words in FLAG_MEANINGS.items() if flag in sighting.flags]
+            image, observation = result.image, result.observation
+            words = [words for flag, words in FLAG_MEANINGS.items() if flag in observation.flags]
             state |= {
                 "time_s": result.time_s,
                 "status": "searching for the worm" if loop.servo.searching else ", ".join(words),
-                "centre": sighting.centre,
-                "midline": sighting.midline,
+                "centre": observation.centre,
+                "midline": observation.midline,
                 "half_region": loop.servo.half_region,
                 "um_per_px": loop.um_per_px,
                 "light": result.light,

@@ -9,7 +9,7 @@ from undula.features.clock import Clock
 from undula.features.sinusoid import MOVING_UM_S, is_sinusoidal
 from undula.model.track import Flag
 from undula.posture.hull import convex_hull, smallest_rectangle
-from undula.tracking.follower.following import Sighting
+from undula.tracking.follower.following import Observation
 
 
 def amplitude_of(midline: np.ndarray) -> float:
@@ -42,23 +42,23 @@ class OnlineFeatures:
         self._sums, self._weights = [0.0] * 3, [0.0] * 3
 
     def measure(
-        self, sighting: Sighting, origin: np.ndarray, time_s: float
+        self, observation: Observation, origin: np.ndarray, time_s: float
     ) -> tuple[float, float, float, float]:
         """Return speed, amplitude, length and area in micrometres; NaN where there is none."""
         recent, scale = self._recent, self._scale
-        if sighting.centre is None or sighting.flags not in (Flag(0), Flag.COILED):
-            if self._as_paper or sighting.flags != Flag.STAGE_MOVING:
+        if observation.centre is None or observation.flags not in (Flag(0), Flag.COILED):
+            if self._as_paper or observation.flags != Flag.STAGE_MOVING:
                 recent.clear()
             return math.nan, math.nan, math.nan, math.nan
-        position, area = sighting.centre + origin, float(sighting.blob["area"][0]) * scale**2
+        position, area = observation.centre + origin, float(observation.blob["area"][0]) * scale**2
         speed = amplitude = math.nan
         while len(recent) > 1 and time_s - recent[1][0] > self._lag_s:
             recent.popleft()
         if recent and (elapsed_s := time_s - recent[0][0]) > self._lag_s:
             self.speed_px_s = math.dist(recent[0][1], position) / elapsed_s
             speed = self.speed_px_s * scale
-        if sighting.midline is not None and speed > (0 if self._as_paper else MOVING_UM_S):
-            amplitude = amplitude_of(sighting.midline) * scale
+        if observation.midline is not None and speed > (0 if self._as_paper else MOVING_UM_S):
+            amplitude = amplitude_of(observation.midline) * scale
         moving_speed = speed if speed > MOVING_UM_S else math.nan
         for index, value in enumerate((moving_speed, amplitude, area)):
             if recent and not math.isnan(value):
@@ -66,7 +66,7 @@ class OnlineFeatures:
                 self._sums[index] += value * weight
                 self._weights[index] += weight
         recent.append((time_s, position))
-        return speed, amplitude, sighting.length * scale, area
+        return speed, amplitude, observation.length * scale, area
 
     @property
     def means(self) -> dict[str, float]:

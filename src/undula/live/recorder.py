@@ -19,7 +19,7 @@ from undula.live.table import LiveTable
 from undula.model.frames import Frame
 from undula.tracking.detection.background import exposure_of
 from undula.tracking.detection.blobs import BLOB
-from undula.tracking.follower.followed import RECORD_MEANING
+from undula.tracking.follower.live_track import RECORD_MEANING
 from undula.tracking.snapshots import snapshot_indices, take_snapshot
 
 BATCH_S = 0.5
@@ -71,7 +71,7 @@ class Recorder:
         """Add a frame's results. If the disk has failed, this raises the error."""
         if self._error is not None:
             raise self._failure()
-        in_video, sighting = False, result.sighting
+        in_video, observation = False, result.observation
         if self._video is not None:
             in_video = self._video_error is None and self._video_slots.acquire(self._may_wait)
             self._skipped += not in_video
@@ -80,16 +80,16 @@ class Recorder:
         if self._count in self._snapshot_frames:
             frame = Frame(self._count, result.time_s, result.image)
             self._write(lambda: self._file.add_snapshot(take_snapshot(frame)))
-        centre = _NO_POSITION if sighting.centre is None else sighting.centre
+        centre = _NO_POSITION if observation.centre is None else observation.centre
         self._rows.append(
             (
                 *(result.time_s, result.origin_um, result.stage_um, centre, *result.measures),
                 *(exposure_of(result.image), *result.timings_ms, result.dropped),
-                *(int(sighting.flags), result.light, in_video),
+                *(int(observation.flags), result.light, in_video),
             )
         )
-        self._records += sighting.blob.tobytes()
-        self._patches += sighting.patch.tobytes()
+        self._records += observation.blob.tobytes()
+        self._patches += observation.patch.tobytes()
         self._count += 1
         if result.time_s >= self._written_s + BATCH_S:
             self._written_s = result.time_s

@@ -125,7 +125,7 @@ class Run:
             "um_per_px": rig.calibration.um_per_px,
             "width": start.image.shape[1],
             "height": start.image.shape[0],
-            "optics": asdict(start.follower.optics),
+            "optics": asdict(start.follower.params),
             "calibration": asdict(rig.calibration),
             "control": asdict(rig.control),
             "devices": [type(each).__name__ for each in (rig.camera, rig.stage, rig.light) if each],

@@ -14,7 +14,7 @@ from undula.live.options import FollowOptions
 from undula.live.rig import Rig
 from undula.posture.kernel import when_compiling
 from undula.study.progress import Progress
-from undula.tracking.follower.following import Follower, optics_of, rehearse
+from undula.tracking.follower.following import Follower, calibrate_live, rehearse
 from undula.tracking.follower.paper import PaperFollower
 
 _SAMPLE_S, _SAMPLES = 0.6, 3
@@ -61,11 +61,11 @@ def find_worm(
             if last.time_s - first.time_s >= _SAMPLE_S * len(images) / (_SAMPLES - 1):
                 images.append(last.image)
         fps = frames / (last.time_s - first.time_s)
-        if optics := optics_of(images, options.overrides):
+        if params := calibrate_live(images, options.overrides):
             stage.locate()
             camera.skip()
             last, origin = next_exposure(camera), rig.calibration.origin(stage.position)
-            if follower := Follower.nearest_to_centre(optics, last.image, origin, last.time_s):
+            if follower := Follower.nearest_to_centre(params, last.image, origin, last.time_s):
                 chosen = PaperFollower(follower) if options.method == "paper" else follower
                 return Start(chosen, last.image, round(fps, 3 - math.floor(math.log10(fps))))
         if rig.clock.now() > end_s:

@@ -8,6 +8,11 @@ def as_complex(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
 
 
+def as_points(numbers: np.ndarray) -> np.ndarray:
+    """Return complex `numbers` x + iy as points (..., 2)."""
+    return np.stack([numbers.real, numbers.imag], axis=-1)
+
+
 def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the cross product of plane vectors given as complex numbers."""
     return first.real * second.imag - first.imag * second.real

@@ -1,4 +1,4 @@
-"""Eigenworms: the few shapes whose sums make up most postures."""
+"""Eigenworms: the principal components of posture."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,9 +25,9 @@ class Eigenworms:
     vectors
         (48, n) orthonormal columns, the most important first.
     origin
-        Where the basis came from, for the record.
+        Where the basis came from, for the provenance record.
     variance
-        (n,) share of the fitted postures' variance along each column, if known.
+        (n,) fraction of the fitted postures' variance along each column, if known.
     """
 
     vectors: np.ndarray
@@ -55,7 +55,7 @@ class Eigenworms:
 
     def project(self, midline: np.ndarray) -> np.ndarray:
         """Return the amplitude (..., n) of each eigenworm in `midline` (..., 49, 2), in radians."""
-        # Not a matrix product: BLAS would start threads for very little work.
+        # Not a matrix product: BLAS would start hypotheses for very little work.
         return np.einsum("...s,ns->...n", tangent_angles(midline), self.vectors.T.copy())
 
 
@@ -86,7 +86,7 @@ def fit_eigenworms(
 def eigenworms_of(
     moments: np.ndarray, postures: int, *, count: int = MODES, origin: str = "fitted"
 ) -> Eigenworms:
-    """Fit eigenworms to `moments`, the (48, 48) sum of the outer products of so many `postures`."""
+    """Fit eigenworms to `moments`, the (48, 48) sum of the outer products of `postures` rows."""
     values, vectors = (part[..., ::-1][..., :count] for part in np.linalg.eigh(moments))
     if postures < SEGMENTS or not values[0] > 0:
         raise UndulaError(
@@ -101,12 +101,12 @@ def eigenworms_of(
 def reconstruction(
     moments: np.ndarray, postures: int, vectors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Say how well the first 1, 2 ... n of `vectors` (48, n) rebuild the postures of `moments`.
+    """Return how well the first 1, 2 ... n `vectors` (48, n) reconstruct the postures.
 
     Returns
     -------
     captured, error
-        (n,) share of the variance, and root mean square error of a segment's angle in radians.
+        (n,) fraction of the variance, and root mean square error of a segment's angle in radians.
         NaN without postures.
     """
     total = np.trace(moments)

@@ -28,12 +28,15 @@ def kernel(function: Function) -> Function:
     return cast("Function", Compiled(function, nogil=True))
 
 
-def part(function: Function) -> Function:
+def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. It is built into them, and compiles faster.
 
     Python cannot call it: it has no entry point, which is what saves the time.
     """
     return cast("Function", Compiled(function, forceinline=True, no_cpython_wrapper=True))
+
+
+part = inlined  # RENAME
 
 
 class Compiled:

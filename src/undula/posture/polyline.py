@@ -32,10 +32,10 @@ def resample_into(points: np.ndarray, out: np.ndarray) -> None:
             dx = points[segment + 1, 0] - points[segment, 0]
             dy = points[segment + 1, 1] - points[segment, 1]
             size = math.sqrt(dx * dx + dy * dy)
-        share = min((j * spacing - start) / size, 1.0) if size > 0 else 0.0
+        fraction = min((j * spacing - start) / size, 1.0) if size > 0 else 0.0
         for column in range(out.shape[1]):
             first = points[segment, column]
-            out[j, column] = first + share * (points[segment + 1, column] - first)
+            out[j, column] = first + fraction * (points[segment + 1, column] - first)
 
 
 @kernel

@@ -115,10 +115,10 @@ def _tail_first(track: Track) -> np.ndarray | None:
     if len(rows) < _FEWEST_MIDLINES:
         return None
     from undula.posture.polyline import lengths
-    from undula.tracking.orientation import follow_one_end
+    from undula.tracking.orientation import consistent_orientation
 
     midline = track.midline[rows]
-    turned, _ = follow_one_end(midline)
+    turned, _ = consistent_orientation(midline)
     midline[turned] = midline[turned, ::-1]
     axis, steps = (midline[:, 0] - midline[:, -1])[1:], np.diff(midline.mean(axis=1), axis=0)
     length = np.median(lengths(midline))

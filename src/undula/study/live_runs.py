@@ -11,8 +11,8 @@ from undula.io.stored.live import read_live
 from undula.model.errors import InputError
 from undula.model.track import Flag
 from undula.model.wording import counted
-from undula.tracking.detection.optics import Optics
-from undula.tracking.follower.followed import assemble_followed, can_assemble
+from undula.tracking.detection.params import DetectionParams
+from undula.tracking.follower.live_track import assemble_followed, can_assemble
 
 _LEAST_MOVES = 4
 # The share by which the picture's shifts may differ from what the calibration says.
@@ -42,7 +42,7 @@ def tracks_of_run(path: Path) -> TracksFile:
         origin=rows["origin_um"] / scale,
         time_s=time_s,
         fps=fps,
-        optics=Optics(**about["optics"] | {"lettering": ()}),
+        params=DetectionParams(**about["optics"] | {"lettering": ()}),
         as_traced=about["method"] == "paper",
     )
     notes = run.notes

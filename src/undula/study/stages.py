@@ -220,7 +220,7 @@ def _edit_notes(entry: Entry, about: dict[str, Any]) -> list[str]:
 def _notes(tracking: Tracking, calibration: Calibration, *, is_emptied: bool) -> list[str]:
     if is_emptied:
         return ["Every track was excluded in `undula view`."]
-    notes = [*tracking.notes, *tracker.doubts(tracking, calibration)]
+    notes = [*tracking.notes, *tracker.calibration_warnings(tracking, calibration)]
     if not tracking.tracks:
         emptied = next((step for step in tracking.steps if step.lost and not step.kept), None)
         why = f": at the step “{emptied.name}”, {emptied.why_lost}" if emptied else ""

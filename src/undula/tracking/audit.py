@@ -1,7 +1,7 @@
-"""A second search of a few frames, for worms that no track covers.
+"""The audit: an independent search of a few frames for worms that have no track.
 
-It uses neither the tracker's threshold nor its judge. The network finds worms by their looks, and
-a comparison of frames finds whatever comes and goes, which the network may have missed too.
+It uses neither the tracker's threshold nor its classifier. The network finds worms by appearance,
+and frame differencing finds moving objects that the network misses too.
 """
 
 import math
@@ -14,27 +14,28 @@ import numpy as np
 from undula.model.frames import Frame
 from undula.model.track import Track
 from undula.model.tracking import Audit
-from undula.posture.angles import as_complex
-from undula.tracking.arrays import nearest_pixels
+from undula.posture.angles import as_complex, as_points
 from undula.tracking.detection import movement
 from undula.tracking.detection.background import Pyramid
-from undula.tracking.detection.foregrounds import Scenery
+from undula.tracking.detection.blobs import LARGEST_GROUP, ramp
+from undula.tracking.detection.movement import FrameDifference
 from undula.tracking.detection.network import run_network
-from undula.tracking.detection.optics import Optics
-from undula.tracking.detection.ridges import Marked
-from undula.tracking.detection.search import contrast_of, mark_worms
-from undula.tracking.detection.shapes import LARGEST_GROUP, ramp
+from undula.tracking.detection.params import DetectionParams
+from undula.tracking.detection.ridges import NetworkWorms
+from undula.tracking.detection.segmentation import StaticBackground
+from undula.tracking.detection.size_search import contrast_of, detect_worms
+from undula.tracking.numerics import nearest_pixels
 
-# As many frames are searched, within these limits, as have this share of the recording's pixels.
-_FEWEST, _MOST, _SHARE = 3, 12, 0.0006
+# The minimum and maximum number of searched frames, and their fraction of the recording's pixels.
+_MIN_FRAMES, _MAX_FRAMES, _FRACTION = 3, 12, 0.0006
 _SMALL_PIXELS = 600_000
-# The width in pixels at which the network separates the worms of a single picture best.
+# The width in pixels at which the network separates the worms of a single image best.
 _BEST_WIDTH = 6.5
-# The least score of a mark that may be a worm.
-_DOUBTFUL = 0.45
-# The share of a worm's contrast from which a change counts.
+# The minimum score of a detection that may be a worm.
+_MIN_SCORE = 0.45
+# The smallest difference between frames that counts, as a fraction of a worm's contrast.
 _FAINTEST_CHANGE = 0.15
-# In worm lengths: how far the middle of a find may shift while it counts as still.
+# How far a missed object may shift and still count as still, in worm lengths.
 _STILL = 0.1
 # The size and number of the close-ups.
 _TILE_PX, _TILES = 96, 12
@@ -45,68 +46,74 @@ _FRAME, _X, _Y, _COUNT, _TOUCHING = range(5)
 class Search(NamedTuple):
     """The network's worms in one frame, and that frame at the network's reduction."""
 
-    worms: Marked
-    picture: np.ndarray
+    worms: NetworkWorms
+    image: np.ndarray
 
 
-def frames_to_search(count: int | None, pixels: int, scenery: Scenery) -> set[int]:
-    """Return the frames for the second search."""
+def frames_to_search(count: int | None, pixels: int, static: StaticBackground) -> set[int]:
+    """Return the indices of the frames to audit."""
     if not count:
-        return {0, *(4**power for power in range(_MOST))}
-    affordable = max(_SHARE * count * pixels, _SMALL_PIXELS) / (pixels / scenery.reduction**2)
-    # A plate that keeps changing is known poorly at the ends, which have samples on one side only.
-    margin = 0.1 * (count - 1) if scenery.moments else 0
-    frames = np.linspace(margin, count - 1 - margin, int(np.clip(affordable, _FEWEST, _MOST)))
+        return {0, *(4**power for power in range(_MAX_FRAMES))}
+    affordable = max(_FRACTION * count * pixels, _SMALL_PIXELS) / (pixels / static.reduction**2)
+    # A changing background is poorly known at the start and the end, with samples on one side only.
+    margin = 0.1 * (count - 1) if static.sample_images else 0
+    frames = np.linspace(
+        margin, count - 1 - margin, int(np.clip(affordable, _MIN_FRAMES, _MAX_FRAMES))
+    )
     return set(np.rint(frames).astype(int).tolist())
 
 
-def search(frame: Frame, optics: Optics, scenery: Scenery, *, is_single: bool) -> Search:
+def search(
+    frame: Frame, params: DetectionParams, static: StaticBackground, *, is_single: bool
+) -> Search:
     """Search one frame with the network."""
     pyramid = Pyramid(frame.image)
-    picture = pyramid.at(scenery.reduction).copy()
+    image = pyramid.at(static.reduction).copy()
     if is_single:
         # SciPy takes longer to load than a short video takes to track.
         from undula.tracking.detection.overlaps import separate_worms
 
-        zoom = min(_BEST_WIDTH / (scenery.marked_width or optics.width), 1.0)
-        image = cv2.resize(frame.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        worms = separate_worms(run_network(image)).enlarged(1 / zoom)
-        contrast = contrast_of(worms, pyramid, scenery.reduction)[0]
-        return Search(worms.only((contrast > 0) == (optics.polarity == "bright")), picture)
-    pyramid = scenery.without_lasting(pyramid, optics.fine)
-    return Search(mark_worms(pyramid, scenery.reduction, scenery.usual_for(picture)), picture)
+        zoom = min(_BEST_WIDTH / (static.network_width or params.width), 1.0)
+        zoomed = cv2.resize(frame.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        worms = separate_worms(run_network(zoomed)).enlarged(1 / zoom)
+        contrast = contrast_of(worms, pyramid, static.reduction)[0]
+        return Search(worms.only((contrast > 0) == (params.polarity == "bright")), image)
+    pyramid = static.foreground_of(pyramid, params.fine)
+    return Search(detect_worms(pyramid, static.reduction, static.usual_for(image)), image)
 
 
 def audit(
     searches: Mapping[int, Search],
     tracks: list[Track],
-    optics: Optics,
+    params: DetectionParams,
     reduction: int,
     *,
     camera_moves: bool,
 ) -> Audit:
     """Compare what the `searches` found with the `tracks`."""
     frames, tracked, rows = sorted(searches), [], [np.empty((0, 5))]
-    shapes = {each.picture.shape for each in searches.values()}
-    can_compare = not camera_moves and len(shapes) == 1 and len(frames) >= _FEWEST
-    for place, frame in enumerate(frames):
-        bodies, picture = _tracked_in(frame, tracks), searches[frame].picture
-        finds, claimed = _missed_by_looks(searches[frame], bodies, optics, reduction)
+    shapes = {each.image.shape for each in searches.values()}
+    can_compare = not camera_moves and len(shapes) == 1 and len(frames) >= _MIN_FRAMES
+    for index, frame in enumerate(frames):
+        bodies, image = _tracked_in(frame, tracks), searches[frame].image
+        missed_here, claimed = _missed_by_appearance(searches[frame], bodies, params, reduction)
         if can_compare:
-            neighbours = frames[place - 1], frames[(place + 1) % len(frames)]
-            others = [searches[each].picture for each in neighbours]
+            neighbours = frames[index - 1], frames[(index + 1) % len(frames)]
+            others = [searches[each].image for each in neighbours]
+            min_contrast = _FAINTEST_CHANGE * abs(params.body_level - params.light)
+            difference = FrameDifference(image, others, min_contrast)
             known = np.concatenate([bodies.ravel(), claimed])
-            movers = _missed_by_movement(picture, others, known, optics, reduction)
-            finds = np.vstack([finds, movers])
-        finds = np.column_stack([np.full(len(finds), frame), finds])
-        if can_compare and len(finds):
-            finds[_in_clump(finds, picture, others, optics, reduction), _TOUCHING] = 1
+            movers = _missed_by_movement(difference, known, params, reduction)
+            missed_here = np.vstack([missed_here, movers])
+        missed_here = np.column_stack([np.full(len(missed_here), frame), missed_here])
+        if can_compare and len(missed_here):
+            missed_here[_in_clump(missed_here, difference, params, reduction), _TOUCHING] = 1
         tracked.append(len(bodies))
-        rows.append(finds)
+        rows.append(missed_here)
     missed = np.vstack(rows)
-    missed = np.column_stack([missed, can_compare & _never_move(missed, frames, optics)])
-    pictures = _contact_sheet(missed, searches, optics, reduction)
-    return Audit(np.array(frames), np.array(tracked), missed, pictures)
+    missed = np.column_stack([missed, can_compare & _never_move(missed, frames, params)])
+    jpeg = _contact_sheet(missed, searches, params, reduction)
+    return Audit(np.array(frames), np.array(tracked), missed, jpeg)
 
 
 def _tracked_in(frame: int, tracks: list[Track]) -> np.ndarray:
@@ -124,94 +131,89 @@ def _distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return how far each of `points` is from the nearest of `others`, both as x + iy."""
     if not (others.size and points.size):
         return np.full(points.shape, np.inf)
-    own, theirs = (
-        np.column_stack([each.real.ravel(), each.imag.ravel()]).astype(np.float32)
-        for each in (points, others)
-    )
+    own, theirs = (as_points(each.ravel()).astype(np.float32) for each in (points, others))
     distances = cv2.batchDistance(own, theirs, cv2.CV_32F, normType=cv2.NORM_L2, K=1)[0]
     return distances.reshape(points.shape)
 
 
-def _missed_by_looks(
-    found: Search, bodies: np.ndarray, optics: Optics, reduction: int
+def _missed_by_appearance(
+    found: Search, bodies: np.ndarray, params: DetectionParams, reduction: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return rows of x, y, count and contact for the missed worms, and the points of all worms."""
-    worms = found.worms.only(found.worms.score > _DOUBTFUL)
+    """Return (x, y, count, touching) for each missed worm, and the points of all detections."""
+    worms = found.worms.only(found.worms.score > _MIN_SCORE)
     points, touching = as_complex(worms.midline[:, ::4]), worms.touches_another
     # A short line beside a tracked worm is its halo, or the edge of its mask.
-    reach = np.where(worms.length < 0.6 * optics.length, 2 * optics.width, worms.width) + 1
+    reach = np.where(worms.length < 0.6 * params.length, 2 * params.width, worms.width) + 1
     free = np.mean(_distances(points, bodies) > reach[:, None], axis=1)
-    # A worm that has only a position accounts for the nearest body.
-    middles, reach = points.mean(axis=1), 0.6 * np.maximum(optics.length, worms.length)
+    # A track with a centroid but no midline is matched to the nearest detection.
+    middles, reach = points.mean(axis=1), 0.6 * np.maximum(params.length, worms.length)
     for centre in bodies[bodies[:, 0] == bodies[:, -1], 0]:
         gaps = np.where(free > 0.5, abs(middles - centre), np.inf)
         if len(gaps) and gaps.min() <= reach[gaps.argmin()]:
             free[gaps.argmin()] = 0
-    # A whole worm counts whatever its size. A piece, as in a heap, counts by its length, but only
-    # if it is as bold as the worms: fainter lines are mostly their tracks.
-    contrast = contrast_of(worms, Pyramid(found.picture, reduction), reduction)[0]
-    contrast = contrast / (optics.body_level - optics.light or 1)
+    # A whole worm counts as one. A fragment, as in a clump, counts by its length, but only if it
+    # has a worm's contrast: fainter lines are mostly trails in the agar.
+    contrast = contrast_of(worms, Pyramid(found.image, reduction), reduction)[0]
+    contrast = contrast / (params.body_level - params.light or 1)
     bold = ramp(contrast, 0.35, 0.75)
-    share = np.minimum(worms.length / optics.length, np.where(touching, 1.5, 1))
-    piece = share * bold * ramp(worms.score, 0.55, 0.85) * (worms.width > 0.5 * optics.width)
-    whole = ramp(worms.sureness, 0.25, 0.5) * ramp(abs(contrast), 0.05, 0.2)
-    count = np.maximum(whole, piece * ~worms.is_cut) * (free > 0.5)
+    fraction = np.minimum(worms.length / params.length, np.where(touching, 1.5, 1))
+    fragment = fraction * bold * ramp(worms.score, 0.55, 0.85) * (worms.width > 0.5 * params.width)
+    whole = ramp(worms.confidence, 0.25, 0.5) * ramp(abs(contrast), 0.05, 0.2)
+    count = np.maximum(whole, fragment * ~worms.is_cut) * (free > 0.5)
     rows = np.column_stack([worms.midline[:, 24], count, touching])
     return rows[count > 0.2], points.ravel()
 
 
 def _missed_by_movement(
-    picture: np.ndarray, others: list[np.ndarray], known: np.ndarray, optics: Optics, reduction: int
+    difference: FrameDifference, known: np.ndarray, params: DetectionParams, reduction: int
 ) -> np.ndarray:
-    """Return such rows for things of a worm's size that are far from all `known` points."""
-    objects = movement.passing_objects(picture, others, optics.polarity, _faintest(optics))[0]
-    size = objects[:, movement.AREA] * reduction**2 / optics.area
-    places = (objects[:, [movement.X, movement.Y]] + 0.5) * reduction - 0.5
-    is_far = _distances(as_complex(places), known) > 0.3 * optics.length
+    """Return (x, y, 1, 0) for each moving object of a worm's size far from all `known` points."""
+    objects = difference.new_objects(params.polarity)
+    size = objects[:, movement.AREA] * reduction**2 / params.area
+    positions = (objects[:, [movement.X, movement.Y]] + 0.5) * reduction - 0.5
+    is_far = _distances(as_complex(positions), known) > 0.3 * params.length
     is_new = is_far & (size > 0.5) & (size < 3)
-    return np.column_stack([places, np.ones(len(places)), np.zeros(len(places))])[is_new]
-
-
-def _faintest(optics: Optics) -> float:
-    return _FAINTEST_CHANGE * abs(optics.body_level - optics.light)
+    return np.column_stack([positions, np.ones(len(positions)), np.zeros(len(positions))])[is_new]
 
 
 def _in_clump(
-    finds: np.ndarray, picture: np.ndarray, others: list[np.ndarray], optics: Optics, reduction: int
+    missed_here: np.ndarray, difference: FrameDifference, params: DetectionParams, reduction: int
 ) -> np.ndarray:
-    """Say of each find whether it lies in one moving mass with the area of many worms."""
-    areas = movement.changed_areas(picture, others, _faintest(optics), optics.width / reduction)
-    places = (finds[:, [_X, _Y]] + 0.5) / reduction - 0.5
-    return nearest_pixels(areas, places) * reduction**2 > LARGEST_GROUP * optics.area
+    """Return whether each missed object lies in a moving region with the area of many worms."""
+    areas = difference.changed_areas(params.width / reduction)
+    positions = (missed_here[:, [_X, _Y]] + 0.5) / reduction - 0.5
+    return nearest_pixels(areas, positions) * reduction**2 > LARGEST_GROUP * params.area
 
 
-def _never_move(missed: np.ndarray, frames: list[int], optics: Optics) -> np.ndarray:
-    """Say of each find whether every frame has one in its place."""
-    places, is_still = as_complex(missed[:, [_X, _Y]]), np.ones(len(missed), bool)
+def _never_move(missed: np.ndarray, frames: list[int], params: DetectionParams) -> np.ndarray:
+    """Return whether each missed object has a counterpart at its position in every frame."""
+    positions, is_still = as_complex(missed[:, [_X, _Y]]), np.ones(len(missed), bool)
     for frame in frames:
-        is_still &= _distances(places, places[missed[:, _FRAME] == frame]) < _STILL * optics.length
+        is_still &= (
+            _distances(positions, positions[missed[:, _FRAME] == frame]) < _STILL * params.length
+        )
     return is_still
 
 
 def _contact_sheet(
-    missed: np.ndarray, searches: Mapping[int, Search], optics: Optics, reduction: int
+    missed: np.ndarray, searches: Mapping[int, Search], params: DetectionParams, reduction: int
 ) -> bytes:
-    """Return a JPEG of the surest finds, each from another place."""
-    side, tiles = math.ceil(1.4 * optics.length / reduction) + 8, []
+    """Return a JPEG with close-ups of the most certain missed worms, at distinct positions."""
+    side, tiles = math.ceil(1.4 * params.length / reduction) + 8, []
     shown: list[complex] = []
     for frame, x, y, *_ in missed[np.argsort(-missed[:, _COUNT], kind="stable")]:
-        if all(abs(complex(x, y) - each) > optics.length / 2 for each in shown):
+        if all(abs(complex(x, y) - each) > params.length / 2 for each in shown):
             shown.append(complex(x, y))
             left, top = (round(each / reduction - side / 2) for each in (x, y))
-            tiles.append(_close_up(searches[int(frame)].picture, left, top, side))
+            tiles.append(_close_up(searches[int(frame)].image, left, top, side))
         if len(tiles) == _TILES:
             break
     return cv2.imencode(".jpg", np.hstack(tiles))[1].tobytes() if tiles else b""
 
 
-def _close_up(picture: np.ndarray, left: int, top: int, side: int) -> np.ndarray:
-    """Return a square of a picture at full contrast, white where it lies outside, and a gap."""
-    part = picture[max(top, 0) : top + side, max(left, 0) : left + side]
+def _close_up(image: np.ndarray, left: int, top: int, side: int) -> np.ndarray:
+    """Return a contrast-stretched square of an image, padded with white, and a gap after it."""
+    part = image[max(top, 0) : top + side, max(left, 0) : left + side]
     part = cv2.normalize(part, part.copy(), 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
     zoom = _TILE_PX / side
     placing = np.array([[zoom, 0, zoom * max(-left, 0)], [0, zoom, zoom * max(-top, 0)]])

@@ -1,8 +1,8 @@
-"""The camera's movement as the worms show it, and how uncertain that movement is.
+"""Check and correct the camera's movement, using the worms themselves as a reference.
 
-A crawler slides along its own path. Whatever else moves its whole body is drift: movement of the
-camera that the marks on the agar did not show. Steps and shake are sudden, so their drift can be
-told from the worm's own slip and is corrected. Slow drift cannot, and counts as uncertainty.
+A crawler slides along its own path. Any other shift of its whole body is drift: camera movement
+that the landmarks missed. Sudden steps and shake can be told from the worm's own slip, and are
+corrected. Slow drift cannot, and counts as uncertainty.
 
 Points and shifts are complex numbers, x + iy, in pixels.
 """
@@ -16,35 +16,35 @@ import cv2
 import numpy as np
 
 from undula.model.track import POINTS, SILHOUETTE_MEASURES, Track
-from undula.posture.angles import as_complex, bend_angles
-from undula.posture.kernel import kernel, part
-from undula.tracking.stream import Sightings
+from undula.posture.angles import as_complex, as_points, bend_angles
+from undula.posture.kernel import inlined, kernel
+from undula.tracking.linking import LinkedBlobs
 
-# The uncertainty, as a share of the worms' speed, up to which positions count as known.
+# The uncertainty, as a fraction of the worms' speed, up to which positions count as known.
 _TOLERATED = 0.1
 # Small or coarsely filmed worms can seem to drift this much under a fixed camera. It is tolerated
 # at low frame rates, and where nothing else suggests that the camera moves.
 _LOOSELY_TOLERATED = 0.2
-# So many worms are enough to check a plate whose marks are at rest.
-_WITNESSES = 12
-# The share of the frames in which the marks must have been found to be relied on.
-_WELL_MARKED = 0.9
+# This many worms are enough to check a plate whose marks are at rest.
+_MAX_CHECKED_TRACKS = 12
+# The landmarks are reliable if they were found in this fraction of the frames.
+_RELIABLE_FRACTION = 0.9
 # On agar the body slips back by about a tenth of its wave, and hardly ever by more than this.
-_MOST_SLIP = 0.3
+_MAX_SLIP = 0.3
 # Drift is measured over the fewest frames in which the body slides this many of its lengths.
 _STRIDE, _LONGEST_LAG = 0.05, 32
-# Mean slides between frames, in body lengths, beyond which one wave can be taken for the next:
-# now and then, and as a rule.
+# Mean slides per frame, in body lengths, beyond which the body wave is sometimes, and usually,
+# aliased.
 _SOMETIMES_ALIASED, _ALIASED = 0.13, 0.2
-# In body lengths: the least step of a stage, and the least drift in all that is no accident.
-_LEAST_STEP, _LEAST_DRIFT = 0.02, 0.15
-# The error of the best of fits, and in body lengths that of a centroid's move.
-_LEAST_ERROR_PX, _CENTROID_ERROR = 0.1, 0.1
-# A worm that has slid so many body lengths would have got somewhere, even in liquid.
-_LEAST_EFFORT = 5
+# In body lengths: the smallest step of a stage, and the smallest total drift that is not noise.
+_MIN_STEP, _MIN_DRIFT = 0.02, 0.15
+# The minimum error of a fit in pixels, and the error of a centroid's move in body lengths.
+_MIN_ERROR_PX, _CENTROID_ERROR = 0.1, 0.1
+# A worm that has slid this many body lengths must have changed position, even in liquid.
+_MIN_SLID_LENGTHS = 5
 # In points of a midline. The tips swing freely, and are left out.
 _TIP, _LONGEST_SLIDE = 4, 20
-_ROWS_AT_ONCE = 4096
+_ROWS_PER_BATCH = 4096
 _AREA = SILHOUETTE_MEASURES.index("area")
 
 
@@ -54,8 +54,8 @@ class Movement(NamedTuple):
     Attributes
     ----------
     offset
-        (frames, 2) shift from each frame's coordinates to those of the first; NaN during a
-        step that nothing shows.
+        (frames, 2) shift from each frame's coordinates to those of the first; NaN during a step
+        that could not be measured.
     known
         Whether that is right to about a tenth of the worms' speed.
     """
@@ -74,7 +74,7 @@ class _Slides(NamedTuple):
     slide, drift
         How far the sliding moved the body, and the shift that is needed besides.
     error
-        By how much the misfit leaves both uncertain.
+        The uncertainty of both, from the residual of the fit.
     """
 
     first: np.ndarray
@@ -88,46 +88,42 @@ class _Slides(NamedTuple):
 
 
 def camera_movement(
-    sightings: Sightings, tracks: list[Track], frame_size: tuple[int, int]
+    linked: LinkedBlobs, tracks: list[Track], frame_size: tuple[int, int]
 ) -> Movement:
-    """Return the movement that the marks showed, corrected and checked by the worms."""
-    by_marks, length = as_complex(sightings.view_offset), sightings.optics.length
-    frames = len(by_marks)
-    marked = sightings.view_followed / (frames - 1) if frames > 1 else 1.0
+    """Return the movement that the landmarks showed, corrected and checked by the worms."""
+    by_landmarks, length = as_complex(linked.view_offset), linked.params.length
+    frames = len(by_landmarks)
+    measured = linked.measured_offsets / (frames - 1) if frames > 1 else 1.0
     central = [track for track in tracks if _stays_central(track, frames, frame_size)]
-    at_rest = marked > 0.5 and not by_marks.any()
+    at_rest = measured > 0.5 and not by_landmarks.any()
     if at_rest and sum(map(len, tracks)) >= 1.5 * frames:
-        # The marks could still be dust, but only on a camera that follows one of the worms.
-        tracks = sorted(tracks, key=len)[-_WITNESSES:] if central else []
+        # The landmarks could still be dust on the lens, but only if the camera follows a worm.
+        tracks = sorted(tracks, key=len)[-_MAX_CHECKED_TRACKS:] if central else []
     posed = [track for track in tracks if track.has_midline.sum() > 1]
     posed.sort(key=lambda track: track.frame[0])
-    lag = _stride_frames(posed, by_marks, length)
-    moves = _slides(posed, by_marks, 1, longest_gap=4 * lag)
+    lag = _stride_frames(posed, by_landmarks, length)
+    moves = _slides(posed, by_landmarks, 1, longest_gap=4 * lag)
     pace = _pace(moves) / length
-    offset, is_coarse = by_marks, pace > _SOMETIMES_ALIASED
+    offset, is_coarse = by_landmarks, pace > _SOMETIMES_ALIASED
     if not is_coarse:
-        jumps = _centroid_jumps(posed, by_marks, length)
-        offset = by_marks - _steps_and_shake(moves, jumps, frames, lag, length)
-    missed = _missed_share(tracks, by_marks, marked)
+        jumps = _centroid_jumps(posed, by_landmarks, length)
+        offset = by_landmarks - _steps_and_shake(moves, jumps, frames, lag, length)
+    missed = _missed_fraction(tracks, by_landmarks, measured)
     crawlers = [track for track in posed if not _swims(track)]
     if pace < _ALIASED and 2 * sum(map(len, crawlers)) > sum(map(len, posed)):
-        may_be_held = not at_rest and all(_keeps_its_spot(track, length) for track in crawlers)
-        seems_fixed = not (by_marks.any() or central or may_be_held)
+        may_be_held = not at_rest and all(_is_stationary(track, length) for track in crawlers)
+        seems_fixed = not (by_landmarks.any() or central or may_be_held)
         tolerated = _LOOSELY_TOLERATED if is_coarse or seems_fixed else _TOLERATED
-        # The marks may have been on something that floats, so a fixed camera is tried too.
+        # The landmarks may have been on something that floats, so a fixed camera is tried too.
         for tried, unseen in (offset, missed), (np.zeros_like(offset), 0.0):
             drift = _unexplained_drift(_slides(crawlers, tried, lag), length, may_slip=seems_fixed)
-            # Slip can hide some drift, so where any shows, the lost marks count too.
+            # Slip can hide some drift, so if there is any, the frames without landmarks count too.
             if not drift or drift + unseen < tolerated:
-                return Movement(_as_points(tried), known=True)
-        return Movement(_as_points(offset), known=False)
-    is_held = pace * frames > _LEAST_EFFORT and any(_keeps_its_spot(t, length) for t in central)
-    known = marked >= _WELL_MARKED or not (is_held or missed > _TOLERATED)
-    return Movement(_as_points(offset), known)
-
-
-def _as_points(shifts: np.ndarray) -> np.ndarray:
-    return np.column_stack([shifts.real, shifts.imag])
+                return Movement(as_points(tried), known=True)
+        return Movement(as_points(offset), known=False)
+    is_held = pace * frames > _MIN_SLID_LENGTHS and any(_is_stationary(t, length) for t in central)
+    known = measured >= _RELIABLE_FRACTION or not (is_held or missed > _TOLERATED)
+    return Movement(as_points(offset), known)
 
 
 def _stays_central(track: Track, frames: int, frame_size: tuple[int, int]) -> bool:
@@ -135,23 +131,23 @@ def _stays_central(track: Track, frames: int, frame_size: tuple[int, int]) -> bo
     return bool(central.sum() > 0.65 * frames)
 
 
-def _keeps_its_spot(track: Track, length: float) -> bool:
+def _is_stationary(track: Track, length: float) -> bool:
     low, high = np.nanpercentile(track.centroid, [10, 90], axis=0)
     return bool(np.hypot(*(high - low)) < 0.25 * length)
 
 
-def _missed_share(tracks: list[Track], offset: np.ndarray, marked: float) -> float:
-    """Return the share of the worms' paths that is lost if the camera went on without marks."""
+def _missed_fraction(tracks: list[Track], offset: np.ndarray, measured: float) -> float:
+    """Return the fraction of the paths that is lost if the camera moved on without landmarks."""
     if not offset.any():
         return 0.0
     paths = (as_complex(track.centroid) + offset[track.frame] for track in tracks)
     travelled = sum(np.nansum(abs(np.diff(path))) for path in paths)
-    missed = abs(np.diff(offset)).mean() * (1 / marked - 1) * sum(map(len, tracks))
+    missed = abs(np.diff(offset)).mean() * (1 / measured - 1) * sum(map(len, tracks))
     return float(missed / (travelled + 1e-9))
 
 
 def _swims(track: Track) -> bool:
-    """Say whether the body makes one arc, as in liquid, and not the S of crawling."""
+    """Return whether the body makes one arc, as in liquid, and not the S of crawling."""
     rows = np.flatnonzero(track.has_midline)
     angles = bend_angles(track.midline[rows[:: len(rows) // 200 + 1]], arm=4, step=4)[:, 1:-1]
     return bool(abs(angles.sum(axis=1)).mean() > 0.65 * abs(angles).sum(axis=1).mean())
@@ -166,7 +162,7 @@ def _stride_frames(tracks: list[Track], offset: np.ndarray, length: float) -> in
 
 
 def _pace(moves: _Slides) -> float:
-    """Return how far a worm gets in a frame. One that outruns the fit shows it by its drift."""
+    """Return a worm's movement per frame. If it is too fast for the fit, it appears as drift."""
     distance = np.maximum(abs(moves.slide), abs(moves.slide + moves.drift))
     return _mean(distance / (moves.last - moves.first))
 
@@ -187,7 +183,7 @@ def _steps_and_shake(
     if not seen.any():
         return drift
     usual = np.median(abs(drift[seen]))
-    is_step = abs(drift) > 3 * np.maximum(error, usual) + _LEAST_STEP * length
+    is_step = abs(drift) > 3 * np.maximum(error, usual) + _MIN_STEP * length
     # A stage takes a moment to speed up and to stop.
     is_step = np.convolve(is_step, np.ones(3))[1:-1] > 0
     steps, path = np.cumsum(drift * is_step), np.cumsum(drift * ~is_step)
@@ -207,37 +203,37 @@ def _shared_drift(pairs: _Slides, frames: int) -> tuple[np.ndarray, np.ndarray]:
     # The drift across a gap is spread over its frames.
     pair = np.repeat(np.arange(len(spans)), spans)
     frame = pairs.last[pair] - (np.cumsum(spans)[pair] - 1 - np.arange(len(pair)))
-    error = pairs.error + _MOST_SLIP * abs(pairs.slide) + _LEAST_ERROR_PX
+    error = pairs.error + _MAX_SLIP * abs(pairs.slide) + _MIN_ERROR_PX
     weight = (spans / error)[pair] ** 2
     weights, drift = np.bincount(frame, weight, frames), np.zeros(frames, complex)
-    shares, each = weight / weights[frame], (pairs.drift / spans)[pair]
-    np.add.at(drift, frame, shares * each)
-    scatter = np.bincount(frame, shares * abs(each - drift[frame]) ** 2, frames)
+    fractions, each = weight / weights[frame], (pairs.drift / spans)[pair]
+    np.add.at(drift, frame, fractions * each)
+    scatter = np.bincount(frame, fractions * abs(each - drift[frame]) ** 2, frames)
     with np.errstate(divide="ignore"):
         return drift, np.maximum(1 / weights, scatter) ** 0.5
 
 
 def _smoothed(path: np.ndarray, frames: float) -> np.ndarray:
     size = (1, 2 * math.ceil(3 * frames) + 1)
-    return as_complex(cv2.GaussianBlur(_as_points(path), size, frames))
+    return as_complex(cv2.GaussianBlur(as_points(path), size, frames))
 
 
 def _unexplained_drift(strides: _Slides, length: float, *, may_slip: bool) -> float:
-    """Return the drift that neither slip nor misfit explains, as a share of the distance slid.
+    """Return the drift that neither slip nor misfit explains, as a fraction of the distance slid.
 
-    If it `may_slip`, a worm that never grips is taken to lie in liquid or gel, and to get nowhere.
+    With `may_slip`, a worm that always slips is assumed to lie in liquid or gel.
     """
     first, _, slide, drift, error = strides
     slid = abs(slide)
-    grips = slid[abs(drift) < _MOST_SLIP * slid].sum() > 0.15 * slid.sum()
-    most_slip = 1.0 if may_slip and not grips else _MOST_SLIP
+    grips = slid[abs(drift) < _MAX_SLIP * slid].sum() > 0.15 * slid.sum()
+    most_slip = 1.0 if may_slip and not grips else _MAX_SLIP
     slip = np.clip(-(drift * slide.conj()).real / (slid**2 + 1e-9), 0, most_slip)
     each = np.maximum(abs(drift + slip * slide) - error, 0)
-    # The camera moves all worms alike, so what only a minority shows at the time is their own.
+    # The camera shifts all worms alike, so the median over the worms is taken.
     _, stride, worms = np.unique(first, return_inverse=True, return_counts=True)
     medians = np.cumsum(worms) - worms + (worms - 1) // 2
     unexplained = each[np.lexsort((each, stride))[medians]].sum()
-    if unexplained < _LEAST_DRIFT * length:
+    if unexplained < _MIN_DRIFT * length:
         return 0.0
     return float(unexplained / ((slid / worms[stride]).sum() + 1e-9))
 
@@ -273,7 +269,7 @@ def _joined(parts: list[_Slides]) -> _Slides:
 
 
 def _are_one_worm(tracks: list[Track]) -> bool:
-    """Say whether each track ends before the next begins, as when long steps break a worm's."""
+    """Return whether no tracks overlap in time, as when stage steps break one worm's track."""
     return all(one.frame[-1] < other.frame[0] for one, other in pairwise(tracks))
 
 
@@ -285,14 +281,14 @@ def _successive_midlines(tracks: list[Track], lag: int) -> Iterator[tuple[np.nda
         if not is_one_worm:
             frames, midlines = nothing
         rows = np.flatnonzero(track.has_midline & (track.frame % lag == 0))
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            batch = rows[start : start + _ROWS_AT_ONCE]
+        for start in range(0, len(rows), _ROWS_PER_BATCH):
+            batch = rows[start : start + _ROWS_PER_BATCH]
             frames = np.concatenate([frames[-1:], track.frame[batch]])
             midlines = np.concatenate([midlines[-1:], as_complex(track.midline[batch])])
             yield frames, midlines
 
 
-@part
+@inlined
 def _compare(before: np.ndarray, after: np.ndarray, points: int) -> tuple[complex, float]:
     """Return the shift and squared misfit between two midlines, one slid by so many `points`."""
     total, squares, count = 0j, 0.0, 0
@@ -312,23 +308,21 @@ def _fit_slides(midlines: np.ndarray) -> np.ndarray:
         best, least = 0, math.inf
         for points in range(-_LONGEST_SLIDE, _LONGEST_SLIDE + 1):
             drift, misfit = _compare(before, after, points)
-            # A short overlap fits more easily. Of slides a wave apart, less drift wins.
+            # A short overlap fits more easily. Of slides one wavelength apart, that with less drift
+            # wins.
             cost = misfit / (1 - abs(points) / (POINTS - 2 * _TIP))
             cost += 0.003 * (drift.real**2 + drift.imag**2)
             if cost < least:
                 best, least = points, cost
-        (back, below), (drift, misfit), (ahead, above) = (
-            _compare(before, after, best - 1),
-            _compare(before, after, best),
-            _compare(before, after, best + 1),
-        )
+        back, below = _compare(before, after, best - 1)
+        drift, misfit = _compare(before, after, best)
+        ahead, above = _compare(before, after, best + 1)
         # The vertex of a parabola. A straight body gives a flat one, and so a large error.
         slope, curvature = (above - below) / 2, max((above + below) / 2 - misfit, 1e-9)
         extra = min(max(-slope / (2 * curvature), -1.0), 1.0)
         misfit = max(misfit + extra * (slope + extra * curvature), 0.0)
         per_point = (back - ahead) / 2
         fits[row, 0], fits[row, 1] = (best + extra) * per_point, drift - extra * per_point
-        fits[row, 2] = abs(after[POINTS // 2] - after[POINTS // 2 - 1]) * math.sqrt(
-            misfit / curvature
-        )
+        spacing = abs(after[POINTS // 2] - after[POINTS // 2 - 1])
+        fits[row, 2] = spacing * math.sqrt(misfit / curvature)
     return fits

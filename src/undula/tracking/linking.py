@@ -1,16 +1,33 @@
-"""Which objects of one frame became which objects of the next."""
+"""Link the blobs of successive frames, and build the graph of their merges and splits."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from undula.posture.kernel import kernel, part
+from undula.model.array_store import ArrayStore, TemporaryBuffer
+from undula.model.frames import Frame
+from undula.model.limits import check_objects
+from undula.posture.kernel import inlined, kernel
+from undula.tracking.detection.background import Pyramid
+from undula.tracking.detection.blobs import BLOB, Shapes
+from undula.tracking.detection.cutouts import set_patch_starts
+from undula.tracking.detection.detector import Detector
+from undula.tracking.detection.params import DetectionParams
+from undula.tracking.detection.segmentation import NO_BACKGROUND, StaticBackground
+from undula.tracking.landmarks import CameraTracker
 from undula.tracking.numerics import unsigned
 
+_POINTS_PER_WORM = 32
+# How far, in worm lengths, a part of a worm may move between frames and still be followed.
+_REACH = 0.5
+_LINKED_PER_BATCH = 2000
 
-@part
+
+@inlined
 def _grid(points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first point in each bucket of cells, and each point's next in its bucket."""
+    """Build a spatial hash: return each bucket's first point, and each point's next one."""
     buckets = 16
     while buckets < len(points):
         buckets *= 2
@@ -24,7 +41,7 @@ def _grid(points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
     return first, following
 
 
-@part
+@inlined
 def _nearest(
     x: float, y: float, others: np.ndarray, first: np.ndarray, following: np.ndarray, reach: float
 ) -> int:
@@ -32,7 +49,7 @@ def _nearest(
     column, row = math.floor(x / reach), math.floor(y / reach)
     best, nearest = reach * reach, -1
     for step in range(9):
-        # The point's own cell comes first, and mostly rules the others out.
+        # The point's own cell comes first, which usually rules out the others.
         across, down = (step + 1) % 3 - 1, (step // 3 + 1) % 3 - 1
         gap_x = abs(x - (column + (across > 0)) * reach) * abs(across)
         gap_y = abs(y - (row + (down > 0)) * reach) * abs(down)
@@ -46,9 +63,9 @@ def _nearest(
     return nearest
 
 
-@part
+@inlined
 def _majority(votes: np.ndarray) -> int:
-    """Return what most of the votes that are not -1 are for, if that is a quarter of all."""
+    """Return the majority of the votes other than -1, if it has over a quarter of all; else -1."""
     candidate, lead, support = -1, 0, 0
     for i in range(len(votes)):
         if votes[i] >= 0:
@@ -63,11 +80,12 @@ def _majority(votes: np.ndarray) -> int:
 def link(
     points: np.ndarray, owners: np.ndarray, starts: np.ndarray, count: int, reach: float
 ) -> np.ndarray:
-    """Return (2, count) the object of the previous and the next frame that most of each is nearest.
+    """Return (2, count) each blob's predecessor and successor, by a vote of its points.
 
-    `points` (n, 2) belong to the objects `owners`, which rise. `starts` has each frame's first
-    point, and lastly n. Nearness, unlike overlap, also follows thin swimmers and time-lapse. -1
-    means that nothing is within `reach`.
+    Each of `points` (n, 2) votes for the blob with the nearest point in the other frame. `owners`
+    gives each point's blob, in ascending order. `starts` has each frame's first point, followed by
+    n. Unlike overlap, distance also works for thin swimmers and time-lapse. -1 means that nothing
+    is within `reach`.
     """
     links, votes = np.empty((2, count), np.int64), np.empty(len(points), np.int64)
     for owner in range(count):
@@ -86,3 +104,209 @@ def link(
                 if i + 1 == stop or owners[i + 1] != owners[i]:
                     links[side, owners[i]], own = _majority(votes[own : i + 1]), i + 1
     return links
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedBlobs:
+    """All blobs of a recording in order of frame, with their links.
+
+    Attributes
+    ----------
+    blobs
+        (n,) records of type `BLOB`. They are memory-mapped if the recording is very long.
+    predecessor, successor
+        (n,) the nearest blob in the previous and in the next frame, or -1. See `link`.
+    view_offset
+        (frames, 2) shift from each frame's coordinates to those of the first.
+    measured_offsets
+        The number of frames in which the plate had enough landmarks to measure that shift.
+    """
+
+    blobs: np.ndarray
+    predecessor: np.ndarray
+    successor: np.ndarray
+    view_offset: np.ndarray
+    measured_offsets: int
+    patches: TemporaryBuffer
+    params: DetectionParams
+
+    def only(self, rows: np.ndarray) -> "LinkedBlobs":
+        """Return a copy with only the blobs `rows`, in ascending order, to send to a worker."""
+        blobs = self.blobs[rows]
+        patches = TemporaryBuffer(self.patches.read(blobs["patch_start"], blobs["patch_size"]))
+        set_patch_starts(blobs)
+        predecessor, successor = (
+            np.where(np.isin(links, rows), np.searchsorted(rows, links), -1)
+            for links in (self.predecessor[rows], self.successor[rows])
+        )
+        return replace(
+            self, blobs=blobs, predecessor=predecessor, successor=successor, patches=patches
+        )
+
+
+def join_chunks(chunks: Iterable[LinkedBlobs]) -> LinkedBlobs | None:
+    """Concatenate chunks, each of which starts with the last frame of the one before."""
+    records, patches, chunk = TemporaryBuffer(), TemporaryBuffer(), None
+    predecessors, successors, offsets = [], [np.empty(0, int)], [np.zeros((1, 2))]
+    count = frame = followed = 0
+    for index, chunk in enumerate(chunks):
+        blobs = chunk.blobs
+        repeated = int(np.searchsorted(blobs["frame"], 1)) if index else 0
+        predecessor, successor = (
+            np.where(links < 0, -1, links + count - repeated)
+            for links in (chunk.predecessor, chunk.successor)
+        )
+        predecessors.append(predecessor[repeated:])
+        successors[-1:] = successors[-1][: len(successors[-1]) - repeated], successor
+        blobs["frame"] += frame
+        blobs["patch_start"] += patches.append(chunk.patches.as_array(np.dtype(np.uint8)))
+        records.append(blobs[repeated:])
+        offsets.append(chunk.view_offset[1:] + offsets[-1][-1])
+        count, frame = count + len(blobs) - repeated, frame + len(offsets[-1])
+        followed += chunk.measured_offsets
+    store = ArrayStore(count)
+    return chunk and LinkedBlobs(
+        records.as_array(BLOB, mapped=store.on_disk),
+        store.put(np.concatenate(predecessors)),
+        store.put(np.concatenate(successors)),
+        np.concatenate(offsets),
+        followed,
+        patches,
+        chunk.params,
+    )
+
+
+class Linker:
+    """Detects, measures and links the objects of some successive frames."""
+
+    def __init__(self, params: DetectionParams, static: StaticBackground = NO_BACKGROUND) -> None:
+        self.params = params
+        self._detector, self._view = Detector(params, static), CameraTracker(params)
+        self._records, self._patches = bytearray(), bytearray()
+        self._offsets: list[complex] = []
+        self._every = math.ceil(params.area / params.fine**2 / _POINTS_PER_WORM)
+        # For each frame that is not yet linked: its first blob, its points and their blobs.
+        self._waiting: list[tuple[int, np.ndarray, np.ndarray]] = []
+        self._links: list[tuple[int, np.ndarray]] = []
+        self._count = 0
+
+    def step(self, frame: Frame) -> None:
+        """Process the next frame."""
+        params, pyramid = self.params, Pyramid(frame.image)
+        found = self._detector.detect(pyramid, patches=True)
+        blobs, (points, owners) = found.blobs, found.points(every=self._every)
+        check_objects("The recording", frame.index, len(blobs))
+
+        def worm_points() -> np.ndarray:
+            # Specks and rims make good landmarks, but objects of a worm's size do not.
+            size = blobs["area"][owners] / params.area
+            return points[(size > 0.3) & (size < 10)]
+
+        offset = self._view.follow(pyramid, worm_points)
+        blobs["frame"] = len(self._offsets)
+        self._offsets.append(offset)
+        self._records += blobs.tobytes()
+        self._patches += found.patches.data
+        # Blobs are linked in plate coordinates.
+        points.view(complex)[:] += offset
+        self._waiting.append((self._count, points, owners + self._count))
+        self._count += len(blobs)
+        if self._count - self._waiting[0][0] > _LINKED_PER_BATCH:
+            self._link()
+
+    def _link(self) -> None:
+        (first, *_), points, owners = zip(*self._waiting, strict=True)
+        starts, reach = np.cumsum([0, *map(len, points)]), _REACH * self.params.length
+        count = self._count - first
+        links = link(np.concatenate(points), np.concatenate(owners) - first, starts, count, reach)
+        self._links.append((first, np.where(links < 0, -1, links + first)))
+        del self._waiting[:-1]
+
+    def finish(self) -> LinkedBlobs:
+        """Return the blobs of all frames so far."""
+        self._link()
+        blobs, links = np.frombuffer(self._records, BLOB), np.full((2, self._count), -1)
+        set_patch_starts(blobs)
+        # Batches overlap by one frame, and each has that frame's links in one direction.
+        for first, some in self._links:
+            own = links[:, first : first + some.shape[1]]
+            np.maximum(own, some, out=own)
+        offsets = np.array(self._offsets).view(float).reshape(-1, 2)
+        patches = TemporaryBuffer(np.frombuffer(self._patches, np.uint8))
+        return LinkedBlobs(
+            blobs, links[0], links[1], offsets, self._view.followed, patches, self.params
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Links between the blobs of successive frames.
+
+    Attributes
+    ----------
+    links
+        (m, 2) an earlier and a later blob.
+    chains
+        All blobs, grouped into chains: sequences that are linked one to one.
+    chain_of
+        For each blob, the number of its chain.
+    merged, splits
+        For each chain, whether it starts with worms merging, and whether it ends with a split.
+    """
+
+    links: np.ndarray
+    chains: list[np.ndarray]
+    chain_of: np.ndarray
+    merged: np.ndarray
+    splits: np.ndarray
+
+    def chains_with(self, mask: np.ndarray) -> list[int]:
+        """Return the indices of the chains that contain a blob in `mask`."""
+        return np.flatnonzero(np.bincount(self.chain_of[mask])).tolist()
+
+    def beside(self, mask: np.ndarray) -> np.ndarray:
+        """Return `mask` extended to the blobs that are linked to those in it."""
+        wider = mask.copy()
+        wider[self.links[mask[self.links].any(axis=1)]] = True
+        return wider
+
+
+def build_graph(linked: LinkedBlobs, shapes: Shapes) -> Graph:
+    """Keep the links that follow one object, and those at which whole worms merge or split."""
+    params, predecessor, successor = linked.params, linked.predecessor, linked.successor
+    area, blob = linked.blobs["area"], np.arange(len(predecessor))
+    # Half a worm is short for its width, whereas a small worm is slender.
+    slender = shapes.simple & (shapes.length > 0.8 * shapes.width * params.length / params.width)
+    whole = area > np.where(slender, 0.25, 0.55) * params.area
+
+    def joins(ahead: np.ndarray, back: np.ndarray) -> np.ndarray:
+        """Return which blobs merge into the continuation of another, and add their area to it."""
+        main = back[ahead]
+        gained = area[ahead] - area[main]
+        is_other = (ahead >= 0) & (main >= 0) & (main != blob)
+        return is_other & whole & whole[main] & (gained > 0.35 * area)
+
+    mutual = (successor >= 0) & (predecessor[successor] == blob)
+    merging, parting = mutual | joins(successor, predecessor), joins(predecessor, successor)
+    store = ArrayStore(len(blob))
+    earlier, later = (
+        np.r_[blob[merging], predecessor[parting]],
+        np.r_[successor[merging], blob[parting]],
+    )
+    links = store.put(np.stack([earlier, later], axis=1))
+    del earlier, later
+    outgoing, incoming = (store.put(np.bincount(ends, minlength=len(blob))) for ends in links.T)
+    single = store.put(links[(outgoing[links[:, 0]] == 1) & (incoming[links[:, 1]] == 1)])
+
+    # Pointer jumping finds the first blob of each chain in a logarithmic number of steps.
+    first = blob.copy()
+    first[single[:, 1]] = single[:, 0]
+    while not np.array_equal(first, earlier := first[first]):
+        first = earlier
+    order = store.put(np.argsort(first, kind="stable"))
+    starts = np.flatnonzero(np.diff(first[order], prepend=-1))
+    ends = np.append(starts[1:], len(order))[: len(starts)]
+    chains = [order[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+    chain_of = store.put(np.searchsorted(order[starts], first))
+    merged, splits = incoming[order[starts]] > 1, outgoing[order[ends - 1]] > 1
+    return Graph(links, chains, chain_of, merged, splits)

@@ -1,15 +1,20 @@
-"""What to tell the user about a result that is empty or doubtful."""
+"""Warnings for the user about a tracking that is empty, incomplete or implausible."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from undula.model.recording import Calibration
 from undula.model.track import Track
-from undula.model.tracking import LOW_FOUND_FRACTION, Audit, Scene, StepCount
+from undula.model.tracking import LOW_FOUND_FRACTION, Audit, Scene, StepCount, Tracking
 from undula.model.wording import counted
-from undula.tracking.detection.optics import Optics
+from undula.posture.polyline import lengths
+from undula.tracking.detection.params import DetectionParams
 
 _ADVICE = (
     "If you can see worms in the recording, give their true length with --worm-length-px and "
-    "their shade with --polarity, or check the values that you gave. Otherwise check the focus "
+    "whether they are dark or bright with --polarity, or check the values that you gave. "
+    "Otherwise check the focus "
     "and the light, and that the worms do not all lie in one clump."
 )
 _CROPPED = "The images differ in size, so they are taken to be cut out around the worm"
@@ -22,8 +27,13 @@ WELLS_MOVED = (
     "worms are pooled as one replicate. Fix the plate in place, or film one well at a time."
 )
 
+# From a newly hatched larva to the longest mutants and related species, with a margin.
+_LENGTHS_UM = (150, 2200)
+# Body lengths a second, kept up over a track. A fleeing or swimming worm reaches about 0.6.
+_FASTEST = 1.5
 
-def nothing_calibrated(objects: int) -> str:
+
+def no_worm_in_samples(objects: int) -> str:
     """Explain that no sampled frame showed a worm."""
     found = "nothing stood out from the background"
     if objects:
@@ -34,8 +44,8 @@ def nothing_calibrated(objects: int) -> str:
     return f"No worm was found: in the sampled frames, {found}. {_ADVICE}"
 
 
-def _missed(share: float, audit: Audit) -> str:
-    missed = f"About {share:.0%} of the worms in view have no track"
+def _missed(fraction: float, audit: Audit) -> str:
+    missed = f"About {fraction:.0%} of the worms in view have no track"
     if audit.touching_fraction > 0.5:
         missed += ", most of them in groups or clumps that could not be separated"
     elif audit.still_fraction > 0.5:
@@ -47,7 +57,7 @@ def _missed(share: float, audit: Audit) -> str:
 
 
 def _no_tracks(steps: list[StepCount], audit: Audit) -> str:
-    # A few doubtful finds are usual on an empty plate.
+    # A few weak detections are usual on an empty plate.
     seen = round(audit.counts.sum() / max(len(audit.frames), 1))
     if seen > 1 and audit.touching_fraction > 0.5:
         return (
@@ -65,12 +75,12 @@ def _no_tracks(steps: list[StepCount], audit: Audit) -> str:
     return f"{note} {_ADVICE}"
 
 
-def about(
+def warnings_about(
     tracks: list[Track],
     steps: list[StepCount],
     scene: Scene,
     audit: Audit,
-    optics: Optics,
+    params: DetectionParams,
     *,
     cropped: bool,
 ) -> list[str]:
@@ -81,14 +91,14 @@ def about(
     if not scene.position_known:
         cause = _CROPPED if cropped else _UNMEASURED
         notes.append(
-            f"{cause}. Its place on the plate is unknown: posture is measured, and speed, path "
+            f"{cause}. Its position on the plate is unknown: posture is measured, and speed, path "
             "and reversals are left empty."
         )
     if (found := audit.found_fraction) is not None and found < LOW_FOUND_FRACTION:
         notes.append(_missed(1 - found, audit))
-    if not optics.has_midlines:
+    if not params.has_midlines:
         notes.append(
-            f"The worms show only as spots about {optics.length:.0f} px long, so only their paths "
+            f"The worms show only as spots about {params.length:.0f} px long, so only their paths "
             "and speeds are measured. Posture needs a visible body of 20 px or more."
         )
     elif traced.lost > traced.kept:
@@ -102,3 +112,35 @@ def about(
             "and area are left empty. They need a body at least 2 px wide, in focus."
         )
     return notes
+
+
+def calibration_warnings(tracking: Tracking, calibration: Calibration) -> list[str]:
+    """Return a sentence for each way in which `calibration` implies an impossible worm."""
+    sizes, paths, unit = [], [], "px"
+    for stored in tracking.tracks[:200]:  # one at a time, so that no second copy of all is held
+        (track,) = replace(tracking, tracks=[stored]).on_plate(calibration.um_per_px).tracks
+        sizes.append(lengths(track.midline[np.flatnonzero(track.has_midline)[::10]]))
+        paths.append(track.centroid)
+        unit = track.unit
+    if not sum(map(len, sizes)):
+        return []
+    length, found = float(np.median(np.concatenate(sizes))), []
+    if unit == "um" and not _LENGTHS_UM[0] < length < _LENGTHS_UM[1]:
+        found.append(
+            f"At this scale the worms are {length:,.4g} µm long, but C. elegans measures about "
+            "250 µm at hatching and 1,100 µm as an adult. Check --um-per-px."
+        )
+    if calibration.fps:
+        lag = max(min(round(calibration.fps / 2), max(map(len, paths)) // 4, 30), 1)
+        steps = np.concatenate([path[lag:] - path[:-lag] for path in paths])
+        travelled = np.hypot(*steps[~np.isnan(steps[:, 0])].T)
+        speed = (
+            np.percentile(travelled, 75) / length * calibration.fps / lag if len(travelled) else 0
+        )
+        if speed > _FASTEST:
+            found.append(
+                f"At {calibration.fps:g} frames a second the worms cover {speed:.1f} body lengths "
+                "a second, which no worm does. If the video is time-lapse, give its true rate "
+                "with --fps."
+            )
+    return found

@@ -1,18 +1,55 @@
-"""Small numerical kernels that tracing and fitting share."""
+"""Small numerical functions and kernels that several stages of tracking use."""
 
 import math
-from typing import cast
+from collections.abc import Iterable, Iterator, Sized
+from itertools import chain
+from typing import TypeVar, cast
 
 import numpy as np
 
-from undula.posture.kernel import part
+from undula.posture.kernel import inlined
 
-# Kernels need numbers of a stated size, which a type checker should take for plain ones.
+Run = TypeVar("Run", bound=Sized)
+
+flatten = chain.from_iterable
+
+# Kernels need numbers of a stated size. The casts make a type checker treat them as plain ones.
 single = cast("type[float]", np.float32)
 signed, unsigned = cast("type[int]", np.int64), cast("type[int]", np.uint64)
 
 
-@part
+def middle(values: np.ndarray) -> float:
+    """Return the upper median, which is one of `values`. On few, it is faster than `np.median`."""
+    return float(np.sort(values)[len(values) // 2])
+
+
+def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the value below which half of the weight lies."""
+    order = np.argsort(values)
+    total = np.cumsum(weights[order])
+    return float(values[order][np.searchsorted(total, total[-1] / 2)])
+
+
+def nearest_pixels(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return `image` at `points` (..., 2), given as (x, y). Its border is repeated outwards."""
+    x, y = np.moveaxis(np.rint(points).astype(int), -1, 0)
+    return image[y.clip(0, image.shape[0] - 1), x.clip(0, image.shape[1] - 1)]
+
+
+def batched_by_length(items: Iterable[Run], size: int) -> Iterator[list[Run]]:
+    """Yield successive items in batches whose lengths add up to `size` or just over."""
+    group, total = [], 0
+    for item in items:
+        group.append(item)
+        total += len(item)
+        if total >= size:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+@inlined
 def sample(image: np.ndarray, x: float, y: float) -> float:
     """Interpolate `image` linearly at (x, y); zero outside."""
     if not (0 <= x < image.shape[1] - 1 and 0 <= y < image.shape[0] - 1):
@@ -26,7 +63,7 @@ def sample(image: np.ndarray, x: float, y: float) -> float:
     return np.float64(above + down * (below - above))
 
 
-@part
+@inlined
 def direction(points: np.ndarray, start: int, end: int) -> tuple[float, float]:
     """Return the unit vector from one point of a curve to another; indices are clamped."""
     start, end = min(max(start, 0), len(points) - 1), min(max(end, 0), len(points) - 1)
@@ -35,7 +72,7 @@ def direction(points: np.ndarray, start: int, end: int) -> tuple[float, float]:
     return dx / size, dy / size
 
 
-@part
+@inlined
 def solve_banded(band: np.ndarray, values: np.ndarray) -> None:
     """Solve a positive definite system in place, for every column of `values` (n, m).
 
@@ -58,7 +95,7 @@ def solve_banded(band: np.ndarray, values: np.ndarray) -> None:
             values[i, column] = total * band[i, 0]
 
 
-@part
+@inlined
 def smooth_curve(points: np.ndarray, weights: np.ndarray, reach: float) -> None:
     """Smooth the columns of `points` in place over about `reach` points (Whittaker's method)."""
     stiffness = reach * reach * reach * reach

@@ -1,4 +1,4 @@
-"""Keeping hold of one end of a worm from frame to frame."""
+"""Distances between midlines, and a consistent orientation from frame to frame."""
 
 import numpy as np
 
@@ -9,15 +9,15 @@ def separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.sqrt(steps[..., 0] ** 2 + steps[..., 1] ** 2).mean(axis=-1)
 
 
-def either_way(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def unoriented_separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the `separation` of midlines whose heads are not known."""
     return np.minimum(separation(first, second), separation(first, second[..., ::-1, :]))
 
 
 def sliding_separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the least `separation` of midlines (T, n, 2), if one may have slid along the other.
+    """Return the minimum `separation` of midlines (T, n, 2) over slides along each other.
 
-    A quarter of them must overlap, and the less does, the closer it must be.
+    At least a quarter of their points must overlap, and short overlaps are penalised.
     """
     count = first.shape[1]
     least = separation(first, second)
@@ -28,8 +28,8 @@ def sliding_separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return least
 
 
-def follow_one_end(midlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Say which of `midlines` (T, 49, 2) to reverse so that each resembles the one before.
+def consistent_orientation(midlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which of `midlines` (T, 49, 2) to reverse so that each resembles the one before.
 
     Also returns how clear each of the T - 1 choices was, from 0 to 1.
     """

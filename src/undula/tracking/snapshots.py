@@ -1,4 +1,4 @@
-"""A few frames kept as pictures, so that a report needs no video."""
+"""A few frames kept as JPEG, so that a report needs no video."""
 
 import cv2
 import numpy as np

@@ -200,8 +200,10 @@ def test_wells_outlast_a_knock_and_are_not_lost_in_silence(keeps_moving):
     recording = plate(fps=5)
     images = [frame.image for frame in recording]
     shifts = [3 * (index // 2) if keeps_moving else 24 * (index > 2) for index in range(20)]
-    film = Film([np.roll(image, shift, 1) for image, shift in zip(images, shifts, strict=True)])
-    tracking = tracked(film, wells="3x4" if keeps_moving else None)
+    simulation = Film(
+        [np.roll(image, shift, 1) for image, shift in zip(images, shifts, strict=True)]
+    )
+    tracking = tracked(simulation, wells="3x4" if keeps_moving else None)
     if keeps_moving:
         assert not tracking.wells and any("wells" in note for note in tracking.notes)
     else:

@@ -15,7 +15,7 @@ from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.calibration import SAMPLES, calibrate
 from undula.tracking.detection.contrast import TILE
 from undula.tracking.detection.detector import Detector
-from undula.tracking.detection.foregrounds import separate
+from undula.tracking.detection.segmentation import segment
 
 Block = tuple[np.ndarray, np.ndarray]
 """Some records of type `CROP`, and their images."""
@@ -45,9 +45,9 @@ def video_crops(
     if not len(plan.rows):
         return
     setup = calibrate(frames.sample(SAMPLES), overrides)
-    if (optics := setup.optics) is None:
+    if (params := setup.params) is None:
         raise UndulaError("no worm was detected in its frames. Track it again")
-    detector, scale = Detector(optics, setup.scenery), optics.fine
+    detector, scale = Detector(params, setup.static), params.fine
     labels = np.zeros((0, 0), np.int32)
     margin = TILE - 0.5 + 0.5 / scale
     rows, bodies = plan.rows.copy(), plan.body / np.float32(scale)
@@ -59,7 +59,7 @@ def video_crops(
     for frame, stop in zip(frames, ends, strict=False):
         if stop == start:
             continue
-        objects = detector.components(separate(Pyramid(frame.image), optics, setup.scenery))
+        objects = detector.components(segment(Pyramid(frame.image), params, setup.static))
         if labels.shape != detector.map.values.shape:
             labels = np.zeros(detector.map.values.shape, np.int32)
         pending.append(np.full((stop - start, size_px, size_px), BACKGROUND, np.uint8))
@@ -67,7 +67,7 @@ def video_crops(
             detector.map.values,
             labels,
             *objects.as_pixels(),
-            optics.width / scale,
+            params.width / scale,
             bodies[start:stop],
             plan.touching[start:stop],
             boxes[start:stop],

@@ -1,1 +1,1 @@
-"""From one frame to its measured objects, and the calibration that this needs."""
+"""Segment a frame into blobs and measure them, with parameters calibrated on sampled frames."""

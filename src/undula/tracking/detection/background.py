@@ -1,7 +1,7 @@
-"""The image pyramid, and what a frame would look like without its worms.
+"""The image pyramid, and background estimation within one frame.
 
-The background comes from each frame alone. So a worm that never moves stays visible, and
-neither a moving camera nor a flash of light disturbs it.
+Because no other frame is used, a worm that never moves stays visible, and neither a moving camera
+nor a flash of light disturbs the estimate.
 """
 
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ import cv2
 import numpy as np
 
 from undula.posture.kernel import kernel
-from undula.tracking.detection.lettering import region_of
-from undula.tracking.detection.optics import Optics
+from undula.tracking.detection.lettering import fill_boxes
+from undula.tracking.detection.params import DetectionParams
 
 # No object narrower than this many worm widths counts as background.
 _WIDEST_OBJECT = 5
 # The median is taken over 5 × 5 cells of this many worm widths.
 _MEDIAN_CELL = 1.6
-# Frames with a share of the usual light in this range are brightened to it.
+# A frame whose brightness is within these fractions of the usual one is scaled up to it.
 _DIMMEST, _DIMMED = 0.08, 0.6
 _VECTOR_BYTES = 64
 
@@ -48,7 +48,7 @@ class Pyramid:
 
 
 def _uniform(image: np.ndarray) -> np.ndarray:
-    """One layout means one compiled signature, whether a decoder or an array is behind it."""
+    """Return a contiguous read-only view, so that kernels are compiled for one layout only."""
     image = np.ascontiguousarray(image).view()
     image.setflags(write=False)
     return image
@@ -70,7 +70,7 @@ def _quartered(image: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, slots=True)
 class Levels:
-    """One frame prepared for detection; all but the first are at the coarse reduction.
+    """A segmented frame: the image at the fine reduction, and two maps at the coarse one.
 
     Where worms are dark, their contrast is scaled to what it would be at the brightness `light`.
     For bright worms, that is 0.
@@ -82,26 +82,26 @@ class Levels:
     light: float
 
 
-def local_contrast(pyramid: Pyramid, optics: Optics) -> Levels:
-    """Split a frame into what stands out from its surroundings, and the rest."""
-    if optics.blanked:
-        pyramid = Pyramid(_fill_blanks(pyramid.at(1), optics))
-    elif optics.polarity == "dark":
-        share = exposure_of(pyramid.at(optics.coarse)) / optics.exposure
-        if _DIMMEST < share < _DIMMED:
-            fine = pyramid.at(optics.fine)
-            pyramid = Pyramid(cv2.addWeighted(fine, 1 / share, fine, 0, 0), optics.fine)
-    coarse = pyramid.at(optics.coarse)
-    width = optics.width / optics.coarse
+def local_contrast(pyramid: Pyramid, params: DetectionParams) -> Levels:
+    """Estimate the background of a frame from its local grey levels, and subtract it."""
+    if params.blanked:
+        pyramid = Pyramid(_fill_blanks(pyramid.at(1), params))
+    elif params.polarity == "dark":
+        fraction = exposure_of(pyramid.at(params.coarse)) / params.exposure
+        if _DIMMEST < fraction < _DIMMED:
+            fine = pyramid.at(params.fine)
+            pyramid = Pyramid(cv2.addWeighted(fine, 1 / fraction, fine, 0, 0), params.fine)
+    coarse = pyramid.at(params.coarse)
+    width = params.width / params.coarse
     smooth = cv2.GaussianBlur(coarse, (3, 3), 0 if width >= 2 else 0.6)
-    dark = optics.polarity == "dark"
+    dark = params.polarity == "dark"
     lighten, darken = (cv2.dilate, cv2.erode) if dark else (cv2.erode, cv2.dilate)
 
-    # A closing follows the edges of rims and borders, but rides on noise and halos; a median
-    # does the reverse. Whichever is nearer to the worm's own shade is right.
+    # A morphological closing follows rims and borders but is biased by noise and halos. A median
+    # does the reverse. The estimate that is nearer to the worm's grey level is taken.
     reach = max(int(_WIDEST_OBJECT * width / 2), 1)
-    # The reduced image blurs an edge; giving way by a pixel keeps its fringe from standing out.
-    # Padding lets a border that is cut thin by the picture's edge pass as background.
+    # Reduction blurs edges, so the second operation is a pixel larger, which removes their fringe.
+    # Padding makes a thin border at the image's edge count as background.
     padded = cv2.copyMakeBorder(smooth, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
     envelope = darken(lighten(padded, _square(reach)), _square(reach + 1))
     (rows, columns), cell = smooth.shape, _MEDIAN_CELL * width
@@ -109,9 +109,8 @@ def local_contrast(pyramid: Pyramid, optics: Optics) -> Levels:
     median = cv2.resize(lighten(_median(cells), _square(1)), (columns, rows))
     background = (cv2.min if dark else cv2.max)(envelope[reach:-reach, reach:-reach], median)
     difference = cv2.subtract(background, smooth) if dark else cv2.subtract(smooth, background)
-    for caption in optics.lettering:
-        difference[region_of(caption, optics.coarse)] = 0
-    return Levels(pyramid.at(optics.fine), background, difference, optics.light if dark else 0.0)
+    fill_boxes(difference, params.lettering, params.coarse, 0)
+    return Levels(pyramid.at(params.fine), background, difference, params.light if dark else 0.0)
 
 
 def exposure_of(image: np.ndarray) -> float:
@@ -131,10 +130,10 @@ def _square(reach: int) -> np.ndarray:
     return np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
 
 
-def _fill_blanks(image: np.ndarray, optics: Optics) -> np.ndarray:
-    """Give blanked pixels the brightness of the agar that was kept nearby."""
-    box, light = _square(int(_WIDEST_OBJECT * optics.width / 2)), round(optics.light)
-    if optics.polarity == "dark":
+def _fill_blanks(image: np.ndarray, params: DetectionParams) -> np.ndarray:
+    """Fill the zeroed pixels of a masked video with the brightness of the agar nearby."""
+    box, light = _square(int(_WIDEST_OBJECT * params.width / 2)), round(params.light)
+    if params.polarity == "dark":
         nearby = cv2.dilate(cv2.blur(image, (3, 3)), box)
         nearby[nearby < 0.5 * light] = light
     else:

@@ -1,7 +1,7 @@
-"""From sampled frames to everything that the detector needs.
+"""Infer the detection parameters and the static background from sampled frames.
 
-The network finds the worms in a few frames. The cheapest foreground that shows nearly all of them,
-whole and apart from the background, is then used on every frame.
+The network finds reference worms in a few frames. The cheapest segmentation method ("foreground")
+that recovers nearly all of them intact is then used on every frame.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,100 +9,111 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from undula.model.tracking import Foreground, Overrides, Polarity
 from undula.posture.angles import as_complex
 from undula.posture.body import sides
-from undula.tracking.arrays import nearest_pixels, weighted_median
-from undula.tracking.detection.background import Pyramid, exposure_of
-from undula.tracking.detection.contrast import BLIND
+from undula.tracking.detection.background import Pyramid, exposure_of, local_contrast
+from undula.tracking.detection.blobs import TRUNK, ramp, shapes_of
+from undula.tracking.detection.classifier import appearance
+from undula.tracking.detection.contrast import BLIND, Clutter
 from undula.tracking.detection.detector import Detections, Detector
-from undula.tracking.detection.foregrounds import (
-    DRAWN_CONTRAST,
-    NO_SCENERY,
-    Scenery,
-    newly_there,
-    separate,
-)
-from undula.tracking.detection.judge import appearance
 from undula.tracking.detection.lettering import Box, find_lettering
 from undula.tracking.detection.movement import find_spots
-from undula.tracking.detection.optics import EDGE_SHARE, Optics, network_reduction
-from undula.tracking.detection.ridges import Marked
-from undula.tracking.detection.scenery import find_scenery, without_resting_worms
-from undula.tracking.detection.search import Samples, Size, contrast_of, find_size, mark_worms
-from undula.tracking.detection.shapes import TRUNK, ramp, shapes_of
+from undula.tracking.detection.params import EDGE_FRACTION, DetectionParams, network_reduction
+from undula.tracking.detection.ridges import NetworkWorms
+from undula.tracking.detection.segmentation import (
+    DRAWN_CONTRAST,
+    NO_BACKGROUND,
+    StaticBackground,
+    segment,
+    subtract_neighbours,
+)
+from undula.tracking.detection.size_search import (
+    Samples,
+    Size,
+    contrast_of,
+    detect_worms,
+    find_size,
+    ranked,
+)
+from undula.tracking.numerics import nearest_pixels, weighted_median
 
 SAMPLES = 12
-"""How many frames calibration wants."""
+"""The number of frames to sample for calibration."""
 
-# The floor stays within these shares of a typical worm's contrast.
-_LEAST_FLOOR, _MOST_FLOOR = 0.22, 0.55
-# The pixels that the network may search for worms to compare the foregrounds by. It stops
-# early once it has this many worms.
+# The threshold stays within these fractions of a typical worm's contrast.
+_MIN_FLOOR, _MAX_FLOOR = 0.22, 0.55
+# The search for reference worms stops after this many pixels, or this many worms.
 _REFERENCE_PIXELS, _ENOUGH_WORMS = 600_000, 20
-# By what share a foreground must beat local contrast. The drawn ones lose pale tips or tight coils.
-_HANDICAPS: dict[Foreground, float] = {
+# The margin by which a method must beat local contrast. The last two lose pale tips or tight coils.
+_PENALTIES: dict[Foreground, float] = {
     "local contrast": 0.0,
     "change": 0.05,
     "level and width": 0.33,
     "network": 0.3,
 }
-# The network's handicap grows by this much for each million pixels that it must read in a frame.
-_PER_MEGAPIXEL, _LARGEST_HANDICAP = 0.15, 0.45
-# If the share that is shown, times the network's sureness, is below the first value, the plate is
-# tried as one that keeps changing. That must show more worms by the second factor.
+# The network's penalty grows by this much per megapixel of a frame, up to the second value.
+_PER_MEGAPIXEL, _MAX_PENALTY = 0.15, 0.45
+# If recall times the network's confidence is below the first value, a changing background is tried.
+# It is chosen if it gives more worms by the second factor.
 _POOR, _CLEARLY_MORE = 0.5, 1.3
-# Worms up to this length in pixels have no body for the network to draw.
+# Worms up to this length in pixels are too small for segmentation by the network.
 _LONGEST_SPECK = 16
-# Outlines are this much wider than the bodies that the network marks.
+# Thresholded outlines are wider than the network's worms by this factor.
 _OUTLINE_WIDTH = 1.2
 # Where the agar lies among the grey levels that a mask keeps.
 _AGAR_PERCENTILES: dict[Polarity, int] = {"dark": 75, "bright": 25}
-# A worm is shown if one object holds this share of its midline, and has a length within the
-# second share of its own. A group's area may exceed that of its worms by the last factor.
+# A reference worm is recovered if one blob covers this fraction of its midline and matches its
+# length within the second fraction. A group's area may exceed its worms' by the last factor.
 _WHOLE, _LENGTH_SLACK, _AREA_SLACK = 0.8, 0.22, 1.8
+
+# Strong clutter is subtracted with this factor, so that its flicker leaves no residue.
+_OVERSHOOT = 1.2
+# What has this network score in half of the frames is not clutter: the classifier decides on it.
+_MAY_BE_A_WORM = 0.25
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The result of calibration. `optics` is None if no worm was seen among `objects`."""
+    """The result of calibration. `params` is None if none of the `objects` was a worm."""
 
-    optics: Optics | None
+    params: DetectionParams | None
     objects: int
-    scenery: Scenery = NO_SCENERY
+    static: StaticBackground = NO_BACKGROUND
 
 
-class Pointed(NamedTuple):
-    """A frame, and a place (x, y) in it at which a user sees a worm."""
+class WormExample(NamedTuple):
+    """A frame, and a position (x, y) in it at which a user sees a worm."""
 
     image: np.ndarray
-    place: tuple[float, float]
+    position: tuple[float, float]
 
 
 class _Reference(NamedTuple):
-    """The network's worms in one frame, and how much it matters that each is found."""
+    """The network's worms in one frame, and each one's weight in the recall."""
 
     pyramid: Pyramid
-    worms: Marked
+    worms: NetworkWorms
     weight: np.ndarray
 
 
 class _Trial(NamedTuple):
-    """How well a foreground does.
+    """The result of trying one segmentation method.
 
     Attributes
     ----------
-    shown, worms
-        The share of the reference worms that it shows, and their number in a frame.
+    recovered, worms
+        The fraction of the reference worms that it recovers, and their number per frame.
     moved
         Whether the typical reference worm moved.
     """
 
-    optics: Optics
-    scenery: Scenery
-    shown: float
+    params: DetectionParams
+    static: StaticBackground
+    recovered: float
     worms: float
     moved: bool
 
@@ -111,114 +122,123 @@ def calibrate(
     images: list[np.ndarray],
     overrides: Overrides,
     *,
-    pointed: Sequence[Pointed] = (),
+    examples: Sequence[WormExample] = (),
     camera_moves: bool = False,
 ) -> Setup:
-    """Infer worm size, polarity, foreground, threshold and scenery from frames of a recording."""
+    """Infer worm size, polarity, segmentation method, threshold and static background."""
     samples = Samples(images, camera_moves=camera_moves)
     lettering = find_lettering(images[0])
-    best = _best_foreground(samples, overrides, pointed, lettering)
-    if samples.are_fixed and (best is None or best.shown * best.optics.sureness < _POOR):
-        other = _on_a_changing_plate(samples, overrides, pointed, lettering)
+    best = _best_foreground(samples, overrides, examples, lettering)
+    if samples.are_fixed and (best is None or best.recovered * best.params.confidence < _POOR):
+        other = _with_changing_background(samples, overrides, examples, lettering)
         if other and other.worms > _CLEARLY_MORE * (best.worms if best else 0):
             best = other
     if best is None:
         spots = find_spots(samples, overrides)
-        optics = spots and replace(spots, lettering=lettering)
-        scenery = find_scenery(samples, [], optics, optics.coarse) if optics else NO_SCENERY
-        return Setup(optics, samples.count_marked(), scenery)
-    optics = replace(best.optics, length=overrides.worm_length_px or best.optics.length)
+        params = spots and replace(spots, lettering=lettering)
+        static = (
+            find_static_background(samples, [], params, params.coarse) if params else NO_BACKGROUND
+        )
+        return Setup(params, samples.count_detections(), static)
+    params = replace(best.params, length=overrides.worm_length_px or best.params.length)
     if overrides.threshold is not None:
-        optics = replace(optics, floor=overrides.threshold * optics.contrast)
-    return Setup(optics, samples.count_marked(), best.scenery)
+        params = replace(params, floor=overrides.threshold * params.contrast)
+    return Setup(params, samples.count_detections(), best.static)
 
 
 def _best_foreground(
     samples: Samples,
     overrides: Overrides,
-    pointed: Sequence[Pointed],
+    examples: Sequence[WormExample],
     lettering: tuple[Box, ...],
     *,
     tries: int | None = None,
 ) -> _Trial | None:
-    """Try the cheapest foregrounds, or all. Return None if no frame shows the body of a worm."""
-    size = find_size(samples, overrides) or _size_at(pointed, samples)
-    references = _references(samples, size, pointed) if size else []
+    """Return the best of the first `tries` methods, or None if no frame shows a worm's body."""
+    size = find_size(samples, overrides) or _size_at(examples, samples)
+    references = _references(samples, size, examples) if size else []
     if size is None or not _weights(references).any():
         return None
     best, best_merit = None, -np.inf
     for guess in islice(_guesses(samples, references, size, overrides), tries):
-        handicap = _HANDICAPS[guess.foreground]
+        penalty = _PENALTIES[guess.foreground]
         if guess.foreground == "network":
             megapixels = samples.pixels / guess.fine**2 / 1e6
-            handicap = min(handicap + _PER_MEGAPIXEL * megapixels, _LARGEST_HANDICAP)
-        if best_merit < 1 - handicap:  # No foreground can show more than all of the worms.
-            trial = _try(replace(guess, lettering=lettering), samples, references, size)
-            if (merit := trial.shown * (1 - handicap)) > best_merit:
+            penalty = min(penalty + _PER_MEGAPIXEL * megapixels, _MAX_PENALTY)
+        if best_merit < 1 - penalty:  # No method can recover more than all of the worms.
+            trial = _try_method(replace(guess, lettering=lettering), samples, references, size)
+            merit = trial.recovered * (1 - penalty)
+            if merit > best_merit:
                 best, best_merit = trial, merit
     return best if best_merit > 0 or len(samples.pyramids) == 1 else None
 
 
-def _on_a_changing_plate(
-    samples: Samples, overrides: Overrides, pointed: Sequence[Pointed], lettering: tuple[Box, ...]
+def _with_changing_background(
+    samples: Samples,
+    overrides: Overrides,
+    examples: Sequence[WormExample],
+    lettering: tuple[Box, ...],
 ) -> _Trial | None:
-    """Calibrate on what each frame shows and the samples before and after it do not."""
-    moments = without_resting_worms(samples)
-    passing = Samples([newly_there(each.at(1), moments) for each in samples.pyramids])
+    """Calibrate on the difference between each sample and its two neighbours."""
+    sample_images = without_resting_worms(samples)
+    passing = Samples([subtract_neighbours(each.at(1), sample_images) for each in samples.pyramids])
     passing.are_fixed = True  # No detail is left by which to tell.
-    pointed = [Pointed(newly_there(image, moments), place) for image, place in pointed]
-    # The network would make worms of the faint changes that remain.
-    trial = _best_foreground(passing, overrides, pointed, lettering, tries=1)
+    examples = [
+        WormExample(subtract_neighbours(image, sample_images), position)
+        for image, position in examples
+    ]
+    # Only local contrast is tried: the network would mistake the remaining noise for worms.
+    trial = _best_foreground(passing, overrides, examples, lettering, tries=1)
     if trial is None or not trial.moved:
         return None
-    optics = replace(trial.optics, foreground="change")
-    reduced = [Pyramid(each).at(optics.fine) for each in moments]
-    return trial._replace(optics=optics, scenery=replace(trial.scenery, moments=reduced))
+    params = replace(trial.params, foreground="change")
+    reduced = [Pyramid(each).at(params.fine) for each in sample_images]
+    return trial._replace(params=params, static=replace(trial.static, sample_images=reduced))
 
 
-def _size_at(pointed: Sequence[Pointed], samples: Samples) -> Size | None:
-    """Return the size of what the network marks best, however doubtfully, where a user points."""
+def _size_at(examples: Sequence[WormExample], samples: Samples) -> Size | None:
+    """Return the size of the network's best detection at a user's examples, however weak."""
     sizes = []
-    for image, place in pointed[:3]:
+    for image, position in examples[:3]:
         pyramid = Pyramid(image)
         for reduction in (each for each in (1, 2, 4, 8, 16) if min(image.shape) >= 16 * each):
-            worms = mark_worms(pyramid, reduction, samples.usual(reduction))
-            found = np.column_stack([worms.length, worms.width, worms.score])[worms.at(place)]
+            worms = detect_worms(pyramid, reduction, samples.usual(reduction))
+            found = np.column_stack([worms.length, worms.width, worms.score])[worms.at(position)]
             for length, width, score in found.tolist():
                 sizes.append(Size(length, width, score, 0, reduction))
-    return max(sizes, key=lambda size: size.sureness, default=None)
+    return max(sizes, key=lambda size: size.confidence, default=None)
 
 
-def _references(samples: Samples, size: Size, pointed: Sequence[Pointed]) -> list[_Reference]:
+def _references(samples: Samples, size: Size, examples: Sequence[WormExample]) -> list[_Reference]:
     reduction = min(size.reduction, network_reduction(size.width, samples.pixels))
     references = []
     for index in samples.spread(reduction, _REFERENCE_PIXELS, least=2):
-        worms = samples.marked(index, reduction, boldest=size.boldest)
-        # Much smaller worms say little about the foreground, and are more often tracks.
+        worms = samples.network_worms(index, reduction, strongest=size.strongest)
+        # Much smaller detections say little about the method, and are often trails in the agar.
         sized = ramp(abs(np.log(worms.length / size.length)), 0.9, 0.3)
-        sure = ramp(worms.sureness / size.sureness, 0.3, 0.9)
+        sure = ramp(worms.confidence / size.confidence, 0.3, 0.9)
         references.append(_Reference(samples.pyramids[index], worms, sized * sure))
         if _weights(references).sum() > _ENOUGH_WORMS:
             break
-    usual_weight = sum(each.weight.sum() for each in references) / max(len(pointed), 1)
-    for image, place in pointed:
+    usual_weight = sum(each.weight.sum() for each in references) / max(len(examples), 1)
+    for image, position in examples:
         pyramid = Pyramid(image)
-        worms = mark_worms(pyramid, reduction, samples.usual(reduction))
-        references.append(_Reference(pyramid, worms, worms.at(place) * max(usual_weight / 2, 1)))
+        worms = detect_worms(pyramid, reduction, samples.usual(reduction))
+        references.append(_Reference(pyramid, worms, worms.at(position) * max(usual_weight / 2, 1)))
     return references
 
 
 def _guesses(
     samples: Samples, references: list[_Reference], size: Size, overrides: Overrides
-) -> Iterator[Optics]:
-    """Yield rough optics for each foreground that can be used, the cheapest first."""
+) -> Iterator[DetectionParams]:
+    """Yield initial parameters for each applicable segmentation method, the cheapest first."""
     reduction, weight = network_reduction(size.width), _weights(references)
     measured = [contrast_of(each.worms, each.pyramid, reduction) for each in references]
     contrast, light = (
         weighted_median(np.concatenate(one), weight) for one in zip(*measured, strict=True)
     )
     polarity: Polarity = overrides.polarity or ("bright" if contrast > 0 else "dark")
-    guess = Optics(
+    guess = DetectionParams(
         polarity=polarity,
         light=max(light, 1.0),
         body_level=light + (contrast or 1),
@@ -226,7 +246,7 @@ def _guesses(
         length=size.length,
         width=max(_OUTLINE_WIDTH * size.width, 2.0),
         contrast=max(abs(contrast), 1.0),
-        sureness=size.sureness,
+        confidence=size.confidence,
     )
     first = samples.pyramids[0].at(1)
     if _is_masked(first):
@@ -239,7 +259,7 @@ def _guesses(
         yield replace(guess, foreground="change")
     drawn = replace(guess, contrast=DRAWN_CONTRAST, width=max(size.width, 2.0))
     yield replace(drawn, foreground="level and width")
-    # A single picture gets the network's worms in any case.
+    # For a single image, the network's worms are added later in any case.
     if len(samples.pyramids) > 1 and size.length > _LONGEST_SPECK:
         yield replace(drawn, foreground="network", reduction=reduction)
 
@@ -254,67 +274,69 @@ def _weights(references: list[_Reference]) -> np.ndarray:
     return np.concatenate([each.weight for each in references])
 
 
-def _try(guess: Optics, samples: Samples, references: list[_Reference], size: Size) -> _Trial:
-    """Fit a foreground's threshold and sizes to the reference worms, and see how many it shows."""
-    marked = [each.worms for each in references]
-    optics = replace(guess, floor=EDGE_SHARE * guess.contrast)
-    scenery = find_scenery(samples, marked, optics, size.reduction)
-    levels = [separate(each.pyramid, optics, scenery) for each in references]
-    detector, on_worms, beside = Detector(optics, scenery), [], []
+def _try_method(
+    guess: DetectionParams, samples: Samples, references: list[_Reference], size: Size
+) -> _Trial:
+    """Fit a method's threshold and sizes to the reference worms, and measure its recall."""
+    network_worms = [each.worms for each in references]
+    params = replace(guess, floor=EDGE_FRACTION * guess.contrast)
+    static = find_static_background(samples, network_worms, params, size.reduction)
+    levels = [segment(each.pyramid, params, static) for each in references]
+    detector, on_worms, beside = Detector(params, static), [], []
     for own, reference in zip(levels, references, strict=True):
-        detector.look(own)
-        trunks = reference.worms.enlarged(1 / optics.fine).midline[:, TRUNK]
+        detector.update_map(own)
+        trunks = reference.worms.enlarged(1 / params.fine).midline[:, TRUNK]
         along = np.sort(nearest_pixels(detector.map.image, trunks))
         on_worms.append(along[:, -6])  # About the upper quartile, since a body has pale parts.
         beside.append(_contrast_beside(reference.worms.only(reference.weight > 0), detector))
     weight = _weights(references)
     contrast = max(weighted_median(np.concatenate(on_worms), weight), 1.0)
-    optics = _with_floor(replace(optics, contrast=contrast), np.concatenate(beside))
+    params = _with_floor(replace(params, contrast=contrast), np.concatenate(beside))
 
-    detector, blobs, shown, alone = Detector(optics, scenery), [], [], []
+    detector, blobs, recovered, alone = Detector(params, static), [], [], []
     for own, reference in zip(levels, references, strict=True):
         objects = detector.measure(detector.components(own))
-        owner, is_shown, is_alone = _matched(reference.worms, objects, optics)
+        owner, is_shown, is_alone = _matched(reference.worms, objects, params)
         blobs.append(objects.blobs[owner[is_alone]])
-        shown.append(is_shown)
+        recovered.append(is_shown)
         alone.append(is_alone)
-    # What lies still may be a fibre, so worms that moved say best how worms look here.
-    trust = weight * np.concatenate([1 + 9 * each.moved for each in marked])
-    is_coiled = np.concatenate([each.touches_itself for each in marked])
+    # A still object may be a fibre, so worms that moved get more weight.
+    trust = weight * np.concatenate([1 + 9 * each.moved for each in network_worms])
+    is_coiled = np.concatenate([each.touches_itself for each in network_worms])
     sure = np.concatenate(alone)
-    optics = _with_looks_of(np.concatenate(blobs), trust[sure], is_coiled[sure], optics)
-    found = float(weight @ np.concatenate(shown))
-    worms = found * optics.sureness / len(references)
-    scenery = replace(scenery, marked_width=size.width)
-    return _Trial(optics, scenery, found / weight.sum(), worms, size.moved > 0.5)
+    params = _with_appearance_of(np.concatenate(blobs), trust[sure], is_coiled[sure], params)
+    found = float(weight @ np.concatenate(recovered))
+    worms = found * params.confidence / len(references)
+    static = replace(static, network_width=size.width)
+    return _Trial(params, static, found / weight.sum(), worms, size.moved > 0.5)
 
 
-def _with_floor(optics: Optics, beside: np.ndarray) -> Optics:
-    """Set the threshold above what the background shows `beside` the worms."""
-    beside = beside[(beside > BLIND) & (beside < 0.6 * optics.contrast)]
+def _with_floor(params: DetectionParams, beside: np.ndarray) -> DetectionParams:
+    """Set the threshold above the contrast of the background `beside` the worms."""
+    beside = beside[(beside > BLIND) & (beside < 0.6 * params.contrast)]
     middle, upper, high = np.percentile(np.append(beside, 0), [50, 84, 97])
     noise = float(upper - middle)
-    share = np.clip(
-        max(middle + 3.5 * noise, 1.3 * high) / optics.contrast, _LEAST_FLOOR, _MOST_FLOOR
+    fraction = np.clip(
+        max(middle + 3.5 * noise, 1.3 * high) / params.contrast, _MIN_FLOOR, _MAX_FLOOR
     )
-    return replace(optics, noise=noise, floor=float(share * optics.contrast))
+    return replace(params, noise=noise, floor=float(fraction * params.contrast))
 
 
-def _contrast_beside(worms: Marked, detector: Detector) -> np.ndarray:
-    optics, midline = detector.optics, worms.midline[:100]
-    away = 1.2 * optics.width + 2
+def _contrast_beside(worms: NetworkWorms, detector: Detector) -> np.ndarray:
+    params, midline = detector.params, worms.midline[:100]
+    away = 1.2 * params.width + 2
     points = sides(midline, np.full(midline.shape[:2], 2 * away))
     # On the inside of a bend, a point may land on the worm again.
     gaps = abs(as_complex(points)[..., None] - as_complex(midline[:, None, None, ::2])).min(axis=-1)
     return nearest_pixels(
-        detector.map.image, (points[gaps > 0.85 * away] + 0.5) / optics.fine - 0.5
+        detector.map.image, (points[gaps > 0.85 * away] + 0.5) / params.fine - 0.5
     )
 
 
 def _matched(
-    worms: Marked, found: Detections, optics: Optics
+    worms: NetworkWorms, found: Detections, params: DetectionParams
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each worm's blob, whether that shows it well, and whether it shows it alone."""
+    """Return each worm's blob, whether that recovers the worm, and whether it holds no other."""
     blobs, owners = found.blobs, found.owners_at(worms.midline[:, 3:-3])
     owner = np.sort(owners, axis=1)[:, owners.shape[1] // 2]
     is_whole = (owner >= 0) & ((owners == owner[:, None]).mean(axis=1) >= _WHOLE)
@@ -322,31 +344,85 @@ def _matched(
         return owner, is_whole, is_whole
     own, shapes = blobs[owner], shapes_of(blobs[owner])
     # Blur and the threshold widen every body by a pixel or two.
-    areas = 0.8 * worms.length * (worms.width + 1.5 * optics.fine) * np.minimum(2 * worms.score, 1)
+    areas = 0.8 * worms.length * (worms.width + 1.5 * params.fine) * np.minimum(2 * worms.score, 1)
     expected = np.bincount(owner[owner >= 0], areas[owner >= 0], len(blobs))[owner]
     is_whole &= own["area"] < _AREA_SLACK * expected
     is_alone, is_coiled = areas > 0.8 * expected, worms.touches_itself
-    is_traced = shapes.plain & (abs(shapes.length / worms.length - 1) < _LENGTH_SLACK)
+    is_traced = shapes.simple & (abs(shapes.length / worms.length - 1) < _LENGTH_SLACK)
     is_shown = is_whole & (is_traced | is_coiled | ~is_alone | own["at_edge"])
     return owner, is_shown, is_shown & is_alone & ~own["at_edge"]
 
 
-def _with_looks_of(
-    blobs: np.ndarray, weight: np.ndarray, is_coiled: np.ndarray, optics: Optics
-) -> Optics:
-    """Return `optics` with the size and looks of sure worms, as its foreground shows them."""
+def _with_appearance_of(
+    blobs: np.ndarray, weight: np.ndarray, is_coiled: np.ndarray, params: DetectionParams
+) -> DetectionParams:
+    """Return `params` with the size and appearance of the blobs of confident worms."""
     if not weight.any():
-        return optics
-    # The scenery was measured on these levels of the pyramid.
-    optics = replace(optics, reduction=optics.fine, coarse_reduction=optics.coarse)
+        return params
+    # The reductions are fixed, because the static background was measured at them.
+    params = replace(params, reduction=params.fine, coarse_reduction=params.coarse)
     shapes = shapes_of(blobs)
-    is_open = shapes.plain & ~is_coiled
+    is_open = shapes.simple & ~is_coiled
     if not (weight * is_open).any():  # Only the area of a coiled worm shows its length.
-        optics = replace(optics, width=optics.width / _OUTLINE_WIDTH + optics.fine)
-        length = optics.length * weighted_median(blobs["area"], weight) / optics.area
-        return replace(optics, length=length)
+        params = replace(params, width=params.width / _OUTLINE_WIDTH + params.fine)
+        length = params.length * weighted_median(blobs["area"], weight) / params.area
+        return replace(params, length=length)
     weight = weight * is_open
     length, width = (weighted_median(values, weight) for values in (shapes.length, shapes.width))
-    optics = replace(optics, length=length, width=width)
-    looks = appearance(blobs, optics).values()
-    return replace(optics, looks=tuple(weighted_median(values, weight) for values in looks))
+    params = replace(params, length=length, width=width)
+    features = appearance(blobs, params).values()
+    return replace(params, features=tuple(weighted_median(values, weight) for values in features))
+
+
+def find_static_background(
+    samples: Samples, network_worms: list[NetworkWorms], params: DetectionParams, finest: int
+) -> StaticBackground:
+    """Return the fixed parts of the image, such as rims and debris, but no resting worm.
+
+    `network_worms` are the detections in some samples, which were best at the reduction `finest`.
+    """
+    reduction = min(network_reduction(params.width, samples.pixels), finest)
+    reduction = params.fine if params.foreground == "network" else max(reduction, params.fine)
+    static = StaticBackground(usual=samples.usual(reduction), reduction=reduction)
+    if not samples.are_aligned or params.blanked or params.redraws_worms:
+        return static
+    # The quartile on the side opposite to the worms' grey level contains no passing worm.
+    images = [pyramid.at(params.fine) for pyramid in samples.pyramids]
+    plate = ranked(images, len(images) // 4, brightest_first=params.polarity == "dark")
+    levels = local_contrast(Pyramid(plate, params.fine), params)
+    resting = _resting_worms(network_worms, plate.shape, params)
+    if params.foreground == "change":
+        behind = cv2.resize(levels.background, plate.shape[::-1])
+        return replace(static, plate=np.where(resting, behind, plate))
+    detector = Detector(replace(params, floor=0.5 * params.floor))
+    detector.update_map(levels)
+    if not len(detector.map.active):
+        return static
+    fine = np.maximum(detector.map.image, 0)
+    fine[resting] = 0
+    fine[fine > params.floor] *= _OVERSHOOT
+    (rows, columns), ratio = levels.difference.shape, params.coarse // params.fine
+    coarse = levels.difference * ~resting[::ratio, ::ratio][:rows, :columns]
+    return replace(static, clutter=Clutter(fine, coarse))
+
+
+def without_resting_worms(samples: Samples) -> list[np.ndarray]:
+    """Return the samples with confident, still worms inpainted, so that differencing keeps them."""
+    images = [pyramid.at(1) for pyramid in samples.pyramids]
+    resting = np.zeros(images[0].shape, np.uint8)
+    for worms in samples.confident_and_still():
+        resting[worms.labels(resting.shape, margin=worms.width.max(initial=0) / 2) >= 0] = 1
+    if not resting.any():
+        return images
+    behind = cv2.inpaint(samples.median(1), resting, 3, cv2.INPAINT_NS)
+    return [np.where(resting, behind, image) for image in images]
+
+
+def _resting_worms(
+    network_worms: list[NetworkWorms], shape: tuple[int, ...], params: DetectionParams
+) -> np.ndarray:
+    visits = np.zeros(shape, np.uint8)
+    for each in network_worms:
+        worms = each.only(each.score > _MAY_BE_A_WORM).enlarged(1 / params.fine)
+        visits += worms.labels(shape, margin=0.8 * params.width / params.fine + 1) >= 0
+    return visits >= max(len(network_worms) / 2, 1)

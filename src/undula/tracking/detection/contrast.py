@@ -1,15 +1,15 @@
-"""A frame's contrast at full detail, computed only in the tiles around what was found."""
+"""A frame's contrast at the fine reduction, computed only in the tiles around objects."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from undula.posture.kernel import kernel, part
+from undula.posture.kernel import inlined, kernel
 from undula.tracking.detection.background import Levels
-from undula.tracking.detection.lettering import region_of
-from undula.tracking.detection.optics import Optics
-from undula.tracking.detection.runs import pixels_in, place_of
+from undula.tracking.detection.components import pixels_in, row_and_columns
+from undula.tracking.detection.lettering import fill_boxes
+from undula.tracking.detection.params import DetectionParams
 from undula.tracking.numerics import single, unsigned
 
 TILE = 8
@@ -21,11 +21,11 @@ BLIND = -1e6
 _ONE, _MARGIN = unsigned(1), unsigned(TILE)
 _BLIND_LIGHT = single(0.2)
 # Contrast is scaled for the local light within these limits, since noise is scaled with it.
-_LEAST_GAIN, _MOST_GAIN = single(0.75), single(2.5)
+_MIN_GAIN, _MAX_GAIN = single(0.75), single(2.5)
 
 
 class ContrastMap:
-    """A reusable map of how much each pixel stands out, positive for worms of either polarity.
+    """A reusable map of each pixel's contrast, which is positive for worms of either polarity.
 
     Attributes
     ----------
@@ -47,27 +47,28 @@ class ContrastMap:
         """The values without the margin."""
         return self.values[TILE : TILE + self.shape[0], TILE : TILE + self.shape[1]]
 
-    def update(self, levels: Levels, optics: Optics, clutter: "Clutter | None" = None) -> None:
+    def update(
+        self, levels: Levels, params: DetectionParams, clutter: "Clutter | None" = None
+    ) -> None:
         """Replace the contents with those of another frame."""
-        ratio, width = optics.coarse // optics.fine, optics.width / optics.fine
+        ratio, width = params.coarse // params.fine, params.width / params.fine
         difference, fixed = levels.difference, _NO_CLUTTER
         if clutter is not None:
             difference, fixed = cv2.subtract(difference, clutter.coarse), clutter.fine
         light, values = float(levels.light), self.values
         # Reduction and smoothing lower a thin object's contrast.
-        least, margin, blur = 0.8 * optics.floor, int(0.9 * width) + 2, min(0.25, 0.05 * width)
+        least, margin, blur = 0.8 * params.floor, int(0.9 * width) + 2, min(0.25, 0.05 * width)
         _clear(self.active, values)
         self.active = _active_runs(
             difference, levels.background, light, least, ratio, margin, *self.shape
         )
         _fill(levels.fine, levels.background, fixed, light, ratio, blur, self.active, values)
-        for box in optics.lettering:
-            self.image[region_of(box, optics.fine)] = BLIND
+        fill_boxes(self.image, params.lettering, params.fine, BLIND)
 
 
 @dataclass(frozen=True, eq=False)
 class Clutter:
-    """The contrast of whatever is fixed in the picture and is no worm, to be subtracted."""
+    """The contrast of fixed objects other than worms, which is subtracted from every frame."""
 
     fine: np.ndarray
     coarse: np.ndarray
@@ -76,9 +77,9 @@ class Clutter:
 _NO_CLUTTER = np.zeros((0, 0), np.float32)
 
 
-@part
+@inlined
 def _gain(light: float, background: float) -> float:
-    return min(max(light / (background + single(1e-3)), _LEAST_GAIN), _MOST_GAIN)
+    return min(max(light / (background + single(1e-3)), _MIN_GAIN), _MAX_GAIN)
 
 
 @kernel
@@ -93,9 +94,9 @@ def _active_runs(
     columns: int,
 ) -> np.ndarray:
     """Return the tiles within `margin` of where the coarse image stands out by `least`."""
-    # A last column stays empty, and so ends each row's runs.
+    # An extra empty column ends the runs of each row.
     wanted = np.zeros((-(-rows // TILE), -(-columns // TILE) + 1), np.bool_)
-    surely_too_faint = np.uint16(min(least / (_MOST_GAIN if light else 1.0), 65535))
+    surely_too_faint = np.uint16(min(least / (_MAX_GAIN if light else 1.0), 65535))
     for row in range(difference.shape[0]):
         line, strongest = difference[row], np.uint16(0)
         for column in range(len(line)):
@@ -139,14 +140,14 @@ def _clear(runs: np.ndarray, values: np.ndarray) -> None:
             flat[pixel] = 0
 
 
-@part
+@inlined
 def _between(fine: int, ratio: int, size: int) -> tuple[int, int, float]:
-    """Return the coarse pixels on both sides of a fine one, and the share of the second."""
-    place = min(max((fine + 0.5) / ratio - 0.5, 0.0), size - 1)
-    return int(place), min(int(place) + 1, size - 1), single(place - int(place))
+    """Return the coarse pixels on both sides of a fine one, and the fraction of the second."""
+    position = min(max((fine + 0.5) / ratio - 0.5, 0.0), size - 1)
+    return int(position), min(int(position) + 1, size - 1), single(position - int(position))
 
 
-@part
+@inlined
 def _blurred(
     image: np.ndarray, ys: tuple[int, int, int], xs: tuple[int, int, int], blur: float
 ) -> float:
@@ -157,7 +158,7 @@ def _blurred(
     return blur * around + keep * keep * single(image[y, x])
 
 
-@part
+@inlined
 def _contrast(shade: float, behind: float, light: float) -> float:
     value = (behind - shade) * _gain(light, behind) if light else shade - behind
     return single(BLIND) if behind < _BLIND_LIGHT * light else value
@@ -170,21 +171,21 @@ def _fill(
     clutter: np.ndarray,
     light_level: float,
     ratio: int,
-    blur_share: float,
+    blur_fraction: float,
     runs: np.ndarray,
     values: np.ndarray,
 ) -> None:
     rows, columns = image.shape
-    light, blur, last = single(light_level), single(blur_share), unsigned(columns - 1)
-    cells, shares = np.empty((columns, 2), np.uint32), np.empty(columns, np.float32)
+    light, blur, last = single(light_level), single(blur_fraction), unsigned(columns - 1)
+    cells, fractions = np.empty((columns, 2), np.uint32), np.empty(columns, np.float32)
     for column in range(columns):
-        cells[column, 0], cells[column, 1], shares[column] = _between(
+        cells[column, 0], cells[column, 1], fractions[column] = _between(
             column, ratio, background.shape[1]
         )
     # The rows of the background that one row of tiles needs, at the full width.
     wide = np.empty((TILE + 2, columns), np.float32)
     for i in range(len(runs)):
-        top, left, right = place_of(runs[i], values.shape[1])
+        top, left, right = row_and_columns(runs[i], values.shape[1])
         if top % TILE:  # A tile's first run stands for all its rows.
             continue
         top, start, stop = top - TILE, unsigned(left - TILE), unsigned(right - TILE)
@@ -194,24 +195,23 @@ def _fill(
             for x in range(start, stop):
                 first = single(background[coarse, cells[x, 0]])
                 second = single(background[coarse, cells[x, 1]])
-                wide[own, x] = first + shares[x] * (second - first)
+                wide[own, x] = first + fractions[x] * (second - first)
         for y in range(top, bottom):
-            upper, lower, share = _between(y, ratio, len(background))
+            upper, lower, fraction = _between(y, ratio, len(background))
             above, below = unsigned(upper - highest), unsigned(lower - highest)
             ys = unsigned(max(y - 1, 0)), unsigned(y), unsigned(min(y + 1, rows - 1))
             out = ys[1] + _MARGIN
-            # The picture's first and last columns are done apart, so that this loop vectorises.
+            # The image's first and last columns are done apart, so that this loop vectorises.
             for x in range(max(start, _ONE), min(stop, last)):
                 shade = _blurred(image, ys, (x - _ONE, x, x + _ONE), blur)
-                behind = wide[above, x] + share * (wide[below, x] - wide[above, x])
+                behind = wide[above, x] + fraction * (wide[below, x] - wide[above, x])
                 values[out, x + _MARGIN] = _contrast(shade, behind, light)
             for end in range(2):
                 x = last * unsigned(end)
                 if start <= x < stop:
                     xs = max(x, _ONE) - _ONE, x, min(x + _ONE, last)
-                    behind = wide[above, x] + share * (wide[below, x] - wide[above, x])
-                    values[out, x + _MARGIN] = _contrast(
-                        _blurred(image, ys, xs, blur), behind, light
-                    )
+                    behind = wide[above, x] + fraction * (wide[below, x] - wide[above, x])
+                    shade = _blurred(image, ys, xs, blur)
+                    values[out, x + _MARGIN] = _contrast(shade, behind, light)
             for x in range(start, stop if len(clutter) else start):
                 values[out, x + _MARGIN] -= clutter[ys[1], x]

@@ -1,4 +1,4 @@
-"""From one frame to its measured objects."""
+"""Detect and measure the blobs of one frame."""
 
 from typing import NamedTuple
 
@@ -7,20 +7,24 @@ import numpy as np
 from undula.posture.kernel import kernel
 from undula.tracking.detection.background import Levels, Pyramid
 from undula.tracking.detection.blobs import BLOB
-from undula.tracking.detection.components import AREA, START, STOP, Components, find_components
+from undula.tracking.detection.classifier import appearance, in_context, log_odds, probability
+from undula.tracking.detection.components import (
+    AREA,
+    START,
+    STOP,
+    Components,
+    find_components,
+    row_and_columns,
+)
 from undula.tracking.detection.contrast import TILE, ContrastMap
-from undula.tracking.detection.cutouts import Cutouts, cut_out, fill_holes, in_frame
-from undula.tracking.detection.foregrounds import NO_SCENERY, Scenery, separate
-from undula.tracking.detection.judge import appearance, in_context, log_odds, probability
-from undula.tracking.detection.optics import Optics
-from undula.tracking.detection.patches import pack_patches
-from undula.tracking.detection.runs import place_of
-from undula.tracking.detection.silhouettes import measure_silhouettes
-from undula.tracking.detection.surroundings import measure_surroundings
+from undula.tracking.detection.cutouts import Cutouts, cut_out, fill_holes, in_frame, pack_patches
+from undula.tracking.detection.params import DetectionParams
+from undula.tracking.detection.segmentation import NO_BACKGROUND, StaticBackground, segment
+from undula.tracking.detection.silhouettes import measure_silhouettes, measure_surroundings
 from undula.tracking.detection.tracing import trace_midlines
 
 SMALLEST_AREA = 0.08
-"""Objects below this share of a typical worm's area are specks, and are not measured."""
+"""Objects below this fraction of a typical worm's area are specks, and are not measured."""
 
 LARGEST_SIDE = 6
 """Objects that span more worm lengths than this get only a centre and an area."""
@@ -29,7 +33,7 @@ _NO_PATCHES = np.empty(0, np.uint8)
 
 
 class Detections(NamedTuple):
-    """The objects of one frame.
+    """The blobs of one frame.
 
     Attributes
     ----------
@@ -50,7 +54,7 @@ class Detections(NamedTuple):
     def points(self, *, every: int = 1, each: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Return (x, y) in the frame of one in `every` pixels, and the blob that it is part of.
 
-        With `each`, there are that many of every blob.
+        If `each` is given, every blob gets that number of points instead.
         """
         return _spread_points(self.components, self.stride, self.scale, every, each)
 
@@ -86,59 +90,59 @@ def _spread_points(
             pixel = int((i + 0.5) * step)
             while run + 1 < spans[owner, STOP] and pixel - passed >= runs[run, 1] - runs[run, 0]:
                 run, passed = run + 1, passed + runs[run, 1] - runs[run, 0]
-            row, left, _ = place_of(runs[run], stride)
+            row, left, _ = row_and_columns(runs[run], stride)
             points[done, 0] = in_frame(left + pixel - passed, scale)
             points[done, 1], owners[done], done = in_frame(row, scale), owner, done + 1
     return points, owners
 
 
 class Detector:
-    """Finds objects on a reduced image, and measures each in its own region at full detail.
+    """Finds blobs in a coarse image, and measures each at the fine reduction.
 
-    It needs no other frame, so recorded and live video share it, with any foreground.
+    It needs no other frame, so it serves both recorded and live video.
     """
 
-    def __init__(self, optics: Optics, scenery: Scenery = NO_SCENERY) -> None:
-        self.optics, self.scenery = optics, scenery
+    def __init__(self, params: DetectionParams, static: StaticBackground = NO_BACKGROUND) -> None:
+        self.params, self.static = params, static
         self.map, self._image = ContrastMap((0, 0)), np.empty((0, 0), np.uint8)
 
     def detect(self, pyramid: Pyramid, *, patches: bool = False) -> Detections:
         """Return the objects of a frame."""
-        levels = separate(pyramid, self.optics, self.scenery)
+        levels = segment(pyramid, self.params, self.static)
         return self.measure(self.components(levels), patches=patches)
 
     def scores(self, blobs: np.ndarray) -> np.ndarray:
-        """Return the probability that each object is a worm or holds one, by its looks alone."""
-        return probability(log_odds(in_context(appearance(blobs, self.optics), self.optics)))
+        """Return the probability that each blob is or contains a worm, by appearance alone."""
+        return probability(log_odds(in_context(appearance(blobs, self.params), self.params)))
 
     def components(self, levels: Levels) -> Components:
         """Return a frame's objects, without measuring them."""
-        self.look(levels)
-        optics, values, active = self.optics, self.map.values, self.map.active
-        floor, ceiling = float(optics.floor), float(max(optics.floor, 0.55 * optics.contrast))
-        least = max(int(SMALLEST_AREA * optics.area / optics.fine**2), 4)
+        self.update_map(levels)
+        params, values, active = self.params, self.map.values, self.map.active
+        floor, ceiling = float(params.floor), float(max(params.floor, 0.55 * params.contrast))
+        least = max(int(SMALLEST_AREA * params.area / params.fine**2), 4)
         return Components(*find_components(values, active, floor, ceiling, least))
 
-    def look(self, levels: Levels) -> None:
+    def update_map(self, levels: Levels) -> None:
         """Fill the contrast map from a frame."""
-        self._image, shape, clutter = levels.fine, levels.fine.shape, self.scenery.clutter
+        self._image, shape, clutter = levels.fine, levels.fine.shape, self.static.clutter
         if shape != self.map.shape:
             self.map = ContrastMap(shape)
         fits = clutter is not None and clutter.fine.shape == shape
-        self.map.update(levels, self.optics, clutter if fits else None)
+        self.map.update(levels, self.params, clutter if fits else None)
 
     def measure(self, found: Components, *, patches: bool = False) -> Detections:
         """Measure components of the contrast map, and pack their `patches` if asked."""
-        optics, scale, values = self.optics, float(self.optics.fine), self.map.values
-        blobs, packed, step = np.zeros(len(found.spans), BLOB), _NO_PATCHES, optics.patch_step
-        margin, largest = int((optics.width + 3 * step) / scale), LARGEST_SIDE * optics.length
-        pictures = cut_out(values, found, margin, largest / scale, scale, blobs)
-        cutouts = Cutouts(*pictures, found.shades, scale)
+        params, scale, values = self.params, float(self.params.fine), self.map.values
+        blobs, packed, step = np.zeros(len(found.spans), BLOB), _NO_PATCHES, params.patch_step
+        margin, largest = int((params.width + 3 * step) / scale), LARGEST_SIDE * params.length
+        crops = cut_out(values, found, margin, largest / scale, scale, blobs)
+        cutouts = Cutouts(*crops, found.shades, scale)
         if patches:
-            packed = pack_patches(cutouts, step / scale, float(optics.contrast), blobs)
+            packed = pack_patches(cutouts, step / scale, float(params.contrast), blobs)
         fill_holes(cutouts, blobs)
         measure_silhouettes(cutouts, blobs)
-        sparse_from = 400.0 if optics.width > 7 * scale else np.inf
-        trace_midlines(cutouts, float(optics.noise), sparse_from, blobs)
+        sparse_from = 400.0 if params.width > 7 * scale else np.inf
+        trace_midlines(cutouts, float(params.noise), sparse_from, blobs)
         measure_surroundings(self._image, scale, blobs)
         return Detections(blobs, packed, found, values.shape[1], scale)

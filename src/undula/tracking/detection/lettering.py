@@ -1,4 +1,4 @@
-"""Captions and clocks that are burnt into the picture."""
+"""Captions and clocks that are burnt into the image."""
 
 import cv2
 import numpy as np
@@ -6,9 +6,9 @@ import numpy as np
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels of the frame."""
 
-_LEAST_LETTERS = 4
-_LEAST_HEIGHT = 5
-_MOST_SHAPES = 3000
+_MIN_LETTERS = 4
+_MIN_HEIGHT = 5
+_MAX_SHAPES = 3000
 
 
 def find_lettering(image: np.ndarray) -> tuple[Box, ...]:
@@ -16,25 +16,25 @@ def find_lettering(image: np.ndarray) -> tuple[Box, ...]:
     darkest, brightest, _, _ = cv2.minMaxLoc(image)
     boxes = []
     for extreme, side in ((brightest, np.greater), (darkest, np.less)):
-        for share in (0.35, 0.1):
-            mask = side(image, round(extreme + share * (darkest + brightest - 2 * extreme))).view(
-                np.uint8
-            )
+        for fraction in (0.35, 0.1):
+            level = round(extreme + fraction * (darkest + brightest - 2 * extreme))
+            mask = side(image, level).view(np.uint8)
             if cv2.countNonZero(mask) < 0.2 * mask.size:
                 boxes += _rows_of_letters(mask)
                 break
     return tuple(boxes)
 
 
-def region_of(box: Box, reduction: int) -> tuple[slice, slice]:
-    """Return the rows and columns of a box in a reduced image."""
-    left, top, right, bottom = (corner // reduction for corner in box)
-    return slice(top, bottom + 1), slice(left, right + 1)
+def fill_boxes(image: np.ndarray, boxes: tuple[Box, ...], reduction: int, value: float) -> None:
+    """Set the pixels of `boxes` to `value`, in an image that is reduced by `reduction`."""
+    for box in boxes:
+        left, top, right, bottom = (corner // reduction for corner in box)
+        image[top : bottom + 1, left : right + 1] = value
 
 
 def _rows_of_letters(mask: np.ndarray) -> list[Box]:
     outlines = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    # An outer outline runs the other way round than that of a hole.
+    # Outer contours have the opposite orientation to those of holes.
     shapes = [
         cv2.boundingRect(each)
         for each in outlines
@@ -42,23 +42,20 @@ def _rows_of_letters(mask: np.ndarray) -> list[Box]:
     ]
     left, top, width, height = np.array(shapes, np.int32).reshape(-1, 4).T
     letters = np.flatnonzero(
-        (height >= _LEAST_HEIGHT) & (height < len(mask) / 6) & (width < 2 * height)
+        (height >= _MIN_HEIGHT) & (height < len(mask) / 6) & (width < 2 * height)
     )
-    if not _LEAST_LETTERS <= len(letters) <= _MOST_SHAPES:
+    if not _MIN_LETTERS <= len(letters) <= _MAX_SHAPES:
         return []
     left, right, top, height = left[letters], (left + width)[letters], top[letters], height[letters]
     boxes, done = [], np.zeros(len(letters), bool)
     for letter in range(len(letters)):
         size, slack = height[letter], height[letter] // 14
-        level = (abs(top - top[letter]) <= slack) & (
-            abs(top + height - top[letter] - size) <= slack
-        )
-        close = level & (abs(left - left[letter]) < 4 * size)
-        if (
-            done[letter]
-            or close.sum() < _LEAST_LETTERS
-            or not 0.3 < np.median((right - left)[close]) / size <= 1
-        ):
+        same_top = abs(top - top[letter]) <= slack
+        same_bottom = abs(top + height - top[letter] - size) <= slack
+        close = same_top & same_bottom & (abs(left - left[letter]) < 4 * size)
+        if done[letter] or close.sum() < _MIN_LETTERS:
+            continue
+        if not 0.3 < np.median((right - left)[close]) / size <= 1:
             continue
         start, stop = left[close].min(), right[close].max()
         in_row = (top > top[letter] - size / 2) & (top + height < top[letter] + 1.5 * size)
@@ -71,11 +68,7 @@ def _rows_of_letters(mask: np.ndarray) -> list[Box]:
             close |= more
             start, stop = left[close].min(), right[close].max()
         done |= close
-        corners = (
-            start - 1.5 * size,
-            top[letter] - size / 2,
-            stop + 1.5 * size,
-            top[letter] + 1.5 * size,
-        )
-        boxes.append(tuple(max(int(corner), 0) for corner in corners))
-    return boxes  # type: ignore[return-value]
+        x0, x1 = max(int(start - 1.5 * size), 0), int(stop + 1.5 * size)
+        y0, y1 = max(int(top[letter] - size / 2), 0), int(top[letter] + 1.5 * size)
+        boxes.append((x0, y0, x1, y1))
+    return boxes

@@ -1,4 +1,4 @@
-"""The small U-Net that marks worms on any background. ``scripts/train_network.py`` trains it."""
+"""A small U-Net that segments worms on any background. ``scripts/train_network.py`` trains it."""
 
 import threading
 from pathlib import Path
@@ -10,16 +10,16 @@ import numpy as np
 WEIGHTS = Path(__file__).with_name("network.onnx")
 
 BODY_LEVEL = 0.75
-"""The value of `Maps.body` in the middle of a sure worm. Where two overlap, it rises to 1."""
+"""The value of `Maps.body` in the middle of a confident worm. Where two overlap, it rises to 1."""
 
 DIRECTIONS = 6
 """The number of directions, evenly spread over 180 degrees, in `Maps.direction`."""
 
 # The sides of the network's input must be multiples of this.
 _MULTIPLE = 32
-# The neighbourhood by which a pixel is normalised: its spread, and the reduction to compute it at.
+# The Gaussian neighbourhood for local normalisation: its sigma, and the reduction to compute it at.
 _NEIGHBOURHOOD_PX, _REDUCTION = 12, 4
-# Larger pictures are done in tiles, which bounds the memory. Each is read with a margin, so that
+# Larger images are done in tiles, which bounds the memory. Each is read with a margin, so that
 # worms at its edge are seen in their surroundings.
 _TILE, _MARGIN = 768, 64
 
@@ -27,7 +27,7 @@ _threads = threading.local()
 
 
 class Maps(NamedTuple):
-    """What the network says of each pixel.
+    """The network's output maps.
 
     Attributes
     ----------
@@ -48,12 +48,12 @@ class Maps(NamedTuple):
 def network_input(image: np.ndarray, background: np.ndarray | None = None) -> np.ndarray:
     """Return (4, rows, columns) float32 values from -4 to 4 that do not depend on the exposure.
 
-    They are the picture's detail relative to the detail nearby and to the light, and its change
-    from the `background` relative to the change nearby and to the detail.
+    The channels are the image's detail, divided by the local spread and by the local brightness,
+    and its difference from the `background`, divided by its own local spread and by the detail's.
     """
-    picture = image.astype(np.float32)
-    light = _nearby(picture)
-    detail, least = picture - light, 0.5 + (0.004 * light) ** 2
+    grey = image.astype(np.float32)
+    light = _nearby(grey)
+    detail, least = grey - light, 0.5 + (0.004 * light) ** 2
     spread = cv2.sqrt(_nearby(detail * detail) + least)
     channels = np.zeros((4, *image.shape), np.float32)
     channels[0] = detail / spread
@@ -61,7 +61,7 @@ def network_input(image: np.ndarray, background: np.ndarray | None = None) -> np
     channels[1] = 3 * relative / (abs(relative) + 0.2)
     if background is not None:
         usual = background.astype(np.float32)
-        change = picture - usual * (light + 1) / (_nearby(usual) + 1)
+        change = grey - usual * (light + 1) / (_nearby(usual) + 1)
         channels[2] = change / cv2.sqrt(_nearby(change * change) + least)
         channels[3] = change / spread
     # Dividing by the local spread leaves a thin worm on bare agar at up to about ten.
@@ -78,19 +78,19 @@ def _nearby(values: np.ndarray) -> np.ndarray:
 
 
 def run_network(image: np.ndarray, background: np.ndarray | None = None) -> Maps:
-    """Mark the worms of an image in which they are about 1.5 to 9 pixels wide.
+    """Run the network on an image in which worms are about 1.5 to 9 pixels wide.
 
     `background` is what the same view usually shows, if the camera is fixed.
     """
     rows, columns = image.shape
     outputs = _outputs(network_input(image, background))
-    shares = outputs[:-1]
-    for logits in shares:  # One at a time, to spare the memory of a large picture.
+    fractions = outputs[:-1]
+    for logits in fractions:  # One at a time, to limit the memory of a large image.
         logits[:] = 1 / (1 + np.exp(-logits.clip(-20, 20)))
-    # The first two maps come as the four pixels of each square of 2 × 2.
-    squares = shares[:8].reshape(2, 2, 2, *shares.shape[1:]).transpose(0, 3, 1, 4, 2)
-    body, centre = squares.reshape(2, 2 * shares.shape[1], -1)[:, :rows, :columns].copy()
-    return Maps(body, centre, shares[8:-1], shares[-1], np.exp(outputs[-1].clip(-1, 3)))
+    # The first two maps have four channels each, one per pixel of a 2 × 2 block.
+    squares = fractions[:8].reshape(2, 2, 2, *fractions.shape[1:]).transpose(0, 3, 1, 4, 2)
+    body, centre = squares.reshape(2, 2 * fractions.shape[1], -1)[:, :rows, :columns].copy()
+    return Maps(body, centre, fractions[8:-1], fractions[-1], np.exp(outputs[-1].clip(-1, 3)))
 
 
 def _outputs(channels: np.ndarray) -> np.ndarray:
@@ -109,7 +109,7 @@ def _outputs(channels: np.ndarray) -> np.ndarray:
 
 
 def _tiles(size: int) -> list[tuple[slice, slice, slice]]:
-    """Return what each tile reads, and what is kept of its output: in the whole, and in itself."""
+    """Return three slices per tile: its input, and its kept output in the map and in the tile."""
     count = -(-size // _TILE)
     step = -(-size // (count * _MULTIPLE)) * _MULTIPLE
     side, tiles = min(step + 2 * _MARGIN, size), []

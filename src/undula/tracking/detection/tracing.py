@@ -1,7 +1,7 @@
-"""The midline of an object that does not touch itself, to a fraction of a pixel.
+"""Trace the midline of a blob that does not touch itself, with sub-pixel accuracy.
 
-Pixels are ordered by their distance, inside the object, from its two farthest ends. That rough
-line is centred between the edges and then drawn out along the ridge to the tips.
+Pixels are ordered by their geodesic distance from the blob's two farthest ends. The resulting rough
+line is centred between the edges, and then extended along the ridge to the tips.
 """
 
 import math
@@ -9,26 +9,24 @@ import math
 import numpy as np
 
 from undula.model.track import POINTS
-from undula.posture.kernel import kernel, part
+from undula.posture.kernel import inlined, kernel
 from undula.posture.polyline import arc_length, resample_into
-from undula.tracking.detection.cutouts import Cutouts, picture_of
-from undula.tracking.detection.runs import area_of, place_of
+from undula.tracking.detection.blobs import SHADE, WIDTH, X, Y
+from undula.tracking.detection.components import area_of, row_and_columns
+from undula.tracking.detection.cutouts import Cutouts, crop_of
 from undula.tracking.numerics import direction, sample, signed, smooth_curve, unsigned
-
-X, Y, WIDTH, SHADE = range(4)
-"""Columns of a trace."""
 
 # Further columns of a ray, after its start.
 _DX, _DY, _LEVEL, _LAST, _REACHED = range(2, 7)
 _STRAIGHT, _DIAGONAL = 5, 7
 _FAR = 1 << 30
 _STEP = 0.5
-_SKETCHED = POINTS // 2 + 1
+_ROUGH_POINTS = POINTS // 2 + 1
 
 
-@part
+@inlined
 def _spread(distance: np.ndarray, stride: int, cells: np.ndarray, origin: int) -> int:
-    """Fill `distance` from `origin` through `cells` and return the farthest of them."""
+    """Fill `distance` with the geodesic distance from `origin`, and return the farthest cell."""
     for i in range(len(cells)):
         distance[cells[i]] = _FAR
     distance[origin] = 0
@@ -44,7 +42,7 @@ def _spread(distance: np.ndarray, stride: int, cells: np.ndarray, origin: int) -
                     other = np.uint32(cell + down * stride + across)
                     there = here + (_DIAGONAL if down and across else _STRAIGHT)
                     before = distance[other]
-                    # Passing on a small gain is not worth a second visit.
+                    # A cell is queued again only if its distance fell by more than one step.
                     queue[unsigned(tail)], distance[other] = other, min(there, before)
                     tail += there + _STRAIGHT < before
     farthest, longest = origin, 0
@@ -54,13 +52,13 @@ def _spread(distance: np.ndarray, stride: int, cells: np.ndarray, origin: int) -
     return farthest
 
 
-@part
+@inlined
 def _rough_line(image: np.ndarray, runs: np.ndarray, area: int, halved: int) -> np.ndarray:
     """Return a line through the object, from its pixels or, if `halved` is 1, a quarter of them."""
     stride, count, end, darkest = (image.shape[1] >> halved) + 1, 0, 0, 0.0
     cells, spots = np.empty(area, np.uint32), np.empty((area, 3), np.float32)
     for i in range(len(runs)):
-        row, left, right = place_of(runs[i], image.shape[1])
+        row, left, right = row_and_columns(runs[i], image.shape[1])
         if row & halved:
             continue
         for column in range((left + halved) >> halved, (right + halved) >> halved):
@@ -74,9 +72,9 @@ def _rough_line(image: np.ndarray, runs: np.ndarray, area: int, halved: int) -> 
     distances = np.zeros((2, stride * ((len(image) >> halved) + 1)), np.int32)
     # The farthest pixel from anywhere is one end, and the farthest from that is the other.
     span = 0.0
-    for sweep in range(3):
-        end = _spread(distances[sweep % 2], stride, cells[:count], end)
-        span = distances[1, end] + 1.0 if sweep == 1 else span
+    for attempt in range(3):
+        end = _spread(distances[attempt % 2], stride, cells[:count], end)
+        span = distances[1, end] + 1.0 if attempt == 1 else span
     length = span * (1 + halved) / _STRAIGHT
     bins = min(max(int(length / max(1.5, 0.5 * area / length)), 3), POINTS)
     sums = np.zeros((bins, 3))
@@ -96,11 +94,11 @@ def _rough_line(image: np.ndarray, runs: np.ndarray, area: int, halved: int) -> 
     return line[:count]
 
 
-@part
+@inlined
 def _walk_rays(image: np.ndarray, rays: np.ndarray, limit: float) -> None:
-    """Note in each ray how far it goes until the image falls below its level, at most `limit`.
+    """Store in each ray the distance at which the image falls below its level, at most `limit`.
 
-    All rays take each step together, which spares the processor a guess at where each one ends.
+    All rays advance together, which avoids a mispredicted branch at the end of each.
     """
     step, travelled = max(_STEP, limit / 10), 0.0
     going, count = np.empty(len(rays), np.uint32), 0
@@ -113,8 +111,8 @@ def _walk_rays(image: np.ndarray, rays: np.ndarray, limit: float) -> None:
             ray = going[i]
             x, y = rays[ray, X] + ahead * rays[ray, _DX], rays[ray, Y] + ahead * rays[ray, _DY]
             value, before, level = sample(image, x, y), rays[ray, _LAST], rays[ray, _LEVEL]
-            share = (before - level) / (before - min(value, level) + 1e-12)
-            rays[ray, _REACHED], rays[ray, _LAST] = travelled + step * share, value
+            fraction = (before - level) / (before - min(value, level) + 1e-12)
+            rays[ray, _REACHED], rays[ray, _LAST] = travelled + step * fraction, value
             going[unsigned(still)] = ray
             still += value >= level
         count, travelled = still, ahead
@@ -122,7 +120,7 @@ def _walk_rays(image: np.ndarray, rays: np.ndarray, limit: float) -> None:
         rays[going[i], _REACHED] = limit
 
 
-@part
+@inlined
 def _centre(
     image: np.ndarray,
     line: np.ndarray,
@@ -143,7 +141,7 @@ def _centre(
     limit, span = 1.2 * width + 1.5, max(int(reach), 1)
     for i in range(count):
         (dx, dy), shade = direction(line, i - span, i + span), trace[i, SHADE]
-        # A pale end has its edges lower down; were they cut like the trunk's, it would seem thin.
+        # A pale end needs a lower threshold than the trunk, or it would seem too thin.
         cut = min(max(level * shade / trunk, 0.45 * level), level, 0.6 * shade)
         for side in range(2):
             ray, sign = 2 * i + side, 1 - 2 * side
@@ -164,8 +162,8 @@ def _centre(
     resample_into(moved, out)
 
 
-@part
-def _draw_out(
+@inlined
+def _extend_tip(
     image: np.ndarray, line: np.ndarray, level: float, noise: float, width: float
 ) -> np.ndarray:
     """Return `line` reversed, with its last stretch replaced by a walk along the ridge."""
@@ -175,8 +173,8 @@ def _draw_out(
     dx, dy = direction(line, last - max(int(max(0.6 * width, 1.5) / spacing), 1), last)
     before = sample(image, x, y)
     # Blur takes more from the tips of a worm that is only a few pixels wide.
-    share = min(max(0.1 + 0.04 * width, 0.3), 0.45)
-    stop = min(max(share * max(before, level), 2.5 * noise), level)
+    fraction = min(max(0.1 + 0.04 * width, 0.3), 0.45)
+    stop = min(max(fraction * max(before, level), 2.5 * noise), level)
     steps = int((2 * width + 3) / _STEP)
     walk = np.empty((steps + last + 1, 2))
     count, inside, side = 0, 0, max(0.25 * width, 0.8)
@@ -199,7 +197,7 @@ def _draw_out(
         before = value
         if value >= level:
             inside = count
-    # A ridge that does not fade is a track in the agar, not a tail.
+    # A ridge that does not fade is a trail in the agar, not a tail.
     if before >= stop:
         count = inside
     for i in range(last + 1):
@@ -209,27 +207,28 @@ def _draw_out(
 
 @kernel
 def trace_midlines(cutouts: Cutouts, noise: float, sparse_from: float, blobs: np.ndarray) -> None:
-    """Set the `trace` of each blob; to NaN for a mere dot.
+    """Set the `trace` of each blob. It is NaN for a blob under two pixels long.
 
-    An object of more than `sparse_from` pixels is wide enough to be surveyed on every second one.
+    A blob of more than `sparse_from` pixels is subsampled by two for the rough line.
     """
     trace, line, scale = np.zeros((POINTS, 4)), np.zeros((POINTS, 2)), cutouts.scale
     for index in range(len(blobs)):
-        image, runs, level = picture_of(cutouts, index)
+        image, runs, level = crop_of(cutouts, index)
         area, blob = area_of(runs), blobs[index]
         rough = _rough_line(image, runs, area, signed(area > sparse_from))
         length = arc_length(rough)
         if length >= 2:
             width = min(1.15 * area / length, length)
             # Half the points suffice until the tips are known.
-            resample_into(rough, line[:_SKETCHED])
-            # Centre twice, draw out each tip, and centre again. As a loop, each is compiled once.
+            resample_into(rough, line[:_ROUGH_POINTS])
+            # Centre twice, extend each tip, and centre again. In a loop, each function is inlined
+            # once.
             for step in range(5):
                 if 2 <= step < 4:
-                    resample_into(_draw_out(image, line, level, noise, width), line)
+                    resample_into(_extend_tip(image, line, level, noise, width), line)
                 else:
-                    given = _SKETCHED if step < 2 else POINTS
-                    wanted = _SKETCHED if step < 1 else POINTS
+                    given = _ROUGH_POINTS if step < 2 else POINTS
+                    wanted = _ROUGH_POINTS if step < 1 else POINTS
                     _centre(image, line[:given], level, width, trace, line[:wanted])
         known = 1.0 if length >= 2 else np.nan
         for i in range(POINTS):

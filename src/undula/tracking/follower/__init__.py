@@ -1,1 +1,1 @@
-"""One worm under a camera that follows it."""
+"""Live tracking of one worm, under a camera that follows it."""

@@ -1,7 +1,7 @@
-"""Where one worm lies within a group, judged from the frame before and no later one.
+"""Follow one worm within a group, using only the previous frame.
 
-A crawling body slides along itself. So its old midline is pushed sideways into the group's
-silhouette, and then lengthways, away from whichever end has left bare agar behind.
+A crawling body slides along itself. So the previous midline is moved sideways into the group's
+silhouette, and then lengthways, away from the end that now lies on bare agar.
 """
 
 import cv2
@@ -10,11 +10,11 @@ import numpy as np
 from undula.model.track import POINTS
 from undula.posture.polyline import arc_length, resample
 
-# Tips are too thin to show in a silhouette, so this share of the length is left off each.
+# Tips are too thin to show in a silhouette, so this fraction of the length is left off each.
 _TIP = 0.04
-# In body widths: how far the silhouette is searched, and what an end may have beyond it.
+# In body widths: how far the silhouette is searched, and how far it may extend beyond a tip.
 _REACH, _SPARE = 1.6, 0.5
-_LEAST_COVERED = 0.7
+_MIN_COVERED = 0.7
 _PROBES = np.linspace(-_REACH, _REACH, 33)
 
 
@@ -28,7 +28,7 @@ def slide(
 ) -> tuple[np.ndarray, float] | None:
     """Return a midline (49, 2) in the next frame, and how far it slid towards its first end.
 
-    None means that too much of it lies on bare agar: it has taken a wrong turning.
+    None means that too much of the midline lies on bare agar, so the worm was lost.
 
     Parameters
     ----------
@@ -39,14 +39,14 @@ def slide(
     """
     corner, width = pixels.min(axis=0) - scale, float(widths.max())
     columns, rows = np.rint((pixels - corner) / scale).astype(int).T
-    ink = np.zeros((rows.max() + 2, columns.max() + 2), np.float32)
-    ink[rows, columns] = 1
+    mask = np.zeros((rows.max() + 2, columns.max() + 2), np.float32)
+    mask[rows, columns] = 1
 
     def stretch_around(points: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """Return where the nearest stretch of silhouette starts and ends; NaN without one."""
         probes = points[:, None] + directions[:, None] * (_PROBES * width)[:, None]
-        places = ((probes - corner) / scale).astype(np.float32)
-        inside = cv2.remap(ink, places[..., 0], places[..., 1], cv2.INTER_LINEAR) > 0.4
+        positions = ((probes - corner) / scale).astype(np.float32)
+        inside = cv2.remap(mask, positions[..., 0], positions[..., 1], cv2.INTER_LINEAR) > 0.4
         nearest = _PROBES[np.where(inside, abs(_PROBES), np.inf).argmin(axis=1), None]
         half = (_PROBES[1] - _PROBES[0]) / 2
         low = np.where(~inside & (nearest > _PROBES), _PROBES + half, -2 * _REACH).max(axis=1)
@@ -56,9 +56,9 @@ def slide(
     inner = _along(line, expected, (1 - 2 * _TIP) * length)
     normals = _tangents(inner)[:, ::-1] * (-1, 1)
     low, high = stretch_around(inner, normals)
-    if np.mean((low < 0) & (high > 0)) < _LEAST_COVERED:
+    if np.mean((low < 0) & (high > 0)) < _MIN_COVERED:
         return None
-    # In a lone stretch the body is in the middle; beside another, it only must not stick out.
+    # A body on its own is centred in the silhouette. Beside another, it only has to lie inside.
     room = np.where(high - low < widths + 0.4 * width, 0, (high - low - widths) / 2)
     shift = np.nan_to_num(np.clip(0, (low + high) / 2 - room, (low + high) / 2 + room))
     shift = np.convolve(np.pad(shift, 2, "edge"), np.array([1, 2, 3, 2, 1]) / 9, "valid")
@@ -68,7 +68,7 @@ def slide(
     outwards = _tangents(inner)[[0, -1]] * np.array([[-1], [1]])
     beyond = np.nan_to_num(stretch_around(inner[[0, -1]], outwards)[1], nan=-width)
     beyond -= 0.5 * _TIP * length
-    # Another worm can only add to what lies beyond an end, so the end with less is believed.
+    # Another worm can only add silhouette beyond an end, so the end with less is used.
     end = int(beyond.argmin())
     further = 0.0 if beyond[end] > _SPARE * width else 0.5 * beyond[end] * (1, -1)[end]
     return _along(inner, further, length), expected + further
@@ -80,7 +80,7 @@ def _tangents(line: np.ndarray) -> np.ndarray:
 
 
 def _along(line: np.ndarray, advance: float, length: float) -> np.ndarray:
-    """Return the middle `length` of a curve, moved towards its first end, and straight on."""
+    """Return the middle `length` of a curve, moved to its first end and extrapolated straight."""
     line, total = resample(line, POINTS), arc_length(line)
     tangents, far = _tangents(line), total + length
     longer = np.vstack([line[0] - far * tangents[0], line, line[-1] + far * tangents[-1]])

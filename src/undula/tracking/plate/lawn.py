@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from undula.model.tracking import Polarity
+from undula.posture.angles import as_points
 from undula.tracking.plate.still import Still, in_view, values_at
 from undula.tracking.plate.wells import find_wells
 
@@ -21,15 +22,15 @@ _RAYS = np.exp(2j * np.pi * np.arange(96) / 96).astype(np.complex64)
 _RADII = np.geomspace(0.45, 2.2, 96, dtype=np.float32)
 _TURNS = np.arange(-5, 6)
 _TURN_COST = (0.02 * abs(_TURNS)).astype(np.float32)
-# The least radius, in worm lengths and as a share of the picture's shorter side.
-_SMALLEST_LENGTHS, _SMALLEST_SHARE = 0.8, 0.08
+# The minimum radius, in worm lengths and as a fraction of the image's shorter side.
+_SMALLEST_LENGTHS, _SMALLEST_FRACTION = 0.8, 0.08
 # Steps are measured across this many pixels of the still.
 _SPAN_PX = 4
 
 
 @dataclass(frozen=True, eq=False)
 class _Cue:
-    """A picture that is higher on a lawn, by a step between `faintest` and `strongest`."""
+    """An image whose values step up on a lawn, by between `faintest` and `strongest`."""
 
     height: np.ndarray
     faintest: float
@@ -63,18 +64,18 @@ def find_lawn(
         return None
     smallest = max(
         _SMALLEST_LENGTHS * (worm_length_px or 0) / still.reduction,
-        _SMALLEST_SHARE * min(still.shade.shape),
+        _SMALLEST_FRACTION * min(still.shade.shape),
     )
     smooth = cv2.medianBlur(still.shade, 5)
-    # Rounding draws contours of its own in smooth light, and higher ones where compression has
-    # wiped out the noise.
+    # Quantisation makes false contours in smooth light, more so where compression removed the
+    # noise.
     rows = images[0][::16]
     banding = 1.0 if np.mean(rows[:, 1:] == rows[:, :-1]) > 0.8 else 0.45
     for cue in _cues(still.shade, smooth, polarity):
         lawns = [
             edge
             for edge in _patches(cue, smallest)
-            if _is_plain_patch(edge, still.shade, smallest)
+            if _is_convex_patch(edge, still.shade, smallest)
             and _steps_like_a_lawn(edge, cue, smooth, banding)
         ]
         if lawns and cue.polarity and not polarity:
@@ -134,7 +135,7 @@ def _uphill(cue: _Cue) -> tuple[np.ndarray, np.ndarray]:
 def _guesses(
     uphill: tuple[np.ndarray, np.ndarray], smallest: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the centres and radii at which most edges point."""
+    """Return the centres and radii that get the most votes in a circular Hough transform."""
     cell = max(min(uphill[0].shape) // 40, 1)
     rows, columns = (side // cell + 1 for side in uphill[0].shape)
     slopes = uphill[0][::2, ::2] + 1j * uphill[1][::2, ::2]
@@ -153,25 +154,27 @@ def _guesses(
             counts = np.bincount(cells[seen], strength[seen] ** 2, tally.size)
             tally += sign * radius * counts.reshape(tally.shape)
         cv2.GaussianBlur(tally, (0, 0), 0.2 * radius / cell, tally, borderType=cv2.BORDER_CONSTANT)
-    places = cell * (np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5))
+    positions = cell * (np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5))
     centres: list[complex] = []
     sizes = []
     while len(centres) < 4 and votes.max(initial=0) > 0:
         size, row, column = np.unravel_index(votes.argmax(), votes.shape)
-        centres.append(places[row, column])
+        centres.append(positions[row, column])
         sizes.append(radii[size])
-        votes[max(size - 2, 0) : size + 3, abs(places - centres[-1]) < sizes[-1]] = 0
+        votes[max(size - 2, 0) : size + 3, abs(positions - centres[-1]) < sizes[-1]] = 0
     return np.array(centres), np.array(sizes)
 
 
 def _closed_paths(
     uphill: tuple[np.ndarray, np.ndarray], centres: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the path around each centre that steps down most steadily, and its mean score."""
+    """Return the best closed edge around each centre, by dynamic programming, and its score."""
     radii, rays = (sizes[:, None] * _RADII).astype(np.float32), _RAYS[:, None, None]
-    places = centres[:, None].astype(np.complex64) + rays * radii
-    gains = -values_at(uphill[0], places) * rays.real - values_at(uphill[1], places) * rays.imag
-    gains *= in_view(uphill[0], places)
+    positions = centres[:, None].astype(np.complex64) + rays * radii
+    gains = (
+        -values_at(uphill[0], positions) * rays.real - values_at(uphill[1], positions) * rays.imag
+    )
+    gains *= in_view(uphill[0], positions)
     # Going on for a quarter turn at both ends closes the path without trying every start.
     lead, reach = len(_RAYS) // 4, _TURNS[-1]
     order = np.arange(-lead, len(_RAYS) + lead) % len(_RAYS)
@@ -186,12 +189,12 @@ def _closed_paths(
     for turn in range(len(order) - 2, lead - 1, -1):
         path.append(path[-1] + _TURNS[(options[turn, each, :, path[-1]] - _TURN_COST).argmax(-1)])
     chosen = np.arange(len(_RAYS))[:, None], each, np.array(path[::-1][: len(_RAYS)])
-    edges = places[chosen].T
+    edges = positions[chosen].T
     edges = (2 * edges + np.roll(edges, 1, axis=1) + np.roll(edges, -1, axis=1)) / 4
     return edges, gains[chosen].mean(axis=0)
 
 
-def _is_plain_patch(edge: np.ndarray, shade: np.ndarray, smallest: float) -> bool:
+def _is_convex_patch(edge: np.ndarray, shade: np.ndarray, smallest: float) -> bool:
     """Return whether a path is large, nearly convex, mostly in view, and holds no walls."""
     area = cv2.contourArea(_polygon(edge))
     if area < np.pi * smallest**2 or area < 0.92 * cv2.contourArea(cv2.convexHull(_polygon(edge))):
@@ -203,16 +206,19 @@ def _is_plain_patch(edge: np.ndarray, shade: np.ndarray, smallest: float) -> boo
 
 
 def _steps_like_a_lawn(edge: np.ndarray, cue: _Cue, shade: np.ndarray, banding: float) -> bool:
-    """Test the profile across a path for what tells a lawn from rims, drops, shadow and tracks.
+    """Test whether the profile across a path is a lawn's, and not a rim's, drop's or shadow's.
 
-    `banding` is the least roughness to assume, in grey levels.
+    `banding` is the minimum roughness to assume, in grey levels.
     """
     radius = float(abs(edge - edge.mean()).mean())
     outwards = np.exp(1j * np.angle(np.roll(edge, -2) - np.roll(edge, 2))) / 1j
     depth = max(round(0.3 * radius), 2 * _SPAN_PX)
     seen = in_view(shade, edge, margin_px=_SPAN_PX)
-    places = edge[seen, None] + outwards[seen, None] * np.arange(-depth, depth + 1)
-    heights, shades = values_at(cue.height, places), np.median(values_at(shade, places), axis=0)
+    positions = edge[seen, None] + outwards[seen, None] * np.arange(-depth, depth + 1)
+    heights, shades = (
+        values_at(cue.height, positions),
+        np.median(values_at(shade, positions), axis=0),
+    )
     steps = heights[:, :-_SPAN_PX] - heights[:, _SPAN_PX:]
     middle = steps.shape[1] // 2
     beside = abs(np.arange(steps.shape[1]) - middle) > _SPAN_PX
@@ -243,23 +249,23 @@ def _steps_like_a_lawn(edge: np.ndarray, cue: _Cue, shade: np.ndarray, banding: 
 
 
 def _polarity_within(edge: np.ndarray, shade: np.ndarray) -> Polarity:
-    """Return "bright" if the most marked things inside a path clearly are so."""
+    """Return "bright" if the highest-contrast objects inside a path are clearly bright."""
     light = np.exp(cv2.blur(shade, (2, 2)))
     cubes = (light - _broad(light))[_interior(edge, shade)].astype(float) ** 3
     return "bright" if cubes.sum() > 0.5 * abs(cubes).sum() else "dark"
 
 
-def _broad(picture: np.ndarray) -> np.ndarray:
-    """Return a picture without its lines and specks."""
-    cells = cv2.medianBlur(np.ascontiguousarray(picture[4::8, 4::8]), 5)
-    return cv2.resize(cells, picture.shape[::-1])
+def _broad(image: np.ndarray) -> np.ndarray:
+    """Return an image without its lines and specks."""
+    cells = cv2.medianBlur(np.ascontiguousarray(image[4::8, 4::8]), 5)
+    return cv2.resize(cells, image.shape[::-1])
 
 
-def _interior(edge: np.ndarray, picture: np.ndarray) -> np.ndarray:
+def _interior(edge: np.ndarray, image: np.ndarray) -> np.ndarray:
     """Return a mask of what lies well inside a path."""
     shrunk = _polygon(edge.mean() + 0.85 * (edge - edge.mean())).astype(np.int32)
-    return cv2.fillPoly(np.zeros(picture.shape, np.uint8), [shrunk], 1) > 0
+    return cv2.fillPoly(np.zeros(image.shape, np.uint8), [shrunk], 1) > 0
 
 
 def _polygon(edge: np.ndarray) -> np.ndarray:
-    return np.stack([edge.real, edge.imag], axis=-1).astype(np.float32)
+    return as_points(edge).astype(np.float32)

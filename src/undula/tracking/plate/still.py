@@ -1,4 +1,4 @@
-"""A small picture of what stays put in a recording, in which wells and lawns are sought."""
+"""A small image of the static parts of a recording, in which wells and lawns are sought."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from undula.posture.angles import as_points
 from undula.tracking.detection.background import Pyramid
 
 
 @dataclass(frozen=True, eq=False)
 class Still:
-    """A reduced picture without the worms that moved.
+    """A reduced image without the worms that moved.
 
     Attributes
     ----------
@@ -40,18 +41,18 @@ class Still:
 
     def in_frame(self, points: np.ndarray) -> np.ndarray:
         """Return points x + iy of the still as (..., 2) pixels of the frame."""
-        return (np.stack([points.real, points.imag], axis=-1) + 0.5) * self.reduction - 0.5
+        return (as_points(points) + 0.5) * self.reduction - 0.5
 
 
-def values_at(picture: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Interpolate a picture at points x + iy, of any shape. Its border is repeated outwards."""
-    places = np.ascontiguousarray(points, np.complex64).view(np.float32)
-    places = places.reshape(-1, points.shape[-1], 2)
-    values = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+def values_at(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Interpolate an image at points x + iy, of any shape. Its border is repeated outwards."""
+    positions = np.ascontiguousarray(points, np.complex64).view(np.float32)
+    positions = positions.reshape(-1, points.shape[-1], 2)
+    values = cv2.remap(image, positions, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return values.reshape(points.shape)
 
 
-def in_view(picture: np.ndarray, points: np.ndarray, *, margin_px: float = 0.0) -> np.ndarray:
-    """Return which of the points x + iy lie in a picture."""
-    y, x = ((side - 1) / 2 for side in picture.shape)
+def in_view(image: np.ndarray, points: np.ndarray, *, margin_px: float = 0.0) -> np.ndarray:
+    """Return which of the points x + iy lie in an image."""
+    y, x = ((side - 1) / 2 for side in image.shape)
     return (abs(points.real - x) <= x - margin_px) & (abs(points.imag - y) <= y - margin_px)

@@ -1,1 +1,0 @@
-"""The second look: bodies fitted to the frames in which worms coil or touch."""
