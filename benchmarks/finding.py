@@ -41,7 +41,7 @@ def save_frames(path: Path, tracking: Tracking, file: Path) -> None:
 
 
 def coverage(simulation: Simulation, tracking: Tracking) -> tuple[int, int, int]:
-    """Count the worms that lie wholly in view, those of them with a track, and false sightings."""
+    """Count the worms that lie wholly in view, those of them with a track, and false detections."""
     in_view = found = false = 0
     for frame in range(0, simulation.expected_count, 3):
         true = np.array([track.midline[frame] for track in simulation.truth.tracks]).reshape(
@@ -84,7 +84,7 @@ def hard_rigs() -> None:
                 if in_view and found >= 0.2 * in_view and each.audit:
                     errors.append((each.audit.found_fraction or 0) - found / in_view)
     in_view, found, false = np.sum(counts, axis=0)
-    show("hard rigs", {"worms found": found / in_view, "false sightings": false / (found + false)})
+    show("hard rigs", {"worms found": found / in_view, "false detections": false / (found + false)})
     close = np.mean(np.abs(errors) <= 0.1)
     show("audit", {"runs": len(errors), "within 0.1": close, "mean error": np.mean(errors)})
 

@@ -15,13 +15,13 @@ def wiggles():
     return np.stack([np.cos(angles), np.sin(angles)], axis=-1).cumsum(axis=1)
 
 
-def test_tangent_angles_match_a_twin(wiggles):
+def test_tangent_angles_match_a_naive_version(wiggles):
     for ours, midline in zip(tangent_angles(wiggles), wiggles, strict=True):
         twin = np.unwrap([np.arctan2(*step) for step in np.diff(midline, axis=0)])
         assert ours == pytest.approx(twin - twin.mean())
 
 
-def test_curvature_matches_a_twin(wiggles):
+def test_curvature_matches_a_naive_version(wiggles):
     for ours, p in zip(curvature(wiggles), wiggles, strict=True):
         assert np.isnan(ours[[0, 3, 45, 48]]).all()
         for i in range(4, 45):

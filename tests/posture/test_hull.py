@@ -9,7 +9,7 @@ from undula.posture.hull import convex_hull, smallest_rectangle
 
 @pytest.mark.parametrize("count", [3, 4, 10, 49, 120])
 @pytest.mark.parametrize("on_pixels", [False, True])
-def test_hull_and_rectangle_match_twins(count, on_pixels):
+def test_hull_and_rectangle_match_naive_versions(count, on_pixels):
     points = np.random.default_rng(count).normal(0, 5, (count, 2)).cumsum(axis=0)
     points = points.round() if on_pixels else points
     hull = convex_hull(points)

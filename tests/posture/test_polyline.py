@@ -5,7 +5,7 @@ from undula.posture.polyline import arc_length, lengths, resample
 
 
 @pytest.mark.parametrize(("points", "count"), [(2, 49), (7, 2), (49, 49), (200, 49)])
-def test_resampling_matches_a_twin(points, count):
+def test_resampling_matches_a_naive_version(points, count):
     curves = np.random.default_rng(points).normal(size=(2, 3, points, 3))
     ours = resample(curves, count)
     for index in np.ndindex(2, 3):

@@ -40,7 +40,9 @@ def assert_same(one, other):
             np.testing.assert_equal(getattr(first, field.name), getattr(second, field.name))
 
 
-def test_tracks_depend_neither_on_cores_nor_on_where_the_parts_meet(folder, processes, monkeypatch):
+def test_tracks_depend_neither_on_cores_nor_on_where_the_chunks_meet(
+    folder, processes, monkeypatch
+):
     done = []
     spread = track_frames(open_frames(folder), cores=processes, on_frame=done.append)
     assert done == [chunks.CHUNK_FRAMES, 2 * chunks.CHUNK_FRAMES, 2 * chunks.CHUNK_FRAMES + 19]
@@ -49,7 +51,7 @@ def test_tracks_depend_neither_on_cores_nor_on_where_the_parts_meet(folder, proc
     assert_same(spread, track_frames(open_frames(folder)))
 
 
-def test_damage_in_one_part_gives_the_result_of_one_core(folder, processes):
+def test_damage_in_one_chunk_gives_the_result_of_one_core(folder, processes):
     (folder / "300.bmp").write_bytes(b"nothing")
     frames = open_frames(folder)
     assert_same(track_frames(frames, cores=processes), track_frames(open_frames(folder)))

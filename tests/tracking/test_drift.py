@@ -70,7 +70,7 @@ def test_dust_on_a_following_camera_does_not_pass_for_a_plate_at_rest(crawler):
     assert "tenth of the worm's speed" in tracking.notes[0]
 
 
-def test_marks_that_freeze_for_a_while_leave_the_position_unknown():
+def test_landmarks_that_freeze_for_a_while_leave_the_position_unknown():
     recording = plate(worms=1, duration_s=8, camera="follow", agar_texture=0)
     moving = plate(worms=1, duration_s=8, camera="follow", agar_texture=0.15, debris=15)
     images = images_of(moving)[:40] + images_of(recording)[40:]
@@ -93,7 +93,7 @@ def test_a_fixed_camera_over_a_bare_plate_is_not_taken_to_move(strain, fps, worm
     assert not tracking.scene.camera_moves
 
 
-def test_a_worm_that_slips_over_marks_keeps_its_position():
+def test_a_worm_that_slips_over_landmarks_keeps_its_position():
     recording = plate(
         replace(CRAWLER, slip=0.8), worms=1, duration_s=6, agar_texture=0.15, debris=15
     )

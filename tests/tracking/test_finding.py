@@ -1,4 +1,4 @@
-"""Worms on hard backgrounds, the judge, the user's examples and the audit."""
+"""Worms on hard backgrounds, the classifier, the user's examples and the audit."""
 
 import pickle
 from dataclasses import replace
@@ -96,7 +96,7 @@ def test_small_still_worms_are_kept_beside_a_crawler():
     assert len(tracked(recording).tracks) == 4
 
 
-def test_crossed_worms_in_a_single_picture_are_separated():
+def test_crossed_worms_in_a_single_image_are_separated():
     recording = encounter(3, kind="cross")
     touching = np.flatnonzero(recording.truth.tracks[0].flags & Flag.TOUCHING)
     frame = touching[len(touching) // 2]
@@ -203,7 +203,7 @@ def test_missed_worms_that_lie_apart_are_not_called_a_clump():
     assert tracking.audit.touching_fraction == tracking.audit.still_fraction == 0
 
 
-def test_finds_that_never_move_are_said_to_be_possible_debris():
+def test_missed_objects_that_never_move_are_said_to_be_possible_debris():
     def dropping_the_still(evidence):
         return np.where(evidence.measures["travel"] > np.log(0.1), 9.0, -9.0)
 

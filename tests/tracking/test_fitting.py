@@ -1,4 +1,4 @@
-"""Drawing, fitting and choosing poses, against slow and obvious twins and against known poses."""
+"""Drawing, fitting and choosing poses, against slow, naive implementations and against known poses."""
 
 from dataclasses import replace
 from itertools import product
@@ -43,7 +43,7 @@ def drawing(*poses):
     return compared(np.zeros((SIDE, SIDE), np.float32), poses)[2]
 
 
-def test_a_drawing_is_the_look_at_the_nearest_point_of_the_midline():
+def test_a_rendering_is_the_template_at_the_nearest_point_of_the_midline():
     pose = pose_of(0.4, wave=0.6)
     places = np.linspace(0, NODES - 1, 721)
     fine = np.stack([np.interp(places, np.arange(NODES), axis) for axis in pose.T], axis=1)
@@ -79,12 +79,12 @@ def test_displaced_bodies_return_to_where_they_were_drawn(poses):
 
 
 @pytest.mark.parametrize(("turn", "evident"), [(1.0, True), (6.6, False)])
-def test_only_a_body_that_lies_open_is_evident(turn, evident):
+def test_only_an_uncoiled_body_is_unambiguous(turn, evident):
     pose = pose_of(0, turn=turn)
     assert fit_bodies(drawing(pose), [KNOWN], pose[None], np.ones((1, 2))).is_unambiguous == evident
 
 
-@pytest.mark.parametrize("share", [1.0, 0.85])
+@pytest.mark.parametrize("fraction", [1.0, 0.85])
 def test_a_lone_worm_is_found_along_its_trace_even_if_it_tilts(fraction):
     pose, expected = pose_of(0.3, turn=1.5, length=fraction * LENGTH), pose_of(1.2, turn=-1.5)
     body = replace(KNOWN, misfit=0.002)

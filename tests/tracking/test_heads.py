@@ -1,4 +1,4 @@
-"""Heads by looks, where movement misleads or says nothing."""
+"""Heads by appearance, where movement misleads or says nothing."""
 
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ def test_a_large_adult_that_only_backs_up_has_its_head_at_the_blunt_end(pallor):
     assert np.nanmin(tracking.tracks[0].head_confidence) > 0.9
 
 
-def test_a_still_worm_with_two_ends_alike_has_a_doubtful_head():
+def test_a_still_worm_with_two_ends_alike_has_an_uncertain_head():
     (image, *_) = images_of(plate(PARALYSED, worms=1, um_per_px=10, agar_texture=0))
     (track,) = tracked(Film([image])).tracks
     assert track.head_confidence[0] > 0.9

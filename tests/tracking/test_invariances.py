@@ -30,7 +30,7 @@ def images():
 
 
 @pytest.mark.parametrize("name", CHANGES)
-def test_midlines_and_heads_do_not_depend_on_the_picture(images, name):
+def test_midlines_and_heads_do_not_depend_on_the_image(images, name):
     change, back = CHANGES[name]
     first, second = tracked(Film(images)), tracked(Film([change(image) for image in images]))
     assert len(first.tracks) == len(second.tracks) == 2

@@ -1,4 +1,4 @@
-"""Each kernel against a slow and obvious twin."""
+"""Each kernel against a slow, naive implementation."""
 
 from contextlib import closing
 from itertools import product
@@ -152,7 +152,7 @@ def test_the_pyramid_holds_the_means_of_squares(seed, kind):
         np.testing.assert_allclose(Pyramid(image).at(side), means, atol=1)
 
 
-def test_marks_give_a_shift_in_other_light_despite_dust(seed):
+def test_landmarks_give_a_shift_in_other_light_despite_dust(seed):
     random = np.random.default_rng(seed)
     grain, dust = cv2.GaussianBlur(random.normal(0, 40, (2, 200, 240)).T, (0, 0), 2).T
     dust[:, 50:], shift = 0, random.uniform(2, 9, 2)
@@ -170,13 +170,13 @@ def test_marks_give_a_shift_in_other_light_despite_dust(seed):
     assert marks.nearby(later, -moved).support < 4
 
 
-def test_the_steps_that_compression_leaves_on_flat_agar_are_no_marks(seed):
+def test_the_steps_that_compression_leaves_on_flat_agar_are_not_landmarks(seed):
     blocks = np.random.default_rng(seed).integers(20, 23, (25, 30), np.uint8)
     assert not len(Landmarks(blocks.repeat(8, 0).repeat(8, 1), EVERYWHERE))
 
 
 @pytest.mark.parametrize("width", [1.5, 7.0, 16.0])
-def test_objects_stay_within_pictures_of_any_shape(seed, width):
+def test_objects_stay_within_images_of_any_shape(seed, width):
     """Run with NUMBA_BOUNDSCHECK=1, this also shows that no kernel reads beside an array."""
     random = np.random.default_rng(seed)
     params = DetectionParams(
@@ -279,7 +279,7 @@ def test_sampling_is_exact_on_a_plane_and_zero_outside(seed):
     assert sample.py_func(plane, -0.1, y) == sample.py_func(plane, x, np.nan) == 0
 
 
-def test_pooled_head_odds_are_the_exact_marginals(seed):
+def test_propagated_head_odds_are_the_exact_marginals(seed):
     random, count = np.random.default_rng(seed), 1 + 2 * seed
     odds, links = random.normal(0, 2, count), random.uniform(0, 6, count - 1)
     heads = np.array(list(product((0, 1), repeat=count)))

@@ -29,7 +29,7 @@ def follow(images, params=OPTICS):
     return np.array(offsets), view.followed
 
 
-def test_a_knock_is_found_when_noise_hides_most_marks():
+def test_a_knock_is_found_when_noise_hides_most_landmarks():
     shifts, random = [0] * 4 + [30] * 4, np.random.default_rng(1)
     offsets, _ = follow(random.normal(agar(x), 8) for x in shifts)
     np.testing.assert_allclose(offsets, shifts, atol=1.5)
@@ -58,7 +58,7 @@ def test_a_larva_on_a_bare_plate_does_not_move_the_view():
 
 
 @pytest.mark.parametrize(("shift", "expected"), [(1, 0), (3, 3)])
-def test_a_few_marks_must_shift_by_more_than_they_can_by_chance(shift, expected):
+def test_a_few_landmarks_must_shift_by_more_than_they_can_by_chance(shift, expected):
     image = np.full((ROWS, COLUMNS), 150.0)
     image[50:300:100, 80:400:200] = -900
     image = cv2.GaussianBlur(image, (0, 0), 1.5)

@@ -29,7 +29,7 @@ def test_omega_keeps_one_head_through_the_turn():
 
 
 @pytest.mark.parametrize(("name", "share"), [("bbbc010", 0.92), ("translucent", 0.65)])
-def test_overlapping_worms_in_single_pictures(name, fraction):
+def test_overlapping_worms_in_single_images(name, fraction):
     scores = real.against_masks(name)
     assert scores["matched"] >= fraction
     assert scores["midlines that match"] >= fraction

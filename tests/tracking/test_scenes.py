@@ -169,7 +169,7 @@ def test_a_light_pulse_that_lasts_a_third_of_the_recording(gain):
     assert_found(recording, tracked(recording))
 
 
-def test_a_change_of_light_is_no_movement_of_the_camera():
+def test_a_change_of_light_is_not_movement_of_the_camera():
     recording = plate(duration_s=4, polarity="bright", contrast=0.3, pulse_s=(1, 2), pulse_gain=0.6)
     assert tracked(recording).view_offset is None
 
@@ -332,7 +332,7 @@ def test_steps_count_the_rows_and_progress_counts_the_frames():
         (300, 15, ["--fps"]),
     ],
 )
-def test_doubts_name_the_option_to_check(fps, um_per_px, options):
+def test_warnings_name_the_option_to_check(fps, um_per_px, options):
     found = calibration_warnings(
         tracked(plate(duration_s=8)), Calibration(fps=fps, um_per_px=um_per_px)
     )
@@ -340,7 +340,7 @@ def test_doubts_name_the_option_to_check(fps, um_per_px, options):
     assert all(option in doubt for option, doubt in zip(options, found, strict=True))
 
 
-def test_an_empty_plate_raises_no_doubt():
+def test_an_empty_plate_raises_no_warning():
     assert (
         calibration_warnings(
             tracked(plate(worms=0, duration_s=1)), Calibration(fps=10, um_per_px=1)
@@ -365,7 +365,7 @@ def test_a_worm_that_crawls_over_debris_keeps_its_track(seed):
 
 
 @pytest.mark.parametrize("seed", [2012, 2030, 2032], ids=["grain", "rim", "drifting specks"])
-def test_marks_on_an_empty_plate_are_not_worms(seed):
+def test_scratches_on_an_empty_plate_are_not_worms(seed):
     assert not tracked(random_rig(seed, worms=0)).tracks
 
 

@@ -25,7 +25,7 @@ def test_width_and_area_are_the_true_ones(um_per_px, blur_px, polarity):
     assert sizes(tracked(recording), um_per_px) == pytest.approx(truth, rel=0.07)
 
 
-def test_a_worm_out_of_focus_is_as_wide_as_its_twin_in_focus():
+def test_a_worm_out_of_focus_is_as_wide_as_the_same_worm_in_focus():
     recording = plate(worms=1, vignetting=0, uneven_light=0)
     sharp = films.Film.of(images_of(recording), 10, recording.truth, 10)
     blurred = films.blurred(sharp, 2)

@@ -173,7 +173,7 @@ class SequenceScorer:
         postures = on_plate - on_plate.mean(axis=2, keepdims=True)
         other = np.roll(
             np.arange(_SAMPLED_FRAMES), 3
-        )  # For each look, one that is far from it in time.
+        )  # For each sample, one that is distant in time.
         size = _typical(lengths(midlines)) + params.width
         points = as_complex(on_plate)
         # Distance from the earlier midline: a fit may slide along a fibre, but never leaves it.
@@ -236,7 +236,7 @@ class SequenceScorer:
         return int(blobs[gaps.argmin()]) if is_near else -1
 
     def _odds_from_examples(self, runs: Sequence[np.ndarray], measures: Measures) -> np.ndarray:
-        """Return what the user's examples add to the log odds of each run."""
+        """Return what the user's examples add to the log odds of each sequence."""
         if not self._examples:
             return np.zeros(len(runs))
         blobs, signs = np.array(list(self._examples.items())).T

@@ -25,7 +25,7 @@ _TOLERATED = 0.1
 # Small or coarsely filmed worms can seem to drift this much under a fixed camera. It is tolerated
 # at low frame rates, and where nothing else suggests that the camera moves.
 _LOOSELY_TOLERATED = 0.2
-# This many worms are enough to check a plate whose marks are at rest.
+# This many worms are enough to check a plate whose landmarks are at rest.
 _MAX_CHECKED_TRACKS = 12
 # The landmarks are reliable if they were found in this fraction of the frames.
 _RELIABLE_FRACTION = 0.9
@@ -290,7 +290,7 @@ def _successive_midlines(tracks: list[Track], lag: int) -> Iterator[tuple[np.nda
 
 @inlined
 def _compare(before: np.ndarray, after: np.ndarray, points: int) -> tuple[complex, float]:
-    """Return the shift and squared misfit between two midlines, one slid by so many `points`."""
+    """Return the shift and squared misfit between two midlines, one slid by a number of `points`."""
     total, squares, count = 0j, 0.0, 0
     for i in range(_TIP + max(points, 0), POINTS - _TIP + min(points, 0), 2):
         shift = after[i] - before[i - points]

@@ -57,7 +57,7 @@ _OTHER_LIGHT = 0.2
 
 
 class Vote(NamedTuple):
-    """A shift x + iy, how many marks agree on it, and over how many pixels those are spread."""
+    """A shift x + iy, how many landmarks agree on it, and over how many pixels those are spread."""
 
     shift: complex
     support: int
@@ -277,7 +277,7 @@ class CameraTracker:
         self._landmarks: Landmarks | None = None
         # Positions are complex numbers. The offsets are in pixels of the frame, the rest reduced.
         self._offset = self._key_offset = self._shift = self._step = 0j
-        # How many marks are usually found, and how strongly all of them show at rest.
+        # How many landmarks are usually found, and how strongly all of them show at rest.
         self._usual, self._resting = 0, 0.0
         self.followed = self._life = self._failures = 0
         self._moves, self._light = False, 0.0

@@ -177,7 +177,7 @@ def join_chunks(chunks: Iterable[LinkedBlobs]) -> LinkedBlobs | None:
 
 
 class Linker:
-    """Detects, measures and links the objects of some successive frames."""
+    """Detects, measures and links the blobs of a chunk of successive frames."""
 
     def __init__(self, params: DetectionParams, static: StaticBackground = NO_BACKGROUND) -> None:
         self.params = params

@@ -42,7 +42,7 @@ def prepare(
     images = frames.sample(SAMPLES)
     if not images:
         raise UndulaError("The recording has no frames.")
-    cores.pay_off(work_s(frames, images[0].size))  # so that they load during calibration
+    cores.pay_off(work_s(frames, images[0].size))  # starts the workers during calibration
     setup = calibrate(images, overrides, examples=_worm_examples(frames, examples))
     return Prepared(setup, *_plate(images, setup.params, overrides), images[0].size)
 

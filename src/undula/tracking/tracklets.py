@@ -66,7 +66,7 @@ class Candidate:
 
     @property
     def is_touching(self) -> bool:
-        """Whether it fractions a blob with another worm."""
+        """Whether it shares a blob with another worm."""
         return any(segment.crowded.any() for segment in self._segments)
 
     @property

@@ -24,7 +24,7 @@ _MIDBODY, _MIDBODY_NODES = slice(18, 31), slice(9, 16)
 # use the median, which is taken over at least this many of the longest.
 _ENOUGH_ROWS, _ENOUGH_TRACKS = 10, 30
 _SAMPLED_ROWS = 24
-# Below this fraction of its peak, a cross-section is mostly noise and landmarks on the agar.
+# Below this fraction of its peak, a cross-section is mostly noise and the texture of the agar.
 _FAINT = 0.1
 # In pixels of a patch, and cycles per pixel. A body under two pixels wide leaves no zero.
 _DISTANCES, _FREQUENCIES = np.arange(2 * RINGS) * RING_STEP, np.linspace(0, 0.55, 56)

@@ -84,7 +84,7 @@ def test_lookalikes(shade):
 
 
 @pytest.mark.parametrize("count", [30, 100, 300])
-def test_a_heap_of_tracks_is_no_lawn(count):
+def test_dense_trails_are_not_a_lawn(count):
     random, marks = np.random.default_rng(count), np.zeros(X.shape, np.uint8)
     for start in random.normal((320, 240), 55, (count, 2)):
         angles = random.uniform(0, 7) + 0.8 * np.sin(np.arange(60) / 3)
@@ -102,7 +102,7 @@ def test_random_rigs_show_no_lawn_but_their_own(seed):
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (32, 32), (300, 400)])
 @pytest.mark.parametrize("length", [None, 5000])
-def test_blank_and_noisy_pictures(shape, length):
+def test_blank_and_noisy_images(shape, length):
     noise = np.random.default_rng(0).integers(0, 2**16, shape, np.uint16)
     assert find_lawn([noise], worm_length_px=length) is None
     assert find_lawn([noise * 0], worm_length_px=length) is None

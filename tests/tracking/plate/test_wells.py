@@ -60,7 +60,7 @@ def test_every_worm_is_given_its_well(arena, polarity):
 
 @pytest.mark.parametrize("degrees", [0, 2])
 @pytest.mark.parametrize("line_px", [3, 30])
-def test_squares_that_tile_the_picture_with_no_outer_wall(line_px, degrees):
+def test_squares_that_tile_the_image_with_no_outer_wall(line_px, degrees):
     image = np.random.default_rng(0).normal(180, 3, (1200, 1200)).astype(np.uint8)
     for at in (300, 600, 900):
         line = slice(at - line_px // 2, at + (line_px + 1) // 2)
@@ -110,7 +110,7 @@ def test_random_rigs_have_wells_only_if_drawn(seed):
 
 
 @pytest.mark.parametrize(("radius", "pitch", "count"), [(45, 100, 2), (20, 44, 3), (30, 150, 4)])
-def test_a_row_of_drops_is_no_plate(radius, pitch, count):
+def test_a_row_of_drops_is_not_a_plate(radius, pitch, count):
     image = np.full((480, 640), 200, np.uint8)
     for index in range(count):
         cv2.circle(image, (100 + index * pitch, 240), radius, 40, 5)
@@ -127,19 +127,19 @@ def test_rims_that_are_bright_or_have_a_gap(agar, wall, gap_degrees):
     assert centres(found_in([image])) == pytest.approx(np.array(places), abs=3)
 
 
-def test_two_lawns_side_by_side_are_no_plate():
+def test_two_lawns_side_by_side_are_not_a_plate():
     image = np.full((480, 640), 200, np.uint8)
     for x in (170, 470):
         cv2.circle(image, (x, 240), 130, 165, -1)
     assert found_in([image]) == []
 
 
-def test_a_pattern_finer_than_a_worm_is_no_plate(twelve):
+def test_a_pattern_finer_than_a_worm_is_not_a_plate(twelve):
     assert find_wells(twelve.images, worm_length_px=200) == []
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (16, 16), (300, 400)])
-def test_blank_and_noisy_pictures(shape):
+def test_blank_and_noisy_images(shape):
     noise = np.random.default_rng(0).integers(0, 2**16, shape, np.uint16)
     assert found_in([noise]) == found_in([noise * 0]) == []
 
@@ -162,7 +162,7 @@ def test_another_grid_divides_the_plate(twelve):
     )
 
 
-def test_without_a_plate_the_picture_is_divided():
+def test_without_a_plate_the_image_is_divided():
     wells = grid_wells(28, 2, [np.zeros((2800, 1000), np.uint8)])
     assert names(wells)[:3] + names(wells)[-1:] == ["A1", "A2", "B1", "AB2"]
     corners = np.array([[500, 0], [1000, 0], [1000, 100], [500, 100]])
@@ -196,7 +196,7 @@ def test_well_of(points, expected):
 
 
 @pytest.mark.parametrize("keeps_moving", [False, True])
-def test_wells_outlast_a_knock_and_are_not_lost_in_silence(keeps_moving):
+def test_wells_survive_a_knock_and_their_loss_is_reported(keeps_moving):
     recording = plate(fps=5)
     images = [frame.image for frame in recording]
     shifts = [3 * (index // 2) if keeps_moving else 24 * (index > 2) for index in range(20)]

@@ -182,7 +182,7 @@ def _with_changing_background(
     """Calibrate on the difference between each sample and its two neighbours."""
     sample_images = without_resting_worms(samples)
     passing = Samples([subtract_neighbours(each.at(1), sample_images) for each in samples.pyramids])
-    passing.are_fixed = True  # No detail is left by which to tell.
+    passing.are_fixed = True  # The differences have no detail left to test this on.
     examples = [
         WormExample(subtract_neighbours(image, sample_images), position)
         for image, position in examples
@@ -265,7 +265,7 @@ def _guesses(
 
 
 def _is_masked(image: np.ndarray) -> bool:
-    # A mask leaves a gap between zero and the agar that it keeps; a dark field does not.
+    # A masked video has a gap between zero and the agar's grey levels. Dark field has none.
     is_mostly_zero = np.mean(image[::8, ::8] == 0) > 0.5
     return bool(is_mostly_zero and image.any() and np.percentile(image[image > 0], 2) > 4)
 

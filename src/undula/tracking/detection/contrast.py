@@ -93,7 +93,7 @@ def _active_runs(
     rows: int,
     columns: int,
 ) -> np.ndarray:
-    """Return the tiles within `margin` of where the coarse image stands out by `least`."""
+    """Return the tiles within `margin` of where the coarse contrast reaches `least`."""
     # An extra empty column ends the runs of each row.
     wanted = np.zeros((-(-rows // TILE), -(-columns // TILE) + 1), np.bool_)
     surely_too_faint = np.uint16(min(least / (_MAX_GAIN if light else 1.0), 65535))

@@ -126,7 +126,7 @@ def _cost(offered: NetworkWorms, usual_slenderness: float, maps: Maps) -> np.nda
 
 
 def _best_cover(covers: sparse.csr_array, worth: np.ndarray, cost: np.ndarray) -> np.ndarray:
-    """Return the lines for which the worth of all covered points most exceeds their cost.
+    """Return the lines for which the value of all covered points most exceeds their cost.
 
     A clump with too many lines is solved in overlapping strips, so lines must be sorted by x.
     """

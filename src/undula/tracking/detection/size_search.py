@@ -92,7 +92,7 @@ class Samples:
     def spread(self, reduction: int, pixels: int, *, least: int) -> list[int]:
         """Return the indices of well-spread frames that total about `pixels` at a reduction."""
         count, each = len(self.pyramids), self.pixels / reduction**2
-        # Worms gather and leave tracks as time passes, so the last frame comes early.
+        # Worms gather and leave trails as time passes, so the last frame comes early.
         order = dict.fromkeys([count // 2, count - 1, 0, *range(2, count, 3), *range(count)])
         return list(order)[: max(int(pixels / each), least)]
 
@@ -121,7 +121,7 @@ def _detail(image: np.ndarray) -> np.ndarray:
 def detect_worms(
     pyramid: Pyramid, reduction: int, usual: np.ndarray | None, *, strongest: bool = False
 ) -> NetworkWorms:
-    """Return the worms that the network detected at one reduction, in pixels of the frame."""
+    """Return the worms that the network detects at one reduction, in pixels of the frame."""
     image = pyramid.at(reduction)
     maps = run_network(_strongest_pixels(image)) if strongest else run_network(image, usual)
     worms = follow_ridges(maps).enlarged(reduction)
@@ -136,7 +136,7 @@ def detect_worms(
 def _strongest_pixels(image: np.ndarray) -> np.ndarray:
     """Keep the darkest or the brightest parts. Deep trails look like worms, but are paler."""
     darkest, light, brightest = np.percentile(image, [0.7, 50, 99.3]).tolist()
-    if light == 0:  # A masked image has no tracks, and its strongest parts are the agar.
+    if light == 0:  # A masked image has no trails, and its strongest parts are the agar.
         return np.zeros_like(image)
     level = darkest if light - darkest > brightest - light else brightest
     return by_level_and_width(image, 5, light, level)

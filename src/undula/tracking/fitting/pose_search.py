@@ -120,7 +120,7 @@ def _score_fit(
     rows: int,
     columns: int,
 ) -> tuple[np.ndarray, float, float, float, float]:
-    """Return the `misfits`, `energy`, `error`, `excess` and `hidden` of an arrangement."""
+    """Return the `misfits`, `energy`, `error`, `excess` and `hidden` of a `PatchFit`."""
     misfits, energy, error, excess, hidden = np.empty(len(sums)), 1e-9, uncovered, 0.0, 0.0
     for own in sums:
         # As for an anchor, the misfit is that at the best gain.

@@ -59,7 +59,7 @@ def assemble_followed(
     params: DetectionParams,
     as_traced: bool = False,
 ) -> Tracking:
-    """Check the midlines, fit those in coils and find the head, given a `Observation` per frame.
+    """Check the midlines, fit those in coils and find the head, given an `Observation` per frame.
 
     Parameters
     ----------
