@@ -29,5 +29,6 @@ def replayed(frames, *arguments) -> Iterator:
 
 
 if __name__ == "__main__":
-    chunks._chunks, executor._GUARDED_BYTES = replayed, float("inf")  # so it stays in this process
+    chunks._chunks = replayed
+    executor._VIDEO_BYTES_WORTH_A_WORKER = float("inf")  # so it stays in this process
     sys.exit(bool(undula.run(sys.argv[1], sys.argv[2], um_per_px=22, jobs=1).failures))

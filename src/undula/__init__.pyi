@@ -27,13 +27,13 @@ from .model.profiles import Profiles as Profiles
 from .model.track import Track as Track
 from .model.tracking import Tracking as Tracking
 from .study.execution.cluster import cluster as cluster
-from .study.importing import read_tierpsy_summary as read_tierpsy_summary
-from .study.importing import read_tracks as read_tracks
+from .study.loading import load as load
+from .study.loading import read_tierpsy_summary as read_tierpsy_summary
+from .study.loading import read_tracks as read_tracks
 from .study.naming import explain as explain
 from .study.naming import feature_names as feature_names
 from .study.progress import Progress as Progress
 from .study.results import Results as Results
-from .study.results import load as load
 from .tracking import track_frames as track_frames
 from .viewer import view as view
 

@@ -12,10 +12,10 @@ import pytest
 import undula
 from benchmarks.studies import tables_of
 from undula.io.stored.results_folder import ResultsFolder
-from undula.study import stages
+from undula.study import track_step
 from undula.study.execution.cluster import cluster
 from undula.study.locks import holding
-from undula.study.workload import share_cores
+from undula.study.steps import divide_cores
 
 HOLDER = """
 import sys
@@ -73,7 +73,7 @@ def test_runs_share_the_tracking_and_the_last_writes_the_tables(place, monkeypat
     place("v/a.avi", "v/b.avi", "v/c.avi")
     run(output="alone")
     tracked, is_busy, may_go_on = [], threading.Event(), threading.Event()
-    make_tracks = stages.make_tracks
+    make_tracks = track_step.make_tracks
 
     def slowly(entry, *arguments, **options):
         tracked.append(entry.id)
@@ -86,7 +86,7 @@ def test_runs_share_the_tracking_and_the_last_writes_the_tables(place, monkeypat
         with cluster(where):
             return run(progress=progress).failures
 
-    monkeypatch.setattr(stages, "make_tracks", slowly)
+    monkeypatch.setattr(track_step, "make_tracks", slowly)
     with ThreadPoolExecutor() as threads:
         first, waiting = threads.submit(task), Waiting()
         assert is_busy.wait(60)
@@ -181,7 +181,7 @@ def test_a_full_disk_is_named_and_spoils_nothing(place):
 
 
 def test_spare_cores_go_to_the_longest_recordings():
-    assert share_cores([1], 8) == [8]
-    assert share_cores([6, 1, 2], 6) == [4, 1, 1]
-    assert share_cores([1, 1, 1], 2) == [1, 1, 1]
-    assert share_cores([], 4) == []
+    assert divide_cores([1], 8) == [8]
+    assert divide_cores([6, 1, 2], 6) == [4, 1, 1]
+    assert divide_cores([1, 1, 1], 2) == [1, 1, 1]
+    assert divide_cores([], 4) == []

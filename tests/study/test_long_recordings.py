@@ -9,7 +9,7 @@ from benchmarks.studies import tables_of
 from undula.model import array_store
 from undula.model.array_store import ArrayStore
 from undula.simulate import Rig, simulate
-from undula.study import summarising
+from undula.study import summaries
 from undula.study.execution import cores
 
 
@@ -35,7 +35,7 @@ def assert_same(results: Path, expected: Path):
 def test_arrays_on_disk_give_the_same_results(plate, monkeypatch):
     video, expected = plate
     monkeypatch.setattr(array_store, "MAX_ROWS_IN_MEMORY", 0)
-    monkeypatch.setattr(summarising, "_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(summaries, "_ROWS_AT_ONCE", 1)
     results = undula.run(video, video.with_name("mapped"), um_per_px=22, jobs=1)
     assert_same(results.path, expected)
     assert array_store.is_mapped(results.tracking().tracks[0].midline)

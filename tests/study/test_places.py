@@ -6,7 +6,7 @@ import pytest
 from undula import features
 from undula.model.errors import UndulaError
 from undula.simulate import simulate
-from undula.study.places import regions_on_plate
+from undula.study.regions import regions_on_plate
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from undula.model.errors import UndulaError
 from undula.study.execution.process import tune_process
@@ -13,10 +14,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         tune_process()
         arguments = sys.argv[1:]
-    from undula.cli.commands import app_for
-
     try:
-        status = app_for(arguments)(arguments)
+        status = _run(arguments)
     except BrokenPipeError:  # as after `undula names all | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
@@ -25,3 +24,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"Error: {message}", file=sys.stderr)
         status = 1
     sys.exit(status or 0)
+
+
+def _run(arguments: Sequence[str]) -> int | None:
+    with ExitStack() as stack:
+        if len(arguments) > 1 and arguments[0] in ("run", "track") and "--help" not in arguments:
+            from undula.study.execution.workers import early_worker
+
+            stack.enter_context(early_worker())
+        from undula.cli.commands import app_for
+
+        return app_for(arguments)(arguments)

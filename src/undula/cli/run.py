@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from cyclopts import Parameter
 
@@ -39,7 +39,7 @@ def track(*, output: Output, **given: Any) -> int:
 
 @with_options(MeasureOptions)
 def features(**given: Any) -> int:
-    results = undula.measure(**given, progress=Terminal())
+    results = cast("undula.Results", undula.measure(**given, progress=Terminal()))
     return conclude(results.failures, *_tables(results))
 
 

@@ -15,12 +15,13 @@ from undula.io.foreign.formats import holds_tracks
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.results_folder import Entry
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
 from undula.model.tracking import Overrides
 from undula.model.wording import counted, some_of
 from undula.report import RecordingPage
 from undula.report.preview import PREVIEW_TITLE, RecordingPreview, render_preview
 from undula.report.quantities import rough_size, rough_time
-from undula.study.batch import Batch, PathLike
+from undula.study.batch import Batch
 from undula.study.execution.executor import execute
 from undula.study.execution.jobs import Job, Outcome
 from undula.study.execution.process import usable_cores

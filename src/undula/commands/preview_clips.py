@@ -15,12 +15,13 @@ from undula.io import open_frames
 from undula.io.footage.excerpts import frames_near
 from undula.io.footage.file_frames import FileFrames
 from undula.io.footage.timing import true_rate
+from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
 from undula.model.frames import Frame
 from undula.model.recording import Recording
 from undula.model.tracking import Overrides, Tracking
 from undula.report.preview import RecordingPreview, join_pages
-from undula.study.calibration import calibration_of
+from undula.study.calibration import calibration_in_force
 from undula.study.execution.jobs import begin_reading
 
 # A stretch must be long enough to tell worms from debris, and heads from tails.
@@ -90,8 +91,10 @@ def glimpse(
         on_share((place + 1) / len(starts))
 
     trackings = [tracking for tracking, _ in found.values()]
-    stated = {"fps": true_rate(trackings[0].time_s, frames.fps), "um_per_px": frames.um_per_px}
-    calibration = calibration_of(entry, stated)
+    stated = TracksMetadata(
+        fps=true_rate(trackings[0].time_s, frames.fps), um_per_px=frames.um_per_px
+    )
+    calibration = calibration_in_force(entry, stated)
     recording = replace(recording, calibration=calibration)
     fps, pages = calibration.fps, []
     for tracking, indices in found.values():

@@ -6,10 +6,12 @@ from undula.analyses.compare.command import compare_features
 from undula.commands.run_options import MeasureOptions, ReportOptions, RunOptions, TrackOptions
 from undula.model.errors import UndulaError
 from undula.model.options import takes
+from undula.model.profiles import Profiles
 from undula.model.tracking import Overrides
 from undula.model.wording import typed
 from undula.study.batch import Batch
 from undula.study.feature_options import FeatureOptions
+from undula.study.in_memory import InMemoryStudy, holds_trackings
 from undula.study.journal import journalled
 from undula.study.progress import Progress
 from undula.study.results import Results
@@ -75,14 +77,33 @@ def _batch_of_inputs(options: TrackOptions, progress: Progress) -> Batch:
 
 
 @takes(MeasureOptions)
-def measure(options: MeasureOptions) -> Results:
+def measure(options: MeasureOptions) -> Results | Profiles:
     """Measure tracks, and write the tables of features and events. No video is needed.
 
     Returns
     -------
-    Results
-        The results folder.
+    Results or Profiles
+        The results folder. For trackings in memory, nothing is written, and the features are
+        returned: a row per recording or well, or as `per_track` and the windows ask.
+
+    Examples
+    --------
+    >>> from undula.simulate import simulate
+    >>> plates = {"a": simulate(duration_s=4).truth, "b": simulate(duration_s=4, seed=1).truth}
+    >>> undula.measure(plates, feature_set="tierpsy_8").values.shape
+    (2, 8)
     """
+    if holds_trackings(options.results):
+        if options.sheet is not None:
+            raise UndulaError("Trackings in memory take `labels`, a data frame, and no --sheet.")
+        study = InMemoryStudy(
+            options.results, options.labels, fps=options.fps, um_per_px=options.um_per_px
+        )
+        return study.measure(
+            options.part(FeatureOptions), options.progress, control=options.control
+        )
+    if options.labels is not None:
+        raise UndulaError("`labels` is for trackings in memory. Give a folder's with --sheet.")
     with journalled("features", options, source=options.results) as progress:
         batch = Batch(options.results, options.sheet, jobs=options.jobs, progress=progress)
         batch.label(fps=options.fps, um_per_px=options.um_per_px, control=options.control)
@@ -129,7 +150,7 @@ def _compare(batch: Batch, *, is_asked: bool) -> None:
         result = compare_features(folder, batch.progress, jobs=batch.jobs)
     except UndulaError as error:
         advice = [f"The groups were not compared. {error.message}"]
-        batch.doubt(*advice)
+        batch.warn(*advice)
     else:
         advice = result.notes + result.doubts
         for text in result.findings:

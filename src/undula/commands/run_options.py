@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from undula.model.options import REQUIRED, PathLike, option
 from undula.model.tracking import Overrides
@@ -45,7 +49,19 @@ class RunOptions(TrackOptions, FeatureOptions):
 class MeasureOptions(SheetOptions, ScaleOptions, ControlOptions, FeatureOptions, ClusterOptions):
     """The options of `measure`."""
 
-    results: PathLike = option(REQUIRED, "A results folder.", argument="DIR")
+    results: Any = option(
+        REQUIRED,
+        "A results folder. Python also takes a Tracking, or a list or a dict of them.",
+        argument="DIR",
+        typed_as=Path,
+    )
+    _: KW_ONLY
+    labels: pd.DataFrame | None = option(
+        None,
+        "For trackings in memory: a row for each, with a study sheet's columns. A `recording` "
+        "column names them.",
+        python_only=True,
+    )
 
 
 @dataclass(frozen=True)

@@ -245,7 +245,7 @@ def demo(
     batch = _plan_study(_DEMO, videos, within=folder)
     if batch and (jobs or usable_cores()) > 1:
         # On a first run, one process compiles while the others simulate.
-        batch.append(Job("rehearsal", str(videos), f"{__name__}:rehearse", {}, weight=2))
+        batch.append(Job("rehearsal", str(videos), f"{__name__}:rehearse", {}, seconds=6))
     _write_study(batch, jobs, progress)
     sheet = _sheet_of(_DEMO, videos)
     return run((), output, sheet=sheet, control=WILD_TYPE.name, jobs=jobs, progress=progress)

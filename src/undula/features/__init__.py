@@ -28,11 +28,7 @@ from undula.features.summary import (
 from undula.features.time_steps import time_step_notes
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms, fit_eigenworms
 
-ALGORITHM_VERSION = 4
-"""Raised whenever the same tracks would give other numbers."""
-
 __all__ = [
-    "ALGORITHM_VERSION",
     "EVENT_COLUMNS",
     "SET_NAMES",
     "Description",

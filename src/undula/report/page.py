@@ -8,9 +8,6 @@ from typing import Any
 from undula.model.track import LengthUnit
 from undula.model.tracking import LOW_FOUND_FRACTION
 
-PAGE_VERSION = 3
-"""Raise this when stored pages must be built again."""
-
 LOW_MIDLINE_FRACTION = 0.5
 MAX_TRACKS_PER_WORM = 5
 
@@ -104,7 +101,7 @@ class RecordingPage:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "RecordingPage":
-        """Return the page that `to_json` wrote under the same `PAGE_VERSION`."""
+        """Return the page that `to_json` wrote."""
         return cls(**json.loads(text))
 
 

@@ -3,27 +3,32 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Literal
 
 import undula
-from undula.io.finding import find_sources
+from undula.io.discovery import find_sources
 from undula.io.names import natural_key
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.eigenworms import write_eigenworms
 from undula.io.tabular.sheet import Sheet
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
 from undula.model.study import Control, Study
 from undula.model.tracking import Overrides
-from undula.model.wording import counted, some_of
+from undula.model.wording import counted, flag, some_of
 from undula.posture.eigenworms import Eigenworms
 from undula.study.calibration import calibration_options
-from undula.study.choosing import choose
-from undula.study.control_basis import fit_on_controls
+from undula.study.check_step import CheckStep
+from undula.study.draw_step import DrawStep
 from undula.study.execution.cluster import is_array_task, remote_in_use
 from undula.study.execution.executor import check_jobs
-from undula.study.feature_options import FeatureOptions, flag, no_longer_given
+from undula.study.feature_config import FeatureConfig
+from undula.study.feature_options import FeatureOptions, no_longer_given
+from undula.study.feature_settings import NO_CONTROL, apply_options, save_control_eigenworms
+from undula.study.feature_steps import MeasureStep, SummariseStep
 from undula.study.identity import Intake, admit, note_reused_paths, offline
 from undula.study.joining import as_the_sheet_says, joining_notes
 from undula.study.labelling import (
@@ -32,15 +37,16 @@ from undula.study.labelling import (
     sheet_in_force,
     sources_of,
 )
-from undula.study.likeness import find_same_worms
-from undula.study.locks import Turn, turn_at
+from undula.study.locks import FolderLock, lock_on
 from undula.study.matching import Matches, match_rows
 from undula.study.progress import Progress
-from undula.study.recipe import Recipe
-from undula.study.stages import Stage, about_if_whole, is_tracked
+from undula.study.same_worms import find_same_worms
+from undula.study.steps import Step, job_for, run_step_jobs
+from undula.study.stored_recording import StoredRecording
+from undula.study.track_step import TrackStep
 from undula.study.workload import Workload, write_status
 
-PathLike = str | os.PathLike[str]
+Stage = Literal["track", "check", "measure", "summarise", "draw"]
 
 
 class Batch:
@@ -73,50 +79,57 @@ class Batch:
         self.folder, self.jobs = ResultsFolder(results), jobs
         self.progress = progress or Progress()
         self.settings = self.folder.read_settings(may_be_new=may_be_new)
-        self.recipe = Recipe(self.folder, self.settings)
+        self.config = FeatureConfig(self.folder, self.settings)
         self.entries = self.folder.read_entries()
         self.named = {entry.id for entry in self.entries}
         self.failures: list[InputError] = []
         self.notes: list[str] = []
         self._sheet_is_new = sheet is not None
         self._sheet = sheet_in_force(self.folder, self.settings, Path(sheet) if sheet else None)
-        self._tracked: set[str] = set()
+        self._to_track: set[str] = set()
         self._given_before: set[str] = set()
-        self._told: set[str] = set()
-        self._told_of: set[str] = set()
+        self._reported_errors: set[str] = set()
+        self._reported_ids: set[str] = set()
         self._unlisted: list[Entry] = []
         self._dropped: list[str] = []
-        self._own_basis: Eigenworms | None = None
+        self._own_eigenworms: Eigenworms | None = None
         self._unusable: list[InputError] = []
         self._copies: dict[Path, str] = {}
-        self._turn = turn_at(self.folder)
-        self._has_company = bool(self._turn and not self._turn.is_alone and self._turn.others())
-        self._as_read = {entry.id: repr(entry) for entry in self.entries if self._has_company}
+        self._lock = lock_on(self.folder)
+        self._has_other_runs = bool(
+            self._lock and not self._lock.is_alone and self._lock.other_runs()
+        )
+        self._as_read = {entry.id: repr(entry) for entry in self.entries if self._has_other_runs}
 
     @property
     def finished(self) -> list[Entry]:
         """The recordings that have results."""
         return [entry for entry in self.entries if entry.status in ("done", "cut")]
 
+    def stored(self, entries: Sequence[Entry] | None = None) -> list[StoredRecording]:
+        """Return the stored results of these recordings, or else of all finished ones."""
+        entries = self.finished if entries is None else entries
+        return [StoredRecording(self.folder, entry, self.settings) for entry in entries]
+
     def note(self, text: str) -> None:
         """Tell the user, now and in the report."""
         self.notes.append(text)
         self.progress.note(text)
 
-    def doubt(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         """Warn the user, now and in the report."""
         self.notes.append(text)
         self.progress.doubt(text)
 
     def _fail(self, error: InputError) -> None:
-        if str(error) not in self._told:
-            self._told.add(str(error))
+        if error.message not in self._reported_errors:
+            self._reported_errors.add(error.message)
             self.failures.append(error)
             self.progress.failure(error)
 
     def _fail_recording(self, entry: Entry, error: InputError) -> None:
-        if entry.id in self.named and entry.id not in self._told_of:
-            self._told_of.add(entry.id)
+        if entry.id in self.named and entry.id not in self._reported_ids:
+            self._reported_ids.add(entry.id)
             self._fail(error)
 
     def take_in(
@@ -143,19 +156,19 @@ class Batch:
         others = [each for each in self.entries if each.id in taken or each.overrides == stated]
         away, errors = offline(others, found.errors + errors)
         away = [entry for entry in away if entry.id not in taken]
-        self._tracked, given, self._unusable = taken, given + away, errors
+        self._to_track, given, self._unusable = taken, given + away, errors
         for error in errors if given else errors[:-1]:
             self._fail(error)
         if not given:
             raise errors[-1] if errors else UndulaError("None of the inputs is a recording.")
         if away:
             names = some_of([entry.id for entry in away])
-            self.doubt(f"The files of {names} are not there now, so the stored tracks are used.")
+            self.warn(f"The files of {names} are not there now, so the stored tracks are used.")
         self._given_before = {name for entry in given for name in entry.options | entry.overrides}
         self._given_before -= stated.keys()
         for entry in given:
             # Of runs that share the work, only the first tries a failed recording again.
-            if entry.overrides != stated or (entry.status == "failed" and not self._has_company):
+            if entry.overrides != stated or (entry.status == "failed" and not self._has_other_runs):
                 entry.status, entry.cause, entry.remedy = "waiting", "", ""
             entry.overrides, entry.options = dict(stated), {}
         self.named = {entry.id for entry in given}
@@ -171,7 +184,7 @@ class Batch:
         earlier = [entry for entry in earlier if entry.id not in gone]
         self.entries = sorted(earlier + given, key=lambda entry: natural_key(entry.id))
         if earlier and not is_array_task():
-            self.doubt(
+            self.warn(
                 f"The results also hold {counted(len(earlier), 'recording')} from earlier runs "
                 f"({some_of([entry.id for entry in earlier])}). To leave one out, delete its "
                 "folder under recordings/."
@@ -180,10 +193,10 @@ class Batch:
     def _describe_intake(self, intake: Intake) -> None:
         if intake.copies:
             names = [f"{path} of {id}" for path, id in intake.copies.items()]
-            self.doubt(f"These files are copies, and each film counts once: {some_of(names)}.")
+            self.warn(f"These files are copies, and each film counts once: {some_of(names)}.")
         if intake.displaced:
             names = [f"{new} in place of {old}" for old, new in intake.displaced.items()]
-            self.doubt(
+            self.warn(
                 f"Other films now have the names of earlier ones: {some_of(names)}. Each is a new "
                 "recording, and the earlier ones keep their results, edits and labels."
             )
@@ -198,7 +211,7 @@ class Batch:
         """Apply the sheet, then the options to the named recordings, and check the control."""
         options = calibration_options(fps, um_per_px)
         if lapsed := sorted(self._given_before - options.keys()):
-            self.doubt(no_longer_given(lapsed))
+            self.warn(no_longer_given(lapsed))
         if self._sheet is not None:
             self._apply_sheet(self._sheet)
         named = [entry for entry in self.entries if entry.id in self.named]
@@ -212,26 +225,26 @@ class Batch:
                 and entry.sheet.get(name) not in (None, entry.options[name])
             ]
             if overruled:
-                self.doubt(f"{flag(name)} replaces the sheet's {name} for {some_of(overruled)}.")
+                self.warn(f"{flag(name)} replaces the sheet's {name} for {some_of(overruled)}.")
         study = Study([entry.recording for entry in self.entries])
         if control is not None:
             self.settings.control = asdict(study.find_control(control))
         elif self.settings.control and Control(**self.settings.control) not in study.groups():
-            self.doubt(
-                f"No recording has the control label {self.settings.control['label']!r} now."
-            )
+            self.warn(f"No recording has the control label {self.settings.control['label']!r} now.")
             self.settings.control = {}
 
     def choose(self, options: FeatureOptions) -> None:
         """Replace the folder's feature options, after reading the files that they name."""
-        self._own_basis = choose(options, self.folder, self.settings, self.entries, self.doubt)
-        self.recipe = Recipe(self.folder, self.settings)
+        self._own_eigenworms = apply_options(
+            options, self.settings, self.entries, self.warn, self.folder
+        )
+        self.config = FeatureConfig(self.folder, self.settings)
 
     def _apply_sheet(self, sheet: Sheet) -> None:
         for entry in self.entries:
             note_reused_paths(entry)
         matches = match_rows(sheet, self.entries, is_own=sheet.path == self.folder.study)
-        given_with = self._tracked if self._sheet_is_new else ()
+        given_with = self._to_track if self._sheet_is_new else ()
         deleted = apply_sheet(self.folder, sheet, matches, self.entries, given_with=given_with)
         self._unlisted = [entry for entry in self.entries if entry.id not in matches.rows]
         is_blank = not any(entry.recording.labels or entry.sheet for entry in self.entries)
@@ -243,32 +256,32 @@ class Batch:
         for text in (f"Labels are from {sheet.path}.", *sheet.notes):
             self.progress.note(text)
         for text in sheet.doubts:
-            self.doubt(text)
+            self.warn(text)
         failed = {error.source for error in self.failures}
         if idle := [row.file for row in matches.unused if str(row.path(sheet.path)) not in failed]:
-            self.doubt(f"{name} names files that are not in this study: {some_of(idle)}.")
+            self.warn(f"{name} names files that are not in this study: {some_of(idle)}.")
         if deleted:
-            self.doubt(f"{name} no longer lists {some_of(deleted)}, which no test will include.")
+            self.warn(f"{name} no longer lists {some_of(deleted)}, which no test will include.")
         if matches.withheld:
             id, keeper = next(iter(matches.withheld.items()))
-            self.doubt(
+            self.warn(
                 f"Row {keeper.row.line} of {name} was written for {keeper.entry.id}, an earlier "
                 f"film of that name, so it does not label {some_of([*matches.withheld])}. Change "
                 f"the row, or add one that has {id} as its `recording`."
             )
         if matches.renamed:
-            self.doubt(
+            self.warn(
                 f"The files of {some_of(matches.renamed)} now have names that {name} gave to other "
                 "films. Each film keeps its own labels. To relabel one, put its id under "
                 "`recording` in the row that should describe it."
             )
         told = {*deleted, *matches.withheld}
         if bare := [e.id for e in self._unlisted if not e.recording.labels and e.id not in told]:
-            self.doubt(f"{name} gives no labels for {some_of(bare)}.")
+            self.warn(f"{name} gives no labels for {some_of(bare)}.")
         owner = {row.line: id for id, rows in matches.rows.items() for row in rows}
         for film in sheet.films:
             if len(ids := sorted({owner[row.line] for row in film if row.line in owner})) > 1:
-                self.doubt(
+                self.warn(
                     f"{name} joins {some_of(ids)}, but they are still separate recordings. "
                     "`undula run` joins videos, stacks and sequences."
                 )
@@ -278,23 +291,23 @@ class Batch:
         self.settings.undula_version = undula.__version__
         if not self.folder.settings.exists():
             self.folder.write_settings(self.settings)
-        if self._own_basis is not None:
-            write_eigenworms(self.folder.eigenworms, self._own_basis)
-        elif self.recipe.options.eigenworms == "built-in":
+        if self._own_eigenworms is not None:
+            write_eigenworms(self.folder.eigenworms, self._own_eigenworms)
+        elif self.config.options.eigenworms == "built-in":
             self.folder.eigenworms.unlink(missing_ok=True)
         for id in self._dropped:
             with self._claimed(id):
                 if kept := self.folder.drop(id):
-                    self.doubt(f"{id} is no longer a recording. Its edits are kept as {kept}.")
+                    self.warn(f"{id} is no longer a recording. Its edits are kept as {kept}.")
         for entry in self.entries:
-            if not self._has_company or repr(entry) != self._as_read.get(entry.id):
+            if not self._has_other_runs or repr(entry) != self._as_read.get(entry.id):
                 with self._claimed(entry.id):
                     self.folder.write_entry(entry)
         is_new = not self.folder.study.exists()
         try:
             keep_study_file(self.folder, self.settings, self.entries, self._unlisted)
         except InputError as error:  # Excel locks a file that it has open
-            self.doubt(str(error))
+            self.warn(error.message)
         if is_new and self._sheet is None:
             study = self.folder.given / "study.csv"
             self.progress.note(f"To add labels or a scale, fill in {study} and run again.")
@@ -303,7 +316,7 @@ class Batch:
     @contextmanager
     def _claimed(self, id: str) -> Iterator[None]:
         """Wait until no other run is at work on a recording."""
-        lock = self._turn and self._has_company and self._turn.claim(id, wait=True)
+        lock = self._lock and self._has_other_runs and self._lock.claim(id, wait=True)
         try:
             yield
         finally:
@@ -315,52 +328,74 @@ class Batch:
 
         Returns False if this is a task of a job array, and it leaves the tables to another.
         """
-        if self._must_fit(stages) and not self.settings.control:
-            raise UndulaError(
-                "--eigenworms controls needs a control group. Name it with --control."
-            )
+        if self._fits_eigenworms(stages) and not self.settings.control:
+            raise UndulaError(NO_CONTROL)
         self._save()
-        own = [entry for entry in self.entries if entry.id in self._tracked]
-        kept = sum(entry.status != "failed" and is_tracked(self.folder, entry) for entry in own)
+        own = [entry for entry in self.entries if entry.id in self._to_track]
+        kept = sum(map(self._has_current_tracks, own))
         if kept:
             self.progress.note(f"The tracks of {counted(kept, 'recording')} are up to date.")
         # All the controls must be tracked before any recording is measured on their basis.
         early = [stage for stage in stages if stage in ("track", "check")]
-        if self._turn and not self._turn.is_alone:
+        if self._lock and not self._lock.is_alone:
             due = own if kept < len(own) else []
-            if not self._share(self._turn, early if self._must_fit(stages) else stages, due):
+            if not self._track_beside_others(
+                self._lock, early if self._fits_eigenworms(stages) else stages, due
+            ):
                 return False
         entries = self.entries
-        if self._must_fit(stages):
-            self._workload(early).do_alone(entries, self._write_status)
+        if self._fits_eigenworms(stages):
+            self._workload(early).run_alone(entries, self._write_status)
             entries, stages = self.finished, [stage for stage in stages if stage != "track"]
-            fit_on_controls(self.folder, self.settings, entries)
+            save_control_eigenworms(self.folder, self.settings, self.stored())
             self.folder.write_settings(self.settings)
-            self.recipe = Recipe(self.folder, self.settings)
-        self._workload(stages).do_alone(entries, self._write_status)
+            self.config = FeatureConfig(self.folder, self.settings)
+        self._workload(stages).run_alone(entries, self._write_status)
         self._fail_copies()
         self._write_status()
-        self._mark_same_worms()
-        self._tell_doubts()
+        self._link_same_worms()
+        self._report_warnings()
         return True
 
-    def _must_fit(self, stages: Sequence[Stage]) -> bool:
-        return "measure" in stages and self.recipe.options.eigenworms == "controls"
+    def run_steps(
+        self, steps: Sequence[Step], entries: Sequence[Entry] | None = None
+    ) -> dict[str, InputError]:
+        """Compute those of `steps` that are due, for these recordings or else all finished ones.
 
-    def _share(self, turn: Turn, stages: Sequence[Stage], entries: Sequence[Entry]) -> bool:
+        Returns
+        -------
+        dict
+            The error of each recording that failed, by its id.
+        """
+        jobs = [job_for(stored, steps) for stored in self.stored(entries)]
+        batch = [job for job in jobs if job]
+        activity = steps[-1].activity
+        return run_step_jobs(batch, activity=activity, jobs=self.jobs, progress=self.progress)
+
+    def _has_current_tracks(self, entry: Entry) -> bool:
+        with suppress(InputError):  # it is reported when its turn comes
+            return entry.status != "failed" and not TrackStep().is_due(*self.stored([entry]))
+        return False
+
+    def _fits_eigenworms(self, stages: Sequence[Stage]) -> bool:
+        return "measure" in stages and self.config.options.eigenworms == "controls"
+
+    def _track_beside_others(
+        self, lock: FolderLock, stages: Sequence[Stage], entries: Sequence[Entry]
+    ) -> bool:
         """Track beside any other runs. Then have the folder alone, or else return False."""
         if is_shared := bool(entries) and remote_in_use() is None:
             self._write_status()
-            with turn.shared():
-                self._workload(stages).do_beside_others(entries, turn)
-        if is_array_task() and turn.others():
+            with lock.shared():
+                self._workload(stages).run_beside_others(entries, lock)
+        if is_array_task() and lock.other_runs():
             self._read_again()
             for entry in self.entries:
                 if entry.cause:
                     self._fail_recording(entry, InputError(entry.source, entry.cause, entry.remedy))
             self.progress.note("Other tasks are still at work. The last one writes the tables.")
             return False
-        if turn.be_alone() or is_shared or self._has_company:
+        if lock.wait_until_alone() or is_shared or self._has_other_runs:
             self._read_again()
         return True
 
@@ -368,25 +403,32 @@ class Batch:
         """Take in what other commands have done to the folder meanwhile."""
         settings, self.entries = self.folder.read_settings(), self.folder.read_entries()
         if (settings.features, settings.control) != (self.settings.features, self.settings.control):
-            self.doubt("Another command has changed the options since this one began; those hold.")
-        self.settings, self.recipe = settings, Recipe(self.folder, settings)
+            self.warn("Another command has changed the options since this one began; those hold.")
+        self.settings, self.config = settings, FeatureConfig(self.folder, settings)
 
     def _workload(self, stages: Sequence[Stage]) -> Workload:
+        steps = {
+            "track": TrackStep(),
+            "check": CheckStep(),
+            "measure": MeasureStep(self.config),
+            "summarise": SummariseStep(self.config),
+            "draw": DrawStep(),
+        }
         return Workload(
-            self.folder,
-            self.recipe,
-            stages,
-            tracked=self._tracked,
+            folder=self.folder,
+            settings=self.settings,
+            steps=[steps[stage] for stage in stages],
+            to_track=self._to_track,
             jobs=self.jobs,
             progress=self.progress,
-            fail=self._fail_recording,
+            on_failure=self._fail_recording,
         )
 
     def _write_status(self) -> None:
         try:
             write_status(self.folder, self.entries, self._unusable)
         except InputError as error:  # it may be open in Excel, to watch the run
-            self.progress.doubt(str(error))
+            self.progress.doubt(error.message)
 
     def _fail_copies(self) -> None:
         """Report each copy of a bad file too, as a camera may fail in the same way each time."""
@@ -396,29 +438,29 @@ class Batch:
                 self._unusable.append(InputError(path, entry.cause, entry.remedy))
                 self._fail(self._unusable[-1])
 
-    def _mark_same_worms(self) -> None:
-        abouts = {e.id: about_if_whole(self.folder.tracks(e.id), "tracks") for e in self.finished}
-        firsts, doubts = find_same_worms(self.finished, abouts)
+    def _link_same_worms(self) -> None:
+        metadata = {stored.id: stored.metadata for stored in self.stored()}
+        firsts, warnings = find_same_worms(self.finished, metadata)
         for entry in self.finished:
             if entry.same_worms_as != (first := firsts.get(entry.id, "")):
                 entry.same_worms_as = first
                 self.folder.write_entry(entry)
-        for text in doubts:
-            self.doubt(text)
+        for text in warnings:
+            self.warn(text)
 
-    def _tell_doubts(self) -> None:
+    def _report_warnings(self) -> None:
         """Say each thing once, however many recordings it holds for."""
-        holders, copies = defaultdict(list), defaultdict(list)
+        ids_by_warning, copies = defaultdict(list), defaultdict(list)
         for entry in self.entries:
             if entry.id in self.named and entry.status != "failed":
                 for text in entry.notes:
-                    holders[text].append(entry.id)
+                    ids_by_warning[text].append(entry.id)
                 copies[entry.checksum or entry.content].append(entry.id)
         # Only folders of format version 1 have a film twice, each with its own edits and labels.
         if twins := [" and ".join(ids) for ids in copies.values() if len(ids) > 1]:
-            self.doubt(
+            self.warn(
                 f"These seem to be copies, not replicates: {some_of(twins)}. Delete the folder of "
                 "each copy under recordings/."
             )
-        for text, ids in holders.items():
+        for text, ids in ids_by_warning.items():
             self.progress.doubt(f"{some_of(ids)}: {text}")

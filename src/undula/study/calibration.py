@@ -1,22 +1,18 @@
-"""A recording's frame rate and scale, as drawn, or else from options, the sheet or the file."""
+"""A recording's frame rate and scale: as drawn, or else from options, the sheet or the file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from undula.io.stored.edits import Edit
+from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
 from undula.model.errors import UndulaError
-from undula.model.recording import Calibration, Recording
+from undula.model.recording import Calibration
 from undula.model.tracking import Tracking
-from undula.study.feature_options import flag
-
-NO_FRAME_RATE = (
-    "The frame rate is unknown, so speeds and other timed features are empty. "
-    "Give it with --fps or in the sheet's fps column."
-)
+from undula.model.wording import flag
 
 
 def calibration_options(fps: float | None, um_per_px: float | None) -> dict[str, float]:
@@ -28,14 +24,17 @@ def calibration_options(fps: float | None, um_per_px: float | None) -> dict[str,
     return {name: float(value) for name, value in given.items() if value is not None}
 
 
-def calibration_of(entry: Entry, stated: Mapping[str, Any]) -> Calibration:
-    """Return the calibration, given what the recording's file states."""
+def calibration_in_force(
+    entry: Entry, metadata: TracksMetadata, edits: Sequence[Edit] = ()
+) -> Calibration:
+    """Return the calibration, given what the recording's file states and its edits."""
+    in_file = {"fps": metadata.fps, "um_per_px": metadata.um_per_px}
     fields: dict[str, Any] = {}
-    for origin, values in (("file", stated), ("sheet", entry.sheet), ("option", entry.options)):
-        for name in ("fps", "um_per_px"):
+    for origin, values in (("file", in_file), ("sheet", entry.sheet), ("option", entry.options)):
+        for name in in_file:
             if values.get(name):
                 fields |= {name: values[name], f"{name}_origin": origin}
-    if drawn := drawn_scale(entry, stated.get("edits", ())):
+    if drawn := drawn_scale(entry, edits):
         fields |= {"um_per_px": drawn.um_per_px, "um_per_px_origin": "drawn"}
     return Calibration(**fields)
 
@@ -48,33 +47,22 @@ def given_scales(entry: Entry) -> list[float]:
 def drawn_scale(entry: Entry, edits: Sequence[Edit]) -> Edit | None:
     """Return the scale that was drawn last, unless another has been given since."""
     last = next((edit for edit in reversed(edits) if edit.kind == "scale"), None)
-    return last if last and {*given_scales(entry)[:1]} <= {*last.replaces} else None
+    given = given_scales(entry)
+    return last if last and (not given or given[0] in last.replaces) else None
 
 
-def stated_recording(entry: Entry, stated: Mapping[str, Any]) -> Recording:
-    """Return the recording with what its own file states, where nothing overrules that."""
-    side = entry.recording.ventral_side
-    return replace(
-        entry.recording,
-        calibration=calibration_of(entry, stated),
-        ventral_side=(side == "unknown" and stated.get("ventral_side")) or side,
-    )
-
-
-def calibrated(tracking: Tracking, stated: Mapping[str, Any], calibration: Calibration) -> Tracking:
-    """Return stored tracks at the rate and scale in force, given those that their file stated."""
-    scale, before = calibration.um_per_px, stated.get("um_per_px")
-    if stated.get("in_um") and scale and before and scale != before:
+def apply_calibration(
+    tracking: Tracking, metadata: TracksMetadata, calibration: Calibration
+) -> Tracking:
+    """Return tracks at the rate and scale in force, given those that their file stated."""
+    scale, fps = calibration.um_per_px, calibration.fps
+    if metadata.in_um and scale and metadata.um_per_px and scale != metadata.um_per_px:
         # The file's micrometres were pixels times its own scale, which has been corrected since.
         unscaled = [replace(track, unit="px") for track in tracking.tracks]
-        tracking = replace(tracking, tracks=unscaled).on_plate(scale / before)
-    return _on_clock(tracking, stated, calibration.fps)
-
-
-def _on_clock(tracking: Tracking, stated: Mapping[str, Any], fps: float | None) -> Tracking:
-    """Return the tracking timed at `fps`. Gaps where frames were dropped stay gaps."""
-    if fps is None or fps == stated.get("fps"):
+        tracking = replace(tracking, tracks=unscaled).on_plate(scale / metadata.um_per_px)
+    if fps is None or fps == metadata.fps:
         return tracking
-    if stated.get("fps"):
-        return tracking.with_times(tracking.time_s * (stated["fps"] / fps))
-    return tracking.with_times(np.array(stated.get("ticks") or range(len(tracking.time_s))) / fps)
+    # Gaps where frames were dropped stay gaps.
+    if metadata.fps:
+        return tracking.with_times(tracking.time_s * (metadata.fps / fps))
+    return tracking.with_times(np.array(metadata.ticks or range(len(tracking.time_s))) / fps)

@@ -1,13 +1,11 @@
 """The tables and time series of a results folder, as pandas data frames."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from undula.io.stored.results_folder import TABLES, ResultsFolder
-from undula.io.stored.series import read_series
 from undula.io.tabular.csv_files import guard, unguard
 from undula.io.tabular.profiles import glossary_of, read_profiles
 from undula.model.amounts import with_ordered_amounts
@@ -92,28 +90,3 @@ def _infer_text_columns(table: str, header: list[str], labels: Collection[str]) 
     if table == "confusion" or table.startswith(("group_", "stimulus_distances")):
         return set(header[:1])  # the other columns are named after groups, such as "control"
     return {*_TEXT_COLUMNS, *labels}
-
-
-def series_frame(folder: ResultsFolder, id: str, names: Sequence[str] | None) -> pd.DataFrame:
-    """Return a row per track and tick."""
-    path = folder.series(id)
-    series = read_series(path, names=names)
-    keys = ["track", "well", "tick", "time_s", "length_unit"]
-    if not series:
-        return pd.DataFrame(columns=[*keys, *(names or ())])
-    if absent := [name for name in names or () if name not in series[0].columns]:
-        remedy = "Check the name with `undula names --series`, and measure a set that needs it"
-        raise InputError(path, f"it has no time series {absent[0]!r}", remedy)
-    sizes = [len(each.tick) for each in series]
-    about = (
-        np.repeat([each.track for each in series], sizes),
-        np.repeat([each.well or "" for each in series], sizes),
-        np.concatenate([each.tick for each in series]),
-        np.concatenate([each.time_s for each in series]),
-        series[0].unit,
-    )
-    values = {
-        name: np.concatenate([each.columns[name] for each in series])
-        for name in names or series[0].columns
-    }
-    return pd.DataFrame(dict(zip(keys, about, strict=True)) | values)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from undula.io.content import (
+from undula.io.checksums import (
     begins_with,
     checksum_of,
     content_mark,
@@ -20,14 +20,14 @@ from undula.io.content import (
     size_in,
     stamp_mark,
 )
-from undula.io.foreign.formats import holds_tracks
 from undula.io.sources import Source
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.stored.tracks import read_tracks as read_stored_tracks
+from undula.io.trackers.formats import holds_tracks
 from undula.model.errors import InputError
 from undula.model.recording import Recording
-from undula.study.importing import read_tracks
-from undula.study.likeness import show_same_film
+from undula.study.imported_tracks import import_tracks
+from undula.study.same_worms import show_same_film
 
 _MAX_BYTES = 100
 _WINDOWS_DEVICES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
@@ -244,7 +244,7 @@ def _is_tracked_anew(folder: ResultsFolder, entry: Entry, source: Source) -> boo
     try:
         return holds_tracks(file := source.files[0]) and show_same_film(
             read_stored_tracks(folder.tracks(entry.id)),
-            read_tracks(file, recording=source.part).tracking,
+            import_tracks(file, source.part).tracking,
         )
     except (InputError, OSError):
         return False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from undula.io.finding import Found
+from undula.io.discovery import Found
 from undula.io.sources import JOINABLE, Source, joined_source
 from undula.io.stored.results_folder import Entry
 from undula.io.tabular.sheet import Sheet, SheetEntry, differences

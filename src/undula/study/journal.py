@@ -18,7 +18,7 @@ from undula.io.stored.results_folder import ResultsFolder, is_results_folder
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import PathLike
 from undula.study.execution.cluster import cluster
-from undula.study.locks import holding, turn_at
+from undula.study.locks import holding, lock_on
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.stored_analyses import refresh
@@ -115,7 +115,7 @@ def journalled(
 
 
 def _refresh(folder: ResultsFolder, progress: Progress) -> None:
-    lock = turn_at(folder)
+    lock = lock_on(folder)
     if lock and lock.is_alone and is_results_folder(folder.path):
         try:
             refresh(folder)

@@ -1,6 +1,5 @@
 """Which sheet is in force, the labels that it gives, and the upkeep of ``study.csv``."""
 
-import hashlib
 import os
 import re
 from collections import Counter, defaultdict
@@ -10,12 +9,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from undula.io.finding import Found, find_sources
+from undula.io.discovery import Found, find_sources
 from undula.io.names import IMAGE_SUFFIXES
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
 from undula.model.profiles import SAME_WORMS
 from undula.model.recording import Recording
+from undula.study.fingerprints import file_hash
 from undula.study.matching import Matches, fold, is_from_elsewhere, row_mark, typed_names
 
 
@@ -23,7 +23,7 @@ def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None
     """Read the sheet that was given, or else the one that the user last gave or edited."""
     if given is not None:
         path = given.expanduser().resolve()
-    elif settings.sheet and _mark(folder.study) in ("", settings.study_seen):
+    elif settings.sheet and file_hash(folder.study) in ("", settings.study_seen):
         path = (folder.path / settings.sheet).resolve()
     else:
         path = folder.study
@@ -143,7 +143,7 @@ def apply_sheet(
     deleted = []
     for entry in entries:
         if rows := matches.rows.get(entry.id):
-            _apply_row(entry, rows[0])
+            apply_row(entry, rows[0])
             # A blank row changes nothing, so that runs which share a folder need not take turns.
             if entry.labelled_by is not None or not _is_blank(entry):
                 entry.labelled_by, entry.rows = name, [row_mark(sheet, row) for row in rows]
@@ -164,7 +164,8 @@ def _is_blank(entry: Entry) -> bool:
     return not has_values and own.ventral_side == "unknown"
 
 
-def _apply_row(entry: Entry, row: SheetEntry) -> None:
+def apply_row(entry: Entry, row: SheetEntry) -> None:
+    """Give a recording the labels, calibration and stimuli of a sheet's row."""
     values = {name: value for name in ("fps", "um_per_px") if (value := getattr(row, name))}
     # An option from an earlier command yields to a value entered in the sheet since then.
     for name, _ in values.items() - entry.sheet.items():
@@ -184,12 +185,12 @@ def keep_study_file(
     folder: ResultsFolder, settings: Settings, entries: Sequence[Entry], unlisted: Sequence[Entry]
 ) -> None:
     """Bring ``study.csv`` up to date. Once a person has written in it, rows are only added."""
-    if _mark(folder.study) in ("", settings.study_written):
+    if file_hash(folder.study) in ("", settings.study_written):
         write_sheet(folder.study, _rows(folder, entries))
-        settings.study_written = _mark(folder.study)
+        settings.study_written = file_hash(folder.study)
     elif unlisted and not settings.sheet:
         write_sheet(folder.study, _rows(folder, unlisted), append=True)
-    settings.study_seen = _mark(folder.study)
+    settings.study_seen = file_hash(folder.study)
 
 
 def _rows(folder: ResultsFolder, entries: Sequence[Entry]) -> list[dict[str, str]]:
@@ -201,7 +202,3 @@ def _rows(folder: ResultsFolder, entries: Sequence[Entry]) -> list[dict[str, str
         for file in entry.parts
         for labels in entry.recording.well_labels.values() or [entry.recording.labels]
     ]
-
-
-def _mark(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:20] if path.is_file() else ""

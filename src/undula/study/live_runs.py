@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.io.footage.timing import true_rate
-from undula.io.foreign.imported import TracksFile
 from undula.io.stored.live import read_live
+from undula.io.trackers.tracks_file import TracksFile
+from undula.io.video.timing import true_rate
 from undula.model.errors import InputError
 from undula.model.track import Flag
 from undula.model.wording import counted

@@ -1,8 +1,8 @@
-"""Commands take turns at a results folder.
+"""Locks that keep commands from working in one results folder at the same time.
 
 A command holds the folder's lock from start to end. Only tracking is shared: a run then gives
 that lock back, holds one of its own to show that it is at work, and claims each recording as it
-comes to it. The system lifts every lock when its process ends, however that happens.
+comes to it. The system releases every lock when its process ends, however that happens.
 """
 
 import os
@@ -19,16 +19,16 @@ from undula.io.stored.results_folder import ResultsFolder, is_results_folder
 
 _POLL_S = 0.2
 
-_turns: ContextVar[tuple["Turn", ...]] = ContextVar("turns", default=())
+_held: ContextVar[tuple["FolderLock", ...]] = ContextVar("held", default=())
 
 
-class Turn:
-    """One command's hold on a folder."""
+class FolderLock:
+    """One command's lock on a folder."""
 
-    def __init__(self, folder: ResultsFolder, tell: Callable[[str], None]) -> None:
-        self.folder, self._tell, self._has_told = folder, tell, False
-        self._place = folder.path / ".locks"
-        self._lock = FileLock(self._place / "folder")
+    def __init__(self, folder: ResultsFolder, on_wait: Callable[[str], None]) -> None:
+        self.folder, self._on_wait, self._has_reported_wait = folder, on_wait, False
+        self._lock_folder = folder.path / ".locks"
+        self._lock = FileLock(self._lock_folder / "folder")
         self.is_alone = False
 
     def _try(self, lock: BaseFileLock, *, wait: bool = False) -> bool:
@@ -43,34 +43,34 @@ class Turn:
     def _wait_for(self, lock: BaseFileLock) -> None:
         if self._try(lock):
             return
-        if not self._has_told:
-            self._tell(f"Waiting for another command that is at work in {self.folder.given}.")
-        self._has_told = True
+        if not self._has_reported_wait:
+            self._on_wait(f"Waiting for another command that is at work in {self.folder.given}.")
+        self._has_reported_wait = True
         self._try(lock, wait=True)
 
-    def others(self) -> list[Path]:
+    def other_runs(self) -> list[Path]:
         """Return the locks of the other runs that are tracking now."""
         held = []
-        for path in self._place.glob("tracking-*"):
+        for path in self._lock_folder.glob("tracking-*"):
             if self._try(lock := FileLock(path)):
                 _discard(lock)
             else:
                 held.append(path)
         return held
 
-    def be_alone(self) -> bool:
+    def wait_until_alone(self) -> bool:
         """Wait until no other run is tracking. Return whether there was one."""
         has_waited = False
-        while not self.is_alone and (others := self.others()):
-            # They need the folder's lock to finish, and others may join them meanwhile.
+        while not self.is_alone and (other_runs := self.other_runs()):
+            # They need the folder's lock to finish, and more runs may start them meanwhile.
             self._lock.release()
-            self._wait_for(other := FileLock(others[0]))
+            self._wait_for(other := FileLock(other_runs[0]))
             other.release()
             self._wait_for(self._lock)
             has_waited = True
         if not self.is_alone and is_results_folder(self.folder.path):
             self.folder.clear_leftovers()
-            for path in self._place.glob("recording-*"):
+            for path in self._lock_folder.glob("recording-*"):
                 _discard(FileLock(path))
         self.is_alone = True
         return has_waited
@@ -78,7 +78,7 @@ class Turn:
     @contextmanager
     def shared(self) -> Iterator[None]:
         """Let other runs in. Within this block, write only to recordings that are claimed."""
-        self._try(presence := FileLock(self._place / f"tracking-{secrets.token_hex(8)}"))
+        self._try(presence := FileLock(self._lock_folder / f"tracking-{secrets.token_hex(8)}"))
         self.is_alone = False
         self._lock.release()
         try:
@@ -89,18 +89,20 @@ class Turn:
 
     def claim(self, id: str, *, wait: bool = False) -> BaseFileLock | None:
         """Return the lock on a recording, to be released; None if another run has it."""
-        lock = FileLock(self._place / f"recording-{id}")
+        lock = FileLock(self._lock_folder / f"recording-{id}")
         return lock if self._try(lock, wait=wait) else None
 
     @contextmanager
-    def _taken(self) -> Iterator[None]:
-        made = [path for path in (self._place, *self._place.parents) if not path.exists()]
+    def _acquired(self) -> Iterator[None]:
+        made = [
+            path for path in (self._lock_folder, *self._lock_folder.parents) if not path.exists()
+        ]
         self._wait_for(self._lock)
-        token = _turns.set((*_turns.get(), self))
+        token = _held.set((*_held.get(), self))
         try:
             yield
         finally:
-            _turns.reset(token)
+            _held.reset(token)
             if is_results_folder(self.folder.path):
                 self._lock.release()
             else:  # a command that was refused leaves nothing behind
@@ -116,30 +118,30 @@ def _discard(lock: BaseFileLock) -> None:
     lock.release()
 
 
-def turn_at(folder: ResultsFolder) -> Turn | None:
-    """Return the caller's hold on a folder, if it has one."""
-    return next((turn for turn in _turns.get() if turn.folder.path == folder.path), None)
+def lock_on(folder: ResultsFolder) -> FolderLock | None:
+    """Return the caller's lock on a folder, if it has one."""
+    return next((lock for lock in _held.get() if lock.folder.path == folder.path), None)
 
 
 @contextmanager
 def holding(
-    folder: ResultsFolder, tell: Callable[[str], None] = lambda _: None, *, alone: bool = True
+    folder: ResultsFolder, on_wait: Callable[[str], None] = lambda _: None, *, alone: bool = True
 ) -> Iterator[None]:
     """Keep other commands out of a folder. A thread that holds it already goes straight on.
 
     Parameters
     ----------
-    tell
-        Takes a sentence if there is a wait.
+    on_wait
+        Called with a message if there is a wait.
     alone
         Also wait for runs that are tracking. Without that, only add to the folder.
     """
     existing = next(path for path in (folder.path, *folder.path.parents) if os.path.exists(path))  # noqa: PTH110
-    if turn_at(folder) or not (existing.is_dir() and os.access(existing, os.W_OK)):
+    if lock_on(folder) or not (existing.is_dir() and os.access(existing, os.W_OK)):
         yield  # where nothing can be written, nothing can be lost
         return
-    turn = Turn(folder, tell)
-    with turn._taken():
+    lock = FolderLock(folder, on_wait)
+    with lock._acquired():
         if alone:
-            turn.be_alone()
+            lock.wait_until_alone()
         yield

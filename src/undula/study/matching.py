@@ -15,7 +15,7 @@ from undula.io.stored.results_folder import Entry
 from undula.io.tabular.sheet import Sheet, SheetEntry, differences
 from undula.model.errors import InputError
 from undula.model.profiles import GROUPING_LABELS
-from undula.study.recipe import fingerprint
+from undula.study.fingerprints import hash_of
 
 # A drive, a share, an address such as smb://, or the root of another computer.
 _ROOT = re.compile(r"[A-Za-z]+:/|/")
@@ -180,7 +180,7 @@ def _best_first(sheet: Sheet, matches: list[Match]) -> list[Match]:
 
 def row_mark(sheet: Sheet, row: SheetEntry) -> str:
     """Return a checksum that stays while a row is not changed, wherever it is moved."""
-    return fingerprint(sheet.path.name, asdict(replace(row, line=0)))
+    return hash_of(sheet.path.name, asdict(replace(row, line=0)))
 
 
 def describes(row: SheetEntry, entry: Entry) -> bool:

@@ -1,74 +1,83 @@
 """A results folder, read back."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from undula.io.stored.hdf5 import read_about
+import numpy as np
+import pandas as pd
+
 from undula.io.stored.results_folder import TABLES, Entry, ResultsFolder
-from undula.io.stored.series import read_series
 from undula.io.stored.track_rows import TrackRows
 from undula.io.tabular.profiles import read_profiles
+from undula.model.amounts import with_ordered_amounts
 from undula.model.display import Card, Shown, one_of
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import Names, PathLike
+from undula.model.profiles import Profiles
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
 from undula.model.study import Control, Study
 from undula.model.track import LengthUnit
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, nearest, some_of
-from undula.study.calibration import calibration_of, stated_recording
+from undula.study.analysis_views import Analysis
+from undula.study.data_frames import table_frame, table_names, table_path
 from undula.study.edits.correcting import doubts_about, replay, track_edits
-from undula.study.places import shapes_of, with_lawn
+from undula.study.feature_steps import feature_states, outdated_recordings, series_of
+from undula.study.fingerprints import State
+from undula.study.labelling import labels_in_table, labels_of
 from undula.study.progress import Progress
-from undula.study.stored_tracks import load_tracks, with_edits
+from undula.study.stored_analyses import StoredAnalyses, outdated_note
+from undula.study.stored_recording import StoredRecording, counts_of
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
     from plotly.graph_objects import Figure
 
-    from undula.model.profiles import Profiles
-    from undula.study.analysis_views import Analysis
+_SERIES_KEYS = ("track", "well", "tick", "time_s", "length_unit")
 
 
 class Results(Shown):
     """The results in a folder. Tracks and tables are read when they are asked for.
 
+    Reading a table that is older than the study's latest change logs a warning. Methods that take
+    a `recording` take its id, which may be left out if the folder has only one.
+
     Attributes
     ----------
     failures
         Inputs that were not processed, or only in part: those of the command that returned this
-        object, or for `load`, all that the folder records.
+        object, or for `undula.load`, all that the folder records.
+
+    Examples
+    --------
+    >>> results = undula.load("results")
+    >>> lengths = results.features.groupby("strain")["length_50th"].median()
+    >>> "events" in results.tables
+    True
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], failures: list[InputError] | None = None
-    ) -> None:
+    def __init__(self, path: PathLike, failures: list[InputError] | None = None) -> None:
         self._folder = ResultsFolder(path)
         self._settings = self._folder.read_settings()
         entries = self._folder.read_entries()
         self._entries = {entry.id: entry for entry in entries if entry.status in ("done", "cut")}
-        self.failures = list(map(_failure, (each for each in entries if each.status != "done")))
-        if failures is not None:
-            self.failures = failures
+        if failures is None:
+            failures = [_failure(entry) for entry in entries if entry.status != "done"]
+        self.failures = failures
 
     def _card(self) -> Card:
         counts = counted(len(self._entries), "recording"), counted(len(self.failures), "failure")
         more = ".features, .status, .tables, .analysis(), .tracking(id), .series(id), .plot()"
-        doubts = [*map(str, self.failures)]
-        return Card(f"in {self.path}: {', '.join(counts)}", doubts=doubts, more=more)
+        warnings = [str(error) for error in self.failures]
+        return Card(f"in {self.path}: {', '.join(counts)}", doubts=warnings, more=more)
 
     def _shown_table(self) -> pd.DataFrame:
-        import pandas as pd
-
         rows = []
         for each in self.recordings:
-            calibration = {name: getattr(each.calibration, name) for name in ("fps", "um_per_px")}
+            calibration = {"fps": each.calibration.fps, "um_per_px": each.calibration.um_per_px}
             rows.append({"recording": each.id} | each.labels | calibration)
         return pd.DataFrame(rows)
 
@@ -95,9 +104,8 @@ class Results(Shown):
 
     @property
     def profiles(self) -> Profiles:
-        """The features, with labels and units apart."""
-        self._warn_if_behind()
-        return read_profiles(self._folder.features)
+        """The features, with their labels and units kept separately."""
+        return self.profiles_of("features")
 
     @property
     def features(self) -> pd.DataFrame:
@@ -137,32 +145,39 @@ class Results(Shown):
     @property
     def tables(self) -> list[str]:
         """The names that `table` takes."""
-        from undula.study.data_frames import table_names
-
         return table_names(self._folder)
 
     def table(self, name: str) -> pd.DataFrame:
-        """Return any table by its file's name, such as ``features_by_track``. Labels are text."""
-        from undula.study.data_frames import table_frame
+        """Read any table by its file's name, such as ``features_by_track``.
 
+        Returns
+        -------
+        pandas.DataFrame
+            Labels are text, even where they look like numbers.
+        """
         name = name.removesuffix(".csv")
-        self._warn_if_behind()
         self._warn_if_outdated(name)
         return table_frame(self._folder, name, {group.column for group in self.study.groups()})
 
     def profiles_of(self, name: str) -> Profiles:
-        """Return ``features``, ``motifs``, ``embeddings`` or ``responses`` with labels apart."""
-        from undula.study.data_frames import table_path
+        """Read ``features``, ``motifs``, ``embeddings`` or ``responses``.
 
-        self._warn_if_behind()
+        Returns
+        -------
+        Profiles
+            The table's labels, values, units and meanings.
+        """
         self._warn_if_outdated(name)
         return read_profiles(table_path(self._folder, name))
 
     def analysis(self, command: str = "compare") -> Analysis:
-        """Return the findings and figures of a command, such as ``classify`` or ``stimulus``."""
-        from undula.study.analysis_views import Analysis
-        from undula.study.stored_analyses import StoredAnalyses, outdated_note
+        """Read an analysis that was made earlier, such as ``classify``, without repeating it.
 
+        Returns
+        -------
+        Analysis
+            Its findings, figures and main table.
+        """
         stored = StoredAnalyses(self._folder)
         commands = [
             key
@@ -178,25 +193,93 @@ class Results(Shown):
         """Return the `features`."""
         return self.features
 
-    def to_xarray(self) -> xr.DataArray:
+    def to_xarray(self) -> "xr.DataArray":
         """Return the features as `Profiles.to_xarray` does."""
         return self.profiles.to_xarray()
 
-    def plot(self, name: str | None = None, *, by: str | None = None) -> Figure:
+    def plot(self, name: str | None = None, *, by: str | None = None) -> "Figure":
         """Return a plotly figure of one feature by group, as `Profiles.plot` does."""
         return self.profiles.plot(name, by=by)
 
-    def time_series(
-        self, recording: str | None = None, *, names: Sequence[str] | None = None
-    ) -> pd.DataFrame:
-        """Return a recording's time series, or those named, with a row per track and tick."""
-        from undula.study.data_frames import series_frame
+    def tracking(self, recording: str | None = None, *, on_plate: bool = False) -> Tracking:
+        """Read a recording's tracks, with its edits and its calibration applied.
 
-        self._warn_if_behind(self.entry(recording))
-        return series_frame(self._folder, self.entry(recording).id, names)
+        Parameters
+        ----------
+        on_plate
+            Give plate coordinates, in micrometres if the scale is known, not pixels of the image.
+
+        Returns
+        -------
+        Tracking
+
+        Examples
+        --------
+        >>> results = undula.load("results")
+        >>> tracking = results.tracking(results.recordings[0].id, on_plate=True)
+        >>> tracking.tracks[0].midline.shape[1:], tracking.tracks[0].unit
+        ((49, 2), 'um')
+        """
+        stored = self.stored(recording)
+        notes = list(dict.fromkeys(stored.entry.notes + stored.edit_warnings))
+        tracking = replace(stored.tracking, notes=notes)
+        return tracking.on_plate(stored.calibration.um_per_px) if on_plate else tracking
+
+    def series(self, recording: str | None = None) -> list[TimeSeries]:
+        """Read the stored time series of a recording.
+
+        Returns
+        -------
+        list of TimeSeries
+            One for each track.
+        """
+        stored = self.stored(recording)
+        self._warn_if_features_are_outdated([stored.id])
+        return series_of(stored)
+
+    def time_series(
+        self, recording: Names | None = None, *, names: Names | None = None
+    ) -> pd.DataFrame:
+        """Read the time series of one recording, of several, or by default of all.
+
+        Parameters
+        ----------
+        names
+            Any that ``undula names --series`` lists. Those that were not stored are measured from
+            the tracks. By default, all that are stored.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per track and tick, with ``recording``, its labels, ``track``, ``well``, ``tick``,
+            ``time_s``, ``length_unit`` and the series.
+
+        Examples
+        --------
+        >>> table = undula.load("results").time_series(names=["speed", "bend_angle"])
+        >>> list(table.columns[-3:])
+        ['length_unit', 'speed', 'bend_angle']
+        >>> speeds = table.groupby(["strain", "recording"])["speed"].median()
+        """
+        ids = [recording] if isinstance(recording, str) else recording or list(self._entries)
+        names = [names] if isinstance(names, str) else names
+        self._warn_if_features_are_outdated([self.entry(id).id for id in ids])
+        frames, labels = [], {"recording": None}
+        for stored in map(self.stored, ids):
+            for series in series_of(stored, names):
+                own = labels_of(stored.recording, series.well or "")
+                own = {name: text for name, text in own.items() if name != "well"}
+                own = labels_in_table(stored.id, own, reserved={*_SERIES_KEYS, *series.columns})
+                labels |= dict.fromkeys(own)
+                frames.append(pd.DataFrame(own | _series_columns(series, names)))
+        if not frames:
+            return pd.DataFrame(columns=[*labels, *_SERIES_KEYS, *(names or ())])
+        table = pd.concat(frames, ignore_index=True).fillna(dict.fromkeys(labels, ""))
+        ordered = with_ordered_amounts(table[list(labels)])
+        return pd.concat([ordered, table.drop(columns=list(labels))], axis=1)
 
     def entry(self, recording: str | None = None) -> Entry:
-        """Return what the folder records of a recording, whose id is optional if it is alone."""
+        """Return what the folder records of a recording."""
         if recording is None and len(self._entries) == 1:
             return next(iter(self._entries.values()))
         if recording not in self._entries:
@@ -206,122 +289,81 @@ class Results(Shown):
             raise InputError(self._folder.given, cause, remedy)
         return self._entries[recording]
 
+    def stored(self, recording: str | None = None) -> StoredRecording:
+        """Return a recording's stored results, with its edits as they are now."""
+        return StoredRecording(self._folder, self.entry(recording), self._settings)
+
     def recording(self, recording: str | None = None) -> Recording:
         """Return one recording, with its own file's ventral side unless the sheet gives one."""
-        entry = self.entry(recording)
-        return stated_recording(entry, self._about(entry))
+        return self.stored(recording).recording
 
     def length_unit(self, recording: str | None = None) -> LengthUnit:
         """Return the unit of a recording's features and plate coordinates."""
-        has_scale = self.recording(recording).calibration.um_per_px
-        return "um" if has_scale or self._about(self.entry(recording)).get("in_um") else "px"
+        return self.stored(recording).length_unit
 
     def counts(self, recording: str | None = None) -> dict[str, int]:
-        """Count a recording's ``frames``, ``tracks``, their ``rows`` and ``midlines``."""
-        entry = self.entry(recording)
-        about = self._about(entry)
-        if track_edits(about["edits"]):
-            tracks = load_tracks(self._folder, entry, about)[0].tracks
-            about |= {
-                "tracks": len(tracks),
-                "rows": sum(map(len, tracks)),
-                "midlines": sum(int(track.has_midline.sum()) for track in tracks),
-            }
-        return {name: about[name] for name in ("frames", "tracks", "rows", "midlines")}
+        """Return the numbers of ``frames``, ``tracks``, their ``rows`` and ``midlines``."""
+        stored = self.stored(recording)
+        if track_edits(stored.edits):
+            return counts_of(stored.tracking)
+        return {
+            name: getattr(stored.metadata, name)
+            for name in ("frames", "tracks", "rows", "midlines")
+        }
 
-    def tracking(self, recording: str | None = None, *, on_plate: bool = False) -> Tracking:
-        """Return a recording's tracks, with a person's edits and timed by its calibration.
-
-        Parameters
-        ----------
-        on_plate
-            Give plate coordinates, in micrometres if the scale is known, not pixels of the image.
-        """
-        entry = self.entry(recording)
-        about = self._about(entry)
-        calibration = calibration_of(entry, about)
-        tracking, unapplied = load_tracks(self._folder, entry, about)
-        shapes = shapes_of(self._settings.regions, entry.id, about["edits"])
-        notes = list(dict.fromkeys(entry.notes + unapplied))
-        tracking = with_lawn(replace(tracking, notes=notes), shapes, calibration.um_per_px)
-        return tracking.on_plate(calibration.um_per_px) if on_plate else tracking
-
-    def series(self, recording: str | None = None) -> list[TimeSeries]:
-        """Return the time series of a recording's tracks."""
-        self._warn_if_behind(self.entry(recording))
-        series = read_series(self._folder.series(self.entry(recording).id))
-        units = _series_units(series[0]) if series else {}
-        return [replace(each, units=units) for each in series]
-
-    def edit_doubts(self, recording: str | None = None) -> list[str]:
-        """Return a sentence on the edits of a recording that no longer find their worm, if any."""
-        entry = self.entry(recording)
-        if not (edits := track_edits(self._about(entry)["edits"])):
+    def edit_warnings(self, recording: str | None = None) -> list[str]:
+        """Return a warning about a recording's edits that no longer find their worm, if any."""
+        stored = self.stored(recording)
+        edits = track_edits(stored.edits)
+        if not edits:
             return []
-        return doubts_about(edits, replay(edits, TrackRows(self._folder.tracks(entry.id))))
+        return doubts_about(edits, replay(edits, TrackRows(self._folder.tracks(stored.id))))
 
     def behind_edits(self, recording: str | None = None) -> list[str]:
         """Return the ids, of all or of this one, whose features may lack their latest edits."""
-        entries = [self.entry(recording)] if recording else self._entries.values()
-        if not (edited := [each for each in entries if self._folder.edits(each.id).exists()]):
-            return []
-        from undula.study.stages import is_behind
+        ids = [self.entry(recording).id] if recording else self._entries
+        return outdated_recordings(self._folder, self._edited(ids))
 
-        return [entry.id for entry in edited if is_behind(self._folder, entry, self._settings)]
+    def _edited(self, ids: Iterable[str]) -> list[str]:
+        return [id for id in ids if self._folder.edits(id).exists()]
 
-    def _warn_if_behind(self, entry: Entry | None = None) -> None:
-        if not (behind := self.behind_edits(entry.id if entry else None)):
-            return
-        from undula.study.stages import has_older_features
-
-        if any(has_older_features(self._folder, id) for id in behind):
-            Progress().doubt(
+    def _warn_if_features_are_outdated(self, ids: Sequence[str]) -> bool:
+        # One command measures all recordings, so the first shows which code that was.
+        states = feature_states(self._folder, {*ids[:1], *self._edited(ids)})
+        edited = [id for id in self._edited(ids) if states.get(id) is State.OTHER_INPUTS]
+        if State.OTHER_CODE in states.values():
+            warning = (
                 "These features are from an earlier version of Undula. `undula report` measures "
                 "them anew, with any edits that were made since."
             )
-        else:
-            Progress().doubt(
-                f"The features lack the latest edits of {some_of(behind)}. Run `undula report`."
+        elif edited:
+            warning = (
+                f"The features lack the latest edits of {some_of(edited)}. Run `undula report`."
             )
+        else:
+            return False
+        Progress().doubt(warning)
+        return True
 
     def _warn_if_outdated(self, table: str) -> None:
-        if table in TABLES:
+        if table == "status":
             return
-        from undula.study.stored_analyses import StoredAnalyses, outdated_note
-
+        has_warned = self._warn_if_features_are_outdated(list(self._entries))
         stored = StoredAnalyses(self._folder)
-        command = stored.owner_of(table)
-        if command and stored.is_outdated(command):
-            Progress().doubt(outdated_note(command))
-
-    def _about(self, entry: Entry) -> dict[str, Any]:
-        about = read_about(self._folder.tracks(entry.id), "tracks")
-        return with_edits(about, self._folder, entry.id)
+        owner = stored.owner_of(table)
+        if owner and stored.is_outdated(owner) and not (has_warned and table in TABLES):
+            Progress().doubt(outdated_note(owner))
 
 
-def _series_units(series: TimeSeries) -> dict[str, str]:
-    from undula.features import describe
-
-    return {name: describe(name, length_unit=series.unit).unit for name in series.columns}
+def _series_columns(series: TimeSeries, names: Sequence[str] | None) -> dict[str, object]:
+    for name in set(names or ()) - series.columns.keys():
+        raise UndulaError(f"{name!r} is not a time series. `undula names --series` lists them.")
+    keys = series.track, series.well or "", series.tick, series.time_s, series.unit
+    values = {name: np.asarray(series.columns[name]) for name in names or series.columns}
+    return {**dict(zip(_SERIES_KEYS, keys, strict=True)), **values}
 
 
 def _failure(entry: Entry) -> InputError:
     if entry.status == "waiting":
         return InputError(entry.source, "work on it was interrupted", "Run the command again")
     return InputError(entry.source, entry.cause, entry.remedy)
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a results folder as `Results`, or any tracks file as a `Tracking`.
-
-    Examples
-    --------
-    >>> results = undula.load("results")  # doctest: +SKIP
-    >>> results.features.groupby("strain")["length_50th"].median()  # doctest: +SKIP
-    """
-    path = Path(path).expanduser()
-    if not path.is_file():
-        return Results(path)
-    from undula.study import importing
-
-    return importing.read_tracks(path).tracking

@@ -8,12 +8,11 @@ report. Where an analysis's files lie says how it stands:
 - ``tables/outdated/``: either of these, once an input has changed.
 """
 
-import hashlib
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
@@ -29,9 +28,9 @@ from undula.io.tabular.profiles import glossary_of, write_profiles
 from undula.model.errors import InputError
 from undula.model.profiles import Profiles
 from undula.report.sections import Section
+from undula.study.fingerprints import file_hash, hash_of
 from undula.study.locks import holding
-from undula.study.recipe import fingerprint
-from undula.study.stages import about_tracks
+from undula.study.stored_recording import StoredRecording
 
 Output: TypeAlias = pd.DataFrame | Profiles | bytes
 """A table, which becomes a CSV file, or the content of another file."""
@@ -129,7 +128,7 @@ class StoredAnalyses:
             return self._version_1_recordings_hash
         if name.startswith(SOURCE):
             return read_sources(self._folder).get(name.removeprefix(SOURCE), "")
-        return _file_hash(self.path_of(name))
+        return file_hash(self.path_of(name))
 
     @cached_property
     def _entries(self) -> list[Entry]:
@@ -139,20 +138,20 @@ class StoredAnalyses:
     def _recordings_hash(self) -> str:
         recordings = []
         for entry in self._entries:
-            tracks = about_tracks(self._folder, entry)
-            edits = [vars(edit) for edit in tracks.get("edits", ())]
+            stored = StoredRecording(self._folder, entry)
+            tracks = (stored.metadata.fingerprint, stored.edits) if stored.has_tracks else None
             recording = asdict(entry.recording) | {"source": entry.content}
-            recordings.append((recording, tracks.get("fingerprint"), edits))
-        return fingerprint(recordings)
+            recordings.append((recording, tracks))
+        return hash_of(recordings)
 
     @cached_property
     def _version_1_recordings_hash(self) -> str:
         recordings = []
         for entry in self._entries:
             recording = asdict(entry.recording) | {"source": entry.content}
-            edits = _file_hash(self._folder.edits(entry.id))
+            edits = file_hash(self._folder.edits(entry.id))
             recordings.append((recording, entry.overrides, edits))
-        return fingerprint(recordings)
+        return hash_of(recordings)
 
     def _places(self, key: str, file: str) -> tuple[Path, Path]:
         """Return the paths of a file for when its analysis is current, and outdated."""
@@ -364,20 +363,6 @@ def _remove_empty_folders(path: Path) -> None:
     with suppress(OSError):
         for parent in takewhile(lambda parent: parent.name != "tables", path.parents):
             parent.rmdir()
-
-
-def _file_hash(path: Path) -> str:
-    if not path.exists():
-        return ""
-    status = path.stat()
-    return _cached_hash(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
-
-
-@lru_cache(maxsize=256)
-def _cached_hash(path: Path, *status: int) -> str:
-    """Several analyses read one table, which may have a gigabyte."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 
 # DELETE when unused: everything below.

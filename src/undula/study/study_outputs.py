@@ -1,6 +1,5 @@
 """The report of the whole study."""
 
-import hashlib
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -15,17 +14,16 @@ from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.model.profiles import Profiles
 from undula.study.batch import Batch
 from undula.study.edits.correcting import track_edits
+from undula.study.feature_config import FOR_REPORT
 from undula.study.labelling import plain_well
 from undula.study.locks import holding
 from undula.study.profiles.labelled import read_for_figures
 from undula.study.progress import Progress, Silent
-from undula.study.recipe import FOR_REPORT
-from undula.study.stored_analyses import sections_of, title_of
+from undula.study.stored_analyses import RECORDINGS, StoredAnalyses, record_written, title_of
 from undula.study.study_tables import label_columns, row_labels, row_values
 
 _MOST_OWN = 24
 _MOST_REGIONS = 6
-_STAMP = b"<!--of the features "
 
 
 def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
@@ -49,16 +47,16 @@ def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
 
 def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
     """Return the few features that the report draws, and the conditions to draw apart."""
-    names, rows = batch.recipe.names, row_labels(batch, "features")
-    of_regions = [*map(features.region_summary, batch.recipe.regions[:_MOST_REGIONS])]
+    names, rows = batch.config.names, row_labels(batch, "features")
+    of_regions = [*map(features.region_summary, batch.config.regions[:_MOST_REGIONS])]
     of_regions += ["chemotaxis_index"] if of_regions else []
     usual = dict.fromkeys([*FOR_REPORT, *of_regions, *features.feature_names("tierpsy_16")])
     chosen = [name for name in usual if name in names]
     if len(names) <= _MOST_OWN:  # a short list of the user's own is all of interest
         chosen += [name for name in names if name not in usual]
-    places = [names.index(name) for name in chosen]
+    columns = [names.index(name) for name in chosen]
     values = np.reshape(
-        [row[places] for row in row_values(batch, "features")], (len(rows), len(chosen))
+        [row[columns] for row in row_values(batch, "features")], (len(rows), len(chosen))
     )
     by = batch.settings.control.get("column", "strain")
     conditions = read_for_figures(rows, values, by, Silent())[1] if values.size else []
@@ -71,18 +69,18 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
 
 
 def _procedure(batch: Batch) -> report.Procedure:
-    recipe, entries = batch.recipe, batch.finished
+    config, entries = batch.config, batch.finished
     edits = [path for entry in entries if (path := batch.folder.edits(entry.id)).exists()]
     return report.Procedure(
         version=__version__,
         overrides=[entry.overrides for entry in entries],
         corrected=sum(bool(track_edits(read_history(path).active)) for path in edits),
-        features=len(recipe.names),
-        feature_set=Path(recipe.options.feature_set).name,
-        eigenworms=batch.settings.eigenworms["origin"] if recipe.uses_eigenworms else "",
-        has_older_features=any(name.startswith("yemini_") for name in recipe.names),
-        size_limits=recipe.options.sizes,
-        min_duration_s=recipe.options.min_duration_s,
+        features=len(config.names),
+        feature_set=Path(config.options.feature_set).name,
+        eigenworms=batch.settings.eigenworms["origin"] if config.uses_eigenworms else "",
+        has_older_features=any(name.startswith("yemini_") for name in config.names),
+        size_limits=config.options.sizes,
+        min_duration_s=config.options.min_duration_s,
     )
 
 
@@ -111,28 +109,21 @@ def write_report_file(batch: Batch) -> None:
         conditions=conditions,
         title=title_of(folder),
         notes=batch.notes,
-        sections=sections_of(folder),
+        sections=StoredAnalyses(folder).sections(),
         procedure=_procedure(batch),
     )
-    write_bytes(folder.report, html + _stamp(folder))
+    write_bytes(folder.report, html)
+    record_written(folder, "report", inputs=["features", RECORDINGS])
 
 
 def update_report(folder: ResultsFolder, *, jobs: int | None, progress: Progress) -> None:
-    """Write the report again if it is of older features, whose methods would belie an analysis."""
+    """Write the report again if the features have changed since it was written."""
     with holding(folder):
-        html = folder.report.read_bytes() if folder.report.exists() else b""
-        if _STAMP in html[-200:] and not html.endswith(_stamp(folder)):
+        if folder.report.exists() and StoredAnalyses(folder).is_outdated("report"):
             batch = Batch(folder.path, None, jobs=jobs, progress=progress)
             batch.label()
             batch.work(["check", "measure", "summarise", "draw"])
             write_report_file(batch)
-
-
-def _stamp(folder: ResultsFolder) -> bytes:
-    if not (table := folder.table("features")).exists():
-        return _STAMP + b"-->\n"
-    with table.open("rb") as file:
-        return _STAMP + hashlib.file_digest(file, "sha256").hexdigest().encode() + b"-->\n"
 
 
 def _capital(text: str) -> str:

@@ -1,24 +1,28 @@
 """The tables of the whole study, from the rows that are stored with each recording."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from undula import features
 from undula.io.stored.hdf5 import read_about
-from undula.io.stored.results_folder import TABLES, ResultsFolder
+from undula.io.stored.metadata import SummariesMetadata, metadata_from
+from undula.io.stored.results_folder import TABLES, Entry, ResultsFolder
 from undula.io.stored.summaries import read_keys, read_values
-from undula.io.tabular.profiles import remove_profiles, write_profiles
+from undula.io.tabular.profiles import glossary_of, remove_profiles, write_profiles
 from undula.io.tabular.sheet_headers import COLUMNS
+from undula.model.options import PathLike
 from undula.model.profiles import SAME_WORMS
 from undula.model.wording import counted, some_of
-from undula.study.batch import Batch, PathLike
-from undula.study.labelling import plain_well, replicate_labels
+from undula.study.batch import Batch
+from undula.study.feature_config import FeatureConfig
+from undula.study.labelling import labels_in_table, plain_well, replicate_labels
 from undula.study.locks import holding
 from undula.study.progress import Progress
-from undula.study.summarising import EVENT_MEASURES, EVIDENCE_MEASURES
+from undula.study.stored_analyses import RECORDINGS, record_written
+from undula.study.summaries import EVENT_MEASURES, EVIDENCE_MEASURES
 
 _KEY_MEANINGS = {
     "track": "The track's id within its recording. Tracks of one plate are not replicates.",
@@ -39,24 +43,37 @@ _OWN_MEASURES = {"events": EVENT_MEASURES, "evidence": EVIDENCE_MEASURES}
 
 def row_labels(batch: Batch, table: str) -> list[dict[str, str]]:
     """Return the labels of each row of a table."""
-    reserved = {"recording", "length_unit", *TABLES[table], *batch.recipe.names}
-    reserved.update(_OWN_MEASURES.get(table) or features.feature_names())
     rows = []
     for entry in batch.finished:
-        path = batch.folder.summaries(entry.id)
-        own = {"recording": entry.id, "length_unit": read_about(path, "summaries")["unit"]}
-        keys = read_keys(path, table)
-        labels = {
-            well: {
-                f"sheet_{name}" if name in reserved else name: text
-                for name, text in replicate_labels(entry, well).items()
-            }
-            for well in {row["well"] for row in keys}
-        }
-        rows += [
-            labels[row["well"]] | own | {key: row[key] for key in TABLES[table]} for row in keys
-        ]
+        keys = read_keys(batch.folder.summaries(entry.id), table)
+        rows += labelled_rows(entry, table, keys, _metadata(batch, entry).unit, batch.config)
     return rows
+
+
+def labelled_rows(
+    entry: Entry, table: str, keys: list[dict[str, str]], unit: str, config: FeatureConfig
+) -> list[dict[str, str]]:
+    """Return the labels of one recording's rows of a table, given the `keys` of those rows."""
+    reserved = _reserved_columns(table, config)
+    by_well = {
+        well: labels_in_table(entry.id, replicate_labels(entry, well), reserved=reserved)
+        for well in {row["well"] for row in keys}
+    }
+    return [
+        by_well[row["well"]] | {"length_unit": unit} | {key: row[key] for key in TABLES[table]}
+        for row in keys
+    ]
+
+
+@lru_cache(maxsize=2)
+def _reserved_columns(table: str, config: FeatureConfig) -> set[str]:
+    measures = _OWN_MEASURES.get(table) or features.feature_names()
+    return {*TABLES[table], *config.names, *measures}
+
+
+def _metadata(batch: Batch, entry: Entry) -> SummariesMetadata:
+    values = read_about(batch.folder.summaries(entry.id), "summaries")
+    return metadata_from(values, SummariesMetadata)
 
 
 def label_columns(rows: list[dict[str, str]], table: str) -> dict[str, str]:
@@ -78,44 +95,57 @@ def row_values(batch: Batch, table: str) -> Iterator[np.ndarray]:
 
 def write_tables(batch: Batch) -> None:
     """Write the tables that are asked for, each with its glossary, and remove the others."""
-    for table in TABLES.keys() - batch.recipe.tables:
-        if remove_profiles(batch.folder.table(table)):
+    folder, config = batch.folder, batch.config
+    _record_version_1_report(batch)
+    for table in TABLES.keys() - config.tables:
+        if remove_profiles(folder.table(table)):
             batch.progress.note(f"{table}.csv is no longer asked for, and was removed.")
     replicates = row_labels(batch, "features")
     _check_wells(batch)
     _check_units(batch, replicates)
     _check_summaries(batch)
     units = sorted({labels["length_unit"] for labels in replicates}, reverse=True) or ["px"]
-    basis = batch.settings.eigenworms["origin"]
-    of_features = _glossary(tuple(batch.recipe.names), tuple(units), basis)
-    for table in batch.recipe.tables:
+    of_features = glossary(config.names, units, batch.settings.eigenworms["origin"])
+    files = []
+    for table in config.tables:
         own_measures = {
             name: (unit.format(length=" or ".join(units)), meaning)
             for name, (unit, meaning) in _OWN_MEASURES.get(table, {}).items()
         }
         rows = replicates if table == "features" else row_labels(batch, table)
+        path = folder.table(table)
         write_profiles(
-            batch.folder.table(table),
+            path,
             rows,
             row_values(batch, table),
             label_meanings=label_columns(rows, table),
             measurements=own_measures or of_features,
         )
+        files += [path.name, glossary_of(path).name]
+    record_written(folder, "features", inputs=[RECORDINGS], files=files)
 
 
-@lru_cache(maxsize=2)
-def _glossary(
-    names: tuple[str, ...], length_units: tuple[str, ...], basis: str
+def _record_version_1_report(batch: Batch) -> None:
+    """Record that a report of the first release shows the features as they are now."""
+    folder = batch.folder
+    is_unrecorded = folder.report.exists() and not folder.analysis("report").exists()
+    if is_unrecorded and any(folder.page(entry.id).exists() for entry in batch.finished):
+        record_written(folder, "report", inputs=["features", RECORDINGS])
+
+
+def glossary(
+    names: Sequence[str], length_units: Iterable[str], eigenworms: str
 ) -> dict[str, tuple[str, str]]:
-    """Return each name's unit and meaning, in a study with lengths in one unit or in two."""
-    each = [features.glossary(names, length_unit=unit) for unit in length_units]
-    return {
-        name: (
+    """Return each feature's unit and meaning, in a study with lengths in one unit or in two."""
+    units = sorted(set(length_units), reverse=True)
+    by_unit = [features.glossary(names, length_unit=unit) for unit in units]
+    described = {}
+    for (name, unit, meaning), other in zip(by_unit[0], by_unit[-1], strict=True):
+        described[name] = (
             unit if unit == other.unit else f"{unit} or {other.unit}",
-            f"{meaning} Basis: {basis}." if "eigen_projection" in name else meaning,
+            f"{meaning} Basis: {eigenworms}." if "eigen_projection" in name else meaning,
         )
-        for (name, unit, meaning), other in zip(each[0], each[-1], strict=True)
-    }
+    return described
 
 
 def _check_wells(batch: Batch) -> None:
@@ -128,12 +158,12 @@ def _check_wells(batch: Batch) -> None:
         if not found and len(mapped) > 1:
             pooled.append(entry.id)
         elif found and (absent := [well for well in mapped if plain_well(well) not in found]):
-            batch.doubt(
+            batch.warn(
                 f"The plate map of {entry.id} has wells that the picture lacks: {some_of(absent)}. "
                 "A1 is the top left well in view; check the names in the report, or give --wells."
             )
     if pooled:
-        batch.doubt(
+        batch.warn(
             f"The sheet has a plate map for {some_of(pooled)}, but the tracks have no wells. "
             "Each has one row, with only the labels that all its wells share. Give --wells."
         )
@@ -142,7 +172,7 @@ def _check_wells(batch: Batch) -> None:
 def _check_units(batch: Batch, rows: list[dict[str, str]]) -> None:
     in_pixels = [labels["recording"] for labels in rows if labels["length_unit"] == "px"]
     if 0 < len(in_pixels) < len(rows):
-        batch.doubt(
+        batch.warn(
             f"Lengths are in pixels for {some_of(list(dict.fromkeys(in_pixels)))} and in "
             "micrometres for the others, so they cannot be compared. Give um_per_px for all."
         )
@@ -151,21 +181,22 @@ def _check_units(batch: Batch, rows: list[dict[str, str]]) -> None:
 
 
 def _check_summaries(batch: Batch) -> None:
-    holders, tracks, kept = defaultdict(list), 0, 0
+    ids_by_warning, tracks, kept = defaultdict(list), 0, 0
     for entry in batch.finished:
-        about = read_about(batch.folder.summaries(entry.id), "summaries")
-        tracks, kept = tracks + about["tracks"], kept + about["kept"]
-        for text in about["doubts"]:
-            holders[text].append(entry.id)
-    for text, ids in holders.items():
-        batch.doubt(f"{some_of(ids)}: {text}")
-    recipe = batch.recipe
-    if recipe.options.sizes or recipe.options.min_duration_s:
+        metadata = _metadata(batch, entry)
+        tracks += metadata.tracks
+        kept += metadata.kept
+        for text in metadata.doubts:
+            ids_by_warning[text].append(entry.id)
+    for text, ids in ids_by_warning.items():
+        batch.warn(f"{some_of(ids)}: {text}")
+    config = batch.config
+    if config.options.sizes or config.options.min_duration_s:
         batch.note(f"The filters keep {kept:,} of {counted(tracks, 'track')} in the tables.")
-    if recipe.regions and not {"test", "control"} <= {*recipe.regions}:
+    if config.regions and not {"test", "control"} <= {*config.regions}:
         batch.progress.note("A chemotaxis index needs regions called test and control.")
-    if recipe.uses_eigenworms and "mark" in recipe.settings.eigenworms:
-        batch.note(f"Eigenworms: {recipe.settings.eigenworms['origin']}.")
+    if config.uses_eigenworms and "mark" in config.settings.eigenworms:
+        batch.note(f"Eigenworms: {config.settings.eigenworms['origin']}.")
 
 
 def update_features(

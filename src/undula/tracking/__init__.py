@@ -13,7 +13,4 @@ from undula.model.tracking import Example
 from undula.tracking.notes import calibration_warnings
 from undula.tracking.pipeline import prepare, track_frames
 
-ALGORITHM_VERSION = 4
-"""Raised whenever the same frames would give other tracks, so that stored ones are redone."""
-
-__all__ = ["ALGORITHM_VERSION", "Example", "calibration_warnings", "prepare", "track_frames"]
+__all__ = ["Example", "calibration_warnings", "prepare", "track_frames"]

@@ -23,7 +23,7 @@ from undula.study.edits.correcting import replay
 from undula.study.edits.frames import with_times
 from undula.study.edits.strands import TURNED, Strand, Strands
 from undula.study.edits.trails import trail_of
-from undula.study.places import first_view
+from undula.study.regions import first_view
 from undula.viewer.open_recording import OpenRecording
 
 Verifier = Callable[[Strands], bool]
@@ -54,7 +54,7 @@ def make_edit(request: dict[str, Any], opened: OpenRecording) -> Edit:
     # A simplified path keeps the file small. The full one is needed only if that is ambiguous.
     for exact in (False, True):
         edit, is_right = getattr(_EditBuilder(opened, kind, exact), kind)(*tracks, first, last)
-        if opened.about["damage"]:
+        if opened.results.metadata.damage:
             edit = with_times(edit, opened.stored)
         result = replay([*opened.history.active, edit], opened.stored, opened.corrected)
         if result.fates[edit.id] == "applied" and is_right(result.strands):
@@ -201,7 +201,7 @@ def _numbers(values: Any) -> list[float]:
 
 
 def _scale(request: dict[str, Any], opened: OpenRecording) -> Edit:
-    if opened.about["in_um"]:
+    if opened.results.metadata.in_um:
         raise UndulaError("These tracks came in micrometres, so they need no scale.")
     length_px, length_um = _numbers([request.get("length_px"), request.get("length_um")])
     if length_px < 2 or length_um <= 0:
@@ -228,9 +228,9 @@ def _region(request: dict[str, Any], opened: OpenRecording) -> Edit:
         raise UndulaError("That shape encloses nothing.")
     points = numbers if is_polygon else numbers[:2]
     points -= np.tile(first_view(opened.tracking), len(points) // 2)
-    unit = "um" if opened.about["in_um"] else ""
-    if unit and opened.about["um_per_px"]:  # as pixels, it follows a corrected scale
-        numbers, unit = numbers / opened.about["um_per_px"], ""
+    unit = "um" if opened.results.metadata.in_um else ""
+    if unit and opened.results.metadata.um_per_px:  # as pixels, it follows a corrected scale
+        numbers, unit = numbers / opened.results.metadata.um_per_px, ""
     digits = 4 - math.floor(math.log10(np.ptp(corners)))
     rounded = numbers.round(max(digits, 2)).tolist()
     return Edit(kind="region", name=name, shape=shape, numbers=rounded, unit=unit)

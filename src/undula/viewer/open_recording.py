@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.stored.edits import History, read_history
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.edits import History
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.stored.track_rows import TrackRows, stamp_of
 from undula.model.errors import UndulaError
 from undula.model.recording import Recording
 from undula.model.track import Track
 from undula.model.tracking import Tracking
-from undula.study.calibration import calibrated, stated_recording
+from undula.study.calibration import apply_calibration
 from undula.study.edits.correcting import Corrected, replay
 from undula.study.edits.strands import CONFIRMED, Strand, head_first
-from undula.study.recipe import fingerprint
+from undula.study.fingerprints import hash_of
+from undula.study.stored_recording import StoredRecording
 
 _BLOCK_ROWS = 10_000
 
@@ -25,7 +25,7 @@ _BLOCK_ROWS = 10_000
 def revision_of(folder: ResultsFolder, id: str) -> str:
     """Return a hash that changes when any of the files that the viewer shows changes."""
     paths = folder.tracks(id), folder.edits(id), folder.recordings / id / "recording.json"
-    return fingerprint([stamp_of(path) for path in (*paths, folder.settings)])
+    return hash_of([stamp_of(path) for path in (*paths, folder.settings)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +34,15 @@ class OpenRecording:
 
     Attributes
     ----------
-    about
-        The summary of its tracks, with the edits in force.
+    results
+        Its metadata and calibration, with the edits in force.
     review_cache
         The review of each track, by its key. Later revisions of the recording reuse it.
     """
 
     revision: str
     entry: Entry
-    about: dict[str, Any]
+    results: StoredRecording
     stored: TrackRows
     history: History
     corrected: Corrected
@@ -59,23 +59,22 @@ class OpenRecording:
         if before and before.stored.stamp != stamp_of(folder.tracks(id)):
             before = None
         stored = before.stored if before else TrackRows(folder.tracks(id))
-        about = read_about(folder.tracks(id), "tracks")
-        history = read_history(folder.edits(id), about.get("to_display"))
-        about = about | {"edits": history.active}
+        results = StoredRecording(folder, folder.read_entry(id))
+        history = results.history
         result = replay(history.active, stored, before.corrected if before else None)
         review_cache = before.review_cache if before else {}
-        return cls(revision, folder.read_entry(id), about, stored, history, result, review_cache)
+        return cls(revision, results.entry, results, stored, history, result, review_cache)
 
     @cached_property
     def recording(self) -> Recording:
         """The recording, with its current calibration."""
-        return stated_recording(self.entry, self.about)
+        return self.results.recording
 
     @cached_property
     def tracking(self) -> Tracking:
         """The tracking without its tracks, at the current frame rate, in stored coordinates."""
-        unscaled = self.about | {"in_um": False}
-        return calibrated(self.stored.setting, unscaled, self.recording.calibration)
+        unscaled = replace(self.results.metadata, in_um=False)
+        return apply_calibration(self.stored.setting, unscaled, self.recording.calibration)
 
     @cached_property
     def tracks(self) -> list[Strand]:
@@ -104,9 +103,10 @@ class OpenRecording:
     def scale(self) -> float | None:
         """Micrometres per unit of the stored tracks."""
         um_per_px = self.recording.calibration.um_per_px
-        if not self.about["in_um"]:
+        metadata = self.results.metadata
+        if not metadata.in_um:
             return um_per_px
-        return um_per_px / self.about["um_per_px"] if um_per_px and self.about["um_per_px"] else 1
+        return um_per_px / metadata.um_per_px if um_per_px and metadata.um_per_px else 1
 
     def find_track(self, key: object) -> Strand:
         """Return the track with one of the `track_keys`."""

@@ -20,7 +20,7 @@ from undula.study.edits.correcting import describe
 from undula.study.edits.frames import renumbered
 from undula.study.edits.strands import Strand
 from undula.study.labelling import labels_of
-from undula.study.places import first_view, shapes_of
+from undula.study.regions import first_view, shapes_of
 from undula.viewer.open_recording import OpenRecording
 
 BEHAVIOURS = ("forward", "paused", "backward", "reversal", "omega turn", "pirouette")
@@ -43,7 +43,7 @@ def summary(opened: OpenRecording, settings: Settings) -> dict[str, Any]:
         "notes": entry.notes,
         "calibration": asdict(opened.recording.calibration),
         "scale": opened.scale,
-        "in_um": opened.about["in_um"],
+        "in_um": opened.results.metadata.in_um,
         "frames": len(tracking.time_s),
         "time_s": packed(tracking.time_s, "<f8"),
         "view_offset": None if tracking.view_offset is None else packed(tracking.view_offset),
@@ -82,9 +82,9 @@ def _box(opened: OpenRecording) -> list[float]:
 
 def _outlines(opened: OpenRecording, settings: Settings) -> list[tuple[str, Region]]:
     tracking, regions = opened.tracking, []
-    calibration, about = opened.recording.calibration, opened.about
-    per_px = (about["um_per_px"] or calibration.um_per_px) if about["in_um"] else 1
-    for shape in shapes_of(settings.regions, opened.entry.id, about["edits"]):
+    calibration, metadata = opened.recording.calibration, opened.results.metadata
+    per_px = (metadata.um_per_px or calibration.um_per_px) if metadata.in_um else 1
+    for shape in shapes_of(settings.regions, opened.entry.id, opened.results.edits):
         scale = 1 if shape.get("unit") else per_px
         corners = outline_of(shape["shape"], shape["numbers"]) * (scale or 0) + first_view(tracking)
         is_shown = scale and len(corners)
@@ -99,7 +99,7 @@ def _edit_row(edit: Edit, opened: OpenRecording) -> dict[str, Any]:
     status: str = opened.corrected.fates.get(edit.id, "applied")
     if edit.id in opened.history.undone:
         status = "undone"
-    elif edit.kind == "scale" and edit is not drawn_scale(opened.entry, opened.about["edits"]):
+    elif edit.kind == "scale" and edit is not drawn_scale(opened.entry, opened.results.edits):
         status = "replaced"
     start = edit.trail or (edit.joints[0]["after"] if edit.joints else [])
     fields = ("id", "kind", "made", "first", "last", "shared")

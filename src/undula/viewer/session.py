@@ -15,8 +15,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
 from undula.study.calibration import given_scales
 from undula.study.edits.correcting import describe
-from undula.study.sources import frames_of
-from undula.study.stages import about_tracks
+from undula.study.track_step import open_tracked_frames
 from undula.viewer.edits import make_edit
 from undula.viewer.frame_cache import FrameCache
 from undula.viewer.open_recording import OpenRecording
@@ -83,7 +82,7 @@ class Session:
 
     def frames(self, opened: OpenRecording, *, retry: bool = False) -> FrameCache:
         """Return a recording's frames, or raise an error that says why there are none."""
-        entry, about = opened.entry, opened.about
+        entry, metadata = opened.entry, opened.results.metadata
         with self._lock:
             stamp, cache = self._caches.get(entry.id, ((), None))
             if cache is None or stamp != opened.stored.stamp or (retry and cache.has_failed):
@@ -92,9 +91,11 @@ class Session:
                 check_source(entry)
                 if holds_tracks(entry.source):
                     raise UndulaError("The tracks were imported, or recorded live without --video.")
-                if not about_tracks(self.folder, entry):
+                if not opened.results.has_tracks:
                     raise UndulaError("The video has changed since it was tracked.")
-                cache = FrameCache(frames_of(entry, about), about["frames"], about["damage"])
+                cache = FrameCache(
+                    open_tracked_frames(opened.results), metadata.frames, metadata.damage
+                )
                 self._caches[entry.id] = opened.stored.stamp, cache
         return cache
 
@@ -125,7 +126,7 @@ class Session:
     def _is_like(self, id: str, opened: OpenRecording) -> bool:
         """Return whether two recordings could come from the same camera."""
         path = self.folder.tracks(id)
-        same_unit = read_about(path, "tracks")["in_um"] == opened.about["in_um"]
+        same_unit = read_about(path, "tracks")["in_um"] == opened.results.metadata.in_um
         return same_unit and frame_size_of(path) == opened.tracking.frame_size
 
     def set_undone(self, id: object, edit_id: object, undone: bool) -> None:

@@ -10,10 +10,10 @@ from undula.io.local_server import page_text
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import stamp_of
 from undula.model.errors import InputError, UndulaError
+from undula.study.feature_steps import outdated_recordings
 from undula.study.locks import holding
-from undula.study.places import with_drawn_names
 from undula.study.progress import Progress
-from undula.study.stages import is_behind
+from undula.study.regions import with_drawn_names
 from undula.study.stored_analyses import StoredAnalyses, outdated_note, refresh
 
 _MAX_MESSAGES = 30
@@ -65,8 +65,7 @@ def _edit_stamps(folder: ResultsFolder) -> dict[str, object]:
 
 def tables_are_behind(folder: ResultsFolder) -> bool:
     """Return whether any recording was edited since its rows of the tables were made."""
-    settings = folder.read_settings()
-    return any(is_behind(folder, folder.read_entry(id), settings) for id in _edit_stamps(folder))
+    return bool(outdated_recordings(folder, _edit_stamps(folder)))
 
 
 class Updater(Progress):

@@ -15,7 +15,7 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.video.display import AS_STORED
 from undula.io.video.video_file import Video
 from undula.simulate import Rig, simulate
-from undula.study import stages
+from undula.study import fingerprints
 from undula.viewer.session import Session
 
 SPOT = np.zeros((48, 64), np.uint8)
@@ -78,7 +78,7 @@ def test_tracks_and_edits_of_the_stored_picture_stay_on_their_worms(tmp_path, mo
     video, out = film(tmp_path / "a.mp4", [frame.image for frame in plate], 90), tmp_path / "out"
     with monkeypatch.context() as earlier_version:
         earlier_version.setattr(Video, "display", AS_STORED)
-        earlier_version.setattr(stages, "READING_VERSION", 1)
+        earlier_version.setattr(fingerprints, "code_hash", lambda code: "earlier")
         undula.run(video, out, jobs=1)
 
     def edit(kind, track=None, **more):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from benchmarks.studies import tables_of
 from undula.simulate import Rig, simulate
 from undula.study.execution import cluster as clusters
 from undula.study.execution.cluster import cluster
-from undula.study.execution.executor import execute
+from undula.study.execution.executor import run_jobs
 from undula.study.execution.jobs import Job
 
 dask = pytest.importorskip("dask")
@@ -22,7 +23,7 @@ LOOPBACK = "127.0.0.1"
 TASKS = """
 import os
 
-def act(*, die, on_share):
+def act(*, die):
     if die:
         os._exit(9)
     return os.getpid(), os.environ["NUMBA_NUM_THREADS"]
@@ -52,24 +53,18 @@ def scheduler(tmp_path_factory):
         yield started.scheduler_address
 
 
-def outcomes_of(*deaths):
-    batch = [Job(str(at), "a.mp4", "remote_tasks:act", {"die": x}) for at, x in enumerate(deaths)]
-    heard = {}
-    execute(
-        batch,
-        lambda job, outcome: heard.update({job.name: outcome}),
-        activity="",
-        jobs=1,
-        progress=undula.Progress(),
-    )
-    return [heard[job.name] for job in batch]
+def results_of(*deaths):
+    act = import_module("remote_tasks").act
+    batch = [Job(str(at), "a.mp4", act, {"die": dies}) for at, dies in enumerate(deaths)]
+    values, errors = run_jobs(batch, activity="", jobs=1, progress=undula.Progress())
+    return [(values | errors)[job.name] for job in batch]
 
 
 def test_a_crash_on_a_worker_fails_one_job_and_libraries_get_one_thread(scheduler):
     with cluster(scheduler):
-        crashed, *others = outcomes_of(True, False, False)
-    assert "status 9" in crashed.error[1]
-    assert [(each.value[0] != os.getpid(), each.value[1]) for each in others] == [(True, "1")] * 2
+        crashed, *others = results_of(True, False, False)
+    assert "status 9" in crashed.cause
+    assert [(pid != os.getpid(), threads) for pid, threads in others] == [(True, "1")] * 2
 
 
 def test_a_study_on_a_cluster_gives_the_tables_of_one_machine(scheduler, tmp_path, monkeypatch):
@@ -85,8 +80,7 @@ def test_a_study_on_a_cluster_gives_the_tables_of_one_machine(scheduler, tmp_pat
         return tables_of(tmp_path / name)
 
     here = tables("here")
-    for name in ("execution.executor.perform", "motifs.jobs._find_in", "motifs.jobs._matching"):
-        monkeypatch.setattr(f"undula.study.{name}", None)
+    monkeypatch.setattr("undula.study.execution.executor.perform", None)
     with cluster(scheduler):
         assert tables("there") == here
     assert "motifs.csv" in here
@@ -134,12 +128,13 @@ def test_a_queue_starts_workers_and_ends_them(queue_settings, tmp_path, monkeypa
         (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
         (tmp_path / name).chmod(0o700)
     (tmp_path / "remote_tasks.py").write_text(TASKS)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with cluster("SLURM", jobs=1):
-        assert outcomes_of() == []
+        assert results_of() == []
         assert not (tmp_path / "started").exists()
-        assert outcomes_of(False)[0].value[1] == "1"
+        assert results_of(False)[0][1] == "1"
     assert (tmp_path / "cancelled").read_text() == (tmp_path / "started").read_text()
 
 

@@ -1,6 +1,8 @@
+from importlib import import_module
+
 import pytest
 
-from undula.study.execution.executor import execute
+from undula.study.execution.executor import run_jobs
 from undula.study.execution.jobs import Job
 from undula.study.progress import Progress
 
@@ -8,7 +10,7 @@ TASKS = """
 import os, time
 from undula.study.execution.jobs import begin_reading, end_reading
 
-def act(*, kind, on_share):
+def act(*, kind):
     print("a library's chatter")
     if kind == "die":
         os._exit(9)
@@ -35,46 +37,40 @@ class Listener(Progress):
 
 
 @pytest.fixture
-def outcomes_of(tmp_path, monkeypatch):
+def results_of(tmp_path, monkeypatch):
     (tmp_path / "toy_tasks.py").write_text(TASKS)
     monkeypatch.syspath_prepend(tmp_path)
+    act = import_module("toy_tasks").act
 
-    def outcomes_of(kinds, jobs, progress):
-        batch = [Job(str(at), "a.mp4", "toy_tasks:act", {"kind": k}) for at, k in enumerate(kinds)]
-        heard = {}
+    def results_of(kinds, jobs, progress, **costs):
+        batch = [Job(str(at), "a.mp4", act, {"kind": k}, **costs) for at, k in enumerate(kinds)]
+        values, errors = run_jobs(batch, activity="", jobs=jobs, progress=progress)
+        return [(values | errors)[job.name] for job in batch]
 
-        def hear(job, outcome):
-            heard[job.name] = outcome
-
-        execute(batch, hear, activity="", jobs=jobs, progress=progress)
-        return [heard[job.name] for job in batch]
-
-    return outcomes_of
+    return results_of
 
 
-def test_a_dead_worker_fails_only_its_own_job(outcomes_of):
-    outcomes = outcomes_of(["die", "work", "raise", "die", "work"], 2, listener := Listener())
-    assert [outcome.value for outcome in outcomes] == [None, "1", None, None, "1"]
-    assert "crashed (status 9)" in outcomes[0].error[1]
-    assert "ZeroDivisionError" in outcomes[2].error[1]
+def test_a_dead_worker_fails_only_its_own_job(results_of):
+    results = results_of(["die", "work", "raise", "die", "work"], 2, listener := Listener())
+    assert results[1] == results[4] == "1"
+    assert "crashed (status 9)" in results[0].cause
+    assert results[3].cause == results[0].cause
+    assert "ZeroDivisionError" in results[2].cause
     assert not listener.compiled
 
 
-def test_reading_that_hangs_is_ended_and_slow_computing_is_not(outcomes_of, monkeypatch):
+def test_reading_that_hangs_is_ended_and_slow_computing_is_not(results_of, monkeypatch):
     monkeypatch.setenv("UNDULA_PATIENCE_S", "1.5")
-    hung, *others = outcomes_of(["hang", "compute", "work"], 2, Listener())
-    assert "hung" in hung.error[1]
-    assert [outcome.value for outcome in others] == ["1", "1"]
+    hung, *others = results_of(["hang", "compute", "work"], 2, Listener())
+    assert "hung" in hung.cause
+    assert others == ["1", "1"]
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
-def test_compiling_is_announced(outcomes_of, jobs):
-    assert outcomes_of(["compile", "work"], jobs, listener := Listener())[0].value is True
+def test_compiling_is_announced(results_of, jobs):
+    assert results_of(["compile", "work"], jobs, listener := Listener())[0] is True
     assert listener.compiled
 
 
-def test_a_script_survives_a_crash_on_one_large_recording(outcomes_of):
-    job, heard = Job("a", "a.mp4", "toy_tasks:act", {"kind": "die"}, weight=1e9), []
-    keep = {"on_outcome": lambda _, outcome: heard.append(outcome), "progress": Progress()}
-    execute([job], **keep, activity="", jobs=1, guarded=True)
-    assert "crashed" in heard[0].error[1]
+def test_a_script_survives_a_crash_on_one_large_recording(results_of):
+    assert "crashed" in results_of(["die"], 1, Progress(), video_bytes=10**9)[0].cause

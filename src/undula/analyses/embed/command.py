@@ -22,9 +22,9 @@ from undula.io.stored.hdf5 import read_about
 from undula.io.stored.results_folder import Entry
 from undula.io.tabular.profiles import write_profiles
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
 from undula.model.wording import some_of
-from undula.study.batch import Batch, PathLike
-from undula.study.calibration import calibration_of
+from undula.study.batch import Batch
 from undula.study.execution.executor import execute
 from undula.study.execution.jobs import Job, Outcome
 from undula.study.journal import command
@@ -32,7 +32,7 @@ from undula.study.labelling import labels_in_table, replicate_labels
 from undula.study.profiles.labelled import read_for_figures
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.study.stages import about_if_whole, about_tracks
+from undula.study.stages import about_if_whole, about_tracks, calibration_of
 from undula.study.stored_analyses import publish
 from undula.study.study_tables import label_columns
 

@@ -17,13 +17,12 @@ from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.profiles import read_profiles
 from undula.model.display import Card, Shown
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
 from undula.model.wording import counted, some_of
-from undula.study.batch import PathLike
 from undula.study.labelling import labels_of
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.study.stages import about_if_whole, about_tracks
-from undula.study.stored_tracks import corrected_fingerprint
+from undula.study.stages import about_if_whole, about_tracks, corrected_fingerprint
 
 if TYPE_CHECKING:
     import pandas as pd

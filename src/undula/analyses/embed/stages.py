@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undula import tracking as tracker
 from undula.analyses import embed
 from undula.analyses.embed.cropping import drawn_crops, video_crops
 from undula.analyses.embed.crops import plan_crops, upside_down
@@ -29,12 +28,15 @@ from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.model.errors import InputError
 from undula.model.track import Track
 from undula.model.tracking import Overrides
-from undula.study.calibration import calibration_of
+from undula.study.fingerprints import hash_of as fingerprint
 from undula.study.identity import is_unchanged
-from undula.study.recipe import fingerprint
-from undula.study.sources import frames_of
-from undula.study.stages import about_tracks
-from undula.study.stored_tracks import corrected_fingerprint, load_tracks
+from undula.study.stages import (
+    about_tracks,
+    calibration_of,
+    corrected_fingerprint,
+    frames_of,
+    load_tracks,
+)
 
 if TYPE_CHECKING:
     from undula.analyses.embed.networks.base import Network
@@ -78,7 +80,7 @@ class Model:
 
 def crops_mark(entry: Entry, about: dict[str, Any], preset: str, *, drawn: bool) -> str:
     """Return the fingerprint of a recording's crops, given the summary of its tracks."""
-    versions = embed.CROP_VERSION, tracker.ALGORITHM_VERSION
+    versions = embed.CROP_VERSION
     fps = calibration_of(entry, about).fps
     return fingerprint(corrected_fingerprint(about), fps, preset, drawn, versions)
 

@@ -22,8 +22,8 @@ from undula.model.errors import UndulaError
 from undula.model.wording import counted
 from undula.study.batch import Batch
 from undula.study.execution.process import usable_cores
+from undula.study.fingerprints import hash_of as fingerprint
 from undula.study.labelling import labels_of
-from undula.study.recipe import fingerprint
 
 MOST_CROPS = 200_000
 """A larger study is trained on random stretches that add up to about this many crops."""

@@ -24,12 +24,13 @@ from undula.analyses.network.result import PhenotypeNetwork
 from undula.io.stored.results_folder import ResultsFolder, Settings, is_results_folder
 from undula.io.tabular.named_rows import letters
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
 from undula.model.recording import Recording
 from undula.model.study import Control, Study
 from undula.model.wording import nearest
 from undula.motifs.types import Dictionary
 from undula.posture.eigenworms import Eigenworms, built_in_eigenworms
-from undula.study.batch import Batch, PathLike
+from undula.study.batch import Batch
 from undula.study.execution.executor import check_jobs
 from undula.study.journal import command
 from undula.study.profiles.source import output_folder

@@ -16,14 +16,17 @@ from undula.model.wording import some_of
 from undula.motifs.sampling import MAX_GAP_S
 from undula.motifs.types import Postures, PostureSummary
 from undula.study.batch import Batch
-from undula.study.calibration import stated_recording
 from undula.study.execution.executor import execute
 from undula.study.execution.jobs import Job, Outcome
+from undula.study.fingerprints import hash_of as fingerprint
 from undula.study.labelling import labels_in_table, replicate_labels
-from undula.study.recipe import fingerprint
 from undula.study.results import Results
-from undula.study.stages import about_if_whole, about_tracks
-from undula.study.stored_tracks import corrected_fingerprint
+from undula.study.stages import (
+    about_if_whole,
+    about_tracks,
+    corrected_fingerprint,
+    stated_recording,
+)
 
 _ROWS_THAT_REPAY_WORKERS = 1_000_000
 _SAMPLES_TO_HOLD = 250_000  # 50 MB
@@ -109,7 +112,7 @@ def sample_postures(batch: Batch, *, jobs: int | None) -> list[Replicate]:
             for place, (well, survey) in enumerate(surveys.items())
         ]
     if headless:
-        batch.doubt(
+        batch.warn(
             f"The head is unknown in most midlines of {some_of(headless)}, so motifs may be "
             "matched back to front."
         )

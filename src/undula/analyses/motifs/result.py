@@ -18,6 +18,7 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.column_tables import Table, write_columns
 from undula.io.tabular.eigenworms import write_eigenworms
 from undula.io.tabular.profiles import write_profiles
+from undula.model.options import PathLike
 from undula.model.profiles import Profiles
 from undula.model.study import Control
 from undula.model.wording import counted, some_of
@@ -26,7 +27,6 @@ from undula.motifs.types import CHANNELS, STEP_S, Dictionary
 from undula.posture.eigenworms import SEGMENTS, Eigenworms, reconstruction
 from undula.report.sections import Section
 from undula.stats.networks.mrmr import mrmr
-from undula.study.batch import PathLike
 from undula.study.profiles.labelled import read_for_figures
 from undula.study.progress import Progress
 from undula.study.study_tables import label_columns

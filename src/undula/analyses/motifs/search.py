@@ -15,7 +15,7 @@ from undula.model.errors import UndulaError
 from undula.motifs.dictionary import MAX_SEARCHED, SPAN_S, stretches_per_replicate
 from undula.motifs.types import CHANNELS, LENGTHS, STEP_S, Dictionary
 from undula.posture.eigenworms import Eigenworms
-from undula.study.recipe import fingerprint
+from undula.study.fingerprints import hash_of as fingerprint
 from undula.study.stages import about_if_whole
 
 DICTIONARY = "motif_dictionary.h5"

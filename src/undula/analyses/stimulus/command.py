@@ -18,11 +18,12 @@ from undula.analyses.stimulus.times import given_pulses, timings_of
 from undula.features.catalogue import find_summary
 from undula.io.tabular.profiles import read_profiles
 from undula.model.errors import InputError, UndulaError
+from undula.model.options import PathLike
 from undula.model.profiles import replicate_names
 from undula.model.study import Control, Study
 from undula.model.wording import some_of
 from undula.report.sections import reading_blocks
-from undula.study.batch import Batch, PathLike
+from undula.study.batch import Batch
 from undula.study.execution.process import usable_cores
 from undula.study.journal import command
 from undula.study.profiles.filming import filming_of

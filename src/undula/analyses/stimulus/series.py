@@ -27,11 +27,11 @@ from undula.model.track import LengthUnit
 from undula.study.batch import Batch
 from undula.study.execution.executor import execute
 from undula.study.execution.jobs import Job, Outcome
-from undula.study.recipe import Recipe, fingerprint
+from undula.study.feature_config import FeatureConfig
+from undula.study.fingerprints import hash_of as fingerprint
 from undula.study.results import Results
-from undula.study.stages import saved_basis
 from undula.study.study_tables import label_columns, row_labels
-from undula.study.summarising import kept_tracks
+from undula.study.summaries import kept_tracks
 
 MEASURES = (
     "length", "width_midbody", "speed", "centroid_speed", "reversal", "omega_turn",
@@ -76,7 +76,7 @@ def align_recording(
 ) -> None:
     """Align one recording, and store that. It has the rows that it has in the features table."""
     folder = ResultsFolder(results)
-    recipe = Recipe(folder, folder.read_settings())
+    recipe = FeatureConfig(folder, folder.read_settings())
     measures = [Measure(**each) for each in request["measures"]]
     series = _series(folder, id, recipe, {measure.series for measure in measures})
     if series:
@@ -95,7 +95,9 @@ def align_recording(
     write_aligned(folder.stimulus(id), arrays, mark)
 
 
-def _series(folder: ResultsFolder, id: str, recipe: Recipe, names: set[str]) -> list[TimeSeries]:
+def _series(
+    folder: ResultsFolder, id: str, recipe: FeatureConfig, names: set[str]
+) -> list[TimeSeries]:
     """Read the stored series, or measure the tracks again if a small feature set left some out."""
     wanted = (
         names | {*features.TrackFilter(min_length=0, min_width=0).needs}
@@ -116,7 +118,7 @@ def _series(folder: ResultsFolder, id: str, recipe: Recipe, names: set[str]) -> 
         fps=recording.calibration.fps,
         ventral_side=recording.ventral_side,
         names=sorted(names - series[0].columns.keys()),
-        eigenworms=saved_basis(folder, recipe.settings.eigenworms),
+        eigenworms=recipe.eigenworms,
     )
     return [
         replace(each, columns={**each.columns, **added.columns})

@@ -20,7 +20,7 @@ from undula.io.tabular.sheet import parse_stimuli
 from undula.model.errors import InputError, UndulaError
 from undula.model.tracking import Tracking
 from undula.model.wording import some_of
-from undula.study.calibration import calibrated, calibration_of
+from undula.study.stages import calibrated, calibration_of
 
 _DISAGREEMENT_S = 0.5
 _NEARLY_WHITE, _GLARING_GAIN = 245, 3

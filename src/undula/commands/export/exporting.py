@@ -11,8 +11,7 @@ from undula.commands.export.foreign import to_tierpsy, to_wcon
 from undula.commands.export.request import Exported, Origin, Request
 from undula.io.names import OVERLAY_MARK
 from undula.io.sources import is_overlay
-from undula.io.stored.hdf5 import read_about
-from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.io.stored.results_folder import Entry
 from undula.io.tabular.tracks import is_tracks_csv, write_tracks_csv
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frame
@@ -75,7 +74,7 @@ def export(
     if not entries:
         raise InputError(results, "it holds no tracks", "Make them with `undula run`")
     for entry in entries:
-        for doubt in loaded.edit_doubts(entry.id):
+        for doubt in loaded.edit_warnings(entry.id):
             progress.doubt(f"{entry.id}: {doubt}")
     request = Request(
         results=loaded,
@@ -142,12 +141,11 @@ def write_overlay(
     """Write one recording's frames with its tracks drawn on them."""
     from undula.io.video.writer import write_video
     from undula.report import draw_overlay
-    from undula.study.sources import frames_of
+    from undula.study.track_step import open_tracked_frames
 
     entry, tracking = origin.results.entry(id), origin.results.tracking(id)
     check_source(entry)
-    about = read_about(ResultsFolder(origin.results.path).tracks(id), "tracks")
-    frames, count = frames_of(entry, about), len(tracking.time_s)
+    frames, count = open_tracked_frames(origin.results.stored(id)), len(tracking.time_s)
 
     def counted_frames() -> Iterator[Frame]:
         for frame in islice(frames, count):

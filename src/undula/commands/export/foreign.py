@@ -94,7 +94,7 @@ def write_features_of(
     """Write one recording, and return the count of midlines, well and values of each summary."""
     from undula import features
     from undula.io.trackers.tierpsy_writer import write_features_n
-    from undula.study.stages import saved_basis
+    from undula.study.feature_config import FeatureConfig
 
     recording, tracking = origin.results.recording(id), origin.tracking(id)
     folder, fps = ResultsFolder(origin.results.path), recording.calibration.fps
@@ -105,7 +105,7 @@ def write_features_of(
         fps=fps,
         ventral_side=recording.ventral_side,
         names=[*names, *columns],
-        eigenworms=saved_basis(folder, folder.read_settings().eigenworms),
+        eigenworms=FeatureConfig(folder, folder.read_settings()).eigenworms,
     )
     placed = [each for each in series if each.well]
     by_well = {"by": "well"} if placed else {}

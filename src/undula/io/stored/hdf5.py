@@ -13,8 +13,8 @@ import h5py
 import numpy as np
 
 from undula.io.atomic import replacing
-from undula.io.foreign.hdf5_input import MOST_COMPRESSION
 from undula.io.stored.versions import check_format, format_of
+from undula.io.trackers.hdf5_input import MOST_COMPRESSION
 from undula.model.array_store import ArrayStore
 from undula.model.errors import InputError
 

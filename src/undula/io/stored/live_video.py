@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.io.footage.file_frames import FileFrames
-from undula.io.footage.video import Video
 from undula.io.stored.live import read_live
+from undula.io.video.frames import FileFrames
+from undula.io.video.video_file import Video
 from undula.model.frames import Frame
 
 # Matroska rounds times to milliseconds.

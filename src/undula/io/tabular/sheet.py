@@ -7,6 +7,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from undula.io.names import natural_key
 from undula.io.tabular.cell_text import (
     NO_VALUE,
@@ -129,6 +131,18 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     entries = [_entry(parser, own) for own in _by_recording(rows)]
     films, unjoined = _films(path, entries)
     return Sheet(path, entries, doubts + unjoined, _taken_as(path, cells, header), films)
+
+
+def entries_of_frame(labels: pd.DataFrame) -> dict[str, SheetEntry]:
+    """Read a data frame as a sheet whose `recording` column takes the place of `file`."""
+    by_recording = defaultdict(list)
+    for line, row in enumerate(labels.to_dict("records"), 1):
+        name = str(row.pop("recording"))
+        texts = {str(key): str(value).strip() for key, value in row.items() if pd.notna(value)}
+        cells = {key: text for key, text in texts.items() if text}
+        by_recording[name].append(NamedRow(line=line, cells=cells | {"file": name}))
+    parser = _Parser(Path("labels"), decimal_comma=False)
+    return {name: _entry(parser, rows) for name, rows in by_recording.items()}
 
 
 def write_sheet(path: Path, rows: list[dict[str, str]], *, append: bool = False) -> None:

@@ -17,9 +17,6 @@ from undula.study.edits.frames import renumbered
 from undula.study.edits.strands import CONFIRMED, Strand, Strands, as_stored, as_tracks
 from undula.study.edits.trails import follow, tail_first
 
-EDITS_VERSION = 1
-"""Rises when the same edits would give other tracks."""
-
 Fate = Literal["applied", "needless", "lost"]
 
 _LEAST_FOUND_SHARE = 0.5

@@ -1,1 +1,1 @@
-"""Who does the jobs: this process, workers on this machine, or a cluster."""
+"""Running jobs in this process, in worker processes, or on a cluster."""

@@ -1,4 +1,4 @@
-"""Where jobs are done: on this machine, as one task of a job array, or on Dask's workers."""
+"""Where jobs run: on this machine, as one task of a job array, or on Dask's workers."""
 
 import os
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from undula.model.errors import UndulaError
 if TYPE_CHECKING:
     from undula.study.execution.remote import Remote
 
-QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster"}
+QUEUES = ("slurm", "pbs", "sge")
 
 _remote: ContextVar["Remote | None"] = ContextVar("remote", default=None)
 _in_array = ContextVar("in_array", default=False)
@@ -59,9 +59,9 @@ def cluster(where: Any, *, jobs: int | None = None) -> Iterator[None]:
         raise UndulaError(
             'A cluster needs Dask. In a clone of Undula, run: pip install ".[cluster]"'
         )
-    from undula.study.execution.remote import Remote
+    from undula.study.execution.remote import Remote  # it imports Dask
 
-    with closing(Remote(where, jobs)) as remote, _set(_remote, remote):
+    with closing(Remote(where, jobs, is_queue=word in QUEUES)) as remote, _set(_remote, remote):
         yield
 
 

@@ -1,16 +1,15 @@
-"""Several processes for one recording, started only when its work repays them."""
+"""Several processes for one recording, started only when there is enough work for them."""
 
-import os
-import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
+from importlib import import_module
 from itertools import islice
 from typing import Any
 
 from undula.model.cores import Cores, Result
 from undula.model.errors import UndulaError
-from undula.study.execution.process import end_with_parent, tune_process
+from undula.study.execution.workers import start_pool
 
 # A process takes over a second to load the libraries and kernels.
 _REPAYS_START_S, _REPAYS_SENDING_S = 12.0, 0.5
@@ -26,13 +25,9 @@ class Processes(Cores):
     def pay_off(self, work_s: float) -> bool:
         """Say whether this much work is spread. If so, the processes start to load."""
         if self._pool is None and self.count > 1 and work_s > _REPAYS_START_S:
-            # Unlike multiprocessing, loky does not import the caller's script.
-            from loky import ProcessPoolExecutor
-
-            self._pool = ProcessPoolExecutor(
-                self.count, initializer=_prepare, initargs=(os.getpid(),)
-            )
-            self._pool.submit(int)
+            self._pool = start_pool(self.count)
+            for _ in range(self.count):
+                self._pool.submit(_load_tracker)
         return self._pool is not None and work_s > _REPAYS_SENDING_S
 
     def map(
@@ -67,8 +62,5 @@ class Processes(Cores):
             self._pool.shutdown(kill_workers=True)
 
 
-def _prepare(parent: int) -> None:
-    tune_process()
-    end_with_parent(parent)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C
-    import undula.tracking  # noqa: F401
+def _load_tracker() -> None:
+    import_module("undula.tracking")

@@ -1,18 +1,23 @@
-"""Do a batch of jobs: in this process, in several, or on a cluster."""
+"""Run jobs in this process, in worker processes, or on a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
-from undula.model.errors import UndulaError
+from undula.model.errors import InputError, UndulaError
 from undula.study.execution.cluster import remote_in_use
-from undula.study.execution.jobs import Job, Outcome, perform
+from undula.study.execution.jobs import Job, MessageKind, Outcome, perform, report_progress
 from undula.study.execution.process import is_tuned, usable_cores
-from undula.study.execution.supervising import Crew
+from undula.study.execution.workers import OnResult, run_in_workers, stop_idle_workers
 from undula.study.progress import Progress
 
-_GUARDED_BYTES = 500e6
+# A worker takes about a second to start, so less work than this is done in this process.
+_SECONDS_WORTH_WORKERS = 3.0
+# For less video than this, a script would wait longer for a worker than a crash would cost it.
+_VIDEO_BYTES_WORTH_A_WORKER = 500e6
 
 
 def check_jobs(jobs: int | None) -> None:
@@ -21,65 +26,103 @@ def check_jobs(jobs: int | None) -> None:
         raise UndulaError(f"--jobs is {jobs}; give 1 or more.")
 
 
-def execute(
+def run_jobs(
     batch: Sequence[Job],
-    on_outcome: Callable[[Job, Outcome], None],
     *,
     activity: str,
     jobs: int | None,
     progress: Progress,
-    guarded: bool = False,
-    claim: Callable[[Job], Job | None] = lambda job: job,
-) -> None:
-    """Do every job, in up to `jobs` processes, and hand over each outcome as it comes.
-
-    Within a `cluster` block, all go to that cluster.
+    on_result: OnResult = lambda job, result: None,
+    claim: Callable[[Job], bool] = lambda job: True,
+) -> tuple[dict[str, Any], dict[str, InputError]]:
+    """Run every job, in up to `jobs` processes or on the cluster of a `cluster` block.
 
     Parameters
     ----------
-    guarded
-        The jobs run decoders on as many bytes as they weigh. Even a single one is then kept out of
-        this process, unless a script would wait longer for another than for the work.
+    activity
+        The title of the progress bar.
+    on_result
+        Called with each job as it ends, and its value or its `InputError`.
     claim
-        Called just before a job starts. It returns the job as it is to be done, or None to skip it.
+        Called just before a job starts. The job is skipped if it returns False.
+
+    Returns
+    -------
+    values, errors
+        What the jobs returned, and why the others failed, by name and in the order of `batch`.
     """
     check_jobs(jobs)
     if not batch:
-        return
+        return {}, {}
+    results: dict[str, Any] = {}
 
-    def hear(job: Job, kind: str, value: Any) -> None:
-        if kind == "share":
+    def on_message(job: Job, kind: MessageKind, value: Any) -> None:
+        if kind == "progress":
             progress.advance(job.name, value)
         elif kind == "compiling":
             progress.compiling()
-        elif kind == "outcome":
-            progress.advance(job.name, 1.0)
-            on_outcome(job, value)
+
+    def store_result(job: Job, result: Any) -> None:
+        results[job.name] = result
+        progress.advance(job.name, 1.0)
+        on_result(job, result)
 
     def claimed(waiting: Sequence[Job]) -> Iterator[Job]:
         for job in waiting:
-            if own := claim(job):
-                yield own
+            if claim(job):
+                yield job
             else:
                 progress.advance(job.name, 1.0)
 
     # The longest jobs go first, so that none of them is left running alone at the end.
-    longest_first = sorted(batch, key=lambda job: -job.weight)
-    remote, processes, crew = remote_in_use(), min(jobs or usable_cores(), len(batch)), None
-    with ExitStack() as ending:
-        if remote is None and (processes > 1 or (guarded and _is_worth_a_guard(batch))):
-            crew = Crew(processes)  # before a progress bar starts its thread
-            ending.callback(crew.close)
-        progress.start(activity, {job.name: job.weight for job in batch})
-        ending.callback(progress.finish)
+    longest_first = claimed(sorted(batch, key=lambda job: -job.seconds))
+    remote, workers = remote_in_use(), _count_workers(batch, jobs or usable_cores())
+    progress.start(activity, {job.name: job.seconds for job in batch})
+    with ExitStack() as cleanup:
+        cleanup.callback(progress.finish)
         if remote:
-            remote.do(list(claimed(longest_first)), hear, progress)
-        elif crew:
-            crew.do(claimed(longest_first), hear)
+            remote.run(list(longest_first), store_result, progress)
+        elif workers:
+            cleanup.callback(stop_idle_workers)
+            run_in_workers(longest_first, workers, on_message, store_result)
         else:
             for job in claimed(batch):
-                hear(job, "outcome", perform(job, partial(hear, job)))
+                store_result(job, perform(job, partial(on_message, job)))
+    ordered = {job.name: results[job.name] for job in batch if job.name in results}
+    errors = {name: each for name, each in ordered.items() if isinstance(each, InputError)}
+    return {name: each for name, each in ordered.items() if name not in errors}, errors
 
 
-def _is_worth_a_guard(batch: Sequence[Job]) -> bool:
-    return is_tuned() or sum(job.weight for job in batch) > _GUARDED_BYTES
+def _count_workers(batch: Sequence[Job], most: int) -> int:
+    """Return how many workers to use; 0 to run the jobs in this process."""
+    count = min(most, len(batch))
+    video_bytes = sum(job.video_bytes for job in batch)
+    if video_bytes > (0 if is_tuned() else _VIDEO_BYTES_WORTH_A_WORKER):
+        return count
+    is_worth_workers = sum(job.seconds for job in batch) > _SECONDS_WORTH_WORKERS
+    return count if count > 1 and is_worth_workers else 0
+
+
+def execute(  # DELETE when unused, with _call_by_name
+    batch: Sequence[Job], on_outcome: Callable, *, guarded: bool = False, **options: Any
+) -> None:
+    def on_result(job: Job, result: Any) -> None:
+        if isinstance(result, InputError):
+            on_outcome(job, Outcome(error=(result.source, result.cause, result.remedy)))
+        else:
+            on_outcome(job, Outcome(result))
+
+    batch = [
+        replace(
+            job,
+            function=partial(_call_by_name, job.function),
+            seconds=job.seconds + 2,
+            video_bytes=int(job.seconds) * guarded,
+        )
+        for job in batch
+    ]
+    run_jobs(batch, on_result=on_result, **options)
+
+
+def _call_by_name(function: str, /, **arguments: Any) -> Any:
+    return resolve_name(function)(**arguments, on_share=report_progress)

@@ -1,19 +1,23 @@
-"""Settings for processes that are Undula's own: the command line and its workers."""
+"""Settings for Undula's own processes: the command line and its workers."""
 
 import atexit
 import gc
 import os
+import signal
 import time
 from threading import Thread
 
-_THREAD_COUNTS = (
-    "OPENBLAS_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
+ENVIRONMENT = {
+    # Recordings run side by side, so libraries must not start threads of their own.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # Keeps the user's current folder, which may hold any file, off a new process's import path.
+    "PYTHONSAFEPATH": "1",
+}
 _COLLECTION_THRESHOLD = 500_000
 _is_tuned = False
 
@@ -22,8 +26,7 @@ def tune_process() -> None:
     """Prepare this process for batch work. It must be called before NumPy is imported."""
     global _is_tuned
     _is_tuned = True
-    # Recordings run side by side, so libraries must not start threads of their own.
-    os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
+    os.environ.update(ENVIRONMENT)
     # Imports and Numba make very many lasting objects. Searching them for cycles again and again,
     # and once more on exit, would take a good part of a short run.
     gc.set_threshold(_COLLECTION_THRESHOLD)
@@ -35,15 +38,17 @@ def is_tuned() -> bool:
     return _is_tuned
 
 
-def end_with_parent(parent: int) -> None:
-    """End this process when its parent is gone, so that nothing works on behind a killed run."""
+def tune_worker(parent_id: int) -> None:
+    """Prepare a worker process. It ignores Ctrl-C, which its parent handles, and ends with it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tune_process()
 
-    def watch() -> None:
-        while os.getppid() == parent:
+    def exit_with_parent() -> None:
+        while os.getppid() == parent_id:
             time.sleep(0.2)
         os._exit(1)
 
-    Thread(target=watch, daemon=True).start()
+    Thread(target=exit_with_parent, daemon=True).start()
 
 
 def usable_cores() -> int:

@@ -8,7 +8,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,12 @@ import dask.config
 import distributed
 
 import undula
-from undula.model.errors import UndulaError
-from undula.study.execution.cluster import QUEUES
-from undula.study.execution.jobs import Job, Outcome
-from undula.study.execution.supervising import Crew, Hear
+from undula.model.errors import InputError, UndulaError
+from undula.study.execution.jobs import Job
+from undula.study.execution.workers import OnResult, run_in_workers, stop_idle_workers
 from undula.study.progress import Progress
 
-_USUAL_WORKERS = 50
+_DEFAULT_WORKERS = 50
 # Dask always serves some pages over HTTP. They are kept to each machine itself.
 _LOCAL_PAGES = "127.0.0.1:0"
 _QUEUE_DEFAULTS = {
@@ -33,14 +31,12 @@ _QUEUE_DEFAULTS = {
     "shared-temp-directory": "~",
 }
 
-_idle_crews: list[Crew] = []
-
 
 class Remote:
     """A Dask cluster, which is reached or started only when there is work for it."""
 
-    def __init__(self, where: Any, jobs: int | None) -> None:
-        self._where, self._jobs = where, jobs or _USUAL_WORKERS
+    def __init__(self, where: Any, jobs: int | None, *, is_queue: bool) -> None:
+        self._where, self._jobs, self._is_queue = where, jobs or _DEFAULT_WORKERS, is_queue
         self._client: Any = None
         self._closing = ExitStack()
 
@@ -48,7 +44,7 @@ class Remote:
         if self._client is not None:
             return self._client
         where = self._where
-        if isinstance(where, str) and where in QUEUES:
+        if self._is_queue:
             where = self._closing.enter_context(queue_cluster(where))
             # This also replaces workers whose time is up, and gives back idle ones.
             where.adapt(minimum=0, maximum=self._jobs, target_duration="1s", wait_count=30)
@@ -66,18 +62,18 @@ class Remote:
         self._client = where
         return where
 
-    def do(self, batch: Sequence[Job], hear: Hear, progress: Progress) -> None:
-        """Do the jobs, the first ones first. Dask sends those of a lost worker to another."""
+    def run(self, batch: Sequence[Job], on_result: OnResult, progress: Progress) -> None:
+        """Run the jobs in this order. Dask sends those of a lost worker to another."""
         client, sent = self._connected(), {}
         if not client.nthreads():
             progress.note("Waiting for the cluster's first worker.")
         try:
-            for place, job in enumerate(batch):
-                task = asdict(job), undula.__version__
-                sent[client.submit(do_job, *task, pure=False, priority=-place)] = job
+            for index, job in enumerate(batch):
+                task = job, undula.__version__
+                sent[client.submit(run_job, *task, pure=False, priority=-index)] = job
             for future in distributed.as_completed(sent, loop=client.loop):
                 job = sent.pop(future)
-                hear(job, "outcome", _outcome(future, job))
+                on_result(job, _result(future, job))
         finally:
             with suppress(Exception):  # the scheduler may be gone
                 client.cancel(list(sent))
@@ -86,7 +82,7 @@ class Remote:
         """End Undula's processes on the workers, and whatever was started here."""
         if self._client is not None:
             with suppress(Exception):
-                self._client.run(end_crews, on_error="ignore")
+                self._client.run(stop_idle_workers, on_error="ignore")
         self._closing.close()
 
 
@@ -95,22 +91,23 @@ def queue_cluster(queue: str) -> Any:
     import dask_jobqueue
 
     dask.config.update_defaults({"jobqueue": {queue: _QUEUE_DEFAULTS}})
-    own = dask.config.get(f"jobqueue.{queue}")
+    settings = dask.config.get(f"jobqueue.{queue}")
     pages = ["--no-dashboard", "--dashboard-address", _LOCAL_PAGES]
     # SGE asks for memory only through its resources.
-    more = {}
-    if queue == "sge" and not own.get("resource-spec"):
-        more["resource_spec"] = f"mem_free={dask.utils.parse_bytes(own['memory']) // 10**6}M"
+    resources = {}
+    if queue == "sge" and not settings.get("resource-spec"):
+        megabytes = dask.utils.parse_bytes(settings["memory"]) // 10**6
+        resources["resource_spec"] = f"mem_free={megabytes}M"
     try:
-        return getattr(dask_jobqueue, QUEUES[queue])(
-            processes=own["processes"] or own["cores"],
-            python=own.get("python") or shlex.quote(sys.executable),
+        return getattr(dask_jobqueue, f"{queue.upper()}Cluster")(
+            processes=settings["processes"] or settings["cores"],
+            python=settings.get("python") or shlex.quote(sys.executable),
             # Whoever can reach an open Dask port can run any code as its user.
             security=True,
             scheduler_options={"dashboard": False, "dashboard_address": _LOCAL_PAGES}
-            | own["scheduler-options"],
-            worker_extra_args=[*pages, *own["worker-extra-args"]],
-            **more,
+            | settings["scheduler-options"],
+            worker_extra_args=[*pages, *settings["worker-extra-args"]],
+            **resources,
         )
     except (ValueError, RuntimeError, OSError) as error:
         raise UndulaError(
@@ -118,34 +115,22 @@ def queue_cluster(queue: str) -> Any:
         ) from None
 
 
-def _outcome(future: Any, job: Job) -> Outcome:
+def _result(future: Any, job: Job) -> Any:
     try:
-        return Outcome(**future.result())
+        return future.result()[0]
     except distributed.KilledWorker:
         cause = "the cluster's workers were lost again and again while they worked on it"
-        return Outcome(error=(job.source, cause, "Give them more time or memory, and run again"))
+        return InputError(job.source, cause, "Give them more time or memory, and run again")
     except Exception as error:
         raise UndulaError(
-            f"The cluster failed ({error!r}). Mend that and run again; finished work is kept."
+            f"The cluster failed ({error!r}). Fix that and run again; finished work is kept."
         ) from error
 
 
-def do_job(fields: dict[str, Any], version: str) -> dict[str, Any]:
-    """Do one job for a Dask worker, and return the fields of its outcome."""
+def run_job(job: Job, version: str) -> list[Any]:
+    """Run one job for a Dask worker. Return its value or its error, in a list."""
     if version != undula.__version__:
         raise UndulaError(f"a worker has Undula {undula.__version__}, not {version}")
-    try:
-        crew = _idle_crews.pop()
-    except IndexError:
-        crew = Crew(1)
-    heard: dict[str, Any] = {}
-    crew.do(iter([Job(**fields)]), lambda _, kind, value: heard.update({kind: value}))
-    _idle_crews.append(crew)
-    return asdict(heard["outcome"])
-
-
-def end_crews() -> None:
-    """End the idle processes of a Dask worker."""
-    with suppress(IndexError):
-        while True:
-            _idle_crews.pop().close()
+    results: list[Any] = []
+    run_in_workers(iter([job]), 1, lambda *message: None, lambda _, result: results.append(result))
+    return results

@@ -12,6 +12,7 @@ from undula.io.tabular.cell_text import read_numbers
 from undula.io.tabular.column_roles import without_window
 from undula.io.tabular.sheet_headers import calibrations_in
 from undula.model.label_names import words_of
+from undula.study.stored_recording import StoredRecording
 
 Filming = dict[str, np.ndarray]
 """A number for each row, or NaN, under the names of `ASPECTS`."""
@@ -60,19 +61,16 @@ def _numbers(cells: np.ndarray) -> np.ndarray:
 
 
 def _of_recordings(folder: ResultsFolder) -> dict[str, dict[str, float | None]]:
-    # These load the tracker, which a plain table does not need.
-    from undula.study.calibration import calibration_of
-    from undula.study.stages import about_tracks
-
     recordings = {}
     for entry in folder.read_entries():
-        if about := about_tracks(folder, entry):
-            calibration = calibration_of(entry, about)
+        stored = StoredRecording(folder, entry)
+        if stored.has_tracks:
+            fps = stored.calibration.fps
             recordings[entry.id] = {
-                "um_per_px": calibration.um_per_px,
-                "fps": calibration.fps,
-                "duration_s": calibration.fps and about["frames"] / calibration.fps,
-                "found_fraction": about.get("found_fraction"),
+                "um_per_px": stored.calibration.um_per_px,
+                "fps": fps,
+                "duration_s": fps and stored.metadata.frames / fps,
+                "found_fraction": stored.metadata.found_fraction,
             }
     return recordings
 

@@ -23,8 +23,8 @@ from undula.model.profiles import Profiles
 from undula.model.wording import counted, nearest, some_of
 from undula.stats.exclusions import excluded_rows
 from undula.stats.grouping import spaced_columns
-from undula.study.importing import read_tierpsy_summary
 from undula.study.labelling import plain_well
+from undula.study.loading import read_tierpsy_summary
 from undula.study.profiles.filming import aspect_of
 
 _MIN_ROWS_FOR_DESIGN = 8

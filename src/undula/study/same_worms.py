@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from undula.io.names import natural_key
+from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
 from undula.model.recording import Recording
 from undula.model.track import Track
@@ -67,7 +67,7 @@ def _worm(track: Track, row: int, inner: int) -> list[float]:
 
 
 def find_same_worms(
-    entries: Sequence[Entry], abouts: Mapping[str, Any]
+    entries: Sequence[Entry], metadata: Mapping[str, TracksMetadata]
 ) -> tuple[dict[str, str], list[str]]:
     """Find the recordings that are parts of one film, or one film saved twice.
 
@@ -75,38 +75,40 @@ def find_same_worms(
 
     Parameters
     ----------
-    abouts
-        The summary of each recording's tracks, by id.
+    metadata
+        The metadata of each recording's tracks, by id.
     """
-    entries = [entry for entry in entries if "ends" in abouts[entry.id]]
-    chains, twins = _continuations(entries, abouts), _twins(entries, abouts)
+    entries = [entry for entry in entries if metadata[entry.id].ends]
+    chains, twins = _continuations(entries, metadata), _twins(entries, metadata)
     sets: dict[str, set[str]] = {}
     for ids in chains + twins:
         joined = {*ids}.union(*(sets.get(id, ()) for id in ids))
         sets |= dict.fromkeys(joined, joined)
-    doubts = []
+    warnings = []
     if chains:
         names = [" + ".join(ids[:3]) + " + …" * (len(ids) > 3) for ids in chains]
-        doubts.append(
+        warnings.append(
             "The worms go on from one file to the next, as in the parts of one film: "
             f"{some_of(names)}. {_COUNT_ONCE} To track the parts as one film, give their rows in "
             "the sheet one name under `recording`."
         )
     if twins:
-        doubts.append(
+        warnings.append(
             "The worms start and end in the same places, as in one film that was converted or "
             f"saved again: {some_of([*map(' and '.join, twins)])}. {_COUNT_ONCE}"
         )
-    return {id: min(ids, key=natural_key) for id, ids in sets.items()}, doubts
+    return {id: min(ids, key=natural_key) for id, ids in sets.items()}, warnings
 
 
-def _continuations(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[list[str]]:
+def _continuations(
+    entries: Sequence[Entry], metadata: Mapping[str, TracksMetadata]
+) -> list[list[str]]:
     """Return the ids of neighbouring files in which the worms go on from one to the next."""
     chains: list[list[str]] = []
     entries = sorted(entries, key=lambda entry: natural_key(entry.recording.source))
-    firsts = [abouts[entry.id]["ends"]["first"] for entry in entries]
+    firsts = [metadata[entry.id].ends["first"] for entry in entries]
     for place, (before, after) in enumerate(pairwise(entries), 1):
-        last = abouts[before.id]["ends"]["last"]
+        last = metadata[before.id].ends["last"]
         goes_on = _are_same(last, firsts[place], may_move=True)
         # A lone worm that lies as those of other films do, as in a channel, may be any worm.
         if goes_on and len(last) == 1:
@@ -119,21 +121,21 @@ def _continuations(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[
     return chains
 
 
-def _twins(entries: Sequence[Entry], abouts: Mapping[str, Any]) -> list[list[str]]:
+def _twins(entries: Sequence[Entry], metadata: Mapping[str, TracksMetadata]) -> list[list[str]]:
     """Return the pairs of equally long films whose worms start and end alike."""
 
     def order(entry: Entry) -> tuple[int, list[float]]:
-        first = abouts[entry.id]["ends"]["first"]
-        return abouts[entry.id]["frames"], first[0][:1] if first else []
+        first = metadata[entry.id].ends["first"]
+        return metadata[entry.id].frames, first[0][:1] if first else []
 
     pairs = []
     for one, other in pairwise(sorted(entries, key=order)):
-        own, others = abouts[one.id], abouts[other.id]
-        is_alike = own["frames"] == others["frames"] and all(
-            _are_same(own["ends"][end], others["ends"][end]) for end in ("first", "last")
+        own, others = metadata[one.id], metadata[other.id]
+        is_alike = own.frames == others.frames and all(
+            _are_same(own.ends[end], others.ends[end]) for end in ("first", "last")
         )
-        if is_alike and len(first := own["ends"]["first"]) == 1:  # one that is held may be any worm
-            is_alike = not _are_same(first, own["ends"]["last"], may_move=True)
+        if is_alike and len(first := own.ends["first"]) == 1:  # one that is held may be any worm
+            is_alike = not _are_same(first, own.ends["last"], may_move=True)
         are_both_labelled = bool(one.recording.labels) == bool(other.recording.labels)
         if is_alike and are_both_labelled and not _are_one_unit(one.recording, other.recording):
             pairs.append(sorted([one.id, other.id], key=natural_key))

@@ -1,21 +1,26 @@
-"""From one recording's time series to its rows of each table."""
+"""From one recording's tracks to its time series, and on to its rows of each table."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from undula import features
+from undula.io.stored.metadata import SummariesMetadata
 from undula.io.stored.summaries import TableRows
+from undula.model.array_store import ArrayStore
+from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
 from undula.model.recording import Calibration
 from undula.model.series import TimeSeries
 from undula.model.tracking import Tracking
-from undula.model.wording import counted, some_of
-from undula.study.feature_options import MAX_WINDOWS, FeatureOptions, flag
-from undula.study.places import is_in_um
-from undula.study.recipe import Recipe
+from undula.model.wording import counted, flag, some_of
+from undula.study.feature_config import FeatureConfig
+from undula.study.feature_options import MAX_WINDOWS, FeatureOptions
+from undula.study.regions import out_of_view, regions_on_plate
+from undula.study.stored_recording import TrackedRecording
 
 EVENT_MEASURES = {
     "start_s": ("s", "The time of the frame before the event."),
@@ -40,29 +45,66 @@ Split = Literal["recording", "well", "track"]
 Windows = dict[str, list[tuple[float, float]]]
 
 
+def measure_series(
+    recording: TrackedRecording,
+    config: FeatureConfig,
+    *,
+    names: Collection[str] | None = None,
+    cores: Cores = ONE_CORE,
+) -> list[TimeSeries]:
+    """Measure the time series that `config` asks for, or else those named."""
+    tracking, um_per_px = recording.tracking, recording.calibration.um_per_px
+    regions = regions_on_plate(tracking, recording.shapes, um_per_px)
+    if names is None:
+        names = [*config.columns, *(features.region_summary(region.name) for region in regions)]
+    uses_eigenworms = any("eigen_projection" in name for name in names)
+    return features.measure(
+        _on_plate(tracking, um_per_px),
+        fps=recording.calibration.fps,
+        ventral_side=recording.recording.ventral_side,
+        names=list(names),
+        eigenworms=config.eigenworms if uses_eigenworms else None,
+        regions=regions,
+        cores=cores,
+    )
+
+
+def _on_plate(tracking: Tracking, um_per_px: float | None) -> Tracking:
+    """Return ``tracking.on_plate``, with the tracks of a very long recording on disk."""
+    store = ArrayStore(sum(map(len, tracking.tracks)))
+    if not store.on_disk:
+        return tracking.on_plate(um_per_px)
+    tracking = tracking if tracking.position_known else tracking.with_position_flag()
+    tracks = []
+    for track in tracking.tracks:
+        alone = replace(tracking, tracks=[track]).on_plate(um_per_px)
+        tracks.append(store.put_fields(alone.tracks[0]))
+    return replace(alone, tracks=tracks)
+
+
 def summarise(
-    series: Sequence[TimeSeries], tracking: Tracking, calibration: Calibration, recipe: Recipe
-) -> tuple[dict[str, TableRows], dict[str, Any]]:
-    """Return the rows of each table that is asked for; and their unit, with doubts about them."""
-    fps, doubts = calibration.fps, []
-    unit = "um" if calibration.um_per_px or is_in_um(tracking) else "px"
+    recording: TrackedRecording, series: Sequence[TimeSeries], config: FeatureConfig
+) -> tuple[dict[str, TableRows], SummariesMetadata]:
+    """Return a recording's rows of each table that is asked for, and their metadata."""
+    tracking, calibration, unit = recording.tracking, recording.calibration, recording.length_unit
+    fps, warnings = calibration.fps, []
     wells = [well.name for well in tracking.wells] + [each.well for each in series if each.well]
-    kept = kept_tracks(series, recipe.options, calibration, unit)
-    placed = [each for each in kept if each.well or not wells]
+    kept = kept_tracks(series, config.options, calibration, unit)
+    in_wells = [each for each in kept if each.well or not wells]
     if series and not kept:
-        doubts.append("No track passes the filters.")
-    if len(placed) < len(kept):
-        doubts.append("Tracks outside every well are left out of the wells' rows.")
-    windows = _windows(recipe.options, tracking, fps, doubts)
+        warnings.append("No track passes the filters.")
+    if len(in_wells) < len(kept):
+        warnings.append("Tracks outside every well are left out of the wells' rows.")
+    windows = _windows(config.options, tracking, fps, warnings)
 
     def table(by: Split, cuts: Windows | None = None) -> features.SummaryTable:
         return features.summarise_by(
-            placed if by == "well" else kept,
+            in_wells if by == "well" else kept,
             fps=fps,
             by=by,
             windows=None if cuts is None else list(cuts.values()),
             wells=wells,
-            names=recipe.names,
+            names=config.names,
         )
 
     def rows(table: features.SummaryTable) -> TableRows:
@@ -73,7 +115,7 @@ def summarise(
     replicate: Split = "well" if wells else "recording"
     replicates = table(replicate)
     if replicates.thin:
-        doubts.append(
+        warnings.append(
             f"Too few frames show {some_of(replicates.thin)}, so their summaries are left empty."
         )
     makers = {
@@ -85,13 +127,16 @@ def summarise(
         "features_by_window": lambda: rows(table(replicate, windows)),
         "features_by_track_and_window": lambda: rows(table("track", windows)),
     }
-    about = {"unit": unit, "doubts": doubts, "tracks": len(series), "kept": len(kept)}
-    return {name: makers[name]() for name in recipe.tables}, about
+    if unseen := out_of_view(tracking, recording.shapes):
+        warnings.append(f"Regions lie outside the picture: {some_of(unseen)}.")
+    metadata = SummariesMetadata(unit=unit, doubts=warnings, tracks=len(series), kept=len(kept))
+    return {name: makers[name]() for name in config.tables}, metadata
 
 
 def kept_tracks(
     series: Sequence[TimeSeries], options: FeatureOptions, calibration: Calibration, unit: str
 ) -> Sequence[TimeSeries]:
+    """Return the tracks that pass the limits on duration and size."""
     limits = {"min_duration_s": options.min_duration_s} if options.min_duration_s else {}
     if not series or not (limits or options.sizes):
         return series
@@ -107,13 +152,13 @@ def kept_tracks(
 
 
 def _windows(
-    options: FeatureOptions, tracking: Tracking, fps: float | None, doubts: list[str]
+    options: FeatureOptions, tracking: Tracking, fps: float | None, warnings: list[str]
 ) -> Windows:
-    """Return the windows, cut to the recording: time that was not filmed has no worm count."""
+    """Return the windows, cut to the recording: time that was not recorded has no worm count."""
     if not (options.windows or options.window_s):
         return {}
     if fps is None or np.isnan(tracking.time_s).all():
-        doubts.append("Time windows need a frame rate, so it has none. Give it with --fps.")
+        warnings.append("Time windows need a frame rate, so it has none. Give it with --fps.")
         return {}
     first, beyond = (
         round(np.nanmin(tracking.time_s) * fps),
@@ -121,13 +166,13 @@ def _windows(
     )
     asked = options.intervals
     if step_s := options.window_s:
-        places = range(math.floor(first / fps / step_s), math.ceil(beyond / fps / step_s))
-        if step_s * fps < 1 or places.stop - places.start > MAX_WINDOWS:
+        indices = range(math.floor(first / fps / step_s), math.ceil(beyond / fps / step_s))
+        if step_s * fps < 1 or indices.stop - indices.start > MAX_WINDOWS:
             raise UndulaError(
                 f"--window-s {step_s:g} is under a frame, or gives over {MAX_WINDOWS:,} windows. "
                 "Give a longer one."
             )
-        spans = ((place * step_s, (place + 1) * step_s) for place in places)
+        spans = ((index * step_s, (index + 1) * step_s) for index in indices)
         asked = {f"{start:.10g}-{end:.10g}": [(start, end)] for start, end in spans}
     windows = {}
     for name, intervals in asked.items():
@@ -135,7 +180,7 @@ def _windows(
         if inside := [(start, end) for start, end in cut if round(start * fps) < round(end * fps)]:
             windows[name] = inside
     if options.windows and (missed := [name for name in asked if name not in windows]):
-        doubts.append(f"No frame lies in {counted(len(missed), 'window')}: {some_of(missed)}.")
+        warnings.append(f"No frame lies in {counted(len(missed), 'window')}: {some_of(missed)}.")
     return windows
 
 

@@ -1,0 +1,172 @@
+"""The step from a recording's source to its tracks: by tracking its frames, or by reading them."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from undula.io import open_frames
+from undula.io.names import LIVE_SUFFIX
+from undula.io.stored.metadata import TracksMetadata
+from undula.io.stored.results_folder import Entry
+from undula.io.stored.tracks import write_tracks
+from undula.io.trackers.formats import holds_tracks
+from undula.io.trackers.tierpsy_common import with_wells
+from undula.io.trackers.tracks_file import TracksFile
+from undula.io.video.display import AS_STORED
+from undula.io.video.frames import FileFrames
+from undula.io.video.timing import true_rate
+from undula.model.tracking import Overrides, Tracking
+from undula.study.execution.jobs import begin_reading, end_reading, report_progress
+from undula.study.fingerprints import State, fingerprint_of
+from undula.study.imported_tracks import import_tracks
+from undula.study.live_runs import tracks_of_run
+from undula.study.regions import is_in_um
+from undula.study.same_worms import worms_at_ends
+from undula.study.steps import Step, job_cores
+from undula.study.stored_recording import StoredRecording, counts_of
+from undula.tracking import track_frames
+from undula.tracking.gaps import ASSUMED_FPS
+
+# The tracker times gaps and heads only roughly, so a rate that was not far off keeps its tracks.
+_TOLERATED_RATE_FACTOR = 3.0
+_TRACKING_FRACTION = 0.9
+_BYTES_PER_S = 1e6
+
+
+@dataclass(frozen=True)
+class TrackStep(Step):
+    """Writes ``tracks.h5``. It runs only on recordings whose source is at hand."""
+
+    name = "tracks"
+    activity = "Tracking"
+    code = (
+        "undula.io",
+        "undula.io.stored.live",
+        "undula.model",
+        "undula.posture",
+        "undula.study.imported_tracks",
+        "undula.study.live_runs",
+        "undula.study.regions",
+        "undula.study.same_worms",
+        "undula.study.stored_recording",
+        "undula.tracking",
+    )
+    loading_code = ()
+
+    def path(self, stored: StoredRecording) -> Path:
+        return stored.folder.tracks(stored.id)
+
+    def inputs(self, stored: StoredRecording) -> object:
+        if not stored.has_tracks:
+            return stored.source_hash, None
+        then = stored.metadata.tracked_fps
+        now = stored.entry.given_fps or stored.metadata.fps
+        is_far_off = then and now and max(now / then, then / now) > _TOLERATED_RATE_FACTOR
+        return stored.source_hash, now if is_far_off else then
+
+    def state(self, stored: StoredRecording) -> State:
+        state = super().state(stored)
+        # Even the first release stored the hash of the source, so its inputs are known here.
+        return State.OTHER_INPUTS if state is State.OTHER_CODE and not stored.has_tracks else state
+
+    def compute(self, stored: StoredRecording, fingerprint: str) -> None:
+        tracking, metadata = make_tracks(stored.entry)
+        # Only now is the frame rate known, which belongs in the fingerprint.
+        fps = (stored.entry.given_fps or metadata.fps or ASSUMED_FPS) if tracking.scene else None
+        fingerprint = fingerprint_of((stored.source_hash, fps), self.all_code())
+        metadata = replace(
+            metadata, fingerprint=fingerprint, input=stored.source_hash, tracked_fps=fps
+        )
+        values = asdict(metadata)
+        if metadata.to_display is None:
+            del values["to_display"]
+        write_tracks(self.path(stored), tracking, values)
+        stored.replace_tracks(tracking)
+
+    def seconds(self, stored: StoredRecording) -> float:
+        # Files of one study are much alike, so their sizes predict their costs well enough.
+        return 2 + stored.entry.rough_bytes / _BYTES_PER_S
+
+    def video_bytes(self, stored: StoredRecording) -> int:
+        return stored.entry.rough_bytes + 1
+
+
+def open_tracked_frames(stored: StoredRecording) -> FileFrames:
+    """Open a recording's frames, turned and stretched as they were when it was tracked."""
+    frames = open_frames(stored.entry.files)
+    if stored.metadata.to_display is None:
+        frames.display = AS_STORED
+    return frames
+
+
+def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
+    """Return a recording's tracks, and the metadata that is stored with them."""
+    begin_reading(entry.source.stat().st_size if entry.source.exists() else 0)
+    metadata = TracksMetadata()
+    if entry.source.suffix == LIVE_SUFFIX:
+        end_reading()  # it is Undula's own file, and its midlines take long to finish
+        file = tracks_of_run(entry.source)
+    elif holds_tracks(entry.source):
+        file = import_tracks(entry.source, entry.part)
+    else:
+        file, metadata = _track_video(entry)
+    end_reading()
+    tracking = file.tracking
+    if not tracking.tracks and not tracking.steps and not tracking.notes:
+        tracking = replace(tracking, notes=["The file holds no tracks."])
+    return tracking, replace(
+        metadata,
+        fps=file.fps,
+        um_per_px=file.um_per_px,
+        ventral_side=file.ventral_side,
+        ticks=file.ticks,
+        notes=file.notes,
+        in_um=is_in_um(tracking),
+        ends=worms_at_ends(tracking),
+        **counts_of(tracking),
+        found_fraction=tracking.audit.found_fraction if tracking.audit else None,
+    )
+
+
+def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata]:
+    """Return the tracks of a source of images, and the metadata about its frames."""
+    frames = open_frames(entry.files)
+
+    def on_frame(done: int) -> None:
+        report_progress(_TRACKING_FRACTION * min(done / (frames.expected_count or np.inf), 1))
+
+    overrides = Overrides(**entry.overrides)
+    tracking = track_frames(
+        frames,
+        fps=entry.given_fps,
+        overrides=overrides,
+        on_frame=on_frame,
+        on_read=end_reading,
+        cores=job_cores(),
+    )
+    if frames.brightness is not None:
+        tracking = replace(tracking, brightness=frames.brightness[: len(tracking.time_s)])
+    if frames.stage_um is not None and frames.um_per_px:
+        offset = frames.stage_um[: len(tracking.time_s)] / frames.um_per_px
+        tracking = replace(tracking, view_offset=offset.astype(np.float32))
+    if frames.wells and not overrides.wells:
+        tracking = with_wells(tracking, frames.wells)
+    file = TracksFile(
+        tracking=tracking,
+        fps=true_rate(tracking.time_s, frames.fps),
+        um_per_px=frames.um_per_px,
+        ventral_side=frames.ventral_side,
+        ticks=frames.ticks,
+        notes=frames.notes,
+    )
+    if frames.display.stretch != 1:
+        file.notes.append(
+            "The file's pixels are not square, so its width is stretched by "
+            f"{frames.display.stretch:.3g}, as in a player. "
+            "The scale is that of the stretched picture."
+        )
+    to_display = None
+    if frames.display != AS_STORED and tracking.frame_size:
+        to_display = frames.display.matrix(tracking.frame_size)
+    return file, TracksMetadata(damage=frames.damage, to_display=to_display)
