@@ -174,7 +174,7 @@ def test_an_example_outside_the_recording_is_refused():
         track_frames(plate(), examples=[Example(500, 1, 1)])
 
 
-@pytest.mark.parametrize("share", [0.3, 0.7])
+@pytest.mark.parametrize("fraction", [0.3, 0.7])
 def test_the_audit_counts_and_shows_the_worms_that_have_no_track(fraction):
     recording = plate(worms=10, size_px=(480, 360), um_per_px=20.0, duration_s=2)
     tracking = losing(fraction, recording)

@@ -1,4 +1,4 @@
-"""Drawing, fitting and choosing poses, against slow, naive implementations and against known poses."""
+"""Rendering, fitting and choosing poses, against naive implementations and known poses."""
 
 from dataclasses import replace
 from itertools import product

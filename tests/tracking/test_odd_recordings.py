@@ -47,7 +47,7 @@ def test_noise_of_any_shape_has_no_worm(shape, count):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize("share", [0, 0.5, 1])
+@pytest.mark.parametrize("fraction", [0, 0.5, 1])
 def test_a_flat_image_says_that_nothing_stood_out(dtype, fraction):
     tracking = tracked(Film([np.full((90, 120), fraction * np.iinfo(dtype).max, dtype)] * 5))
     assert not tracking.tracks

@@ -28,7 +28,7 @@ def test_omega_keeps_one_head_through_the_turn():
     assert real.against_bends()["within 0.35 rad"] >= 0.95
 
 
-@pytest.mark.parametrize(("name", "share"), [("bbbc010", 0.92), ("translucent", 0.65)])
+@pytest.mark.parametrize(("name", "fraction"), [("bbbc010", 0.92), ("translucent", 0.65)])
 def test_overlapping_worms_in_single_images(name, fraction):
     scores = real.against_masks(name)
     assert scores["matched"] >= fraction

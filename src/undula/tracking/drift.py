@@ -290,7 +290,7 @@ def _successive_midlines(tracks: list[Track], lag: int) -> Iterator[tuple[np.nda
 
 @inlined
 def _compare(before: np.ndarray, after: np.ndarray, points: int) -> tuple[complex, float]:
-    """Return the shift and squared misfit between two midlines, one slid by a number of `points`."""
+    """Return the shift and squared misfit between two midlines, one slid by `points` points."""
     total, squares, count = 0j, 0.0, 0
     for i in range(_TIP + max(points, 0), POINTS - _TIP + min(points, 0), 2):
         shift = after[i] - before[i - points]
