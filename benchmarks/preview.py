@@ -16,7 +16,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         undula.run(clip("crawl"), Path(scratch, "loading"), jobs=1)
         for name in options.recordings:
-            seen = next(iter(undula.preview(clip(name), jobs=1).glimpses.values()))
+            seen = next(iter(undula.preview(clip(name), jobs=1).recordings.values()))
             begun_s = time.process_time()
             results = undula.run(clip(name), Path(scratch, name), jobs=1)
             run_s = time.process_time() - begun_s

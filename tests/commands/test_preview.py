@@ -10,14 +10,14 @@ from playwright.sync_api import expect
 
 import undula
 from undula.cli import main
-from undula.commands import preview_clips as glimpses
+from undula.commands import preview
 from undula.io.footage.excerpts import frames_near
 from undula.io.footage.video import Video
 
 
 @pytest.fixture
-def short_stretches(monkeypatch):
-    monkeypatch.setattr(glimpses, "_STRETCH_FRAMES", (10, 10))
+def short_clips(monkeypatch):
+    monkeypatch.setattr(preview, "_CLIP_FRAMES", (10, 10))
 
 
 def counting_video(path, count, **options):
@@ -55,10 +55,10 @@ def test_a_frame_that_is_slow_to_reach_gives_way_to_an_earlier_one(tmp_path, nam
 
 
 @pytest.mark.parametrize("given", [{}, {"threshold": 0.4, "worm_length_px": 70}])
-def test_it_infers_what_the_run_infers_and_writes_nothing(place, short_stretches, given):
+def test_it_infers_what_the_run_infers_and_writes_nothing(place, short_clips, given):
     place("a.avi")
     options = {"um_per_px": 14, "fps": 20, "jobs": 1} | given
-    seen = undula.preview(".", **options).glimpses["a"]
+    seen = undula.preview(".", **options).recordings["a"]
     assert [*Path().iterdir()] == [Path("a.avi")]
     results = undula.run("a.avi", "out", **options)
     assert seen.page.scene == asdict(results.tracking().scene)
@@ -73,10 +73,10 @@ def test_a_batch_is_sampled_and_estimated_as_a_whole(place):
     place("a.avi", "b.avi", "c.avi")
     Path("sheet.csv").write_text("file,um_per_px\na.avi,1\nb.avi,14\nc.avi,14\n")
     seen = undula.preview(sheet="sheet.csv", count=2, jobs=1)
-    assert list(seen.glimpses) == ["a", "c"]
+    assert list(seen.recordings) == ["a", "c"]
     assert "1 µm per pixel, from the study sheet" in repr(seen)
-    assert "Check --um-per-px" in " ".join(seen.glimpses["a"].all_warnings())
-    assert not seen.glimpses["c"].all_warnings()
+    assert "Check --um-per-px" in " ".join(seen.recordings["a"].all_warnings())
+    assert not seen.recordings["c"].all_warnings()
     assert "All 3 recordings will take about" in seen.notes[-1]
 
 
@@ -85,7 +85,7 @@ def test_a_video_without_worms_says_so(tmp_path):
     assert "No worm was found" in repr(undula.preview(tmp_path / "a.mp4", jobs=1))
 
 
-def test_the_command_shows_the_good_and_names_the_bad(place, short_stretches, capsys, tab):
+def test_the_command_shows_the_good_and_names_the_bad(place, short_clips, capsys, tab):
     place("a&lt;b.avi")
     Path("bad.mp4").write_bytes(b"not a video")
     with pytest.raises(SystemExit, match="1"):

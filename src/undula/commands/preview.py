@@ -1,68 +1,92 @@
 """`preview`: what a run would infer and find, from a few seconds of work."""
 
-from __future__ import annotations
-
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from html import escape
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
+import numpy as np
+
+from undula import features, report
+from undula import tracking as tracker
+from undula.commands.run_options import InputOptions
+from undula.io import open_frames
 from undula.io.atomic import write_bytes
-from undula.io.footage.file_frames import spread
+from undula.io.footage.excerpts import frames_near
+from undula.io.footage.file_frames import FileFrames, spread
+from undula.io.footage.timing import true_rate
 from undula.io.foreign.formats import holds_tracks
 from undula.io.names import LIVE_SUFFIX
+from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
-from undula.model.errors import InputError, UndulaError
-from undula.model.options import PathLike
-from undula.model.tracking import Overrides
-from undula.model.wording import counted, some_of
-from undula.report import RecordingPage
-from undula.report.preview import PREVIEW_TITLE, RecordingPreview, render_preview
+from undula.model.errors import InputError
+from undula.model.frames import Frame
+from undula.model.options import PathLike, option, takes
+from undula.model.tracking import Overrides, Tracking
+from undula.model.wording import counted, some_of, with_keywords
+from undula.report.preview import PREVIEW_TITLE, RecordingPreview, join_pages, render_preview
 from undula.report.quantities import rough_size, rough_time
 from undula.study.batch import Batch
-from undula.study.execution.executor import execute
-from undula.study.execution.jobs import Job, Outcome
+from undula.study.calibration import calibration_in_force
+from undula.study.execution.executor import run_jobs
+from undula.study.execution.jobs import Job, begin_reading, report_progress
 from undula.study.execution.process import usable_cores
-from undula.study.progress import Progress
+from undula.study.options import JobOptions
+
+# A clip must be long enough to tell worms from debris, and heads from tails.
+_CLIP_FRAMES = (30, 100)
+_CLIP_PIXELS = 80_000_000
+_FIXED_BYTES = 600_000  # of a recording's images, summaries and rows of tables
+
+
+@dataclass(frozen=True)
+class PreviewOptions(InputOptions, JobOptions):
+    """The options of `preview`."""
+
+    _: KW_ONLY
+    count: int = option(4, "How many recordings to sample, spread over the inputs.", low=1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Preview:
-    """What `preview` saw. A notebook shows its page.
+    """What `preview` found. A notebook shows it as a page.
 
     Attributes
     ----------
-    glimpses
-        What was found in each recording that was looked at, by id.
+    recordings
+        What was found in each sampled recording, by id.
     notes
-        Sentences on the whole batch, with the time and disk that it will take.
+        Sentences on all recordings, with the time and disk space that a run will take.
     failures
         The inputs that could not be read.
     """
 
-    glimpses: dict[str, RecordingPreview]
+    recordings: dict[str, RecordingPreview]
     notes: list[str]
     failures: list[InputError]
 
     def lines(self) -> list[str]:
-        """Return all but the pictures, as lines of text."""
+        """Return the summary as lines of text."""
         lines = []
-        for id, each in self.glimpses.items():
+        for id, each in self.recordings.items():
             lines += [id, *(f"  {name + ':':<12}{text}" for name, text in each.facts())]
             lines += [f"  Note: {text}" for text in each.all_warnings()]
         return lines + self.notes
 
     def __repr__(self) -> str:
-        return "\n".join([*self.lines(), *(f"Error: {error}" for error in self.failures)])
+        lines = [*self.lines(), *(f"Error: {error.message}" for error in self.failures)]
+        return "\n".join(map(with_keywords, lines))
 
     def to_html(self) -> str:
-        """Return the page, which holds its own pictures."""
-        return render_preview([*self.glimpses.values()], self.notes, [*map(str, self.failures)])
+        """Return the page, with its images embedded."""
+        errors = [error.message for error in self.failures]
+        return render_preview(self.recordings.values(), self.notes, errors)
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and script apart from the notebook's.
+        # An iframe keeps the page's styles and script apart from the notebook's.
         size = 'style="width:100%;height:760px;border:0"'
         return f'<iframe sandbox="allow-scripts" {size} srcdoc="{escape(self.to_html())}"></iframe>'
 
@@ -74,7 +98,7 @@ class Preview:
 
 
 def page_path(given: PathLike) -> Path:
-    """Return the file that `given` means, unless it is one that a preview must not replace."""
+    """Return the page's path. An existing file is refused, unless it is an earlier preview."""
     path = Path(given).expanduser()
     if path.is_dir() or not path.suffix:
         path /= "preview.html"
@@ -87,85 +111,66 @@ def page_path(given: PathLike) -> Path:
     return path
 
 
-def preview(
-    inputs: PathLike | Iterable[PathLike] = (),
-    *,
-    sheet: PathLike | None = None,
-    fps: float | None = None,
-    um_per_px: float | None = None,
-    stills: bool = False,
-    count: int = 4,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Preview:
-    """Calibrate as `run` would, and track a stretch at the start, the middle and the end.
+@takes(PreviewOptions)
+def preview(options: PreviewOptions) -> Preview:
+    """Estimate the settings as `run` would, and track a clip at the start, the middle and the end.
 
     It takes seconds however long the recordings are, and writes nothing.
 
-    Parameters
-    ----------
-    inputs, sheet, fps, um_per_px, stills, jobs, **options
-        As for `track`.
-    count
-        The most recordings to look at. They are spread over the inputs.
+    Returns
+    -------
+    Preview
+        Print it for a summary, or `save` it as a page with sample frames.
 
     Examples
     --------
-    >>> undula.preview("plate.mp4", um_per_px=12.5).save("preview.html")  # doctest: +SKIP
+    >>> _ = undula.simulate_video("plate.mp4", worms=1, duration_s=2, size_px=(300, 240))
+    >>> preview = undula.preview("plate.mp4", um_per_px=10)
+    >>> preview.recordings
+    {'plate': <RecordingPreview of plate: 1 worm>}
+    >>> preview.save("preview.html").name
+    'preview.html'
     """
-    if count < 1:
-        raise UndulaError(f"--count is {count}; give 1 or more.")
+    jobs = options.jobs
     with tempfile.TemporaryDirectory() as unused:  # a batch that does no work writes nothing
-        batch = Batch(unused, sheet, jobs=jobs, progress=progress, may_be_new=True)
-        batch.take_in(inputs, stills=stills, overrides=Overrides(**options))
-        batch.label(fps=fps, um_per_px=um_per_px)
-    filmed = [entry for entry in batch.entries if _is_filmed(entry)]
-    if not filmed:
-        cause = "it holds tracks already, so there is nothing to infer"
+        batch = Batch(unused, options.sheet, jobs=jobs, progress=options.progress, may_be_new=True)
+        batch.take_in(options.inputs, stills=options.stills, overrides=options.part(Overrides))
+        batch.label(fps=options.fps, um_per_px=options.um_per_px)
+    videos = list(filter(_has_images, batch.entries))
+    if not videos:
+        cause = "it holds tracks already, so there is nothing to preview"
         raise InputError(batch.entries[0].source, cause, "Give it to `undula run`")
-    chosen = [filmed[place] for place in spread(len(filmed), count)]
-    found, failures = {}, list(batch.failures)
-
-    def on_outcome(job: Job, outcome: Outcome) -> None:
-        if outcome.error:
-            failures.append(InputError(*outcome.error))
-            batch.progress.failure(failures[-1])
-        else:
-            page = RecordingPage(**outcome.value["page"])
-            found[job.name] = RecordingPreview(**outcome.value | {"page": page})
-
-    looks = [*map(_job, chosen)]
-    execute(looks, on_outcome, activity="Looking", jobs=jobs, progress=batch.progress, guarded=True)
-    glimpses = {entry.id: found[entry.id] for entry in chosen if entry.id in found}
+    sampled = [videos[index] for index in spread(len(videos), options.count)]
+    work = [
+        Job(each.id, str(each.source), _preview_of, {"entry": each}, video_bytes=each.rough_bytes)
+        for each in sampled
+    ]
+    recordings, errors = run_jobs(work, activity="Previewing", jobs=jobs, progress=batch.progress)
+    for error in errors.values():
+        batch.progress.failure(error)
     notes = []
-    if len(chosen) < len(filmed):
-        notes.append(f"These are {len(chosen)} of {len(filmed):,}; --count shows more.")
-    if tracked := [entry.id for entry in batch.entries if not _is_filmed(entry)]:
+    if len(sampled) < len(videos):
+        notes.append(f"These are {len(sampled)} of {len(videos):,} recordings; --count shows more.")
+    tracked = [entry.id for entry in batch.entries if not _has_images(entry)]
+    if tracked:
         notes.append(f"Files of tracks need no preview: {some_of(tracked)}.")
-    return Preview(glimpses, notes + _estimate(filmed, glimpses, jobs or usable_cores()), failures)
+    notes += _estimate(videos, recordings, jobs or usable_cores())
+    return Preview(recordings, notes, [*batch.failures, *errors.values()])
 
 
-def _is_filmed(entry: Entry) -> bool:
+def _has_images(entry: Entry) -> bool:
     try:
         return entry.source.suffix != LIVE_SUFFIX and not holds_tracks(entry.source)
-    except InputError:  # opening it will say what is wrong
+    except InputError:  # opening it reports the error
         return True
 
 
-def _job(entry: Entry) -> Job:
-    arguments = {name: getattr(entry, name) for name in ("id", "overrides", "options", "sheet")}
-    arguments["files"] = [*map(str, entry.files)]
-    task = "undula.commands.preview_clips:glimpse"
-    return Job(entry.id, str(entry.source), task, arguments, entry.rough_bytes)
-
-
 def _estimate(
-    entries: Sequence[Entry], glimpses: dict[str, RecordingPreview], cores: int
+    entries: Sequence[Entry], recordings: dict[str, RecordingPreview], cores: int
 ) -> list[str]:
-    """Return a sentence on the whole batch. Files that were not seen count by their size."""
+    """Estimate time and disk space for all recordings, in proportion to their file sizes."""
     sizes = {entry.id: entry.rough_bytes for entry in entries}
-    known = {id: each for id, each in glimpses.items() if each.cpu_s}
+    known = {id: each for id, each in recordings.items() if each.cpu_s}
     if len(entries) == 1 or not known:
         return []
     ratio = sum(sizes.values()) / sum(sizes[id] for id in known)
@@ -176,3 +181,101 @@ def _estimate(
         f"All {len(entries):,} recordings will take about {rough_time(cpu_s / cores)} on "
         f"{counted(cores, 'core')}, and {rough_size(disk_bytes)} of disk."
     ]
+
+
+class _Clip:
+    """Some consecutive frames, as a recording of their own.
+
+    Attributes
+    ----------
+    indices
+        The index of each frame in the whole recording.
+    cpu_s
+        The process's CPU time at the first frame, after seeking.
+    """
+
+    def __init__(self, frames: FileFrames, first: int, count: int) -> None:
+        self.fps, self.expected_count, self.sample = frames.fps, count, frames.sample
+        self._frames, self._first = frames, first
+        self.indices: list[int] = []
+        self.cpu_s = 0.0
+
+    def __iter__(self) -> Iterator[Frame]:
+        self.indices = []
+        for frame in islice(frames_near(self._frames, self._first), self.expected_count):
+            self.cpu_s = self.cpu_s or time.process_time()
+            self.indices.append(frame.index)
+            yield replace(frame, index=len(self.indices) - 1)
+
+
+def _preview_of(entry: Entry) -> RecordingPreview:
+    """Track clips at the start, the middle and the end of a recording."""
+    begin_reading(entry.rough_bytes)
+    frames, given = open_frames(entry.files), Overrides(**entry.overrides)
+    prepared = tracker.prepare(frames, given)
+    total = frames.expected_count
+    count = int(np.clip(_CLIP_PIXELS // prepared.pixels, *_CLIP_FRAMES))
+    starts = [0, (total - count) // 2, total - count] if total and total > 3 * count else [0]
+    if total and len(starts) == 1:
+        count = total
+
+    found: dict[int, tuple[Tracking, list[int]]] = {}
+    costs_s = []
+    for number, first in enumerate(starts):
+        # A container may state more frames than it has, and the first ones were read already.
+        if number > 0 and next(frames_near(frames, first), None) is None:
+            continue
+        clip = _Clip(frames, first, count)
+        tracking = tracker.track_frames(clip, fps=entry.given_fps, prepared=prepared)
+        costs_s.append((time.process_time() - clip.cpu_s) / len(clip.indices))
+        if frames.wells and not given.wells:
+            tracking = replace(tracking, wells=frames.wells)
+        found[clip.indices[0]] = tracking, clip.indices
+        report_progress((number + 1) / len(starts))
+
+    trackings = [tracking for tracking, _ in found.values()]
+    stated = TracksMetadata(
+        fps=true_rate(trackings[0].time_s, frames.fps), um_per_px=frames.um_per_px
+    )
+    calibration = calibration_in_force(entry, stated)
+    recording = replace(entry.recording, calibration=calibration)
+    fps, pages = calibration.fps, []
+    for tracking, indices in found.values():
+        if fps:
+            tracking = tracking.with_times(np.array(indices) / fps)
+        notes = frames.notes + tracker.calibration_warnings(tracking, calibration)
+        pages.append(report.build_page(recording, tracking, notes=notes))
+    indices_seen = [indices for _, indices in found.values()]
+    page = join_pages(pages, indices_seen)
+
+    warnings = []
+    if frames.damage:
+        warnings.append(f"It cannot be read in full: {frames.damage}.")
+    if not total or indices_seen[-1][-1] < 0.9 * total - count:
+        warnings.append(
+            f"No frame after {indices_seen[-1][-1]:,} could be reached quickly, so the end was "
+            "not previewed. A run reads every frame."
+        )
+    # The first clip also pays for loading or compiling the kernels.
+    frame_s = float(np.mean(costs_s[1:] or costs_s))
+    frame_bytes = sum(map(_stored_bytes, trackings)) / page.frames
+    return RecordingPreview(
+        page=page,
+        expected_frames=total,
+        in_view=[each.worms for each in pages],
+        given=list(entry.overrides),
+        has_lawn=any(tracking.lawn is not None for tracking in trackings),
+        warnings=warnings,
+        cpu_s=total and total * frame_s,
+        disk_bytes=total and round(_FIXED_BYTES + total * frame_bytes),
+    )
+
+
+def _stored_bytes(tracking: Tracking) -> int:
+    """Return the size of these tracks and of all their time series, which are not compressed."""
+    row_bytes = 4 * len(features.series_behind(features.feature_names("all"))) + 16
+    return sum(
+        row_bytes * len(track)
+        + sum(each.nbytes for each in vars(track).values() if isinstance(each, np.ndarray))
+        for track in tracking.tracks
+    )
