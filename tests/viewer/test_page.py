@@ -218,7 +218,7 @@ def test_a_drawn_scale_region_and_lawn_reach_the_tables(visit, out):
     assert again.length_unit() == "um"
 
 
-def test_an_edit_made_during_an_update_is_not_called_up_to_date(visit, out, monkeypatch):
+def test_an_edit_made_during_an_update_is_included_in_it(visit, out, monkeypatch):
     a, b, _ = undula.load(out).tracking().tracks
     page, write_report = visit(out), updater.write_report
     is_written, is_edited = Event(), Event()
@@ -238,11 +238,32 @@ def test_an_edit_made_during_an_update_is_not_called_up_to_date(visit, out, monk
     page.press("x")
     page.expect("#edits-count").to_have_text("2")
     is_edited.set()
-    page.says("lack the latest edits. Update them again")
-    page.expect("#tables-state").to_contain_text("lack the latest edits")
-    assert b.id in by_track(undula.load(out), "midlines")
-    assert b.id not in by_track(page.update(), "midlines")
     page.says("are up to date")
+    assert not {a.id, b.id} & by_track(undula.load(out), "midlines").keys()
+
+
+def test_closing_the_viewer_sets_aside_the_tables_that_lack_an_edit(out):
+    current, outdated = out / "tables" / "features.csv", out / "tables/outdated/features.csv"
+    undula.write_report(out, jobs=1)
+    with undula.view(out, browser=False) as viewer:
+        session = Session(ResultsFolder(out))
+        key = session.open("clip").track_keys[1]
+        session.edit("clip", {"kind": "exclude", "tracks": [key], "first": 0, "last": 79})
+    assert outdated.exists() and not current.exists()
+    assert "The study has changed since this report" in (out / "report.html").read_text("utf-8")
+    viewer.update_tables()
+    assert current.exists() and not outdated.exists()
+    assert "The study has changed" not in (out / "report.html").read_text("utf-8")
+
+
+def test_an_edit_that_changes_no_number_still_gets_its_tables_back(out):
+    scale = {"kind": "scale", "length_px": 10, "length_um": 140}
+    for _ in range(2):
+        with undula.view(out, browser=False) as viewer:
+            Session(ResultsFolder(out)).edit("clip", scale)
+        assert viewer.tables_are_behind
+        viewer.update_tables()
+        assert (out / "tables" / "features.csv").exists() and not viewer.tables_are_behind
 
 
 def test_an_analysis_that_an_edit_has_outdated_is_named(visit, three_worms, tmp_path):

@@ -65,7 +65,11 @@ def _edit_stamps(folder: ResultsFolder) -> dict[str, object]:
 
 def tables_are_behind(folder: ResultsFolder) -> bool:
     """Return whether any recording was edited since its rows of the tables were made."""
-    return bool(outdated_recordings(folder, _edit_stamps(folder)))
+    edited = _edit_stamps(folder)
+    if not edited:
+        return False
+    is_outdated = StoredAnalyses(folder).is_outdated("features")
+    return is_outdated or bool(outdated_recordings(folder, edited))
 
 
 class Updater(Progress):
