@@ -230,6 +230,7 @@ class Result(Analysed):
         self._summary = replace(self._summary, name=command, doubts=doubts)
         vars(self).pop("section", None)
         self.notes = list(source.notes)
+        self.failures = list(getattr(source, "failures", self.failures))
         if source.folder is None:
             return
         # A table that the command was given, such as a set of features, is not written again.

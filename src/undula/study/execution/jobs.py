@@ -95,13 +95,14 @@ def perform(job: Job, send: Send) -> Any:
         with when_compiling(lambda: send("compiling", None)):
             return job.function(**job.arguments)
     except Exception as error:
-        return _as_input_error(error, job.source)
+        return as_input_error(error, job.source)
     finally:
         end_reading()
         _send.reset(token)
 
 
-def _as_input_error(error: Exception, source: str) -> InputError:
+def as_input_error(error: Exception, source: str) -> InputError:
+    """Return any error as that of one input."""
     if isinstance(error, InputError):
         # A new one, since the traceback would keep the job's arrays in memory.
         return InputError(error.source, error.cause, error.remedy)
