@@ -18,7 +18,7 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import TrackRows
 from undula.model.errors import UndulaError
 from undula.study.edits.correcting import replay
-from undula.study.edits.strands import CONFIRMED, TURNED, Strands
+from undula.study.edits.edited_tracks import CONFIRMED, REVERSED, EditedTracks
 from undula.viewer.edits import make_edit
 from undula.viewer.session import Session
 
@@ -43,7 +43,7 @@ def twins(old: TrackRows, new: TrackRows) -> tuple[np.ndarray, np.ndarray]:
     return twin, opposed
 
 
-def by_row(strands: Strands, stored: TrackRows) -> tuple[np.ndarray, np.ndarray]:
+def by_row(strands: EditedTracks, stored: TrackRows) -> tuple[np.ndarray, np.ndarray]:
     """Return each stored row's track, or 0 if it is excluded, and the state of its head."""
     track, head = np.zeros((2, stored.starts[-1] + 1), int)
     for strand in strands.values():
@@ -76,13 +76,13 @@ def score(first: Path, second: Path, id: str) -> None:
                 counts["refused as ambiguous"] += "very same place" in str(error)
                 continue
             result = replay([edit], new)
-            counts.update(["edits", result.fates[edit.id]])
-            if result.fates[edit.id] == "lost":
+            counts.update(["edits", result.outcomes[edit.id]])
+            if result.outcomes[edit.id] == "lost":
                 rows = strand.within(edit.first - (kind == "split"), edit.last).rows
                 counts["lost though most rows pair"] += np.isin(rows, twin[has_twin]).mean() > 0.5
                 continue
-            old_track, old_head = by_row(replay([edit], opened.stored).strands, opened.stored)
-            track, head = by_row(result.strands, new)
+            old_track, old_head = by_row(replay([edit], opened.stored).tracks, opened.stored)
+            track, head = by_row(result.tracks, new)
             if kind == "split":
                 rows = strand.rows[start - strand.first - 1 : start - strand.first + 1]
                 sides = [track[twin == row] for row in rows if row >= 0]
@@ -93,7 +93,7 @@ def score(first: Path, second: Path, id: str) -> None:
             right = done
             if kind == "flip":
                 meant, done = old_head[twin] & CONFIRMED > 0, head & CONFIRMED > 0
-                right = done & ((old_head[twin] ^ head) & TURNED == opposed)
+                right = done & ((old_head[twin] ^ head) & REVERSED == opposed)
             for name, rows in {
                 "rows meant": meant,
                 "right": meant & right,

@@ -108,7 +108,7 @@ def edit_often(folder: ResultsFolder, id: str) -> None:
         random.choice(session.open(id).stored.ids, EDITS, replace=False)
     ):
         opened = session.open(id)
-        strand = opened.corrected.strands[track]
+        strand = opened.corrected.tracks[track]
         asked = {"kind": ("flip", "exclude", "split")[number % 3], "first": strand.first + 10}
         session.edit(
             id, asked | {"tracks": [opened.track_keys[strand.id]], "last": strand.first + 20}

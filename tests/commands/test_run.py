@@ -15,7 +15,7 @@ import undula
 from undula import tracking
 from undula.io.footage.timing import true_rate
 from undula.io.footage.video_writing import write_video
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.tracks import read_tracks, write_tracks
 
 run = partial(undula.run, output="out", jobs=1, feature_set="tierpsy_16")
@@ -204,7 +204,7 @@ def test_tracks_with_wells_give_a_row_per_well(place, simulation):
     path = Path("out/recordings/a/tracks.h5")
     worm = simulation.truth.tracks[0]
     tracks = [replace(worm, id=id, well=well) for id, well in enumerate(["A1", "B1"])]
-    write_tracks(path, replace(read_tracks(path), tracks=tracks), read_about(path, "tracks"))
+    write_tracks(path, replace(read_tracks(path), tracks=tracks), read_metadata(path, "tracks"))
     Path("s.csv").write_text("file,well,strain\na.avi,A01,N2\na.avi,B01,unc-1\n")
     table = measure(sheet="s.csv").features
     assert table[["well", "strain"]].values.tolist() == [["A1", "N2"], ["B1", "unc-1"]]

@@ -13,7 +13,7 @@ import pytest
 import undula
 from undula import features
 from undula.cli import main
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.eigenworms import read_eigenworms
 from undula.simulate import STRAINS, Rig, simulate
@@ -37,7 +37,7 @@ def truth():
 
 def store(id, tracking, **about):
     path = Path(f"out/recordings/{id}/tracks.h5")
-    write_tracks(path, tracking, read_about(path, "tracks") | about)
+    write_tracks(path, tracking, read_metadata(path, "tracks") | about)
 
 
 @pytest.fixture(autouse=True)

@@ -75,8 +75,8 @@ class Study:
     def tracks(self):
         return undula.load(self.out).tracking().tracks
 
-    def fates(self):
-        return list(self.session.open("plate").corrected.fates.values())
+    def outcomes(self):
+        return list(self.session.open("plate").corrected.outcomes.values())
 
     def has(self, *expected):
         def key(track):
@@ -108,7 +108,7 @@ def test_a_flip_says_where_the_head_is(study, worms):
     a, b, c = (jittered(replace(each, id=9 - each.id)) for each in worms)
     study.track(a, b, c)
     assert study.has(a, b, c)
-    assert study.fates() == ["needless"]
+    assert study.outcomes() == ["needless"]
     study.track(part(turned(a, 30, 50), 0, 40), part(turned(a, 30, 50), 41, END, id=20), b, c)
     assert study.has(part(a, 0, 40), part(a, 41, END), b, c)
 
@@ -164,7 +164,7 @@ def test_splits_and_joins_hold_whichever_way_new_tracks_fall(study, worms):
     study.edit("join", 8, b.id)
     assert {t.id: len(t) for t in study.tracks()} == {a.id: 40, 9: 40, b.id: 80, c.id: 80}
     study.track(part(a, 0, 39), part(a, 40, END, id=5), b, c)
-    assert study.fates() == ["needless", "needless"]
+    assert study.outcomes() == ["needless", "needless"]
     study.track(a, part(b, 0, 32, id=4), part(b, 33, END), c)
     assert study.has(part(a, 0, 39), part(a, 40, END), b, c)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import undula
-from undula.io.discovery import find_sources
+from undula.io.discovery import Found, find_sources
 from undula.io.names import natural_key
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.eigenworms import write_eigenworms
@@ -30,15 +30,16 @@ from undula.study.feature_options import FeatureOptions, no_longer_given
 from undula.study.feature_settings import NO_CONTROL, apply_options, save_control_eigenworms
 from undula.study.feature_steps import MeasureStep, SummariseStep
 from undula.study.identity import Intake, admit, note_reused_paths, offline
-from undula.study.joining import as_the_sheet_says, joining_notes
+from undula.study.joining import joined_by_sheet, joining_notes
 from undula.study.labelling import (
     apply_sheet,
     keep_study_file,
     sheet_in_force,
+    sheet_warnings,
     sources_of,
 )
 from undula.study.locks import FolderLock, lock_on
-from undula.study.matching import Matches, match_rows
+from undula.study.matching import match_rows
 from undula.study.progress import Progress
 from undula.study.same_worms import find_same_worms
 from undula.study.steps import Step, job_for, run_step_jobs
@@ -136,41 +137,57 @@ class Batch:
         self, inputs: PathLike | Iterable[PathLike], *, stills: bool, overrides: Overrides | None
     ) -> None:
         """Add the recordings in `inputs`, or those of the sheet, to be tracked."""
-        if paths := [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs):
-            found = find_sources(paths, stills=stills)
-        elif self._sheet is not None and self._sheet.entries:
-            found = sources_of(self._sheet, stills=stills)
-        else:
-            raise UndulaError("There is nothing to track. Name videos or folders, or a --sheet.")
-        if self._sheet is not None:
-            found = as_the_sheet_says(found, self._sheet)
+        found = self._find_sources(inputs, stills=stills)
         intake = admit(self.folder, self.entries, found.sources)
         for text in found.notes + joining_notes(intake.entries):
             self.note(text)
         self._describe_intake(intake)
         self._copies = intake.copies
+        self._to_track = {entry.id for entry in intake.entries}
         self.entries = [entry for entry in self.entries if entry.id not in intake.regrouped]
-        given, errors = intake.entries, intake.errors
-        stated = {k: v for k, v in asdict(overrides or Overrides()).items() if v is not None}
-        taken = {entry.id for entry in given}
-        others = [each for each in self.entries if each.id in taken or each.overrides == stated]
-        away, errors = offline(others, found.errors + errors)
-        away = [entry for entry in away if entry.id not in taken]
-        self._to_track, given, self._unusable = taken, given + away, errors
-        for error in errors if given else errors[:-1]:
+        options = asdict(overrides or Overrides())
+        options = {name: value for name, value in options.items() if value is not None}
+        away = self._recordings_away(found.errors + intake.errors, options)
+        given = intake.entries + away
+        for error in self._unusable if given else self._unusable[:-1]:
             self._fail(error)
+        if not given and self._unusable:
+            raise self._unusable[-1]
         if not given:
-            raise errors[-1] if errors else UndulaError("None of the inputs is a recording.")
+            raise UndulaError("None of the inputs is a recording.")
         if away:
             names = some_of([entry.id for entry in away])
             self.warn(f"The files of {names} are not there now, so the stored tracks are used.")
-        self._given_before = {name for entry in given for name in entry.options | entry.overrides}
-        self._given_before -= stated.keys()
+        self._set_tracker_options(given, options)
+        self._add_to_earlier_recordings(given, intake.regrouped)
+
+    def _find_sources(self, inputs: PathLike | Iterable[PathLike], *, stills: bool) -> Found:
+        paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+        if paths:
+            found = find_sources(paths, stills=stills)
+        elif self._sheet is not None and self._sheet.entries:
+            found = sources_of(self._sheet, stills=stills)
+        else:
+            raise UndulaError("There is nothing to track. Name videos or folders, or a --sheet.")
+        return found if self._sheet is None else joined_by_sheet(found, self._sheet)
+
+    def _recordings_away(self, errors: list[InputError], options: dict[str, Any]) -> list[Entry]:
+        """Return the recordings whose stored tracks stand in for inputs that are missing."""
+        usable = [e for e in self.entries if e.id in self._to_track or e.overrides == options]
+        away, self._unusable = offline(usable, errors)
+        return [entry for entry in away if entry.id not in self._to_track]
+
+    def _set_tracker_options(self, given: list[Entry], options: dict[str, Any]) -> None:
+        before = {name for entry in given for name in entry.options | entry.overrides}
+        self._given_before = before - options.keys()
         for entry in given:
             # Of runs that share the work, only the first tries a failed recording again.
-            if entry.overrides != stated or (entry.status == "failed" and not self._has_other_runs):
+            is_retried = entry.status == "failed" and not self._has_other_runs
+            if is_retried or entry.overrides != options:
                 entry.status, entry.cause, entry.remedy = "waiting", "", ""
-            entry.overrides, entry.options = dict(stated), {}
+            entry.overrides, entry.options = dict(options), {}
+
+    def _add_to_earlier_recordings(self, given: list[Entry], regrouped: set[str]) -> None:
         self.named = {entry.id for entry in given}
         earlier = [entry for entry in self.entries if entry.id not in self.named]
         # Nothing is left to report of a bad file that has since been deleted or replaced.
@@ -180,7 +197,7 @@ class Batch:
             if (entry.is_displaced or not entry.source.exists())
             and not self.folder.tracks(entry.id).exists()
         }
-        self._dropped = sorted(gone | intake.regrouped)
+        self._dropped = sorted(gone | regrouped)
         earlier = [entry for entry in earlier if entry.id not in gone]
         self.entries = sorted(earlier + given, key=lambda entry: natural_key(entry.id))
         if earlier and not is_array_task():
@@ -193,11 +210,11 @@ class Batch:
     def _describe_intake(self, intake: Intake) -> None:
         if intake.copies:
             names = [f"{path} of {id}" for path, id in intake.copies.items()]
-            self.warn(f"These files are copies, and each film counts once: {some_of(names)}.")
+            self.warn(f"These files are copies, and each video counts once: {some_of(names)}.")
         if intake.displaced:
             names = [f"{new} in place of {old}" for old, new in intake.displaced.items()]
             self.warn(
-                f"Other films now have the names of earlier ones: {some_of(names)}. Each is a new "
+                f"Other videos now have the names of earlier ones: {some_of(names)}. Each is a new "
                 "recording, and the earlier ones keep their results, edits and labels."
             )
 
@@ -210,8 +227,8 @@ class Batch:
     ) -> None:
         """Apply the sheet, then the options to the named recordings, and check the control."""
         options = calibration_options(fps, um_per_px)
-        if lapsed := sorted(self._given_before - options.keys()):
-            self.warn(no_longer_given(lapsed))
+        if omitted := sorted(self._given_before - options.keys()):
+            self.warn(no_longer_given(omitted))
         if self._sheet is not None:
             self._apply_sheet(self._sheet)
         named = [entry for entry in self.entries if entry.id in self.named]
@@ -249,42 +266,11 @@ class Batch:
         self._unlisted = [entry for entry in self.entries if entry.id not in matches.rows]
         is_blank = not any(entry.recording.labels or entry.sheet for entry in self.entries)
         if deleted or self._sheet_is_new or not is_blank:
-            self._describe_sheet(sheet, matches, deleted)
-
-    def _describe_sheet(self, sheet: Sheet, matches: Matches, deleted: list[str]) -> None:
-        name = sheet.path.name
-        for text in (f"Labels are from {sheet.path}.", *sheet.notes):
-            self.progress.note(text)
-        for text in sheet.doubts:
-            self.warn(text)
-        failed = {error.source for error in self.failures}
-        if idle := [row.file for row in matches.unused if str(row.path(sheet.path)) not in failed]:
-            self.warn(f"{name} names files that are not in this study: {some_of(idle)}.")
-        if deleted:
-            self.warn(f"{name} no longer lists {some_of(deleted)}, which no test will include.")
-        if matches.withheld:
-            id, keeper = next(iter(matches.withheld.items()))
-            self.warn(
-                f"Row {keeper.row.line} of {name} was written for {keeper.entry.id}, an earlier "
-                f"film of that name, so it does not label {some_of([*matches.withheld])}. Change "
-                f"the row, or add one that has {id} as its `recording`."
-            )
-        if matches.renamed:
-            self.warn(
-                f"The files of {some_of(matches.renamed)} now have names that {name} gave to other "
-                "films. Each film keeps its own labels. To relabel one, put its id under "
-                "`recording` in the row that should describe it."
-            )
-        told = {*deleted, *matches.withheld}
-        if bare := [e.id for e in self._unlisted if not e.recording.labels and e.id not in told]:
-            self.warn(f"{name} gives no labels for {some_of(bare)}.")
-        owner = {row.line: id for id, rows in matches.rows.items() for row in rows}
-        for film in sheet.films:
-            if len(ids := sorted({owner[row.line] for row in film if row.line in owner})) > 1:
-                self.warn(
-                    f"{name} joins {some_of(ids)}, but they are still separate recordings. "
-                    "`undula run` joins videos, stacks and sequences."
-                )
+            for text in (f"Labels are from {sheet.path}.", *sheet.notes):
+                self.progress.note(text)
+            failed = {error.source for error in self.failures}
+            for text in sheet_warnings(sheet, matches, deleted, self._unlisted, failed):
+                self.warn(text)
 
     def _save(self) -> None:
         """Write the settings, the recordings' descriptions and ``study.csv``."""
@@ -400,10 +386,10 @@ class Batch:
         return True
 
     def _read_again(self) -> None:
-        """Take in what other commands have done to the folder meanwhile."""
+        """Read what other commands have changed in the folder meanwhile."""
         settings, self.entries = self.folder.read_settings(), self.folder.read_entries()
         if (settings.features, settings.control) != (self.settings.features, self.settings.control):
-            self.warn("Another command has changed the options since this one began; those hold.")
+            self.warn("Another command has changed the options since this one began; those apply.")
         self.settings, self.config = settings, FeatureConfig(self.folder, settings)
 
     def _workload(self, stages: Sequence[Stage]) -> Workload:
@@ -449,18 +435,18 @@ class Batch:
             self.warn(text)
 
     def _report_warnings(self) -> None:
-        """Say each thing once, however many recordings it holds for."""
+        """Give each warning once, with all the recordings that it applies to."""
         ids_by_warning, copies = defaultdict(list), defaultdict(list)
         for entry in self.entries:
             if entry.id in self.named and entry.status != "failed":
                 for text in entry.notes:
                     ids_by_warning[text].append(entry.id)
                 copies[entry.checksum or entry.content].append(entry.id)
-        # Only folders of format version 1 have a film twice, each with its own edits and labels.
-        if twins := [" and ".join(ids) for ids in copies.values() if len(ids) > 1]:
+        # Only folders of format version 1 have a video twice, each with its own edits and labels.
+        if duplicates := [" and ".join(ids) for ids in copies.values() if len(ids) > 1]:
             self.warn(
-                f"These seem to be copies, not replicates: {some_of(twins)}. Delete the folder of "
-                "each copy under recordings/."
+                f"These seem to be copies, not replicates: {some_of(duplicates)}. "
+                "Delete the folder of each copy under recordings/."
             )
         for text, ids in ids_by_warning.items():
             self.progress.doubt(f"{some_of(ids)}: {text}")

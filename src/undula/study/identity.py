@@ -27,7 +27,7 @@ from undula.io.trackers.formats import holds_tracks
 from undula.model.errors import InputError
 from undula.model.recording import Recording
 from undula.study.imported_tracks import import_tracks
-from undula.study.same_worms import show_same_film
+from undula.study.same_worms import show_same_video
 
 _MAX_BYTES = 100
 _WINDOWS_DEVICES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
@@ -37,7 +37,7 @@ _Sampler = Callable[[tuple[Path, ...]], dict[Path, str]]
 
 @dataclass(frozen=True, eq=False)
 class _Input:
-    """A source, with the state of its files on disk and the checksum of its film."""
+    """A source, with the state of its files on disk and the checksum of its video."""
 
     source: Source
     state: str
@@ -59,7 +59,7 @@ class Intake:
     copies
         Each file that is only a copy, with the id of its recording.
     displaced
-        The id of each earlier recording whose file is now another film, with that film's id.
+        The id of each earlier recording whose file is now another video, with that video's id.
     regrouped
         The ids of earlier recordings whose files are unchanged, but now grouped in another way.
     """
@@ -76,65 +76,108 @@ def admit(folder: ResultsFolder, known: Sequence[Entry], sources: Sequence[Sourc
     intake = Intake()
     sample = cache(sampled_checksums)  # one table may hold thousands of recordings
     inputs = _read(sources, known, sample, intake.errors)
-    owners = _recognised(inputs, known)
-    recognised = {entry.id for entry in owners.values()}
-    unseen: dict[Path, list[Entry]] = defaultdict(list)
-    for entry in known:
-        for file in entry.files if entry.id not in recognised else ():
-            unseen[file].append(entry)
-
-    new_films = defaultdict(list)
-    for each in inputs:
-        if each not in owners:
-            new_films[each.checksum].append(each)
-    without_entry = []
-    for copies in new_films.values():
-        for each, entry in _sharing_files(copies, unseen):
-            if entry.id not in recognised and _is_continued(folder, entry, each.source):
-                recognised.add(entry.id)
-                owners |= dict.fromkeys(copies, entry)
-                break
-        else:
-            without_entry.append(copies)
-    intake.regrouped = {
-        entry.id
-        for _, entry in _sharing_files(inputs, unseen)
-        if entry.id not in recognised and is_unchanged(entry)
-    }
-
-    # Ids must differ on disks that ignore letter case too.
-    taken = {entry.id.casefold() for entry in known if entry.id not in intake.regrouped}
-    originals = [_original(copies).source for copies in without_entry]
-    names = Counter(_safe(source.name).casefold() for source in originals)
-    for copies, source in zip(without_entry, originals, strict=True):
-        ids = _candidates(source, plain=names[_safe(source.name).casefold()] == 1)
-        id = next(id for id in ids if id.casefold() not in taken)
-        taken.add(id.casefold())
-        recording = Recording(id=id, source=str(source.files[0]))
-        owners |= dict.fromkeys(copies, Entry(recording=recording, part=source.part))
-
-    copies_of = defaultdict(list)
-    for each in inputs:
-        copies_of[owners[each].id].append(each)
-    for copies in copies_of.values():
-        entry = owners[copies[0]]
+    entry_of = _recognised(inputs, known)
+    entry_of |= _continued(folder, inputs, known, entry_of)
+    intake.regrouped = _regrouped(inputs, known, entry_of)
+    remaining = [entry for entry in known if entry.id not in intake.regrouped]
+    new = _new_entries([each for each in inputs if each not in entry_of], remaining)
+    entry_of |= new
+    for copies in _grouped(inputs, key=lambda each: entry_of[each].id):
+        entry = entry_of[copies[0]]
         original = _original(copies, entry.recording.source)
         _update(entry, original, sample)
         entry.paths |= {each.path: each.state for each in copies}
         intake.entries.append(entry)
         intake.copies |= {Path(each.path): entry.id for each in copies if each is not original}
-
-    holders = defaultdict(list)
-    for each in inputs:
-        holders[each.path].append(owners[each].id)
-    new = {owners[copies[0]].id for copies in without_entry}
-    for entry in (entry for entry in known if entry.id not in intake.regrouped):
-        for path in holders.keys() & entry.all_paths:
-            if entry.id not in holders[path]:
-                entry.paths[path] = ""
-                if entry.is_displaced and holders[path][0] in new:
-                    intake.displaced[entry.id] = holders[path][0]
+    displaced = _release_paths(remaining, inputs, entry_of)
+    new_ids = {entry.id for entry in new.values()}
+    intake.displaced = {id: other for id, other in displaced if other in new_ids}
     return intake
+
+
+def _grouped(inputs: Sequence[_Input], key: Callable[[_Input], str]) -> list[list[_Input]]:
+    groups = defaultdict(list)
+    for each in inputs:
+        groups[key(each)].append(each)
+    return list(groups.values())
+
+
+def _unmatched_by_file(
+    known: Sequence[Entry], entry_of: dict[_Input, Entry]
+) -> dict[Path, list[Entry]]:
+    """Return the entries that no input has been matched to, under each of their files."""
+    matched = {entry.id for entry in entry_of.values()}
+    by_file = defaultdict(list)
+    for entry in known:
+        if entry.id not in matched:
+            for file in entry.files:
+                by_file[file].append(entry)
+    return by_file
+
+
+def _continued(
+    folder: ResultsFolder,
+    inputs: Sequence[_Input],
+    known: Sequence[Entry],
+    entry_of: dict[_Input, Entry],
+) -> dict[_Input, Entry]:
+    """Return the entries of the inputs whose files have changed, but still hold the same video."""
+    unmatched = _unmatched_by_file(known, entry_of)
+    changed = [each for each in inputs if each not in entry_of]
+    continued: dict[_Input, Entry] = {}
+    taken = set()
+    for copies in _grouped(changed, key=lambda each: each.checksum):
+        for each, entry in _sharing_files(copies, unmatched):
+            if entry.id not in taken and _is_continued(folder, entry, each.source):
+                taken.add(entry.id)
+                continued |= dict.fromkeys(copies, entry)
+                break
+    return continued
+
+
+def _regrouped(
+    inputs: Sequence[_Input], known: Sequence[Entry], entry_of: dict[_Input, Entry]
+) -> set[str]:
+    """Return the ids of the entries whose unchanged files now belong to other recordings."""
+    sharing = _sharing_files(inputs, _unmatched_by_file(known, entry_of))
+    return {entry.id for _, entry in sharing if is_unchanged(entry)}
+
+
+def _new_entries(inputs: Sequence[_Input], known: Sequence[Entry]) -> dict[_Input, Entry]:
+    """Return a new entry for each input, with an id of its own. Copies share one."""
+    # Ids must differ on disks that ignore letter case too.
+    taken = {entry.id.casefold() for entry in known}
+    videos = _grouped(inputs, key=lambda each: each.checksum)
+    originals = [_original(copies).source for copies in videos]
+    names = Counter(_safe(source.name).casefold() for source in originals)
+    entries: dict[_Input, Entry] = {}
+    for copies, source in zip(videos, originals, strict=True):
+        ids = _candidates(source, plain=names[_safe(source.name).casefold()] == 1)
+        id = next(id for id in ids if id.casefold() not in taken)
+        taken.add(id.casefold())
+        recording = Recording(id=id, source=str(source.files[0]))
+        entries |= dict.fromkeys(copies, Entry(recording=recording, part=source.part))
+    return entries
+
+
+def _release_paths(
+    known: Sequence[Entry], inputs: Sequence[_Input], entry_of: dict[_Input, Entry]
+) -> list[tuple[str, str]]:
+    """Record which paths now hold another video.
+
+    Returns the id of each entry that has lost its source, with the id of that other video.
+    """
+    ids_at = defaultdict(list)
+    for each in inputs:
+        ids_at[each.path].append(entry_of[each].id)
+    displaced = []
+    for entry in known:
+        for path in ids_at.keys() & entry.all_paths:
+            if entry.id not in ids_at[path]:
+                entry.paths[path] = ""
+                if entry.is_displaced:
+                    displaced.append((entry.id, ids_at[path][0]))
+    return displaced
 
 
 def _read(
@@ -166,20 +209,20 @@ def _read(
 
 
 def _recognised(inputs: Sequence[_Input], known: Sequence[Entry]) -> dict[_Input, Entry]:
-    """Return the entries of the inputs whose films are known."""
+    """Return the entries of the inputs whose videos are known."""
     at_path = {(entry.recording.source, entry.checksum): entry for entry in known if entry.checksum}
     owners = {
         each: at_path[key] for each in inputs if (key := (each.path, each.checksum)) in at_path
     }
     by_checksum = {entry.checksum: entry for entry in known if entry.checksum}
-    for each, entry in _recognised_by_content_mark(inputs, known, set(by_checksum)).items():
+    for each, entry in _recognised_by_content_hash(inputs, known, set(by_checksum)).items():
         owners[each] = by_checksum[each.checksum] = entry
     return {
         each: by_checksum[each.checksum] for each in inputs if each.checksum in by_checksum
     } | owners
 
 
-def _recognised_by_content_mark(
+def _recognised_by_content_hash(
     inputs: Sequence[_Input], known: Sequence[Entry], settled: set[str]
 ) -> dict[_Input, Entry]:
     """Recognise the entries of format version 1, which have no checksum yet."""
@@ -196,16 +239,17 @@ def _recognised_by_content_mark(
     def is_moved_or_copied(each: _Input, entry: Entry) -> bool:
         if each.checksum in settled:
             return False
-        return not is_unchanged(entry) or [*sampled_checksums(entry.files).values()] == [
-            *sampled_checksums(each.source.files).values()
-        ]
+        if not is_unchanged(entry):
+            return True
+        stored, given = sampled_checksums(entry.files), sampled_checksums(each.source.files)
+        return list(stored.values()) == list(given.values())
 
-    marks = {each: content_mark(each.source.files) + each.source.part for each in inputs}
+    hashes = {each: content_mark(each.source.files) + each.source.part for each in inputs}
     owners: dict[_Input, Entry] = {}
     for fits in (is_in_place, is_moved_or_copied):
-        for each, mark in marks.items():
-            if owner := next((entry for entry in waiting[mark] if fits(each, entry)), None):
-                waiting[mark].remove(owner)
+        for each, digest in hashes.items():
+            if owner := next((entry for entry in waiting[digest] if fits(each, entry)), None):
+                waiting[digest].remove(owner)
                 settled.add(each.checksum)
                 owners[each] = owner
     return owners
@@ -221,7 +265,7 @@ def _sharing_files(
 
 
 def _is_continued(folder: ResultsFolder, entry: Entry, source: Source) -> bool:
-    """Return whether changed files still hold an entry's film: grown, mended or tracked anew."""
+    """Return whether changed files still hold an entry's video: grown, repaired or tracked anew."""
     if not folder.tracks(entry.id).exists():
         return not folder.edits(entry.id).exists()
     if _is_tracked_anew(folder, entry, source):
@@ -242,7 +286,7 @@ def _is_continued(folder: ResultsFolder, entry: Entry, source: Source) -> bool:
 def _is_tracked_anew(folder: ResultsFolder, entry: Entry, source: Source) -> bool:
     """Return whether another program's file now holds other tracks of the same worms."""
     try:
-        return holds_tracks(file := source.files[0]) and show_same_film(
+        return holds_tracks(file := source.files[0]) and show_same_video(
             read_stored_tracks(folder.tracks(entry.id)),
             import_tracks(file, source.part).tracking,
         )
@@ -259,7 +303,7 @@ def _samples_at(entry: Entry, path: Path) -> dict[Path, str]:
 
 
 def _agree(entry: Entry, samples: dict[Path, str]) -> bool:
-    """Return whether these of an entry's samples show its film. One image alone may be blank."""
+    """Return whether these of an entry's samples show its video. One image alone may be blank."""
     is_enough = len(samples) >= min(len(entry.samples), 2)
     return is_enough and all(begins_with(file, checksum) for file, checksum in samples.items())
 
@@ -280,7 +324,7 @@ def _update(entry: Entry, found: _Input, sample: _Sampler) -> None:
     stamp = stamp_mark(source.files + source.companions)
     content = content_mark(source.files) + source.part
     companions = checksum_of(*sample(tuple(filter(Path.is_file, source.companions))).values())
-    # Damage may have been mended where the checksum does not look.
+    # Damage may have been repaired where the checksum does not look.
     if entry.checksum and entry.status != "cut":
         has_changed = (entry.checksum, entry.companions) != (found.checksum, companions)
     elif entry.checksum or entry.recording.source == found.path:
@@ -317,7 +361,7 @@ def is_unchanged(entry: Entry) -> bool:
 
 
 def note_reused_paths(entry: Entry) -> None:
-    """Record which of a recording's paths now hold another film, though it was not given."""
+    """Record which of a recording's paths now hold another video, though it was not given."""
     for name, state in entry.paths.items() if entry.checksum and not entry.part else ():
         with suppress(OSError):
             if state and not state.startswith(now := disk_state([Path(name)])):
@@ -334,8 +378,8 @@ def offline(
     missing = {path: error for path, error in missing.items() if not path.exists()}
     entries, explained = [], set()
     for entry in known if missing else ():
-        places = {place for path in map(Path, entry.all_paths) for place in (path, *path.parents)}
-        named = missing.keys() & places
+        paths = {own for path in map(Path, entry.all_paths) for own in (path, *path.parents)}
+        named = missing.keys() & paths
         if named and entry.status in ("done", "cut"):
             entries.append(entry)
             explained |= {missing[path].source for path in named}
@@ -343,7 +387,7 @@ def offline(
 
 
 def _candidates(source: Source, *, plain: bool) -> Iterator[str]:
-    """Yield ever more particular ids: the name, then with its folders, then with a hash."""
+    """Yield ever more specific ids: the name, then with its folders, then with a hash."""
     name, called = source.name, source.called
     if plain:
         yield _safe(name)

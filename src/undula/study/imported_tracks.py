@@ -13,8 +13,8 @@ from undula.posture.polyline import lengths
 from undula.tracking.orientation import consistent_orientation
 
 # With fewer midlines, or less travel in body lengths, movement says nothing about the head.
-_FEWEST_MIDLINES = 20
-_LEAST_TRAVEL = 0.5
+_MIN_MIDLINES = 20
+_MIN_TRAVEL = 0.5
 # Worms mostly crawl forwards, but one that was just touched may not.
 _CONFIDENCE_FROM_TRAVEL = 0.9
 
@@ -26,15 +26,17 @@ def import_tracks(path: Path, recording: str = "") -> TracksFile:
 
 def _with_heads(file: TracksFile) -> TracksFile:
     """Where a file does not say which end is the head, take the end that leads, and say so."""
-    found, doubtful, turned = 0, 0, False
+    found, undecided, turned = 0, 0, False
     for track in file.tracks:
         confidence = track.head_confidence[track.has_midline]
         if file.tracking.scene or not len(confidence) or (confidence > UNKNOWN_HEAD).any():
             continue
-        if (backwards := _tail_first(track)) is None:
-            doubtful += 1
+        backwards = _tail_first(track)
+        if backwards is None:
+            undecided += 1
             continue
-        found, turned = found + 1, turned or bool(backwards.any())
+        found += 1
+        turned |= bool(backwards.any())
         track.midline[backwards] = track.midline[backwards, ::-1]
         track.width[backwards] = track.width[backwards, ::-1]
         if track.outline is not None:
@@ -46,10 +48,10 @@ def _with_heads(file: TracksFile) -> TracksFile:
             f"The file does not say which end is the head. In {counted(found, 'track')} the end "
             "that mostly leads was taken, which is wrong for a worm that mostly crawls backwards."
         )
-    if doubtful:
+    if undecided:
         notes.append(
             f"The file does not say which end is the head, and movement does not tell in "
-            f"{counted(doubtful, 'track')}. The first point was taken, so head and tail may be "
+            f"{counted(undecided, 'track')}. The first point was taken, so head and tail may be "
             "exchanged there."
         )
     return replace(file, notes=notes, ventral_side="unknown" if turned else file.ventral_side)
@@ -58,7 +60,7 @@ def _with_heads(file: TracksFile) -> TracksFile:
 def _tail_first(track: Track) -> np.ndarray | None:
     """Return the rows whose first point is the tail; None if the worm travels too little."""
     rows = np.flatnonzero(track.has_midline)
-    if len(rows) < _FEWEST_MIDLINES:
+    if len(rows) < _MIN_MIDLINES:
         return None
     midline = track.midline[rows]
     turned, _ = consistent_orientation(midline)
@@ -68,6 +70,6 @@ def _tail_first(track: Track) -> np.ndarray | None:
     # A jump of half a body is a change of identity or a long gap, not travel.
     crawled = np.hypot(*steps.T) < length / 2
     travel = (axis * steps)[crawled].sum()
-    if not abs(travel) > _LEAST_TRAVEL * length**2:
+    if not abs(travel) > _MIN_TRAVEL * length**2:
         return None
     return rows[turned ^ (travel < 0)]

@@ -1,4 +1,4 @@
-"""Films in several files: those that the rows of a sheet join, and those that they keep apart."""
+"""Videos in several files: those that the rows of a sheet join, and those that they keep apart."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from undula.model.errors import InputError
 from undula.model.recording import Recording
 from undula.model.wording import some_of
 from undula.study.labelling import sources_of
-from undula.study.matching import Index
+from undula.study.matching import RecordingIndex
 
 
-def as_the_sheet_says(found: Found, sheet: Sheet) -> Found:
-    """Join the files whose rows share a `recording`, and part those whose rows differ."""
+def joined_by_sheet(found: Found, sheet: Sheet) -> Found:
+    """Join the files whose rows share a `recording`, and separate those whose rows differ."""
     if not sheet.films and not any(source.joined for source in found.sources):
         return found
     pieces = {source: source.pieces() for source in found.sources if source.kind in JOINABLE}
@@ -25,19 +25,19 @@ def as_the_sheet_says(found: Found, sheet: Sheet) -> Found:
     piece_of = {row.line: piece for piece, own in rows.items() for row in own}
     result = Found([], [*found.errors], [*found.notes])
     taken: set[Source] = set()
-    # A film that its names hold together may have gained a part since its rows were written.
+    # A video that is joined by its files' names may have gained a part since its rows were written.
     growing = {
         tuple(own[:count])
         for own in pieces.values()
         if (count := sum(piece in rows for piece in own)) < len(own)
     }
-    for film in sheet.films:
-        given = tuple(piece_of.get(row.line) for row in film)
+    for part_rows in sheet.films:
+        given = tuple(piece_of.get(row.line) for row in part_rows)
         if any(given) and given not in growing:
-            parts = [piece_of.get(row.line) or _on_disk(row, sheet) for row in film]
+            parts = [piece_of.get(row.line) or _on_disk(row, sheet) for row in part_rows]
             taken.update(filter(None, parts))
             try:
-                result.sources.append(_joined(film, parts, sheet.path))
+                result.sources.append(_joined(part_rows, parts, sheet.path))
             except InputError as error:
                 result.errors.append(error)
     for source in found.sources:
@@ -52,12 +52,12 @@ def as_the_sheet_says(found: Found, sheet: Sheet) -> Found:
 def _rows_of(sources: Sequence[Source], sheet: Sheet) -> dict[Source, list[SheetEntry]]:
     """Return the rows that name each source itself, and not a folder of several."""
     entries = [
-        Entry(recording=Recording(id=str(place), source=str(source.files[0])))
-        for place, source in enumerate(sources)
+        Entry(recording=Recording(id=str(number), source=str(source.files[0])))
+        for number, source in enumerate(sources)
     ]
-    index, rows = Index(entries, sheet, trusts_ids=False), defaultdict(list)
+    index, rows = RecordingIndex(entries, sheet, trusts_ids=False), defaultdict(list)
     for row in sheet.entries:
-        if len(matches := index.meant_by(replace(row, labels={}))) == 1:
+        if len(matches := index.matches_of(replace(row, labels={}))) == 1:
             rows[sources[int(matches[0].entry.id)]].append(row)
     return dict(rows)
 
@@ -71,9 +71,9 @@ def _on_disk(row: SheetEntry, sheet: Sheet) -> Source | None:
     return next(iter(_rows_of(pieces, alone)), None)
 
 
-def _joined(film: Sequence[SheetEntry], parts: Sequence[Source | None], sheet: Path) -> Source:
-    name, kinds = film[0].labels["recording"], {part.kind for part in parts if part}
-    for row, part in zip(film, parts, strict=True):
+def _joined(part_rows: Sequence[SheetEntry], parts: Sequence[Source | None], sheet: Path) -> Source:
+    name, kinds = part_rows[0].labels["recording"], {part.kind for part in parts if part}
+    for row, part in zip(part_rows, parts, strict=True):
         if part is None:
             cause = f"it is a part of {name}, but there is no such video, stack or sequence"
             raise InputError(row.path(sheet), cause, f"Put it back, or delete row {row.line}")

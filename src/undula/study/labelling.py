@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -15,8 +15,9 @@ from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
 from undula.model.profiles import SAME_WORMS
 from undula.model.recording import Recording
+from undula.model.wording import some_of
 from undula.study.fingerprints import file_hash
-from undula.study.matching import Matches, fold, is_from_elsewhere, row_mark, typed_names
+from undula.study.matching import Matches, is_from_elsewhere, normalised, row_hash, typed_names
 
 
 def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None) -> Sheet | None:
@@ -77,7 +78,7 @@ def _on_disk(
         if os.path.exists(path):  # noqa: PTH110
             return path
         folder = spelled(path.parent) if path.parent != path else None
-        alike = listing(folder).get(fold(path.name), []) if folder else []
+        alike = listing(folder).get(normalised(path.name), []) if folder else []
         return next((file for file in alike if file.name == path.name or len(alike) == 1), None)
 
     paths = [row.path(sheet)]
@@ -103,7 +104,7 @@ def labels_of(recording: Recording, well: str) -> dict[str, str]:
 
 
 def replicate_labels(entry: Entry, well: str) -> dict[str, str]:
-    """Return the labels of a table's row: those of the sheet, and whose worms it shows too."""
+    """Return the labels of a table's row: the sheet's, and any other recording of its worms."""
     same_worms = {SAME_WORMS: entry.same_worms_as} if entry.same_worms_as else {}
     return labels_of(entry.recording, well) | same_worms
 
@@ -132,7 +133,7 @@ def apply_sheet(
     Parameters
     ----------
     given_with
-        The ids of the inputs, if this command was given the sheet too: it then speaks for them all.
+        The ids of the inputs, if this command was given the sheet too: it then applies to them all.
     """
     name = folder.relative(sheet.path)
     labelled = [entry for entry in entries if entry.labelled_by and entry.recording.labels]
@@ -146,16 +147,57 @@ def apply_sheet(
             apply_row(entry, rows[0])
             # A blank row changes nothing, so that runs which share a folder need not take turns.
             if entry.labelled_by is not None or not _is_blank(entry):
-                entry.labelled_by, entry.rows = name, [row_mark(sheet, row) for row in rows]
+                entry.labelled_by, entry.rows = name, [row_hash(sheet, row) for row in rows]
         elif entry.labelled_by in versions or (entry.id in given_with and entry.labelled_by != ""):
             entry.labelled_by, entry.rows = "", []
             if entry.id not in matches.taken_over:
-                deleted += (
-                    [entry.id] if entry.recording.labels or entry.recording.well_labels else []
-                )
+                if entry.recording.labels or entry.recording.well_labels:
+                    deleted.append(entry.id)
                 # Its scale stays, or the study would have lengths in two units.
                 entry.recording = replace(entry.recording, labels={}, well_labels={}, stimuli=())
     return deleted
+
+
+def sheet_warnings(
+    sheet: Sheet,
+    matches: Matches,
+    deleted: list[str],
+    unlisted: Sequence[Entry],
+    failed_files: Collection[str],
+) -> Iterator[str]:
+    """Yield warnings about a sheet, and about where it does not fit the recordings."""
+    name = sheet.path.name
+    yield from sheet.doubts
+    unused = [row.file for row in matches.unused if str(row.path(sheet.path)) not in failed_files]
+    if unused:
+        yield f"{name} names files that are not in this study: {some_of(unused)}."
+    if deleted:
+        yield f"{name} no longer lists {some_of(deleted)}, which no test will include."
+    if matches.withheld:
+        id, earlier = next(iter(matches.withheld.items()))
+        yield (
+            f"Row {earlier.row.line} of {name} was written for {earlier.entry.id}, an earlier "
+            f"video of that name, so it does not label {some_of(list(matches.withheld))}. Change "
+            f"the row, or add one that has {id} as its `recording`."
+        )
+    if matches.renamed:
+        yield (
+            f"The files of {some_of(matches.renamed)} now have names that {name} gave to other "
+            "videos. Each video keeps its own labels. To relabel one, put its id under "
+            "`recording` in the row that should describe it."
+        )
+    reported = {*deleted, *matches.withheld}
+    unlabelled = [e.id for e in unlisted if not e.recording.labels and e.id not in reported]
+    if unlabelled:
+        yield f"{name} gives no labels for {some_of(unlabelled)}."
+    id_of_line = {row.line: id for id, rows in matches.rows.items() for row in rows}
+    for part_rows in sheet.films:
+        ids = sorted({id_of_line[row.line] for row in part_rows if row.line in id_of_line})
+        if len(ids) > 1:
+            yield (
+                f"{name} joins {some_of(ids)}, but they are still separate recordings. "
+                "`undula run` joins videos, stacks and sequences."
+            )
 
 
 def _is_blank(entry: Entry) -> bool:

@@ -14,26 +14,26 @@ from undula.model.wording import counted
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.follower.live_track import assemble_followed, can_assemble
 
-_LEAST_MOVES = 4
-# The share by which the picture's shifts may differ from what the calibration says.
-_MOST_MISMATCH = 0.06
-_PACE_S = 0.4
+_MIN_MOVES = 4
+# The fraction by which the picture's shifts may differ from what the calibration says.
+_MAX_MISMATCH = 0.06
+_VELOCITY_WINDOW_S = 0.4
 
 
 def tracks_of_run(path: Path) -> TracksFile:
     """Return the followed worm's track in pixels of the image, with the stage's positions."""
     run = read_live(path)
-    rows, about = run.rows, run.about
+    rows, metadata = run.rows, run.metadata
     if not len(rows):
         cause = "the run ended before its first frame was written"
         raise InputError(path, cause, "Delete this file and its folder under recordings/")
-    if not can_assemble(run.records.dtype, about.get("record_meaning", {})):
-        cause = f"Undula {about['undula_version']} recorded it, with other records than this has"
+    if not can_assemble(run.records.dtype, metadata.get("record_meaning", {})):
+        cause = f"Undula {metadata['undula_version']} recorded it, with other records than this has"
         raise InputError(path, cause, "Use that version, or track the run's video")
-    time_s, calibrated = rows["time_s"].copy(), about["um_per_px"]
-    fps = true_rate(time_s, about["fps"])
-    mismatch = _mismatch(rows, calibrated, max(round(_PACE_S * (fps or 1)), 1))
-    is_off = abs(mismatch) > _MOST_MISMATCH
+    time_s, calibrated = rows["time_s"].copy(), metadata["um_per_px"]
+    fps = true_rate(time_s, metadata["fps"])
+    mismatch = _mismatch(rows, calibrated, max(round(_VELOCITY_WINDOW_S * (fps or 1)), 1))
+    is_off = abs(mismatch) > _MAX_MISMATCH
     scale = float(f"{calibrated / (1 + mismatch):.3g}") if is_off else calibrated
     tracking = assemble_followed(
         run.records,
@@ -42,18 +42,18 @@ def tracks_of_run(path: Path) -> TracksFile:
         origin=rows["origin_um"] / scale,
         time_s=time_s,
         fps=fps,
-        params=DetectionParams(**about["optics"] | {"lettering": ()}),
-        as_traced=about["method"] == "paper",
+        params=DetectionParams(**metadata["optics"] | {"lettering": ()}),
+        as_traced=metadata["method"] == "paper",
     )
     notes = run.notes
     if notes is None:
         notes = [f"The run was killed, or its file is cut or damaged. It has {time_s[-1]:.1f} s."]
-    if about["method"] == "paper":
+    if metadata["method"] == "paper":
         notes.append(
             "It was measured by the paper's own steps, whose midlines are shorter and which fit no "
             "coil. Compare it only with runs that were too."
         )
-    if "simulation" in about:
+    if "simulation" in metadata:
         notes.insert(0, "This run was simulated.")
     if is_off:
         notes.append(
@@ -70,7 +70,7 @@ def tracks_of_run(path: Path) -> TracksFile:
         )
     tracking = replace(
         tracking,
-        frame_size=(about["width"], about["height"]),
+        frame_size=(metadata["width"], metadata["height"]),
         snapshots=run.snapshots,
         brightness=rows["brightness"].astype(float),
         notes=notes,
@@ -79,19 +79,19 @@ def tracks_of_run(path: Path) -> TracksFile:
 
 
 def _mismatch(rows: np.ndarray, scale: float, lag: int) -> float:
-    """Return by what share the worm's jumps in the picture exceed the stage's moves."""
+    """Return by what fraction the worm's jumps in the picture exceed the stage's moves."""
     seen = rows[~np.isnan(rows["area_um2"])]
     origin, time_s = seen["origin_um"], seen["time_s"][:, None]
-    place = origin + seen["centre_px"] * scale
+    position = origin + seen["centre_px"] * scale
     last = np.flatnonzero((np.diff(origin, axis=0) != 0).any(axis=1))
     last = last[(last >= lag) & (last + 1 + lag < len(seen))]
     last = last[(origin[last - lag] == origin[last]).all(axis=1)]
     last = last[(origin[last + 1 + lag] == origin[last + 1]).all(axis=1)]
-    if len(last) < _LEAST_MOVES:
+    if len(last) < _MIN_MOVES:
         return 0.0
 
     def velocity(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        return (place[stop] - place[start]) / (time_s[stop] - time_s[start])
+        return (position[stop] - position[start]) / (time_s[stop] - time_s[start])
 
     own = (velocity(last - lag, last) + velocity(last + 1, last + 1 + lag)) / 2
     jump = (velocity(last, last + 1) - own) * (time_s[last + 1] - time_s[last])

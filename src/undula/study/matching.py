@@ -45,7 +45,7 @@ class Match(NamedTuple):
 
     @property
     def is_reused(self) -> bool:
-        """Whether the row has only a path to go by, and another film has taken that since."""
+        """Whether the row has only a path to go by, and another video has taken that since."""
         return not self.by_id and self.entry.paths.get(self.path or "") == ""
 
 
@@ -60,11 +60,11 @@ class Matches:
     unused
         The rows that mean no recording.
     taken_over
-        The ids of recordings whose rows were rewritten for the films that now have their names.
+        The ids of recordings whose rows were rewritten for the videos that now have their names.
     withheld
-        For the id of each film without a row, the row that names its file but another film.
+        For the id of each video without a row, the row that names its file but another video.
     renamed
-        The ids of films that keep their rows, though other rows name their files now.
+        The ids of videos that keep their rows, though other rows name their files now.
     """
 
     rows: dict[str, list[SheetEntry]] = field(default_factory=dict)
@@ -75,21 +75,21 @@ class Matches:
 
 
 def match_rows(sheet: Sheet, entries: Sequence[Entry], *, is_own: bool) -> Matches:
-    """Return the rows of each recording. A row that is not changed stays with its film."""
-    index = Index(entries, sheet, trusts_ids=is_own)
-    found = [match for row in sheet.entries for match in index.meant_by(row)]
-    known = {mark for entry in entries for mark in entry.rows}
-    new_lines = {row.line for row in sheet.entries if row_mark(sheet, row) not in known}
-    kept = _kept_by_earlier_films(found, new_lines, sheet)
-    keepers = {(match.row.line, match.path): match for match in kept}
+    """Return the rows of each recording. A row that is not changed stays with its video."""
+    index = RecordingIndex(entries, sheet, trusts_ids=is_own)
+    found = [match for row in sheet.entries for match in index.matches_of(row)]
+    known = {digest for entry in entries for digest in entry.rows}
+    new_lines = {row.line for row in sheet.entries if row_hash(sheet, row) not in known}
+    kept = _kept_by_earlier_videos(found, new_lines, sheet)
+    earlier_matches = {(match.row.line, match.path): match for match in kept}
 
     matches, by_entry = Matches(), defaultdict(list)
     for match in kept + [match for match in found if not match.is_reused]:
-        keeper = keepers.get((match.row.line, match.path))
-        if keeper is None or match.is_reused or describes(match.row, match.entry):
+        earlier_match = earlier_matches.get((match.row.line, match.path))
+        if earlier_match is None or match.is_reused or describes(match.row, match.entry):
             by_entry[match.entry.id].append(match)
-        elif keeper.entry.recording.labels or keeper.entry.sheet:
-            matches.withheld[match.entry.id] = keeper
+        elif earlier_match.entry.recording.labels or earlier_match.entry.sheet:
+            matches.withheld[match.entry.id] = earlier_match
     exchanged = _exchanged(by_entry, new_lines, sheet)
     for id, own in (by_entry | exchanged).items():
         best, *others = _best_first(sheet, own)
@@ -107,17 +107,17 @@ def match_rows(sheet: Sheet, entries: Sequence[Entry], *, is_own: bool) -> Match
     return matches
 
 
-def _kept_by_earlier_films(found: list[Match], new_lines: set[int], sheet: Sheet) -> list[Match]:
-    """Return the rows that still mean a film, though another now lies where they point."""
+def _kept_by_earlier_videos(found: list[Match], new_lines: set[int], sheet: Sheet) -> list[Match]:
+    """Return the rows that still mean a video, though another now lies where they point."""
     current = [match for match in found if not match.is_reused]
     named = {match.entry.id for match in current if match.by_id}
-    # The user has followed these films with new rows, so their old rows are free.
+    # The user has followed these videos with new rows, so their old rows are free.
     followed = {
         match.entry.id
         for match in current
         if match.row.line in new_lines and describes(match.row, match.entry)
     }
-    # The films that these rows point to have rows of their own.
+    # The videos that these rows point to have rows of their own.
     spare = {match.row.line for match in current}
     spare -= {match.row.line for match in current if match.entry.id not in named}
 
@@ -128,7 +128,7 @@ def _kept_by_earlier_films(found: list[Match], new_lines: set[int], sheet: Sheet
         if entry.labelled_by is None:
             return describes(match.row, entry)
         is_spare = bool(entry.rows) and match.row.line in spare
-        return is_spare or row_mark(sheet, match.row) in entry.rows
+        return is_spare or row_hash(sheet, match.row) in entry.rows
 
     return [match for match in found if match.is_reused and is_kept(match)]
 
@@ -136,26 +136,26 @@ def _kept_by_earlier_films(found: list[Match], new_lines: set[int], sheet: Sheet
 def _exchanged(
     by_entry: Mapping[str, list[Match]], new_lines: set[int], sheet: Sheet
 ) -> dict[str, list[Match]]:
-    """Return the own rows of films that have each other's names, in a place that is new to them."""
+    """Return the own rows of videos that have each other's names, in a folder new to them."""
 
     def is_by_known_name(match: Match) -> bool:
         is_old = bool(match.entry.rows) and match.row.line not in new_lines
         return is_old and not (match.distance or match.by_id)
 
     named = {id: own for id, own in by_entry.items() if all(map(is_by_known_name, own))}
-    marks = {match.row.line: row_mark(sheet, match.row) for own in named.values() for match in own}
-    by_mark = {marks[match.row.line]: match for own in named.values() for match in own}
+    hashes = {match.row.line: row_hash(sheet, match.row) for own in named.values() for match in own}
+    by_hash = {hashes[match.row.line]: match for own in named.values() for match in own}
     exchanged = {}
     for id, own in named.items():
         entry = own[0].entry
-        has_own_row = any(marks[m.row.line] in entry.rows or describes(m.row, entry) for m in own)
-        if not has_own_row and (earlier := by_mark.get(entry.rows[0])):
+        has_own_row = any(hashes[m.row.line] in entry.rows or describes(m.row, entry) for m in own)
+        if not has_own_row and (earlier := by_hash.get(entry.rows[0])):
             exchanged[id] = [Match(earlier.row, entry, None)]
     return exchanged
 
 
 def _best_first(sheet: Sheet, matches: list[Match]) -> list[Match]:
-    """Order one recording's rows, the most particular first, and refuse a contradiction."""
+    """Order one recording's rows, the most specific first, and refuse a contradiction."""
 
     def rank(match: Match) -> tuple[bool, int, bool, int]:
         is_elsewhere = match.path not in (None, match.entry.recording.source)
@@ -173,12 +173,14 @@ def _best_first(sheet: Sheet, matches: list[Match]) -> list[Match]:
         paths = {match.path for match in (best, other) if match.path and not match.is_reused}
         are_copies = len(paths) == 2 and all(Path(path).exists() for path in paths)
         if groups and are_copies and other.distance == best.distance:
-            cause = f"{rows} differ in `{groups[0]}`, but {best.path} and {other.path} are one film"
+            cause = (
+                f"{rows} differ in `{groups[0]}`, but {best.path} and {other.path} are one video"
+            )
             raise InputError(sheet.path, cause, "Delete the row that is wrong")
     return [best, *others]
 
 
-def row_mark(sheet: Sheet, row: SheetEntry) -> str:
+def row_hash(sheet: Sheet, row: SheetEntry) -> str:
     """Return a checksum that stays while a row is not changed, wherever it is moved."""
     return hash_of(sheet.path.name, asdict(replace(row, line=0)))
 
@@ -194,25 +196,27 @@ def recordings_called(
     table: Path, lines: Mapping[str, int], entries: Sequence[Entry]
 ) -> dict[str, list[tuple[int, str]]]:
     """Return the ids that each file, folder or id in another table means, with their distances."""
-    index = Index(entries, Sheet(table, []), trusts_ids=True)
+    index = RecordingIndex(entries, Sheet(table, []), trusts_ids=True)
     rows = (SheetEntry(file=f, line=line, labels={"recording": f}) for f, line in lines.items())
     return {
         row.file: [
-            (match.distance, match.entry.id) for match in index.meant_by(row) if not match.is_reused
+            (match.distance, match.entry.id)
+            for match in index.matches_of(row)
+            if not match.is_reused
         ]
         for row in rows
     }
 
 
-def fold(name: str) -> str:
+def normalised(name: str) -> str:
     """Return a name in lower case, with its accents encoded in one way."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def typed_names(path: Path) -> set[str]:
-    """Return the names, as `fold` gives them, by which people call a file."""
+    """Return the names, as `normalised` gives them, by which people call a file."""
     is_recording = path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES
-    return {fold(path.name), fold(path.stem if is_recording else path.name)}
+    return {normalised(path.name), normalised(path.stem if is_recording else path.name)}
 
 
 def is_from_elsewhere(row: SheetEntry, sheet: Path) -> bool:
@@ -220,7 +224,7 @@ def is_from_elsewhere(row: SheetEntry, sheet: Path) -> bool:
     return bool(_ROOT.match(row.file)) and not row.path(sheet).parent.is_dir()
 
 
-class Index:
+class RecordingIndex:
     """Looks recordings up by the ways in which people name them.
 
     Parameters
@@ -232,7 +236,7 @@ class Index:
     def __init__(self, entries: Sequence[Entry], sheet: Sheet, *, trusts_ids: bool) -> None:
         self._sheet = sheet.path
         videos = {row.path(sheet.path) for row in sheet.entries}
-        self._videos = Counter(fold(path.stem) for path in videos)
+        self._videos = Counter(normalised(path.stem) for path in videos)
         # An id that stands on several rows was copied with its row, or joins files.
         uses = Counter(row.labels.get("recording") for row in sheet.entries)
         self._by_id = {entry.id: entry for entry in entries if trusts_ids and uses[entry.id] <= 1}
@@ -240,7 +244,7 @@ class Index:
         self._by_video: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
             if (stem := recording_stem(entry.source.name)) != entry.source.stem:
-                self._by_video[fold(stem)].append(entry)
+                self._by_video[normalised(stem)].append(entry)
             files = {Path(own): own for own in entry.all_paths}
             files |= dict.fromkeys(entry.parts, entry.recording.source)
             for file, own in files.items():
@@ -248,11 +252,11 @@ class Index:
                     self._by_path[path].setdefault((entry.id, own), (entry, own, distance))
         self._by_name: dict[str, list[tuple[Path, list[str]]]] = defaultdict(list)
         for path in self._by_path:
-            folders = [*map(fold, path.parent.parts[::-1])]
+            folders = [*map(normalised, path.parent.parts[::-1])]
             for name in typed_names(path):
                 self._by_name[name].append((path, folders))
 
-    def meant_by(self, row: SheetEntry) -> list[Match]:
+    def matches_of(self, row: SheetEntry) -> list[Match]:
         """Return the recordings that lie, or once lay, where a row points."""
         name = row.labels.get("recording", "")
         if entry := self._by_id.get(name):
@@ -272,12 +276,12 @@ class Index:
     def _made_from(self, video: Path) -> Entry | None:
         """Return another tracker's file that is named after a video, in a folder like its own."""
         made = (
-            self._by_video.get(fold(video.stem), [])
+            self._by_video.get(normalised(video.stem), [])
             if video.suffix.lower() in VIDEO_SUFFIXES
             else []
         )
         near = [entry for entry in made if entry.source.parent.name == video.parent.name]
-        own = near or (made if self._videos[fold(video.stem)] == 1 else [])
+        own = near or (made if self._videos[normalised(video.stem)] == 1 else [])
         return own[0] if len(own) == 1 else None
 
     def _by_ending(self, row: SheetEntry) -> list[Match]:
@@ -290,16 +294,19 @@ class Index:
             return []
         best, ids = options[0], {match.entry.id for match in options[0]}
         for other in options[1:]:
-            rivals = [match for match in other if match.entry.id not in ids]
-            is_as_near = rivals and rivals[0].distance <= best[0].distance
+            alternatives = [match for match in other if match.entry.id not in ids]
+            is_as_near = alternatives and alternatives[0].distance <= best[0].distance
             if is_as_near and other[0].shared == best[0].shared:
-                cause = f"{row.file} in row {row.line} could be {best[0].path} or {rivals[0].path}"
+                paths = f"{best[0].path} or {alternatives[0].path}"
+                cause = f"{row.file} in row {row.line} could be {paths}"
                 raise InputError(self._sheet, cause, "Give its path from the sheet's folder")
         return best
 
     def _endings(self, row: SheetEntry) -> Iterator[tuple[Path, int]]:
         """Yield the known paths that end as a row's does, with the count of names in common."""
-        name, *folders = [fold(p) for p in PurePosixPath(row.file).parts[::-1] if p != ".."] or [""]
+        name, *folders = [
+            normalised(p) for p in PurePosixPath(row.file).parts[::-1] if p != ".."
+        ] or [""]
         is_foreign = is_from_elsewhere(row, self._sheet)
         for path, own in self._by_name.get(name, ()):
             same = sum(takewhile(bool, map(eq, folders, own)))

@@ -26,11 +26,9 @@ def shapes_of(regions: Shapes, id: str, edits: Sequence[Edit] = ()) -> list[dict
             # A region may have many parts, but there is one lawn.
             shapes = [each for each in shapes if not each["name"] == edit.name == LAWN]
             shapes.append({key: getattr(edit, key) for key in ("name", "shape", "numbers", "unit")})
-    for holder in (id, ""):
+    for owner in (id, ""):
         names = {shape["name"] for shape in shapes}
-        shapes += [
-            one for one in regions if one["recording"] == holder and one["name"] not in names
-        ]
+        shapes += [one for one in regions if one["recording"] == owner and one["name"] not in names]
     return shapes
 
 
@@ -75,7 +73,7 @@ def regions_on_plate(tracking: Tracking, shapes: Shapes, um_per_px: float | None
 
 
 def out_of_view(tracking: Tracking, shapes: Shapes) -> list[str]:
-    """Return the names of shapes that a still camera cannot see, as when they are in um."""
+    """Return the names of shapes outside a fixed camera's view, as when given in micrometres."""
     if tracking.frame_size is None or tracking.view_offset is not None:
         return []
     in_pixels = (each for each in shapes if not each.get("unit"))

@@ -24,7 +24,7 @@ from undula.model.tracking import Tracking
 from undula.model.wording import counted, nearest, some_of
 from undula.study.analysis_views import Analysis
 from undula.study.data_frames import table_frame, table_names, table_path
-from undula.study.edits.correcting import doubts_about, replay, track_edits
+from undula.study.edits.correcting import lost_edit_warnings, replay, track_edits
 from undula.study.feature_steps import feature_states, outdated_recordings, series_of
 from undula.study.fingerprints import State
 from undula.study.labelling import labels_in_table, labels_of
@@ -317,7 +317,7 @@ class Results(Shown):
         edits = track_edits(stored.edits)
         if not edits:
             return []
-        return doubts_about(edits, replay(edits, TrackRows(self._folder.tracks(stored.id))))
+        return lost_edit_warnings(edits, replay(edits, TrackRows(self._folder.tracks(stored.id))))
 
     def behind_edits(self, recording: str | None = None) -> list[str]:
         """Return the ids, of all or of this one, whose features may lack their latest edits."""

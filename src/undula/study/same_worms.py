@@ -1,4 +1,4 @@
-"""Files that show one film, as the places and postures of their worms reveal."""
+"""Files that show one video, as found from the positions and postures of their worms."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -15,9 +15,9 @@ from undula.model.wording import some_of
 
 Worms = list[list[float]]
 
-_MOST_WORMS = 48
+_MAX_WORMS = 48
 _COMPARED_FRAMES = 16
-_RIVALS = 4
+_NEIGHBOURS_CHECKED = 4
 _MIDLINE_POINTS = [4, 14, 24, 34, 44]
 # In body lengths: how far a worm's points may be off, and how far they may move between files.
 _TOLERANCE, _LONGEST_MOVE = 0.04, 0.2
@@ -34,7 +34,7 @@ def worms_at_ends(tracking: Tracking) -> dict[str, Worms]:
     return {name: _worms_in(tracking, frame) for name, frame in frames.items()}
 
 
-def show_same_film(one: Tracking, other: Tracking) -> bool:
+def show_same_video(one: Tracking, other: Tracking) -> bool:
     """Return whether two trackings have the same frames, and in most of them the same worms."""
     if len(one.time_s) != len(other.time_s):
         return False
@@ -53,7 +53,7 @@ def _worms_in(tracking: Tracking, frame: int) -> Worms:
     # A camera may follow a lone worm, and then only the very same posture shows that it goes on.
     if len(worms) == 1 and not is_fixed:
         worms[0][-1] = 0.0
-    return sorted(worms, key=lambda worm: worm[0])[:_MOST_WORMS]
+    return sorted(worms, key=lambda worm: worm[0])[:_MAX_WORMS]
 
 
 def _worm(track: Track, row: int, inner: int) -> list[float]:
@@ -69,9 +69,9 @@ def _worm(track: Track, row: int, inner: int) -> list[float]:
 def find_same_worms(
     entries: Sequence[Entry], metadata: Mapping[str, TracksMetadata]
 ) -> tuple[dict[str, str], list[str]]:
-    """Find the recordings that are parts of one film, or one film saved twice.
+    """Find the recordings that are parts of one video, or one video saved twice.
 
-    Returns the id of the first of each such set, by the ids of all in it, and sentences on them.
+    Returns the id of the first of each such set, by the ids of all in it, and warnings.
 
     Parameters
     ----------
@@ -79,23 +79,23 @@ def find_same_worms(
         The metadata of each recording's tracks, by id.
     """
     entries = [entry for entry in entries if metadata[entry.id].ends]
-    chains, twins = _continuations(entries, metadata), _twins(entries, metadata)
+    chains, duplicates = _continuations(entries, metadata), _duplicates(entries, metadata)
     sets: dict[str, set[str]] = {}
-    for ids in chains + twins:
+    for ids in chains + duplicates:
         joined = {*ids}.union(*(sets.get(id, ()) for id in ids))
         sets |= dict.fromkeys(joined, joined)
     warnings = []
     if chains:
-        names = [" + ".join(ids[:3]) + " + …" * (len(ids) > 3) for ids in chains]
+        names = [" + ".join([*ids[:3], "…"] if len(ids) > 3 else ids) for ids in chains]
         warnings.append(
-            "The worms go on from one file to the next, as in the parts of one film: "
-            f"{some_of(names)}. {_COUNT_ONCE} To track the parts as one film, give their rows in "
+            "The worms go on from one file to the next, as in the parts of one video: "
+            f"{some_of(names)}. {_COUNT_ONCE} To track the parts as one video, give their rows in "
             "the sheet one name under `recording`."
         )
-    if twins:
+    if duplicates:
         warnings.append(
-            "The worms start and end in the same places, as in one film that was converted or "
-            f"saved again: {some_of([*map(' and '.join, twins)])}. {_COUNT_ONCE}"
+            "The worms start and end in the same places, as in one video that was converted or "
+            f"saved again: {some_of([*map(' and '.join, duplicates)])}. {_COUNT_ONCE}"
         )
     return {id: min(ids, key=natural_key) for id, ids in sets.items()}, warnings
 
@@ -107,22 +107,27 @@ def _continuations(
     chains: list[list[str]] = []
     entries = sorted(entries, key=lambda entry: natural_key(entry.recording.source))
     firsts = [metadata[entry.id].ends["first"] for entry in entries]
-    for place, (before, after) in enumerate(pairwise(entries), 1):
+    for index, (before, after) in enumerate(pairwise(entries), 1):
         last = metadata[before.id].ends["last"]
-        goes_on = _are_same(last, firsts[place], may_move=True)
-        # A lone worm that lies as those of other films do, as in a channel, may be any worm.
-        if goes_on and len(last) == 1:
-            others = firsts[max(place - _RIVALS, 0) : place] + firsts[place + 1 :][:_RIVALS]
-            goes_on = not any(_are_same(last, other, may_move=True) for other in others)
-        if goes_on and not _are_one_unit(before.recording, after.recording):
+        continues = _are_same(last, firsts[index], may_move=True)
+        # A lone worm that lies as those of other videos do, as in a channel, may be any worm.
+        if continues and len(last) == 1:
+            others = (
+                firsts[max(index - _NEIGHBOURS_CHECKED, 0) : index]
+                + firsts[index + 1 :][:_NEIGHBOURS_CHECKED]
+            )
+            continues = not any(_are_same(last, other, may_move=True) for other in others)
+        if continues and not _are_one_unit(before.recording, after.recording):
             if not chains or chains[-1][-1] != before.id:
                 chains.append([before.id])
             chains[-1].append(after.id)
     return chains
 
 
-def _twins(entries: Sequence[Entry], metadata: Mapping[str, TracksMetadata]) -> list[list[str]]:
-    """Return the pairs of equally long films whose worms start and end alike."""
+def _duplicates(
+    entries: Sequence[Entry], metadata: Mapping[str, TracksMetadata]
+) -> list[list[str]]:
+    """Return the pairs of equally long videos whose worms start and end alike."""
 
     def order(entry: Entry) -> tuple[int, list[float]]:
         first = metadata[entry.id].ends["first"]
@@ -159,7 +164,7 @@ def _count_found(worms: Worms, others: Worms, *, may_move: bool) -> int:
     before, after = (
         np.array(each, float)[:, :-2].reshape(len(each), -1, 2) for each in (worms, others)
     )
-    # A camera that follows one worm always has its centroid in the same place.
+    # A camera that follows one worm always has its centroid in the same index.
     if len(before) == len(after) == 1 and np.isnan(before + after).any():
         return 0
     # Either end may have been taken for the head. Without a midline, the centroid counts alone.

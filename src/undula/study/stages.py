@@ -3,7 +3,7 @@
 
 from typing import Any
 
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.metadata import TracksMetadata, metadata_from
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.stored.versions import NewerFormatError
@@ -15,7 +15,7 @@ from undula.study.track_step import open_tracked_frames
 
 def about_if_whole(path: Any, kind: str) -> dict[str, Any]:
     try:
-        return read_about(path, kind)
+        return read_metadata(path, kind)
     except NewerFormatError:
         raise
     except InputError:

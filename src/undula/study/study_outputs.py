@@ -22,8 +22,8 @@ from undula.study.progress import Progress, Silent
 from undula.study.stored_analyses import RECORDINGS, StoredAnalyses, record_written, title_of
 from undula.study.study_tables import label_columns, row_labels, row_values
 
-_MOST_OWN = 24
-_MOST_REGIONS = 6
+_MAX_OWN = 24
+_MAX_REGIONS = 6
 
 
 def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
@@ -48,11 +48,11 @@ def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
 def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
     """Return the few features that the report draws, and the conditions to draw apart."""
     names, rows = batch.config.names, row_labels(batch, "features")
-    of_regions = [*map(features.region_summary, batch.config.regions[:_MOST_REGIONS])]
+    of_regions = [*map(features.region_summary, batch.config.regions[:_MAX_REGIONS])]
     of_regions += ["chemotaxis_index"] if of_regions else []
     usual = dict.fromkeys([*FOR_REPORT, *of_regions, *features.feature_names("tierpsy_16")])
     chosen = [name for name in usual if name in names]
-    if len(names) <= _MOST_OWN:  # a short list of the user's own is all of interest
+    if len(names) <= _MAX_OWN:  # a short list of the user's own is all of interest
         chosen += [name for name in names if name not in usual]
     columns = [names.index(name) for name in chosen]
     values = np.reshape(

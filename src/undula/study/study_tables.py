@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from undula import features
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.metadata import SummariesMetadata, metadata_from
 from undula.io.stored.results_folder import TABLES, Entry, ResultsFolder
 from undula.io.stored.summaries import read_keys, read_values
@@ -72,7 +72,7 @@ def _reserved_columns(table: str, config: FeatureConfig) -> set[str]:
 
 
 def _metadata(batch: Batch, entry: Entry) -> SummariesMetadata:
-    values = read_about(batch.folder.summaries(entry.id), "summaries")
+    values = read_metadata(batch.folder.summaries(entry.id), "summaries")
     return metadata_from(values, SummariesMetadata)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from undula import tracking as tracker
 from undula.io import open_frames
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.metadata import TracksMetadata
@@ -25,7 +26,6 @@ from undula.study.regions import is_in_um
 from undula.study.same_worms import worms_at_ends
 from undula.study.steps import Step, job_cores
 from undula.study.stored_recording import StoredRecording, counts_of
-from undula.tracking import track_frames
 from undula.tracking.gaps import ASSUMED_FPS
 
 # The tracker times gaps and heads only roughly, so a rate that was not far off keeps its tracks.
@@ -137,7 +137,7 @@ def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata]:
         report_progress(_TRACKING_FRACTION * min(done / (frames.expected_count or np.inf), 1))
 
     overrides = Overrides(**entry.overrides)
-    tracking = track_frames(
+    tracking = tracker.track_frames(
         frames,
         fps=entry.given_fps,
         overrides=overrides,

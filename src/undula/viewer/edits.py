@@ -20,13 +20,13 @@ from undula.model.errors import UndulaError
 from undula.model.track import Flag
 from undula.study.calibration import calibration_options, given_scales
 from undula.study.edits.correcting import replay
-from undula.study.edits.frames import with_times
-from undula.study.edits.strands import TURNED, Strand, Strands
-from undula.study.edits.trails import trail_of
+from undula.study.edits.edited_tracks import REVERSED, EditedTrack, EditedTracks
+from undula.study.edits.frame_numbers import with_times
+from undula.study.edits.trajectories import simplified_trajectory
 from undula.study.regions import first_view
 from undula.viewer.open_recording import OpenRecording
 
-Verifier = Callable[[Strands], bool]
+Verifier = Callable[[EditedTracks], bool]
 
 _TRACKS_NEEDED = {"flip": 1, "exclude": 1, "split": 1, "join": 2, "swap": 2}
 _ANCHOR_ROWS = 10
@@ -57,7 +57,7 @@ def make_edit(request: dict[str, Any], opened: OpenRecording) -> Edit:
         if opened.results.metadata.damage:
             edit = with_times(edit, opened.stored)
         result = replay([*opened.history.active, edit], opened.stored, opened.corrected)
-        if result.fates[edit.id] == "applied" and is_right(result.strands):
+        if result.outcomes[edit.id] == "applied" and is_right(result.tracks):
             return edit
     raise UndulaError(
         "Another worm is in exactly the same position there. Choose more frames, or other frames."
@@ -68,10 +68,10 @@ class _EditBuilder:
     """Each public method returns an edit, and a function that verifies the edited tracks."""
 
     def __init__(self, opened: OpenRecording, kind: str, exact: bool) -> None:
-        self._before, self._stored, self._exact = opened.corrected.strands, opened.stored, exact
+        self._before, self._stored, self._exact = opened.corrected.tracks, opened.stored, exact
         self._edit = Edit(kind=kind, size=float(opened.stored.worm_size))
 
-    def flip(self, track: Strand, first: int, last: int) -> tuple[Edit, Verifier]:
+    def flip(self, track: EditedTrack, first: int, last: int) -> tuple[Edit, Verifier]:
         part = self._part(track, first, last)
         bodies = part.bodies(self._stored)
         traced = np.flatnonzero(~np.isnan(bodies[:, 0, 0]))
@@ -81,30 +81,30 @@ class _EditBuilder:
         towards_head = [np.interp(seen - part.first, traced, column) for column in steps.T]
         directed = traced[steps.any(axis=1)]  # a closed loop has no direction
 
-        def is_right(tracks: Strands) -> bool:
+        def is_right(tracks: EditedTracks) -> bool:
             head = tracks[track.id].within(part.first, part.last).head
-            is_flipped = (head ^ part.head) & TURNED
+            is_flipped = (head ^ part.head) & REVERSED
             return self._others_unchanged(track, tracks) and bool(is_flipped[directed].all())
 
         return self._range_edit(part, *towards_head), is_right
 
-    def exclude(self, track: Strand, first: int, last: int) -> tuple[Edit, Verifier]:
+    def exclude(self, track: EditedTrack, first: int, last: int) -> tuple[Edit, Verifier]:
         part = self._part(track, first, last)
 
-        def is_right(tracks: Strands) -> bool:
+        def is_right(tracks: EditedTracks) -> bool:
             left = len(tracks[track.id].seen(self._stored)) if track.id in tracks else 0
             gone = len(track.seen(self._stored)) - left
             return self._others_unchanged(track, tracks) and gone == len(part.seen(self._stored))
 
         return self._range_edit(part), is_right
 
-    def split(self, track: Strand, first: int, _: int) -> tuple[Edit, Verifier]:
+    def split(self, track: EditedTrack, first: int, _: int) -> tuple[Edit, Verifier]:
         halves = self._pieces(track, [first])
         if None in halves:
             raise UndulaError(f"To split track {track.id}, go to a frame inside it.")
         return self._joint_edit([track], first, first, [(first, halves[0], halves[1])])
 
-    def join(self, one: Strand, other: Strand, *_: int) -> tuple[Edit, Verifier]:
+    def join(self, one: EditedTrack, other: EditedTrack, *_: int) -> tuple[Edit, Verifier]:
         earlier, later = sorted([one, other], key=lambda track: (track.first, track.last))
         seen = earlier.seen(self._stored), later.seen(self._stored)
         shared, frame = len(np.intersect1d(*seen)), later.first
@@ -116,7 +116,9 @@ class _EditBuilder:
             )
         return self._joint_edit([earlier, later], frame, frame, [(frame, before, later)])
 
-    def swap(self, one: Strand, other: Strand, first: int, last: int) -> tuple[Edit, Verifier]:
+    def swap(
+        self, one: EditedTrack, other: EditedTrack, first: int, last: int
+    ) -> tuple[Edit, Verifier]:
         is_open = last >= max(one.last, other.last)
         first = max(first, one.first, other.first)
         cuts = [first] if is_open else [first, min(last, one.last, other.last) + 1]
@@ -135,29 +137,29 @@ class _EditBuilder:
             )
         return self._joint_edit([one, other], first, max(first, cuts[-1] - 1), joints)
 
-    def _part(self, track: Strand, first: int, last: int) -> Strand:
+    def _part(self, track: EditedTrack, first: int, last: int) -> EditedTrack:
         part = track.within(first, last).trimmed(self._stored)
         if part is None:
             raise UndulaError(f"Track {track.id} is not seen in those frames.")
         return part
 
-    def _pieces(self, track: Strand, cuts: list[int]) -> list[Any]:
+    def _pieces(self, track: EditedTrack, cuts: list[int]) -> list[Any]:
         spans = zip([track.first, *cuts], [*cuts, track.last + 1], strict=True)
         return [track.within(start, end - 1).trimmed(self._stored) for start, end in spans]
 
-    def _others_unchanged(self, track: Strand, tracks: Strands) -> bool:
+    def _others_unchanged(self, track: EditedTrack, tracks: EditedTracks) -> bool:
         return all(tracks.get(id) is old for id, old in self._before.items() if id != track.id)
 
-    def _path(self, part: Strand, frames: np.ndarray, *more: np.ndarray) -> list[list[float]]:
+    def _path(self, part: EditedTrack, frames: np.ndarray, *more: np.ndarray) -> list[list[float]]:
         values = np.column_stack([self._stored.centroid[part.rows[frames - part.first]], *more])
-        return trail_of(frames, values, self._edit.size, exact=self._exact)
+        return simplified_trajectory(frames, values, self._edit.size, exact=self._exact)
 
-    def _range_edit(self, part: Strand, *more: np.ndarray) -> Edit:
+    def _range_edit(self, part: EditedTrack, *more: np.ndarray) -> Edit:
         seen = part.seen(self._stored)
         span: dict[str, Any] = {"first": part.first, "last": part.last, "seen": len(seen)}
         return replace(self._edit, tracks=[part.id], trail=self._path(part, seen, *more), **span)
 
-    def _anchor(self, piece: Strand, end: int) -> np.ndarray:
+    def _anchor(self, piece: EditedTrack, end: int) -> np.ndarray:
         """Return a few frames near the start (1) or the end (-1), where the worm is alone.
 
         While worms touch, a later tracking may assign their identities differently.
@@ -168,7 +170,11 @@ class _EditBuilder:
         return frames[np.abs(frames - frames[0]) < 2 * _ANCHOR_ROWS][::end]
 
     def _joint_edit(
-        self, tracks: list[Strand], first: int, last: int, links: list[tuple[int, Strand, Strand]]
+        self,
+        tracks: list[EditedTrack],
+        first: int,
+        last: int,
+        links: list[tuple[int, EditedTrack, EditedTrack]],
     ) -> tuple[Edit, Verifier]:
         if len({track.well for track in tracks} - {None}) > 1:
             raise UndulaError("Those tracks are in different wells.")
@@ -183,7 +189,7 @@ class _EditBuilder:
             self._edit, tracks=[track.id for track in tracks], first=first, last=last, joints=joints
         )
 
-        def is_right(result: Strands) -> bool:
+        def is_right(result: EditedTracks) -> bool:
             changed = [track.rows for track in result.values() if track.edited_by == edit.id]
             # Both rows of a joint must end up in one track, or for a split in two.
             together = {max(np.isin(pair, rows).sum() for rows in changed) for pair in ends}

@@ -15,7 +15,7 @@ from undula.model.track import Track
 from undula.model.tracking import Tracking
 from undula.study.calibration import apply_calibration
 from undula.study.edits.correcting import Corrected, replay
-from undula.study.edits.strands import CONFIRMED, Strand, head_first
+from undula.study.edits.edited_tracks import CONFIRMED, EditedTrack, head_first
 from undula.study.fingerprints import hash_of
 from undula.study.stored_recording import StoredRecording
 
@@ -74,12 +74,12 @@ class OpenRecording:
     def tracking(self) -> Tracking:
         """The tracking without its tracks, at the current frame rate, in stored coordinates."""
         unscaled = replace(self.results.metadata, in_um=False)
-        return apply_calibration(self.stored.setting, unscaled, self.recording.calibration)
+        return apply_calibration(self.stored.without_tracks, unscaled, self.recording.calibration)
 
     @cached_property
-    def tracks(self) -> list[Strand]:
+    def tracks(self) -> list[EditedTrack]:
         """The edited tracks, sorted by id."""
-        return [track for _, track in sorted(self.corrected.strands.items())]
+        return [track for _, track in sorted(self.corrected.tracks.items())]
 
     @cached_property
     def spans(self) -> np.ndarray:
@@ -96,7 +96,7 @@ class OpenRecording:
             for track in self.tracks
         }
 
-    def _hash(self, track: Strand) -> str:
+    def _hash(self, track: EditedTrack) -> str:
         return f"{hash((self.stored.stamp, track.rows.tobytes(), track.head.tobytes())):x}"
 
     @property
@@ -108,14 +108,14 @@ class OpenRecording:
             return um_per_px
         return um_per_px / metadata.um_per_px if um_per_px and metadata.um_per_px else 1
 
-    def find_track(self, key: object) -> Strand:
+    def find_track(self, key: object) -> EditedTrack:
         """Return the track with one of the `track_keys`."""
         for id, current_key in self.track_keys.items():
             if current_key == key:
-                return self.corrected.strands[id]
+                return self.corrected.tracks[id]
         raise UndulaError("That track was just changed elsewhere. Check it, then try again.")
 
-    def blocks(self, track: Strand, margin: int) -> list[tuple[Strand, slice]]:
+    def blocks(self, track: EditedTrack, margin: int) -> list[tuple[EditedTrack, slice]]:
         """Split a track into overlapping blocks, each with the slice that omits its margins."""
         parts = []
         for first in range(track.first, track.last + 1, _BLOCK_ROWS):
@@ -132,14 +132,14 @@ class OpenRecording:
         values["head_confidence"][head & CONFIRMED > 0] = 1
         return values | {"centroid": self.stored.centroid[rows], "flags": self.stored.flags[rows]}
 
-    def load_track(self, track: Strand) -> Track:
+    def load_track(self, track: EditedTrack) -> Track:
         """Return a track without its silhouettes, in the unit of the stored ones."""
         frames = np.arange(track.first, track.last + 1)
         blank = Track.blank(track.id, frames, self.tracking.time_s[frames])
-        smoothed = all(self.stored.described["smoothed"])
+        smoothed = all(self.stored.track_fields["smoothed"])
         return replace(blank, smoothed=smoothed, **self.columns(track.rows, track.head))
 
-    def on_plate(self, track: Strand) -> np.ndarray:
+    def on_plate(self, track: EditedTrack) -> np.ndarray:
         """Return a track's centroids with the camera's movement removed."""
         offset = self.tracking.view_offset
         moved = 0 if offset is None else offset[track.first : track.last + 1]

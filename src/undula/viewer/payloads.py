@@ -17,8 +17,8 @@ from undula.report import overlay
 from undula.report.sections import packed
 from undula.study.calibration import drawn_scale
 from undula.study.edits.correcting import describe
-from undula.study.edits.frames import renumbered
-from undula.study.edits.strands import Strand
+from undula.study.edits.edited_tracks import EditedTrack
+from undula.study.edits.frame_numbers import renumbered
 from undula.study.labelling import labels_of
 from undula.study.regions import first_view, shapes_of
 from undula.viewer.open_recording import OpenRecording
@@ -72,7 +72,7 @@ def summary(opened: OpenRecording, settings: Settings) -> dict[str, Any]:
 def _box(opened: OpenRecording) -> list[float]:
     """Return the left, top, width and height of the image, or without one, of the tracks."""
     size, centroid = opened.tracking.frame_size, opened.stored.centroid
-    if size and {*opened.stored.described["space"]} <= {"image"}:
+    if size and {*opened.stored.track_fields["space"]} <= {"image"}:
         return [-0.5, -0.5, *size]
     low = np.nan_to_num([np.fmin.reduce(axis) for axis in centroid.T])
     high = np.nan_to_num([np.fmax.reduce(axis) for axis in centroid.T])
@@ -96,7 +96,7 @@ def _outlines(opened: OpenRecording, settings: Settings) -> list[tuple[str, Regi
 
 
 def _edit_row(edit: Edit, opened: OpenRecording) -> dict[str, Any]:
-    status: str = opened.corrected.fates.get(edit.id, "applied")
+    status: str = opened.corrected.outcomes.get(edit.id, "applied")
     if edit.id in opened.history.undone:
         status = "undone"
     elif edit.kind == "scale" and edit is not drawn_scale(opened.entry, opened.results.edits):
@@ -143,7 +143,7 @@ def worms(opened: OpenRecording, first: int) -> bytes:
     return table[~np.isnan(columns["centroid"][:, 0])].astype("<f4").tobytes()
 
 
-def traces(opened: OpenRecording, track: Strand) -> dict[str, Any]:
+def traces(opened: OpenRecording, track: EditedTrack) -> dict[str, Any]:
     """Return a track's bends, speed, behaviour and path, by frame, measured as for the tables."""
     blocks = [
         {name: values[rows] for name, values in _traces(opened, part).items()}
@@ -162,7 +162,7 @@ def traces(opened: OpenRecording, track: Strand) -> dict[str, Any]:
     }
 
 
-def _traces(opened: OpenRecording, part: Strand) -> dict[str, np.ndarray]:
+def _traces(opened: OpenRecording, part: EditedTrack) -> dict[str, np.ndarray]:
     track, fps = opened.load_track(part), opened.recording.calibration.fps
     tracking = replace(opened.tracking, tracks=[track], lawn=None).on_plate(opened.scale)
     names = ["speed", "centroid_speed", "motion_mode", *_EVENTS]

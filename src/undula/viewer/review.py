@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from undula.model.runs import true_runs
 from undula.model.track import Flag
-from undula.study.edits.strands import CONFIRMED, Strand, head_first, runs, turns_round
+from undula.study.edits.edited_tracks import CONFIRMED, EditedTrack, head_first, reverses
 from undula.viewer.open_recording import OpenRecording
 
 MAX_ITEMS = 500
@@ -62,7 +63,7 @@ def review(opened: OpenRecording) -> dict[str, Any]:
 
 def _spans(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts and ends of the runs of true values, joined across short gaps."""
-    starts, ends = runs(mask).T
+    starts, ends = true_runs(mask).T
     apart = np.flatnonzero(starts[1:] - ends[:-1] > _SHORT_GAP)
     return np.append(starts[:1], starts[apart + 1]), np.append(ends[apart], ends[-1:])
 
@@ -89,7 +90,7 @@ def _ranks(groups: np.ndarray) -> np.ndarray:
 class _TrackBatch:
     """Several tracks concatenated, with padding after each, so that all are checked at once."""
 
-    def __init__(self, opened: OpenRecording, tracks: list[Strand]) -> None:
+    def __init__(self, opened: OpenRecording, tracks: list[EditedTrack]) -> None:
         self._opened, self._tracks, stored = opened, tracks, opened.stored
         sizes = np.array([len(track.rows) for track in tracks])
         self._ends = np.cumsum(sizes + _GAP) - _GAP
@@ -139,7 +140,7 @@ class _TrackBatch:
         yield "head", (1.4 - confidence) * np.minimum(1, 0.5 + (ends - starts) / 50), starts, ends
 
         traced, is_turn = np.flatnonzero(has_midline), np.zeros(len(track_index), bool)
-        is_turn[traced[1:]] = turns_round(self._bodies[traced]) & (np.diff(traced) <= _SHORT_GAP)
+        is_turn[traced[1:]] = reverses(self._bodies[traced]) & (np.diff(traced) <= _SHORT_GAP)
         is_touching = self._flags & Flag.TOUCHING.value > 0
         turns = np.flatnonzero(is_turn & ~is_touching)
         # Head–tail flips come in pairs, around the frames that are the wrong way round.
@@ -202,7 +203,10 @@ def _track_ends(opened: OpenRecording) -> list[ReviewItem]:
     firsts = opened.spans[order, 0]
     for track in tracks:
         end = track.rows[-1]
-        if track.last + 1 == len(stored.setting.time_s) or stored.flags[end] & Flag.AT_EDGE.value:
+        if (
+            track.last + 1 == len(stored.without_tracks.time_s)
+            or stored.flags[end] & Flag.AT_EDGE.value
+        ):
             continue
         since = max(track.last - _SHORT_GAP, track.first + 1)
         later = order[slice(*np.searchsorted(firsts, [since, track.last + _LONGEST_GAP]))]
@@ -220,7 +224,7 @@ def _merge_contacts(items: list[ReviewItem], opened: OpenRecording) -> list[Revi
     """Merge the two items of each contact into one that names both worms."""
 
     def position(item: ReviewItem, frame: int) -> np.ndarray:
-        track = opened.corrected.strands[item.track]
+        track = opened.corrected.tracks[item.track]
         return opened.stored.centroid[track.rows[frame - track.first]]
 
     merged: list[ReviewItem] = []

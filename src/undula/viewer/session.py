@@ -8,7 +8,7 @@ from undula.commands.export.exporting import check_source
 from undula.io.foreign.formats import holds_tracks
 from undula.io.local_server import page_text
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import frame_size_of
 from undula.model.errors import InputError, UndulaError
@@ -120,13 +120,13 @@ class Session:
         return {"text": describe(edit), "recordings": 1 + len(alike)}
 
     def _add(self, id: str, edit: Edit) -> None:
-        is_displayed = "to_display" in read_about(self.folder.tracks(id), "tracks")
+        is_displayed = "to_display" in read_metadata(self.folder.tracks(id), "tracks")
         add_edit(self.folder.edits(id), replace(edit, as_displayed=is_displayed))
 
     def _is_like(self, id: str, opened: OpenRecording) -> bool:
         """Return whether two recordings could come from the same camera."""
         path = self.folder.tracks(id)
-        same_unit = read_about(path, "tracks")["in_um"] == opened.results.metadata.in_um
+        same_unit = read_metadata(path, "tracks")["in_um"] == opened.results.metadata.in_um
         return same_unit and frame_size_of(path) == opened.tracking.frame_size
 
     def set_undone(self, id: object, edit_id: object, undone: bool) -> None:

@@ -56,7 +56,7 @@ def test_a_tracking_comes_back_whole(tmp_path, monkeypatch, tracking):
     monkeypatch.setattr(hdf5, "_BLOCK_ROWS", 10)
     write_tracks(tmp_path / "t.h5", tracking, {"fingerprint": "x"})
     np.testing.assert_equal(asdict(read_tracks(tmp_path / "t.h5")), asdict(tracking))
-    assert hdf5.read_about(tmp_path / "t.h5", "tracks") == {"fingerprint": "x"}
+    assert hdf5.read_metadata(tmp_path / "t.h5", "tracks") == {"fingerprint": "x"}
 
 
 def test_series_come_back_whole(tmp_path):

@@ -1,4 +1,4 @@
-"""IndexedImages are read as a player shows them, and stored tracks and edits stay on their worms."""
+"""Images are read as a player shows them, and stored tracks and edits stay on their worms."""
 
 import struct
 from fractions import Fraction

@@ -61,14 +61,14 @@ def test_a_film_in_named_parts_is_one_recording_as_it_grows(images):
 def test_numbered_parts_are_pointed_out_and_the_sheet_joins_them(images, caplog):
     write_parts(images, "v/w_000.mp4", "v/w_001.mp4")
     assert len(track("v").recordings) == 2
-    assert "as in the parts of one film: w_000 + w_001" in caplog.text
+    assert "as in the parts of one video: w_000 + w_001" in caplog.text
     caplog.clear()
     Path("s.csv").write_text("file,recording,part,strain\nv/w_001.mp4,w,2,N2\nv/w_000.mp4,w,1,N2\n")
     for _ in range(2):
         results = track("v", sheet="s.csv")
         assert [each.labels["strain"] for each in results.recordings] == ["N2"]
         assert [len(each) for each in results.tracking().tracks] == [40]
-    assert "parts of one film" not in caplog.text
+    assert "parts of one video" not in caplog.text
 
 
 def test_numbered_parts_count_once_unless_the_sheet_gives_them_plates(images):
@@ -99,7 +99,7 @@ def test_a_film_that_was_converted_is_pointed_out(images, clip, caplog):
     write_parts([image[::-1] for image in images], "v/other.mp4")
     track("v")
     assert "converted or saved again: a and converted." in caplog.text
-    assert "parts of one film" not in caplog.text
+    assert "parts of one video" not in caplog.text
 
 
 def test_rows_that_differ_keep_named_parts_apart(film):

@@ -1,4 +1,4 @@
-"""Whatever is done to the files between runs, each film keeps its own tracks, edits and labels."""
+"""Whatever is done to the files between runs, each video keeps its own tracks, edits and labels."""
 
 import csv
 import os
@@ -18,7 +18,7 @@ NAMES = [Path("videos", folder, f"MVI_{n}.tif") for folder in ("card", "disk") f
 
 
 class Lab:
-    """A person who handles files carelessly, and what the results must then hold of each film."""
+    """A person who handles files carelessly, and what the results must then hold of each video."""
 
     def __init__(self, write_film, seed, sheet):
         self.write_film, self.random, self.sheet = write_film, random.Random(seed), sheet

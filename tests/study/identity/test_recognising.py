@@ -28,7 +28,7 @@ def test_a_copied_study_counts_once_and_is_not_tracked_again(film, caplog):
     shutil.copytree("first", "second")
     assert strains(track(sheet="second/s.csv")) == {"1": "N2", "2": "X"}
     assert strains(track(["first", "second"])) == {"1": "N2", "2": "X"}
-    assert "each film counts once" in caplog.text
+    assert "each video counts once" in caplog.text
     assert film.tracked == [1, 2]
 
 
@@ -36,7 +36,7 @@ def test_copies_in_different_groups_are_refused(film):
     film("a.tif", 1)
     film("b.tif", 1)
     Path("s.csv").write_text("file,strain\na.tif,N2\nb.tif,X\n")
-    with pytest.raises(undula.InputError, match=r"rows 2 and 3 differ in `strain`.*one film"):
+    with pytest.raises(undula.InputError, match=r"rows 2 and 3 differ in `strain`.*one video"):
         track(sheet="s.csv")
 
 
@@ -144,7 +144,7 @@ def test_films_that_swap_names_keep_their_labels_also_when_moved_later(film, cap
         Path(before).rename(folder)
         caplog.clear()
         assert strains(folder) == {"a": "N2", "b": "X"}
-        assert "Each film keeps its own labels" in caplog.text
+        assert "Each video keeps its own labels" in caplog.text
     Path("moved/s.csv").write_text("file,recording,strain\na.tif,b,N2\nb.tif,a,X\n")
     assert strains("moved") == {"a": "X", "b": "N2"}
 

@@ -20,7 +20,7 @@ from undula.model.errors import InputError
 
 TRACK_EDITS = ("flip", "exclude", "split", "join", "swap")
 
-Trail = list[list[float]]
+Trajectory = list[list[float]]
 """Where a worm was: rows of frame, x and y, between which it moved evenly.
 
 For a flip, two more columns hold the step from the tail to the head.
@@ -35,7 +35,7 @@ def _now() -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Edit:
-    """One correction. Places are in the coordinates in which the tracks are stored.
+    """One correction. Positions are in the coordinates in which the tracks are stored.
 
     Attributes
     ----------
@@ -48,8 +48,8 @@ class Edit:
     size
         The length of a typical worm, by which distances are judged.
     joints
-        For each place where tracks are cut or linked, a ``frame`` and the trails ``before`` it
-        and ``after`` it.
+        For each cut or link between tracks, a ``frame`` and the trajectories ``before`` it and
+        ``after`` it.
     times
         If the recording had unreadable frames: rows of a frame that the edit names, and its time.
     replaces
@@ -70,7 +70,7 @@ class Edit:
     last: int = 0
     seen: int = 0
     size: float = 0.0
-    trail: Trail = field(default_factory=list)
+    trail: Trajectory = field(default_factory=list)
     joints: list[dict[str, Any]] = field(default_factory=list)
     times: list[list[float]] = field(default_factory=list)
     um_per_px: float = 0.0
@@ -127,14 +127,14 @@ def _displayed(edit: Edit, matrix: np.ndarray) -> Edit:
         corners = outline_of(edit.shape, edit.numbers) @ linear + shift
         return replace(edit, shape="polygon", numbers=corners.ravel().tolist())
 
-    def moved(trail: Trail) -> Trail:
+    def moved(trajectory: Trajectory) -> Trajectory:
         return [
             [
                 frame,
                 *((x, y) @ linear + shift).tolist(),
                 *((step @ linear).tolist() if step else []),
             ]
-            for frame, x, y, *step in trail
+            for frame, x, y, *step in trajectory
         ]
 
     joints = [
@@ -149,7 +149,7 @@ def _entry_in(line: bytes) -> Edit | tuple[str, str]:
     record = orjson.loads(line)
     if record["kind"] in ("undo", "redo") and isinstance(record["of"], str):
         return record["kind"], record["of"]
-    if not _is_whole(edit := checked(Edit(**record))):
+    if not _is_valid(edit := checked(Edit(**record))):
         raise ValueError(edit.kind)
     return edit
 
@@ -167,15 +167,15 @@ def _take(history: History, entry: Edit | tuple[str, str]) -> None:
         history.to_redo.append(id)
 
 
-def _is_whole(edit: Edit) -> bool:
+def _is_valid(edit: Edit) -> bool:
     if edit.kind == "scale":
         return edit.um_per_px > 0
     if edit.kind == "region":
         corners = outline_of(edit.shape, edit.numbers)
         return bool(edit.name) and (edit.shape == "none" or len(corners) > 2)
-    trails = [joint[side] for joint in edit.joints for side in ("before", "after")]
-    trails = [edit.trail] if edit.kind in ("flip", "exclude") else trails
-    columns = {np.array(trail, float).shape[1:] for trail in trails}
+    trajectories = [joint[side] for joint in edit.joints for side in ("before", "after")]
+    trajectories = [edit.trail] if edit.kind in ("flip", "exclude") else trajectories
+    columns = {np.array(trajectory, float).shape[1:] for trajectory in trajectories}
     return (
         edit.kind in TRACK_EDITS
         and edit.size > 0
@@ -187,7 +187,7 @@ def _is_whole(edit: Edit) -> bool:
 
 @contextmanager
 def holding(path: Path) -> Iterator[None]:
-    """Keep other writers of this file waiting. The system lifts the lock if the process dies."""
+    """Keep other writers of this file waiting. The system releases the lock if the process dies."""
     from filelock import FileLock
 
     try:

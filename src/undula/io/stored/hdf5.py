@@ -1,4 +1,4 @@
-"""What Undula's HDF5 files share: a format mark, a JSON summary, and concatenated tracks."""
+"""What Undula's HDF5 files share: the format's name, metadata as JSON, and concatenated tracks."""
 
 import io
 import json
@@ -24,8 +24,8 @@ _BLOCK_ROWS = 20_000
 _DAMAGE = (OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError, OverflowError)
 
 
-class _Disk(io.FileIO):
-    """A file that keeps a failed write to itself until it is closed.
+class _DeferredErrorFile(io.FileIO):
+    """A file that raises the error of a failed write only when it is closed.
 
     HDF5 does not survive one, as on a full disk: it ignores some, and crashes after others.
     """
@@ -55,11 +55,15 @@ class _Disk(io.FileIO):
 
 
 @contextmanager
-def writing(path: Path, kind: str, about: dict[str, Any]) -> Iterator[h5py.File]:
-    """Create a file of this kind, with `about` as its summary."""
-    with replacing(path) as temporary, _Disk(temporary, "w+") as disk, h5py.File(disk, "w") as file:
+def writing(path: Path, kind: str, metadata: dict[str, Any]) -> Iterator[h5py.File]:
+    """Create a file of this kind, with its `metadata`."""
+    with (
+        replacing(path) as temporary,
+        _DeferredErrorFile(temporary, "w+") as disk,
+        h5py.File(disk, "w") as file,
+    ):
         file.attrs.update(format_of(kind))
-        file["about"] = json.dumps(about)
+        file["about"] = json.dumps(metadata)
         yield file
 
 
@@ -88,13 +92,16 @@ def _check_sizes(file: h5py.File) -> None:
     h5py.h5o.visit(file.id, check)
 
 
-def read_about(path: Path, kind: str) -> dict[str, Any]:
-    """Return a file's summary, without reading its arrays."""
+def read_metadata(path: Path, kind: str) -> dict[str, Any]:
+    """Return a file's metadata, without reading its arrays."""
     return json.loads(read_text(path, kind, "about"))
 
 
+read_about = read_metadata  # RENAME
+
+
 def read_text(path: Path, kind: str, name: str) -> bytes:
-    """Return a small text. A command asks for the same ones again and again, so they are kept."""
+    """Return a small text. A command asks for the same ones many times, so they are cached."""
     stamp = None
     with suppress(OSError):
         status = path.stat()

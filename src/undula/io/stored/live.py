@@ -49,10 +49,10 @@ _LONGEST_HEADER = 1 << 20
 class LiveWriter:
     """Starts a new file, and adds to it. What a call has written is on the disk."""
 
-    def __init__(self, path: Path, about: dict[str, Any], record_type: np.dtype) -> None:
+    def __init__(self, path: Path, metadata: dict[str, Any], record_type: np.dtype) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("xb")
-        self._file.write(json.dumps(format_of("live") | about).encode() + b"\n")
+        self._file.write(json.dumps(format_of("live") | metadata).encode() + b"\n")
         for kind in (ROW, record_type):
             np.save(self._file, np.empty(0, kind), allow_pickle=False)
         self._add()
@@ -66,7 +66,7 @@ class LiveWriter:
         self._add(SHOT=_SHOT.pack(snapshot.frame, snapshot.scale) + snapshot.jpeg)
 
     def add_ending(self, notes: list[str]) -> None:
-        """Mark the run as ended, with sentences about what went wrong in it."""
+        """Record that the run has ended, with sentences about what went wrong in it."""
         self._add(DONE=json.dumps(notes).encode())
 
     def _add(self, **blocks: bytes) -> None:
@@ -84,7 +84,7 @@ class LiveWriter:
 class LiveRun:
     """The content of a file. `notes` is None if the run was killed, or is still going."""
 
-    about: dict[str, Any]
+    metadata: dict[str, Any]
     rows: np.ndarray
     records: np.ndarray
     patches: np.ndarray
@@ -97,11 +97,11 @@ def read_live(path: Path, *, rows_only: bool = False) -> LiveRun:
     skipped = (b"PTCH", b"RCRD") if rows_only else ()
     try:
         with path.open("rb") as file:
-            about = json.loads(file.readline(_LONGEST_HEADER))
-            check_format(path, "live", about)
+            metadata = json.loads(file.readline(_LONGEST_HEADER))
+            check_format(path, "live", metadata)
             row_type, record_type = (np.lib.format.read_array(file).dtype for _ in range(2))
             if row_type != ROW:
-                cause = f"Undula {about['undula_version']} recorded it, with other columns"
+                cause = f"Undula {metadata['undula_version']} recorded it, with other columns"
                 raise InputError(path, cause, "Use that version")
             blocks = _blocks(file, path.stat().st_size, skipped)
         rows = np.frombuffer(b"".join(blocks[b"ROWS"]), ROW)
@@ -114,7 +114,7 @@ def read_live(path: Path, *, rows_only: bool = False) -> LiveRun:
         ) from None
     shots = map(_snapshot, blocks[b"SHOT"])
     return LiveRun(
-        about,
+        metadata,
         rows,
         records,
         np.frombuffer(b"".join(blocks[b"PTCH"]), np.uint8),

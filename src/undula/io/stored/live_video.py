@@ -17,7 +17,7 @@ _ROUNDING_S = 0.002
 
 
 class LiveVideo(FileFrames):
-    """The frames that were filmed.
+    """The frames that were saved as video.
 
     Parameters
     ----------
@@ -32,7 +32,7 @@ class LiveVideo(FileFrames):
         self._rows = content.rows if every_frame else content.rows[content.rows["filmed"]]
         self._picture = np.cumsum(self._rows["filmed"]) - 1
         self._every_frame, self._was_killed = every_frame, content.notes is None
-        self.fps, self.um_per_px = content.about["fps"], content.about["um_per_px"]
+        self.fps, self.um_per_px = content.metadata["fps"], content.metadata["um_per_px"]
         self.expected_count = len(self._rows)
 
     @cached_property
@@ -56,21 +56,21 @@ class LiveVideo(FileFrames):
         pictures = video.starting_at(int(self._picture[index])) if index else iter(video)
         last = next(pictures)
         waiting = last if rows["filmed"][index] else next(pictures, None)
-        # `Video` parts equal stamps by half a period, which is no gap.
-        least_gap_s = 0.75 / video.fps if video.fps else math.inf
-        for place in range(index, len(rows)):
+        # `Video` separates equal timestamps by half a period, which is no gap.
+        min_gap_s = 0.75 / video.fps if video.fps else math.inf
+        for row in range(index, len(rows)):
             if waiting is None and not self._every_frame:
                 break
-            time_s = float(rows["time_s"][place])
+            time_s = float(rows["time_s"][row])
             # After unreadable pictures, the next one belongs to a later row.
             is_later = waiting is not None and (
-                waiting.time_s > max(time_s + _ROUNDING_S, last.time_s + least_gap_s)
+                waiting.time_s > max(time_s + _ROUNDING_S, last.time_s + min_gap_s)
             )
-            if waiting is None or is_later or not rows["filmed"][place]:
+            if waiting is None or is_later or not rows["filmed"][row]:
                 blank = np.full_like(last.image, np.median(last.image[::8, ::8]))
-                yield Frame(place, time_s, blank, self.stage_at(place))
+                yield Frame(row, time_s, blank, self.stage_at(row))
             else:
-                yield Frame(place, time_s, waiting.image, self.stage_at(place))
+                yield Frame(row, time_s, waiting.image, self.stage_at(row))
                 last, waiting = waiting, next(pictures, None)
         # A kill ends the video in the middle of a frame, which is no fault of the file's.
         self.damage = None if self._was_killed else video.damage

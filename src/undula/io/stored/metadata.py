@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.versions import NewerFormatError
 from undula.model.errors import InputError
 from undula.model.recording import VentralSide
@@ -94,7 +94,7 @@ def metadata_from(values: dict[str, Any], kind: type[AnyMetadata]) -> AnyMetadat
 def load_metadata(path: Path, kind: str, as_type: type[AnyMetadata]) -> AnyMetadata | None:
     """Return a file's metadata as a dataclass; None if the file is missing or damaged."""
     try:
-        return metadata_from(read_about(path, kind), as_type)
+        return metadata_from(read_metadata(path, kind), as_type)
     except NewerFormatError:
         raise
     except (InputError, ValueError, TypeError, AttributeError):

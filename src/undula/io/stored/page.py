@@ -6,9 +6,9 @@ from typing import Any
 from undula.io.stored.hdf5 import reading, writing
 
 
-def write_page(path: Path, text: str, about: dict[str, Any]) -> None:
-    """Write a page's JSON, with a summary that `undula.io.stored.hdf5.read_about` gives back."""
-    with writing(path, "page", about) as file:
+def write_page(path: Path, text: str, metadata: dict[str, Any]) -> None:
+    """Write a page's JSON, with metadata that `undula.io.stored.hdf5.read_metadata` gives back."""
+    with writing(path, "page", metadata) as file:
         file["page"] = text
 
 

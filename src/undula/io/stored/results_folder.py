@@ -46,26 +46,26 @@ class Entry:
     part
         Its name within its source, if that is a table of recordings.
     checksum, companions, samples
-        Checksums of the film, of the files that are read with it, and of a few of its files one by
+        Checksums of the video, of the files that are read with it, and of a few of its files one by
         one. An entry of format version 1 has none until its file is seen again.
     stamp, content
-        Marks of the files as they were when that last changed, which the tracks' fingerprint holds.
+        Hashes of the files when the checksum last changed. The tracks' fingerprint includes them.
     paths
-        Each path at which the film was found, with the state of its files there; with nothing once
-        another film has taken that path.
+        Each path at which the video was found, with the state of its files there; with nothing once
+        another video has taken that path.
     labelled_by, rows
         The sheet that lists it, relative to the folder, and checksums of its rows there. The sheet
         is empty if it no longer does, and None if no sheet is known.
     same_worms_as
-        If it and others are parts or versions of one film, the id of the first of them.
+        If it and others are parts or versions of one video, the id of the first of them.
     overrides, options, sheet
         The values given for tracking, and the `fps` and `um_per_px` from options and the sheet.
     cause, remedy
         Why the recording is cut or failed, and what to do.
     notes, notes_fingerprint
-        Doubts about the result, and what they were drawn from.
+        Warnings about the result, and their fingerprint.
     found_fraction
-        The estimated share of the worms in view that were tracked, if that is known.
+        The estimated fraction of the worms in view that were tracked, if that is known.
     """
 
     recording: Recording
@@ -108,7 +108,7 @@ class Entry:
 
     @property
     def parts(self) -> list[Path]:
-        """The first file of each of the film's parts."""
+        """The first file of each of the video's parts."""
         return [self.source, *map(self.beside, self.joined)]
 
     def beside(self, name: str) -> Path:
@@ -122,7 +122,7 @@ class Entry:
 
     @property
     def is_displaced(self) -> bool:
-        """Whether its source now holds another film."""
+        """Whether its source now holds another video."""
         return self.paths.get(self.recording.source) == ""
 
     @property
@@ -147,11 +147,11 @@ class Settings:
     feature_names, regions
         What the files among those options held, so that the folder does not depend on them.
     eigenworms
-        The ``origin`` of the basis in use, and marks of it.
+        The ``origin`` of the basis in use, and its hash under ``mark``.
     sheet
         The sheet in force, relative to the folder, if it is not ``study.csv``.
     study_written, study_seen
-        Marks of ``study.csv`` as Undula wrote it, and as it last saw it.
+        Hashes of ``study.csv`` as Undula wrote it, and as it last saw it.
     """
 
     undula_version: str = ""
@@ -309,7 +309,7 @@ class ResultsFolder:
         located = {}
         for (path, state), other in zip(paths.items(), relative, strict=True):
             located[self._locate(path, other)] = state
-            # In a copy of the study, the sheet's rows name this path, though the film is not there.
+            # In a copy of the study, the sheet names this path, though the video is not there.
             if os.path.isdir((beside := Path(os.path.normpath(self.path / other))).parent):  # noqa: PTH112
                 located.setdefault(str(beside), state and "outdated")
         return located
@@ -326,8 +326,8 @@ class ResultsFolder:
         """Delete a recording's results. Return where a person's edits of it were put, if any."""
         kept = None
         if self.edits(id).exists():
-            mark = hashlib.sha256(self.edits(id).read_bytes()).hexdigest()[:8]
-            kept = self.edits(id).replace(self.recordings / f"{id}.edits-{mark}.jsonl")
+            digest = hashlib.sha256(self.edits(id).read_bytes()).hexdigest()[:8]
+            kept = self.edits(id).replace(self.recordings / f"{id}.edits-{digest}.jsonl")
         self.entry(id).unlink(missing_ok=True)  # first, so that a kill leaves no half recording
         shutil.rmtree(self.recordings / id, ignore_errors=True)
         return kept

@@ -15,11 +15,11 @@ _PER_TRACK = ("track", "unit", "well", "ventral_side", "eigenworms", "resolved")
 _SLAB_ROWS = 20_000
 
 
-def write_series(path: Path, series: Sequence[TimeSeries], about: dict[str, Any]) -> None:
-    """Write time series with the same columns, and a summary that `read_about` gives back."""
+def write_series(path: Path, series: Sequence[TimeSeries], metadata: dict[str, Any]) -> None:
+    """Write time series with the same columns, and metadata that `read_metadata` gives back."""
     description = [{name: getattr(each, name) for name in _PER_TRACK} for each in series]
     names = list(series[0].columns) if series else []
-    with writing(path, "features", about) as file:
+    with writing(path, "features", metadata) as file:
         file["description"], file["names"] = json.dumps(description, default=int), json.dumps(names)
         file["length"] = lengths = np.array([len(each.tick) for each in series], np.int64)
         if not series:

@@ -18,9 +18,9 @@ class TableRows(NamedTuple):
     values: np.ndarray
 
 
-def write_summaries(path: Path, tables: Mapping[str, TableRows], about: dict[str, Any]) -> None:
+def write_summaries(path: Path, tables: Mapping[str, TableRows], metadata: dict[str, Any]) -> None:
     """Write the rows of each named table."""
-    with writing(path, "summaries", about) as file:
+    with writing(path, "summaries", metadata) as file:
         for table, rows in tables.items():
             file[f"{table}/keys"] = json.dumps(rows.keys)
             file[f"{table}/names"] = json.dumps(rows.names)

@@ -39,7 +39,7 @@ class TrackRows:
 
     Attributes
     ----------
-    setting
+    without_tracks
         The recording's `Tracking` without tracks, steps and snapshots.
     ids, wells, firsts, starts
         For each track its id, well and first frame, and the number of its first row. `starts`
@@ -51,13 +51,13 @@ class TrackRows:
     def __init__(self, path: Path) -> None:
         self.path, self.stamp = path, stamp_of(path)
         with reading(path, "tracks") as file:
-            about, rows = json.loads(file["description"][()]), file["tracks"]
-            self.setting = Tracking(
+            description, rows = json.loads(file["description"][()]), file["tracks"]
+            self.without_tracks = Tracking(
                 tracks=[],
                 time_s=file["time_s"][()],
-                frame_size=about["frame_size"],
-                scene=about["scene"] and Scene(**about["scene"]),
-                wells=[Region(name, np.array(corners)) for name, corners in about["wells"]],
+                frame_size=description["frame_size"],
+                scene=description["scene"] and Scene(**description["scene"]),
+                wells=[Region(name, np.array(corners)) for name, corners in description["wells"]],
                 **{name: file[name][()] for name in ("view_offset", "lawn") if name in file},
             )
             self.starts = np.append(0, np.cumsum(rows["length"][()]))
@@ -65,8 +65,8 @@ class TrackRows:
             self.flags = np.ones(self.starts[-1] + 1, np.uint16)
             if self.starts[-1]:
                 self.centroid[:-1], self.flags[:-1] = rows["centroid"][()], rows["flags"][()]
-        self.described: dict[str, list] = about["tracks"]
-        self.ids, self.wells = self.described["id"], self.described["well"]
+        self.track_fields: dict[str, list] = description["tracks"]
+        self.ids, self.wells = self.track_fields["id"], self.track_fields["well"]
         firsts = np.where(np.diff(self.starts) > 0, self.starts[:-1], -1)
         self.firsts = self.take("frame", firsts)[0].tolist() if self.starts[-1] else []
 
@@ -101,8 +101,8 @@ class TrackRows:
     @cached_property
     def worm_size(self) -> float:
         """The length of a typical worm, in the unit of the tracks."""
-        if self.setting.scene:
-            return self.setting.scene.worm_length_px
+        if self.without_tracks.scene:
+            return self.without_tracks.scene.worm_length_px
         if not self.starts[-1]:
             return _USUAL_WORM_PX
         sizes = lengths(

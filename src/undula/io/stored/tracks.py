@@ -20,8 +20,8 @@ _AUDIT = ("frames", "tracked", "missed")
 _OPTIONAL = ("view_offset", "brightness", "lawn")
 
 
-def write_tracks(path: Path, tracking: Tracking, about: dict[str, Any] | None = None) -> None:
-    """Write a tracking, with a summary that `undula.io.stored.hdf5.read_about` gives back."""
+def write_tracks(path: Path, tracking: Tracking, metadata: dict[str, Any] | None = None) -> None:
+    """Write a tracking, with metadata that `undula.io.stored.hdf5.read_metadata` gives back."""
     tracks = tracking.tracks
     description = {
         "frame_size": tracking.frame_size,
@@ -32,14 +32,14 @@ def write_tracks(path: Path, tracking: Tracking, about: dict[str, Any] | None = 
         "wells": [[well.name, well.outline] for well in tracking.wells],
         "tracks": {name: [getattr(track, name) for track in tracks] for name in _PER_TRACK},
     }
-    with writing(path, "tracks", about or {}) as file:
+    with writing(path, "tracks", metadata or {}) as file:
         file["description"] = json.dumps(description, default=lambda value: value.tolist())
         file["time_s"] = tracking.time_s
         for name in _OPTIONAL:
             if (values := getattr(tracking, name)) is not None:
                 file[name] = values
-        for place, snapshot in enumerate(tracking.snapshots):
-            file[f"snapshots/{place}"] = np.frombuffer(snapshot.jpeg, np.uint8)
+        for index, snapshot in enumerate(tracking.snapshots):
+            file[f"snapshots/{index}"] = np.frombuffer(snapshot.jpeg, np.uint8)
         if audit := tracking.audit:
             for name in _AUDIT:
                 file[f"audit/{name}"] = getattr(audit, name)
@@ -66,8 +66,8 @@ def read_tracks(path: Path) -> Tracking:
             ]
         if len(outlined := np.flatnonzero(rows["has_outline"][()])):
             outlines = read_split(rows["outline"], lengths[outlined])
-            for place, outline in zip(outlined, outlines, strict=True):
-                tracks[place] = replace(tracks[place], outline=outline)
+            for index, outline in zip(outlined, outlines, strict=True):
+                tracks[index] = replace(tracks[index], outline=outline)
         size = description["frame_size"]
         audit = None
         if "audit" in file:
@@ -82,8 +82,8 @@ def read_tracks(path: Path) -> Tracking:
             audit=audit,
             notes=description["notes"],
             snapshots=[
-                Snapshot(frame, scale, file[f"snapshots/{place}"][()].tobytes())
-                for place, (frame, scale) in enumerate(description["snapshots"])
+                Snapshot(frame, scale, file[f"snapshots/{index}"][()].tobytes())
+                for index, (frame, scale) in enumerate(description["snapshots"])
             ],
             wells=[Region(name, np.array(outline)) for name, outline in description["wells"]],
             **{name: file[name][()] for name in _OPTIONAL if name in file},

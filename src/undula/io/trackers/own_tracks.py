@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from undula.io.stored.field_types import checked, fits
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.tracks import read_tracks
 from undula.io.trackers.file_format import HDF5_SUFFIXES, FileFormat
 from undula.io.trackers.hdf5_input import opened
@@ -27,7 +27,7 @@ def read_own_tracks(path: Path) -> TracksFile:
     with opened(path) as file:
         file.check_all()
     try:
-        metadata, tracking = dict(read_about(path, "tracks")), _validated(read_tracks(path))
+        metadata, tracking = dict(read_metadata(path, "tracks")), _validated(read_tracks(path))
         ticks = metadata.get("ticks")
         if ticks is not None and not (
             fits(ticks, list[int]) and len(ticks) == len(tracking.time_s)

@@ -9,25 +9,31 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from undula.io.stored.edits import TRACK_EDITS, Edit, Trail
+from undula.io.stored.edits import TRACK_EDITS, Edit, Trajectory
 from undula.io.stored.track_rows import TrackRows
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, some_of
-from undula.study.edits.frames import renumbered
-from undula.study.edits.strands import CONFIRMED, Strand, Strands, as_stored, as_tracks
-from undula.study.edits.trails import follow, tail_first
+from undula.study.edits.edited_tracks import (
+    CONFIRMED,
+    EditedTrack,
+    EditedTracks,
+    as_stored,
+    as_tracks,
+)
+from undula.study.edits.frame_numbers import renumbered
+from undula.study.edits.trajectories import follow, tail_first
 
-Fate = Literal["applied", "needless", "lost"]
+Outcome = Literal["applied", "needless", "lost"]
 
-_LEAST_FOUND_SHARE = 0.5
+_MIN_FOUND_FRACTION = 0.5
 
 
 @dataclass(frozen=True)
 class Corrected:
-    """The tracks after some edits, and what became of each, by id in the order of applying."""
+    """The tracks after some edits, and the outcome of each edit by its id, in order."""
 
-    strands: Strands
-    fates: dict[str, Fate] = field(default_factory=dict)
+    tracks: EditedTracks
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
 
 
 def track_edits(edits: Sequence[Edit]) -> list[Edit]:
@@ -36,31 +42,31 @@ def track_edits(edits: Sequence[Edit]) -> list[Edit]:
 
 
 def replay(edits: Sequence[Edit], stored: TrackRows, known: Corrected | None = None) -> Corrected:
-    """Apply edits in order, going on from `known` if that has the first of them."""
+    """Apply edits in order, continuing from `known` if that is the result of the first ones."""
     edits = track_edits(edits)
-    if known is None or [*known.fates] != [edit.id for edit in edits[: len(known.fates)]]:
+    if known is None or [*known.outcomes] != [edit.id for edit in edits[: len(known.outcomes)]]:
         known = Corrected(as_stored(stored))
-    strands, fates = known.strands, dict(known.fates)
-    for edit in edits[len(fates) :]:
-        surgery = _Surgery(renumbered(edit, stored), strands, stored)
-        fates[edit.id] = surgery.perform()
-        strands = strands if fates[edit.id] == "lost" else surgery.strands
-    return Corrected(strands, fates)
+    tracks, outcomes = known.tracks, dict(known.outcomes)
+    for edit in edits[len(outcomes) :]:
+        change = _Change(renumbered(edit, stored), tracks, stored)
+        outcomes[edit.id] = change.apply()
+        tracks = tracks if outcomes[edit.id] == "lost" else change.tracks
+    return Corrected(tracks, outcomes)
 
 
 def corrected(tracking: Tracking, path: Path, edits: Sequence[Edit]) -> tuple[Tracking, list[str]]:
-    """Return `tracking`, the content of `path`, after `edits`; and a doubt if any was lost."""
+    """Return `tracking`, the content of `path`, after `edits`; and a warning if any was lost."""
     if not track_edits(edits):
         return tracking, []
     stored = TrackRows(path)
     result = replay(edits, stored)
-    tracking = replace(tracking, tracks=as_tracks(result.strands, tracking, stored))
-    return tracking, doubts_about(edits, result)
+    tracking = replace(tracking, tracks=as_tracks(result.tracks, tracking, stored))
+    return tracking, lost_edit_warnings(edits, result)
 
 
-def doubts_about(edits: Sequence[Edit], result: Corrected) -> list[str]:
-    """Return a sentence on the edits whose worms are no longer there, if there are any."""
-    lost = [describe(edit) for edit in edits if result.fates.get(edit.id) == "lost"]
+def lost_edit_warnings(edits: Sequence[Edit], result: Corrected) -> list[str]:
+    """Return a warning about the edits whose worms are no longer there, if there are any."""
+    lost = [describe(edit) for edit in edits if result.outcomes.get(edit.id) == "lost"]
     if not lost:
         return []
     return [
@@ -80,43 +86,47 @@ def describe(edit: Edit) -> str:
     return f"{edit.kind} at frame {edit.first}"
 
 
-class _Surgery:
-    """One edit, carried out on a copy of the strands so that it happens wholly or not at all."""
+class _Change:
+    """One edit, carried out on a copy of the tracks so that it happens wholly or not at all."""
 
-    def __init__(self, edit: Edit, strands: Strands, stored: TrackRows) -> None:
-        self.edit, self.strands, self.stored = edit, dict(strands), stored
+    def __init__(self, edit: Edit, tracks: EditedTracks, stored: TrackRows) -> None:
+        self.edit, self.tracks, self.stored = edit, dict(tracks), stored
 
-    def perform(self) -> Fate:
+    def apply(self) -> Outcome:
         if self.edit.joints:
             changes = [self._at_joint(joint) for joint in self.edit.joints]
         else:
             parts = self._follow(self.edit.trail)
             found = sum(len(part.seen(self.stored)) for part in parts)
-            if not parts or found < _LEAST_FOUND_SHARE * self.edit.seen:
+            if not parts or found < _MIN_FOUND_FRACTION * self.edit.seen:
                 return "lost"
             changes = list(map(self._flip if self.edit.kind == "flip" else self._exclude, parts))
-        return "lost" if None in changes else "applied" if any(changes) else "needless"
+        if None in changes:
+            return "lost"
+        return "applied" if any(changes) else "needless"
 
-    def _follow(self, trail: Trail, favoured: list[int] | None = None) -> list[Strand]:
+    def _follow(
+        self, trajectory: Trajectory, preferred: list[int] | None = None
+    ) -> list[EditedTrack]:
         edit = self.edit
-        return follow(trail, self.strands, self.stored, edit.size, favoured or edit.tracks)
+        return follow(trajectory, self.tracks, self.stored, edit.size, preferred or edit.tracks)
 
-    def _put(self, id: int, strand: Strand | None) -> None:
-        if strand is None:
-            self.strands.pop(id, None)
+    def _put(self, id: int, edited: EditedTrack | None) -> None:
+        if edited is None:
+            self.tracks.pop(id, None)
         else:
-            self.strands[id] = replace(strand, id=id, edited_by=self.edit.id)
+            self.tracks[id] = replace(edited, id=id, edited_by=self.edit.id)
 
-    def _flip(self, part: Strand) -> bool:
-        whole = self.strands[part.id]
+    def _flip(self, part: EditedTrack) -> bool:
+        whole = self.tracks[part.id]
         wrong, head = tail_first(self.edit.trail, part, self.stored, self.edit.size), whole.head
         head = head.copy()
         head[part.first - whole.first :][: len(wrong)] = part.head ^ wrong | CONFIRMED
         self._put(part.id, replace(whole, head=head))
         return bool(wrong.any())
 
-    def _exclude(self, part: Strand) -> bool:
-        if whole := self.strands.get(part.id):
+    def _exclude(self, part: EditedTrack) -> bool:
+        if whole := self.tracks.get(part.id):
             rows = whole.rows.copy()
             rows[max(part.first - whole.first, 0) : max(part.last - whole.first + 1, 0)] = -1
             self._put(part.id, replace(whole, rows=rows).trimmed(self.stored))
@@ -128,10 +138,10 @@ class _Surgery:
         after = self._follow(joint["after"], self.edit.tracks[-1:])
         if not (before and after):
             return None
-        earlier, later = self.strands[before[0].id], self.strands[after[0].id]
+        earlier, later = self.tracks[before[0].id], self.tracks[after[0].id]
         if (earlier is later) != (self.edit.kind == "split"):
             return False
-        spare = max(*self.strands, *self.stored.ids) + 1
+        spare = max(*self.tracks, *self.stored.ids) + 1
         frame = min(max(joint["frame"], later.first), earlier.last + 1)
         (kept, left), (other, taken) = self._cut(earlier, frame), self._cut(later, frame)
         if kept is None or taken is None:
@@ -145,6 +155,8 @@ class _Surgery:
             self._put(spare, other and left)
         return True
 
-    def _cut(self, strand: Strand, frame: int) -> tuple[Strand | None, Strand | None]:
-        before, after = strand.within(strand.first, frame - 1), strand.within(frame, strand.last)
+    def _cut(
+        self, edited: EditedTrack, frame: int
+    ) -> tuple[EditedTrack | None, EditedTrack | None]:
+        before, after = edited.within(edited.first, frame - 1), edited.within(frame, edited.last)
         return before.trimmed(self.stored), after.trimmed(self.stored)

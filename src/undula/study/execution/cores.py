@@ -12,7 +12,8 @@ from undula.model.errors import UndulaError
 from undula.study.execution.workers import start_pool
 
 # A process takes over a second to load the libraries and kernels.
-_REPAYS_START_S, _REPAYS_SENDING_S = 12.0, 0.5
+_REPAYS_START_S = 12.0
+_REPAYS_SENDING_S = 0.5
 
 
 class Processes(Cores):

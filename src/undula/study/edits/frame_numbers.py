@@ -7,25 +7,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from undula.io.stored.edits import Edit, Trail
-from undula.io.stored.hdf5 import read_about
+from undula.io.stored.edits import Edit, Trajectory
+from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.track_rows import TrackRows
 
 
-def _clock(stored: TrackRows) -> np.ndarray:
-    """Return each frame's time as its file has it, or else its place on the camera's count."""
-    time_s = stored.setting.time_s
+def _frame_times(stored: TrackRows) -> np.ndarray:
+    """Return each frame's time as its file has it, or else its number on the camera's count."""
+    time_s = stored.without_tracks.time_s
     if np.isfinite(time_s).all():
         return time_s
-    return np.array(read_about(stored.path, "tracks")["ticks"] or range(len(time_s)), float)
+    return np.array(read_metadata(stored.path, "tracks")["ticks"] or range(len(time_s)), float)
 
 
 def with_times(edit: Edit, stored: TrackRows) -> Edit:
     """Return the edit with the time of each frame that it names."""
-    trails = [edit.trail, *(joint[side] for joint in edit.joints for side in ("before", "after"))]
+    trajectories = [
+        edit.trail,
+        *(joint[side] for joint in edit.joints for side in ("before", "after")),
+    ]
     frames = {edit.first, edit.last, *(joint["frame"] for joint in edit.joints)}
-    frames |= {int(row[0]) for trail in trails for row in trail}
-    clock = _clock(stored)
+    frames |= {int(row[0]) for trajectory in trajectories for row in trajectory}
+    clock = _frame_times(stored)
     times = [
         [frame, round(float(clock[frame]), 6)] for frame in sorted(frames) if frame < len(clock)
     ]
@@ -34,7 +37,7 @@ def with_times(edit: Edit, stored: TrackRows) -> Edit:
 
 def renumbered(edit: Edit, stored: TrackRows) -> Edit:
     """Return the edit with the numbers that its frames have in these tracks."""
-    if not edit.times or len(clock := _clock(stored)) < 2:
+    if not edit.times or len(clock := _frame_times(stored)) < 2:
         return edit
     frames, times = np.array(edit.times, float).T
     beyond = np.maximum(times - clock[-1], 0) / np.median(np.diff(clock))
@@ -43,8 +46,8 @@ def renumbered(edit: Edit, stored: TrackRows) -> Edit:
     def now(frame: float) -> int:
         return round(frame + float(np.interp(frame, frames, shifts)))
 
-    def moved(trail: Trail) -> Trail:
-        return [[now(frame), *place] for frame, *place in trail]
+    def moved(trajectory: Trajectory) -> Trajectory:
+        return [[now(frame), *position] for frame, *position in trajectory]
 
     joints = [
         {
