@@ -25,12 +25,11 @@ from benchmarks import embedding_probes as probes  # noqa: E402
 from benchmarks import embedding_samples as samples  # noqa: E402
 from benchmarks import embedding_studies as studies  # noqa: E402
 from benchmarks.simulated_crops import simulated_training_set  # noqa: E402
-from undula.analyses.embed import BUILT_IN_WEIGHTS  # noqa: E402
+from undula.analyses.embed.files import BUILT_IN_WEIGHTS, Model  # noqa: E402
 from undula.analyses.embed.networks import build  # noqa: E402
 from undula.analyses.embed.networks.base import Network, choose_device  # noqa: E402
 from undula.analyses.embed.networks.training import TrainingConfig, train  # noqa: E402
 from undula.analyses.embed.presets import COMPACT, PAPER, Preset  # noqa: E402
-from undula.analyses.embed.stages import Model  # noqa: E402
 
 PARTS = ("speed", "probes", "strains", "ageing", "invariance", "preset")
 

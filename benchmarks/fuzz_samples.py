@@ -39,7 +39,7 @@ from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.track import SILHOUETTE_MEASURES, Track
 from undula.model.tracking import Region, Snapshot, StepCount, Tracking
-from undula.motifs.types import Dictionary, Motif, Postures, PostureSummary
+from undula.motifs.types import Dictionary, Motif, Postures
 from undula.posture.eigenworms import built_in_eigenworms
 
 FRAMES = 24
@@ -487,16 +487,14 @@ def _(path: Path) -> None:
 
 
 def as_postures(path: Path) -> None:
-    motif_files.read_surveys(path)
+    motif_files.read_summaries(path)
     motif_files.read_postures(path, 0)
 
 
 @sample("postures", "motifs.h5", as_postures)
 def _(path: Path) -> None:
     postures = Postures(np.zeros((9, 48), np.float32), np.ones(9, int), np.arange(9.0))
-    motif_files.write_postures(
-        path, {"": (postures, PostureSummary(np.eye(48), np.array([9]), "m"))}, {}
-    )
+    motif_files.write_postures(path, {"": postures}, {"head_unknown": False})
 
 
 def as_dictionary(path: Path) -> None:

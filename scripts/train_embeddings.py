@@ -15,8 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.simulated_crops import simulated_training_set
-from undula.analyses.embed import BUILT_IN_WEIGHTS
-from undula.analyses.embed.files import write_weights
+from undula.analyses.embed.files import BUILT_IN_WEIGHTS, write_weights
 from undula.analyses.embed.networks import build, weights_of
 from undula.analyses.embed.networks.base import choose_device
 from undula.analyses.embed.networks.training import State, TrainingConfig, train, validate

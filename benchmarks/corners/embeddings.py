@@ -10,9 +10,7 @@ import torch
 
 import undula
 from benchmarks.corners import Corner, command
-from undula.analyses.embed import BUILT_IN_WEIGHTS
-from undula.analyses.embed.files import read_embeddings
-from undula.analyses.embed.stages import Model
+from undula.analyses.embed.files import BUILT_IN_WEIGHTS, Model, read_embeddings
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.simulate import Rig, simulate

@@ -3,7 +3,7 @@
 from .analyses.classify.command import classify as classify
 from .analyses.compare.command import compare as compare
 from .analyses.embed.command import embed_recordings as embed_recordings
-from .analyses.embed.command import similar_clips as similar_clips
+from .analyses.embed.search import similar_clips as similar_clips
 from .analyses.motifs.command import find_motifs as find_motifs
 from .analyses.network.command import network as network
 from .analyses.stimulus.command import stimulus as stimulus

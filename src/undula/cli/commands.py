@@ -10,7 +10,10 @@ from cyclopts import App, Parameter
 import undula
 from undula import analyses
 from undula.cli.generated import Command, with_options
-from undula.cli.terminal import Terminal, present
+from undula.cli.terminal import Terminal, present, show_table
+from undula.model.errors import UndulaError
+from undula.model.options import declarations
+from undula.model.wording import flag
 
 # Each command that is not an analysis, with its module and what it does.
 _COMMANDS = {
@@ -30,7 +33,7 @@ _COMMANDS = {
 }
 # DELETE when unused
 _OLD = {
-    "motifs": "motifs", "embed": "embedding", "stimulus": "stimulus",
+    "stimulus": "stimulus",
 }  # fmt: skip
 
 
@@ -83,4 +86,22 @@ def _load(name: str) -> Command:
     def analyse(**given: Any) -> int:
         return present(function(**given, progress=Terminal()))
 
-    return analyse
+    return _with_lookup(analyse, function, module.LOOKUP) if "LOOKUP" in vars(module) else analyse
+
+
+def _with_lookup(analyse: Command, function: Any, lookup: Any) -> Command:
+    """Add the options of a function that reads stored results. With them, its table is printed."""
+    analysis_options = {option.name for option in declarations(function.options)}
+
+    @with_options(function.options, lookup.options)
+    def analyse_or_look_up(**given: Any) -> int:
+        if given.keys() <= analysis_options:
+            return analyse(**given)
+        given.pop("jobs", None)
+        if unused := sorted(given.keys() & analysis_options - {"source"}):
+            flags = ", ".join(map(flag, unused))
+            raise UndulaError(f"A search only reads stored results. Leave out {flags}.")
+        show_table(lookup(**given, progress=Terminal()))
+        return 0
+
+    return analyse_or_look_up

@@ -13,6 +13,7 @@ from undula.model.wording import counted
 from undula.study.progress import Progress
 
 if TYPE_CHECKING:
+    import pandas as pd
     import rich.progress
 
     from undula.analyses.base import Result
@@ -34,6 +35,14 @@ def show(text: str) -> None:
     """Print a result on standard output, in whatever characters that can take."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding))
+
+
+def show_table(table: pd.DataFrame) -> None:
+    """Print a table as CSV on standard output, with numbers to three decimals."""
+    from undula.io.tabular.csv_files import encode_rows
+
+    cells = table.round(3).fillna("").map(str).to_numpy().tolist()
+    show(b"\n".join(encode_rows([list(table.columns), *cells])).decode())
 
 
 class Terminal(Progress):

@@ -6,8 +6,6 @@ from undula.motifs.matching import Matcher
 from undula.motifs.sampling import amplitudes_of, pool_tracks, summarise
 from undula.motifs.types import CHANNELS, LENGTHS, Dictionary, Motif, PostureSummary
 
-ALGORITHM_VERSION = 2
-
 __all__ = [
     "CHANNELS", "LENGTHS", "Dictionary", "Matcher", "Motif", "PostureSummary", "amplitudes_of",
     "candidates", "closest_pairs", "common_spans", "pool_tracks", "prune", "random_clips",

@@ -1,7 +1,9 @@
 import io
+import json
 import shutil
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,11 +11,12 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import undula  # noqa: E402
-from undula.analyses.embed import BUILT_IN_WEIGHTS, study_training  # noqa: E402
-from undula.analyses.embed.files import read_weights, write_weights  # noqa: E402
+from undula.analyses.embed import study_training  # noqa: E402
+from undula.analyses.embed.files import BUILT_IN_WEIGHTS, read_weights, write_weights  # noqa: E402
 from undula.cli import main  # noqa: E402
 from undula.simulate import WILD_TYPE, Rig, simulate  # noqa: E402
 from undula.simulate.variety import aged  # noqa: E402
+from undula.study.fingerprints import hash_of  # noqa: E402
 
 RIG = Rig(size_px=(200, 160), fps=8, um_per_px=16)
 STRAIN = "<b>N2</b>"
@@ -30,8 +33,8 @@ class News(undula.Progress):
     def start(self, activity, weights):
         self.heard.append((activity, *weights))
 
-    def advance(self, name, share):
-        if (name, share) == self.stop_at:
+    def advance(self, name, fraction):
+        if (name, fraction) == self.stop_at:
             raise KeyboardInterrupt
 
 
@@ -106,6 +109,43 @@ def test_only_what_changed_is_done_again_and_stored_crops_need_no_video(study):
     assert not longer.failures and longer.clips("young")["start_s"].tolist() == [0, 4, 8, 12]
 
 
+def as_the_first_release_stored_them(results):
+    """Give crops and vectors the fingerprints of version numbers, in place of hashes of code."""
+    for recording in results.recordings:
+        stored = results.stored(recording.id)
+        crops = hash_of(stored.tracks_hash, stored.calibration.fps, "compact", False, (1, 3))
+        for path in stored.folder.crops(stored.id), stored.folder.embeddings(stored.id):
+            with h5py.File(path, "r+") as file:
+                metadata = json.loads(file.pop("about")[()]) | {"fingerprint": crops}
+                file["about"] = json.dumps(metadata)
+
+
+def test_crops_of_the_first_release_serve_without_their_video_while_their_inputs_hold(
+    study, original
+):
+    as_the_first_release_stored_them(undula.load("out"))
+    (study / "young.avi").unlink()
+    for path in study.glob("out/recordings/*/recording.json"):
+        path.write_text(path.read_text().replace(original[0].name, "gone"))
+    assert len(undula.similar_clips("out", "young", time_s=6)) == 10
+    news = News()
+    found = undula.embed_recordings("out", progress=news, jobs=1)
+    assert ("Cutting out worms", "old", "other") in news.heard and not found.failures
+    pd.testing.assert_frame_equal(found.profiles.values, original[1].profiles.values)
+    (failure,) = undula.embed_recordings("out", fps=9, jobs=1).failures
+    assert "young" in failure.source and "no longer there" in failure.cause
+
+
+def test_a_search_takes_no_options_of_embedding(original, capsys):
+    for arguments, message in (
+        (["--time-s", "2", "--train"], "Leave out --train"),
+        (["--similar-to", "young"], "with --time-s"),
+    ):
+        with pytest.raises(SystemExit, match="1"):
+            main(["embed", str(original[1].path), *arguments])
+        assert message in capsys.readouterr().err
+
+
 def test_a_missing_or_changed_video_fails_alone_and_drawing_is_for_all(study, original):
     for name in ("young", "old"):
         (study / "out/recordings" / name / "crops.h5").unlink()
@@ -119,7 +159,7 @@ def test_a_missing_or_changed_video_fails_alone_and_drawing_is_for_all(study, or
     assert "has changed" in causes[0] and "no longer there" in causes[1]
     assert found.profiles.labels["recording"].tolist() == ["other"]
     drawn = undula.embed_recordings("out", draw=True, jobs=1)
-    assert len(drawn.recordings) == 3 and "drawn on their midlines" in drawn.summary[0]
+    assert len(drawn.recordings) == 3 and "drawn on their midlines" in drawn.findings[0]
 
 
 def test_imported_tracks_are_drawn_but_never_mixed_with_pixels(study):
@@ -160,7 +200,7 @@ def test_training_resumes_is_kept_and_can_be_used_again(study, monkeypatch):
     found = undula.embed_recordings("out", progress=news, **config)
     assert "Training resumes after 2 steps." in news.heard
     assert [*(study / "out/models").iterdir()] == [found.weights]
-    assert "fine-tuned" in found.summary[0] and "1 of 2 animals" in found.summary[1]
+    assert "fine-tuned" in found.findings[0] and "1 of 2 animals" in found.findings[1]
     assert not found.doubts
     assert undula.embed_recordings("out", progress=news, **config).weights == found.weights
     assert any("used again" in text for text in news.heard)
@@ -188,12 +228,12 @@ def test_weights_load_only_from_fitting_safetensors(study):
     ("options", "message"),
     [
         ({"clip_s": 3}, "give 2, 4 or 8"),
-        ({"preset": "paper"}, "give --train"),
+        ({"preset": "paper"}, "give `train`"),
         ({"train": True, "fine_tune": True}, "starts from nothing"),
         ({"train": True, "pose_steps": 0}, "give 1 or more"),
         ({"pose_steps": 5}, "is for training"),
-        ({"colour_by": "sped"}, "Did you mean 'speed'"),
-        ({"device": "abacus"}, "can use"),
+        ({"colour_by": "sped"}, "nearest: speed"),
+        ({"device": "abacus"}, "give one of auto"),
     ],
 )
 def test_mistakes_are_named(original, options, message):
@@ -202,14 +242,14 @@ def test_mistakes_are_named(original, options, message):
 
 
 def test_without_the_extra_the_command_says_how_to_install_it(monkeypatch, capsys):
-    monkeypatch.setattr("undula.analyses.embed.find_spec", lambda name: None)
+    monkeypatch.setattr("undula.analyses.embed.options.find_spec", lambda name: None)
     with pytest.raises(SystemExit, match="1"):
         main(["embed", "anywhere"])
     assert 'pip install ".[embed]"' in capsys.readouterr().err
 
 
 def test_the_report_maps_colours_paths_and_pictures(original, tab):
-    tab.goto(original[1].written["Report"].as_uri())
+    tab.goto(original[1].report_path.as_uri())
     holder = tab.locator("[data-widget=embedding]").first
     holder.scroll_into_view_if_needed()
     colours, paths = (holder.locator("select").nth(place) for place in range(2))

@@ -7,8 +7,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from benchmarks.simulated_crops import simulated_training_set  # noqa: E402
-from undula.analyses.embed import BUILT_IN_WEIGHTS  # noqa: E402
 from undula.analyses.embed.clips import steps_of  # noqa: E402
+from undula.analyses.embed.files import BUILT_IN_WEIGHTS, Model  # noqa: E402
 from undula.analyses.embed.networks import build, paper, weights_of  # noqa: E402
 from undula.analyses.embed.networks.base import choose_device  # noqa: E402
 from undula.analyses.embed.networks.training import (  # noqa: E402  # noqa: E402
@@ -18,7 +18,6 @@ from undula.analyses.embed.networks.training import (  # noqa: E402  # noqa: E40
     validate,
 )
 from undula.analyses.embed.presets import COMPACT, PAPER  # noqa: E402
-from undula.analyses.embed.stages import Model  # noqa: E402
 from undula.model.errors import UndulaError  # noqa: E402
 from undula.posture.eigenworms import built_in_eigenworms  # noqa: E402
 from undula.posture.polyline import resample  # noqa: E402

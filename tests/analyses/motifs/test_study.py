@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -17,7 +18,7 @@ from undula.model.track import Track
 from undula.model.tracking import Region, Tracking
 from undula.posture.angles import midline_from
 from undula.posture.eigenworms import built_in_eigenworms
-from undula.study.stored_analyses import outdated
+from undula.study.stored_analyses import StoredAnalyses
 
 FPS = 6.25
 BASIS = built_in_eigenworms().vectors[:, :4]
@@ -52,6 +53,10 @@ class Activities(undula.Progress):
 
     def start(self, activity, weights):
         self.seen[activity] = len(weights)
+
+
+def outdated(folder):
+    return StoredAnalyses(folder).outdated()
 
 
 def run(*arguments):
@@ -103,11 +108,59 @@ def test_only_what_has_changed_is_redone_and_one_bad_recording_fails_alone(folde
     assert outdated(folder) == ["motifs"]
     more = undula.find_motifs(folder.path, dictionary=saved, progress=progress)
     assert progress.seen == {"Reading postures": 2, "Matching motifs": 1}
-    assert [("untimed" in each.source, "--fps" in each.remedy) for each in more.failures] == [
-        (1, 1)
-    ]
+    assert [("untimed" in each.source, "`fps`" in str(each)) for each in more.failures] == [(1, 1)]
     np.testing.assert_array_equal(more.profiles.values[1:], first.profiles.values)
     assert run(folder.path, "--dictionary", folder.path) == 1
+
+
+def test_a_changed_label_withholds_the_motifs_and_what_was_made_of_them(folder, tmp_path):
+    undula.find_motifs(folder.path, by="strain", bootstraps=5)
+    undula.compare(folder.path, tables="motifs")
+    derived = [folder.table(name) for name in ("group_distances", "comparisons")]
+    assert b"What best tells" in folder.report.read_bytes() and all(map(Path.exists, derived))
+
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_text(sheet.read_text().replace("w11,lon", "w11,N2"))
+    undula.write_report(folder.path)
+    assert {"motifs", "network"} <= {*outdated(folder)}
+    assert not folder.table("motifs").exists() and not folder.table("group_distances").exists()
+    report = folder.report.read_text()
+    assert "What best tells" not in report and "data-widget=network" not in report.replace('"', "")
+
+    undula.find_motifs(folder.path)
+    assert folder.table("motifs").exists() and "motifs" not in outdated(folder)
+    assert "network" in outdated(folder) and not folder.table("group_distances").exists()
+    for key, record in StoredAnalyses(folder).records.items():
+        if record.command == "compare" and "motifs" in record.made_from:
+            assert StoredAnalyses(folder).is_outdated(key)
+
+
+def test_the_network_of_motifs_keeps_that_of_features(folder):
+    undula.measure(folder.path, feature_set="tierpsy_16")
+    of_features = undula.network(folder.path, bootstraps=5).paths["group_distances"].read_bytes()
+    notes = []
+    progress = Activities()
+    progress.note = notes.append
+    undula.find_motifs(folder.path, by="strain", bootstraps=5, progress=progress)
+    kept = folder.path / "tables/network_of_features/group_distances.csv"
+    assert kept.read_bytes() == of_features != folder.table("group_distances").read_bytes()
+    assert any("tables/network_of_features" in note for note in notes)
+
+
+def test_trackings_in_memory_give_the_profiles_of_their_folder(study, folder, tmp_path):
+    results, labels = undula.load(folder.path), study[1]
+    trackings = {name: results.tracking(name) for name in labels["recording"]}
+    stored = undula.find_motifs(results).to_frame().set_index("recording")
+    before = sorted(tmp_path.rglob("*"))
+    found = undula.find_motifs(trackings, sheet=labels, control="N2", by="strain", bootstraps=5)
+    pd.testing.assert_frame_equal(found.to_frame().set_index("recording"), stored, check_like=True)
+    assert found.network.distances["N2"].idxmax() == NASTY
+    assert found.paths == {} and sorted(tmp_path.rglob("*")) == before
+
+    labels = labels.assign(fps=labels["fps"].where(labels["recording"] != "w0", 1))
+    (failure,) = undula.find_motifs(trackings, tmp_path / "written", sheet=labels).failures
+    assert failure.source == "w0" and "too few" in failure.cause
+    assert len(pd.read_csv(tmp_path / "written/tables/motifs.csv")) == 11
 
 
 def test_wells_are_the_replicates_that_features_have(tmp_path):
@@ -206,11 +259,12 @@ def test_ten_second_clips_give_a_network_and_can_use_a_longer_studys_motifs(stud
         (angles(0)[:15], {}, "two stretches of 1.6 s"),
         (np.full((90, 48), np.nan), {}, "two stretches"),
         (["a"], {}, "not numbers"),
-        (angles(0), {"by": "strain"}, "no recording has that label"),
+        (angles(0), {"by": "strain"}, "no label column 'strain'"),
         (angles(0), {"sheet": pd.DataFrame({"recording": ["b"]})}, "no row"),
         (angles(0), {"sheet": "study.csv"}, "data frame"),
-        (angles(0), {"link_share": 0.2}, "--link-share. Give --by"),
-        (angles(0), {"lengths_s": [0.1]}, "--lengths-s"),
+        (angles(0), {"link_share": 0.2}, "`link_share`. Give `by`"),
+        (angles(0), {"stretchs": 2}, "no option 'stretchs'"),
+        (angles(0), {"lengths_s": [0.1]}, "`lengths_s`"),
         (angles(0), {"eigenworms": BASIS[:, :3]}, "need 4"),
         (angles(0), {"dictionary": __file__}, "not HDF5"),
     ],

@@ -28,6 +28,8 @@ CLIP = np.dtype(
 )
 """One worm over a few seconds. It is `coiled` if the worm coils at any time."""
 
+CLIP_COLUMNS = ["track", "start_frame", "end_frame", "start_s", "end_s", "coiled"]
+
 
 @dataclass(frozen=True, eq=False)
 class Steps:

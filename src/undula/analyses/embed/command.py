@@ -1,309 +1,164 @@
-"""`undula embed`: vectors for every frame and clip of a study, and a profile per replicate."""
+"""Embed every frame and clip of a study, and summarise each replicate."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from undula.analyses import embed
-from undula.analyses.embed import findings as words
-from undula.analyses.embed.embedded import Embeddings, similar_clips
-from undula.analyses.embed.files import read_embeddings
-from undula.analyses.embed.maps import Replicate, check_colours, cloud_of
-from undula.analyses.embed.presets import CLIP_LENGTHS_S, COMPACT, PRESETS, Preset
+from undula.analyses.base import Result, analysis
+from undula.analyses.embed import files
+from undula.analyses.embed.clips import CLIP_COLUMNS
+from undula.analyses.embed.cropping import CropStep, was_imported
+from undula.analyses.embed.embed_step import EmbedStep
+from undula.analyses.embed.files import BUILT_IN_WEIGHTS, Model
+from undula.analyses.embed.maps import map_blocks
+from undula.analyses.embed.options import EmbedOptions
+from undula.analyses.embed.presets import COMPACT, PRESETS, Preset
 from undula.analyses.embed.profiles import MEANINGS
-from undula.analyses.embed.section import age_of, embedding_section
-from undula.analyses.embed.stages import Model, animal_of, crops_mark, process, vectors_mark
-from undula.io.foreign.formats import holds_tracks
-from undula.io.stored.hdf5 import read_about
-from undula.io.stored.results_folder import Entry
-from undula.io.tabular.profiles import write_profiles
+from undula.analyses.embed.search import similar_clips
+from undula.analyses.embed.section import Description, embedding_section
+from undula.analyses.recordings import Recordings, row_labels
+from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
-from undula.model.options import PathLike
+from undula.model.profiles import Profiles
 from undula.model.wording import some_of
-from undula.study.batch import Batch
-from undula.study.execution.executor import execute
-from undula.study.execution.jobs import Job, Outcome
-from undula.study.journal import command
-from undula.study.labelling import labels_in_table, replicate_labels
-from undula.study.profiles.labelled import read_for_figures
-from undula.study.progress import Progress
-from undula.study.results import Results
-from undula.study.stages import about_if_whole, about_tracks, calibration_of
-from undula.study.stored_analyses import publish
-from undula.study.study_tables import label_columns
+from undula.report.sections import Section
+from undula.study.profiles.labelled import listed
+from undula.study.steps import Step
 
-__all__ = ["embed_recordings", "similar_clips"]
-
-_FINE_TUNING_RATE = 0.1
-_FINE_TUNING_STEPS = 1000
-# A worker takes seconds to load PyTorch and the tracker, as long as this many frames take.
-_FRAMES_THAT_REPAY_WORKERS = 10_000
+LOOKUP = similar_clips
+"""What the command does in place of embedding, if it is given any option of this function."""
 
 
-@command("embed")
-def embed_recordings(
-    results: PathLike | Results,
-    *,
-    weights: PathLike | None = None,
-    train: bool = False,
-    fine_tune: bool = False,
-    preset: str | None = None,
-    clip_s: float = 2,
-    draw: bool = False,
-    colour_by: Sequence[str] = (),
-    pose_steps: int | None = None,
-    behaviour_steps: int | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    sheet: PathLike | None = None,
-    fps: float | None = None,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> Embeddings:
+class Embeddings(Result):
+    """Vectors for the poses and the behaviour of a study. They are read when they are asked for.
+
+    Attributes
+    ----------
+    profiles
+        A row per replicate.
+    path, recordings
+        The results folder, and the ids of the recordings that were embedded.
+    weights
+        The file of the model that was used.
+    """
+
+    def __init__(
+        self, profiles: Profiles, section: Section, folder: ResultsFolder, weights: Path
+    ) -> None:
+        super().__init__({"embeddings": profiles}, section)
+        self.profiles, self.path, self.weights = profiles, folder.path, weights
+        self.recordings, self._folder = list(profiles.labels["recording"].unique()), folder
+        if weights != BUILT_IN_WEIGHTS:
+            self.paths["weights"] = weights
+
+    def frames(self, recording: str | None = None) -> pd.DataFrame:
+        """Return a row per worm and frame: where its crop lies, then ``pose_00`` to ``pose_63``."""
+        path = self._folder.embeddings(self._id(recording))
+        rows, pose = files.read_embeddings(path, "frames", "pose")
+        return pd.DataFrame(rows).join(pd.DataFrame(pose).rename(columns="pose_{:02}".format))
+
+    def clips(self, recording: str | None = None) -> pd.DataFrame:
+        """Return a row per clip: its track and times, then ``behaviour_000`` and so on."""
+        path = self._folder.embeddings(self._id(recording))
+        clips, behaviour = files.read_embeddings(path, "clips", "behaviour")
+        vectors = pd.DataFrame(behaviour).rename(columns="behaviour_{:03}".format)
+        return pd.DataFrame(clips[CLIP_COLUMNS]).join(vectors)
+
+    def crops(self, rows: Sequence[int], recording: str | None = None) -> np.ndarray:
+        """Return the images (n, size, size) of these rows of `frames`."""
+        path = self._folder.crops(self._id(recording))
+        indices = np.arange(len(files.read_crop_rows(path)))
+        return files.read_images(path, indices[np.asarray(rows)])
+
+    def _id(self, recording: str | None) -> str:
+        if recording is None and len(self.recordings) == 1:
+            return self.recordings[0]
+        if recording not in self.recordings:
+            remedy = f"Give one of {some_of(self.recordings)}"
+            raise InputError(self.path, f"it has no embedded recording {recording!r}", remedy)
+        return str(recording)
+
+
+@analysis(EmbedOptions, order=60)
+def embed_recordings(source: Recordings, options: EmbedOptions) -> Embeddings:
     """Embed the poses and the behaviour of the worms in a results folder, from their pixels.
 
-    Parameters
-    ----------
-    weights
-        A safetensors file from an earlier training, in place of the built-in one.
-    train, fine_tune
-        First train a new model on these recordings, or go on training the weights on them.
-        Neither needs midlines or labels. An interrupted run resumes from its last checkpoint.
-    preset
-        ``compact``, or ``paper`` for the model of Deserno and Bozek, which must be trained.
-    clip_s
-        2, 4 or 8 seconds.
-    draw
-        Draw every worm from its midline, in place of reading the videos.
-    colour_by
-        Further features by which the report's maps can be coloured.
-    pose_steps, behaviour_steps, seed
-        The length of each stage of training, and its seed.
-    device
-        ``cpu``, ``cuda`` or ``mps``. By default, a GPU if there is one.
+    Returns
+    -------
+    Embeddings
+        With ``profiles``, a row per replicate, and the vectors of ``frames`` and ``clips``.
 
     Examples
     --------
-    >>> embeddings = undula.embed_recordings("results")  # doctest: +SKIP
-    >>> embeddings.clips("N2_1")  # doctest: +SKIP
+    >>> embeddings = undula.embed_recordings("results")
+    >>> embeddings.profiles.values.shape
+    (6, 450)
+    >>> embeddings.clips("plate_1")[["start_s", "coiled"]].head(2)
+       start_s  coiled
+    0      0.0   False
+    1      1.0   False
     """
-    embed.require_extra()
-    colours = [colour_by] if isinstance(colour_by, str) else list(colour_by)
-    check_colours(colours)
-    model, kind = _starting_point(weights, preset, train=train, fine_tune=fine_tune)
-    _check_course(pose_steps, behaviour_steps, seed, train=train, fine_tune=fine_tune)
-    if clip_s not in (CLIP_LENGTHS_S if kind is COMPACT else CLIP_LENGTHS_S[:1]):
-        choice = "give 2, 4 or 8" if kind is COMPACT else "the paper's clips are always 12 frames"
-        raise UndulaError(f"--clip-s is {clip_s:g}; {choice}.")
-    if device != "auto":
-        from undula.analyses.embed.networks.base import choose_device
+    folder, colours = source.folder, listed(options.colour_by)
+    assert folder
+    model, preset = _starting_model(options)
+    # The maps are coloured by features, so any that exist must be those of the present tracks.
+    if colours:
+        source.load("measure", "summarise")
+    elif any(folder.series(each.id).exists() for each in source.study.recordings):
+        source.load("measure")
+    else:
+        source.load()
+    drawn = options.draw or all(map(was_imported, source.recordings))
+    _run(source, CropStep(preset, drawn))
+    if model is None or options.fine_tune:
+        from undula.analyses.embed.study_training import train_on_study
 
-        choose_device(device)
-    path = results.path if isinstance(results, Results) else results
-    batch = Batch(path, sheet, jobs=jobs, progress=progress)
-    batch.label(fps=fps)
-    # Colours come from the features, so any that exist must be those of the present tracks.
-    measured = colours or any(batch.folder.series(entry.id).exists() for entry in batch.finished)
-    batch.work(["check", "measure"] if measured else ["check"])
-    work = _Work(batch, kind, draw=draw, clip_s=clip_s, device=device, jobs=jobs)
-    if weights is not None and model is not None:
-        model.load("cpu")  # a misfit is told once, and not for every recording
-    if model is None or fine_tune:
-        from undula.analyses.embed.networks.training import TrainingConfig
-        from undula.analyses.embed.study_training import trained_model
+        model = train_on_study(source, options, preset, start=model)
+    step = EmbedStep(model, options.clip_s, options.device)
+    # Each process would take its own part of a GPU's memory.
+    is_on_gpu = sum(map(step.is_due, source.recordings)) > 1 and step.uses_gpu()
+    _run(source, step, jobs=1 if is_on_gpu else None)
 
-        work.do("Cutting out worms", None)
-        usual = _FINE_TUNING_STEPS if fine_tune and kind is COMPACT else None
-        config = TrainingConfig(
-            seed=seed,
-            pose_steps=usual if pose_steps is None else pose_steps,
-            behaviour_steps=usual if behaviour_steps is None else behaviour_steps,
-            rate_factor=_FINE_TUNING_RATE if fine_tune else 1.0,
-        )
-        model = trained_model(
-            batch, work.entries, kind, config, start=model, device=device, jobs=jobs
-        )
-    work.do("Embedding", model)
-    return _publish(batch, work, model, colours)
+    metadata, rows, tracks, values = {}, [], [], []
+    for stored in source.recordings:
+        metadata[stored.id] = files.embeddings_metadata(step.path(stored))
+        values += files.read_embeddings(step.path(stored), "profiles")
+        for well, ids in metadata[stored.id].replicates.items():
+            rows.append(row_labels(stored, well, reserved=MEANINGS))
+            tracks.append(ids)
+    description = Description(model, drawn, options.clip_s)
+    rates = {stored.id: stored.calibration.fps for stored in source.recordings}
+    source.doubt(*description.warnings(metadata, rates))
+    source.set_rows(rows)
+    origin = f"From {description.images}, by {description.model_name}."
+    measurements = {name: ("", f"{meaning} {origin}") for name, meaning in MEANINGS.items()}
+    profiles = source.profiles(np.concatenate(values), measurements)
+    maps = map_blocks(source, metadata, tracks, profiles, colours)
+    section = embedding_section(source, description, metadata, profiles, maps)
+    return Embeddings(profiles, section, folder, model.path)
 
 
-def _starting_point(
-    weights: PathLike | None, preset: str | None, *, train: bool, fine_tune: bool
-) -> tuple[Model | None, Preset]:
+def _starting_model(options: EmbedOptions) -> tuple[Model | None, Preset]:
     """Return the weights to use or to fine-tune, if any, and the kind of model."""
-    if preset is not None and preset not in PRESETS:
-        raise UndulaError(f"--preset is {preset!r}; give {' or '.join(PRESETS)}.")
-    if train:
-        if fine_tune or weights is not None:
+    model, preset = None, PRESETS[options.preset or COMPACT.name]
+    if not options.train:
+        model = Model.open(Path(options.weights or BUILT_IN_WEIGHTS).expanduser())
+        preset = model.preset
+        if options.preset not in (None, preset.name):
             raise UndulaError(
-                "--train starts from nothing. To go on from weights, give --fine-tune."
+                f"The {'given' if options.weights else 'built-in'} weights are of the "
+                f"{preset.name} model. For --preset {options.preset}, give --train or --weights."
             )
-        return None, PRESETS[preset or COMPACT.name]
-    model = Model.open(embed.BUILT_IN_WEIGHTS if weights is None else Path(weights).expanduser())
-    if preset not in (None, model.preset.name):
-        raise UndulaError(
-            f"The {'built-in' if weights is None else 'given'} weights are of the "
-            f"{model.preset.name} model. For --preset {preset}, give --train or its own --weights."
-        )
-    return model, model.preset
+        if options.weights or options.device != "auto":
+            model.load(options.device)  # so that a mistake is reported once, not per recording
+    if preset is not COMPACT and options.clip_s != 2:
+        raise UndulaError("The paper's clips are always 12 frames. Leave out --clip-s.")
+    return model, preset
 
 
-def _check_course(
-    pose_steps: int | None, behaviour_steps: int | None, seed: int, *, train: bool, fine_tune: bool
-) -> None:
-    if seed < 0:
-        raise UndulaError(f"--seed is {seed}; give 0 or more.")
-    for option, steps in (("--pose-steps", pose_steps), ("--behaviour-steps", behaviour_steps)):
-        if steps is not None and not (train or fine_tune):
-            raise UndulaError(f"{option} is for training. Give --train or --fine-tune with it.")
-        # The behaviour model must always learn the pose vectors anew; the pose model may rest.
-        if steps is not None and steps < (least := int(train or option != "--pose-steps")):
-            raise UndulaError(f"{option} is {steps}; give {least} or more.")
-
-
-class _Work:
-    """The recordings that have not failed, and the stages that are due for each."""
-
-    def __init__(
-        self,
-        batch: Batch,
-        preset: Preset,
-        *,
-        draw: bool,
-        clip_s: float,
-        device: str,
-        jobs: int | None,
-    ) -> None:
-        self._batch, self._preset, self._device, self._jobs = batch, preset, device, jobs
-        self.entries, self.clip_s = batch.finished, clip_s
-        self.tracks = {entry.id: about_tracks(batch.folder, entry) for entry in self.entries}
-        self.drawn = draw or all(map(self._came_as_tracks, self.entries))
-
-    def _came_as_tracks(self, entry: Entry) -> bool:
-        if entry.source.exists():
-            return holds_tracks(entry.source)
-        return about_if_whole(self._batch.folder.crops(entry.id), "crops").get("imported", False)
-
-    def _uses_gpu(self) -> bool:
-        from undula.analyses.embed.networks.base import choose_device
-
-        return choose_device(self._device).type != "cpu"
-
-    def do(self, activity: str, model: Model | None) -> None:
-        """Cut the crops that are due, and embed them if there is a model."""
-        folder, due, failed = self._batch.folder, [], set()
-        for entry in self.entries:
-            about = self.tracks[entry.id]
-            crops = crops_mark(entry, about, self._preset.name, drawn=self.drawn)
-            must_cut = about_if_whole(folder.crops(entry.id), "crops").get("fingerprint") != crops
-            stored = about_if_whole(folder.embeddings(entry.id), "embeddings").get("fingerprint")
-            if must_cut or (model and stored != vectors_mark(crops, model, self.clip_s)):
-                arguments = {"results": str(folder.path), "id": entry.id, "must_cut": must_cut}
-                arguments |= {"preset": self._preset.name, "drawn": self.drawn}
-                arguments |= {"weights": model and str(model.path), "clip_s": self.clip_s}
-                arguments |= {"device": self._device}
-                weight = about["frames"] * must_cut + about["rows"] / 5 + 1
-                task = f"{process.__module__}:process"
-                due.append(Job(entry.id, str(entry.source), task, arguments, weight))
-
-        def on_outcome(job: Job, outcome: Outcome) -> None:
-            if outcome.error:
-                failed.add(job.name)
-                self._batch.failures.append(InputError(*outcome.error))
-                self._batch.progress.failure(self._batch.failures[-1])
-
-        is_small = sum(job.weight for job in due) < _FRAMES_THAT_REPAY_WORKERS
-        jobs = self._jobs or (1 if is_small else None)
-        if model and jobs != 1 and len(due) > 1 and self._uses_gpu():
-            # Many processes may cut, but each would take its own share of the GPU's memory.
-            self.do("Cutting out worms", None)
-            left, jobs = {entry.id for entry in self.entries}, 1
-            due = [
-                replace(job, arguments=job.arguments | {"must_cut": False})
-                for job in due
-                if job.name in left
-            ]
-        execute(due, on_outcome, activity=activity, jobs=jobs, progress=self._batch.progress)
-        self.entries = [entry for entry in self.entries if entry.id not in failed]
-        if not self.entries:
-            raise UndulaError("No recording could be embedded.")
-
-
-def _publish(batch: Batch, work: _Work, model: Model, colours: list[str]) -> Embeddings:
-    """Write the table and the report's section."""
-    folder, replicates = batch.folder, []
-    abouts: dict[str, dict[str, Any]] = {}
-    for entry in work.entries:
-        about = abouts[entry.id] = read_about(folder.embeddings(entry.id), "embeddings")
-        calibration = calibration_of(entry, work.tracks[entry.id])
-        about["fps"] = calibration.fps
-        in_um = calibration.um_per_px or work.tracks[entry.id].get("in_um")
-        (profiles,) = read_embeddings(folder.embeddings(entry.id), "profiles")
-        for (well, tracks), values in zip(about["replicates"].items(), profiles, strict=True):
-            labels = labels_in_table(entry.id, replicate_labels(entry, well), reserved=MEANINGS)
-            labels["length_unit"] = "um" if in_um else "px"
-            replicates.append(Replicate(labels, tracks, values))
-    rows, table = [each.labels for each in replicates], folder.table("embeddings")
-    origin = f" From {words.images(work.drawn)}, by {words.name_of(model)}."
-    write_profiles(
-        table,
-        rows,
-        (each.values for each in replicates),
-        label_meanings=label_columns(rows, "features"),
-        measurements={name: ("", meaning + origin) for name, meaning in MEANINGS.items()},
-    )
-    poses, clips = (
-        cloud_of(
-            folder,
-            replicates,
-            kind,
-            counts={id: about[kind] for id, about in abouts.items()},
-            colours=colours,
-            paths=_lives(replicates) if kind == "clips" else {},
-        )
-        for kind in ("frames", "clips")
-    )
-    doubts = words.doubts(abouts, model, drawn=work.drawn, clip_s=work.clip_s)
-    shown = {each.name for each in poses.colourings} if poses else {*colours}
-    if absent := [name for name in colours if name not in shown]:
-        doubts.append(f"The maps cannot be coloured by {some_of(absent)}: no value was measured.")
-    for text in doubts:
-        batch.progress.doubt(text)
-    values = np.array([each.values for each in replicates], float)
-    usable, conditions, told = read_for_figures(rows, values, "strain", batch.progress)
-    doubts += told.doubts
-    section = embedding_section(
-        rows,
-        np.where(usable, values[:, 0], np.nan),
-        conditions=conditions,
-        notes=told.notes,
-        poses=poses,
-        clips=clips,
-        summary=words.summary(abouts, model, drawn=work.drawn, clip_s=work.clip_s),
-        doubts=[*doubts, *words.left_out(batch.failures)],
-        methods=words.methods(model, drawn=work.drawn, clip_s=work.clip_s),
-    )
-    publish(folder, section, recordings=True)
-    written = {"Embeddings": table, "Report": folder.report}
-    if model.path != embed.BUILT_IN_WEIGHTS.resolve():
-        written["Weights"] = model.path
-    return Embeddings(
-        folder.path, model.path, list(abouts), section.findings, doubts, written, batch.failures
-    )
-
-
-def _lives(replicates: Sequence[Replicate]) -> dict[str, list[int]]:
-    """Return a replicate for each age of each animal that has several, the longest lives first."""
-    lives: dict[str, dict[float, int]] = defaultdict(dict)
-    for place, each in enumerate(replicates):
-        if np.isfinite(age := age_of(each.labels)) and np.isfinite(each.values[1]):
-            lives[animal_of(each.recording, each.labels)].setdefault(age, place)
-    return {
-        name: [lives[name][age] for age in sorted(lives[name])]
-        for name in sorted(lives, key=lambda name: -len(lives[name]))
-        if len(lives[name]) > 1
-    }
+def _run(source: Recordings, step: Step, jobs: int | None = None) -> None:
+    source.run_steps([step], jobs=jobs)
+    if not source.recordings:
+        raise UndulaError("No recording could be embedded.")

@@ -1,21 +1,39 @@
-"""Make the planned crops: cut them from a video with the tracker's detector, or draw them."""
+"""Make a recording's crops: cut them from its video with the tracker's detector, or draw them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from undula.analyses.embed.crops import BACKGROUND, CONTRAST, CropPlan, in_crop
-from undula.model.errors import UndulaError
+from undula.analyses.embed import files
+from undula.analyses.embed.crops import BACKGROUND, CONTRAST, CropPlan, in_crop, plan_crops
+from undula.analyses.embed.files import CropsMetadata
+from undula.analyses.embed.presets import Preset
+from undula.io.names import LIVE_SUFFIX
+from undula.io.stored.results_folder import Entry
+from undula.io.trackers.formats import holds_tracks
+from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frames
 from undula.model.tracking import Overrides
 from undula.posture.angles import as_complex
 from undula.posture.kernel import kernel, part
+from undula.study.execution.jobs import report_progress
+from undula.study.fingerprints import State, hash_of, stored_fingerprint
+from undula.study.identity import is_unchanged
+from undula.study.steps import Step
+from undula.study.stored_recording import StoredRecording
+from undula.study.track_step import open_tracked_frames
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.calibration import SAMPLES, calibrate
 from undula.tracking.detection.contrast import TILE
 from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.segmentation import segment
+
+_DRAW_ALL = "give --draw to draw every recording's worms from their midlines"
+# The first release hashed these version numbers, of cropping and of tracking, with the inputs.
+_FIRST_RELEASE = (1, 3)
 
 Block = tuple[np.ndarray, np.ndarray]
 """Some records of type `CROP`, and their images."""
@@ -33,13 +51,89 @@ _TOLERANCE, _TOLERANCE_IF_TOUCHING = 0.6, 0.1
 _MAX_OFFSET = 0.2
 
 
+def was_imported(stored: StoredRecording) -> bool:
+    """Return whether a recording came as tracks, without a video."""
+    if stored.entry.source.exists():
+        return holds_tracks(stored.entry.source)
+    return files.crops_metadata(stored.folder.crops(stored.id)).imported
+
+
+@dataclass(frozen=True)
+class CropStep(Step):
+    """Writes ``crops.h5``, from the video or with worms that are `drawn` on their midlines."""
+
+    preset: Preset
+    drawn: bool
+
+    name = "crops"
+    activity = "Cutting out worms"
+    code = (
+        "undula.analyses.embed.crops",
+        "undula.analyses.embed.files",
+        "undula.analyses.embed.presets",
+        "undula.io",
+        "undula.simulate.drawing",
+        "undula.study.identity",
+        "undula.study.track_step",
+        "undula.tracking",
+    )
+
+    def path(self, stored: StoredRecording) -> Path:
+        return stored.folder.crops(stored.id)
+
+    def inputs(self, stored: StoredRecording) -> tuple:
+        return stored.tracks_hash, stored.calibration.fps, self.preset.name, self.drawn
+
+    def is_due(self, stored: StoredRecording) -> bool:
+        state = self.state(stored)
+        if state is not State.OTHER_CODE or self.drawn or is_unchanged(stored.entry):
+            return state is not State.CURRENT
+        # Without their video, crops of the same inputs are kept, whatever code made them.
+        fingerprint = stored_fingerprint(self.path(stored), self.name)
+        is_of_first_release = ":" not in fingerprint
+        return is_of_first_release and fingerprint != hash_of(*self.inputs(stored), _FIRST_RELEASE)
+
+    def compute(self, stored: StoredRecording, fingerprint: str) -> None:
+        tracking, size_px = stored.tracking, self.preset.size_px
+        plan = plan_crops(tracking, head_up=self.preset.head_up, need_midline=self.drawn)
+        if self.drawn:
+            blocks = drawn_crops(plan, size_px=size_px)
+        else:
+            _require_video(stored.entry)
+            frames, overrides = open_tracked_frames(stored), Overrides(**stored.entry.overrides)
+            blocks = video_crops(frames, plan, size_px=size_px, overrides=overrides)
+        wells = tracking.tracks_by_well()
+        metadata = CropsMetadata(
+            fingerprint=fingerprint,
+            tracks=stored.tracks_hash,
+            drawn=self.drawn,
+            imported=tracking.scene is None and bool(tracking.tracks),
+            replicates={well: [int(track.id) for track in wells[well]] for well in wells},
+        )
+        files.write_crops(self.path(stored), blocks, metadata, self.preset)
+
+    def seconds(self, stored: StoredRecording) -> float:
+        return 1e-4 * stored.metadata.rows + (0 if self.drawn else 1e-3 * stored.metadata.frames)
+
+
+def _require_video(entry: Entry) -> None:
+    if not all(file.exists() for file in entry.files):
+        remedy = f"Put it back or run `undula track` on its new location, or {_DRAW_ALL}"
+        raise InputError(entry.source, "it is no longer there to take pixels from", remedy)
+    if holds_tracks(entry.source):
+        cause = "it holds tracks but no pixels, and drawn worms are not mixed with real images"
+        remedy = "Record every run" if entry.source.suffix == LIVE_SUFFIX else "Track its video"
+        raise InputError(entry.source, cause, f"{remedy}, or {_DRAW_ALL}")
+    if not is_unchanged(entry):
+        raise InputError(entry.source, "it has changed since it was tracked", "Track it again")
+
+
 def video_crops(
     frames: Frames,
     plan: CropPlan,
     *,
     size_px: int,
     overrides: Overrides,
-    on_progress: Callable[[float], None] = lambda _: None,
 ) -> Iterator[Block]:
     """Read the frames again, and yield the planned crops a block at a time."""
     if not len(plan.rows):
@@ -81,14 +175,12 @@ def video_crops(
             own["angle"] = boxes[done:stop, 2]
             yield own[found], np.concatenate(pending)[found]
             done, pending = stop, []
-            on_progress(done / len(rows))
+            report_progress(done / len(rows))
     if done < len(rows):
         raise UndulaError("it has fewer frames than when it was tracked. Track it again")
 
 
-def drawn_crops(
-    plan: CropPlan, *, size_px: int, on_progress: Callable[[float], None] = lambda _: None
-) -> Iterator[Block]:
+def drawn_crops(plan: CropPlan, *, size_px: int) -> Iterator[Block]:
     """Yield crops of plain bodies drawn on the midlines, which every planned row must have."""
     from undula.simulate.drawing import paint_crops
 
@@ -105,7 +197,7 @@ def drawn_crops(
         upright = in_crop(midline, centre, rows["angle"]) * zoom[..., None] + (size_px - 1) / 2
         relief = paint_crops(upright, body[..., 2] * zoom, size_px)
         yield rows, np.maximum(BACKGROUND + 0.5 - CONTRAST * relief, 0).astype(np.uint8)
-        on_progress(start / len(plan.rows))
+        report_progress(start / len(plan.rows))
 
 
 @part

@@ -1,26 +1,30 @@
-"""The report's section on embeddings: maps of poses and of behaviour, and repertoires."""
+"""The report's section on embeddings: findings, warnings, methods and repertoires."""
 
-import base64
-import math
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import cv2
 import numpy as np
 
-from undula.model.wording import counted
+from undula.analyses.embed.animals import age_of
+from undula.analyses.embed.clips import MAX_GAP_S
+from undula.analyses.embed.files import EmbeddingsMetadata, Model
+from undula.analyses.embed.maps import rounded
+from undula.analyses.embed.presets import COMPACT
+from undula.analyses.embed.umap import MIN_DIST, NEIGHBOURS
+from undula.analyses.recordings import Recordings
+from undula.model.amounts import in_order
+from undula.model.figures import PALETTE, axis, literal
+from undula.model.profiles import GROUPING_LABELS, Profiles, replicate_names
+from undula.model.wording import counted, some_of
 from undula.report import sections
-from undula.report.key_features import GROUPING_LABELS, pretty_unit
-from undula.report.sections import PALETTE, Block, Section, axis, literal
+from undula.report.sections import Block, Section
 
-Labels = Sequence[Mapping[str, str]]
+Metadata = Mapping[str, EmbeddingsMetadata]
+"""By recording."""
 
-_PICTURE_PX, _SHEET_COLUMNS = 48, 60
-_MOST_LABELS, _MOST_GROUPS, _MOST_DOTS = 12, 40, 2000
-_BREADTH_AXIS = "Distance to the most similar clip (vector units)"
+_MIN_DIMENSIONS = 2
+_MAX_GROUPS, _MAX_DOTS = 40, 2000
 _REFERENCES = (
     "Deserno and Bozek (2025). Unsupervised representation learning of C. elegans poses and "
     "behavior sequences from microscope video recordings.",
@@ -29,209 +33,187 @@ _REFERENCES = (
 )
 
 
-@dataclass(frozen=True)
-class Colouring:
-    """A feature's value at each point of a cloud."""
+@dataclass
+class Description:
+    """Sentences about an embedding by this model, of `drawn` worms or of video, in such clips."""
 
-    name: str
-    unit: str
-    values: np.ndarray
+    model: Model
+    drawn: bool
+    clip_s: float
 
+    def __post_init__(self) -> None:
+        self.images = "worms drawn on their midlines" if self.drawn else "the videos' pixels"
+        self.model_name = f"the {self.model.preset.name} model with weights {self.model.hash[:8]}"
+        self._is_compact = self.model.preset == COMPACT
+        self._clip = f"{self.clip_s:g} s" if self._is_compact else "12 frames, five apart"
+        self._origin = self.model.metadata.get("origin", "of unknown origin")
+        self._check = self.model.metadata.get("check", {})
 
-@dataclass(frozen=True, kw_only=True)
-class Cloud:
-    """A sample of n poses or clips.
+    def findings(self, metadata: Metadata) -> Iterator[str]:
+        """Say what was embedded, and how well a newly trained model did."""
+        poses = counted(sum(each.frames for each in metadata.values()), "pose")
+        clips = counted(sum(each.clips for each in metadata.values()), "clip")
+        yield (
+            f"{poses} and {clips} of {self._clip} in {counted(len(metadata), 'recording')} were "
+            f"embedded from {self.images}, by {self.model_name} ({self._origin})."
+        )
+        check, held_out = self._check, self.model.metadata.get("held_out")
+        if held_out and check.get("pose_mse_repeating"):
+            yield (
+                f"On held-out data ({held_out}), the error of the model's imputed poses is "
+                f"{check['pose_mse'] / check['pose_mse_repeating']:.0%} of the error of repeating "
+                f"the last pose. Its error in rotation is {check['rotation_rms_deg']:.1f}°, "
+                f"against {check['rotation_rms_deg_repeating']:.1f}° for predicting no change."
+            )
 
-    Attributes
-    ----------
-    places
-        (n, 3) from UMAP.
-    replicate
-        (n,) the place of each one's row among the study's.
-    images
-        (n, frames, size, size) crops.
-    paths
-        For some animals, their replicates in order of age, each with its place.
-    """
+    def warnings(self, metadata: Metadata, rates: Mapping[str, float | None]) -> Iterator[str]:
+        """Say why vectors are missing or may mislead. `rates` has each recording's frame rate."""
+        by_problem = defaultdict(list)
+        for id in metadata:
+            if problem := self._problem(metadata[id], rates[id]):
+                by_problem[problem].append(id)
+        yield from (f"{some_of(ids)}: {problem}." for problem, ids in by_problem.items())
+        with_clips = [id for id in metadata if metadata[id].clips]
+        unplaced = [id for id in with_clips if metadata[id].placed <= metadata[id].frames / 2]
+        if self._is_compact and 0 < len(unplaced) < len(with_clips):
+            yield (
+                f"The worm's position on the plate is unknown in {some_of(unplaced)}, but known in "
+                "the other recordings. That alone shifts behaviour vectors a little."
+            )
+        if self.drawn:
+            yield (
+                "The worms were drawn on their midlines, so frames without one have no vector. "
+                "Compare these vectors only with others that were drawn."
+            )
+        if not self._is_compact and len({round(fps or 0) for fps in rates.values()}) > 1:
+            yield "The paper's model counts frames, so different frame rates look like phenotypes."
+        dimensions = self._check.get("pose_dimensions", _MIN_DIMENSIONS)
+        if dimensions < _MIN_DIMENSIONS:
+            yield (
+                f"The model nearly collapsed: its poses spread along {dimensions:.1f} axes. Train "
+                "for longer or on more varied recordings."
+            )
+        if self._check.get("pose_mse", -1) >= self._check.get("pose_mse_repeating", 0):
+            yield (
+                "The model imputes no better than repeating the last pose, so it has learned "
+                "little of behaviour. Train for longer or on more recordings, or use the built-in "
+                "weights."
+            )
 
-    places: np.ndarray
-    replicate: np.ndarray
-    track: np.ndarray
-    frame: np.ndarray
-    time_s: np.ndarray
-    coiled: np.ndarray
-    images: np.ndarray
-    colourings: Sequence[Colouring]
-    paths: Mapping[str, Sequence[tuple[int, np.ndarray]]]
+    def _problem(self, metadata: EmbeddingsMetadata, fps: float | None) -> str:
+        if not metadata.frames and self.drawn:
+            return "no worm has a midline to draw it on, so there are no vectors"
+        if not metadata.frames:
+            return "no whole worm is in view and apart from others, so there are no vectors"
+        if not metadata.clips and self._is_compact and not fps:
+            return "the frame rate is unknown, so there are poses but no clips. Give --fps"
+        if not metadata.clips and self._is_compact and fps and fps * MAX_GAP_S < 1:
+            return "clips need 2.5 frames a second or more, so there are only poses"
+        if not metadata.clips:
+            return f"no worm was seen for {self._clip} without a gap, so there are only poses"
+        if self._is_compact and metadata.head_up < metadata.frames / 2:
+            return "the head is mostly unknown, so the leading end was taken as the head"
+        return ""
 
-
-def age_of(labels: Mapping[str, str]) -> float:
-    """Return the one number in a replicate's age, as in ``3``, ``2,5`` or ``day 3``; else NaN."""
-    text = labels.get("age", "")
-    numbers = re.findall(r"\d+(?:[.,]\d+)?", text)
-    is_larval = re.fullmatch(r"\s*[Ll][1-4]\s*", text)
-    return float(numbers[0].replace(",", ".")) if len(numbers) == 1 and not is_larval else math.nan
+    def methods(self) -> str:
+        """Return sentences for a paper."""
+        if self._is_compact:
+            networks = (
+                f"head up, and encoded by a small convolutional network. Clips of {self._clip}, "
+                "with rotation and displacement, were embedded by a recurrent network trained to "
+                "forecast them, and averaged with their mirror images (after Deserno and Bozek "
+                "2025)."
+            )
+        else:
+            networks = (
+                "with its principal axis upright, and encoded by a ResNet-18 trained with VICReg. "
+                "Clips of 12 frames were embedded by a Transformer trained to impute their last "
+                "five (Deserno and Bozek 2025)."
+            )
+        how = "drawn on its midline" if self.drawn else "segmented from its background"
+        size = self.model.preset.size_px
+        return (
+            f"Each worm was {how} in an image of {size} × {size} pixels, {networks} The weights "
+            f"({self.model.hash[:8]}) were {self._origin}. Samples were laid out in three "
+            f"dimensions by a simplified UMAP with {NEIGHBOURS} neighbours and a minimum distance "
+            f"of {MIN_DIST} (McInnes et al. 2018)."
+        )
 
 
 def embedding_section(
-    labels: Labels,
-    breadth: np.ndarray,
-    *,
-    conditions: Sequence[str],
-    notes: Sequence[str],
-    poses: Cloud | None,
-    clips: Cloud | None,
-    summary: Sequence[str],
-    doubts: Sequence[str],
-    methods: str,
+    source: Recordings,
+    description: Description,
+    metadata: Metadata,
+    profiles: Profiles,
+    maps: list[Block],
 ) -> Section:
-    """Return the section, given each replicate's `labels` and the `breadth` of its repertoire."""
-    blocks: list[Block] = []
-    if clips:
-        caption = "Each dot is a clip. Hover to see it play; diamonds contain a coil."
-        if clips.paths:
-            caption += " The line joins one animal's mean place at each age."
-        blocks.append(_map("Behaviour", clips, labels, caption))
-    if poses:
-        caption = "Each dot is one worm in one frame. Hover to see it; diamonds are coiled."
-        blocks.append(_map("Poses", poses, labels, caption))
-    if blocks:
-        advice = (
-            "Dots that lie close together are alike. UMAP distorts the gaps between clusters and "
-            "their sizes, and dots are not replicates: test differences with undula compare or "
-            "undula classify."
-        )
-        blocks.append(sections.paragraph(advice, quiet=True))
-    known = np.flatnonzero(np.isfinite(breadth))
-    more, trend = _repertoire([labels[row] for row in known.tolist()], breadth[known], conditions)
+    """Return the section, with the `maps` and then the breadth of the repertoires."""
+    usable, conditions = source.rows_to_draw(profiles.values.to_numpy(), "strain")
+    breadth = profiles.values["repertoire_breadth"].to_numpy()
+    rows = np.flatnonzero(usable & np.isfinite(breadth))
+    blocks, trends = _repertoire(source, rows, breadth, conditions) if len(rows) > 1 else ([], [])
     return Section(
-        name="embed",
         title="Embeddings",
-        findings=[*summary, *trend],
-        doubts=doubts,
-        blocks=[*blocks, *more, *sections.reading_blocks(notes)],
-        methods=methods,
+        findings=[*description.findings(metadata), *trends],
+        blocks=[*maps, *blocks, *sections.reading_blocks(source.notes)],
+        methods=description.methods(),
         references=_REFERENCES,
     )
 
 
-def _map(title: str, cloud: Cloud, labels: Labels, caption: str) -> Block:
-    shown, owner = np.unique(cloud.replicate, return_inverse=True)
-    rows = [labels[place] for place in shown]
-    names = dict.fromkeys(name for row in rows for name in row if name != "length_unit")
-    varied = [name for name in names if len({row.get(name, "") for row in rows}) > 1]
-    varied.sort(key=lambda name: (name not in GROUPING_LABELS, name == "recording"))
-    colourings: list[dict[str, Any]] = []
-    for name in varied[:_MOST_LABELS]:
-        ages = np.array([age_of(row) for row in rows])
-        if name == "age" and np.isfinite(ages).all():
-            colourings.append({"name": name, "values": _rounded(ages[owner])})
-        else:
-            colourings.append({"name": name, "texts": [row.get(name, "") for row in rows]})
-    features = [
-        {"name": each.name, "unit": pretty_unit(each.unit), "values": _rounded(each.values)}
-        for each in cloud.colourings
-    ]
-    content = {
-        "places": cloud.places.T.astype(float).round(2).tolist(),
-        "owner": owner.tolist(),
-        "owners": [_name(row) for row in rows],
-        "track": cloud.track.tolist(),
-        "frame": cloud.frame.tolist(),
-        "time_s": [None if math.isnan(each) else round(each, 2) for each in cloud.time_s.tolist()],
-        "coiled": cloud.coiled.astype(int).tolist(),
-        "colourings": colourings + features,
-        "paths": [
-            {
-                "name": name,
-                "ages": [labels[row]["age"] for row, _ in stops],
-                "places": np.array([place for _, place in stops], float).T.round(2).tolist(),
-            }
-            for name, stops in cloud.paths.items()
-        ],
-        "palette": PALETTE,
-        "sheet": _sheet(cloud.images),
-    }
-    title = f"{title}: {counted(len(owner), 'dot')}"
-    return sections.widget("embedding", title, content, caption=caption)
-
-
-def _name(labels: Mapping[str, str]) -> str:
-    return f"{labels['recording']} {labels.get('well', '')}".strip()
-
-
-def _rounded(values: np.ndarray) -> list[float | None]:
-    return [float(f"{value:.3g}") if math.isfinite(value) else None for value in values.tolist()]
-
-
-def _sheet(images: np.ndarray) -> dict[str, Any]:
-    """Return all the images as one JPEG, row by row."""
-    size = images.shape[-1]
-    rows = -(-images[..., 0, 0].size // _SHEET_COLUMNS)
-    tiles = np.resize(images, (rows, _SHEET_COLUMNS, size, size))
-    image = tiles.swapaxes(1, 2).reshape(rows * size, -1)
-    shape = _SHEET_COLUMNS * _PICTURE_PX, rows * _PICTURE_PX
-    image = cv2.resize(image, shape, interpolation=cv2.INTER_AREA)
-    options = cv2.IMWRITE_JPEG_QUALITY, 70, cv2.IMWRITE_JPEG_OPTIMIZE, 1
-    jpeg = base64.b64encode(cv2.imencode(".jpg", image, options)[1].data).decode()
-    return {"jpeg": jpeg, "size": _PICTURE_PX, "columns": _SHEET_COLUMNS, "each": images.shape[1]}
-
-
 def _repertoire(
-    labels: Labels, breadth: np.ndarray, conditions: Sequence[str]
+    source: Recordings, shown: np.ndarray, breadth: np.ndarray, conditions: list[str]
 ) -> tuple[list[Block], list[str]]:
-    """Plot the breadth by age if the replicates have ages, and else by group."""
-    if len(labels) < 2:
-        return [], []
-    ages = np.array([age_of(row) for row in labels])
-    by_age = len(np.unique(ages[np.isfinite(ages)])) > 1
-    columns = list(dict.fromkeys([*GROUPING_LABELS, *conditions]))
-    columns = [name for name in columns if not (by_age and name == "age")]
-    columns = [name for name in columns if len({row.get(name, "") for row in labels}) > 1]
+    """Plot the breadth of the `shown` rows by age, or else by group. Also describe any trends."""
+    labels, names = source.labels, replicate_names(source.labels)
+    ages = np.array([age_of(row) for row in source.rows])
+    with_age = shown[np.isfinite(ages[shown])]
+    by_age = len(np.unique(ages[with_age])) > 1
+    columns = [name for name in dict.fromkeys([*GROUPING_LABELS, *conditions]) if name in labels]
+    columns = [name for name in columns if len(set(labels[name][shown])) > 1]
+    if by_age:
+        columns.remove("age")
     groups = defaultdict(list)
-    for place, row in enumerate(labels):
-        if not by_age or np.isfinite(ages[place]):
-            groups[", ".join(row.get(name) or "?" for name in columns) or "all"].append(place)
-    most = len(PALETTE) if by_age else _MOST_GROUPS
+    for row in with_age if by_age else shown:
+        groups[", ".join(labels[name][row] or "?" for name in columns) or "all"].append(row)
+    limit = len(PALETTE) if by_age else _MAX_GROUPS
     caption = "Low where worms keep doing the same. Dots are replicates; lines are means."
-    if len(groups) > most:
-        caption += f" These are the {most} largest of {len(groups):,} groups."
-    largest = sorted(sorted(groups, key=lambda name: -len(groups[name]))[:most])
-    traces, trend = [], []
+    if len(groups) > limit:
+        caption += f" These are the {limit} largest of {len(groups):,} groups."
+    largest = in_order(sorted(sorted(groups, key=lambda name: -len(groups[name]))[:limit]))
+    traces, trends = [], []
     for number, name in enumerate(largest):
         rows, colour = np.array(groups[name]), PALETTE[number % len(PALETTE)]
-        x = (
-            ages[rows]
-            if by_age
-            else number + 0.5 * ((0.618 * np.arange(len(rows)) + 0.5) % 1 - 0.5)
-        )
-        steps = np.unique(x) if by_age else np.array([number - 0.35, number + 0.35])
-        means = [float(breadth[rows][(x == step) | (not by_age)].mean()) for step in steps]
-        some = slice(None, None, len(labels) // _MOST_DOTS + 1)
+        if by_age:
+            x, line_x = ages[rows], np.unique(ages[rows])
+            means = [float(breadth[rows][x == age].mean()) for age in line_x]
+        else:
+            jitter = (0.618 * np.arange(len(rows)) + 0.5) % 1 - 0.5
+            x, line_x = number + 0.5 * jitter, number + np.array([-0.35, 0.35])
+            means = [float(breadth[rows].mean())] * 2
+        some = slice(None, None, len(shown) // _MAX_DOTS + 1)
         common = {"type": "scatter", "name": literal(name), "legendgroup": str(number)}
-        traces += [
-            common | {"x": steps.tolist(), "y": means, "mode": "lines", "line": {"color": colour}},
-            common
-            | {
-                "x": x[some].round(3).tolist(),
-                "y": _rounded(breadth[rows][some]),
-                "mode": "markers",
-            }
-            | {"text": [literal(_name(labels[row])) for row in rows[some]], "hoverinfo": "text+y"}
-            | {"marker": {"color": colour, "size": 6, "opacity": 0.6}, "showlegend": False},
-        ]
-        if by_age and len(steps) > 1 and means[0] > 0 and len(largest) <= 4:
-            trend.append(
-                f"At age {steps[-1]:g}, the repertoire{f' of {name}' if columns else ''} is "
-                f"{means[-1] / means[0]:.0%} as broad as at age {steps[0]:g}."
-            )
+        line = {"x": line_x.tolist(), "y": means, "mode": "lines", "line": {"color": colour}}
+        dots = {
+            "x": x[some].round(3).tolist(),
+            "y": rounded(breadth[rows][some]),
+            "mode": "markers",
+            "text": list(map(literal, names[rows[some]].tolist())),
+            "hoverinfo": "text+y",
+            "marker": {"color": colour, "size": 6, "opacity": 0.6},
+            "showlegend": False,
+        }
+        traces += [common | line, common | dots]
+        if by_age and len(line_x) > 1 and means[0] > 0 and len(largest) <= 4:
+            whose = f"the repertoire of {name}" if columns else "the repertoire"
+            ratio = f"{means[-1] / means[0]:.0%} as broad as at age {line_x[0]:g}"
+            trends.append(f"At age {line_x[-1]:g}, {whose} is {ratio}.")
     ticks = {"tickvals": list(range(len(largest))), "ticktext": list(map(literal, largest))}
+    group_axis = axis(", ".join(columns), zeroline=False, showgrid=False, **ticks)
     layout = {
-        "xaxis": axis("Age (as in the sheet)")
-        if by_age
-        else axis(", ".join(columns), zeroline=False, showgrid=False, **ticks),
-        "yaxis": axis(_BREADTH_AXIS, rangemode="tozero"),
+        "xaxis": axis("Age (as in the sheet)") if by_age else group_axis,
+        "yaxis": axis("Distance to the most similar clip (vector units)", rangemode="tozero"),
         "showlegend": by_age and len(largest) > 1,
     }
-    title = "Breadth of the repertoire" + (" by age" if by_age else "")
-    return [sections.figure(title, traces, layout, caption=caption, width="full")], trend
+    title = "Breadth of the repertoire by age" if by_age else "Breadth of the repertoire"
+    return [sections.figure(title, traces, layout, caption=caption, width="full")], trends

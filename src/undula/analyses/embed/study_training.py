@@ -1,185 +1,163 @@
-"""Training on a study's own crops: the sample, the split by animal, checkpoints and the result."""
+"""Train on a study's own crops: sample them, hold out animals, and keep checkpoints."""
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
-from undula.analyses import embed
-from undula.analyses.embed.files import read_crop_rows, read_weights, stream_images, write_weights
+from undula.analyses.embed import files
+from undula.analyses.embed.animals import animal_of
+from undula.analyses.embed.embed_step import EmbedStep
+from undula.analyses.embed.files import Model, read_weights, write_weights
 from undula.analyses.embed.networks import build, weights_of
 from undula.analyses.embed.networks.base import TrainingSet, choose_device, threads
 from undula.analyses.embed.networks.training import Moments, State, TrainingConfig, train, validate
-from undula.analyses.embed.presets import PAPER_STRIDE, Preset
-from undula.analyses.embed.stages import Model, animal_of
-from undula.io.stored.hdf5 import read_about
-from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.analyses.embed.options import EmbedOptions
+from undula.analyses.embed.presets import COMPACT, PAPER_STRIDE, Preset
+from undula.analyses.recordings import Recordings
 from undula.model.errors import UndulaError
 from undula.model.wording import counted
-from undula.study.batch import Batch
 from undula.study.execution.process import usable_cores
-from undula.study.fingerprints import hash_of as fingerprint
+from undula.study.fingerprints import code_hash, hash_of
 from undula.study.labelling import labels_of
 
-MOST_CROPS = 200_000
-"""A larger study is trained on random stretches that add up to about this many crops."""
-
-HELD_OUT_SHARE = 0.14
 CHECKPOINT_INTERVAL_S = 30.0
-_STRETCH_CROPS = 256
+# A larger study is trained on random stretches that add up to about this many crops.
+_MAX_CROPS, _STRETCH_CROPS = 200_000, 256
+_HELD_OUT_FRACTION = 0.14
 _ENOUGH_FPS = 12
+_FINE_TUNING_RATE_FACTOR, _FINE_TUNING_STEPS = 0.1, 1000
 _MOMENT = "optimiser."
 
 
-def trained_model(
-    batch: Batch,
-    entries: Sequence[Entry],
-    preset: Preset,
-    config: TrainingConfig,
-    *,
-    start: Model | None,
-    device: str,
-    jobs: int | None,
+def train_on_study(
+    source: Recordings, options: EmbedOptions, preset: Preset, *, start: Model | None
 ) -> Model:
-    """Return a model trained on these recordings' crops, going on from any checkpoint of it.
+    """Return a model trained on these recordings' crops, from nothing or from `start`.
 
-    The file's name holds a mark of all that it was made from, so no model replaces another.
+    The file's name has a hash of all that it was made from, so no model replaces another.
     """
-    folder, progress = batch.folder, batch.progress
-    abouts = [read_about(folder.crops(entry.id), "crops") for entry in entries]
-    animals = [_animals(entry, about) for entry, about in zip(entries, abouts, strict=True)]
-    inputs = [about["fingerprint"] for about in abouts], [list(each.values()) for each in animals]
-    mark = fingerprint(inputs, asdict(config), start and start.mark, embed.ALGORITHM_VERSION)
-    path = folder.models / f"embedding_{preset.name}_{mark[:8]}.safetensors"
+    assert source.folder
+    folder, progress, device = source.folder, source.progress, choose_device(options.device)
+    steps = _FINE_TUNING_STEPS if start and preset == COMPACT else None
+    config = TrainingConfig(
+        seed=int(options.seed),
+        pose_steps=steps if options.pose_steps is None else options.pose_steps,
+        behaviour_steps=options.behaviour_steps or steps,
+        rate_factor=_FINE_TUNING_RATE_FACTOR if start else 1.0,
+    )
+    inputs, animals = [], {}
+    for stored in source.recordings:
+        crops = files.crops_metadata(folder.crops(stored.id))
+        animal_of_track = animals[folder.crops(stored.id)] = {
+            track: animal_of(stored.id, labels_of(stored.recording, well))
+            for well, tracks in crops.replicates.items()
+            for track in tracks
+        }
+        inputs.append((crops.fingerprint, list(animal_of_track.values())))
+    key = hash_of(inputs, config, start and start.hash, code_hash((__name__, *EmbedStep.code)))[:8]
+    path = folder.models / f"embedding_{preset.name}_{key}.safetensors"
     if path.exists():
-        progress.note(f"{path.name} was trained on these very crops, and is used again.")
+        progress.note(f"{path.name} was trained on the same crops, and is used again.")
         return Model.open(path)
-    checkpoint = path.with_name(f"checkpoint_{mark[:8]}.safetensors")
+
+    checkpoint = path.with_name(f"checkpoint_{key}.safetensors")
     state, moments = State(), {}
+    weights = read_weights(start.path)[0] if start else None
     if checkpoint.exists():
-        arrays, saved = read_weights(checkpoint)
-        keys = [key for key in arrays if key.startswith(_MOMENT)]
-        moments = {key.removeprefix(_MOMENT): arrays.pop(key) for key in keys}
-        network = build(preset.name, device=choose_device(device), weights=arrays)
+        weights, saved = read_weights(checkpoint)
+        for name in [name for name in weights if name.startswith(_MOMENT)]:
+            moments[name.removeprefix(_MOMENT)] = weights.pop(name)
         state = State(**saved["state"])
         progress.note(f"Training resumes after {counted(sum(state.done.values()), 'step')}.")
-    elif start is not None:
-        network = start.load(device)
-    else:
-        network = build(preset.name, device=choose_device(device), seed=config.seed)
-    about: dict[str, Any] = {"preset": preset.name, "config": asdict(config)}
-    saved_s, shown = time.monotonic(), ""
+    network = build(preset.name, device=device, weights=weights, seed=config.seed)
+    metadata: dict[str, Any] = {"preset": preset.name, "training": asdict(config)}
+    saved_s, shown_stage = time.monotonic(), ""
 
-    def on_step(stage: str, state: State, memory: Callable[[], Moments]) -> None:
-        nonlocal saved_s, shown
-        if stage != shown:
+    def on_step(stage: str, state: State, moments: Callable[[], Moments]) -> None:
+        nonlocal saved_s, shown_stage
+        done, total = state.done[stage], state.total[stage]
+        if stage != shown_stage:
             progress.finish()
-            steps = counted(state.total[stage], "step")
-            progress.start(f"Training for {stage} on {network.device.type}, {steps}", {stage: 1})
-            shown = stage
-        if (
-            time.monotonic() - saved_s >= CHECKPOINT_INTERVAL_S
-            or state.done[stage] == state.total[stage]
-        ):
-            arrays = weights_of(network) | {_MOMENT + key: each for key, each in memory().items()}
-            write_weights(checkpoint, arrays, about | {"state": asdict(state)})
+            activity = f"Training for {stage} on {device.type}, {counted(total, 'step')}"
+            progress.start(activity, {stage: 1})
+            shown_stage = stage
+        if done == total or time.monotonic() - saved_s >= CHECKPOINT_INTERVAL_S:
+            optimiser = {_MOMENT + name: array for name, array in moments().items()}
+            arrays = weights_of(network) | optimiser
+            write_weights(checkpoint, arrays, metadata | {"state": asdict(state)})
             saved_s = time.monotonic()
-        progress.advance(stage, state.done[stage] / state.total[stage])
+        progress.advance(stage, done / total)
 
-    with (
-        _footage(folder, entries, animals, preset, config.seed) as (data, held_out),
-        threads(jobs or usable_cores()),
-    ):
+    folder.models.mkdir(exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder.models) as file, threads(options.jobs or usable_cores()):
+        data, held_out = _training_set(file, animals, preset, config.seed)
+        teacher = start.load(options.device) if start else None
         try:
-            state = train(
-                network,
-                data,
-                config,
-                start=start.load(device) if start else None,
-                state=state,
-                moments=moments,
-                on_step=on_step,
+            train(
+                network, data, config, start=teacher, state=state, moments=moments, on_step=on_step
             )
         finally:
             progress.finish()
-        about |= {"state": asdict(state), "check": validate(network, data), "held_out": held_out}
-    crops = (
-        f"{counted(int((~data.held_out).sum()), 'crop')} of {counted(len(entries), 'recording')}"
-    )
-    about["origin"] = f"{'fine-tuned' if start else 'trained'} on {crops}, without labels"
-    write_weights(path, weights_of(network), about)
+        metadata |= {"state": asdict(state), "check": validate(network, data), "held_out": held_out}
+    size = f"{counted(int((~data.held_out).sum()), 'crop')} of {counted(len(animals), 'recording')}"
+    metadata["origin"] = f"{'fine-tuned' if start else 'trained'} on {size}, without labels"
+    write_weights(path, weights_of(network), metadata)
     checkpoint.unlink(missing_ok=True)
     return Model.open(path)
 
 
-def _animals(entry: Entry, about: dict[str, Any]) -> dict[int, str]:
-    return {
-        track: animal_of(entry.id, labels_of(entry.recording, well))
-        for well, tracks in about["replicates"].items()
-        for track in tracks
-    }
+def _training_set(
+    file: IO[bytes], animals: dict[Path, dict[int, str]], preset: Preset, seed: int
+) -> tuple[TrainingSet, str]:
+    """Copy a sample of the crops to `file`. Return them, and a phrase for what is held out.
 
-
-@contextmanager
-def _footage(
-    folder: ResultsFolder,
-    entries: Sequence[Entry],
-    animals: Sequence[dict[int, str]],
-    preset: Preset,
-    seed: int,
-) -> Iterator[tuple[TrainingSet, str]]:
-    """Copy a sample of the crops to one temporary file. Also say what is held out."""
+    `animals` has the animal of each track, for each file of crops.
+    """
     random = np.random.default_rng(seed)
-    total = sum(len(_thinned(read_crop_rows(folder.crops(each.id)), preset)) for each in entries)
+    total = sum(len(_subsample(files.read_crop_rows(path), preset)) for path in animals)
     if not total:
         raise UndulaError("There are no crops to train on. Check the tracks in the report.")
-    parts, names, late, tracks = [], [], [], 0
-    folder.models.mkdir(exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder.models) as file:
-        for entry, own in zip(entries, animals, strict=True):
-            rows = read_crop_rows(folder.crops(entry.id))
-            chosen = _thinned(rows, preset)
-            moment = np.unique(rows["frame"][chosen], return_inverse=True)[1] // _STRETCH_CROPS
-            stretch = rows["track"][chosen].astype(np.int64) << 32 | moment
-            stretch = np.unique(stretch, return_inverse=True)[1]
-            chosen = chosen[(random.random(len(chosen)) < MOST_CROPS / total)[stretch]]
-            for block in stream_images(folder.crops(entry.id), chosen):
-                file.write(block.data)
-            rows, last = rows[chosen], rows["frame"].max(initial=0)
-            ids, rows["track"] = np.unique(rows["track"], return_inverse=True)
-            rows["track"] += tracks
-            names += [own.get(track, entry.id) for track in ids.tolist()]
-            parts.append(rows)
-            late.append(rows["frame"] > (1 - HELD_OUT_SHARE) * last)
-            tracks += len(ids)
-        file.flush()
-        rows = np.concatenate(parts)
-        animal = np.unique(names, return_inverse=True)[1][rows["track"]]
-        held_out, words = _split(animal, np.concatenate(late), random)
-        images = np.memmap(file, np.uint8, "c", shape=(len(rows), preset.size_px, preset.size_px))
-        yield TrainingSet(rows, images, held_out), words
-
-
-def _split(
-    animal: np.ndarray, late: np.ndarray, random: np.random.Generator
-) -> tuple[np.ndarray, str]:
-    """Hold out whole animals, never one with most of the crops; of a lone one, the `late` crops."""
+    names: list[str] = []
+    parts, is_late = [], []
+    for path, animal_of_track in animals.items():
+        rows = files.read_crop_rows(path)
+        chosen = _subsample(rows, preset)
+        period = np.unique(rows["frame"][chosen], return_inverse=True)[1] // _STRETCH_CROPS
+        stretch = rows["track"][chosen].astype(np.int64) << 32 | period
+        stretch = np.unique(stretch, return_inverse=True)[1]
+        chosen = chosen[(random.random(len(chosen)) < _MAX_CROPS / total)[stretch]]
+        for block in files.stream_images(path, chosen):
+            file.write(block.data)
+        rows, last_frame = rows[chosen], rows["frame"].max(initial=0)
+        ids, rows["track"] = np.unique(rows["track"], return_inverse=True)
+        rows["track"] += len(names)
+        names += [animal_of_track.get(track, path.parent.name) for track in ids.tolist()]
+        parts.append(rows)
+        is_late.append(rows["frame"] > (1 - _HELD_OUT_FRACTION) * last_frame)
+    file.flush()
+    rows = np.concatenate(parts)
+    images = np.memmap(file, np.uint8, "c", shape=(len(rows), preset.size_px, preset.size_px))
+    animal = np.unique(names, return_inverse=True)[1][rows["track"]]
     sizes = np.bincount(animal)
     if len(sizes) == 1:
-        return late, "the end of each recording, of the same animals"
-    count = max(round(HELD_OUT_SHARE * len(sizes)), 1)
+        held_out = "the end of each recording, of the same animals"
+        return TrainingSet(rows, images, np.concatenate(is_late)), held_out
+    # An animal with most of the crops is never held out.
+    count = max(round(_HELD_OUT_FRACTION * len(sizes)), 1)
     held = random.choice(np.flatnonzero(sizes <= len(animal) / 2), count, replace=False)
-    return np.isin(animal, held), f"{count} of {len(sizes)} animals, plates or recordings"
+    held_out = f"{count} of {len(sizes)} animals, plates or recordings"
+    return TrainingSet(rows, images, np.isin(animal, held)), held_out
 
 
-def _thinned(rows: np.ndarray, preset: Preset) -> np.ndarray:
-    """Return the places of the crops in every so-manieth frame: neighbours teach nothing new."""
+def _subsample(rows: np.ndarray, preset: Preset) -> np.ndarray:
+    """Return the indices of the crops in every nth frame, since adjacent frames add little."""
     stride = PAPER_STRIDE
-    if preset.name != "paper":
+    if preset == COMPACT:
         span_s = np.ptp(rows["time_s"]) if len(rows) else 0
         stride = max(int(np.ptp(rows["frame"]) / span_s / _ENOUGH_FPS), 1) if span_s > 0 else 1
     return np.flatnonzero(rows["frame"] % stride == 0)

@@ -1,147 +1,136 @@
-"""The replicates of a motif study, from a results folder."""
+"""The replicates of a motif study: from recordings, or from arrays of postures."""
 
-import secrets
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 
-from undula import motifs
-from undula.analyses.motifs.files import read_postures, read_surveys, write_postures
-from undula.io.foreign.imported import UNKNOWN_HEAD
-from undula.io.stored.results_folder import ResultsFolder
+from undula.analyses.motifs.files import read_postures, read_summaries
+from undula.analyses.motifs.options import MotifOptions
+from undula.analyses.motifs.postures import PosturesStep, checked_rate, sample_postures
+from undula.analyses.recordings import Recordings, row_labels
 from undula.model.errors import InputError, UndulaError
-from undula.model.wording import some_of
-from undula.motifs.sampling import MAX_GAP_S
-from undula.motifs.types import Postures, PostureSummary
-from undula.study.batch import Batch
-from undula.study.execution.executor import execute
-from undula.study.execution.jobs import Job, Outcome
-from undula.study.fingerprints import hash_of as fingerprint
-from undula.study.labelling import labels_in_table, replicate_labels
-from undula.study.results import Results
-from undula.study.stages import (
-    about_if_whole,
-    about_tracks,
-    corrected_fingerprint,
-    stated_recording,
-)
+from undula.model.recording import VentralSide
+from undula.model.track import POINTS
+from undula.model.wording import nearest, some_of
+from undula.motifs.sampling import pool_tracks, summarise
+from undula.motifs.types import CHANNELS, Postures, PostureSummary
+from undula.posture.eigenworms import SEGMENTS, Eigenworms
+from undula.study.execution.jobs import as_input_error
+from undula.study.labelling import labels_in_table
 
-_ROWS_THAT_REPAY_WORKERS = 1_000_000
-_SAMPLES_TO_HOLD = 250_000  # 50 MB
+_MAX_BEND_RAD = 4 * np.pi
 
 
 @dataclass(frozen=True, eq=False)
 class Replicate:
-    """A recording or a well. In a large study, its postures are read only while needed.
+    """A recording or a well.
 
     Attributes
     ----------
-    labels
-        Its row's labels, with ``recording``.
     sided
         Whether its ventral side is known.
     stored
-        The file that holds its postures and its place there, unless they came as an array.
+        Its postures; or their file and their index in it, so that they are read only when needed.
     """
 
     name: str
     labels: dict[str, str]
     sided: bool
     fps: float
-    survey: PostureSummary
-    postures: Callable[[], Postures]
-    stored: tuple[str, int] | None = None
+    summary: PostureSummary
+    stored: Postures | tuple[Path, int]
+
+    def postures(self) -> Postures:
+        """Return its postures."""
+        return self.stored if isinstance(self.stored, Postures) else read_postures(*self.stored)
 
 
-def check_rate(fps: float | None) -> float:
-    """Return a frame rate, if motifs can be found at it."""
-    if fps is None:
-        raise UndulaError(
-            "its frame rate is unknown, and motifs are measured in seconds. "
-            "Give it with --fps or in the sheet's fps column"
-        )
-    if not fps * MAX_GAP_S > 0.997:
-        raise UndulaError(
-            f"it has {fps:g} frames per second, too few to follow a worm's bends. "
-            f"Motifs need {1 / MAX_GAP_S:g} or more; if that rate is wrong, give --fps"
-        )
-    return fps
-
-
-def sample_postures(batch: Batch, *, jobs: int | None) -> list[Replicate]:
-    """Bring each recording's ``motifs.h5`` up to date. One that fails is added to the failures."""
-    folder, due, rows, run = batch.folder, [], 0, secrets.token_hex(8)
-    stated = {entry.id: about_tracks(folder, entry) for entry in batch.finished}
-    for entry in batch.finished:
-        about = stated[entry.id]
-        recording = stated_recording(entry, about)
-        settings = recording.calibration.fps, recording.ventral_side, motifs.ALGORITHM_VERSION
-        mark = fingerprint(corrected_fingerprint(about), settings)
-        if about_if_whole(folder.motifs(entry.id), "motifs").get("fingerprint") != mark:
-            arguments = {"results": str(folder.path), "id": entry.id, "mark": mark, "run": run}
-            due.append(Job(entry.id, str(entry.source), f"{__name__}:sample", arguments))
-            rows += about["rows"] + 1000
-
-    def on_outcome(job: Job, outcome: Outcome) -> None:
-        if outcome.error:
-            del stated[job.name]
-            batch.failures.append(InputError(*outcome.error))
-            batch.progress.failure(batch.failures[-1])
-
-    jobs = jobs or (1 if rows < _ROWS_THAT_REPAY_WORKERS else None)
-    execute(due, on_outcome, activity="Reading postures", jobs=jobs, progress=batch.progress)
-    replicates, headless = [], []
-    for entry in (each for each in batch.finished if each.id in stated):
-        recording, path = stated_recording(entry, stated[entry.id]), folder.motifs(entry.id)
-        surveys, about = read_surveys(path)
-        headless += [entry.id] if about["head_unknown"] else []
-        in_um = recording.calibration.um_per_px or stated[entry.id].get("in_um")
-        replicates += [
-            Replicate(
-                f"{entry.id} {well}".strip(),
-                labels_in_table(entry.id, replicate_labels(entry, well))
-                | {"length_unit": "um" if in_um else "px"},
-                recording.ventral_side != "unknown",
-                check_rate(recording.calibration.fps),
-                survey,
-                partial(read_postures, path, place),
-                (str(path), place),
-            )
-            for place, (well, survey) in enumerate(surveys.items())
-        ]
-    if headless:
-        batch.warn(
-            f"The head is unknown in most midlines of {some_of(headless)}, so motifs may be "
+def replicates_of_recordings(source: Recordings) -> list[Replicate]:
+    """Return the replicates of a results folder, or of trackings in memory."""
+    source.load()
+    if source.batch:
+        source.run_steps([PosturesStep()])
+    replicates, without_head = [], []
+    for each in source.recordings:
+        stored: list[Any]
+        if source.batch:
+            path = PosturesStep().path(each)
+            summaries, head_unknown = read_summaries(path)
+            stored = [(path, index) for index in range(len(summaries))]
+        else:
+            try:
+                wells, head_unknown = sample_postures(each.tracking, each.recording)
+            except UndulaError as error:
+                source.fail(each.id, as_input_error(error, each.id))
+                continue
+            summaries = {well: summarise(postures) for well, postures in wells.items()}
+            stored = list(wells.values())
+        if head_unknown:
+            without_head.append(each.id)
+        sided, fps = each.recording.ventral_side != "unknown", each.calibration.fps
+        for (well, summary), postures in zip(summaries.items(), stored, strict=True):
+            name, labels = f"{each.id} {well}".strip(), row_labels(each, well)
+            replicates.append(Replicate(name, labels, sided, fps, summary, postures))
+    if without_head:
+        source.doubt(
+            f"The head is unknown in most midlines of {some_of(without_head)}, so motifs may be "
             "matched back to front."
         )
-    if sum(each.survey.samples for each in replicates) > _SAMPLES_TO_HOLD:
-        return replicates
-    return [replace(each, postures=cache(each.postures)) for each in replicates]
+    return replicates
 
 
-@lru_cache(maxsize=1)
-def _opened(results: str, run: str) -> Results:
-    """Open a folder once for each run and process: that reads a file of every recording."""
-    return Results(results)
+def replicates_of_arrays(options: MotifOptions, eigenworms: Eigenworms) -> list[Replicate]:
+    """Return a replicate for each array. Amplitudes are taken to be those of `eigenworms`."""
+    arrays: Any = options.source
+    sheet, rows, replicates = options.labels_frame, {}, []
+    if sheet is not None:
+        sheet = sheet.astype(str).fillna("").rename(columns=str)
+        if "recording" not in sheet or sheet["recording"].duplicated().any():
+            raise UndulaError("--sheet needs a `recording` column that names each array once.")
+        rows = sheet.set_index("recording").to_dict("index")
+    for key, array in arrays.items():
+        name = str(key)
+        if sheet is not None and name not in rows:
+            remedy = f"The nearest names in its `recording` column are {nearest(name, rows)}"
+            raise InputError(name, "--sheet has no row for it", remedy)
+        try:
+            replicates.append(_replicate(name, array, rows.get(name, {}), options.fps, eigenworms))
+        except UndulaError as error:
+            raise as_input_error(error, name) from None
+    return replicates
 
 
-def sample(*, results: str, id: str, mark: str, run: str, on_share: Callable) -> None:
-    """Write one recording's postures, with the replicates that its features have."""
-    study = _opened(results, run)
-    recording = study.recording(id)
-    check_rate(recording.calibration.fps)
-    tracking = study.tracking(id)
-    named = [well.name for well in tracking.wells] + [each.well for each in tracking.tracks]
-    wells: dict[str, dict] = {well: {} for well in named if well} or {"": {}}
-    unsure = 0
-    for track in tracking.tracks:
-        wells.get(track.well or "", {})[track.id] = track.time_s, track.midline
-        unsure += np.where(track.head_confidence <= UNKNOWN_HEAD, 1, -1)[track.has_midline].sum()
-    sampled = {}
-    for well, tracks in wells.items():
-        postures = motifs.pool_tracks(tracks, ventral_side=recording.ventral_side)
-        sampled[well] = postures, motifs.summarise(postures)
-    about = {"fingerprint": mark, "head_unknown": bool(unsure > 0)}
-    write_postures(ResultsFolder(results).motifs(id), sampled, about)
+def _replicate(
+    name: str, array: Any, row: dict[str, str], fps: float | None, eigenworms: Eigenworms
+) -> Replicate:
+    side: Any = row.pop("ventral_side", "").strip().lower() or "unknown"
+    if side not in get_args(VentralSide):
+        raise UndulaError(f"its ventral_side is {side!r}. Give clockwise or anticlockwise")
+    stated_fps = row.pop("fps", "")
+    try:
+        fps = checked_rate(float(stated_fps) if fps is None and stated_fps else fps)
+        worms = array if isinstance(array, list | tuple) and np.ndim(array[0]) > 1 else [array]
+        shapes = [_shapes(np.asarray(worm, np.float64), eigenworms.vectors) for worm in worms]
+    except (ValueError, TypeError, IndexError) as error:
+        raise UndulaError(f"its array or fps is not numbers. Correct that ({error})") from None
+    tracks = {id: (np.arange(len(each)) / fps, each) for id, each in enumerate(shapes)}
+    postures = pool_tracks(tracks, ventral_side=side)
+    if (np.abs(postures.angles) > _MAX_BEND_RAD).any():
+        raise UndulaError("it bends by more than two whole turns. Give radians, not degrees")
+    labels = labels_in_table(name, row)
+    return Replicate(name, labels, side != "unknown", fps, summarise(postures), postures)
+
+
+def _shapes(values: np.ndarray, eigenworms: np.ndarray) -> np.ndarray:
+    """Return midlines or angles as they are, and amplitudes as angles."""
+    values = np.where(np.isfinite(values), values, np.nan)
+    if values.shape[1:] in ((POINTS, 2), (SEGMENTS,)):
+        return values
+    if values.ndim == 2 and CHANNELS <= values.shape[1] <= eigenworms.shape[1]:
+        return values @ eigenworms[:, : values.shape[1]].T
+    raise UndulaError(
+        f"its array has the shape {values.shape}. Give a row per frame: {CHANNELS} to "
+        f"{eigenworms.shape[1]} eigenworm amplitudes, {SEGMENTS} angles, or {POINTS} × 2 points"
+    )

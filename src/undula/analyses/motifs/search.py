@@ -1,138 +1,113 @@
-"""A study's dictionary and fingerprints. In a results folder, only what has changed is redone."""
+"""Find a study's dictionary and match its replicates. A results folder keeps both results."""
 
-import hashlib
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from undula import motifs
-from undula.analyses.motifs import files as motif_files
-from undula.analyses.motifs.jobs import Passes
+from undula.analyses.motifs import files
+from undula.analyses.motifs.options import MotifOptions
 from undula.analyses.motifs.replicates import Replicate
-from undula.io.stored.results_folder import ResultsFolder
+from undula.analyses.recordings import Recordings
 from undula.model.errors import UndulaError
 from undula.motifs.dictionary import MAX_SEARCHED, SPAN_S, stretches_per_replicate
-from undula.motifs.types import CHANNELS, LENGTHS, STEP_S, Dictionary
+from undula.motifs.types import CHANNELS, STEP_S, Dictionary, Motif
 from undula.posture.eigenworms import Eigenworms
-from undula.study.fingerprints import hash_of as fingerprint
-from undula.study.stages import about_if_whole
+from undula.study.execution.executor import run_jobs
+from undula.study.execution.jobs import Job
+from undula.study.fingerprints import fingerprint_of, stored_fingerprint
 
-DICTIONARY = "motif_dictionary.h5"
-_FINGERPRINTS = "motif_fingerprints.h5"
-_LONGEST_S, _MOST_LENGTHS, _MOST_STRETCHES = 300, 50, 1000
-
-
-@dataclass(frozen=True, kw_only=True)
-class Search:
-    """How a dictionary is made. `undula.find_motifs` describes the fields."""
-
-    lengths_s: Sequence[float] = ()
-    stretches: int | None = None
-    span_s: float | None = None
-    random_clips: bool = False
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        usable = all(2 * STEP_S <= each <= _LONGEST_S for each in self.lengths_s)
-        if not usable or len(self.lengths_s) > _MOST_LENGTHS:
-            raise UndulaError(
-                f"Give --lengths-s up to {_MOST_LENGTHS} values from {2 * STEP_S} to {_LONGEST_S}."
-            )
-        if self.stretches is not None and not 1 <= self.stretches <= _MOST_STRETCHES:
-            raise UndulaError(f"--stretches is {self.stretches}; give 1 to {_MOST_STRETCHES}.")
-        if self.span_s and not 1 <= self.span_s <= 3600:
-            raise UndulaError(f"--span-s is {self.span_s:g}; give 1 to 3600, or 0 for no limit.")
-        if self.seed < 0:
-            raise UndulaError(f"--seed is {self.seed}; give 0 or more.")
-
-    @property
-    def lengths(self) -> list[int]:
-        """The lengths in samples."""
-        return sorted({round(each / STEP_S) for each in self.lengths_s} or LENGTHS)
+_CODE = ("undula.motifs", __name__)
+# A replicate takes less time than sending it the dictionary, so large studies go in batches.
+_JOBS_PER_STUDY, _MAX_REPLICATES_PER_JOB = 32, 16
+_SEARCH_S_PER_SAMPLE, _MATCH_S_PER_SAMPLE_AND_MOTIF = 1e-5, 1e-8
 
 
-def own_dictionary(
-    replicates: Sequence[Replicate],
-    basis: Eigenworms,
-    search: Search,
-    passes: Passes,
-    folder: ResultsFolder | None,
+def find_dictionary(
+    source: Recordings, replicates: list[Replicate], eigenworms: Eigenworms, options: MotifOptions
 ) -> tuple[Dictionary, str]:
-    """Return the study's own dictionary, which may be stored already, and a mark of its inputs."""
-    made_from = fingerprint(
-        [(each.name, each.survey.hash, each.sided) for each in replicates],
-        [basis.origin, hashlib.sha256(basis.vectors.tobytes()).hexdigest()],
-        [repr(asdict(search)), motifs.ALGORITHM_VERSION],
+    """Return the study's own dictionary, and the fingerprint of what it is made from."""
+    vectors, lengths = np.ascontiguousarray(eigenworms.vectors[:, :CHANNELS]), options.lengths
+    postures = [(each.name, each.summary.hash, each.sided) for each in replicates]
+    settings = repr(
+        (lengths, options.stretches, options.span_s, options.random_clips, options.seed)
     )
-    path = folder and folder.models / DICTIONARY
-    if path and about_if_whole(path, "motif dictionary").get("made_from") == made_from:
-        return motif_files.read_dictionary(path), made_from
-    return _built(replicates, basis, search, passes), made_from
+    made_from = fingerprint_of((postures, eigenworms.origin, vectors.tolist(), settings), _CODE)
+    path = source.folder and source.folder.models / files.DICTIONARY
+    if path and stored_fingerprint(path, "motif dictionary") == made_from:
+        return files.read_dictionary(path), made_from
 
-
-def _built(
-    replicates: Sequence[Replicate], basis: Eigenworms, search: Search, passes: Passes
-) -> Dictionary:
-    """Find motifs in the replicates, or in a sample of them if they are very many, and prune."""
-    vectors, lengths = np.ascontiguousarray(basis.vectors[:, :CHANNELS]), search.lengths
-    distinct = {each.survey.hash: each for each in replicates if each.survey.windows(lengths[0])}
-    searched = sorted(distinct.values(), key=lambda each: each.survey.sort_key)
-    chosen = np.random.default_rng(search.seed).permutation(len(searched))[:MAX_SEARCHED]
-    searched = [searched[place] for place in chosen]
-    each_own = passes.find(
-        searched,
-        vectors=vectors.tolist(),
+    distinct = {each.summary.hash: each for each in replicates if each.summary.windows(lengths[0])}
+    ordered = sorted(distinct.values(), key=lambda each: each.summary.sort_key)
+    chosen = np.random.default_rng(options.seed).permutation(len(ordered))[:MAX_SEARCHED]
+    search = partial(
+        _find_candidates,
+        eigenworms=vectors,
         lengths=lengths,
-        stretches=search.stretches or stretches_per_replicate(max(len(searched), 1)),
-        random_clips=search.random_clips,
-        seed=search.seed,
+        stretches=options.stretches or stretches_per_replicate(max(len(chosen), 1)),
+        seed=options.seed if options.random_clips else None,
     )
-    found = [
-        replace(motif, source=replicate.name)
-        for replicate, own in zip(searched, each_own, strict=True)
-        for motif in own
-    ]
+    searched = [ordered[index] for index in chosen]
+    found = _in_jobs(source, "Finding motifs", search, searched, _SEARCH_S_PER_SAMPLE)
     if not found:
         raise UndulaError(
             f"No recording has two stretches of {lengths[0] * STEP_S:g} s with a midline "
             "throughout, so no motif can be found. Check the tracks in the report, and the frame "
             "rate; or use a --dictionary from longer recordings."
         )
-    kept = motifs.prune(found, at_random=search.random_clips, seed=search.seed)
-    sided = _sided(replicates)
-    dictionary = Dictionary(kept, vectors, basis.origin, sided, is_random=search.random_clips)
-    return _with_spans(dictionary, replicates, search.span_s)
+    kept = motifs.prune(found, at_random=options.random_clips, seed=options.seed)
+    sided = _all_sided(replicates)
+    dictionary = Dictionary(kept, vectors, eigenworms.origin, sided, is_random=options.random_clips)
+    return _with_spans(dictionary, replicates, options.span_s), made_from
 
 
-def suited(
-    dictionary: Dictionary,
-    replicates: Sequence[Replicate],
-    span_s: float | None,
-    doubt: Callable[[str], None],
+def _find_candidates(
+    numbered: dict[int, Replicate], *, eigenworms: np.ndarray, seed: int | None, **search: Any
+) -> list[Motif]:
+    """Return the replicates' candidate motifs; or random clips, if there is a `seed`."""
+    candidates = []
+    for number, replicate in numbered.items():
+        postures = replicate.postures()
+        series = motifs.amplitudes_of(postures, eigenworms)
+        if seed is None:
+            found = motifs.candidates(series, **search)
+        else:
+            found = motifs.random_clips(series, seed=[seed, number], **search)
+        for start, motif in found:
+            track, start_s = int(postures.track[start]), float(postures.time_s[start])
+            candidates.append(replace(motif, source=replicate.name, track=track, start_s=start_s))
+    return candidates
+
+
+def adapt_dictionary(
+    source: Recordings, replicates: list[Replicate], dictionary: Dictionary, span_s: float | None
 ) -> Dictionary:
     """Return another study's dictionary, changed only if these replicates cannot use it."""
     shortest = dictionary.lengths[0]
-    counts = [count for each in replicates if (count := each.survey.windows(shortest))]
+    counts = list(filter(None, (each.summary.windows(shortest) for each in replicates)))
     if span_s is not None:
         dictionary = _with_spans(dictionary, replicates, span_s)
     elif counts and np.median(counts) < dictionary.spans.get(shortest, 0):
         dictionary = _with_spans(dictionary, replicates, None)
-        doubt(
+        source.doubt(
             "These recordings are shorter than the dictionary's spans, so shorter ones are used. "
             "The distances are higher than in the other study."
         )
-    if dictionary.sided and not _sided(replicates):
+    if dictionary.sided and not _all_sided(replicates):
         dictionary = replace(dictionary, sided=False)
-        doubt(
+        source.doubt(
             "The dictionary was made with known ventral sides, and some are unknown here. Mirror "
             "images count as matches, so the distances are lower than in the other study."
         )
     return dictionary
 
 
-def _sided(replicates: Sequence[Replicate]) -> bool:
-    return all(each.sided for each in replicates if each.survey.samples)
+def _all_sided(replicates: Sequence[Replicate]) -> bool:
+    return all(each.sided for each in replicates if each.summary.samples)
 
 
 def _with_spans(
@@ -141,26 +116,51 @@ def _with_spans(
     """Return the dictionary with spans that suit these replicates."""
     if span_s == 0:
         return replace(dictionary, spans={})
-    surveys = [each.survey for each in replicates]
-    spans = motifs.common_spans(surveys, dictionary.lengths, span_s=span_s or SPAN_S)
+    summaries = [each.summary for each in replicates]
+    spans = motifs.common_spans(summaries, dictionary.lengths, span_s=span_s or SPAN_S)
     return replace(dictionary, spans=spans)
 
 
-def fingerprints(
-    replicates: Sequence[Replicate],
-    dictionary: Dictionary,
-    passes: Passes,
-    folder: ResultsFolder | None,
+def match_replicates(
+    source: Recordings, replicates: list[Replicate], dictionary: Dictionary
 ) -> np.ndarray:
     """Return a row of distances and then rates for each replicate, matching only new postures."""
-    path = folder and folder.models / _FINGERPRINTS
-    made_from, known = fingerprint(dictionary.hash, motifs.ALGORITHM_VERSION), {}
-    if path and about_if_whole(path, "motifs").get("made_from") == made_from:
-        known = motif_files.read_fingerprints(path)
-    marks = [each.survey.hash for each in replicates]
-    due = {mark: each for mark, each in zip(marks, replicates, strict=True) if mark not in known}
-    rows = known | dict(zip(due, passes.match([*due.values()], dictionary), strict=True))
-    values = np.array([rows[mark] for mark in marks])
-    if path and marks != list(known):
-        motif_files.write_fingerprints(path, marks, values, made_from=made_from)
+    path = source.folder and source.folder.models / files.MATCHES
+    made_from, known = fingerprint_of(dictionary.hash, _CODE), {}
+    if path and stored_fingerprint(path, "motifs") == made_from:
+        known = files.read_matches(path)
+    hashes = [each.summary.hash for each in replicates]
+    new = {each.summary.hash: each for each in replicates if each.summary.hash not in known}
+    match = partial(_match, dictionary=dictionary)
+    cost_s = _MATCH_S_PER_SAMPLE_AND_MOTIF * len(dictionary)
+    matched = _in_jobs(source, "Matching motifs", match, list(new.values()), cost_s)
+    rows = known | dict(zip(new, matched, strict=True))
+    values = np.array([rows[each] for each in hashes])
+    if path and hashes != list(known):
+        files.write_matches(path, hashes, values, made_from=made_from)
     return values
+
+
+def _match(numbered: dict[int, Replicate], dictionary: Dictionary) -> list[np.ndarray]:
+    matcher = motifs.Matcher(dictionary.motifs, spans=dictionary.spans, mirror=not dictionary.sided)
+    rows = []
+    for replicate in numbered.values():
+        found = matcher(motifs.amplitudes_of(replicate.postures(), dictionary.eigenworms))
+        rows.append(np.concatenate([found.distance, found.rate], dtype=np.float32))
+    return rows
+
+
+def _in_jobs(
+    source: Recordings, activity: str, work: Callable, replicates: list[Replicate], cost_s: float
+) -> list:
+    """Call `work` on batches of replicates, and join its lists. `cost_s` is its time per sample."""
+    size = int(np.clip(math.ceil(len(replicates) / _JOBS_PER_STUDY), 1, _MAX_REPLICATES_PER_JOB))
+    batch = []
+    for start in range(0, len(replicates), size):
+        numbered = dict(enumerate(replicates[start : start + size], start))
+        seconds = cost_s * sum(each.summary.samples + 1 for each in numbered.values())
+        batch.append(Job(str(start), replicates[start].name, work, {"numbered": numbered}, seconds))
+    values, errors = run_jobs(batch, activity=activity, jobs=source.jobs, progress=source.progress)
+    if errors:
+        raise next(iter(errors.values()))
+    return [item for items in values.values() for item in items]

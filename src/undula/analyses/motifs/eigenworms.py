@@ -1,7 +1,6 @@
-"""The eigenworms of a motif study, and how well they fit each replicate and group."""
+"""The eigenworms of a motif study: given, or fitted on its replicates."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,10 @@ from undula.model.study import Control
 from undula.motifs.types import CHANNELS, STEP_S
 from undula.posture.eigenworms import SEGMENTS, Eigenworms, built_in_eigenworms, eigenworms_of
 
-_FEWEST_POSTURES = round(60 / STEP_S)
+_MIN_POSTURES = round(60 / STEP_S)
 
 
-def given_basis(eigenworms: Any) -> Eigenworms | None:
+def given_eigenworms(eigenworms: Any) -> Eigenworms | None:
     """Return the basis that a word, a file or an array stands for; None if it is to be fitted."""
     word = eigenworms.strip().lower() if isinstance(eigenworms, str) else ""
     if eigenworms is None or word in ("controls", "control"):
@@ -27,7 +26,8 @@ def given_basis(eigenworms: Any) -> Eigenworms | None:
     if isinstance(eigenworms, Eigenworms):
         basis = eigenworms
     elif isinstance(eigenworms, str | Path):
-        if not (path := Path(eigenworms).expanduser()).is_file():
+        path = Path(eigenworms).expanduser()
+        if not path.is_file():
             raise InputError(path, "there is no such file", "Give --eigenworms built-in, or a file")
         basis = read_eigenworms(path, origin=f"the file {path.name}")
     else:
@@ -37,18 +37,18 @@ def given_basis(eigenworms: Any) -> Eigenworms | None:
     return basis
 
 
-def _fit(replicates: Sequence[Replicate], origin: str) -> Eigenworms | None:
-    """Fit on a minute of postures or more, summed in an order that no name decides."""
-    surveys = sorted((each.survey for each in replicates), key=lambda survey: survey.sort_key)
-    moments = sum((survey.moments for survey in surveys), np.zeros((SEGMENTS, SEGMENTS)))
-    postures = sum(survey.samples for survey in surveys)
-    if postures < _FEWEST_POSTURES or np.linalg.matrix_rank(moments, rtol=1e-9) < CHANNELS:
+def fit_eigenworms(replicates: Sequence[Replicate], origin: str) -> Eigenworms | None:
+    """Fit on a minute of postures or more, in an order that does not depend on names."""
+    summaries = sorted((each.summary for each in replicates), key=lambda summary: summary.sort_key)
+    moments = sum((summary.moments for summary in summaries), np.zeros((SEGMENTS, SEGMENTS)))
+    postures = sum(summary.samples for summary in summaries)
+    if postures < _MIN_POSTURES or np.linalg.matrix_rank(moments, rtol=1e-9) < CHANNELS:
         return None
     return eigenworms_of(moments, postures, count=CHANNELS, origin=origin)
 
 
-def fitted_basis(
-    replicates: Sequence[Replicate], control: Control | None, doubt: Callable[[str], None]
+def fitted_eigenworms(
+    replicates: Sequence[Replicate], control: Control | None, warn: Callable[[str], None]
 ) -> Eigenworms:
     """Fit eigenworms on the controls; without any, on all replicates."""
     origin = "fitted on all recordings"
@@ -57,19 +57,8 @@ def fitted_basis(
         replicates = [
             each for each in replicates if each.labels.get(control.column) == control.label
         ]
-    if (basis := _fit(replicates, origin)) is None:
+    basis = fit_eigenworms(replicates, origin)
+    if basis is None:
         whose = "The controls have" if control else "There are"
-        doubt(f"{whose} too few postures to fit eigenworms, so the built-in ones are used.")
+        warn(f"{whose} too few postures to fit eigenworms, so the built-in ones are used.")
     return basis or built_in_eigenworms()
-
-
-def own_bases(
-    groups: Mapping[str, Sequence[Replicate]], common: np.ndarray
-) -> dict[str, Eigenworms]:
-    """Fit each group's own eigenworms, with the signs of the `common` ones."""
-    bases = {}
-    for group, members in groups.items():
-        if basis := _fit(members, group):
-            signs = np.where((basis.vectors * common).sum(axis=0) < 0, -1, 1)
-            bases[group] = replace(basis, vectors=basis.vectors * signs)
-    return bases
