@@ -17,7 +17,7 @@ from scipy.ndimage import gaussian_filter1d
 import undula
 from benchmarks.clips import clip
 from undula.io.atomic import replacing
-from undula.io.footage.file_frames import spread
+from undula.io.video.frames import spread
 from undula.model.frames import Frame
 from undula.model.tracking import Tracking
 from undula.posture.polyline import lengths

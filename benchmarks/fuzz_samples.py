@@ -331,11 +331,9 @@ def _(path: Path) -> None:
 @sample("Tierpsy summary", "features_summary.csv", undula.read_tierpsy_summary)
 def _(path: Path) -> None:
     pair = write_summary_pair(
-        path.parent,
-        files=[Path("/a.hdf5"), Path("/b.hdf5")],
-        rows=[(0, 9, "A1"), (1, 9, "A2")],
+        [path.with_name("a.hdf5"), path.with_name("b.hdf5")],
+        [[(9, "A1", np.array([1, 0]))], [(9, "A2", np.array([0, 1]))]],
         names=["speed_50th", "length_90th"],
-        values=np.eye(2),
         length_unit="um",
     )
     for file, name in zip(pair, [path.name, "filenames_summary.csv"], strict=True):

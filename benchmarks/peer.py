@@ -146,7 +146,7 @@ def accuracy(name: str, tracks: list[Track], frames: int) -> dict[str, str]:
 def print_table(costs: dict[str, tuple[Cost, Cost]], folder: Path) -> None:
     # Imported late, since a child's peak memory is never reported below its parent's.
     from undula import load
-    from undula.io.foreign.tierpsy_tracks import read_skeletons
+    from undula.io.trackers.tierpsy_tracks import read_skeletons
 
     print("| recording | measure | Tierpsy | Undula | ratio |\n|---|---|---|---|---|")
     for name, (theirs, ours) in costs.items():

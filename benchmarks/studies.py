@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.speed import repeated
-from undula.io.footage.video_writing import write_video
+from undula.io.video.writer import write_video
 from undula.simulate import Rig, simulate
 
 TINY = Rig(size_px=(160, 128), um_per_px=20, fps=10)

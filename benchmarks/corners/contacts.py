@@ -10,7 +10,7 @@ import numpy as np
 
 import undula
 from benchmarks.corners import Corner
-from undula.io.footage.video_writing import write_video
+from undula.io.video.writer import write_video
 from undula.simulate import COILER, SWIMMER, WILD_TYPE, Rig, Strain, coiling, encounter, simulate
 from undula.tracking import track_frames
 

@@ -14,7 +14,7 @@ from benchmarks.corners import Corner, command
 from undula import features
 from undula.io.stored.series import read_series, write_series
 from undula.io.stored.tracks import write_tracks
-from undula.io.tabular.cells import encode_numbers
+from undula.io.tabular.csv_files import encode_numbers
 from undula.model.track import Flag, Track
 from undula.model.tracking import Tracking
 from undula.simulate import Rig, simulate

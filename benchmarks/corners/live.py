@@ -16,9 +16,9 @@ import undula
 from benchmarks.corners import Corner, command
 from benchmarks.viewer import circling_worms
 from undula import live, simulate
-from undula.io.footage.video_writing import write_video
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import read_tracks, write_tracks
+from undula.io.video.writer import write_video
 from undula.live.simulated import Simulation
 from undula.viewer.session import Session
 

@@ -16,7 +16,7 @@ from benchmarks.class_tables import simulate as with_classes
 from benchmarks.corners import Corner, command
 from undula.analyses.compare.differences import find_differences
 from undula.io.stored.tracks import write_tracks
-from undula.io.tabular.column_tables import write_columns
+from undula.io.tabular.csv_files import write_table
 from undula.io.tabular.sheet import write_sheet
 from undula.simulate import WILD_TYPE, LightResponse, Rig, simulate
 from undula.stats.contrasts import against_control
@@ -47,8 +47,7 @@ def screen(groups, size, controls, features):
 
 
 def saved(table, path):
-    values = table.drop(columns="strain")
-    write_columns(path, {"strain": table["strain"].to_numpy(str), tuple(values): values})
+    write_table(path, table)
     return path
 
 

@@ -11,7 +11,7 @@ import tifffile
 import undula
 from benchmarks.corners import Corner
 from benchmarks.speed import repeated
-from undula.io.footage.video_writing import write_video
+from undula.io.video.writer import write_video
 from undula.simulate import STEADY, Rig, simulate
 from undula.tracking import track_frames
 

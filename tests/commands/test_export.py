@@ -22,7 +22,7 @@ def test_csv_is_in_micrometres_only_where_the_scale_is_known(place):
     assert pixels.count() > 30
     np.testing.assert_allclose(pd.read_csv("um.csv")["x7_um"], 14 * pixels, atol=0.02)
     undula.track("b.avi", "out")
-    with pytest.raises(undula.UndulaError, match=r"scale of b is unknown.*--units px"):
+    with pytest.raises(undula.UndulaError, match=r"scale of b is unknown.*`units` px"):
         undula.export("out", "mixed.csv")
     undula.export("out", "b.csv", recordings=["b"])
     assert pd.read_csv("b.csv")["x7_px"].equals(pixels)
@@ -51,6 +51,21 @@ def test_an_export_never_replaces_a_file_of_the_study(place, to, target):
         undula.export("out", target, to=to)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"to": "wcno"}, "nearest formats are 'wcon'"),
+        ({"units": "mm"}, "give one of"),
+        ({"to": "wcon", "units": "px"}, "`units` is for csv"),
+        ({"chunk_frames": 10}, "`chunk_frames` is for wcon"),
+        ({"to": "wcon", "chunk_frames": 0}, "1 or more"),
+    ],
+)
+def test_impossible_options_are_refused_before_anything_is_read(tmp_path, options, message):
+    with pytest.raises(undula.UndulaError, match=message):
+        undula.export(tmp_path / "absent", tmp_path / "a.csv", **options)
+
+
 def test_frames_of_odd_and_unequal_size_are_padded(tmp_path):
     images = [np.full((height, 33, 3), 200, np.uint8) for height in (21, 31)]
     write_video(tmp_path / "a.mp4", images, fps=10, size=(33, 31))
@@ -69,7 +84,7 @@ def test_an_overlay_is_no_recording_and_replaces_no_video(place):
         assert [each.id for each in undula.track(inputs, "out").recordings] == ["a"]
     with pytest.raises(undula.InputError, match="overlay that Undula drew"):
         undula.track("videos/check.avi", "out")
-    with pytest.raises(undula.InputError, match="no such export"):
+    with pytest.raises(undula.InputError, match="not an earlier export"):
         undula.export("out", "other.avi", to="overlay")
     assert Path("other.avi").read_bytes() == before
 
@@ -97,7 +112,7 @@ def test_unknown_positions_stay_unknown(place, simulation, caplog, to, name, opt
     write_tracks(Path("followed.h5"), replace(simulation.truth, scene=scene))
     undula.track("followed.h5", "out", um_per_px=14)
     undula.export("out", name, to=to, **options)
-    assert "not places on the plate" in caplog.text
+    assert "not positions on the plate" in caplog.text
     assert (undula.read_tracks(name).tracks[0].flags & Flag.POSITION_UNKNOWN).all()
     results = undula.run(name, "again", feature_set="all")
     assert results.features["speed_50th"].isna().all()
@@ -113,7 +128,7 @@ def test_csv_replaces_only_its_like_and_shows_accents_in_excel(place):
     assert Path("t.csv").read_bytes().startswith(b"\xef\xbb\xbfrecording,")
     assert len(undula.read_tracks("t.csv", recording="wörm").tracks) == 1
     Path("regions.csv").write_text("name,shape")
-    with pytest.raises(undula.InputError, match="no such export"):
+    with pytest.raises(undula.InputError, match="not an earlier export"):
         undula.export("out", "regions.csv")
     assert Path("regions.csv").read_text() == "name,shape"
     with pytest.raises(undula.InputError, match=r"End the name in \.csv"):

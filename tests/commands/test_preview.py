@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 import undula
 from undula.cli import main
 from undula.commands import preview
-from undula.io.footage.excerpts import frames_near
-from undula.io.footage.video import Video
+from undula.io.readers import frames_near
+from undula.io.video.video_file import Video
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ import pytest
 
 import undula
 from undula import tracking
-from undula.io.footage.timing import true_rate
-from undula.io.footage.video_writing import write_video
 from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.tracks import read_tracks, write_tracks
+from undula.io.video.timing import true_rate
+from undula.io.video.writer import write_video
 
 run = partial(undula.run, output="out", jobs=1, feature_set="tierpsy_16")
 measure = partial(undula.measure, "out", jobs=1, feature_set="tierpsy_16")

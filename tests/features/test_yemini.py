@@ -8,7 +8,7 @@ import pytest
 
 from tests.features.worms import crawler, recording, seconds, without_midlines
 from undula.features import describe, feature_names, glossary, measure, series_behind, summarise
-from undula.io.foreign.worm_tracker_features import read_worm_tracker_features
+from undula.io.trackers.worm_tracker_features import read_worm_tracker_features
 from undula.model.track import Flag
 from undula.posture.angles import midline_from
 from undula.posture.polyline import resample

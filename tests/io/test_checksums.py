@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from undula.io import content
+from undula.io import checksums
 from undula.io.checksums import begins_with, file_checksum
 
 
@@ -31,8 +31,8 @@ def test_a_huge_file_is_only_sampled(tmp_path, monkeypatch):
         sizes.append(len(block))
         return frombuffer(block, kind)
 
-    monkeypatch.setattr(content.np, "frombuffer", watched)
-    assert content.size_in(file_checksum(tmp_path / "film")) == 2**36
+    monkeypatch.setattr(checksums.np, "frombuffer", watched)
+    assert checksums.size_in(file_checksum(tmp_path / "film")) == 2**36
     assert sum(sizes) == 2**27
 
 

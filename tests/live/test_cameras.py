@@ -10,7 +10,7 @@ import pytest
 
 import undula
 from benchmarks.live_truth import true_centroids
-from undula.io.footage.video_writing import write_video
+from undula.io.video.writer import write_video
 from undula.live import RigError, drivers, read_rig
 from undula.live.devices import Exposure
 from undula.live.simulated import Simulation

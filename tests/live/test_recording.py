@@ -17,11 +17,11 @@ import pytest
 import undula
 from undula import live
 from undula.cli import main
-from undula.io.finding import find_sources
-from undula.io.footage.video_writing import GrowingVideo
-from undula.io.foreign.formats import holds_tracks
+from undula.io.discovery import find_sources
 from undula.io.stored.live import LiveWriter, read_live
 from undula.io.stored.results_folder import ResultsFolder
+from undula.io.trackers.formats import holds_tracks
+from undula.io.video.writer import GrowingVideo
 from undula.live import recorder
 from undula.live.simulated import Simulation
 from undula.model.track import Flag

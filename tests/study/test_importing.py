@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 
 import undula
-from undula.commands.export import request
-from undula.io.finding import find_sources
+from undula.io.discovery import find_sources
 from undula.io.stored.tracks import write_tracks
 from undula.model.tracking import Region
+from undula.study.execution import executor
 
 NAMES = ["length_50th", "speed_50th", "curvature_midbody_50th", "width_midbody_50th", "area_50th"]
 
@@ -78,11 +78,11 @@ def test_written_wcon_passes_the_schema(study, data, tmp_path):
 
 def test_workers_export_the_same_and_one_failure_spares_the_rest(study, tmp_path, monkeypatch):
     alone = undula.export(study.path, tmp_path / "alone", to="wcon", chunk_frames=30).paths
-    monkeypatch.setattr(request, "_WORTH_PROCESSES_S", 0)
+    monkeypatch.setattr(executor, "_SECONDS_WORTH_WORKERS", 0)
     (tmp_path / "a.1.wcon").write_text("someone's own")
     exported = undula.export(study.path, tmp_path, to="wcon", chunk_frames=30, jobs=2)
     assert [path.read_bytes() for path in exported.paths] == [own.read_bytes() for own in alone[2:]]
-    assert ["no such export" in error.cause for error in exported.failures] == [True]
+    assert ["not an earlier export" in error.cause for error in exported.failures] == [True]
 
 
 def test_tierpsy_files_have_tierpsys_layout(study, data, tmp_path):
@@ -98,7 +98,7 @@ def test_tierpsy_files_have_tierpsys_layout(study, data, tmp_path):
     np.testing.assert_allclose(profiles.values[NAMES], study.features[NAMES], rtol=1e-6)
     assert pd.read_csv(table, comment="#").shape == (2, 4552)
     shutil.copyfile(theirs, first)
-    with pytest.raises(undula.InputError, match="no such export"):
+    with pytest.raises(undula.InputError, match="not an earlier export"):
         undula.export(study.path, tmp_path, to="tierpsy")
 
 

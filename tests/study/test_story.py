@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 import undula
 from undula.io.stored.tracks import write_tracks
-from undula.io.tabular.cells import write_cells
+from undula.io.tabular.csv_files import write_cells
 from undula.model.tracking import Tracking
 from undula.simulate import Rig, simulate
 

@@ -26,7 +26,7 @@ _COMMANDS = {
     "report": ("run", "Write the report of a results folder."),
     "explain": ("naming", "Say what a feature means, and give its unit."),
     "names": ("naming", "List the sets of features, or the names in one."),
-    "export": ("exporting", "Write tracks for other programs, or draw them on the video."),
+    "export": ("export", "Write tracks for other programs, or draw them on the video."),
     "live": ("live", "Follow a worm with a camera and a motorised stage."),
     "fetch": ("fetch", "Search the Open Worm Movement Database, and download recordings."),
     "simulate": ("simulating", "Write videos of simulated worms, with their true midlines."),

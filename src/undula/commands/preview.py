@@ -15,13 +15,13 @@ from undula import tracking as tracker
 from undula.commands.run_options import InputOptions
 from undula.io import open_frames
 from undula.io.atomic import write_bytes
-from undula.io.footage.excerpts import frames_near
-from undula.io.footage.file_frames import FileFrames, spread
-from undula.io.footage.timing import true_rate
-from undula.io.foreign.formats import holds_tracks
 from undula.io.names import LIVE_SUFFIX
+from undula.io.readers import frames_near
 from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
+from undula.io.trackers.formats import holds_tracks
+from undula.io.video.frames import FileFrames, spread
+from undula.io.video.timing import true_rate
 from undula.model.errors import InputError
 from undula.model.frames import Frame
 from undula.model.options import PathLike, option, takes

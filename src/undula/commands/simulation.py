@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from undula.io import open_frames
-from undula.io.footage.video_writing import write_video
 from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.sheet import write_sheet
-from undula.io.tabular.tracks_csv import write_tracks_csv
+from undula.io.tabular.tracks import write_tracks_csv
+from undula.io.video.writer import write_video
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import REQUIRED, PathLike, option, takes
 from undula.model.wording import nearest

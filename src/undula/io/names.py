@@ -22,7 +22,7 @@ WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numb
 
 LIVE_SUFFIX, LIVE_VIDEO_SUFFIX = ".live", ".mkv"
 
-OVERLAY_MARK = "Tracks drawn by Undula"
+OVERLAY_COMMENT = "Tracks drawn by Undula"
 """The comment in a video that Undula exported, which is no recording."""
 
 _ADDED_TO_NAMES = re.compile(

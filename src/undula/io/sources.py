@@ -10,7 +10,7 @@ from pathlib import Path
 from undula.io.names import (
     LIVE_SUFFIX,
     LIVE_VIDEO_SUFFIX,
-    OVERLAY_MARK,
+    OVERLAY_COMMENT,
     VIDEO_SUFFIXES,
     is_hidden,
     recording_stem,
@@ -124,7 +124,7 @@ def is_overlay(path: Path) -> bool:
         with path.open("rb") as file:
             start = file.read(_TAG_SEARCH_BYTES)
             file.seek(max(file.seek(0, os.SEEK_END) - _TAG_SEARCH_BYTES, 0))
-            return any(OVERLAY_MARK.encode() in end for end in (start, file.read()))
+            return any(OVERLAY_COMMENT.encode() in end for end in (start, file.read()))
     except OSError:
         return False
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.footage.video_writing import GrowingVideo
 from undula.io.names import LIVE_VIDEO_SUFFIX
 from undula.io.stored.live import ROW, LiveWriter
+from undula.io.video.writer import GrowingVideo
 from undula.live.devices import RigError
 from undula.live.loop import FrameResult
 from undula.live.table import LiveTable

@@ -9,7 +9,7 @@ from threading import Condition, Thread
 import cv2
 import numpy as np
 
-from undula.io.footage.file_frames import FileFrames
+from undula.io.video.frames import FileFrames
 from undula.model.errors import UndulaError
 from undula.model.frames import Frame
 from undula.report.overlay import grey_range, stretch_contrast

@@ -4,13 +4,13 @@ from dataclasses import replace
 from threading import Lock
 from typing import Any
 
-from undula.commands.export.exporting import check_source
-from undula.io.foreign.formats import holds_tracks
+from undula.commands.export.command import check_source
 from undula.io.local_server import page_text
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
 from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.track_rows import frame_size_of
+from undula.io.trackers.formats import holds_tracks
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
 from undula.study.calibration import given_scales

@@ -9,7 +9,7 @@ from undula.io.atomic import replacing
 from undula.io.stored import hdf5
 from undula.io.stored.series import read_series, write_series
 from undula.io.stored.tracks import read_tracks, write_tracks
-from undula.io.tabular.tracks_csv import write_tracks_csv
+from undula.io.tabular.tracks import write_tracks_csv
 from undula.model.errors import InputError
 from undula.model.series import TimeSeries
 from undula.model.track import Track

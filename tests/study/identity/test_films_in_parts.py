@@ -8,7 +8,7 @@ import tifffile
 
 import undula
 from undula.io import open_frames
-from undula.io.footage.video_writing import write_video
+from undula.io.video.writer import write_video
 
 track = partial(undula.track, output="out", jobs=1)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import undula
-from undula.commands.export.exporting import check_source
+from undula.commands.export.command import check_source
 from undula.io.stored.tracks import write_tracks
 from undula.study import identity
 

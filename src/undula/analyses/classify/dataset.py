@@ -8,7 +8,7 @@ import numpy as np
 
 from undula.analyses.classify.feature_classes import class_named, members_of
 from undula.analyses.classify.options import ClassifyOptions
-from undula.io.tabular.named_rows import tidy
+from undula.io.tabular.cell_text import tidy
 from undula.model.errors import InputError
 from undula.model.options import Names, PathLike
 from undula.model.wording import counted, nearest, some_of

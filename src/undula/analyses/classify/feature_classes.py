@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from undula.features.catalogue import feature_classes
-from undula.io.tabular.named_rows import letters
+from undula.io.tabular.cell_text import letters
 from undula.model.errors import UndulaError
 
 # A feature is in the classes that the catalogue declares for it, and in any that its name fits.

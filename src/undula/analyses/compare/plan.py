@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from undula.analyses.compare.options import CompareOptions
-from undula.io.tabular.named_rows import letters
+from undula.io.tabular.cell_text import letters
 from undula.model.amounts import amounts, in_order
 from undula.model.errors import InputError, UndulaError
 from undula.model.study import Control

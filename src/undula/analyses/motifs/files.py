@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.foreign.hdf5_input import Hdf5Input
 from undula.io.stored.field_types import checked
 from undula.io.stored.hdf5 import read_split, reading, writing
 from undula.io.stored.versions import NewerFormatError
+from undula.io.trackers.hdf5_input import Hdf5Input
 from undula.model.errors import InputError
 from undula.motifs.sampling import summarise
 from undula.motifs.types import CHANNELS, STEP_S, Dictionary, Motif, Postures, PostureSummary

@@ -69,17 +69,12 @@ class FetchOptions(ProgressOptions):
     output: PathLike = option(REQUIRED, "The folder to download to.", python_only=True)
     _: KW_ONLY
     tracks_only: bool = option(False, "Take the database's midlines, and not its large videos.")
-    max_gb: float | int | None = option(1.0, "Download up to this much unasked, and refuse more.")
+    max_gb: float | None = option(1.0, "Download up to this much unasked, and refuse more.", low=0)
     verify: bool = option(
         False, "Check the files from earlier runs, and replace those with a wrong checksum."
     )
     jobs: int | None = option(None, "Files to download at once: 3 by default, 8 at most.", low=1)
     token: str | None = option(None, "An access token for Zenodo.", python_only=True)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.max_gb is not None and not self.max_gb >= 0:
-            raise UndulaError(f"--max-gb is {self.max_gb}; give 0 or more.")
 
 
 @takes(FetchOptions)

@@ -8,12 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from undula.io.tabular.cell_text import tidy
-from undula.io.tabular.csv_files import (  # noqa: F401 (DELETE all but unguard when unused)
-    encode_numbers,
-    encode_rows,
-    unguard,
-    write_cells,
-)
+from undula.io.tabular.csv_files import unguard
 from undula.io.tabular.grid import Grid, check_distinct, check_quotes, grids, split_rows, text_of
 from undula.model.errors import InputError
 

@@ -141,22 +141,23 @@ def _recording_ids(files: dict[str, str]) -> dict[str, str]:
 
 
 def write_summary_pair(
-    folder: Path,
-    *,
     files: Sequence[Path],
-    rows: Sequence[tuple[int, int, str | None]],
+    summaries: Sequence[Sequence[tuple[int, str | None, np.ndarray]]],
+    *,
     names: Sequence[str],
-    values: np.ndarray,
     length_unit: str,
 ) -> list[Path]:
-    """Write a pair for `rows`: each an index in `files`, a count of midlines, and a well."""
+    """Write a pair beside `files`. Each has rows of a count of midlines, a well and the values."""
     ending = f"summary_tierpsy_plate_{datetime.datetime.now():%Y%m%d_%H%M%S}.csv"
-    features, filenames = folder / f"features_{ending}", folder / f"filenames_{ending}"
-    width = 4 if any(well for _, _, well in rows) else 2
+    features, filenames = (
+        files[0].with_name(f"{kind}_{ending}") for kind in ("features", "filenames")
+    )
+    rows = [(index, *row) for index, own in enumerate(summaries) for row in own]
+    width = 4 if any(well for _, _, well, _ in rows) else 2
     header = [*["file_id", "n_skeletons", "well_name", "is_good_well"][:width], *names]
-    labels = ([str(file), f"{midlines}.0", well or "n/a", "True"] for file, midlines, well in rows)
+    labels = ([str(index), f"{count}.0", well or "n/a", "True"] for index, count, well, _ in rows)
     starts = encode_rows(row[:width] for row in labels)
-    numbers = encode_numbers(values.astype(np.float32)) if rows else []
+    numbers = encode_numbers(np.array([row[-1] for row in rows], np.float32)) if rows else []
     lines = encode_rows([["# FILENAMES SUMMARY FILE", str(filenames.resolve())], header])
     lines += map(b",".join, zip(starts, numbers, strict=True))
     write_bytes(features, b"\n".join(lines) + b"\n")

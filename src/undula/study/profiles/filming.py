@@ -69,7 +69,7 @@ def _of_recordings(folder: ResultsFolder) -> dict[str, dict[str, float | None]]:
             recordings[entry.id] = {
                 "um_per_px": stored.calibration.um_per_px,
                 "fps": fps,
-                "duration_s": fps and stored.metadata.frames / fps,
+                "duration_s": stored.metadata.frames / fps if fps else None,
                 "found_fraction": stored.metadata.found_fraction,
             }
     return recordings

@@ -1,2 +1,0 @@
-# MOVED undula.io.finding undula.io.discovery
-from undula.io.discovery import *  # noqa: F403

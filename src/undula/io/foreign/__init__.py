@@ -1,1 +1,0 @@
-# DELETE with the MOVED stubs in this folder
