@@ -65,13 +65,13 @@ def disk_state(files: Sequence[Path]) -> str:
     return checksum_of([(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in states])
 
 
-def stamp_mark(files: Sequence[Path]) -> str:
+def stamp_hash(files: Sequence[Path]) -> str:
     """Return a checksum of the files' sizes and times of modification."""
     states = [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, files)]
     return hashlib.sha256(repr(states).encode()).hexdigest()[:20]
 
 
-def content_mark(files: Sequence[Path]) -> str:
+def content_hash(files: Sequence[Path]) -> str:
     """Return a checksum of three blocks of the first and last file. Two videos may share it."""
     digest = hashlib.sha256(b"%d" % len(files))
     for path in dict.fromkeys([files[0], files[-1]]):

@@ -208,8 +208,8 @@ def _group(files: list[Path], stills: bool, *, named: bool) -> list[Source]:
             continue
         stem = os.path.commonprefix([run[0].stem, run[-1].stem]).rstrip(digits)  # noqa: RUF071
         alone = len(run) == file_count or not stem.strip("_-. (")
-        called = run[0].parent if alone else run[0].with_stem(stem.rstrip("_-. ("))
-        sources.append(Source("image sequence", tuple(run), called))
+        name_path = run[0].parent if alone else run[0].with_stem(stem.rstrip("_-. ("))
+        sources.append(Source("image sequence", tuple(run), name_path))
     return sorted(sources, key=lambda source: natural_key(source.files[0].name))
 
 

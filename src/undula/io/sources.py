@@ -45,8 +45,8 @@ class Source:
 
     Attributes
     ----------
-    called
-        The path that stands for it: the file, or for a sequence its folder if that holds nothing
+    name_path
+        The path that names it: the file, or for a sequence its folder if that holds nothing
         else, and otherwise the common start of its names.
     companions
         Further files that are read with it: chunks, or a stage's log.
@@ -60,7 +60,7 @@ class Source:
 
     kind: str
     files: tuple[Path, ...]
-    called: Path
+    name_path: Path
     companions: tuple[Path, ...] = ()
     part: str = ""
     part_checksum: str = ""
@@ -73,13 +73,13 @@ class Source:
         """The recording's name, without what a program added to its file's."""
         if self.given_name:
             return self.given_name
-        if self.part or self.called == self.files[0].parent:
-            return self.part or self.called.name
+        if self.part or self.name_path == self.files[0].parent:
+            return self.part or self.name_path.name
         if self.kind in _RANKED_KINDS:
-            return recording_stem(self.called.name)
-        return self.called.stem.removesuffix(".ome")
+            return recording_stem(self.name_path.name)
+        return self.name_path.stem.removesuffix(".ome")
 
-    def film_files(self) -> tuple[Path, ...]:
+    def data_files(self) -> tuple[Path, ...]:
         """Return the files that hold its frames or tracks."""
         if self.kind == STORE.name and self.companions:
             chunks = (
@@ -88,7 +88,7 @@ class Source:
             return tuple(file for chunk in chunks for file in chunk if not is_hidden(file.name))
         return self.files + self.companions if self.kind == WCON.name else self.files
 
-    def pieces(self) -> list["Source"]:
+    def parts(self) -> list["Source"]:
         """Return each video or stack of a split recording as a source of its own."""
         return [Source(self.kind, (file,), file) for file in self.files] if self.joined else [self]
 
@@ -160,7 +160,7 @@ def _is_likely(path: Path) -> bool:
 def _sources_in(path: Path, found: FileFormat, named: bool) -> list[Source]:
     kind = found.name
     # Loopbio's cameras call every recording "metadata", and so does Tierpsy after them.
-    called = path.parent if recording_stem(path.name) == "metadata" else path
+    name_path = path.parent if recording_stem(path.name) == "metadata" else path
     companions: list[Path] = []
     if found is OWN_TRACKS:
         in_results = path.name == "tracks.h5" and path.with_name("recording.json").exists()
@@ -177,9 +177,9 @@ def _sources_in(path: Path, found: FileFormat, named: bool) -> list[Source]:
     elif found is WCON:
         # Whichever chunk was named, the same one stands for the recording.
         path, *companions = sorted(chunk_files(path), key=lambda file: (len(file.name), file.name))
-        called = path
+        name_path = path
     origin = found.exported_id(path)
-    return [Source(kind, (path,), called, tuple(companions), exported_from=origin)]
+    return [Source(kind, (path,), name_path, tuple(companions), exported_from=origin)]
 
 
 def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Source], list[str]]:
@@ -213,7 +213,7 @@ def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Sourc
 
 def _key(source: Source) -> tuple[tuple[str, ...], str]:
     """Return what files of one recording share: a name, in one folder or in Tierpsy's mirrors."""
-    folders = tuple(part for part in source.called.parent.parts if part not in _TIERPSY_FOLDERS)
+    folders = tuple(part for part in source.name_path.parent.parts if part not in _TIERPSY_FOLDERS)
     return folders, source.name.casefold()
 
 
@@ -234,7 +234,7 @@ def _exports(sources: list[Source]) -> dict[Source, Source]:
     ids = {}
     for depth in (3, 2, 1, 0):  # an id starts with folders if the name alone was taken
         for source in originals:
-            folders = source.called.parent.parts
+            folders = source.name_path.parent.parts
             ids["_".join([*folders[len(folders) - depth :], source.name])] = source
     instead = {}
     beside: dict[tuple[Path, str], Source] = {}

@@ -14,11 +14,11 @@ from pathlib import Path
 from undula.io.checksums import (
     begins_with,
     checksum_of,
-    content_mark,
+    content_hash,
     disk_state,
     sampled_checksums,
     size_in,
-    stamp_mark,
+    stamp_hash,
 )
 from undula.io.sources import Source
 from undula.io.stored.results_folder import Entry, ResultsFolder
@@ -193,7 +193,7 @@ def _read(
     for source in sources:
         first = source.files[0]
         try:
-            files = source.film_files()
+            files = source.data_files()
             state = f"{disk_state([first])} {disk_state(files + source.companions)}"
             checksum = remembered.get((str(first), source.part, state)) or source.part_checksum
             if not checksum:
@@ -244,7 +244,7 @@ def _recognised_by_content_hash(
         stored, given = sampled_checksums(entry.files), sampled_checksums(each.source.files)
         return list(stored.values()) == list(given.values())
 
-    hashes = {each: content_mark(each.source.files) + each.source.part for each in inputs}
+    hashes = {each: content_hash(each.source.files) + each.source.part for each in inputs}
     owners: dict[_Input, Entry] = {}
     for fits in (is_in_place, is_moved_or_copied):
         for each, digest in hashes.items():
@@ -272,7 +272,7 @@ def _is_continued(folder: ResultsFolder, entry: Entry, source: Source) -> bool:
         return True
     if not entry.checksum:
         return not entry.is_displaced and entry.status in ("cut", "failed")
-    files = set(source.film_files())
+    files = set(source.data_files())
     samples = {file: own for file, own in _samples_at(entry, entry.source).items() if file in files}
     has_same_sizes = len(samples) == len(entry.samples) and all(
         file.stat().st_size == size_in(checksum) for file, checksum in samples.items()
@@ -321,8 +321,8 @@ def _update(entry: Entry, found: _Input, sample: _Sampler) -> None:
     source, first = found.source, found.source.files[0]
     if (entry.recording.source, entry.paths.get(found.path)) == (found.path, found.state):
         return
-    stamp = stamp_mark(source.files + source.companions)
-    content = content_mark(source.files) + source.part
+    stamp = stamp_hash(source.files + source.companions)
+    content = content_hash(source.files) + source.part
     companions = checksum_of(*sample(tuple(filter(Path.is_file, source.companions))).values())
     # Damage may have been repaired where the checksum does not look.
     if entry.checksum and entry.status != "cut":
@@ -345,7 +345,7 @@ def _update(entry: Entry, found: _Input, sample: _Sampler) -> None:
 
     entry.images = [*map(name_of, source.files)] if len(source.files) > 1 else []
     entry.joined = [*map(name_of, source.joined)]
-    entry.samples = {name_of(file): own for file, own in sample(source.film_files()).items()}
+    entry.samples = {name_of(file): own for file, own in sample(source.data_files()).items()}
 
 
 def is_unchanged(entry: Entry) -> bool:
@@ -353,7 +353,7 @@ def is_unchanged(entry: Entry) -> bool:
     if not all(file.exists() for file in entry.files):
         return False
     if not entry.checksum:
-        return content_mark(entry.files) + entry.part == entry.content
+        return content_hash(entry.files) + entry.part == entry.content
     return all(
         file.exists() and file.stat().st_size == size_in(checksum) and begins_with(file, checksum)
         for file, checksum in _samples_at(entry, entry.source).items()
@@ -388,7 +388,7 @@ def offline(
 
 def _candidates(source: Source, *, plain: bool) -> Iterator[str]:
     """Yield ever more specific ids: the name, then with its folders, then with a hash."""
-    name, called = source.name, source.called
+    name, called = source.name, source.name_path
     if plain:
         yield _safe(name)
     for depth in (1, 2, 3):

@@ -18,9 +18,9 @@ from undula.study.matching import RecordingIndex
 
 def joined_by_sheet(found: Found, sheet: Sheet) -> Found:
     """Join the files whose rows share a `recording`, and separate those whose rows differ."""
-    if not sheet.films and not any(source.joined for source in found.sources):
+    if not sheet.split_recordings and not any(source.joined for source in found.sources):
         return found
-    pieces = {source: source.pieces() for source in found.sources if source.kind in JOINABLE}
+    pieces = {source: source.parts() for source in found.sources if source.kind in JOINABLE}
     rows = _rows_of([piece for own in pieces.values() for piece in own], sheet)
     piece_of = {row.line: piece for piece, own in rows.items() for row in own}
     result = Found([], [*found.errors], [*found.notes])
@@ -31,7 +31,7 @@ def joined_by_sheet(found: Found, sheet: Sheet) -> Found:
         for own in pieces.values()
         if (count := sum(piece in rows for piece in own)) < len(own)
     }
-    for part_rows in sheet.films:
+    for part_rows in sheet.split_recordings:
         given = tuple(piece_of.get(row.line) for row in part_rows)
         if any(given) and given not in growing:
             parts = [piece_of.get(row.line) or _on_disk(row, sheet) for row in part_rows]
@@ -66,7 +66,7 @@ def _on_disk(row: SheetEntry, sheet: Sheet) -> Source | None:
     """Return the file of a row that was not among the inputs."""
     alone = replace(sheet, entries=[row])
     pieces = [
-        piece for source in sources_of(alone, stills=False).sources for piece in source.pieces()
+        piece for source in sources_of(alone, stills=False).sources for piece in source.parts()
     ]
     return next(iter(_rows_of(pieces, alone)), None)
 

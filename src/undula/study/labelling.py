@@ -167,7 +167,7 @@ def sheet_warnings(
 ) -> Iterator[str]:
     """Yield warnings about a sheet, and about where it does not fit the recordings."""
     name = sheet.path.name
-    yield from sheet.doubts
+    yield from sheet.warnings
     unused = [row.file for row in matches.unused if str(row.path(sheet.path)) not in failed_files]
     if unused:
         yield f"{name} names files that are not in this study: {some_of(unused)}."
@@ -191,7 +191,7 @@ def sheet_warnings(
     if unlabelled:
         yield f"{name} gives no labels for {some_of(unlabelled)}."
     id_of_line = {row.line: id for id, rows in matches.rows.items() for row in rows}
-    for part_rows in sheet.films:
+    for part_rows in sheet.split_recordings:
         ids = sorted({id_of_line[row.line] for row in part_rows if row.line in id_of_line})
         if len(ids) > 1:
             yield (

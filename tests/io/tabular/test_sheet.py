@@ -65,19 +65,19 @@ def test_rows_by_well_make_a_plate_map(tmp_path):
 def test_a_day_that_is_spelled_in_several_ways_is_one_day(tmp_path):
     sheet = read(tmp_path, "file,day\na,2024-03-15 10:30\nb,15/03/2024\nc,16.3.24\n")
     assert [row.labels["day"] for row in sheet.entries] == ["2024-03-15"] * 2 + ["2024-03-16"]
-    assert sheet.doubts == ["s.csv: the 3 spellings of `day` mean 2 days."]
+    assert sheet.warnings == ["s.csv: the 3 spellings of `day` mean 2 days."]
 
 
 def test_a_trailing_nul_is_dropped_and_a_trailing_period_pointed_out(tmp_path):
     sheet = read(tmp_path, "file,treatment\na,DMSO\nb,DMSO\0\nc,DMSO.\n")
     assert [row.labels["treatment"] for row in sheet.entries] == ["DMSO", "DMSO", "DMSO."]
-    assert "'DMSO.' are taken as 2 different labels" in sheet.doubts[0]
+    assert "'DMSO.' are taken as 2 different labels" in sheet.warnings[0]
 
 
 def test_near_twins_are_pointed_out(tmp_path):
     sheet = read(tmp_path, "file,strain\na,N2\nb,n2\n")
     assert [row.labels["strain"] for row in sheet.entries] == ["N2", "n2"]
-    assert "'N2' and 'n2' are taken as different labels" in sheet.doubts[0]
+    assert "'N2' and 'n2' are taken as different labels" in sheet.warnings[0]
     _, (note,) = one_spelling("strain", ["N2", "N2 ", "n2"])
     assert note.endswith("'N2', 'N2 ' and 'n2' are taken as 2 different labels.")
 

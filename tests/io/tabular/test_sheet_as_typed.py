@@ -45,7 +45,7 @@ def test_a_scale_is_read_under_its_usual_headers(read, header, cell):
 def test_a_number_that_may_be_no_scale_stays_a_label(read):
     sheet = read("file,Scale,Camera pixel size (µm),Stimulus (Hz)\na.avi,80,3.45,2\n")
     assert (sheet.entries[0].um_per_px, sheet.entries[0].fps) == (None, None)
-    assert "`Scale` names no unit" in sheet.doubts[0]
+    assert "`Scale` names no unit" in sheet.warnings[0]
 
 
 def test_the_synonyms_of_tables_hold_in_sheets(read):
@@ -77,7 +77,7 @@ def test_only_a_label_that_heads_a_block_is_filled_down(read, column, typed, exp
     rows = "".join(f"{place}.avi,{cell}\n" for place, cell in enumerate(typed.split(",")))
     sheet = read(f"file,{column}\n{rows}")
     assert ",".join(entry.labels.get(column, "") for entry in sheet.entries) == (expected or typed)
-    assert bool(sheet.doubts) == bool(expected)
+    assert bool(sheet.warnings) == bool(expected)
 
 
 def test_blank_rows_between_the_doses_of_one_drug_stay_blank(read):

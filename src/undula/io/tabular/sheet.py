@@ -88,17 +88,17 @@ class Sheet:
 
     Attributes
     ----------
-    doubts, notes
+    warnings, notes
         Sentences about what in it looks unintended, and about how it was read.
-    films
-        The entries of each film that it joins from several files, in order.
+    split_recordings
+        The entries of each recording that it joins from several files, in order.
     """
 
     path: Path
     entries: list[SheetEntry]
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    films: list[list[SheetEntry]] = field(default_factory=list)
+    split_recordings: list[list[SheetEntry]] = field(default_factory=list)
 
 
 def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
@@ -113,28 +113,28 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     header = Header(cells)
     rows = named_rows(path, cells, header.name_of)
     rows = [row for row in rows if not _DASHES.issuperset(row.cells.values())]
-    twins = _unite_spellings(path, cells, header, rows)
+    near_duplicates = _unite_spellings(path, cells, header, rows)
     for row in rows:
         row.cells.update(
             {n: row.cells[own] for n, own in header.synonyms.items() if own in row.cells}
         )
     _check_files(path, rows)
-    doubts = _fill_down(path, rows) if fill_down else []
+    warnings = _fill_down(path, rows) if fill_down else []
     _join_folders(path, rows)
-    doubts += _unite_days(path, rows) + twins
+    warnings += _unite_days(path, rows) + near_duplicates
     if header.without_unit:
-        doubts.append(
+        warnings.append(
             f"{path.name}: `{header.without_unit[0]}` names no unit, so it is only a label. "
             "If it calibrates the videos, head it `um_per_px` or `fps`."
         )
     parser = _Parser(path, cells.separator == ";", header.conversions)
     entries = [_entry(parser, own) for own in _by_recording(rows)]
-    films, unjoined = _films(path, entries)
-    return Sheet(path, entries, doubts + unjoined, _taken_as(path, cells, header), films)
+    joined, unjoined = _split_recordings(path, entries)
+    return Sheet(path, entries, warnings + unjoined, _taken_as(path, cells, header), joined)
 
 
 def entries_of_frame(labels: pd.DataFrame) -> dict[str, SheetEntry]:
-    """Read a data frame as a sheet whose `recording` column takes the place of `file`."""
+    """Read a data frame as a sheet whose `recording` column takes the index of `file`."""
     by_recording = defaultdict(list)
     for line, row in enumerate(labels.to_dict("records"), 1):
         name = str(row.pop("recording"))
@@ -230,8 +230,8 @@ def _join_folders(path: Path, rows: list[NamedRow]) -> None:
     names = (name for row in rows for name in row.cells)
     if not (column := next((name for name in names if letters(name) in _FOLDER_HEADERS), None)):
         return
-    places = {(row.cells["file"], row.cells.get(column)) for row in rows}
-    names_recur = len(places) > len({file for file, _ in places})
+    locations = {(row.cells["file"], row.cells.get(column)) for row in rows}
+    names_recur = len(locations) > len({file for file, _ in locations})
     for row in (each for each in rows if column in each.cells and "/" not in each.cells["file"]):
         folder = row.cells[column].strip('"').replace("\\", "/").rstrip("/")
         file = f"{folder}/{row.cells['file']}"
@@ -251,11 +251,11 @@ def _fill_down(path: Path, rows: list[NamedRow]) -> list[str]:
     """Give the rows of each block the labels that were typed only on its first row."""
     names = [name for row in rows[:1] for name in row.cells if name not in _NEVER_FILLED]
     columns = {name: [row.cells.get(name, "") for row in rows] for name in names}
-    filled, doubts = filled_down({n: cells for n, cells in columns.items() if not _is_remark(n)})
+    filled, warnings = filled_down({n: cells for n, cells in columns.items() if not _is_remark(n)})
     for name, cells in filled.items():
         for row, cell in zip(rows, cells, strict=True):
             row.cells.update({name: cell} if cell else {})
-    return [f"{path.name}: {doubt}" for doubt in doubts]
+    return [f"{path.name}: {warning}" for warning in warnings]
 
 
 def _by_recording(rows: list[NamedRow]) -> list[list[NamedRow]]:
@@ -273,24 +273,26 @@ def _by_recording(rows: list[NamedRow]) -> list[list[NamedRow]]:
     return groups
 
 
-def _films(path: Path, entries: list[SheetEntry]) -> tuple[list[list[SheetEntry]], list[str]]:
-    """Return the files that share a `recording` and all labels, and a doubt if some differ."""
+def _split_recordings(
+    path: Path, entries: list[SheetEntry]
+) -> tuple[list[list[SheetEntry]], list[str]]:
+    """Return the files that share a `recording` and all labels, and a warning if some differ."""
     by_name = defaultdict(list)
     for entry in entries:
         if "recording" in entry.labels:
             by_name[entry.labels["recording"]].append(entry)
-    films, doubts = [], []
+    joined, warnings = [], []
     for name, own in by_name.items():
         if len({entry.file for entry in own}) == 1:
             continue
         if differing := [column for entry in own for column in differences(own[0], entry)]:
-            doubts.append(
+            warnings.append(
                 f"{path.name}: the files of the `recording` {name!r} differ in "
-                f"`{differing[0]}`, so they are not joined as one film."
+                f"`{differing[0]}`, so they are not joined as one recording."
             )
         else:
-            films.append(sorted(own, key=lambda entry: natural_key(entry.labels.get("part", ""))))
-    return films, doubts[:1]
+            joined.append(sorted(own, key=lambda entry: natural_key(entry.labels.get("part", ""))))
+    return joined, warnings[:1]
 
 
 def _unite_days(path: Path, rows: list[NamedRow]) -> list[str]:
@@ -399,12 +401,12 @@ class _Parser:
 
 def _unite_spellings(path: Path, cells: Cells, header: Header, rows: list[NamedRow]) -> list[str]:
     """Give each label one spelling, and say which labels are nearly the same."""
-    body, doubts = cells.rows[cells.header + 1 :], []
-    for place, name in enumerate(map(header.name_of, cells.rows[cells.header])):
+    body, warnings = cells.rows[cells.header + 1 :], []
+    for index, name in enumerate(map(header.name_of, cells.rows[cells.header])):
         if name not in ("file", *_WHOLE_RECORDING):
-            labels, notes = one_spelling(name, (row[place] for row in body if place < len(row)))
-            doubts += [f"{path.name}: {note}" for note in notes]
+            labels, notes = one_spelling(name, (row[index] for row in body if index < len(row)))
+            warnings += [f"{path.name}: {note}" for note in notes]
             by_tidy_cell = {tidy(cell): label for cell, label in labels.items()}
             for row in (each for each in rows if name in each.cells):
                 row.cells[name] = by_tidy_cell[row.cells[name]]
-    return sorted(doubts)
+    return sorted(warnings)

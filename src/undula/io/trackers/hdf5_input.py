@@ -12,7 +12,7 @@ import numpy as np
 from undula.model.errors import InputError
 
 # Deflate packs at most 1032 to 1, but a dataset that was never written may claim any size.
-MOST_COMPRESSION = 1100
+MAX_COMPRESSION = 1100
 _SPARE_BYTES = 50_000_000
 
 
@@ -41,7 +41,7 @@ class Hdf5Input:
             # A chunk is unpacked whole, and may be larger than its dataset.
             items = max(math.prod(node.shape), math.prod(node.chunks or ()))
             size = items * node.dtype.itemsize
-            if size > MOST_COMPRESSION * self.path.stat().st_size + _SPARE_BYTES:
+            if size > MAX_COMPRESSION * self.path.stat().st_size + _SPARE_BYTES:
                 cause = f"/{name} claims {size:,} bytes, far more than the file holds"
                 raise InputError(self.path, cause, "Copy it again from its source")
         return node
