@@ -13,7 +13,7 @@ import numpy as np
 from undula.model.errors import UndulaError
 from undula.motifs.sampling import window_starts
 from undula.motifs.types import LENGTHS
-from undula.posture.kernel import kernel, part
+from undula.posture.kernel import inlined, kernel
 
 ROUNDING = 2.0**-24
 """The relative error of one operation in single precision."""
@@ -86,7 +86,7 @@ def closest_pairs(series: np.ndarray, lengths: Sequence[int] = LENGTHS) -> list[
     return list(map(Pair, *pairs.T.tolist(), np.sqrt(squares).tolist()))
 
 
-@part
+@inlined
 def squared_distance(first: np.ndarray, second: np.ndarray, sign: float) -> float:
     """Return the squared distance of `first` from `sign` times `second`."""
     total = 0.0
@@ -96,7 +96,7 @@ def squared_distance(first: np.ndarray, second: np.ndarray, sign: float) -> floa
     return total
 
 
-@part
+@inlined
 def _window_distance(
     values: np.ndarray, channels: int, length: int, first: int, second: int
 ) -> float:
@@ -104,7 +104,7 @@ def _window_distance(
     return squared_distance(values[a : a + size], values[b : b + size], 1.0)
 
 
-@part
+@inlined
 def _upper_bound(square: float, length: int, size: float) -> float:
     """Return an upper bound on a squared distance in the single-precision copy."""
     return (np.sqrt(square) / size + 8 * ROUNDING * np.sqrt(length)) ** 2 * (1 + 32 * ROUNDING)
@@ -127,7 +127,7 @@ def _advance(
             sums[before + np.uint64(_LAGS) + k] = sums[before + k] + np.uint32(np.int32(step))
 
 
-@part
+@inlined
 def _min_difference(late: np.ndarray, early: np.ndarray) -> np.uint32:
     least = np.uint32(0xFFFFFFFF)
     for i in range(len(late)):

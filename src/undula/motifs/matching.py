@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from undula.model.errors import UndulaError
 from undula.motifs.discovery import ROUNDING, checked_series, squared_distance
 from undula.motifs.types import STEP_S, Motif
-from undula.posture.kernel import kernel, part
+from undula.posture.kernel import inlined, kernel
 
 RADIUS = 0.5
 """A motif occurs where it differs from the worm by at most this fraction of its own size."""
@@ -196,7 +196,7 @@ class Matcher:
         return Fingerprint(distance, rate, start), least
 
 
-@part
+@inlined
 def _exact(values: np.ndarray, start: int, motif: np.ndarray, mirror: bool) -> float:
     window = values[start : start + len(motif)]
     square = squared_distance(window, motif, 1.0)

@@ -1,12 +1,22 @@
-"""The one way in which Undula compiles a function. Numba is imported when a kernel is called."""
+"""Compile functions with Numba, which is imported only when a kernel is first called.
+
+Numba's cache misses changes in the other files whose functions or constants a kernel uses. So each
+module's kernels are cached in a folder that is named by a hash of all those files.
+"""
 
 import hashlib
 import os
+import pickle
+import re
+import shutil
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, update_wrapper
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable)
@@ -20,57 +30,146 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
+# A full disk fails one call for each kernel that the called one uses.
+_MAX_ATTEMPTS = 20
 _listeners: list[Callable[[], None]] = []
+_setup_lock = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call, and keep the machine code on disk."""
-    return cast("Function", Compiled(function, nogil=True))
+    """Compile `function` on its first call, and cache the machine code on disk."""
+    return cast("Function", _Kernel(function, nogil=True, cache=True))
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function that only kernels call. It is built into them, and compiles faster.
-
-    Python cannot call it: it has no entry point, which is what saves the time.
-    """
-    return cast("Function", Compiled(function, forceinline=True, no_cpython_wrapper=True))
+    """Compile `function` into the kernels that call it, which is faster. Python cannot call it."""
+    return cast("Function", _Kernel(function, forceinline=True, no_cpython_wrapper=True))
 
 
-part = inlined  # RENAME
+class _Kernel:
+    """A function whose Numba dispatcher is created on first use."""
 
-
-class Compiled:
-    """Stands for Numba's dispatcher of a function, which is made when it is first needed."""
-
-    def __init__(self, function: Callable, **options: Any) -> None:
+    def __init__(self, function: Callable, *, cache: bool = False, **options: Any) -> None:
         update_wrapper(self, function)
-        self.py_func, self.options = function, _OPTIONS | options
+        self.py_func, self._options = function, _OPTIONS | options
+        # Hashed on import, since the files may be replaced before the first call.
+        self._hash = _source_hash(sys.modules[function.__module__]) if cache else None
         self._dispatcher: Any = None
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return (self._dispatcher or self._made())(*arguments, **keywords)
-
-    @property
-    def _numba_type_(self) -> Any:
-        """What Numba takes this for, when another kernel calls it."""
-        return (self._dispatcher or self._made())._numba_type_
+        dispatcher = self._dispatcher or self.dispatcher()
+        for _ in range(_MAX_ATTEMPTS):
+            try:
+                return dispatcher(*arguments, **keywords)
+            except OSError:  # The code was compiled, but could not be saved.
+                continue
+            except (EOFError, pickle.UnpicklingError):  # A cache file is damaged.
+                _remove_cached("*")
+        return dispatcher(*arguments, **keywords)
 
     def __reduce__(self) -> str:
         return self.py_func.__qualname__
 
-    def _made(self) -> Any:
+    def dispatcher(self) -> Any:
         import numba
-        from numba.core.compiler_lock import global_compiler_lock
 
-        from undula.posture.kernel_cache import KernelCache
-
-        with global_compiler_lock:
+        config: Any = numba.config
+        with _setup_lock:
             if self._dispatcher is None:
-                dispatcher = numba.njit(**self.options)(self.py_func)
-                if not self.options.get("no_cpython_wrapper"):
-                    dispatcher._cache = KernelCache(self, kernel_folder(), _tell_listeners)
-                self._dispatcher = dispatcher
+                _connect_to_numba()
+                folder = self._hash and _cache_folder(self.py_func.__module__, self._hash)
+                # Numba reads this setting when the dispatcher is created.
+                previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
+                try:
+                    self._dispatcher = numba.njit(cache=bool(folder), **self._options)(self.py_func)
+                finally:
+                    config.CACHE_DIR = previous
         return self._dispatcher
+
+
+@cache
+def _connect_to_numba() -> None:
+    """Let kernels call each other, and report and lock their compilation."""
+    import numba
+    from numba.core import event
+    from numba.extending import typeof_impl
+
+    typeof_impl.register(_Kernel)(lambda function, _: numba.typeof(function.dispatcher()))
+
+    # Processes that save at once could number their cache files alike. Numba saves after the
+    # compilation has ended and before it releases its compiler lock, so that span is locked.
+    class Compilation(event.Listener):
+        def on_start(self, _: Any) -> None:
+            for listener in _listeners:
+                listener()
+
+        def on_end(self, ended: Any) -> None:
+            self.on_start(ended)
+            if (folder := kernel_folder()) is not None:
+                held.append(_file_lock(folder).acquire().lock)
+
+    class CompilerLock(event.Listener):
+        def on_start(self, _: Any) -> None:
+            pass
+
+        def on_end(self, _: Any) -> None:
+            while held:
+                held.pop().release()
+
+    held: list[Any] = []
+    event.register("numba:compile", Compilation())
+    event.register("numba:compiler_lock", CompilerLock())
+
+
+def _file_lock(folder: Path) -> Any:
+    from filelock import FileLock
+
+    return FileLock(folder / "kernels.lock", thread_local=False)
+
+
+@cache
+def _cache_folder(module: str, source_hash: str) -> Path | None:
+    """Return the folder for the kernels of a module, and remove those of its earlier versions."""
+    if (root := kernel_folder()) is None:
+        return None
+    name = f"numba-{module}-{source_hash}"
+    if not (root / name).exists():
+        with suppress(OSError), _file_lock(root):
+            if not (root / name).exists():
+                _remove_cached(module)
+                # A read-only installation may hold kernels that its owner compiled.
+                if (INSTALLED_KERNELS / name).exists():
+                    _copy_writable(INSTALLED_KERNELS / name, root / name)
+                (root / name).mkdir(exist_ok=True)
+    return root / name if _is_usable(root / name, is_private=False) else None
+
+
+def _copy_writable(source: Path, target: Path) -> None:
+    for file in source.glob("*/*"):
+        (target / file.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, target / file.parent.name / file.name)
+
+
+def _remove_cached(module_pattern: str) -> None:
+    if (root := kernel_folder()) is not None:
+        for folder in root.glob(f"numba-{module_pattern}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@cache
+def _source_hash(module: ModuleType) -> str:
+    """Return a hash of a module's source, and of all that it imports from its own package."""
+    package, names, digest = module.__name__.split(".")[0], [module.__name__], hashlib.sha256()
+    for name in names:
+        loaded = sys.modules[name]
+        source = Path(loaded.__file__ or "").read_text("utf-8")
+        digest.update(source.encode())
+        imported = re.findall(r"^from ([\w.]+) import", source, re.MULTILINE)
+        # A package's attributes depend on what else this process has imported.
+        if not hasattr(loaded, "__path__"):
+            imported += [v.__name__ for v in vars(loaded).values() if isinstance(v, ModuleType)]
+        names += sorted({each for each in imported if each.split(".")[0] == package} - {*names})
+    return digest.hexdigest()[:12]
 
 
 @contextmanager
@@ -83,16 +182,11 @@ def when_compiling(listener: Callable[[], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def _tell_listeners() -> None:
-    for listener in _listeners:
-        listener()
-
-
 @cache
 def kernel_folder() -> Path | None:
-    """Return the folder in which machine code is kept; None if there is no safe one to write in.
+    """Return the folder for cached machine code; None if there is no safe, writable one.
 
-    That is the installation, or else the user's cache. ``NUMBA_CACHE_DIR`` goes before both.
+    That is ``NUMBA_CACHE_DIR`` if it is set, else the installation, else the user's cache.
     """
     own = f"kernels-{hashlib.sha256(bytes(INSTALLED_KERNELS)).hexdigest()[:12]}"
     if (stated := os.environ.get("NUMBA_CACHE_DIR")) and _is_usable(folder := Path(stated, own)):
@@ -101,7 +195,7 @@ def kernel_folder() -> Path | None:
         return INSTALLED_KERNELS
     from platformdirs import user_cache_path
 
-    with suppress(RuntimeError):  # without a home, it is that or a path in the current folder
+    with suppress(RuntimeError):  # there may be no home folder
         folder = user_cache_path("undula") / own
         if folder.is_absolute() and _is_usable(folder):
             return folder
@@ -109,7 +203,7 @@ def kernel_folder() -> Path | None:
 
 
 def _is_usable(folder: Path, *, is_private: bool = True) -> bool:
-    """Say whether this user can write in a folder. Whoever else can, could plant code in it."""
+    """Return whether this user can write in a folder and, if it is private, no one else can."""
     try:
         folder.mkdir(mode=0o700 if is_private else 0o777, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

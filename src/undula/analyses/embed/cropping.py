@@ -18,7 +18,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frames
 from undula.model.tracking import Overrides
 from undula.posture.angles import as_complex
-from undula.posture.kernel import kernel, part
+from undula.posture.kernel import inlined, kernel
 from undula.study.execution.jobs import report_progress
 from undula.study.fingerprints import State, hash_of, stored_fingerprint
 from undula.study.identity import is_unchanged
@@ -200,7 +200,7 @@ def drawn_crops(plan: CropPlan, *, size_px: int) -> Iterator[Block]:
         report_progress(start / len(plan.rows))
 
 
-@part
+@inlined
 def _own_pixels(
     labels: np.ndarray,
     pixels: np.ndarray,
@@ -251,7 +251,7 @@ def _own_pixels(
     return count, main
 
 
-@part
+@inlined
 def _centre_and_axis(own: np.ndarray) -> tuple[float, float, float]:
     x = y = xx = xy = yy = 0.0
     for i in range(len(own)):
@@ -262,7 +262,7 @@ def _centre_and_axis(own: np.ndarray) -> tuple[float, float, float]:
     return x, y, math.atan2(2 * xy, xx - yy) / 2
 
 
-@part
+@inlined
 def _sample(values: np.ndarray, labels: np.ndarray, x: float, y: float) -> float:
     """Return the interpolated contrast at a point, ignoring the pixels of other objects."""
     if not (0 <= x < values.shape[1] - 1 and 0 <= y < values.shape[0] - 1):
