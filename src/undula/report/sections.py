@@ -8,12 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from undula.model.figures import CONTROL_COLOUR, PALETTE, axis, literal
-
-__all__ = [
-    "CONTROL_COLOUR", "PALETTE", "Block", "Section", "Width", "axis", "figure", "heading", "lead",
-    "literal", "packed", "paragraph", "table", "widget",
-]  # fmt: skip
+from undula.model.figures import CONTROL_COLOUR as CONTROL_COLOUR
+from undula.model.figures import PALETTE as PALETTE
+from undula.model.figures import axis as axis
+from undula.model.figures import literal as literal
 
 Block = dict[str, Any]
 Width = Literal["quarter", "half", "full"]
@@ -32,7 +30,7 @@ class Section:
     findings
         The answer in a few sentences, for the top of the report.
     doubts
-        Reasons not to trust that answer.
+        Warnings about that answer. The name is that of the stored key.
     blocks
         The details, from the functions of this module.
     methods, references
@@ -92,8 +90,8 @@ def widget(
 
     That file sets ``WIDGETS.<script>`` to a function of an element and `content`.
     """
-    about = {"title": title, "caption": caption, "width": width}
-    return {"kind": "widget", "script": script, "content": content} | about
+    display = {"title": title, "caption": caption, "width": width}
+    return {"kind": "widget", "script": script, "content": content} | display
 
 
 def lead(block: Block, legend: str) -> Block:
