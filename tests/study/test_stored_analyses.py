@@ -62,7 +62,11 @@ def test_an_analysis_of_a_table_that_has_changed_is_withheld_until_it_changes_ba
     assert StoredAnalyses(folder).outdated() == ["classify"]
     assert files_of(folder) == {"outdated/predictions.csv", "feature_set.csv"}
     html = folder.report.read_text("utf-8")
-    assert "old finding" not in html and "new finding" in html and "`undula classify`" in html
+    assert (
+        "old finding" not in html
+        and "new finding" in html
+        and "<code>undula classify</code>" in html
+    )
 
     folder.features.write_text("a\n1\n")
     refresh(folder)

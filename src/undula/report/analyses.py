@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from undula.model.wording import counted
-from undula.report.markup import breakable, data, quiet, script, table, tag
+from undula.report.markup import breakable, data, quiet, script, table, tag, with_code
 from undula.report.methods import FEATURES_PAPER, unique_references
 from undula.report.quantities import number
 from undula.report.sections import Block, Section
@@ -41,8 +41,8 @@ def _finding(section: Section) -> Markup:
         tag(
             "h4", title, has_warnings and tag("a.tag.bad", count, href=f"#warnings-{section.name}")
         ),
-        [tag("p", text) for text in section.findings]
-        or [tag("p.notice", text) for text in section.doubts],
+        [tag("p", with_code(text)) for text in section.findings]
+        or [tag("p.notice", with_code(text)) for text in section.doubts],
         tag("div.blocks", map(_block, leads)),
         map(quiet, dict.fromkeys(block["lead"] for block in leads)),
     )
@@ -56,7 +56,7 @@ def _warnings(sections: Sequence[Section]) -> Iterator[Markup]:
             yield tag(
                 "div.card.doubts",
                 tag("h4", tag("span.tag.bad", "Warning"), " ", section.title),
-                tag("ul", [tag("li", text) for text in section.doubts]),
+                tag("ul", [tag("li", with_code(text)) for text in section.doubts]),
                 id=f"warnings-{section.name}",
             )
 
@@ -83,7 +83,7 @@ def _block(block: Block) -> Markup:
     if block["kind"] == "heading":
         return tag("h3", block["text"])
     if block["kind"] == "paragraph":
-        return quiet(block["text"]) if block["quiet"] else tag("p", block["text"])
+        return tag("p.quiet" if block["quiet"] else "p", with_code(block["text"]))
     if block["kind"] == "table":
         return tag(f"div.scroll.card.{_width(block)}", _listing(block["columns"], block["rows"]))
     return tag(

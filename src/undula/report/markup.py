@@ -1,6 +1,7 @@
 """Helpers that build HTML, in which users' text is always escaped."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
@@ -68,6 +69,12 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[Any]], *, classes: str
 
     head = any(titles) and tag("thead", row_of("th", titles))
     return tag(f"table.{classes}", head, tag("tbody", [row_of("td", row) for row in rows]))
+
+
+def with_code(text: str) -> list[str]:
+    """Return the parts of a message, with those in backticks as code elements."""
+    parts = re.split(r"`([^`]+)`", text)
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def breakable(name: str) -> Markup:

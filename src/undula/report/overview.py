@@ -9,7 +9,7 @@ from markupsafe import Markup
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.track import FLAG_MEANINGS, Flag
 from undula.model.wording import counted
-from undula.report.markup import quiet, table, tag
+from undula.report.markup import quiet, table, tag, with_code
 from undula.report.page import CHECKS, Failure, RecordingPage, page_warnings
 from undula.report.quantities import duration, number, percent
 from undula.report.recording_section import step_table
@@ -64,7 +64,7 @@ def _bar(fraction: float | None, classes: str = "") -> list[str]:
 def trust(pages: Pages, failures: Sequence[Failure], notes: Sequence[str]) -> Markup:
     """Return the quality checks, beside a table of why midlines are missing."""
     problems = list(_problems(pages, failures))
-    study_notes = (tag("span.tag", "The study"), [tag("div", note) for note in notes])
+    study_notes = (tag("span.tag", "The study"), [tag("div", with_code(note)) for note in notes])
     checks = tag(
         "div.card",
         tag("h4", "Checks"),
