@@ -86,17 +86,17 @@ def _load(name: str) -> Command:
     def analyse(**given: Any) -> int:
         return present(function(**given, progress=Terminal()))
 
-    return _with_lookup(analyse, function, module.LOOKUP) if "LOOKUP" in vars(module) else analyse
+    return _with_lookup(function, module.LOOKUP) if "LOOKUP" in vars(module) else analyse
 
 
-def _with_lookup(analyse: Command, function: Any, lookup: Any) -> Command:
+def _with_lookup(function: Any, lookup: Any) -> Command:
     """Add the options of a function that reads stored results. With them, its table is printed."""
     analysis_options = {option.name for option in declarations(function.options)}
 
     @with_options(function.options, lookup.options)
     def analyse_or_look_up(**given: Any) -> int:
         if given.keys() <= analysis_options:
-            return analyse(**given)
+            return present(function(**given, progress=Terminal()))
         given.pop("jobs", None)
         if unused := sorted(given.keys() & analysis_options - {"source"}):
             flags = ", ".join(map(flag, unused))
