@@ -15,15 +15,15 @@ import numpy as np
 import undula
 from benchmarks.clips import DATA, clip
 from undula import features
-from undula.analyses.stimulus.alignment import Measure, align
+from undula.analyses.stimulus.alignment import Measure, align, measures_called
 from undula.analyses.stimulus.divergence import (
     histograms,
     value_ranges,
     value_spans,
 )
+from undula.analyses.stimulus.options import DEFAULT_SERIES
 from undula.analyses.stimulus.pulses import find_pulses, pulse_kinds
 from undula.analyses.stimulus.responses import Responses, analyse, ratio_of
-from undula.analyses.stimulus.series import MEASURES, measures_called
 from undula.analyses.stimulus.times import pulses_seen
 from undula.model.series import TimeSeries
 from undula.model.study import Control
@@ -146,7 +146,7 @@ def contractions(full):
 def worms(count, light, speed_um_s, seed):
     """Return the time series of simulated worms, measured on their true midlines."""
     strain = replace(WILD_TYPE, light=light).with_speed(speed_um_s)
-    rig, measures = Rig(arena="open", fps=10), measures_called(MEASURES, "um")
+    rig, measures = Rig(arena="open", fps=10), measures_called(DEFAULT_SERIES, "um")
     recording = simulate(strain, rig, worms=count, duration_s=125, pulses=PULSES, seed=seed)
     tracking = recording.truth.on_plate(rig.um_per_px)
     series = features.measure(tracking, fps=rig.fps, names=[each.series for each in measures])
@@ -164,7 +164,7 @@ def plates(series, measures=None):
     """Align each worm as a replicate of its own."""
     wells = {str(place): place for place in range(len(series))}
     apart = [replace(each, well=well) for each, well in zip(series, wells, strict=True)]
-    return align(apart, wells, PULSES, KINDS, measures or measures_called(MEASURES, "um"))
+    return align(apart, wells, PULSES, KINDS, measures or measures_called(DEFAULT_SERIES, "um"))
 
 
 def study(parts, labels, measures=None):
@@ -176,7 +176,7 @@ def study(parts, labels, measures=None):
     return Responses(
         labels={name: np.array(column, str) for name, column in labels.items()},
         kinds=KINDS,
-        measures=measures or measures_called(MEASURES, "um"),
+        measures=measures or measures_called(DEFAULT_SERIES, "um"),
         phases=phases,
         curves=curves,
         counts=histograms(quantiles, ranges),
@@ -241,7 +241,7 @@ def calibration(full):
                 )
                 for _ in range(count // 8)
             )
-            powers[size] = np.mean([hits(each)[MEASURES.index(measure)] for each in studies])
+            powers[size] = np.mean([hits(each)[DEFAULT_SERIES.index(measure)] for each in studies])
         print(
             f"{name}: found in", ", ".join(f"{p:.0%} with {n} a group" for n, p in powers.items())
         )

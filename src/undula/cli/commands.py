@@ -31,10 +31,6 @@ _COMMANDS = {
     "fetch": ("fetch", "Search the Open Worm Movement Database, and download recordings."),
     "simulate": ("simulating", "Write videos of simulated worms, with their true midlines."),
 }
-# DELETE when unused
-_OLD = {
-    "stimulus": "stimulus",
-}  # fmt: skip
 
 
 def analysis_names() -> list[str]:
@@ -78,8 +74,6 @@ def _load(name: str) -> Command:
         return getattr(import_module(f"undula.cli.{_COMMANDS[name][0]}"), name)
     module = import_module(f"undula.analyses.{name}.command")
     found = [each for each in vars(module).values() if getattr(each, "command", None) == name]
-    if not found:  # DELETE when unused
-        return getattr(import_module(f"undula.cli.{_OLD[name]}"), name)
     function = found[0]
 
     @with_options(function.options)

@@ -102,11 +102,16 @@ def test_each_strain_is_tested_against_its_own_control_and_corrected_alone():
     ]
     p, q = np.array([(each.p.item(), each.q.item()) for each in found.contrasts]).T
     np.testing.assert_allclose(q, [*benjamini_hochberg(p[:2]), p[2]])
-    assert "no control (control) of their own: c / x" in found.doubts[0]
+    assert "no control (control) of their own: c / x" in found.warnings[0]
     again = analyse(responses(effects, labels), control=CONTROL, jobs=3)
     assert [each.p.item() for each in again.contrasts] == p.tolist()
     by_strain = analyse(responses(effects, labels), control=Control("strain", "a"))
     assert [each.control.name for each in by_strain.contrasts] == ["a / control", "a / x", "a / x"]
+
+
+def test_doses_are_ordered_by_value():
+    found = analyse(responses(np.zeros(6), {"dose": np.repeat(["100", "2", "10"], 2)}))
+    assert [group.name for group in found.groups] == ["dose 2", "dose 10", "dose 100"]
 
 
 def test_a_control_of_another_age_is_none():
@@ -133,7 +138,7 @@ def test_wells_of_one_plate_count_once():
     (contrast,) = found.contrasts
     assert (contrast.unit_name, contrast.units.tolist()) == ("plate", [[2, 2]])
     assert contrast.p.item() >= 0.33
-    assert "Too few" in found.doubts[0]
+    assert "Too few" in found.warnings[0]
 
 
 def test_days_that_differ_give_no_false_hits():
@@ -149,7 +154,7 @@ def test_days_that_differ_give_no_false_hits():
 def test_a_difference_that_was_there_before_is_pointed_out():
     labels = {"treatment": np.repeat(["control", "x"], 8)}
     found = analyse(responses(np.zeros(16), labels, offsets=np.repeat([0, 1], 8)), control=CONTROL)
-    assert "before the pulse too" in found.doubts[0]
+    assert "before the pulse too" in found.warnings[0]
 
 
 def test_without_labels_the_change_has_a_t_test():

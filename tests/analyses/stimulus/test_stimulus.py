@@ -2,6 +2,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import undula
@@ -69,6 +70,20 @@ def test_a_planted_response_is_measured_tested_and_can_be_compared(results):
     assert "length_long_ratio" in (results.parent / "compared/tables/comparisons.csv").read_text()
 
 
+def test_trackings_in_memory_give_the_results_of_their_folder(results, monkeypatch, tmp_path):
+    options = {"control": "none", "series": "length,speed", "shuffles": 999}
+    stored = undula.stimulus(results, **options)
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    trackings = {id: undula.load(results).tracking(id) for id in ("plate0", "plate1")}
+    sheet = stored.responses[["recording", "well", "strain", "treatment", "stimuli"]]
+    found = undula.stimulus(trackings, sheet=sheet, um_per_px=20, **options)
+    pd.testing.assert_frame_equal(found.responses, stored.responses, rtol=1e-4, atol=1e-3)
+    pd.testing.assert_frame_equal(found.tests, stored.tests, atol=0.01)
+    assert len(found.plot().data) == 2
+    assert (found.paths, list((tmp_path / "empty").iterdir())) == ({}, [])
+
+
 def test_only_what_changed_is_redone_and_old_tables_go(results):
     first = undula.stimulus(results, control="none", series="length")
     stored = results / "recordings" / "plate0" / "stimulus.h5"
@@ -106,7 +121,7 @@ def test_the_report_draws_responses_and_labels_stay_text(results, tab):
         ({"series": "lenght"}, "nearest: length"),
         ({"control": "None"}, "nearest are 'none'"),
         ({"by": "treatmnt", "series": "length"}, "nearest are 'treatment'"),
-        ({"around_s": 0}, "above 0"),
+        ({"around_s": 0}, "more than 0"),
         ({"shuffles": 5}, "99 to"),
     ],
 )
@@ -133,7 +148,7 @@ def test_times_are_found_in_videos_without_labels(tmp_path, capsys):
     ]
     np.testing.assert_allclose(found.responses.length_ratio[:2], 0.96, atol=0.01)
     late = undula.stimulus(tmp_path / "results", stimuli="5-7", jobs=1)
-    assert "other times than those given" in late.doubts[0]
+    assert any("other times than those given" in text for text in late.doubts)
 
 
 def test_a_worm_that_leaves_a_mask_is_no_pulse_but_a_flash_in_a_dark_field_is():
@@ -152,7 +167,7 @@ def test_a_worm_that_leaves_a_mask_is_no_pulse_but_a_flash_in_a_dark_field_is():
 
 def test_real_worms_change_length_as_the_reference_says(data, tmp_path):
     undula.track(data / "video" / "light_pulse", tmp_path, fps=15, jobs=1)
-    with pytest.raises(undula.InputError, match="--stimuli"):  # binary clips show no light
+    with pytest.raises(undula.InputError, match="`stimuli`"):  # binary clips show no light
         undula.stimulus(tmp_path, jobs=1)
     table = undula.stimulus(tmp_path, stimuli="5-15", jobs=1).responses
     ratios = dict(zip(table.recording, table.length_ratio, strict=True))

@@ -176,9 +176,10 @@ def _method(data: Dataset) -> dict[str, Any]:
 
 
 def _validate(data: Dataset, split: Split, **changes: Any) -> Validation:
-    arguments = _method(data) | {"values": data.values, "truth": data.truth, "folds": split.folds}
+    arguments: dict[str, Any] = {"values": data.values, "truth": data.truth, "folds": split.folds}
+    arguments |= _method(data) | changes
     seed, jobs = data.options.seed, data.options.cores
-    return cross_validate(**arguments | changes, units=split.units, seed=seed, jobs=jobs)
+    return cross_validate(**arguments, units=split.units, seed=seed, jobs=jobs)
 
 
 def _eliminate(

@@ -304,7 +304,7 @@ def _methods(network: NetworkTables) -> str:
     sentences = [
         f"Following Brown et al. (2013), groups were compared on {network.profiles.shape[1]:,} "
         f"z-scored measurements (at most {settings.max_measurements:,}, {chosen}).",
-        *network.design_notes,
+        *(note.replace("`", "") for note in network.design_notes),
         _DISTANCE_METHODS[settings.distance],
         "Groups were clustered by affinity propagation (Frey and Dueck 2007) on inverse distance, "
         f"with the median as preference, in {settings.bootstraps} bootstraps of the replicates "

@@ -1,23 +1,29 @@
 """How the groups responded to stimuli, and how that was tested, in plain words."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from undula.analyses.stimulus.alignment import BINS, Measure
 from undula.analyses.stimulus.divergence import VALUE_BINS
-from undula.analyses.stimulus.responses import Analysis, Contrast, Group, ratio_of
+from undula.analyses.stimulus.pulses import PulseKind
+from undula.analyses.stimulus.responses import Contrast, Group, ResponseAnalysis, ratio_of
+from undula.analyses.stimulus.times import Timing
 from undula.model.figures import pretty_unit
 from undula.model.profiles import replicate_names
-from undula.model.wording import some_of
+from undula.model.wording import counted, some_of
 from undula.stats.multiple import ALPHA
 
-_MOST_FINDINGS = 5
+_MAX_FINDINGS = 5
+
+Cell = tuple[int, int]
+"""The index of a kind of pulse, and that of a series."""
 
 
 @dataclass(frozen=True)
-class Lead:
-    """A group with the evidence of its response: against its control, or else against before."""
+class Evidence:
+    """A group with its test: against its control, or else against the time before the pulse."""
 
     group: Group
     contrast: Contrast | None
@@ -27,88 +33,110 @@ class Lead:
         """(K, M) corrected p-values."""
         return (self.contrast or self.group).q
 
-    def cells(self) -> list[tuple[int, int]]:
-        """Return the places of pulse and series that have data, the clearest hits first."""
+    def cells(self) -> list[Cell]:
+        """Return the cells that have data, the most significant first."""
         is_hit = (self.q <= ALPHA).ravel()
         strength = (self.contrast.divergence if self.contrast else -self.group.p).ravel()
-        # The rest keep their usual order, as ranking them would only put the luckiest first.
+        # The rest keep their usual order, because ranking them would only rank noise.
         order = np.lexsort([np.where(is_hit, -strength, 0), np.where(is_hit, self.q.ravel(), 1)])
-        cells = (divmod(int(each), self.q.shape[1]) for each in order)
+        cells = (divmod(int(index), self.q.shape[1]) for index in order)
         return [cell for cell in cells if self.group.units[cell]]
 
 
-def pulses_called(analysis: Analysis, place: int) -> str:
-    """Return a kind of pulse as it stands in a sentence."""
+def ranked_groups(analysis: ResponseAnalysis) -> list[Evidence]:
+    """Return the tested groups, the most significant first."""
+    groups = [Evidence(contrast.group, contrast) for contrast in analysis.contrasts]
+    groups = groups or [Evidence(group, None) for group in analysis.groups]
+    return sorted(groups, key=lambda tested: np.nan_to_num(tested.q, nan=2).min())
+
+
+def pulses_called(analysis: ResponseAnalysis, kind: int) -> str:
+    """Return a kind of pulse as it is named in a sentence."""
     kinds = analysis.responses.kinds
-    return "the pulse" if len(kinds) == 1 else f"{kinds[place].name} pulses"
+    return "the pulse" if len(kinds) == 1 else f"{kinds[kind].name} pulses"
 
 
-def course_of(group: Group, measure: Measure, cell: tuple[int, int]) -> str:
-    """Return what happened to a series, from before the pulse to during it."""
+def change_of(group: Group, measure: Measure, cell: Cell) -> str:
+    """Return how a series changed from before the pulse to during it."""
     if measure.is_relative:
         return f"{ratio_of(group.phases)[cell] - 1:+.1%}"
-    before, during, _ = (f"{float(f'{value:.3g}'):g}" for value in group.phases[cell])
-    return f"{before} to {during}" + f" {pretty_unit(measure.unit)}" * (measure.unit != "1")
+    before, during, _ = (float(f"{value:.3g}") for value in group.phases[cell])
+    unit = "" if measure.unit == "1" else f" {pretty_unit(measure.unit)}"
+    return f"{before:g} to {during:g}{unit}"
 
 
-def findings_of(analysis: Analysis, leads: list[Lead]) -> list[str]:
-    """Return the answer to which groups respond, given the clearest first."""
-    measures = analysis.responses.measures
-    hits = [lead for lead in leads if (lead.q <= ALPHA).any() and lead.cells()]
-    lucky = [lead for lead in hits if lead.contrast and not (lead.contrast.q_study <= ALPHA).any()]
-    hits, findings = [lead for lead in hits if lead not in lucky], []
-    for lead in hits[:_MOST_FINDINGS]:
-        cell, *others = [cell for cell in lead.cells() if lead.q[cell] <= ALPHA] or lead.cells()[:1]
-        measure, when = measures[cell[1]], pulses_called(analysis, cell[0])
-        course = course_of(lead.group, measure, cell)
-        if lead.contrast:
-            control = lead.contrast.control
-            text = (
-                f"{lead.group.name} differs from {control.name} in {measure.name}: {course} "
-                f"during {when}, against {course_of(control, measure, cell)}"
-            )
+def overview_of(kinds: Sequence[PulseKind], timings: Mapping[str, Timing]) -> str:
+    """Return which pulses were analysed."""
+    lengths = " and ".join(f"{kind.duration_s:.3g} s" for kind in kinds)
+    found = sum(timing.was_found for timing in timings.values())
+    origin = f", with times found from the brightness in {found:,}" if found else ""
+    return f"Pulses of {lengths} in {counted(len(timings), 'recording')}{origin}."
+
+
+def findings_of(analysis: ResponseAnalysis) -> list[str]:
+    """Return which groups respond."""
+    groups = ranked_groups(analysis)
+    if not any(np.isfinite(tested.q).any() for tested in groups):
+        return ["There are too few replicates for a test.", *_spread(analysis)]
+    if analysis.contrasts and all(contrast.smallest_p > ALPHA for contrast in analysis.contrasts):
+        return ["With so few replicates no difference could be significant.", *_spread(analysis)]
+    hits, unconfirmed = [], []
+    for tested in groups:
+        if not (tested.q <= ALPHA).any() or not tested.cells():
+            continue
+        if tested.contrast and not (tested.contrast.q_study <= ALPHA).any():
+            unconfirmed.append(tested.group.name)
         else:
-            who = "The worms change" if len(analysis.groups) == 1 else f"{lead.group.name} changes"
-            text = f"{who} in {measure.name} during {when}: {course}"
-        more = list(dict.fromkeys(measures[m].name for _, m in others if m != cell[1]))
-        findings.append(
-            f"{text} (q = {lead.q[cell]:.2g})." + f" Also {some_of(more)}." * bool(more)
-        )
-    if len(hits) > _MOST_FINDINGS:
-        findings.append(f"So do {some_of([lead.group.name for lead in hits[_MOST_FINDINGS:]])}.")
-    if lucky:
-        names = some_of([lead.group.name for lead in lucky])
+            hits.append(tested)
+    findings = [_response(analysis, tested) for tested in hits[:_MAX_FINDINGS]]
+    if len(hits) > _MAX_FINDINGS:
+        findings.append(f"So do {some_of([hit.group.name for hit in hits[_MAX_FINDINGS:]])}.")
+    if unconfirmed:
         findings.append(
             f"These differ from their controls at q ≤ {ALPHA} within their strain, but not after "
-            f"correcting over the whole study, so it may be chance: {names}."
+            f"correcting over the whole study, so it may be chance: {some_of(unconfirmed)}."
         )
-    if not any(np.isfinite(lead.q).any() for lead in leads):
-        return ["There are too few replicates for a test.", *_spread(analysis)]
-    if not analysis.contrasts:
-        findings = findings or ["No series changes alike in all replicates.", *_spread(analysis)]
-        return [
-            *findings,
-            "Without a control, each pulse is compared only with the time before it.",
-        ]
-    if all(each.smallest_p > ALPHA for each in analysis.contrasts):
-        return ["With so few replicates no difference could be significant.", *_spread(analysis)]
-    return findings or [f"No group differs from its control at q ≤ {ALPHA}."]
+    if analysis.contrasts:
+        return findings or [f"No group differs from its control at q ≤ {ALPHA}."]
+    findings = findings or ["No series changes consistently across replicates.", *_spread(analysis)]
+    return [*findings, "Without a control, each pulse is compared only with the time before it."]
 
 
-def _spread(analysis: Analysis) -> list[str]:
+def _response(analysis: ResponseAnalysis, tested: Evidence) -> str:
+    measures, group = analysis.responses.measures, tested.group
+    cell, *others = [cell for cell in tested.cells() if tested.q[cell] <= ALPHA] or tested.cells()[
+        :1
+    ]
+    measure, when = measures[cell[1]], pulses_called(analysis, cell[0])
+    change = change_of(group, measure, cell)
+    if tested.contrast:
+        control = tested.contrast.control
+        text = (
+            f"{group.name} differs from {control.name} in {measure.name}: {change} during {when}, "
+            f"against {change_of(control, measure, cell)}"
+        )
+    else:
+        subject = "The worms change" if len(analysis.groups) == 1 else f"{group.name} changes"
+        text = f"{subject} in {measure.name} during {when}: {change}"
+    text += f" (q = {tested.q[cell]:.2g})."
+    more = list(dict.fromkeys(measures[series].name for _, series in others if series != cell[1]))
+    return f"{text} Also in {some_of(more)}." if more else text
+
+
+def _spread(analysis: ResponseAnalysis) -> list[str]:
     """Say how far the replicates differ in the first series that has ratios."""
     ratios = ratio_of(analysis.responses.phases)[:, 0].T
     names = replicate_names(analysis.responses.labels)
-    for measure, own in zip(analysis.responses.measures, ratios, strict=True):
-        if not np.isnan(own).all():
-            rows = dict.fromkeys([int(np.nanargmin(own)), int(np.nanargmax(own))])
-            ends = " to ".join(f"{own[row]:.3f} ({names[row]})" for row in rows)
+    for measure, values in zip(analysis.responses.measures, ratios, strict=True):
+        if not np.isnan(values).all():
+            rows = dict.fromkeys([int(np.nanargmin(values)), int(np.nanargmax(values))])
+            ends = " to ".join(f"{values[row]:.3f} ({names[row]})" for row in rows)
             when = pulses_called(analysis, 0)
             return [f"During {when}, {measure.name} is {ends} times what it was before."]
     return []
 
 
-def methods_of(analysis: Analysis) -> str:
+def methods_of(analysis: ResponseAnalysis, shuffles: int, seed: int) -> str:
     """Return a paragraph for a paper."""
     windows = "; ".join(
         f"{kind.before_s:.3g} s before to {kind.after_s:.3g} s after "
@@ -126,11 +154,12 @@ def methods_of(analysis: Analysis) -> str:
         )
     units = " or ".join(dict.fromkeys(each.unit_name for each in analysis.contrasts))
     blocks = " or ".join(dict.fromkeys(filter(None, (c.block_name for c in analysis.contrasts))))
+    within = f" within its {blocks}" if blocks else ""
     return text + (
         f"Each series gave a histogram of {BINS} time bins by {VALUE_BINS} value bins. Groups were "
         "compared with their controls by the Jensen–Shannon divergence of their mean histograms, "
-        "averaged over the time bins from the onset on (Javer et al. 2018). P-values came from up "
-        f"to {analysis.shuffles:,} permutations (seed {analysis.seed}) in which each whole "
-        f"{units} was moved{f' within its {blocks}' if blocks else ''}, and were corrected within "
+        "averaged over the time bins from the onset (Javer et al. 2018). P-values came from up "
+        f"to {shuffles:,} permutations (seed {seed}) in which each whole "
+        f"{units} was permuted{within}, and were corrected within "
         "each strain by Benjamini–Hochberg."
     )

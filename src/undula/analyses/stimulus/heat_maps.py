@@ -4,114 +4,102 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.cluster.hierarchy import dendrogram, linkage
 from scipy.spatial.distance import squareform
 
-from undula.analyses.stimulus.findings import Lead, pulses_called
-from undula.analyses.stimulus.responses import Analysis
-from undula.report import sections
-from undula.report.sections import Block, axis, literal
+from undula.analyses.stimulus.findings import Evidence, pulses_called
+from undula.analyses.stimulus.responses import ResponseAnalysis
+from undula.model.figures import CONTROL_COLOUR, axis, colour_bar, literal
+from undula.report.sections import Block, Width, figure, heading
 from undula.stats.multiple import ALPHA
 
-_MOST_IN_MAP = 60
+_MAX_MAPPED = 60
 _BLUES = [[0, "#f0f6fa"], [0.4, "#8fc3e0"], [1, "#003654"]]
 
 
 def rounded(values: np.ndarray) -> list[Any]:
-    """Return nested lists of four figures, with None for what is unknown."""
+    """Return nested lists with four significant figures, and None for NaN."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** (3 - np.floor(np.log10(np.abs(values, dtype=float))).clip(-9, 3))
     return np.where(np.isfinite(values), np.round(values * scale) / scale, np.array(None)).tolist()
 
 
-def _ticks(names: Sequence[str], places: Sequence[float], **more: Any) -> dict[str, Any]:
+def _names_axis(names: Sequence[str], **more: Any) -> dict[str, Any]:
     texts = [literal(name if len(name) <= 40 else f"{name[:39]}…") for name in names]
-    return axis("", tickvals=list(places), ticktext=texts, showgrid=False, zeroline=False, **more)
+    ticks = list(range(len(names)))
+    return axis("", tickvals=ticks, ticktext=texts, showgrid=False, zeroline=False, **more)
 
 
-def evidence_maps(analysis: Analysis, leads: list[Lead]) -> list[Block]:
+def evidence_maps(analysis: ResponseAnalysis, ranked: list[Evidence]) -> list[Block]:
     """Return the q of each group and series, for each kind of pulse."""
-    if not analysis.contrasts or len(shown := leads[:_MOST_IN_MAP]) < 2:
+    shown = ranked[:_MAX_MAPPED]
+    if not analysis.contrasts or len(shown) < 2:
         return []
-    names = [measure.name for measure in analysis.responses.measures]
+    series = [measure.name for measure in analysis.responses.measures]
     layout = {
         "height": 200 + 18 * len(shown),
-        "xaxis": _ticks(names, range(len(names)), tickangle=-40),
-        "yaxis": _ticks(
-            [lead.group.name for lead in shown], range(len(shown)), autorange="reversed"
-        ),
+        "xaxis": _names_axis(series, tickangle=-40),
+        "yaxis": _names_axis([tested.group.name for tested in shown], autorange="reversed"),
     }
-    blocks = [sections.heading("Where groups differ from their controls")]
-    for place, q in enumerate(np.stack([lead.q for lead in shown], axis=1)):
-        trace = {
-            "type": "heatmap", "z": rounded(-np.log10(q)), "zmin": 0, "zmax": 3,
-            "customdata": rounded(q), "text": np.where(q <= ALPHA, "•", "").tolist(),
-            "texttemplate": "%{text}", "hovertemplate": "q = %{customdata}<extra></extra>",
-            "colorscale": _BLUES, "xgap": 1, "ygap": 1,
-            "colorbar": {"thickness": 10, "title": {"text": "−log10 q", "side": "right"}},
-        }  # fmt: skip
-        title, caption = (
-            f"Evidence, around {pulses_called(analysis, place)}",
-            f"Dots mark q ≤ {ALPHA}.",
-        )
-        blocks.append(sections.figure(title, [trace], layout, caption=caption))
+    style = {"type": "heatmap", "colorscale": _BLUES, "zmin": 0, "zmax": 3, "xgap": 1, "ygap": 1}
+    blocks = [heading("Where groups differ from their controls")]
+    for kind, q in enumerate(np.stack([tested.q for tested in shown], axis=1)):
+        trace = style | {
+            "z": rounded(-np.log10(q)),
+            "colorbar": colour_bar("−log10 q"),
+            "text": np.where(q <= ALPHA, "•", "").tolist(),
+            "texttemplate": "%{text}",
+            "customdata": rounded(q),
+            "hovertemplate": "q = %{customdata}<extra></extra>",
+        }
+        title = f"Evidence, around {pulses_called(analysis, kind)}"
+        blocks.append(figure(title, [trace], layout, caption=f"Dots mark q ≤ {ALPHA}."))
     return blocks
 
 
-def _branches(tree: np.ndarray) -> dict[str, Any]:
-    """Return the lines of a tree whose leaves stand at 0, 1 and so on."""
-    across, heights = np.argsort(leaves_list(tree)).tolist(), tree[:, 2].tolist()
-    up = [0.0] * len(across) + heights
-    x, y = [], []
-    for (left, right), height in zip(tree[:, :2].astype(int), heights, strict=True):
-        across.append((across[left] + across[right]) / 2)
-        x += [across[left], across[left], across[right], across[right], None]
-        y += [up[left], height, height, up[right], None]
-    line = {"color": sections.CONTROL_COLOUR, "width": 1}
-    return {"x": x, "y": y, "yaxis": "y2", "mode": "lines", "hoverinfo": "skip", "line": line}
-
-
-def cluster_maps(analysis: Analysis, leads: list[Lead]) -> list[Block]:
-    """Return the distances between groups under their tree, for each kind of pulse."""
-    if len(analysis.groups) < 3:
-        return []
-    ranks = {lead.group: rank for rank, lead in enumerate(leads)}
-    ranks |= {lead.contrast.control: ranks[lead.group] for lead in leads[::-1] if lead.contrast}
-    chosen = np.argsort([ranks.get(group, len(leads)) for group in analysis.groups], kind="stable")
+def cluster_maps(analysis: ResponseAnalysis, ranked: list[Evidence]) -> list[Block]:
+    """Return the distances between groups with their dendrogram, for each kind of pulse."""
+    # If there are too many groups, the most significant are shown, each with its control.
+    ranks = {tested.group: rank for rank, tested in enumerate(ranked)}
+    ranks |= {each.contrast.control: ranks[each.group] for each in ranked[::-1] if each.contrast}
+    chosen = np.argsort([ranks.get(group, len(ranked)) for group in analysis.groups], kind="stable")
     blocks = []
-    for place, whole in enumerate(analysis.distances):
-        kept = chosen[~np.isnan(whole[chosen]).all(axis=1)][:_MOST_IN_MAP]
-        kept = kept[np.isfinite(whole[np.ix_(kept, kept)]).sum(axis=1) > 1]
+    for kind, distances in enumerate(analysis.distances):
+        kept = chosen[~np.isnan(distances[chosen]).all(axis=1)][:_MAX_MAPPED]
+        kept = kept[np.isfinite(distances[np.ix_(kept, kept)]).sum(axis=1) > 1]
         if len(kept) < 3:
             continue
-        matrix = whole[np.ix_(kept, kept)]
-        condensed = squareform(np.nan_to_num(matrix, nan=1), checks=False)
-        tree = linkage(condensed, "average", optimal_ordering=True)
-        order, places = leaves_list(tree), range(len(kept))
-        names = [analysis.groups[kept[each]].name for each in order]
-        np.fill_diagonal(matrix, np.nan)  # its zeros would take up most of the colours
-        cells = {
-            "type": "heatmap", "z": rounded(matrix[np.ix_(order, order)]),
-            "x": list(places), "y": list(places), "colorscale": _BLUES,
-            "hovertemplate": "%{z} bits<extra></extra>",
-            "colorbar": {"thickness": 10, "title": {"text": "Divergence (bits)", "side": "right"}},
-        }  # fmt: skip
-        layout = {
-            "height": 300 + 14 * len(kept),
-            "xaxis": _ticks(names, places, tickangle=-40, range=[-0.5, len(kept) - 0.5]),
-            "yaxis": _ticks(names, places, domain=[0, 0.84], range=[len(kept) - 0.5, -0.5]),
-            "yaxis2": {"domain": [0.85, 1], "visible": False},
-        }
         caption = "The median divergence over the series. It is larger for groups of few worms."
-        if len(kept) < len(whole):
-            caption += f" {len(kept)} of {len(whole)} groups are shown."
-        blocks.append(
-            sections.figure(
-                f"Distances, around {pulses_called(analysis, place)}",
-                [cells, _branches(tree)],
-                layout,
-                caption=caption,
-                width="half" if len(kept) <= 24 else "full",
-            )
-        )
-    return [sections.heading("Which groups respond alike"), *blocks] if blocks else []
+        if len(kept) < len(distances):
+            caption += f" {len(kept)} of {len(distances)} groups are shown."
+        names = [analysis.groups[index].name for index in kept]
+        title = f"Distances, around {pulses_called(analysis, kind)}"
+        blocks.append(_cluster_map(title, names, distances[np.ix_(kept, kept)], caption))
+    return [heading("Which groups respond alike"), *blocks] if blocks else []
+
+
+def _cluster_map(title: str, names: list[str], distances: np.ndarray, caption: str) -> Block:
+    condensed = squareform(np.nan_to_num(distances, nan=1), checks=False)
+    tree = dendrogram(
+        linkage(condensed, "average", optimal_ordering=True), labels=names, no_plot=True
+    )
+    # SciPy puts the leaves at 5, 15 and so on. A NaN ends each branch.
+    x, y = (np.insert(tree[key], 4, np.nan, axis=1).ravel() for key in ("icoord", "dcoord"))
+    branches = {"x": (x - 5) / 10, "y": y, "yaxis": "y2", "mode": "lines", "hoverinfo": "skip"}
+    branches["line"] = {"color": CONTROL_COLOUR, "width": 1}
+    np.fill_diagonal(distances, np.nan)  # its zeros would take up most of the colour scale
+    cells = {
+        "type": "heatmap",
+        "z": rounded(distances[np.ix_(tree["leaves"], tree["leaves"])]),
+        "colorscale": _BLUES,
+        "colorbar": colour_bar("Divergence (bits)"),
+        "hovertemplate": "%{z} bits<extra></extra>",
+    }
+    layout = {
+        "height": 300 + 14 * len(names),
+        "xaxis": _names_axis(tree["ivl"], tickangle=-40, range=[-0.5, len(names) - 0.5]),
+        "yaxis": _names_axis(tree["ivl"], domain=[0, 0.84], range=[len(names) - 0.5, -0.5]),
+        "yaxis2": {"domain": [0.85, 1], "visible": False},
+    }
+    width: Width = "half" if len(names) <= 24 else "full"
+    return figure(title, [cells, branches], layout, caption=caption, width=width)

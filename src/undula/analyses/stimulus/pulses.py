@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 Pulses = Sequence[tuple[float, float]]
 
@@ -13,7 +14,8 @@ MAX_KINDS = 6
 
 _SCALES_S = (0.0, 0.25, 1.0)
 _SIGNIFICANCE = 7.0
-_SHORTEST_S, _FEWEST_FRAMES = 0.15, 3
+_SHORTEST_S = 0.15
+_FEWEST_FRAMES = 3
 _LONGEST_SHORT_S = 20.0
 
 
@@ -38,16 +40,16 @@ class PulseKind:
 
 
 def find_pulses(
-    time_s: np.ndarray, brightness: np.ndarray, *, least_step: float = 0.01
+    time_s: np.ndarray, brightness: np.ndarray, *, min_step: float = 0.01
 ) -> FoundPulses:
-    """Find where the picture turns abruptly brighter, or darker, and later turns back.
+    """Find where the image turns abruptly brighter, or darker, and later changes back.
 
     Parameters
     ----------
     time_s, brightness
         (N,) the time and the mean grey level of each frame.
-    least_step
-        The smallest change that counts, as a share of the darker level.
+    min_step
+        The smallest change that counts, as a fraction of the darker level.
 
     Examples
     --------
@@ -60,70 +62,67 @@ def find_pulses(
     if len(time_s) < 20 or not (interval_s := np.median(np.diff(time_s))) > 0:
         return FoundPulses([])
     widths = sorted({max(round(scale_s / interval_s), 2) for scale_s in _SCALES_S})
-    frames, sizes = _steps(_without_blips(brightness), widths, least_step)
-    options = []
+    smoothed = median_filter(brightness, 3, mode="mirror")  # removes single odd frames, not steps
+    frames, sizes = _steps(smoothed, widths, min_step)
+    candidates = []
     for sign in (1, -1):
         pairs = _paired(sizes * sign)
         flashes = time_s[frames[pairs]].tolist()
-        least_s = max(_SHORTEST_S, _FEWEST_FRAMES * interval_s) - interval_s / 2
-        pulses = [(on, off) for on, off in joined_trains(flashes) if off - on >= least_s]
+        shortest_s = max(_SHORTEST_S, _FEWEST_FRAMES * interval_s) - interval_s / 2
+        pulses = [(on, off) for on, off in joined_trains(flashes) if off - on >= shortest_s]
         stray = tuple(np.delete(time_s[frames], pairs.ravel()).tolist())
-        options.append(FoundPulses(pulses, sign < 0, stray))
-    # The gaps between pulses pair up too, but they leave more steps over, or else last longer.
-    return min(options, key=lambda each: (len(each.stray_steps_s), np.diff(each.pulses).sum()))
-
-
-def _without_blips(values: np.ndarray) -> np.ndarray:
-    """Return the running median of three, in which one odd frame is gone and a step stays."""
-    padded = np.pad(values, 1, "reflect")
-    return np.clip(values, np.minimum(padded[:-2], padded[2:]), np.maximum(padded[:-2], padded[2:]))
+        candidates.append(FoundPulses(pulses, sign < 0, stray))
+    # The gaps between pulses also form pairs, but leave more steps unpaired, or else last longer.
+    return min(candidates, key=lambda each: (len(each.stray_steps_s), np.diff(each.pulses).sum()))
 
 
 def _rises(values: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, float]:
     """Compare the `width` frames from each one on with those before it.
 
-    Returns the differences beyond drift, the darker of the two levels, and the usual difference.
+    Returns the differences beyond drift, the darker of the two levels, and the noise level.
     """
     sums = np.concatenate([[0], np.cumsum(np.pad(values, width, "symmetric"))])
     means = (sums[width:] - sums[:-width]) / width
     before, after = means[: len(values)], means[width : width + len(values)]
     rises = after - before - np.median(after - before)
-    # Taken at the same scale, this holds flicker and the worms' own movement as well as noise.
+    # Measured at the same time scale, the noise includes flicker and the worms' own movement.
     return rises, np.minimum(before, after), float(np.quantile(np.abs(rises), 0.68))
 
 
-def _steps(values: np.ndarray, widths: list[int], least: float) -> tuple[np.ndarray, np.ndarray]:
+def _steps(values: np.ndarray, widths: list[int], min_step: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the first frame after each abrupt step, and its size. Wide windows find faint ones."""
     found: dict[int, float] = {}
     is_taken = np.zeros(len(values), bool)
-    quick, _, jitter = _rises(values, widths[0])
+    fast_rises, _, jitter = _rises(values, widths[0])
     for width in (each for each in widths if 8 * each <= len(values)):
-        rises, level, usual = _rises(values, width)
+        rises, level, noise = _rises(values, width)
         size = np.abs(rises)
-        candidates = np.flatnonzero(size > np.maximum(_SIGNIFICANCE * usual, least * level + 0.25))
-        for at in candidates[np.argsort(-size[candidates], kind="stable")].tolist():
-            near, sign = slice(max(at - width + 1, 0), at + width), np.sign(rises[at])
-            if is_taken[near].any() or (sign * rises[near]).max() > size[at]:
+        threshold = np.maximum(_SIGNIFICANCE * noise, min_step * level + 0.25)
+        candidates = np.flatnonzero(size > threshold)
+        for frame in candidates[np.argsort(-size[candidates], kind="stable")].tolist():
+            near, sign = slice(max(frame - width + 1, 0), frame + width), np.sign(rises[frame])
+            if is_taken[near].any() or (sign * rises[near]).max() > size[frame]:
                 continue
-            # A shadow or a dimmer goes on changing on either side, and never does so at once.
-            beside = sign * rises.take([at - width, at + width], mode="clip")
+            # A shadow or a dimmer changes gradually, and goes on changing on either side.
+            beside = sign * rises.take([frame - width, frame + width], mode="clip")
             # Only the narrowest window can tell a brief flash from a passing shadow.
-            unrest = (beside.clip(0) if width == widths[0] else np.abs(beside)).sum()
-            suddenly = (sign * quick[near]).max() + 2 * jitter
-            if unrest < 0.3 * size[at] + usual and suddenly > 0.6 * size[at]:
-                found[at], is_taken[at] = rises[at], True
+            drift = (beside.clip(0) if width == widths[0] else np.abs(beside)).sum()
+            sudden = (sign * fast_rises[near]).max() + 2 * jitter
+            if drift < 0.3 * size[frame] + noise and sudden > 0.6 * size[frame]:
+                found[frame], is_taken[frame] = rises[frame], True
     frames = np.array(sorted(found), int)
-    return frames, np.array([found[at] for at in frames.tolist()])
+    return frames, np.array([found[frame] for frame in frames.tolist()])
 
 
 def _paired(sizes: np.ndarray) -> np.ndarray:
-    """Return (n, 2) places of a rise and of the fall that undoes it."""
+    """Return (n, 2) indices of a rise and of the fall that reverses it."""
     pairs, start, height = [], None, 0.0
-    for place, size in enumerate(sizes.tolist()):
+    for index, size in enumerate(sizes.tolist()):
         if size > 0 and (start is None or size > height / 2):
-            start, height = place, size
+            start, height = index, size
         elif start is not None and -size > height / 2:
-            pairs += [(start, place)] if -size < 2 * height else []
+            if -size < 2 * height:
+                pairs.append((start, index))
             start = None
     return np.array(pairs, int).reshape(-1, 2)
 
@@ -184,5 +183,5 @@ def pulse_kinds(
 
 
 def kind_of(durations_s: np.ndarray, kinds: Sequence[PulseKind]) -> np.ndarray:
-    """Return the place of each pulse's kind."""
+    """Return the index of each pulse's kind."""
     return np.searchsorted([kind.longest_s for kind in kinds[:-1]], durations_s)

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import stdtrit
+import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 from undula.analyses.stimulus.alignment import PHASE_STARTS, Measure
-from undula.analyses.stimulus.divergence import distance_matrix, permutation_test, shares_of
+from undula.analyses.stimulus.divergence import distance_matrix, normalised, permutation_test
 from undula.analyses.stimulus.pulses import PulseKind
+from undula.model.amounts import in_order
 from undula.model.errors import UndulaError
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.study import Control
@@ -26,7 +28,7 @@ MAX_GROUPS = 2000
 _ONSET = PHASE_STARTS[1]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Responses:
     """R replicates around K kinds of pulse, in M measures; see `Aligned` for the arrays.
 
@@ -53,7 +55,7 @@ class Responses:
 
     def only(self, rows: np.ndarray) -> "Responses":
         """Return the responses of some replicates."""
-        labels = {name: own[rows] for name, own in self.labels.items()}
+        labels = {name: cells[rows] for name, cells in self.labels.items()}
         arrays = {name: getattr(self, name)[rows] for name in ("phases", "curves", "counts")}
         return replace(self, labels=labels, **arrays)
 
@@ -65,9 +67,9 @@ class Group:
     Attributes
     ----------
     units, change, margin, p, q
-        (K, M) units with data; their mean of during less before; half the width of its 95%
+        (K, M) units with data; their mean of during minus before; half the width of its 95%
         interval; and the t-test of it, corrected within the group.
-    curve, error, shares
+    curve, error, fractions
         (K, M, T) mean and standard error, and (K, M, T, V) the mean histogram.
     """
 
@@ -81,7 +83,7 @@ class Group:
     q: np.ndarray
     curve: np.ndarray
     error: np.ndarray
-    shares: np.ndarray
+    fractions: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,7 +99,7 @@ class Contrast:
     p_before
         The same test on the time before the pulse.
     smallest_p
-        What so few units could give at best.
+        The smallest p-value that this number of units can give.
     """
 
     group: Group
@@ -115,16 +117,14 @@ class Contrast:
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class ResponseAnalysis:
     """The groups, their contrasts, and (K, G, G) distances between them."""
 
     responses: Responses
     groups: list[Group]
     contrasts: list[Contrast]
     distances: np.ndarray
-    doubts: list[str]
-    shuffles: int
-    seed: int
+    warnings: list[str]
 
 
 def ratio_of(phases: np.ndarray, phase: int = 1) -> np.ndarray:
@@ -136,8 +136,8 @@ def grouping_columns(
     labels: Mapping[str, np.ndarray], by: Sequence[str], control: Control | None
 ) -> tuple[str, list[str]]:
     """Return the column whose groups are compared, and all those that make the groups."""
-    usual = [name for name in GROUPING_LABELS if name in labels and len({*labels[name]}) > 1]
-    columns = list(dict.fromkeys([*(by or usual), *([control.column] if control else [])]))
+    varying = [name for name in GROUPING_LABELS if name in labels and len({*labels[name]}) > 1]
+    columns = list(dict.fromkeys([*(by or varying), *([control.column] if control else [])]))
     return control.column if control else next(iter(columns), "strain"), columns
 
 
@@ -151,7 +151,7 @@ def analyse(
     shuffles: int = 9999,
     seed: int = 0,
     jobs: int = 1,
-) -> Analysis:
+) -> ResponseAnalysis:
     """Summarise each group, and test it against the control that has its other labels.
 
     The `design` is read from the labels unless it is given. Its conditions split the groups too.
@@ -161,7 +161,7 @@ def analyse(
     compared, columns = grouping_columns(labels, by, control)
     design = design or read_design(labels, compared, responses.values, within=columns)
     columns = list(dict.fromkeys([*columns, *design.conditions]))
-    code = codes(np.zeros(len(responses.phases)), *(labels[name] for name in columns))
+    code = codes(np.zeros(len(responses.phases)), *(_ranks(labels[name]) for name in columns))
     if code.max() >= MAX_GROUPS:
         raise UndulaError(
             f"The labels {', '.join(columns)} make {code.max() + 1:,} groups, and at most "
@@ -172,28 +172,34 @@ def analyse(
         _group(responses, _name(labels, columns, rows[0]), rows, codes(units[rows]))
         for rows in rows_by(code)
     ]
-    pairs, doubts = _pairs(groups, labels, columns, control) if control else ([], [])
+    pairs, warnings = _pairs(groups, labels, columns, control) if control else ([], [])
 
-    def contrast(place: int) -> Contrast:
-        random = np.random.default_rng([seed, place])
-        found = _contrast(responses, design, *pairs[place], shuffles, random)
+    def contrast(index: int) -> Contrast:
+        random = np.random.default_rng([seed, index])
+        found = _contrast(responses, design, *pairs[index], shuffles, random)
         return found if withheld is None else replace(found, p=np.where(withheld, np.nan, found.p))
 
     with ThreadPoolExecutor(jobs) as pool:
         contrasts = _corrected(list(pool.map(contrast, range(len(pairs)))))
-    after_onset = np.stack([group.shares[:, :, _ONSET:] for group in groups], axis=1)
+    after_onset = np.stack([group.fractions[:, :, _ONSET:] for group in groups], axis=1)
     distances = np.stack([distance_matrix(each) for each in after_onset])
-    doubts += _doubts(contrasts, design.names["day"])
-    return Analysis(responses, groups, contrasts, distances, doubts, shuffles, seed)
+    warnings += _warnings(contrasts, design.names["day"])
+    return ResponseAnalysis(responses, groups, contrasts, distances, warnings)
+
+
+def _ranks(labels: np.ndarray) -> np.ndarray:
+    """Number labels in alphabetical order, and amounts such as doses by their value."""
+    return pd.Index(in_order(np.unique(labels).tolist())).get_indexer(labels)
 
 
 def _name(labels: Mapping[str, np.ndarray], columns: list[str], row: int) -> str:
-    def told(column: str) -> str:
-        if not (label := str(labels[column][row])):
+    def part(column: str) -> str:
+        label = str(labels[column][row])
+        if not label:
             return f"{column} not given"
         return label if column in ("strain", "treatment") else f"{column} {label}"
 
-    return " / ".join(map(told, columns)) or "all"
+    return " / ".join(map(part, columns)) or "all"
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
@@ -203,16 +209,11 @@ def _mean(values: np.ndarray) -> np.ndarray:
 def _with_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean of the known values in each column, its standard error and their count."""
     mean, count = _mean(values), (~np.isnan(values)).sum(axis=0)
-    return (
-        mean,
-        np.sqrt(_mean((values - mean) ** 2) / np.where(count > 1, count - 1, np.nan)),
-        count,
-    )
+    error = np.sqrt(_mean((values - mean) ** 2) / np.where(count > 1, count - 1, np.nan))
+    return mean, error, count
 
 
 def _group(responses: Responses, name: str, rows: np.ndarray, unit: np.ndarray) -> Group:
-    from scipy.special import stdtr
-
     phases = means_by(responses.phases[rows].astype(float), unit)
     change, error, units = _with_error(phases[..., 1] - phases[..., 0])
     p = 2 * stdtr(units - 1, -np.abs(change) / np.where(error > 0, error, np.nan))
@@ -228,7 +229,7 @@ def _group(responses: Responses, name: str, rows: np.ndarray, unit: np.ndarray) 
         q=benjamini_hochberg(p),
         curve=curve,
         error=curve_error,
-        shares=_mean(means_by(shares_of(responses.counts[rows]), unit)).astype(np.float32),
+        fractions=_mean(means_by(normalised(responses.counts[rows]), unit)).astype(np.float32),
     )
 
 
@@ -240,16 +241,18 @@ def _pairs(
     firsts = np.array([*group_of])
     is_control = labels[control.column][firsts] == control.label
     others = [name for name in columns if name != control.column]
-    pairs, alone = [], []
+    pairs, uncontrolled = [], []
     for row in firsts[~is_control].tolist():
         levels = {name: labels[name][row] for name in others}
         found = matching(labels, control.column, firsts[is_control], levels)
         if len(found) == 1 and labels[control.column][row]:
             pairs.append((group_of[row], group_of[int(found[0])]))
         else:
-            alone.append(group_of[row].name)
-    doubt = f"These groups have no control ({control.label}) of their own: {some_of(alone)}."
-    return pairs, [doubt] if alone else []
+            uncontrolled.append(group_of[row].name)
+    warning = (
+        f"These groups have no control ({control.label}) of their own: {some_of(uncontrolled)}."
+    )
+    return pairs, [warning] if uncontrolled else []
 
 
 def _contrast(
@@ -272,19 +275,19 @@ def _contrast(
         found = design.arrange(both[is_seen], is_control)
         if not len(found.rows):
             continue
-        own = replace(found, rows=np.arange(len(found.rows)))
-        shares = own.means(shares_of(responses.counts[found.rows, kind]))
+        renumbered = replace(found, rows=np.arange(len(found.rows)))
+        fractions = renumbered.means(normalised(responses.counts[found.rows, kind]))
         divergence[kind], p[kind] = permutation_test(
-            shares[:, :, _ONSET:], found, shuffles=shuffles, random=random
+            fractions[:, :, _ONSET:], found, shuffles=shuffles, random=random
         )
         # Smoothing carries the start of a response into the last bin before the onset.
         p_before[kind] = permutation_test(
-            shares[:, :, : _ONSET - 1], found, shuffles=min(shuffles, 999), random=random
+            fractions[:, :, : _ONSET - 1], found, shuffles=min(shuffles, 999), random=random
         )[1]
         units[kind], names = np.bincount(found.group), (found.unit_name, found.block_name)
-        # Groups of one size diverge as much when all their labels are swapped.
+        # Groups of equal size have the same divergence when all their labels are swapped.
         is_even = not np.bincount(found.block, found.group - 0.5).any()
-        smallest_p = min(smallest_p, (1 + is_even) * math.exp(-found.log_count))
+        smallest_p = min(smallest_p, (2 if is_even else 1) * math.exp(-found.log_count))
     strains = responses.labels.get("strain")
     return Contrast(
         group=group,
@@ -306,26 +309,27 @@ def _corrected(contrasts: list[Contrast]) -> list[Contrast]:
     for strain in np.unique(strains):
         q[strains == strain] = benjamini_hochberg(p[strains == strain])
     return [
-        replace(each, q=own, q_study=overall)
-        for each, own, overall in zip(contrasts, q, benjamini_hochberg(p), strict=True)
+        replace(each, q=q_strain, q_study=q_study)
+        for each, q_strain, q_study in zip(contrasts, q, benjamini_hochberg(p), strict=True)
     ]
 
 
-def _doubts(contrasts: list[Contrast], day: str) -> list[str]:
-    doubts = []
+def _warnings(contrasts: list[Contrast], day: str) -> list[str]:
+    warnings = []
     if few := [each.group.name for each in contrasts if each.smallest_p > ALPHA]:
-        doubts.append(
+        warnings.append(
             f"Too few independent replicates for any test to be significant: {some_of(few)}. "
             "In practice that takes about 6 in the group and as many in its control."
         )
     if by_day := [each.group.name for each in contrasts if each.unit_name == day]:
-        doubts.append(
+        warnings.append(
             f"Whole {plural(unit_noun(day))} were shuffled where a group shares too few with its "
             f"control: {some_of(by_day)}."
         )
-    if early := [c.group.name for c in contrasts if ((c.q <= ALPHA) & (c.p_before <= 0.01)).any()]:
-        doubts.append(
+    early = [c.group.name for c in contrasts if ((c.q <= ALPHA) & (c.p_before <= 0.01)).any()]
+    if early:
+        warnings.append(
             f"A difference from the control is there before the pulse too (p_before), so it need "
             f"not be a response, in {counted(len(early), 'group')}: {some_of(early)}."
         )
-    return doubts
+    return warnings
