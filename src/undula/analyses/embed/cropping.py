@@ -32,8 +32,8 @@ from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.segmentation import segment
 
 _DRAW_ALL = "give --draw to draw every recording's worms from their midlines"
-# The first release hashed these version numbers, of cropping and of tracking, with the inputs.
-_FIRST_RELEASE = (1, 3)
+# Before code was hashed, the inputs were hashed with the version numbers of cropping and tracking.
+_OLD_VERSIONS = ((1, 3), (1, 4))
 
 Block = tuple[np.ndarray, np.ndarray]
 """Some records of type `CROP`, and their images."""
@@ -90,8 +90,8 @@ class CropStep(Step):
             return state is not State.CURRENT
         # Without their video, crops of the same inputs are kept, whatever code made them.
         fingerprint = stored_fingerprint(self.path(stored), self.name)
-        is_of_first_release = ":" not in fingerprint
-        return is_of_first_release and fingerprint != hash_of(*self.inputs(stored), _FIRST_RELEASE)
+        same_inputs = [hash_of(*self.inputs(stored), versions) for versions in _OLD_VERSIONS]
+        return ":" not in fingerprint and fingerprint not in same_inputs
 
     def compute(self, stored: StoredRecording, fingerprint: str) -> None:
         tracking, size_px = stored.tracking, self.preset.size_px
