@@ -1,16 +1,14 @@
 """What surrounds every command that writes to a results folder: lock, log and provenance."""
 
-import inspect
 import os
 import platform
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache
 from importlib import metadata
-from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import undula
 from undula.io.stored.provenance import add_to_log, record_command
@@ -22,8 +20,6 @@ from undula.study.locks import holding, lock_on
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.stored_analyses import refresh
-
-Function = TypeVar("Function", bound=Callable)
 
 _LIBRARIES = ("numpy", "numba", "av", "opencv-python-headless", "h5py", "scipy", "pandas")
 _EXTRA_LIBRARIES = {"embed": ("torch",)}
@@ -121,26 +117,6 @@ def _refresh(folder: ResultsFolder, progress: Progress) -> None:
             refresh(folder)
         except InputError as error:  # Excel locks a table that it has open
             progress.doubt(error.message)
-
-
-def command(name: str, *, tracks: bool = False) -> Callable[[Function], Function]:
-    # DELETE when unused
-    def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-
-        @wraps(function)
-        def guarded(*arguments: Any, **keywords: Any) -> Any:
-            call = signature.bind(*arguments, **keywords)
-            call.apply_defaults()
-            given = call.arguments
-            options = SimpleNamespace(**dict(zip(given, call.args, strict=False)) | call.kwargs)
-            source, output = next(iter(given.values())), given.get("output")
-            with journalled(name, options, source=source, output=output) as given["progress"]:
-                return function(*call.args, **call.kwargs)
-
-        return cast("Function", guarded)
-
-    return decorate
 
 
 def _folders(source: Any, output: PathLike | None) -> list[ResultsFolder]:

@@ -59,7 +59,7 @@ def pulses_called(analysis: ResponseAnalysis, kind: int) -> str:
 def change_of(group: Group, measure: Measure, cell: Cell) -> str:
     """Return how a series changed from before the pulse to during it."""
     if measure.is_relative:
-        return f"{ratio_of(group.phases)[cell] - 1:+.1%}"
+        return f"{ratio_of(group.phases)[cell] - 1:+z.1%}"
     before, during, _ = (float(f"{value:.3g}") for value in group.phases[cell])
     unit = "" if measure.unit == "1" else f" {pretty_unit(measure.unit)}"
     return f"{before:g} to {during:g}{unit}"
