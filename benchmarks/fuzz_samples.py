@@ -439,7 +439,10 @@ def _(path: Path) -> None:
 @sample("analysis", "compare.json", lambda path: checked(read_analysis(path)))
 def _(path: Path) -> None:
     section = {"name": "compare", "title": "Title", "findings": ["One."], "blocks": [{"kind": "a"}]}
-    write_analysis(path, StoredAnalysis(section, {"features": "mark"}))
+    record = StoredAnalysis(
+        command="compare", order=1, section=section, made_from={"features": "a"}
+    )
+    write_analysis(path, record)
 
 
 @sample("edits", "edits.jsonl", lambda path: checked(edits_file.read_history(path)))
