@@ -1,6 +1,6 @@
 import logging
 from dataclasses import replace
-from pathlib import Path
+from html import escape
 
 import h5py
 import numpy as np
@@ -114,25 +114,26 @@ def test_only_what_has_changed_is_redone_and_one_bad_recording_fails_alone(folde
 
 
 def test_a_changed_label_withholds_the_motifs_and_what_was_made_of_them(folder, tmp_path):
-    undula.find_motifs(folder.path, by="strain", bootstraps=5)
+    def in_report():
+        report = folder.report.read_text()
+        return {name for name, text in methods.items() if escape(text[:60], quote=False) in report}
+
+    def tables_of_motifs():
+        tables = map(folder.table, ("motifs", "group_profiles", "comparisons"))
+        return {path.stem for path in tables if path.exists() and "motif_0" in path.read_text()}
+
+    motifs = undula.find_motifs(folder.path, by="strain", bootstraps=5)
+    methods = {"motifs": motifs.section.methods, "network": motifs.network.section.methods}
     undula.compare(folder.path, tables="motifs")
-    derived = [folder.table(name) for name in ("group_distances", "comparisons")]
-    assert b"What best tells" in folder.report.read_bytes() and all(map(Path.exists, derived))
+    assert in_report() == {"motifs", "network"}
+    assert tables_of_motifs() == {"motifs", "group_profiles", "comparisons"}
 
     sheet = tmp_path / "sheet.csv"
     sheet.write_text(sheet.read_text().replace("w11,lon", "w11,N2"))
     undula.write_report(folder.path)
-    assert {"motifs", "network"} <= {*outdated(folder)}
-    assert not folder.table("motifs").exists() and not folder.table("group_distances").exists()
-    report = folder.report.read_text()
-    assert "What best tells" not in report and "data-widget=network" not in report.replace('"', "")
-
+    assert in_report() == tables_of_motifs() == set()
     undula.find_motifs(folder.path)
-    assert folder.table("motifs").exists() and "motifs" not in outdated(folder)
-    assert "network" in outdated(folder) and not folder.table("group_distances").exists()
-    for key, record in StoredAnalyses(folder).records.items():
-        if record.command == "compare" and "motifs" in record.made_from:
-            assert StoredAnalyses(folder).is_outdated(key)
+    assert in_report() == tables_of_motifs() == {"motifs"} and outdated(folder) == ["network"]
 
 
 def test_the_network_of_motifs_keeps_that_of_features(folder):
