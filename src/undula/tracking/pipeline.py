@@ -106,7 +106,7 @@ def track_frames(
     --------
     >>> from undula.simulate import simulate
     >>> frames = simulate(duration_s=2)  # or undula.open_frames("plate.mp4")
-    >>> tracking = track_frames(frames)
+    >>> tracking = undula.track_frames(frames)
     >>> len(tracking.tracks), tracking.scene.polarity
     (1, 'dark')
     >>> tracking.tracks[0].midline.shape[1:]
