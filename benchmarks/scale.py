@@ -101,7 +101,8 @@ def memory(folder: Path, full: bool) -> None:
             cost = cost_of([sys.executable, "-m", "benchmarks.replay", video, results])
         rows = undula.load(results).counts()["rows"]
         print(
-            f"100 worms for {frames:,} frames, {rows:,} worm-frames: peak {cost.peak_mb:,.0f} MB, "
+            f"100 worms for {frames:,} frames, {rows:,} worm-frames: peak {cost.peak_mb:,.0f} MB "
+            "with mapped files, "
             f"{cost.cpu_s:,.0f} s of CPU, {megabytes(results):,.0f} MB of results"
         )
 
