@@ -9,7 +9,13 @@ from undula.io.stored.analysis import StoredAnalysis
 from undula.io.stored.results_folder import ResultsFolder
 from undula.report import sections
 from undula.report.sections import Section
-from undula.study.stored_analyses import StoredAnalyses, refresh, start_report, store
+from undula.study.stored_analyses import (
+    StoredAnalyses,
+    analysis_code_hash,
+    refresh,
+    start_report,
+    store,
+)
 
 NASTY = "</script><!--/details--><b>N2</b>"
 TABLE = pd.DataFrame({"group": ["007"], "p": [0.5]})
@@ -22,7 +28,13 @@ def publish(folder, command, finding, *, order=10, outputs=None, inputs=(), pinn
         sections.figure(NASTY, [trace], {"showlegend": True, "xaxis": sections.axis("µm")}),
     ]
     section = Section(name=command, title=command, findings=[finding], blocks=blocks)
-    record = StoredAnalysis(command=command, order=order, section=vars(section), pinned=[*pinned])
+    record = StoredAnalysis(
+        command=command,
+        order=order,
+        section=vars(section),
+        pinned=[*pinned],
+        code=analysis_code_hash(command),
+    )
     store(folder, record, outputs or {}, inputs=inputs)
     start_report(folder)
     refresh(folder)
@@ -80,6 +92,15 @@ def test_an_analysis_of_an_outdated_table_is_outdated(folder):
     folder.features.write_text("a\n2\n")
     refresh(folder)
     assert files_of(folder) == {"outdated/motifs.csv", "outdated/network_links.csv"}
+
+
+def test_an_analysis_made_by_other_code_is_kept_with_a_warning(folder, monkeypatch):
+    publish(folder, "compare", "a finding", outputs={"hits": TABLE}, inputs=["features"])
+    assert "Another version" not in folder.report.read_text("utf-8")
+    monkeypatch.setattr("undula.study.stored_analyses.code_hash", lambda code: "changed")
+    refresh(folder)
+    html = folder.report.read_text("utf-8")
+    assert "a finding" in html and "Another version" in html and files_of(folder) == {"hits.csv"}
 
 
 def test_a_table_that_a_new_run_does_not_write_is_removed(folder):

@@ -30,7 +30,7 @@ from undula.study.profiles.labelled import listed
 from undula.study.profiles.source import Source, is_written, open_source
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.study.stored_analyses import Output, start_report, store
+from undula.study.stored_analyses import Output, analysis_code_hash, start_report, store
 
 
 class Opened(Protocol):
@@ -42,7 +42,7 @@ class Opened(Protocol):
         Where the result is stored; None if nothing is written.
     inputs
         What the result depends on, as `undula.study.stored_analyses.store` takes it.
-    notes, doubts
+    notes, warnings
         What the user has been told while it was read and analysed.
     """
 
@@ -50,7 +50,7 @@ class Opened(Protocol):
     folder: ResultsFolder | None
     inputs: list[str]
     notes: list[str]
-    doubts: list[str]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Result(Analysed):
     @property
     def doubts(self) -> list[str]:
         """The warnings: reasons not to trust the findings."""
-        return list(self._summary.doubts)
+        return list(self._summary.warnings)
 
     @cached_property
     def section(self) -> Section:  # type: ignore[override]
@@ -221,11 +221,11 @@ class Result(Analysed):
 
     def finish(self, command: str, order: int, source: Opened, options: AnalysisOptions) -> None:
         """Add the source's messages, and store the result if the source has a folder."""
-        for text in self._summary.doubts:
-            if text not in source.doubts:
-                source.progress.doubt(text)
-        doubts = list(dict.fromkeys([*self._summary.doubts, *source.doubts]))
-        self._summary = replace(self._summary, name=command, doubts=doubts)
+        for text in self._summary.warnings:
+            if text not in source.warnings:
+                source.progress.warn(text)
+        warnings = list(dict.fromkeys([*self._summary.warnings, *source.warnings]))
+        self._summary = replace(self._summary, name=command, warnings=warnings)
         vars(self).pop("section", None)
         self.notes = list(source.notes)
         self.failures = list(getattr(source, "failures", self.failures))
@@ -239,7 +239,11 @@ class Result(Analysed):
         self.paths |= store(
             source.folder,
             StoredAnalysis(
-                command=command, order=order, section=vars(self.section), pinned=list(self.pinned)
+                command=command,
+                order=order,
+                section=vars(self.section),
+                pinned=list(self.pinned),
+                code=analysis_code_hash(command),
             ),
             outputs,
             inputs=source.inputs,

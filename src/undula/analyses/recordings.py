@@ -72,7 +72,7 @@ class Recordings(Labelled):
             self.batch.work(["check", *stages])
             self.recordings = self.batch.stored()
             self.failures += self.batch.failures
-            self.doubts += self.batch.notes
+            self.warnings += self.batch.notes
         elif self.folder and not is_results_folder(self.folder.path):
             self.folder.write_settings(Settings(undula_version=undula.__version__))
         return self.recordings
@@ -107,13 +107,13 @@ class Recordings(Labelled):
         self.ignore(self.to_ignore)
         if self.failures:  # the user has been told; this is for the report
             messages = [error.message for error in self.failures]
-            self.doubts.append(f"Left out, or read only in part: {some_of(messages, 3)}")
+            self.warnings.append(f"Left out, or read only in part: {some_of(messages, 3)}")
 
     def rows_to_draw(self, values: np.ndarray, by: str) -> tuple[np.ndarray, list[str]]:
         """Return which rows figures should show, and the conditions that they should show apart."""
         usable, conditions, reading = read_for_figures(self.rows, values, by, self.progress)
         self.notes += reading.notes
-        self.doubts += reading.doubts
+        self.warnings += reading.warnings
         return usable, conditions
 
     def profiles(self, values: np.ndarray, measurements: Mapping[str, tuple[str, str]]) -> Profiles:

@@ -55,7 +55,7 @@ class Terminal(Progress):
     def note(self, text: str) -> None:
         say(text)
 
-    def doubt(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         say(f"Note: {text}")
 
     def failure(self, error: InputError) -> None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from undula.commands.run import run
+from undula.features import measure
 from undula.io import open_frames
 from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.sheet import write_sheet
@@ -16,12 +19,13 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.options import REQUIRED, PathLike, option, takes
 from undula.model.wording import nearest
 from undula.simulate import STRAINS, STUDIES, WILD_TYPE, Rig, Simulation, random_rig, simulate
-from undula.study.execution.executor import execute
-from undula.study.execution.jobs import Job, Outcome
+from undula.study.execution.executor import run_jobs
+from undula.study.execution.jobs import Job, report_progress
 from undula.study.execution.process import usable_cores
 from undula.study.options import ProgressOptions, SeedOptions
 from undula.study.progress import Progress
 from undula.study.results import Results
+from undula.tracking import track_frames
 
 _DEMO = "mutants"
 
@@ -116,7 +120,7 @@ def save_simulation(
         raise InputError(video, "this rig has more than 8 bits", "End the name in .mkv")
     progress.start("Simulating", {video.name: 1.0})
     try:
-        _write_frames(simulation, video, lambda share: progress.advance(video.name, share))
+        _write_frames(simulation, video, partial(progress.advance, video.name))
     finally:
         progress.finish()
     write_tracks(truth, simulation.truth)
@@ -134,10 +138,12 @@ def _row(file: str, simulation: Simulation) -> dict[str, str]:
     return {"file": file, "um_per_px": f"{simulation.um_per_px:.8g}"}
 
 
-def _write_frames(simulation: Simulation, video: Path, on_share: Callable[[float], None]) -> None:
+def _write_frames(
+    simulation: Simulation, video: Path, on_progress: Callable[[float], None]
+) -> None:
     def images() -> Iterator[np.ndarray]:
         for frame in simulation:
-            on_share((frame.index + 1) / simulation.expected_count)
+            on_progress((frame.index + 1) / simulation.expected_count)
             yield frame.image
 
     write_video(video, images(), fps=simulation.fps, lossless=_is_lossless(video), quick=True)
@@ -189,40 +195,34 @@ def _plan_study(study: str, folder: Path, *, within: Path) -> list[Job]:
             for labels in plate.rows
         ]
         write_sheet(sheet, rows)
-    writer = f"{__name__}:write_study_video"
     return [
-        Job(video.name, str(video), writer, {"study": study, "place": place, "output": str(video)})
-        for place, video in enumerate(videos)
+        Job(
+            video.name, str(video), _write_study_video, {"study": study, "index": i, "video": video}
+        )
+        for i, video in enumerate(videos)
         if not video.exists()
     ]
 
 
 def _write_study(batch: list[Job], jobs: int | None, progress: Progress) -> None:
-    def on_outcome(job: Job, outcome: Outcome) -> None:
-        if outcome.error:
-            raise InputError(*outcome.error)
-
-    execute(batch, on_outcome, activity="Simulating", jobs=jobs, progress=progress)
+    _, errors = run_jobs(batch, activity="Simulating", jobs=jobs, progress=progress)
+    for error in errors.values():
+        raise error
 
 
-def write_study_video(
-    *, study: str, place: int, output: str, on_share: Callable[[float], None]
-) -> None:
-    """Write one recording of a study."""
-    _write_frames(STUDIES[study]()[place].simulation, Path(output), on_share)
+def _write_study_video(*, study: str, index: int, video: Path) -> None:
+    _write_frames(STUDIES[study]()[index].simulation, video, report_progress)
 
 
-def rehearse(*, on_share: Callable[[float], None]) -> None:
-    """Run a moment of the demo and discard it, so that the kernels are compiled."""
-    from undula.features import measure
-    from undula.tracking import track_frames
-
+def _compile_kernels() -> None:
+    """Track and measure two seconds of the demo, and discard the result."""
     first = STUDIES[_DEMO]()[0].simulation
-    moment = Simulation(first.roles, first.rig, duration_s=2, seed=first.seed)
+    short = Simulation(first.roles, first.rig, duration_s=2, seed=first.seed)
     with TemporaryDirectory() as scratch:
-        _write_frames(moment, video := Path(scratch, "moment.mp4"), lambda share: None)
+        video = Path(scratch, "short.mp4")
+        _write_frames(short, video, report_progress)
         tracking = track_frames(open_frames(video))
-    measure(tracking.on_plate(moment.um_per_px), fps=moment.fps)
+    measure(tracking.on_plate(short.um_per_px), fps=short.fps)
 
 
 def demo(
@@ -238,14 +238,12 @@ def demo(
     Results
         The results folder, with the report at ``report_path``.
     """
-    from undula.commands.run import run
-
     folder, progress = Path(output).expanduser(), progress or Progress()
     videos = folder / "videos"
     batch = _plan_study(_DEMO, videos, within=folder)
     if batch and (jobs or usable_cores()) > 1:
         # On a first run, one process compiles while the others simulate.
-        batch.append(Job("rehearsal", str(videos), f"{__name__}:rehearse", {}, seconds=6))
+        batch.append(Job("compiling", str(videos), _compile_kernels, seconds=6))
     _write_study(batch, jobs, progress)
     sheet = _sheet_of(_DEMO, videos)
     return run((), output, sheet=sheet, control=WILD_TYPE.name, jobs=jobs, progress=progress)

@@ -225,5 +225,5 @@ def calibrate(rig: Rig | PathLike, *, progress: Progress | None = None) -> Geome
     if rig.path is not None:
         progress.note(f"The calibration is saved in {write_calibration(rig.path, geometry)}.")
         if read_rig(rig.path, duration_s=1).calibration != geometry:
-            progress.doubt(f"It is not used until you remove [calibration] from {rig.path.name}.")
+            progress.warn(f"It is not used until you remove [calibration] from {rig.path.name}.")
     return geometry

@@ -38,7 +38,7 @@ def store_strain_means(results: Results, progress: Progress) -> None:
             outputs["strain_means"] = _strain_means(results.profiles, progress)
             section = vars(_section(outputs["strain_means"]))
         except UndulaError as error:
-            progress.doubt(f"The strains' speed and amplitude are not compared. {error.message}")
+            progress.warn(f"The strains' speed and amplitude are not compared. {error.message}")
     analysis = StoredAnalysis(command="live", order=70, section=section)
     store(ResultsFolder(results.path), analysis, outputs, inputs=["features"])
 

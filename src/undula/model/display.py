@@ -33,7 +33,7 @@ class Card:
 
     summary: str
     findings: Sequence[str] = ()
-    doubts: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     more: str = ""
 
 
@@ -49,7 +49,7 @@ class Shown(ABC):
 
     def __repr__(self) -> str:
         card = self._card()
-        notes = (f"Note: {text}" for text in _first_few(card.doubts))
+        notes = (f"Note: {text}" for text in _first_few(card.warnings))
         return "\n".join(
             [f"<{type(self).__name__} {card.summary}>", *_first_few(card.findings), *notes]
         )
@@ -60,7 +60,7 @@ class Shown(ABC):
         parts = [
             f"<p><b>{type(self).__name__}</b> {escape(card.summary)}</p>",
             *(f"<p>{escape(text)}</p>" for text in _first_few(card.findings)),
-            *(f'<p style="{warning}">{escape(text)}</p>' for text in _first_few(card.doubts)),
+            *(f'<p style="{warning}">{escape(text)}</p>' for text in _first_few(card.warnings)),
             "" if table is None or table.empty else _first_rows(table),
         ]
         if card.more:

@@ -243,7 +243,7 @@ class Tracking(TrackViews):
         found = f"of {counted(len(self.tracks), 'track')} in {counted(len(self.time_s), 'frame')}"
         if self.tracks:
             found += f", {self._midline_summary()}"
-        return Card(found, doubts=self.notes, more=".tracks, .plot(), .to_frame(), .to_xarray()")
+        return Card(found, warnings=self.notes, more=".tracks, .plot(), .to_frame(), .to_xarray()")
 
     def _shown_table(self) -> "pd.DataFrame":
         import pandas as pd

@@ -33,8 +33,8 @@ def analysis_parts(sections: Sequence[Section], *, has_recordings: bool) -> dict
 
 def _finding(section: Section) -> Markup:
     title = tag("a", section.title, href=f"#{section.name}") if section.blocks else section.title
-    count = counted(len(section.doubts), "warning")
-    has_warnings = section.findings and section.doubts
+    count = counted(len(section.warnings), "warning")
+    has_warnings = section.findings and section.warnings
     leads = [block for block in section.blocks if block.get("lead")]
     return tag(
         "div.card.finding",
@@ -42,21 +42,21 @@ def _finding(section: Section) -> Markup:
             "h4", title, has_warnings and tag("a.tag.bad", count, href=f"#warnings-{section.name}")
         ),
         [tag("p", with_code(text)) for text in section.findings]
-        or [tag("p.notice", with_code(text)) for text in section.doubts],
+        or [tag("p.notice", with_code(text)) for text in section.warnings],
         tag("div.blocks", map(_block, leads)),
         map(quiet, dict.fromkeys(block["lead"] for block in leads)),
     )
 
 
 def _warnings(sections: Sequence[Section]) -> Iterator[Markup]:
-    if sections and not any(section.doubts for section in sections):
+    if sections and not any(section.warnings for section in sections):
         yield tag("p", "No analysis gave a warning.")
     for section in sections:
-        if section.doubts:
+        if section.warnings:
             yield tag(
-                "div.card.doubts",
+                "div.card.warnings",
                 tag("h4", tag("span.tag.bad", "Warning"), " ", section.title),
-                tag("ul", [tag("li", with_code(text)) for text in section.doubts]),
+                tag("ul", [tag("li", with_code(text)) for text in section.warnings]),
                 id=f"warnings-{section.name}",
             )
 

@@ -29,7 +29,7 @@ class Section:
         The heading, and a word or two for the report's menu.
     findings
         The answer in a few sentences, for the top of the report.
-    doubts
+    warnings
         Warnings about that answer. The name is that of the stored key.
     blocks
         The details, from the functions of this module.
@@ -41,7 +41,7 @@ class Section:
     title: str
     label: str = ""
     findings: Sequence[str] = ()
-    doubts: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     blocks: Sequence[Block] = ()
     methods: str = ""
     references: Sequence[str] = field(default_factory=tuple)

@@ -31,7 +31,7 @@ class Analysed(Shown):
 
     def _card(self) -> Card:
         more = ".figures, .plot(), .to_frame(), .to_xarray()"
-        return Card(f"“{self.section.title}”", self.section.findings, self.section.doubts, more)
+        return Card(f"“{self.section.title}”", self.section.findings, self.section.warnings, more)
 
     @property
     def figures(self) -> list[str]:

@@ -120,7 +120,7 @@ class Batch:
     def warn(self, text: str) -> None:
         """Warn the user, now and in the report."""
         self.notes.append(text)
-        self.progress.doubt(text)
+        self.progress.warn(text)
 
     def _fail(self, error: InputError) -> None:
         if error.message not in self._reported_errors:
@@ -414,7 +414,7 @@ class Batch:
         try:
             write_status(self.folder, self.entries, self._unusable)
         except InputError as error:  # it may be open in Excel, to watch the run
-            self.progress.doubt(error.message)
+            self.progress.warn(error.message)
 
     def _fail_copies(self) -> None:
         """Report each copy of a bad file too, as a camera may fail in the same way each time."""
@@ -449,4 +449,4 @@ class Batch:
                 "Delete the folder of each copy under recordings/."
             )
         for text, ids in ids_by_warning.items():
-            self.progress.doubt(f"{some_of(ids)}: {text}")
+            self.progress.warn(f"{some_of(ids)}: {text}")

@@ -137,7 +137,7 @@ class InMemoryStudy:
         if options.per_recording and (options.per_track or options.windows or options.window_s):
             raise UndulaError("In memory there is one table. Give --per-recording by itself.")
         entries = [each.entry for each in self.recordings]
-        basis = apply_options(options, settings, entries, progress.doubt)
+        basis = apply_options(options, settings, entries, progress.warn)
         config = FeatureConfig(None, settings)
         if config.options.eigenworms == "controls":
             group = self.study.find_control(control) if control else None
@@ -151,9 +151,9 @@ class InMemoryStudy:
             each = replace(each, tracking=tracking, shapes=shapes)
             tables, metadata = summarise(each, measure_series(each, config), config)
             if each.calibration.fps is None and len(tracking.time_s) > 1:
-                progress.doubt(f"{each.id}: {NO_FRAME_RATE}")
+                progress.warn(f"{each.id}: {NO_FRAME_RATE}")
             for text in metadata.doubts:
-                progress.doubt(f"{each.id}: {text}")
+                progress.warn(f"{each.id}: {text}")
             rows += labelled_rows(each.entry, table, tables[table].keys, metadata.unit, config)
             values.append(tables[table].values.astype(np.float32))
         origin = basis.origin if basis else "built-in"

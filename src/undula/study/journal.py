@@ -51,9 +51,9 @@ class _Journal(Progress):
         self.write("note", text)
         self._progress.note(text)
 
-    def doubt(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         self.write("warning", text)
-        self._progress.doubt(text)
+        self._progress.warn(text)
 
     def failure(self, error: InputError) -> None:
         self.write("error", error.message)
@@ -116,7 +116,7 @@ def _refresh(folder: ResultsFolder, progress: Progress) -> None:
         try:
             refresh(folder)
         except InputError as error:  # Excel locks a table that it has open
-            progress.doubt(error.message)
+            progress.warn(error.message)
 
 
 def _folders(source: Any, output: PathLike | None) -> list[ResultsFolder]:

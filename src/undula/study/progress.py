@@ -23,7 +23,7 @@ class Progress:
         """Take a sentence about what the run found or chose."""
         _log.info(with_keywords(text))
 
-    def doubt(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         """Take a warning about something that the user should check."""
         _log.warning(with_keywords(text))
 
@@ -39,7 +39,7 @@ class Progress:
         if kernel_folder():
             self.note("First run: compiling for this computer. Later runs start at once.")
         else:
-            self.doubt(
+            self.warn(
                 "Every run has to compile, since neither the installation nor your cache folder "
                 "can be written. Set NUMBA_CACHE_DIR to a folder of your own."
             )
@@ -60,4 +60,4 @@ class Silent(Progress):
     def note(self, text: str) -> None:
         """Drop a sentence."""
 
-    doubt = note
+    warn = note

@@ -29,7 +29,7 @@ from undula.study.feature_steps import feature_states, outdated_recordings, seri
 from undula.study.fingerprints import State
 from undula.study.labelling import labels_in_table, labels_of
 from undula.study.progress import Progress
-from undula.study.stored_analyses import StoredAnalyses, outdated_note
+from undula.study.stored_analyses import StoredAnalyses, other_code_note, outdated_note
 from undula.study.stored_recording import StoredRecording, counts_of
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Results(Shown):
         counts = counted(len(self._entries), "recording"), counted(len(self.failures), "failure")
         more = ".features, .status, .tables, .analysis(), .tracking(id), .series(id), .plot()"
         warnings = [str(error) for error in self.failures]
-        return Card(f"in {self.path}: {', '.join(counts)}", doubts=warnings, more=more)
+        return Card(f"in {self.path}: {', '.join(counts)}", warnings=warnings, more=more)
 
     def _shown_table(self) -> pd.DataFrame:
         rows = []
@@ -342,7 +342,7 @@ class Results(Shown):
             )
         else:
             return False
-        Progress().doubt(warning)
+        Progress().warn(warning)
         return True
 
     def _warn_if_outdated(self, table: str) -> None:
@@ -352,7 +352,9 @@ class Results(Shown):
         stored = StoredAnalyses(self._folder)
         owner = stored.owner_of(table)
         if owner and stored.is_outdated(owner) and not (has_warned and table in TABLES):
-            Progress().doubt(outdated_note(owner))
+            Progress().warn(outdated_note(owner))
+        elif owner and stored.has_other_code(owner):
+            Progress().warn(other_code_note(owner))
 
 
 def _series_columns(series: TimeSeries, names: Sequence[str] | None) -> dict[str, object]:

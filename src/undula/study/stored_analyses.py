@@ -21,15 +21,14 @@ import pandas as pd
 
 from undula import report
 from undula.io.atomic import unwritable, write_bytes
-from undula.io.stored.analysis import StoredAnalysis, read_analysis, upgraded, write_analysis
+from undula.io.stored.analysis import StoredAnalysis, read_analysis, write_analysis
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.csv_files import guard, unguard, write_table
 from undula.io.tabular.profiles import glossary_of, write_profiles
 from undula.model.errors import InputError
 from undula.model.profiles import Profiles
 from undula.report.sections import Section
-from undula.study.fingerprints import file_hash, hash_of
-from undula.study.locks import holding
+from undula.study.fingerprints import code_hash, file_hash, hash_of
 from undula.study.stored_recording import StoredRecording
 
 Output: TypeAlias = pd.DataFrame | Profiles | bytes
@@ -42,6 +41,7 @@ SOURCE = "source:"
 OUTDATED = "outdated"
 """The folder in ``tables/`` to which outdated tables are moved."""
 
+_ANALYSES = Path(__file__).parents[1] / "analyses"
 _UNFINISHED = {"unfinished": "yes"}
 
 
@@ -89,6 +89,15 @@ class StoredAnalyses:
                 return True
         return False
 
+    def has_other_code(self, key: str) -> bool:
+        """Return whether another version of an analysis made it.
+
+        It is kept with a warning, as its inputs are unchanged and may no longer be at hand.
+        """
+        record = self.records[key]
+        is_installed = (_ANALYSES / record.command).is_dir()
+        return is_installed and record.code != analysis_code_hash(record.command)
+
     def outdated(self) -> list[str]:
         """Return the commands whose latest section of the report is outdated."""
         return [
@@ -107,13 +116,17 @@ class StoredAnalyses:
                 sections.append(self.section(key))
             elif key == record.command:
                 title = record.section["title"]
-                sections.append(Section(name=key, title=title, doubts=[outdated_note(key)]))
+                sections.append(Section(name=key, title=title, warnings=[outdated_note(key)]))
         return sections
 
     def section(self, key: str) -> Section:
         """Return an analysis's section. If a command has several, each names its tables."""
         record = self.records[key]
         section = replace(Section(**record.section), name=key)
+        if self.has_other_code(key):
+            section = replace(
+                section, warnings=[other_code_note(record.command), *section.warnings]
+            )
         if sum(other.command == record.command for other in self.records.values()) == 1:
             return section
         suffix = f" ({_subject(record).replace('+', ' and ')})"
@@ -276,7 +289,7 @@ def refresh(folder: ResultsFolder) -> None:
         sections = stored.sections()
         if stored.is_outdated("report"):
             warning = "The study has changed since this report was written. Run `undula report`."
-            sections.insert(0, Section(name="report", title="Out of date", doubts=[warning]))
+            sections.insert(0, Section(name="report", title="Out of date", warnings=[warning]))
         html = report.with_analyses(folder.report.read_bytes(), sections)
         write_bytes(folder.report, html)
     stored.move_outdated_tables()
@@ -285,6 +298,16 @@ def refresh(folder: ResultsFolder) -> None:
 def title_of(folder: ResultsFolder) -> str:
     """Return the title of a folder's report."""
     return f"Undula report: {folder.path.name}"
+
+
+def analysis_code_hash(command: str) -> str:
+    """Return the hash of an analysis's folder, and of the code that all analyses share."""
+    return code_hash((f"undula.analyses.{command}", "undula.stats", "undula.study.profiles"))
+
+
+def other_code_note(command: str) -> str:
+    """Return the warning about an analysis that another version made."""
+    return f"Another version of Undula made this. Run `undula {command}` again to update it."
 
 
 def outdated_note(command: str) -> str:
@@ -363,29 +386,3 @@ def _remove_empty_folders(path: Path) -> None:
     with suppress(OSError):
         for parent in takewhile(lambda parent: parent.name != "tables", path.parents):
             parent.rmdir()
-
-
-# DELETE when unused: everything below.
-def publish(
-    folder: ResultsFolder, section: Section, *, tables: Sequence[str] = (), recordings: bool = False
-) -> None:
-    with holding(folder):
-        stored = StoredAnalyses(folder)
-        made_from = {name: stored.hash_of(name) for name in [*tables, *[RECORDINGS] * recordings]}
-        path = folder.analysis(section.name)
-        fields = upgraded(path, {"section": vars(section), "made_from": made_from})
-        write_analysis(path, StoredAnalysis(**fields))
-        start_report(folder)
-        refresh(folder)
-
-
-def outdated(folder: ResultsFolder) -> list[str]:
-    return StoredAnalyses(folder).outdated()
-
-
-def is_outdated(folder: ResultsFolder, command: str) -> bool:
-    return StoredAnalyses(folder).is_outdated(command)
-
-
-def sections_of(folder: ResultsFolder) -> list[Section]:
-    return StoredAnalyses(folder).sections()

@@ -40,12 +40,12 @@ def mark_outdated(folder: ResultsFolder) -> None:
         with suppress(BlockingIOError), holding(folder, _do_not_wait):
             refresh(folder)
     except InputError as error:  # Excel locks a table that it has open
-        Progress().doubt(error.message)
+        Progress().warn(error.message)
 
 
 def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]:
     """Measure the edited recordings again. Return the recordings that failed."""
-    with holding(folder, progress.doubt):
+    with holding(folder, progress.warn):
         included = None
         # An edit that is made during one pass is included by another.
         while (edits := _edit_stamps(folder)) != included:
@@ -53,7 +53,7 @@ def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]
             failures = write_report(folder.path, progress=progress).failures
             included = edits
     for command in StoredAnalyses(folder).outdated():
-        progress.doubt(outdated_note(command))
+        progress.warn(outdated_note(command))
     return failures
 
 
@@ -130,7 +130,7 @@ class Updater(Progress):
         except (UndulaError, OSError) as error:
             self._messages.insert(0, page_text(error))
 
-    def doubt(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         self._messages.append(page_text(text))
 
     def failure(self, error: InputError) -> None:

@@ -9,9 +9,8 @@ from undula import InputError
 from undula.io.stored.edits import Edit, add_edit
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.profiles import write_profiles
-from undula.report.sections import Section
 from undula.study.profiles.source import open_source
-from undula.study.stored_analyses import outdated, publish, read_sources
+from undula.study.stored_analyses import StoredAnalyses, read_sources, record_written
 
 
 @pytest.fixture
@@ -49,14 +48,14 @@ def test_numbers_that_count_or_code_are_labels_unless_the_user_says_otherwise(op
 def test_labels_that_are_nearly_the_same_are_pointed_out(opened):
     source = opened("strain,dose,speed\nN2 ,0.1,1\nN2,0.10,2\nn2,1,3\nNA,1,4\n")
     assert source.profiles.labels["strain"].tolist() == ["N2", "N2", "n2", "NA"]
-    assert "'N2', 'N2 ' and 'n2'" in source.doubts[0]
-    assert "'0.1' and '0.10' are taken as different labels" in source.doubts[1]
+    assert "'N2', 'N2 ' and 'n2'" in source.warnings[0]
+    assert "'0.1' and '0.10' are taken as different labels" in source.warnings[1]
 
 
 def test_pixels_never_meet_micrometres(opened):
     source = opened("length_unit,length_50th,quirkiness_50th,size\num,900,0.9,1.5\npx,90,0.8,2.5\n")
     assert list(source.profiles.values) == ["quirkiness_50th"]
-    assert "px and others in um" in source.doubts[0]
+    assert "px and others in um" in source.warnings[0]
 
 
 def test_a_table_of_tierpsys_tools_loses_its_bad_wells_and_keeps_its_meanings(opened):
@@ -70,7 +69,7 @@ def test_a_sheet_is_matched_by_recording_and_well(opened, tmp_path):
     (tmp_path / "sheet.csv").write_text("File;Well;strain\nv/a.avi;A01;N2\nv/a.avi;B1;0.10\n")
     source = opened("video,well_name,speed\na,B1,1.5\na,A1,2.5\nb,A1,3.5\n", sheet="sheet.csv")
     assert source.profiles.labels["strain"].tolist() == ["0.10", "N2", ""]
-    assert source.doubts == ["sheet.csv gives no labels for b."]
+    assert source.warnings == ["sheet.csv gives no labels for b."]
 
 
 def test_the_output_folder_serves_again_but_is_never_someone_elses(opened, tmp_path):
@@ -78,9 +77,9 @@ def test_the_output_folder_serves_again_but_is_never_someone_elses(opened, tmp_p
     with pytest.raises(InputError, match="`output`"):
         opened(text, None)
     source = opened(text)
-    publish(source.folder, Section(name="classify", title="Old"), tables=source.inputs)
-    assert not outdated(opened(text, labels=["strain"]).folder)
-    assert outdated(opened(text + "c,3.5\n").folder) == ["classify"]
+    record_written(source.folder, "classify", inputs=source.inputs)
+    assert not StoredAnalyses(opened(text, labels=["strain"]).folder).is_outdated("classify")
+    assert StoredAnalyses(opened(text + "c,3.5\n").folder).is_outdated("classify")
     for theirs in ("one/report.html", "two/tables/comparisons.csv"):
         (tmp_path / theirs).parent.mkdir(parents=True)
         (tmp_path / theirs).write_text("mine")
@@ -111,7 +110,7 @@ def test_a_folder_is_measured_and_its_tables_joined_unless_outdated(place, tmp_p
         label_meanings={"recording": ""},
         measurements={"motif_1": ("1", "A motif.")},
     )
-    publish(folder, Section(name="motifs", title="Motifs"), recordings=True)
+    record_written(folder, "motifs", inputs=["recordings"], files=["motifs.csv"])
     both = open_source("out")
     assert (both.inputs, both.profiles.values["motif_1"].tolist()) == (
         ["features", "motifs"],

@@ -37,7 +37,7 @@ def classify(source: Source, options: ClassifyOptions) -> Classification:
         title=f"Classification by {fits.data.by}",
         label="Classification",
         findings=findings_of(fits),
-        doubts=warnings_of(fits),
+        warnings=warnings_of(fits),
         blocks=[*classification_blocks(fits), *reading_blocks(source.notes)],
         methods=methods_of(fits),
         references=[FEATURES_PAPER],

@@ -135,7 +135,7 @@ def choose_dataset(source: Source, options: ClassifyOptions) -> Dataset:
     unit_name = design.unit_name if units.max() + 1 < len(units) else ""
     originals = copies(values)
     if originals.max() + 1 < len(originals):
-        source.doubt(
+        source.warn(
             "Some rows of different groups have identical measurements. They are kept in one fold."
         )
         units, unit_name = linked(units, originals), unit_name or "set of identical rows"
@@ -175,7 +175,7 @@ def _chosen_rows(source: Source, by: str, only: Names, values: np.ndarray) -> np
     unusable = {f"no {by}": labels[by] == "", "no measurements": ~np.isfinite(values).any(axis=1)}
     for reason, is_unusable in unusable.items():
         if names := labels["recording"][rows & is_unusable].tolist():
-            source.doubt(f"Skipped {counted(len(names), 'row')} with {reason} ({some_of(names)}).")
+            source.warn(f"Skipped {counted(len(names), 'row')} with {reason} ({some_of(names)}).")
         rows &= ~is_unusable
     return rows
 
@@ -191,17 +191,17 @@ def _chosen_features(source: Source, options: ClassifyOptions) -> np.ndarray:
 
 
 def _in_set(source: Source, features: list[str], feature_set: PathLike | None) -> np.ndarray:
-    members = features if feature_set is None else in_set(features, feature_set, source.doubt)
+    members = features if feature_set is None else in_set(features, feature_set, source.warn)
     was_selected_here = discarded_by_selection(source, feature_set, len(members))
-    if was_selected_here and _SELECTED_HERE not in source.doubts:
-        source.doubt(_SELECTED_HERE)
+    if was_selected_here and _SELECTED_HERE not in source.warnings:
+        source.warn(_SELECTED_HERE)
     return np.isin(features, members)
 
 
 def _in_class(source: Source, features: list[str], name: str) -> np.ndarray:
     members = members_of(class_named(name), features)
     if not members.any():
-        source.doubt(f"The table has no features of the class {name!r}.")
+        source.warn(f"The table has no features of the class {name!r}.")
     return members
 
 

@@ -152,13 +152,13 @@ def _held_out_split(data: Dataset) -> tuple[str, Split | None]:
         if column == data.by:
             raise UndulaError(f"--by and --hold-out are both {column}. Hold out another label.")
         if blank := int((data.labels[column] == "").sum()):
-            source.doubt(f"The {column} is unknown in {counted(blank, 'row')}, which count as one.")
+            source.warn(f"The {column} is unknown in {counted(blank, 'row')}, which count as one.")
         return column, data.held_out_split(column)
     if data.design.days is not None:
         try:
             return day, data.held_out_split(day)
         except InputError as error:
-            source.doubt(f"There is no score with each {day} held out: {error.cause}.")
+            source.warn(f"There is no score with each {day} held out: {error.cause}.")
     return "", None
 
 
@@ -228,7 +228,7 @@ def _omit_classes(
             rows.append((name, members.sum(), without.accuracy, *without.gain_over(with_all)))
         advance(done / len(CLASS_NAMES))
     if not rows:
-        data.source.doubt("The features do not fall into different classes, so none was left out.")
+        data.source.warn("The features do not fall into different classes, so none was left out.")
     columns = ["without", "features", "accuracy", "change", "change_low", "change_high"]
     return pd.DataFrame(rows, columns=columns)
 
@@ -239,7 +239,7 @@ def _shuffled_accuracies(
     """Return the accuracies when whole units swap groups, within days where they can."""
     options, arrangement, groups = data.options, data.design.arrange(), np.unique(data.truth)
     if not len(arrangement.rows):
-        data.source.doubt("No replicates could have swapped groups, so labels were not shuffled.")
+        data.source.warn("No replicates could have swapped groups, so labels were not shuffled.")
         return []
     accuracies, fold_count = [], int(split.folds.max()) + 1
     for permutation in arrangement.permutations(options.shuffles, seed=options.seed):

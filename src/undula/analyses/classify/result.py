@@ -98,7 +98,7 @@ class Classification(Result):
         is_sparse = np.isfinite(values[used]).mean(axis=1) < 0.5
         if is_sparse.any():
             names = some_of(new.labels["recording"][is_sparse].tolist())
-            new.doubt(f"Most features are missing in {names}, so there is no prediction.")
+            new.warn(f"Most features are missing in {names}, so there is no prediction.")
         return _with_labels(dict(pd.DataFrame(columns).mask(is_sparse, axis=0)), new.labels)
 
     def _check_features(self, new: Source, used: list[str]) -> None:

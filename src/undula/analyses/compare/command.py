@@ -48,8 +48,8 @@ def compare_features(folder: ResultsFolder, progress: Progress, *, jobs: int | N
     # How Undula's own table was read needs no comment, but its warnings do.
     source = open_source(folder.path, tables="features", refresh=False, progress=Silent())
     source.progress = progress
-    for text in source.doubts:
-        progress.doubt(text)
+    for text in source.warnings:
+        progress.warn(text)
     result = _compare(source, options)
     result.finish("compare", _ORDER, source, options)
     return result
@@ -84,7 +84,7 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
     )
     notes = list(source.notes)
     source.note(*summary.design())
-    source.doubt(*summary.warnings())
+    source.warn(*summary.warnings())
 
     def draw() -> list[Block]:
         names = replicate_names(source.labels)

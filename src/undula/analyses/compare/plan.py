@@ -62,7 +62,7 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
         source, by, source.columns(options.within), source.columns(options.block), design
     )
     for name in contrasts.confounded(labels, by):
-        source.doubt(
+        source.warn(
             f"`{name}` changes together with `{column}`, so either could cause a difference."
         )
     found = contrasts.against_control(labels, design, by, reference.label, factors)
@@ -81,7 +81,7 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
         found += series
     unlabelled = int((labels[by] == "").sum())
     if unlabelled:
-        source.doubt(f"Skipped {counted(unlabelled, 'row')} in which `{column}` is empty.")
+        source.warn(f"Skipped {counted(unlabelled, 'row')} in which `{column}` is empty.")
     withheld = _withheld(source, features, found)
     return Plan(features, values, reference, design, factors, found, withheld)
 
@@ -98,7 +98,7 @@ def _in_order(found: list[contrasts.Contrast]) -> list[contrasts.Contrast]:
 def _chosen_features(source: Source, feature_set: PathLike | None) -> tuple[list[str], np.ndarray]:
     if feature_set is None:
         return source.features, source.values
-    names = in_set(source.features, feature_set, source.doubt)
+    names = in_set(source.features, feature_set, source.warn)
     if not names:
         cause = f"it has none of the features of {feature_set}"
         raise InputError(source.name, cause, "Leave out --feature-set")
@@ -116,7 +116,7 @@ def _withheld(source: Source, features: list[str], found: list[contrasts.Contras
     for differing, indices in by_aspects.items():
         withheld[indices] = is_affected = affected(features, differing)
         names = some_of([found[index].name or "the trend" for index in indices])
-        source.doubt(
+        source.warn(
             warning_of(f"The recordings of {names} and the control", differing, is_affected)
         )
     return withheld
@@ -145,7 +145,7 @@ def _factors(
         free = {name: source.labels[name] for name in (by, *used)}
         within, too_fine = contrasts.second_factors(free, by)
         for name in (name for name in too_fine if name not in design.conditions):
-            source.doubt(
+            source.warn(
                 f"`{name}` varies, but has too few rows at each level to compare within, so it is "
                 f"ignored. To use it, give --within {typed(name)}."
             )

@@ -130,7 +130,7 @@ def embed_recordings(source: Recordings, options: EmbedOptions) -> Embeddings:
             tracks.append(ids)
     description = Description(model, drawn, options.clip_s)
     rates = {stored.id: stored.calibration.fps for stored in source.recordings}
-    source.doubt(*description.warnings(metadata, rates))
+    source.warn(*description.warnings(metadata, rates))
     source.set_rows(rows)
     origin = f"From {description.images}, by {description.model_name}."
     measurements = {name: ("", f"{meaning} {origin}") for name, meaning in MEANINGS.items()}

@@ -54,7 +54,7 @@ def map_blocks(
     if poses:
         shown = {colouring["name"] for colouring in poses["colourings"]}
         if absent := [name for name in colours if name not in shown]:
-            source.doubt(f"The maps cannot be coloured by {some_of(absent)}: it has no values.")
+            source.warn(f"The maps cannot be coloured by {some_of(absent)}: it has no values.")
     clip_caption = "Each dot is a clip. Hover to see it play; diamonds contain a coil."
     if clips and clips["paths"]:
         clip_caption += " The line joins one animal's mean position at each age."

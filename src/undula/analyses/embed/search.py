@@ -70,7 +70,7 @@ def similar_clips(options: SearchOptions) -> pd.DataFrame:
     index = _clip_at(id, clips, options.time_s, options.track)
     given, vector = clips[index], behaviour[index]
     if skipped := [other for other in metadata if metadata[other].space != space]:
-        (options.progress or Progress()).doubt(
+        (options.progress or Progress()).warn(
             f"Not searched, for lack of vectors from the same model: {some_of(skipped)}."
         )
     found = []

@@ -150,7 +150,7 @@ def find_motifs(source: Recordings, options: MotifOptions) -> MotifStudy:
         source.control = source.find_control(None, options.control)
     by = _group_column(source, options.by)
     if given is None:
-        eigenworms = eigenworms or fitted_eigenworms(replicates, source.control, source.doubt)
+        eigenworms = eigenworms or fitted_eigenworms(replicates, source.control, source.warn)
         dictionary, made_from = find_dictionary(source, replicates, eigenworms, options)
     else:
         dictionary, made_from = adapt_dictionary(source, replicates, given, options.span_s), ""
@@ -158,7 +158,7 @@ def find_motifs(source: Recordings, options: MotifOptions) -> MotifStudy:
     usable, conditions = source.rows_to_draw(values, by or "")
     control = source.control.label if source.control and source.control.column == by else None
     found = MotifProfiles(replicates, dictionary, values, by, control, usable, conditions)
-    source.doubt(*found.warnings())
+    source.warn(*found.warnings())
     return MotifStudy(found, source, options, made_from)
 
 

@@ -74,7 +74,7 @@ def replicates_of_recordings(source: Recordings) -> list[Replicate]:
             name, labels = f"{each.id} {well}".strip(), row_labels(each, well)
             replicates.append(Replicate(name, labels, sided, fps, summary, postures))
     if without_head:
-        source.doubt(
+        source.warn(
             f"The head is unknown in most midlines of {some_of(without_head)}, so motifs may be "
             "matched back to front."
         )

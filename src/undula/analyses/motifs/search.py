@@ -93,13 +93,13 @@ def adapt_dictionary(
         dictionary = _with_spans(dictionary, replicates, span_s)
     elif counts and np.median(counts) < dictionary.spans.get(shortest, 0):
         dictionary = _with_spans(dictionary, replicates, None)
-        source.doubt(
+        source.warn(
             "These recordings are shorter than the dictionary's spans, so shorter ones are used. "
             "The distances are higher than in the other study."
         )
     if dictionary.sided and not _all_sided(replicates):
         dictionary = replace(dictionary, sided=False)
-        source.doubt(
+        source.warn(
             "The dictionary was made with known ventral sides, and some are unknown here. Mirror "
             "images count as matches, so the distances are lower than in the other study."
         )

@@ -77,13 +77,13 @@ def relate_groups(
     names, sizes = study.names, np.bincount(study.groups)
     control = reference.label if reference and reference.label in names else None
     _check_sizes(source, np.array(names)[sizes < _FEW_REPLICATES].tolist(), options)
-    sets = find_sets(options.named_sets(), names, source.doubt)
+    sets = find_sets(options.named_sets(), names, source.warn)
     pairs = find_pairs(options.pairs, names, by)
 
     fit, columns = _fit_means(source, study)
     if fit.total_freedom < MIN_FREEDOM and options.distance != "euclidean":
         options = replace(options, distance="euclidean")
-        source.doubt("There are too few replicates for a covariance, so distances are Euclidean.")
+        source.warn("There are too few replicates for a covariance, so distances are Euclidean.")
     if options.random_measurements:
         shuffled = np.random.default_rng(options.seed).permutation(len(columns))
         chosen = shuffled[: options.max_measurements]
@@ -105,7 +105,7 @@ def relate_groups(
     if not pairs:
         against = names.index(control) if control else int(sizes.argmax())
         pairs, family = default_pairs(network.distances, against)
-    tests, pair_values = compare_pairs(study, pairs, family, options, source.doubt)
+    tests, pair_values = compare_pairs(study, pairs, family, options, source.warn)
     groups = _groups_table(network, np.array(names, object), sizes)
     order, index = groups.index.to_numpy(), pd.Index(groups["group"])
     a, b = network.links.T
@@ -140,7 +140,7 @@ def _check_sizes(source: Source, small_groups: list[str], options: NetworkMethod
             f"these lack: {names}. Leave out --distance to pool it."
         )
     if small_groups:
-        source.doubt(
+        source.warn(
             f"With fewer than {_FEW_REPLICATES} independent replicates, resampling says little, so "
             f"the links of these groups look more certain than they are: {names}."
         )
@@ -172,7 +172,7 @@ def _fit_means(source: Source, study: Replicates) -> tuple[GroupMeans, np.ndarra
         noise = (fit.residuals**2).sum(axis=0) / (fit.total_freedom - 2) * (contrasts**2).sum()
         ratios = ((fit.means - fit.means.mean(axis=0)) ** 2).sum(axis=0) / noise
         if ratios.mean() < 1.5:
-            source.doubt(
+            source.warn(
                 "The groups differ little more than replicates of one group do. Clusters are found "
                 "even in noise, so these may mean nothing."
             )

@@ -118,7 +118,7 @@ def _usable_rows(source: Source, by: str) -> np.ndarray:
     for is_lost, reason in (is_unnamed, f"no {by}"), (is_sparse, "most measurements missing"):
         if is_lost.any():
             names = some_of(in_order(source.labels["recording"][is_lost].tolist()))
-            source.doubt(f"Skipped {counted(is_lost.sum(), 'row')} with {reason} ({names}).")
+            source.warn(f"Skipped {counted(is_lost.sum(), 'row')} with {reason} ({names}).")
     order = order_by_content(source.values, source.labels[by])
     return order[~(is_unnamed | is_sparse)[order]]
 
@@ -131,7 +131,7 @@ def _related_rows(source: Source, design: Design, groups: np.ndarray) -> np.ndar
         finer = linked(finer, design.animals)
     if freedom >= MIN_FREEDOM or finer.max() <= design.units.max():
         return design.units
-    source.doubt(
+    source.warn(
         "There is little more than one plate per group, so the wells or recordings of a plate "
         "count as independent. A difference between plates will look like one between groups."
     )
@@ -184,14 +184,14 @@ def _warn_if_confounded(
     components = linked(days, groups)[np.unique(groups, return_index=True)[1]]
     sizes = np.bincount(components)
     if sizes.max() == 1:
-        source.doubt(
+        source.warn(
             f"No {day} has two groups, so group is confounded with {day}: a distance includes "
             "whatever else differed, and the links are less certain than they look. Record the "
             "groups side by side."
         )
     elif len(sizes) > 1:
         separate = some_of(in_order(names[components != sizes.argmax()].tolist()))
-        source.doubt(
+        source.warn(
             f"No {day} joins {separate} to the other groups, so their distances from those "
             f"include the effect of the {day}. Record a control alongside each."
         )

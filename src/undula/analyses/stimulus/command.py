@@ -39,7 +39,7 @@ def stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:
     """
     responses, timings = align_recordings(source, options)
     tested = _test_groups(source, options, responses)
-    source.doubt(*tested.warnings)
+    source.warn(*tested.warnings)
     section = Section(
         title="Responses to stimuli",
         label="Stimuli",
@@ -60,7 +60,7 @@ def _test_groups(
 ) -> ResponseAnalysis:
     control = source.control
     if control and control.label not in source.labels.get(control.column, ()):
-        source.doubt(f"No recording of the control, {control.label}, has a stimulus.")
+        source.warn(f"No recording of the control, {control.label}, has a stimulus.")
         control = None
     source.ignore("duration_s")  # only the time around each pulse is used
     rows, by = source.usable_rows(responses.values), [*map(source.column, split_names(options.by))]

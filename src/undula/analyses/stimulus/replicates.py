@@ -61,10 +61,10 @@ def _timings(source: Recordings, given: Pulses) -> dict[str, Timing]:
             timings[recording.id] = timing
         for warning in warnings:
             ids_by_warning[warning].append(recording.id)
-    source.doubt(*(f"{some_of(ids)}: {warning}." for warning, ids in ids_by_warning.items()))
+    source.warn(*(f"{some_of(ids)}: {warning}." for warning, ids in ids_by_warning.items()))
     counts = {len(timing.pulses) for timing in timings.values() if timing.was_found}
     if len(counts) > 1:
-        source.doubt(
+        source.warn(
             f"From {min(counts)} to {max(counts)} pulses were found in a recording. If all had "
             "the same protocol, check stimulus_pulses.csv and give the times with --stimuli."
         )
@@ -108,9 +108,9 @@ def _gather(source: Recordings, step: AlignStep) -> Responses:
     is_empty = np.isnan(phases[..., 1]).all(axis=(1, 2))
     if is_empty.any():
         names = some_of(replicate_names(source.labels)[is_empty].tolist())
-        source.doubt(f"No worm was measured both before and during a pulse in {names}.")
+        source.warn(f"No worm was measured both before and during a pulse in {names}.")
     if len(units) > 1:
-        source.doubt(
+        source.warn(
             "Lengths and speeds are left empty for the recordings without a scale, because the "
             "others have one. Give um_per_px for all."
         )

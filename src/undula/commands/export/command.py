@@ -85,7 +85,7 @@ def export(options: ExportOptions) -> Exported:
         raise InputError(options.results, "it holds no tracks", "Make them with `undula run`")
     for id in ids:
         for warning in results.edit_warnings(id):
-            progress.doubt(f"{id}: {warning}")
+            progress.warn(f"{id}: {warning}")
     request = Request(options, results, ids, Path(options.output).expanduser(), progress, failures)
     return Exported(exporter(request), request.failures)
 
@@ -107,7 +107,7 @@ def _to_csv(request: Request) -> list[Path]:
                 cause = "its tracks came in micrometres on the plate, not in pixels of an image"
                 raise InputError(stored.entry.source, cause, "Export it without --units px")
             for warning in warnings:
-                progress.doubt(warning)
+                progress.warn(warning)
             yield tracking.tracks
             progress.advance(stored.id, 1.0)
 

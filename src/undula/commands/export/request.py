@@ -142,7 +142,7 @@ class Request:
         for id, written in values.items():
             written.paths = [paths[id].with_name(path.name) for path in written.paths]
             for warning in written.warnings:
-                self.progress.doubt(warning)
+                self.progress.warn(warning)
         return list(values.values())
 
 

@@ -105,7 +105,7 @@ def fetch(options: FetchOptions) -> Fetched:
     for item in items:
         item.is_complete = size_of(item.target) == item.file.size
         if verify and item.is_complete and not has_checksum(item.target, item.file):
-            progress.doubt(f"{item.target} does not have the published checksum.")
+            progress.warn(f"{item.target} does not have the published checksum.")
             item.is_complete = False
     # Downloads never leave such a file, so it may hold a person's or another program's work.
     altered = {item for item in items if not (verify or item.is_complete) and size_of(item.target)}
@@ -138,7 +138,7 @@ def _items(
 ) -> list[_Item]:
     files = [(record, record.file(tracks_only=tracks_only)) for record in selection.records]
     if lacking := [str(record.id) for record, file in files if not file]:
-        progress.doubt(f"These records have no {folder.name}: {some_of(lacking)}.")
+        progress.warn(f"These records have no {folder.name}: {some_of(lacking)}.")
     items = [_Item(each, file, folder / each.file_name(file)) for each, file in files if file]
     if not items:
         raise UndulaError("There is nothing to download. Check the names, or ask for less.")

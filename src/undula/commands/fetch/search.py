@@ -197,14 +197,14 @@ def search_database(options: SearchOptions) -> Selection:
         and (not ages or (record.age is not None and ages[0] <= record.age <= ages[1]))
     ]
     for warning in _unmatched(genotypes | conditions, records, listing.records):
-        progress.doubt(warning)
+        progress.warn(warning)
     if limit := options.per_strain or preset.per_strain:
         records = _draw(records, limit, options.seed)
     for name in _CONDITIONS:
         used = Counter(record.facts.get(name, "not stated") for record in records)
         if len(used) > 1:
             counts = some_of([f"{value} ({count})" for value, count in used.most_common()])
-            progress.doubt(f"The recordings differ in {name}: {counts}.")
+            progress.warn(f"The recordings differ in {name}: {counts}.")
     return Selection(records, connection.server)
 
 
@@ -256,7 +256,7 @@ def _listing(connection: Connection, query: str, refresh: bool, progress: Progre
         progress.note(f"Skipped {others} with something other than one worm's recording.")
     if listing.missing:
         missing = counted(listing.missing, "record")
-        progress.doubt(f"The server counted {missing} that it did not list. Search again.")
+        progress.warn(f"The server counted {missing} that it did not list. Search again.")
     return listing
 
 

@@ -80,15 +80,17 @@ def read_analysis(path: Path) -> StoredAnalysis:
         check_format(path, "analysis", fields)
         del fields["format"]
         if fields.pop("format_version") == 1:
-            fields = upgraded(path, fields)
+            fields = _upgraded(path, fields)
         return checked(StoredAnalysis(**fields))
     except (ValueError, TypeError, KeyError, AttributeError):
         raise InputError(path, "it is damaged", "Delete it, and run its command again") from None
 
 
-def upgraded(path: Path, fields: dict[str, Any]) -> dict[str, Any]:
+def _upgraded(path: Path, fields: dict[str, Any]) -> dict[str, Any]:
     """Add the fields that format version 1 lacked."""
-    command = fields["section"]["name"]
+    section = dict(fields["section"])
+    section["warnings"] = section.pop("doubts")
+    command = section["name"]
     tables = path.parents[1] / "tables"
     files = []
     for pattern in _VERSION_1_FILES[command].split():
@@ -100,7 +102,7 @@ def upgraded(path: Path, fields: dict[str, Any]) -> dict[str, Any]:
     return {
         "command": command,
         "order": 10 * (list(_VERSION_1_FILES).index(command) + 1),
-        "section": fields["section"],
+        "section": section,
         "files": files,
         "pinned": [name for name in files if name in _VERSION_1_PINNED],
         "made_from": made_from,

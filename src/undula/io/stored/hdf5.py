@@ -97,9 +97,6 @@ def read_metadata(path: Path, kind: str) -> dict[str, Any]:
     return json.loads(read_text(path, kind, "about"))
 
 
-read_about = read_metadata  # RENAME
-
-
 def read_text(path: Path, kind: str, name: str) -> bytes:
     """Return a small text. A command asks for the same ones many times, so they are cached."""
     stamp = None

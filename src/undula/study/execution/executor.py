@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any
 
 from undula.model.errors import InputError, UndulaError
 from undula.study.execution.cluster import remote_in_use
-from undula.study.execution.jobs import Job, MessageKind, Outcome, perform, report_progress
+from undula.study.execution.jobs import Job, MessageKind, perform
 from undula.study.execution.process import is_tuned, usable_cores
 from undula.study.execution.workers import OnResult, run_in_workers, stop_idle_workers
 from undula.study.progress import Progress
@@ -101,28 +99,3 @@ def _count_workers(batch: Sequence[Job], most: int) -> int:
         return count
     is_worth_workers = sum(job.seconds for job in batch) > _SECONDS_WORTH_WORKERS
     return count if count > 1 and is_worth_workers else 0
-
-
-def execute(  # DELETE when unused, with _call_by_name
-    batch: Sequence[Job], on_outcome: Callable, *, guarded: bool = False, **options: Any
-) -> None:
-    def on_result(job: Job, result: Any) -> None:
-        if isinstance(result, InputError):
-            on_outcome(job, Outcome(error=(result.source, result.cause, result.remedy)))
-        else:
-            on_outcome(job, Outcome(result))
-
-    batch = [
-        replace(
-            job,
-            function=partial(_call_by_name, job.function),
-            seconds=job.seconds + 2,
-            video_bytes=int(job.seconds) * guarded,
-        )
-        for job in batch
-    ]
-    run_jobs(batch, on_result=on_result, **options)
-
-
-def _call_by_name(function: str, /, **arguments: Any) -> Any:
-    return resolve_name(function)(**arguments, on_share=report_progress)

@@ -38,20 +38,10 @@ class Job:
 
     name: str
     source: str
-    function: Any
+    function: Callable[..., Any]
     arguments: dict[str, Any] = field(default_factory=dict)
     seconds: float = 5.0
     video_bytes: int = 0
-
-    @property
-    def weight(self) -> float:  # DELETE when unused
-        return self.seconds
-
-
-@dataclass(frozen=True)
-class Outcome:  # DELETE when unused
-    value: Any = None
-    error: tuple[str, str, str] | None = None
 
 
 def report_progress(fraction: float) -> None:

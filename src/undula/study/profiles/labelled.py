@@ -42,7 +42,7 @@ class Labelled:
         How each row was recorded, as far as that is known.
     ignored
         The columns that take no part in the design.
-    notes, doubts
+    notes, warnings
         What was taken as what, and what the user should check. `progress` has received both.
     """
 
@@ -53,7 +53,7 @@ class Labelled:
     filming: Filming = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def note(self, *texts: str) -> None:
         """Say what was found or chosen, and keep that for the report."""
@@ -61,11 +61,11 @@ class Labelled:
             self.notes.append(text)
             self.progress.note(text)
 
-    def doubt(self, *texts: str) -> None:
+    def warn(self, *texts: str) -> None:
         """Say what the user should check, and keep that for the report."""
         for text in texts:
-            self.doubts.append(text)
-            self.progress.doubt(text)
+            self.warnings.append(text)
+            self.progress.warn(text)
 
     def column(self, name: str) -> str:
         """Return the label column that the user means, whatever its case and punctuation."""
@@ -133,7 +133,7 @@ class Labelled:
         labels = {name: own[rows] for name, own in self.labels.items() if name not in ignored}
         design = read_design(labels, by, values, within=within, block=blocks, unit=unit)
         self.note(*design.notes)
-        self.doubt(*design.warnings)
+        self.warn(*design.warnings)
         return design
 
     def comparable(
@@ -151,13 +151,13 @@ class Labelled:
         if needs_some and is_affected.all():
             raise UndulaError(warning_of("The groups", aspects, is_affected))
         if aspects:
-            self.doubt(warning_of("The groups", aspects, is_affected))
+            self.warn(warning_of("The groups", aspects, is_affected))
         return ~is_affected
 
     def usable_rows(self, values: np.ndarray) -> np.ndarray:
         """Return which rows are neither marked as bad nor copies, and say what is left out."""
         is_excluded, reasons = excluded_rows(self.labels, values)
-        self.doubt(*reasons)
+        self.warn(*reasons)
         return ~is_excluded
 
 
@@ -176,5 +176,5 @@ def read_for_figures(
         conditions = study.design(by, values[usable], rows=usable).conditions
     except UndulaError as error:
         conditions = []
-        study.doubt(str(error))
+        study.warn(str(error))
     return usable, list(conditions), study

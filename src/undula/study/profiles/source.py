@@ -169,7 +169,7 @@ def open_source(
             raise InputError(path, cause, "Give another folder as -o")
         _record_source(folder, opened, short_name, _table_hash(table))
     opened.note(*remarks.notes)
-    opened.doubt(*remarks.warnings)
+    opened.warn(*remarks.warnings)
     return opened
 
 
