@@ -35,7 +35,7 @@ _REFERENCES = (
 
 @dataclass
 class Description:
-    """Sentences about an embedding by this model, of `drawn` worms or of video, in such clips."""
+    """The findings, warnings and methods of an embedding."""
 
     model: Model
     drawn: bool
@@ -154,6 +154,7 @@ def embedding_section(
     blocks, trends = _repertoire(source, rows, breadth, conditions) if len(rows) > 1 else ([], [])
     return Section(
         title="Embeddings",
+        label="Embeddings",
         findings=[*description.findings(metadata), *trends],
         blocks=[*maps, *blocks, *sections.reading_blocks(source.notes)],
         methods=description.methods(),

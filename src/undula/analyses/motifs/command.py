@@ -33,8 +33,6 @@ class MotifStudy(Result):
     ----------
     profiles
         For each replicate, its distance to each motif and then its rate of each.
-    distances
-        The profiles without the rates, as in the paper.
     dictionary
         The motifs and their eigenworms, which can be given to another study.
     most_telling
