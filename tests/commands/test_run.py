@@ -38,7 +38,7 @@ def test_a_run_gives_the_designed_folder_and_the_true_length(place, simulation):
     assert results.failures == []
     assert {path.name for path in results.path.iterdir()} == {
         *("report.html", "study.csv", "settings.toml", "recordings", "tables"),
-        *("undula.log", "provenance.toml", ".locks"),
+        *("analyses", "undula.log", "provenance.toml", ".locks"),
     }
     (row,) = results.features.to_dict("records")
     assert (row["recording"], row["length_unit"]) == ("été 1", "um")

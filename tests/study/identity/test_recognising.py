@@ -156,7 +156,7 @@ def test_a_run_that_cannot_compare_names_the_command_that_can(film, caplog):
         rows.append(f"v/{number}.tif,{labels}")
     Path("s.csv").write_text("\n".join(rows))
     undula.run("v", "out", sheet="s.csv", control="N2", jobs=1, feature_set="tierpsy_8")
-    assert 'give --ignore "My shelf"' in caplog.text
+    assert 'give `ignore` "My shelf"' in caplog.text
     assert "run `undula compare out`" in Path("out/undula.log").read_text()
     assert undula.compare("out", ignore="My shelf", jobs=1).hits["n"][0] == 2
 

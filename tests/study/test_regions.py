@@ -39,5 +39,5 @@ def test_a_region_stays_on_the_plate_whatever_the_scale_unit_or_camera(truth):
 
 
 def test_pixels_are_never_taken_for_micrometres(truth):
-    with pytest.raises(UndulaError, match="--um-per-px"):
+    with pytest.raises(UndulaError, match="`um_per_px`"):
         regions_on_plate(truth.on_plate(12), around_the_start(truth), None)
