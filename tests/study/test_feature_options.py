@@ -154,8 +154,8 @@ def test_events_and_time_series_open_as_data_frames(truth):
     np.testing.assert_allclose(first["time_s"], np.arange(120) / 10)
     np.testing.assert_array_equal(first["speed"], results.series("b")[0].columns["speed"])
     assert list(results.time_series("a", names=["speed"]))[-2:] == ["length_unit", "speed"]
-    with pytest.raises(undula.InputError, match="no time series 'area'"):
-        results.time_series("a", names=["area"])
+    assert "area" not in results.time_series("a")
+    assert results.time_series("a", names=["area"])["area"].median() > 0
 
 
 def test_eigenworms_are_fitted_on_the_controls_alone_and_recorded(truth):

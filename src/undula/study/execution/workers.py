@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from multiprocessing import current_process
 from typing import Any
 
 from loky import ProcessPoolExecutor
@@ -37,6 +38,9 @@ _to_parent: Any = None
 
 def start_pool(count: int, messages: Any = None) -> ProcessPoolExecutor:
     """Return a pool of `count` processes, which start with its first task."""
+    # Dask's workers are daemons, which may not start processes in case those are left behind.
+    # These end with their parent.
+    current_process().daemon = False
     return ProcessPoolExecutor(
         count,
         initializer=_initialise,
