@@ -174,7 +174,7 @@ def test_every_analysis_has_the_same_replicates_and_exclusions(random, tmp_path)
     assert [*sizes(found), *network.groups["replicates"]] == [4, 4, 4]
     assert len(classified.predictions) == 24
     for each in (found, classified, network):
-        assert "repeating the measurements of an earlier row: 5 rows" in " ".join(each.warnings)
+        assert "repeating the measurements of an earlier row: 5 rows" in " ".join(each.doubts)
     assert "24 rows are of 8 `bio_rep` labels" in " ".join(classified.notes)
 
 
