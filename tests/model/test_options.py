@@ -50,3 +50,12 @@ def test_the_command_line_names_the_flag(tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         main(["run", "a.avi", "-o", str(tmp_path), "--um-per-px", "0"])
     assert "--um-per-px is 0; give" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", undula.__all__)
+def test_a_public_function_shows_its_options_and_says_what_it_returns(name):
+    function = getattr(undula, name)
+    if inspect.isfunction(function):
+        kinds = {each.kind for each in inspect.signature(function).parameters.values()}
+        assert inspect.Parameter.VAR_KEYWORD not in kinds
+        assert "Returns\n" in function.__doc__ or "Yields\n" in function.__doc__

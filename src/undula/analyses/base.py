@@ -25,8 +25,8 @@ from undula.report.sections import Block, Section
 from undula.study.analysis_views import Analysed
 from undula.study.execution.process import usable_cores
 from undula.study.journal import journalled
+from undula.study.labelled_rows import listed
 from undula.study.options import JobOptions
-from undula.study.profiles.labelled import listed
 from undula.study.profiles.source import Source, is_written, open_source
 from undula.study.progress import Progress
 from undula.study.results import Results

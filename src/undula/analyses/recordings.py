@@ -17,11 +17,11 @@ from undula.model.profiles import Profiles
 from undula.model.study import Control, Study
 from undula.model.wording import some_of
 from undula.study.batch import Batch, Stage
+from undula.study.filming import filming_of
 from undula.study.in_memory import InMemoryRecording, InMemoryStudy, Trackings, holds_trackings
+from undula.study.labelled_rows import Labelled, read_for_figures
 from undula.study.labelling import labels_in_table, replicate_labels
 from undula.study.options import ControlOptions, ScaleOptions, SheetOptions
-from undula.study.profiles.filming import filming_of
-from undula.study.profiles.labelled import Labelled, read_for_figures
 from undula.study.profiles.source import output_folder
 from undula.study.progress import Progress
 from undula.study.results import Results

@@ -7,6 +7,8 @@ MAX_FRAMES = 20_000_000
 MAX_OBJECTS = 100_000
 MAX_COLUMNS = 100_000
 MAX_CELLS = 2_000_000_000
+# Deflate packs at most 1032 to 1, but a dataset that was never written may claim any size.
+MAX_HDF5_COMPRESSION = 1100
 
 # Even an empty cell takes a separator, unless its row stops short of the header.
 _CELLS_PER_BYTE = 10

@@ -40,6 +40,11 @@ def named_set(feature_set: str | os.PathLike[str]) -> str | None:
 def feature_names(feature_set: str | os.PathLike[str] = "all") -> list[str]:
     """Return the summaries of a set, of sets and summaries joined by ``+``, or of a file.
 
+    Returns
+    -------
+    list of str
+        The names, as the columns of ``features.csv`` spell them.
+
     Examples
     --------
     >>> feature_names("tierpsy_8")[0]
@@ -79,6 +84,11 @@ def _listed_in(path: Path) -> list[str]:
 
 def explain(name: str, *, length_unit: str = "um") -> features.Description:
     """Return the unit and meaning of a summary or a time series, in any letter case.
+
+    Returns
+    -------
+    Description
+        With the ``name`` as Undula spells it, its ``unit`` and its ``meaning``.
 
     Examples
     --------

@@ -42,6 +42,12 @@ OUTDATED = "outdated"
 """The folder in ``tables/`` to which outdated tables are moved."""
 
 _ANALYSES = Path(__file__).parents[1] / "analyses"
+_SHARED_CODE = (
+    "undula.stats",
+    "undula.study.filming",
+    "undula.study.labelled_rows",
+    "undula.study.profiles",
+)
 _UNFINISHED = {"unfinished": "yes"}
 
 
@@ -302,7 +308,7 @@ def title_of(folder: ResultsFolder) -> str:
 
 def analysis_code_hash(command: str) -> str:
     """Return the hash of an analysis's folder, and of the code that all analyses share."""
-    return code_hash((f"undula.analyses.{command}", "undula.stats", "undula.study.profiles"))
+    return code_hash((f"undula.analyses.{command}", *_SHARED_CODE))
 
 
 def other_code_note(command: str) -> str:

@@ -15,9 +15,9 @@ from undula.model.profiles import Profiles
 from undula.study.batch import Batch
 from undula.study.edits.correcting import track_edits
 from undula.study.feature_config import FOR_REPORT
+from undula.study.labelled_rows import read_for_figures
 from undula.study.labelling import plain_well
 from undula.study.locks import holding
-from undula.study.profiles.labelled import read_for_figures
 from undula.study.progress import Progress, Silent
 from undula.study.stored_analyses import RECORDINGS, StoredAnalyses, record_written, title_of
 from undula.study.study_tables import label_columns, row_labels, row_values

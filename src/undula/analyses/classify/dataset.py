@@ -18,8 +18,8 @@ from undula.stats.cleaning import fit_cleaning
 from undula.stats.design import Design
 from undula.stats.exclusions import copies
 from undula.stats.grouping import codes, linked
+from undula.study.labelled_rows import listed
 from undula.study.profiles.chosen_features import discarded_by_selection, in_set
-from undula.study.profiles.labelled import listed
 from undula.study.profiles.source import Source
 
 MAX_GROUPS = 2000

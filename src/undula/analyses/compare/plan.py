@@ -14,8 +14,8 @@ from undula.model.wording import counted, some_of, typed
 from undula.stats import contrasts
 from undula.stats.design import NONE, Design
 from undula.stats.filming import unequal_filming
+from undula.study.filming import affected, warning_of
 from undula.study.profiles.chosen_features import in_set
-from undula.study.profiles.filming import affected, warning_of
 from undula.study.profiles.source import PathLike, Source
 
 

@@ -24,7 +24,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.profiles import Profiles
 from undula.model.wording import some_of
 from undula.report.sections import Section
-from undula.study.profiles.labelled import listed
+from undula.study.labelled_rows import listed
 from undula.study.steps import Step
 
 LOOKUP = similar_clips

@@ -10,8 +10,8 @@ from undula.features import describe
 from undula.model.errors import UndulaError
 from undula.model.options import REQUIRED, Names, PathLike, option
 from undula.model.wording import flag
+from undula.study.labelled_rows import listed
 from undula.study.options import ClusterOptions, SeedOptions
-from undula.study.profiles.labelled import listed
 from undula.study.results import Results
 
 _TRAINING = "Training on these recordings"

@@ -9,8 +9,8 @@ from undula.analyses.network.distances import Distance
 from undula.analyses.network.gene_sets import GeneSets, read_gene_sets
 from undula.model.errors import UndulaError
 from undula.model.options import Names, PathLike, option
+from undula.study.labelled_rows import listed
 from undula.study.options import ControlOptions, SeedOptions
-from undula.study.profiles.labelled import listed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from undula.analyses.stimulus.pulses import Pulses
 from undula.io.tabular.sheet import parse_stimuli
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import Names, option
+from undula.study.labelled_rows import listed
 from undula.study.options import ControlOptions, ScaleOptions, SeedOptions
-from undula.study.profiles.labelled import listed
 
 DEFAULT_SERIES = (
     "length",

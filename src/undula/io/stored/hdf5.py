@@ -14,9 +14,9 @@ import numpy as np
 
 from undula.io.atomic import replacing
 from undula.io.stored.versions import check_format, format_of
-from undula.io.trackers.hdf5_input import MAX_COMPRESSION
 from undula.model.array_store import ArrayStore
 from undula.model.errors import InputError
+from undula.model.limits import MAX_HDF5_COMPRESSION
 
 _BLOCK_ROWS = 20_000
 
@@ -82,7 +82,7 @@ def reading(path: Path, kind: str, *, arrays: bool = True) -> Iterator[h5py.File
 
 
 def _check_sizes(file: h5py.File) -> None:
-    most = MAX_COMPRESSION * file.id.get_filesize()
+    most = MAX_HDF5_COMPRESSION * file.id.get_filesize()
 
     def check(name: bytes) -> None:
         node = h5py.h5o.open(file.id, name)

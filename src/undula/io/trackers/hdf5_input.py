@@ -10,9 +10,8 @@ import h5py
 import numpy as np
 
 from undula.model.errors import InputError
+from undula.model.limits import MAX_HDF5_COMPRESSION
 
-# Deflate packs at most 1032 to 1, but a dataset that was never written may claim any size.
-MAX_COMPRESSION = 1100
 _SPARE_BYTES = 50_000_000
 
 
@@ -41,7 +40,7 @@ class Hdf5Input:
             # A chunk is unpacked whole, and may be larger than its dataset.
             items = max(math.prod(node.shape), math.prod(node.chunks or ()))
             size = items * node.dtype.itemsize
-            if size > MAX_COMPRESSION * self.path.stat().st_size + _SPARE_BYTES:
+            if size > MAX_HDF5_COMPRESSION * self.path.stat().st_size + _SPARE_BYTES:
                 cause = f"/{name} claims {size:,} bytes, far more than the file holds"
                 raise InputError(self.path, cause, "Copy it again from its source")
         return node

@@ -35,6 +35,11 @@ def cluster(where: Any, *, jobs: int | None = None) -> Iterator[None]:
     jobs
         The most workers to ask a queue for; by default 50.
 
+    Yields
+    ------
+    None
+        The workers that were submitted end with the block.
+
     Examples
     --------
     >>> with undula.cluster("slurm", jobs=200):  # doctest: +SKIP

@@ -14,6 +14,8 @@ from undula.study.profiles.user_table import TableRemarks
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.stored_analyses import StoredAnalyses
+from undula.study.study_outputs import update_report
+from undula.study.study_tables import update_features
 
 PROFILE_TABLES = {"features": "features", "motifs": "motifs", "embeddings": "embed"}
 """The tables with a row per replicate, and the command that writes each."""
@@ -37,13 +39,9 @@ def current_tables(
     present = [name for name in PROFILE_TABLES if stored.path_of(name).exists()]
     names = list(dict.fromkeys(names)) or present or ["features"]
     has_features = any(name.startswith("features") for name in names)
-    if refresh and (sheet or has_features):
-        from undula.study.study_outputs import update_report
-        from undula.study.study_tables import update_features
-
-        if folder.read_entries():
-            update_features(folder.path, sheet=sheet, jobs=jobs, progress=progress)
-            update_report(folder, jobs=jobs, progress=progress)
+    if refresh and (sheet or has_features) and folder.read_entries():
+        update_features(folder.path, sheet=sheet, jobs=jobs, progress=progress)
+        update_report(folder, jobs=jobs, progress=progress)
     if has_features and (behind := Results(folder.path).behind_edits()):
         cause = f"its features lack the latest corrections of {some_of(behind)}"
         raise InputError(folder.given, cause, "Run `undula report`")

@@ -19,8 +19,8 @@ from undula.model.options import Names, PathLike
 from undula.model.profiles import Profiles
 from undula.model.study import Control
 from undula.stats.design import NONE
-from undula.study.profiles.filming import filming_of
-from undula.study.profiles.labelled import Labelled, listed
+from undula.study.filming import filming_of
+from undula.study.labelled_rows import Labelled, listed
 from undula.study.profiles.results_tables import current_tables, join_tables
 from undula.study.profiles.user_table import TableRemarks, read_profile_table
 from undula.study.progress import Progress

@@ -23,9 +23,9 @@ from undula.model.profiles import Profiles
 from undula.model.wording import counted, nearest, some_of
 from undula.stats.exclusions import excluded_rows
 from undula.stats.grouping import spaced_columns
+from undula.study.filming import aspect_of
 from undula.study.labelling import plain_well
 from undula.study.loading import read_tierpsy_summary
-from undula.study.profiles.filming import aspect_of
 
 _MIN_ROWS_FOR_DESIGN = 8
 _LENGTH_UNIT = re.compile(r"\b(um|px|length)\b")

@@ -16,7 +16,7 @@ from undula.stats.design import NONE, Design
 from undula.stats.design_reading import read_design
 from undula.stats.exclusions import excluded_rows
 from undula.stats.filming import unequal_filming
-from undula.study.profiles.filming import Filming, affected, aspect_of, warning_of
+from undula.study.filming import Filming, affected, aspect_of, warning_of
 from undula.study.progress import Progress
 
 
