@@ -12,9 +12,16 @@ from undula.model.track import Track
 from undula.model.tracking import Audit, Region, Scene, Snapshot, StepCount, Tracking
 
 _PER_ROW = (
-    "frame", "time_s", "centroid", "midline", "width", "flags", "quality", "head_confidence",
+    "frame",
+    "time_s",
+    "centroid",
+    "midline",
+    "width",
+    "flags",
+    "quality",
+    "head_confidence",
     "silhouette",
-)  # fmt: skip
+)
 _PER_TRACK = ("id", "unit", "space", "smoothed", "well")
 _AUDIT = ("frames", "tracked", "missed")
 _OPTIONAL = ("view_offset", "brightness", "lawn")
