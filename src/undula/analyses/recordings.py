@@ -1,7 +1,7 @@
 """The options and the source of an analysis that reads recordings, and not a table."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import undula
-from undula.analyses.base import AnalysisOptions, UnitOptions
+from undula.analyses.base import AnalysisOptions, Result, UnitOptions
 from undula.io.stored.results_folder import ResultsFolder, Settings, is_results_folder
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import REQUIRED, Names, PathLike, option
@@ -17,6 +17,7 @@ from undula.model.profiles import Profiles
 from undula.model.study import Control, Study
 from undula.model.wording import some_of
 from undula.study.batch import Batch, Stage
+from undula.study.feature_config import FeatureConfig
 from undula.study.filming import filming_of
 from undula.study.in_memory import InMemoryRecording, InMemoryStudy, Trackings, holds_trackings
 from undula.study.labelled_rows import Labelled, read_for_figures
@@ -26,9 +27,10 @@ from undula.study.profiles.source import output_folder
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.steps import Step, job_for, run_step_jobs
-from undula.study.stored_analyses import RECORDINGS
+from undula.study.stored_analyses import RECORDINGS, StoredAnalyses
 from undula.study.stored_recording import StoredRecording
-from undula.study.study_tables import label_columns
+from undula.study.study_outputs import write_report_file
+from undula.study.study_tables import label_columns, write_tables
 
 AnyRecording = StoredRecording | InMemoryRecording
 
@@ -76,6 +78,18 @@ class Recordings(Labelled):
         elif self.folder and not is_results_folder(self.folder.path):
             self.folder.write_settings(Settings(undula_version=undula.__version__))
         return self.recordings
+
+    def load_features(self) -> FeatureConfig:
+        """`load` the recordings with their tables and report. Return how they were measured."""
+        if self.batch is None:
+            self.load()
+            return FeatureConfig(None, Settings())
+        if not self.recordings:  # `undula run` has done this for its own analyses
+            self.load("measure", "summarise", "draw")
+            write_tables(self.batch)
+            write_report_file(self.batch)
+        self.inputs.append("features")  # the options of the features include the track filters
+        return self.batch.config
 
     def run_steps(self, steps: Sequence[Step], *, jobs: int | None = None) -> None:
         """Compute the `steps` that are due for a folder's recordings, and drop those that fail."""
@@ -205,13 +219,39 @@ class RecordingOptions(AnalysisOptions, SheetOptions):
         path: Any = self.source.path if isinstance(self.source, Results) else self.source
         batch = Batch(path, self.sheet, jobs=self.jobs, progress=progress)
         batch.label(fps=self.fps, um_per_px=um_per_px)
-        return Recordings(
-            name=str(batch.folder.given),
-            study=Study([entry.recording for entry in batch.entries]),
-            control=Control(**batch.settings.control) if batch.settings.control else None,
-            batch=batch,
-            folder=batch.folder,
-            inputs=[RECORDINGS],
-            jobs=self.jobs,
-            progress=progress,
-        )
+        return _recordings_of(batch, self.jobs, progress)
+
+
+def _recordings_of(batch: Batch, jobs: int | None, progress: Progress) -> Recordings:
+    return Recordings(
+        name=str(batch.folder.given),
+        study=Study([entry.recording for entry in batch.entries]),
+        control=Control(**batch.settings.control) if batch.settings.control else None,
+        batch=batch,
+        folder=batch.folder,
+        inputs=[RECORDINGS],
+        jobs=jobs,
+        progress=progress,
+    )
+
+
+def analyse_in_run(
+    batch: Batch, command: str, order: int, compute: Callable[[Any, Any], Result], options: Any
+) -> None:
+    """Store an analysis of the recordings that a run has just measured, and print its findings.
+
+    One that is current is kept, as it may have been made with the user's own options.
+    """
+    stored = StoredAnalyses(batch.folder)
+    if command in stored.records and not stored.is_outdated(command):
+        return
+    source = _recordings_of(batch, batch.jobs, batch.progress)
+    source.recordings = batch.stored()
+    try:
+        result = compute(source, options)
+        result.finish(command, order, source, options)
+    except UndulaError as error:
+        batch.warn(f"`undula {command}` was not run. {error.message}")
+    else:
+        for text in result.findings:
+            batch.progress.note(text)

@@ -182,6 +182,21 @@ def glossary(names: Sequence[str] | None = None, *, length_unit: str = "um") -> 
     return [describe(name, length_unit=length_unit) for name in chosen]
 
 
+def display_unit(name: str, unit: str) -> tuple[float, str]:
+    """Return the factor and the unit with which a summary that is stored in `unit` is shown.
+
+    Papers give the rates of bends, reversals and other bouts per minute.
+
+    Examples
+    --------
+    >>> display_unit("reversal_frequency", "1/s"), display_unit("bend_frequency_50th", "1/s")
+    ((60, '1/min'), (1, '1/s'))
+    """
+    entry = summaries().get(name)
+    is_count_rate = unit == "1/s" and entry is not None and isinstance(entry[0], Group)
+    return (60, "1/min") if is_count_rate else (1, unit)
+
+
 def is_unaffected(name: str, aspect: str) -> bool:
     """Return whether a summary is known not to depend on a property of the recording.
 

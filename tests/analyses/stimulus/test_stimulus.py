@@ -116,7 +116,7 @@ def test_the_report_draws_responses_and_labels_stay_text(results, tab):
     ("options", "message"),
     [
         ({"stimuli": "15-5"}, "starts and ends"),
-        ({"stimuli": [5, 15]}, "starts and ends"),
+        ({"stimuli": [(5, 10, 15)]}, "starts and ends"),
         ({"stimuli": "100-105"}, "no recording has a stimulus"),
         ({"series": "lenght"}, "nearest: length"),
         ({"control": "None"}, "nearest are 'none'"),

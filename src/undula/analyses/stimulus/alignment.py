@@ -107,7 +107,7 @@ def align(
     if not series or not len(pulses):
         return aligned
     spans = np.array(pulses, float)
-    kind = kind_of(spans[:, 1] - spans[:, 0], kinds)
+    kind = kind_of((spans[:, 1] - spans[:, 0]).round(6), kinds)
     time_s = np.concatenate([each.time_s for each in series])
     rows, pulse, time_bin = _time_bins(time_s, spans, [kinds[index] for index in kind])
     if not len(rows):

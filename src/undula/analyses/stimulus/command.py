@@ -1,7 +1,12 @@
 """Align time series to stimuli, and test the responses."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from undula.analyses.base import analysis
-from undula.analyses.recordings import Recordings
+from undula.analyses.groups import grouping_columns
+from undula.analyses.recordings import Recordings, analyse_in_run
 from undula.analyses.stimulus.figures import response_blocks
 from undula.analyses.stimulus.findings import findings_of, methods_of, overview_of
 from undula.analyses.stimulus.options import StimulusOptions, split_names
@@ -10,22 +15,30 @@ from undula.analyses.stimulus.responses import (
     ResponseAnalysis,
     Responses,
     analyse,
-    grouping_columns,
 )
 from undula.analyses.stimulus.result import StimulusResults, responses_table, tables_of
+from undula.analyses.stimulus.reversal_results import (
+    reversal_blocks,
+    reversal_findings,
+    reversal_methods,
+)
 from undula.features.catalogue import find_summary
 from undula.report.methods import FEATURES_PAPER
-from undula.report.sections import Section, reading_blocks
+from undula.report.sections import Block, Section, heading, reading_blocks
+from undula.study.batch import Batch
+
+_ORDER = 30
 
 
-@analysis(StimulusOptions, order=30)
+@analysis(StimulusOptions, order=_ORDER)
 def stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:
-    """Align time series to stimuli, test the responses against a control, and add to the report.
+    """Score the reversals at each stimulus, align time series, and test both against a control.
 
     Returns
     -------
     StimulusResults
-        With ``responses``, a row per replicate, and with a control the ``tests``.
+        With ``responses``, a row per replicate; ``by_stimulus``, a row per replicate and stimulus;
+        and with a control the ``tests``.
 
     Examples
     --------
@@ -37,49 +50,88 @@ def stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:
     >>> found.responses["length_ratio"].round(2).tolist()
     [0.9]
     """
-    responses, timings = align_recordings(source, options)
-    tested = _test_groups(source, options, responses)
+    return _stimulus(source, options)
+
+
+def analyse_stimuli(batch: Batch) -> None:
+    """Analyse the stimuli of a run's sheet, if it has any, with the default options."""
+    if any(entry.recording.stimuli for entry in batch.finished):
+        analyse_in_run(
+            batch,
+            "stimulus",
+            _ORDER,
+            _stimulus,
+            StimulusOptions(batch.folder.path, jobs=batch.jobs),
+        )
+
+
+def _stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:
+    responses, reversals, timings = align_recordings(source, options)
+    rows = source.usable_rows(responses.values)
+    tested, withholds_reversals = _test_groups(source, options, responses, rows)
     source.warn(*tested.warnings)
+    usable, groups = replace(reversals, scores=reversals.scores[rows]), tested.grouping
+    means = groups.table(usable.by_replicate(), withholds_reversals)
     section = Section(
         title="Responses to stimuli",
         label="Stimuli",
-        findings=[overview_of(responses.kinds, timings), *findings_of(tested)],
-        methods=methods_of(tested, options.shuffles, options.seed),
+        findings=[
+            overview_of(responses.kinds, timings),
+            *reversal_findings(usable, groups, means),
+            *findings_of(tested),
+        ],
+        methods=reversal_methods(usable, groups, means)
+        + methods_of(tested, options.shuffles, options.seed),
         references=[FEATURES_PAPER],
     )
-    tables = tables_of(tested, timings) | {"responses": responses_table(source, responses)}
-    result = StimulusResults(
-        tables, section, lambda: [*response_blocks(tested), *reading_blocks(source.notes)]
-    )
+    tables = tables_of(tested, timings) | {
+        "responses": responses_table(source, responses),
+        "responses_by_stimulus": reversals.by_stimulus(source),
+        "stimulus_reversals": means,
+    }
+
+    def draw() -> list[Block]:
+        parts = [
+            [heading("Time series around the stimuli"), *response_blocks(tested)],
+            reversal_blocks(usable, groups, means),
+        ]
+        if all(timing.are_taps for timing in timings.values()):
+            parts.reverse()
+        return [*parts[0], *parts[1], *reading_blocks(source.notes)]
+
+    result = StimulusResults(tables, section, draw)
     result.failures = source.failures
     return result
 
 
 def _test_groups(
-    source: Recordings, options: StimulusOptions, responses: Responses
-) -> ResponseAnalysis:
+    source: Recordings, options: StimulusOptions, responses: Responses, rows: np.ndarray
+) -> tuple[ResponseAnalysis, bool]:
+    """Test the time series. Also return whether the recording conditions affect reversals."""
     control = source.control
     if control and control.label not in source.labels.get(control.column, ()):
         source.warn(f"No recording of the control, {control.label}, has a stimulus.")
         control = None
     source.ignore("duration_s")  # only the time around each pulse is used
-    rows, by = source.usable_rows(responses.values), [*map(source.column, split_names(options.by))]
+    by = [*map(source.column, split_names(options.by))]
     responses = responses.only(rows)
     compared, within = grouping_columns(responses.labels, by, control)
     design = source.design(
         compared, responses.values, within=within, block=options.block, unit=options.unit, rows=rows
     )
     features = [_feature_of(measure.name) for measure in responses.measures]
-    return analyse(
+    withheld = ~source.comparable([*features, "reversal_frequency"], design, rows, needs_some=False)
+    tested = analyse(
         responses,
         by=by,
         control=control,
         design=design,
-        withheld=~source.comparable(features, design, rows, needs_some=False),
+        withheld=withheld[:-1],
         shuffles=options.shuffles,
         seed=options.seed,
         jobs=options.cores,
     )
+    return tested, bool(withheld[-1])
 
 
 def _feature_of(series: str) -> str:

@@ -67,10 +67,12 @@ def change_of(group: Group, measure: Measure, cell: Cell) -> str:
 
 def overview_of(kinds: Sequence[PulseKind], timings: Mapping[str, Timing]) -> str:
     """Return which pulses were analysed."""
-    lengths = " and ".join(f"{kind.duration_s:.3g} s" for kind in kinds)
+    what = "Pulses of " + " and ".join(f"{kind.duration_s:.3g} s" for kind in kinds)
+    if all(timing.are_taps for timing in timings.values()):
+        what = "Taps, or other stimuli without a duration,"
     found = sum(timing.was_found for timing in timings.values())
     origin = f", with times found from the brightness in {found:,}" if found else ""
-    return f"Pulses of {lengths} in {counted(len(timings), 'recording')}{origin}."
+    return f"{what} in {counted(len(timings), 'recording')}{origin}."
 
 
 def findings_of(analysis: ResponseAnalysis) -> list[str]:
@@ -97,7 +99,7 @@ def findings_of(analysis: ResponseAnalysis) -> list[str]:
             f"correcting over the whole study, so it may be chance: {some_of(unconfirmed)}."
         )
     if analysis.contrasts:
-        return findings or [f"No group differs from its control at q ≤ {ALPHA}."]
+        return findings or [f"With all stimuli pooled, no time series differs at q ≤ {ALPHA}."]
     findings = findings or ["No series changes consistently across replicates.", *_spread(analysis)]
     return [*findings, "Without a control, each pulse is compared only with the time before it."]
 

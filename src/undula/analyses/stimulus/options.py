@@ -1,8 +1,11 @@
 """The options of `stimulus`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from undula.analyses.base import DesignOptions
 from undula.analyses.recordings import RecordingOptions
@@ -32,10 +35,11 @@ MAX_SERIES = 100
 class StimulusOptions(RecordingOptions, DesignOptions, ControlOptions, ScaleOptions, SeedOptions):
     """When the stimuli were, which time series to align, and how to test the responses."""
 
-    stimuli: Names | Pulses = option(
+    stimuli: Names | Pulses | Sequence[float] = option(
         (),
-        "Starts and ends in seconds for every recording, as 5-15 45-55, or in Python as pairs. By "
-        "default they come from the sheet's stimuli column, or else from the frames' brightness.",
+        "Seconds for every recording: starts and ends, as 5-15 45-55, or the times of taps, as "
+        "10 20 30. In Python, also pairs or numbers. By default they come from the sheet's stimuli "
+        "column, or else from the frames' brightness.",
         several=True,
     )
     by: Names = option(
@@ -50,6 +54,12 @@ class StimulusOptions(RecordingOptions, DesignOptions, ControlOptions, ScaleOpti
     around_s: float | None = option(
         None, "How many seconds to analyse before and after each pulse.", above=0
     )
+    response_s: float | None = option(
+        None,
+        "A reversal counts if it begins within this many seconds of a stimulus's start. By "
+        "default, the stimulus's duration, but at least 1 s and at most 5 s.",
+        above=0,
+    )
     shuffles: int = option(9999, "The most shuffles for one test.", low=99, high=1_000_000)
 
     def pulses(self) -> Pulses:
@@ -58,13 +68,15 @@ class StimulusOptions(RecordingOptions, DesignOptions, ControlOptions, ScaleOpti
         try:
             if any(isinstance(each, str) for each in given):
                 return parse_stimuli(" ".join(listed(given)))
-            pulses = [(float(start_s), float(end_s)) for start_s, end_s in given]
-            if all(0 <= start_s < end_s < math.inf for start_s, end_s in pulses):
+            spans = (np.broadcast_to(each, 2) for each in given)
+            pulses = [(float(start_s), float(end_s)) for start_s, end_s in spans]
+            if all(0 <= start_s <= end_s < math.inf for start_s, end_s in pulses):
                 return pulses
         except (InputError, TypeError, ValueError):
             pass
         raise UndulaError(
-            f"--stimuli is {given!r}; give starts and ends in seconds, as 5-15 45-55."
+            f"--stimuli is {given!r}; give starts and ends in seconds, as 5-15 45-55, or the "
+            "times of taps, as 10 20 30."
         )
 
     def series_names(self) -> list[str]:

@@ -10,6 +10,8 @@ Pulses = Sequence[tuple[float, float]]
 
 TRAIN_GAP_S = 1.0
 """Flashes with less darkness than this between them are one stimulus."""
+TAP_S = 1.0
+"""Time series are aligned to a stimulus without a duration as to a pulse of this length."""
 MAX_KINDS = 6
 
 _SCALES_S = (0.0, 0.25, 1.0)
@@ -136,6 +138,11 @@ def joined_trains(pulses: Pulses) -> list[tuple[float, float]]:
             end_s = max(end_s, earlier_end_s)
         joined.append((float(start_s), float(end_s)))
     return joined
+
+
+def with_durations(pulses: Pulses) -> list[tuple[float, float]]:
+    """Return the pulses, with each tap lasting `TAP_S`."""
+    return [(start_s, end_s if end_s > start_s else start_s + TAP_S) for start_s, end_s in pulses]
 
 
 def room_around(pulses: Pulses, first_s: float, last_s: float) -> np.ndarray:

@@ -11,42 +11,34 @@ from undula.analyses.stimulus.divergence import histograms, value_ranges, value_
 from undula.analyses.stimulus.options import StimulusOptions
 from undula.analyses.stimulus.pulses import Pulses, pulse_kinds
 from undula.analyses.stimulus.responses import Responses
+from undula.analyses.stimulus.reversal_results import Reversals
+from undula.analyses.stimulus.reversals import COLUMNS, response_windows
 from undula.analyses.stimulus.step import AlignStep, wells_of
 from undula.analyses.stimulus.times import Timing, timing_of
-from undula.io.stored.results_folder import Settings
 from undula.model.errors import InputError
 from undula.model.profiles import replicate_names
 from undula.model.track import LengthUnit
 from undula.model.wording import some_of
-from undula.study.feature_config import FeatureConfig
 from undula.study.stored_recording import StoredRecording
-from undula.study.study_outputs import write_report_file
-from undula.study.study_tables import write_tables
 
 
 def align_recordings(
     source: Recordings, options: StimulusOptions
-) -> tuple[Responses, dict[str, Timing]]:
-    """Return the responses of all replicates, and the pulses of each recording by its id."""
+) -> tuple[Responses, Reversals, dict[str, Timing]]:
+    """Return the responses and reversals of all replicates, and each recording's pulses by id."""
     given, measures = options.pulses(), measures_called(options.series_names(), "px")
-    source.load("measure", "summarise", "draw")
-    config = FeatureConfig(None, Settings())
-    if source.batch:
-        write_tables(source.batch)
-        write_report_file(source.batch)
-        config = source.batch.config
-        source.inputs.append("features")  # the options of the features include the track filters
+    config = source.load_features()
     timings = _timings(source, given)
     source.recordings = [each for each in source.recordings if each.id in timings]
     _require_recordings(source)
     durations_s = np.concatenate([timing.durations_s for timing in timings.values()])
     room_s = np.concatenate([timing.room_s for timing in timings.values()])
     kinds = pulse_kinds(durations_s, room_s=room_s, around_s=options.around_s)
-    step = AlignStep(config, given, kinds, measures)
+    step = AlignStep(config, given, kinds, measures, options.response_s)
     if source.batch:
         source.run_steps([step])
         _require_recordings(source)
-    return _gather(source, step), timings
+    return *_gather(source, step, timings), timings
 
 
 def _timings(source: Recordings, given: Pulses) -> dict[str, Timing]:
@@ -79,7 +71,9 @@ def _require_recordings(source: Recordings) -> None:
         raise InputError(source.name, "no recording has a stimulus to analyse", remedy)
 
 
-def _gather(source: Recordings, step: AlignStep) -> Responses:
+def _gather(
+    source: Recordings, step: AlignStep, timings: dict[str, Timing]
+) -> tuple[Responses, Reversals]:
     recordings = source.recordings
     source.set_rows([row_labels(each, well) for each in recordings for well in wells_of(each)])
     units = {recording.length_unit for recording in recordings}
@@ -87,24 +81,30 @@ def _gather(source: Recordings, step: AlignStep) -> Responses:
     measures = measures_called([measure.name for measure in step.measures], unit)
     has_length = np.array(["um" in features.describe(each.series).unit for each in measures])
     is_absolute_length = has_length & [not measure.is_relative for measure in measures]
+    max_stimuli = max(len(timings[each.id].pulses) for each in recordings)
     in_memory = {} if source.batch else {each.id: step.align(each) for each in recordings}
 
-    def aligned(recording: AnyRecording) -> Aligned:
+    def aligned(recording: AnyRecording) -> tuple[Aligned, np.ndarray]:
         if isinstance(recording, StoredRecording):
-            arrays = step.read(recording)
+            arrays, scores = step.read(recording)
         else:
-            arrays = in_memory[recording.id]
+            arrays, scores = in_memory[recording.id]
         if recording.length_unit != unit:
             arrays.phases[:, :, has_length] = np.nan
             arrays.curves[:, :, is_absolute_length] = np.nan
             arrays.quantiles[:, :, is_absolute_length] = np.nan
-        return arrays
+            scores[..., COLUMNS.index("reversal_distance")] = np.nan
+        lacking = max_stimuli - scores.shape[1]
+        return arrays, np.pad(scores, [(0, 0), (0, lacking), (0, 0)], constant_values=np.nan)
 
     # The quantiles of a large study would fill the memory, so they are read twice.
-    parts = [(phases, curves, value_spans(q)) for phases, curves, q in map(aligned, recordings)]
-    phases, curves, spans = map(np.concatenate, zip(*parts, strict=True))
+    parts = [
+        (arrays.phases, arrays.curves, value_spans(arrays.quantiles), scores)
+        for arrays, scores in map(aligned, recordings)
+    ]
+    phases, curves, spans, scores = map(np.concatenate, zip(*parts, strict=True))
     ranges = value_ranges(spans)
-    counts = np.concatenate([histograms(aligned(each).quantiles, ranges) for each in recordings])
+    counts = np.concatenate([histograms(aligned(each)[0].quantiles, ranges) for each in recordings])
     is_empty = np.isnan(phases[..., 1]).all(axis=(1, 2))
     if is_empty.any():
         names = some_of(replicate_names(source.labels)[is_empty].tolist())
@@ -114,4 +114,8 @@ def _gather(source: Recordings, step: AlignStep) -> Responses:
             "Lengths and speeds are left empty for the recordings without a scale, because the "
             "others have one. Give um_per_px for all."
         )
-    return Responses(source.labels, step.kinds, measures, phases, curves, counts, ranges)
+    windows_s = [response_windows(timing.pulses, step.response_s) for timing in timings.values()]
+    return (
+        Responses(source.labels, step.kinds, measures, phases, curves, counts, ranges),
+        Reversals(scores, unit, np.unique(np.concatenate(windows_s).round(1)).tolist()),
+    )

@@ -6,24 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from undula.analyses.groups import Groups, find_groups, grouping_columns, known_mean, mean_and_error
 from undula.analyses.stimulus.alignment import PHASE_STARTS, Measure
 from undula.analyses.stimulus.divergence import distance_matrix, normalised, permutation_test
 from undula.analyses.stimulus.pulses import PulseKind
-from undula.model.amounts import in_order
-from undula.model.errors import UndulaError
-from undula.model.profiles import GROUPING_LABELS
 from undula.model.study import Control
 from undula.model.wording import counted, plural, some_of, unit_noun
-from undula.stats.contrasts import matching
 from undula.stats.design import Design
 from undula.stats.design_reading import read_design
-from undula.stats.grouping import codes, means_by, rows_by
+from undula.stats.grouping import means_by
 from undula.stats.multiple import ALPHA, benjamini_hochberg
-
-MAX_GROUPS = 2000
 
 _ONSET = PHASE_STARTS[1]
 
@@ -125,20 +119,12 @@ class ResponseAnalysis:
     contrasts: list[Contrast]
     distances: np.ndarray
     warnings: list[str]
+    grouping: Groups
 
 
 def ratio_of(phases: np.ndarray, phase: int = 1) -> np.ndarray:
     """Return a phase over the time before the pulse; NaN unless that is above 0."""
     return phases[..., phase] / np.where(phases[..., 0] > 0, phases[..., 0], np.nan)
-
-
-def grouping_columns(
-    labels: Mapping[str, np.ndarray], by: Sequence[str], control: Control | None
-) -> tuple[str, list[str]]:
-    """Return the column whose groups are compared, and all those that make the groups."""
-    varying = [name for name in GROUPING_LABELS if name in labels and len({*labels[name]}) > 1]
-    columns = list(dict.fromkeys([*(by or varying), *([control.column] if control else [])]))
-    return control.column if control else next(iter(columns), "strain"), columns
 
 
 def analyse(
@@ -160,19 +146,12 @@ def analyse(
     labels = responses.labels
     compared, columns = grouping_columns(labels, by, control)
     design = design or read_design(labels, compared, responses.values, within=columns)
-    columns = list(dict.fromkeys([*columns, *design.conditions]))
-    code = codes(np.zeros(len(responses.phases)), *(_ranks(labels[name]) for name in columns))
-    if code.max() >= MAX_GROUPS:
-        raise UndulaError(
-            f"The labels {', '.join(columns)} make {code.max() + 1:,} groups, and at most "
-            f"{MAX_GROUPS:,} can be compared. Name fewer columns with --by."
-        )
-    units = replace(design, groups=code).units
+    grouping = find_groups(labels, columns, control, design)
     groups = [
-        _group(responses, _name(labels, columns, rows[0]), rows, codes(units[rows]))
-        for rows in rows_by(code)
+        _group(responses, *each)
+        for each in zip(grouping.names, grouping.rows, grouping.units, strict=True)
     ]
-    pairs, warnings = _pairs(groups, labels, columns, control) if control else ([], [])
+    pairs = [(groups[index], groups[other]) for index, other in grouping.controls.items()]
 
     def contrast(index: int) -> Contrast:
         random = np.random.default_rng([seed, index])
@@ -183,76 +162,28 @@ def analyse(
         contrasts = _corrected(list(pool.map(contrast, range(len(pairs)))))
     after_onset = np.stack([group.fractions[:, :, _ONSET:] for group in groups], axis=1)
     distances = np.stack([distance_matrix(each) for each in after_onset])
-    warnings += _warnings(contrasts, design.names["day"])
-    return ResponseAnalysis(responses, groups, contrasts, distances, warnings)
-
-
-def _ranks(labels: np.ndarray) -> np.ndarray:
-    """Number labels in alphabetical order, and amounts such as doses by their value."""
-    return pd.Index(in_order(np.unique(labels).tolist())).get_indexer(labels)
-
-
-def _name(labels: Mapping[str, np.ndarray], columns: list[str], row: int) -> str:
-    def part(column: str) -> str:
-        label = str(labels[column][row])
-        if not label:
-            return f"{column} not given"
-        return label if column in ("strain", "treatment") else f"{column} {label}"
-
-    return " / ".join(map(part, columns)) or "all"
-
-
-def _mean(values: np.ndarray) -> np.ndarray:
-    return means_by(values, np.zeros(len(values), int))[0]
-
-
-def _with_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean of the known values in each column, its standard error and their count."""
-    mean, count = _mean(values), (~np.isnan(values)).sum(axis=0)
-    error = np.sqrt(_mean((values - mean) ** 2) / np.where(count > 1, count - 1, np.nan))
-    return mean, error, count
+    warnings = grouping.warnings + _warnings(contrasts, design.names["day"])
+    return ResponseAnalysis(responses, groups, contrasts, distances, warnings, grouping)
 
 
 def _group(responses: Responses, name: str, rows: np.ndarray, unit: np.ndarray) -> Group:
     phases = means_by(responses.phases[rows].astype(float), unit)
-    change, error, units = _with_error(phases[..., 1] - phases[..., 0])
+    change, error, units = mean_and_error(phases[..., 1] - phases[..., 0])
     p = 2 * stdtr(units - 1, -np.abs(change) / np.where(error > 0, error, np.nan))
-    curve, curve_error, _ = _with_error(means_by(responses.curves[rows], unit))
+    curve, curve_error, _ = mean_and_error(means_by(responses.curves[rows], unit))
     return Group(
         name=name,
         rows=rows,
         units=units,
-        phases=_mean(phases),
+        phases=known_mean(phases),
         change=change,
         margin=error * stdtrit(units - 1, 0.975),
         p=p,
         q=benjamini_hochberg(p),
         curve=curve,
         error=curve_error,
-        fractions=_mean(means_by(normalised(responses.counts[rows]), unit)).astype(np.float32),
+        fractions=known_mean(means_by(normalised(responses.counts[rows]), unit)).astype(np.float32),
     )
-
-
-def _pairs(
-    groups: list[Group], labels: Mapping[str, np.ndarray], columns: list[str], control: Control
-) -> tuple[list[tuple[Group, Group]], list[str]]:
-    # A group's first row stands for it, as all its rows have the same labels.
-    group_of = {int(each.rows[0]): each for each in groups}
-    firsts = np.array([*group_of])
-    is_control = labels[control.column][firsts] == control.label
-    others = [name for name in columns if name != control.column]
-    pairs, uncontrolled = [], []
-    for row in firsts[~is_control].tolist():
-        levels = {name: labels[name][row] for name in others}
-        found = matching(labels, control.column, firsts[is_control], levels)
-        if len(found) == 1 and labels[control.column][row]:
-            pairs.append((group_of[row], group_of[int(found[0])]))
-        else:
-            uncontrolled.append(group_of[row].name)
-    warning = (
-        f"These groups have no control ({control.label}) of their own: {some_of(uncontrolled)}."
-    )
-    return pairs, [warning] if uncontrolled else []
 
 
 def _contrast(

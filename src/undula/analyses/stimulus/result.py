@@ -41,6 +41,11 @@ class StimulusResults(Result):
         return self.table("responses")
 
     @property
+    def by_stimulus(self) -> pd.DataFrame:
+        """A row per replicate and stimulus: the probability and size of reversals, and counts."""
+        return self.table("responses_by_stimulus")
+
+    @property
     def tests(self) -> pd.DataFrame:
         """Each group's divergence from its control, by kind of pulse and series."""
         return self.table("stimulus_tests")

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from undula import features
 from undula.analyses.stimulus.alignment import Aligned, Measure, align
-from undula.analyses.stimulus.pulses import PulseKind, Pulses
+from undula.analyses.stimulus.pulses import PulseKind, Pulses, with_durations
+from undula.analyses.stimulus.reversals import score_reversals
 from undula.analyses.stimulus.times import timing_of
+from undula.features.bouts import EVENT_COLUMNS
 from undula.io.stored.hdf5 import reading, writing
 from undula.io.stored.summaries import read_keys
 from undula.study.feature_config import FeatureConfig
@@ -33,12 +37,14 @@ class AlignStep(Step):
     given: Pulses
     kinds: Sequence[PulseKind]
     measures: Sequence[Measure]
+    response_s: float | None
 
     name = "stimulus"
     activity = "Aligning"
     code = (
         "undula.analyses.stimulus.alignment",
         "undula.analyses.stimulus.pulses",
+        "undula.analyses.stimulus.reversals",
         "undula.analyses.stimulus.times",
         *SummariseStep.all_code(),
     )
@@ -48,24 +54,30 @@ class AlignStep(Step):
 
     def inputs(self, stored: StoredRecording) -> object:
         measured = SummariseStep(self.config).inputs(stored)
-        return measured, self.given, stored.recording.stimuli, self.kinds, self.measures
+        pulses = self.given, stored.recording.stimuli, self.kinds
+        return measured, pulses, self.measures, self.response_s
 
     def compute(self, stored: StoredRecording, fingerprint: str) -> None:
-        aligned = self.align(stored)
+        aligned, reversals = self.align(stored)
         with writing(self.path(stored), self.name, {"fingerprint": fingerprint}) as file:
-            file.update(aligned._asdict())
+            file.update(aligned._asdict(), reversals=reversals)
 
-    def read(self, stored: StoredRecording) -> Aligned:
+    def read(self, stored: StoredRecording) -> tuple[Aligned, np.ndarray]:
         """Return what `compute` stored."""
         with reading(self.path(stored), self.name) as file:
-            return Aligned(*(file[name][()] for name in Aligned._fields))
+            return Aligned(*(file[name][()] for name in Aligned._fields)), file["reversals"][()]
 
-    def align(self, recording: TrackedRecording) -> Aligned:
-        """Align the tracks that pass the study's filters."""
+    def align(self, recording: TrackedRecording) -> tuple[Aligned, np.ndarray]:
+        """Align the tracks that pass the study's filters, and score their reversals."""
         options, names = self.config.options, {measure.series for measure in self.measures}
-        names.update(features.TrackFilter(**dict.fromkeys(options.sizes, 0)).needs)
+        names.update(EVENT_COLUMNS, features.TrackFilter(**dict.fromkeys(options.sizes, 0)).needs)
         series = series_of(recording, sorted(names))
         kept = kept_tracks(series, options, recording.calibration, recording.length_unit)
         wells = {well or None: index for index, well in enumerate(wells_of(recording))}
         timing, _ = timing_of(recording, self.given)
-        return align(kept, wells, timing.pulses, self.kinds, self.measures)
+        fps = recording.calibration.fps
+        assert fps is not None  # `timing_of` has checked
+        return (
+            align(kept, wells, with_durations(timing.pulses), self.kinds, self.measures),
+            score_reversals(kept, wells, timing.pulses, fps=fps, response_s=self.response_s),
+        )

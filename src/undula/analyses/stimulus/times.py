@@ -11,6 +11,7 @@ from undula.analyses.stimulus.pulses import (
     find_pulses,
     joined_trains,
     room_around,
+    with_durations,
 )
 from undula.io.stored.hdf5 import reading
 from undula.model.errors import InputError
@@ -45,8 +46,13 @@ class Timing:
 
     @property
     def durations_s(self) -> np.ndarray:
-        """How long each pulse lasts."""
-        return np.diff(self.pulses)[:, 0]
+        """How long each pulse lasts, as it is aligned."""
+        return np.diff(with_durations(self.pulses))[:, 0].round(6)
+
+    @property
+    def are_taps(self) -> bool:
+        """Whether none of the stimuli has a duration."""
+        return all(start_s == end_s for start_s, end_s in self.pulses)
 
     @property
     def was_found(self) -> bool:
@@ -77,7 +83,7 @@ def timing_of(recording: TrackedRecording, given: Pulses) -> tuple[Timing, list[
         checks = {_NO_TIMES: not pulses, _STRAY: bool(found.stray_steps_s)}
     checks[_OVEREXPOSED] = _is_overexposed(lighting, found.pulses)
     warnings = [warning for warning, applies in checks.items() if applies]
-    return Timing(pulses, origin, room_around(pulses, first_s, last_s)), warnings
+    return Timing(pulses, origin, room_around(with_durations(pulses), first_s, last_s)), warnings
 
 
 def _lighting(recording: TrackedRecording) -> Tracking:

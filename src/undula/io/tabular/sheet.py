@@ -384,12 +384,17 @@ class _Parser:
     def stimuli(self, line: int, text: str) -> tuple[tuple[float, float], ...]:
         spans = []
         tight = re.sub(r" ?[-–—−] ?", "-", " ".join(text.split())).replace(" s", "s")
+        # 10,20 and 10,20,30 are lists of taps, but 10,5 is one number.
+        if re.fullmatch(r"[\d.]+(,[\d.]+)+", tight):
+            first, second, *others = (self._number("stimuli", line, n) for n in tight.split(","))
+            if others or (first < second and not self.decimal_comma):
+                tight = tight.replace(",", " ")
         for span in filter(None, re.split(r",? |;", tight)):
             ends = [self._number("stimuli", line, end) for end in span.split("-")]
-            if len(ends) != 2 or not 0 <= ends[0] < ends[1] < math.inf:
-                remedy = "Give starts and ends in seconds, as in 420-425 485-490"
+            if len(ends) > 2 or not 0 <= ends[0] <= ends[-1] < math.inf:
+                remedy = "Give starts and ends in seconds, as in 420-425 485-490, or taps, as 10 20"
                 raise cell_error(self.path, "stimuli", line, text, remedy)
-            spans.append((ends[0], ends[1]))
+            spans.append((ends[0], ends[-1]))
         return tuple(sorted(spans))
 
     def side(self, line: int, text: str) -> VentralSide:
