@@ -320,6 +320,8 @@ def outdated_note(command: str) -> str:
     """Return the sentence that asks for a command to be run again."""
     if command == "live":  # which by itself would follow another worm
         return "The study has changed since its strains were compared. Run `undula live --finish`."
+    if command == "features":  # which by itself would forget the folder's feature options
+        return "The study has changed since its features were measured. Run `undula report`."
     return f"The study has changed since `undula {command}` wrote its tables. Run it again."
 
 
