@@ -80,7 +80,7 @@ def test_small_p_values_are_rare_however_much_days_vary(day_sd, shape):
 @pytest.mark.parametrize("day_sd", [0, 1, 10])
 def test_the_effect_is_signed_and_its_interval_covers_the_truth(day_sd):
     found = outcome(3 * (noise(day_sd, 2000) - GROUP[:, None]) + 50)
-    effect, low, high, difference, mean, _ = found.measures
+    effect, low, high, difference, mean, *_ = found.measures
     assert (effect.mean(), difference.mean(), mean.mean()) == pytest.approx((-1, -3, 47), rel=0.06)
     assert np.mean((low < -1) & (high > -1)) > 0.94
 

@@ -69,7 +69,8 @@ def render_report(
     if count is None:
         pages = list(pages)
         count = len(pages)
-    pages, recordings = _recordings(pages, count)
+    gallery = overview.WormGallery(control)
+    pages, recordings = _recordings(pages, count, gallery)
     parts = analysis_parts(sections, has_recordings=bool(pages))
     features = None
     if profiles is not None and len(profiles.labels["recording"]):
@@ -82,6 +83,7 @@ def render_report(
             length_units={page.id: page.unit for page in pages},
         )
     found = [
+        gallery.markup(),
         (pages or failures) and overview.totals(pages, failures),
         parts["findings"],
         features and key_feature_part(features),
@@ -121,12 +123,13 @@ def render_report(
 
 
 def _recordings(
-    pages: Iterable[RecordingPage], count: int
+    pages: Iterable[RecordingPage], count: int, gallery: overview.WormGallery
 ) -> tuple[list[RecordingPage], list[bytes]]:
-    """Return the pages without their figures, and the section of each."""
+    """Return the pages without their figures, and the section of each. Fill `gallery`."""
     bare, sections = [], []
     used_bytes = {"regular": 0, "warned": 0}
     for index, page in enumerate(pages):
+        gallery.add(page, index)
         bare.append(replace(page, figures={}))
         # The budget grows with each recording, so those with figures are spread over the study.
         if used_bytes["regular"] <= MAX_RECORDING_BYTES * index / count:

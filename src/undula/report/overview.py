@@ -9,7 +9,7 @@ from markupsafe import Markup
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.track import FLAG_MEANINGS, Flag
 from undula.model.wording import counted
-from undula.report.markup import quiet, table, tag, with_code
+from undula.report.markup import data, quiet, table, tag, with_code
 from undula.report.page import CHECKS, Failure, RecordingPage, page_warnings
 from undula.report.quantities import duration, number, percent
 from undula.report.recording_section import step_table
@@ -17,6 +17,51 @@ from undula.report.recording_section import step_table
 Pages = Sequence[RecordingPage]
 
 _MAX_LINKS = 6
+_MAX_WORMS = 9
+
+
+class WormGallery:
+    """Collects close-ups of tracked worms from the first recording of each group."""
+
+    def __init__(self, control: str | None) -> None:
+        self._control = control
+        self._groups: dict[str, list[dict[str, Any]]] = {}
+
+    def add(self, page: RecordingPage, index: int) -> None:
+        """Keep the worms of a page's middle frame, if its group has none yet."""
+        labels = [page.labels[name] for name in GROUPING_LABELS if page.labels.get(name)]
+        # The wells of one plate can hold different groups, so the plate's name stands for them.
+        name = page.id if page.well_labels or not labels else " · ".join(labels)
+        is_control = self._control in labels
+        frames = page.figures["frames"]
+        if name in self._groups or not frames:
+            return
+        if len(self._groups) >= _MAX_WORMS and not is_control:
+            return
+        scale = page.calibration["um_per_px"]
+        worms = [
+            each | {"name": name, "index": index, "side_um": scale and scale * each["box"][2]}
+            for each in frames[len(frames) // 2]["close_ups"]
+            if each["worm"]["kind"] == "midline"
+        ]
+        if worms:
+            own = {name: worms}
+            self._groups = own | self._groups if is_control else self._groups | own
+
+    def markup(self) -> Iterator[Markup]:
+        """Yield a row of close-ups, which ``frames.js`` draws."""
+        groups = list(self._groups.values())[:_MAX_WORMS]
+        if not groups:
+            return
+        worms = [worm for group in groups for worm in group[: _MAX_WORMS // len(groups)]]
+        has_scale = all(worm["side_um"] for worm in worms)
+        yield tag("div.gallery", id="gallery")
+        yield data(worms if has_scale else [worm | {"side_um": 1} for worm in worms])
+        yield quiet(
+            "Some of the tracked worms",
+            has_scale and len(groups) > 1 and ", all at one scale",
+            ". The line is the midline and the dot is the head. Click one to open its recording.",
+        )
 
 
 def totals(pages: Pages, failures: Sequence[Failure]) -> Iterator[Markup]:

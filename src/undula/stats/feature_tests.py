@@ -7,7 +7,7 @@ from itertools import combinations, product
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from undula.stats import t_tests
 from undula.stats.cells import Block, BlockSums, Cell, Cells, block_sums
@@ -18,7 +18,13 @@ from undula.stats.rank_distribution import p_values, van_elteren_weights
 
 Test = Literal["auto", "permutation", "mixed"]
 
-MEASURES = ("effect", "effect_low", "effect_high", "difference", "mean", "control_mean")
+MEASURES = (
+    *("effect", "effect_low", "effect_high", "difference", "mean", "control_mean"),
+    *("difference_low", "difference_high", "observed_mean", "observed_control_mean"),
+)
+"""The first two means allow for blocks, as the difference does. The observed ones do not."""
+
+_DIFFERENCE, _LOW, _HIGH = map(MEASURES.index, ("difference", "difference_low", "difference_high"))
 
 # The names of the tests, as the tables give them.
 WILCOXON, VAN_ELTEREN, JONCKHEERE = "Wilcoxon rank-sum", "van Elteren", "Jonckheere-Terpstra"
@@ -40,7 +46,7 @@ class FeatureTests:
     Attributes
     ----------
     measures
-        (6, features), as in `MEASURES`.
+        (measures, features), as in `MEASURES`.
     p, tests
         The p-value, and the name of the test that gave it.
     counts
@@ -87,12 +93,20 @@ class FeatureTester:
             return [self._test(*pair, wins) for pair in zip(comparisons, blocks, strict=True)]
 
     def allowing_for_spread(self, result: FeatureTests, arranged: Arrangement) -> FeatureTests:
-        """Give each feature the larger of its p-value and that of Hsu's test."""
+        """Give each feature the larger of its p-value and that of Hsu's test.
+
+        The interval of the difference is likewise the wider of the two.
+        """
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            hsu = t_tests.welch_p(arranged.means(self._values), arranged, hsu=True)
+            units = arranged.means(self._values)
+            difference, error, df = t_tests.welch_difference(units, arranged, hsu=True)
+            hsu, margin = 2 * stdtr(df, -abs(difference) / error), _t_quantile(df) * error
+        measures = result.measures.copy()
+        measures[_LOW] = np.fmin(measures[_LOW], measures[_DIFFERENCE] - margin)
+        measures[_HIGH] = np.fmax(measures[_HIGH], measures[_DIFFERENCE] + margin)
         is_larger = hsu > result.p
         p, tests = np.where(is_larger, hsu, result.p), _choose_name(is_larger, HSU, result.tests)
-        return replace(result, p=p, tests=tests)
+        return replace(result, measures=measures, p=p, tests=tests)
 
     def _test(self, arranged: Arrangement, blocks: list[Block], wins: _Wins) -> FeatureTests:
         if not blocks:
@@ -101,10 +115,11 @@ class FeatureTester:
             return FeatureTests(empty[1:], empty[0], tests, np.zeros((2, self._features), int))
         sums, controls, base = block_sums(blocks, is_across=arranged.is_across)
         counts = np.array([sums.units - controls, controls])
+        observed = _observed_means(blocks)
         if arranged.is_across:
             measures, p = self._across_blocks(blocks, sums, arranged)
             tests = np.full(len(p), BAYESIAN if self._mixed else BAYESIAN + ON_SCORES, object)
-            return FeatureTests(measures, p, tests, counts)
+            return FeatureTests(np.vstack([measures, observed]), p, tests, counts)
         if self._mixed:
             p, tests = mixed_p_values(sums), np.full(self._features, MIXED, object)
         else:
@@ -112,7 +127,8 @@ class FeatureTester:
         if self._is_auto and allows_t_test(arranged):
             self._use_t_tests(arranged, p, tests, counts.min(axis=0) >= t_tests.MIN_UNITS)
         p = np.where(sums.yy > _rounding(sums, base), p, np.nan)
-        return FeatureTests(_measures_within_blocks(sums, base), p, tests, counts)
+        measures = np.vstack([_measures_within_blocks(sums, base), observed])
+        return FeatureTests(measures, p, tests, counts)
 
     def _use_t_tests(
         self, arranged: Arrangement, p: np.ndarray, tests: np.ndarray, has_enough: np.ndarray
@@ -200,6 +216,23 @@ def _rank_test(
     return p, _choose_name(is_exact, name, name + APPROXIMATE)
 
 
+def _observed_means(blocks: list[Block]) -> np.ndarray:
+    """Return (2, features): the plain means of the group's units, and of the control's."""
+    means = []
+    for is_control in (False, True):
+        cells = [cell for block in blocks for group, cell in block if (group == 0) == is_control]
+        total = sum(cell.mean * cell.count for cell in cells)
+        means.append(total / sum(cell.count for cell in cells))
+    return np.array(means)
+
+
+def _t_quantile(df: np.ndarray) -> np.ndarray:
+    """Return the multiple of a standard error that gives a 95% interval."""
+    # The quantile is slow to compute, and the degrees of freedom are a few whole numbers.
+    distinct, index = np.unique(df, return_inverse=True)
+    return stdtrit(distinct, 0.975)[index]
+
+
 def _measures_within_blocks(sums: BlockSums, base: np.ndarray) -> np.ndarray:
     difference = sums.xy / sums.xx
     residual = sums.yy - difference * sums.xy
@@ -220,7 +253,10 @@ def _measures(
     variance: np.ndarray,
     df: np.ndarray,
 ) -> np.ndarray:
-    """Return the `MEASURES`, with Hedges' g. `variance` is the difference's, over `spread`²."""
-    effect = difference / spread * (1 - 3 / (4 * df - 1))
-    margin = stdtrit(df, 0.975) * np.sqrt(variance + effect**2 / (2 * df))
-    return np.array([effect, effect - margin, effect + margin, difference, base + difference, base])
+    """Return the `MEASURES` of a model. `variance` is the difference's, over `spread`²."""
+    effect, quantile = difference / spread * (1 - 3 / (4 * df - 1)), _t_quantile(df)
+    effect_margin = quantile * np.sqrt(variance + effect**2 / (2 * df))
+    margin = quantile * spread * np.sqrt(variance)
+    effects = effect, effect - effect_margin, effect + effect_margin
+    means = base + difference, base
+    return np.array([*effects, difference, *means, difference - margin, difference + margin])

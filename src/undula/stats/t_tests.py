@@ -37,10 +37,19 @@ def student_p(units: np.ndarray, arranged: Arrangement) -> np.ndarray:
 
 
 def welch_p(units: np.ndarray, arranged: Arrangement, *, hsu: bool = False) -> np.ndarray:
-    """Return the p of Welch's test, after subtracting the larger group's mean in each block.
+    """Return the two-sided p of `welch_difference`."""
+    difference, error, df = welch_difference(units, arranged, hsu=hsu)
+    return 2 * scipy.special.stdtr(df, -abs(difference) / error)
 
-    With `hsu`, the degrees of freedom are the smaller group's (Hsu 1938). Unlike Welch's own, those
-    are safe for any sizes and any ratio of the variances.
+
+def welch_difference(
+    units: np.ndarray, arranged: Arrangement, *, hsu: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the difference of Welch's test, its standard error and its degrees of freedom.
+
+    The larger group's mean is first subtracted in each block. With `hsu`, the degrees of freedom
+    are the smaller group's (Hsu 1938). Unlike Welch's own, those are safe for any sizes and any
+    ratio of the variances.
     """
     is_larger = arranged.group == np.bincount(arranged.group).argmax()
     reference = means_by(np.where(is_larger[:, None], units, np.nan), arranged.block)
@@ -51,7 +60,7 @@ def welch_p(units: np.ndarray, arranged: Arrangement, *, hsu: bool = False) -> n
     parts = squares / df
     variance = np.where(parts.sum(axis=0) > 0, parts.sum(axis=0), np.nan)
     df = df.min(axis=0) if hsu else variance**2 / (parts**2 / df).sum(axis=0)
-    return 2 * scipy.special.stdtr(df, -abs(means[1] - means[0]) / np.sqrt(variance))
+    return means[1] - means[0], np.sqrt(variance), df
 
 
 def suits_logarithms(units: np.ndarray, arranged: Arrangement) -> np.ndarray:

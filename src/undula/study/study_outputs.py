@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from undula import __version__, features, report
+from undula.features.plain_names import HEADLINES, by_prominence, main_features
 from undula.io.atomic import write_bytes
 from undula.io.stored.edits import read_history
 from undula.io.stored.page import read_page
@@ -50,10 +51,12 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
     names, rows = batch.config.names, row_labels(batch, "features")
     of_regions = [*map(features.region_summary, batch.config.regions[:_MAX_REGIONS])]
     of_regions += ["chemotaxis_index"] if of_regions else []
-    usual = dict.fromkeys([*FOR_REPORT, *of_regions, *features.feature_names("tierpsy_16")])
+    others = by_prominence([*FOR_REPORT, *features.feature_names("tierpsy_16")])
+    main = main_features(name for name in HEADLINES if name in names)
+    usual = dict.fromkeys([*main, *of_regions, *others])
     chosen = [name for name in usual if name in names]
     if len(names) <= _MAX_OWN:  # a short list of the user's own is all of interest
-        chosen += [name for name in names if name not in usual]
+        chosen += by_prominence(name for name in names if name not in usual)
     columns = [names.index(name) for name in chosen]
     values = np.reshape(
         [row[columns] for row in row_values(batch, "features")], (len(rows), len(chosen))
@@ -81,6 +84,7 @@ def _procedure(batch: Batch) -> report.Procedure:
         has_older_features=any(name.startswith("yemini_") for name in config.names),
         size_limits=config.options.sizes,
         min_duration_s=config.options.min_duration_s,
+        regions=config.regions,
     )
 
 

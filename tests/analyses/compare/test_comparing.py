@@ -30,7 +30,7 @@ def test_the_command_writes_its_tables_and_a_page_that_draws(tmp_path, capsys, t
     table.to_csv(tmp_path / "in.csv", sep=";", decimal=",", index=False)
     with pytest.raises(SystemExit, match="0"):
         main(["compare", str(tmp_path / "in.csv"), "--control", "N2", "-o", str(tmp_path)])
-    assert "length of the midline (length_90th) is 5" in capsys.readouterr().out
+    assert "length of the midline (length_90th) was 5" in capsys.readouterr().out
     written = pd.read_csv(tmp_path / "tables" / "comparisons.csv", keep_default_na=False)
     assert hits(written, "group", "n", "n_control") == [["'=<b>1", 16, 16, "length_90th"]]
     assert written["effect_low"][0] < written["effect"][0] < written["effect_high"][0] < -3

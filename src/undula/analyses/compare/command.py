@@ -8,6 +8,7 @@ from undula.analyses.compare.options import CompareOptions
 from undula.analyses.compare.plan import plan_comparisons
 from undula.analyses.compare.result import Comparison, tables_of
 from undula.analyses.compare.section import REFERENCES, comparison_blocks
+from undula.features.plain_names import by_prominence
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError
 from undula.model.profiles import replicate_names
@@ -76,6 +77,7 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
         compare_profiles(plan.values, plan.design, differences, seed=options.seed),
         plan.features,
         source.meanings,
+        source.units,
         by=control.column,
         control=spoken(control.column, control.label),
         day=plan.design.names["day"],
@@ -89,7 +91,7 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
     def draw() -> list[Block]:
         names = replicate_names(source.labels)
         replicates = Replicates(plan.values, names, plan.design.units, source.units)
-        key_features = in_set(plan.features, "tierpsy_8")[:8]
+        key_features = by_prominence(in_set(plan.features, "tierpsy_8")[:8])
         return [*comparison_blocks(summary, replicates, key_features), *reading_blocks(notes)]
 
     section = Section(

@@ -29,7 +29,7 @@ class Differences:
     Attributes
     ----------
     measures
-        (contrasts, 6, features), as in `MEASURES`.
+        (contrasts, measures, features), as in `MEASURES`.
     p, q
         (contrasts, features); NaN where a feature is missing or constant.
     tests

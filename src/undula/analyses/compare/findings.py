@@ -1,7 +1,6 @@
 """What a comparison found, and how far its design can be trusted, in plain words."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,11 +9,21 @@ from functools import cached_property
 import numpy as np
 
 from undula.analyses.compare.differences import Differences, Overall, ranking
+from undula.analyses.compare.sentences import (
+    Change,
+    Measure,
+    leading,
+    q_value,
+    replicate_counts,
+)
+from undula.features.plain_names import Tier, prominence
 from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
 from undula.stats import feature_tests
 from undula.stats.contrasts import Contrast
 
 _MAX_NAMED = 5
+_MAX_LISTED = 4
+_MAX_SENTENCES = 8
 _METHODS = {
     feature_tests.WILCOXON: "Wilcoxon's rank-sum test",
     feature_tests.VAN_ELTEREN: "van Elteren's rank-sum test within blocks",
@@ -41,6 +50,7 @@ class Summary:
     overall: Overall
     features: Sequence[str]
     meanings: Mapping[str, str]
+    units: Mapping[str, str]
     by: str
     control: str
     day: str
@@ -82,49 +92,52 @@ class Summary:
         """Return the contrasts with a test whose name starts in one of these ways."""
         return [i for i, own in enumerate(self._used) if any(n.startswith(starts) for n in own)]
 
-    @cached_property
-    def _simplicity(self) -> np.ndarray:
-        return np.array([1 / (1 + name.count("_")) for name in self.features])
-
     def top_features(self, index: int, count: int) -> list[int]:
-        """Return a contrast's clearest hits, favouring simple features of different kinds."""
-        hits = np.flatnonzero(self.differences.q[index] < self.differences.alpha)
-        low, high = (
-            self.differences.measure(end)[index, hits] for end in ("effect_low", "effect_high")
-        )
-        lower_bound = np.nan_to_num(np.maximum(low, -high)).clip(0)
-        order = hits[
-            np.argsort(-np.sqrt(lower_bound) * self._simplicity[hits], kind="stable")
-        ].tolist()
-        kinds: dict[str, int] = {}
-        for feature in order[:300]:
-            kinds.setdefault(self.features[feature].removeprefix("d_").split("_")[0], feature)
-        return list(dict.fromkeys([*kinds.values(), *order[:count]]))[:count]
+        """Return a contrast's hits to report first: plain features of different traits."""
+        low, high = (self.differences.measure(end)[index] for end in ("effect_low", "effect_high"))
+        lower_bound = np.nan_to_num(np.maximum(low, -high))
+        hits = np.flatnonzero(self.differences.hits[index])
+        return leading(self.features, hits, lower_bound, count)
 
-    def change(self, index: int, feature: int) -> str:
-        """Return how a feature differs, as ``31% lower``."""
-        effect, difference, base = (
-            float(self.differences.measure(name)[index, feature])
-            for name in ("effect", "difference", "control_mean")
-        )
-        if self.differences.contrasts[index].over:
-            return "rises" if difference > 0 else "falls"
-        word = "higher" if difference > 0 else "lower"
-        # A ratio to a mean that is within its own spread of zero would say nothing.
-        if base <= 0 or base + difference < 0 or abs(difference) > abs(effect) * base:
-            return word
-        change = difference / base
-        return f"{1 + change:.1f} times as high" if change >= 1 else f"{abs(change):.0%} {word}"
+    def measure(self, feature: int) -> Measure:
+        """Return how a feature and its values are written."""
+        return Measure(self.features[feature], self.units.get(self.features[feature], ""))
 
-    def _in_words(self, index: int) -> str:
-        parts = []
-        for feature in self.top_features(index, 3):
-            name = self.features[feature]
-            meaning = re.sub(r" \(.*?\)|(;|\.( |$)).*", "", self.meanings.get(name, ""))
-            subject = f"the {meaning[0].lower()}{meaning[1:]} ({name})" if meaning else name
-            verb = "" if self.differences.contrasts[index].over else "is "
-            parts.append(f"{subject} {verb}{self.change(index, feature)}")
-        return "; ".join(parts)
+    def change(self, index: int, feature: int) -> Change:
+        """Return how a feature of a group differs from the control's."""
+        found = self.differences
+        arranged = found.contrasts[index].arranged
+
+        def value(name: str) -> float:
+            return float(found.measure(name)[index, feature])
+
+        return Change(
+            self.measure(feature),
+            mean=value("observed_mean"),
+            control_mean=value("observed_control_mean"),
+            difference=value("difference"),
+            low=value("difference_low"),
+            high=value("difference_high"),
+            q=float(found.q[index, feature]),
+            replicates=replicate_counts(found.counts[index, :, feature], arranged.unit_name),
+            block=self.day if arranged.is_across else arranged.block_name,
+        )
+
+    def _reported(self, index: int, count: int) -> list[int]:
+        """Return the top features. Derived and abstract ones appear only for lack of others."""
+        features = self.top_features(index, count)
+        tiers = [prominence(self.features[feature]).tier for feature in features]
+        return features[: sum(tier <= max(tiers[0], Tier.PLAIN) for tier in tiers)]
+
+    def _trend(self, index: int, feature: int) -> str:
+        slope = self.change(index, feature)
+        measure, n = slope.measure, self.differences.counts[index, :, feature].sum()
+        replicates = counted_units(n, self.differences.contrasts[index].arranged.unit_name)
+        return (
+            f"{measure.words} {'rises' if slope.difference > 0 else 'falls'} (slope "
+            f"{measure.amount(slope.difference)} a level{measure.interval(slope.low, slope.high)}; "
+            f"{replicates}; {q_value(slope.q)})"
+        )
 
     def sizes(self, index: int) -> tuple[int, int]:
         """Return the number of units in a group and in its control."""
@@ -147,18 +160,22 @@ class Summary:
                 "large. The effect sizes only describe the data."
             ]
         sentences = []
-        if len(self.ranked) > 1 and differing:
+        if differing and len(self.ranked) > min(len(differing), _MAX_NAMED):
             verb = "differs" if len(differing) == 1 else "differ"
             sentences.append(
                 f"{len(differing):,} of {len(self.ranked):,} groups {verb} from {self.control}, "
                 f"{level}."
             )
-        for index in differing[:_MAX_NAMED]:
-            own, (n, n_control) = contrasts[index], self.sizes(index)
+        named = differing[:_MAX_NAMED]
+        for index in named:
+            name, count = contrasts[index].name, min(max(_MAX_SENTENCES // len(named), 2), 4)
+            changes = [self.change(index, each) for each in self._reported(index, count)]
+            total = (
+                f"In all, {name} differs from {self.control} in {self.hit_counts[index]:,} of "
+                f"{counted(tested[index], 'feature')}."
+            )
             sentences.append(
-                f"{own.name} differs from {self.control} in {self.hit_counts[index]:,} of "
-                f"{counted(tested[index], 'feature')} ({counted_units(n, own.arranged.unit_name)} "
-                f"against {n_control:,}). Most clearly, {self._in_words(index)}."
+                " ".join([*(each.sentence(name, self.control) for each in changes), total])
             )
         if len(differing) > _MAX_NAMED:
             sentences.append("hits.csv ranks all the groups.")
@@ -193,10 +210,10 @@ class Summary:
             series = f"{own.over} ({own.levels[0]} to {own.levels[-1]})"
             series += f" in {own.name}" if own.group or own.within else ""
             if self.differences.differs[index]:
+                trends = [self._trend(index, each) for each in self._reported(index, 2)]
                 sentences.append(
                     f"With {series}, {counted(count, 'feature')} of {tested[index]:,} "
-                    f"{'follows' if count == 1 else 'follow'} a trend. Most clearly, "
-                    f"{self._in_words(index)}."
+                    f"{'follows' if count == 1 else 'follow'} a trend: {', and '.join(trends)}."
                 )
             elif self.is_testable[index]:
                 sentences.append(f"No feature follows a trend with {series}.")
@@ -210,6 +227,12 @@ class Summary:
                 for each in contrasts
             ]
         )
+
+    def _names_or_count(self, indices: Sequence[int]) -> str:
+        """Name all of the contrasts or none, since a paper's methods cannot say "and 7 more"."""
+        if len(indices) <= _MAX_LISTED:
+            return self._names(indices)
+        return f"{len(indices):,} of the {len(self.differences.contrasts):,} comparisons"
 
     def design(self) -> list[str]:
         """Return what was counted as independent, and what was compared within what."""
@@ -227,18 +250,19 @@ class Summary:
             if block:
                 text += f", and is compared only within its {unit_noun(block)}"
             if len(kinds) > 1:
-                text = f"For {self._names(indices)}, {text}"
+                text = f"For {self._names_or_count(indices)}, {text}"
             sentences.append(f"{text[0].upper()}{text[1:]}.")
         if partly := [
             i for i, each in enumerate(self.differences.contrasts) if each.arranged.is_across
         ]:
             day = unit_noun(self.day)
             sentences.append(
-                f"Only some {plural(day)} are shared with {self._names(partly)}, so a mixed model "
-                f"with a random offset per {day} compares both within and between them."
+                f"For {self._names_or_count(partly)}, only some {plural(day)} are shared with the "
+                f"control, so a mixed model with a random offset per {day} compares both within "
+                "and between them."
             )
         if few := self._using(*_T_TESTS):
-            which = f" of {self._names(few)}" if len(few) <= _MAX_NAMED else ""
+            which = f" of {self._names(few)}" if len(few) <= _MAX_LISTED else ""
             sentences.append(
                 f"Where there are too few replicates{which} for a test of ranks, t-tests are "
                 "used. They assume that replicates vary normally, on a logarithmic scale if the "
@@ -247,8 +271,9 @@ class Summary:
             )
         if unequal := np.flatnonzero(self.differences.has_unequal_spread).tolist():
             sentences.append(
-                f"The spread of {self._names(unequal)} may differ from the control's, so each p is "
-                "the larger of the usual one and that of Hsu's t-test, which allows for that."
+                f"For {self._names_or_count(unequal)}, the spread may differ from the control's, "
+                "so each p is the larger of the usual one and that of Hsu's t-test, which allows "
+                "for that."
             )
         return sentences
 
@@ -256,8 +281,14 @@ class Summary:
         """Return a paragraph for a paper."""
         found = self.differences
         tests = [words for name, words in _METHODS.items() if self._using(name)]
-        features = counted(int((~np.isnan(found.p)).any(axis=0).sum()), "feature")
-        sentences = [f"Each {self.by} was compared with {self.control} on {features}."]
+        tested = int((~np.isnan(found.p)).any(axis=0).sum())
+        sentences = [
+            f"Each {self.by} was compared with {self.control} on {counted(tested, 'feature')}."
+        ]
+        if untested := len(self.features) - tested:
+            sentences.append(
+                f"Another {untested:,} could not be tested, as when empty or constant."
+            )
         if self.within:
             sentences.append(f"That was done separately for each {' and '.join(self.within)}.")
         if found.is_confounded.any():
@@ -275,8 +306,10 @@ class Summary:
         sentences += self.design()
         sentences.append(
             f"The {int((~np.isnan(found.p)).sum()):,} p-values were corrected together (Benjamini "
-            f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Effects are "
-            "Hedges' g within blocks, with 95% intervals that are not corrected."
+            f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Means are those of "
+            "the independent replicates. Differences and standardised effects (Hedges' g) allow "
+            "for any blocks. Their 95% confidence intervals assume normal errors, and are not "
+            "corrected for multiple tests."
         )
         if not np.isnan(self.overall.p).all():
             sentences.append(

@@ -129,7 +129,9 @@ def _lowest_level(source: Source, by: str | None) -> Control:
     groups = source.groups(column := source.column(by))
     numbers = amounts(groups)
     if letters(column) in contrasts.ORDERED and len(numbers) == len(groups) > 0:
-        return Control(column, min(groups, key=numbers.__getitem__))
+        lowest = min(groups, key=numbers.__getitem__)
+        source.note(f"No control was named, so it is the lowest `{column}`, {lowest}.")
+        return Control(column, lowest)
     remedy = f"Name it with --control; the groups are {some_of(groups, 8)}"
     raise InputError(source.name, "which group is the control is not known", remedy)
 

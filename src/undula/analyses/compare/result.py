@@ -63,10 +63,12 @@ def _tests(summary: Summary, rows: slice) -> pd.DataFrame:
         columns["levels"] = per_feature([" < ".join(contrast.levels) for contrast in contrasts])
     else:
         columns |= {"n": n, "n_control": n_control}
-        columns |= {name: measures[name] for name in MEASURES[3:]}
+        columns |= {name: measures[name] for name in MEASURES[3:6]}
         columns["control"] = per_feature([contrast.control for contrast in contrasts])
     columns["within"] = per_feature([contrast.within for contrast in contrasts])
     columns["test"] = differences.tests[rows].ravel()
+    if not contrasts[0].over:
+        columns |= {name: measures[name] for name in MEASURES[6:]}
     return pd.DataFrame(columns, copy=False)
 
 

@@ -9,7 +9,7 @@ from undula.analyses.compare.findings import Summary
 from undula.report.methods import FEATURES_PAPER
 from undula.report.sections import Block, heading, lead, paragraph, table
 
-_MAX_HITS = 8
+_MAX_HITS = 10
 _MAX_LISTED = 50
 REFERENCES = (
     "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and "
@@ -87,16 +87,14 @@ def _top_hits(summary: Summary) -> list[tuple[int, int]]:
 def _hit_table(summary: Summary, hits: list[tuple[int, int]]) -> Block:
     rows = []
     for index, feature in hits:
-        contrast, name = summary.differences.contrasts[index], summary.features[feature]
-        effect, low, high = summary.differences.measures[index, :3, feature]
-        change = summary.change(index, feature)
-        rows.append(
-            [
-                contrast.name or "all",
-                name,
-                f"{change} with {contrast.over}" if contrast.over else change,
-                f"{effect:.1f} ({low:.1f} to {high:.1f})" if np.isfinite(effect) else "–",
-                _number(summary.differences.q[index, feature]),
-            ]
-        )
-    return table([summary.by, "feature", "change", "effect (95% interval)", "q"], rows)
+        contrast, change = summary.differences.contrasts[index], summary.change(index, feature)
+        measure = change.measure
+        difference = measure.amount(change.difference)
+        if contrast.over:
+            size = f"{'rises' if change.difference > 0 else 'falls'} with {contrast.over}"
+            means, difference = ["–", "–"], f"{difference} a level"
+        else:
+            size, means = change.size(), [*map(measure.amount, (change.mean, change.control_mean))]
+        difference += measure.interval(change.low, change.high)
+        rows.append([contrast.name or "all", measure.name, size, *means, difference, change.q])
+    return table([summary.by, "feature", "change", "mean", "control", "difference", "q"], rows)

@@ -144,3 +144,15 @@ function drawAllFrames(container, data) {
   for (const column of columns) column.querySelector(".view").onclick = () => column.classList.toggle("large");
   container.append(element("div", { class: "toolbar" }, ...overlayControls(container, data)), element("div", { class: "samples" }, ...columns));
 }
+
+// The report's first row of worms. A close-up's width is proportional to its size on the plate.
+function drawGallery(container) {
+  const worms = JSON.parse(container.nextElementSibling.textContent);
+  const largest = Math.max(...worms.map((each) => each.side_um));
+  for (const closeUp of worms) {
+    const image = svgImage(closeUp, closeUp.name, wormShapes(closeUp.worm, 0, closeUp.box[2] / 40), 1.5);
+    const style = `--size:${closeUp.side_um / largest}`;
+    container.append(element("a", { href: `#recording-${closeUp.index}`, style }, image, element("span", {}, closeUp.name)));
+  }
+}
+document.querySelectorAll("#gallery").forEach(drawGallery);
