@@ -2,6 +2,7 @@
 
 from .analyses.classify.command import classify as classify
 from .analyses.compare.command import compare as compare
+from .analyses.curve.command import curve as curve
 from .analyses.embed.command import embed_recordings as embed_recordings
 from .analyses.embed.search import similar_clips as similar_clips
 from .analyses.motifs.command import find_motifs as find_motifs

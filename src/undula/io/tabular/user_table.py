@@ -57,6 +57,12 @@ def read_user_table(path: Path, is_label: Callable[[str], bool]) -> pd.DataFrame
     return table.rename(columns=names.__getitem__)
 
 
+def column_names(path: Path) -> list[str]:
+    """Return the names that `read_user_table` would give the columns that have one."""
+    grid, top = _find_header(path)
+    return [name for cell in grid.head[top] if (name := unguard(tidy(cell)))]
+
+
 def as_user_table(frame: pd.DataFrame, is_label: Callable[[str], bool]) -> pd.DataFrame:
     """Return a data frame as `read_user_table` would. A named index becomes columns."""
     if any(frame.index.names):

@@ -1,0 +1,272 @@
+"""The curves in words: findings, warnings and Methods."""
+
+import math
+
+import numpy as np
+
+from undula.analyses.curve.fitted import CHANGE, MIDPOINTS, Contrast, Parameter
+from undula.analyses.curve.plan import ALL, Plan
+from undula.analyses.curve.result import GroupCurve
+from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
+from undula.report.quantities import number
+from undula.stats.contrasts import spoken
+
+REFERENCES = (
+    "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear regression with "
+    "multi-stage samples. Survey Methodology 28: 169–181.",
+)
+PARAMETER_NAMES = {
+    "ec50": "EC50",
+    "hill": "Hill coefficient",
+    "top": "upper plateau",
+    "bottom": "lower plateau",
+    "half_time": "half-time",
+    "initial": "initial level",
+    "final": "final level",
+    "rate": "rate of decay",
+    CHANGE: "overall change",
+}
+
+_FEATURE_NAMES = {
+    "speed_50th": "median speed",
+    "length_50th": "median length",
+    "paralysed_fraction": "fraction paralysed",
+    "body_bend_rate": "rate of body bends",
+    "reversal_probability": "probability of a reversal",
+    "reversal_distance": "reversal distance",
+    "reversal_duration": "reversal duration",
+    "reversal_latency": "reversal latency",
+}
+_MAX_FINDINGS = 6
+_MAX_FURTHER_DIFFERENCES = 2
+
+
+def feature_name(feature: str) -> str:
+    """Return a usual feature in words, and any other by its column's name."""
+    return _FEATURE_NAMES.get(feature, feature)
+
+
+def with_interval(value: float, low: float, high: float, unit: str = "") -> str:
+    """Return an estimate and its interval, or a bound, for a table."""
+    if math.isfinite(value):
+        return _amount(value, unit) + (f" ({_range(low, high)})" if math.isfinite(low + high) else "")
+    return _bounds(low, high, unit) or "not determined"
+
+
+def _amount(value: float, unit: str = "") -> str:
+    rounded = float(f"{value:.3g}") if abs(value) > 1e-12 else 0
+    return f"{number(rounded)} {unit}".strip()
+
+
+def _range(low: float, high: float) -> str:
+    return f"{_amount(low)} to {_amount(high)}"
+
+
+def _bounds(low: float, high: float, unit: str) -> str:
+    if math.isfinite(low + high):
+        return f"between {_amount(low)} and {_amount(high, unit)}"
+    if math.isfinite(low):
+        return f"above {_amount(low, unit)}"
+    return f"below {_amount(high, unit)}" if math.isfinite(high) else ""
+
+
+def _details(found: Parameter | Contrast, *more: str) -> str:
+    """Return a bracket with the confidence interval, if there is an estimate, and `more`."""
+    value = found.estimate if isinstance(found, Parameter) else found.value
+    is_known = math.isfinite(value + found.low + found.high)
+    parts = [f"95% CI {_range(found.low, found.high)}" if is_known else "", *more]
+    return f"({'; '.join(filter(None, parts))})"
+
+
+def _q(value: float) -> str:
+    if not math.isfinite(value):
+        return ""
+    return "q < 0.0001" if value < 1e-4 else f"q = {number(float(value), digits=2)}"
+
+
+class Summary:
+    """Describes the curves of a study."""
+
+    def __init__(self, plan: Plan, curves: list[GroupCurve], alpha: float) -> None:
+        self.plan, self.curves, self.alpha = plan, curves, alpha
+        self.midpoint = MIDPOINTS[plan.axis.kind]
+        self.midpoint_unit = "per stimulus" if self.midpoint == "rate" else plan.axis.unit
+        self.control = spoken(plan.by, plan.control)
+        responding = {curve.feature for curve in curves if curve.fitted.responds}
+        features = dict.fromkeys(curve.feature for curve in curves)
+        self.features = sorted(features, key=lambda name: name not in responding)
+
+    def ranked(self, feature: str) -> list[GroupCurve]:
+        """Return a feature's curves: controls, then those that differ, then those that respond."""
+
+        def rank(curve: GroupCurve) -> tuple[bool, float, bool, bool]:
+            has_midpoint = math.isfinite(curve.fitted.parameters[self.midpoint].estimate)
+            is_control = curve.key[0] == self.plan.control
+            return not is_control, curve.smallest_q, not has_midpoint, not curve.fitted.responds
+
+        return sorted((curve for curve in self.curves if curve.feature == feature), key=rank)
+
+    def findings(self) -> list[str]:
+        """Return sentences on the first feature, and on differences in the others."""
+        first, *others = map(self.ranked, self.features)
+        shown = first[:_MAX_FINDINGS]
+        if self.plan.within:
+            conditions = list(dict.fromkeys(curve.key[1:] for curve in first))
+            shown = sorted(first, key=lambda curve: conditions.index(curve.key[1:]))[:_MAX_FINDINGS]
+        further = [curve for own in others for curve in own if curve.smallest_q < self.alpha]
+        shown += further[: max(_MAX_FINDINGS - len(shown), 0)]
+        sentences = [" ".join([self._course(each), *self._differences(each)]) for each in shown]
+        if len(shown) < len(self.curves):
+            sentences.append(f"All {len(self.curves):,} curves are in tables/curves.csv.")
+        return sentences
+
+    def _size(self, curve: GroupCurve) -> str:
+        points, design = curve.fitted.points, self.plan.design
+        size = f"n = {counted_units(points.count, design.unit_name)}"
+        plates, days = len(np.unique(points.plate)), len(np.unique(points.day))
+        if plates < points.count:
+            size += f" in {counted_units(plates, design.names['plate'])}"
+        return f"{size} on {counted_units(days, design.names['day'])}" if days > 1 else size
+
+    def _course(self, curve: GroupCurve) -> str:
+        """Return a sentence on one curve by itself."""
+        axis, fitted, size = self.plan.axis, curve.fitted, self._size(curve)
+        name = self.plan.name(curve.key)
+        preposition = "With" if self.plan.by in ("treatment", "dose") else "In"
+        subject = "The" if name == ALL else f"{preposition} {name}, the"
+        subject += f" {feature_name(curve.feature)}"
+        levels, midpoint = fitted.points.levels, fitted.parameters[self.midpoint]
+        if axis.kind == "stimulus":
+            span = f"over {len(levels)} stimuli"
+        elif not axis.unit:
+            span = f"over {plural(axis.noun)} from {_range(levels[0], levels[-1])}"
+        else:
+            span = f"between {_amount(levels[0])} and {_amount(levels[-1], axis.unit)}"
+        bounds = _bounds(midpoint.low, midpoint.high, self.midpoint_unit)
+        noun = PARAMETER_NAMES[self.midpoint]
+        if fitted.scale.half is not None:
+            noun = "time to 50%"
+        if not fitted.responds:
+            change = fitted.parameters[CHANGE]
+            sentence = (
+                f"{subject} did not change detectably {span}: the change was "
+                f"{_amount(change.estimate, curve.unit)} {_details(change, size)}."
+            )
+            return f"{sentence} The {noun} was {bounds}." if bounds else sentence
+        first, last = fitted.predict(levels[[0, -1]])
+        if axis.kind == "time":
+            first, last = (fitted.parameters[each].estimate for each in ("initial", "final"))
+        verb = "rose" if last > first else "fell"
+        first, last = (round(each, 3 - math.ceil(math.log10(abs(first) + abs(last)))) for each in (first, last))
+        course = f"{subject} {verb} from {_amount(first)} to {_amount(last, curve.unit)} {span}"
+        if math.isfinite(midpoint.estimate):
+            value = _amount(midpoint.estimate, self.midpoint_unit)
+            return f"{course}, and the {noun} was {value} {_details(midpoint, size)}."
+        return f"{course}, and the {noun} was {bounds or 'not determined'} ({size})."
+
+    def _differences(self, curve: GroupCurve) -> list[str]:
+        """Return sentences on the midpoint against the control's, and on other differences."""
+        if self.plan.vehicle:
+            names = [CHANGE] if curve.contrasts and curve.fitted.responds else []
+            return [self._difference(curve, name, "the response at the highest dose") for name in names]
+        sentences = []
+        ratio, q = curve.contrasts.get(self.midpoint, Contrast()), curve.q.get(self.midpoint, math.nan)
+        times = _amount(ratio.value) if math.isfinite(ratio.value) else _bounds(ratio.low, ratio.high, "")
+        if times:
+            details = _details(ratio, _q(q)).removesuffix("()")
+            sentences.append(f"That is {times} times that of {self.control} {details}".strip() + ".")
+        differing = [name for name in curve.q if name != self.midpoint and curve.q[name] < self.alpha]
+        # Where a curve is flat, the change is the comparison that a reader looks for.
+        if CHANGE in curve.q and not times:
+            differing = [CHANGE, *(name for name in differing if name != CHANGE)]
+        for name in differing[:_MAX_FURTHER_DIFFERENCES]:
+            if math.isfinite(curve.contrasts[name].value):
+                sentences.append(self._difference(curve, name, f"the {PARAMETER_NAMES[name]}"))
+        return sentences
+
+    def _difference(self, curve: GroupCurve, name: str, subject: str) -> str:
+        found = curve.contrasts[name]
+        subject, details = subject[0].upper() + subject[1:], _details(found, _q(curve.q[name]))
+        if name == "hill":
+            return f"{subject} was {_amount(found.value)} times that of {self.control} {details}."
+        size = _amount(found.value, curve.unit)
+        return f"{subject} minus that of {self.control} was {size} {details}."
+
+    def warnings(self) -> list[str]:
+        """Return what limits the intervals."""
+        plan, design = self.plan, self.plan.design
+        single, two_days, confounded = {}, {}, {}
+        for curve in self.curves:
+            points, name = curve.fitted.points, plan.name(curve.key)
+            days = len(np.unique(points.day))
+            if points.count == 1 or len(points.x) == len(points.levels):
+                single[name] = None
+            elif days > 1 and curve.fitted.clustered_by != "day":
+                confounded[name] = None
+            elif days == 2:
+                two_days[name] = None
+        day, noun = unit_noun(design.names["day"]), plan.axis.noun
+        texts = {
+            f"No {unit_noun(design.unit_name)} is repeated for {some_of([*single])}, so the "
+            "intervals show only the scatter about the curve.": single,
+            f"The intervals of {some_of([*two_days])} rest on two {plural(day)}, and so are wide. "
+            "A third would narrow them about threefold.": two_days,
+            f"For {some_of([*confounded])}, each {day} has only part of the series, so a "
+            f"difference between {plural(day)} could look like an effect of the {noun}.": confounded,
+        }
+        return [text for text, names in texts.items() if names]
+
+    def methods(self) -> str:
+        """Return a paragraph for a paper."""
+        plan, design = self.plan, self.plan.design
+        unit, noun = unit_noun(design.unit_name), plan.axis.noun
+        models = {curve.feature: curve.fitted.fit.model.name for curve in self.curves}
+        fitted = ", ".join(f"{feature} ({model})" for feature, model in models.items())
+        sentences = [
+            f"Values were averaged for each {unit} and {noun}, and a curve over {noun} was fitted "
+            f"to each group by least squares (SciPy): {fitted}.",
+            "Plateaus were kept within the values that a measurement can take.",
+            self._definitions(),
+            "A curve was taken as flat unless it fitted better than a constant (F-test, p < 0.01). "
+            "A midpoint that the data did not determine is given as a bound.",
+        ]
+        nouns = {name: unit_noun(design.names[name]) for name in ("day", "plate")} | {"unit": unit}
+        kinds = {curve.fitted.clustered_by for curve in self.curves}
+        clusters = list(dict.fromkeys(nouns[name] for name in nouns if name in kinds))
+        if clusters:
+            sentences.append(
+                "Confidence intervals are by the delta method, with cluster-robust (CR2) standard "
+                "errors and Satterthwaite degrees of freedom (Bell and McCaffrey 2002), clustered "
+                f"by {' or, where there was only one, by '.join(clusters)}."
+            )
+        if "point" in kinds:
+            sentences.append("Without replicates, intervals are from the scatter about the curve.")
+        if count := sum(math.isfinite(each.q[name]) for each in self.curves for name in self._tested(each)):
+            test = f"Parameters were compared with those of {self.control}"
+            if plan.vehicle:
+                test = f"The response at the highest dose was compared with {self.control}"
+            sentences.append(
+                f"{test} by t-tests, within the plates or days that the groups shared, and q-values "
+                f"are by the Benjamini–Hochberg procedure over {counted(count, 'test')}."
+            )
+        return " ".join(sentences)
+
+    def _tested(self, curve: GroupCurve) -> list[str]:
+        return [name for name in curve.q if name == CHANGE or not self.plan.vehicle]
+
+    def _definitions(self) -> str:
+        if self.plan.axis.kind == "dose":
+            return "The EC50 is the dose at which the curve is halfway between its plateaus."
+        if self.plan.axis.kind == "stimulus":
+            return (
+                "The response to stimulus n is c + a·exp(−rate·(n − 1)). The initial and final "
+                "levels are the fitted responses to the first and the last stimulus."
+            )
+        counts = dict.fromkeys(each.feature for each in self.curves if each.fitted.scale.half)
+        exception = f" or, for {', '.join(counts)}, reaches 50%" if counts else ""
+        return (
+            "The model is whichever of the Weibull, log-logistic and logistic curves left the "
+            "smallest sum of squares. The half-time is when the curve is halfway between its "
+            f"plateaus{exception}. The initial and final levels are the observed means at the "
+            f"first and the last {self.plan.axis.noun}."
+        )
