@@ -16,7 +16,9 @@ import pandas as pd
 
 import undula
 from benchmarks.clips import DATA
+from undula.analyses.curve.fitted import MIDPOINTS, PARAMETERS
 from undula.simulate import PARALYSED, STEADY, Rig, simulate
+from undula.stats.multiple import benjamini_hochberg
 
 DOSES = (0, 0.1, 0.3, 1, 3, 10, 30, 100)
 MINUTES = tuple(range(0, 121, 15))
@@ -141,25 +143,30 @@ def fitted(assay, table):
 def error_rates(assay, studies, seed=0):
     """Return the coverage of each parameter and of the ratio, the false hits and the power.
 
-    Each study has a strain that is like the control, and is analysed with that one alone for the
-    false hits; and a strain whose midpoint is 1.5 times the control's.
+    Each study has a strain whose midpoint is 1.5 times the control's, and one that is like the
+    control. The tests of the latter are corrected by themselves, as in a study without any effect.
     """
     random, found = np.random.default_rng(seed), defaultdict(list)
     halves = {"N2": assay.half, "same": assay.half, "later": 1.5 * assay.half}
     truth = assay.truth(assay.half)
     for _ in range(studies):
-        table = simulated(assay, random, halves)
-        null = fitted(assay, table[table["strain"] != "later"])
-        found["false hits"].append((null.parameters["q"] < 0.05).any() or (null.changes["q"] < 0.05).any())
-        for row in null.parameters.query("group == 'N2'").itertuples():
+        result = fitted(assay, simulated(assay, random, halves))
+        rows = {
+            (row.group, row.parameter): row
+            for table in (result.parameters, result.changes)
+            for row in table.itertuples()
+        }
+        p = [row.p for (group, _), row in rows.items() if group == "same"]
+        found["false hits"].append((benjamini_hochberg(np.array(p)) < 0.05).any())
+        for name in PARAMETERS[assay.over]:
+            row = rows["N2", name]
             if np.isfinite(row.estimate + row.low):
-                found[row.parameter].append(row.low <= truth[row.parameter] <= row.high)
-        rows = fitted(assay, table[table["strain"] != "same"]).parameters
-        row = rows.query("group == 'later' and parameter in ('ec50', 'half_time', 'rate')").iloc[0]
-        found["power"].append(row["q"] < 0.05)
-        if np.isfinite(row["ratio"] + row["ratio_low"]):
+                found[name].append(row.low <= truth[name] <= row.high)
+        row = rows["later", MIDPOINTS[assay.over]]
+        found["power"].append(row.q < 0.05)
+        if np.isfinite(row.ratio + row.ratio_low):
             ratio = 1 / 1.5 if assay.over == "stimulus" else 1.5
-            found["ratio"].append(row["ratio_low"] <= ratio <= row["ratio_high"])
+            found["ratio"].append(row.ratio_low <= ratio <= row.ratio_high)
     return {name: (np.mean(hits), len(hits)) for name, hits in found.items()}
 
 

@@ -36,7 +36,7 @@ _MODELS = {
 }
 _FLAT_ALPHA = 0.01  # stricter than usual, as the fit can put a step wherever the noise suggests
 _NEAR_PLATEAU = 0.2  # a plateau is seen if the data come within this fraction of the change
-_ON_SLOPE = 0.05  # a point is on the slope if it is this fraction of the change from both plateaus
+_ON_SLOPE = 0.03  # a point is on the slope if it is this fraction of the change from both plateaus
 _LAST_STIMULI = 3
 
 
@@ -84,6 +84,7 @@ class FittedCurve:
         self._first, self._last = levels[:1], levels[-_LAST_STIMULI if is_long else -1 :]
         self._residuals = points.y - fit.predict(points.x)
         self._progress = fit.progress(levels)
+        self._points_on_slope = self._count_on_slope(fit.parameters)
         self._is_rising = bool(fit.parameters[1] > fit.parameters[0])
         self._clusterings = points.clusterings()
 
@@ -106,7 +107,7 @@ class FittedCurve:
         for name, clusters in self._clusterings.items():
             if (with_days or name != "day") and (estimate := linear.clustered(clusters)):
                 return estimate
-        df = len(self.points.x) - self.fit.count
+        df = len(self.points.x) - self.fit.model.count
         return linear.classical(self.fit.squares / df, df) if df > 0 else linear.classical()
 
     @cached_property
@@ -123,7 +124,7 @@ class FittedCurve:
             means = np.bincount(level, values) / np.bincount(level)
             return float(((values - means[level]) ** 2).sum())
 
-        return squares(points.y), squares(self._residuals), len(level) - level.max() - self.fit.count
+        return squares(points.y), squares(self._residuals), len(level) - level.max() - self.fit.model.count
 
     def _is_worse(self, extra_squares: float, parameters: int, alpha: float) -> bool:
         """Return whether a simpler curve fits significantly worse, by the F-test."""
@@ -138,7 +139,7 @@ class FittedCurve:
         flat, fitted, _ = self._noise
         if flat <= 1e-20 * (self.points.y**2).sum():
             return False
-        if not self._is_worse(flat - fitted, self.fit.count - 1, _FLAT_ALPHA):
+        if not self._is_worse(flat - fitted, self.fit.model.count - 1, _FLAT_ALPHA):
             return False
         # Plates that drift each their own way pass the F-test too, so they must agree as well.
         progress = self.fit.progress(self.points.x)
@@ -217,14 +218,26 @@ class FittedCurve:
         before = before[~(before >= high)]
         return before.max() if len(before) else math.nan, high
 
+    def _count_on_slope(self, parameters: np.ndarray) -> int:
+        progress = self.fit.model.progress(parameters, self.points.levels)
+        return int((abs(progress - 0.5) < 0.5 - _ON_SLOPE).sum())
+
+    @cached_property
+    def _resolved(self) -> np.ndarray:
+        """The parameters for the delta method, which needs two tested values on the slope."""
+        parameters = self.fit.parameters.copy()
+        while self.fit.model.has_slope and self._count_on_slope(parameters) < 2:
+            parameters[3] -= 0.1
+        return parameters
+
     def _of_fit(self, function: Callable[[np.ndarray], float], *, is_ratio: bool) -> Parameter:
         """Return a function of the fitted parameters, which is a logarithm if `is_ratio`."""
         fit = self.fit
         span = abs(fit.parameters[1] - fit.parameters[0])
         steps = 1e-6 * np.array([span, span, np.exp(-fit.parameters[3]), 1])
-        gradient = scipy.optimize.approx_fprime(fit.parameters, function, steps)
-        columns = fit.model.jacobian(fit.parameters, self.points.x)
-        linear = Linear(columns[:, fit.is_free], self._residuals, gradient[fit.is_free])
+        gradient = scipy.optimize.approx_fprime(self._resolved, function, steps)
+        columns = fit.model.jacobian(self._resolved, self.points.x)
+        linear = Linear(columns, self._residuals, gradient[: fit.model.count])
         found, value = self.estimated(linear), function(fit.parameters)
         numbers = np.array([value, *replace(found, value=value).interval])
         if is_ratio:
@@ -266,19 +279,15 @@ class FittedCurve:
         is_known = all(seen or near for seen, near in zip(self._is_seen, is_near, strict=True))
         return all(self._is_inside) and (is_known or self.kind == "stimulus")
 
-    @cached_property
-    def _points_on_slope(self) -> int:
-        return int((abs(self._progress - 0.5) < 0.5 - _ON_SLOPE).sum())
-
     def _midpoint(self) -> Parameter:
         """Return the EC50, the half-time, or the stimuli in which half of the change takes place."""
         if not (self.responds and self._has_midpoint() and self._points_on_slope):
             return Parameter(math.nan, *self._bounds(), is_ratio=True)
         found = self._of_fit(self._log_crossing, is_ratio=True)
         is_firm = self.scale.half is not None or all(self._is_seen)
-        if (is_firm and self._points_on_slope > 1) or self.kind == "stimulus":
+        if is_firm or self.kind == "stimulus":
             return found
-        # The delta method overstates how far a poorly known plateau or slope can move the midpoint.
+        # The delta method overstates how far a poorly known plateau can move the midpoint.
         low, high = self._bounds()
         return replace(
             found,
@@ -299,7 +308,7 @@ class FittedCurve:
             level = self._mean(self.points.levels)
             return ec50, Parameter(), level, level
         hill = Parameter()
-        if math.isfinite(ec50.estimate) and self.fit.is_free[3] and self._points_on_slope > 1:
+        if math.isfinite(ec50.estimate) and self._points_on_slope > 1:
             hill = self._of_fit(lambda parameters: parameters[3], is_ratio=True)
         top = int(self._is_rising)
         return ec50, hill, self._plateau(top), self._plateau(1 - top)
@@ -317,14 +326,10 @@ class FittedCurve:
 
         return level_at(self._first), level_at(self._last[-1:]), rate
 
-    @cached_property
-    def change(self) -> Estimate:
-        """The observed mean at the end of the series, minus that at its start."""
-        return self.estimated(self._change)
-
-    @cached_property
-    def _change(self) -> Linear:
-        return self.points.mean_contrast((1, self._last), (-1, self._first))
+    def _change(self) -> Parameter:
+        linear = self.points.mean_contrast((1, self._last), (-1, self._first))
+        found = self.estimated(linear)
+        return Parameter(found.value, *found.interval, linear)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -336,8 +341,7 @@ class FittedCurve:
             found = midpoint, self._mean(self._first), self._mean(self._last)
         else:
             found = self._over_stimuli(midpoint)
-        change = Parameter(self.change.value, *self.change.interval, self._change)
-        return dict(zip(PARAMETERS[self.kind], found, strict=True)) | {CHANGE: change}
+        return dict(zip(PARAMETERS[self.kind], found, strict=True)) | {CHANGE: self._change()}
 
 
 def fit_curves(groups: Sequence[Points], kind: Kind, scale: Scale) -> list[FittedCurve]:

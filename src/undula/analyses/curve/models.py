@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -39,6 +38,11 @@ class Model:
     has_slope: bool = True
     origin: float = 0
 
+    @property
+    def count(self) -> int:
+        """How many parameters are estimated."""
+        return 4 if self.has_slope else 3
+
     def scaled(self, x: np.ndarray) -> np.ndarray:
         """Return u. A logarithmic curve is at its start until x passes the origin."""
         with np.errstate(divide="ignore"):
@@ -54,12 +58,13 @@ class Model:
         return start + (end - start) * self.progress(parameters, x)
 
     def jacobian(self, parameters: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Return (x, 4), the derivatives of the response by the parameters."""
+        """Return (x, count), the derivatives of the response by the parameters."""
         start, end, midpoint, log_slope = parameters
         z = np.clip(np.exp(log_slope) * (self.scaled(x) - midpoint), -700, 700)
         progress = self.sigmoid(z)
         by_z = (end - start) * (self.sigmoid(z + 1e-5) - self.sigmoid(z - 1e-5)) / 2e-5
-        return np.column_stack([1 - progress, progress, -np.exp(log_slope) * by_z, z * by_z])
+        columns = [1 - progress, progress, -np.exp(log_slope) * by_z, z * by_z]
+        return np.column_stack(columns[: self.count])
 
 
 FOUR_PARAMETER = Model("four-parameter logistic", _logistic)
@@ -75,8 +80,6 @@ class Fit:
 
     Attributes
     ----------
-    is_free
-        Which parameters were estimated. A slope at the steepest that the data can show is not.
     squares
         The residual sum of squares.
     edge_squares
@@ -87,7 +90,6 @@ class Fit:
 
     model: Model
     parameters: np.ndarray
-    is_free: np.ndarray
     squares: float
     edge_squares: tuple[float, float]
     edges: tuple[float, float]
@@ -99,11 +101,6 @@ class Fit:
     def progress(self, x: np.ndarray) -> np.ndarray:
         """Return the fraction of the fitted change that has taken place at `x`."""
         return self.model.progress(self.parameters, x)
-
-    @cached_property
-    def count(self) -> int:
-        """How many parameters were estimated."""
-        return int(self.is_free.sum())
 
 
 def fit_model(model: Model, x: np.ndarray, y: np.ndarray, limits: tuple[float, float]) -> Fit:
@@ -138,7 +135,7 @@ def fit_model(model: Model, x: np.ndarray, y: np.ndarray, limits: tuple[float, f
 
     best = np.unravel_index(squares.argmin(), squares.shape)
     parameters = np.array([start[best], end[best], midpoints[best[0]], log_slopes[best[1]]])
-    count, weights = 3 + model.has_slope, np.sqrt(counts)
+    count, weights = model.count, np.sqrt(counts)
     lower = np.array([floor, floor, midpoints[0], log_slopes[0]])[:count]
     upper = np.array([ceiling, ceiling, midpoints[-1], log_slopes[-1]])[:count]
 
@@ -148,19 +145,17 @@ def fit_model(model: Model, x: np.ndarray, y: np.ndarray, limits: tuple[float, f
     solution = scipy.optimize.least_squares(
         lambda free: weights * (model.predict(completed(free), levels) - means),
         parameters[:count].clip(lower, upper),
-        lambda free: weights[:, None] * model.jacobian(completed(free), levels)[:, :count],
+        lambda free: weights[:, None] * model.jacobian(completed(free), levels),
         bounds=(lower, upper),
         ftol=1e-6,
         max_nfev=40,
     )
     parameters = completed(solution.x)
     parameters[:2] = (centre + scale * parameters[:2]).clip(*limits)
-    is_free = np.array([True, True, True, parameters[3] < log_slopes[-1] - 0.02])
     profile = pure_error + scale**2 * squares.min(axis=1)
     return Fit(
         model,
         parameters,
-        is_free,
         squares=pure_error + scale**2 * 2 * solution.cost,
         edge_squares=(profile[midpoints <= first].min(), profile[midpoints >= last].min()),
         edges=(first, last),

@@ -87,8 +87,8 @@ class Pairing:
 
     Parameters
     ----------
-    are_subsamples
-        Whether the units are wells or unnamed rows, which may have shared more than their labels
+    are_unnamed
+        Whether the units are only rows of a table, which may have shared more than their labels
         say. Their blocks are then the replicates, if there are enough.
 
     Attributes
@@ -97,7 +97,7 @@ class Pairing:
         False if a group has one replicate, or if its only day is not one of the other's.
     """
 
-    def __init__(self, group: Points, control: Points, *, are_subsamples: bool) -> None:
+    def __init__(self, group: Points, control: Points, *, are_unnamed: bool) -> None:
         self._sides = sides = (group, control)
         # Drugs may share their vehicles, which does not put the drugs on one plate.
         own = [side[~np.isin(side.row, other.row)] for side, other in (sides, sides[::-1])]
@@ -106,8 +106,8 @@ class Pairing:
         if not len(self._shared):
             self._shared = np.intersect1d(own[0].day, own[1].day)
             self._blocks, self._units = [side.day for side in sides], self._blocks
-        self._prefers_pairs = are_subsamples and len(self._shared) >= _MIN_PAIRS
-        has_days = all(np.ptp(side.day) for side in sides)
+        self._prefers_pairs = are_unnamed and len(self._shared) >= _MIN_PAIRS
+        has_days = all(len(np.unique(side.day)) > 1 for side in sides)
         self.is_possible = min(group.count, control.count) > 1 and (
             len(self._shared) > 0 or has_days
         )

@@ -110,21 +110,28 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
         curve.q[name] = value
     for curve in curves if plan.vehicle else ():
         if CHANGE in curve.q:  # the plateau at high doses is what differs from the vehicle
-            name = "top" if curve.fitted.change.value > 0 else "bottom"
-            curve.contrasts[name], curve.q[name] = Contrast(p=curve.fitted.change.p), curve.q[CHANGE]
+            change = curve.contrasts[CHANGE]
+            name = "top" if change.value > 0 else "bottom"
+            curve.contrasts[name], curve.q[name] = Contrast(p=change.p), curve.q[CHANGE]
     return curves
 
 
 def _contrasts(plan: Plan, curve: FittedCurve, control: FittedCurve | None) -> dict[str, Contrast]:
     """Return the comparison of each parameter, or nothing if the design allows none."""
+    points = curve.points
+    are_unnamed = plan.design.unit_name == "replicate" and (
+        plan.design.plates is None or len(np.unique(points.plate)) < points.count
+    )
     if plan.vehicle:
-        change = curve.change
-        is_replicated = curve.points.count > 1 and curve.points.levels[0] == 0
-        return {CHANGE: Contrast(change.value, *change.interval, change.p)} if is_replicated else {}
+        sides = [points[points.x == x] for x in (points.levels[-1], 0)]
+        pairing = Pairing(*sides, are_unnamed=are_unnamed)
+        if not pairing.is_possible:
+            return {}
+        found = pairing.difference(*(side.mean_contrast((1, side.levels)) for side in sides))
+        return {CHANGE: Contrast(found.value, *found.interval, found.p)}
     if control is None:
         return {}
-    are_subsamples = plan.design.unit_name in ("well", "replicate")
-    pairing = Pairing(curve.points, control.points, are_subsamples=are_subsamples)
+    pairing = Pairing(points, control.points, are_unnamed=are_unnamed)
     if not pairing.is_possible:
         return {}
     return {name: contrast(name, curve, control, pairing) for name in curve.parameters}
