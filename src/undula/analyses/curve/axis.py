@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undula.analyses.curve.fitted import Kind
+from undula.analyses.curve.fitted import MIN_LEVELS, Kind
 from undula.io.tabular.column_roles import columns_meaning
 from undula.model.amounts import amounts
 from undula.model.label_names import are_readings, kind_of, words_of
@@ -30,7 +30,9 @@ _DOSE_UNITS = {"pm": "pM", "nm": "nM", "um": "µM", "mm": "mM"}
 _DOSE_WORDS = {"dose", "dosage", "concentration", "conc"}
 _STIMULUS_WORDS = {"stimulus", "stim", "tap", "pulse"}
 _TIME_WORDS = {"time", "timepoint", "t", "age", WINDOW, *_TIME_UNITS.keys() - {"s", "d"}}
-_AMOUNT = re.compile(r"(?P<before>\D*?)\s*(?P<number>-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(?P<unit>\D*)")
+_AMOUNT = re.compile(
+    r"(?P<before>[^\W\d]*)\s*(?P<number>-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(?P<unit>[^\d:]*)"
+)
 
 
 @dataclass(frozen=True)
@@ -116,15 +118,16 @@ def unit_in_name(column: str, kind: Kind) -> str:
     return next(iter([*named, *bracketed]), "")
 
 
-def candidate_columns(labels: Mapping[str, np.ndarray], ignored: Iterable[str]) -> list[str]:
-    """Return the columns that hold doses, times or stimuli, those with the most values first."""
+def candidate_columns(labels: Mapping[str, Iterable[str]], ignored: Iterable[str]) -> list[str]:
+    """Return the columns with enough doses, times or stimuli, those with the most first."""
     sizes = {}
     for name in (name for name in labels if name not in ignored):
-        kind, cells = kind_named(name), {*labels[name].tolist()}
+        kind, cells = kind_named(name), {*labels[name]}
         is_setting = kind_of(name) in ("remark", "batch") and not columns_meaning("age", [name])
         if kind and not (is_setting and kind != "dose") and not are_readings(cells):
-            sizes[name] = len({*read_amounts(cells)[0].values()})
-    return sorted((name for name in sizes if sizes[name] > 1), key=lambda name: -sizes[name])
+            sizes[name] = sum(bool(_AMOUNT.fullmatch(cell)) for cell in cells)
+    enough = [name for name in sizes if sizes[name] >= MIN_LEVELS]
+    return sorted(enough, key=lambda name: -sizes[name])
 
 
 def amount_in_header(header: str) -> tuple[str, str] | None:

@@ -6,8 +6,10 @@ from undula.analyses.curve.options import CurveOptions
 from undula.analyses.curve.plan import plan_curves
 from undula.analyses.curve.result import Curves, fit_study, tables_of
 from undula.analyses.curve.section import curve_blocks
+from undula.io.stored.results_folder import ResultsFolder
 from undula.report.sections import Section, reading_blocks
-from undula.study.profiles.source import Source
+from undula.study.profiles.source import Source, open_source
+from undula.study.progress import Silent
 
 _ORDER = 5
 _TITLES = {
@@ -36,6 +38,16 @@ def curve(source: Source, options: CurveOptions) -> Curves:
     [10.0..., 7..., 13...]
     """
     return _curve(source, options)
+
+
+def fit_evident_curves(folder: ResultsFolder, over: str) -> Curves:
+    """Fit the table that a run has just written, with the default options."""
+    options = CurveOptions(folder.path, over=over)
+    table = options.table_in(folder) or "features"
+    source = open_source(folder.path, tables=table, refresh=False, progress=Silent())
+    result = _curve(source, options)
+    result.finish("curve", _ORDER, source, options)
+    return result
 
 
 def _curve(source: Source, options: CurveOptions) -> Curves:

@@ -37,6 +37,7 @@ _MODELS = {
 _FLAT_ALPHA = 0.01  # stricter than usual, as the fit can put a step wherever the noise suggests
 _NEAR_PLATEAU = 0.2  # a plateau is seen if the data come within this fraction of the change
 _ON_SLOPE = 0.03  # a point is on the slope if it is this fraction of the change from both plateaus
+_STEP = 0.1  # a curve is a step if every point is within this fraction of the change of a plateau
 _LAST_STIMULI = 3
 
 
@@ -84,7 +85,6 @@ class FittedCurve:
         self._first, self._last = levels[:1], levels[-_LAST_STIMULI if is_long else -1 :]
         self._residuals = points.y - fit.predict(points.x)
         self._progress = fit.progress(levels)
-        self._points_on_slope = self._count_on_slope(fit.parameters)
         self._is_rising = bool(fit.parameters[1] > fit.parameters[0])
         self._clusterings = points.clusterings()
 
@@ -166,10 +166,11 @@ class FittedCurve:
     @cached_property
     def _is_seen(self) -> list[bool]:
         """Whether the data show the plateau at the start, and that at the end."""
+        first, second, *_, next_to_last, last = self._progress
         has_zero = self.fit.model.is_logarithmic and self.points.levels[0] <= self.fit.model.origin
         return [
-            bool(has_zero or (self._is_inside[0] and self._progress[0] < _NEAR_PLATEAU)),
-            bool(self._is_inside[1] and self._progress[-1] > 1 - _NEAR_PLATEAU),
+            bool(has_zero or (self._is_inside[0] and second < 0.5 and first < _NEAR_PLATEAU)),
+            bool(self._is_inside[1] and next_to_last > 0.5 and last > 1 - _NEAR_PLATEAU),
         ]
 
     @cached_property
@@ -269,8 +270,8 @@ class FittedCurve:
         tested = self.points.levels
         first, last = self.fit.predict(tested[[0, -1]])
         if self.scale.half is not None:
-            crosses = (first - self.scale.half) * (last - self.scale.half) < 0
-            return bool(crosses and self._log_crossing(self.fit.parameters) >= np.log(tested[tested > 0][0]))
+            earliest = self.fit.predict(tested[tested > 0][:1])[0]
+            return bool((earliest - self.scale.half) * (last - self.scale.half) < 0)
         # An unseen plateau matters little if the data come more than halfway to its limit.
         is_near = [
             abs(limit - level) < abs(last - first)
@@ -281,8 +282,14 @@ class FittedCurve:
 
     def _midpoint(self) -> Parameter:
         """Return the EC50, the half-time, or the stimuli in which half of the change takes place."""
-        if not (self.responds and self._has_midpoint() and self._points_on_slope):
+        if not (self.responds and self._has_midpoint()):
             return Parameter(math.nan, *self._bounds(), is_ratio=True)
+        if self.kind != "stimulus" and (abs(self._progress - 0.5) > 0.5 - _STEP).all():
+            # The whole change lies between two tested values, and could be anywhere between them.
+            index = np.diff(self._progress).argmax()
+            before, after = self.points.levels[index : index + 2]
+            middle = math.sqrt(before * after) if self.kind == "dose" else (before + after) / 2
+            return Parameter(middle, *self._bounds(), is_ratio=True)
         found = self._of_fit(self._log_crossing, is_ratio=True)
         is_firm = self.scale.half is not None or all(self._is_seen)
         if is_firm or self.kind == "stimulus":
@@ -308,7 +315,7 @@ class FittedCurve:
             level = self._mean(self.points.levels)
             return ec50, Parameter(), level, level
         hill = Parameter()
-        if math.isfinite(ec50.estimate) and self._points_on_slope > 1:
+        if math.isfinite(ec50.estimate) and self._count_on_slope(self.fit.parameters) > 1:
             hill = self._of_fit(lambda parameters: parameters[3], is_ratio=True)
         top = int(self._is_rising)
         return ec50, hill, self._plateau(top), self._plateau(1 - top)
@@ -390,4 +397,5 @@ def contrast(name: str, curve: FittedCurve, control: FittedCurve, pairing: Pairi
     later = np.maximum(curve.sides[0][here], control.sides[1][there])
     earlier = np.maximum(curve.sides[1][here], control.sides[0][there])
     p = min(later.min(initial=1), earlier.min(initial=1))
-    return Contrast(math.nan, own.low / other.high, own.high / other.low, p if p < 1 else math.nan)
+    ratios = own.estimate / other.estimate, own.low / other.high, own.high / other.low
+    return Contrast(*ratios, p if p < 1 else math.nan)

@@ -68,7 +68,7 @@ class CurveOptions(ProfileOptions, DesignOptions, ControlOptions):
         if isinstance(source, str | os.PathLike):
             source = Path(source).expanduser()
         if isinstance(source, Path) and is_results_folder(source):
-            tables = self.tables or self._table_in(ResultsFolder(source))
+            tables = self.tables or self.table_in(ResultsFolder(source))
             return ProfileOptions.open(replace(self, tables=tables), progress)
 
         header = _header_of(source)
@@ -86,7 +86,7 @@ class CurveOptions(ProfileOptions, DesignOptions, ControlOptions):
         )
         return self._lengthened(opened, wide) if wide else opened
 
-    def _table_in(self, folder: ResultsFolder) -> Names:
+    def table_in(self, folder: ResultsFolder) -> Names:
         """Return the table of a results folder that has the column `over`, if not its features."""
         if not self.over:
             return ()
@@ -125,14 +125,14 @@ class CurveOptions(ProfileOptions, DesignOptions, ControlOptions):
         )
 
 
-def label_values(folder: ResultsFolder) -> dict[str, np.ndarray]:
+def label_values(folder: ResultsFolder) -> dict[str, set[str]]:
     """Return the distinct labels in each column of a results folder's sheet."""
     found = defaultdict(set)
     for entry in folder.read_entries():
         for labels in (entry.recording.labels, *entry.recording.well_labels.values()):
             for name, label in labels.items():
                 found[name].add(label)
-    return {name: np.array(sorted(labels)) for name, labels in found.items()}
+    return found
 
 
 def _header_of(source: object) -> list[str]:

@@ -13,7 +13,7 @@ from undula.analyses.curve.axis import (
     read_amounts,
     unit_in_name,
 )
-from undula.analyses.curve.fitted import MIN_LEVELS, Scale
+from undula.analyses.curve.fitted import MIN_LEVELS, Kind, Scale
 from undula.analyses.curve.options import CurveOptions
 from undula.analyses.curve.points import Points
 from undula.io.tabular.cell_text import letters
@@ -102,11 +102,10 @@ class Plan:
 
 def plan_curves(source: Source, options: CurveOptions) -> Plan:
     """Decide on the axis, the groups and the features, and say what was chosen."""
-    axis, x = _read_axis(source, options)
-    by, control = _groups(source, options, axis)
+    column = _axis_column(source, options)
+    by, control = _groups(source, options, column)
+    axis, x = _read_axis(source, column, options.kind, _is_vehicle(source, column, by, control))
     groups = source.labels[by] if by else np.full(len(x), ALL)
-    if axis.kind == "dose":
-        x = _with_vehicles(source, axis, x, by, control)
     is_used = np.isfinite(x) & (groups != "")
     if not is_used.all():
         lacking = " or ".join(f"`{name}`" for name in (axis.column, by) if name)
@@ -168,9 +167,10 @@ def plan_curves(source: Source, options: CurveOptions) -> Plan:
     )
 
 
-def _read_axis(source: Source, options: CurveOptions) -> tuple[Axis, np.ndarray]:
+def _read_axis(
+    source: Source, column: str, kind: Kind | None, is_vehicle: np.ndarray
+) -> tuple[Axis, np.ndarray]:
     """Return the axis, and each row's value on it."""
-    column = _axis_column(source, options)
     if column.startswith(WINDOW) and "window_start_s" in source.labels:
         edges = ["window_start_s", "window_end_s"]
         source.ignore(edges)
@@ -186,11 +186,13 @@ def _read_axis(source: Source, options: CurveOptions) -> tuple[Axis, np.ndarray]
     for name in (name for name in units if letters(name).startswith(("unit", *words_of(column)))):
         cells = np.strings.strip(cells + " " + source.labels[name])
         source.ignore(name)
+    kind = kind or kind_named(column) or kind_named(" ".join(np.unique(cells)[-3:]))
+    if kind == "dose":
+        cells = np.where(is_vehicle, "0", cells)
     numbers, unit = read_amounts(cells.tolist())
     if not numbers:
         cause = f"`{column}` does not hold amounts of one kind: {some_of(source.groups(column))}"
         raise InputError(source.name, cause, "Write numbers, as in 30, 30 min or 10 uM")
-    kind = options.kind or kind_named(column) or kind_named(f"in {unit}")
     if kind is None:
         remedy = "Give --kind dose, --kind time or --kind stimulus"
         raise InputError(source.name, f"it is not clear what `{column}` holds", remedy)
@@ -222,19 +224,19 @@ def _axis_column(source: Source, options: CurveOptions) -> str:
     if over:
         return source.column(over)
     if not found:
-        cause = "it has no column of doses, times, ages or stimuli"
+        cause = f"it has no column with {MIN_LEVELS} or more doses, times, ages or stimuli"
         raise InputError(source.name, cause, "Name one with --over")
     source.note(f"Curves run over `{found[0]}`. To change that, give --over.")
     return found[0]
 
 
-def _groups(source: Source, options: CurveOptions, axis: Axis) -> tuple[str, str]:
+def _groups(source: Source, options: CurveOptions, over: str) -> tuple[str, str]:
     """Return the column of the groups and the control's label, either of which may be empty."""
     control = source.find_control(options.by, options.control)
-    if control and control.column != axis.column:
+    if control and control.column != over:
         return control.column, control.label
     if options.by:
-        if source.column(options.by) == axis.column:
+        if source.column(options.by) == over:
             raise InputError(source.name, "--by and --over are one column", "Leave out --by")
         return source.column(options.by), ""
     named = [name for name in ("strain", "treatment") if any(source.labels.get(name, ()))]
@@ -272,19 +274,17 @@ def _splitting(
     return found
 
 
-def _with_vehicles(source: Source, axis: Axis, x: np.ndarray, by: str, control: str) -> np.ndarray:
-    """Return the doses with 0 for vehicles, whose dose may be blank, a word or the solvent's."""
-    x = x.copy()
-    for column in {axis.column, by, *columns_meaning("treatment", source.labels)} - {"", "strain"}:
-        if column == by and columns_meaning("strain", [by]):
-            continue
-        cells = source.labels[column]
-        for label in source.groups(column):
-            if _VEHICLES & {*words_of(label)} or (column == by and label == control):
-                doses = np.unique(x[(cells == label) & (x > 0)])
-                if len(doses) <= 1:
-                    x[cells == label] = 0
-    return x
+def _is_vehicle(source: Source, over: str, by: str, control: str) -> np.ndarray:
+    """Return which rows are of a vehicle, whose dose may be blank, a word or the solvent's."""
+    doses = source.labels[over]
+    is_vehicle = np.zeros(len(doses), bool)
+    for column in {over, by, "treatment"} & source.labels.keys():
+        if not columns_meaning("strain", [column]):
+            for label in source.groups(column):
+                if _VEHICLES & {*words_of(label)} or (column, label) == (by, control):
+                    rows = source.labels[column] == label
+                    is_vehicle |= rows & (len({*doses[rows]} - {"", "0"}) <= 1)
+    return is_vehicle
 
 
 def _sharing_vehicles(
@@ -329,5 +329,5 @@ def scale_of(feature: str, axis: Axis, curves: list[Points]) -> Scale:
     # The half-time of paralysis is when half of the animals are paralysed, whatever follows.
     ends = np.array([[each.y[each.x == x].mean() for x in each.levels[[0, -1]]] for each in curves])
     start, end = (ends / ceiling - 0.5).T
-    is_count = abs(start.mean()) > 0.3 and ("paraly" in name or (start * end < 0).any())
+    is_count = abs(start.mean()) > 0.3 and start.mean() * (end - start).mean() <= 0
     return Scale(0, ceiling, ceiling / 2 if axis.kind == "time" and is_count else None)

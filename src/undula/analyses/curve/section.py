@@ -99,9 +99,8 @@ def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> li
     x = np.linspace(points.levels[0], points.levels[-1], 100)
     if plan.axis.kind == "dose":
         x = np.geomspace(points.levels[points.levels > 0][0], points.levels[-1], 100)
-    line = {"x": x, "y": fitted.predict(x), "line": {"color": colour, "width": 2}}
-    if not fitted.responds:
-        line["line"] = {"color": colour, "width": 2, "dash": "dash"}
+    dash = "solid" if fitted.responds else "dash"
+    line = {"x": x, "y": fitted.predict(x), "line": {"color": colour, "width": 2, "dash": dash}}
     dots = {
         "x": np.where(points.x == 0, zero, points.x),
         "y": points.y,
