@@ -87,7 +87,9 @@ ASSAYS = {
     "dose, levels scaled, 4 days": replace(_DOSE, shift=(0, 0), scale=(0.15, 0.08), days=4),
     "dose, EC50 shifted": replace(_DOSE, midpoint=(0.25, 0.15)),
     "dose, 2 days": replace(_DOSE, midpoint=(0.2, 0.1), days=2, plates=3),
-    "dose, one day, rising": replace(_DOSE, start=20, end=90, days=1, plates=5, shift=(0, 4), noise=5),
+    "dose, one day, rising": replace(
+        _DOSE, start=20, end=90, days=1, plates=5, shift=(0, 4), noise=5
+    ),
     "dose, a plate per dose": replace(_DOSE, layout="single", midpoint=(0.2, 0), missing=0.1),
     "dose, multi-well plates": replace(
         _DOSE, layout="wells", wells=3, plates=1, days=4, midpoint=(0.2, 0.1), noise=20
@@ -105,9 +107,18 @@ ASSAYS = {
         _SPEED, shape="logistic", half=50, slope=5, scale=(0, 0), shift=(10, 8), plates=1, days=5
     ),
     "stimulus, levels scaled": replace(_TAPS, scale=(0.12, 0.08)),
-    "stimulus, rate shifted, 4 days": replace(_TAPS, midpoint=(0.2, 0.15), shift=(0.04, 0.03), days=4),
+    "stimulus, rate shifted, 4 days": replace(
+        _TAPS, midpoint=(0.2, 0.15), shift=(0.04, 0.03), days=4
+    ),
     "stimulus, 10 taps, chance, one day": replace(
-        _TAPS, x=tuple(range(1, 11)), half=2, start=0.85, worms=30, days=1, plates=6, shift=(0, 0.04)
+        _TAPS,
+        x=tuple(range(1, 11)),
+        half=2,
+        start=0.85,
+        worms=30,
+        days=1,
+        plates=6,
+        shift=(0, 0.04),
     ),
 }
 
@@ -197,11 +208,15 @@ def video(arguments):
                     pace = float(assay.mean(x, half))
                     worm = replace(STEADY, frequency_hz=STEADY.frequency_hz * pace)
                     seed, path = int(random.integers(2**31)), Path(scratch, f"{len(rows)}.mp4")
-                    scene = simulate(worm if pace > 0.02 else PARALYSED, rig, worms=2, duration_s=4, seed=seed)
+                    scene = simulate(
+                        worm if pace > 0.02 else PARALYSED, rig, worms=2, duration_s=4, seed=seed
+                    )
                     undula.save_simulation(scene, path)
                     rows.append((path.name, strain, f"{strain}_{plate}", x))
             sheet = Path(scratch, "sheet.csv")
-            pd.DataFrame(rows, columns=["file", "strain", "plate", assay.over]).to_csv(sheet, index=False)
+            pd.DataFrame(rows, columns=["file", "strain", "plate", assay.over]).to_csv(
+                sheet, index=False
+            )
             results = undula.run((), Path(scratch, "results"), sheet=sheet, um_per_px=24, jobs=1)
             table = undula.curve(results, over=assay.over, by="strain", feature=feature).parameters
         found = table[table["parameter"] == parameter].set_index("group")["estimate"]
@@ -211,7 +226,9 @@ def video(arguments):
 def real(arguments):
     """Print the agreement with observed habituation, and with published AC50s."""
     path = DATA / "tables/tap_habituation.csv"
-    means = pd.read_csv(path).groupby(["strain", "stimulus"])["reversal_distance_mm"].mean().unstack()
+    means = (
+        pd.read_csv(path).groupby(["strain", "stimulus"])["reversal_distance_mm"].mean().unstack()
+    )
     observed = {"initial": means[1], "final": means.iloc[:, -5:].mean(axis=1)}
     with TemporaryDirectory() as scratch:
         table = undula.curve(path, scratch, over="stimulus", by="strain", control="N2").parameters
@@ -250,7 +267,9 @@ def speed(arguments):
             table = simulated(assay, np.random.default_rng(0), halves)
             start = time.process_time()
             fitted(assay, table)
-            print(f"{count} curves over {assay.over}: {time.process_time() - start:.1f} s", flush=True)
+            print(
+                f"{count} curves over {assay.over}: {time.process_time() - start:.1f} s", flush=True
+            )
 
 
 def main():

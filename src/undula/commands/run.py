@@ -3,6 +3,7 @@
 import re
 
 from undula.analyses.compare.command import compare_features
+from undula.analyses.curve.command import fit_evident_curves
 from undula.commands.run_options import MeasureOptions, ReportOptions, RunOptions, TrackOptions
 from undula.model.errors import UndulaError
 from undula.model.options import takes
@@ -26,6 +27,7 @@ _OPTION_OF_COMPARE = re.compile(r"--(?:unit|ignore|within|block|by|trend|test)\b
 def run(options: RunOptions) -> Results:
     """Track recordings, measure them, compare them with any control, and write the report.
 
+    If the sheet has a series of doses, times or stimuli, the report opens with its curves.
     Only what has changed is redone. A bad file does not stop the others: it is logged, and listed
     in the result's ``failures``.
 
@@ -47,7 +49,7 @@ def run(options: RunOptions) -> Results:
         batch.choose(options.part(FeatureOptions))
         if batch.work(["track", "check", "measure", "summarise", "draw"]):
             write_tables(batch)
-            _compare(batch, is_asked=options.control is not None)
+            _analyse(batch, is_asked=options.control is not None)
             write_report_file(batch)
         return Results(options.output, batch.failures)
 
@@ -110,7 +112,7 @@ def measure(options: MeasureOptions) -> Results | Profiles:
         batch.choose(options.part(FeatureOptions))
         batch.work(["check", "measure", "summarise"])
         write_tables(batch)
-        _compare(batch, is_asked=options.control is not None)
+        _analyse(batch, is_asked=options.control is not None)
         return Results(options.results, batch.failures)
 
 
@@ -133,9 +135,15 @@ def write_report(options: ReportOptions) -> Results:
         batch.label(control=options.control)
         batch.work(["check", "measure", "summarise", "draw"])
         write_tables(batch)
-        _compare(batch, is_asked=options.control is not None)
+        _analyse(batch, is_asked=options.control is not None)
         write_report_file(batch)
         return Results(options.results, batch.failures)
+
+
+def _analyse(batch: Batch, *, is_asked: bool) -> None:
+    """Make the analyses that the sheet calls for. `is_asked` is whether a control was given."""
+    fit_evident_curves(batch, is_asked=is_asked)
+    _compare(batch, is_asked=is_asked)
 
 
 def _compare(batch: Batch, *, is_asked: bool) -> None:

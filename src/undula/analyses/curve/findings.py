@@ -49,7 +49,9 @@ def feature_name(feature: str) -> str:
 def with_interval(value: float, low: float, high: float, unit: str = "") -> str:
     """Return an estimate and its interval, or a bound, for a table."""
     if math.isfinite(value):
-        return _amount(value, unit) + (f" ({_range(low, high)})" if math.isfinite(low + high) else "")
+        return _amount(value, unit) + (
+            f" ({_range(low, high)})" if math.isfinite(low + high) else ""
+        )
     return _bounds(low, high, unit) or "not determined"
 
 
@@ -157,7 +159,9 @@ class Summary:
         if axis.kind == "time":
             first, last = (fitted.parameters[each].estimate for each in ("initial", "final"))
         verb = "rose" if last > first else "fell"
-        first, last = (round(each, 3 - math.ceil(math.log10(abs(first) + abs(last)))) for each in (first, last))
+        first, last = (
+            round(each, 3 - math.ceil(math.log10(abs(first) + abs(last)))) for each in (first, last)
+        )
         course = f"{subject} {verb} from {_amount(first)} to {_amount(last, curve.unit)} {span}"
         if math.isfinite(midpoint.estimate):
             value = _amount(midpoint.estimate, self.midpoint_unit)
@@ -168,14 +172,27 @@ class Summary:
         """Return sentences on the midpoint against the control's, and on other differences."""
         if self.plan.vehicle:
             names = [CHANGE] if curve.contrasts and curve.fitted.responds else []
-            return [self._difference(curve, name, "the response at the highest dose") for name in names]
+            return [
+                self._difference(curve, name, "the response at the highest dose") for name in names
+            ]
         sentences = []
-        ratio, q = curve.contrasts.get(self.midpoint, Contrast()), curve.q.get(self.midpoint, math.nan)
-        times = _amount(ratio.value) if math.isfinite(ratio.value) else _bounds(ratio.low, ratio.high, "")
+        ratio, q = (
+            curve.contrasts.get(self.midpoint, Contrast()),
+            curve.q.get(self.midpoint, math.nan),
+        )
+        times = (
+            _amount(ratio.value)
+            if math.isfinite(ratio.value)
+            else _bounds(ratio.low, ratio.high, "")
+        )
         if times:
             details = _details(ratio, _q(q)).removesuffix("()")
-            sentences.append(f"That is {times} times that of {self.control} {details}".strip() + ".")
-        differing = [name for name in curve.q if name != self.midpoint and curve.q[name] < self.alpha]
+            sentences.append(
+                f"That is {times} times that of {self.control} {details}".strip() + "."
+            )
+        differing = [
+            name for name in curve.q if name != self.midpoint and curve.q[name] < self.alpha
+        ]
         # Where a curve is flat, the change is the comparison that a reader looks for.
         if CHANGE in curve.q and not times:
             differing = [CHANGE, *(name for name in differing if name != CHANGE)]
@@ -241,7 +258,9 @@ class Summary:
             )
         if "point" in kinds:
             sentences.append("Without replicates, intervals are from the scatter about the curve.")
-        if count := sum(math.isfinite(each.q[name]) for each in self.curves for name in self._tested(each)):
+        if count := sum(
+            math.isfinite(each.q[name]) for each in self.curves for name in self._tested(each)
+        ):
             test = f"Parameters were compared with those of {self.control}"
             if plan.vehicle:
                 test = f"The response at the highest dose was compared with {self.control}"

@@ -117,21 +117,29 @@ class FittedCurve:
         Each plate or day that has a series has its own level in both.
         """
         points = self.points
-        series = [each for each in (points.unit, points.plate, points.day) if points.has_series(each)]
+        series = [
+            each for each in (points.unit, points.plate, points.day) if points.has_series(each)
+        ]
         level = codes(series[0]) if series else np.zeros(len(points.x), int)
 
         def squares(values: np.ndarray) -> float:
             means = np.bincount(level, values) / np.bincount(level)
             return float(((values - means[level]) ** 2).sum())
 
-        return squares(points.y), squares(self._residuals), len(level) - level.max() - self.fit.model.count
+        return (
+            squares(points.y),
+            squares(self._residuals),
+            len(level) - level.max() - self.fit.model.count,
+        )
 
     def _is_worse(self, extra_squares: float, parameters: int, alpha: float) -> bool:
         """Return whether a simpler curve fits significantly worse, by the F-test."""
         _, squares, df = self._noise
         if df < 1:
             return False
-        return extra_squares / parameters > squares / df * scipy.special.fdtri(parameters, df, 1 - alpha)
+        return extra_squares / parameters > squares / df * scipy.special.fdtri(
+            parameters, df, 1 - alpha
+        )
 
     @cached_property
     def responds(self) -> bool:
@@ -143,7 +151,9 @@ class FittedCurve:
             return False
         # Plates that drift each their own way pass the F-test too, so they must agree as well.
         progress = self.fit.progress(self.points.x)
-        line = Linear(np.column_stack([np.ones_like(progress), progress]), self.points.y, np.r_[0, 1.0])
+        line = Linear(
+            np.column_stack([np.ones_like(progress), progress]), self.points.y, np.r_[0, 1.0]
+        )
         agreement = self.estimated(line, with_days=False)
         return not (agreement.df > 2.5 and agreement.error and agreement.p > 0.05)
 

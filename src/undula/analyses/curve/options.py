@@ -113,7 +113,9 @@ class CurveOptions(ProfileOptions, DesignOptions, ControlOptions):
         rows, amounts = (values.index.get_level_values(level) for level in (0, 1))
         # The other columns of such a table are mostly results of its rows, and not its design.
         named = [self.by, self.unit, *listed(self.within), *listed(self.block), *MEANINGS]
-        kept = [name for name in source.labels if letters(name) in map(letters, filter(None, named))]
+        kept = [
+            name for name in source.labels if letters(name) in map(letters, filter(None, named))
+        ]
         labels = source.profiles.labels.loc[rows, kept].reset_index(drop=True)
         labels[self.over] = amounts
         source.note(f"The {self.over} is read from the names of {len(wide):,} columns.")

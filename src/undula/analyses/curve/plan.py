@@ -109,7 +109,7 @@ def plan_curves(source: Source, options: CurveOptions) -> Plan:
     is_used = np.isfinite(x) & (groups != "")
     if not is_used.all():
         lacking = " or ".join(f"`{name}`" for name in (axis.column, by) if name)
-        source.doubt(f"Skipped {counted(int((~is_used).sum()), 'row')} without a usable {lacking}.")
+        source.warn(f"Skipped {counted(int((~is_used).sum()), 'row')} without a usable {lacking}.")
     if len(np.unique(x[is_used])) < MIN_LEVELS:
         cause = f"`{axis.column}` has under {MIN_LEVELS} amounts, which is too few for a curve"
         remedy = "Write them as numbers in units of one kind, or test them with `undula compare`"
@@ -134,7 +134,7 @@ def plan_curves(source: Source, options: CurveOptions) -> Plan:
     if within:
         source.note(f"Curves are fitted separately for each {', '.join(within)}.")
     for name in confounded(labels, by) if by and axis.kind != "dose" else ():
-        source.doubt(f"`{name}` changes together with `{by}`, so either could cause a difference.")
+        source.warn(f"`{name}` changes together with `{by}`, so either could cause a difference.")
 
     points = Points.of_rows(x, design)
     columns = [groups, *(labels[name] for name in within)]
@@ -300,7 +300,7 @@ def _sharing_vehicles(
         vehicles[tuple(shared)].append(key)
     names = {key[0] for keys in vehicles.values() for key in keys} - dosed_labels[0]
     if len(names) > 1 and control not in names:
-        source.doubt(f"{some_of(sorted(names))} are pooled as dose 0. To use one, give --control.")
+        source.warn(f"{some_of(sorted(names))} are pooled as dose 0. To use one, give --control.")
     for shared, keys in vehicles.items():
         chosen = [key for key in keys if key[0] == control] or keys
         lent = np.concatenate([rows[key] for key in chosen])

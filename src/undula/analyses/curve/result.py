@@ -97,9 +97,9 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
         raise InputError(source.name, cause, "Check --by and --within, or use `undula compare`")
     if too_short:
         names = some_of([*too_short])
-        source.doubt(f"No curve is fitted to {names}: that needs values at {MIN_LEVELS} levels.")
+        source.warn(f"No curve is fitted to {names}: that needs values at {MIN_LEVELS} levels.")
     if untestable:
-        source.doubt(
+        source.warn(
             f"{some_of([*untestable])} cannot be tested against {plan.control}. That needs a curve "
             "of the control, two replicates of each, and a day in common or two days of each."
         )

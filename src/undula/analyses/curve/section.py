@@ -27,7 +27,9 @@ def curve_blocks(summary: Summary) -> list[Block]:
         "dashed line is the mean of a group that does not change."
     )
     if plan.axis.kind != "stimulus":
-        legend += f" A diamond marks the {PARAMETER_NAMES[summary.midpoint]}, with its 95% interval."
+        legend += (
+            f" A diamond marks the {PARAMETER_NAMES[summary.midpoint]}, with its 95% interval."
+        )
     panels = [panel for feature in summary.features for panel in _panels(summary, feature)]
     figures = [_figure(summary, panel) for panel in panels[:_MAX_FIGURES]]
     blocks = [*(lead(each, legend) for each in figures[:_MAX_LEADING]), *figures[_MAX_LEADING:]]
@@ -126,9 +128,14 @@ def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> li
 def _table(summary: Summary, feature: str) -> Block:
     plan, curves = summary.plan, summary.ranked(feature)[:_MAX_ROWS]
     names = sorted(PARAMETERS[plan.axis.kind], key=lambda name: name != summary.midpoint)
-    units = dict.fromkeys(names, curves[0].unit) | {summary.midpoint: summary.midpoint_unit, "hill": ""}
+    units = dict.fromkeys(names, curves[0].unit) | {
+        summary.midpoint: summary.midpoint_unit,
+        "hill": "",
+    }
     columns = [plan.by or "group", "n"]
-    columns += [PARAMETER_NAMES[name] + (f" ({units[name]})" if units[name] else "") for name in names]
+    columns += [
+        PARAMETER_NAMES[name] + (f" ({units[name]})" if units[name] else "") for name in names
+    ]
     rows: list[list[Any]] = []
     for curve in curves:
         parameters = [curve.fitted.parameters[name] for name in names]
@@ -137,7 +144,10 @@ def _table(summary: Summary, feature: str) -> Block:
     if any(summary.midpoint in curve.contrasts for curve in curves):
         columns += [f"{PARAMETER_NAMES[summary.midpoint]} ÷ that of {summary.control}", "its q"]
         for row, curve in zip(rows, curves, strict=True):
-            ratio, q = curve.contrasts.get(summary.midpoint), curve.q.get(summary.midpoint, math.nan)
+            ratio, q = (
+                curve.contrasts.get(summary.midpoint),
+                curve.q.get(summary.midpoint, math.nan),
+            )
             row.append(with_interval(ratio.value, ratio.low, ratio.high) if ratio else "")
             row.append(float(q) if math.isfinite(q) else None)
     return table(columns, rows)

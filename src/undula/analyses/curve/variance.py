@@ -116,7 +116,9 @@ def weighted_mean(estimates: Sequence[Estimate], weights: np.ndarray) -> Estimat
     """Return the mean of independent estimates whose weights are their expected precisions."""
     value, error, df = np.transpose([(each.value, each.error, each.df) for each in estimates])
     weights = weights / weights.sum()
-    return Estimate(weights @ value, float(np.linalg.norm(weights * error)), 1 / (weights**2 @ (1 / df)))
+    return Estimate(
+        weights @ value, float(np.linalg.norm(weights * error)), 1 / (weights**2 @ (1 / df))
+    )
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:
