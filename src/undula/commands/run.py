@@ -4,6 +4,7 @@ import re
 
 from undula.analyses.compare.command import compare_features
 from undula.analyses.curve.command import fit_evident_curves
+from undula.analyses.stimulus.command import analyse_stimuli
 from undula.commands.run_options import MeasureOptions, ReportOptions, RunOptions, TrackOptions
 from undula.model.errors import UndulaError
 from undula.model.options import takes
@@ -142,6 +143,7 @@ def write_report(options: ReportOptions) -> Results:
 
 def _analyse(batch: Batch, *, is_asked: bool) -> None:
     """Make the analyses that the sheet calls for. `is_asked` is whether a control was given."""
+    analyse_stimuli(batch)
     fit_evident_curves(batch, is_asked=is_asked)
     _compare(batch, is_asked=is_asked)
 

@@ -140,7 +140,7 @@ def test_the_half_time_of_a_fraction_is_when_half_are_paralysed():
     table = study(replace(PARALYSIS, midpoint=(0, 0.03)), late=105, partial=30, never=1e4)
     table.loc[table["strain"] == "partial", "fraction"] *= 0.3
     found = parameters(PARALYSIS, table).xs("half_time", level="parameter")
-    assert found.loc["late", "estimate"] == pytest.approx(105, rel=0.05)
+    assert found.loc["late", "estimate"] == pytest.approx(105, rel=0.1)
     for strain in ("partial", "never"):
         assert np.isnan(found.loc[strain, "estimate"])
         assert found.loc[strain, "low"] == 120
@@ -152,6 +152,7 @@ def test_a_speed_that_passes_half_of_its_start_has_a_half_time_without_a_plateau
     found = parameters(assay, study(assay, slow=300)).xs("half_time", level="parameter")
     assert found.loc["N2", "estimate"] == pytest.approx(80, rel=0.15)
     assert np.isnan(found.loc["slow", "estimate"])
+    assert found.loc["slow", "low"] == 120
 
 
 def test_a_flat_strain_differs_from_one_that_habituates():

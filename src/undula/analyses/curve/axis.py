@@ -113,7 +113,8 @@ def read_amounts(labels: Iterable[str]) -> tuple[dict[str, float], str]:
 def unit_in_name(column: str, kind: Kind) -> str:
     """Return the unit in a column's name, such as ``time_min`` or ``Dose (mg/ml)``."""
     known = _DOSE_UNITS if kind == "dose" else _TIME_UNITS
-    named = [known[word] for word in words_of(column) if word in known]
+    words = re.split(r"[\W_]+", column.casefold().replace("μ", "u"))
+    named = [known[word] for word in words if word in known]
     bracketed = re.findall(r"[(\[]([^)\]]+)[)\]]", column)
     return next(iter([*named, *bracketed]), "")
 
@@ -135,8 +136,8 @@ def amount_in_header(header: str) -> tuple[str, str] | None:
 
     Examples
     --------
-    >>> amount_in_header("mean size, 0.5 µM"), amount_in_header("30"), amount_in_header("speed_50th")
-    (('mean size', '0.5 µM'), ('', '30'), None)
+    >>> [amount_in_header(name) for name in ("mean size, 0.5 µM", "30", "speed_50th")]
+    [('mean size', '0.5 µM'), ('', '30'), None]
     """
     match = re.fullmatch(r"(.*?)[\s,_(]*(?<![\d.])(\d+(?:\.\d+)?\s*([^\d\s)]*))\)?", header)
     if not match:

@@ -212,26 +212,30 @@ class Summary:
     def warnings(self) -> list[str]:
         """Return what limits the intervals."""
         plan, design = self.plan, self.plan.design
-        single, two_days, confounded = {}, {}, {}
+        single: list[str] = []
+        two_days: list[str] = []
+        confounded: list[str] = []
         for curve in self.curves:
             points, name = curve.fitted.points, plan.name(curve.key)
             days = len(np.unique(points.day))
             if points.count == 1 or len(points.x) == len(points.levels):
-                single[name] = None
+                single.append(name)
             elif days > 1 and curve.fitted.clustered_by != "day":
-                confounded[name] = None
+                confounded.append(name)
             elif days == 2:
-                two_days[name] = None
+                two_days.append(name)
         day, noun = unit_noun(design.names["day"]), plan.axis.noun
         texts = {
-            f"No {unit_noun(design.unit_name)} is repeated for {some_of([*single])}, so the "
-            "intervals show only the scatter about the curve.": single,
-            f"The intervals of {some_of([*two_days])} rest on two {plural(day)}, and so are wide. "
-            "A third would narrow them about threefold.": two_days,
-            f"For {some_of([*confounded])}, each {day} has only part of the series, so a "
-            f"difference between {plural(day)} could look like an effect of the {noun}.": confounded,
+            "lacks replicates, so the intervals show only the scatter about the curve": single,
+            f"has two {plural(day)}, so the intervals are wide; a third would narrow them": two_days,
+            f"has only part of the series in each {day}, so a difference between {plural(day)} "
+            f"could look like an effect of the {noun}": confounded,
         }
-        return [text for text, names in texts.items() if names]
+        return [
+            f"The design of {some_of(list(dict.fromkeys(names)))} {text}."
+            for text, names in texts.items()
+            if names
+        ]
 
     def methods(self) -> str:
         """Return a paragraph for a paper."""
@@ -265,8 +269,8 @@ class Summary:
             if plan.vehicle:
                 test = f"The response at the highest dose was compared with {self.control}"
             sentences.append(
-                f"{test} by t-tests, within the plates or days that the groups shared, and q-values "
-                f"are by the Benjamini–Hochberg procedure over {counted(count, 'test')}."
+                f"{test} by t-tests, within the plates or days that the groups shared. The "
+                f"q-values are by the Benjamini–Hochberg procedure over {counted(count, 'test')}."
             )
         return " ".join(sentences)
 
@@ -281,8 +285,14 @@ class Summary:
                 "The response to stimulus n is c + a·exp(−rate·(n − 1)). The initial and final "
                 "levels are the fitted responses to the first and the last stimulus."
             )
-        counts = dict.fromkeys(each.feature for each in self.curves if each.fitted.scale.half)
-        exception = f" or, for {', '.join(counts)}, reaches 50%" if counts else ""
+        scales = {curve.feature: curve.fitted.scale for curve in self.curves}
+        exceptions = {
+            "reaches 50%": [name for name, scale in scales.items() if scale.half],
+            "has fallen by half": [name for name, scale in scales.items() if scale.halves],
+        }
+        exception = "".join(
+            f"; for {', '.join(names)}, when it {event}" for event, names in exceptions.items() if names
+        )
         return (
             "The model is whichever of the Weibull, log-logistic and logistic curves left the "
             "smallest sum of squares. The half-time is when the curve is halfway between its "

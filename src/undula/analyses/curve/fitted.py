@@ -38,6 +38,7 @@ _FLAT_ALPHA = 0.01  # stricter than usual, as the fit can put a step wherever th
 _NEAR_PLATEAU = 0.2  # a plateau is seen if the data come within this fraction of the change
 _ON_SLOPE = 0.03  # a point is on the slope if it is this fraction of the change from both plateaus
 _STEP = 0.1  # a curve is a step if every point is within this fraction of the change of a plateau
+_NEAR_ZERO = 0.05  # of the initial level
 _LAST_STIMULI = 3
 
 
@@ -50,11 +51,18 @@ class Scale:
     half
         For a fraction of animals over time, the level that defines the half-time. None if that is
         halfway between the curve's own plateaus.
+    halves
+        Whether the half-time is when the response has fallen to half of its start.
     """
 
     floor: float = -math.inf
     ceiling: float = math.inf
     half: float | None = None
+    halves: bool = False
+
+    def half_level(self, start: float) -> float | None:
+        """Return the level that defines the half-time, if the curve's own end does not."""
+        return start / 2 if self.halves else self.half
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,17 +191,32 @@ class FittedCurve:
             bool(self._is_inside[1] and next_to_last > 0.5 and last > 1 - _NEAR_PLATEAU),
         ]
 
+    @property
+    def shows_start(self) -> bool:
+        """Whether the data show the plateau at the start."""
+        return self._is_seen[0]
+
+    @property
+    def end_fraction(self) -> float:
+        """The plateau at the end as a fraction of that at the start; NaN if it is not seen."""
+        start, end = self.fit.parameters[:2]
+        return end / start if self._is_seen[1] and start > 0 else math.nan
+
     @cached_property
     def sides(self) -> tuple[np.ndarray, np.ndarray]:
         """For each tested x, the p-values of a midpoint above it, and of one below it.
 
         They come from observed means, and hold wherever an unseen plateau lies.
         """
-        levels, half = self.points.levels, self.scale.half
-        above, below = np.ones((2, len(levels)))
-        if half is None and not self.responds:
-            return above, below
+        return self._sides(with_days=False)
+
+    def _sides(self, *, with_days: bool) -> tuple[np.ndarray, np.ndarray]:
+        levels = self.points.levels
         start = self.points.y[self.points.x == levels[0]].mean()
+        half = self.scale.half_level(start)
+        above, below = np.ones((2, len(levels)))
+        if self.scale.half is None and not self.responds:
+            return above, below
         direction = 1 if (self._is_rising if half is None else start < half) else -1
 
         def p_beyond(x: float, ends: Sequence[np.ndarray | float], sign: int) -> float:
@@ -202,7 +225,8 @@ class FittedCurve:
             if not math.isfinite(known):
                 return 1
             observed = [(-0.5, end) for end in ends if isinstance(end, np.ndarray)]
-            found = self.estimated(self.points.mean_contrast((1, np.array([x])), *observed))
+            linear = self.points.mean_contrast((1, np.array([x])), *observed)
+            found = self.estimated(linear, with_days=with_days)
             found = replace(found, value=found.value - known / 2)
             if sign * direction * found.value <= 0:
                 return 1
@@ -211,7 +235,7 @@ class FittedCurve:
         earliest: list[np.ndarray | float] = [self._first, self._last]
         latest = list(earliest)
         if half is not None:
-            earliest = latest = [half, half]
+            earliest = latest = [self._first, 0.0] if self.scale.halves else [half, half]
         else:
             if not self._is_seen[0]:
                 earliest[0] = self._limits[0]
@@ -221,10 +245,10 @@ class FittedCurve:
             above[index], below[index] = p_beyond(x, earliest, -1), p_beyond(x, latest, 1)
         return above, below
 
-    def _bounds(self) -> tuple[float, float]:
+    def _bounds(self, above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
         """Return the tested values, from the origin, between which the midpoint lies, or NaN."""
         levels = self.points.levels - self.fit.model.origin
-        before, after = levels[(self.sides[0] < 0.05) & (levels > 0)], levels[self.sides[1] < 0.05]
+        before, after = levels[(above < 0.05) & (levels > 0)], levels[below < 0.05]
         high = after.min() if len(after) else math.nan
         before = before[~(before >= high)]
         return before.max() if len(before) else math.nan, high
@@ -255,7 +279,8 @@ class FittedCurve:
             numbers = np.exp(np.where(abs(numbers) < 100, numbers, np.nan))
         else:
             numbers = numbers.clip(self.scale.floor, self.scale.ceiling)
-        return Parameter(*numbers, linear, value - found.value, is_ratio)
+        estimate, low, high = numbers
+        return Parameter(estimate, low, high, linear, value - found.value, is_ratio)
 
     def _mean(self, levels: np.ndarray) -> Parameter:
         linear = self.points.mean_contrast((1, levels))
@@ -268,9 +293,9 @@ class FittedCurve:
     def _log_crossing(self, parameters: np.ndarray) -> float:
         """Return the logarithm of the x at which the curve is halfway, or at the scale's half."""
         start, end, u, log_slope = parameters
-        model = self.fit.model
-        if self.scale.half is not None:
-            progress = (self.scale.half - start) / (end - start)
+        model, half = self.fit.model, self.scale.half_level(start)
+        if half is not None:
+            progress = (half - start) / (end - start)
             z = scipy.optimize.brentq(lambda z: model.sigmoid(z) - progress, -40, 40, xtol=1e-14)
             u += z / np.exp(log_slope)
         return float(u if model.is_logarithmic else np.log(u))
@@ -279,9 +304,10 @@ class FittedCurve:
         """Return whether the midpoint can be read off between tested values of x."""
         tested = self.points.levels
         first, last = self.fit.predict(tested[[0, -1]])
-        if self.scale.half is not None:
+        half = self.scale.half_level(self.fit.parameters[0])
+        if half is not None:
             earliest = self.fit.predict(tested[tested > 0][:1])[0]
-            return bool((earliest - self.scale.half) * (last - self.scale.half) < 0)
+            return bool((earliest - half) * (last - half) < 0)
         # An unseen plateau matters little if the data come more than halfway to its limit.
         is_near = [
             abs(limit - level) < abs(last - first)
@@ -291,21 +317,21 @@ class FittedCurve:
         return all(self._is_inside) and (is_known or self.kind == "stimulus")
 
     def _midpoint(self) -> Parameter:
-        """Return the EC50, the half-time, or the stimuli in which half of the change takes place."""
+        """Return the EC50, the half-time, or the half-life in stimuli."""
         if not (self.responds and self._has_midpoint()):
-            return Parameter(math.nan, *self._bounds(), is_ratio=True)
+            return Parameter(math.nan, *self._bounds(*self.sides), is_ratio=True)
         if self.kind != "stimulus" and (abs(self._progress - 0.5) > 0.5 - _STEP).all():
             # The whole change lies between two tested values, and could be anywhere between them.
             index = np.diff(self._progress).argmax()
             before, after = self.points.levels[index : index + 2]
             middle = math.sqrt(before * after) if self.kind == "dose" else (before + after) / 2
-            return Parameter(middle, *self._bounds(), is_ratio=True)
+            return Parameter(middle, *self._bounds(*self.sides), is_ratio=True)
         found = self._of_fit(self._log_crossing, is_ratio=True)
-        is_firm = self.scale.half is not None or all(self._is_seen)
+        is_firm = self.scale.half is not None or self.scale.halves or all(self._is_seen)
         if is_firm or self.kind == "stimulus":
             return found
         # The delta method overstates how far a poorly known plateau can move the midpoint.
-        low, high = self._bounds()
+        low, high = self._bounds(*self._sides(with_days=True))
         return replace(
             found,
             low=np.fmax(found.low, low) if low < found.estimate else found.low,
@@ -331,9 +357,9 @@ class FittedCurve:
         return ec50, hill, self._plateau(top), self._plateau(1 - top)
 
     def _over_stimuli(self, half_life: Parameter) -> tuple[Parameter, ...]:
-        numbers = models.LOG_2 / np.array([half_life.estimate, half_life.high, half_life.low])
+        estimate, high, low = models.LOG_2 / np.array([half_life.estimate, half_life.low, half_life.high])
         linear = half_life.linear and replace(half_life.linear, gradient=-half_life.linear.gradient)
-        rate = Parameter(*numbers, linear, np.log(models.LOG_2) - half_life.offset, True)
+        rate = Parameter(estimate, low, high, linear, np.log(models.LOG_2) - half_life.offset, is_ratio=True)
         if not self.responds:
             return self._mean(self._first), self._mean(self._last), rate
 
@@ -373,7 +399,22 @@ def fit_curves(groups: Sequence[Points], kind: Kind, scale: Scale) -> list[Fitte
         # In linear time a curve may begin before the assay does, which would shift its midpoint.
         if model.is_logarithmic or not any(map(_is_under_way, curves)):
             candidates.append(curves)
-    return min(candidates, key=lambda curves: sum(curve.fit.squares for curve in curves))
+    curves = min(candidates, key=lambda curves: sum(curve.fit.squares for curve in curves))
+    if kind == "time" and scale.floor == 0 and scale.half is None and _fall_to_zero(curves):
+        scale = replace(scale, halves=True)
+        return [FittedCurve(curve.points, kind, scale, curve.fit) for curve in curves]
+    return curves
+
+
+def _fall_to_zero(curves: Sequence[FittedCurve]) -> bool:
+    """Return whether some curve falls by half, and none is seen to level off above zero."""
+    responding = [curve for curve in curves if curve.responds]
+    ends = [curve.fit.predict(curve.points.levels[[0, -1]]) for curve in responding]
+    return (
+        all(curve.shows_start for curve in responding)
+        and any(last < first / 2 for first, last in ends)
+        and not any(curve.end_fraction > _NEAR_ZERO for curve in responding)
+    )
 
 
 def _is_under_way(curve: FittedCurve) -> bool:
@@ -399,7 +440,8 @@ def contrast(name: str, curve: FittedCurve, control: FittedCurve, pairing: Pairi
         numbers = np.array([found.value, *found.interval])
         if own.is_ratio:
             numbers = np.exp(np.where(abs(numbers) < 100, numbers, np.nan))
-        return Contrast(*numbers, found.p)
+        value, low, high = numbers
+        return Contrast(value, low, high, found.p)
     if name != MIDPOINTS[curve.kind] or not pairing.is_possible:
         return Contrast()
     # An intersection-union test: some tested x lies above one midpoint and below the other.

@@ -14,14 +14,14 @@ from undula.analyses.curve.axis import WINDOW, amount_in_header, kind_named
 from undula.analyses.curve.fitted import MIN_LEVELS, Kind
 from undula.io.stored.results_folder import ResultsFolder, is_results_folder
 from undula.io.tabular.cell_text import letters
-from undula.io.tabular.column_roles import MEANINGS
+from undula.io.tabular.column_roles import MEANINGS, without_window
 from undula.io.tabular.user_table import column_names
 from undula.model.errors import InputError
 from undula.model.options import Names, option
 from undula.model.profiles import Profiles
 from undula.stats.multiple import ALPHA
 from undula.study.options import ControlOptions
-from undula.study.profiles.labelled import listed
+from undula.study.labelled_rows import listed
 from undula.study.profiles.source import Source
 from undula.study.progress import Progress
 from undula.study.results import Results
@@ -73,8 +73,7 @@ class CurveOptions(ProfileOptions, DesignOptions, ControlOptions):
 
         header = _header_of(source)
         over = [name for name in header if letters(name) == letters(self.over or "")]
-        is_long = over or any(kind_named(name) and not amount_in_header(name) for name in header)
-        wide = {} if is_long or not self.over else _wide_columns(header)
+        wide = _wide_columns(header) if self.over and not over else {}
         labels, measurements = [*listed(self.labels), *over], listed(self.measurements)
         if wide:
             labels += [name for name in header if name not in wide]
@@ -147,7 +146,8 @@ def _wide_columns(header: Iterable[str]) -> dict[str, tuple[str, str]]:
     """Return the measurement and the amount of each column that is part of a series."""
     series: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
     for name in header:
-        if parts := amount_in_header(name):
+        parts = amount_in_header(name)
+        if parts and without_window(name) == name:
             series[parts[0]][name] = parts
     return {
         name: parts

@@ -25,7 +25,7 @@ from undula.model.wording import counted, some_of
 from undula.stats.contrasts import FACTORS, confounded, spoken
 from undula.stats.design import NONE, Design
 from undula.stats.grouping import codes, is_nested, rows_by
-from undula.study.profiles.labelled import listed
+from undula.study.labelled_rows import listed
 from undula.study.profiles.source import Source
 
 ALL = "all"
@@ -41,8 +41,8 @@ _MAX_UNNAMED_FEATURES = 12
 _MAX_CURVES = 50_000
 _VEHICLES = {"dmso", "water", "h2o", "ethanol", "etoh", "m9", "buffer", "pbs", "solvent"}
 _VEHICLES |= {"vehicle", "control", "ctrl", "none", "untreated", "mock"}
-_FRACTION_WORDS = ("fraction", "proportion", "probability", "chance", "paraly", "moving", "alive")
-_FRACTION_WORDS += ("dead", "mortality", "surviv", "respond", "reversed")
+_FRACTION_WORDS = {"fraction", "proportion", "probability", "chance", "paraly", "moving", "alive"}
+_FRACTION_WORDS |= {"dead", "mortality", "surviv", "respond", "reversed"}
 _TOLERANCE = 0.15  # of the range; noise or a baseline can take values this far past a limit
 
 Key = tuple[str, ...]
@@ -263,7 +263,8 @@ def _splitting(
     names: list[str], labels: dict[str, np.ndarray], groups: np.ndarray, x: np.ndarray, axis: Axis
 ) -> list[str]:
     """Return the columns that divide a group's rows beyond what x and the earlier columns do."""
-    found, is_dosed = [], (x > 0) | (axis.kind != "dose")
+    found: list[str] = []
+    is_dosed = (x > 0) | (axis.kind != "dose")
     for name in (name for name in dict.fromkeys(names) if name != axis.column):
         cells = codes(groups, x, *(labels[each] for each in found))
         # Two drugs may have no dose in common.
@@ -296,8 +297,8 @@ def _sharing_vehicles(
     # A vehicle is matched on the labels that it shares with dosed rows, such as its strain.
     vehicles: dict[tuple[tuple[int, str], ...], list[Key]] = defaultdict(list)
     for key in (key for key in rows if key not in dosed):
-        shared = [(i, label) for i, label in enumerate(key) if label in dosed_labels[i]]
-        vehicles[tuple(shared)].append(key)
+        shared = tuple((i, label) for i, label in enumerate(key) if label in dosed_labels[i])
+        vehicles[shared].append(key)
     names = {key[0] for keys in vehicles.values() for key in keys} - dosed_labels[0]
     if len(names) > 1 and control not in names:
         source.warn(f"{some_of(sorted(names))} are pooled as dose 0. To use one, give --control.")

@@ -71,12 +71,13 @@ class GroupCurve:
 def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> list[GroupCurve]:
     """Fit every feature of every group, compare each with its control, and correct the tests."""
     curves: list[GroupCurve] = []
-    too_short, untestable = {}, {}
+    too_short: list[str] = []
+    untestable: list[str] = []
     lengths = next(iter(source.labels.get("length_unit", ())), "")
     for index, feature in enumerate(plan.features):
         points = {key: plan.points_of(key, feature) for key in plan.rows}
         short = [key for key, own in points.items() if len(own.levels) < MIN_LEVELS]
-        too_short |= {f"{feature} of {plan.name(key)}": None for key in short}
+        too_short += [f"{feature} of {plan.name(key)}" for key in short]
         points = {key: own for key, own in points.items() if key not in short}
         if not points:
             continue
@@ -89,18 +90,19 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
             if plan.control not in ("", key[0]) and feature in plan.comparable:
                 curve.contrasts = _contrasts(plan, own, control)
                 if not curve.contrasts:
-                    untestable[plan.name(key)] = None
+                    untestable.append(plan.name(key))
             curves.append(curve)
             advance((index + done / len(points)) / len(plan.features))
     if not curves:
         cause = f"no group has values at {MIN_LEVELS} or more levels of `{plan.axis.column}`"
         raise InputError(source.name, cause, "Check --by and --within, or use `undula compare`")
     if too_short:
-        names = some_of([*too_short])
+        names = some_of(too_short)
         source.warn(f"No curve is fitted to {names}: that needs values at {MIN_LEVELS} levels.")
     if untestable:
+        names = some_of(list(dict.fromkeys(untestable)))
         source.warn(
-            f"{some_of([*untestable])} cannot be tested against {plan.control}. That needs a curve "
+            f"{names} cannot be tested against {plan.control}. That needs a curve "
             "of the control, two replicates of each, and a day in common or two days of each."
         )
 
