@@ -1,6 +1,6 @@
 """Whether the intervals and tests of `undula curve` keep their error rates, and how fast it is.
 
-python -m benchmarks.curves [errors] [video] [real] [speed] [--studies 400] [--only WORDS]
+python -m benchmarks.curves [errors] [video] [real] [speed] [--studies N] [--seed N] [--only WORDS]
 """
 
 import argparse
@@ -183,9 +183,9 @@ def error_rates(assay, studies, seed=0):
 
 def errors(arguments):
     """Print the rates of each design. A count in brackets is of the studies with an estimate."""
-    for name, assay in ASSAYS.items():
-        if arguments.only in name:
-            rates = error_rates(assay, arguments.studies)
+    for words in arguments.only:
+        for name, assay in ((name, own) for name, own in ASSAYS.items() if words in name):
+            rates = error_rates(assay, arguments.studies, arguments.seed)
             cells = [
                 f"{key} {rate:.1%}" + (f" ({count})" if count < arguments.studies else "")
                 for key, (rate, count) in sorted(rates.items())
@@ -278,7 +278,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts)
     parser.add_argument("--studies", type=int, default=400)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", default=[""])
     arguments = parser.parse_args()
     logging.getLogger("undula").setLevel(logging.ERROR)
     for name in arguments.parts or parts:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from undula.analyses.curve.fitted import CHANGE, MIDPOINTS, Contrast, Parameter
+from undula.analyses.curve.fitted import CHANGE, MIDPOINTS, RATIOS, Contrast, Parameter
 from undula.analyses.curve.plan import ALL, Plan
 from undula.analyses.curve.result import GroupCurve
 from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
@@ -57,7 +57,7 @@ def with_interval(value: float, low: float, high: float, unit: str = "") -> str:
 
 def _amount(value: float, unit: str = "") -> str:
     rounded = float(f"{value:.3g}") if abs(value) > 1e-12 else 0
-    return f"{number(rounded)} {unit}".strip()
+    return f"{number(rounded)} {unit.replace('1/', 'per ')}".strip()
 
 
 def _range(low: float, high: float) -> str:
@@ -133,7 +133,7 @@ class Summary:
     def _course(self, curve: GroupCurve) -> str:
         """Return a sentence on one curve by itself."""
         axis, fitted, size = self.plan.axis, curve.fitted, self._size(curve)
-        name = self.plan.name(curve.key)
+        name, (factor, unit) = self.plan.name(curve.key), curve.display
         preposition = "With" if self.plan.by in ("treatment", "dose") else "In"
         subject = "The" if name == ALL else f"{preposition} {name}, the"
         subject += f" {feature_name(curve.feature)}"
@@ -149,20 +149,20 @@ class Summary:
         if fitted.scale.half is not None:
             noun = "time to 50%"
         if not fitted.responds:
-            change = fitted.parameters[CHANGE]
+            change = curve.shown(CHANGE)
             sentence = (
                 f"{subject} did not change detectably {span}: the change was "
-                f"{_amount(change.estimate, curve.unit)} {_details(change, size)}."
+                f"{_amount(change.estimate, unit)} {_details(change, size)}."
             )
             return f"{sentence} The {noun} was {bounds}." if bounds else sentence
-        first, last = fitted.predict(levels[[0, -1]])
+        first, last = factor * fitted.predict(levels[[0, -1]])
         if axis.kind == "time":
-            first, last = (fitted.parameters[each].estimate for each in ("initial", "final"))
+            first, last = (curve.shown(each).estimate for each in ("initial", "final"))
         verb = "rose" if last > first else "fell"
         first, last = (
             round(each, 3 - math.ceil(math.log10(abs(first) + abs(last)))) for each in (first, last)
         )
-        course = f"{subject} {verb} from {_amount(first)} to {_amount(last, curve.unit)} {span}"
+        course = f"{subject} {verb} from {_amount(first)} to {_amount(last, unit)} {span}"
         if math.isfinite(midpoint.estimate):
             value = _amount(midpoint.estimate, self.midpoint_unit)
             return f"{course}, and the {noun} was {value} {_details(midpoint, size)}."
@@ -202,11 +202,13 @@ class Summary:
         return sentences
 
     def _difference(self, curve: GroupCurve, name: str, subject: str) -> str:
-        found = curve.contrasts[name]
+        found, (factor, unit) = curve.contrasts[name], curve.display
+        if name not in RATIOS:
+            found = Contrast(factor * found.value, factor * found.low, factor * found.high)
         subject, details = subject[0].upper() + subject[1:], _details(found, _q(curve.q[name]))
-        if name == "hill":
+        if name in RATIOS:
             return f"{subject} was {_amount(found.value)} times that of {self.control} {details}."
-        size = _amount(found.value, curve.unit)
+        size = _amount(found.value, unit)
         return f"{subject} minus that of {self.control} was {size} {details}."
 
     def warnings(self) -> list[str]:
@@ -291,7 +293,9 @@ class Summary:
             "has fallen by half": [name for name, scale in scales.items() if scale.halves],
         }
         exception = "".join(
-            f"; for {', '.join(names)}, when it {event}" for event, names in exceptions.items() if names
+            f"; for {', '.join(names)}, when it {event}"
+            for event, names in exceptions.items()
+            if names
         )
         return (
             "The model is whichever of the Weibull, log-logistic and logistic curves left the "

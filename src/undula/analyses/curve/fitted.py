@@ -26,6 +26,8 @@ PARAMETERS: dict[Kind, tuple[str, ...]] = {
 }
 MIDPOINTS: dict[Kind, str] = {"dose": "ec50", "time": "half_time", "stimulus": "rate"}
 """The parameter that says where along x the response takes place."""
+RATIOS = (*MIDPOINTS.values(), "hill")
+"""The parameters that are compared as ratios. All others are in the unit of the response."""
 CHANGE = "change"
 """The observed mean at the end of the series, minus that at its start."""
 
@@ -357,9 +359,13 @@ class FittedCurve:
         return ec50, hill, self._plateau(top), self._plateau(1 - top)
 
     def _over_stimuli(self, half_life: Parameter) -> tuple[Parameter, ...]:
-        estimate, high, low = models.LOG_2 / np.array([half_life.estimate, half_life.low, half_life.high])
+        estimate, high, low = models.LOG_2 / np.array(
+            [half_life.estimate, half_life.low, half_life.high]
+        )
         linear = half_life.linear and replace(half_life.linear, gradient=-half_life.linear.gradient)
-        rate = Parameter(estimate, low, high, linear, np.log(models.LOG_2) - half_life.offset, is_ratio=True)
+        rate = Parameter(
+            estimate, low, high, linear, np.log(models.LOG_2) - half_life.offset, is_ratio=True
+        )
         if not self.responds:
             return self._mean(self._first), self._mean(self._last), rate
 

@@ -20,8 +20,8 @@ from undula.model.errors import InputError
 from undula.model.options import Names, option
 from undula.model.profiles import Profiles
 from undula.stats.multiple import ALPHA
-from undula.study.options import ControlOptions
 from undula.study.labelled_rows import listed
+from undula.study.options import ControlOptions
 from undula.study.profiles.source import Source
 from undula.study.progress import Progress
 from undula.study.results import Results

@@ -12,13 +12,16 @@ from undula.analyses.curve.fitted import (
     CHANGE,
     MIDPOINTS,
     MIN_LEVELS,
+    RATIOS,
     Contrast,
     FittedCurve,
+    Parameter,
     contrast,
     fit_curves,
 )
 from undula.analyses.curve.plan import Key, Plan, scale_of
 from undula.analyses.curve.points import Pairing
+from undula.features.catalogue import display_unit
 from undula.model.errors import InputError
 from undula.model.figures import pretty_unit
 from undula.model.wording import some_of
@@ -51,6 +54,8 @@ class GroupCurve:
 
     Attributes
     ----------
+    unit
+        That of the feature in the source, which the tables keep.
     contrasts, q
         Against the control, by parameter.
     """
@@ -61,6 +66,18 @@ class GroupCurve:
     fitted: FittedCurve
     contrasts: dict[str, Contrast] = field(default_factory=dict)
     q: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def display(self) -> tuple[float, str]:
+        """The factor and the unit with which sentences and figures show the feature."""
+        return display_unit(self.feature, self.unit)
+
+    def shown(self, name: str) -> Parameter:
+        """Return a parameter in the unit that is shown."""
+        found, factor = self.fitted.parameters[name], self.display[0]
+        if name in RATIOS:
+            return found
+        return Parameter(factor * found.estimate, factor * found.low, factor * found.high)
 
     @property
     def smallest_q(self) -> float:
@@ -157,7 +174,7 @@ def _row(plan: Plan, curve: GroupCurve, name: str) -> dict[str, object]:
     parameter, against = curve.fitted.parameters[name], curve.contrasts.get(name, Contrast())
     is_midpoint = name == MIDPOINTS[plan.axis.kind]
     ratio, difference = against, Contrast()
-    if not (is_midpoint or name == "hill"):
+    if name not in RATIOS:
         ratio, difference = difference, ratio
     unit = plan.axis.unit if is_midpoint else curve.unit
     return {

@@ -68,10 +68,10 @@ def _figure(summary: Summary, curves: list[GroupCurve]) -> Block:
     traces = [
         trace for curve in curves for trace in _traces(summary, curve, colours[curve.key[0]], zero)
     ]
-    name = _capitalised(first.feature)
+    name, unit = _capitalised(first.feature), first.display[1]
     layout = {
         "xaxis": x_axis,
-        "yaxis": axis(f"{name} ({first.unit})" if first.unit else name),
+        "yaxis": axis(f"{name} ({unit})" if unit else name),
         "showlegend": bool(plan.by),
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
     }
@@ -96,16 +96,20 @@ def _dose_ticks(levels: np.ndarray) -> tuple[dict[str, Any], float]:
 
 def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> list[dict[str, Any]]:
     fitted, plan = curve.fitted, summary.plan
-    points, name = fitted.points, literal(curve.key[0])
+    points, name, factor = fitted.points, literal(curve.key[0]), curve.display[0]
     shared = {"type": "scatter", "name": name, "legendgroup": name, "showlegend": False}
     x = np.linspace(points.levels[0], points.levels[-1], 100)
     if plan.axis.kind == "dose":
         x = np.geomspace(points.levels[points.levels > 0][0], points.levels[-1], 100)
     dash = "solid" if fitted.responds else "dash"
-    line = {"x": x, "y": fitted.predict(x), "line": {"color": colour, "width": 2, "dash": dash}}
+    line = {
+        "x": x,
+        "y": factor * fitted.predict(x),
+        "line": {"color": colour, "width": 2, "dash": dash},
+    }
     dots = {
         "x": np.where(points.x == 0, zero, points.x),
-        "y": points.y,
+        "y": factor * points.y,
         "text": [*map(literal, plan.names[points.row].tolist())],
         "marker": {"color": colour, "size": 5, "opacity": 0.6},
     }
@@ -119,7 +123,11 @@ def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> li
         # An interval that is wider than the tested range ends at the edge of that range.
         low, high = np.nan_to_num([midpoint.low, midpoint.high], nan=centre[0]).clip(x[0], x[-1])
         bars = {"array": high - centre, "arrayminus": centre - low, "color": colour, "width": 3}
-        mark = {"x": centre, "y": fitted.predict(centre), "error_x": bars | {"thickness": 1.2}}
+        mark = {
+            "x": centre,
+            "y": factor * fitted.predict(centre),
+            "error_x": bars | {"thickness": 1.2},
+        }
         style = {"color": colour, "symbol": "diamond", "size": 9}
         traces.append(shared | mark | {"mode": "markers", "marker": style})
     return traces
@@ -128,7 +136,7 @@ def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> li
 def _table(summary: Summary, feature: str) -> Block:
     plan, curves = summary.plan, summary.ranked(feature)[:_MAX_ROWS]
     names = sorted(PARAMETERS[plan.axis.kind], key=lambda name: name != summary.midpoint)
-    units = dict.fromkeys(names, curves[0].unit) | {
+    units = dict.fromkeys(names, curves[0].display[1]) | {
         summary.midpoint: summary.midpoint_unit,
         "hill": "",
     }
@@ -138,7 +146,7 @@ def _table(summary: Summary, feature: str) -> Block:
     ]
     rows: list[list[Any]] = []
     for curve in curves:
-        parameters = [curve.fitted.parameters[name] for name in names]
+        parameters = [curve.shown(name) for name in names]
         cells = [with_interval(each.estimate, each.low, each.high) for each in parameters]
         rows.append([plan.name(curve.key), curve.fitted.points.count, *cells])
     if any(summary.midpoint in curve.contrasts for curve in curves):
