@@ -126,7 +126,9 @@ def candidate_columns(labels: Mapping[str, Iterable[str]], ignored: Iterable[str
         kind, cells = kind_named(name), {*labels[name]}
         is_setting = kind_of(name) in ("remark", "batch") and not columns_meaning("age", [name])
         if kind and not (is_setting and kind != "dose") and not are_readings(cells):
-            sizes[name] = sum(bool(_AMOUNT.fullmatch(cell)) for cell in cells)
+            # A vehicle's dose is often left blank.
+            has_vehicle = kind == "dose" and 0 not in read_amounts(cells)[0].values()
+            sizes[name] = sum(bool(_AMOUNT.fullmatch(cell)) for cell in cells) + has_vehicle
     enough = [name for name in sizes if sizes[name] >= MIN_LEVELS]
     return sorted(enough, key=lambda name: -sizes[name])
 

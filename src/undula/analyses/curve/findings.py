@@ -229,7 +229,7 @@ class Summary:
         day, noun = unit_noun(design.names["day"]), plan.axis.noun
         texts = {
             "lacks replicates, so the intervals show only the scatter about the curve": single,
-            f"has two {plural(day)}, so the intervals are wide; a third would narrow them": two_days,
+            f"has two {plural(day)}, so the intervals are wide": two_days,
             f"has only part of the series in each {day}, so a difference between {plural(day)} "
             f"could look like an effect of the {noun}": confounded,
         }
