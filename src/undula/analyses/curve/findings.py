@@ -7,6 +7,7 @@ import numpy as np
 from undula.analyses.curve.fitted import CHANGE, MIDPOINTS, RATIOS, Contrast, Parameter
 from undula.analyses.curve.plan import ALL, Plan
 from undula.analyses.curve.result import GroupCurve
+from undula.features.plain_names import plain_name
 from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
 from undula.report.quantities import number
 from undula.stats.contrasts import spoken
@@ -27,23 +28,13 @@ PARAMETER_NAMES = {
     CHANGE: "overall change",
 }
 
-_FEATURE_NAMES = {
-    "speed_50th": "median speed",
-    "length_50th": "median length",
-    "paralysed_fraction": "fraction paralysed",
-    "body_bend_rate": "rate of body bends",
-    "reversal_probability": "probability of a reversal",
-    "reversal_distance": "reversal distance",
-    "reversal_duration": "reversal duration",
-    "reversal_latency": "reversal latency",
-}
 _MAX_FINDINGS = 6
 _MAX_FURTHER_DIFFERENCES = 2
 
 
 def feature_name(feature: str) -> str:
-    """Return a usual feature in words, and any other by its column's name."""
-    return _FEATURE_NAMES.get(feature, feature)
+    """Return a feature in words."""
+    return plain_name(feature).replace("_", " ")
 
 
 def with_interval(value: float, low: float, high: float, unit: str = "") -> str:

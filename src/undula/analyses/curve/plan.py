@@ -16,6 +16,7 @@ from undula.analyses.curve.axis import (
 from undula.analyses.curve.fitted import MIN_LEVELS, Kind, Scale
 from undula.analyses.curve.options import CurveOptions
 from undula.analyses.curve.points import Points
+from undula.features.plain_names import by_prominence, main_features
 from undula.io.tabular.cell_text import letters
 from undula.io.tabular.column_roles import columns_meaning
 from undula.model.display import one_of
@@ -31,10 +32,11 @@ from undula.study.profiles.source import Source
 ALL = "all"
 """The name of the only group of a study that has no groups."""
 
+_SPEED = "centroid_speed_50th"
 _USUAL_FEATURES = {
-    "dose": ("speed_50th", "paralysed_fraction", "body_bend_rate", "length_50th"),
-    "age": ("speed_50th", "paralysed_fraction", "body_bend_rate", "length_50th"),
-    "time": ("paralysed_fraction", "speed_50th", "body_bend_rate"),
+    "dose": (_SPEED, "paralysed_fraction", "body_bend_rate", "length_50th"),
+    "age": (_SPEED, "paralysed_fraction", "body_bend_rate", "length_50th"),
+    "time": ("paralysed_fraction", _SPEED, "body_bend_rate"),
     "stimulus": ("reversal_probability", "reversal_distance", "reversal_duration"),
 }
 _MAX_UNNAMED_FEATURES = 12
@@ -248,12 +250,13 @@ def _features(source: Source, options: CurveOptions, axis: Axis) -> list[str]:
         named = dict.fromkeys(listed(options.feature))
         return [one_of(name, source.features, "feature") for name in named]
     found = [name for name in _USUAL_FEATURES[axis.noun] if name in source.features]
-    if len(source.features) <= _MAX_UNNAMED_FEATURES:
-        found += [name for name in source.features if name not in found]
+    if source.home is None and len(source.features) <= _MAX_UNNAMED_FEATURES:
+        found += by_prominence(name for name in source.features if name not in found)
+    found = found or main_features(source.features)
     values = source.profiles.values
     found = [name for name in found if values[name].nunique() > 1] or found[:1]
     if not found:
-        cause = f"it has {len(source.features):,} measurements"
+        cause = "it has none of the usual measurements"
         remedy = f"Name those to fit with --feature; it has {some_of(source.features)}"
         raise InputError(source.name, cause, remedy)
     return found

@@ -44,7 +44,7 @@ def curve_blocks(summary: Summary) -> list[Block]:
 
 def _capitalised(feature: str) -> str:
     name = feature_name(feature)
-    return name if name == feature else name.capitalize()
+    return name[:1].upper() + name[1:]
 
 
 def _panels(summary: Summary, feature: str) -> Iterator[list[GroupCurve]]:
