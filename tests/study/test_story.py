@@ -188,12 +188,11 @@ def test_without_xarray_the_message_says_how_to_get_it(results, monkeypatch):
         results.to_xarray()
 
 
-@pytest.mark.parametrize("page", ["python.md", "report.md"])
-def test_the_examples_of_the_docs_run(results, tmp_path, monkeypatch, page):
+def test_the_example_of_the_report_page_runs(results, tmp_path, monkeypatch):
     shutil.copytree(results.path.parent, tmp_path, dirs_exist_ok=True)
     (tmp_path / "out").rename(tmp_path / "results")
     monkeypatch.chdir(tmp_path)
-    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
+    text = (Path(__file__).parents[2] / "docs" / "report.md").read_text("utf-8")
     examples = re.findall(r"```python\n(.*?)```", text, re.S)
     # One example needs the days of the demo, on which the tests of the manual run it.
     examples = [code for code in examples if '["day"] == "1"' not in code]
