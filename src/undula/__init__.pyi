@@ -11,6 +11,8 @@ from .analyses.stimulus.command import stimulus as stimulus
 from .commands.export.command import export as export
 from .commands.fetch.command import fetch as fetch
 from .commands.fetch.search import search_database as search_database
+from .commands.plot.command import figure_titles as figure_titles
+from .commands.plot.command import plot as plot
 from .commands.preview import preview as preview
 from .commands.run import measure as measure
 from .commands.run import run as run

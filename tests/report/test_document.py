@@ -105,7 +105,7 @@ def test_users_text_stays_text(study):
     assert f"{MARKUP}.avi" in words(study)
     assert MARKUP.encode() not in study
     blocks = re.findall(rb'<script type="application/json"[^>]*>(.*?)</script>', study, flags=re.S)
-    assert json.loads(blocks[0])["replicates"][0] == MARKUP
+    assert html.unescape(json.loads(blocks[0])["traces"][0]["text"][0]) == MARKUP
 
 
 def test_a_file_name_in_another_encoding_can_be_saved(plates):
@@ -157,7 +157,7 @@ def test_recordings_can_be_searched_sorted_and_stepped_through(plates, tab, tmp_
     )
     tab.goto(path.as_uri())
     extremes = [f"s{at}" for at in (20, *range(49, 37, -1), *range(11, -1, -1))]
-    expect(tab.locator(".feature .ytick")).to_have_text(extremes)
+    expect(tab.locator(".features .ytick")).to_have_text(extremes)
     tab.goto(f"{path.as_uri()}#recording-139")
     names, shown = tab.locator("#overview td.name"), tab.locator(".recording h3 b")
     expect(shown).to_have_text("r140")
@@ -204,11 +204,15 @@ def test_each_recording_draws_what_it_has_with_units_while_it_is_shown(opened):
 
 def test_users_text_stays_text_in_figures(opened):
     opened.evaluate("dispatchEvent(new Event('beforeprint'))")
-    expect(opened.locator(".feature .ytick")).to_have_text(["N2", "<i>unc</i>"] * 2)
-    expect(opened.locator(".feature .xtitle")).to_have_text(["µm", "px"])
+    expect(opened.locator(".features .ytick")).to_have_text(["N2", "<i>unc</i>"] * 2)
+    expect(opened.locator(".features .xtitle")).to_have_text(
+        [re.compile(r"\(µm\)"), re.compile(r"\(px\)")]
+    )
     point = "[{curveNumber: 0, pointNumber: 0}]"
-    opened.locator(".feature").first.evaluate(f"chart => Plotly.Fx.hover(chart, {point})")
-    expect(opened.locator(".hovertext")).to_have_text(MARKUP + "600")
+    opened.locator(".features [data-widget]").first.evaluate(
+        f"chart => Plotly.Fx.hover(chart, {point})"
+    )
+    expect(opened.locator(".hovertext")).to_have_text("600" + MARKUP)
 
 
 def test_a_drawn_scale_says_so(plates):

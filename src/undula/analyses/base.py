@@ -98,6 +98,16 @@ class ProfileOptions(AnalysisOptions):
     measurements: Names = option(
         (), "A column that is a measurement after all.", group="Reading the source"
     )
+    measured_in: Names = option(
+        (),
+        "The unit of a column, as length=um. A * in the name stands for any text.",
+        group="Reading the source",
+    )
+
+    @property
+    def writes(self) -> bool:
+        """Whether the result is stored in a folder."""
+        return is_written(self.source, self.output)
 
     def open(self, progress: Progress) -> Source:
         """Read the profiles. A results folder's features are first brought up to date."""
@@ -115,7 +125,8 @@ class ProfileOptions(AnalysisOptions):
             ignore=self.ignore if isinstance(self, UnitOptions) else (),
             jobs=self.jobs,
             progress=progress,
-            writes=is_written(self.source, self.output),
+            writes=self.writes,
+            measured_in=self.measured_in,
         )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from undula.analyses.groups import Groups, mean_and_error
-from undula.model.figures import axis, group_colours, literal
+from undula.model.figures import INK, axis, group_colours, literal, made_distinct
 from undula.model.wording import counted_units, unit_noun
 from undula.report import sections
 from undula.report.sections import Block
@@ -50,9 +50,9 @@ def means_table(table: pd.DataFrame, titles: Mapping[str, str]) -> Block:
 
 
 def _colours(groups: Groups) -> list[str]:
-    control = next((groups.names[index] for index in groups.controls.values()), None)
-    colours = group_colours(groups.names, control)
-    return [colours[name] for name in groups.names[:MAX_GROUPS_SHOWN]]
+    colours = group_colours(groups.labels)
+    shown = zip(groups.names, groups.labels[:MAX_GROUPS_SHOWN], strict=False)
+    return [*made_distinct({name: colours.get(label, INK) for name, label in shown}).values()]
 
 
 def _caption(groups: Groups, text: str) -> str:

@@ -32,12 +32,15 @@ class Groups:
     ----------
     names, rows, units
         For each group its name, its rows, and the independent unit of each of those, from 0.
+    labels
+        For each group, its label in the column that is compared, which gives its colour.
     controls
         The index of each group's control, by the group's own index.
     """
 
     design: Design
     names: list[str]
+    labels: list[str]
     rows: list[np.ndarray]
     units: list[np.ndarray]
     controls: dict[int, int]
@@ -118,7 +121,10 @@ def find_groups(
                 f"These groups have no control ({control.label}) of their own: "
                 f"{some_of(uncontrolled)}."
             )
-    return Groups(design, names, rows, [codes(units[each]) for each in rows], controls, warnings)
+    compared = control.column if control else next(iter(columns), None)
+    own = labels[compared][firsts].tolist() if compared else names
+    unit_codes = [codes(units[each]) for each in rows]
+    return Groups(design, names, own, rows, unit_codes, controls, warnings)
 
 
 def _ranks(labels: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ _COMMANDS = {
     "track": ("run", "Find the worms and their midlines, and stop there."),
     "features": ("run", "Measure the tracks in a results folder, and write the tables."),
     "report": ("run", "Write the report of a results folder."),
+    "plot": ("plotting", "Save a measurement by group, or a figure of the report, for a paper."),
     "explain": ("naming", "Say what a feature means, and give its unit."),
     "names": ("naming", "List the sets of features, or the names in one."),
     "export": ("export", "Write tracks for other programs, or draw them on the video."),

@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 _LOG_INTERVAL_S = 10.0
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name or a label must not send the terminal commands."""
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def say(text: str) -> None:
     """Print a line on standard error."""
-    print(_printable(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
@@ -121,7 +121,7 @@ class Terminal(Progress):
 def present(result: Result) -> int:
     """Print an analysis's findings and files on standard output, and return the exit status."""
     for finding in result.findings:
-        show(_printable(finding))
+        show(printable(finding))
     written = [(name.replace("_", " ").capitalize(), path) for name, path in result.paths.items()]
     if result.report_path:
         written.append(("Report", result.report_path))

@@ -61,7 +61,7 @@ class Preview:
     notes
         Sentences on all recordings, with the time and disk space that a run will take.
     failures
-        The inputs that could not be read.
+        The inputs that cannot be opened or are cut short, whether or not they were sampled.
     """
 
     recordings: dict[str, RecordingPreview]
@@ -115,7 +115,8 @@ def page_path(given: PathLike) -> Path:
 def preview(options: PreviewOptions) -> Preview:
     """Estimate the settings as `run` would, and track a clip at the start, the middle and the end.
 
-    It takes seconds however long the recordings are, and writes nothing.
+    It takes seconds however long the recordings are, and writes nothing. Every file is opened,
+    also those that are not sampled.
 
     Returns
     -------
@@ -146,6 +147,12 @@ def preview(options: PreviewOptions) -> Preview:
         for each in sampled
     ]
     recordings, errors = run_jobs(work, activity="Previewing", jobs=jobs, progress=batch.progress)
+    checks = [
+        Job(each.id, str(each.source), _check_file, {"entry": each})
+        for each in videos
+        if each.id not in errors
+    ]
+    errors |= run_jobs(checks, activity="Checking the files", jobs=jobs, progress=batch.progress)[1]
     for error in errors.values():
         batch.progress.failure(error)
     notes = []
@@ -163,6 +170,12 @@ def _has_images(entry: Entry) -> bool:
         return entry.source.suffix != LIVE_SUFFIX and not holds_tracks(entry.source)
     except InputError:  # opening it reports the error
         return True
+
+
+def _check_file(entry: Entry) -> None:
+    """Raise an error if a recording cannot be opened, or its size shows that it is cut short."""
+    if cut := open_frames(entry.files).known_cut():
+        raise InputError(entry.source, cut, "Copy it again from its source")
 
 
 def _estimate(
@@ -248,10 +261,10 @@ def _preview_of(entry: Entry) -> RecordingPreview:
     indices_seen = [indices for _, indices in found.values()]
     page = join_pages(pages, indices_seen)
 
-    warnings = []
-    if frames.damage:
-        warnings.append(f"It cannot be read in full: {frames.damage}.")
-    if not total or indices_seen[-1][-1] < 0.9 * total - count:
+    warnings, damage = [], frames.damage or frames.known_cut()
+    if damage:
+        warnings.append(f"It cannot be read in full: {damage}.")
+    elif not total or indices_seen[-1][-1] < 0.9 * total - count:
         warnings.append(
             f"No frame after {indices_seen[-1][-1]:,} could be reached quickly, so the end was "
             "not previewed. A run reads every frame."
@@ -260,7 +273,7 @@ def _preview_of(entry: Entry) -> RecordingPreview:
     frame_s = float(np.mean(costs_s[1:] or costs_s))
     frame_bytes = sum(map(_stored_bytes, trackings)) / page.frames
     return RecordingPreview(
-        page=page,
+        page=replace(page, damage=damage or ""),
         expected_frames=total,
         in_view=[each.worms for each in pages],
         given=list(entry.overrides),

@@ -11,7 +11,15 @@ import pandas as pd
 
 from undula.model.amounts import in_order, with_ordered_amounts
 from undula.model.display import Card, Shown, load_xarray, one_of
-from undula.model.figures import PALETTE, as_figure, axis, literal, measure_axis, pretty_unit
+from undula.model.figures import (
+    CONTROL_COLOUR,
+    as_figure,
+    group_colours,
+    in_words,
+    measure_title,
+    pretty_unit,
+)
+from undula.model.group_charts import Dots, box_chart
 from undula.model.wording import counted, some_of
 
 if TYPE_CHECKING:
@@ -110,22 +118,19 @@ class Profiles(Shown):
         # Pixels and micrometres never share an axis.
         lengths = labels["length_unit"] if "length_unit" in labels else [""] * len(values)
         units = np.array([pretty_unit(self.units.get(name, ""), own) for own in lengths])
-        groups = in_order(labels[by])
-        positions = pd.Index(groups).get_indexer(labels[by])
-        texts = np.array([*map(literal, labels.iloc[:, 0])])
-        ticks = {"tickvals": [*range(len(groups))], "ticktext": [*map(literal, groups)]}
-        layout: dict[str, Any] = {
-            "height": min(120 + 34 * len(groups), 900),
-            "yaxis": axis(by, **ticks, autorange="reversed", zeroline=False),
-        }
-        style = {"type": "box", "orientation": "h", "boxpoints": "all", "pointpos": 0}
-        style |= {"line": {"color": PALETTE[0], "width": 1.2}, "hoveron": "points"}
-        traces, panels = [], np.unique(units)
-        for index, unit in enumerate(panels):
-            rows, own = units == unit, {"xaxis": f"x{index + 1}"}
-            traces.append(
-                {"x": values[rows], "y": positions[rows], "text": texts[rows]} | style | own
-            )
-            domain = [index / len(panels), (index + 0.95) / len(panels)]
-            layout[f"xaxis{index + 1}"] = measure_axis(name, unit, domain=domain)
+        colours, words = group_colours(labels[by]), in_words(name, self.meanings.get(name, ""))
+        names, is_incomplete = labels.iloc[:, 0].to_numpy(str), np.zeros(len(values), bool)
+        traces, panels = [], np.unique(units).tolist()
+        layout: dict[str, Any] = {}
+        for number, unit in enumerate(panels, 1):
+            groups = []
+            for group in in_order(labels[by]):
+                rows = (units == unit) & (labels[by] == group).to_numpy()
+                colour = colours.get(group, CONTROL_COLOUR)
+                groups.append(Dots(group, colour, values[rows], names[rows], is_incomplete[rows]))
+            chart = box_chart(groups, measure_title(words, unit))
+            traces += [trace | {"xaxis": f"x{number}"} for trace in chart["traces"]]
+            domain = [(number - 1) / len(panels), (number - 0.05) / len(panels)]
+            measure = chart["layout"].pop("xaxis") | {"domain": domain}
+            layout |= chart["layout"] | {f"xaxis{number}": measure}
         return as_figure(self.meanings.get(name) or name, traces, layout)

@@ -6,13 +6,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from undula.model.display import Card, Shown, load_xarray, one_of
 from undula.model.errors import UndulaError
-from undula.model.figures import DIVERGING, PALETTE, as_figure, axis, pretty_unit
+from undula.model.figures import as_figure, kymograph, lines_on_plate, pretty_unit
 from undula.model.wording import counted
 
 if TYPE_CHECKING:
@@ -240,23 +240,8 @@ def bends(midline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _plot_lines(title: str, lines: list[tuple[Track, np.ndarray]], dots: np.ndarray) -> Figure:
-    """Draw (n, 2) lines with one trace per colour, since hundreds of traces are slow."""
-    traces: list[dict[str, Any]] = []
-    for index, colour in enumerate(PALETTE[: len(lines)]):
-        own = [(t.id, np.vstack([xy, [np.nan] * 2])) for t, xy in lines[index :: len(PALETTE)]]
-        x, y = np.concatenate([xy for _, xy in own]).T
-        ids = np.concatenate([np.full(len(xy), id) for id, xy in own])
-        hover = {"customdata": ids, "hovertemplate": "Track %{customdata}<extra></extra>"}
-        traces.append({"x": x, "y": y, "line": {"color": colour, "width": 1.3}, "mode": "lines"})
-        traces[-1] |= hover
-    markers = {"mode": "markers", "marker": {"color": "#1D2730", "size": 4}, "hoverinfo": "skip"}
-    traces.append({"x": dots[:, 0], "y": dots[:, 1]} | markers)
-    first = lines[0][0]
-    unit = pretty_unit(first.unit)
-    plain = {"zeroline": False, "exponentformat": "none"}
-    down = {"scaleanchor": "x", "autorange": "reversed"}  # as in the video
-    layout = {"xaxis": axis(f"x ({unit})", **plain), "yaxis": axis(f"y ({unit})", **plain, **down)}
-    return as_figure(title, traces, layout | {"height": 500})
+    numbered = [(track.id, line) for track, line in lines]
+    return as_figure(title, **lines_on_plate(numbered, dots, lines[0][0].unit))
 
 
 def _plot_paths(tracks: Sequence[Track]) -> Figure:
@@ -288,22 +273,8 @@ def _plot_kymograph(tracks: Sequence[Track]) -> Figure:
     first = int(np.argmax(track.has_midline)) if len(track) > _MAX_KYMOGRAPH_FRAMES else 0
     rows, is_timed = slice(first, first + _MAX_KYMOGRAPH_FRAMES), bool(np.isfinite(track.time_s[0]))
     body, curvature = bends(track.midline[rows])
-    trace = {
-        "type": "heatmap",
-        "x": (track.time_s if is_timed else track.frame)[rows],
-        "y": body,
-        "z": curvature.T,
-        "zmin": -12,
-        "zmax": 12,
-        "colorscale": DIVERGING,
-        "colorbar": {"title": {"text": "Curvature (rad/body length)", "side": "right"}},
-    }
-    layout = {
-        "plot_bgcolor": "#aab2ba",
-        "xaxis": axis("Time (s)" if is_timed else "Frame", showgrid=False, zeroline=False),
-        "yaxis": axis("Head to tail (%)", showgrid=False, autorange="reversed"),
-    }
+    x = (track.time_s if is_timed else track.frame)[rows]
     title = f"Track {track.id}"
     if len(curvature) < len(track):
         title += f", {counted(len(curvature), 'frame')} of {len(track):,}"
-    return as_figure(title, [trace], layout)
+    return as_figure(title, **kymograph(x, body, curvature.T, is_timed=is_timed))

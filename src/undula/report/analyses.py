@@ -7,10 +7,22 @@ from typing import Any
 from markupsafe import Markup
 
 from undula.model.wording import counted
-from undula.report.markup import breakable, data, quiet, script, table, tag, with_code
+from undula.report.charts import charts_of_block
+from undula.report.markup import (
+    breakable,
+    chart_data,
+    chart_element,
+    data,
+    quiet,
+    script,
+    table,
+    tag,
+    with_code,
+)
 from undula.report.methods import FEATURES_PAPER, unique_references
 from undula.report.quantities import number
 from undula.report.sections import Block, Section
+from undula.report.widget_charts import interactive_content
 
 _ANALYSES = Path(__file__).parents[1] / "analyses"
 
@@ -86,12 +98,14 @@ def _block(block: Block) -> Markup:
         return tag("p.quiet" if block["quiet"] else "p", with_code(block["text"]))
     if block["kind"] == "table":
         return tag(f"div.scroll.card.{_width(block)}", _listing(block["columns"], block["rows"]))
-    return tag(
-        f"figure.card.{_width(block)}",
-        tag("figcaption", tag("b", breakable(block["title"])), tag("span", block["caption"])),
-        tag("div", data_widget=block["script"], data_title=block["title"]),
-        data(block["content"]),
-    )
+    charts, content = charts_of_block(block), interactive_content(block)
+    if content is None:
+        body = chart_element(charts[0])
+    else:
+        container = tag("div", data_widget=block["script"], data_title=block["title"])
+        body = [container, data(content), *map(chart_data, charts)]
+    caption = tag("figcaption", tag("b", breakable(block["title"])), tag("span", block["caption"]))
+    return tag(f"figure.card.{_width(block)}", caption, body)
 
 
 def _width(block: Block) -> str:

@@ -81,6 +81,7 @@ def render_report(
             control=control,
             conditions=conditions,
             length_units={page.id: page.unit for page in pages},
+            incomplete={page.id for page in pages if page.damage},
         )
     found = [
         gallery.markup(),

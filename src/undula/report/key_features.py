@@ -2,15 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from undula.model.amounts import in_order
-from undula.model.figures import pretty_unit
+from undula.model.figures import (
+    CONTROL_COLOUR,
+    PALETTE,
+    Chart,
+    group_colours,
+    in_words,
+    measure_title,
+    pretty_unit,
+)
+from undula.model.group_charts import BOX_NOTE, Dots, box_chart, incomplete_note
 from undula.model.profiles import GROUPING_LABELS, Profiles, replicate_names
-from undula.report.markup import breakable, data, quiet, table, tag
+from undula.report.markup import breakable, chart_element, quiet, table, tag
 from undula.report.quantities import number
 
 _FIRST_FEATURES = ("length_50th", "speed_50th")
@@ -27,10 +37,12 @@ def feature_panels(
     control: str | None,
     length_units: Mapping[str, str],
     conditions: Sequence[str] = (),
+    incomplete: Collection[str] = (),
 ) -> dict[str, Any]:
     """Return the replicates, their groups and a panel per feature and length unit.
 
     `length_units` gives each recording's unit, for profiles without a ``length_unit`` label.
+    `incomplete` names the recordings that could be read only in part.
     """
     labels = {
         str(name): [value if isinstance(value, str) else "" for value in column.tolist()]
@@ -41,6 +53,9 @@ def feature_panels(
     units = labels.get("length_unit") or [length_units.get(name, "") for name in recordings]
     grouped_by, keys = _group_keys(labels, conditions)
     ordered = _ordered_groups(keys, control)
+    # Colours are those of the column that is compared: the control's, or else the first.
+    coloured = next((key.index(control) for key in ordered if control in key), 0)
+    colours = group_colours(key[coloured] for key in ordered) if grouped_by else {}
     group_index = {key: index for index, key in enumerate(ordered)}
 
     if names is None:
@@ -61,12 +76,16 @@ def feature_panels(
         "only_replicate": replicates[measured.pop()] if len(measured) == 1 else None,
         "grouped_by": grouped_by,
         "groups": [
-            {"name": " · ".join(filter(None, key)) or "no label", "control": control in key}
+            {
+                "name": " · ".join(filter(None, key)) or "no label",
+                "control": control in key,
+                "colour": colours.get(key[coloured], PALETTE[0]),
+            }
             for key in ordered
         ],
-        "most_groups": _MAX_GROUPS,
         "group_of": [group_index[key] for key in keys],
         "replicates": replicates,
+        "is_incomplete": [name in incomplete for name in recordings],
         "panels": panels,
         "empty": empty,
     }
@@ -92,31 +111,68 @@ def key_feature_part(features: Mapping[str, Any]) -> Iterator[Markup]:
         yield tag("div.card.scroll", table([":", "n:", "whole:", "quiet:"], rows), id="single")
     else:
         yield tag("div.fold", _plots(features), id="key-features")
-        yield data(features, id="feature-data")
     if features["empty"]:
         yield quiet(f"No replicate has a value for: {', '.join(features['empty'])}.")
 
 
 def _plots(features: Mapping[str, Any]) -> Iterator[Markup]:
     grouped_by, groups = " and ".join(features["grouped_by"]), features["groups"]
+    sentences = [f"Each dot is one replicate: a recording, or a well. {BOX_NOTE}"]
+    if sum(group["control"] for group in groups) == 1:
+        sentences.append("The dotted line is the control's median.")
+    if len(groups) > _MAX_GROUPS:
+        sentences.append(
+            f"Of {len(groups):,} groups, those with the highest and lowest medians are drawn."
+        )
+    legend = " ".join(sentences)
     yield tag("h3", "Key features", grouped_by and f" by {grouped_by}")
     yield quiet(
-        "Each dot is one replicate: a recording, or a well. A bar is a group's median",
-        sum(group["control"] for group in groups) == 1 and ", and the dotted line is the control's",
-        ". These plots describe the data and test nothing.",
+        legend,
+        " These plots describe the data and test nothing.",
         not grouped_by and " Fill in strain or treatment in the study sheet to group them.",
-        len(groups) > _MAX_GROUPS
-        and f" Of {len(groups):,} groups, each plot has those with the highest and lowest medians.",
     )
-    figures = [
-        tag(
-            "figure.card",
-            tag("figcaption", tag("code", breakable(panel["name"])), tag("span", panel["meaning"])),
-            tag("div.feature", data_panel=index),
-        )
-        for index, panel in enumerate(features["panels"])
-    ]
+    figures = []
+    for panel in features["panels"]:
+        chart = _chart(features, panel)
+        caption = f"{panel['meaning']} {chart['note']}".strip()
+        title = f"{panel['name']} by {grouped_by or 'recording'}"
+        heading = tag("figcaption", tag("code", breakable(panel["name"])), tag("span", caption))
+        chart |= {"title": title, "note": f"{caption} {legend}".strip()}
+        figures.append(tag("figure.card", heading, chart_element(chart)))
     yield tag("div.features", figures)
+
+
+def _chart(features: Mapping[str, Any], panel: Mapping[str, Any]) -> Chart:
+    """Return one panel. Of too many groups it has the controls, the highest and the lowest."""
+    group_of, names, is_incomplete = (
+        np.take(features[key], panel["rows"]) for key in ("group_of", "replicates", "is_incomplete")
+    )
+    values = np.array(panel["values"])
+    controls: list[Dots] = []
+    others: list[Dots] = []
+    for index, group in enumerate(features["groups"]):
+        rows = group_of == index
+        dots = Dots(group["name"], group["colour"], values[rows], names[rows], is_incomplete[rows])
+        (controls if group["control"] else others).append(dots)
+    line, shapes = {"color": CONTROL_COLOUR, "width": 1}, []
+    if len(controls) == 1 and len(controls[0].values):
+        x = float(np.median(controls[0].values))
+        ends = {"x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+        shapes.append(ends | {"type": "line", "line": line | {"dash": "dot"}})
+    if len(features["groups"]) > _MAX_GROUPS:
+        controls = controls[: _MAX_GROUPS // 2]
+        others = [dots for dots in others if len(dots.values)]
+        others.sort(key=lambda dots: -np.median(dots.values))
+        room = _MAX_GROUPS - len(controls)
+        if len(others) > room:
+            del others[room // 2 : room // 2 - room]
+            y = len(controls) + room // 2 - 0.5
+            ends = {"xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
+            shapes.append(ends | {"type": "line", "line": line | {"dash": "dash"}})
+    groups, words = controls + others, in_words(panel["name"], panel["meaning"])
+    chart = box_chart(groups, measure_title(words, panel["unit"]))
+    chart["layout"]["shapes"] = shapes
+    return chart | {"note": incomplete_note(groups)}
 
 
 def _group_keys(

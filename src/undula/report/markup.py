@@ -6,7 +6,12 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup, escape
+
+from undula.model.figures import Chart
+from undula.report.charts import columns_for, has_named_cells
+from undula.report.sections import packed_array
 
 ASSETS = files("undula.report") / "assets"
 
@@ -20,6 +25,9 @@ COLOURS = {
     "lawn": "#009E73",
     "region": "#0072B2",
 }
+
+_MAX_LISTED = 100
+"""Longer arrays are packed."""
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -84,8 +92,32 @@ def breakable(name: str) -> Markup:
 
 def data(values: Any, **attributes: object) -> Markup:
     """Return a script element that holds `values` as JSON."""
-    text = json.dumps(values, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    text = json.dumps(values, separators=(",", ":"), allow_nan=False, default=_plain_array)
+    text = text.replace("<", "\\u003c")
     return tag("script", Markup(text), type="application/json", **attributes)
+
+
+def _plain_array(array: np.ndarray) -> Any:
+    if array.dtype.kind == "U":
+        return array.tolist()
+    if array.size > _MAX_LISTED:
+        return packed_array(array)
+    return np.where(np.isfinite(array), array, np.array(None)).tolist()
+
+
+def chart_data(chart: Chart) -> Markup:
+    """Return a chart as the page's script, and `undula plot`, read it."""
+    return data(chart | {"columns": columns_for(chart)}, **{"class": "chart"})
+
+
+def chart_element(chart: Chart) -> list[Markup]:
+    """Return the element in which a chart is drawn, followed by its data."""
+    name = "div.cells" if has_named_cells(chart) else "div"
+    height = f"height:{chart['layout']['height']}px"
+    return [
+        tag(name, data_widget="chart", data_title=chart["title"], style=height),
+        chart_data(chart),
+    ]
 
 
 def script(*assets: str) -> Markup:

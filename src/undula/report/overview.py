@@ -80,6 +80,11 @@ def totals(pages: Pages, failures: Sequence[Failure]) -> Iterator[Markup]:
     if failures:
         title = f"{counted(len(failures), 'file')} could not be processed"
         yield _alarm("failures", title, [(file.source, file.cause) for file in failures])
+    cut = [(_link(page, index), page.damage) for index, page in enumerate(pages) if page.damage]
+    if cut:
+        yield _alarm(
+            "incomplete", f"{counted(len(cut), 'recording')} could be read only in part", cut
+        )
     empty = [
         (_link(page, index), " ".join([page.empty_step_message, *page.notes]))
         for index, page in enumerate(pages)

@@ -46,6 +46,8 @@ class RecordingPage:
         Images and chart data, which the page's script draws.
     well_labels
         The plate map: the labels of each well, including wells that are not in view.
+    damage
+        Why the recording could be read only in part; empty if it is whole.
     """
 
     id: str
@@ -73,6 +75,7 @@ class RecordingPage:
     figures: dict[str, Any]
     found_fraction: float | None = None
     well_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    damage: str = ""
 
     @property
     def midline_fraction(self) -> float | None:
@@ -126,7 +129,14 @@ POSTURE_ONLY = Check(
     lambda page: not page.position_known,
     is_warning=False,
 )
+INCOMPLETE = Check(
+    "Incomplete",
+    "The file could be read only in part, so its values describe a shorter time. Copy it again "
+    "from its source.",
+    lambda page: bool(page.damage),
+)
 CHECKS = (
+    INCOMPLETE,
     Check(
         "No worms found",
         "The recording's section says at which step they were lost.",

@@ -8,7 +8,7 @@ from undula.model.recording import ORIGINS
 from undula.model.tracking import FOREGROUNDS
 from undula.model.wording import counted, some_of
 from undula.report.markup import data, document, encoded, quiet, script, tag
-from undula.report.page import CHECKS, POSTURE_ONLY, RecordingPage
+from undula.report.page import CHECKS, INCOMPLETE, POSTURE_ONLY, RecordingPage
 from undula.report.quantities import duration, number, percent, rough_size, rough_time
 from undula.report.recording_section import missed_worms
 
@@ -50,8 +50,9 @@ class RecordingPreview:
         page, total, fps = self.page, self.expected_frames, self.page.calibration["fps"]
         size = " × ".join(map(str, page.frame_size or ()))
         length = f", {duration(total / fps)}" if total and fps else ""
+        frames = f"{number(total) if total else 'an unknown number'} of {size} px{length}"
         facts = [
-            ("Frames", f"{number(total) if total else 'an unknown number'} of {size} px{length}"),
+            ("Frames", f"not all of the stated {frames}" if total and page.damage else frames),
             ("Rate", self._calibrated("fps", "frames/s")),
             ("Scale", self._calibrated("um_per_px", "µm per pixel")),
             *self._scene(),
@@ -78,8 +79,8 @@ class RecordingPreview:
         if most > 2 * fewest + 1 or fewest == 0 < most:
             warnings.append("The number of worms varies widely over time. Check the frames.")
         for check in CHECKS:
-            # The notes already say why there are no positions.
-            if check is not POSTURE_ONLY and check.applies(self.page):
+            # Damage, and why there are no positions, have already been named.
+            if check not in (INCOMPLETE, POSTURE_ONLY) and check.applies(self.page):
                 warnings.append(f"{check.title}. {check.advice}")
         return warnings
 

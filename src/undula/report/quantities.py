@@ -27,7 +27,7 @@ def percent(fraction: float | None) -> str:
     # Rounding must not turn "nearly all" into "all", or "a few" into "none".
     if 0 < fraction < 0.001:
         return "<0.1%"
-    return ">99.9%" if 0.999 < fraction < 1 else f"{fraction:.1%}".replace(".0%", "%")
+    return ">99.9%" if 0.999 < fraction < 1 else f"{fraction:z.1%}".replace(".0%", "%")
 
 
 def duration(seconds: float | None) -> str:

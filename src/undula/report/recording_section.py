@@ -5,16 +5,17 @@ from typing import Any
 
 from markupsafe import Markup
 
-from undula.model.figures import pretty_unit
+from undula.model.figures import Chart
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.recording import ORIGINS
 from undula.model.track import FLAG_MEANINGS, Flag
 from undula.model.tracking import FOREGROUNDS
 from undula.model.wording import counted
-from undula.report.markup import data, quiet, table, tag
+from undula.report.markup import chart_element, data, quiet, table, tag
 from undula.report.overlay import flag_names
 from undula.report.page import RecordingPage, page_warnings
 from undula.report.quantities import duration, number, percent
+from undula.report.recording_charts import paths_chart, speed_chart, worm_charts
 
 
 def recording_section(page: RecordingPage, index: int) -> Markup:
@@ -33,6 +34,7 @@ def recording_section(page: RecordingPage, index: int) -> Markup:
             tag("span.quiet", " · ".join(summary)),
             [tag("span.tag.bad", check.title) for check in page_warnings(page)],
         ),
+        page.damage and tag("p.alarm", page.damage),
         _notes(page),
         _figures(page),
         tag("div.pair", tag("div", _facts(page), _settings(page)), tag("div", _counts(page))),
@@ -73,14 +75,17 @@ def _figures(page: RecordingPage) -> Iterator[Markup]:
     if figures["frames"]:
         yield tag("h4", "Midlines on sample frames" if page.tracks else "Sample frames")
         yield tag("div", data_figure="frames")
+        yield data({name: figures[name] for name in ("frames", "regions")})
     elif page.tracks:
         yield quiet("These tracks came without images, so they cannot be checked against frames.")
     yield from missed_worms(figures["missed"])
     if figures["paths"] or figures["speed"] or figures["worms"]:
-        paths = figures["paths"] and tag("div", _paths(figures["paths"], page.tracks))
-        yield tag("div.pair", paths, tag("div", _over_time(page)))
-    drawn = {name: values for name, values in figures.items() if name != "missed"}
-    yield data(drawn | {"unit": pretty_unit(page.unit), "speed_column": page.speed_column})
+        paths = figures["paths"] and [tag("h4", "Paths on the plate"), _chart(paths_chart(page))]
+        yield tag("div.pair", paths and tag("div", paths), tag("div", _over_time(page)))
+
+
+def _chart(chart: Chart) -> Markup:
+    return tag("figure", chart_element(chart), quiet(chart["note"]))
 
 
 def missed_worms(jpeg: str) -> Iterator[Markup]:
@@ -91,32 +96,20 @@ def missed_worms(jpeg: str) -> Iterator[Markup]:
         yield quiet("Each close-up is centred on a detection that no track covers.")
 
 
-def _paths(paths: Mapping[str, Any], tracks: int) -> Iterator[Markup]:
-    stride, drawn = paths["stride"], len(paths["ids"])
-    yield tag("h4", "Paths on the plate")
-    yield tag("div", data_figure="paths")
-    yield quiet(
-        "A dot marks where each track ends.",
-        stride > 10 and f" Only one frame in {stride:,} is drawn, so small turns are missing.",
-        drawn < tracks and f" The {drawn:,} longest of {tracks:,} tracks are drawn.",
-    )
-
-
 def _over_time(page: RecordingPage) -> Iterator[Markup]:
     if page.figures["speed"]:
         yield tag("h4", "Speed of all worms")
-        yield tag("div", data_figure="speed")
-        yield quiet("The median and interquartile range across worms, ignoring direction.")
+        yield _chart(speed_chart(page))
     if page.figures["worms"]:
-        yield tag("div", data_figure="worms")
+        yield tag("div.toolbar.tracks", tag("h4", "One worm over time"))
+    for worm in page.figures["worms"]:
+        yield tag("div.track", map(_chart, worm_charts(page, worm)), data_track=worm["id"])
     if not page.position_known:
         yield quiet("There is no path or speed: the worm’s position on the plate is unknown.")
     elif page.duration_s is None:
         yield quiet("There is no speed: the frame rate is unknown. Give --fps.")
     elif not page.speed_column:
         yield quiet("There is no speed: no track was long enough to measure it.")
-    elif page.figures["stimuli"]:
-        yield quiet("Yellow bands are stimuli.")
     if not page.midlines:
         yield quiet("There is no kymograph: no worm has a midline.")
 

@@ -76,11 +76,16 @@ def figure(
     layout: dict[str, Any],
     *,
     caption: str = "",
+    note: str = "",
     width: Width = "half",
 ) -> Block:
-    """Show a plotly chart. Users' text in `traces` and `layout` must have passed `literal`."""
+    """Show a plotly chart. Users' text in `traces` and `layout` must have passed `literal`.
+
+    A saved file has the `note` after the caption. It is for what the page says once for several
+    figures, such as the meaning of a star.
+    """
     content = {"traces": traces, "layout": {"height": 340} | layout}
-    return widget("chart", title, content, caption=caption, width=width)
+    return widget("chart", title, content, caption=caption, width=width) | {"note": note}
 
 
 def widget(
@@ -102,6 +107,15 @@ def lead(block: Block, legend: str) -> Block:
 def packed(values: np.ndarray, dtype: str = "<f4") -> str:
     """Return `values` as base64, which is smaller than JSON numbers and can hold NaN."""
     return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def packed_array(
+    levels: np.ndarray, dtype: str = "f4", *, step: float = 1, missing: int | None = None
+) -> dict[str, Any]:
+    """Return a compact form of a trace's numbers, which are the `levels` times `step`."""
+    rows = len(levels) if levels.ndim == 2 else 0
+    form = {"dtype": dtype, "rows": rows, "step": step, "missing": missing}
+    return {"packed": packed(levels, dtype)} | form
 
 
 def reading_blocks(notes: Sequence[str]) -> list[Block]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from undula.model.display import Card, Shown, load_xarray, one_of
 from undula.model.errors import UndulaError
-from undula.report.notebook import charts_of, figure_of
+from undula.report.charts import charts_of, figure_of
 from undula.report.sections import Section
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Analysed(Shown):
     def plot(self, title: str | None = None) -> Figure:
         """Return one of the report's `figures` for plotly; by default the first."""
         if not (charts := charts_of(self.section)):
-            raise UndulaError("This analysis has no plain chart. See it in the report.")
+            raise UndulaError("This analysis has no figure.")
         return figure_of(charts[one_of(title or next(iter(charts)), charts, "figure")])
 
     def to_xarray(self) -> xr.Dataset:

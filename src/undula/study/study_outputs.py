@@ -29,7 +29,6 @@ _MAX_REGIONS = 6
 
 def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
     page = report.RecordingPage.from_json(read_page(folder.page(entry.id)))
-    cut = [f"This recording is incomplete: {entry.cause}."] if entry.status == "cut" else []
     names = {plain_well(well): well for well in page.wells}
     # None of these changes a picture, so the stored page may have older ones.
     return replace(
@@ -42,7 +41,7 @@ def _page(folder: ResultsFolder, entry: Entry) -> report.RecordingPage:
             for well, labels in entry.recording.well_labels.items()
         },
         calibration=asdict(entry.recording.calibration),
-        notes=cut + page.notes,
+        damage=f"This recording is incomplete: {entry.cause}." if entry.status == "cut" else "",
     )
 
 

@@ -11,6 +11,7 @@ from undula.analyses.compare.section import REFERENCES, comparison_blocks
 from undula.features.plain_names import by_prominence
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError
+from undula.model.figures import group_colours
 from undula.model.profiles import replicate_names
 from undula.report.sections import Block, Section, reading_blocks
 from undula.stats.contrasts import spoken
@@ -90,8 +91,11 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
 
     def draw() -> list[Block]:
         names = replicate_names(source.labels)
-        replicates = Replicates(plan.values, names, plan.design.units, source.units)
         key_features = by_prominence(in_set(plan.features, "tierpsy_8")[:8])
+        colours = group_colours(source.groups(control.column))
+        replicates = Replicates(
+            plan.values, names, plan.design.units, source.units, colours, source.is_incomplete
+        )
         return [*comparison_blocks(summary, replicates, key_features), *reading_blocks(notes)]
 
     section = Section(

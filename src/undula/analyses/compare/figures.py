@@ -9,16 +9,19 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from undula.analyses.compare.findings import Summary
-from undula.model.figures import DIVERGING, pretty_unit
-from undula.model.wording import counted
-from undula.report.sections import (
-    CONTROL_COLOUR,
-    PALETTE,
-    Block,
+from undula.features.catalogue import display_unit
+from undula.model.figures import (
+    DIVERGING,
     axis,
-    figure,
+    in_words,
     literal,
+    measure_title,
+    pretty_unit,
+    shortened,
 )
+from undula.model.group_charts import BOX_NOTE, Dots, box_chart, incomplete_note
+from undula.model.wording import counted
+from undula.report.sections import Block, Width, figure
 from undula.stats.cleaning import clean
 from undula.stats.grouping import codes, means_by
 
@@ -40,12 +43,18 @@ class Replicates:
         Codes that are equal for the rows of one animal or plate, which are drawn as one.
     units
         The unit of each feature.
+    colours
+        The colour of each group's label.
+    is_incomplete
+        Whether each row is from a recording that could be read only in part.
     """
 
     values: np.ndarray
     names: np.ndarray
     independent: np.ndarray
     units: Mapping[str, str]
+    colours: Mapping[str, str]
+    is_incomplete: np.ndarray
 
 
 def clearest_features(summary: Summary, count: int) -> list[int]:
@@ -58,10 +67,6 @@ def clearest_features(summary: Summary, count: int) -> list[int]:
     return list(dict.fromkeys([*chosen, *tested[:count].tolist()]))[:count]
 
 
-def _rounded(values: np.ndarray) -> np.ndarray:
-    return np.array([float(f"{value:.5g}") for value in values.tolist()])
-
-
 def _clustered(rows: np.ndarray) -> np.ndarray:
     """Return an order in which similar rows are neighbours."""
     if len(rows) < 2:
@@ -70,7 +75,7 @@ def _clustered(rows: np.ndarray) -> np.ndarray:
 
 
 def _short(name: str, most: int = 26) -> str:
-    return literal(name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}")
+    return literal(shortened(name, most))
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class _DrawnGroup:
     index: int | None
     rows: np.ndarray
     dots: np.ndarray
-    dot_names: list[str]
+    dot_names: np.ndarray
 
     def means(self, values: np.ndarray) -> np.ndarray:
         return means_by(values[self.rows], self.dots)
@@ -98,7 +103,7 @@ class Drawing:
     def _side(self, name: str, colour: str, index: int | None, rows: np.ndarray) -> _DrawnGroup:
         dots = codes(self.replicates.independent[rows])
         names = self.replicates.names[rows[np.unique(dots, return_index=True)[1]]]
-        return _DrawnGroup(name, colour, index, rows, dots, [*map(literal, names.tolist())])
+        return _DrawnGroup(name, colour, index, rows, dots, names)
 
     @cached_property
     def sides(self) -> list[_DrawnGroup]:
@@ -107,16 +112,17 @@ class Drawing:
         by_control: dict[bytes, list[int]] = {}
         for index in sorted(self.summary.ranked[:MAX_BOXED]):
             by_control.setdefault(contrasts[index].control_rows.tobytes(), []).append(index)
-        colours = iter(PALETTE)
+        colours = self.replicates.colours
         for indices in by_control.values():
             first = contrasts[indices[0]]
             if len(first.control_rows):
                 shared = set.intersection(*({*contrasts[i].within.split(", ")} for i in indices))
                 within = ", ".join(sorted(shared)) if len(by_control) > 1 else ""
                 name = f"{self.summary.control} ({within})" if within else self.summary.control
-                sides.append(self._side(name, CONTROL_COLOUR, None, first.control_rows))
+                sides.append(self._side(name, colours[first.control], None, first.control_rows))
             sides += [
-                self._side(contrasts[i].name, next(colours), i, contrasts[i].rows) for i in indices
+                self._side(contrasts[i].name, colours[contrasts[i].group], i, contrasts[i].rows)
+                for i in indices
             ]
         return sides
 
@@ -124,48 +130,41 @@ class Drawing:
     def _dot_count(self) -> int:
         return sum(len(side.dot_names) for side in self.sides)
 
-    def _hover(self, side: _DrawnGroup, kept: Any = slice(None)) -> dict[str, Any]:
+    def _hover(self, side: _DrawnGroup) -> dict[str, Any]:
         if self._dot_count > _MAX_NAMED:
             return {"hoverinfo": "skip"}
-        return {"text": np.array(side.dot_names)[kept], "hovertemplate": "%{text}<extra></extra>"}
+        return {
+            "text": [*map(literal, side.dot_names.tolist())],
+            "hovertemplate": "%{text}<extra></extra>",
+        }
 
     def boxes(self, feature: int) -> Block:
         """Return the box plots of one feature."""
-        name, traces, ticks = self.summary.features[feature], [], []
-        for position, side in enumerate(self.sides):
-            values = side.means(self.replicates.values[:, feature])
-            known = np.isfinite(values)
+        name, replicates, groups = self.summary.features[feature], self.replicates, []
+        factor, unit = display_unit(name, replicates.units.get(name, ""))
+        for side in self.sides:
             q = np.nan if side.index is None else self.summary.differences.q[side.index, feature]
+            values = factor * side.means(replicates.values[:, feature])
+            is_incomplete = np.bincount(side.dots, replicates.is_incomplete[side.rows]) > 0
             star = " *" if q < self.summary.differences.alpha else ""
-            ticks.append(_short(side.name, 30) + star)
-            traces.append(
-                {
-                    "type": "box",
-                    "orientation": "h",
-                    "x": _rounded(values[known]),
-                    "y0": position,
-                    "boxpoints": "all",
-                    "pointpos": 0,
-                    "jitter": 0.6,
-                    "hoveron": "points",
-                    "fillcolor": side.colour + "22",
-                    "line": {"color": side.colour, "width": 1.2},
-                    "marker": {"size": 6 if len(values) < 40 else 3, "opacity": 0.75},
-                }
-                | self._hover(side, known)
-            )
-        unit = pretty_unit(self.replicates.units.get(name, "")) or "unit not given"
-        layout = {
-            "height": 70 + 34 * max(len(ticks), 2),
-            "margin": {"l": 8, "r": 8, "t": 8, "b": 40},
-            "dragmode": False,
-            "xaxis": axis("no unit" if unit == "1" else unit, nticks=5, tickangle=0),
-            "yaxis": axis("", tickvals=[*range(len(ticks))], ticktext=ticks, zeroline=False)
-            | {"range": [len(ticks) - 0.5, -0.5], "ticklabelstandoff": 6, "showgrid": False},
-        }
-        is_wide = any(len(side.name) > 14 for side in self.sides)
-        caption = self.summary.meanings.get(name, "")
-        return figure(name, traces, layout, caption=caption, width="half" if is_wide else "quarter")
+            groups.append(Dots(side.name, side.colour, values, side.dot_names, is_incomplete, star))
+        meaning = self.summary.meanings.get(name, "")
+        chart = box_chart(groups, measure_title(in_words(name, meaning), pretty_unit(unit)))
+        caption = f"{meaning} {incomplete_note(groups)}".strip()
+        width: Width = "half" if any(len(side.name) > 14 for side in self.sides) else "quarter"
+        return figure(name, **chart, caption=caption, note=self.legend, width=width)
+
+    @property
+    def legend(self) -> str:
+        """What the dots, boxes and stars of the box plots mean."""
+        text = (
+            f"Each dot is an independent replicate. {BOX_NOTE} A star marks a significant "
+            f"difference from the control (q < {self.summary.differences.alpha:g}). Dots are not "
+            "corrected for the day."
+        )
+        if len(self.summary.ranked) > MAX_BOXED:
+            text += f" Only the first {MAX_BOXED} groups are drawn."
+        return text
 
     def components(self) -> list[Block]:
         """Return the first two principal components, if there are two."""

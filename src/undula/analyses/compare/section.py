@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undula.analyses.compare.figures import MAX_BOXED, Drawing, Replicates, clearest_features
+from undula.analyses.compare.figures import Drawing, Replicates, clearest_features
 from undula.analyses.compare.findings import Summary
 from undula.report.methods import FEATURES_PAPER
 from undula.report.sections import Block, heading, lead, paragraph, table
@@ -24,12 +24,7 @@ def comparison_blocks(
     """Return tables, box plots, principal components and a clustered heat map."""
     drawing = Drawing(summary, replicates)
     blocks = [paragraph(" ".join(summary.design())), *_ranked_table(summary)]
-    legend = (
-        "Each dot is an independent replicate; boxes show the median and quartiles. A star marks "
-        "a significant difference from the control. Dots are not corrected for the day."
-    )
-    if len(summary.ranked) > MAX_BOXED:
-        legend += f" Only the first {MAX_BOXED} groups are drawn."
+    legend = drawing.legend
     hits, boxed = _top_hits(summary), []
     if hits:
         # Each group's clearest difference comes before any group's second.

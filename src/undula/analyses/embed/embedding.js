@@ -47,7 +47,7 @@ WIDGETS.embedding = (container, cloud) => {
     return { type: "scatter3d", mode: "markers", x, y, z, customdata: points, hoverinfo: "none", marker: style, ...more };
   };
 
-  function byLabel(texts) {
+  function byLabel({ texts, colours }) {
     const groups = new Map();
     for (const point of all) {
       const text = texts[cloud.owner[point]] || "none";
@@ -55,8 +55,9 @@ WIDGETS.embedding = (container, cloud) => {
     }
     const names = [...groups.keys()].sort((a, b) => groups.get(b).length - groups.get(a).length);
     const named = names.slice(0, cloud.palette.length).sort();
+    const colourOf = (name, index) => colours?.[name] ?? cloud.palette[index];
     const rest = names.slice(named.length);
-    const traces = named.map((name, index) => dots(groups.get(name), { color: cloud.palette[index] }, { name: literal(name) }));
+    const traces = named.map((name, index) => dots(groups.get(name), { color: colourOf(name, index) }, { name: literal(name) }));
     const others = rest.flatMap((name) => groups.get(name));
     return rest.length ? [...traces, dots(others, { color: "#c6ced6" }, { name: `${rest.length} others` })] : traces;
   }
@@ -78,7 +79,7 @@ WIDGETS.embedding = (container, cloud) => {
   function draw() {
     const colouring = cloud.colourings[colourMenu?.selectedIndex];
     const traces = !colouring ? [dots(all, { color: BLUE }, { showlegend: false })]
-      : colouring.texts ? byLabel(colouring.texts) : byValue(colouring);
+      : colouring.texts ? byLabel(colouring) : byValue(colouring);
     const path = cloud.paths[pathMenu?.selectedIndex];
     if (path) {
       const [x, y, z] = path.places;

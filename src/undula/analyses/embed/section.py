@@ -14,7 +14,14 @@ from undula.analyses.embed.presets import COMPACT
 from undula.analyses.embed.umap import MIN_DIST, NEIGHBOURS
 from undula.analyses.recordings import Recordings
 from undula.model.amounts import in_order
-from undula.model.figures import PALETTE, axis, literal
+from undula.model.figures import (
+    CONTROL_COLOUR,
+    PALETTE,
+    axis,
+    group_colours,
+    literal,
+    made_distinct,
+)
 from undula.model.profiles import GROUPING_LABELS, Profiles, replicate_names
 from undula.model.wording import counted, some_of
 from undula.report import sections
@@ -182,9 +189,13 @@ def _repertoire(
     if len(groups) > limit:
         caption += f" These are the {limit} largest of {len(groups):,} groups."
     largest = in_order(sorted(sorted(groups, key=lambda name: -len(groups[name]))[:limit]))
+    first = labels[columns[0]] if columns else np.full(len(ages), "all")
+    by_label = group_colours(first.tolist())
+    colours = {name: by_label.get(first[groups[name][0]], CONTROL_COLOUR) for name in largest}
+    colours = made_distinct(colours) if by_age else colours
     traces, trends = [], []
     for number, name in enumerate(largest):
-        rows, colour = np.array(groups[name]), PALETTE[number % len(PALETTE)]
+        rows, colour = np.array(groups[name]), colours[name]
         if by_age:
             x, line_x = ages[rows], np.unique(ages[rows])
             means = [float(breadth[rows][x == age].mean()) for age in line_x]

@@ -8,7 +8,15 @@ import pandas as pd
 
 from undula.analyses.motifs.options import MotifOptions
 from undula.analyses.motifs.profiles import MotifProfiles
-from undula.model.figures import PALETTE, axis, group_colours, literal
+from undula.model.figures import (
+    INK,
+    LEGEND_ABOVE,
+    PALETTE,
+    axis,
+    group_colours,
+    literal,
+    made_distinct,
+)
 from undula.model.wording import counted
 from undula.motifs import Matcher, amplitudes_of
 from undula.motifs.types import CHANNELS, STEP_S, Dictionary
@@ -21,8 +29,6 @@ Groups = Mapping[str, list[int]]
 
 _MAX_MOTIFS, _MAX_COLOURED_GROUPS, _MAX_MATCHES, _MAX_PAIRS = 9, 6, 20, 4
 _MAX_GROUPS, _MAX_COLUMNS = 40, 150
-_INK = "#1D2730"
-_LEGEND = {"showlegend": True, "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"}}
 _REFERENCES = (
     "Brown AEX, Yemini EI, Grundy LJ, Jucikas T, Schafer WR (2013). A dictionary of behavioral "
     "motifs reveals clusters of genes affecting Caenorhabditis elegans locomotion. PNAS 110:791.",
@@ -121,7 +127,9 @@ def motif_blocks(found: MotifProfiles, pairs: pd.DataFrame) -> Iterator[Block]:
     ranked = sorted(groups, key=control_and_outliers_first)
     drawn = {name: rows for name, rows in groups.items() if name in ranked[:_MAX_COLOURED_GROUPS]}
     groups = {name: groups[name] for name in ranked}
-    colours = group_colours(drawn, found.control)
+    by_label = group_colours(found.rows_by_label)
+    labels = {name: found.replicates[drawn[name][0]].labels.get(found.by or "") for name in drawn}
+    colours = made_distinct({name: by_label.get(labels[name] or "", PALETTE[0]) for name in drawn})
 
     yield sections.heading(
         "The motifs that best tell the groups apart" if found.most_telling else "Some of the motifs"
@@ -140,7 +148,8 @@ def motif_blocks(found: MotifProfiles, pairs: pd.DataFrame) -> Iterator[Block]:
     yield sections.figure(
         "Distance to some of the motifs",
         _lines(groups, colours, np.array(dictionary.names)[shown], distances[:, shown]),
-        {"xaxis": axis("Motif"), "yaxis": axis("Distance (rad)", rangemode="tozero")} | _LEGEND,
+        {"xaxis": axis("Motif"), "yaxis": axis("Distance (rad)", rangemode="tozero")}
+        | LEGEND_ABOVE,
         caption="Mean and standard error over replicates. Lower is more like the motif.",
         width="full",
     )
@@ -152,10 +161,10 @@ def motif_blocks(found: MotifProfiles, pairs: pd.DataFrame) -> Iterator[Block]:
 def _pair_blocks(found: MotifProfiles, pairs: list[dict[Any, Any]]) -> Iterator[Block]:
     """Yield the two motifs that best distinguish each pair of groups."""
     names = [(pair["group_a"], pair["group_b"]) for pair in pairs]
-    colours = group_colours([name for both in names for name in both], found.control)
     for pair, (first, second) in zip(pairs, names, strict=True):
         chosen = dict.fromkeys(pair[f"measurement_{n}"].rpartition("_")[0] for n in (1, 2))
         groups = {name: found.rows_by_label.get(name, []) for name in (first, second)}
+        colours = group_colours(found.rows_by_label, shown=groups)
         yield sections.heading(f"What best tells {first} from {second}")
         yield from _animations(found, [*map(found.dictionary.names.index, chosen)], groups, colours)
 
@@ -168,7 +177,7 @@ def _animations(
     matches = {name: _best_matches(found, rows, shown) for name, rows in groups.items()}
     for index in shown:
         motif = dictionary.motifs[index]
-        worms = [("motif", _INK, motif.amplitudes)]
+        worms = [("motif", INK, motif.amplitudes)]
         for name, own in matches.items():
             if own[index]:
                 worms.append((name, colours[name], np.mean(own[index], axis=0)))
@@ -265,17 +274,18 @@ def _eigenworm_blocks(
         traces = [
             {"x": along, "y": basis[:, mode].round(3), "name": literal(name), "mode": "lines"}
             | {"line": {"color": colour, "width": width}}
-            for name, basis, colour, width in [*lines, ("in use", common, _INK, 3)]
+            for name, basis, colour, width in [*lines, ("in use", common, INK, 3)]
         ]
-        layout = {"height": 220} | axes
-        yield sections.figure(f"Eigenworm {mode + 1}", traces, layout, width="quarter")
+        layout = {"height": 260} | axes | (LEGEND_ABOVE if len(lines) <= len(colours) else {})
+        yield sections.figure(f"Eigenworm {mode + 1}", traces, layout, note=legend, width="quarter")
     counts = list(range(1, CHANNELS + 1))
     for title, unit, values in (
         ("Variance captured", "%", 100 * captured),
         ("Error of the rebuilt angles", "rad, root mean square", error),
     ):
         axes = {"xaxis": axis("Eigenworms used", dtick=1), "yaxis": axis(f"{title} ({unit})")}
-        yield sections.figure(title, _lines(groups, colours, counts, values), axes | _LEGEND)
+        traces, caption = _lines(groups, colours, counts, values), "Mean and standard error."
+        yield sections.figure(title, traces, axes | LEGEND_ABOVE, caption=caption)
     fits: list[list[Any]] = []
     for name, rows in groups.items():
         overlap = 100 * np.square(own[name].T @ common).sum() / CHANNELS if name in own else None

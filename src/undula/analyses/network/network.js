@@ -1,4 +1,4 @@
-// The phenotype network and the heat map of its distances.
+// The phenotype network. It reads the distances from the heat map that follows it.
 
 WIDGETS.network = (() => {
   const HEIGHT = 600;
@@ -7,45 +7,10 @@ WIDGETS.network = (() => {
   const figures = (value) => String(Number(value.toPrecision(3)));
   const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 
-  // Only the upper triangle is stored, as 16-bit fractions of the largest distance.
-  function unpackDistances({ names, distances, largest }) {
-    const levels = new Uint16Array(bytes(distances).buffer);
-    const matrix = names.map(() => names.map(() => null));
-    let next = 0;
-    for (let a = 0; a < names.length; a++) {
-      for (let b = a + 1; b < names.length; b++) matrix[a][b] = matrix[b][a] = (levels[next++] * largest) / 65535;
-    }
-    return matrix;
-  }
-
-  function drawHeatMap(container, data) {
-    const names = data.names.map(literal);
-    const heatmap = {
-      type: "heatmap",
-      x: names,
-      y: names,
-      z: unpackDistances(data),
-      zmin: 0,
-      zmax: data.largest,
-      colorscale: "Cividis",
-      colorbar: { title: { text: data.unit, side: "right" }, thickness: 10, outlinewidth: 0 },
-      hoverongaps: false,
-      hovertemplate: "%{y}<br>%{x}<br>distance %{z:.3~r}<extra></extra>",
-      texttemplate: names.length <= 12 ? "%{z:.3~r}" : "",
-    };
-    const groups = { type: "category", showgrid: false, constrain: "domain" };
-    plot(container, [heatmap], {
-      height: data.height,
-      xaxis: axis("", groups),
-      yaxis: axis("", { ...groups, autorange: "reversed" }),
-    });
-  }
-
   function drawNetwork(container, data) {
     const { names, sets } = data;
-    const distances = unpackDistances(JSON.parse(
-      container.closest("section").querySelectorAll('[data-widget="network"] + script')[1].textContent,
-    ));
+    const heatMap = container.closest("figure").nextElementSibling.querySelector("script");
+    const distances = unpacked(JSON.parse(heatMap.textContent).traces[0].z);
     const packed = new Uint16Array(bytes(data.links).buffer);
     const links = Array.from({ length: packed.length / 3 }, (_, at) => packed.subarray(3 * at, 3 * at + 3));
     const neighbours = names.map(() => new Map());
@@ -227,7 +192,8 @@ WIDGETS.network = (() => {
     fit();
     describe();
     new ResizeObserver(draw).observe(canvas);
+    container.addEventListener("refit", fit);
   }
 
-  return (container, data) => (data.links === undefined ? drawHeatMap : drawNetwork)(container, data);
+  return drawNetwork;
 })();

@@ -121,7 +121,7 @@ def _test_pair(study: Replicates, pair: Pair, shuffles: int, seed: int) -> dict[
     found = distinguish(scores[:, varies], is_second, permutations)
     # Exchanging the groups in every block gives the same T², where their sizes allow it.
     is_symmetric = np.array_equal(2 * np.bincount(block, is_second), np.bincount(block))
-    within = f" within each {arranged.block_name}" if block.any() else ""
+    within = f" within each {arranged.block_name}" if block.any() and arranged.block_name else ""
     return {
         "columns": kept[varies][list(found.columns)],
         "t2": found.t2,

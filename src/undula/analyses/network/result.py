@@ -5,20 +5,16 @@ import re
 from typing import TYPE_CHECKING
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
 from undula.analyses.base import Result
 from undula.analyses.network.groups import NetworkTables
-from undula.analyses.network.section import cluster_colours, network_blocks, network_section
+from undula.analyses.network.section import network_blocks, network_section
 from undula.model.display import load_xarray
-from undula.model.figures import as_figure, literal
 
 if TYPE_CHECKING:
     import xarray as xr
-    from plotly.graph_objects import Figure
 
-_MAX_LABELLED = 60
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -48,25 +44,6 @@ class PhenotypeNetwork(NetworkTables, Result):
         tables = {"distance": self.distances, "frequency": self.frequencies}
         values = {name: (dimensions, table.to_numpy()) for name, table in tables.items()}
         return load_xarray().Dataset(values, dict.fromkeys(dimensions, names))
-
-    def plot(self, title: str | None = None) -> "Figure":
-        """Return a plotly figure of the groups and their links, or else one of the `figures`."""
-        if title:
-            return super().plot(title)
-        positions = self.groups.set_index("group")[["x", "y"]]
-        starts, ends = (positions.loc[self.links[end]] for end in ("group_a", "group_b"))
-        x, y = np.stack([starts, ends, starts * np.nan], axis=1).reshape(-1, 2).T
-        links = {"x": x, "y": y, "mode": "lines", "line": {"color": "#aab2ba", "width": 1}}
-        dots = positions.to_dict("list") | {
-            "mode": "markers+text" if len(positions) <= _MAX_LABELLED else "markers",
-            "text": [*map(literal, positions.index)],
-            "textposition": "top center",
-            "hoverinfo": "text",
-            "marker": {"color": cluster_colours(self.groups), "size": 11},
-        }
-        axes = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "scaleanchor": "x"}}
-        traces = [links | {"hoverinfo": "skip"}, dots]
-        return as_figure(self._summary.title, traces, axes | {"height": 480})
 
 
 def _graphml(groups: pd.DataFrame, links: pd.DataFrame) -> bytes:

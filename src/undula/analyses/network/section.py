@@ -10,10 +10,12 @@ from undula.analyses.network.graph import FEW_GROUPS
 from undula.analyses.network.groups import NetworkTables
 from undula.model.figures import (
     DIVERGING,
+    LEGEND_ABOVE,
     PALETTE,
     axis,
     colour_bar,
     group_colours,
+    in_words,
     literal,
     measure_axis,
     pretty_unit,
@@ -267,8 +269,8 @@ def _pair_blocks(network: NetworkTables) -> list[Block]:
 
 
 def _scatter(network: NetworkTables, pair: Any, values: pd.DataFrame) -> Block:
-    traces, tested = [], [*network.pairs["group_a"], *network.pairs["group_b"]]
-    colours = group_colours(tested, network.control)
+    traces = []
+    colours = group_colours(network.groups["group"], shown=[pair.group_a, pair.group_b])
     for name, symbol in (pair.group_a, "circle"), (pair.group_b, "diamond"):
         replicates = values[values["group"] == name]
         dots = replicates.iloc[:: math.ceil(len(replicates) / _MAX_DOTS)]
@@ -283,13 +285,9 @@ def _scatter(network: NetworkTables, pair: Any, values: pd.DataFrame) -> Block:
                 "hovertemplate": "%{text}<br>%{x:.4~g}, %{y:.4~g}<extra></extra>",
             }
         )
-    layout: dict[str, Any] = {
-        "height": 380,
-        "showlegend": True,
-        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
-    }
+    layout: dict[str, Any] = {"height": 380} | LEGEND_ABOVE
     for key, name in ("xaxis", pair.measurement_1), ("yaxis", pair.measurement_2):
-        layout[key] = measure_axis(name, pretty_unit(network.units[name]), zeroline=False)
+        layout[key] = measure_axis(in_words(name), pretty_unit(network.units[name]), zeroline=False)
     caption = f"p = {pair.p:.2g}, q = {pair.q:.2g}, shuffled {pair.shuffled}."
     if np.isnan(pair.p):
         caption = "Too few independent replicates for a test."

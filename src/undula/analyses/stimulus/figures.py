@@ -15,7 +15,7 @@ from undula.analyses.stimulus.findings import (
 from undula.analyses.stimulus.heat_maps import cluster_maps, evidence_maps, rounded
 from undula.analyses.stimulus.pulses import PulseKind
 from undula.analyses.stimulus.responses import Group, ResponseAnalysis, ratio_of
-from undula.model.figures import pretty_unit
+from undula.model.figures import INK, group_colours, in_words, pretty_unit
 from undula.model.profiles import replicate_names
 from undula.report import sections
 from undula.report.sections import Block, packed
@@ -64,16 +64,20 @@ def _content(
     *,
     is_full: bool,
 ) -> dict[str, Any]:
-    """Return what ``responses.js`` draws: curves, and if `is_full` histograms too."""
+    """Return what the charts are made from: curves, and if `is_full` histograms too."""
     responses, at = analysis.responses, (kinds, measures)
     controls = {tested.group: tested.contrast.control for tested in ranked if tested.contrast}
     names = replicate_names(responses.labels)
     shown = list(dict.fromkeys([*(tested.group for tested in ranked), *controls.values()]))
 
+    labels = dict(zip(analysis.groups, analysis.grouping.labels, strict=True))
+    colours = group_colours(labels.values())
+
     def described(group: Group) -> dict[str, Any]:
         rows = group.rows if len(group.rows) <= _MAX_LINES and len(ranked) <= 4 else group.rows[:0]
         content = {
             "name": group.name,
+            "colour": colours.get(labels[group], INK),
             "control": shown.index(controls[group]) if group in controls else None,
             "units": group.units[at].tolist(),
             "curve": rounded(group.curve[at]),
@@ -102,7 +106,7 @@ def _content(
 
 def _axis_title(measure: Measure) -> str:
     unit = "no unit" if measure.unit == "1" else pretty_unit(measure.unit)
-    return f"{measure.name} ({'× before' if measure.is_relative else unit})"
+    return f"{in_words(measure.name)} ({'× before' if measure.is_relative else unit})"
 
 
 def _plot(analysis: ResponseAnalysis, tested: Evidence, cell: Cell) -> Block:

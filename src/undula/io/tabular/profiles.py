@@ -68,14 +68,20 @@ def remove_profiles(path: Path) -> bool:
     return True
 
 
+def read_glossary(table: Path) -> tuple[list[str], dict[str, str], dict[str, str]]:
+    """Return a table's label columns, and the unit and the meaning of each measurement."""
+    with glossary_of(table).open(encoding="utf-8-sig", newline="") as file:
+        glossary = [[*map(unguard, row[:4])] for row in csv.reader(file) if row][1:]
+    names = [name for name, role, _, _ in glossary if role == "label"]
+    units = {name: unit for name, role, unit, _ in glossary if role != "label"}
+    meanings = {name: meaning for name, role, _, meaning in glossary if role != "label"}
+    return names, units, meanings
+
+
 def read_profiles(path: Path) -> Profiles:
     """Read a table that `write_profiles` wrote."""
     try:
-        with glossary_of(path).open(encoding="utf-8-sig", newline="") as file:
-            glossary = [[*map(unguard, row[:4])] for row in csv.reader(file) if row][1:]
-        names = [name for name, role, _, _ in glossary if role == "label"]
-        units = {name: unit for name, role, unit, _ in glossary if role != "label"}
-        meanings = {name: meaning for name, role, _, meaning in glossary if role != "label"}
+        names, units, meanings = read_glossary(path)
         with path.open(encoding="utf-8-sig", newline="") as file:
             header = [*map(unguard, next(csv.reader(file), []))]
         if header != [*names, *units]:

@@ -208,6 +208,9 @@ class StageVideo(FileFrames):
         frames = ((frame.time_s, frame.image) for frame in self.video)
         return self._log.align(self.path, frames, self.notes) if self._log else None
 
+    def known_cut(self) -> str | None:
+        return self.video.known_cut()
+
     def __iter__(self) -> Iterator[Frame]:
         return self._staged(self.video)
 

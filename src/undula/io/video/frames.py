@@ -69,6 +69,10 @@ class FileFrames(ABC):
     def __iter__(self) -> Iterator[Frame]:
         """Yield every readable frame in order, from the start each time."""
 
+    def known_cut(self) -> str | None:
+        """Return why the file is cut short, if that can be seen without reading its frames."""
+        return None
+
     @property
     def seekable_count(self) -> int | None:
         """How many frames the file lists, if `starting_at` can go to any without reading all."""
@@ -115,6 +119,9 @@ class IndexedImages(FileFrames):
     @abstractmethod
     def _name(self, position: int) -> str:
         """Return what the user would call this image."""
+
+    def known_cut(self) -> str | None:
+        return self._cut
 
     def __iter__(self) -> Iterator[Frame]:
         read: list[int] = []
@@ -224,6 +231,10 @@ class JoinedFrames(FileFrames):
     def display(self) -> Display:
         """That of the first part."""
         return self._parts[0].display
+
+    def known_cut(self) -> str | None:
+        cuts = ((part.path.name, part.known_cut()) for part in self._parts)
+        return next((f"in {name}, {cut}" for name, cut in cuts if cut), None)
 
     def __iter__(self) -> Iterator[Frame]:
         yield from self._from(0, 0, 0, 0.0)

@@ -86,6 +86,9 @@ class Video(FileFrames):
             "Copy it again from its source, or check that it plays in a video player",
         )
 
+    def known_cut(self) -> str | None:
+        return truncation(self.path, self._container)
+
     def __iter__(self) -> Iterator[Frame]:
         index, time_s, origin_s = -1, math.nan, None
         step_s = 1 / self.fps if self.fps else math.nan
@@ -104,7 +107,7 @@ class Video(FileFrames):
                 yield Frame(index, time_s, decoder.grey(frame))
         if index < 0:
             raise self._unreadable()
-        self.damage = truncation(self.path, self._container)
+        self.damage = self.known_cut()
         if decoder.faults and not self.damage:
             self.damage = f"the file is damaged or cut short ({decoder.faults[0]})"
 
@@ -115,7 +118,7 @@ class Video(FileFrames):
 
     @cached_property
     def _timeline(self) -> _Timeline | None:
-        if self._container not in ("avi", *STAMPED) or truncation(self.path, self._container):
+        if self._container not in ("avi", *STAMPED) or self.known_cut():
             return None
         listed: list[tuple[int | None, bool]]
         with self.open() as lister, self.open() as decoder:

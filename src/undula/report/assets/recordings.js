@@ -1,6 +1,5 @@
 // The table of recordings, and under it the one that is chosen.
 
-const FIGURES = { frames: drawFrames, paths: drawPaths, speed: drawSpeed, worms: drawWorms };
 const ROWS_AT_A_TIME = 100;
 const overview = document.getElementById("overview");
 const shownRecording = element("div", { id: "shown" });
@@ -64,13 +63,24 @@ function showRecording(hash, { scroll = false } = {}) {
   if (!source) return;
   if (hash !== shownHash) {
     shownHash = hash;
-    clearFigure(shownRecording);
+    clearFigures(shownRecording);
     shownRecording.innerHTML = source.textContent;
-    const data = JSON.parse(shownRecording.querySelector("script")?.textContent ?? null);
-    for (const container of shownRecording.querySelectorAll("[data-figure]")) FIGURES[container.dataset.figure](container, data);
+    drawRecording();
     if (listedRows.length > 1) shownRecording.querySelector("h3").append(element("span", { class: "steps" }, stepper("Previous", -1), stepper("Next", 1)));
   }
   if (scroll) shownRecording.scrollIntoView();
+}
+
+function drawRecording() {
+  const frames = shownRecording.querySelector("[data-figure]");
+  if (frames) drawFrames(frames, JSON.parse(frames.nextElementSibling.textContent));
+  shownRecording.querySelectorAll(":not(.track) > figure > [data-widget]").forEach(drawFigure);
+  const tracks = [...shownRecording.querySelectorAll(".track")];
+  const show = (chosen) => {
+    tracks.forEach((track) => (track.hidden = track !== chosen));
+    chosen.querySelectorAll("[data-widget]").forEach(drawFigure);
+  };
+  shownRecording.querySelector(".tracks")?.append(...choices(tracks, (track) => `Track ${track.dataset.track}`, show));
 }
 
 // Steps through the recordings in the order of the table.
@@ -79,6 +89,7 @@ function stepper(text, step) {
   button.onclick = () => {
     const row = listedRows.at((listedRows.findIndex((row) => hashOf(row) === shownHash) + step) % listedRows.length);
     if (!row) return;
+    history.pushState(null, "", hashOf(row));
     showRecording(hashOf(row));
     shownRecording.querySelectorAll(".steps button")[step > 0 ? 1 : 0]?.focus({ preventScroll: true });
   };

@@ -35,18 +35,27 @@ function addFold(part) {
     if (!open) part.scrollIntoView();
   };
   body.addEventListener("focusin", () => part.unfold(true));
-  addEventListener("beforeprint", () => part.unfold(true));
   part.append(button);
   part.unfold(false);
 }
 
 // A key feature is left out if an analysis plots the same replicates with its test.
 function removeRepeatedFeatures() {
-  const drawn = new Set([...document.querySelectorAll("[data-widget]")].map((container) => container.dataset.title));
+  const drawn = new Set([...document.querySelectorAll(".blocks [data-widget]")].map((container) => container.dataset.title));
   for (const figure of document.querySelectorAll(".features figure")) {
     if (drawn.has(figure.querySelector("code").textContent)) figure.remove();
   }
   if (!document.querySelector(".features figure")) document.getElementById("key-features")?.remove();
+}
+
+// Scripts cannot measure the printed page, so the page itself is first given the paper's width.
+function layOutFor(medium) {
+  document.body.className = medium;
+  if (medium === "paper") [...undrawn.keys()].forEach(drawNow);
+  for (const chart of document.querySelectorAll(".js-plotly-plot")) {
+    if (chart.clientWidth) Plotly.relayout(chart, { width: medium === "paper" ? chart.clientWidth : null });
+  }
+  for (const container of document.querySelectorAll("[data-widget]")) container.dispatchEvent(new Event("refit"));
 }
 
 function copyMethods({ target }) {
@@ -70,15 +79,9 @@ removeRepeatedFeatures();
 document.querySelectorAll(".fold").forEach(addFold);
 document.getElementById("copy-methods").onclick = copyMethods;
 
-const study = JSON.parse(document.getElementById("feature-data")?.textContent ?? null);
-for (const container of document.querySelectorAll(".feature")) {
-  container.style.height = `${featureHeight(study)}px`;
-  undrawn.set(container, () => drawFeature(container, study.panels[container.dataset.panel], study));
-}
-for (const container of document.querySelectorAll("[data-widget]")) {
-  undrawn.set(container, () => WIDGETS[container.dataset.widget](container, JSON.parse(container.nextElementSibling.textContent)));
-}
-addEventListener("beforeprint", () => [...undrawn.keys()].forEach(drawNow));
+for (const container of document.querySelectorAll("[data-widget]")) undrawn.set(container, () => drawFigure(container));
+addEventListener("beforeprint", () => document.getElementById("alone") || layOutFor("paper"));
+addEventListener("afterprint", () => layOutFor("screen"));
 // A click on the link that is already in the address changes nothing there.
 addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && reveal(location.hash));
 addEventListener("hashchange", () => reveal(location.hash));

@@ -22,6 +22,7 @@ from undula.stats.design import NONE
 from undula.study.filming import filming_of
 from undula.study.labelled_rows import Labelled, listed
 from undula.study.profiles.results_tables import current_tables, join_tables
+from undula.study.profiles.units import with_given_units
 from undula.study.profiles.user_table import TableRemarks, read_profile_table
 from undula.study.progress import Progress
 from undula.study.results import Results
@@ -61,6 +62,13 @@ class Source(Labelled):
         """The measurements, (rows, features)."""
         return np.array(self.profiles.values, float, order="C")
 
+    @cached_property
+    def is_incomplete(self) -> np.ndarray:
+        """Whether each row is from a recording that could be read only in part."""
+        entries = self.home.read_entries() if self.home else []
+        cut = [entry.id for entry in entries if entry.status == "cut"]
+        return np.isin(self.labels["recording"], cut)
+
     @property
     def units(self) -> dict[str, str]:
         """The unit of each measurement; empty where it is unknown."""
@@ -85,6 +93,7 @@ def open_source(
     sheet: PathLike | None = None,
     labels: Sequence[str | None] = (),
     measurements: Names = (),
+    measured_in: Names = (),
     ignore: Names = (),
     jobs: int | None = None,
     progress: Progress | None = None,
@@ -107,6 +116,8 @@ def open_source(
     labels, measurements
         Columns to take as such, whatever their names and cells suggest. Pass the column of the
         groups among `labels`, since it may hold numbers. None and ``none`` are skipped.
+    measured_in
+        Units of measurements, each as ``length=um``.
     ignore
         Label columns, or recording conditions such as ``fps``, that the design must not use.
     refresh, jobs
@@ -146,6 +157,7 @@ def open_source(
         sheet=Path(sheet).expanduser() if sheet and home is None else None,
         fill_down=home is None,
     )
+    profiles = with_given_units(name, profiles, listed(measured_in))
 
     columns = {str(key): np.array(cells.tolist(), str) for key, cells in profiles.labels.items()}
     short_name = path.resolve().name if path else "table"

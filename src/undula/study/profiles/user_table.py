@@ -26,6 +26,7 @@ from undula.stats.grouping import spaced_columns
 from undula.study.filming import aspect_of
 from undula.study.labelling import plain_well
 from undula.study.loading import read_tierpsy_summary
+from undula.study.profiles.units import glossary_beside, unit_in_header
 
 _MIN_ROWS_FOR_DESIGN = 8
 _LENGTH_UNIT = re.compile(r"\b(um|px|length)\b")
@@ -85,6 +86,8 @@ def read_profile_table(
     if isinstance(source, Path) and is_summary_pair(source):
         source = read_tierpsy_summary(source)
     units, meanings = (source.units, source.meanings) if isinstance(source, Profiles) else ({}, {})
+    if isinstance(source, Path):
+        units, meanings = glossary_beside(source)
     # A column in a glossary is a measurement, such as the time in a region that is called "dose".
     explained = {column for column in meanings if not column.startswith("worm_count")}
     stated = dict.fromkeys(map(letters, labels), True)
@@ -340,7 +343,7 @@ def _with_descriptions(profiles: Profiles) -> Profiles:
     length_unit = stated.pop() if stated in ({"um"}, {"px"}) else "length"
     units, meanings = {}, dict(profiles.meanings)
     for name in profiles.values.columns.tolist():
-        units[name] = profiles.units.get(name, "")
+        units[name] = profiles.units.get(name) or unit_in_header(name)
         if name not in meanings and find_summary(without_window(name)):
             description = features.describe(without_window(name), length_unit=length_unit)
             units[name], meanings[name] = units[name] or description.unit, description.meaning
