@@ -9,14 +9,13 @@ import numpy as np
 from undula.analyses.curve.findings import PARAMETER_NAMES, Summary, feature_name, with_interval
 from undula.analyses.curve.fitted import PARAMETERS
 from undula.analyses.curve.result import GroupCurve
-from undula.model.figures import PALETTE, axis, group_colours, literal
+from undula.model.figures import PALETTE, axis, dose_axis, group_colours, literal
 from undula.model.wording import unit_noun
 from undula.report.sections import Block, figure, heading, lead, paragraph, table
 
 _MAX_FIGURES = 12
 _MAX_LEADING = 2
 _MAX_ROWS = 50
-_MAX_TICKS = 10
 
 
 def curve_blocks(summary: Summary) -> list[Block]:
@@ -57,14 +56,11 @@ def _panels(summary: Summary, feature: str) -> Iterator[list[GroupCurve]]:
 def _figure(summary: Summary, curves: list[GroupCurve]) -> Block:
     plan, first = summary.plan, curves[0]
     groups = [*dict.fromkeys(key[0] for key in plan.rows)]
-    colours = group_colours(
-        groups if len(groups) <= len(PALETTE) else [curve.key[0] for curve in curves], plan.control
-    )
+    colours = group_colours(groups, shown=[curve.key[0] for curve in curves])
     levels = np.unique(np.concatenate([curve.fitted.points.levels for curve in curves]))
     x_axis, zero = axis(plan.axis.title, zeroline=False), 0.0
     if plan.axis.kind == "dose":
-        ticks, zero = _dose_ticks(levels)
-        x_axis |= ticks
+        x_axis, zero = dose_axis(plan.axis.title, levels)
     traces = [
         trace for curve in curves for trace in _traces(summary, curve, colours[curve.key[0]], zero)
     ]
@@ -77,21 +73,6 @@ def _figure(summary: Summary, curves: list[GroupCurve]) -> Block:
     }
     title = ", ".join(filter(None, [f"{name} over {plan.axis.noun}", plan.condition(first.key)]))
     return figure(title, traces, layout)
-
-
-def _dose_ticks(levels: np.ndarray) -> tuple[dict[str, Any], float]:
-    """Return a logarithmic axis, and the position to the left of all doses at which 0 is drawn."""
-    doses = levels[levels > 0]
-    zero = doses[0] / (doses[-1] / doses[0]) ** 0.2
-    # Ticks are at the tested doses, except where their labels would collide.
-    ticks, room = [doses[0]], (doses[-1] / doses[0]) ** (1 / _MAX_TICKS)
-    for dose in doses[1:]:
-        if dose >= ticks[-1] * room:
-            ticks.append(dose)
-    texts = [f"{dose:.3g}" if dose < 1000 else f"{dose:.0f}" for dose in ticks]
-    if levels[0] == 0:
-        ticks, texts = [zero, *ticks], ["0", *texts]
-    return {"type": "log", "tickvals": ticks, "ticktext": texts}, zero
 
 
 def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> list[dict[str, Any]]:
