@@ -25,6 +25,7 @@ from undula.io.video.timing import true_rate
 from undula.model.errors import InputError
 from undula.model.frames import Frame
 from undula.model.options import PathLike, option, takes
+from undula.model.plates import place_wells, with_well_names
 from undula.model.tracking import Overrides, Tracking
 from undula.model.wording import counted, some_of, with_keywords
 from undula.report.preview import PREVIEW_TITLE, RecordingPreview, join_pages, render_preview
@@ -243,6 +244,7 @@ def _preview_of(entry: Entry) -> RecordingPreview:
         costs_s.append((time.process_time() - clip.cpu_s) / len(clip.indices))
         if frames.wells and not given.wells:
             tracking = replace(tracking, wells=frames.wells)
+        tracking = with_well_names(tracking, place_wells(entry.recording, tracking).names)
         found[clip.indices[0]] = tracking, clip.indices
         report_progress((number + 1) / len(starts))
 

@@ -1,7 +1,8 @@
 """What the name of a label column suggests about it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal["remark", "batch", "condition", "part", "unknown"]
@@ -23,6 +24,7 @@ _KINDS: dict[Kind, str] = {
     "part": """camera cam channel serial row col column field fov position quadrant well roi arena
         worm animal individual track trajectory object index idx""",
 }
+_CAMERA_VIEW = ("rotation", "well_in_picture")
 _KIND_WORDS = {kind: frozenset(words.split()) for kind, words in _KINDS.items()}
 _DESCRIPTIVE = frozenset(
     """strain gene genes allele genotype mutation mutant transgene species background line family
@@ -38,6 +40,14 @@ _COUNTING = frozenset({"n", "of", "per", "in", "on", "for", "good", "bad", "vali
 _SEPARATE_ANIMALS = frozenset(
     "batch experiment exp expt bio biorep biological cohort culture population".split()  # noqa: SIM905
 )
+_YES, _NO = ("true", "1", "yes", "y", "x"), ("false", "0", "no", "n")
+_FLAGGING_VALUES = {
+    "is good well": _NO,
+    "bad well": _YES,
+    "include": _NO,
+    "exclude": _YES,
+    "excluded": _YES,
+}
 _TIME_OF_DAY = re.compile(r"(?i)(0?[6-9]|1\d|2[0-3]):\d\d(:\d\d)?|\d\d?(:\d\d)? ?[ap]m")
 _AMOUNT = re.compile(r"\d+([.,]\d+)?")
 _NARROW_RANGE = 0.15
@@ -59,6 +69,8 @@ def kind_of(name: str) -> Kind:
     ['batch', 'condition', 'remark', 'unknown']
     """
     words = words_of(name)
+    if name in _CAMERA_VIEW:
+        return "remark"
     # "QC batch" is a batch, though "worms per batch" is a count.
     if _KIND_WORDS["batch"].intersection(words[-1:]) and _COUNTING.isdisjoint(words):
         return "batch"
@@ -79,6 +91,26 @@ def holds_own_animals(name: str) -> bool:
 def may_be_timing(name: str) -> bool:
     """Return whether a remark could also be the length of a treatment, as an exposure can."""
     return not {"exposure", "duration"}.isdisjoint(words_of(name))
+
+
+@lru_cache(maxsize=1024)
+def _flagging_values(name: str) -> tuple[str, ...]:
+    words = " ".join(words_of(name))
+    # tierpsytools has a column for each reason, such as is_bad_well_from_gui.
+    return _YES if words.startswith("is bad well") else _FLAGGING_VALUES.get(words, ())
+
+
+def can_flag(name: str) -> bool:
+    """Return whether a column says which rows are bad, as `is_bad_well` and `include` do."""
+    return bool(_flagging_values(name))
+
+
+def is_flagged(labels: Mapping[str, str]) -> bool:
+    """Return whether the labels of one well or recording mark it as bad."""
+    return any(
+        cell.casefold().removesuffix(".0") in _flagging_values(name)
+        for name, cell in labels.items()
+    )
 
 
 def are_readings(labels: Iterable[str]) -> bool:

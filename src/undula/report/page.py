@@ -163,7 +163,7 @@ CHECKS = (
     Check(
         "Wells do not match",
         "The plate map names wells that are not in the image, so labels may be on the wrong worms. "
-        "A1 is the top left well in view. Check the names on the sample frames, or give --wells.",
+        "Check the names on the sample frames, and the sheet's rotation, or give --wells.",
         lambda page: bool(page.absent_wells),
     ),
     POSTURE_ONLY,

@@ -173,8 +173,8 @@ def _counts(page: RecordingPage) -> Iterator[Markup]:
         rows = [_well(page, well) for well in wells]
         yield tag("div.scroll", table(["whole:Well", "n:Tracks", "name:Plate map"], rows))
         yield quiet(
-            "A1 is the top left well in view, whatever is printed on the plate. Check the names on "
-            "the sample frames."
+            "The wells are named after the sheet's plate map and rotation. Without those, A1 is "
+            "the top left well in view. Check the names on the sample frames."
         )
     if page.steps:
         yield tag("h4", "Found and lost at each step")

@@ -4,19 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from undula.model.label_names import words_of
+from undula.model.label_names import can_flag, is_flagged
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.wording import counted
 from undula.stats.grouping import codes, rows_by, spaced_columns
 
-_YES, _NO = ("true", "1", "yes", "y", "x"), ("false", "0", "no", "n")
-_EXCLUDING_VALUES = {
-    "is good well": _NO,
-    "is bad well": _YES,
-    "include": _NO,
-    "exclude": _YES,
-    "excluded": _YES,
-}
 _MAX_FEATURES = 200
 _MAX_EXPECTED_COINCIDENCES = 0.1  # in a whole table; with more, equal rows are not duplicates
 
@@ -26,11 +18,8 @@ def excluded_rows(
 ) -> tuple[np.ndarray, list[str]]:
     """Return which rows of `values` (rows, features) to leave out, and a sentence per reason."""
     excluded, reasons = np.zeros(len(values), bool), []
-    for name in labels:
-        bad_values = _EXCLUDING_VALUES.get(" ".join(words_of(name)))
-        if not bad_values:
-            continue
-        is_bad = np.isin([cell.casefold().removesuffix(".0") for cell in labels[name]], bad_values)
+    for name in filter(can_flag, labels):
+        is_bad = np.array([is_flagged({name: cell}) for cell in labels[name]], bool)
         if 0 < is_bad.sum() < len(is_bad):
             reasons.append(f"Left out as `{name}` says: {counted(is_bad.sum(), 'row')}.")
             excluded |= is_bad

@@ -11,6 +11,7 @@ from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.eigenworms import read_eigenworms, write_eigenworms
 from undula.io.tabular.regions import LAWN, Shape, read_regions
 from undula.model.errors import InputError, UndulaError
+from undula.model.label_names import is_flagged
 from undula.model.recording import Recording
 from undula.model.study import Control
 from undula.model.track import Track
@@ -85,7 +86,7 @@ def fit_on_controls(
             tracks = [
                 track
                 for track in tracking.tracks
-                if labels_of(each.recording, track.well or "").get(column) == label
+                if _is_control(labels_of(each.recording, track.well or ""), control)
             ]
             on_plate = replace(tracking, tracks=tracks).on_plate(None)
             yield from features.smooth_tracks(on_plate, fps=each.calibration.fps)
@@ -114,7 +115,11 @@ def save_control_eigenworms(
 def _control_wells(recording: Recording, control: Control) -> list[str]:
     """Return the wells that hold controls. An empty name stands for the whole recording."""
     labelled = {"": recording.labels} | recording.well_labels
-    return [well for well, own in labelled.items() if own.get(control.column) == control.label]
+    return [well for well, own in labelled.items() if _is_control(own, control)]
+
+
+def _is_control(labels: dict[str, str], control: Control) -> bool:
+    return labels.get(control.column) == control.label and not is_flagged(labels)
 
 
 def _own_basis(path: Path, folder: ResultsFolder | None) -> features.Eigenworms:

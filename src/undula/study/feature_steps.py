@@ -9,6 +9,7 @@ from undula.io.stored.results_folder import ResultsFolder, Settings
 from undula.io.stored.series import read_series, write_series
 from undula.io.stored.summaries import write_summaries
 from undula.model.errors import InputError
+from undula.model.plates import bad_wells
 from undula.model.series import TimeSeries
 from undula.study.feature_config import FeatureConfig
 from undula.study.fingerprints import State
@@ -61,7 +62,10 @@ class SummariseStep(Step):
         return stored.folder.summaries(stored.id)
 
     def inputs(self, stored: StoredRecording) -> object:
-        return MeasureStep(self.config).inputs(stored), self.config.summaries_hash
+        inputs = MeasureStep(self.config).inputs(stored), self.config.summaries_hash
+        # Only the row that pools a recording's wells depends on which of them are bad.
+        is_pooled = self.config.options.per_recording
+        return (*inputs, bad_wells(stored.entry.recording)) if is_pooled else inputs
 
     def compute(self, stored: StoredRecording, fingerprint: str) -> None:
         tables, metadata = summarise(stored, stored.series, self.config)

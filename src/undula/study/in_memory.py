@@ -14,6 +14,7 @@ from undula.io.tabular.sheet import SheetEntry, entries_of_frame
 from undula.io.trackers.tracks_file import TracksFile
 from undula.io.video.timing import true_rate
 from undula.model.errors import UndulaError
+from undula.model.plates import place_wells, with_well_names
 from undula.model.profiles import Profiles
 from undula.model.recording import Calibration, Recording
 from undula.model.study import Study
@@ -225,4 +226,6 @@ def _recording(
     side = entry.recording.ventral_side
     side = given.ventral_side if side == "unknown" else side
     entry.recording = replace(entry.recording, calibration=calibration, ventral_side=side)
-    return InMemoryRecording(entry, apply_calibration(given.tracking, metadata, calibration))
+    tracking = apply_calibration(given.tracking, metadata, calibration)
+    names = place_wells(entry.recording, tracking).names
+    return InMemoryRecording(entry, with_well_names(tracking, names))

@@ -1,7 +1,6 @@
 """Which sheet is in force, the labels that it gives, and the upkeep of ``study.csv``."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,11 +12,14 @@ from undula.io.discovery import Found, find_sources
 from undula.io.names import IMAGE_SUFFIXES
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
+from undula.model.plates import plain_well
 from undula.model.profiles import SAME_WORMS
 from undula.model.recording import Recording
 from undula.model.wording import some_of
 from undula.study.fingerprints import file_hash
 from undula.study.matching import Matches, is_from_elsewhere, normalised, row_hash, typed_names
+
+_TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
 
 
 def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None) -> Sheet | None:
@@ -85,12 +87,13 @@ def _on_disk(
     if is_from_elsewhere(row, sheet):
         names = PurePosixPath(row.file).parts[1:]
         paths += [sheet.parent.joinpath(*names[start:]) for start in range(len(names))]
+    else:
+        # tierpsytools keeps its tables in AuxiliaryFiles, or in a day's folder within that.
+        projects = sheet.parents[:3]
+        paths += [
+            project / folder / row.file for folder in _TIERPSY_FOLDERS for project in projects
+        ]
     return next(filter(None, map(spelled, paths)), paths[0])
-
-
-def plain_well(name: str) -> str:
-    """Return a well's name in one spelling: A1 and a01 are one well."""
-    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.upper())
 
 
 def labels_of(recording: Recording, well: str) -> dict[str, str]:

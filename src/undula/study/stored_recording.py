@@ -8,8 +8,10 @@ from undula.io.stored.edits import Edit, History, read_history
 from undula.io.stored.metadata import TracksMetadata, load_metadata
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.stored.series import read_series
+from undula.io.stored.track_rows import read_wells
 from undula.io.stored.tracks import read_tracks
 from undula.model.errors import InputError
+from undula.model.plates import Placement, place_wells, rotation_of, with_well_names
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
 from undula.model.track import LengthUnit
@@ -114,11 +116,25 @@ class StoredRecording:
         return self.history.active
 
     @cached_property
+    def placement(self) -> Placement:
+        """Which wells of the plate its picture shows."""
+        recording = self.entry.recording
+        if not (recording.well_labels or rotation_of(recording)):
+            return Placement({})
+        return place_wells(recording, read_wells(self.folder.tracks(self.id)))
+
+    @property
+    def well_names(self) -> dict[str, str]:
+        """The printed name of each well that is stored under another."""
+        return self.placement.names
+
+    @cached_property
     def tracks_hash(self) -> str:
         """A hash of the tracks after their edits. Undoing an edit brings back the old one."""
-        edits = track_edits(self.edits)
+        edits, unedited = track_edits(self.edits), self.metadata.fingerprint
         # Crops and embeddings of the first release store this hash, with the 1 in it.
-        return hash_of(self.metadata.fingerprint, edits, 1) if edits else self.metadata.fingerprint
+        edited = hash_of(unedited, edits, 1) if edits else unedited
+        return hash_of(edited, self.well_names) if self.well_names else edited
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -151,7 +167,7 @@ class StoredRecording:
         path = self.folder.tracks(self.id)
         tracking, warnings = corrected(self._unedited or read_tracks(path), path, self.edits)
         tracking = with_lawn(self.calibrated(tracking), self.shapes, self.calibration.um_per_px)
-        return tracking, warnings
+        return with_well_names(tracking, self.well_names), warnings
 
     @cached_property
     def _loaded(self) -> tuple[Tracking, list[str]]:
@@ -163,7 +179,7 @@ class StoredRecording:
 
     @property
     def tracking(self) -> Tracking:
-        """The tracks in the image's coordinates, with the edits, calibration and lawn applied."""
+        """The tracks in the image's coordinates, with edits, calibration, lawn and well names."""
         return self._loaded[0]
 
     @property

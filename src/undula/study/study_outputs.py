@@ -1,6 +1,7 @@
 """The report of the whole study."""
 
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,13 @@ from undula.io.atomic import write_bytes
 from undula.io.stored.edits import read_history
 from undula.io.stored.page import read_page
 from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.model.label_names import is_flagged
+from undula.model.plates import plain_well
 from undula.model.profiles import Profiles
 from undula.study.batch import Batch
 from undula.study.edits.correcting import track_edits
 from undula.study.feature_config import FOR_REPORT
 from undula.study.labelled_rows import read_for_figures
-from undula.study.labelling import plain_well
 from undula.study.locks import holding
 from undula.study.progress import Progress, Silent
 from undula.study.stored_analyses import RECORDINGS, StoredAnalyses, record_written, title_of
@@ -61,6 +63,9 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
         [row[columns] for row in row_values(batch, "features")], (len(rows), len(chosen))
     )
     by = batch.settings.control.get("column", "strain")
+    is_good = [not is_flagged(row) for row in rows]
+    if any(is_good):
+        rows, values = list(compress(rows, is_good)), values[is_good]
     conditions = read_for_figures(rows, values, by, Silent())[1] if values.size else []
     labels = {
         name: np.array([row.get(name, "") for row in rows])

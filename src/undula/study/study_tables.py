@@ -14,11 +14,12 @@ from undula.io.stored.summaries import read_keys, read_values
 from undula.io.tabular.profiles import glossary_of, remove_profiles, write_profiles
 from undula.io.tabular.sheet_headers import COLUMNS
 from undula.model.options import PathLike
+from undula.model.plates import plain_well
 from undula.model.profiles import SAME_WORMS
 from undula.model.wording import counted, some_of
 from undula.study.batch import Batch
 from undula.study.feature_config import FeatureConfig
-from undula.study.labelling import labels_in_table, plain_well, replicate_labels
+from undula.study.labelling import labels_in_table, replicate_labels
 from undula.study.locks import holding
 from undula.study.progress import Progress
 from undula.study.stored_analyses import RECORDINGS, record_written
@@ -35,7 +36,7 @@ _KEY_MEANINGS = {
     "length_unit": "The unit of length in this row: um, or px where the scale is unknown.",
 }
 _FOUND_LABELS = {
-    "well": "The well's name.",
+    "well": "The well's name: on the plate if the sheet gives that, and else in the picture.",
     SAME_WORMS: "Recordings that share this id show the very same worms, and are one replicate.",
 }
 _OWN_MEASURES = {"events": EVENT_MEASURES, "evidence": EVIDENCE_MEASURES}
@@ -80,7 +81,7 @@ def label_columns(rows: list[dict[str, str]], table: str) -> dict[str, str]:
     """Return the label columns in order, with their meanings."""
     last = {name: _KEY_MEANINGS[name] for name in (*TABLES[table], "length_unit")}
     used = dict.fromkeys(name for labels in rows for name in labels if name not in last)
-    ordered = ["recording", *(name for name in COLUMNS if name in used), *used]
+    ordered = ["recording", *(name for name in (*COLUMNS, "phase") if name in used), *used]
     meanings = dict.fromkeys(ordered, "From the study sheet.") | {
         "recording": "The recording's id."
     }
@@ -149,19 +150,37 @@ def glossary(
 
 
 def _check_wells(batch: Batch) -> None:
-    pooled = []
-    for entry in batch.finished:
-        if not (mapped := entry.recording.well_labels):
+    pooled, assumed, turned, unmatched = [], [], [], defaultdict(list)
+    for stored in batch.stored():
+        if not (mapped := stored.entry.recording.well_labels):
             continue
-        keys = read_keys(batch.folder.summaries(entry.id), "features")
+        keys = read_keys(batch.folder.summaries(stored.id), "features")
         found = {plain_well(row["well"]) for row in keys if row["well"]}
         if not found and len(mapped) > 1:
-            pooled.append(entry.id)
+            pooled.append(stored.id)
         elif found and (absent := [well for well in mapped if plain_well(well) not in found]):
-            batch.warn(
-                f"The plate map of {entry.id} has wells that the picture lacks: {some_of(absent)}. "
-                "A1 is the top left well in view; check the names in the report, or give --wells."
-            )
+            unmatched[some_of(absent)].append(stored.id)
+        elif stored.placement.is_assumed:
+            assumed.append(stored.id)
+        if stored.placement.rotation and "rotation" not in stored.entry.recording.labels:
+            turned.append(stored.id)
+    if turned:
+        batch.note(
+            "On a Hydra rig the cameras over the upper half of the plate are upside down, so the "
+            f"wells of {some_of(turned)} are named accordingly. A `rotation` column overrules that."
+        )
+    for absent_names, ids in unmatched.items():
+        batch.warn(
+            f"The plate map of {some_of(ids)} has wells that the picture lacks: {absent_names}. "
+            "Check the names in the report. List for each file only the wells in view, give its "
+            "`rotation` if the plate is turned, or give --wells if the wrong grid was found."
+        )
+    if assumed:
+        batch.warn(
+            f"The sheet lists too few wells of {some_of(assumed)} to tell which block of the plate "
+            "is in view, so the cameras are taken to see equal blocks side by side. To be sure, "
+            "list every well in view, even an empty one."
+        )
     if pooled:
         batch.warn(
             f"The sheet has a plate map for {some_of(pooled)}, but the tracks have no wells. "

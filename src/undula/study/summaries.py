@@ -13,6 +13,7 @@ from undula.io.stored.summaries import TableRows
 from undula.model.array_store import ArrayStore
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
+from undula.model.plates import bad_wells, plain_well
 from undula.model.recording import Calibration
 from undula.model.series import TimeSeries
 from undula.model.tracking import Tracking
@@ -91,6 +92,8 @@ def summarise(
     wells = [well.name for well in tracking.wells] + [each.well for each in series if each.well]
     kept = kept_tracks(series, config.options, calibration, unit)
     in_wells = [each for each in kept if each.well or not wells]
+    bad = bad_wells(recording.recording)
+    in_good_wells = [each for each in kept if plain_well(each.well or "") not in bad]
     if series and not kept:
         warnings.append("No track passes the filters.")
     if len(in_wells) < len(kept):
@@ -98,8 +101,9 @@ def summarise(
     windows = _windows(config.options, tracking, fps, warnings)
 
     def table(by: Split, cuts: Windows | None = None) -> features.SummaryTable:
+        chosen = {"well": in_wells, "recording": in_good_wells, "track": kept}
         return features.summarise_by(
-            in_wells if by == "well" else kept,
+            chosen[by],
             fps=fps,
             by=by,
             windows=None if cuts is None else list(cuts.values()),

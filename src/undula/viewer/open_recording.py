@@ -10,6 +10,7 @@ from undula.io.stored.edits import History
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.stored.track_rows import TrackRows, stamp_of
 from undula.model.errors import UndulaError
+from undula.model.plates import with_well_names
 from undula.model.recording import Recording
 from undula.model.track import Track
 from undula.model.tracking import Tracking
@@ -74,7 +75,8 @@ class OpenRecording:
     def tracking(self) -> Tracking:
         """The tracking without its tracks, at the current frame rate, in stored coordinates."""
         unscaled = replace(self.results.metadata, in_um=False)
-        return apply_calibration(self.stored.without_tracks, unscaled, self.recording.calibration)
+        named = with_well_names(self.stored.without_tracks, self.results.well_names)
+        return apply_calibration(named, unscaled, self.recording.calibration)
 
     @cached_property
     def tracks(self) -> list[EditedTrack]:

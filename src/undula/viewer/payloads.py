@@ -55,7 +55,8 @@ def summary(opened: OpenRecording, settings: Settings) -> dict[str, Any]:
         "flags": [[int(flag), overlay.flag_names(flag)] for flag in Flag],
         "behaviours": BEHAVIOURS,
         "tracks": [
-            {name: getattr(track, name) for name in ("id", "first", "last", "well")}
+            {name: getattr(track, name) for name in ("id", "first", "last")}
+            | {"well": opened.results.well_names.get(track.well or "", track.well) or None}
             | {"key": opened.track_keys[track.id]}
             for track in opened.tracks
         ],

@@ -20,6 +20,7 @@ from undula.analyses.embed.options import EmbedOptions
 from undula.analyses.embed.presets import COMPACT, PAPER_STRIDE, Preset
 from undula.analyses.recordings import Recordings
 from undula.model.errors import UndulaError
+from undula.model.label_names import is_flagged
 from undula.model.wording import counted
 from undula.study.execution.process import usable_cores
 from undula.study.fingerprints import code_hash, hash_of
@@ -56,6 +57,7 @@ def train_on_study(
         animal_of_track = animals[folder.crops(stored.id)] = {
             track: animal_of(stored.id, labels_of(stored.recording, well))
             for well, tracks in crops.replicates.items()
+            if not is_flagged(labels_of(stored.recording, well))
             for track in tracks
         }
         inputs.append((crops.fingerprint, list(animal_of_track.values())))
@@ -116,17 +118,18 @@ def _training_set(
 ) -> tuple[TrainingSet, str]:
     """Copy a sample of the crops to `file`. Return them, and a phrase for what is held out.
 
-    `animals` has the animal of each track, for each file of crops.
+    `animals` has the animal of each track, for each file of crops. Other tracks are left out.
     """
     random = np.random.default_rng(seed)
     total = sum(len(_subsample(files.read_crop_rows(path), preset)) for path in animals)
-    if not total:
+    if not total or not any(animals.values()):
         raise UndulaError("There are no crops to train on. Check the tracks in the report.")
     names: list[str] = []
     parts, is_late = [], []
     for path, animal_of_track in animals.items():
         rows = files.read_crop_rows(path)
         chosen = _subsample(rows, preset)
+        chosen = chosen[np.isin(rows["track"][chosen], list(animal_of_track))]
         period = np.unique(rows["frame"][chosen], return_inverse=True)[1] // _STRETCH_CROPS
         stretch = rows["track"][chosen].astype(np.int64) << 32 | period
         stretch = np.unique(stretch, return_inverse=True)[1]
@@ -136,7 +139,7 @@ def _training_set(
         rows, last_frame = rows[chosen], rows["frame"].max(initial=0)
         ids, rows["track"] = np.unique(rows["track"], return_inverse=True)
         rows["track"] += len(names)
-        names += [animal_of_track.get(track, path.parent.name) for track in ids.tolist()]
+        names += [animal_of_track[track] for track in ids.tolist()]
         parts.append(rows)
         is_late.append(rows["frame"] > (1 - _HELD_OUT_FRACTION) * last_frame)
     file.flush()

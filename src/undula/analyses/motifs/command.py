@@ -19,6 +19,7 @@ from undula.analyses.recordings import Recordings
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.eigenworms import write_eigenworms
 from undula.model.errors import InputError, UndulaError
+from undula.model.label_names import is_flagged
 from undula.model.options import PathLike
 from undula.model.profiles import Profiles
 from undula.motifs.types import Dictionary
@@ -148,8 +149,9 @@ def find_motifs(source: Recordings, options: MotifOptions) -> MotifStudy:
         source.control = source.find_control(None, options.control)
     by = _group_column(source, options.by)
     if given is None:
-        eigenworms = eigenworms or fitted_eigenworms(replicates, source.control, source.warn)
-        dictionary, made_from = find_dictionary(source, replicates, eigenworms, options)
+        good = [each for each in replicates if not is_flagged(each.labels)] or replicates
+        eigenworms = eigenworms or fitted_eigenworms(good, source.control, source.warn)
+        dictionary, made_from = find_dictionary(source, good, eigenworms, options)
     else:
         dictionary, made_from = adapt_dictionary(source, replicates, given, options.span_s), ""
     values = match_replicates(source, replicates, dictionary)

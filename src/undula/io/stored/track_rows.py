@@ -34,6 +34,18 @@ def frame_size_of(path: Path) -> list[int] | None:
         return json.loads(file["description"][()])["frame_size"]
 
 
+def read_wells(path: Path) -> Tracking:
+    """Return a recording's wells and the size of its frames, as a tracking with nothing else."""
+    with reading(path, "tracks") as file:
+        description = json.loads(file["description"][()])
+    size = description["frame_size"]
+    return Tracking(tracks=[], time_s=np.empty(0), frame_size=size, wells=_wells(description))
+
+
+def _wells(description: dict) -> list[Region]:
+    return [Region(name, np.array(corners)) for name, corners in description["wells"]]
+
+
 class TrackRows:
     """The rows of all tracks of one file, numbered end to end. The file is not kept open.
 
@@ -57,7 +69,7 @@ class TrackRows:
                 time_s=file["time_s"][()],
                 frame_size=description["frame_size"],
                 scene=description["scene"] and Scene(**description["scene"]),
-                wells=[Region(name, np.array(corners)) for name, corners in description["wells"]],
+                wells=_wells(description),
                 **{name: file[name][()] for name in ("view_offset", "lawn") if name in file},
             )
             self.starts = np.append(0, np.cumsum(rows["length"][()]))

@@ -45,11 +45,16 @@ def read_cells(path: Path, is_key: Callable[[str], bool]) -> Cells | None:
         return None
     # A title may use the key word too, but the header is the wider row.
     _, grid, index = max(headers, key=lambda found: found[0])
+    return Cells(all_rows(grid), index, grid.separator)
+
+
+def all_rows(grid: Grid) -> list[list[str]]:
+    """Return every row of a file in one layout, unless the file is too large for a sheet."""
     try:
-        rows = grid.sheet or split_rows(_limited_text(grid), grid.separator)
-        return Cells([[*map(unguard, row)] for row in rows], index, grid.separator)
+        rows = split_rows(_limited_text(grid), grid.separator) if grid.sheet is None else grid.sheet
+        return [[*map(unguard, row)] for row in rows]
     except csv.Error as error:
-        raise InputError(path, f"it is not a table ({error})", "Check its quotes") from None
+        raise InputError(grid.path, f"it is not a table ({error})", "Check its quotes") from None
 
 
 def _limited_text(grid: Grid) -> str:

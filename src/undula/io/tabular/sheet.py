@@ -23,6 +23,15 @@ from undula.io.tabular.cells import Cells, NamedRow, named_rows, read_cells
 from undula.io.tabular.csv_files import write_cells
 from undula.io.tabular.labels import days_of, filled_down, one_spelling
 from undula.io.tabular.sheet_headers import COLUMNS, Conversion, Header, is_file_header, names_files
+from undula.io.tabular.sheet_plates import (
+    add_phases,
+    check_rotations,
+    grids_in,
+    read_plate_map,
+    take_printed_names,
+    with_a_row_per_well,
+    without_unrecorded_wells,
+)
 from undula.model.errors import InputError
 from undula.model.label_names import kind_of, words_of
 from undula.model.recording import VentralSide
@@ -109,7 +118,8 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     fill_down
         Take a label that is typed only on the first row of its block for the whole block.
     """
-    cells = _read(path)
+    plate_map = read_plate_map(path)
+    cells = _read(path, has_grids=bool(plate_map))
     header = Header(cells)
     rows = named_rows(path, cells, header.name_of)
     rows = [row for row in rows if not _DASHES.issuperset(row.cells.values())]
@@ -118,9 +128,18 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
         row.cells.update(
             {n: row.cells[own] for n, own in header.synonyms.items() if own in row.cells}
         )
+    warnings: list[str] = []
+    if header.is_of_tierpsytools:
+        rows, warnings = without_unrecorded_wells(path, rows)
     _check_files(path, rows)
-    warnings = _fill_down(path, rows) if fill_down else []
+    # In a table that a program wrote, a blank cell is never one that was left to save typing.
+    if fill_down and not header.is_of_tierpsytools:
+        warnings += _fill_down(path, rows)
     _join_folders(path, rows)
+    take_printed_names(rows)
+    rows = with_a_row_per_well(path, rows, plate_map)
+    check_rotations(path, rows)
+    add_phases(rows, from_names=header.is_of_tierpsytools)
     warnings += _unite_days(path, rows) + near_duplicates
     if header.without_unit:
         warnings.append(
@@ -134,7 +153,7 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
 
 
 def entries_of_frame(labels: pd.DataFrame) -> dict[str, SheetEntry]:
-    """Read a data frame as a sheet whose `recording` column takes the index of `file`."""
+    """Read a data frame as a sheet whose `recording` column takes the place of `file`."""
     by_recording = defaultdict(list)
     for line, row in enumerate(labels.to_dict("records"), 1):
         name = str(row.pop("recording"))
@@ -142,6 +161,9 @@ def entries_of_frame(labels: pd.DataFrame) -> dict[str, SheetEntry]:
         cells = {key: text for key, text in texts.items() if text}
         by_recording[name].append(NamedRow(line=line, cells=cells | {"file": name}))
     parser = _Parser(Path("labels"), decimal_comma=False)
+    for name, rows in by_recording.items():
+        by_recording[name] = with_a_row_per_well(parser.path, rows, {})
+        check_rotations(parser.path, by_recording[name])
     return {name: _entry(parser, rows) for name, rows in by_recording.items()}
 
 
@@ -181,11 +203,16 @@ def _is_remark(name: str) -> bool:
     return is_of_part or (kind_of(name) == "remark" and name not in _WHOLE_RECORDING)
 
 
-def _read(path: Path) -> Cells:
+def _read(path: Path, *, has_grids: bool = False) -> Cells:
     # A title above the header may be a word such as "Videos".
     cells = read_cells(path, is_file_header) or read_cells(path, names_files)
+    if has_grids and cells is None:  # grids alone describe every recording in their folder
+        return Cells([["file"], ["."]])
     if cells is None:
         raise InputError(path, "it has no `file` column", "Name each row's video under that header")
+    for grid in list(grids_in(cells.rows)) if has_grids else ():
+        for index in (each for each in grid.rows if each != cells.header):
+            cells.rows[index] = []
     return cells
 
 

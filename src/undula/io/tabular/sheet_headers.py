@@ -7,6 +7,7 @@ from typing import NamedTuple
 from undula.io.tabular.cell_text import letters, tidy
 from undula.io.tabular.cells import Cells
 from undula.io.tabular.column_roles import columns_meaning
+from undula.model.plates import IN_PICTURE
 
 COLUMNS = (
     "file", "recording", "strain", "treatment", "dose", "age", "day", "plate", "worm", "well",
@@ -14,7 +15,13 @@ COLUMNS = (
 )  # fmt: skip
 """The columns that have a meaning."""
 
-_SPELLINGS = {letters(name): name for name in (*COLUMNS, "part")} | {
+LABELS = ("strain", "treatment", "dose", "age", "day", "plate", "worm", "well")
+"""Those of them that describe the design, and for which other headers may stand."""
+
+_OPTIONAL = ("part", "phase", "rotation", "plate_map", IN_PICTURE)
+_SPELLINGS = {letters(name): name for name in (*COLUMNS, *_OPTIONAL)} | {
+    "rotationdeg": "rotation",
+    "rotationdegrees": "rotation",
     "filename": "file",
     "files": "file",
     "framerate": "fps",
@@ -73,6 +80,8 @@ class Header:
         For each label that has a meaning and no column of its name, the column that stands for it.
     without_unit
         Columns that seem to give the scale or the rate, but not in what unit.
+    is_of_tierpsytools
+        Whether the files are under `imgstore_name`, as in the metadata that tierpsytools compiles.
     """
 
     def __init__(self, sheet: Cells) -> None:
@@ -89,6 +98,7 @@ class Header:
             files = [cell for cell in others if _FILE_HEADER.fullmatch(letters(cell))]
             files += [cell for cell in columns_meaning("recording", others) if names_files(cell)]
             self._names[letters(files[0]) if files else "recording"] = "file"
+        self.is_of_tierpsytools = self._names.get("imgstorename") == "file"
         for cell in others:
             for name, conversion in calibrations_in(cell):
                 if name not in self._names.values():
@@ -97,7 +107,7 @@ class Header:
         self.without_unit = [cell for cell in labels if _WITHOUT_UNIT.fullmatch(_words(cell))]
         self.synonyms = {
             name: alike[0]
-            for name in ("strain", "treatment", "dose", "age", "day", "plate", "worm", "well")
+            for name in LABELS
             if name not in self._names.values() and (alike := columns_meaning(name, labels))
         }
         for key in map(letters, typed):

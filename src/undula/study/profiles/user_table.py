@@ -19,12 +19,12 @@ from undula.io.tabular.user_table import as_text, as_user_table, read_user_table
 from undula.io.trackers.tierpsy_summary import is_summary_pair
 from undula.model.errors import InputError, UndulaError
 from undula.model.label_names import kind_of
+from undula.model.plates import plain_well
 from undula.model.profiles import Profiles
 from undula.model.wording import counted, nearest, some_of
 from undula.stats.exclusions import excluded_rows
 from undula.stats.grouping import spaced_columns
 from undula.study.filming import aspect_of
-from undula.study.labelling import plain_well
 from undula.study.loading import read_tierpsy_summary
 from undula.study.profiles.units import glossary_beside, unit_in_header
 

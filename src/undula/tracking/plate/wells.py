@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from undula.model.errors import UndulaError
+from undula.model.plates import well_name
 from undula.model.tracking import Region
 from undula.posture.angles import as_points
 from undula.tracking.plate.still import Still, in_view, values_at
@@ -367,10 +368,6 @@ def well_of(points: np.ndarray, wells: Sequence[Region]) -> str | None:
 def _named(lattice: Lattice, still: Still) -> list[Region]:
     outlines = still.in_frame(lattice.centres[..., None] + lattice.rim).astype(float)
     return [
-        Region(f"{_row_name(row)}{column + 1}", outlines[row, column])
+        Region(well_name(row, column), outlines[row, column])
         for row, column in np.ndindex(lattice.centres.shape)
     ]
-
-
-def _row_name(row: int) -> str:
-    return (_row_name(row // 26 - 1) if row >= 26 else "") + chr(ord("A") + row % 26)

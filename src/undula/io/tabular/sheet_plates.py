@@ -1,0 +1,193 @@
+"""How a study sheet describes plates: in grids, in blocks of wells, or as tierpsytools does."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from undula.io.tabular.cell_text import NO_VALUE, cell_error, letters, tidy
+from undula.io.tabular.cells import NamedRow, all_rows
+from undula.io.tabular.column_roles import columns_meaning
+from undula.io.tabular.grid import grids
+from undula.io.tabular.sheet_headers import LABELS
+from undula.model.errors import InputError
+from undula.model.plates import (
+    IN_PICTURE,
+    ROTATIONS,
+    plain_well,
+    position_of,
+    well_name,
+    wells_in_range,
+)
+from undula.model.wording import counted
+
+MAX_WELL_ROWS = 1_048_576
+
+_UNNAMED_GRID = "group"
+_CORNERS = frozenset({"", "row", "rows", "well", "wells", "rowcolumn", "rowcol"})
+_COLUMN_NUMBER = re.compile(r"0?([1-9]\d?)(\.0)?")
+_PHASE_IN_NAME = re.compile(r"(?<![a-z])(prestim|bluelight|poststim)(?![a-z])")
+
+
+class PlateGrid(NamedTuple):
+    """One label of each well, and the indices of the rows of cells that the grid takes up."""
+
+    label: str
+    cells: dict[str, str]
+    rows: range
+
+
+def grids_in(rows: list[list[str]]) -> Iterator[PlateGrid]:
+    """Yield the grids among rows of cells: numbers along the top, and letters down the side."""
+    for top, row in enumerate(rows[:-1]):
+        for left, below in enumerate(rows[top + 1][: len(row) - 1]):
+            if len(below) <= 2 and below.isalpha() and (grid := _grid_at(rows, top, left)):
+                yield grid
+
+
+def _grid_at(rows: list[list[str]], top: int, left: int) -> PlateGrid | None:
+    def cell(row: int, column: int) -> str:
+        return tidy(rows[row][column]) if 0 <= row < len(rows) and column < len(rows[row]) else ""
+
+    def number(column: int) -> int:
+        found = _COLUMN_NUMBER.fullmatch(cell(top, column))
+        return int(found[1]) if found else -1
+
+    first = position_of(f"{cell(top + 1, left)}{number(left + 1)}")
+    if first is None or position_of(f"{cell(top, left)}1"):
+        return None
+    width = height = 1
+    while number(left + 1 + width) == first[1] + 1 + width:
+        width += 1
+    while position_of(f"{cell(top + 1 + height, left)}1") == (first[0] + height, 0):
+        height += 1
+    if width < 2 or height < 2:
+        return None
+    cells = {
+        well_name(first[0] + row, first[1] + column): cell(top + 1 + row, left + 1 + column)
+        for row in range(height)
+        for column in range(width)
+    }
+    label, start = cell(top, left), top
+    if letters(label) in _CORNERS:
+        title = [
+            text for column in range(left, left + width + 1) if (text := cell(top - 1, column))
+        ]
+        label, start = (title[0], top - 1) if len(title) == 1 else (_UNNAMED_GRID, top)
+    label = next((name for name in LABELS if columns_meaning(name, [label])), label)
+    return PlateGrid(label, cells, range(start, top + 1 + height))
+
+
+def read_plate_map(path: Path) -> dict[str, dict[str, str]]:
+    """Return the cells of each well in all the grids of a file, by the grids' labels."""
+    wells: dict[str, dict[str, str]] = defaultdict(dict)
+    for layout in grids(path):
+        if layout.sheet is None and not any(grids_in(layout.head)):
+            continue
+        for grid in grids_in(all_rows(layout)):
+            for well, text in grid.cells.items():
+                if grid.label in wells[well]:
+                    cause = f"two grids give `{grid.label}` for well {well}"
+                    remedy = (
+                        "Type each grid's label in its top left corner. Keep the maps of different "
+                        "plates in different files, and name those under `plate_map`"
+                    )
+                    raise InputError(path, cause, remedy)
+                wells[well][grid.label] = text
+    return dict(wells)
+
+
+def with_a_row_per_well(
+    path: Path, rows: list[NamedRow], own_map: dict[str, dict[str, str]]
+) -> list[NamedRow]:
+    """Expand blocks such as ``E5-H8``, and add the labels of each row's plate map.
+
+    Parameters
+    ----------
+    own_map
+        The grids in the sheet itself, which apply to the rows that name no `plate_map`.
+    """
+
+    @cache
+    def named_map(name: str) -> dict[str, dict[str, str]]:
+        file = path.parent / name.strip('"').replace("\\", "/")
+        if not (wells := read_plate_map(file)):
+            remedy = "Type column numbers along the top, and row letters down the left side"
+            raise InputError(file, "it has no grid of wells", remedy)
+        return wells
+
+    files_with_wells = {row.cells["file"] for row in rows if "well" in row.cells}
+    expanded = []
+    for line, cells in rows:
+        plate_map = named_map(cells.pop("plate_map")) if "plate_map" in cells else own_map
+        if "well" in cells:
+            wells = wells_in_range(cells["well"])
+        else:
+            wells = [] if cells["file"] in files_with_wells else list(plate_map)
+        for well in wells:
+            mapped = {
+                name: text for name, text in plate_map.get(plain_well(well), {}).items() if text
+            }
+            expanded.append(NamedRow(line, cells | mapped | {"well": well}))
+        if not wells:
+            expanded.append(NamedRow(line, cells))
+        if len(expanded) > MAX_WELL_ROWS:
+            cause = f"it describes over {MAX_WELL_ROWS:,} wells"
+            raise InputError(path, cause, "Split the study")
+    return expanded
+
+
+def take_printed_names(rows: list[NamedRow]) -> None:
+    """Where a sheet names wells both in the picture and on the plate, put the latter in `well`."""
+    names = {name for row in rows for name in row.cells}
+    column = next((name for name in names if letters(name) == "wellname"), None)
+    if column is None or IN_PICTURE in names:
+        return
+    both = [row.cells for row in rows if "well" in row.cells and column in row.cells]
+    positions = [(position_of(cells["well"]), position_of(cells[column])) for cells in both]
+    if all(map(all, positions)) and any(seen != printed for seen, printed in positions):
+        for cells in both:
+            cells[IN_PICTURE], cells["well"] = cells["well"], cells[column]
+
+
+def check_rotations(path: Path, rows: list[NamedRow]) -> None:
+    """Give all the wells of a file the one `rotation` that any of them states."""
+    stated: dict[str, str] = {}
+    wells = [row for row in rows if "well" in row.cells]
+    for line, cells in wells:
+        text = cells.pop("rotation", "")
+        if text.casefold() in NO_VALUE:
+            continue
+        degrees = ROTATIONS.get(re.sub(r"(\.0+)? ?(°|deg(rees)?)?$", "", text, count=1))
+        if degrees is None:
+            remedy = "Give 0, 90, 180 or 270: how far the plate is turned clockwise in the picture"
+            raise cell_error(path, "rotation", line, text, remedy)
+        if stated.setdefault(cells["file"], str(degrees)) != str(degrees):
+            cause = f"the rows of {cells['file']} differ in `rotation`"
+            raise InputError(path, cause, "Make them the same")
+    for _, cells in wells:
+        if cells["file"] in stated:
+            cells["rotation"] = stated[cells["file"]]
+
+
+def without_unrecorded_wells(path: Path, rows: list[NamedRow]) -> tuple[list[NamedRow], list[str]]:
+    """Leave out the rows for which tierpsytools found no video, with a warning."""
+    kept = [row for row in rows if row.cells.get("file", "").casefold() not in NO_VALUE]
+    if len(kept) == len(rows):
+        return rows, []
+    skipped = counted(len(rows) - len(kept), "row")
+    return kept, [f"{path.name}: skipped {skipped} without an `imgstore_name`."]
+
+
+def add_phases(rows: list[NamedRow], *, from_names: bool) -> None:
+    """Give rows a `phase` from tierpsytools' `bluelight` column, or else from the stores' names."""
+    if any("phase" in row.cells for row in rows):
+        return
+    for _, cells in rows:
+        in_name = _PHASE_IN_NAME.findall(cells["file"]) if from_names else []
+        if _PHASE_IN_NAME.fullmatch(cells.get("bluelight", "")):
+            cells["phase"] = cells["bluelight"]
+        elif in_name:
+            cells["phase"] = in_name[-1]

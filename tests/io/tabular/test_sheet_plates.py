@@ -1,0 +1,84 @@
+import pytest
+
+from undula.io.tabular.sheet import read_sheet
+from undula.model.errors import InputError
+
+STRAINS = "strain,1,2,3\nA,N2,N2,\nB,unc-1,unc-1,unc-2\n"
+DOSES = "Concentration\n,1,2,3\nA,0,1,10\nB,0,1,10\n"
+
+
+def read(folder, text, **others):
+    for name, content in {"sheet": text, **others}.items():
+        (folder / f"{name}.csv").write_text(content)
+    return read_sheet(folder / "sheet.csv")
+
+
+def column(entry, name):
+    return {well: labels.get(name) for well, labels in entry.well_labels.items()}
+
+
+def test_grids_below_the_table_describe_each_file(tmp_path):
+    first, second = read(tmp_path, f"file,day\na.mp4,1\nb.mp4,2\n\n{STRAINS}\n{DOSES}").entries
+    assert first.well_labels["B3"] == {"day": "1", "strain": "unc-2", "dose": "10", "well": "B3"}
+    assert first.well_labels["A3"] == {"day": "1", "dose": "10", "well": "A3"}
+    assert second.labels == {"day": "2"}
+    assert column(second, "strain") == column(first, "strain")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_grids_alone_describe_their_folder(tmp_path, separator):
+    side_by_side = "Drug,1,2,,dose,1,2\nA,x,y,,A,1,2\nB,y,x,,B,3,4\n"
+    (entry,) = read(tmp_path, side_by_side.replace(",", separator)).entries
+    assert entry.path(tmp_path / "sheet.csv") == tmp_path.resolve()
+    assert entry.well_labels["B1"] == {"treatment": "y", "dose": "3", "well": "B1"}
+
+
+def test_each_camera_takes_its_block_of_a_named_map(tmp_path):
+    text = "file,well,rotation,plate_map\na.mp4,A1-B1,,map.csv\nb.mp4,A2:B3,180°,map.csv\n"
+    first, second = read(tmp_path, text, map=STRAINS).entries
+    assert column(first, "strain") == {"A1": "N2", "B1": "unc-1"}
+    assert column(second, "strain") == {"A2": "N2", "A3": None, "B2": "unc-1", "B3": "unc-2"}
+    assert (first.labels, second.labels) == ({}, {"rotation": "180"})
+
+
+def test_a_table_with_letters_and_numbers_is_no_grid(tmp_path):
+    text = "file,row,dose,plate\na.mp4,A,1,2\nb.mp4,B,1,2\nc.mp4,C,1,2\n"
+    assert [entry.labels["row"] for entry in read(tmp_path, text).entries] == ["A", "B", "C"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"{STRAINS}\n{STRAINS}", "two grids give `strain` for well A1"),
+        ("file,plate_map\na.mp4,sheet.csv\n", "it has no grid of wells"),
+        ("file,plate_map\na.mp4,gone.csv\n", "cannot be opened"),
+        ("file,well,rotation\na.mp4,A1,45\n", "Give 0, 90, 180 or 270"),
+        ("file,well,rotation\na.mp4,A1,90\na.mp4,A2,0\n", "differ in `rotation`"),
+    ],
+)
+def test_mistakes_in_a_plate_map_are_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+def test_a_table_of_tierpsytools(tmp_path):
+    sheet = read(
+        tmp_path,
+        "source_plate_id,imaging_plate_id,well_name,worm_strain,imgstore_name\n"
+        "7,p1,E1,N2,20200101/run1_prestim_20200101_120000.1\n"
+        "7,p1,E2,N2,\n"
+        "7,p1,E1,N2,20200101/run1_bluelight_20200101_120600.1\n",
+    )
+    assert [column(entry, "phase") for entry in sheet.entries] == [
+        {"E1": "prestim"},
+        {"E1": "bluelight"},
+    ]
+    assert {"plate": "p1", "strain": "N2"}.items() <= sheet.entries[0].labels.items()
+    assert sheet.warnings == ["sheet.csv: skipped 1 row without an `imgstore_name`."]
+
+
+def test_printed_names_beside_those_of_the_picture(tmp_path):
+    (entry,) = read(tmp_path, "file,well,well_name\na.mp4,A1,H12\na.mp4,A2,H11\n").entries
+    assert column(entry, "well_in_picture") == {"H12": "A1", "H11": "A2"}
+    (entry,) = read(tmp_path, "file,well,well_name\na.mp4,A1,control\na.mp4,A2,B1\n").entries
+    assert list(entry.well_labels) == ["A1", "A2"]
