@@ -8,6 +8,7 @@ from .analyses.embed.search import similar_clips as similar_clips
 from .analyses.motifs.command import find_motifs as find_motifs
 from .analyses.network.command import network as network
 from .analyses.stimulus.command import stimulus as stimulus
+from .analyses.survival.command import survival as survival
 from .commands.export.command import export as export
 from .commands.fetch.command import fetch as fetch
 from .commands.fetch.search import search_database as search_database

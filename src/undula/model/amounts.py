@@ -1,7 +1,9 @@
 """Labels that are amounts, such as doses and ages. They stay text, but are ordered as numbers."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -10,6 +12,21 @@ _PREFIXED = re.compile(r"([pnuμm]?)(m|molar|mol/l|g/ml|g/l)")
 _PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
 # In "unc-38" or "A10" the number is part of a name; in "day 10" it is not.
 _PLAIN_AMOUNT = re.compile(r"(\w+\s+)?[-.,]?\d.*")
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "days": 86400, "weeks": 604800}
+TIME_UNITS = {
+    spelling: unit
+    for unit, spellings in {
+        "s": "s sec secs second seconds",
+        "min": "min mins minute minutes",
+        "h": "h hr hrs hour hours",
+        "days": "d day days",
+        "weeks": "week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+_AMOUNT = re.compile(
+    r"(?P<before>[^\W\d]*)\s*(?P<number>-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(?P<unit>[^\d:]*)"
+)
 
 
 def amounts(labels: Iterable[str]) -> dict[str, float]:
@@ -26,6 +43,39 @@ def amounts(labels: Iterable[str]) -> dict[str, float]:
         if number:
             kinds.add((match[1], unit.rstrip("s")))
     return numbers if len(kinds) == 1 else {}
+
+
+def read_amounts(labels: Iterable[str]) -> tuple[dict[str, float], str]:
+    """Return the labels that are amounts as numbers in their commonest unit, and that unit.
+
+    Nothing is returned if their units cannot be converted into each other.
+
+    Examples
+    --------
+    >>> read_amounts(["0", "30 min", "60 min", "2 h", "late"])
+    ({'0': 0.0, '30 min': 30.0, '60 min': 60.0, '2 h': 120.0}, 'min')
+    >>> read_amounts(["500 nM", "1 uM", "10 µM"])
+    ({'500 nM': 0.5, '1 uM': 1.0, '10 µM': 10.0}, 'µM')
+    """
+    typed = {}
+    for label in dict.fromkeys(labels):
+        if match := _AMOUNT.fullmatch(label):
+            unit = match["unit"].strip() or TIME_UNITS.get(match["before"].casefold(), "")
+            unit = re.sub(r"^[uμ](?=[mMg])", "µ", TIME_UNITS.get(unit.casefold(), unit))
+            typed[label] = float(match["number"].replace(",", ".")), unit
+    units = Counter(unit for number, unit in typed.values() if number)
+    if not units:
+        return dict.fromkeys(typed, 0.0), ""
+    common = units.most_common(1)[0][0]
+    sizes: Mapping[str, float] = _SECONDS
+    if not units.keys() <= _SECONDS.keys():
+        in_base_unit = amounts(f"1 {unit}" for unit in units)
+        sizes = {unit: in_base_unit.get(f"1 {unit}", math.nan) for unit in units}
+    numbers = {
+        label: float(f"{number and number * sizes[unit] / sizes[common]:.9g}")
+        for label, (number, unit) in typed.items()
+    }
+    return ({}, "") if any(map(math.isnan, numbers.values())) else (numbers, common)
 
 
 def in_order(labels: Iterable[str]) -> list[str]:

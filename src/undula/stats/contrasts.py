@@ -66,8 +66,8 @@ def second_factors(labels: Labels, by: str) -> tuple[list[str], list[str]]:
     used: list[str] = []
     too_fine: list[str] = []
     for name in (name for name in FACTORS if name in labels and name != by):
-        cells = len(_rows_by_labels(labels, [by, *used]))
-        finer = len(_rows_by_labels(labels, [by, *used, name]))
+        cells = len(rows_by_labels(labels, [by, *used]))
+        finer = len(rows_by_labels(labels, [by, *used, name]))
         if finer > cells and (2 * finer <= len(labels[by]) or name == "window"):
             used.append(name)
         elif finer > cells:
@@ -81,19 +81,20 @@ def confounded(labels: Labels, by: str) -> list[str]:
     return [
         name
         for name in others
-        if name in labels and name != by and len(_rows_by_labels(labels, [name])) > 1
-        if len(_rows_by_labels(labels, [by, name])) == len(_rows_by_labels(labels, [by]))
+        if name in labels and name != by and len(rows_by_labels(labels, [name])) > 1
+        if len(rows_by_labels(labels, [by, name])) == len(rows_by_labels(labels, [by]))
     ]
 
 
-def _rows_by_labels(labels: Labels, names: Sequence[str]) -> dict[tuple[str, ...], np.ndarray]:
+def rows_by_labels(labels: Labels, names: Sequence[str]) -> dict[tuple[str, ...], np.ndarray]:
     """Return the rows of each combination of labels, in the order in which those first appear."""
     columns = [labels[name] for name in names]
     cells = sorted(rows_by(codes(*columns)), key=lambda rows: rows[0])
     return {tuple(str(column[rows[0]]) for column in columns): rows for rows in cells}
 
 
-def _describe(names: Sequence[str], key: Sequence[str]) -> str:
+def describe(names: Sequence[str], key: Sequence[str]) -> str:
+    """Return the labels of some columns, as in ``treatment=DMSO, dose=10``."""
     return ", ".join(f"{name}={label}" for name, label in zip(names, key, strict=True) if label)
 
 
@@ -128,12 +129,12 @@ def against_control(
     """Pair each group, at each level of the second factors, with the controls of that level."""
     controls = np.flatnonzero(labels[by] == control)
     contrasts = []
-    for (group, *key), rows in _rows_by_labels(labels, [by, *within]).items():
+    for (group, *key), rows in rows_by_labels(labels, [by, *within]).items():
         if group not in (control, ""):
             control_rows = matching(labels, by, controls, dict(zip(within, key, strict=True)))
             sides = np.repeat([0, 1], [len(control_rows), len(rows)])
             arranged = _arrangements(design, np.concatenate([control_rows, rows]), sides, by)
-            description = _describe(within, key)
+            description = describe(within, key)
             contrasts.append(
                 Contrast(by, group, control, description, rows, control_rows, *arranged)
             )
@@ -154,9 +155,7 @@ def trends(
     others = [name for name in within if name != over]
     columns = {**labels, "": np.full(len(amount), "")}
     contrasts = []
-    for (group, *key), rows in _rows_by_labels(
-        columns, ["" if by == over else by, *others]
-    ).items():
+    for (group, *key), rows in rows_by_labels(columns, ["" if by == over else by, *others]).items():
         levels = dict(zip(others, key, strict=True))
         series = rows[~np.isnan(amount[rows])]
         if (amount[series] > 0).any():
@@ -165,7 +164,7 @@ def trends(
         if len(first) >= 3 and (group or by == over):
             names = tuple(str(labels[over][row] or control) for row in series[first])
             arranged = _arrangements(design, series, amount[series], over)
-            description = _describe(others, key)
+            description = describe(others, key)
             contrasts.append(
                 Contrast(by, group, "", description, series, series[:0], *arranged, over, names)
             )

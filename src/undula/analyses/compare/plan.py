@@ -15,6 +15,7 @@ from undula.stats import contrasts
 from undula.stats.design import NONE, Design
 from undula.stats.filming import unequal_filming
 from undula.study.filming import affected, warning_of
+from undula.study.labelled_rows import Labelled
 from undula.study.profiles.chosen_features import in_set
 from undula.study.profiles.source import PathLike, Source
 
@@ -58,7 +59,7 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
     design = source.design(
         by, source.values, within=options.within, block=options.block, unit=options.unit
     )
-    factors = _factors(
+    factors = separate_factors(
         source, by, source.columns(options.within), source.columns(options.block), design
     )
     for name in contrasts.confounded(labels, by):
@@ -136,8 +137,8 @@ def _lowest_level(source: Source, by: str | None) -> Control:
     raise InputError(source.name, "which group is the control is not known", remedy)
 
 
-def _factors(
-    source: Source, by: str, within: list[str], blocks: list[str], design: Design
+def separate_factors(
+    source: Labelled, by: str, within: list[str], blocks: list[str], design: Design
 ) -> list[str]:
     """Return the columns at each level of which the groups are compared."""
     if within == [NONE]:

@@ -89,6 +89,7 @@ def open_source(
     source: Any,
     output: PathLike | None = None,
     *,
+    content: pd.DataFrame | None = None,
     tables: Names = (),
     sheet: PathLike | None = None,
     labels: Sequence[str | None] = (),
@@ -109,6 +110,8 @@ def open_source(
         or a data frame.
     output
         Where results go. All but a results folder need it.
+    content
+        What to take from a single table, if the caller has already read and reshaped it.
     tables
         Which tables of a results folder; by default all the tables of profiles that it has.
     sheet
@@ -149,7 +152,7 @@ def open_source(
     elif tables:
         raise InputError(name, "it is a single table", "Leave out --table")
     profiles = read_profile_table(
-        table,
+        table if content is None else content,
         remarks,
         name=name,
         labels=label_names,

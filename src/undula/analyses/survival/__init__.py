@@ -1,0 +1,1 @@
+"""Estimate lifespans or times to paralysis, and test them against a control."""
