@@ -24,7 +24,7 @@ TIME_UNITS = {
     }.items()
     for spelling in spellings.split()
 }
-_AMOUNT = re.compile(
+AMOUNT = re.compile(
     r"(?P<before>[^\W\d]*)\s*(?P<number>-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(?P<unit>[^\d:]*)"
 )
 
@@ -59,7 +59,7 @@ def read_amounts(labels: Iterable[str]) -> tuple[dict[str, float], str]:
     """
     typed = {}
     for label in dict.fromkeys(labels):
-        if match := _AMOUNT.fullmatch(label):
+        if match := AMOUNT.fullmatch(label):
             unit = match["unit"].strip() or TIME_UNITS.get(match["before"].casefold(), "")
             unit = re.sub(r"^[uμ](?=[mMg])", "µ", TIME_UNITS.get(unit.casefold(), unit))
             typed[label] = float(match["number"].replace(",", ".")), unit

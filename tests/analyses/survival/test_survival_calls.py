@@ -61,13 +61,14 @@ def test_a_body_without_a_track_is_dead_and_an_empty_well_is_lost():
 def test_each_well_is_an_animal():
     rig = Rig(size_px=(300, 150), um_per_px=25, fps=2, arena="square", wells=(1, 2))
     ages = [[WILD_TYPE, WILD_TYPE], [WILD_TYPE, PARALYSED], [PARALYSED, PARALYSED]]
-    trackings = [simulate(strains, rig, duration_s=3).truth for strains in ages]
+    trackings = [simulate(strains, rig, worms=2, duration_s=3).truth for strains in ages]
     named = [
         replace(t, tracks=[replace(k, well=w.name) for k, w in zip(t.tracks, t.wells, strict=True)])
         for t in trackings
     ]
-    found = undula.survival(named, sheet=pd.DataFrame({"time": ["0", "30 min", "1 h"]}))
-    assert found.calls["time"].tolist() == [1, 0.5] or found.calls["time"].tolist() == [60, 30]
+    found = undula.survival(named, sheet=pd.DataFrame({"time": ["0", "30 min", "60 min"]}))
+    assert found.calls["time"].tolist() == [60, 30]
+    assert found.section.title == "Time to paralysis"
 
 
 @pytest.mark.parametrize(

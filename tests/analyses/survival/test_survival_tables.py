@@ -86,7 +86,8 @@ def test_one_plate_of_each_is_not_tested_unless_plates_are_ignored(study):
 
 
 def test_strains_in_the_wells_of_one_plate_are_compared_within_it(study):
-    wells = study.assign(well=study.groupby(["trial", "plate"]).cumcount())
+    wells = study.query("strain == 'N2'").assign(well=lambda t: t.groupby("trial").cumcount())
+    wells["strain"] = np.where(wells["well"] % 2, "N2", "twin")
     test = analysed(wells).table("survival_tests").iloc[0]
     assert test["block"] == "plate" and test["p"] == test["p_animals"]
 

@@ -10,7 +10,6 @@ from undula.analyses.curve.axis import (
     Axis,
     candidate_columns,
     kind_named,
-    read_amounts,
     unit_in_name,
 )
 from undula.analyses.curve.fitted import MIN_LEVELS, Kind, Scale
@@ -19,6 +18,7 @@ from undula.analyses.curve.points import Points
 from undula.features.plain_names import by_prominence, main_features
 from undula.io.tabular.cell_text import letters
 from undula.io.tabular.column_roles import columns_meaning
+from undula.model.amounts import read_amounts
 from undula.model.display import one_of
 from undula.model.errors import InputError
 from undula.model.label_names import words_of

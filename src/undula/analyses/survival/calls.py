@@ -43,7 +43,7 @@ _LEFT_OUT = "exclude"
 class Call(NamedTuple):
     """The recording at which an animal died or was censored; None if it was never found."""
 
-    index: int | None
+    recording: int | None
     has_died: bool
     reason: str
 
@@ -54,9 +54,9 @@ def call_of(states: Sequence[State]) -> Call:
     Examples
     --------
     >>> call_of(["moving", "still", "moving", "still", "still"])
-    Call(index=3, has_died=True, reason='still from then on')
+    Call(recording=3, has_died=True, reason='still from then on')
     >>> call_of(["moving", "moving", "not found"])
-    Call(index=1, has_died=False, reason='lost')
+    Call(recording=1, has_died=False, reason='lost')
     """
     last_moving = max((i for i, state in enumerate(states) if state == "moving"), default=-1)
     still = [i for i, state in enumerate(states) if state == "still" and i > last_moving]
@@ -192,7 +192,8 @@ def _search_snapshots(source: Recordings, rows: pd.DataFrame, evidence: list[Evi
     scales = {id: each.calibration.um_per_px or 1 for id, each in recordings.items()}
     wanted: dict[str, dict[str, tuple[int, float]]] = defaultdict(dict)
     for _, own in rows.groupby("animal"):
-        length, missing = np.nan, []
+        length = np.nan
+        missing: list[tuple[int, str, str]] = []
         for row, id, well in own[["recording", "well"]].itertuples():
             if evidence[row].state == "moving":
                 length, missing = evidence[row].length_px * scales[id], []

@@ -159,7 +159,7 @@ def _worms_in(snapshot: Snapshot, length_px: float) -> list[tuple[list[float], f
     assert image is not None
     zoom = min(_SEARCH_LENGTH_PX / (length_px * snapshot.scale), 1)
     pyramid = Pyramid(cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA))
-    found = []
+    found: list[tuple[float, list[float], float]] = []
     for strongest in (False, True):
         worms = detect_worms(pyramid, 1, None, strongest=strongest)
         worms = worms.only(worms.score > _MIN_SCORE).enlarged(1 / (zoom * snapshot.scale))

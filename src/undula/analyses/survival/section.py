@@ -107,7 +107,7 @@ def methods_of(animals: Animals, found: Comparisons) -> str:
     if not all(group.clusters for group in found.groups):
         start = "For groups without such replicates they" if levels else "They"
         sentences.append(f"{start} used Greenwood's variance on the log-log scale.")
-    tests = {}
+    tests: dict[str, None] = {}
     for group in found.groups:
         if group.arranged and np.isfinite(group.q):
             block, unit = group.arranged.block_name, unit_noun(group.arranged.unit_name)
@@ -202,7 +202,7 @@ def _figures(animals: Animals, found: Comparisons) -> list[Block]:
         "Kaplan–Meier curves. Ticks mark censored animals, and any shading is the pointwise 95% "
         "confidence interval. The numbers below are of the animals at risk."
     )
-    figures = []
+    figures: list[Block] = []
     for within, groups in by_condition.items():
         for start in range(0, len(groups), _MAX_CURVES - 1)[:_MAX_FIGURES]:
             part = groups[start : start + _MAX_CURVES - 1]

@@ -81,7 +81,10 @@ def read_animals(options: SurvivalSettings, progress: Progress) -> Animals:
         path = Path(name).expanduser()
         if not path.exists():
             raise InputError(path, "there is no such file or folder", "Check the path")
-        table = read_user_table(path, is_text)
+        try:
+            table = read_user_table(path, is_text)
+        except InputError:  # a few times may be typed as text, such as 30+
+            table = read_user_table(path, lambda column: is_text(column) or time_rank(column) > 0)
     if table.empty:
         raise InputError(name, "it has no rows", "Give a row per animal")
     candidates = [column for column in table if letters(column) not in kept]
