@@ -10,7 +10,7 @@ import numpy as np
 from undula.features.clock import Clock
 from undula.features.quantities import BLOBS, REGION_PREFIX
 from undula.features.rows import Rows
-from undula.model.array_store import ArrayStore
+from undula.model.array_store import ArrayStore, record_use
 from undula.model.errors import UndulaError
 from undula.model.series import Columns, Resolved, TimeSeries
 
@@ -168,10 +168,11 @@ class Pool:
                 self.block[absent, span] = np.nan
             for part in chunks(len(source), span.stop - span.start):
                 self.block[target[part], span] = values[source[part]]
+            record_use(values)
         rates = [i for i, name in enumerate(names) if name != stored[i]]
         rate = clock.rate_along(self.rows) if clock and rates else None
         for chunk in (rates[part] for part in chunks(len(rates), len(self.rows))):
-            self.block[chunk] = rate(self.block[chunk]) if rate else np.nan
+            self.block[chunk] = rate(self.columns(chunk)) if rate else np.nan
 
     @classmethod
     def whole(
@@ -181,7 +182,13 @@ class Pool:
         return cls(list(subsets(series)), clock, names)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.block[self.positions[name]]
+        return self.columns(self.positions[name])
+
+    def columns(self, positions: int | slice | list[int] | np.ndarray) -> np.ndarray:
+        """Return the columns at these positions of `block`."""
+        values = self.block[positions]
+        record_use(values)
+        return values
 
     @property
     def fps(self) -> float:

@@ -108,7 +108,7 @@ class Plan:
                 continue
             scale = (pool.median_length**-power).astype(np.float32) if power else None
             for part in chunks(len(columns), len(pool.rows)):
-                values = pool.block[columns[part]]
+                values = pool.columns(columns[part])
                 if scale is not None:
                     values *= scale
                 if absolute:
@@ -136,7 +136,7 @@ def _known_rows(pool: Pool) -> np.ndarray:
     starts = np.flatnonzero(np.diff(pool.subset, prepend=-1))
     known = np.empty((len(pool.block), len(pool.subsets)), np.int32)
     for part in chunks(len(pool.block), len(pool.rows)):
-        np.add.reduceat(~np.isnan(pool.block[part]), starts, axis=1, out=known[part])
+        np.add.reduceat(~np.isnan(pool.columns(part)), starts, axis=1, out=known[part])
     return known
 
 

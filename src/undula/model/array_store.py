@@ -1,6 +1,7 @@
 """Temporary files for the data of very long recordings, which need not fit in memory."""
 
 import math
+import mmap
 import os
 import tempfile
 import weakref
@@ -20,12 +21,16 @@ MAX_ROWS_IN_MEMORY = 250_000
 
 _MIN_FILE_BYTES, _ALIGNMENT = 16 << 20, 64
 _BUFFER_MEMORY_BYTES = 4 << 20
+_BYTES_PER_RELEASE = 32 << 20
+
+_maps: weakref.WeakValueDictionary[int, mmap.mmap] = weakref.WeakValueDictionary()
+_bytes_since_release = 0
 
 
 class ArrayStore:
-    """Allocates the arrays of a recording of `rows` worm-frames: with `np.memmap` if they are many.
+    """Allocates the arrays of a recording of `rows` worm-frames: in mapped files if they are many.
 
-    The operating system drops the pages of a memory-mapped array when it needs the memory.
+    Code that goes through such arrays calls `record_use` for each track or block.
     """
 
     def __init__(self, rows: int) -> None:
@@ -51,6 +56,7 @@ class ArrayStore:
             return array
         copy = self.empty(array.shape, array.dtype)
         copy[...] = array
+        record_use(copy)
         return copy
 
     def put_fields(self, record: Record) -> Record:
@@ -61,15 +67,31 @@ class ArrayStore:
         return replace(record, **arrays)  # type: ignore[type-var]
 
 
+def record_use(array: np.ndarray) -> None:
+    """Count the bytes of `array` as used. Every 32 MB, drop the loaded pages of all mapped files.
+
+    The system would keep them until memory is short, and a scheduler counts them against the job.
+    The files keep their content, which is loaded again when it is needed.
+    """
+    global _bytes_since_release
+    _bytes_since_release += array.nbytes
+    # Windows has no such call, and drops unused pages by itself.
+    if _bytes_since_release > _BYTES_PER_RELEASE and hasattr(mmap, "MADV_DONTNEED"):
+        _bytes_since_release = 0
+        for reference in _maps.valuerefs():
+            if (mapped := reference()) is not None:
+                mapped.madvise(mmap.MADV_DONTNEED)
+
+
 def array_fields(record: Any) -> dict[str, Any]:
     """Return the attributes of `record` that are arrays, by name."""
     return {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
 
 
 def is_mapped(array: Any) -> bool:
-    """Return whether an array is a view of a `np.memmap`."""
+    """Return whether an array is a view of a mapped file."""
     return array is not None and (
-        isinstance(array, np.memmap) or is_mapped(getattr(array, "base", None))
+        isinstance(array, mmap.mmap) or is_mapped(getattr(array, "base", None))
     )
 
 
@@ -78,7 +100,10 @@ def _mapped_bytes(size: int) -> np.ndarray:
         # Reserving the space turns a full disk into an error here, and not a crash later.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
-        return np.asarray(np.memmap(file, np.uint8, "w+", shape=size))
+        file.truncate(size)
+        mapped = mmap.mmap(file.fileno(), size)
+    _maps[id(mapped)] = mapped
+    return np.ndarray(size, np.uint8, mapped)
 
 
 class TemporaryBuffer:
@@ -112,11 +137,14 @@ class TemporaryBuffer:
             spans += self._file.read(size)
         return np.frombuffer(spans, np.uint8)
 
-    def as_array(self, dtype: np.dtype, *, mapped: bool = False) -> np.ndarray:
-        """Return the whole content: as a copy, or `mapped` from the file."""
-        if mapped:
-            with _explaining_full_disk():
-                return np.asarray(np.memmap(self._file, dtype, "r+"))
+    def overwrite(self, starts: np.ndarray, rows: np.ndarray) -> None:
+        """Write each of `rows` at its offset in `starts`."""
+        for start, row in zip(starts.tolist(), rows, strict=True):
+            self._file.seek(start)
+            self._file.write(row.tobytes())
+
+    def as_array(self, dtype: np.dtype) -> np.ndarray:
+        """Return a copy of the whole content."""
         array = np.empty(self._size // dtype.itemsize, dtype)
         self._file.seek(0)
         self._file.readinto(array.view(np.uint8).data)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from undula.model.array_store import record_use
 from undula.model.display import Card, Shown, load_xarray, one_of
 from undula.model.errors import UndulaError
 from undula.model.figures import as_figure, kymograph, lines_on_plate, pretty_unit
@@ -208,6 +209,7 @@ class Track(TrackViews):
     @property
     def has_midline(self) -> np.ndarray:
         """(T,) whether each row has a midline."""
+        record_use(self.midline)
         return ~np.isnan(self.midline[:, 0, 0])
 
     @classmethod

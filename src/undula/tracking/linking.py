@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from undula.tracking.detection.params import DetectionParams
 from undula.tracking.detection.segmentation import NO_BACKGROUND, StaticBackground
 from undula.tracking.landmarks import CameraTracker
 from undula.tracking.numerics import unsigned
+from undula.tracking.stored_blobs import StoredBlobs
 
 _POINTS_PER_WORM = 32
 # How far, in worm lengths, a part of a worm may move between frames and still be followed.
@@ -113,7 +115,7 @@ class LinkedBlobs:
     Attributes
     ----------
     blobs
-        (n,) records of type `BLOB`. They are memory-mapped if the recording is very long.
+        (n,) records of type `BLOB`. For a very long recording, `StoredBlobs`.
     predecessor, successor
         (n,) the nearest blob in the previous and in the next frame, or -1. See `link`.
     view_offset
@@ -165,8 +167,11 @@ def join_chunks(chunks: Iterable[LinkedBlobs]) -> LinkedBlobs | None:
         count, frame = count + len(blobs) - repeated, frame + len(offsets[-1])
         followed += chunk.measured_offsets
     store = ArrayStore(count)
+    blobs = (
+        cast("np.ndarray", StoredBlobs(records, count)) if store.on_disk else records.as_array(BLOB)
+    )
     return chunk and LinkedBlobs(
-        records.as_array(BLOB, mapped=store.on_disk),
+        blobs,
         store.put(np.concatenate(predecessors)),
         store.put(np.concatenate(successors)),
         np.concatenate(offsets),

@@ -14,7 +14,7 @@ import numpy as np
 
 from undula.io.atomic import replacing
 from undula.io.stored.versions import check_format, format_of
-from undula.model.array_store import ArrayStore
+from undula.model.array_store import ArrayStore, record_use
 from undula.model.errors import InputError
 from undula.model.limits import MAX_HDF5_COMPRESSION
 
@@ -124,7 +124,8 @@ def write_joined(group: h5py.Group, name: str, parts: Sequence[np.ndarray]) -> N
     first = start = 0
     for last, end in enumerate(ends, 1):
         if end - start >= _BLOCK_ROWS or last == len(parts):
-            dataset[start:end] = np.concatenate(parts[first:last])
+            dataset[start:end] = block = np.concatenate(parts[first:last])
+            record_use(block)
             first, start = last, end
 
 
@@ -136,7 +137,8 @@ def read_split(dataset: h5py.Dataset, lengths: Sequence[int]) -> list[np.ndarray
     if (store := ArrayStore(len(dataset))).on_disk:
         joined = store.empty(dataset.shape, dataset.dtype)
         for start in range(0, len(joined), _BLOCK_ROWS):
-            joined[start : start + _BLOCK_ROWS] = dataset[start : start + _BLOCK_ROWS]
+            joined[start : start + _BLOCK_ROWS] = block = dataset[start : start + _BLOCK_ROWS]
+            record_use(block)
     else:
         joined = dataset[()]
     return np.split(joined, np.cumsum(lengths[:-1], dtype=int))

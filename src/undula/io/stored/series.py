@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from undula.io.stored.hdf5 import read_split, reading, write_joined, writing
-from undula.model.array_store import ArrayStore
+from undula.model.array_store import ArrayStore, record_use
 from undula.model.series import Columns, TimeSeries
 
 _PER_TRACK = ("track", "unit", "well", "ventral_side", "eigenworms", "resolved")
@@ -30,6 +30,7 @@ def write_series(path: Path, series: Sequence[TimeSeries], metadata: dict[str, A
         end = 0
         for slab in _slabs(Columns.of(each.columns).block for each in series):
             values[:, end : (end := end + slab.shape[1])] = slab
+            record_use(slab)
 
 
 def _slabs(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
