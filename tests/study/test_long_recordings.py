@@ -1,3 +1,5 @@
+import mmap
+import sys
 from pathlib import Path
 
 import h5py
@@ -65,3 +67,16 @@ def test_arrays_that_share_a_file_keep_their_values():
     for array in kept:
         np.testing.assert_array_equal(array, values[: len(array)])
     assert ArrayStore(10).put(values) is values
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the resident size from /proc")
+def test_arrays_on_disk_do_not_stay_resident():
+    def resident_mb():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
+
+    store, blank = ArrayStore(10**6), undula.Track.blank(1, np.arange(10_000), np.zeros(10_000))
+    before = resident_mb()
+    tracks = [store.put_fields(blank) for _ in range(30)]  # 200 MB
+    assert resident_mb() < before + 70
+    assert not any(track.has_midline.any() for track in tracks)
+    assert resident_mb() < before + 70

@@ -2,9 +2,6 @@
 
 import re
 
-from undula.analyses.compare.command import compare_features
-from undula.analyses.curve.command import fit_evident_curves
-from undula.analyses.stimulus.command import analyse_stimuli
 from undula.commands.run_options import MeasureOptions, ReportOptions, RunOptions, TrackOptions
 from undula.model.errors import UndulaError
 from undula.model.options import takes
@@ -143,8 +140,16 @@ def write_report(options: ReportOptions) -> Results:
 
 def _analyse(batch: Batch, *, is_asked: bool) -> None:
     """Make the analyses that the sheet calls for. `is_asked` is whether a control was given."""
-    analyse_stimuli(batch)
-    fit_evident_curves(batch, is_asked=is_asked)
+    # Analyses are imported only if they can apply, since they take long to load SciPy.
+    recordings = [entry.recording for entry in batch.finished]
+    if any(each.stimuli for each in recordings):
+        from undula.analyses.stimulus.command import analyse_stimuli
+
+        analyse_stimuli(batch)
+    if any(each.stimuli or each.labels or each.well_labels for each in recordings):
+        from undula.analyses.curve.command import fit_evident_curves
+
+        fit_evident_curves(batch, is_asked=is_asked)
     _compare(batch, is_asked=is_asked)
 
 
@@ -156,6 +161,8 @@ def _compare(batch: Batch, *, is_asked: bool) -> None:
     stored = StoredAnalyses(folder)
     if not is_asked and "compare" in stored.records and not stored.is_outdated("compare"):
         return  # it may have been made with the user's own options
+    from undula.analyses.compare.command import compare_features
+
     try:
         result = compare_features(folder, batch.progress, jobs=batch.jobs)
     except UndulaError as error:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undula.model.array_store import record_use
 from undula.model.display import Card, Shown, load_xarray, one_of
 from undula.model.figures import as_figure, axis, literal, measure_axis, pretty_unit
 from undula.model.recording import VentralSide
@@ -52,6 +53,7 @@ class Columns(Mapping[str, np.ndarray]):
         return cls(positions, np.array([*columns.values()], np.float32, ndmin=2))
 
     def __getitem__(self, name: str) -> np.ndarray:
+        record_use(self.block)  # The system loads far more than the one row.
         return self.block[self.positions[name]]
 
     def __iter__(self) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from undula.model.array_store import record_use
 from undula.model.display import Card
 from undula.model.errors import UndulaError
 from undula.model.options import Options, option
@@ -307,6 +308,7 @@ def _on_plate(
 ) -> Track:
     if view_offset is None and scale == 1:
         return replace(track, unit=unit, space="plate")
+    record_use(track.midline)
     offset = np.zeros((len(track), 2), np.float32)
     if view_offset is not None:
         offset[:] = view_offset[track.frame]

@@ -1,17 +1,22 @@
 """What an analysis adds to the report, as plain values that can be stored."""
 
+from __future__ import annotations
+
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from undula.model.figures import CONTROL_COLOUR as CONTROL_COLOUR
 from undula.model.figures import PALETTE as PALETTE
 from undula.model.figures import axis as axis
 from undula.model.figures import literal as literal
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 Block = dict[str, Any]
 Width = Literal["quarter", "half", "full"]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from undula import io
 from undula import tracking as tracker
-from undula.io import open_frames
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
@@ -20,13 +20,10 @@ from undula.io.video.timing import true_rate
 from undula.model.tracking import Overrides, Tracking
 from undula.study.execution.jobs import begin_reading, end_reading, report_progress
 from undula.study.fingerprints import State, fingerprint_of
-from undula.study.imported_tracks import import_tracks
-from undula.study.live_runs import tracks_of_run
 from undula.study.regions import is_in_um
 from undula.study.same_worms import worms_at_ends
 from undula.study.steps import Step, job_cores
 from undula.study.stored_recording import StoredRecording, counts_of
-from undula.tracking.gaps import ASSUMED_FPS
 
 # The tracker times gaps and heads only roughly, so a rate that was not far off keeps its tracks.
 _TOLERATED_RATE_FACTOR = 3.0
@@ -73,7 +70,11 @@ class TrackStep(Step):
     def compute(self, stored: StoredRecording, fingerprint: str) -> None:
         tracking, metadata = make_tracks(stored.entry)
         # Only now is the frame rate known, which belongs in the fingerprint.
-        fps = (stored.entry.given_fps or metadata.fps or ASSUMED_FPS) if tracking.scene else None
+        fps = (
+            (stored.entry.given_fps or metadata.fps or tracker.ASSUMED_FPS)
+            if tracking.scene
+            else None
+        )
         fingerprint = fingerprint_of((stored.source_hash, fps), self.all_code())
         metadata = replace(
             metadata, fingerprint=fingerprint, input=stored.source_hash, tracked_fps=fps
@@ -94,7 +95,7 @@ class TrackStep(Step):
 
 def open_tracked_frames(stored: StoredRecording) -> FileFrames:
     """Open a recording's frames, turned and stretched as they were when it was tracked."""
-    frames = open_frames(stored.entry.files)
+    frames = io.open_frames(stored.entry.files)
     if stored.metadata.to_display is None:
         frames.display = AS_STORED
     return frames
@@ -105,9 +106,13 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
     begin_reading(entry.source.stat().st_size if entry.source.exists() else 0)
     metadata = TracksMetadata()
     if entry.source.suffix == LIVE_SUFFIX:
+        from undula.study.live_runs import tracks_of_run
+
         end_reading()  # it is Undula's own file, and its midlines take long to finish
         file = tracks_of_run(entry.source)
     elif holds_tracks(entry.source):
+        from undula.study.imported_tracks import import_tracks
+
         file = import_tracks(entry.source, entry.part)
     else:
         file, metadata = _track_video(entry)
@@ -131,7 +136,7 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
 
 def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata]:
     """Return the tracks of a source of images, and the metadata about its frames."""
-    frames = open_frames(entry.files)
+    frames = io.open_frames(entry.files)
 
     def on_frame(done: int) -> None:
         report_progress(_TRACKING_FRACTION * min(done / (frames.expected_count or np.inf), 1))

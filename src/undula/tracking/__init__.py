@@ -9,8 +9,7 @@
 `follower` tracks a single worm live, with the same detector.
 """
 
-from undula.model.tracking import Example
-from undula.tracking.notes import calibration_warnings
-from undula.tracking.pipeline import prepare, track_frames
+import lazy_loader
 
-__all__ = ["Example", "calibration_warnings", "prepare", "track_frames"]
+# Lazily, so that a process that only hands out jobs does not load the tracker.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

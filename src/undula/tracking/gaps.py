@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from undula.model.array_store import ArrayStore, array_fields
+from undula.model.array_store import ArrayStore, array_fields, record_use
 from undula.model.track import Flag, Track
 from undula.tracking.linking import LinkedBlobs
 from undula.tracking.tracklets import Tracklet
@@ -213,6 +213,7 @@ def _are_alike(area: np.ndarray, other_area: np.ndarray) -> np.ndarray:
 
 
 def _step_sizes(tracklet: Tracklet, linked: LinkedBlobs) -> np.ndarray:
+    record_use(tracklet.track.midline)
     path = tracklet.track.centroid + linked.view_offset[tracklet.track.frame]
     return np.hypot(*np.diff(path, axis=0).T)
 

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from undula.model.array_store import record_use
 from undula.model.track import POINTS, SILHOUETTE_MEASURES, Track
 from undula.posture.polyline import lengths
 from undula.tracking.detection.blobs import SLENDERNESS
@@ -100,6 +101,7 @@ def _width_and_blur(tracklet: Tracklet, linked: LinkedBlobs) -> tuple[float, flo
     """Return the midbody's width, and the standard deviation of the blur; NaN if not shown."""
     rows, step = np.flatnonzero(tracklet.traced), linked.params.patch_step
     rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    record_use(tracklet.track.midline)
     template = learn_template(linked, tracklet.blobs[rows], tracklet.track.midline[rows])
     section = np.pad(template[_MIDBODY_NODES, :RINGS].mean(axis=0), (0, RINGS))
     # The faint flank is continued as a Gaussian, since cutting it off would make a zero.
@@ -141,6 +143,7 @@ def _lengthen(track: Track, blur: float) -> None:
 
 def _narrow(track: Track, outline: float, fraction: float) -> None:
     """Narrow a worm whose midbody is `fraction` of its `outline` width."""
+    record_use(track.midline)
     relative = track.width / outline
     # Subtracting squares would leave the thin ends without width, so they get a power of equal
     # slope.

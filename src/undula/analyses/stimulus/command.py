@@ -54,15 +54,9 @@ def stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:
 
 
 def analyse_stimuli(batch: Batch) -> None:
-    """Analyse the stimuli of a run's sheet, if it has any, with the default options."""
-    if any(entry.recording.stimuli for entry in batch.finished):
-        analyse_in_run(
-            batch,
-            "stimulus",
-            _ORDER,
-            _stimulus,
-            StimulusOptions(batch.folder.path, jobs=batch.jobs),
-        )
+    """Analyse the stimuli of a run's sheet with the default options."""
+    options = StimulusOptions(batch.folder.path, jobs=batch.jobs)
+    analyse_in_run(batch, "stimulus", _ORDER, _stimulus, options)
 
 
 def _stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:

@@ -1,15 +1,16 @@
 """The rows below a table's header, read by pandas as numbers and text."""
 
+from __future__ import annotations
+
 import csv
 import io
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 
 from undula.io.tabular.cell_text import (
     AMBIGUOUS_NUMBER,
@@ -22,6 +23,10 @@ from undula.io.tabular.cell_text import (
 from undula.io.tabular.grid import Grid, check_quotes, text_of
 from undula.model.errors import InputError
 from undula.model.limits import check_table_size
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 _USUAL_MISSING = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "#DIV/0!")
 
@@ -86,6 +91,8 @@ def read_body(
     may_be_cut
         Accept an incomplete last row.
     """
+    import pandas as pd
+
     content = _numbered_csv(grid, names, may_be_cut=may_be_cut)
     numeric = sorted({*range(len(names))} - {*text})
     parsed = _read_csv(grid, content, start, decimal=decimal or ".", na_values=_USUAL_MISSING)
@@ -124,6 +131,8 @@ def _numbered_csv(grid: Grid, names: Sequence[str], *, may_be_cut: bool) -> byte
 
 
 def _read_csv(grid: Grid, content: bytes, start: int, **options: Any) -> pd.DataFrame:
+    import pandas as pd
+
     try:
         # A column that changes type part of the way down is read again as text.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):

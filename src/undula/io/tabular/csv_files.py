@@ -1,5 +1,7 @@
 """Writing CSV files, with text that a spreadsheet does not run as a formula."""
 
+from __future__ import annotations
+
 import codecs
 import csv
 import re
@@ -7,12 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import orjson
-import pandas as pd
 
 from undula.io.atomic import replacing, write_bytes
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 _CELLS_PER_CHUNK = 100_000
 # What a spreadsheet would run, and what looks like the guarded form of that. Numbers are safe.
@@ -59,6 +65,8 @@ def _written_type(name: str, dtype: object) -> str:
 
 
 def _encode_text(column: pd.Series) -> np.ndarray:
+    import pandas as pd
+
     codes, distinct = pd.factorize(column)
     # The csv module would quote an empty cell that is alone in its row.
     cells = [line[1:] for line in encode_rows(["", str(value)] for value in distinct)]

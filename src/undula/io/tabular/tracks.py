@@ -1,14 +1,19 @@
 """Tracks as a table with a row per track and frame: a data frame, or CSV."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from undula.io.atomic import replacing
 from undula.io.tabular.csv_files import byte_order_mark, encode_numbers, encode_rows
 from undula.model.track import POINTS, LengthUnit, Track
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def tracks_frame(tracks: Sequence[Track], *, points: bool = False) -> pd.DataFrame:
@@ -19,6 +24,8 @@ def tracks_frame(tracks: Sequence[Track], *, points: bool = False) -> pd.DataFra
     points
         Give a row per point of each midline instead: ``point`` (0 is the head), x, y and width.
     """
+    import pandas as pd
+
     tracks = tracks or [Track.blank(0, np.empty(0, int), np.empty(0))]
     unit = tracks[0].unit
 

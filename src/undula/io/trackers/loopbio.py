@@ -7,15 +7,12 @@ from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-import yaml
 
 from undula.io.archives import ZIP_DAMAGE
 from undula.io.names import IMAGE_SUFFIXES, natural_key, store_chunks
 from undula.io.trackers.file_format import FileFormat
 from undula.io.video.frames import FileFrames, spread
-from undula.io.video.images import ImageSequence
 from undula.io.video.timing import true_rate
-from undula.io.video.video_file import Video
 from undula.model.errors import InputError
 from undula.model.frames import Frame
 from undula.model.limits import check_length
@@ -97,6 +94,9 @@ class LoopbioStore(FileFrames):
 
 
 def _open_chunk(chunk: Path) -> FileFrames:
+    from undula.io.video.images import ImageSequence
+    from undula.io.video.video_file import Video
+
     if not chunk.is_dir():
         return Video(chunk)
     images = [file for file in chunk.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES]
@@ -132,6 +132,8 @@ def _read_times(chunk: Path) -> np.ndarray:
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
+    import yaml
+
     try:
         if path.stat().st_size > _MAX_YAML_BYTES:
             raise InputError(path, "it is far too large for a store", "Check the file")

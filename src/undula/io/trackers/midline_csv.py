@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from undula.io.tabular.body import Body
 from undula.io.tabular.cell_text import is_total, tidy, totals_error
@@ -90,6 +89,8 @@ def _factorize(
     body: Body, column: str, clean: Callable[[str], str]
 ) -> tuple[np.ndarray, list[str]]:
     """Return each row's index among a column's distinct values, and those values, cleaned."""
+    import pandas as pd
+
     cells = body.text[body.names.index(column)]
     codes, names = pd.factorize(cells.map({cell: clean(cell) for cell in cells.unique()}))
     return codes, names.tolist()

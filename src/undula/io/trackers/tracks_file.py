@@ -1,12 +1,13 @@
 """What every reader of tracks yields, and how rows of a file become tracks."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pandas as pd
 
 from undula.io.tabular.tracks import tracks_frame
 from undula.model.errors import InputError
@@ -15,6 +16,10 @@ from undula.model.recording import VentralSide
 from undula.model.track import POINTS, Flag, LengthUnit, Track
 from undula.model.tracking import Tracking
 from undula.posture.polyline import resample
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 MAX_MAGNITUDE = 1e12
 """No coordinate or time is so large."""

@@ -7,7 +7,6 @@ from io import BytesIO
 from pathlib import Path
 
 import cv2
-import imagesize
 import numpy as np
 
 from undula.io.names import TIFF_SUFFIXES, counters
@@ -54,6 +53,8 @@ class ImageSequence(IndexedImages):
 
 
 def _encoded(path: Path) -> np.ndarray:
+    import imagesize
+
     # cv2.imread cannot open accented names on Windows.
     content = path.read_bytes()
     check_frame_size(path, *imagesize.get(BytesIO(content), exif_rotation=False))

@@ -30,7 +30,12 @@ _POLL_S = 0.1
 _LONGEST_POLL_S = 1.0
 # A crash is reported as the job's failure, and much memory after a long recording is no leak.
 _LOKY_SETTINGS = {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
-_TRACKING_MODULES = ("numba", "undula.study.track_step", "undula.study.draw_step")
+_TRACKING_MODULES = (
+    "numba",
+    "undula.io.readers",
+    "undula.tracking.pipeline",
+    "undula.study.draw_step",
+)
 
 _idle: list["Worker"] = []
 _to_parent: Any = None

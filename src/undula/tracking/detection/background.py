@@ -54,18 +54,26 @@ def _uniform(image: np.ndarray) -> np.ndarray:
     return image
 
 
-@kernel
 def _quartered(image: np.ndarray) -> np.ndarray:
     """Return the means of 4 × 4 pixels, several times as fast as OpenCV halves twice."""
     small = np.empty((image.shape[0] // 4, image.shape[1] // 4), image.dtype)
+    words = _uniform(image[:, : 4 * small.shape[1]]).view(f"u{4 * image.itemsize}")
+    _mean_of_words(words, small)
+    return small
+
+
+@kernel
+def _mean_of_words(words: np.ndarray, small: np.ndarray) -> None:
+    """Fill `small` from integers that each hold four pixels, which are added two at a time."""
+    word, bits = words.dtype.type, np.iinfo(small.dtype).bits
+    alternate = word(np.iinfo(small.dtype).max * (1 + (1 << 2 * bits)))
     for row in range(len(small)):
         for column in range(small.shape[1]):
-            total = np.uint32(8)
+            sums = word(8)
             for down in range(4):
-                for across in range(4):
-                    total = np.uint32(total + image[4 * row + down, 4 * column + across])
-            small[row, column] = total >> 4
-    return small
+                four = words[4 * row + down, column]
+                sums = word(sums + (four & alternate) + (word(four >> word(bits)) & alternate))
+            small[row, column] = word(sums + word(sums >> word(2 * bits))) >> word(4)
 
 
 @dataclass(frozen=True, slots=True)

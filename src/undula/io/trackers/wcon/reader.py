@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from undula.io.trackers.file_format import FileFormat
 from undula.io.trackers.tracks_file import (
@@ -49,6 +48,8 @@ def read_wcon_tracks(path: Path) -> TracksFile:
 
 
 def _tracks(path: Path, wcon: Wcon) -> TracksFile:
+    import pandas as pd
+
     own, scale = wcon.own, 1 if wcon.in_pixels else 1000
     codes, names = pd.factorize(wcon.id)
     numbers, notes = track_numbers(names.tolist())
