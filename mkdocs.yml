@@ -29,6 +29,7 @@ nav:
       - guides/recording.md
       - guides/mutant.md
       - guides/drug-screen.md
+      - guides/curves.md
       - guides/optogenetics.md
       - guides/swimming.md
       - guides/ageing.md
@@ -43,7 +44,7 @@ nav:
   - Explanations:
       - Tracking: [detection.md, tracking.md, wells-and-food.md]
       - Measuring: [features.md, older-features.md, motifs.md, embeddings.md]
-      - Statistics: [design.md, statistics.md, classification.md, stimulus.md, network.md]
+      - Statistics: [design.md, statistics.md, curves.md, classification.md, stimulus.md, network.md]
       - Evidence: [performance.md, papers.md]
   - Reference:
       - reference/commands.md

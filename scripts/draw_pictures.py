@@ -5,11 +5,13 @@ The studies are kept in FOLDER, so a second call is quick. It needs Chromium on 
 
 import shutil
 import sys
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 from playwright.sync_api import Page, sync_playwright
 from plotly.graph_objects import Figure
 
@@ -78,6 +80,9 @@ def draw_all(folder: Path, page: Page) -> None:
     viewer.close()
 
     save_image("wells", overlay(run_study(folder, "wells"), "plate_1", 40))
+    guide = (IMAGES.parent / "guides" / "curves.md").read_text("utf-8")
+    counts = pd.read_csv(StringIO(guide.split('title="aldicarb.csv"')[1].split("```")[0]))
+    save_figure(page, "curves", undula.curve(counts, over="time", control="N2").plot())
     responses = undula.stimulus(run_study(folder, "light"), control="no ATR")
     save_figure(page, "optogenetics", responses.plot())
     swimming = run_study(folder, "swimming")

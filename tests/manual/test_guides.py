@@ -95,6 +95,12 @@ def test_drug_screen(follow):
     assert len(undula.load("wells-results").table("features_by_window")) == 2 * 48
 
 
+def test_curves(follow):
+    half_times = follow("guides/curves.md")["half_times"]
+    assert half_times["estimate"].to_dict() == pytest.approx({"N2": 59, "ric-3": 96}, abs=3)
+    assert half_times.loc["ric-3", "q"] < 0.01
+
+
 def test_optogenetics(follow):
     ratios = follow("guides/optogenetics.md")["ratios"]
     assert dict(ratios) == pytest.approx({"ATR": 0.94, "no ATR": 1}, abs=0.015)
