@@ -260,7 +260,8 @@ def real(arguments):
 
 def speed(arguments):
     """Print the CPU time of 100 and 1,000 curves with their intervals and tests."""
-    for name in ("dose, levels shifted", "time, paralysis", "stimulus, levels scaled"):
+    names = ("dose, levels shifted", "time, paralysis", "stimulus, levels scaled")
+    for name in (name for name in names if any(words in name for words in arguments.only)):
         for count in (100, 1000):
             assay = ASSAYS[name]
             halves = {"N2": assay.half} | {f"s{index}": assay.half for index in range(count - 1)}

@@ -25,7 +25,7 @@ PARAMETER_NAMES = {
     "initial": "initial level",
     "final": "final level",
     "rate": "rate of decay",
-    CHANGE: "overall change",
+    CHANGE: "change",
 }
 
 _MAX_FINDINGS = 6
@@ -69,6 +69,11 @@ def _details(found: Parameter | Contrast, *more: str) -> str:
     is_known = math.isfinite(value + found.low + found.high)
     parts = [f"95% CI {_range(found.low, found.high)}" if is_known else "", *more]
     return f"({'; '.join(filter(None, parts))})"
+
+
+def _times(found: Contrast, factor: float) -> Contrast:
+    low, high = sorted([factor * found.low, factor * found.high])
+    return Contrast(factor * found.value, low, high)
 
 
 def _q(value: float) -> str:
@@ -162,10 +167,8 @@ class Summary:
     def _differences(self, curve: GroupCurve) -> list[str]:
         """Return sentences on the midpoint against the control's, and on other differences."""
         if self.plan.vehicle:
-            names = [CHANGE] if curve.contrasts and curve.fitted.responds else []
-            return [
-                self._difference(curve, name, "the response at the highest dose") for name in names
-            ]
+            is_told = curve.contrasts and curve.fitted.responds
+            return [self._difference(curve, CHANGE)] if is_told else []
         sentences = []
         ratio, q = (
             curve.contrasts.get(self.midpoint, Contrast()),
@@ -189,18 +192,24 @@ class Summary:
             differing = [CHANGE, *(name for name in differing if name != CHANGE)]
         for name in differing[:_MAX_FURTHER_DIFFERENCES]:
             if math.isfinite(curve.contrasts[name].value):
-                sentences.append(self._difference(curve, name, f"the {PARAMETER_NAMES[name]}"))
+                sentences.append(self._difference(curve, name))
         return sentences
 
-    def _difference(self, curve: GroupCurve, name: str, subject: str) -> str:
+    def _difference(self, curve: GroupCurve, name: str) -> str:
         found, (factor, unit) = curve.contrasts[name], curve.display
-        if name not in RATIOS:
-            found = Contrast(factor * found.value, factor * found.low, factor * found.high)
-        subject, details = subject[0].upper() + subject[1:], _details(found, _q(curve.q[name]))
+        subject, q = f"The {PARAMETER_NAMES[name]}", _q(curve.q[name])
         if name in RATIOS:
+            details = _details(found, q)
             return f"{subject} was {_amount(found.value)} times that of {self.control} {details}."
-        size = _amount(found.value, unit)
-        return f"{subject} minus that of {self.control} was {size} {details}."
+        direction = "higher" if found.value > 0 else "lower"
+        if name == CHANGE and not self.plan.vehicle:
+            size = f"{_amount(factor * found.value, unit)} {_details(_times(found, factor), q)}"
+            return f"The difference between its change and that of {self.control} was {size}."
+        if name == CHANGE:
+            subject = "At the highest dose, it"
+        found = _times(found, math.copysign(factor, found.value))
+        size = f"{_amount(found.value, unit)} {direction}"
+        return f"{subject} was {size} than that of {self.control} {_details(found, q)}."
 
     def warnings(self) -> list[str]:
         """Return what limits the intervals."""
