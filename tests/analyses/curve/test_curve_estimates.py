@@ -161,7 +161,7 @@ def test_a_flat_strain_differs_from_one_that_habituates():
     result = fitted(TAPS, table)
     found = result.parameters.set_index(["group", "parameter"]).loc["flat"]
     assert np.isnan(found.loc["rate", "estimate"])
-    assert (found.loc[["initial", "final"], "q"] < 0.05).all()
+    assert (found["q"] < 0.05).all()
     assert result.changes.set_index("group").loc["flat", "q"] < 0.001
     assert "did not change detectably over 30 stimuli" in result.findings[1]
 

@@ -8,7 +8,7 @@ from undula.analyses.curve.fitted import CHANGE, MIDPOINTS, RATIOS, Contrast, Pa
 from undula.analyses.curve.plan import ALL, Plan
 from undula.analyses.curve.result import GroupCurve
 from undula.features.plain_names import plain_name
-from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
+from undula.model.wording import counted_units, plural, some_of, unit_noun
 from undula.report.quantities import number
 from undula.stats.contrasts import spoken
 
@@ -120,7 +120,7 @@ class Summary:
 
     def _size(self, curve: GroupCurve) -> str:
         points, design = curve.fitted.points, self.plan.design
-        size = f"n = {counted_units(points.count, design.unit_name)}"
+        size = f"n = {counted_units(points.count, self.plan.unit)}"
         plates, days = len(np.unique(points.plate)), len(np.unique(points.day))
         if plates < points.count:
             size += f" in {counted_units(plates, design.names['plate'])}"
@@ -184,12 +184,11 @@ class Summary:
             sentences.append(
                 f"That is {times} times that of {self.control} {details}".strip() + "."
             )
-        differing = [
-            name for name in curve.q if name != self.midpoint and curve.q[name] < self.alpha
-        ]
+        differing = [name for name in curve.q if curve.q[name] < self.alpha]
+        differing = [name for name in differing if name not in (self.midpoint, CHANGE)]
         # Where a curve is flat, the change is the comparison that a reader looks for.
         if CHANGE in curve.q and not times:
-            differing = [CHANGE, *(name for name in differing if name != CHANGE)]
+            differing.insert(0, CHANGE)
         for name in differing[:_MAX_FURTHER_DIFFERENCES]:
             if math.isfinite(curve.contrasts[name].value):
                 sentences.append(self._difference(curve, name))
@@ -242,7 +241,7 @@ class Summary:
     def methods(self) -> str:
         """Return a paragraph for a paper."""
         plan, design = self.plan, self.plan.design
-        unit, noun = unit_noun(design.unit_name), plan.axis.noun
+        unit, noun = unit_noun(plan.unit), plan.axis.noun
         models = {curve.feature: curve.fitted.fit.model.name for curve in self.curves}
         fitted = ", ".join(f"{feature} ({model})" for feature, model in models.items())
         sentences = [
@@ -264,20 +263,16 @@ class Summary:
             )
         if "point" in kinds:
             sentences.append("Without replicates, intervals are from the scatter about the curve.")
-        if count := sum(
-            math.isfinite(each.q[name]) for each in self.curves for name in self._tested(each)
-        ):
+        if any(curve.contrasts for curve in self.curves):
             test = f"Parameters were compared with those of {self.control}"
             if plan.vehicle:
                 test = f"The response at the highest dose was compared with {self.control}"
             sentences.append(
                 f"{test} by t-tests, within the plates or days that the groups shared. The "
-                f"q-values are by the Benjamini–Hochberg procedure over {counted(count, 'test')}."
+                "q-values are by the Benjamini–Hochberg procedure, over all groups, features and "
+                "parameters."
             )
         return " ".join(sentences)
-
-    def _tested(self, curve: GroupCurve) -> list[str]:
-        return [name for name in curve.q if name == CHANGE or not self.plan.vehicle]
 
     def _definitions(self) -> str:
         if self.plan.axis.kind == "dose":

@@ -351,7 +351,7 @@ class FittedCurve:
     def _over_dose(self, ec50: Parameter) -> tuple[Parameter, ...]:
         if not self.responds:
             level = self._mean(self.points.levels)
-            return ec50, Parameter(), level, level
+            return ec50, Parameter(), Parameter(low=level.low), Parameter(high=level.high)
         hill = Parameter()
         if math.isfinite(ec50.estimate) and self._count_on_slope(self.fit.parameters) > 1:
             hill = self._of_fit(lambda parameters: parameters[3], is_ratio=True)

@@ -31,6 +31,7 @@ from undula.study.profiles.source import Source
 
 ALL = "all"
 """The name of the only group of a study that has no groups."""
+UNNAMED = "replicate"
 
 _SPEED = "centroid_speed_50th"
 _USUAL_FEATURES = {
@@ -70,6 +71,8 @@ class Plan:
         The rows of each curve. Those of a vehicle belong to the curves of all drugs.
     vehicle
         The control's name if it is only a vehicle, and so has no curve. Otherwise empty.
+    unit
+        What one replicate is called; `UNNAMED` if it is only a row of a table.
     """
 
     axis: Axis
@@ -84,6 +87,7 @@ class Plan:
     points: Points
     rows: dict[Key, np.ndarray]
     vehicle: str
+    unit: str
 
     def condition(self, key: Key) -> str:
         """Return a curve's other labels, as ``treatment=levamisole``."""
@@ -166,7 +170,16 @@ def plan_curves(source: Source, options: CurveOptions) -> Plan:
         points,
         rows,
         vehicle=control if is_vehicle else "",
+        unit=_unit_name(design, points, has_wells="well" in labels),
     )
+
+
+def _unit_name(design: Design, points: Points, *, has_wells: bool) -> str:
+    if design.unit_name != UNNAMED:
+        return design.unit_name
+    if design.plates is not None and is_nested(points.plate, points.unit):
+        return "plate"
+    return "well" if has_wells else UNNAMED
 
 
 def _read_axis(

@@ -19,7 +19,7 @@ from undula.analyses.curve.fitted import (
     contrast,
     fit_curves,
 )
-from undula.analyses.curve.plan import Key, Plan, scale_of
+from undula.analyses.curve.plan import UNNAMED, Key, Plan, scale_of
 from undula.analyses.curve.points import Pairing
 from undula.features.catalogue import display_unit
 from undula.model.errors import InputError
@@ -64,6 +64,7 @@ class GroupCurve:
     feature: str
     unit: str
     fitted: FittedCurve
+    control: FittedCurve | None
     contrasts: dict[str, Contrast] = field(default_factory=dict)
     q: dict[str, float] = field(default_factory=dict)
 
@@ -102,8 +103,8 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
         fitted = fit_curves(groups, plan.axis.kind, scale_of(feature, plan.axis, groups))
         by_key = dict(zip(points, fitted, strict=True))
         for done, (key, own) in enumerate(by_key.items()):
-            curve = GroupCurve(key, feature, "" if unit == "1" else unit, own)
             control = by_key.get((plan.control, *key[1:]))
+            curve = GroupCurve(key, feature, "" if unit == "1" else unit, own, control)
             if plan.control not in ("", key[0]) and feature in plan.comparable:
                 curve.contrasts = _contrasts(plan, own, control)
                 if not curve.contrasts:
@@ -127,20 +128,27 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
     q = benjamini_hochberg(np.array([curve.contrasts[name].p for curve, name in tests]))
     for (curve, name), value in zip(tests, q, strict=True):
         curve.q[name] = value
-    for curve in curves if plan.vehicle else ():
-        if CHANGE in curve.q:  # the plateau at high doses is what differs from the vehicle
-            change = curve.contrasts[CHANGE]
-            name = "top" if change.value > 0 else "bottom"
-            curve.contrasts[name], curve.q[name] = Contrast(p=change.p), curve.q[CHANGE]
+    for curve in curves:
+        if name := _stands_for_change(plan, curve):
+            curve.contrasts[name] = Contrast(p=curve.contrasts[CHANGE].p)
+            curve.q[name] = curve.q[CHANGE]
     return curves
+
+
+def _stands_for_change(plan: Plan, curve: GroupCurve) -> str | None:
+    """Return the parameter that has no test of its own, and takes that of the overall change."""
+    if CHANGE not in curve.contrasts:
+        return None
+    if plan.vehicle:  # the plateau at high doses is what differs from a vehicle
+        return "top" if curve.contrasts[CHANGE].value > 0 else "bottom"
+    midpoint = MIDPOINTS[plan.axis.kind]
+    is_one_flat = curve.control is not None and curve.control.responds != curve.fitted.responds
+    return midpoint if is_one_flat and math.isnan(curve.q[midpoint]) else None
 
 
 def _contrasts(plan: Plan, curve: FittedCurve, control: FittedCurve | None) -> dict[str, Contrast]:
     """Return the comparison of each parameter, or nothing if the design allows none."""
-    points = curve.points
-    are_unnamed = plan.design.unit_name == "replicate" and (
-        plan.design.plates is None or len(np.unique(points.plate)) < points.count
-    )
+    points, are_unnamed = curve.points, plan.unit == UNNAMED
     if plan.vehicle:
         sides = [points[points.x == x] for x in (points.levels[-1], 0)]
         pairing = Pairing(*sides, are_unnamed=are_unnamed)

@@ -22,7 +22,7 @@ def curve_blocks(summary: Summary) -> list[Block]:
     """Return the figures, of which the first lead the report, and the tables."""
     plan = summary.plan
     legend = (
-        f"Each dot is one {unit_noun(plan.design.unit_name)}. Lines are the fitted curves, and a "
+        f"Each dot is one {unit_noun(plan.unit)}. Lines are the fitted curves, and a "
         "dashed line is the mean of a group that does not change."
     )
     if plan.axis.kind != "stimulus":
