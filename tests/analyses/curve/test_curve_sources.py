@@ -75,6 +75,7 @@ def test_drugs_share_their_vehicle(solvent_dose):
     result = undula.curve(table, over="dose", by="treatment", control="DMSO")
     found = midpoints(result)["estimate"].to_dict()
     assert found == pytest.approx({"strong": 3, "weak": 20, "inert": np.nan}, rel=0.3, nan_ok=True)
+    assert result.plot().data[-1].name == "DMSO"
     assert set(result.points.query("dose == 0")["group"]) == set(found)
     assert set(result.parameters.query("q < 0.05")["group"]) == {"strong", "weak"}
 

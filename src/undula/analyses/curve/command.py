@@ -61,7 +61,7 @@ def fit_evident_curves(batch: Batch, *, is_asked: bool) -> None:
         return
     options = CurveOptions(folder.path, over=columns[0])
     try:
-        table = options.table_in(folder) or "features"
+        table = options.table_in(folder)
         source = open_source(folder.path, tables=table, refresh=False, progress=Silent())
         result = _curve(source, options)
     except UndulaError as error:

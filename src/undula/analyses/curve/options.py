@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from undula.analyses.base import DesignOptions, ProfileOptions
-from undula.analyses.curve.axis import WINDOW, amount_in_header, kind_named
+from undula.analyses.curve.axis import WINDOW, amount_in_header, candidate_columns, kind_named
 from undula.analyses.curve.fitted import MIN_LEVELS, Kind
 from undula.io.stored.results_folder import ResultsFolder, is_results_folder
 from undula.io.tabular.cell_text import letters
@@ -86,19 +86,21 @@ class CurveOptions(ProfileOptions, DesignOptions, ControlOptions):
         return self._lengthened(opened, wide) if wide else opened
 
     def table_in(self, folder: ResultsFolder) -> Names:
-        """Return the table of a results folder that has the column `over`, if not its features."""
+        """Return the table of a results folder that has the column `over`."""
+        # A feature that is named may also be a motif or an embedding.
+        usual = () if self.feature else "features"
         if not self.over:
-            return ()
-        kind = self.kind or kind_named(self.over)
-        labels = label_values(folder).keys()
+            return usual
+        kind, labels = self.kind or kind_named(self.over), label_values(folder)
         if self.sheet or letters(self.over) in map(letters, labels) or kind in (None, "dose"):
-            return ()
+            return usual
+        kinds = [kind_named(name) for name in candidate_columns(labels, ())]
         if kind == "stimulus":
             table, command = STIMULUS_TABLE, "`undula stimulus`"
-        elif WINDOW in self.over.casefold() or "time" not in map(kind_named, labels):
+        elif WINDOW in self.over.casefold() or "time" not in kinds:
             table, command = WINDOW_TABLE, "`undula features --window-s 30`"
         else:
-            return ()
+            return usual
         if not StoredAnalyses(folder).path_of(table).exists():
             cause = f"it has no column {self.over!r}, and no {table}.csv"
             raise InputError(folder.given, cause, f"Add the column to the sheet, or run {command}")

@@ -61,6 +61,8 @@ class Plan:
     by, control, within
         The column of the groups, the control's label and the other columns of a `Key`. The first
         two may be empty.
+    groups
+        All labels of `by`.
     features, comparable
         The measurements to fit, and those of them in which groups may be compared.
     values, names
@@ -79,6 +81,7 @@ class Plan:
     by: str
     control: str
     within: list[str]
+    groups: list[str]
     features: list[str]
     comparable: set[str]
     values: np.ndarray
@@ -162,6 +165,7 @@ def plan_curves(source: Source, options: CurveOptions) -> Plan:
         by,
         control,
         within,
+        source.groups(by) if by else [ALL],
         features,
         {*np.array(features)[is_comparable].tolist()},
         source.profiles.values.loc[is_used, features].to_numpy(float),

@@ -9,28 +9,37 @@ import numpy as np
 from undula.analyses.curve.findings import PARAMETER_NAMES, Summary, feature_name, with_interval
 from undula.analyses.curve.fitted import PARAMETERS
 from undula.analyses.curve.result import GroupCurve
-from undula.model.figures import PALETTE, axis, dose_axis, group_colours, literal
+from undula.model.figures import (
+    CONTROL_COLOUR,
+    LEGEND_ABOVE,
+    PALETTE,
+    axis,
+    dose_axis,
+    group_colours,
+    literal,
+)
 from undula.model.wording import unit_noun
 from undula.report.sections import Block, figure, heading, lead, paragraph, table
 
 _MAX_FIGURES = 12
 _MAX_LEADING = 2
 _MAX_ROWS = 50
+_SPREAD = 0.25  # of the smallest gap between tested values
 
 
 def curve_blocks(summary: Summary) -> list[Block]:
     """Return the figures, of which the first lead the report, and the tables."""
     plan = summary.plan
     legend = (
-        f"Each dot is one {unit_noun(plan.unit)}. Lines are the fitted curves, and a "
-        "dashed line is the mean of a group that does not change."
+        f"Each dot is one {unit_noun(plan.unit)}, moved a little sideways by group. Lines are the "
+        "fitted curves, and a dashed line is the mean of a group that does not change."
     )
     if plan.axis.kind != "stimulus":
         legend += (
             f" A diamond marks the {PARAMETER_NAMES[summary.midpoint]}, with its 95% interval."
         )
     panels = [panel for feature in summary.features for panel in _panels(summary, feature)]
-    figures = [_figure(summary, panel) for panel in panels[:_MAX_FIGURES]]
+    figures = [_figure(summary, panel, legend) for panel in panels[:_MAX_FIGURES]]
     blocks = [*(lead(each, legend) for each in figures[:_MAX_LEADING]), *figures[_MAX_LEADING:]]
     for feature in summary.features[:_MAX_FIGURES]:
         blocks += [heading(_capitalised(feature)), _table(summary, feature)]
@@ -53,51 +62,59 @@ def _panels(summary: Summary, feature: str) -> Iterator[list[GroupCurve]]:
         yield [curve for curve in curves if curve.key[1:] == condition][: len(PALETTE)]
 
 
-def _figure(summary: Summary, curves: list[GroupCurve]) -> Block:
+def _figure(summary: Summary, curves: list[GroupCurve], legend: str) -> Block:
     plan, first = summary.plan, curves[0]
-    groups = [*dict.fromkeys(key[0] for key in plan.rows)]
-    colours = group_colours(groups, shown=[curve.key[0] for curve in curves])
+    colours = group_colours(plan.groups, shown=[curve.key[0] for curve in curves])
     levels = np.unique(np.concatenate([curve.fitted.points.levels for curve in curves]))
+    is_dose = plan.axis.kind == "dose"
     x_axis, zero = axis(plan.axis.title, zeroline=False), 0.0
-    if plan.axis.kind == "dose":
+    if is_dose:
         x_axis, zero = dose_axis(plan.axis.title, levels)
-    traces = [
-        trace for curve in curves for trace in _traces(summary, curve, colours[curve.key[0]], zero)
-    ]
+    # Each group's dots are moved a little sideways, so that they do not hide another's.
+    gap = np.diff(np.log(levels[levels > 0]) if is_dose else levels).min()
+    shifts = gap * _SPREAD * (np.arange(len(curves)) - (len(curves) - 1) / 2) / len(curves)
+    traces, vehicles = [], {}
+    for curve, shift in zip(curves, shifts, strict=True):
+        points, colour = curve.fitted.points, colours[curve.key[0]]
+        if plan.vehicle:
+            is_vehicle = points.x == 0
+            vehicles |= dict(zip(points.row[is_vehicle], points.y[is_vehicle], strict=True))
+            points = points[~is_vehicle]
+        x = np.where(points.x == 0, zero, points.x) * np.exp(shift) if is_dose else points.x + shift
+        dots = _dots(x, curve.display[0] * points.y, plan.names[points.row], colour)
+        name = literal(curve.key[0])
+        shared = {"type": "scatter", "name": name, "legendgroup": name, "showlegend": False}
+        traces += [shared | trace for trace in (dots, *_fit_traces(summary, curve, colour))]
+    if vehicles:
+        y = first.display[0] * np.array([*vehicles.values()])
+        dots = _dots(np.full(len(y), zero), y, plan.names[[*vehicles]], CONTROL_COLOUR)
+        traces.append(dots | {"type": "scatter", "name": literal(plan.vehicle)})
     name, unit = _capitalised(first.feature), first.display[1]
     layout = {
         "xaxis": x_axis,
         "yaxis": axis(f"{name} ({unit})" if unit else name),
-        "showlegend": bool(plan.by),
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        **(LEGEND_ABOVE if plan.by else {}),
     }
     title = ", ".join(filter(None, [f"{name} over {plan.axis.noun}", plan.condition(first.key)]))
-    return figure(title, traces, layout)
+    return figure(title, traces, layout, note=legend)
 
 
-def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> list[dict[str, Any]]:
+def _dots(x: np.ndarray, y: np.ndarray, names: np.ndarray, colour: str) -> dict[str, Any]:
+    marker = {"color": colour, "size": 5, "opacity": 0.6}
+    texts = [*map(literal, names.tolist())]
+    return {"mode": "markers", "x": x, "y": y, "text": texts, "marker": marker}
+
+
+def _fit_traces(summary: Summary, curve: GroupCurve, colour: str) -> list[dict[str, Any]]:
+    """Return the fitted line, and the midpoint with its interval."""
     fitted, plan = curve.fitted, summary.plan
-    points, name, factor = fitted.points, literal(curve.key[0]), curve.display[0]
-    shared = {"type": "scatter", "name": name, "legendgroup": name, "showlegend": False}
-    x = np.linspace(points.levels[0], points.levels[-1], 100)
+    levels, factor = fitted.points.levels, curve.display[0]
+    x = np.linspace(levels[0], levels[-1], 100)
     if plan.axis.kind == "dose":
-        x = np.geomspace(points.levels[points.levels > 0][0], points.levels[-1], 100)
-    dash = "solid" if fitted.responds else "dash"
-    line = {
-        "x": x,
-        "y": factor * fitted.predict(x),
-        "line": {"color": colour, "width": 2, "dash": dash},
-    }
-    dots = {
-        "x": np.where(points.x == 0, zero, points.x),
-        "y": factor * points.y,
-        "text": [*map(literal, plan.names[points.row].tolist())],
-        "marker": {"color": colour, "size": 5, "opacity": 0.6},
-    }
-    traces = [
-        shared | dots | {"mode": "markers"},
-        shared | line | {"mode": "lines", "showlegend": True, "hoverinfo": "skip"},
-    ]
+        x = np.geomspace(levels[levels > 0][0], levels[-1], 100)
+    line = {"color": colour, "width": 2, "dash": "solid" if fitted.responds else "dash"}
+    trace = {"mode": "lines", "x": x, "y": factor * fitted.predict(x), "line": line}
+    traces = [trace | {"showlegend": True, "hoverinfo": "skip"}]
     midpoint = fitted.parameters[summary.midpoint]
     if plan.axis.kind != "stimulus" and math.isfinite(midpoint.estimate):
         centre = np.array([midpoint.estimate])
@@ -110,7 +127,7 @@ def _traces(summary: Summary, curve: GroupCurve, colour: str, zero: float) -> li
             "error_x": bars | {"thickness": 1.2},
         }
         style = {"color": colour, "symbol": "diamond", "size": 9}
-        traces.append(shared | mark | {"mode": "markers", "marker": style})
+        traces.append(mark | {"mode": "markers", "marker": style})
     return traces
 
 
