@@ -231,3 +231,18 @@ def test_a_followed_worm_has_no_path_speed_or_region(plates):
     text = words(render_report([page]))
     assert "Position on the plate unknown" in text
     assert "Posture only" in text
+
+
+def test_the_first_screen_shows_worms_of_each_group_at_one_scale(plates, tab, tmp_path):
+    scales = {MARKUP: 5, "N2": 10}
+    pages = [
+        plates.page(id=f"plate{index}", um_per_px=scale, labels={"strain": strain})
+        for index, (strain, scale) in enumerate([*scales.items()] * 2)
+    ]
+    (tmp_path / "report.html").write_bytes(render_report(pages, control="N2"))
+    tab.goto((tmp_path / "report.html").as_uri())
+    worms = tab.locator("#gallery a")
+    expect(worms).to_have_text(["N2"] * 3 + [MARKUP] * 3)
+    expect(worms.last.locator(".midline")).to_be_in_viewport()
+    widths = [worm.bounding_box()["width"] for worm in (worms.first, worms.last)]
+    assert widths[0] == pytest.approx(2 * widths[1], rel=0.05)

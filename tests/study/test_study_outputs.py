@@ -24,6 +24,7 @@ def test_regions_are_drawn_and_redrawn(place):
         assert (on_frame["kind"], on_frame["name"]) == ("region", "test")
         assert on_frame["outline"][:2] == [left, 30]
         assert on_plate["outline"][:2] == [14 * left, 14 * 30]
+    assert "regions were defined on the plates: test." in Path("out/report.html").read_text("utf-8")
     series = undula.load("out").series()[0]
     assert any("test" in name for name in series.columns) and {*series.units} == {*series.columns}
 

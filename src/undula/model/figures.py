@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from undula.model.amounts import in_order
+from undula.model.label_names import usual_control
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -30,9 +31,6 @@ DIVERGING = [[0, "#08457e"], [0.25, "#56A4D9"], [0.5, "#fafafa"], [0.75, "#EDA04
 LEGEND_ABOVE = {"showlegend": True, "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"}}
 
 _GROUP_COLOURS = (*PALETTE, "#882255", "#332288", "#44AA99", "#8C510A")
-USUAL_CONTROL = re.compile(
-    r"(?i)n2|wt|wild[- _]?type|control|ctrl|vehicle|untreated|dmso|water|none|0(\.0*)?( ?\D+)?"
-)
 _LENGTH_UNIT = re.compile(r"(?<![A-Za-z])(um|µm|px)(?![A-Za-z])")
 _STATISTICS = {"50th": "", "10th": ", 10th percentile", "90th": ", 90th percentile"}
 _TITLE_COLUMNS = 42
@@ -59,7 +57,8 @@ def group_colours(groups: Iterable[str], *, shown: Iterable[str] | None = None) 
     {'N2': '#6B7681', 'dpy-5': '#0072B2', 'unc-9': '#E69F00'}
     """
     names = in_order(sorted({*groups} - {""}))
-    colours = dict.fromkeys([*filter(USUAL_CONTROL.fullmatch, names)][:1], CONTROL_COLOUR)
+    control = usual_control(names)
+    colours = {control: CONTROL_COLOUR} if control else {}
     colours |= dict(zip([name for name in names if name not in colours], cycle(_GROUP_COLOURS)))
     if shown is None:
         return colours

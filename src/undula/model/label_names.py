@@ -50,6 +50,10 @@ _FLAGGING_VALUES = {
 }
 _TIME_OF_DAY = re.compile(r"(?i)(0?[6-9]|1\d|2[0-3]):\d\d(:\d\d)?|\d\d?(:\d\d)? ?[ap]m")
 _AMOUNT = re.compile(r"\d+([.,]\d+)?")
+_USUAL_CONTROL = re.compile(
+    r"(?i)n2|wt|wild[- _]?type|control|ctrl|vehicle|untreated|mock|dmso|water|none|baseline|before"
+    r"|0(\.0*)?( ?\D+)?"
+)
 _NARROW_RANGE = 0.15
 _WORD = re.compile(r"[^\W_]+")
 _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -58,6 +62,11 @@ _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 def words_of(name: str) -> list[str]:
     """Return the words of a column's name, in lower case."""
     return _WORD.findall(_CAMEL_CASE_BREAK.sub(" ", name).casefold().replace("μ", "u"))
+
+
+def usual_control(labels: Iterable[str]) -> str | None:
+    """Return the first label that is a usual name for a control, such as N2 or vehicle."""
+    return next(filter(_USUAL_CONTROL.fullmatch, labels), None)
 
 
 def kind_of(name: str) -> Kind:

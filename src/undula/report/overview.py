@@ -56,7 +56,9 @@ class WormGallery:
         worms = [worm for group in groups for worm in group[: _MAX_WORMS // len(groups)]]
         has_scale = all(worm["side_um"] for worm in worms)
         yield tag("div.gallery", id="gallery")
-        yield data(worms if has_scale else [worm | {"side_um": 1} for worm in worms])
+        yield data(
+            worms if has_scale else [worm | {"side_um": 1} for worm in worms], id="gallery-data"
+        )
         yield quiet(
             "Some of the tracked worms",
             has_scale and len(groups) > 1 and ", all at one scale",

@@ -1,7 +1,7 @@
 """The comparisons to make: groups against their controls, and trends over doses or ages."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,7 +94,7 @@ def rows_by_labels(labels: Labels, names: Sequence[str]) -> dict[tuple[str, ...]
 
 
 def describe(names: Sequence[str], key: Sequence[str]) -> str:
-    """Return the labels of some columns, as in ``treatment=DMSO, dose=10``."""
+    """Return the labels of some columns as ``strain=N2, dose=10``."""
     return ", ".join(f"{name}={label}" for name, label in zip(names, key, strict=True) if label)
 
 
@@ -123,21 +123,26 @@ def _arrangements(
     return design.across_days(rows, groups) or shuffled, shuffled, False
 
 
+def matched_rows(
+    labels: Labels, by: str, control: str, within: Sequence[str]
+) -> Iterator[tuple[tuple[str, ...], np.ndarray, np.ndarray]]:
+    """Yield each group at each level of the second factors: its labels, rows and controls' rows."""
+    controls = np.flatnonzero(labels[by] == control)
+    for key, rows in rows_by_labels(labels, [by, *within]).items():
+        if key[0] not in (control, ""):
+            yield key, rows, matching(labels, by, controls, dict(zip(within, key[1:], strict=True)))
+
+
 def against_control(
     labels: Labels, design: Design, by: str, control: str, within: Sequence[str]
 ) -> list[Contrast]:
     """Pair each group, at each level of the second factors, with the controls of that level."""
-    controls = np.flatnonzero(labels[by] == control)
     contrasts = []
-    for (group, *key), rows in rows_by_labels(labels, [by, *within]).items():
-        if group not in (control, ""):
-            control_rows = matching(labels, by, controls, dict(zip(within, key, strict=True)))
-            sides = np.repeat([0, 1], [len(control_rows), len(rows)])
-            arranged = _arrangements(design, np.concatenate([control_rows, rows]), sides, by)
-            description = describe(within, key)
-            contrasts.append(
-                Contrast(by, group, control, description, rows, control_rows, *arranged)
-            )
+    for (group, *key), rows, control_rows in matched_rows(labels, by, control, within):
+        sides = np.repeat([0, 1], [len(control_rows), len(rows)])
+        arranged = _arrangements(design, np.concatenate([control_rows, rows]), sides, by)
+        description = describe(within, key)
+        contrasts.append(Contrast(by, group, control, description, rows, control_rows, *arranged))
     return contrasts
 
 

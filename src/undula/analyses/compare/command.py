@@ -1,9 +1,13 @@
 """Compare each group with its control."""
 
+from dataclasses import replace
+
 from undula.analyses.base import analysis
 from undula.analyses.compare.differences import compare_profiles, find_differences
 from undula.analyses.compare.figures import Replicates
 from undula.analyses.compare.findings import Summary
+from undula.analyses.compare.interaction_section import InteractionSummary
+from undula.analyses.compare.interactions import find_interactions
 from undula.analyses.compare.options import CompareOptions
 from undula.analyses.compare.plan import plan_comparisons
 from undula.analyses.compare.result import Comparison, tables_of
@@ -30,7 +34,8 @@ def compare(source: Source, options: CompareOptions) -> Comparison:
     Returns
     -------
     Comparison
-        With ``tests``, a row per group and feature; ``hits``, a row per group; and ``trends``.
+        With ``tests``, a row per group and feature; ``hits``, a row per group; ``trends``; and,
+        if the study has both strains and treatments, ``interactions``.
 
     Examples
     --------
@@ -85,6 +90,8 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
         within=plan.within,
         seed=options.seed,
     )
+    interactions = find_interactions(source, plan, options, discarded=differences.discarded)
+    responses = interactions and InteractionSummary(interactions, source.units)
     notes = list(source.notes)
     source.note(*summary.design())
     source.warn(*summary.warnings())
@@ -96,7 +103,11 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
         replicates = Replicates(
             plan.values, names, plan.design.units, source.units, colours, source.is_incomplete
         )
-        return [*comparison_blocks(summary, replicates, key_features), *reading_blocks(notes)]
+        blocks = comparison_blocks(summary, replicates, key_features)
+        if responses:
+            colours = group_colours(source.groups(responses.found.background.column))
+            blocks = [*responses.blocks(replace(replicates, colours=colours)), *blocks]
+        return [*blocks, *reading_blocks(notes)]
 
     section = Section(
         title=f"Comparison with {summary.control}",
@@ -105,4 +116,9 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
         methods=summary.methods(),
         references=REFERENCES,
     )
-    return Comparison(tables_of(summary), section, draw)
+    tables = tables_of(summary)
+    if responses:
+        source.warn(*responses.warnings())
+        section = responses.added_to(section)
+        tables["interactions"] = responses.found.table()
+    return Comparison(tables, section, draw)

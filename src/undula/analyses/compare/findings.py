@@ -306,10 +306,10 @@ class Summary:
         sentences += self.design()
         sentences.append(
             f"The {int((~np.isnan(found.p)).sum()):,} p-values were corrected together (Benjamini "
-            f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Means are those of "
-            "the independent replicates. Differences and standardised effects (Hedges' g) allow "
-            "for any blocks. Their 95% confidence intervals assume normal errors, and are not "
-            "corrected for multiple tests."
+            f"and Hochberg 1995), and q < {found.alpha:g} was taken as significant. Means are "
+            "those of the independent replicates. Differences and standardised effects (Hedges' g) "
+            "allow for any blocks. Their 95% confidence intervals assume normal errors, and are "
+            "not corrected for multiple tests."
         )
         if not np.isnan(self.overall.p).all():
             sentences.append(

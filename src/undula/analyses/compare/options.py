@@ -30,6 +30,11 @@ class CompareOptions(ProfileOptions, DesignOptions, ControlOptions, SeedOptions)
         "A column of amounts to test for a trend. By default dose and age; none for no trend.",
         is_column=True,
     )
+    interaction: str | None = option(
+        None,
+        "The control of a second factor, as DMSO or treatment=DMSO, for the test of whether groups "
+        "respond to it differently. By default a usual name for a control; none for no such test.",
+    )
     test: Test = option(
         "auto",
         "auto is an exact test of ranks, or a t-test where replicates are few. permutation is the "

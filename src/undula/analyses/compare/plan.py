@@ -28,6 +28,8 @@ class Plan:
     ----------
     features, values
         The features to test, and their (rows, features) values.
+    by
+        The column of the groups under its standard name, if it has one.
     within, contrasts
         The columns whose levels are kept apart, and the comparisons, with the trends last.
     withheld
@@ -37,6 +39,7 @@ class Plan:
     features: list[str]
     values: np.ndarray
     control: Control
+    by: str
     design: Design
     within: list[str]
     contrasts: list[contrasts.Contrast]
@@ -84,7 +87,7 @@ def plan_comparisons(source: Source, options: CompareOptions) -> Plan:
     if unlabelled:
         source.warn(f"Skipped {counted(unlabelled, 'row')} in which `{column}` is empty.")
     withheld = _withheld(source, features, found)
-    return Plan(features, values, reference, design, factors, found, withheld)
+    return Plan(features, values, reference, by, design, factors, found, withheld)
 
 
 def _in_order(found: list[contrasts.Contrast]) -> list[contrasts.Contrast]:

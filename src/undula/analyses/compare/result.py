@@ -26,6 +26,11 @@ class Comparison(Result):
         """A row per series of doses or ages and feature."""
         return self.table("trends")
 
+    @property
+    def interactions(self) -> pd.DataFrame:
+        """A row per strain, treatment and feature, if the study crosses two such factors."""
+        return self.table("interactions")
+
     def _shown_table(self) -> pd.DataFrame:
         return self.hits
 

@@ -80,7 +80,7 @@ def _top_hits(summary: Summary) -> list[tuple[int, int]]:
 
 
 def _hit_table(summary: Summary, hits: list[tuple[int, int]]) -> Block:
-    rows = []
+    rows: list[list[str | float]] = []
     for index, feature in hits:
         contrast, change = summary.differences.contrasts[index], summary.change(index, feature)
         measure = change.measure

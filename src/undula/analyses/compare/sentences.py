@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,7 +76,7 @@ def q_value(q: float) -> str:
     return "q < 0.0001" if q < 1e-4 else f"q = {number(float(q), digits=2)}"
 
 
-def replicate_counts(counts: Sequence[int], unit_name: str) -> str:
+def replicate_counts(counts: Iterable[int], unit_name: str) -> str:
     """Return ``6 and 6 plates``."""
     *others, last = (f"{count:,}" for count in counts)
     return f"{', '.join(others)} and {last} {plural(unit_noun(unit_name))}"

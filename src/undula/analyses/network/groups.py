@@ -15,6 +15,7 @@ from undula.analyses.network.pairs import compare_pairs, default_pairs, find_pai
 from undula.analyses.network.replicates import Replicates, gather_replicates
 from undula.model.amounts import in_order
 from undula.model.errors import UndulaError
+from undula.model.label_names import usual_control
 from undula.model.wording import some_of
 from undula.stats.cleaning import MAX_MISSING, clean
 from undula.stats.networks.mrmr import mrmr
@@ -39,6 +40,8 @@ class NetworkTables:
         The test of each named set and of the alleles of one gene, and the groups of each.
     pairs, pair_values
         The test of each pair, and the replicates behind it: ``group``, ``replicate``, ``x``, ``y``.
+    pair_choice
+        If all tested pairs share one group, a sentence that says why.
     profiles, units
         The groups' mean z-scores, the most informative measurement first; and each one's unit.
     by, control, settings
@@ -57,6 +60,7 @@ class NetworkTables:
     sets: pd.DataFrame
     set_members: dict[str, list[str]]
     pairs: pd.DataFrame
+    pair_choice: str
     pair_values: list[pd.DataFrame]
     profiles: pd.DataFrame
     units: dict[str, str]
@@ -101,10 +105,12 @@ def relate_groups(
             advance=advance,
         )
 
-    family = len(pairs)
+    family, pair_choice = len(pairs), ""
     if not pairs:
-        against = names.index(control) if control else int(sizes.argmax())
-        pairs, family = default_pairs(network.distances, against)
+        against, reason = _reference(names, sizes, control)
+        pairs, family = default_pairs(network.distances, names.index(against))
+        if family < len(names) * (len(names) - 1) // 2:
+            pair_choice = f"Groups were paired with {against}, {reason}."
     tests, pair_values = compare_pairs(study, pairs, family, options, source.warn)
     groups = _groups_table(network, np.array(names, object), sizes)
     order, index = groups.index.to_numpy(), pd.Index(groups["group"])
@@ -120,6 +126,7 @@ def relate_groups(
         set_members={name: [names[at] for at in chain(*parts)] for name, parts in sets.items()},
         pairs=tests,
         pair_values=pair_values,
+        pair_choice=pair_choice,
         profiles=pd.DataFrame(
             fit.means[order], index, pd.Index(study.measurements)[columns[chosen]]
         ),
@@ -177,6 +184,15 @@ def _fit_means(source: Source, study: Replicates) -> tuple[GroupMeans, np.ndarra
                 "even in noise, so these may mean nothing."
             )
     return fit, columns
+
+
+def _reference(names: list[str], sizes: np.ndarray, control: str | None) -> tuple[str, str]:
+    """Return the group with which the others are paired by default, and the reason."""
+    if control:
+        return control, "the control"
+    if usual := usual_control(names):
+        return usual, "because no control was named and that is a usual name for one"
+    return names[sizes.argmax()], "because no control was named and no group has more replicates"
 
 
 def _groups_table(network: GroupNetwork, names: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:

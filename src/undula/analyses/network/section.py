@@ -106,6 +106,7 @@ def _findings(network: NetworkTables) -> list[str]:
             "Pairs that differ beyond chance in their two most distinguishing measurements "
             f"(q ≤ {ALPHA}): {(pairs['q'] <= ALPHA).sum()} of the {len(pairs)} tested."
         )
+        findings[-1] = f"{findings[-1]} {network.pair_choice}".strip()
     return findings
 
 
