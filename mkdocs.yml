@@ -33,6 +33,7 @@ nav:
       - guides/optogenetics.md
       - guides/swimming.md
       - guides/ageing.md
+      - guides/lifespan.md
       - guides/live-rig.md
       - guides/cluster.md
       - guides/empty-results.md
@@ -44,7 +45,7 @@ nav:
   - Explanations:
       - Tracking: [detection.md, tracking.md, wells-and-food.md]
       - Measuring: [features.md, older-features.md, motifs.md, embeddings.md]
-      - Statistics: [design.md, statistics.md, curves.md, classification.md, stimulus.md, network.md]
+      - Statistics: [design.md, statistics.md, curves.md, classification.md, stimulus.md, survival.md, network.md]
       - Evidence: [performance.md, papers.md]
   - Reference:
       - reference/commands.md

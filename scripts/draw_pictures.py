@@ -1,4 +1,4 @@
-"""Draw the manual's pictures from simulated studies: ``python scripts/draw_pictures.py FOLDER``.
+"""Draw the manual's pictures from simulated studies: ``python -m scripts.draw_pictures FOLDER``.
 
 The studies are kept in FOLDER, so a second call is quick. It needs Chromium on the path.
 """
@@ -16,6 +16,7 @@ from playwright.sync_api import Page, sync_playwright
 from plotly.graph_objects import Figure
 
 import undula
+from benchmarks.survival import lifespan_study
 from undula.report import Overlay
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
@@ -88,6 +89,10 @@ def draw_all(folder: Path, page: Page) -> None:
     swimming = run_study(folder, "swimming")
     save_figure(page, "swimming", swimming.plot("body_bend_rate", by="strain"))
     save_figure(page, "ageing", run_study(folder, "ageing").plot("speed_90th", by="age"))
+
+    lifespans = lifespan_study(np.random.default_rng(0), {"N2": 17, "daf-2": 30}, block="trial")
+    survival = undula.survival(lifespans.rename(columns={"time": "day"}), control="N2")
+    save_figure(page, "survival", survival.plot())
 
 
 if __name__ == "__main__":

@@ -121,6 +121,12 @@ def test_ageing(follow):
     assert len(found["results"].embeddings) == 18
 
 
+def test_lifespan(follow):
+    medians = follow("guides/lifespan.md")["medians"]
+    assert dict(medians["median"]) == pytest.approx({"N2": 17, "daf-2": 30}, rel=0.15)
+    assert medians.loc["daf-2", "q"] < 0.05
+
+
 def test_live_rig(follow):
     speeds = follow("guides/live-rig.md")["speeds"]
     assert speeds["dumpy"] / speeds["wild type"] == pytest.approx(0.5, abs=0.15)

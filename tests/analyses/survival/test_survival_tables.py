@@ -62,6 +62,12 @@ def test_the_test_of_plates_is_a_linear_model_of_martingale_residuals(study):
     assert "6 plates, 3 trials" in found.findings[1]
 
 
+def test_trials_are_blocks_even_if_they_happen_not_to_differ():
+    table = lifespan_study(np.random.default_rng(0), {"N2": 17, "daf-2": 30}, block="trial")
+    test = analysed(table).table("survival_tests").iloc[0]
+    assert (test["unit"], test["block"]) == ("plate", "trial")
+
+
 def test_intervals_cover_and_null_studies_rarely_give_a_hit():
     rates = pd.DataFrame(map(null_study_outcomes, range(40))).mean()
     assert rates["covered"] >= 0.9
@@ -126,7 +132,7 @@ def with_dates(study):
 LAYOUTS = {
     "day as the time": lambda t: t.rename(columns={"time": "Day"}),
     "day as the block": lambda t: t.rename(columns={"time": "Lifespan (days)", "trial": "day"}),
-    "words": lambda t: t.assign(status=t.pop("event").map({1: "Dead", 0: "crawled off"})),
+    "words": lambda t: t.assign(status=t.pop("event").map({1: "Dead.", 0: "crawled off"})),
     "opposite sense": lambda t: t.assign(censored=1 - t.pop("event")),
     "marks": lambda t: t.assign(censored=t.pop("event").map({1: "", 0: "x"})),
     "units": lambda t: t.assign(time=t["time"].map("day {:g}".format)),
@@ -136,6 +142,7 @@ LAYOUTS = {
     ),
     "dates of death": with_dates,
     "every check": every_check,
+    "frequencies": lambda t: t.value_counts(sort=False).reset_index(),
     "counts": lambda t: counts_of(t).drop(columns=["total", "so_far", "alive"]),
     "counts and alive": lambda t: counts_of(t).drop(columns=["total", "so_far"]),
     "cumulative": lambda t: counts_of(t).eval("dead = so_far").drop(columns=["total", "so_far"]),

@@ -1,6 +1,7 @@
 """The animals of a survival assay, and the reading of times that tables and sheets share."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +14,7 @@ from undula.io.tabular.cell_text import MISSING, letters, tidy
 from undula.io.tabular.column_roles import columns_meaning
 from undula.model.amounts import TIME_UNITS, read_amounts
 from undula.model.errors import InputError
-from undula.model.label_names import words_of
+from undula.model.label_names import holds_own_animals, words_of
 from undula.model.wording import nearest, some_of, typed
 from undula.stats.design_draft import quoted
 from undula.study.labelled_rows import Labelled
@@ -126,7 +127,7 @@ def read_status(name: str, cells: pd.Series, role: str) -> pd.Series:
     """Return counts, or 1 and 0 for words such as ``dead`` and ``yes``. Empty cells are NaN."""
     numbers = {}
     for cell in cells.unique():
-        word = tidy(cell).casefold()
+        word = unicodedata.normalize("NFKC", tidy(cell)).casefold().rstrip(".")
         if word in MISSING:
             numbers[cell] = np.nan
         elif word in _YES_NO:
@@ -141,6 +142,12 @@ def read_status(name: str, cells: pd.Series, role: str) -> pd.Series:
             cause = f"row {(cells == cell).idxmax()} has {cell!r} under `{cells.name}`"
             raise InputError(name, cause, "Write 1 or 0, dead or censored, or a number of animals")
     return cells.map(numbers).astype(float)
+
+
+def trial_columns(names: Iterable[str]) -> list[str]:
+    """Return the columns that are named like repeats of the whole assay, with new animals."""
+    trials = (name for name in names if holds_own_animals(name) or "trial" in words_of(name))
+    return [name for name in trials if not columns_meaning("day", [name])]
 
 
 def speaks_of_paralysis(texts: Iterable[str]) -> bool:

@@ -15,6 +15,7 @@ from undula.analyses.survival.animals import (
     read_status,
     read_times,
     time_column,
+    trial_columns,
 )
 from undula.analyses.survival.movement import (
     MIN_SECONDS,
@@ -30,7 +31,7 @@ from undula.io.tabular.csv_files import write_table
 from undula.io.tabular.labels import days_of
 from undula.io.tabular.user_table import as_user_table, read_user_table
 from undula.model.errors import InputError
-from undula.model.label_names import holds_own_animals, words_of
+from undula.model.label_names import words_of
 from undula.model.wording import counted, nearest, some_of
 from undula.stats.exclusions import excluded_rows
 
@@ -156,8 +157,8 @@ def _animal_names(
     if not any(columns_meaning(meaning, labels) for meaning in ("plate", "well", "worm")):
         cause = "its sheet does not say which recordings are of the same animal"
         raise InputError(source.name, cause, "Add a `worm` column")
-    trials = [n for n in labels if holds_own_animals(n) or {"trial", "replicate"} & {*words_of(n)}]
-    columns = [*(name for name in trials if not columns_meaning("day", [name])), *columns]
+    replicates = [name for name in labels if "replicate" in words_of(name)]
+    columns = [*trial_columns(labels), *replicates, *columns]
     group = source.column(by) if by else source.control.column if source.control else None
     # The groups' column is used only if needed, so that names do not depend on the comparison.
     for names in (columns, [*filter(None, [group]), *columns]):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from undula.analyses.compare.plan import separate_factors
 from undula.analyses.groups import MAX_GROUPS
-from undula.analyses.survival.animals import Animals
+from undula.analyses.survival.animals import Animals, trial_columns
 from undula.analyses.survival.estimates import Curve, LogRank, kaplan_meier, log_rank
 from undula.analyses.survival.options import SurvivalSettings
 from undula.io.tabular.cell_text import letters
@@ -40,7 +40,7 @@ class Group:
     low, high
         The 95% confidence interval of the median; NaN where the curve does not reach a limit.
     clusters, cluster_name
-        How many days or plates the intervals rest on; 0 if they rest on the animals.
+        The rows of each day or plate that the intervals rest on; none if they rest on animals.
     control, arranged, test, q
         Its comparison, if it has one.
     """
@@ -52,7 +52,7 @@ class Group:
     curve: Curve
     low: float
     high: float
-    clusters: int
+    clusters: list[np.ndarray]
     cluster_name: str
     control: "Group | None" = None
     arranged: Arrangement | None = None
@@ -78,10 +78,8 @@ def compare_groups(animals: Animals, options: SurvivalSettings) -> Comparisons:
     reading = replace(animals, labels=labels)
     # Ranks keep a few very long lives from deciding which labels have an effect.
     ranks = pd.Series(animals.time).rank().to_numpy()[:, None]
-    design = reading.design(
-        by, ranks, within=options.within, block=options.block, unit=options.unit
-    )
-    blocks = reading.columns(options.block)
+    blocks = reading.columns(options.block) or _trial_blocks(labels, by, options.unit)
+    design = reading.design(by, ranks, within=options.within, block=blocks, unit=options.unit)
     factors = separate_factors(reading, by, reading.columns(options.within), blocks, design)
     for name in contrasts.confounded(labels, by):
         animals.warn(f"`{name}` changes together with `{by}`, so either could cause a difference.")
@@ -92,14 +90,12 @@ def compare_groups(animals: Animals, options: SurvivalSettings) -> Comparisons:
     if len(cells) > MAX_GROUPS:
         cause = f"`{by}` gives more than {MAX_GROUPS:,} curves"
         raise InputError(animals.name, cause, "Check --by and --within")
-    checks, by_day = np.unique(animals.time), options.unit is None
+    checks, levels = np.unique(animals.time), _levels(design, has_days=options.unit is None)
     groups = {}
     for (label, *key), rows in cells.items():
         if label:
             within = contrasts.describe(factors, key)
-            groups[label, within] = _estimate(
-                animals, design, by, label, within, rows, checks, by_day
-            )
+            groups[label, within] = _estimate(animals, by, label, within, rows, checks, levels)
     reference = control.label if control else ""
     for pair in (
         contrasts.against_control(labels, design, by, reference, factors) if control else ()
@@ -182,27 +178,39 @@ def _design_labels(animals: Animals, by: str, options: SurvivalSettings) -> dict
     return labels
 
 
+def _trial_blocks(labels: dict[str, np.ndarray], by: str, unit: str | None) -> list[str]:
+    """Return the trials of plates as blocks. One measurement is too few to infer their role."""
+    trials = [name for name in trial_columns(labels) if name not in (by, unit)]
+    shared = [name for name in trials if not is_nested(codes(labels[name]), codes(labels[by]))]
+    if "plate" not in labels or not shared:
+        return []
+    return [*shared, "day"] if "day" in labels and by != "day" else shared
+
+
+def _levels(design: Design, *, has_days: bool) -> list[tuple[str, np.ndarray]]:
+    """Return the names and codes of the sets of animals that may be alike."""
+    levels = [
+        (design.names["day"], design.days if has_days else None),
+        (design.names["plate"], design.plates),
+        (design.unit_name, design.units),
+    ]
+    return [(name, code) for name, code in levels if code is not None]
+
+
 def _estimate(
     animals: Animals,
-    design: Design,
     by: str,
     label: str,
     within: str,
     rows: np.ndarray,
     checks: np.ndarray,
-    by_day: bool,
+    levels: list[tuple[str, np.ndarray]],
 ) -> Group:
     """Estimate a curve, with intervals from the largest sets of animals that it has several of."""
-    levels = [
-        (design.names["day"], design.days if by_day else None),
-        (design.names["plate"], design.plates),
-        (design.unit_name, design.units),
-    ]
-    sizes = [
-        (len(np.unique(code[rows])), name, code[rows]) for name, code in levels if code is not None
-    ]
+    sizes = [(len(np.unique(code[rows])), name, code[rows]) for name, code in levels]
     usable = [level for level in sizes if 1 < level[0] < len(rows)]
-    clusters, cluster_name, cluster = min(usable, key=lambda level: level[0], default=(0, "", None))
+    _, cluster_name, cluster = min(usable, key=lambda level: level[0], default=(0, "", None))
+    clusters = [] if cluster is None else [rows[part] for part in rows_by(codes(cluster))]
     curve = kaplan_meier(animals.time[rows], animals.event[rows], cluster)
     low, high = curve.median_interval(checks if clusters else None)
     name = contrasts.spoken(by, label)
@@ -220,18 +228,18 @@ def _estimate(
 
 
 def _warn(animals: Animals, found: Comparisons, *, ignores_plates: bool) -> None:
-    design, groups = found.design, found.groups
+    design, groups, units = found.design, found.groups, found.design.units
 
     def names(chosen: list[Group]) -> str:
         return some_of([group.name for group in chosen])
 
-    if design.plates is None and design.units.max() + 1 == len(design.units):
+    if design.plates is None and units.max() + 1 == len(units):
         cause = "Plates are ignored" if ignores_plates else "There is no `plate` column"
         animals.warn(
             f"{cause}, so the ordinary log-rank test takes every animal as independent. If animals "
             "shared plates, the p-values are too small and the intervals too narrow."
         )
-    elif single := [g for g in groups if not g.clusters and not np.ptp(design.units[g.rows])]:
+    elif single := [g for g in groups if not g.clusters and not np.ptp(units[g.rows])]:
         animals.warn(
             f"The animals of {names(single)} share one {unit_noun(design.unit_name)}, so the "
             "interval leaves out how much those vary."
@@ -244,7 +252,7 @@ def _warn(animals: Animals, found: Comparisons, *, ignores_plates: bool) -> None
         )
     if not found.control and len({group.label for group in groups}) > 1:
         animals.note("Nothing is tested. To test the groups, name the control with --control.")
-    if few := [g for g in groups if g.clusters == 2 and g.cluster_name == design.names["day"]]:
+    if few := [g for g in groups if len(g.clusters) == 2 and g.cluster_name == design.names["day"]]:
         animals.note(
             f"The intervals of {names(few)} rest on two {plural(unit_noun(few[0].cluster_name))}, "
             "and so are wide. --unit plate gives intervals that hold for those two alone."
@@ -259,6 +267,7 @@ def _warn(animals: Animals, found: Comparisons, *, ignores_plates: bool) -> None
 def tables_of(animals: Animals, found: Comparisons) -> dict[str, pd.DataFrame]:
     """Return the medians, the tests, the curves, the replicates' medians and the animals."""
     design, has_within = found.design, any(group.within for group in found.groups)
+    units = design.units
     days = np.zeros(len(animals.time), int) if design.days is None else design.days
     medians, tests, curves, replicates, listed = [], [], [], [], []
     for group in found.groups:
@@ -273,10 +282,10 @@ def tables_of(animals: Animals, found: Comparisons) -> dict[str, pd.DataFrame]:
             tests[-1]["q"] = group.q
         fates = {"time": animals.time[rows], "event": animals.event[rows].astype(int)}
         listed.append(
-            pd.DataFrame(key | {"block": days[rows] + 1, "unit": design.units[rows] + 1} | fates)
+            pd.DataFrame(key | {"block": days[rows] + 1, "unit": units[rows] + 1} | fates)
         )
         cell = days if design.plates is None else design.plates
-        for own in (rows[part] for part in rows_by(codes(cell[rows]))):
+        for own in sorted((rows[part] for part in rows_by(codes(cell[rows]))), key=min):
             names = [*design.names["day"].split(" and "), "plate"]
             where = {n: str(animals.labels[n][own[0]]) for n in names if n in animals.labels}
             own_curve = kaplan_meier(animals.time[own], animals.event[own])

@@ -9,9 +9,10 @@ import pandas as pd
 
 from undula.analyses.survival.animals import Animals
 from undula.analyses.survival.calls import CALLS, CORRECTIONS
+from undula.analyses.survival.estimates import Curve, kaplan_meier
 from undula.analyses.survival.groups import Comparisons, Group
 from undula.analyses.survival.movement import MIN_SECONDS, STILL_BODY_LENGTHS
-from undula.model.figures import axis, group_colours, literal
+from undula.model.figures import LEGEND_ABOVE, axis, group_colours, literal
 from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
 from undula.report import sections
 from undula.report.quantities import number
@@ -24,7 +25,9 @@ REFERENCES = (
     "Biometrics 38:29–41.",
 )
 
-_MAX_FINDINGS, _MAX_CURVES, _MAX_FIGURES, _MAX_ROWS, _MAX_BANDS = 6, 8, 12, 100, 4
+_MAX_FINDINGS, _MAX_CURVES, _MAX_FIGURES, _MAX_ROWS, _MAX_DETAILED = 6, 8, 12, 100, 4
+_MAX_THIN_LINES = 50
+_UNLISTED = {"showlegend": False, "hoverinfo": "skip"}
 _RISK_ROW = 9  # the height of a row of numbers at risk, on the axis of percentages
 
 
@@ -44,9 +47,7 @@ def findings_of(animals: Animals, found: Comparisons, alpha: float) -> list[str]
         control = group.control.name if group.control else found.control
         if group.q >= alpha:
             verdict = "did not differ detectably from"
-        elif group.test.t < 0 or (
-            math.isnan(group.test.t) and group.test.observed < group.test.expected
-        ):
+        elif group.test.observed < group.test.expected:
             verdict = "lived longer than" if is_death else "was paralysed later than"
         else:
             verdict = "died sooner than" if is_death else "was paralysed sooner than"
@@ -198,10 +199,6 @@ def _figures(animals: Animals, found: Comparisons) -> list[Block]:
     for group in sorted(found.groups, key=lambda group: np.nan_to_num(group.test.p, nan=2)):
         if group not in controls:
             by_condition[group.within].append(group)
-    legend = (
-        "Kaplan–Meier curves. Ticks mark censored animals, and any shading is the pointwise 95% "
-        "confidence interval. The numbers below are of the animals at risk."
-    )
     figures: list[Block] = []
     for within, groups in by_condition.items():
         for start in range(0, len(groups), _MAX_CURVES - 1)[:_MAX_FIGURES]:
@@ -211,11 +208,21 @@ def _figures(animals: Animals, found: Comparisons) -> list[Block]:
                 within and f", {within}"
             )
             title += f", part {start // (_MAX_CURVES - 1) + 1}" if len(part) < len(groups) else ""
-            figure = _figure(animals, found, [g for g in found.groups if g in shown], title)
-            figures.append(
-                sections.lead(figure, legend) if len(figures) < 2 else figure | {"note": legend}
-            )
+            drawn = [group for group in found.groups if group in shown]
+            figure, legend = _figure(animals, found, drawn, title), _legend(drawn)
+            is_lead = len(figures) < 2
+            figures.append(sections.lead(figure, legend) if is_lead else figure | {"note": legend})
     return figures[:_MAX_FIGURES]
+
+
+def _legend(groups: list[Group]) -> str:
+    levels = dict.fromkeys(unit_noun(group.cluster_name) for group in groups if group.clusters)
+    detail = ""
+    if len(groups) <= _MAX_DETAILED:
+        detail = "Shading is the 95% confidence interval. "
+        if levels:
+            detail = f"Each thin line is one {' or '.join(levels)}. "
+    return f"Kaplan–Meier curves. {detail}Ticks mark censored animals."
 
 
 def _figure(animals: Animals, found: Comparisons, groups: list[Group], title: str) -> Block:
@@ -223,30 +230,24 @@ def _figure(animals: Animals, found: Comparisons, groups: list[Group], title: st
     end = max(float(group.curve.time[-1]) for group in groups) or 1.0
     ticks = _round_times(end)
     heights = -_RISK_ROW * (np.arange(len(groups)) + 2.2)
-    traces: list[dict[str, Any]] = []
+    is_detailed = len(groups) <= _MAX_DETAILED
+    details, curves, counts = [], [], []
     for group, height in zip(groups, heights, strict=True):
         curve, colour = group.curve, colours[group.label]
-        plain = {"showlegend": False, "hoverinfo": "skip"}
-        time = np.append(0, curve.time)
-        if len(groups) <= _MAX_BANDS:
-            x = time.repeat(2)[1:]
-            low, high = (np.append(1, own).repeat(2)[:-1] for own in (curve.low, curve.high))
-            outline = {"x": np.append(x, x[::-1]), "y": 100 * np.append(low, high[::-1])}
-            fill = {"fill": "toself", "fillcolor": f"{colour}22", "line": {"width": 0}}
-            traces.append(outline | {"mode": "lines"} | fill | plain)
-        line = {"color": colour, "width": 2, "shape": "hv"}
-        points = {"x": time, "y": 100 * np.append(1, curve.survival)}
-        traces.append(points | {"mode": "lines", "line": line, "name": literal(group.label)})
+        if is_detailed:
+            for rows in group.clusters[:_MAX_THIN_LINES]:
+                own = kaplan_meier(animals.time[rows], animals.event[rows])
+                details.append(_steps(own, colour, width=1) | {"opacity": 0.4} | _UNLISTED)
+        if is_detailed and not any(other.clusters for other in groups):
+            details.append(_band(curve, colour))
         is_censored = curve.censored > 0
         marks = {"x": curve.time[is_censored], "y": 100 * curve.survival[is_censored]}
-        marker = {"symbol": "line-ns-open", "size": 8, "color": colour}
-        traces.append(marks | {"mode": "markers", "marker": marker} | plain)
-        counts = {
-            "x": ticks,
-            "y": [height] * len(ticks),
-            "text": [*map(str, curve.at_risk_at(ticks))],
-        }
-        traces.append(counts | {"mode": "text", "textfont": {"size": 11, "color": colour}} | plain)
+        marker = {"symbol": "line-ns-open", "size": 10, "color": colour}
+        curves.append(_steps(curve, colour, width=2.5) | {"name": literal(group.label)})
+        curves.append(marks | {"mode": "markers", "marker": marker} | _UNLISTED)
+        style = {"showarrow": False, "font": {"size": 11, "color": colour}}
+        for time, count in zip(ticks, curve.at_risk_at(ticks), strict=True):
+            counts.append({"x": time, "y": height, "text": str(count)} | style)
     percentages = [0, 25, 50, 75, 100]
     y_axis = axis(
         "Alive (%)" if animals.outcome == "death" else "Not paralysed (%)",
@@ -268,11 +269,23 @@ def _figure(animals: Animals, found: Comparisons, groups: list[Group], title: st
         "xaxis": x_axis,
         "yaxis": y_axis,
         "shapes": [half | {"line": {"color": "#c6ced6", "width": 1, "dash": "dot"}}],
-        "showlegend": True,
-        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+        "annotations": counts,
         "height": 350 + 20 * len(groups),
     }
-    return sections.figure(title, traces, layout)
+    return sections.figure(title, [*details, *curves], layout | LEGEND_ABOVE)
+
+
+def _steps(curve: Curve, colour: str, *, width: float) -> dict[str, Any]:
+    points = {"x": np.append(0, curve.time), "y": 100 * np.append(1, curve.survival)}
+    return points | {"mode": "lines", "line": {"color": colour, "width": width, "shape": "hv"}}
+
+
+def _band(curve: Curve, colour: str) -> dict[str, Any]:
+    x = np.append(0, curve.time).repeat(2)[1:]
+    low, high = (np.append(1, own).repeat(2)[:-1] for own in (curve.low, curve.high))
+    outline = {"x": np.append(x, x[::-1]), "y": 100 * np.append(low, high[::-1])}
+    fill = {"mode": "lines", "fill": "toself", "fillcolor": f"{colour}22", "line": {"width": 0}}
+    return outline | fill | _UNLISTED
 
 
 def _round_times(end: float) -> np.ndarray:

@@ -39,7 +39,7 @@ _ROLE_NAMES = {
     "event": f"event events status fate outcome observed e {DEAD}".split(),
     "censored": REMOVED.split(),
     "alive": ALIVE.split(),
-    "total": ["total", "initial", "n"],
+    "total": ["total", "initial", "n", "count", "freq", "frequency"],
     "unclear": ["censor", "cens", "censoring"],
 }
 _FILLER_WORDS = {"n", "no", "num", "number", "of", "count", "is", "worm", "worms", "animals", "new"}
@@ -186,7 +186,7 @@ def _from_prism(name: str, table: pd.DataFrame, groups: list[str], by: str) -> p
 
 def _numbers(name: str, text: pd.DataFrame, columns: _Columns) -> tuple[pd.DataFrame, str]:
     """Return those of `_NUMBERS` that the table has, and the unit of the time."""
-    cells = text[columns.time].map(tidy)
+    cells = text[columns.time].map(tidy).str.normalize("NFKC")
     is_marked = cells.str.contains(_CENSORED_TIME)
     bare = cells.str.replace(_CENSORED_TIME, "", regex=True).tolist()
     times, unit = read_times(name, columns.time, bare)
@@ -239,18 +239,38 @@ def _animals(
     is_once_per_check = codes(series, values["time"].to_numpy()).max() + 1 == len(values)
     statuses = values.filter(["event", "censored", "alive"])
     has_ids = "worm" in source.labels
-    if (statuses > 1).any(axis=None) or counts:
-        is_counted = True
-    else:
-        is_counted = statuses.shape[1] > 1 and is_once_per_check and not has_ids
-    if is_counted:
+    has_total = "total" in values and (values["total"] > 1).any()
+    is_total_fixed = has_total and is_nested(series, codes(values["total"].fillna(0).to_numpy()))
+    may_be_counts = is_once_per_check and not has_ids and (statuses.shape[1] > 1 or is_total_fixed)
+    if (statuses > 1).any(axis=None) or counts or may_be_counts:
         rows, event = _from_counts(source, values, series, columns, counts)
     else:
         rows, event = values.index.to_numpy(), _events(source, values, columns)
-        if has_ids or "well" in source.labels:
+        if has_total and _are_frequencies(values, series, event):
+            source.note(f"Each row stands for as many animals as `{columns.total}` says.")
+            rows, event = _repeated(source.name, rows, event, values["total"].fillna(0).to_numpy())
+        elif has_ids or "well" in source.labels:
             last = _last_checks(source, series, values["time"].to_numpy(), event)
             rows, event = rows[last], event[last]
     return rows, values["time"][rows].to_numpy(), event
+
+
+def _are_frequencies(values: pd.DataFrame, series: np.ndarray, event: np.ndarray) -> bool:
+    """Return whether `total` counts the animals of each time and fate, and does not number them."""
+    is_numbering = (values["total"].diff() == 1).mean() > 0.75
+    return not is_numbering and codes(series, values["time"].to_numpy(), event).max() + 1 == len(
+        event
+    )
+
+
+def _repeated(
+    name: str, rows: np.ndarray, event: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `rows` and `event` with an entry for each animal, given their numbers of animals."""
+    if not 0 < sizes.sum() <= MAX_ANIMALS:
+        cause = f"its counts add up to {sizes.sum():,.0f} animals"
+        raise InputError(name, cause, f"Give counts of 1 to {MAX_ANIMALS:,} animals")
+    return rows.repeat(sizes.astype(int)), event.repeat(sizes.astype(int))
 
 
 def _events(source: Source, values: pd.DataFrame, columns: _Columns) -> np.ndarray:
@@ -324,17 +344,13 @@ def _from_counts(
         rows.append(plate.index)
         dead.append(own_dead)
         censored.append(own_censored)
-    sizes = np.concatenate([*dead, *censored])
-    if not 0 < sizes.sum() <= MAX_ANIMALS:
-        cause = f"its counts add up to {sizes.sum():,.0f} animals"
-        raise InputError(name, cause, f"Give counts of 1 to {MAX_ANIMALS:,} animals")
     source.note(f"{quoted(columns.statuses)} are read as counts of animals at each check.")
     if columns.event:
         source.note(f"The counts under `{columns.event}` are taken as {kind}.")
     if not columns.alive and not columns.total:
         source.note("Animals that were alive at the end count only if they are listed as censored.")
     is_event = np.repeat([True, False], len(values))
-    return np.concatenate(rows * 2).repeat(sizes.astype(int)), is_event.repeat(sizes.astype(int))
+    return _repeated(name, np.concatenate(rows * 2), is_event, np.concatenate([*dead, *censored]))
 
 
 def _kind_of_counts(name: str, plates: list[pd.DataFrame], columns: _Columns) -> Counts:
