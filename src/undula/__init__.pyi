@@ -1,5 +1,6 @@
 # The public names. Python reads this list too, and imports each name when it is first used.
 
+from .analyses.chemotaxis.command import chemotaxis as chemotaxis
 from .analyses.classify.command import classify as classify
 from .analyses.compare.command import compare as compare
 from .analyses.curve.command import curve as curve
@@ -9,6 +10,7 @@ from .analyses.motifs.command import find_motifs as find_motifs
 from .analyses.network.command import network as network
 from .analyses.stimulus.command import stimulus as stimulus
 from .analyses.survival.command import survival as survival
+from .analyses.thrashing.command import thrashing as thrashing
 from .commands.export.command import export as export
 from .commands.fetch.command import fetch as fetch
 from .commands.fetch.search import search_database as search_database

@@ -14,7 +14,7 @@ from undula.report import sections
 from undula.report.sections import Block
 
 MAX_GROUPS_SHOWN = 8
-_MAX_LINES, _MAX_ROWS = 60, 60
+_MAX_LINES, _MAX_ROWS, _MAX_FINDINGS = 60, 60, 6
 
 
 def mean_in_words(row: Any, groups: Groups, digits: int, unit: str = "") -> str:
@@ -25,6 +25,21 @@ def mean_in_words(row: Any, groups: Groups, digits: int, unit: str = "") -> str:
     if np.isfinite(row.q):
         details.append(f"q = {row.q:.2g} against {row.control}")
     return f"{row.mean:z.{digits}f} {unit}".strip() + f" ({'; '.join(details)})"
+
+
+def mean_findings(
+    subject: str, table: pd.DataFrame, groups: Groups, *, digits: int, unit: str = ""
+) -> list[str]:
+    """Return a sentence on each group's mean of one feature. Of many, the clearest are chosen."""
+    known = table[table["n"] > 0]
+    shown = known if len(known) <= _MAX_FINDINGS else known.sort_values("q").head(_MAX_FINDINGS)
+    findings = []
+    for row in shown.itertuples():
+        where = f" in {row.group}" if len(groups.names) > 1 else ""
+        findings.append(f"{subject} is {mean_in_words(row, groups, digits, unit)}{where}.")
+    if len(shown) < len(known):
+        findings.append(f"The table has all {len(known):,} groups.")
+    return findings
 
 
 def statistics_in_words(table: pd.DataFrame, groups: Groups) -> str:

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from undula.analyses.base import DesignOptions
 from undula.model.amounts import in_order
 from undula.model.errors import UndulaError
+from undula.model.options import Names, option
 from undula.model.profiles import GROUPING_LABELS
 from undula.model.study import Control
 from undula.model.wording import some_of
@@ -18,6 +20,8 @@ from undula.stats.feature_tests import MEASURES, FeatureTester
 from undula.stats.grouping import codes, means_by, rows_by
 from undula.stats.multiple import benjamini_hochberg
 from undula.stats.t_tests import has_similar_sizes
+from undula.study.labelled_rows import Labelled, listed
+from undula.study.options import ControlOptions
 
 MAX_GROUPS = 2000
 
@@ -77,6 +81,44 @@ class Groups:
             parts.append(pd.DataFrame(part))
         table = pd.concat(parts, ignore_index=True)
         return table.assign(q=benjamini_hochberg(table["p"].to_numpy()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupOptions(DesignOptions, ControlOptions):
+    """For an analysis that gives each group's mean, and tests it against any control."""
+
+    by: Names = option(
+        (), "The columns of the groups. By default strain, treatment, dose and age.", several=True
+    )
+
+    @property
+    def by_columns(self) -> list[str]:
+        """The names in `by`."""
+        return split_names(self.by)
+
+    def groups(
+        self, source: Labelled, values: np.ndarray, features: Sequence[str]
+    ) -> tuple[np.ndarray, Groups, np.ndarray]:
+        """Return the usable rows, their groups, and which `features` must not be tested."""
+        control = source.find_control(None, self.control) if self.control else source.control
+        if control and control.label not in source.labels.get(control.column, ()):
+            source.warn(f"No recording of the control, {control.label}, could be analysed.")
+            control = None
+        rows = source.usable_rows(values)
+        labels = {name: cells[rows] for name, cells in source.labels.items()}
+        by, columns = grouping_columns(labels, [*map(source.column, self.by_columns)], control)
+        design = source.design(
+            by, values[rows], within=columns, block=self.block, unit=self.unit, rows=rows
+        )
+        groups = find_groups(labels, columns, control, design)
+        source.warn(*groups.warnings)
+        return rows, groups, ~source.comparable(features, design, rows, needs_some=False)
+
+
+def split_names(given: Names) -> list[str]:
+    """Return the distinct names of an option, in which commas may separate them."""
+    names = (name.strip() for name in ",".join(listed(given)).split(","))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def grouping_columns(

@@ -1,5 +1,7 @@
 """Where the worm is in relation to the lawn and to named regions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from undula.features.batch import Batch, cached_step, cubic_weights
@@ -85,5 +87,9 @@ def in_region(batch: Batch, name: str) -> np.ndarray:
     outlines = [region.outline for region in batch.context.regions if region.name == name]
     if not outlines:
         return batch.rows.all_nan()
-    inside = np.any([locate(position, as_complex(outline))[1] for outline in outlines], axis=0)
-    return nan_unless(~np.isnan(position), inside)
+    return nan_unless(~np.isnan(position), in_outlines(position, outlines))
+
+
+def in_outlines(points: np.ndarray, outlines: Sequence[np.ndarray]) -> np.ndarray:
+    """Return whether each point, given as x + iy, is in any of the (n, 2) polygons."""
+    return np.any([locate(points, as_complex(outline))[1] for outline in outlines], axis=0)

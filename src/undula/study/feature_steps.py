@@ -7,7 +7,7 @@ from pathlib import Path
 from undula import features
 from undula.io.stored.results_folder import ResultsFolder, Settings
 from undula.io.stored.series import read_series, write_series
-from undula.io.stored.summaries import write_summaries
+from undula.io.stored.summaries import read_keys, write_summaries
 from undula.model.errors import InputError
 from undula.model.plates import bad_wells
 from undula.model.series import TimeSeries
@@ -15,7 +15,7 @@ from undula.study.feature_config import FeatureConfig
 from undula.study.fingerprints import State
 from undula.study.steps import Step, job_cores
 from undula.study.stored_recording import StoredRecording, TrackedRecording
-from undula.study.summaries import measure_series, summarise
+from undula.study.summaries import kept_tracks, measure_series, summarise
 
 
 def measured_inputs(stored: StoredRecording) -> object:
@@ -92,6 +92,23 @@ def series_of(
     unit = series[0].unit
     units = {name: features.describe(name, length_unit=unit).unit for name in series[0].columns}
     return [replace(each, units=units) for each in series]
+
+
+def kept_series(
+    recording: TrackedRecording, config: FeatureConfig, names: Collection[str]
+) -> list[TimeSeries]:
+    """Return the named time series of the tracks that pass the study's filters."""
+    needs = features.TrackFilter(**dict.fromkeys(config.options.sizes, 0)).needs
+    series = series_of(recording, sorted({*names, *needs}))
+    return kept_tracks(series, config.options, recording.calibration, recording.length_unit)
+
+
+def wells_of(recording: TrackedRecording) -> list[str]:
+    """Return the well of each of a recording's rows in the features table; empty without wells."""
+    if isinstance(recording, StoredRecording):
+        keys = read_keys(recording.folder.summaries(recording.id), "features")
+        return [row["well"] for row in keys]
+    return list(recording.tracking.tracks_by_well())
 
 
 def feature_states(folder: ResultsFolder, ids: Iterable[str] | None = None) -> dict[str, State]:

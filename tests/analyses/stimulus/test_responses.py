@@ -6,6 +6,7 @@ from scipy.spatial.distance import jensenshannon
 from scipy.stats import ttest_1samp
 
 from benchmarks.stimulus import CONTROL, KINDS, PULSES, plates, study
+from undula.analyses.groups import find_groups
 from undula.analyses.stimulus.alignment import BINS, Measure, align, bin_edges_s
 from undula.analyses.stimulus.divergence import distance_matrix, histograms, permutation_test
 from undula.analyses.stimulus.responses import analyse
@@ -128,7 +129,12 @@ def test_plates_that_are_numbered_anew_in_each_group_count_once_unless_a_unit_is
     )
     assert analyse(given, control=CONTROL).contrasts[0].units.tolist() == [[6, 6]]
     design = find_design(given.labels, CONTROL.column, unit="recording")
-    assert analyse(given, control=CONTROL, design=design).contrasts[0].units.min() == 24
+    assert (
+        analyse(given, grouping=find_groups(given.labels, [CONTROL.column], CONTROL, design))
+        .contrasts[0]
+        .units.min()
+        == 24
+    )
 
 
 def test_wells_of_one_plate_count_once():

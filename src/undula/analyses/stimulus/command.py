@@ -2,18 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from undula.analyses.base import analysis
-from undula.analyses.groups import grouping_columns
 from undula.analyses.recordings import Recordings, analyse_in_run
 from undula.analyses.stimulus.figures import response_blocks
 from undula.analyses.stimulus.findings import findings_of, methods_of, overview_of
-from undula.analyses.stimulus.options import StimulusOptions, split_names
+from undula.analyses.stimulus.options import StimulusOptions
 from undula.analyses.stimulus.replicates import align_recordings
 from undula.analyses.stimulus.responses import (
-    ResponseAnalysis,
-    Responses,
     analyse,
 )
 from undula.analyses.stimulus.result import StimulusResults, responses_table, tables_of
@@ -61,11 +56,20 @@ def analyse_stimuli(batch: Batch) -> None:
 
 def _stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:
     responses, reversals, timings = align_recordings(source, options)
-    rows = source.usable_rows(responses.values)
-    tested, withholds_reversals = _test_groups(source, options, responses, rows)
-    source.warn(*tested.warnings)
-    usable, groups = replace(reversals, scores=reversals.scores[rows]), tested.grouping
-    means = groups.table(usable.by_replicate(), withholds_reversals)
+    source.ignore("duration_s")  # only the time around each pulse is used
+    features = [*(_feature_of(each.name) for each in responses.measures), "reversal_frequency"]
+    rows, groups, withheld = options.groups(source, responses.values, features)
+    tested = analyse(
+        responses.only(rows),
+        grouping=groups,
+        withheld=withheld[:-1],
+        shuffles=options.shuffles,
+        seed=options.seed,
+        jobs=options.cores,
+    )
+    source.warn(*(text for text in tested.warnings if text not in groups.warnings))
+    usable = replace(reversals, scores=reversals.scores[rows])
+    means = groups.table(usable.by_replicate(), withheld[-1])
     section = Section(
         title="Responses to stimuli",
         label="Stimuli",
@@ -96,36 +100,6 @@ def _stimulus(source: Recordings, options: StimulusOptions) -> StimulusResults:
     result = StimulusResults(tables, section, draw)
     result.failures = source.failures
     return result
-
-
-def _test_groups(
-    source: Recordings, options: StimulusOptions, responses: Responses, rows: np.ndarray
-) -> tuple[ResponseAnalysis, bool]:
-    """Test the time series. Also return whether the recording conditions affect reversals."""
-    control = source.control
-    if control and control.label not in source.labels.get(control.column, ()):
-        source.warn(f"No recording of the control, {control.label}, has a stimulus.")
-        control = None
-    source.ignore("duration_s")  # only the time around each pulse is used
-    by = [*map(source.column, split_names(options.by))]
-    responses = responses.only(rows)
-    compared, within = grouping_columns(responses.labels, by, control)
-    design = source.design(
-        compared, responses.values, within=within, block=options.block, unit=options.unit, rows=rows
-    )
-    features = [_feature_of(measure.name) for measure in responses.measures]
-    withheld = ~source.comparable([*features, "reversal_frequency"], design, rows, needs_some=False)
-    tested = analyse(
-        responses,
-        by=by,
-        control=control,
-        design=design,
-        withheld=withheld[:-1],
-        shuffles=options.shuffles,
-        seed=options.seed,
-        jobs=options.cores,
-    )
-    return tested, bool(withheld[-1])
 
 
 def _feature_of(series: str) -> str:

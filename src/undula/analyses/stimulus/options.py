@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from undula.analyses.base import DesignOptions
+from undula.analyses.groups import GroupOptions, split_names
 from undula.analyses.recordings import RecordingOptions
 from undula.analyses.stimulus.pulses import Pulses
 from undula.io.tabular.sheet import parse_stimuli
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import Names, option
 from undula.study.labelled_rows import listed
-from undula.study.options import ControlOptions, ScaleOptions, SeedOptions
+from undula.study.options import ScaleOptions, SeedOptions
 
 DEFAULT_SERIES = (
     "length",
@@ -32,7 +32,7 @@ MAX_SERIES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class StimulusOptions(RecordingOptions, DesignOptions, ControlOptions, ScaleOptions, SeedOptions):
+class StimulusOptions(RecordingOptions, GroupOptions, ScaleOptions, SeedOptions):
     """When the stimuli were, which time series to align, and how to test the responses."""
 
     stimuli: Names | Pulses | Sequence[float] = option(
@@ -41,9 +41,6 @@ class StimulusOptions(RecordingOptions, DesignOptions, ControlOptions, ScaleOpti
         "10 20 30. In Python, also pairs or numbers. By default they come from the sheet's stimuli "
         "column, or else from the frames' brightness.",
         several=True,
-    )
-    by: Names = option(
-        (), "The columns of the groups. By default strain, treatment, dose and age.", several=True
     )
     series: Names = option(
         (),
@@ -85,9 +82,3 @@ class StimulusOptions(RecordingOptions, DesignOptions, ControlOptions, ScaleOpti
         if len(names) > MAX_SERIES:
             raise UndulaError(f"--series has {len(names)} names; give at most {MAX_SERIES}.")
         return names
-
-
-def split_names(given: Names) -> list[str]:
-    """Return the distinct names of an option, in which commas may separate them."""
-    names = (name.strip() for name in ",".join(listed(given)).split(","))
-    return list(dict.fromkeys(filter(None, names)))

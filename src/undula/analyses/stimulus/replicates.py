@@ -13,12 +13,13 @@ from undula.analyses.stimulus.pulses import Pulses, pulse_kinds
 from undula.analyses.stimulus.responses import Responses
 from undula.analyses.stimulus.reversal_results import Reversals
 from undula.analyses.stimulus.reversals import COLUMNS, response_windows
-from undula.analyses.stimulus.step import AlignStep, wells_of
+from undula.analyses.stimulus.step import AlignStep
 from undula.analyses.stimulus.times import Timing, timing_of
 from undula.model.errors import InputError
 from undula.model.profiles import replicate_names
 from undula.model.track import LengthUnit
 from undula.model.wording import some_of
+from undula.study.feature_steps import wells_of
 from undula.study.stored_recording import StoredRecording
 
 

@@ -119,7 +119,6 @@ class ResponseAnalysis:
     contrasts: list[Contrast]
     distances: np.ndarray
     warnings: list[str]
-    grouping: Groups
 
 
 def ratio_of(phases: np.ndarray, phase: int = 1) -> np.ndarray:
@@ -132,7 +131,7 @@ def analyse(
     *,
     by: Sequence[str] = (),
     control: Control | None = None,
-    design: Design | None = None,
+    grouping: Groups | None = None,
     withheld: np.ndarray | None = None,
     shuffles: int = 9999,
     seed: int = 0,
@@ -140,13 +139,14 @@ def analyse(
 ) -> ResponseAnalysis:
     """Summarise each group, and test it against the control that has its other labels.
 
-    The `design` is read from the labels unless it is given. Its conditions split the groups too.
+    The groups are read from the labels, with `by` and `control`, unless `grouping` is given.
     The measures that are `withheld` are not tested against the control.
     """
-    labels = responses.labels
-    compared, columns = grouping_columns(labels, by, control)
-    design = design or read_design(labels, compared, responses.values, within=columns)
-    grouping = find_groups(labels, columns, control, design)
+    if grouping is None:
+        compared, columns = grouping_columns(responses.labels, by, control)
+        design = read_design(responses.labels, compared, responses.values, within=columns)
+        grouping = find_groups(responses.labels, columns, control, design)
+    design = grouping.design
     groups = [
         _group(responses, *each)
         for each in zip(grouping.names, grouping.rows, grouping.units, strict=True)
@@ -163,7 +163,7 @@ def analyse(
     after_onset = np.stack([group.fractions[:, :, _ONSET:] for group in groups], axis=1)
     distances = np.stack([distance_matrix(each) for each in after_onset])
     warnings = grouping.warnings + _warnings(contrasts, design.names["day"])
-    return ResponseAnalysis(responses, groups, contrasts, distances, warnings, grouping)
+    return ResponseAnalysis(responses, groups, contrasts, distances, warnings)
 
 
 def _group(responses: Responses, name: str, rows: np.ndarray, unit: np.ndarray) -> Group:

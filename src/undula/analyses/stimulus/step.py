@@ -6,27 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from undula import features
 from undula.analyses.stimulus.alignment import Aligned, Measure, align
 from undula.analyses.stimulus.pulses import PulseKind, Pulses, with_durations
 from undula.analyses.stimulus.reversals import score_reversals
 from undula.analyses.stimulus.times import timing_of
 from undula.features.bouts import EVENT_COLUMNS
 from undula.io.stored.hdf5 import reading, writing
-from undula.io.stored.summaries import read_keys
 from undula.study.feature_config import FeatureConfig
-from undula.study.feature_steps import SummariseStep, series_of
+from undula.study.feature_steps import SummariseStep, kept_series, wells_of
 from undula.study.steps import Step
 from undula.study.stored_recording import StoredRecording, TrackedRecording
-from undula.study.summaries import kept_tracks
-
-
-def wells_of(recording: TrackedRecording) -> list[str]:
-    """Return the well of each of a recording's rows in the features table; empty without wells."""
-    if isinstance(recording, StoredRecording):
-        keys = read_keys(recording.folder.summaries(recording.id), "features")
-        return [row["well"] for row in keys]
-    return list(recording.tracking.tracks_by_well())
 
 
 @dataclass(frozen=True)
@@ -69,10 +58,8 @@ class AlignStep(Step):
 
     def align(self, recording: TrackedRecording) -> tuple[Aligned, np.ndarray]:
         """Align the tracks that pass the study's filters, and score their reversals."""
-        options, names = self.config.options, {measure.series for measure in self.measures}
-        names.update(EVENT_COLUMNS, features.TrackFilter(**dict.fromkeys(options.sizes, 0)).needs)
-        series = series_of(recording, sorted(names))
-        kept = kept_tracks(series, options, recording.calibration, recording.length_unit)
+        names = [*EVENT_COLUMNS, *(measure.series for measure in self.measures)]
+        kept = kept_series(recording, self.config, names)
         wells = {well or None: index for index, well in enumerate(wells_of(recording))}
         timing, _ = timing_of(recording, self.given)
         fps = recording.calibration.fps

@@ -1,0 +1,1 @@
+"""Count the body bends per minute of each swimming worm."""
