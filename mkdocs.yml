@@ -32,6 +32,7 @@ nav:
       - guides/curves.md
       - guides/optogenetics.md
       - guides/swimming.md
+      - guides/chemotaxis.md
       - guides/ageing.md
       - guides/lifespan.md
       - guides/live-rig.md

@@ -88,6 +88,9 @@ def draw_all(folder: Path, page: Page) -> None:
     save_figure(page, "optogenetics", responses.plot())
     swimming = run_study(folder, "swimming")
     save_figure(page, "swimming", swimming.plot("body_bend_rate", by="strain"))
+    guide = (IMAGES.parent / "guides" / "chemotaxis.md").read_text("utf-8")
+    counts = guide.split('title="counts.csv"')[1].split("```")[0]
+    save_figure(page, "chemotaxis", undula.chemotaxis(pd.read_csv(StringIO(counts))).plot())
     save_figure(page, "ageing", run_study(folder, "ageing").plot("speed_90th", by="age"))
 
     lifespans = lifespan_study(np.random.default_rng(0), {"N2": 17, "daf-2": 30}, block="trial")

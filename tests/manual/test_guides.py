@@ -113,6 +113,11 @@ def test_swimming(follow):
     assert dict(thrashes) == pytest.approx({"wild type": 240, "sluggish": 144}, rel=0.1)
 
 
+def test_chemotaxis(follow):
+    means = follow("guides/chemotaxis.md")["groups"].set_index("group")["mean"]
+    assert dict(means) == pytest.approx({"N2": 0.7, "mutant": 0.1}, abs=0.05)
+
+
 def test_ageing(follow):
     pytest.importorskip("torch")
     found = follow("guides/ageing.md")

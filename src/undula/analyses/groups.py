@@ -115,6 +115,12 @@ class GroupOptions(DesignOptions, ControlOptions):
         return rows, groups, ~source.comparable(features, design, rows, needs_some=False)
 
 
+def with_labels(labels: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Put labels before each row of a table, whose index is the row of those labels."""
+    joined = labels.merge(table, left_index=True, right_index=True, suffixes=("_label", ""))
+    return joined.reset_index(drop=True)
+
+
 def split_names(given: Names) -> list[str]:
     """Return the distinct names of an option, in which commas may separate them."""
     names = (name.strip() for name in ",".join(listed(given)).split(","))

@@ -150,7 +150,24 @@ def _analyse(batch: Batch, *, is_asked: bool) -> None:
         from undula.analyses.curve.command import fit_evident_curves
 
         fit_evident_curves(batch, is_asked=is_asked)
+    if {"test", "control"} <= {*batch.config.regions}:
+        from undula.analyses.chemotaxis.command import analyse_chemotaxis
+
+        analyse_chemotaxis(batch)
+    if _mostly_swim(batch):
+        from undula.analyses.thrashing.command import analyse_thrashing
+
+        analyse_thrashing(batch)
     _compare(batch, is_asked=is_asked)
+
+
+def _mostly_swim(batch: Batch) -> bool:
+    import pandas as pd
+
+    name = "gait_swimming_fraction"
+    if name not in batch.config.names or not batch.finished:
+        return False
+    return bool(pd.read_csv(batch.folder.features, usecols=[name])[name].mean() > 0.5)
 
 
 def _compare(batch: Batch, *, is_asked: bool) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from undula.analyses.base import Result, analysis
 from undula.analyses.chemotaxis import counts as counting
 from undula.analyses.chemotaxis.section import INDEX, blocks_of, section_of
-from undula.analyses.groups import GroupOptions
+from undula.analyses.groups import GroupOptions, with_labels
 from undula.analyses.recordings import RecordingOptions, Recordings, analyse_in_run
 from undula.io.tabular.user_table import column_names
 from undula.model.options import REQUIRED, PathLike, option
@@ -95,14 +95,14 @@ def _chemotaxis(source: Recordings | Source, options: ChemotaxisOptions) -> Resu
     final = last[[INDEX, *last.filter(regex="^worms_")]].astype(float)
     rows, groups, withheld = options.groups(source, final.to_numpy(), ["chemotaxis_index"])
     means = groups.table(final.loc[rows, [INDEX]], withheld)
+    means[["low", "high"]] = means[["low", "high"]].clip(-1, 1)
 
     labels = pd.DataFrame(source.labels, dtype=str)
     meanings = {name: f"Worms in the region '{name.removeprefix('worms_')}'." for name in final}
     profiles = Profiles(labels, final, dict.fromkeys(final, "1"), meanings | _MEANINGS)
     tables: dict[str, Any] = {"chemotaxis": profiles, "chemotaxis_groups": means}
     if isinstance(source, Recordings):
-        over_time = labels.join(counts, rsuffix="_counted").reset_index(drop=True)
-        tables["chemotaxis_counts"] = over_time
+        tables["chemotaxis_counts"] = with_labels(labels, counts)
     usable = counts[rows[counts.index]]
     return Result(
         tables,

@@ -9,6 +9,7 @@ from undula.analyses import group_blocks
 from undula.analyses.chemotaxis.counts import CONTROL, LOST, TEST, TIME_POINTS, TOTAL, UNTRACKED
 from undula.analyses.groups import Groups, known_mean
 from undula.model.figures import CONTROL_COLOUR, PALETTE, axis, literal
+from undula.model.wording import counted
 from undula.report import sections
 from undula.report.sections import Block, Section
 
@@ -33,9 +34,7 @@ def section_of(final: pd.DataFrame, groups: Groups, means: pd.DataFrame) -> Sect
         ]
     warnings = []
     if few := int((final[TOTAL] < _FEW_WORMS).sum()):
-        warnings.append(
-            f"The index rests on fewer than {_FEW_WORMS} worms in {few} of {len(final)} plates."
-        )
+        warnings.append(f"In {counted(few, 'plate')}, the index rests on under {_FEW_WORMS} worms.")
     methods = (
         "The chemotaxis index was the number of worms in the test region minus that in the control "
         "region, divided by the number of all worms"
@@ -52,7 +51,7 @@ def section_of(final: pd.DataFrame, groups: Groups, means: pd.DataFrame) -> Sect
             )
         if unsure := int((final[LOST] > _MAX_LOST_FRACTION * final[TOTAL]).sum()):
             warnings.append(
-                f"In {unsure} of {len(final)} plates, over {_MAX_LOST_FRACTION:.0%} of the worms "
+                f"In {counted(unsure, 'plate')}, over {_MAX_LOST_FRACTION:.0%} of the worms "
                 "were lost away from both spots. They may have moved on unseen, as in a crowd, so "
                 "check the last frame by eye."
             )

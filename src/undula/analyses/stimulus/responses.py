@@ -119,6 +119,7 @@ class ResponseAnalysis:
     contrasts: list[Contrast]
     distances: np.ndarray
     warnings: list[str]
+    grouping: Groups
 
 
 def ratio_of(phases: np.ndarray, phase: int = 1) -> np.ndarray:
@@ -163,7 +164,7 @@ def analyse(
     after_onset = np.stack([group.fractions[:, :, _ONSET:] for group in groups], axis=1)
     distances = np.stack([distance_matrix(each) for each in after_onset])
     warnings = grouping.warnings + _warnings(contrasts, design.names["day"])
-    return ResponseAnalysis(responses, groups, contrasts, distances, warnings)
+    return ResponseAnalysis(responses, groups, contrasts, distances, warnings, grouping)
 
 
 def _group(responses: Responses, name: str, rows: np.ndarray, unit: np.ndarray) -> Group:

@@ -36,7 +36,7 @@ _WORDS = {
     _PROBABILITY: "probability of a reversal",
     _FIRST: "probability of a reversal at the first stimulus",
     _FINAL: "probability of a reversal at the last three stimuli",
-    _DECLINE: "fall in the probability of a reversal",
+    _DECLINE: "decline of the probability of a reversal",
     "reversal_latency": "reversal latency",
     "reversal_duration": "reversal duration",
     "reversal_distance": "reversal distance",
@@ -115,8 +115,8 @@ def reversal_findings(reversals: Reversals, groups: Groups, table: pd.DataFrame)
         if (group, _DECLINE) in rows:
             findings.append(
                 f"{who} probability of a reversal goes from {rows[group, _FIRST].mean:.2f} at the "
-                f"first stimulus to {rows[group, _FINAL].mean:.2f} at the last three, a fall of "
-                f"{mean(group, _DECLINE)}."
+                f"first stimulus to {rows[group, _FINAL].mean:.2f} at the last three. Its "
+                f"decline is {mean(group, _DECLINE)}."
             )
         elif (group, _PROBABILITY) in rows:
             findings.append(f"{who} probability of a reversal is {mean(group, _PROBABILITY)}.")
@@ -129,7 +129,7 @@ def reversal_findings(reversals: Reversals, groups: Groups, table: pd.DataFrame)
             f"{rows[best.control, best.feature].mean:.3g}."
         )
         if others:
-            findings[-1] += f" Also in the {some_of([_WORDS[row.feature] for row in others])}."
+            findings[-1] += f" Also in the {'; the '.join(_WORDS[row.feature] for row in others)}."
     if len(hits) > _MAX_FINDINGS:
         findings.append(f"So do {some_of([str(name) for name, _ in hits][_MAX_FINDINGS:])}.")
     if not len(hits) and table["q"].notna().any():

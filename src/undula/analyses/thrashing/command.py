@@ -7,7 +7,7 @@ import pandas as pd
 
 from undula.analyses import group_blocks
 from undula.analyses.base import Result, analysis
-from undula.analyses.groups import GroupOptions
+from undula.analyses.groups import GroupOptions, with_labels
 from undula.analyses.recordings import RecordingOptions, Recordings, analyse_in_run, row_labels
 from undula.model.errors import InputError
 from undula.model.figures import axis
@@ -75,7 +75,7 @@ def _thrashing(source: Recordings, options: ThrashingOptions) -> Result:
     rows, groups, withheld = options.groups(source, rates.to_numpy(), ["body_bend_rate"])
     means = groups.table(rates[rows], withheld)
     profiles = source.profiles(rates.to_numpy(), {RATE: ("1/min", _MEANING)})
-    by_worm = profiles.labels.join(worms, how="inner", lsuffix="_label").reset_index(drop=True)
+    by_worm = with_labels(profiles.labels, worms)
     findings = group_blocks.mean_findings("Thrashing", means, groups, digits=0, unit="bends/min")
     section = Section(
         title="Thrashing",
