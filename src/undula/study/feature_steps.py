@@ -1,6 +1,6 @@
 """The steps from a recording's tracks to its time series, and on to its rows of the tables."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -96,7 +96,7 @@ def series_of(
 
 def kept_series(
     recording: TrackedRecording, config: FeatureConfig, names: Collection[str]
-) -> list[TimeSeries]:
+) -> Sequence[TimeSeries]:
     """Return the named time series of the tracks that pass the study's filters."""
     needs = features.TrackFilter(**dict.fromkeys(config.options.sizes, 0)).needs
     series = series_of(recording, sorted({*names, *needs}))

@@ -27,7 +27,8 @@ OTHER_HEADERS = ("other", "elsewhere", "outside", "middle", "neutral", "origin")
 def count_recordings(source: Recordings) -> pd.DataFrame:
     """Return the counts over time. The index is each row's replicate, whose labels are set."""
     source.load_features()  # the features change with the regions, which makes this outdated
-    rows, tables = [], []
+    rows: list[dict[str, str]] = []
+    tables: list[pd.DataFrame] = []
     for recording in source.recordings:
         try:
             wells = _count_wells(recording)

@@ -80,7 +80,7 @@ def _score(
     if np.isnan(state[changes[0]]):
         return {}
     onset_s = series.tick[changes[0]] / fps
-    scores = {"worms_scored": 1, "worms_reversed": 1}
+    scores: dict[str, float] = {"worms_scored": 1, "worms_reversed": 1}
     # On average, a reversal begins half a frame before the first frame that shows it.
     scores["reversal_latency"] = max(onset_s - 0.5 / fps - start_s, 0)
     for reversal in reversals:
