@@ -1,16 +1,21 @@
 """How well the wells and the lawn are found in simulated pictures.
 
-Run ``python -m benchmarks.wells [FIRST_SEED [COUNT]]``. Seeds below 2000 served for development.
+Run ``python -m benchmarks.wells [FIRST_SEED [COUNT]] [--hard]``. Seeds below 2000 served for
+development.
 """
 
 import argparse
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from undula.model.plates import well_name
 from undula.model.tracking import Region
+from undula.posture.angles import as_points
 from undula.simulate import WILD_TYPE, random_rig, simulate
+from undula.tracking.plate.arenas import count_arenas, find_enclosures
 from undula.tracking.plate.lawn import find_lawn
 from undula.tracking.plate.wells import find_wells, well_of
 
@@ -26,12 +31,14 @@ class Case:
     wells: list[Region]
     lawn: np.ndarray | None
     polarity: str = "dark"
+    paths: tuple[np.ndarray, ...] = ()
 
 
 def filmed(recording, frames=3):
     truth = recording.truth
     images, polarity = recording.sample(frames), recording.rig.polarity
-    return Case(images, recording.worm_length_px, truth.wells, truth.lawn, polarity)
+    paths = tuple(track.centroid for track in truth.tracks)
+    return Case(images, recording.worm_length_px, truth.wells, truth.lawn, polarity, paths)
 
 
 def turned(case, degrees, zoom=1.0, shift=(0, 0)):
@@ -90,6 +97,61 @@ def multiwell(seed):
     return turned(case, degrees)
 
 
+def with_bright_rims(seed):
+    """Draw 6 to 384 wells whose rims glow: thin or thick, smooth or grainy, and unevenly lit."""
+    random = np.random.default_rng([seed, 3])
+    rows, columns = FORMATS[2:][seed % len(FORMATS[2:])]
+    pitch = random.uniform(800, 1400) / columns
+    size = int(pitch * (columns + random.uniform(0, 1))), int(pitch * (rows + random.uniform(0, 1)))
+    polarity = str(random.choice(("dark", "bright")))
+    length = np.clip(pitch / random.uniform(3.5, 9), 10, 60)
+    rig = _rig(seed, length, size_px=size, arena="frame", polarity=polarity, bits=8)
+    case = filmed(simulate(rig=rig, worms=min(rows * columns, 30), duration_s=6, seed=seed))
+
+    inner = pitch / 2 * random.uniform(0.62, 0.9)
+    thickness = max(random.uniform(0.15, 1) * (pitch / 2 - inner), 1.5)
+    power = random.choice((2, 2, 6))  # a circle, or a square with round corners
+    origin = (np.array(size) - pitch * np.array([columns - 1, rows - 1])) / 2
+    y, x = np.indices(size[::-1], np.float32) - origin[::-1, None, None].astype(np.float32)
+    x -= pitch * np.round(x / pitch).clip(0, columns - 1)
+    y -= pitch * np.round(y / pitch).clip(0, rows - 1)
+    outside = (abs(x) ** power + abs(y) ** power) ** (1 / power) - inner
+    rim = np.clip(np.minimum(outside, thickness - outside) + 0.5, 0, 1)
+    side = np.cos(np.arctan2(y, x) - random.uniform(0, 2 * np.pi))
+    rim *= 1 - random.uniform(0, 0.7) * (1 + side) / 2
+    rim *= 1 + random.uniform(0, 0.3) * random.standard_normal(rim.shape)
+    glow = random.uniform(0.5, 1.5) * (0.5 * np.median(case.images[0]) + 40) * rim
+    glow = cv2.GaussianBlur(glow, (0, 0), random.uniform(0.5, 0.5 + 0.01 * pitch))
+    # The light is turned down, so that the rims of a bright field are not lost in white.
+    images = [np.clip(0.7 * image + glow, 0, 255).astype(np.uint8) for image in case.images]
+
+    rays = np.exp(2j * np.pi * np.arange(64) / 64)
+    edge = as_points(inner * rays / np.linalg.norm(as_points(rays), power, axis=1))
+    wells = [
+        Region(well_name(row, column), edge + origin + pitch * np.array([column, row]))
+        for row, column in np.ndindex(rows, columns)
+    ]
+    return Case(images, case.worm_length_px, wells, None, polarity)
+
+
+def troughs(seed):
+    """Draw 2 to 384 oblong arenas, which form no square lattice, with a worm in each."""
+    case, stretch = multiwell(seed), np.random.default_rng([seed, 4]).uniform(1.3, 2.2)
+    wells = [Region(well.name, well.outline * (stretch, 1)) for well in case.wells]
+    return replace(
+        case,
+        images=[cv2.resize(image, None, fx=stretch, fy=1) for image in case.images],
+        wells=wells,
+        paths=tuple(well.outline.mean(axis=0, keepdims=True) for well in wells),
+    )
+
+
+def is_warned_of(case):
+    """Return whether the worms seem to be in several arenas."""
+    enclosures = find_enclosures(case.images, worm_length_px=case.worm_length_px)
+    return count_arenas(case.paths, enclosures) > 1
+
+
 def fed(seed):
     """Draw a plate with a lawn of 8 to 30 % of a worm's contrast, with or without a rim."""
     random = np.random.default_rng([seed, 2])
@@ -140,12 +202,37 @@ def _report(what, errors, wrong, missed, unit):
     print(f"  outline error: median {median:.2f} %, 95th percentile {high:.2f} % of {unit}")
 
 
+def report_hard_cases(seeds):
+    rims, oblong, alarms = Counter(), Counter(), []
+    for seed in seeds:
+        case = with_bright_rims(seed)
+        found = find_wells(case.images, worm_length_px=case.worm_length_px)
+        if errors := found and well_errors(found, case):
+            rims["right" if max(errors) < 0.1 else "right grid, outlines off"] += 1
+        else:
+            rims["wrong" if found else "missed"] += 1
+        case = troughs(seed)
+        if found := find_wells(case.images, worm_length_px=case.worm_length_px):
+            oblong["found" if well_errors(found, case) else f"wrong grid (seed {seed})"] += 1
+        else:
+            oblong["warned of" if is_warned_of(case) else f"pooled silently (seed {seed})"] += 1
+        singles = [fed(seed), filmed(random_rig(seed, duration_s=0.3), 1)]
+        alarms += [is_warned_of(each) for each in singles if not each.wells]
+    print(f"plates with bright rims: {dict(rims)}")
+    print(f"oblong arenas: {dict(oblong)}")
+    print(f"several arenas seen in {sum(alarms)} of {len(alarms)} pictures of one")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first_seed", type=int, nargs="?", default=2000)
     parser.add_argument("count", type=int, nargs="?", default=360)
+    parser.add_argument("--hard", action="store_true", help="bright rims, and irregular arenas")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.count)
+    if options.hard:
+        report_hard_cases(seeds)
+        return
     wells, lawns = ([], [], []), ([], [], [])
     false = {"wells": [], "lawn": []}
     chances = dict.fromkeys(false, 0)

@@ -33,6 +33,15 @@ _LENGTHS_UM = (150, 2200)
 _FASTEST = 1.5
 
 
+def arenas_pooled(count: int) -> str:
+    """Warn that worms in separate arenas are taken for one replicate."""
+    return (
+        f"The worms seem to be in {count} separate arenas, but no regular grid of wells was found, "
+        "so they are pooled as one replicate. If the arenas lie in rows and columns, give --wells, "
+        "as in --wells 2x3; otherwise crop the video to each. If they are one, give --wells 1x1."
+    )
+
+
 def no_worm_in_samples(objects: int) -> str:
     """Explain that no sampled frame showed a worm."""
     found = "nothing stood out from the background"

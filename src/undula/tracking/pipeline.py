@@ -20,6 +20,7 @@ from undula.tracking.detection.calibration import SAMPLES, Setup, WormExample, c
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.drift import camera_movement
 from undula.tracking.linking import LinkedBlobs
+from undula.tracking.plate.arenas import count_arenas, find_enclosures
 from undula.tracking.plate.lawn import find_lawn
 from undula.tracking.plate.wells import find_wells, grid_wells, well_of
 
@@ -27,11 +28,20 @@ _MOSTLY = 0.6
 
 
 class Prepared(NamedTuple):
-    """What was inferred from sampled frames. `pixels` is the size of one frame."""
+    """What was inferred from sampled frames.
+
+    Attributes
+    ----------
+    enclosures
+        What may be separate arenas, if no wells were found or stated.
+    pixels
+        The size of one frame.
+    """
 
     setup: Setup
     wells: list[Region]
     lawn: np.ndarray | None
+    enclosures: list[Region]
     pixels: int
 
 
@@ -112,7 +122,7 @@ def track_frames(
     >>> tracking.tracks[0].midline.shape[1:]
     (49, 2)
     """
-    setup, wells, lawn, pixels = prepared or prepare(frames, overrides, cores, examples)
+    setup, wells, lawn, enclosures, pixels = prepared or prepare(frames, overrides, cores, examples)
     log, linked = detect_and_link(frames, setup, cores, pixels, on_frame or (lambda _: None))
     on_read()
     tracking = Tracking(
@@ -136,7 +146,12 @@ def track_frames(
             classifier=classifier,
         )
         tracking = replace(tracking, tracks=tracks, steps=steps)
-        return _add_scene(tracking, linked, log, setup.static.reduction)
+        tracking = _add_scene(tracking, linked, log, setup.static.reduction)
+        is_still = tracking.position_known and not log.has_stage
+        count = count_arenas([track.centroid for track in tracks], enclosures)
+        if is_still and count > 1:
+            tracking = replace(tracking, notes=[*tracking.notes, notes.arenas_pooled(count)])
+        return tracking
     reason = "too faint, too short or too irregular"
     step = StepCount("Shaped like a worm, in sampled frames", 0, setup.objects, reason)
     return replace(tracking, steps=[step], notes=[notes.no_worm_in_samples(setup.objects)])
@@ -144,17 +159,20 @@ def track_frames(
 
 def _plate(
     images: list[np.ndarray], params: DetectionParams | None, overrides: Overrides
-) -> tuple[list[Region], np.ndarray | None]:
-    """Return the wells, or else the lawn."""
+) -> tuple[list[Region], np.ndarray | None, list[Region]]:
+    """Return the wells, or else the lawn and any enclosures."""
     if len({image.shape for image in images}) > 1:
-        return [], None
+        return [], None, []
     length, polarity = (params.length, params.polarity) if params else (None, None)
     grid = overrides.well_grid
     if grid is None:
         wells = find_wells(images, worm_length_px=length)
     else:
         wells = [] if grid == (1, 1) else grid_wells(*grid, images)
-    return wells, None if wells else find_lawn(images, worm_length_px=length, polarity=polarity)
+    if wells:
+        return wells, None, []
+    enclosures = find_enclosures(images, worm_length_px=length) if length and not grid else []
+    return [], find_lawn(images, worm_length_px=length, polarity=polarity), enclosures
 
 
 def _add_scene(tracking: Tracking, linked: LinkedBlobs, log: FrameLog, reduction: int) -> Tracking:

@@ -4,7 +4,16 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.wells import filmed, multiwell, turned, well_errors
+from benchmarks.wells import (
+    fed,
+    filmed,
+    is_warned_of,
+    multiwell,
+    troughs,
+    turned,
+    well_errors,
+    with_bright_rims,
+)
 from tests.tracking.filming import Film, tracked
 from undula.model.errors import UndulaError
 from undula.model.tracking import Region
@@ -209,3 +218,32 @@ def test_wells_survive_a_knock_and_their_loss_is_reported(keeps_moving):
     else:
         assert centres(tracking.wells) == pytest.approx(centres(recording.truth.wells), abs=2)
         assert {track.well for track in tracking.tracks} == set(names(recording.truth.wells))
+
+
+@pytest.mark.parametrize("seed", range(7))
+def test_bright_rims_from_6_to_384_wells(seed):
+    case = with_bright_rims(seed)
+    found = find_wells(case.images, worm_length_px=case.worm_length_px)
+    assert names(found) == names(case.wells)
+    width = np.ptp(case.wells[0].outline[:, 0])
+    assert centres(found) == pytest.approx(centres(case.wells), abs=0.05 * width)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_arenas_that_form_no_lattice_are_noticed(seed):
+    assert is_warned_of(troughs(seed))
+    assert not is_warned_of(fed(seed))
+
+
+def test_worms_in_separate_dishes_are_not_pooled_in_silence():
+    rig = Rig(arena="round", size_px=(170, 170), um_per_px=25, fps=5)
+    left, right = (simulate(rig=rig, duration_s=2, seed=seed) for seed in (1, 2))
+    below, above = ((0, 110), (0, 20)), ((110, 0), (0, 0))
+    images = [
+        np.hstack([np.pad(one.image, below, "edge"), np.pad(other.image, above, "edge")])
+        for one, other in zip(left, right, strict=True)
+    ]
+    tracking = tracked(Film(images, 5))
+    assert not tracking.wells
+    assert any("2 separate arenas" in note for note in tracking.notes)
+    assert not any("arenas" in note for note in tracked(Film(images, 5), wells="1x1").notes)

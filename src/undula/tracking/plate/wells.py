@@ -25,13 +25,13 @@ _NARROWEST_PX = 8
 _WIDEST_PITCH = 1.65
 _MAX_TURN_RAD = math.radians(20)
 # The minimum fraction of the image that wells cover, and the minimum contrast of their walls.
-_MIN_COVER, _FAINTEST_WALL = 0.08, 0.1
+_MIN_COVER, FAINTEST_WALL = 0.08, 0.1
 # A few lawns or drops can lie in a row by chance, so for few wells both limits are higher.
 _FEW, _MORE_OF_FEW = 4, 2.8
 _WALL_OVER_AGAR = 1.5
 _RAYS = np.exp(2j * np.pi * (np.arange(64) + 0.5) / 64)
 
-_STILL_PX = 700
+STILL_PX = 700
 # Anything narrower, in worm lengths, is a bubble or the loop of a coiled worm.
 _NARROWEST_WELL = 1.2
 # How far outside its outline, in well widths, a worm on the wall still belongs to a well.
@@ -89,16 +89,22 @@ class _Rim:
         return visible, visible & shows, offsets[best]
 
 
+def edges_of(shade: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    """Return the edge strength of each pixel, and rising levels above which walls may lie."""
+    edges = cv2.morphologyEx(shade, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    agar, walls = np.percentile(edges[::3, ::3], (25, 97))
+    return edges, sorted({max(fraction * walls, 1.7 * agar, 0.04) for fraction in (0.6, 0.3, 0.15)})
+
+
 def find_lattice(shade: np.ndarray, *, narrowest_px: float) -> Lattice | None:
     """Return the wells in a still image, if it shows two or more of `narrowest_px` across."""
     if min(shade.shape) < 2 * _NARROWEST_PX:
         return None
-    edges = cv2.morphologyEx(shade, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    agar, walls = np.percentile(edges[::3, ::3], (25, 97))
-    levels = sorted({max(fraction * walls, 1.7 * agar, 0.04) for fraction in (0.6, 0.3, 0.15)})
+    edges, levels = edges_of(shade)
+    agar = np.percentile(edges[::3, ::3], 25)
     for seeds in _likely_seeds(edges, levels, max(0.8 * narrowest_px, _NARROWEST_PX)):
         rim = _common_rim(shade, seeds)
-        if abs(rim.step) < max(_FAINTEST_WALL, _WALL_OVER_AGAR * agar):
+        if abs(rim.step) < max(FAINTEST_WALL, _WALL_OVER_AGAR * agar):
             continue
         lattice = _grow(shade, seeds, rim)
         if lattice and _is_convincing(lattice, rim, shade):
@@ -277,7 +283,7 @@ def _is_convincing(lattice: Lattice, rim: _Rim, shade: np.ndarray) -> bool:
     wall = float(np.ptp(values_at(shade, centres + across).mean(axis=(0, 2))))
     cover = count * np.pi * radius**2 / shade.size
     needed = 1 if count > _FEW else _MORE_OF_FEW
-    return min(cover / _MIN_COVER, wall / _FAINTEST_WALL) > needed
+    return min(cover / _MIN_COVER, wall / FAINTEST_WALL) > needed
 
 
 def find_wells(images: Sequence[np.ndarray], *, worm_length_px: float | None) -> list[Region]:
@@ -296,7 +302,7 @@ def find_wells(images: Sequence[np.ndarray], *, worm_length_px: float | None) ->
         The wells row by row, named A1, A2, ... from the top left as seen. An outline may reach
         beyond the frame. Empty for a single dish or well, or if the lattice is uncertain.
     """
-    still = Still.of(images, longest_px=_STILL_PX)
+    still = Still.of(images, longest_px=STILL_PX)
     narrowest_px = _NARROWEST_WELL * (worm_length_px or 0) / still.reduction
     lattice = find_lattice(still.shade, narrowest_px=narrowest_px)
     if lattice is None:
@@ -317,7 +323,7 @@ def grid_wells(rows: int, columns: int, images: Sequence[np.ndarray]) -> list[Re
             f"The grid of wells is {rows} × {columns}; give at least one row and one column, "
             f"and at most {MAX_WELLS} wells."
         )
-    still = Still.of(images, longest_px=_STILL_PX)
+    still = Still.of(images, longest_px=STILL_PX)
     height, width = (side / still.reduction for side in images[0].shape)
     middle, size, turn = complex(width - 1, height - 1) / 2, complex(width, height), 1 + 0j
     if lattice := find_lattice(still.shade, narrowest_px=0):
