@@ -6,6 +6,7 @@ from undula.commands.run_options import MeasureOptions, ReportOptions, RunOption
 from undula.model.errors import UndulaError
 from undula.model.options import takes
 from undula.model.profiles import Profiles
+from undula.model.study import Study
 from undula.model.tracking import Overrides
 from undula.model.wording import typed
 from undula.study.batch import Batch
@@ -159,6 +160,10 @@ def _analyse(batch: Batch, *, is_asked: bool) -> None:
 
         analyse_thrashing(batch)
     _compare(batch, is_asked=is_asked)
+    if any(group.column == "phase" for group in Study(recordings).groups()):
+        from undula.analyses.phases.command import compare_evident_phases
+
+        compare_evident_phases(batch, is_asked=is_asked)
 
 
 def _mostly_swim(batch: Batch) -> bool:

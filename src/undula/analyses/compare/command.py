@@ -46,7 +46,7 @@ def compare(source: Source, options: CompareOptions) -> Comparison:
        group feature
     0  dpy-5  length
     """
-    return _compare(source, options)
+    return compare_groups(source, options)
 
 
 def compare_features(folder: ResultsFolder, progress: Progress, *, jobs: int | None) -> Comparison:
@@ -57,12 +57,13 @@ def compare_features(folder: ResultsFolder, progress: Progress, *, jobs: int | N
     source.progress = progress
     for text in source.warnings:
         progress.warn(text)
-    result = _compare(source, options)
+    result = compare_groups(source, options)
     result.finish("compare", _ORDER, source, options)
     return result
 
 
-def _compare(source: Source, options: CompareOptions) -> Comparison:
+def compare_groups(source: Source, options: CompareOptions, *, prefix: str = "") -> Comparison:
+    """Compare the groups of an opened source. The caller stores the tables, under a `prefix`."""
     plan = plan_comparisons(source, options)
     control = plan.control
     if len(plan.contrasts) * len(plan.features) > _MAX_TESTS:
@@ -89,6 +90,7 @@ def _compare(source: Source, options: CompareOptions) -> Comparison:
         day=plan.design.names["day"],
         within=plan.within,
         seed=options.seed,
+        prefix=prefix,
     )
     interactions = find_interactions(source, plan, options, discarded=differences.discarded)
     responses = interactions and InteractionSummary(interactions, source.units)

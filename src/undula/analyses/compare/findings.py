@@ -43,7 +43,8 @@ _T_TESTS = (feature_tests.STUDENT, feature_tests.BLOCKED_T, feature_tests.SLOPE_
 class Summary:
     """A comparison, with the names that its sentences need. `day` is the largest block.
 
-    Groups were compared separately at each level of the columns `within`.
+    Groups were compared separately at each level of the columns `within`. The names of the tables
+    start with `prefix`.
     """
 
     differences: Differences
@@ -56,6 +57,7 @@ class Summary:
     day: str
     within: Sequence[str]
     seed: int
+    prefix: str = ""
 
     @cached_property
     def ranked(self) -> list[int]:
@@ -178,7 +180,7 @@ class Summary:
                 " ".join([*(each.sentence(name, self.control) for each in changes), total])
             )
         if len(differing) > _MAX_NAMED:
-            sentences.append("hits.csv ranks all the groups.")
+            sentences.append(f"{self.prefix}hits.csv ranks all the groups.")
         if by_chance := [
             i for i in self.ranked if self.hit_counts[i] and not self.differences.differs[i]
         ]:

@@ -68,7 +68,8 @@ def _ranked_table(summary: Summary) -> list[Block]:
     columns = [summary.by, "replicates", "controls", "features that differ", "distance", "its q"]
     advice = (
         "The distance is between whole profiles, as a multiple of what shuffling gives: 1 is "
-        "chance. Every group is in tables/hits.csv, and every test in tables/comparisons.csv."
+        f"chance. Every group is in tables/{summary.prefix}hits.csv, and every test in "
+        f"tables/{summary.prefix}comparisons.csv."
     )
     return [table(columns, rows), paragraph(advice, quiet=True)] if rows else []
 

@@ -1,0 +1,1 @@
+"""Compare each well with itself, before, during and after a stimulus."""

@@ -1,0 +1,51 @@
+"""How each well, plate or animal changed from its own baseline."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from undula.model.errors import InputError
+from undula.stats.contrasts import FACTORS
+from undula.stats.grouping import codes, means_by
+from undula.study.profiles.source import Source
+from undula.study.progress import Silent
+
+_SUBJECT = ("day", "plate", "well", "worm", *FACTORS)
+
+
+def changes_from(source: Source, column: str, baseline: str) -> Source:
+    """Return the rows of the later phases, each less the baseline of the same worms."""
+    if not {"plate", "worm"} & source.labels.keys():
+        cause = "nothing says which recordings show the same worms"
+        raise InputError(source.name, cause, "Give those one label under `plate` or `worm`")
+    subject = codes(*(source.labels[name] for name in _SUBJECT if name in source.labels))
+    is_baseline = source.labels[column] == baseline
+    is_later = ~is_baseline & (source.labels[column] != "")
+    with_baseline, position = np.unique(subject[is_baseline], return_inverse=True)
+    is_paired = is_later & np.isin(subject, with_baseline)
+    if not is_paired.any():
+        cause = f"no well, plate or worm was recorded both in {baseline!r} and in another phase"
+        raise InputError(source.name, cause, "Give the same worms the same labels in each phase")
+
+    before = means_by(source.values[is_baseline], position)
+    values = source.values[is_paired] - before[np.searchsorted(with_baseline, subject[is_paired])]
+    profiles = replace(
+        source.profiles,
+        labels=source.profiles.labels[is_paired].reset_index(drop=True),
+        values=pd.DataFrame(values, columns=source.features, copy=False),
+        meanings=source.meanings
+        | {
+            name: f"{source.meanings.get(name, '')} Less its value in {baseline}.".strip()
+            for name in source.features
+        },
+    )
+    return replace(
+        source,
+        profiles=profiles,
+        labels={name: cells[is_paired] for name, cells in source.labels.items()},
+        filming={name: numbers[is_paired] for name, numbers in source.filming.items()},
+        progress=Silent(),
+        notes=[],
+        warnings=[],
+    )

@@ -1,0 +1,119 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import undula
+from undula.io.stored.tracks import write_tracks
+from undula.model.plates import position_of, well_name, wells_in_range
+from undula.model.tracking import Region
+from undula.simulate import simulate
+
+PHASES = {"prestim": 1.0, "bluelight": 2.0}
+CAMERAS = {"1": "A1-B3", "2": "C1-D3"}
+SQUARE = np.array([[0.0, 0], [900, 0], [900, 900], [0, 900]])
+
+
+def table(seed=0):
+    """Wells that differ far more from each other than light changes those of N2."""
+    random = np.random.default_rng(seed)
+    wells = pd.DataFrame({"well": wells_in_range("A1-B8"), "strain": ["N2"] * 8 + ["lite-1"] * 8})
+    own = random.normal(200, 50, 16)
+    rows = [
+        wells.assign(plate="p", phase=phase, speed=own + gain + random.normal(0, 2, 16))
+        for phase, gain in [("before", 0), ("during", 20 * (wells.strain == "N2")), ("after", 0)]
+    ]
+    return pd.concat(rows, ignore_index=True)
+
+
+def test_each_well_is_compared_with_itself():
+    found = undula.phases(table().sample(frac=1, random_state=0), control="N2")
+    (hit,) = found.tests.query("q < 0.05").to_dict("records")
+    assert (hit["group"], hit["within"], hit["n"]) == ("during", "strain=N2", 8)
+    assert hit["difference"] == pytest.approx(20, abs=3)
+    (hit,) = found.interactions.query("q < 0.05").to_dict("records")
+    assert (hit["group"], hit["within"]) == ("lite-1", "phase=during")
+    assert hit["difference"] == pytest.approx(-20, abs=4)
+    assert "lite-1 (phase=during) responds differently from N2" in found.findings[-1]
+
+
+def test_a_well_without_a_good_baseline_has_no_change():
+    rows = table().assign(is_bad_well_from_gui=[True] + [False] * 47)
+    changes = undula.phases(rows).changes
+    assert len(changes) == 30
+    assert "A1" not in {*changes["well"]}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (table().replace("before", "dark"), "Name one of them with"),
+        (table().drop(columns="plate"), "which recordings show the same worms"),
+        (table().assign(plate=lambda rows: rows.phase), "no well, plate or worm was recorded both"),
+    ],
+)
+def test_phases_that_cannot_be_paired_are_refused(rows, cause):
+    with pytest.raises(undula.UndulaError, match=cause):
+        undula.phases(rows)
+
+
+def true_speed(well, phase):
+    row, column = position_of(well)
+    return (20 + 7 * row + 2 * column) * (PHASES[phase] if row % 2 == 0 else 1)
+
+
+def write_screen(upside_down):
+    """Write the tracks of a plate under two cameras, and a table as tierpsytools lays it out."""
+    plate = simulate(duration_s=2).truth
+    (worm,) = plate.tracks
+    shape, rows = worm.midline - worm.centroid[:, None], []
+    for phase in PHASES:
+        for camera, block in CAMERAS.items():
+            store = f"20240101/run1_{phase}_20240101_120000.{camera}.h5"
+            printed = np.rot90(
+                np.reshape(wells_in_range(block), (2, 3)), 2 * (camera in upside_down)
+            )
+            wells, tracks = [], []
+            for (row, column), well in np.ndenumerate(printed):
+                corner, seen = 1000 * np.array([column, row]), well_name(row, column)
+                path = corner + 300 + np.outer(worm.time_s * true_speed(well, phase), [1, 0])
+                path = path.astype(np.float32)
+                moved = replace(worm, midline=shape + path[:, None], centroid=path)
+                wells.append(Region(seen, SQUARE + corner))
+                tracks.append(replace(moved, id=len(tracks), well=seen))
+                rows.append([store, well, "p1", ["N2", "lite-1"][position_of(well)[0] % 2]])
+            Path("Results", store).parent.mkdir(parents=True, exist_ok=True)
+            tracking = replace(plate, tracks=tracks, wells=wells, frame_size=(3000, 2000))
+            write_tracks(Path("Results", store), tracking)
+    sheet = pd.DataFrame(
+        rows, columns=["imgstore_name", "well_name", "imaging_plate_id", "worm_strain"]
+    )
+    sheet["is_bad_well"] = sheet["well_name"] == "B2"
+    if upside_down:
+        sheet["instrument_name"] = "Hydra01"
+    Path("AuxiliaryFiles").mkdir()
+    sheet.to_csv("AuxiliaryFiles/metadata.csv", index=False)
+
+
+@pytest.mark.parametrize("upside_down", ["", "1"])
+def test_a_screen_in_one_command(tmp_path, monkeypatch, upside_down):
+    monkeypatch.chdir(tmp_path)
+    write_screen(upside_down)
+    Path("speed.txt").write_text("centroid_speed_50th\n")
+    results = undula.run(
+        output="out",
+        sheet="AuxiliaryFiles/metadata.csv",
+        feature_set="speed.txt",
+        jobs=1,
+        per_recording=True,
+    )
+    rows = results.features
+    assert len(rows.drop_duplicates(["plate", "well", "phase"])) == len(rows) == 24
+    true = [*map(true_speed, rows["well"], rows["phase"])]
+    assert rows["centroid_speed_50th"].tolist() == pytest.approx(true, rel=0.02)
+    tests = results.table("phase_comparisons").set_index("within")
+    assert tests["n"].to_dict() == {"strain=N2": 6, "strain=lite-1": 5}
+    assert tests.query("q < 0.05").index.tolist() == ["strain=N2"]
+    assert sorted(results.table("features_by_recording")["tracks"].astype(int)) == [5, 5, 6, 6]
