@@ -35,6 +35,7 @@ nav:
       - guides/chemotaxis.md
       - guides/ageing.md
       - guides/lifespan.md
+      - guides/figures.md
       - guides/live-rig.md
       - guides/cluster.md
       - guides/empty-results.md

@@ -102,6 +102,19 @@ def test_the_command_shows_the_good_and_names_the_bad(place, short_clips, capsys
     page.parent.rmdir()
 
 
+def test_damage_is_named_whether_or_not_the_file_is_sampled(place, short_clips):
+    place("a.avi", "b.avi", "d.avi", "e.avi")
+    Path("c.avi").touch()
+    for name, part in ("a.avi", 2), ("d.avi", 3):
+        os.truncate(name, Path(name).stat().st_size // part)
+    seen = undula.preview(".", count=2, jobs=1)
+    assert list(seen.recordings) == ["a", "e"]
+    causes = {Path(error.source).name: error.cause for error in seen.failures}
+    assert sorted(causes) == ["a.avi", "c.avi", "d.avi"] and "cut short" in causes["d.avi"]
+    assert dict(seen.recordings["a"].facts())["Frames"].startswith("not all of the stated 40")
+    assert "cut short" in seen.recordings["a"].all_warnings()[0]
+
+
 def test_a_notebook_shows_the_page(place, tab):
     place("a.avi")
     tab.set_content(undula.preview("a.avi", jobs=1)._repr_html_())

@@ -96,6 +96,14 @@ def test_bad_files_are_named_and_the_others_finish(place):
         assert "cut short" in causes["cut.avi"]
         assert results.features["recording"].tolist() == ["cut", "good"]
         assert all(cause[1:] in results.report_path.read_text("utf-8") for cause in causes.values())
+    report = results.report_path.read_text("utf-8")
+    assert "1 recording could be read only in part" in report.split("Can it be trusted?")[0]
+    for given in (
+        {"figure": "length_90th by recording"},
+        {"feature": "length_90th", "by": "recording"},
+    ):
+        dots = [each for each in undula.plot(results, **given).data if each.type == "scatter"]
+        assert {each.text[0]: each.marker.symbol for each in dots} == {"cut": "x", "good": "circle"}
     Path("v/empty.mp4").unlink()
     place("v/cut.avi")
     assert run("v").failures == undula.load("out").failures == []

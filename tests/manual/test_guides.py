@@ -132,6 +132,12 @@ def test_lifespan(follow):
     assert medians.loc["daf-2", "q"] < 0.05
 
 
+def test_figures(follow):
+    figure = follow("guides/figures.md")["figure"]
+    assert figure.layout.xaxis.title.text == "Speed (µm/s)"
+    assert all(Path(name).stat().st_size for name in ("speed.pdf", "stars.svg", "stars.png"))
+
+
 def test_live_rig(follow):
     speeds = follow("guides/live-rig.md")["speeds"]
     assert speeds["dumpy"] / speeds["wild type"] == pytest.approx(0.5, abs=0.15)

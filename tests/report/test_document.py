@@ -1,7 +1,6 @@
 """The report as text, and as a browser draws it."""
 
 import html
-import json
 import re
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from undula.model.recording import Recording
 from undula.model.track import Flag
 from undula.model.tracking import Region, StepCount, Tracking
 from undula.report import Failure, build_page, document, render_report
+from undula.report.charts import charts_in_report
 
 MARKUP = '</script><b>&amp; %{x} <a href="x">"é"'
 
@@ -104,8 +104,8 @@ def test_the_report_explains_its_numbers(study):
 def test_users_text_stays_text(study):
     assert f"{MARKUP}.avi" in words(study)
     assert MARKUP.encode() not in study
-    blocks = re.findall(rb'<script type="application/json"[^>]*>(.*?)</script>', study, flags=re.S)
-    assert html.unescape(json.loads(blocks[0])["traces"][0]["text"][0]) == MARKUP
+    chart = next(iter(charts_in_report(study).values()))
+    assert html.unescape(chart["traces"][0]["text"][0]) == MARKUP
 
 
 def test_a_file_name_in_another_encoding_can_be_saved(plates):
@@ -169,6 +169,7 @@ def test_recordings_can_be_searched_sorted_and_stepped_through(plates, tab, tmp_
     expect(shown).to_have_text("r61")
     tab.get_by_role("button", name="Next").click()
     expect(shown).to_have_text("r11")
+    assert tab.url.endswith("#recording-10")
 
 
 def test_each_recording_draws_what_it_has_with_units_while_it_is_shown(opened):

@@ -1,11 +1,14 @@
 """A study with every analysis and awkward labels: its report, and its results in a notebook."""
 
+import html
 import re
 import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
+import imagesize
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -13,11 +16,27 @@ from playwright.sync_api import expect
 import undula
 from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.csv_files import write_cells
+from undula.model.figures import group_colours, shortened
 from undula.model.tracking import Tracking
+from undula.report.charts import charts_in_report
 from undula.simulate import Rig, simulate
 
 MARKUP = '=</script><img src=x onerror="alert(1)"> &amp; %{x}'
 STRAINS = {"NA": 1.0, MARKUP: 0.7, "0.10": 1.3}
+
+CUT_OFF = """() => {
+  const page = document.body.getBoundingClientRect();
+  const isOutside = (part, whole) => part.width && (part.left < whole.left - 2 || part.right > whole.right + 2);
+  const beyondPage = [...document.querySelectorAll("td, th, figure, .main-svg")]
+    .filter((part) => isOutside(part.getBoundingClientRect(), page));
+  const beyondChart = [...document.querySelectorAll(".main-svg text")]
+    .filter((text) => isOutside(text.getBoundingClientRect(), text.closest("svg").getBoundingClientRect()));
+  const scrolled = [...document.querySelectorAll("main :is(div, ul, dl, figure)")]
+    .filter((part) => getComputedStyle(part).overflow === "auto" && part.scrollHeight > part.clientHeight + 2);
+  const found = [...beyondPage, ...beyondChart, ...scrolled];
+  return page.width > 186 / 25.4 * 96 ? ["the page"] : found.map((part) => part.textContent.slice(0, 60));
+}"""  # noqa: E501
+"""Lists what a print on A4 would lose."""
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +84,7 @@ def test_the_whole_report_works_offline(results, tab):
     assert tab.locator("#motifs").bounding_box()["height"] > 1500
 
     tab.evaluate("dispatchEvent(new Event('beforeprint'))")
-    expect(tab.locator("[data-widget]:empty, .feature:empty")).to_have_count(0)
+    expect(tab.locator("[data-widget]:empty:visible")).to_have_count(0)
     boxed = tab.locator("#found figcaption > :first-child, #compare figcaption > b")
     assert len(titles := boxed.all_text_contents()) == len(set(titles)) > 16
     unnamed = tab.evaluate(
@@ -77,18 +96,72 @@ def test_the_whole_report_works_offline(results, tab):
     )
     assert unnamed == []
 
+    assert tab.evaluate(CUT_OFF) == []
+
     assert MARKUP in tab.locator("#compare td").all_text_contents()
     assert MARKUP in tab.locator("#classify .ytick").all_text_contents()
     assert tab.locator("img[src=x]").count() == 0
 
-    chart = tab.locator("#classify .js-plotly-plot").first
-    chart.hover()
-    with tab.expect_download() as saving:
-        chart.locator(".modebar-btn").first.click()
-    assert saving.value.suggested_filename == "Confusion matrix.svg"
-    assert "Predicted strain" in Path(saving.value.path()).read_text("utf-8")
+    tab.evaluate("dispatchEvent(new Event('afterprint'))")
+    # Each figure has its own buttons, and a file name that no other has.
+    assert tab.locator(":is(.blocks, .features) > figure:not(:has(.save))").count() == 0
+    saved = {}
+    for title, format in ("length_90th", "SVG"), ("Network", "SVG"), ("Confusion matrix", "PNG"):
+        figure = tab.locator("figure", has=tab.locator(f'[data-title="{title}"]'))
+        with tab.expect_download() as saving:
+            figure.get_by_role("button", name=format).dispatch_event("click")
+        saved[saving.value.suggested_filename] = saving.value.path()
+    assert list(saved) == ["length_90th.svg", "Network.svg", "Confusion_matrix.png"]
+    svg = ElementTree.parse(saved["length_90th.svg"]).getroot()
+    text = " ".join(svg.itertext())
+    assert svg.get("width") == "89mm" and "(µm)" in text and "A star marks" in text
+    assert imagesize.get(str(saved["Confusion_matrix.png"]))[0] == round(89 / 25.4 * 600)
     assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [tab.url]
     assert complaints == []
+
+
+def test_on_a_phone_heat_maps_scroll_and_the_page_does_not(results, tab):
+    tab.set_viewport_size({"width": 390, "height": 800})
+    tab.goto(results.report_path.as_uri())
+    widths = tab.locator(".cells").evaluate_all("all => all.map(each => each.clientWidth)")
+    assert len(widths) >= 5 and min(widths) >= 560
+    assert tab.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_group_has_one_colour_in_every_figure(results):
+    charts = charts_in_report(results.report_path.read_bytes())
+    colours = group_colours(STRAINS)
+    drawn = []
+    for title, chart in charts.items():
+        rows = chart["layout"].get("yaxis", {}).get("ticktext")
+        for trace in chart["traces"]:
+            name = rows[trace["y"][0]] if trace.get("type") == "box" else trace.get("name", "")
+            name = re.sub(r" \*$| \(n = .*", "", html.unescape(name))
+            for group in (each for each in STRAINS if name in (each, shortened(each))):
+                colour = trace.get("line", {}).get("color") or trace["marker"]["color"]
+                assert colour == colours[group], title
+                drawn.append(title)
+    expected = {"length_90th", "length_90th by strain", "Principal components", "Eigenworm 1"}
+    assert expected < set(drawn)
+    notebook = results.plot("length_90th")
+    assert {trace.line.color for trace in notebook.data[:3]} == {*colours.values()}
+
+
+def test_every_kind_of_figure_is_saved_by_its_title(results, tmp_path):
+    charts = charts_in_report(results.report_path.read_bytes())
+    assert undula.figure_titles(results) == list(charts)
+    kinds = {
+        frozenset(key for trace in chart["traces"] for key in trace): title
+        for title, chart in charts.items()
+    }
+    assert len(kinds) > 12
+    for title in kinds.values():
+        undula.plot(results, tmp_path / "a.svg", figure=title)
+        text = "".join(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
+        axes = (spec for key, spec in charts[title]["layout"].items() if "axis" in key)
+        named = [spec["title"]["text"].replace("<br>", "") for spec in axes if "title" in spec]
+        for wanted in (charts[title]["title"], *map(html.unescape, named)):
+            assert "".join(wanted.split()) in "".join(text.split())
 
 
 def test_there_is_one_methods_text_with_each_citation_listed_once(results):
@@ -136,9 +209,9 @@ def showable(found):
 
 def test_everything_displays_briefly_converts_and_plots(found):
     for each in showable(found):
-        html = each._repr_html_()
+        shown = each._repr_html_()
         assert len(repr(each)) < 2500 and "array(" not in repr(each)
-        assert len(html) < 10_000 and "<img" not in html and "</script" not in html
+        assert len(shown) < 10_000 and "<img" not in shown and "</script" not in shown
         assert len(each.to_frame()) and each.to_xarray().sizes
         for title in getattr(each, "figures", [None]):
             figure = each.plot(*filter(None, [title]))
@@ -170,7 +243,7 @@ def test_plots_have_units_and_keep_pixels_apart(results):
     mixed = replace(profiles, labels=profiles.labels.assign(length_unit=["um", "px"] * 9))
     layout = mixed.plot("length_90th").layout
     titles = {layout.xaxis.title.text, layout.xaxis2.title.text}
-    assert titles == {"length_90th (µm)", "length_90th (px)"}
+    assert titles == {"Length 90th (µm)", "Length 90th (px)"}
     with pytest.raises(undula.UndulaError, match="nearest are 'length_90th'"):
         results.plot("lenght_90th")
 

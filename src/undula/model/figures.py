@@ -32,7 +32,6 @@ LEGEND_ABOVE = {"showlegend": True, "legend": {"orientation": "h", "y": 1, "yanc
 
 _GROUP_COLOURS = (*PALETTE, "#882255", "#332288", "#44AA99", "#8C510A")
 _LENGTH_UNIT = re.compile(r"(?<![A-Za-z])(um|µm|px)(?![A-Za-z])")
-_STATISTICS = {"50th": "", "10th": ", 10th percentile", "90th": ", 90th percentile"}
 _TITLE_COLUMNS = 42
 _MAX_DOSE_TICKS = 8
 
@@ -87,15 +86,26 @@ def shortened(name: str, most: int = 30) -> str:
 def pretty_unit(unit: str, length_unit: str = "") -> str:
     """Return `unit` as it is printed, with lengths in `length_unit`: ``um^2/s`` is ``µm²/s``."""
     unit = _LENGTH_UNIT.sub(lambda own: "px" if (length_unit or own[0]) == "px" else "µm", unit)
+    unit = re.sub(r"(?<!body )\blength\b(?! unit)", "length unit", unit)  # if a table does not say
     unit = re.sub(r"(?<!g/)(?<!mol/)\bL\b", "body length", unit)  # in mg/L it is a litre
     return unit.replace("^2", "²").replace("^3", "³").replace("*", "·")
 
 
-def axis(title: str, **more: Any) -> dict[str, Any]:
-    """Return a plotly axis in the report's style. A long title takes several lines."""
-    lines = textwrap.wrap(title, _TITLE_COLUMNS)
+def title_lines(title: str, columns: int = _TITLE_COLUMNS) -> list[str]:
+    """Wrap an axis title between words, but not within the unit at its end."""
+    joined = re.sub(r"\([^()]*\)$", lambda unit: unit[0].replace(" ", "\xa0"), title)
+    lines = textwrap.wrap(joined, columns, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\xa0", " ") for line in lines]
+
+
+def axis(title: str, *, wrap: int = _TITLE_COLUMNS, **more: Any) -> dict[str, Any]:
+    """Return a plotly axis in the report's style. Its title is wrapped at `wrap` characters."""
     return {
-        "title": {"text": "<br>".join(map(literal, lines)), "standoff": 6, "font": {"size": 12}},
+        "title": {
+            "text": "<br>".join(map(literal, title_lines(title, wrap))),
+            "standoff": 6,
+            "font": {"size": 12},
+        },
         "automargin": True,
         "gridcolor": "#edf0f3",
         "zerolinecolor": "#c6ced6",
@@ -109,29 +119,23 @@ def colour_bar(title: str) -> dict[str, Any]:
     return {"title": {"text": literal(title), "side": "right"}, "thickness": 10, "outlinewidth": 0}
 
 
-def in_words(name: str, meaning: str = "") -> str:
-    """Return what an axis calls a measurement: its name if that is plain, and else its meaning.
+def in_words(name: str) -> str:
+    """Return a measurement's name for the start of an axis title.
 
     Examples
     --------
-    >>> in_words("length_50th", "Median of the length of the midline.")
-    'Length'
-    >>> in_words("width_midbody_50th", "Median of the width of the midbody.")
-    'Median of the width of the midbody'
-    >>> in_words("tail_speed")
-    'Tail speed'
+    >>> in_words("tail_speed"), in_words("pH")
+    ('Tail speed', 'pH')
     """
-    stem, _, statistic = name.rpartition("_")
-    if stem.isalpha() and statistic in _STATISTICS:
-        return stem.capitalize() + _STATISTICS[statistic]
-    words = meaning.removesuffix(".") or name.replace("_", " ")
+    words = name.replace("_", " ")
     return words[0].upper() + words[1:] if words.partition(" ")[0].islower() else words
 
 
 def measure_title(words: str, unit: str) -> str:
     """Return a measurement with its unit. The unit ``1`` is that of a pure number."""
-    if unit and words.endswith((f"({unit})", f"[{unit}]")):
-        return words
+    header = re.fullmatch(r"(.+?) ?[(\[](.+)[)\]]", words)
+    if header and pretty_unit(header[2]) == unit:  # the unit was read from the column's name
+        words = header[1]
     return f"{words} ({'no unit' if unit == '1' else unit or 'unit not given'})"
 
 
@@ -172,7 +176,7 @@ def kymograph(x: Any, body: Any, curvature: Any, *, is_timed: bool) -> Chart:
         "zmin": -12,
         "zmax": 12,
         "colorscale": DIVERGING,
-        "colorbar": colour_bar("Curvature (rad/body length)"),
+        "colorbar": colour_bar("Curvature (rad/body)"),
         "hoverongaps": False,
         "hovertemplate": "%{z:.1f} rad per body length<extra></extra>",
     }

@@ -1,6 +1,6 @@
 """One measurement by group, with a dot for each replicate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,9 @@ BOX_NOTE = "Boxes show the median and quartiles, and whiskers the range."
 INCOMPLETE_NOTE = "A cross marks a replicate with an incomplete recording."
 
 _MAX_NAMED_DOTS = 400
+_MAX_SHORT_NAME = 14
+_NARROW_COLUMNS = 26
+"""Box plots stand four abreast in the report, so their axis titles are wrapped early."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,11 @@ def incomplete_note(groups: Sequence[Dots]) -> str:
     return INCOMPLETE_NOTE if is_drawn else ""
 
 
+def has_long_names(names: Iterable[str]) -> bool:
+    """Return whether a small figure that names these groups needs twice the usual width."""
+    return any(len(name) > _MAX_SHORT_NAME for name in names)
+
+
 def box_chart(groups: Sequence[Dots], title: str) -> Chart:
     """Return a row for each group, with its dots on a box. `title` is that of the values' axis."""
     count = sum(len(group.values) for group in groups)
@@ -65,7 +73,7 @@ def box_chart(groups: Sequence[Dots], title: str) -> Chart:
         if len(group.known) > 1:
             boxes.append(_box(group, row))
     values = np.concatenate([np.empty(0), *(group.known for group in groups)])
-    measure = axis(title, nticks=5, autotickangles=[0, 45])
+    measure = axis(title, wrap=_NARROW_COLUMNS, nticks=5, autotickangles=[0, 45])
     if len(values) and np.ptp(values) == 0 and values[0]:
         # Around one repeated value plotly would show a range of 1 either way, whatever its size.
         measure["range"] = sorted([0.0, 2 * float(values[0])])

@@ -118,7 +118,7 @@ class Profiles(Shown):
         # Pixels and micrometres never share an axis.
         lengths = labels["length_unit"] if "length_unit" in labels else [""] * len(values)
         units = np.array([pretty_unit(self.units.get(name, ""), own) for own in lengths])
-        colours, words = group_colours(labels[by]), in_words(name, self.meanings.get(name, ""))
+        colours, words = group_colours(labels[by]), in_words(name)
         names, is_incomplete = labels.iloc[:, 0].to_numpy(str), np.zeros(len(values), bool)
         traces, panels = [], np.unique(units).tolist()
         layout: dict[str, Any] = {}

@@ -89,7 +89,7 @@ def columns_for(chart: Chart) -> str:
         cells = unpacked(chart["traces"][0]["z"])
         is_wide = len(cells[0]) > _MAX_NAMES or max(map(len, names)) > _MAX_NAME_LENGTH
     else:
-        texts = (trace["text"] for trace in chart["traces"] if trace.get("mode") == "text")
+        texts = (trace["text"] for trace in chart["traces"] if "textposition" in trace)
         is_wide = len(next(texts, ())) > _MAX_NAMES
     return "double" if is_wide else "single"
 

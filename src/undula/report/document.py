@@ -30,6 +30,7 @@ def render_report(
     failures: Sequence[Failure] = (),
     profiles: Profiles | None = None,
     meanings: Mapping[str, str] | None = None,
+    plain_names: Mapping[str, str] | None = None,
     control: str | None = None,
     key_features: Sequence[str] | None = None,
     conditions: Sequence[str] = (),
@@ -51,8 +52,8 @@ def render_report(
     profiles
         A row per replicate. Where its ``length_unit`` label differs between rows, it replaces
         the ``um`` or ``px`` in each unit, and the two are drawn apart.
-    meanings
-        A short description of each feature.
+    meanings, plain_names
+        A short description of each feature, and what its axis calls it.
     control
         The strain or treatment to list first and draw as the reference.
     key_features
@@ -78,6 +79,7 @@ def render_report(
             profiles,
             names=key_features,
             meanings=meanings or {},
+            plain_names=plain_names,
             control=control,
             conditions=conditions,
             length_units={page.id: page.unit for page in pages},

@@ -21,10 +21,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 from matplotlib.transforms import blended_transform_factory
 
-from undula.model.figures import INK, PALETTE, Chart
+from undula.model.figures import INK, PALETTE, Chart, title_lines
 from undula.report.charts import traces_of
 
 Spec = dict[str, Any]
@@ -34,7 +34,7 @@ _FONT_PT, _DPI = 7, 600
 _PT_PER_PX = 0.6
 _MM_PER_PT = 25.4 / 72
 _LINE_MM = 1.3 * _FONT_PT * _MM_PER_PT
-_CHARACTER_MM = 0.56 * _FONT_PT * _MM_PER_PT
+_CHARACTER_MM = 0.52 * _FONT_PT * _MM_PER_PT
 _MAX_PLOT_MM = 200
 _MAX_VECTOR_CELLS = 5000
 _STYLE = {
@@ -45,6 +45,8 @@ _STYLE = {
     "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3 fonts
     "svg.fonttype": "none",
     "svg.hashsalt": "undula",
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-6, 7),
     "axes.linewidth": 0.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -212,11 +214,19 @@ class _Panel:
         elif "markers" in mode:
             look |= _marker_style(marker, colour)
         if "text" in mode:
-            for point, text in zip(zip(x, y, strict=True), trace["text"], strict=True):
-                above: Spec = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
-                self.axes.annotate(_text(text), point, va="bottom", gid="name", **above)
-            self.axes.margins(0.12)
+            self._texts(x, y, trace)
         return self.axes.plot(x, y, **look)[0]
+
+    def _texts(self, x: np.ndarray, y: np.ndarray, trace: Spec) -> None:
+        """Write texts at their points, or as names beside them, which `_separate_names` places."""
+        look: Spec = {"ha": "center", "va": "center"}
+        look["color"] = _colour(trace.get("textfont", {}).get("color", INK))
+        if "textposition" in trace:
+            look |= {"gid": "name", "xytext": (0, 4), "textcoords": "offset points"}
+            look["bbox"] = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
+            self.axes.margins(0.12)
+        for point, text in zip(zip(x, y, strict=True), trace["text"], strict=True):
+            self.axes.annotate(_text(text), point, **look)
 
     def _coloured_markers(self, x: np.ndarray, y: np.ndarray, marker: Spec) -> None:
         look = _marker_style(marker, INK)
@@ -308,7 +318,6 @@ class _Panel:
         """Set the title, ticks and range of the axis `key`."""
         spec, axis = self.specs[key], getattr(self.axes, f"{key}axis")
         axis.set_label_text(_title(spec))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
         axis.set_minor_formatter(NullFormatter())
         low, high = getattr(self.axes, f"get_{key}lim")()
         if "tickvals" in spec or self.categories[key]:
@@ -316,9 +325,11 @@ class _Panel:
             texts = [_text(str(each)) for each in spec.get("ticktext", values)]
             axis.set_ticks(self.positions(key, values), texts)
             axis.set_gid("names")
-        elif spec.get("type") != "log":
+        elif spec.get("type") == "log":
+            axis.set_major_formatter("{x:g}")
+        else:
             is_whole = spec.get("dtick") == 1
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=is_whole))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=is_whole))
         if spec.get("rangemode") == "tozero":
             low, high = min(low, 0), max(high, 0)
         if "range" in spec:
@@ -342,7 +353,7 @@ def _separate_names(figure: Figure) -> None:
     """Turn or thin out the labels of ticks that overlap, and move the names of points apart."""
     figure.draw_without_rendering()
     for axes in figure.axes:
-        if axes.axison and _overlap(axes.get_xticklabels()):
+        if axes.axison and axes.get_xscale() != "log" and _overlap(axes.get_xticklabels()):
             axes.tick_params("x", labelrotation=90)
             figure.draw_without_rendering()
         for axis in axes.xaxis, axes.yaxis:
@@ -384,11 +395,8 @@ def _text(text: str) -> str:
 
 
 def _title(spec: Spec) -> str:
-    return _text(spec.get("title", {}).get("text", ""))
-
-
-def _number(value: float) -> str:
-    return f"{round(value, 12) + 0:,.8g}".replace("-", "−")
+    text = spec.get("title", {}).get("text", "").replace("<br>", " ")
+    return "\n".join(title_lines(_text(text)))
 
 
 def _colour(colour: str) -> Any:

@@ -18,7 +18,7 @@ from undula.model.figures import (
     measure_title,
     pretty_unit,
 )
-from undula.model.group_charts import BOX_NOTE, Dots, box_chart, incomplete_note
+from undula.model.group_charts import BOX_NOTE, Dots, box_chart, has_long_names, incomplete_note
 from undula.model.profiles import GROUPING_LABELS, Profiles, replicate_names
 from undula.report.markup import breakable, chart_element, quiet, table, tag
 from undula.report.quantities import number
@@ -37,6 +37,7 @@ def feature_panels(
     control: str | None,
     length_units: Mapping[str, str],
     conditions: Sequence[str] = (),
+    plain_names: Mapping[str, str] | None = None,
     incomplete: Collection[str] = (),
 ) -> dict[str, Any]:
     """Return the replicates, their groups and a panel per feature and length unit.
@@ -65,9 +66,9 @@ def feature_panels(
     empty = []
     for name in dict.fromkeys(name for name in names if name in profiles.values):
         by_unit = _by_unit(profiles.values[name].tolist(), profiles.units.get(name, ""), units)
+        texts = {"meaning": meanings.get(name, ""), "words": (plain_names or {}).get(name, name)}
         panels += [
-            {"name": name, "meaning": meanings.get(name, ""), "unit": unit, **points}
-            for unit, points in by_unit.items()
+            {"name": name, "unit": unit, **texts, **points} for unit, points in by_unit.items()
         ]
         if not by_unit:
             empty.append(name)
@@ -139,7 +140,8 @@ def _plots(features: Mapping[str, Any]) -> Iterator[Markup]:
         heading = tag("figcaption", tag("code", breakable(panel["name"])), tag("span", caption))
         chart |= {"title": title, "note": f"{caption} {legend}".strip()}
         figures.append(tag("figure.card", heading, chart_element(chart)))
-    yield tag("div.features", figures)
+    is_wide = has_long_names(group["name"] for group in groups)
+    yield tag("div.features.wide" if is_wide else "div.features", figures)
 
 
 def _chart(features: Mapping[str, Any], panel: Mapping[str, Any]) -> Chart:
@@ -169,7 +171,7 @@ def _chart(features: Mapping[str, Any], panel: Mapping[str, Any]) -> Chart:
             y = len(controls) + room // 2 - 0.5
             ends = {"xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
             shapes.append(ends | {"type": "line", "line": line | {"dash": "dash"}})
-    groups, words = controls + others, in_words(panel["name"], panel["meaning"])
+    groups, words = controls + others, in_words(panel["words"])
     chart = box_chart(groups, measure_title(words, panel["unit"]))
     chart["layout"]["shapes"] = shapes
     return chart | {"note": incomplete_note(groups)}

@@ -4,6 +4,7 @@ A file or a notebook gets a still chart of what such a figure opens with.
 """
 
 import base64
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,6 +49,12 @@ def interactive_content(block: Block) -> Content | None:
         return None
     if script == "responses":
         return _explorer(content) if "shares" in content["groups"][0] else None
+    if script == "embedding":
+        colourings = [
+            each | {"groups": _map_groups(content, each["texts"])} if "texts" in each else each
+            for each in content["colourings"]
+        ]
+        return content | {"colourings": colourings}
     return content
 
 
@@ -225,7 +232,8 @@ def _links(content: Content) -> Chart:
         | {"text": [literal(shortened(names[index])) for index in named]}
         | {"textposition": "top center"}
     )
-    axes = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "scaleanchor": "x"}}
+    as_on_page = {"visible": False, "scaleanchor": "x", "autorange": "reversed"}
+    axes = {"xaxis": {"visible": False}, "yaxis": as_on_page}
     note = (
         "A line joins groups that cluster together when their replicates are resampled; the darker "
         "it is, the more often. Colour shows the cluster, pale grey a group that is alone, and a "
@@ -277,23 +285,34 @@ def _joined(lines: np.ndarray) -> np.ndarray:
     return np.pad(lines, [(0, 0), (0, 1)], constant_values=np.nan).ravel().round(3)
 
 
+def _map_groups(content: Content, labels: list[str]) -> list[Content]:
+    """Return the largest groups of a map and then the rest, given each replicate's label."""
+    counts = Counter(labels[owner] for owner in content["owner"])
+    named = sorted(label for label, _ in counts.most_common(len(PALETTE)))
+    groups = [
+        (label or "no label", colour, np.isin(labels, [label]))
+        for label, colour in group_colours(labels, shown=named).items()
+    ]
+    if len(named) < len(counts):
+        groups.append((f"{len(counts) - len(named)} others", _FAINT, ~np.isin(labels, named)))
+    return [
+        {"name": literal(name), "colour": colour, "owners": np.flatnonzero(rows).tolist()}
+        for name, colour, rows in groups
+    ]
+
+
 def _embedding(block: Block) -> Iterator[Chart]:
     """Yield the first two axes of a map, coloured by its first label."""
     content = block["content"]
     x, y, _ = np.array(content["places"])
-    by_label = [each for each in content["colourings"] if "texts" in each][:1]
-    texts = np.array(by_label[0]["texts"] if by_label else [""] * len(content["owners"]))
-    texts = texts[content["owner"]]
-    labels, counts = np.unique(texts, return_counts=True)
-    named = sorted(labels[np.argsort(-counts, kind="stable")][: len(PALETTE)].tolist())
-    colours = group_colours(labels.tolist(), shown=named)
+    by_label = [each["texts"] for each in content["colourings"] if "texts" in each]
     traces = []
-    groups = [(name or "no label", colours[name], texts == name) for name in named]
-    if len(named) < len(labels):
-        groups.insert(0, ("others", _FAINT, ~np.isin(texts, named)))
-    for name, colour, rows in groups:
-        marker = {"color": colour, "size": 4, "opacity": 0.8}
-        points = {"x": x[rows], "y": y[rows], "name": literal(name)}
+    for group in _map_groups(
+        content, by_label[0] if by_label else ["all"] * len(content["owners"])
+    ):
+        rows = np.isin(content["owner"], group["owners"])
+        marker = {"color": group["colour"], "size": 4, "opacity": 0.8}
+        points = {"x": x[rows], "y": y[rows], "name": group["name"]}
         traces.append(points | {"mode": "markers", "marker": marker})
     bare = {"showticklabels": False, "showgrid": False, "zeroline": False}
     layout = {

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from undula import __version__, features, report
-from undula.features.plain_names import HEADLINES, by_prominence, main_features
+from undula.features.catalogue import display_unit
+from undula.features.plain_names import HEADLINES, by_prominence, main_features, plain_name
 from undula.io.atomic import write_bytes
 from undula.io.stored.edits import read_history
 from undula.io.stored.page import read_page
@@ -71,7 +72,9 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
         name: np.array([row.get(name, "") for row in rows])
         for name in label_columns(rows, "features")
     }
-    units = {name: features.describe(name).unit for name in chosen}
+    shown = {name: display_unit(name, features.describe(name).unit) for name in chosen}
+    values = values * [factor for factor, _ in shown.values()]
+    units = {name: unit for name, (_, unit) in shown.items()}
     return Profiles(pd.DataFrame(labels), pd.DataFrame(values, columns=chosen), units), conditions
 
 
@@ -113,6 +116,7 @@ def write_report_file(batch: Batch) -> None:
         profiles=profiles if batch.finished else None,
         key_features=list(profiles.units),
         meanings={name: features.describe(name).meaning for name in profiles.units},
+        plain_names={name: plain_name(name) for name in profiles.units},
         control=batch.settings.control.get("label"),
         conditions=conditions,
         title=title_of(folder),

@@ -49,7 +49,7 @@ def test_a_table_in_memory_needs_no_folder(tmp_path, monkeypatch):
     found = undula.network(study(), by="strain", gene_set="AChR=unc-38,unc-63", bootstraps=5)
     assert found.distances[NAMES[4]].drop(NAMES[4]).idxmin() == NAMES[1]
     assert found.table("network_sets")["members"][0] == f"{NAMES[1]}; {NAMES[4]}"
-    assert len(found.plot().data[1].x) == len(found.plot("Group profiles").data[0].x) == 6
+    assert len(found.plot().data[-1].text) == len(found.plot("Group profiles").data[0].x) == 6
     assert (found.paths, found.report_path, list(tmp_path.iterdir())) == ({}, None, [])
 
 
@@ -198,3 +198,11 @@ def test_the_page_finds_points_and_zooms_and_names_stay_text(tmp_path, tab):
     widget.get_by_text("Fit").click()
     assert dot.get_attribute("cx") == before
     assert NASTY in tab.locator("#network .ytick").all_text_contents()
+
+
+def test_shuffling_by_day_is_described_in_whole_words():
+    table = study(NAMES[:3], replicates=8)
+    table["day"] = [f"2024-01-{1 + row // 2:02}" for row in range(len(table))]
+    table.loc[[0, 8], "day"] = "2024-02-01"
+    found = undula.network(table, by="strain", control="N2", bootstraps=5, shuffles=99)
+    assert set(found.pairs["shuffled"]) == {"by day"}

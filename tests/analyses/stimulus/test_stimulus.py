@@ -80,7 +80,7 @@ def test_trackings_in_memory_give_the_results_of_their_folder(results, monkeypat
     found = undula.stimulus(trackings, sheet=sheet, um_per_px=20, **options)
     pd.testing.assert_frame_equal(found.responses, stored.responses, rtol=1e-4, atol=1e-3)
     pd.testing.assert_frame_equal(found.tests, stored.tests, atol=0.01)
-    assert len(found.plot().data) == 2
+    assert sum(trace.showlegend for trace in found.plot().data) == 2
     assert (found.paths, list((tmp_path / "empty").iterdir())) == ({}, [])
 
 

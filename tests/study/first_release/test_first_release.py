@@ -15,6 +15,9 @@ import undula
 from undula import live
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import read_tracks
+from undula.report import render_report
+from undula.report.charts import charts_of
+from undula.report.figure_files import draw
 from undula.study.stored_analyses import StoredAnalyses
 from undula.viewer.session import Session
 
@@ -103,3 +106,19 @@ def test_the_viewer_opens_every_recording(expected):
             row[0] for row in expected["tracks"][id]
         ]
         assert set(opened.corrected.outcomes.values()) <= {"applied"}
+
+
+def test_its_figures_can_be_saved_and_its_maps_let_the_page_scroll(tab):
+    stored = StoredAnalyses(ResultsFolder("results"))
+    sections = [stored.section(command) for command in ("compare", "motifs", "embed")]
+    for section in sections:
+        chart = next(iter(charts_of(section).values()))
+        assert chart["title"] in draw(chart, "svg", width_mm=89, bare=False, warn=print).decode()
+    Path("report.html").write_bytes(render_report([], sections=sections[2:]))
+    tab.goto(Path("report.html").resolve().as_uri())
+    tab.locator("[data-widget=embedding]").first.scroll_into_view_if_needed()
+    chart = tab.locator("[data-widget=embedding] .js-plotly-plot").first
+    chart.hover()
+    before = tab.evaluate("scrollY")
+    tab.mouse.wheel(0, 100)
+    tab.wait_for_function(f"() => scrollY > {before}")

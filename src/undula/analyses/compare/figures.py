@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from undula.analyses.compare.findings import Summary
 from undula.features.catalogue import display_unit
+from undula.features.plain_names import plain_name
 from undula.model.figures import (
     DIVERGING,
     axis,
@@ -19,7 +20,7 @@ from undula.model.figures import (
     pretty_unit,
     shortened,
 )
-from undula.model.group_charts import BOX_NOTE, Dots, box_chart, incomplete_note
+from undula.model.group_charts import BOX_NOTE, Dots, box_chart, has_long_names, incomplete_note
 from undula.model.wording import counted
 from undula.report.sections import Block, Width, figure
 from undula.stats.cleaning import clean
@@ -149,9 +150,9 @@ class Drawing:
             star = " *" if q < self.summary.differences.alpha else ""
             groups.append(Dots(side.name, side.colour, values, side.dot_names, is_incomplete, star))
         meaning = self.summary.meanings.get(name, "")
-        chart = box_chart(groups, measure_title(in_words(name, meaning), pretty_unit(unit)))
+        chart = box_chart(groups, measure_title(in_words(plain_name(name)), pretty_unit(unit)))
         caption = f"{meaning} {incomplete_note(groups)}".strip()
-        width: Width = "half" if any(len(side.name) > 14 for side in self.sides) else "quarter"
+        width: Width = "half" if has_long_names(side.name for side in self.sides) else "quarter"
         return figure(name, **chart, caption=caption, note=self.legend, width=width)
 
     @property

@@ -47,20 +47,8 @@ WIDGETS.embedding = (container, cloud) => {
     return { type: "scatter3d", mode: "markers", x, y, z, customdata: points, hoverinfo: "none", marker: style, ...more };
   };
 
-  function byLabel({ texts, colours }) {
-    const groups = new Map();
-    for (const point of all) {
-      const text = texts[cloud.owner[point]] || "none";
-      groups.set(text, [...(groups.get(text) ?? []), point]);
-    }
-    const names = [...groups.keys()].sort((a, b) => groups.get(b).length - groups.get(a).length);
-    const named = names.slice(0, cloud.palette.length).sort();
-    const colourOf = (name, index) => colours?.[name] ?? cloud.palette[index];
-    const rest = names.slice(named.length);
-    const traces = named.map((name, index) => dots(groups.get(name), { color: colourOf(name, index) }, { name: literal(name) }));
-    const others = rest.flatMap((name) => groups.get(name));
-    return rest.length ? [...traces, dots(others, { color: "#c6ced6" }, { name: `${rest.length} others` })] : traces;
-  }
+  const byLabel = ({ groups }) =>
+    groups.map(({ name, colour, owners }) => dots(all.filter((point) => owners.includes(cloud.owner[point])), { color: colour }, { name }));
 
   function byValue({ name, unit, values }) {
     const known = all.filter((point) => values[point] !== null);
@@ -79,7 +67,7 @@ WIDGETS.embedding = (container, cloud) => {
   function draw() {
     const colouring = cloud.colourings[colourMenu?.selectedIndex];
     const traces = !colouring ? [dots(all, { color: BLUE }, { showlegend: false })]
-      : colouring.texts ? byLabel(colouring) : byValue(colouring);
+      : colouring.groups ? byLabel(colouring) : byValue(colouring);
     const path = cloud.paths[pathMenu?.selectedIndex];
     if (path) {
       const [x, y, z] = path.places;
@@ -94,6 +82,8 @@ WIDGETS.embedding = (container, cloud) => {
       margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { xaxis, yaxis, zaxis, aspectmode: "cube", camera: { eye: { x: 1.2, y: 1.2, z: 0.7 }, center: { x: 0, y: 0, z: -0.15 } } },
     });
   }
+  // Plotly would keep the wheel from scrolling the page, even where it does not zoom.
+  chart.addEventListener("wheel", (event) => event.stopPropagation(), { capture: true, passive: true });
   draw();
   chart.on("plotly_hover", ({ points }) => points[0].customdata !== undefined && show(points[0].customdata));
 };

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,7 +17,7 @@ from undula.analyses.embed.umap import umap
 from undula.analyses.recordings import Recordings
 from undula.features import describe
 from undula.io.stored.series import read_series
-from undula.model.figures import PALETTE, group_colours, pretty_unit
+from undula.model.figures import pretty_unit
 from undula.model.profiles import GROUPING_LABELS, Profiles, replicate_names
 from undula.model.wording import counted, some_of
 from undula.report import sections
@@ -130,7 +130,6 @@ class _Maps:
                 }
                 for animal, ages in paths.items()
             ],
-            "palette": PALETTE,
             "sheet": _sprite_sheet(images),
         }
 
@@ -206,16 +205,12 @@ def _label_colourings(rows: list[dict[str, str]], owner: np.ndarray) -> list[dic
     names = dict.fromkeys(name for row in rows for name in row if name != "length_unit")
     varied = [name for name in names if len({row.get(name, "") for row in rows}) > 1]
     varied.sort(key=lambda name: (name not in GROUPING_LABELS, name == "recording"))
-    ages = np.array([age_of(row) for row in rows])
-    colourings: list[dict[str, Any]] = []
+    ages, colourings = np.array([age_of(row) for row in rows]), []
     for name in varied[:_MAX_LABELS]:
         if name == "age" and np.isfinite(ages).all():
             colourings.append({"name": name, "values": rounded(ages[owner])})
         else:
-            texts = [row.get(name, "") for row in rows]
-            largest = [text for text, _ in Counter(np.take(texts, owner).tolist()).most_common()]
-            colours = group_colours(texts, shown=largest[: len(PALETTE)])
-            colourings.append({"name": name, "texts": texts, "colours": colours})
+            colourings.append({"name": name, "texts": [row.get(name, "") for row in rows]})
     return colourings
 
 

@@ -17,6 +17,7 @@ from undula.model.figures import (
     literal,
     made_distinct,
 )
+from undula.model.group_charts import has_long_names
 from undula.model.wording import counted
 from undula.motifs import Matcher, amplitudes_of
 from undula.motifs.types import CHANNELS, STEP_S, Dictionary
@@ -270,14 +271,15 @@ def _eigenworm_blocks(
     listed = [name for name in groups if name in own][:_MAX_GROUPS][::-1]
     lines = [(name, own[name], colours.get(name, "#c6ced6"), 1) for name in listed]
     axes = {"xaxis": axis("From the head (% of body)"), "yaxis": axis("Angle (rad)")}
+    width: sections.Width = "half" if has_long_names(colours) else "quarter"
     for mode in range(CHANNELS):
         traces = [
             {"x": along, "y": basis[:, mode].round(3), "name": literal(name), "mode": "lines"}
-            | {"line": {"color": colour, "width": width}}
-            for name, basis, colour, width in [*lines, ("in use", common, INK, 3)]
+            | {"line": {"color": colour, "width": line_px}}
+            for name, basis, colour, line_px in [*lines, ("in use", common, INK, 3)]
         ]
         layout = {"height": 260} | axes | (LEGEND_ABOVE if len(lines) <= len(colours) else {})
-        yield sections.figure(f"Eigenworm {mode + 1}", traces, layout, note=legend, width="quarter")
+        yield sections.figure(f"Eigenworm {mode + 1}", traces, layout, note=legend, width=width)
     counts = list(range(1, CHANNELS + 1))
     for title, unit, values in (
         ("Variance captured", "%", 100 * captured),

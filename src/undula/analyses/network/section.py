@@ -8,6 +8,7 @@ import pandas as pd
 
 from undula.analyses.network.graph import FEW_GROUPS
 from undula.analyses.network.groups import NetworkTables
+from undula.features.plain_names import plain_name
 from undula.model.figures import (
     DIVERGING,
     LEGEND_ABOVE,
@@ -288,7 +289,9 @@ def _scatter(network: NetworkTables, pair: Any, values: pd.DataFrame) -> Block:
         )
     layout: dict[str, Any] = {"height": 380} | LEGEND_ABOVE
     for key, name in ("xaxis", pair.measurement_1), ("yaxis", pair.measurement_2):
-        layout[key] = measure_axis(in_words(name), pretty_unit(network.units[name]), zeroline=False)
+        layout[key] = measure_axis(
+            in_words(plain_name(name)), pretty_unit(network.units[name]), zeroline=False
+        )
     caption = f"p = {pair.p:.2g}, q = {pair.q:.2g}, shuffled {pair.shuffled}."
     if np.isnan(pair.p):
         caption = "Too few independent replicates for a test."

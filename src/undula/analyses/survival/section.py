@@ -60,7 +60,7 @@ def findings_of(animals: Animals, found: Comparisons, alpha: float) -> list[str]
         reference = group.control.curve.median if group.control else math.nan
         if reference > 0 and np.isfinite(group.curve.median):
             sentence += f", against {number(reference, animals.time_unit)}"
-            sentence += f" ({group.curve.median / reference - 1:+.0%})".replace("-", "−")
+            sentence += f" ({group.curve.median / reference - 1:+z.0%})".replace("-", "−")
         findings.append(sentence + ".")
     if rest := tested[_MAX_FINDINGS:]:
         hits = sum(group.q < alpha for group in rest)

@@ -8,6 +8,7 @@ import numpy as np
 
 from undula.commands.plot.options import PlotOptions
 from undula.features.catalogue import display_unit
+from undula.features.plain_names import plain_name
 from undula.io.tabular.cell_text import letters
 from undula.io.tabular.column_roles import columns_meaning
 from undula.model.amounts import amounts, in_order
@@ -22,6 +23,7 @@ from undula.model.figures import (
     pretty_unit,
 )
 from undula.model.group_charts import BOX_NOTE, Dots, box_chart, dose_chart, incomplete_note
+from undula.model.label_names import usual_control
 from undula.model.profiles import GROUPING_LABELS, replicate_names
 from undula.model.wording import counted, nearest, unit_noun
 from undula.stats.contrasts import second_factors, spoken
@@ -51,20 +53,19 @@ def feature_chart(source: Source, options: PlotOptions) -> Chart:
     if not cells:
         cause = f"no row with a `{by}` has a value of `{name}`"
         raise InputError(source.name, cause, "Give another --feature")
-    if not (unit or options.axis_title):
+    if (not unit or "length" in unit) and not options.axis_title:
         source.warn(f"The unit of `{name}` is not known. Give --measured-in or --axis-title.")
-    meaning = source.meanings.get(name, "")
-    words = in_words(name, meaning)
+    words = in_words(plain_name(name))
     title = options.axis_title or measure_title(words, pretty_unit(unit))
     chart = _over_doses(source, columns, cells, title) or _in_rows(source, columns, cells, title)
     sentences = [
-        "" if meaning.startswith(words) else meaning,
+        source.meanings.get(name, ""),
         f"Each dot is one {unit_noun(design.unit_name)}.",
         chart["note"],
         incomplete_note([*cells.values()]),
     ]
     note = " ".join(filter(None, sentences))
-    return chart | {"title": f"{name} by {' and '.join(columns)}", "note": note}
+    return chart | {"title": f"{words} by {' and '.join(columns)}", "note": note}
 
 
 def _measurement(source: Source, typed: str) -> str:
@@ -121,8 +122,9 @@ def _cells(
     ranks = []
     for name, own in zip(columns, labels, strict=True):
         order = in_order(own.tolist())
-        if first and first.column == name:
-            order.sort(key=lambda label: label != first.label)
+        leading = first.label if first and first.column == name else usual_control(order)
+        if leading in order:
+            order.insert(0, order.pop(order.index(leading)))
         rank = {label: index for index, label in enumerate(order)}
         ranks.append(np.array([rank[label] for label in own[used].tolist()]))
     colours, names = group_colours(labels[0].tolist()), replicate_names(source.labels)

@@ -10,8 +10,7 @@ const bytes = (packed) => Uint8Array.from(atob(packed), (character) => character
 
 function plot(container, traces, layout) {
   container.style.height = `${layout.height}px`;
-  // The wheel scrolls the page, also over a 3D map.
-  const config = { responsive: true, scrollZoom: false, displaylogo: false };
+  const config = { responsive: true, displaylogo: false };
   config.modeBarButtons = [layout.scene ? ["zoom3d", "tableRotation", "resetCameraLastSave3d"] : ["resetScale2d"]];
   Plotly.react(container, traces, { ...CHART_STYLE, ...layout }, config);
 }

@@ -53,7 +53,7 @@ function layOutFor(medium) {
   document.body.className = medium;
   if (medium === "paper") [...undrawn.keys()].forEach(drawNow);
   for (const chart of document.querySelectorAll(".js-plotly-plot")) {
-    if (chart.clientWidth) Plotly.relayout(chart, { width: medium === "paper" ? chart.clientWidth : null });
+    if (chart.clientWidth && chart.clientWidth !== chart._fullLayout.width) Plotly.relayout(chart, { autosize: true });
   }
   for (const container of document.querySelectorAll("[data-widget]")) container.dispatchEvent(new Event("refit"));
 }
