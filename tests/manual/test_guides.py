@@ -101,6 +101,11 @@ def test_curves(follow):
     assert half_times.loc["ric-3", "q"] < 0.01
 
 
+def test_interaction(follow):
+    responses = follow("guides/interaction.md")["responses"]
+    assert responses["scale"].to_dict() == {"unc-38": "both", "slow": "difference"}
+
+
 def test_optogenetics(follow):
     ratios = follow("guides/optogenetics.md")["ratios"]
     assert dict(ratios) == pytest.approx({"ATR": 0.94, "no ATR": 1}, abs=0.015)
