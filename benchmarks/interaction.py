@@ -75,7 +75,7 @@ def simulated(random: np.random.Generator, layout: Layout) -> pd.DataFrame:
         return random.normal(size=(code.max() + 1, FEATURES))[code]
 
     noise = random.normal(size=(len(rows), FEATURES)) + offsets(plate)
-    if layout.shares in ("strain", "treatment"):
+    if layout.shares in ("strain", "treatment", "nothing"):
         noise += 0.5 * offsets(plate, cell)  # each plate has its own response
     means = np.array([0, -6, -7, -13])[cell, None]
     values = means + np.take(layout.spread, cell)[:, None] * noise + 2 * offsets(day)
@@ -97,7 +97,8 @@ def fitted(table: pd.DataFrame, layout: Layout, interaction: float) -> list[Inte
     labels = {name: own.to_numpy(str) for name, own in table.iloc[:, :-FEATURES].items()}
     values = table.iloc[:, -FEATURES:].to_numpy()
     cells = 2 * (labels["strain"] == "unc") + (labels["treatment"] == "drug")
-    arranged = arrange_cells(read_design(labels, "strain", values), np.arange(len(cells)), cells)
+    design = read_design(labels, "strain", values)
+    arranged = arrange_cells(design, np.arange(len(cells)), cells, labels.get("plate"))
     shift = interaction * (cells == 3)[:, None]
     planted = values * np.exp(shift / 10) if layout.is_proportional else values + shift
     return [fit_interaction(each, arranged) for each in (values, planted)]

@@ -67,6 +67,12 @@ def save_figure(page: Page, name: str, figure: Figure) -> None:
     page.locator(".main-svg").first.screenshot(path=IMAGES / f"{name}.png")
 
 
+def guide_table(name: str) -> pd.DataFrame:
+    """Return the first table that a guide shows as a file."""
+    guide = (IMAGES.parent / "guides" / f"{name}.md").read_text("utf-8")
+    return pd.read_csv(StringIO(guide.split('.csv"\n')[1].split("```")[0]))
+
+
 def draw_all(folder: Path, page: Page) -> None:
     mutants = run_study(folder, "mutants", control="wild type")
     panels = [strain_panel(mutants, strain) for strain in ("wild type", "dumpy", "loopy")]
@@ -81,9 +87,13 @@ def draw_all(folder: Path, page: Page) -> None:
     viewer.close()
 
     save_image("wells", overlay(run_study(folder, "wells"), "plate_1", 40))
-    guide = (IMAGES.parent / "guides" / "curves.md").read_text("utf-8")
-    counts = pd.read_csv(StringIO(guide.split('title="aldicarb.csv"')[1].split("```")[0]))
+    counts = guide_table("curves")
     save_figure(page, "curves", undula.curve(counts, over="time", control="N2").plot())
+    speeds = guide_table("interaction")
+    undula.plot(speeds, folder / "speeds.png", feature="speed", by="strain", split="treatment")
+    printed = cv2.imread(str(folder / "speeds.png"))
+    reduced = cv2.resize(printed, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    cv2.imwrite(str(IMAGES / "interaction.png"), reduced)
     responses = undula.stimulus(run_study(folder, "light"), control="no ATR")
     save_figure(page, "optogenetics", responses.plot())
     swimming = run_study(folder, "swimming")

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from undula.stats.design import Arrangement, Design
-from undula.stats.grouping import codes, means_by, varies_within
+from undula.stats.grouping import codes, is_nested, means_by, varies_within
 from undula.stats.t_tests import MIN_UNITS
 
 CELLS = 4
@@ -51,14 +51,18 @@ class Interaction:
     counts: np.ndarray
 
 
-def arrange_cells(design: Design, rows: np.ndarray, cells: np.ndarray) -> Arrangement:
+def arrange_cells(
+    design: Design, rows: np.ndarray, cells: np.ndarray, plates: np.ndarray | None = None
+) -> Arrangement:
     """Return the units and blocks for the interaction, given the cell of each of `rows`.
 
     If no block holds both levels of one factor, as when a plate has one strain, a block's own
     response could pass for an interaction. Whole blocks are then the replicates, as in a split-plot
-    design.
+    design. `plates` are the table's plate labels as they were typed.
     """
     arranged = design.arrange(rows, cells)
+    if plates is not None and arranged.unit_name == design.names["plate"]:
+        arranged = _blocked_by_label(arranged, plates)
     factors = divmod(arranged.group, 2)
     if not len(arranged.rows) or all(varies_within(arranged.block, each).any() for each in factors):
         return arranged
@@ -71,6 +75,21 @@ def arrange_cells(design: Design, rows: np.ndarray, cells: np.ndarray) -> Arrang
         block=arranged.block[first],
         unit_name=arranged.block_name or arranged.unit_name,
     )
+
+
+def _blocked_by_label(arranged: Arrangement, plates: np.ndarray) -> Arrangement:
+    """Make blocks of plates that count as separate units but share a label, if that drops none.
+
+    If they are really one plate, its effect cancels in the interaction and must not count as noise.
+    If they are not, pairing them costs only a few degrees of freedom.
+    """
+    label = codes(arranged.block[arranged.unit_of_row], plates[arranged.rows])
+    block = label[np.unique(arranged.unit_of_row, return_index=True)[1]]
+    is_finer = not is_nested(arranged.block, block)
+    is_whole = is_nested(arranged.unit_of_row, label) and varies_within(block, arranged.group).all()
+    if is_finer and is_whole:
+        return replace(arranged, block=block, block_name=arranged.unit_name)
+    return arranged
 
 
 def fit_interaction(values: np.ndarray, arranged: Arrangement) -> Interaction:

@@ -54,7 +54,7 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
     of_regions = [*map(features.region_summary, batch.config.regions[:_MAX_REGIONS])]
     of_regions += ["chemotaxis_index"] if of_regions else []
     others = by_prominence([*FOR_REPORT, *features.feature_names("tierpsy_16")])
-    main = main_features(name for name in HEADLINES if name in names)
+    main = main_features(name for name in names if name in HEADLINES and name != "chemotaxis_index")
     usual = dict.fromkeys([*main, *of_regions, *others])
     chosen = [name for name in usual if name in names]
     if len(names) <= _MAX_OWN:  # a short list of the user's own is all of interest

@@ -68,7 +68,7 @@ def test_intervals_cover_the_truth_and_main_effects_are_no_interaction(name):
 @pytest.mark.parametrize(
     ("means", "scale", "words"),
     [
-        ([200, 80, 100, 90], "both", "unc responded to aldicarb differently from N2 in 1 of 1"),
+        ([200, 80, 100, 90], "both", "unc responded to aldicarb differently from N2. From DMSO"),
         ([200, 100, 100, 50], "difference", "in absolute terms, but not significantly in proport"),
         ([200, 150, 100, 50], "ratio", "in proportion, but not significantly in absolute terms"),
         ([200, 100, 100, 20], "opposite", "in opposite directions"),
@@ -80,9 +80,7 @@ def test_a_finding_names_its_scale(means, scale, words):
     found = undula.compare(crossed(means), control="N2")
     assert found.interactions["scale"].tolist() == [scale]
     assert words in " ".join(found.findings)
-    assert ("unc responded to aldicarb differently from N2 in" in found.findings[0]) == (
-        scale == "both"
-    )
+    assert found.findings[0].startswith("unc responded") == (scale == "both")
 
 
 def test_either_factor_may_be_the_groups(tmp_path):
@@ -121,6 +119,13 @@ def test_a_control_that_is_not_evident_is_asked_for():
         undula.compare(table, control="N2", interaction="d")
     with pytest.raises(UndulaError, match="no label of a second factor"):
         undula.compare(table, control="N2", interaction="unc")
+
+
+@pytest.mark.parametrize("shares", ["strain", "treatment", "nothing"])
+def test_groups_on_one_plate_are_compared_within_it_and_it_counts_once(shares):
+    table = simulated(np.random.default_rng(0), Layout(shares=shares))
+    row = undula.compare(table, control="N2", jobs=1).interactions.iloc[0]
+    assert row[["unit", "block", "n_treated"]].tolist() == ["plate", "plate", 6]
 
 
 def test_worms_of_too_few_plates_give_no_test():

@@ -63,8 +63,8 @@ def test_plain_features_lead_although_others_differ_more(obscure, plain):
     table = two_groups(**dict.fromkeys(obscure, (1, 9)), **dict.fromkeys(plain, (1, 1.3)))
     found = undula.compare(table, control="wild type")
     assert {*found.hits["top_features"][0].split("; ")} < {*plain}
-    assert found.findings[0].count("95% CI") == 4
-    assert not any(name in found.findings[0] for name in obscure)
+    assert " ".join(found.findings).count("95% CI") == 4
+    assert not any(name in " ".join(found.findings) for name in obscure)
     drawn = [block["title"] for block in found.section.blocks if block.get("lead")]
     assert drawn and {*drawn} <= {*plain}
 

@@ -17,7 +17,7 @@ from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError
 from undula.model.figures import group_colours
 from undula.model.profiles import replicate_names
-from undula.report.sections import Block, Section, reading_blocks
+from undula.report.sections import Block, Section, lead, reading_blocks
 from undula.stats.contrasts import spoken
 from undula.study.profiles.chosen_features import discarded_by_selection, in_set
 from undula.study.profiles.source import Source, open_source
@@ -108,7 +108,9 @@ def compare_groups(source: Source, options: CompareOptions, *, prefix: str = "")
         blocks = comparison_blocks(summary, replicates, key_features)
         if responses:
             colours = group_colours(source.groups(responses.found.background.column))
-            blocks = [*responses.blocks(replace(replicates, colours=colours)), *blocks]
+            if own := responses.blocks(replace(replicates, colours=colours)):
+                # The figures of the interactions take the place of the others beside the findings.
+                blocks = [*own, *(lead(block, "") for block in blocks)]
         return [*blocks, *reading_blocks(notes)]
 
     section = Section(

@@ -171,14 +171,16 @@ class Summary:
         named = differing[:_MAX_NAMED]
         for index in named:
             name, count = contrasts[index].name, min(max(_MAX_SENTENCES // len(named), 2), 4)
-            changes = [self.change(index, each) for each in self._reported(index, count)]
-            total = (
-                f"In all, {name} differs from {self.control} in {self.hit_counts[index]:,} of "
-                f"{counted(tested[index], 'feature')}."
-            )
-            sentences.append(
-                " ".join([*(each.sentence(name, self.control) for each in changes), total])
-            )
+            reported = self._reported(index, count)
+            sentences += [
+                self.change(index, each).sentence(name, self.control) for each in reported
+            ]
+        if named and len(self.features) > 1:
+            totals = [
+                f"{self.hit_counts[index]:,} of {tested[index]:,} in {contrasts[index].name}"
+                for index in named
+            ]
+            sentences.append(f"Features that differ from {self.control}: {'; '.join(totals)}.")
         if len(differing) > _MAX_NAMED:
             sentences.append(f"{self.prefix}hits.csv ranks all the groups.")
         if by_chance := [

@@ -19,7 +19,7 @@ from undula.features.catalogue import display_unit
 from undula.features.plain_names import Tier, plain_name, prominence
 from undula.model.figures import in_words, measure_title, pretty_unit
 from undula.model.group_charts import BOX_NOTE, Dots, box_chart, incomplete_note
-from undula.model.wording import counted, some_of, unit_noun
+from undula.model.wording import some_of, unit_noun
 from undula.report.quantities import number
 from undula.report.sections import Block, Section, figure, heading, lead, paragraph, table
 from undula.stats.contrasts import spoken
@@ -128,24 +128,20 @@ class InteractionSummary:
 
     def _verdict(self, index: int) -> str:
         (group, treatment), scales = self._names(index), self.found.scales[index]
-        tested = counted(int((~np.isnan(self.found.q[index])).sum()), "feature")
-        if on_both := int((scales == "both").sum()):
-            return (
-                f"{group} responded to {treatment} differently from {self._control} in "
-                f"{on_both:,} of {tested}, both in absolute terms and in proportion."
-            )
-        return (
-            f"Whether {group} responded to {treatment} differently from {self._control} depends on "
-            f"the scale: none of {tested} differs alike in absolute terms and in proportion."
-        )
+        claim = f"{group} responded to {treatment} differently from {self._control}"
+        on_both, tested = int((scales == "both").sum()), (~np.isnan(self.found.q[index])).sum()
+        if on_both:
+            return f"{claim} in {on_both:,} of {tested:,} features." if tested > 1 else f"{claim}."
+        if np.isnan(self.found.ratio_q[index, scales != ""]).all():
+            return f"In absolute terms, {claim}."
+        return f"Whether {claim} depends on the scale."
 
     def _findings(self) -> list[str]:
         """Return the answer to whether the treatments act differently on the groups."""
         sentences = []
         for index in self._with_hits[:_MAX_NAMED]:
-            details = [self._sentences(index, each) for each in self._top_features(index, 2)]
-            has_ratios = not np.isnan(self.found.ratio_q[index]).all()
-            sentences.append(" ".join([self._verdict(index), *details] if has_ratios else details))
+            first, *others = [self._sentences(index, each) for each in self._top_features(index, 2)]
+            sentences += [f"{self._verdict(index)} {first}", *others]
         if rest := self._with_hits[_MAX_NAMED:]:
             sentences.append(f"interactions.csv has further interactions: {self._listed(rest)}.")
         tested = np.flatnonzero(self._is_tested).tolist()

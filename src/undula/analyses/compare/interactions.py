@@ -195,7 +195,7 @@ def _crosses(
         if reference and group not in (background.label, ""):
             rows = [*reference, *own]
             cells = np.repeat(np.arange(CELLS), [*map(len, rows)])
-            arranged = arrange_cells(plan.design, np.concatenate(rows), cells)
+            arranged = arrange_cells(plan.design, np.concatenate(rows), cells, labels.get("plate"))
             yield Cross(group, treatment, contrasts.describe(others, levels), arranged)
 
 

@@ -145,7 +145,7 @@ class Change:
         measure, difference = self.measure, "difference"
         adjustment = self.difference - (self.mean - self.control_mean)
         if self.block and abs(adjustment) > _NOTABLE_ADJUSTMENT * abs(self.difference):
-            difference = f"difference adjusted for {unit_noun(self.block)}"
+            difference = f"adjusted for {unit_noun(self.block)}, difference"
         return (
             f"{measure.value(self.mean)} against {measure.amount(self.control_mean)}; "
             f"{difference} {measure.amount(self.difference)}"

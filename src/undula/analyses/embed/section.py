@@ -34,7 +34,7 @@ _MIN_DIMENSIONS = 2
 _MAX_GROUPS, _MAX_DOTS = 40, 2000
 _REFERENCES = (
     "Deserno and Bozek (2025). Unsupervised representation learning of C. elegans poses and "
-    "behavior sequences from microscope video recordings.",
+    "behavior sequences from microscope video recordings. eLife reviewed preprint 106593.",
     "McInnes, Healy and Melville (2018). UMAP: uniform manifold approximation and projection for "
     "dimension reduction. arXiv:1802.03426.",
 )
