@@ -123,7 +123,7 @@ def _response_curves(content: Content, group: int, kind: int, series: int) -> Ch
             values = {"y": replicate["curve"][kind][series], "text": literal(replicate["name"])}
             traces.append(line | thin | values)
         edge = line | {"line": {"width": 0}, "hoverinfo": "skip"}
-        name = literal(f"{own['name']} (n = {own['units'][kind][series]})")
+        name = literal(f"{shortened(own['name'])} (n = {own['units'][kind][series]})")
         thick = {"name": name, "showlegend": True, "line": {"color": colour, "width": 2.5}}
         traces += [
             edge | {"y": (mean - error).round(9)},
