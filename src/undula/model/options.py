@@ -94,10 +94,13 @@ class Option:
         types = get_args(self.annotation) if is_union else (self.annotation,)
         return tuple(kind for kind in types if kind is not NoneType)
 
-    def check(self, value: Any) -> None:
-        """Refuse a value that is not one of the choices, or not a number within the limits."""
+    def checked(self, value: Any) -> Any:
+        """Return a value in Python's own types, if it is among the choices or within the limits."""
         if value is None and NoneType in get_args(self.annotation):
-            return
+            return None
+        dimensions = getattr(value, "ndim", None)  # as of NumPy's and pandas' objects
+        if dimensions == 0 or (dimensions == 1 and Sequence in map(get_origin, self.types)):
+            value = value.tolist()
         if all(get_origin(kind) is Literal for kind in self.types):
             choices = [choice for kind in self.types for choice in get_args(kind)]
             if value not in choices:
@@ -105,6 +108,10 @@ class Option:
                 raise UndulaError(f"{flag(self.name)} is {value!r}; give one of {listed}.")
         elif self.types in ((int,), (float,)):
             self._check_number(value)
+            return self.types[0](value)
+        elif self.types == (bool,) and value not in (True, False):
+            raise UndulaError(f"{flag(self.name)} is {value!r}; give True or False.")
+        return value
 
     def _check_number(self, value: Any) -> None:
         if self.types == (int,) and not isinstance(value, Integral):
@@ -146,7 +153,8 @@ class Options:
 
     def __post_init__(self) -> None:
         for declaration in declarations(type(self)):
-            declaration.check(getattr(self, declaration.name))
+            value = declaration.checked(getattr(self, declaration.name))
+            object.__setattr__(self, declaration.name, value)
 
     def part(self, base: type[Declared]) -> Declared:
         """Return only the options that a base class declares."""
