@@ -84,3 +84,17 @@ def test_labels_that_do_not_fit_are_refused(plates, labels, message):
 def test_only_trackings_count_as_trackings(plates):
     assert all(map(holds_trackings, [plates, plates[0], {"a": plates[0]}, InMemoryStudy(plates)]))
     assert not any(map(holds_trackings, ["results", [], [np.zeros(3)], pd.DataFrame()]))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.DataFrame({"strain": ["unc", "N2"]}, index=["b", "a"]),
+        pd.DataFrame({"strain": ["unc", "N2"], "recording": ["b", "a"]}).set_index("recording"),
+        pd.DataFrame({"strain": ["unc", "N2"], "Recording": ["b", "a"]}),
+        pd.DataFrame({"strain": ["unc", "N2"], "file": ["b", "a"]}),
+    ],
+)
+def test_labels_that_name_the_trackings_are_never_taken_in_order(plates, labels):
+    study = InMemoryStudy({"a": plates[0], "b": plates[1]}, labels).study
+    assert {each.id: each.labels["strain"] for each in study.recordings} == {"a": "N2", "b": "unc"}

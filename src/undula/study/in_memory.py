@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry, Settings
+from undula.io.tabular.cell_text import letters
 from undula.io.tabular.sheet import SheetEntry, entries_of_frame
 from undula.io.trackers.tracks_file import TracksFile
 from undula.io.video.timing import true_rate
@@ -80,7 +82,8 @@ class InMemoryStudy:
         Trackings without names are called ``1``, ``2`` and so on, unless `labels` names them.
     labels
         A row per tracking, or per `well` of it, with the columns of a study sheet. The
-        ``recording`` column names the trackings. Without it, the rows are taken in order.
+        ``recording`` column names the trackings, as does an index or a column that holds the keys
+        of `source`. Otherwise the rows are taken in order.
     fps, um_per_px
         In place of those in `labels`. By default the frame rate is that of each tracking's times.
 
@@ -183,6 +186,8 @@ def _named(
     trackings: Any = [source] if isinstance(source, Tracking | TracksFile) else source
     if labels is not None and not isinstance(labels, pd.DataFrame):
         raise UndulaError("`labels` must be a pandas data frame, with a row per tracking.")
+    if labels is not None:
+        labels = _with_recording_column(labels, trackings)
     has_names = labels is not None and "recording" in labels
     if isinstance(trackings, Mapping):
         names = list(map(str, trackings))
@@ -208,6 +213,22 @@ def _named(
                 f"{some_of(unmatched)}. Give labels for each tracking, and no others."
             )
     return dict(zip(names, trackings, strict=True)), rows
+
+
+def _with_recording_column(labels: pd.DataFrame, trackings: Any) -> pd.DataFrame:
+    """Return labels whose index or other column names the trackings, with that as ``recording``."""
+    if "recording" in labels:
+        return labels
+    if all(name is not None and name not in labels for name in labels.index.names):
+        labels = labels.reset_index()
+    names = set(map(str, trackings)) if isinstance(trackings, Mapping) else None
+    for column in labels:
+        if letters(str(column)) == "recording":
+            return labels.rename(columns={column: "recording"})
+    for cells in (labels.index, *(labels[column] for column in labels)):
+        if not is_numeric_dtype(cells) and set(cells.astype(str)) == names:
+            return labels.assign(recording=list(cells))
+    return labels
 
 
 def _recording(
