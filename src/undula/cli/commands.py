@@ -75,6 +75,8 @@ def _load(name: str) -> Command:
         return getattr(import_module(f"undula.cli.{_COMMANDS[name][0]}"), name)
     module = import_module(f"undula.analyses.{name}.command")
     found = [each for each in vars(module).values() if getattr(each, "command", None) == name]
+    if not found:
+        raise UndulaError(f"{module.__file__} has no function with the `analysis` decorator.")
     function = found[0]
 
     @with_options(function.options)

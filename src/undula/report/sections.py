@@ -35,7 +35,7 @@ class Section:
     findings
         The answer in a few sentences, for the top of the report.
     warnings
-        Warnings about that answer. The name is that of the stored key.
+        Warnings about that answer.
     blocks
         The details, from the functions of this module.
     methods, references
