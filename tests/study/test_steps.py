@@ -7,10 +7,11 @@ import grimp
 import pytest
 
 import undula
+from undula.analyses.recordings import RecordingOptions
 from undula.io.stored.hdf5 import writing
 from undula.study import fingerprints
-from undula.study.batch import Batch
 from undula.study.fingerprints import NOT_HASHED, State, code_files, code_hash, state_of
+from undula.study.progress import Progress
 from undula.study.steps import Step
 
 
@@ -55,13 +56,15 @@ def change_code(monkeypatch, package):
 def test_a_step_is_computed_only_when_it_is_due(place):
     place("v/a.avi")
     run()
-    batch = Batch("out", None, jobs=1, progress=None)
-    (stored,) = batch.stored()
+    source = RecordingOptions("out", jobs=1).open(Progress())
+    (stored,) = source.load()
     assert CountStep(1).state(stored) is State.MISSING
-    assert batch.run_steps([CountStep(1)]) == {}
+    source.run_steps([CountStep(1)])
+    assert not source.failures
     assert not CountStep(1).ensure(stored)
     assert CountStep(2).state(stored) is State.OTHER_INPUTS
-    assert "ZeroDivisionError" in batch.run_steps([CountStep(0)])["a"].cause
+    source.run_steps([CountStep(0)])
+    assert "ZeroDivisionError" in source.failures[0].cause
 
 
 @pytest.mark.parametrize(

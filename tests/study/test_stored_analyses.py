@@ -9,9 +9,9 @@ from undula.io.stored.analysis import StoredAnalysis
 from undula.io.stored.results_folder import ResultsFolder
 from undula.report import sections
 from undula.report.sections import Section
+from undula.study.profiles.source import open_source
 from undula.study.stored_analyses import (
     StoredAnalyses,
-    analysis_code_hash,
     refresh,
     start_report,
     store,
@@ -33,7 +33,6 @@ def publish(folder, command, finding, *, order=10, outputs=None, inputs=(), pinn
         order=order,
         section=vars(section),
         pinned=[*pinned],
-        code=analysis_code_hash(command),
     )
     store(folder, record, outputs or {}, inputs=inputs)
     start_report(folder)
@@ -148,3 +147,34 @@ def test_labels_come_back_as_text_and_an_outdated_table_with_a_warning(tmp_path,
     with caplog.at_level(logging.WARNING):
         assert len(undula.load(tmp_path / "out").comparisons) == 3
     assert "`undula compare`" in caplog.text
+
+
+def test_tables_with_similar_names_keep_their_own_analyses(folder):
+    for name in ("day 1", "day_1", "day.1", "day 1"):
+        folder.table(name).write_text("a\n1\n")
+        publish(folder, "compare", f"of {name}", outputs={"hits": TABLE}, inputs=[name])
+    findings = [section.findings[0] for section in StoredAnalyses(folder).sections()]
+    assert sorted(findings) == ["of day 1", "of day.1", "of day_1"]
+    assert len([file for file in files_of(folder) if file.endswith("hits.csv")]) == 3
+
+
+def test_an_analysis_replaces_its_own_table_whatever_the_columns(folder):
+    for column in ("strain", "dose"):
+        publish(folder, "compare", "", outputs={"hits": pd.DataFrame({column: ["a"]})})
+    assert folder.table("hits").read_text().split() == ["dose", "a"]
+
+
+def test_an_analysis_may_not_replace_the_table_of_another(folder):
+    publish(folder, "compare", "", outputs={"hits": TABLE})
+    with pytest.raises(undula.InputError, match="undula compare"):
+        publish(folder, "network", "", outputs={"hits": TABLE})
+
+
+def test_an_analysis_of_a_table_is_outdated_once_its_sheet_has_changed(tmp_path):
+    table = pd.DataFrame({"recording": list("abcdefgh"), "speed": np.arange(16.5, 24)})
+    sheet, out = tmp_path / "sheet.csv", tmp_path / "out"
+    table[["recording"]].assign(strain=["N2"] * 4 + ["unc"] * 4).to_csv(sheet, index=False)
+    undula.compare(table, out, sheet=sheet, control="N2")
+    table[["recording"]].assign(strain=["N2", "unc"] * 4).to_csv(sheet, index=False)
+    stored = StoredAnalyses(open_source(table, out, sheet=sheet).folder)
+    assert stored.outdated() == ["compare"]

@@ -30,7 +30,7 @@ from undula.study.options import JobOptions
 from undula.study.profiles.source import Source, is_written, open_source
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.study.stored_analyses import Output, analysis_code_hash, start_report, store
+from undula.study.stored_analyses import Output, start_report, store
 
 
 class Opened(Protocol):
@@ -183,7 +183,7 @@ class Result(Analysed):
     """
 
     pinned: tuple[str, ...] = ()
-    """Files that later commands take as input, which stay in ``tables/`` when outdated."""
+    """Files, such as ``feature_set.csv``, that later commands read, and so are never set aside."""
 
     def __init__(
         self,
@@ -259,7 +259,6 @@ class Result(Analysed):
                 order=order,
                 section=vars(self.section),
                 pinned=list(self.pinned),
-                code=analysis_code_hash(command),
             ),
             outputs,
             inputs=source.inputs,

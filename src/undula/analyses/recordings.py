@@ -238,12 +238,8 @@ def _recordings_of(batch: Batch, jobs: int | None, progress: Progress) -> Record
 def analyse_in_run(
     batch: Batch, command: str, order: int, compute: Callable[[Any, Any], Result], options: Any
 ) -> None:
-    """Store an analysis of the recordings that a run has just measured, and print its findings.
-
-    One that is current is kept, as it may have been made with the user's own options.
-    """
-    stored = StoredAnalyses(batch.folder)
-    if command in stored.records and not stored.is_outdated(command):
+    """Store an analysis of the recordings that a run has just measured, and print its findings."""
+    if not StoredAnalyses(batch.folder).is_due(command):
         return
     source = _recordings_of(batch, batch.jobs, batch.progress)
     source.recordings = batch.stored()

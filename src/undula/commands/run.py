@@ -180,9 +180,8 @@ def _compare(batch: Batch, *, is_asked: bool) -> None:
     folder = batch.folder
     if not batch.settings.control or not batch.finished:
         return
-    stored = StoredAnalyses(folder)
-    if not is_asked and "compare" in stored.records and not stored.is_outdated("compare"):
-        return  # it may have been made with the user's own options
+    if not is_asked and not StoredAnalyses(folder).is_due("compare"):
+        return
     from undula.analyses.compare.command import compare_features
 
     try:

@@ -35,6 +35,15 @@ def leftovers_of(path: Path) -> list[Path]:
     return list(path.parent.glob(f".*{_ending(path)}"))
 
 
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Return what changes when a file is replaced; nothing if there is none."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return ()
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
 def unwritable(path: Path, error: OSError) -> InputError:
     """Return the error for a file or folder that cannot be written."""
     return InputError(

@@ -42,7 +42,6 @@ from undula.study.locks import FolderLock, lock_on
 from undula.study.matching import match_rows
 from undula.study.progress import Progress
 from undula.study.same_worms import find_same_worms
-from undula.study.steps import Step, job_for, run_step_jobs
 from undula.study.stored_recording import StoredRecording
 from undula.study.track_step import TrackStep
 from undula.study.workload import Workload, write_status
@@ -185,7 +184,9 @@ class Batch:
             is_retried = entry.status == "failed" and not self._has_other_runs
             if is_retried or entry.overrides != options:
                 entry.status, entry.cause, entry.remedy = "waiting", "", ""
-            entry.overrides, entry.options = dict(options), {}
+            if entry.overrides != options:  # 25 equals 25.0, but their hashes differ
+                entry.overrides = dict(options)
+            entry.options = {}
 
     def _add_to_earlier_recordings(self, given: list[Entry], regrouped: set[str]) -> None:
         self.named = {entry.id for entry in given}
@@ -329,6 +330,8 @@ class Batch:
                 self._lock, early if self._fits_eigenworms(stages) else stages, due
             ):
                 return False
+        if self._lock:
+            self._lock.watch_edits()
         entries = self.entries
         if self._fits_eigenworms(stages):
             self._workload(early).run_alone(entries, self._write_status)
@@ -342,21 +345,6 @@ class Batch:
         self._link_same_worms()
         self._report_warnings()
         return True
-
-    def run_steps(
-        self, steps: Sequence[Step], entries: Sequence[Entry] | None = None
-    ) -> dict[str, InputError]:
-        """Compute those of `steps` that are due, for these recordings or else all finished ones.
-
-        Returns
-        -------
-        dict
-            The error of each recording that failed, by its id.
-        """
-        jobs = [job_for(stored, steps) for stored in self.stored(entries)]
-        batch = [job for job in jobs if job]
-        activity = steps[-1].activity
-        return run_step_jobs(batch, activity=activity, jobs=self.jobs, progress=self.progress)
 
     def _has_current_tracks(self, entry: Entry) -> bool:
         with suppress(InputError):  # it is reported when its turn comes

@@ -78,15 +78,15 @@ def series_of(
 ) -> list[TimeSeries]:
     """Return a recording's time series with their units: all that are stored, or those named.
 
-    If one that is named was not stored, as with a small feature set, the tracks are measured again.
+    The tracks are measured again if they have changed, or if a series that is named was not stored.
     """
-    series, folder, settings = None, None, Settings()
+    series, config = None, FeatureConfig(None, Settings())
     if isinstance(recording, StoredRecording):
-        folder, settings = recording.folder, recording.settings
-        if folder.series(recording.id).exists():
-            series = read_series(folder.series(recording.id), names=names)
+        config = FeatureConfig(recording.folder, recording.settings)
+        if MeasureStep(config).state(recording) in (State.CURRENT, State.OTHER_CODE):
+            series = read_series(recording.folder.series(recording.id), names=names)
     if series is None or (series and not series[0].columns.keys() >= set(names or ())):
-        series = measure_series(recording, FeatureConfig(folder, settings), names=names)
+        series = measure_series(recording, config, names=names)
     if not series:
         return []
     unit = series[0].unit

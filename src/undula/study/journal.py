@@ -103,11 +103,20 @@ def journalled(
             progress = stack.enter_context(_logged(folders[-1], progress, command, record))
         # With a fixed order, two commands cannot deadlock.
         for folder in sorted(folders, key=lambda folder: folder.path):
+            is_outermost = lock_on(folder) is None
             stack.enter_context(holding(folder, progress.note, alone=not shares_tracking))
+            if is_outermost:
+                stack.callback(_warn_of_new_edits, folder, progress)
             stack.callback(_refresh, folder, progress)
         yield progress
         if folders and is_results_folder(folders[-1].path):
             record_command(folders[-1].provenance, command, record)
+
+
+def _warn_of_new_edits(folder: ResultsFolder, progress: Progress) -> None:
+    lock = lock_on(folder)
+    if lock and lock.has_new_edits():
+        progress.warn("Recordings were edited meanwhile. Run this again to include the edits.")
 
 
 def _refresh(folder: ResultsFolder, progress: Progress) -> None:

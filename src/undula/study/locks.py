@@ -30,6 +30,15 @@ class FolderLock:
         self._lock_folder = folder.path / ".locks"
         self._lock = FileLock(self._lock_folder / "folder")
         self.is_alone = False
+        self._edit_stamps: object = None
+
+    def watch_edits(self) -> None:
+        """Note the state of the edits, which a viewer writes without this lock."""
+        self._edit_stamps = self.folder.edit_stamps()
+
+    def has_new_edits(self) -> bool:
+        """Return whether any recording was edited since `watch_edits`."""
+        return self._edit_stamps not in (None, self.folder.edit_stamps())
 
     def _try(self, lock: BaseFileLock, *, wait: bool = False) -> bool:
         try:

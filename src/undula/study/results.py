@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from undula.io.atomic import stamp_of
 from undula.io.stored.results_folder import TABLES, Entry, ResultsFolder
 from undula.io.stored.track_rows import TrackRows
 from undula.io.tabular.profiles import read_profiles
@@ -61,12 +62,23 @@ class Results(Shown):
 
     def __init__(self, path: PathLike, failures: list[InputError] | None = None) -> None:
         self._folder = ResultsFolder(path)
-        self._settings = self._folder.read_settings()
-        entries = self._folder.read_entries()
-        self._entries = {entry.id: entry for entry in entries if entry.status in ("done", "cut")}
+        self._read()
         if failures is None:
-            failures = [_failure(entry) for entry in entries if entry.status != "done"]
+            failures = [_failure(entry) for entry in self._all_entries if entry.status != "done"]
         self.failures = failures
+
+    def _read(self) -> None:
+        self._log_stamp = stamp_of(self._folder.log)
+        self._settings = self._folder.read_settings()
+        self._all_entries = self._folder.read_entries()
+        self._finished = {e.id: e for e in self._all_entries if e.status in ("done", "cut")}
+
+    @property
+    def _entries(self) -> dict[str, Entry]:
+        """The recordings with tracks. After any later command, the folder is read again."""
+        if stamp_of(self._folder.log) not in (self._log_stamp, ()):
+            self._read()
+        return self._finished
 
     def _card(self) -> Card:
         counts = counted(len(self._entries), "recording"), counted(len(self.failures), "failure")
@@ -99,8 +111,9 @@ class Results(Shown):
     @property
     def study(self) -> Study:
         """The recordings together with the control."""
+        recordings = self.recordings
         control = self._settings.control
-        return Study(self.recordings, Control(**control) if control else None)
+        return Study(recordings, Control(**control) if control else None)
 
     @property
     def profiles(self) -> Profiles:
@@ -226,7 +239,7 @@ class Results(Shown):
         return tracking.on_plate(stored.calibration.um_per_px) if on_plate else tracking
 
     def series(self, recording: str | None = None) -> list[TimeSeries]:
-        """Read the stored time series of a recording.
+        """Read the time series of a recording, with its latest edits and calibration.
 
         Returns
         -------
@@ -234,7 +247,7 @@ class Results(Shown):
             One for each track.
         """
         stored = self.stored(recording)
-        self._warn_if_features_are_outdated([stored.id])
+        self._warn_of_other_code([stored.id])
         return series_of(stored)
 
     def time_series(
@@ -263,7 +276,7 @@ class Results(Shown):
         """
         ids = [recording] if isinstance(recording, str) else recording or list(self._entries)
         names = [names] if isinstance(names, str) else names
-        self._warn_if_features_are_outdated([self.entry(id).id for id in ids])
+        self._warn_of_other_code([self.entry(id).id for id in ids])
         frames, labels = [], {"recording": None}
         for stored in map(self.stored, ids):
             for series in series_of(stored, names):
@@ -291,7 +304,8 @@ class Results(Shown):
 
     def stored(self, recording: str | None = None) -> StoredRecording:
         """Return a recording's stored results, with its edits as they are now."""
-        return StoredRecording(self._folder, self.entry(recording), self._settings)
+        entry = self.entry(recording)
+        return StoredRecording(self._folder, entry, self._settings)
 
     def recording(self, recording: str | None = None) -> Recording:
         """Return one recording, with its own file's ventral side unless the sheet gives one."""
@@ -327,28 +341,28 @@ class Results(Shown):
     def _edited(self, ids: Iterable[str]) -> list[str]:
         return [id for id in ids if self._folder.edits(id).exists()]
 
-    def _warn_if_features_are_outdated(self, ids: Sequence[str]) -> bool:
+    def _warn_of_other_code(self, ids: Sequence[str]) -> bool:
         # One command measures all recordings, so the first shows which code that was.
         states = feature_states(self._folder, {*ids[:1], *self._edited(ids)})
-        edited = [id for id in self._edited(ids) if states.get(id) is State.OTHER_INPUTS]
-        if State.OTHER_CODE in states.values():
-            warning = (
-                "These features are from an earlier version of Undula. `undula report` measures "
-                "them anew, with any edits that were made since."
-            )
-        elif edited:
-            warning = (
+        if State.OTHER_CODE not in states.values():
+            return False
+        Progress().warn(
+            "These features are from an earlier version of Undula. `undula report` measures "
+            "them anew, with any edits that were made since."
+        )
+        return True
+
+    def _warn_of_edits(self) -> bool:
+        if edited := self.behind_edits():
+            Progress().warn(
                 f"The features lack the latest edits of {some_of(edited)}. Run `undula report`."
             )
-        else:
-            return False
-        Progress().warn(warning)
-        return True
+        return bool(edited)
 
     def _warn_if_outdated(self, table: str) -> None:
         if table == "status":
             return
-        has_warned = self._warn_if_features_are_outdated(list(self._entries))
+        has_warned = self._warn_of_other_code(list(self._entries)) or self._warn_of_edits()
         stored = StoredAnalyses(self._folder)
         owner = stored.owner_of(table)
         if owner and stored.is_outdated(owner) and not (has_warned and table in TABLES):

@@ -22,13 +22,14 @@ import pandas as pd
 from undula import report
 from undula.io.atomic import unwritable, write_bytes
 from undula.io.stored.analysis import StoredAnalysis, read_analysis, write_analysis
-from undula.io.stored.results_folder import Entry, ResultsFolder
+from undula.io.stored.results_folder import Entry, ResultsFolder, is_results_folder
 from undula.io.tabular.csv_files import guard, unguard, write_table
 from undula.io.tabular.profiles import glossary_of, write_profiles
 from undula.model.errors import InputError
 from undula.model.profiles import Profiles
 from undula.report.sections import Section
 from undula.study.fingerprints import code_hash, file_hash, hash_of
+from undula.study.locks import lock_on
 from undula.study.stored_recording import StoredRecording
 
 Output: TypeAlias = pd.DataFrame | Profiles | bytes
@@ -38,16 +39,12 @@ RECORDINGS = "recordings"
 """The input that stands for all tracks, with their labels, calibration and edits."""
 SOURCE = "source:"
 """With a file's name after it, the input that stands for a user's table."""
+SHEET = SOURCE + "sheet:"
+"""The same for a sheet with more labels for such a table."""
 OUTDATED = "outdated"
 """The folder in ``tables/`` to which outdated tables are moved."""
 
 _ANALYSES = Path(__file__).parents[1] / "analyses"
-_SHARED_CODE = (
-    "undula.stats",
-    "undula.study.filming",
-    "undula.study.labelled_rows",
-    "undula.study.profiles",
-)
 _UNFINISHED = {"unfinished": "yes"}
 
 
@@ -95,6 +92,15 @@ class StoredAnalyses:
                 return True
         return False
 
+    def is_due(self, command: str) -> bool:
+        """Return whether an analysis is missing, is outdated, or is from before a new control.
+
+        `undula run` repeats only those, as any other may have the user's own options.
+        """
+        if command not in self.records or self.is_outdated(command):
+            return True
+        return self.records[command].control not in (None, _control_of(self._folder))
+
     def has_other_code(self, key: str) -> bool:
         """Return whether another version of an analysis made it.
 
@@ -102,7 +108,7 @@ class StoredAnalyses:
         """
         record = self.records[key]
         is_installed = (_ANALYSES / record.command).is_dir()
-        return is_installed and record.code != analysis_code_hash(record.command)
+        return is_installed and record.code != analysis_code_hash()
 
     def outdated(self) -> list[str]:
         """Return the commands whose latest section of the report is outdated."""
@@ -148,6 +154,14 @@ class StoredAnalyses:
         if name.startswith(SOURCE):
             return read_sources(self._folder).get(name.removeprefix(SOURCE), "")
         return file_hash(self.path_of(name))
+
+    def hashes_of(self, inputs: Sequence[str]) -> dict[str, str]:
+        """Return the hashes to store with a result that was just made from these inputs."""
+        hashes = {name: self.hash_of(name) for name in inputs}
+        lock = lock_on(self._folder)
+        if RECORDINGS in inputs and lock and lock.has_new_edits():
+            return hashes | _UNFINISHED
+        return hashes
 
     @cached_property
     def _entries(self) -> list[Entry]:
@@ -196,9 +210,11 @@ class StoredAnalyses:
         If that was of other tables, it is kept under another key, which is returned. Files that
         the new analysis will replace, and `spared` ones, are not deleted.
         """
-        latest, kept_as = self.records.get(new.command), None
-        if latest and _subject(latest) != _subject(new):
-            kept_as = _key_of_earlier(latest)
+        own = {key: each for key, each in self.records.items() if each.command == new.command}
+        superseded = {key for key, each in own.items() if _subject(each) == _subject(new)}
+        latest, kept_as = own.get(new.command), None
+        if latest and new.command not in superseded:
+            kept_as = _key_of_earlier(latest, taken=self.records)
             self.records[kept_as] = latest
             for file in latest.files:
                 moves = zip(
@@ -209,11 +225,12 @@ class StoredAnalyses:
                         _move(origin, target)
             write_analysis(self._folder.analysis(kept_as), latest)
         replaced = {self._tables / file for file in new.files}
-        for key in self.records.keys() & {new.command, _key_of_earlier(new)}:
+        for key in superseded | (own.keys() & {new.command}):
             for file in self.records[key].files:
                 for path in set(self._places(key, file)) - replaced - set(spared):
                     _delete(path)
-        self._folder.analysis(_key_of_earlier(new)).unlink(missing_ok=True)
+            if key != new.command:
+                self._folder.analysis(key).unlink()
         return kept_as
 
 
@@ -242,6 +259,7 @@ def store(
     dict
         The path of each output.
     """
+    stored = StoredAnalyses(folder)
     paths, files, text_columns = {}, [], {}
     for name, output in outputs.items():
         path = folder.features.with_name(name) if isinstance(output, bytes) else folder.table(name)
@@ -249,14 +267,19 @@ def store(
         files.append(path.name)
         if isinstance(output, Profiles):
             files.append(glossary_of(path).name)
-            _refuse_to_replace_users_file(path, output.labels.columns[0])
         elif isinstance(output, pd.DataFrame):
             text = output.select_dtypes(exclude=["number", "bool"])
             text_columns[name] = [str(column) for column in text]
-            _refuse_to_replace_users_file(path, output.columns[0])
-    stored = StoredAnalyses(folder)
-    made_from = {name: stored.hash_of(name) for name in inputs}
-    analysis = replace(analysis, files=files, text_columns=text_columns, made_from=made_from)
+        _check_replaceable(path, output, stored.owner_of(name), analysis.command)
+    made_from = stored.hashes_of(inputs)
+    analysis = replace(
+        analysis,
+        files=files,
+        text_columns=text_columns,
+        made_from=made_from,
+        control=_control_of(folder),
+        code=analysis_code_hash(),
+    )
     if kept_as := stored.make_room(analysis, spared):
         note(f"The earlier analysis of other tables is kept in tables/{kept_as}.")
 
@@ -274,7 +297,7 @@ def record_written(
 ) -> None:
     """Record what the tables of ``features``, or the ``report``, have just been made from."""
     stored = StoredAnalyses(folder)
-    made_from = {name: stored.hash_of(name) for name in inputs}
+    made_from = stored.hashes_of(inputs)
     record = StoredAnalysis(command=command, files=list(files), made_from=made_from)
     stored.make_room(record, spared=())
     write_analysis(folder.analysis(command), record)
@@ -306,9 +329,9 @@ def title_of(folder: ResultsFolder) -> str:
     return f"Undula report: {folder.path.name}"
 
 
-def analysis_code_hash(command: str) -> str:
-    """Return the hash of an analysis's folder, and of the code that all analyses share."""
-    return code_hash((f"undula.analyses.{command}", *_SHARED_CODE))
+def analysis_code_hash() -> str:
+    """Return the hash of all code that computes, since an analysis may use any of it."""
+    return code_hash(("undula",))
 
 
 def other_code_note(command: str) -> str:
@@ -338,20 +361,33 @@ def _subject(analysis: StoredAnalysis) -> str:
     names = analysis.made_from.keys() - _UNFINISHED.keys()
     if names & {RECORDINGS, ""}:
         return ""
-    return "+".join(sorted(name.removeprefix(SOURCE) for name in names))
+    tables = [name.removeprefix(SOURCE) for name in names if not name.startswith(SHEET)]
+    return "+".join(sorted(tables))
 
 
-def _key_of_earlier(analysis: StoredAnalysis) -> str:
+def _key_of_earlier(analysis: StoredAnalysis, taken: Collection[str]) -> str:
     subject = re.sub(r"[^\w+-]", "_", _subject(analysis).removesuffix(".csv"))
-    return f"{analysis.command}_of_{subject[:100]}"
+    key = f"{analysis.command}_of_{subject[:100]}"
+    while key in taken:
+        key += "_"
+    return key
 
 
-def _refuse_to_replace_users_file(path: Path, first_column: str) -> None:
-    if path.exists():
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            header = file.readline(1000)
-        if not re.match(rf'"?{re.escape(guard(first_column))}"?(\W|$)', header):
-            raise InputError(path, "Undula did not write it", "Move it elsewhere")
+def _control_of(folder: ResultsFolder) -> dict[str, str]:
+    return folder.read_settings().control if is_results_folder(folder.path) else {}
+
+
+def _check_replaceable(path: Path, output: Output, owner: str | None, command: str) -> None:
+    """Refuse to replace another command's table, or a file that seems to be the user's."""
+    if owner not in (None, command):
+        raise InputError(path, f"it belongs to `undula {owner}`", "Give another folder as -o")
+    if owner or isinstance(output, bytes) or not path.exists():
+        return
+    first_column = (output.labels if isinstance(output, Profiles) else output).columns[0]
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header = file.readline(1000)
+    if not re.match(rf'"?{re.escape(guard(first_column))}"?(\W|$)', header):
+        raise InputError(path, "Undula did not write it", "Move it elsewhere")
 
 
 def _write(path: Path, output: Output) -> None:

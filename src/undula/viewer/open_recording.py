@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from undula.io.atomic import stamp_of
 from undula.io.stored.edits import History
 from undula.io.stored.results_folder import Entry, ResultsFolder
-from undula.io.stored.track_rows import TrackRows, stamp_of
+from undula.io.stored.track_rows import TrackRows
 from undula.model.errors import UndulaError
 from undula.model.plates import with_well_names
 from undula.model.recording import Recording

@@ -6,9 +6,9 @@ from threading import Lock, Thread
 from typing import Any
 
 from undula.commands.run import write_report
+from undula.io.atomic import stamp_of
 from undula.io.local_server import page_text
 from undula.io.stored.results_folder import ResultsFolder
-from undula.io.stored.track_rows import stamp_of
 from undula.model.errors import InputError, UndulaError
 from undula.study.feature_steps import outdated_recordings
 from undula.study.locks import holding
@@ -48,7 +48,7 @@ def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]
     with holding(folder, progress.warn):
         included = None
         # An edit that is made during one pass is included by another.
-        while (edits := _edit_stamps(folder)) != included:
+        while (edits := folder.edit_stamps()) != included:
             name_drawn_regions(folder)
             failures = write_report(folder.path, progress=progress).failures
             included = edits
@@ -57,15 +57,9 @@ def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]
     return failures
 
 
-def _edit_stamps(folder: ResultsFolder) -> dict[str, object]:
-    """Return the size and time of each edited recording's file of edits, by id."""
-    paths = folder.recordings.glob(f"*/{folder.edits('').name}")
-    return {path.parent.name: stamp_of(path) for path in paths}
-
-
 def tables_are_behind(folder: ResultsFolder) -> bool:
     """Return whether any recording was edited since its rows of the tables were made."""
-    edited = _edit_stamps(folder)
+    edited = folder.edit_stamps()
     if not edited:
         return False
     is_outdated = StoredAnalyses(folder).is_outdated("features")
@@ -102,7 +96,7 @@ class Updater(Progress):
     def _out_of_date(self) -> dict[str, Any]:
         # Checking reads every recording, so it is repeated only after an edit or a command.
         folder = self._folder
-        stamps = _edit_stamps(folder), stamp_of(folder.log)
+        stamps = folder.edit_stamps(), stamp_of(folder.log)
         checked_stamps, result = self._last_check
         if stamps != checked_stamps:
             outdated = StoredAnalyses(folder).outdated()

@@ -56,8 +56,7 @@ def fit_evident_curves(batch: Batch, *, is_asked: bool) -> None:
         columns.append("stimulus")
     if not columns or not batch.finished:
         return
-    stored = StoredAnalyses(folder)
-    if not is_asked and "curve" in stored.records and not stored.is_outdated("curve"):
+    if not is_asked and not StoredAnalyses(folder).is_due("curve"):
         return
     options = CurveOptions(folder.path, over=columns[0])
     try:

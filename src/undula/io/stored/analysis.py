@@ -49,6 +49,8 @@ class StoredAnalysis:
         For each table, the columns that hold text, even if that looks like numbers.
     made_from
         The hash of each input, by its name.
+    control
+        The folder's control at the time; None if that is not known.
     code
         The hash of the code that made it.
     """
@@ -60,6 +62,7 @@ class StoredAnalysis:
     pinned: list[str] = field(default_factory=list)
     text_columns: dict[str, list[str]] = field(default_factory=dict)
     made_from: dict[str, str] = field(default_factory=dict)
+    control: dict[str, str] | None = None
     code: str = ""
 
 

@@ -9,7 +9,7 @@ from undula.io.atomic import write_bytes
 
 
 def record_command(path: Path, command: str, record: dict[str, Any]) -> None:
-    """Keep the record of a command in index of that of its last run."""
+    """Keep the record of a command in place of that of its last run."""
     import tomli_w
 
     try:

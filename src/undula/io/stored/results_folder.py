@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from undula.io.atomic import leftovers_of, write_bytes
+from undula.io.atomic import leftovers_of, stamp_of, write_bytes
 from undula.io.names import natural_key
 from undula.io.stored.field_types import checked
 from undula.io.stored.versions import check_format, format_of
@@ -204,6 +204,11 @@ class ResultsFolder:
     def edits(self, id: str) -> Path:
         """Return the path of a person's corrections to a recording's tracks."""
         return self.recordings / id / "edits.jsonl"
+
+    def edit_stamps(self) -> dict[str, tuple[int, ...]]:
+        """Return the size and time of each edited recording's file of edits, by id."""
+        paths = self.recordings.glob(f"*/{self.edits('').name}")
+        return {path.parent.name: stamp_of(path) for path in paths}
 
     def motifs(self, id: str) -> Path:
         """Return the path of a recording's motifs."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from undula.io.atomic import stamp_of
 from undula.io.stored.hdf5 import reading
 from undula.model.errors import InputError
 from undula.model.track import POINTS
@@ -17,15 +18,6 @@ _BLOCK_ROWS = 8192
 _WORTH_SKIPPING = 128
 _USUAL_WORM_PX = 40.0
 _BODY = np.s_[:, :: POINTS // 4]
-
-
-def stamp_of(path: Path) -> tuple[int, ...]:
-    """Return what changes when a file is replaced; nothing if there is none."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return ()
-    return status.st_mtime_ns, status.st_size, status.st_ino
 
 
 def frame_size_of(path: Path) -> list[int] | None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from undula.io.stored.results_folder import ResultsFolder, is_results_folder
 from undula.io.tabular.column_roles import without_window
 from undula.io.tabular.name_list import read_name_list
 from undula.model.options import PathLike
 from undula.model.wording import some_of
 from undula.study.naming import feature_names, named_set
 from undula.study.profiles.source import Source
+from undula.study.stored_analyses import SHEET, StoredAnalyses, read_sources
 
 FEATURE_SET = "feature_set"
 SELECTED = "selected_features"
@@ -60,7 +62,12 @@ def _is_own(source: Source, path: Path) -> bool:
         return True
     if source.folder is None or path.stem not in (FEATURE_SET, SELECTED):
         return False
-    return _is_copy(path.with_name("source.csv"), source.folder.table("source"))
+    other = ResultsFolder(path.resolve().parent.parent)
+    if not is_results_folder(other.path):
+        return False
+    stored = StoredAnalyses(source.folder)
+    tables = [name for name in source.inputs if not name.startswith(SHEET)]
+    return any(stored.hash_of(name) in read_sources(other).values() for name in tables)
 
 
 def _is_copy(first: Path, second: Path) -> bool:

@@ -20,13 +20,14 @@ from undula.model.profiles import Profiles
 from undula.model.study import Control
 from undula.stats.design import NONE
 from undula.study.filming import filming_of
+from undula.study.fingerprints import file_hash
 from undula.study.labelled_rows import Labelled, listed
 from undula.study.profiles.results_tables import current_tables, join_tables
 from undula.study.profiles.units import with_given_units
 from undula.study.profiles.user_table import TableRemarks, read_profile_table
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.study.stored_analyses import SOURCE, read_sources
+from undula.study.stored_analyses import SHEET, SOURCE, read_sources
 
 
 @dataclass(eq=False, kw_only=True)
@@ -151,19 +152,27 @@ def open_source(
         control = Control(**stored_control) if stored_control else None
     elif tables:
         raise InputError(name, "it is a single table", "Leave out --table")
+    own_sheet = Path(sheet).expanduser() if sheet and home is None else None
     profiles = read_profile_table(
         table if content is None else content,
         remarks,
         name=name,
         labels=label_names,
         measurements=listed(measurements),
-        sheet=Path(sheet).expanduser() if sheet and home is None else None,
+        sheet=own_sheet,
         fill_down=home is None,
     )
     profiles = with_given_units(name, profiles, listed(measured_in))
 
     columns = {str(key): np.array(cells.tolist(), str) for key, cells in profiles.labels.items()}
     short_name = path.resolve().name if path else "table"
+    if home is not None:
+        short_name += "_" + "+".join(sorted(tables))
+    hashes = {}
+    if folder and not is_at_home:
+        hashes[SOURCE + short_name] = _table_hash(table)
+        if own_sheet:
+            hashes[SHEET + own_sheet.name] = file_hash(own_sheet)
     opened = Source(
         name=name,
         labels=columns,
@@ -173,7 +182,7 @@ def open_source(
         control=control,
         profiles=profiles,
         folder=folder,
-        inputs=tables if is_at_home else [SOURCE + short_name],
+        inputs=tables if is_at_home else list(hashes),
         home=home,
     )
     opened.columns(label_names)  # which refuses unknown names
@@ -182,7 +191,7 @@ def open_source(
         if path and path.resolve().parent == folder.table("source").parent:
             cause = "it lies where the results would be written"
             raise InputError(path, cause, "Give another folder as -o")
-        _record_source(folder, opened, short_name, _table_hash(table))
+        _record_source(folder, opened, hashes)
     opened.note(*remarks.notes)
     opened.warn(*remarks.warnings)
     return opened
@@ -191,8 +200,7 @@ def open_source(
 def _table_hash(table: Path | pd.DataFrame | Profiles) -> str:
     """Return a hash of a table as it was given, whichever of its columns are taken as labels."""
     if isinstance(table, Path):
-        with table.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+        return file_hash(table)
     frame = table.to_frame() if isinstance(table, Profiles) else table
     digest = hashlib.sha256(repr(frame.columns.tolist()).encode())
     digest.update(frame.select_dtypes("number").to_numpy(float, na_value=np.nan).tobytes())
@@ -200,11 +208,12 @@ def _table_hash(table: Path | pd.DataFrame | Profiles) -> str:
     return digest.hexdigest()[:20]
 
 
-def _record_source(folder: ResultsFolder, source: Source, name: str, table_hash: str) -> None:
+def _record_source(folder: ResultsFolder, source: Source, hashes: dict[str, str]) -> None:
     """Make the folder a results folder, and record which table was read and how."""
     settings = folder.read_settings(may_be_new=True)
     folder.write_settings(replace(settings, undula_version=undula.__version__))
-    sources = read_sources(folder) | {name: table_hash}
+    sources = read_sources(folder)
+    sources |= {name.removeprefix(SOURCE): digest for name, digest in hashes.items()}
     write_cells(folder.table("source"), [["source", "fingerprint"], *sources.items()])
     roles = dict.fromkeys(source.labels, "label") | dict.fromkeys(source.features, "measurement")
     write_cells(folder.table("columns"), [["column", "role"], *roles.items()])
