@@ -99,7 +99,8 @@ class Option:
         if value is None and NoneType in get_args(self.annotation):
             return None
         dimensions = getattr(value, "ndim", None)  # as of NumPy's and pandas' objects
-        if dimensions == 0 or (dimensions == 1 and Sequence in map(get_origin, self.types)):
+        takes_several = any(get_origin(kind) is Sequence for kind in self.types)
+        if dimensions == 0 or (dimensions == 1 and takes_several):
             value = value.tolist()
         if all(get_origin(kind) is Literal for kind in self.types):
             choices = [choice for kind in self.types for choice in get_args(kind)]

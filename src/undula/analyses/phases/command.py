@@ -106,8 +106,7 @@ def compare_evident_phases(batch: Batch, *, is_asked: bool) -> None:
     names = {group.label for group in groups if group.column == "phase"}
     if len(names) < 2 or baseline_phase(names) is None:
         return
-    stored = StoredAnalyses(batch.folder)
-    if not is_asked and "phases" in stored.records and not stored.is_outdated("phases"):
+    if not is_asked and not StoredAnalyses(batch.folder).is_due("phases"):
         return
     options = PhaseOptions(batch.folder.path, jobs=batch.jobs)
     try:
