@@ -1,11 +1,16 @@
 """Labels that are amounts, such as doses and ages. They stay text, but are ordered as numbers."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 _QUANTITY = re.compile(r"(\D*?)\s*(-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(\D*)")
 _PREFIXED = re.compile(r"([pnuμm]?)(m|molar|mol/l|g/ml|g/l)")
@@ -102,6 +107,8 @@ def with_ordered_amounts(table: pd.DataFrame) -> pd.DataFrame:
     >>> table.sort_values("dose")["dose"].tolist()
     ['2', '10', '100']
     """
+    import pandas as pd
+
     ordered = {}
     for name, column in table.select_dtypes("str").items():
         as_text = sorted(column.dropna().unique())

@@ -5,7 +5,9 @@ The chunks, and so the tracks, do not depend on the number of cores.
 """
 
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -27,6 +29,7 @@ from undula.tracking.snapshots import snapshot_indices, take_snapshot
 # The usual distance between the keyframes of H.264, so that a seek often wastes no decoding.
 CHUNK_FRAMES = 250
 _MAX_CHUNKS_PER_SEEK = 4
+_FRAMES_AHEAD = 4
 
 
 @runtime_checkable
@@ -112,7 +115,18 @@ def detect_and_link(
             )
         except _UnseekableError:
             pass
-    return _join(_chunks(frames, setup, extras, on_frame), lambda _: None)
+    in_order = _read_ahead(frames) if cores.count > 1 else frames
+    return _join(_chunks(in_order, setup, extras, on_frame), lambda _: None)
+
+
+def _read_ahead(frames: Frames) -> Iterator[Frame]:
+    """Yield the frames, while a second thread decodes the next few."""
+    source = iter(frames)
+    with ThreadPoolExecutor(1) as reader:
+        ahead = deque(reader.submit(next, source, None) for _ in range(_FRAMES_AHEAD))
+        while (frame := ahead.popleft().result()) is not None:
+            ahead.append(reader.submit(next, source, None))
+            yield frame
 
 
 def _spans(frames: Seekable, cores: int) -> Iterator[tuple[int, int]]:
