@@ -164,6 +164,9 @@ def _source_hash(module: ModuleType) -> str:
         loaded = sys.modules[name]
         source = Path(loaded.__file__ or "").read_text("utf-8")
         digest.update(source.encode())
+        # Kernels use only literal constants of the model, and nothing that it imports to draw.
+        if name.startswith("undula.model."):
+            continue
         imported = re.findall(r"^from ([\w.]+) import", source, re.MULTILINE)
         # A package's attributes depend on what else this process has imported.
         if not hasattr(loaded, "__path__"):
