@@ -20,11 +20,26 @@ MAX_ROWS_IN_MEMORY = 250_000
 """The arrays of a recording with more worm-frames than this are kept on disk."""
 
 _MIN_FILE_BYTES, _ALIGNMENT = 16 << 20, 64
+_MAX_NARROW_ROW_BYTES = 16
 _BUFFER_MEMORY_BYTES = 4 << 20
 _BYTES_PER_RELEASE = 32 << 20
 
 _maps: weakref.WeakValueDictionary[int, mmap.mmap] = weakref.WeakValueDictionary()
 _bytes_since_release = 0
+
+
+class _MappedFiles:
+    """A few growing files that many arrays share, because each map holds a file descriptor."""
+
+    def __init__(self) -> None:
+        self._free, self._used_bytes = np.empty(0, np.uint8), 0
+
+    def take(self, size: int) -> np.ndarray:
+        if size > len(self._free):
+            self._free = _mapped_bytes(max(size, _MIN_FILE_BYTES, self._used_bytes // 4))
+        taken, self._free = self._free[:size], self._free[size + -size % _ALIGNMENT :]
+        self._used_bytes += size
+        return taken
 
 
 class ArrayStore:
@@ -35,20 +50,16 @@ class ArrayStore:
 
     def __init__(self, rows: int) -> None:
         self.on_disk = rows > MAX_ROWS_IN_MEMORY
-        self._free, self._used_bytes = np.empty(0, np.uint8), 0
+        # Narrow arrays are kept apart, so that a pass over all flags or times loads no midlines.
+        self._narrow, self._wide = _MappedFiles(), _MappedFiles()
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """Return an uninitialised array."""
         size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
         if not (self.on_disk and size):
             return np.empty(shape, dtype)
-        if size > len(self._free):
-            # Arrays share a few growing files, because each map holds a file descriptor.
-            self._free = _mapped_bytes(max(size, _MIN_FILE_BYTES, self._used_bytes // 4))
-        array = self._free[:size].view(dtype).reshape(shape)
-        self._free = self._free[size + -size % _ALIGNMENT :]
-        self._used_bytes += size
-        return array
+        files = self._wide if size > _MAX_NARROW_ROW_BYTES * shape[0] else self._narrow
+        return files.take(size).view(dtype).reshape(shape)
 
     def put(self, array: np.ndarray) -> np.ndarray:
         """Return the array itself, or a copy on disk."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from undula.model.array_store import record_use
 from undula.model.errors import UndulaError
 from undula.model.frames import Frame
 from undula.model.track import Flag, Track
@@ -51,6 +52,7 @@ class TrackIndex:
         found = []
         for index in np.flatnonzero((self._first <= frame) & (frame <= self._last)):
             track, row = self._tracks[index], frame - self._first[index]
+            record_use(track.midline)
             midline = track.midline[row] if np.isfinite(track.midline[row]).all() else None
             centroid = track.centroid[row]
             if np.isfinite(centroid).all():

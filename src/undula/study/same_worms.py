@@ -8,6 +8,7 @@ import numpy as np
 from undula.io.names import natural_key
 from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
+from undula.model.array_store import record_use
 from undula.model.recording import Recording
 from undula.model.track import Track
 from undula.model.tracking import Tracking
@@ -57,6 +58,7 @@ def _worms_in(tracking: Tracking, frame: int) -> Worms:
 
 
 def _worm(track: Track, row: int, inner: int) -> list[float]:
+    record_use(track.midline)
     points, before = (
         np.vstack([track.centroid[at], track.midline[at, _MIDLINE_POINTS]]) for at in (row, inner)
     )

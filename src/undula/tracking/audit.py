@@ -11,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from undula.model.array_store import record_use
 from undula.model.frames import Frame
 from undula.model.track import Track
 from undula.model.tracking import Audit
@@ -122,6 +123,7 @@ def _tracked_in(frame: int, tracks: list[Track]) -> np.ndarray:
     for track in tracks:
         row = frame - track.frame[0]
         if 0 <= row < len(track) and not np.isnan(track.centroid[row, 0]):
+            record_use(track.midline)
             midline = track.midline[row, ::2]
             bodies.append(np.where(np.isnan(midline), track.centroid[row], midline))
     return as_complex(np.reshape(bodies, (-1, 25, 2)).astype(float))

@@ -200,6 +200,7 @@ def _ends(tracklets: list[Tracklet], linked: LinkedBlobs) -> list[np.ndarray]:
 
 def _end(tracklet: Tracklet, row: int, linked: LinkedBlobs) -> tuple[float, ...]:
     track, record = tracklet.track, linked.blobs[tracklet.blobs[row]]
+    record_use(track.midline)
     touching = bool(track.flags[row] & Flag.TOUCHING)
     centre = track.centroid[row] if touching and track.has_midline[row] else record["centre"]
     x, y = centre + linked.view_offset[track.frame[row]]
@@ -213,7 +214,6 @@ def _are_alike(area: np.ndarray, other_area: np.ndarray) -> np.ndarray:
 
 
 def _step_sizes(tracklet: Tracklet, linked: LinkedBlobs) -> np.ndarray:
-    record_use(tracklet.track.midline)
     path = tracklet.track.centroid + linked.view_offset[tracklet.track.frame]
     return np.hypot(*np.diff(path, axis=0).T)
 
