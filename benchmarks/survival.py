@@ -101,11 +101,11 @@ def video():
             rows.append({"worm": worm, "age": age})
         found = undula.survival(trackings, sheet=pd.DataFrame(rows), progress=Silent())
         median, planted = found.medians["median"][0], np.median(deaths)
-        right = (found.calls["time"] == np.ceil(deaths / 2) * 2) & (found.calls["event"] == 1)
+        late = (found.calls["time"] - np.ceil(deaths / 2) * 2).where(found.calls["event"] == 1)
         errors.append(median / planted - 1)
         evidence = found.table("survival_evidence")
         by_state = evidence.query("found_by == 'tracks'").groupby("state")["movement"]
-        print(f"{name}: median {median:g}, planted {planted:.1f}; {right.sum()} of 7 calls exact")
+        print(f"{name}: median {median:g}, planted {planted:.1f}; days late: {late.tolist()}")
         print("  movement:", by_state.agg(["min", "max"]).round(3).to_dict("index"))
         print("  found by:", evidence["found_by"].value_counts().to_dict(), *found.calls["states"])
     print(f"mean error {np.mean(errors):+.1%}, mean absolute error {np.mean(np.abs(errors)):.1%}")

@@ -39,6 +39,7 @@ CALLS, EVIDENCE, CORRECTIONS = "survival_calls", "survival_evidence", "survival_
 
 _IDENTITY = ("strain", "treatment", "dose", "plate", "well", "worm")
 _LEFT_OUT = "exclude"
+_RELIABLE_LENGTH_PX = 40
 
 
 class Call(NamedTuple):
@@ -98,7 +99,12 @@ def call_animals(source: Recordings, options: SurvivalSettings) -> Animals:
     rows.insert(0, "animal", _animal_names(source, labels, rows, options.by))
     rows = rows.sort_values("animal", kind="stable")
     _search_snapshots(source, rows, evidence)
-    rows = rows.join(pd.DataFrame(map(asdict, evidence)).drop(columns="length_px"))
+    rows = rows.join(pd.DataFrame(map(asdict, evidence)))
+    if (length := rows["length_px"].median()) < _RELIABLE_LENGTH_PX:
+        source.warn(
+            f"The animals are only {length:.0f} pixels long, so noise can make a dead one seem to "
+            f"move. Record them at {_RELIABLE_LENGTH_PX} pixels or more."
+        )
     _check_single_animals(source, rows)
 
     calls = pd.DataFrame([_call_row(own) for _, own in rows.groupby("animal")])
