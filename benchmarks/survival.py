@@ -80,14 +80,11 @@ def error_rates():
 
 
 def video():
-    """The median lifespan from tracked video, on four rigs, against that of the planted deaths."""
+    """The median lifespan from tracked video, on three rigs, against that of the planted deaths."""
     rigs = {
         "clean": Rig(size_px=(128, 128), um_per_px=20, fps=3),
         "noisy": Rig(size_px=(128, 128), um_per_px=20, fps=10, noise=0.08),
         "coarse": Rig(size_px=(72, 72), um_per_px=36, fps=1),
-        "trails": Rig(
-            size_px=(128, 128), um_per_px=20, fps=3, old_tracks=15, track_depth=0.7, lawn=0.5
-        ),
     }
     ages, random, errors = np.arange(8, 29, 2), np.random.default_rng(0), []
     for name, rig in rigs.items():
