@@ -123,6 +123,7 @@ def test_animals_are_followed_as_they_age(column):
         (lambda table: table.drop(columns="dose"), {}, "no column with 4 or more"),
         (lambda table: table.assign(dose=table["dose"] - 1), {}, "not their logarithms"),
         (lambda table: table.rename(columns={"dose": "x"}), {"over": "x"}, "`kind`"),
+        (lambda table: table.assign(dose=table["dose"] - 20), {"kind": "time"}, "4 or more levels"),
         (lambda table: table, {"feature": "respons"}, "'response'"),
         (lambda table: table, {"over": "dse"}, "'dose'"),
         (lambda table: table, {"by": "dose"}, "one column"),
@@ -131,6 +132,27 @@ def test_animals_are_followed_as_they_age(column):
 def test_what_cannot_be_fitted_is_refused(change, options, message):
     with pytest.raises(undula.UndulaError, match=message):
         undula.curve(change(study(DOSE)), **options)
+
+
+@pytest.mark.parametrize("over", ["dose", "time", "stimulus"])
+def test_the_shortest_series_and_odd_values_give_a_result(over):
+    random = np.random.default_rng(0)
+    levels = {"strain": ["N2", "mutant"], "replicate": [1, 2], over: [0, 1, 3, 10]}
+    table = pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+    table["plate"] = table["strain"] + table.pop("replicate").astype(str)
+    features = {
+        "zero": 0.0,
+        "exact step": (table[over] > 2) * 5.5,
+        "paralysed": (table[over] > 5) * 1.0,
+        "hump": (table[over] == 3) * random.uniform(9, 10, 16),
+        "noise": random.normal(size=16),
+        "gaps": np.where(np.arange(16) % 5, 10 - table[over] + random.normal(size=16), np.nan),
+    }
+    result = undula.curve(table.assign(**features), over=over, control="N2", feature=[*features])
+    found = result.parameters.set_index("feature")
+    assert (found.loc[["zero", "noise"], "model"] == "flat").all()
+    assert not (found["q"] < 0.05).any()
+    assert len(result.figures) == len(features)
 
 
 def write_crawler(path, speeds_um_s):

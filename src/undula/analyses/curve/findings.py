@@ -155,9 +155,9 @@ class Summary:
         if axis.kind == "time":
             first, last = (curve.shown(each).estimate for each in ("initial", "final"))
         verb = "rose" if last > first else "fell"
-        first, last = (
-            round(each, 3 - math.ceil(math.log10(abs(first) + abs(last)))) for each in (first, last)
-        )
+        # Both levels get the decimals that suit the larger one.
+        decimals = 3 - math.ceil(math.log10(abs(first) + abs(last) or 1))
+        first, last = round(first, decimals), round(last, decimals)
         course = f"{subject} {verb} from {_amount(first)} to {_amount(last, unit)} {span}"
         if math.isfinite(midpoint.estimate):
             value = _amount(midpoint.estimate, self.midpoint_unit)

@@ -94,7 +94,7 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
     lengths = next(iter(source.labels.get("length_unit", ())), "")
     for index, feature in enumerate(plan.features):
         points = {key: plan.points_of(key, feature) for key in plan.rows}
-        short = [key for key, own in points.items() if len(own.levels) < MIN_LEVELS]
+        short = [key for key, own in points.items() if _is_too_short(own.levels)]
         too_short += [f"{feature} of {plan.name(key)}" for key in short]
         points = {key: own for key, own in points.items() if key not in short}
         if not points:
@@ -133,6 +133,11 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
             curve.contrasts[name] = Contrast(p=curve.contrasts[CHANGE].p)
             curve.q[name] = curve.q[CHANGE]
     return curves
+
+
+def _is_too_short(levels: np.ndarray) -> bool:
+    """Times before the treatment are all the start of a curve, and so count as one."""
+    return len(np.unique(levels.clip(0))) < MIN_LEVELS
 
 
 def _stands_for_change(plan: Plan, curve: GroupCurve) -> str | None:
