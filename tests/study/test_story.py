@@ -115,7 +115,8 @@ def test_the_whole_report_works_offline(results, tab):
     svg = ElementTree.parse(saved["length_90th.svg"]).getroot()
     text = " ".join(svg.itertext())
     assert svg.get("width") == "89mm" and "(µm)" in text and "A star marks" in text
-    assert imagesize.get(str(saved["Confusion_matrix.png"]))[0] == round(89 / 25.4 * 600)
+    # With a name as long as this study's, a heat map takes two columns.
+    assert imagesize.get(str(saved["Confusion_matrix.png"]))[0] == round(183 / 25.4 * 600)
     assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [tab.url]
     assert complaints == []
 
