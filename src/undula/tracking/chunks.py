@@ -5,7 +5,6 @@ The chunks, and so the tracks, do not depend on the number of cores.
 """
 
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -29,7 +28,8 @@ from undula.tracking.snapshots import snapshot_indices, take_snapshot
 # The usual distance between the keyframes of H.264, so that a seek often wastes no decoding.
 CHUNK_FRAMES = 250
 _MAX_CHUNKS_PER_SEEK = 4
-_FRAMES_AHEAD = 4
+# Frames are read ahead in batches of about this size, since each change of thread takes time.
+_PIXELS_AHEAD = 10_000_000
 
 
 @runtime_checkable
@@ -115,18 +115,18 @@ def detect_and_link(
             )
         except _UnseekableError:
             pass
-    in_order = _read_ahead(frames) if cores.count > 1 else frames
+    in_order = _read_ahead(frames, _PIXELS_AHEAD // pixels + 1) if cores.count > 1 else frames
     return _join(_chunks(in_order, setup, extras, on_frame), lambda _: None)
 
 
-def _read_ahead(frames: Frames) -> Iterator[Frame]:
-    """Yield the frames, while a second thread decodes the next few."""
+def _read_ahead(frames: Frames, count: int) -> Iterator[Frame]:
+    """Yield the frames, while a second thread decodes the next `count`."""
     source = iter(frames)
     with ThreadPoolExecutor(1) as reader:
-        ahead = deque(reader.submit(next, source, None) for _ in range(_FRAMES_AHEAD))
-        while (frame := ahead.popleft().result()) is not None:
-            ahead.append(reader.submit(next, source, None))
-            yield frame
+        ahead = reader.submit(list, islice(source, count))
+        while batch := ahead.result():
+            ahead = reader.submit(list, islice(source, count))
+            yield from batch
 
 
 def _spans(frames: Seekable, cores: int) -> Iterator[tuple[int, int]]:
