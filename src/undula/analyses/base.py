@@ -203,11 +203,6 @@ class Result(Analysed):
         return list(self._summary.findings)
 
     @property
-    def methods(self) -> str:
-        """What was done, in sentences for a paper."""
-        return self._summary.methods
-
-    @property
     def doubts(self) -> list[str]:
         """The warnings: reasons not to trust the findings."""
         return list(self._summary.warnings)

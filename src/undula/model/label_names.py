@@ -24,7 +24,12 @@ _KINDS: dict[Kind, str] = {
     "part": """camera cam channel serial row col column field fov position quadrant well roi arena
         worm animal individual track trajectory object index idx""",
 }
-_CAMERA_VIEW = ("rotation", "well_in_picture")
+# How the camera saw a plate, and the notes that tierpsytools keeps of how it was filled.
+_PLATE_REMARK = re.compile(
+    r"rotation|well_in_picture|mark_position|which_first|recording_time|.*_concentration_units"
+    r"|(start|end|source|destination|source_plate|imaging_plate)_(well|row|column)"
+    r"|.*wormsorter.*_time|.*_robotslot|destination_slot|robot_runlog_.*|cave_.*"
+)
 _KIND_WORDS = {kind: frozenset(words.split()) for kind, words in _KINDS.items()}
 _DESCRIPTIVE = frozenset(
     """strain gene genes allele genotype mutation mutant transgene species background line family
@@ -78,7 +83,7 @@ def kind_of(name: str) -> Kind:
     ['batch', 'condition', 'remark', 'unknown']
     """
     words = words_of(name)
-    if name in _CAMERA_VIEW:
+    if _PLATE_REMARK.fullmatch(name):
         return "remark"
     # "QC batch" is a batch, though "worms per batch" is a count.
     if _KIND_WORDS["batch"].intersection(words[-1:]) and _COUNTING.isdisjoint(words):

@@ -85,8 +85,9 @@ def wells_in_range(text: str) -> list[str]:
 
 
 def bad_wells(recording: Recording) -> list[str]:
-    """Return the wells that a recording's plate map marks as bad."""
-    return [plain_well(well) for well, own in recording.well_labels.items() if is_flagged(own)]
+    """Return the wells that a recording's plate map or its own file marks as bad."""
+    flagged = [well for well, own in recording.well_labels.items() if is_flagged(own)]
+    return [*map(plain_well, [*flagged, *recording.bad_wells])]
 
 
 def baseline_phase(phases: Iterable[str]) -> str | None:

@@ -39,6 +39,8 @@ class Recording:
         The sheet's columns, as text.
     well_labels
         A plate map: further labels for each named well.
+    bad_wells
+        The wells that its own file marks as bad. A plate map may mark others.
     stimuli
         Start and end of each stimulus, in seconds.
     """
@@ -48,5 +50,6 @@ class Recording:
     calibration: Calibration = Calibration()
     labels: dict[str, str] = field(default_factory=dict)
     well_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    bad_wells: list[str] = field(default_factory=list)
     stimuli: tuple[tuple[float, float], ...] = ()
     ventral_side: VentralSide = "unknown"

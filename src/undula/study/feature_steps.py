@@ -65,7 +65,7 @@ class SummariseStep(Step):
         inputs = MeasureStep(self.config).inputs(stored), self.config.summaries_hash
         # Only the row that pools a recording's wells depends on which of them are bad.
         is_pooled = self.config.options.per_recording
-        return (*inputs, bad_wells(stored.entry.recording)) if is_pooled else inputs
+        return (*inputs, bad_wells(stored.recording)) if is_pooled else inputs
 
     def compute(self, stored: StoredRecording, fingerprint: str) -> None:
         tables, metadata = summarise(stored, stored.series, self.config)

@@ -246,7 +246,9 @@ def _recording(
     calibration = calibration_in_force(entry, metadata)
     side = entry.recording.ventral_side
     side = given.ventral_side if side == "unknown" else side
-    entry.recording = replace(entry.recording, calibration=calibration, ventral_side=side)
+    entry.recording = replace(
+        entry.recording, calibration=calibration, ventral_side=side, bad_wells=given.bad_wells
+    )
     tracking = apply_calibration(given.tracking, metadata, calibration)
     names = place_wells(entry.recording, tracking).names
     return InMemoryRecording(entry, with_well_names(tracking, names))

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from undula.io.discovery import Found, find_sources
-from undula.io.names import IMAGE_SUFFIXES
+from undula.io.names import IMAGE_SUFFIXES, store_chunks
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
 from undula.model.plates import plain_well
@@ -41,7 +41,7 @@ def sheet_in_force(folder: ResultsFolder, settings: Settings, given: Path | None
 def sources_of(sheet: Sheet, *, stills: bool) -> Found:
     """Find the recordings that a sheet names, for a run that was given no other input."""
     listing = cache(_listing)
-    paths = [_on_disk(row, sheet.path, listing) for row in sheet.entries]
+    paths = [_as_store(_on_disk(row, sheet.path, listing)) for row in sheet.entries]
     if stills:
         return find_sources(paths, stills=True)
     # One image stands for the sequence that it starts; several of a sequence are each meant alone.
@@ -59,6 +59,12 @@ def sources_of(sheet: Sheet, *, stills: bool) -> Found:
         whole = [source] if named == [source.files[0]] else find_sources(named, stills=True).sources
         found.sources += [each for each in whole if each.files[0] not in known]
     return found
+
+
+def _as_store(path: Path) -> Path:
+    """Return a Loopbio store's file for its folder, so that a screen gets no note per folder."""
+    store = path / "metadata.yaml"
+    return store if os.path.isfile(store) and store_chunks(store) else path  # noqa: PTH113
 
 
 def _listing(folder: Path) -> dict[str, list[Path]]:
@@ -103,7 +109,10 @@ def labels_of(recording: Recording, well: str) -> dict[str, str]:
     plain = plain_well(well)
     mapped = (own for name, own in recording.well_labels.items() if plain_well(name) == plain)
     # What the mapped wells share, such as a strain, need not hold for a well outside the map.
-    return next(mapped, {} if recording.well_labels else recording.labels) | {"well": well}
+    labels = next(mapped, {} if recording.well_labels else recording.labels) | {"well": well}
+    if recording.bad_wells:
+        labels["is_bad_well_in_tierpsy"] = str(well in recording.bad_wells)
+    return labels
 
 
 def replicate_labels(entry: Entry, well: str) -> dict[str, str]:

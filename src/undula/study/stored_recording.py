@@ -147,7 +147,12 @@ class StoredRecording:
         side = self.entry.recording.ventral_side
         if side == "unknown":
             side = self.metadata.ventral_side or side
-        return replace(self.entry.recording, calibration=self.calibration, ventral_side=side)
+        return replace(
+            self.entry.recording,
+            calibration=self.calibration,
+            ventral_side=side,
+            bad_wells=self.metadata.bad_wells,
+        )
 
     @property
     def length_unit(self) -> LengthUnit:

@@ -125,6 +125,7 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
         fps=file.fps,
         um_per_px=file.um_per_px,
         ventral_side=file.ventral_side,
+        bad_wells=file.bad_wells,
         ticks=file.ticks,
         notes=file.notes,
         in_um=is_in_um(tracking),
@@ -162,6 +163,7 @@ def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata]:
         fps=true_rate(tracking.time_s, frames.fps),
         um_per_px=frames.um_per_px,
         ventral_side=frames.ventral_side,
+        bad_wells=[] if overrides.wells else frames.bad_wells,
         ticks=frames.ticks,
         notes=frames.notes,
     )

@@ -124,7 +124,9 @@ class Workload:
         if error is None:
             stored = StoredRecording(self.folder, entry, self.settings)
             metadata = stored.metadata
-            entry.recording = replace(entry.recording, calibration=stored.calibration)
+            entry.recording = replace(
+                entry.recording, calibration=stored.calibration, bad_wells=metadata.bad_wells
+            )
             entry.status, entry.found_fraction = "done", metadata.found_fraction
             if metadata.damage:
                 entry.status = "cut"

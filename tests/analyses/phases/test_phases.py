@@ -34,9 +34,17 @@ def test_each_well_is_compared_with_itself():
     assert (hit["group"], hit["within"], hit["n"]) == ("during", "strain=N2", 8)
     assert hit["difference"] == pytest.approx(20, abs=3)
     (hit,) = found.interactions.query("q < 0.05").to_dict("records")
-    assert (hit["group"], hit["within"]) == ("lite-1", "phase=during")
-    assert hit["difference"] == pytest.approx(-20, abs=4)
-    assert "lite-1 (phase=during) responds differently from N2" in found.findings[-1]
+    assert (hit["group"], hit["treatment"]) == ("lite-1", "during")
+    assert hit["estimate"] == pytest.approx(-20, abs=4)
+    changes = found.changes.groupby(["strain", "phase"])["speed"].mean()
+    assert changes.tolist() == pytest.approx([0, 20, 0, 0], abs=3)
+
+
+def test_the_notes_of_tierpsytools_do_not_change_the_replicates():
+    rows = table().query("phase == 'before'")
+    rows = rows.assign(start_well=np.repeat(["A1", "A5", "B1", "B5"], 4), source_well=rows["well"])
+    hits = undula.compare(rows, by="strain", control="N2").hits
+    assert hits[["n", "n_control"]].to_numpy().tolist() == [[8, 8]]
 
 
 def test_a_well_without_a_good_baseline_has_no_change():

@@ -136,7 +136,12 @@ def test_food_side_wells_and_edits_are_kept(copy):
     file = undula.read_tracks(path)
     assert [(track.id, len(track), track.well) for track in file.tracks] == [(7, 500, "B2")]
     assert (file.ventral_side, file.tracking.lawn.tolist()) == ("clockwise", ring.tolist())
-    assert "B2" in file.notes[-1]
+    assert file.bad_wells == ["B2"]
+    rows = undula.measure(file, feature_set="tierpsy_8").labels
+    assert rows[["well", "is_bad_well_in_tierpsy"]].to_numpy().tolist() == [
+        ["B2", "True"],
+        ["B3", "False"],
+    ]
 
 
 def test_an_openworm_features_file(tmp_path, crawl):

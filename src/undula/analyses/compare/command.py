@@ -93,7 +93,7 @@ def compare_groups(source: Source, options: CompareOptions, *, prefix: str = "")
         prefix=prefix,
     )
     interactions = find_interactions(source, plan, options, discarded=differences.discarded)
-    responses = interactions and InteractionSummary(interactions, source.units)
+    responses = interactions and InteractionSummary(interactions, source.units, prefix)
     notes = list(source.notes)
     source.note(*summary.design())
     source.warn(*summary.warnings())

@@ -44,10 +44,11 @@ _WITHOUT_RATIO = "in absolute terms; a proportion needs values that are all posi
 
 @dataclass(frozen=True, eq=False)
 class InteractionSummary:
-    """The interactions, with the unit of each feature."""
+    """The interactions, with the unit of each feature and the `prefix` of their table's name."""
 
     found: Interactions
     units: Mapping[str, str]
+    prefix: str = ""
 
     @cached_property
     def _control(self) -> str:
@@ -143,7 +144,9 @@ class InteractionSummary:
             first, *others = [self._sentences(index, each) for each in self._top_features(index, 2)]
             sentences += [f"{self._verdict(index)} {first}", *others]
         if rest := self._with_hits[_MAX_NAMED:]:
-            sentences.append(f"interactions.csv has further interactions: {self._listed(rest)}.")
+            sentences.append(
+                f"{self.prefix}interactions.csv has further interactions: {self._listed(rest)}."
+            )
         tested = np.flatnonzero(self._is_tested).tolist()
         if without := [index for index in tested if index not in self._with_hits]:
             sentences.append(
@@ -216,7 +219,7 @@ class InteractionSummary:
         advice = (
             "Groups that start from different levels cannot respond equally both in absolute terms "
             "and in proportion. A result on one scale alone may only reflect that. Every test is "
-            "in tables/interactions.csv."
+            f"in tables/{self.prefix}interactions.csv."
         )
         return [
             heading(f"Does the {factors[1]} act differently on each {factors[0]}?"),

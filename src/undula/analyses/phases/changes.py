@@ -1,20 +1,18 @@
 """How each well, plate or animal changed from its own baseline."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from undula.model.errors import InputError
+from undula.model.profiles import Profiles
 from undula.stats.contrasts import FACTORS
 from undula.stats.grouping import codes, means_by
 from undula.study.profiles.source import Source
-from undula.study.progress import Silent
 
 _SUBJECT = ("day", "plate", "well", "worm", *FACTORS)
 
 
-def changes_from(source: Source, column: str, baseline: str) -> Source:
+def changes_from(source: Source, column: str, baseline: str) -> Profiles:
     """Return the rows of the later phases, each less the baseline of the same worms."""
     if not {"plate", "worm"} & source.labels.keys():
         cause = "nothing says which recordings show the same worms"
@@ -30,22 +28,13 @@ def changes_from(source: Source, column: str, baseline: str) -> Source:
 
     before = means_by(source.values[is_baseline], position)
     values = source.values[is_paired] - before[np.searchsorted(with_baseline, subject[is_paired])]
-    profiles = replace(
-        source.profiles,
-        labels=source.profiles.labels[is_paired].reset_index(drop=True),
-        values=pd.DataFrame(values, columns=source.features, copy=False),
-        meanings=source.meanings
-        | {
-            name: f"{source.meanings.get(name, '')} Less its value in {baseline}.".strip()
-            for name in source.features
-        },
-    )
-    return replace(
-        source,
-        profiles=profiles,
-        labels={name: cells[is_paired] for name, cells in source.labels.items()},
-        filming={name: numbers[is_paired] for name, numbers in source.filming.items()},
-        progress=Silent(),
-        notes=[],
-        warnings=[],
+    meanings = {
+        name: f"{source.meanings.get(name, '')} Less its value in {baseline}.".strip()
+        for name in source.features
+    }
+    return Profiles(
+        source.profiles.labels[is_paired].reset_index(drop=True),
+        pd.DataFrame(values, columns=source.features, copy=False),
+        source.units,
+        source.meanings | meanings,
     )

@@ -2,30 +2,26 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from undula.analyses.base import DesignOptions, ProfileOptions, Result, analysis
 from undula.analyses.compare.command import compare_groups
 from undula.analyses.compare.options import CompareOptions
-from undula.analyses.compare.result import Comparison
-from undula.analyses.compare.sentences import Measure, q_value, replicate_counts
 from undula.analyses.phases.changes import changes_from
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import Names, PathLike, option
 from undula.model.plates import baseline_phase
 from undula.model.study import Study
-from undula.model.wording import counted, some_of
+from undula.model.wording import some_of
 from undula.stats.design import NONE
 from undula.stats.multiple import ALPHA
 from undula.study.batch import Batch
 from undula.study.options import ControlOptions, SeedOptions
 from undula.study.profiles.source import Source, open_source
 from undula.study.progress import Silent
-from undula.study.stored_analyses import Output, StoredAnalyses
+from undula.study.stored_analyses import StoredAnalyses
 
 _ORDER = 12
-_MAX_NAMED = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +65,7 @@ class PhaseComparison(Result):
 
     @property
     def interactions(self) -> pd.DataFrame:
-        """The tests of each group's change against the control's. They need a control."""
+        """The tests of each group's change against the control's. They need several groups."""
         return self.table("phase_interactions")
 
     def _shown_table(self) -> pd.DataFrame:
@@ -83,7 +79,7 @@ def phases(source: Source, options: PhaseOptions) -> PhaseComparison:
     Returns
     -------
     PhaseComparison
-        With the paired ``tests``, each replicate's ``changes``, and with a control the
+        With the paired ``tests``, each replicate's ``changes``, and with several groups the
         ``interactions``.
 
     Examples
@@ -127,84 +123,34 @@ def _phases(source: Source, options: PhaseOptions) -> PhaseComparison:
         cause = f"the baseline is not known among the phases {some_of(source.groups(column), 8)}"
         raise InputError(source.name, cause, "Name one of them with --baseline")
     changes = changes_from(source, column, baseline)
-    control = source.find_control(options.by, options.control)
-    if control and control.column == column:
-        control = None
-    by = control.column if control else options.by and source.column(options.by)
-    named = dict.fromkeys([by or "strain", "strain", *source.columns(options.within)])
-    apart = [name for name in named if name in source.labels and len(source.groups(name)) > 1]
+    control = source.control = source.find_control(options.by, options.control)
+    by = control.column if control else source.column(options.by) if options.by else "strain"
 
-    def compare(rows: Source, by: str, control: str, within: list[str]) -> Comparison:
-        chosen = CompareOptions(
+    def varying(names: list[str]) -> list[str]:
+        present = (name for name in dict.fromkeys(names) if name in source.labels)
+        return [name for name in present if name != column and len(source.groups(name)) > 1]
+
+    apart = varying([by, "strain", *source.columns(options.within)])
+    paired = compare_groups(
+        source,
+        CompareOptions(
             options.source,
-            by=by,
-            control=control,
-            within=within or NONE,
+            by=column,
+            control=baseline,
+            within=apart or NONE,
             trend=NONE,
             **vars(options.part(DesignOptions)),
             **{name: getattr(options, name) for name in ("alpha", "feature_set", "seed", "jobs")},
-        )
-        return compare_groups(rows, chosen, prefix="phase_")
-
-    paired = compare(source, column, baseline, apart)
-    tables: dict[str, Output] = {
-        "phase_comparisons": paired.tests,
-        "phase_hits": paired.hits,
-        "phase_changes": changes.profiles,
-    }
-    findings, methods = paired.findings, paired.methods
-    others = [name for name in ("treatment", "dose", "age") if name in source.labels]
-    if pooled := [name for name in others if name not in apart and len(source.groups(name)) > 1]:
+        ),
+        prefix="phase_",
+    )
+    findings = paired.findings
+    if pooled := [name for name in varying(["treatment", "dose", "age"]) if name not in apart]:
         findings.append(
             f"The changes are pooled over each {' and '.join(pooled)}. To keep those apart, give "
             f"`undula phases --within {pooled[-1]}`."
         )
-    if control and control.column in apart:
-        within = [column, *(name for name in apart if name != control.column)]
-        between = compare(changes, control.column, control.label, within)
-        source.warn(*(text for text in changes.warnings if text not in source.warnings))
-        tables["phase_interactions"] = between.tests
-        findings += _interaction_findings(between, source, baseline, control.label)
-        methods += (
-            f" Each replicate's change from {baseline} was then compared between groups. "
-            f"{between.methods}"
-        )
-    section = replace(
-        paired.section,
-        title=f"Changes from {baseline}",
-        label="Phases",
-        findings=findings,
-        methods=methods,
-    )
-    return PhaseComparison(tables, section)
-
-
-def _interaction_findings(
-    between: Comparison, source: Source, baseline: str, control: str
-) -> list[str]:
-    """Return a sentence for each group whose change differs from the control's."""
-    tests, differing = between.tests, between.hits.query("differs")
-    if np.isnan(tests["p"]).all():
-        return []
-    if differing.empty:
-        return [
-            f"No group's change from {baseline} differs from that of {control}. That does not show "
-            "that they respond alike."
-        ]
-    sentences = []
-    for hit in differing.head(_MAX_NAMED).to_dict("records"):
-        feature = hit["top_features"].partition("; ")[0]
-        key = pd.Series({"group": hit["group"], "within": hit["within"], "feature": feature})
-        test = tests[(tests[key.index].astype(str) == key).all(axis=1)].iloc[0]
-        measure = Measure(feature, source.units.get(feature, ""))
-        sentences.append(
-            f"{hit['group']} ({hit['within']}) responds differently from {control} in "
-            f"{counted(hit['significant_features'], 'feature')}: {measure.words} changed by "
-            f"{measure.amount(test['observed_mean'])} from {baseline}, against "
-            f"{measure.amount(test['observed_control_mean'])} "
-            f"({replicate_counts([test['n'], test['n_control']], hit['unit'])}; "
-            f"{q_value(test['q'])})."
-        )
-    if len(differing) > _MAX_NAMED:
-        sentences.append("phase_interactions.csv has the tests of all groups' responses.")
-    return sentences
+    tables = {f"phase_{name}": table for name, table in paired.outputs.items()}
+    title = f"Changes from {baseline}"
+    section = replace(paired.section, title=title, label="Phases", findings=findings)
+    return PhaseComparison(tables | {"phase_changes": changes}, section)

@@ -31,7 +31,7 @@ class TracksMetadata:
         A hash of the source's files and the tracker's options.
     tracked_fps
         The frame rate that the tracker used; None for imported tracks.
-    fps, um_per_px, ventral_side
+    fps, um_per_px, ventral_side, bad_wells
         What the source itself states.
     ticks
         Each frame's number on the camera's count, if frames were dropped.
@@ -53,6 +53,7 @@ class TracksMetadata:
     fps: float | None = None
     um_per_px: float | None = None
     ventral_side: VentralSide = "unknown"
+    bad_wells: list[str] = field(default_factory=list)
     ticks: list[int] | None = None
     damage: str | None = None
     to_display: list[list[float]] | None = None

@@ -14,7 +14,6 @@ from undula.io.trackers.tracks_file import MAX_MAGNITUDE, polygon_of, positive, 
 from undula.model.errors import InputError
 from undula.model.recording import VentralSide
 from undula.model.tracking import Region, Tracking
-from undula.model.wording import some_of
 
 _MAX_WELLS = 10_000
 # Tierpsy's files share datasets. The first of these that a file has shows which file it is.
@@ -84,7 +83,7 @@ def camera_ticks(file: Hdf5Input, count: int) -> np.ndarray:
 
 
 def read_wells(file: Hdf5Input, scale: float = 1) -> tuple[list[Region], list[str]]:
-    """Return the wells' boxes, multiplied by `scale`, and a note on any that were marked bad."""
+    """Return the wells' boxes, multiplied by `scale`, and the names of those marked as bad."""
     if "fov_wells" not in file:
         return [], []
     if len(file.dataset("fov_wells")) > _MAX_WELLS:
@@ -100,9 +99,8 @@ def read_wells(file: Hdf5Input, scale: float = 1) -> tuple[list[Region], list[st
     ]
     if "is_good_well" not in (table.dtype.names or ()):
         return wells, []
-    bad = [well.name for well, good in zip(wells, table["is_good_well"], strict=True) if not good]
-    note = f"Wells that were marked as bad in Tierpsy are measured too: {some_of(bad, 12)}."
-    return wells, [note] if bad else []
+    judged = zip(wells, table["is_good_well"], strict=True)
+    return wells, [well.name for well, is_good in judged if not is_good]
 
 
 def with_wells(tracking: Tracking, wells: list[Region]) -> Tracking:

@@ -85,7 +85,7 @@ class MaskedVideo(FileFrames):
             if not self.fps and ticks[-1] != count - 1:
                 self.ticks = ticks.tolist()
             self.ventral_side = stated_side(file, "mask")
-            self.wells, self.notes = read_wells(file)
+            self.wells, self.bad_wells = read_wells(file)
             self._shifts_px = np.array(file.get("stage_position_pix"), float)
             self._log = None
             if "xml_info" in file and len(log := file.column("stage_log")):

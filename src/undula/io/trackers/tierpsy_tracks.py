@@ -62,7 +62,7 @@ def read_skeletons(path: Path) -> TracksFile:
         tracks = rows_to_tracks(
             path, columns, track=track[kept], frame=frame[kept], time_s=time_s, unit="px"
         )
-        wells, well_notes = read_wells(file)
+        wells, bad_wells = read_wells(file)
         tracking = Tracking(tracks=tracks, time_s=time_s, view_offset=offset, lawn=_lawn(file))
         return TracksFile(
             tracking=with_wells(tracking, wells),
@@ -70,7 +70,8 @@ def read_skeletons(path: Path) -> TracksFile:
             um_per_px=scale,
             ventral_side=stated_side(file, _TABLE),
             ticks=None if fps or ticks.max(initial=-1) < len(ticks) else ticks.tolist(),
-            notes=notes + well_notes,
+            bad_wells=bad_wells,
+            notes=notes,
         )
 
 
@@ -106,7 +107,7 @@ def read_features_n(path: Path) -> TracksFile:
         blobs = _blobs(file, table, kept, scale or 1)
         if file.attribute(_TABLE, "is_WT2"):
             del blobs["centroid"]
-        wells, well_notes = read_wells(file, scale or 1)
+        wells, bad_wells = read_wells(file, scale or 1)
         frame = frame_numbers(path, stamps[kept] - start)
         tracking = _smoothed(file, _TABLE, track[kept], frame, unit, columns | blobs)
         return TracksFile(
@@ -114,7 +115,8 @@ def read_features_n(path: Path) -> TracksFile:
             fps=stated_rate(file, _TABLE),
             um_per_px=scale,
             ventral_side=stated_side(file, _TABLE),
-            notes=notes + well_notes,
+            bad_wells=bad_wells,
+            notes=notes,
         )
 
 

@@ -42,6 +42,8 @@ class TracksFile:
         The scale of the video. Each track's `unit` says whether it has been applied.
     ticks
         Without a frame rate, the camera's number of each frame, if it skipped any.
+    bad_wells
+        The wells that it marks as bad.
     notes
         Sentences for the user about how the file was read.
     """
@@ -51,6 +53,7 @@ class TracksFile:
     um_per_px: float | None = None
     ventral_side: VentralSide = "unknown"
     ticks: list[int] | None = None
+    bad_wells: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -32,7 +32,7 @@ class FileFrames(ABC):
         of each frame, from 0. Otherwise None.
     notes
         Sentences for the user about how the file was read.
-    ventral_side, wells
+    ventral_side, wells, bad_wells
         As the file states them.
     brightness
         (N,) the mean grey level of each frame before it was masked, if the file keeps that.
@@ -48,6 +48,7 @@ class FileFrames(ABC):
         self.notes: list[str] = []
         self.ventral_side: VentralSide = "unknown"
         self.wells: list[Region] = []
+        self.bad_wells: list[str] = []
         self.brightness: np.ndarray | None = None
 
     @cached_property
