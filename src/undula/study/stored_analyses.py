@@ -204,6 +204,14 @@ class StoredAnalyses:
                 else:
                     _move(aside, current)
 
+    def check_replaceable(self, table: str, first_column: str, command: str) -> None:
+        """Refuse to replace another command's table, or a file that seems to be the user's."""
+        path, owner = self._folder.table(table), self.owner_of(table)
+        if owner not in (None, command):
+            raise InputError(path, f"it belongs to `undula {owner}`", "Give another folder as -o")
+        earlier = self.records[owner].first_columns if owner else {}
+        _refuse_to_replace_users_file(path, {first_column, earlier.get(table, first_column)})
+
     def make_room(self, new: StoredAnalysis, spared: Collection[Path]) -> str | None:
         """Clear a command's earlier analysis out of the way of a new one.
 
@@ -260,7 +268,7 @@ def store(
         The path of each output.
     """
     stored = StoredAnalyses(folder)
-    paths, files, text_columns = {}, [], {}
+    paths, files, text_columns, first_columns = {}, [], {}, {}
     for name, output in outputs.items():
         path = folder.features.with_name(name) if isinstance(output, bytes) else folder.table(name)
         paths[name] = path
@@ -270,12 +278,16 @@ def store(
         elif isinstance(output, pd.DataFrame):
             text = output.select_dtypes(exclude=["number", "bool"])
             text_columns[name] = [str(column) for column in text]
-        _check_replaceable(path, output, stored.owner_of(name), analysis.command)
+        if not isinstance(output, bytes):
+            labels = output.labels if isinstance(output, Profiles) else output
+            first_columns[name] = str(labels.columns[0])
+            stored.check_replaceable(name, first_columns[name], analysis.command)
     made_from = stored.hashes_of(inputs)
     analysis = replace(
         analysis,
         files=files,
         text_columns=text_columns,
+        first_columns=first_columns,
         made_from=made_from,
         control=_control_of(folder),
         code=analysis_code_hash(),
@@ -377,17 +389,14 @@ def _control_of(folder: ResultsFolder) -> dict[str, str]:
     return folder.read_settings().control if is_results_folder(folder.path) else {}
 
 
-def _check_replaceable(path: Path, output: Output, owner: str | None, command: str) -> None:
-    """Refuse to replace another command's table, or a file that seems to be the user's."""
-    if owner not in (None, command):
-        raise InputError(path, f"it belongs to `undula {owner}`", "Give another folder as -o")
-    if owner or isinstance(output, bytes) or not path.exists():
-        return
-    first_column = (output.labels if isinstance(output, Profiles) else output).columns[0]
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        header = file.readline(1000)
-    if not re.match(rf'"?{re.escape(guard(first_column))}"?(\W|$)', header):
-        raise InputError(path, "Undula did not write it", "Move it elsewhere")
+def _refuse_to_replace_users_file(path: Path, first_columns: Collection[str]) -> None:
+    """Refuse a file that starts with none of these columns."""
+    if path.exists():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            header = file.readline(1000)
+        names = "|".join(re.escape(guard(name)) for name in first_columns)
+        if not re.match(rf'"?({names})"?(\W|$)', header):
+            raise InputError(path, "Undula did not write it", "Move it elsewhere")
 
 
 def _write(path: Path, output: Output) -> None:

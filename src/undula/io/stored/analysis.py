@@ -47,6 +47,8 @@ class StoredAnalysis:
         Those of `files` that later commands take as input, and that are therefore never moved.
     text_columns
         For each table, the columns that hold text, even if that looks like numbers.
+    first_columns
+        For each table, its first column, by which it is told from a user's file of that name.
     made_from
         The hash of each input, by its name.
     control
@@ -61,6 +63,7 @@ class StoredAnalysis:
     files: list[str] = field(default_factory=list)
     pinned: list[str] = field(default_factory=list)
     text_columns: dict[str, list[str]] = field(default_factory=dict)
+    first_columns: dict[str, str] = field(default_factory=dict)
     made_from: dict[str, str] = field(default_factory=dict)
     control: dict[str, str] | None = None
     code: str = ""
