@@ -135,15 +135,13 @@ def with_bright_rims(seed):
 
 
 def troughs(seed):
-    """Draw 2 to 384 oblong arenas, which form no square lattice, with a worm in each."""
+    """Draw 2 to 384 oblong arenas, which form no square lattice, with a worm in each in view."""
     case, stretch = multiwell(seed), np.random.default_rng([seed, 4]).uniform(1.3, 2.2)
     wells = [Region(well.name, well.outline * (stretch, 1)) for well in case.wells]
-    return replace(
-        case,
-        images=[cv2.resize(image, None, fx=stretch, fy=1) for image in case.images],
-        wells=wells,
-        paths=tuple(well.outline.mean(axis=0, keepdims=True) for well in wells),
-    )
+    images = [cv2.resize(image, None, fx=stretch, fy=1) for image in case.images]
+    centres = [well.outline.mean(axis=0, keepdims=True) for well in wells]
+    paths = tuple(each for each in centres if (abs(each / images[0].shape[::-1] - 0.5) < 0.5).all())
+    return replace(case, images=images, wells=wells, paths=paths)
 
 
 def is_warned_of(case):

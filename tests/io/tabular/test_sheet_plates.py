@@ -1,7 +1,9 @@
+import openpyxl
 import pytest
 
 from undula.io.tabular.sheet import read_sheet
 from undula.model.errors import InputError
+from undula.model.plates import wells_in_range
 
 STRAINS = "strain,1,2,3\nA,N2,N2,\nB,unc-1,unc-1,unc-2\n"
 DOSES = "Concentration\n,1,2,3\nA,0,1,10\nB,0,1,10\n"
@@ -31,6 +33,22 @@ def test_grids_alone_describe_their_folder(tmp_path, separator):
     (entry,) = read(tmp_path, side_by_side.replace(",", separator)).entries
     assert entry.path(tmp_path / "sheet.csv") == tmp_path.resolve()
     assert entry.well_labels["B1"] == {"treatment": "y", "dose": "3", "well": "B1"}
+
+
+def test_empty_rows_and_columns_only_space_a_grid_out(tmp_path):
+    (entry,) = read(tmp_path, "strain,,1,2,,3\n\nA,,a,b,,c\n , \nB,,d,e,,f\n").entries
+    assert column(entry, "strain") == dict(zip(wells_in_range("A1-B3"), "abcdef", strict=True))
+
+
+def test_merged_cells_of_a_grid_label_all_their_wells(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["strain"], [None, 1, 2, 3], ["A", "N2", None, "x"], ["B", None, None, "y"]]:
+        book.active.append(row)
+    book.active.merge_cells("A1:D1")
+    book.active.merge_cells("B3:C4")
+    book.save(tmp_path / "map.xlsx")
+    (entry,) = read_sheet(tmp_path / "map.xlsx").entries
+    assert [*column(entry, "strain").values()] == ["N2", "N2", "x", "N2", "N2", "y"]
 
 
 def test_each_camera_takes_its_block_of_a_named_map(tmp_path):

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,43 +42,62 @@ class PlateGrid(NamedTuple):
 
 def grids_in(rows: list[list[str]]) -> Iterator[PlateGrid]:
     """Yield the grids among rows of cells: numbers along the top, and letters down the side."""
-    for top, row in enumerate(rows[:-1]):
-        for left, below in enumerate(rows[top + 1][: len(row) - 1]):
-            if len(below) <= 2 and below.isalpha() and (grid := _grid_at(rows, top, left)):
+    # Empty rows and columns only space a grid out.
+    filled = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
+    for position, (top, below) in enumerate(pairwise(filled)):
+        for left, letter in enumerate(rows[below][: len(rows[top]) - 1]):
+            if position_of(f"{letter.strip()}1") and (
+                grid := _grid_at(rows, filled, position, left)
+            ):
                 yield grid
 
 
-def _grid_at(rows: list[list[str]], top: int, left: int) -> PlateGrid | None:
+def _grid_at(
+    rows: list[list[str]], filled: list[int], position: int, left: int
+) -> PlateGrid | None:
+    """Return the grid whose corner is in the column `left` of the row ``filled[position]``."""
+
     def cell(row: int, column: int) -> str:
-        return tidy(rows[row][column]) if 0 <= row < len(rows) and column < len(rows[row]) else ""
+        return tidy(rows[row][column]) if row >= 0 and column < len(rows[row]) else ""
 
-    def number(column: int) -> int:
+    def row_number(row: int) -> int:
+        found = position_of(f"{cell(row, left)}1")
+        return found[0] if found and cell(row, left).isalpha() else -2
+
+    def column_number(column: int) -> int:
         found = _COLUMN_NUMBER.fullmatch(cell(top, column))
-        return int(found[1]) if found else -1
+        return int(found[1]) - 1 if found else -2
 
-    first = position_of(f"{cell(top + 1, left)}{number(left + 1)}")
-    if first is None or position_of(f"{cell(top, left)}1"):
+    top = filled[position]
+    if row_number(top) >= 0:
         return None
-    width = height = 1
-    while number(left + 1 + width) == first[1] + 1 + width:
-        width += 1
-    while position_of(f"{cell(top + 1 + height, left)}1") == (first[0] + height, 0):
-        height += 1
-    if width < 2 or height < 2:
+    first = filled[position + 1]
+    right = (at for at in range(left + 1, len(rows[top])) if cell(top, at) or cell(first, at))
+    columns = _consecutive(right, column_number)
+    lines = _consecutive((filled[at] for at in range(position + 1, len(filled))), row_number)
+    if len(columns) < 2 or len(lines) < 2:
         return None
     cells = {
-        well_name(first[0] + row, first[1] + column): cell(top + 1 + row, left + 1 + column)
-        for row in range(height)
-        for column in range(width)
+        well_name(row_number(row), column_number(column)): cell(row, column)
+        for row in lines
+        for column in columns
     }
     label, start = cell(top, left), top
     if letters(label) in _CORNERS:
-        title = [
-            text for column in range(left, left + width + 1) if (text := cell(top - 1, column))
-        ]
+        title = [text for column in range(left, columns[-1] + 1) if (text := cell(top - 1, column))]
         label, start = (title[0], top - 1) if len(title) == 1 else (_UNNAMED_GRID, top)
     label = next((name for name in LABELS if columns_meaning(name, [label])), label)
-    return PlateGrid(label, cells, range(start, top + 1 + height))
+    return PlateGrid(label, cells, range(start, lines[-1] + 1))
+
+
+def _consecutive(indices: Iterable[int], number_of: Callable[[int], int]) -> list[int]:
+    """Return the first of `indices`, for as long as their numbers count up from 0 or more."""
+    found: list[int] = []
+    for index in indices:
+        if number_of(index) < 0 or (found and number_of(index) != number_of(found[-1]) + 1):
+            break
+        found.append(index)
+    return found
 
 
 def read_plate_map(path: Path) -> dict[str, dict[str, str]]:

@@ -38,7 +38,12 @@ def worksheets(path: Path) -> list[list[list[str]]]:
     for sheet in sheets:
         cells = sheet.to_python(skip_empty_area=False)
         rows = [[_text(cell) for cell in row] for row in cells]
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+            # Beside a row's letter the cells are wells. Elsewhere a wide cell is a title.
+            before = [cell for row in rows[top : top + 1] for cell in row[:left]]
+            if any(len(cell) == 1 and cell.isalpha() for cell in before):
+                for row in rows[top : bottom + 1]:
+                    row[left : right + 1] = rows[top][left : left + 1] * (right + 1 - left)
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
         tables.append(rows)
