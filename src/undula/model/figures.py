@@ -28,7 +28,10 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", INK
 """Colours that colour-blind readers can tell apart."""
 CONTROL_COLOUR = "#6B7681"
 DIVERGING = [[0, "#08457e"], [0.25, "#56A4D9"], [0.5, "#fafafa"], [0.75, "#EDA04A"], [1, "#9c3d00"]]
-LEGEND_ABOVE = {"showlegend": True, "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"}}
+LEGEND_ABOVE: dict[str, Any] = {
+    "showlegend": True,
+    "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+}
 
 _GROUP_COLOURS = (*PALETTE, "#882255", "#332288", "#44AA99", "#8C510A")
 _LENGTH_UNIT = re.compile(r"(?<![A-Za-z])(um|µm|px)(?![A-Za-z])")
@@ -98,7 +101,7 @@ def title_lines(title: str, columns: int = _TITLE_COLUMNS) -> list[str]:
     return [line.replace("\xa0", " ") for line in lines]
 
 
-def axis(title: str, *, wrap: int = _TITLE_COLUMNS, **more: Any) -> dict[str, Any]:
+def axis(title: str, wrap: int = _TITLE_COLUMNS, /, **more: Any) -> dict[str, Any]:
     """Return a plotly axis in the report's style. Its title is wrapped at `wrap` characters."""
     return {
         "title": {

@@ -73,7 +73,7 @@ def box_chart(groups: Sequence[Dots], title: str) -> Chart:
         if len(group.known) > 1:
             boxes.append(_box(group, row))
     values = np.concatenate([np.empty(0), *(group.known for group in groups)])
-    measure = axis(title, wrap=_NARROW_COLUMNS, nticks=5, autotickangles=[0, 45])
+    measure = axis(title, _NARROW_COLUMNS, nticks=5, autotickangles=[0, 45])
     if len(values) and np.ptp(values) == 0 and values[0]:
         # Around one repeated value plotly would show a range of 1 either way, whatever its size.
         measure["range"] = sorted([0.0, 2 * float(values[0])])
