@@ -129,9 +129,9 @@ def fit_study(source: Source, plan: Plan, advance: Callable[[float], None]) -> l
     for (curve, name), value in zip(tests, q, strict=True):
         curve.q[name] = value
     for curve in curves:
-        if name := _stands_for_change(plan, curve):
-            curve.contrasts[name] = Contrast(p=curve.contrasts[CHANGE].p)
-            curve.q[name] = curve.q[CHANGE]
+        if untested := _stands_for_change(plan, curve):
+            curve.contrasts[untested] = Contrast(p=curve.contrasts[CHANGE].p)
+            curve.q[untested] = curve.q[CHANGE]
     return curves
 
 

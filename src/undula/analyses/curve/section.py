@@ -73,7 +73,8 @@ def _figure(summary: Summary, curves: list[GroupCurve], legend: str) -> Block:
     # Each group's dots are moved a little sideways, so that they do not hide another's.
     gap = np.diff(np.log(levels[levels > 0]) if is_dose else levels).min()
     shifts = gap * _SPREAD * (np.arange(len(curves)) - (len(curves) - 1) / 2) / len(curves)
-    traces, vehicles = [], {}
+    traces = []
+    vehicles: dict[int, float] = {}
     for curve, shift in zip(curves, shifts, strict=True):
         points, colour = curve.fitted.points, colours[curve.key[0]]
         if plan.vehicle:
