@@ -360,7 +360,7 @@ def added_groups() -> Iterator[Group]:
             meaning = f"fraction of the time with a known {label.name} in which it is {state}"
             entry = Summary(f"{label.name}_{state}_fraction", NUMBER, meaning.replace("_", " "))
             yield Group(partial(fraction, label=label.name, state=value), (label.name,), [entry])
-    meaning = "body bends (thrashes) per second of frames with a midline: two in each full cycle"
+    meaning = "rate of body bends (thrashes) in frames with a midline: two in each full cycle"
     entry = Summary("body_bend_rate", FREQUENCY, meaning, ["um_per_px", "duration_s"])
     yield Group(bend_rate, ("body_bend",), [entry])
     meaning = "fraction of the worms whose body behind the head is still for 95 % of their time"
