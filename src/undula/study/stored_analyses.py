@@ -173,17 +173,15 @@ class StoredAnalyses:
         for entry in self._entries:
             stored = StoredRecording(self._folder, entry)
             tracks = (stored.metadata.fingerprint, stored.edits) if stored.has_tracks else None
-            recording = asdict(entry.recording) | {"source": entry.content}
-            recordings.append((recording, tracks))
+            recordings.append((_described(entry), tracks))
         return hash_of(recordings)
 
     @cached_property
     def _version_1_recordings_hash(self) -> str:
         recordings = []
         for entry in self._entries:
-            recording = asdict(entry.recording) | {"source": entry.content}
             edits = file_hash(self._folder.edits(entry.id))
-            recordings.append((recording, entry.overrides, edits))
+            recordings.append((_described(entry), entry.overrides, edits))
         return hash_of(recordings)
 
     def _places(self, key: str, file: str) -> tuple[Path, Path]:
@@ -415,6 +413,13 @@ def _write(path: Path, output: Output) -> None:
                 name: (output.units.get(name, ""), meanings.get(name, "")) for name in output.values
             },
         )
+
+
+def _described(entry: Entry) -> dict[str, object]:
+    """Return a recording as it is hashed, with the fields that format version 1 had."""
+    fields = asdict(entry.recording) | {"source": entry.content}
+    del fields["bad_wells"]  # they follow from the content
+    return fields
 
 
 def _move(origin: Path, target: Path) -> None:

@@ -12,7 +12,8 @@ from undula.model.tracking import Region
 from undula.simulate import simulate
 
 PHASES = {"prestim": 1.0, "bluelight": 2.0}
-CAMERAS = {"1": "A1-B3", "2": "C1-D3"}
+CAMERAS = {"1": "A1-B6", "2": "C1-D6"}
+DOSES = (0, 0.3, 1, 3, 10, 100)
 SQUARE = np.array([[0.0, 0], [900, 0], [900, 900], [0, 900]])
 
 
@@ -68,8 +69,10 @@ def test_phases_that_cannot_be_paired_are_refused(rows, cause):
 
 
 def true_speed(well, phase):
+    """Rows alternate N2 and lite-1, with EC50s of 1 and 10. Only N2 responds to light."""
     row, column = position_of(well)
-    return (20 + 7 * row + 2 * column) * (PHASES[phase] if row % 2 == 0 else 1)
+    ec50, factor = (10, 1) if row % 2 else (1, PHASES[phase])
+    return (5 + (60 + 3 * row) / (1 + DOSES[column] / ec50)) * factor
 
 
 def write_screen(upside_down):
@@ -81,7 +84,7 @@ def write_screen(upside_down):
         for camera, block in CAMERAS.items():
             store = f"20240101/run1_{phase}_20240101_120000.{camera}.h5"
             printed = np.rot90(
-                np.reshape(wells_in_range(block), (2, 3)), 2 * (camera in upside_down)
+                np.reshape(wells_in_range(block), (2, 6)), 2 * (camera in upside_down)
             )
             wells, tracks = [], []
             for (row, column), well in np.ndenumerate(printed):
@@ -93,11 +96,14 @@ def write_screen(upside_down):
                 tracks.append(replace(moved, id=len(tracks), well=seen))
                 rows.append([store, well, "p1", ["N2", "lite-1"][position_of(well)[0] % 2]])
             Path("Results", store).parent.mkdir(parents=True, exist_ok=True)
-            tracking = replace(plate, tracks=tracks, wells=wells, frame_size=(3000, 2000))
+            tracking = replace(plate, tracks=tracks, wells=wells, frame_size=(6000, 2000))
             write_tracks(Path("Results", store), tracking)
     sheet = pd.DataFrame(
         rows, columns=["imgstore_name", "well_name", "imaging_plate_id", "worm_strain"]
     )
+    sheet["imaging_plate_drug_concentration"] = [
+        DOSES[int(well[1:]) - 1] for well in sheet["well_name"]
+    ]
     sheet["is_bad_well"] = sheet["well_name"] == "B2"
     if upside_down:
         sheet["instrument_name"] = "Hydra01"
@@ -118,10 +124,12 @@ def test_a_screen_in_one_command(tmp_path, monkeypatch, upside_down):
         per_recording=True,
     )
     rows = results.features
-    assert len(rows.drop_duplicates(["plate", "well", "phase"])) == len(rows) == 24
+    assert len(rows.drop_duplicates(["plate", "well", "phase"])) == len(rows) == 48
     true = [*map(true_speed, rows["well"], rows["phase"])]
     assert rows["centroid_speed_50th"].tolist() == pytest.approx(true, rel=0.02)
     tests = results.table("phase_comparisons").set_index("within")
-    assert tests["n"].to_dict() == {"strain=N2": 6, "strain=lite-1": 5}
+    assert tests["n"].to_dict() == {"strain=N2": 12, "strain=lite-1": 11}
     assert tests.query("q < 0.05").index.tolist() == ["strain=N2"]
-    assert sorted(results.table("features_by_recording")["tracks"].astype(int)) == [5, 5, 6, 6]
+    assert sorted(results.table("features_by_recording")["tracks"].astype(int)) == [11, 11, 12, 12]
+    ec50 = results.table("curves").query("parameter == 'ec50'").sort_values("group")
+    assert ec50["estimate"].tolist() == pytest.approx([1, 1, 10, 10], rel=0.2)
