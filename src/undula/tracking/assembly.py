@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from undula.tracking.fitting.episodes import resolve_episodes
 from undula.tracking.gaps import has_long_steps, join_gaps, true_times
 from undula.tracking.heads import orient
 from undula.tracking.linking import LinkedBlobs, build_graph
-from undula.tracking.numerics import weighted_median
+from undula.tracking.numerics import batched_by_length, weighted_median
 from undula.tracking.tracklets import Candidate, Tracklet, build_candidates
 from undula.tracking.widths import remove_blur
 
@@ -36,7 +35,8 @@ _HOLDS_WORM = 0.9
 _MIN_TANGLE = 0.45
 # A tracklet with fewer frames may be a fragment. A spot must travel this many of its lengths.
 _FRAGMENT_FRAMES, _SPOT_TRAVEL = 10, 3
-_CANDIDATES_PER_BATCH = 200
+# The tracklets of a batch are in memory together.
+_ROWS_PER_BATCH = 20_000
 
 # The minimum `NetworkWorms.score` of a worm of typical size, and `confidence` of any other.
 _TYPICAL_SCORE, _SURE = 0.55, 0.4
@@ -86,7 +86,7 @@ def assemble(
         candidates = (each for each in candidates if not _is_fragment(each, fewest))
     worms, store = [], ArrayStore(len(size))
     is_one_worm = (worm_probability > _HOLDS_WORM) & ~anchors.crowded & (abs(np.log(size)) < 0.7)
-    while batch := list(islice(candidates, _CANDIDATES_PER_BATCH)):
+    for batch in batched_by_length(candidates, _ROWS_PER_BATCH):
         for candidate, own in zip(batch, probability(scorer.of_candidates(batch)), strict=True):
             if own > _min_probability(candidate, linked):
                 worms.append(candidate.tracklet.put_in(store))

@@ -59,6 +59,9 @@ class Candidate:
         if self._segments:
             self.posed[~self.traced] = ~np.isnan(self._of_segments("misfits"))
 
+    def __len__(self) -> int:
+        return len(self.blobs)
+
     @property
     def is_fitted(self) -> bool:
         """Whether any of its midlines was fitted rather than traced."""
