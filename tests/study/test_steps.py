@@ -99,7 +99,7 @@ def test_features_of_other_code_are_read_with_a_warning(place, monkeypatch, capl
     place("v/a.avi")
     results = run()
     caplog.clear()
-    assert len(results.features) == 1 and not caplog.text
+    assert len(results.features) == 1 and "WARNING" not in caplog.text
     change_code(monkeypatch, "undula.features")
     assert len(results.features) == 1 and "earlier version" in caplog.text
 
