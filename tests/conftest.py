@@ -22,6 +22,15 @@ def data():
     return DATA
 
 
+@pytest.fixture(scope="session")
+def format_cases():
+    """A folder of other programs' files, which are not part of the project."""
+    folder = DATA.parent / "cases" / "formats"
+    if not folder.is_dir():
+        pytest.skip(f"the files are not at {folder}")
+    return folder
+
+
 @pytest.fixture(scope="module")
 def browser():
     # Playwright holds an event loop while it runs, which must not outlast its tests.

@@ -57,9 +57,9 @@ def test_a_file_reached_twice_is_one_recording(tmp_path):
 
 
 def test_inputs_without_recordings_are_errors(tmp_path):
-    make(tmp_path, "scan.nd2")
+    make(tmp_path, "scan.oir")
     empty, absent = find_sources([tmp_path, tmp_path / "absent.mp4"]).errors
-    assert "no videos, images or tracks; skipped 1 other file (.nd2)" in empty.cause
+    assert "no videos, images or tracks; skipped 1 other file (.oir)" in empty.cause
     assert "no such file" in absent.cause
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from undula import features, report
 from undula import tracking as tracker
 from undula.commands.run_options import InputOptions
-from undula.io import open_frames
 from undula.io.atomic import write_bytes
 from undula.io.names import LIVE_SUFFIX
 from undula.io.readers import frames_near
@@ -36,6 +35,7 @@ from undula.study.execution.executor import run_jobs
 from undula.study.execution.jobs import Job, begin_reading, report_progress
 from undula.study.execution.process import usable_cores
 from undula.study.options import JobOptions
+from undula.study.track_step import frames_of
 
 # A clip must be long enough to tell worms from debris, and heads from tails.
 _CLIP_FRAMES = (30, 100)
@@ -138,6 +138,7 @@ def preview(options: PreviewOptions) -> Preview:
         batch = Batch(unused, options.sheet, jobs=jobs, progress=options.progress, may_be_new=True)
         batch.take_in(options.inputs, stills=options.stills, overrides=options.part(Overrides))
         batch.label(fps=options.fps, um_per_px=options.um_per_px)
+        batch.choose_planes(options.channel, options.z_plane)
     videos = list(filter(_has_images, batch.entries))
     if not videos:
         cause = "it holds tracks already, so there is nothing to preview"
@@ -175,7 +176,7 @@ def _has_images(entry: Entry) -> bool:
 
 def _check_file(entry: Entry) -> None:
     """Raise an error if a recording cannot be opened, or its size shows that it is cut short."""
-    if cut := open_frames(entry.files).known_cut():
+    if cut := frames_of(entry).known_cut():
         raise InputError(entry.source, cut, "Copy it again from its source")
 
 
@@ -225,7 +226,7 @@ class _Clip:
 def _preview_of(entry: Entry) -> RecordingPreview:
     """Track clips at the start, the middle and the end of a recording."""
     begin_reading(entry.rough_bytes)
-    frames, given = open_frames(entry.files), Overrides(**entry.overrides)
+    frames, given = frames_of(entry), Overrides(**entry.overrides)
     prepared = tracker.prepare(frames, given)
     total = frames.expected_count
     count = int(np.clip(_CLIP_PIXELS // prepared.pixels, *_CLIP_FRAMES))

@@ -74,6 +74,7 @@ def _batch_of_inputs(options: TrackOptions, progress: Progress) -> Batch:
     )
     batch.take_in(options.inputs, stills=options.stills, overrides=options.part(Overrides))
     batch.label(fps=options.fps, um_per_px=options.um_per_px, control=options.control)
+    batch.choose_planes(options.channel, options.z_plane)
     return batch
 
 

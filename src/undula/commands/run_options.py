@@ -25,12 +25,16 @@ class InputOptions(SheetOptions, ScaleOptions, Overrides):
 
     inputs: PathLike | Iterable[PathLike] = option(
         (),
-        "Videos, TIFF stacks, images, or folders. Optional with a sheet.",
+        "Videos, microscope files, images, or folders. Optional with a sheet.",
         argument="INPUT",
         several=True,
     )
     _: KW_ONLY
     stills: bool = option(False, "Take each image alone, not as a frame of a sequence.")
+    channel: str | int | None = option(
+        None, "The channel to track in microscope files, by its name or number.", typed_as=str
+    )
+    z_plane: int | None = option(None, "The z plane to track in microscope files, from 1.", low=1)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from string import digits
 from undula.io.names import (
     IMAGE_SUFFIXES,
     LIVE_SUFFIX,
+    MICROSCOPE_SUFFIXES,
     TIFF_SUFFIXES,
     VIDEO_SUFFIXES,
     WORKBOOK_SUFFIXES,
@@ -21,7 +22,9 @@ from undula.io.names import (
     split_recordings,
 )
 from undula.io.sources import (
+    MICROSCOPE_FILE,
     Source,
+    by_position,
     is_overlay,
     joined_source,
     one_per_recording,
@@ -34,7 +37,7 @@ from undula.io.video.tiff import count_pages
 from undula.model.errors import InputError
 from undula.model.wording import counted, some_of
 
-_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | formats.SUFFIXES | {LIVE_SUFFIX}
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | MICROSCOPE_SUFFIXES | formats.SUFFIXES | {LIVE_SUFFIX}
 
 
 @dataclass
@@ -145,6 +148,8 @@ def _search(top: Path, found: Found, stills: bool) -> None:
             for name in sorted(subfolders, key=natural_key)
             if not is_hidden(name) and not (is_results and name in OWN_FOLDERS)
         ]
+        if "Full resolution" in subfolders:  # NDTiff keeps smaller copies beside that
+            subfolders[:] = [name for name in subfolders if not name.startswith("Downsampled_x")]
         files = [folder / name for name in names if not is_hidden(name)]
         store = tracker_sources(filter(Path.is_file, [folder / "metadata.yaml"]), named=False)
         chunks = {chunk for source in store for chunk in source.companions}
@@ -198,7 +203,9 @@ def _group(files: list[Path], stills: bool, *, named: bool) -> list[Source]:
     stacks = {stack for family in numbered_sequences(images) for stack in _stacks(family)}
     singles = [image for image in images if image not in stacks]
     tracker_files = sorted(file for file in files if file.suffix.lower() in formats.SUFFIXES)
-    sources += [video_source(file) for file in {*files}.difference(images, tracker_files)]
+    microscope_files = [file for file in files if file.suffix.lower() in MICROSCOPE_SUFFIXES]
+    sources += [Source(MICROSCOPE_FILE, (file,), file) for file in microscope_files]
+    sources += map(video_source, {*files}.difference(images, tracker_files, microscope_files))
     sources += tracker_sources(tracker_files, named=named)
     file_count = len(images) + len(sources)
     sources += [Source("TIFF stack", (stack,), stack) for stack in stacks]
@@ -210,7 +217,8 @@ def _group(files: list[Path], stills: bool, *, named: bool) -> list[Source]:
         alone = len(run) == file_count or not stem.strip("_-. (")
         name_path = run[0].parent if alone else run[0].with_stem(stem.rstrip("_-. ("))
         sources.append(Source("image sequence", tuple(run), name_path))
-    return sorted(sources, key=lambda source: natural_key(source.files[0].name))
+    sources.sort(key=lambda source: natural_key(source.files[0].name))
+    return [position for source in sources for position in by_position(source)]
 
 
 def _stacks(family: list[Path]) -> list[Path]:

@@ -3,8 +3,8 @@
 import math
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -13,6 +13,7 @@ from undula.io.timestamps import read_clock
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".jp2", ".webp"}
+MICROSCOPE_SUFFIXES = frozenset({".nd2", ".czi", ".lif"})
 VIDEO_SUFFIXES = frozenset(
     {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".wmv", ".asf", ".mpg", ".mpeg", ".mts"}
     | {".m2ts", ".ts", ".flv", ".ogv", ".3gp", ".gif", ".mj2", ".mjpeg", ".mjpg", ".h264"}
@@ -36,8 +37,11 @@ _PARTS = (
     ),
     re.compile(r"(?i)G(OPR|[PHX](?P<number>\d\d))(?P<name>\d{4})"),  # GoPro
     re.compile(r"(?P<name>.*(\d[-_]?){13}\d)-(?P<number>\d{4})"),  # FLIR, after the start time
-    re.compile(r"(?P<name>.*(_MMStack|NDTiffStack).*?)(_(?P<number>[1-9]\d?))?(\.ome)?"),
+    re.compile(r"(?P<name>.*(_MMStack|NDTiffStack).*?)(_(?P<number>[1-9]\d*))?(\.ome)?"),
 )
+# As in worm_t001_z003_c002, where only the first number counts frames.
+_TIME_LABEL = re.compile(r"(?i)(^|[^a-z])(t|time)$")
+_PLANE_LABEL = re.compile(r"(?i)(^|[^a-z])(z|c|ch|channel|w|s|xy|pos|position)$")
 # A longer pause between images that are named by the clock starts another recording.
 _MAX_PAUSE_S, _MAX_PAUSE_FRAMES = 10, 20
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
@@ -53,7 +57,25 @@ def recording_stem(name: str) -> str:
     stem = name.rpartition(".")[0] or name
     if stem.endswith(".analysis"):  # SLEAP writes PROJECT.000_VIDEO.analysis.h5
         stem = re.sub(r"^.*?\.[0-9]{3}_", "", stem)
+    if name.lower().endswith(".slp"):  # and VIDEO.mp4.predictions.slp
+        video = Path(re.sub(r"(?<=.)(\.\d{6}_\d{6})?\.predictions$", "", stem))
+        stem = video.stem if video.suffix.lower() in VIDEO_SUFFIXES else video.name
     return _ADDED_TO_NAMES.sub("", stem) or stem
+
+
+def is_before_tracking(name: str) -> bool:
+    """Return whether a name is DeepLabCut's, without the ending that one of its trackers adds."""
+    is_deeplabcut = re.search(r"DLC.*shuffle\d", name)
+    return bool(is_deeplabcut) and not re.search(r"_(el|bx|sk|ctd)(_tr)?(_filtered)?\.\w+$", name)
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Return names that differ. Empty ones become their numbers, and repeated ones gain them."""
+    counts = Counter(name.casefold() for name in names)
+    return [
+        name if name and counts[name.casefold()] == 1 else f"{name} {number}".lstrip()
+        for number, name in enumerate(names, 1)
+    ]
 
 
 def stage_files(video: Path) -> list[Path | None]:
@@ -125,6 +147,9 @@ def _split_family(family: list[Path]) -> list[list[Path]]:
         return [[image] for image in family]
     if by_clock := _split_by_clock(family):
         return by_clock
+    before = _NUMBER.split(family[0].stem)[::2]
+    if any(_TIME_LABEL.search(before[index]) for index in varying):
+        varying = [index for index in varying if not _PLANE_LABEL.search(before[index])]
 
     def without(index: int) -> list[list[Path]]:
         groups = defaultdict(list)

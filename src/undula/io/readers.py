@@ -8,10 +8,12 @@ from pathlib import Path
 
 import av
 
+from undula.io.microscope.files import open_microscope
 from undula.io.names import (
     IMAGE_SUFFIXES,
     LIVE_SUFFIX,
     LIVE_VIDEO_SUFFIX,
+    MICROSCOPE_SUFFIXES,
     TIFF_SUFFIXES,
     is_hidden,
     numbered_sequences,
@@ -24,7 +26,7 @@ from undula.io.trackers import formats
 from undula.io.trackers.worm_tracker import StageVideo
 from undula.io.video.frames import FileFrames, JoinedFrames
 from undula.io.video.images import ImageSequence
-from undula.io.video.tiff import TiffStack, count_pages, joined_stacks
+from undula.io.video.tiff import count_pages
 from undula.io.video.video_file import Video
 from undula.model.errors import InputError
 from undula.model.frames import Frame
@@ -33,7 +35,13 @@ from undula.model.frames import Frame
 _MAX_SKIPPED = 300
 
 
-def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
+def open_frames(
+    path: str | os.PathLike[str] | Sequence[Path],
+    *,
+    position: str = "",
+    channel: str | int | None = None,
+    z_plane: int | None = None,
+) -> FileFrames:
     """Open a recording for streaming.
 
     Parameters
@@ -41,7 +49,10 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
     path
         A video, a TIFF stack, one image, a folder that holds one numbered sequence, the
         images of a sequence or the parts of a video in order, a Tierpsy masked video, a
-        Loopbio store's folder, or a live run that kept its video.
+        Loopbio store's folder, or a live run that kept its video. Also an ND2, CZI or LIF file.
+    position, channel, z_plane
+        Which images to take from a microscope file that has several: a position's name, a
+        channel's name or number, and the number of a z plane. Numbers start at 1.
 
     Returns
     -------
@@ -60,11 +71,9 @@ def open_frames(path: str | os.PathLike[str] | Sequence[Path]) -> FileFrames:
     suffix = files[0].suffix.lower()
     if len(files) == 1 and files[0].stat().st_size == 0:
         raise InputError(files[0], "the file is empty", "Copy it again from its source")
-    if suffix in TIFF_SUFFIXES:
-        if len(files) == 1:
-            return TiffStack(files[0])
-        if count_pages(files[0]) > 1:
-            return joined_stacks(files)
+    is_stack = suffix in TIFF_SUFFIXES and (len(files) == 1 or count_pages(files[0]) > 1)
+    if is_stack or suffix in MICROSCOPE_SUFFIXES:
+        return open_microscope(files, position, channel, z_plane)
     if suffix in IMAGE_SUFFIXES:
         return ImageSequence(files)
     if suffix in formats.SUFFIXES:

@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from undula.io.microscope.files import position_names
 from undula.io.names import (
     LIVE_SUFFIX,
     LIVE_VIDEO_SUFFIX,
     OVERLAY_COMMENT,
     VIDEO_SUFFIXES,
+    is_before_tracking,
     is_hidden,
     recording_stem,
     stage_files,
     store_chunks,
 )
-from undula.io.trackers import formats
+from undula.io.trackers import deeplabcut, formats, sleap_project
 from undula.io.trackers.file_format import FileFormat
 from undula.io.trackers.loopbio import STORE
 from undula.io.trackers.midline_csv import MIDLINE_TABLE, recordings_in
@@ -28,6 +30,7 @@ from undula.model.errors import InputError
 
 DAMAGED = "damaged file"
 LIVE_RUN = "live run"
+MICROSCOPE_FILE = "microscope file"
 JOINABLE = ("video", "TIFF stack", "image sequence")
 """The kinds of source that can be the parts of one recording."""
 
@@ -36,6 +39,8 @@ _TIERPSY_FOLDERS = ("RawVideos", "MaskedVideos", "Results")
 _RANKED_KINDS = (*(each.name for each in formats.FORMATS if each is not STORE), DAMAGED)
 # What Tierpsy, Worm Tracker 2 and DeepLabCut draw from a recording, beside it.
 _DERIVED_VIDEOS = ("_subsample", "_seg", "_labeled")
+_DEEPLABCUT_KINDS = (deeplabcut.CSV.name, deeplabcut.HDF5.name)
+_SLEAP_TRAINING_FILES = ("labels_gt", "labels_pr", "labels_train", "labels_val")
 _TAG_SEARCH_BYTES = 65536
 
 
@@ -51,7 +56,7 @@ class Source:
     companions
         Further files that are read with it: chunks, or a stage's log.
     part, part_checksum
-        Its name within a table of recordings, and a checksum of its rows.
+        Its name within a file of several recordings, and in a table a checksum of its rows.
     exported_from
         The id that it had, if Undula exported it.
     joined, given_name
@@ -98,6 +103,21 @@ def joined_source(parts: Sequence[Source], name: str) -> Source:
     files = tuple(file for part in parts for file in part.files)
     joined = tuple(part.files[0] for part in parts[1:])
     return replace(parts[0], files=files, joined=joined, given_name=name)
+
+
+def by_position(source: Source) -> list[Source]:
+    """Return a source for each stage position or series in a stack or a microscope file."""
+    names = position_names(source.files) if source.kind in ("TIFF stack", MICROSCOPE_FILE) else []
+    return [
+        Source(
+            "position",
+            source.files,
+            source.name_path,
+            part=name,
+            given_name=f"{source.name}_{'position' if name.isdecimal() else ''}{name}",
+        )
+        for name in names
+    ] or [source]
 
 
 def live_run_of(video: Path) -> Path | None:
@@ -154,6 +174,8 @@ def _is_likely(path: Path) -> bool:
     """Return whether a file in a folder is worth a look. Many programs write these suffixes."""
     name = path.name.lower()
     endings = {".mat": "features.mat", ".json": ".wcon.json", ".yaml": "metadata.yaml"}
+    if name.startswith(_SLEAP_TRAINING_FILES) and name.endswith(".slp"):
+        return False
     return name.endswith(endings.get(path.suffix.lower(), "")) and not name.endswith(".txt")
 
 
@@ -172,6 +194,10 @@ def _sources_in(path: Path, found: FileFormat, named: bool) -> list[Source]:
                 Source(kind, (path,), path, part=name, part_checksum=checksum, exported_from=name)
                 for name, checksum in parts.items()
             ]
+    elif found is sleap_project.PROJECT:
+        videos = sleap_project.videos_in(path)
+        if len(videos) > 1 or not (videos or named):
+            return [Source(kind, (path,), path, part=video) for video in videos]
     elif found is STORE:
         companions = store_chunks(path) + sorted(path.parent.glob("[0-9]" * 6 + ".npz"))
     elif found is WCON:
@@ -200,7 +226,9 @@ def one_per_recording(sources: list[Source], *, named: bool) -> tuple[list[Sourc
     for group in (group for group in groups.values() if len(group) > 1):
         best = min(group, key=_rank)
         instead |= {each: best for each in group if each != best and _rank(each)[0]}
-    if not named:
+    if named:
+        instead |= _before_tracking(sources)
+    else:
         for source in sources:
             stem = source.files[0].stem
             if source.kind == "video" and stem.endswith(_DERIVED_VIDEOS):
@@ -217,13 +245,23 @@ def _key(source: Source) -> tuple[tuple[str, ...], str]:
     return folders, source.name.casefold()
 
 
-def _rank(source: Source) -> tuple[int, bool, str]:
+def _before_tracking(sources: list[Source]) -> dict[Source, Source]:
+    """Return DeepLabCut's files of detections whose tracked files are among `sources` too."""
+    own = [source for source in sources if source.kind in _DEEPLABCUT_KINDS]
+    early = [source for source in own if is_before_tracking(source.files[0].name)]
+    tracked = {_key(source): source for source in sorted({*own} - {*early}, key=_rank)[::-1]}
+    return {source: tracked[_key(source)] for source in early if _key(source) in tracked}
+
+
+def _rank(source: Source) -> tuple[int, bool, bool, bool, str]:
     """Images come first, so that a study is tracked one way even if only part of it was before."""
-    rank = _RANKED_KINDS.index(source.kind) + 1 if source.kind in _RANKED_KINDS else 0
+    # Whether DeepLabCut has tracked a file matters more than its format.
+    kind = _DEEPLABCUT_KINDS[0] if source.kind in _DEEPLABCUT_KINDS else source.kind
+    rank = _RANKED_KINDS.index(kind) + 1 if kind in _RANKED_KINDS else 0
     if source.exported_from:
         rank += len(_RANKED_KINDS)
     name = source.files[0].name
-    return rank, "filtered" in name, name
+    return rank, is_before_tracking(name), kind != source.kind, "filtered" in name, name
 
 
 def _exports(sources: list[Source]) -> dict[Source, Source]:

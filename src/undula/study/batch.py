@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import undula
 from undula.io.discovery import Found, find_sources
-from undula.io.names import natural_key
+from undula.io.names import MICROSCOPE_SUFFIXES, TIFF_SUFFIXES, natural_key
 from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.io.tabular.eigenworms import write_eigenworms
 from undula.io.tabular.sheet import Sheet
@@ -34,6 +34,7 @@ from undula.study.joining import joined_by_sheet, joining_notes
 from undula.study.labelling import (
     apply_sheet,
     keep_study_file,
+    planes_in_labels,
     sheet_in_force,
     sheet_warnings,
     sources_of,
@@ -250,6 +251,17 @@ class Batch:
         elif self.settings.control and Control(**self.settings.control) not in study.groups():
             self.warn(f"No recording has the control label {self.settings.control['label']!r} now.")
             self.settings.control = {}
+
+    def choose_planes(self, channel: str | int | None, z_plane: int | None) -> None:
+        """Choose the images of microscope files: by the options, the labels, or else as before."""
+        options = {"channel": None if channel is None else str(channel), "z_plane": z_plane}
+        given = {name: value for name, value in options.items() if value}
+        suffixes = TIFF_SUFFIXES | MICROSCOPE_SUFFIXES
+        for entry in self.entries:
+            if entry.id in self._to_track and entry.source.suffix.lower() in suffixes:
+                planes = entry.planes | planes_in_labels(entry.recording.labels) | given
+                if planes != entry.planes:
+                    entry.planes, entry.status = planes, "waiting"
 
     def choose(self, options: FeatureOptions) -> None:
         """Replace the folder's feature options, after reading the files that they name."""

@@ -200,6 +200,8 @@ def _read(
                 sizes = [file.stat().st_size for file in files]
                 # Empty files are no copies of each other: each is a fault of its own.
                 checksum = checksum_of(sizes if any(sizes) else str(first), *sample(files).values())
+                if source.part:
+                    checksum = checksum_of(checksum, source.part)
         except OSError as error:
             cause = f"it cannot be read ({error.strerror})"
             errors.append(InputError(first, cause, "Check the file"))

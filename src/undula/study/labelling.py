@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from undula.io.discovery import Found, find_sources
 from undula.io.names import IMAGE_SUFFIXES, store_chunks
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
+from undula.io.tabular.cell_text import letters
 from undula.io.tabular.sheet import Sheet, SheetEntry, read_sheet, write_sheet
 from undula.model.plates import plain_well
 from undula.model.profiles import SAME_WORMS
@@ -113,6 +114,19 @@ def labels_of(recording: Recording, well: str) -> dict[str, str]:
     if recording.bad_wells:
         labels["is_bad_well_in_tierpsy"] = str(well in recording.bad_wells)
     return labels
+
+
+def planes_in_labels(labels: Mapping[str, str]) -> dict[str, str | int]:
+    """Return the `channel` and `z_plane` that a recording's labels choose."""
+    cells = {letters(name): text for name, text in labels.items()}
+    planes: dict[str, str | int] = {}
+    # A spreadsheet may save the number 2 as 2.0.
+    channel, z_plane = (cells.get(name, "").removesuffix(".0") for name in ("channel", "zplane"))
+    if channel:
+        planes["channel"] = channel
+    if z_plane.isdecimal():
+        planes["z_plane"] = int(z_plane)
+    return planes
 
 
 def replicate_labels(entry: Entry, well: str) -> dict[str, str]:

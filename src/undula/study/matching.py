@@ -10,7 +10,7 @@ from operator import eq
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from undula.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, recording_stem
+from undula.io.names import IMAGE_SUFFIXES, MICROSCOPE_SUFFIXES, VIDEO_SUFFIXES, recording_stem
 from undula.io.stored.results_folder import Entry
 from undula.io.tabular.sheet import Sheet, SheetEntry, differences
 from undula.model.errors import InputError
@@ -215,7 +215,7 @@ def normalised(name: str) -> str:
 
 def typed_names(path: Path) -> set[str]:
     """Return the names, as `normalised` gives them, by which people call a file."""
-    is_recording = path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES
+    is_recording = path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES | MICROSCOPE_SUFFIXES
     return {normalised(path.name), normalised(path.stem if is_recording else path.name)}
 
 

@@ -77,8 +77,9 @@ class StoredRecording:
 
     @property
     def source_hash(self) -> str:
-        """A hash of the source's files and the tracker's options."""
-        return hash_of(self.entry.stamp, self.entry.content, self.entry.overrides)
+        """A hash of the source's files, the images chosen from them and the tracker's options."""
+        entry = self.entry
+        return hash_of(entry.stamp, entry.content, entry.overrides | entry.planes)
 
     @cached_property
     def _metadata(self) -> TracksMetadata | None:

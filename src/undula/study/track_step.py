@@ -93,9 +93,14 @@ class TrackStep(Step):
         return stored.entry.rough_bytes + 1
 
 
+def frames_of(entry: Entry) -> FileFrames:
+    """Open a recording's frames."""
+    return io.open_frames(entry.files, position=entry.part, **entry.planes)
+
+
 def open_tracked_frames(stored: StoredRecording) -> FileFrames:
     """Open a recording's frames, turned and stretched as they were when it was tracked."""
-    frames = io.open_frames(stored.entry.files)
+    frames = frames_of(stored.entry)
     if stored.metadata.to_display is None:
         frames.display = AS_STORED
     return frames
@@ -137,7 +142,7 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
 
 def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata]:
     """Return the tracks of a source of images, and the metadata about its frames."""
-    frames = io.open_frames(entry.files)
+    frames = frames_of(entry)
 
     def on_frame(done: int) -> None:
         report_progress(_TRACKING_FRACTION * min(done / (frames.expected_count or np.inf), 1))

@@ -10,6 +10,7 @@ import tifffile
 
 import undula
 from undula.io.discovery import find_sources
+from undula.io.trackers.worm_tracker import _read_log
 from undula.io.video.writer import write_video
 from undula.simulate import Rig, simulate
 
@@ -144,3 +145,17 @@ def test_a_store_of_images_with_dropped_frames(tmp_path):
     assert [frame.image[0, 0] for frame in frames] == [0, 1, 2, 3, 4]
     np.testing.assert_allclose([frame.time_s for frame in frames], [0, 0.1, 0.2, 0.3, 0.5])
     assert frames.fps == 10
+
+
+@pytest.mark.parametrize("clock", ["0:01:05.100", "01:05.1", "65.1", "0:01:05:100"])
+def test_a_log_with_a_row_above_its_header(tmp_path, clock):
+    rows = ["2011/02/22 12:50:53,0:00:00,STAGE,1,2,", f"2011/02/22 12:51:58,{clock},STAGE,3,4,"]
+    (tmp_path / "a.log.csv").write_text(f"{rows[0]}\n{HEADER}\n{rows[1]}\n")
+    times, positions = _read_log(tmp_path / "a.log.csv")
+    assert (times.tolist(), positions.tolist()) == ([0, 65.1], [[1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize("name", ["plain", "late", "mmss"])
+def test_logs_are_read_as_tierpsy_reads_them(format_cases, name):
+    times, positions = _read_log(format_cases / f"worm_tracker_logs/{name}.log.csv")
+    assert (times[:2].tolist(), positions[:2, 0].tolist()) == ([0, 5.1], [100, 400])

@@ -44,7 +44,7 @@ class Entry:
         If it has several files: all of them, and the first of each later part. These names, and
         those of `samples`, are relative to the first file's folder.
     part
-        Its name within its source, if that is a table of recordings.
+        Its name within its source, if that holds several recordings.
     checksum, companions, samples
         Checksums of the video, of the files that are read with it, and of a few of its files one by
         one. An entry of format version 1 has none until its file is seen again.
@@ -60,6 +60,8 @@ class Entry:
         If it and others are parts or versions of one video, the id of the first of them.
     overrides, options, sheet
         The values given for tracking, and the `fps` and `um_per_px` from options and the sheet.
+    planes
+        The `channel` and `z_plane` that were chosen, if it is a microscope file.
     cause, remedy
         Why the recording is cut or failed, and what to do.
     notes, notes_fingerprint
@@ -84,6 +86,7 @@ class Entry:
     overrides: dict[str, Any] = field(default_factory=dict)
     options: dict[str, float] = field(default_factory=dict)
     sheet: dict[str, float] = field(default_factory=dict)
+    planes: dict[str, Any] = field(default_factory=dict)
     status: Status = "waiting"
     cause: str = ""
     remedy: str = ""

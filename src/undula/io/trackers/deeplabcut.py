@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from undula.io.names import is_before_tracking
 from undula.io.trackers.csv_input import header_test, open_csv
 from undula.io.trackers.file_format import HDF5_SUFFIXES, TABLE_SUFFIXES, FileFormat
 from undula.io.trackers.hdf5_input import Hdf5Input, opened
@@ -73,12 +74,13 @@ def read_deeplabcut_hdf5(path: Path) -> TracksFile:
 
 
 def _words(stream: bytes) -> list[str]:
-    """Return the strings in a pickle, in order. It is only split into tokens, never loaded."""
+    """Return a pickle's strings and numbers as text. It is split into tokens, never loaded."""
     words: list[str] = []
     memo: dict[object, str] = {}
     after_word = False
     for code, argument, _ in pickletools.genops(bytes(stream)):
-        is_word = "UNICODE" in code.name or "STRING" in code.name
+        is_word = any(kind in code.name for kind in ("UNICODE", "STRING", "INT", "LONG", "FLOAT"))
+        is_word = is_word and not code.name.endswith(("PUT", "GET"))
         if is_word:
             words.append(str(argument))
         elif code.name.endswith("PUT") and after_word:
@@ -115,6 +117,11 @@ def _tracks(path: Path, labels: list[Label], frames: np.ndarray, values: np.ndar
     ]
     poses = values[:, columns].reshape(-1, len(parts), 3)
     numbers, notes = track_numbers(animals)
+    if len(animals) > 1 and is_before_tracking(path.name):
+        notes.append(
+            "By its name, DeepLabCut wrote this file before tracking, so its animals may change "
+            "places between frames. Give the file that ends in _el, _bx or _sk."
+        )
     return from_keypoints(
         path,
         names=parts,

@@ -14,6 +14,7 @@ from undula.io.trackers import (
     midline_csv,
     own_tracks,
     sleap,
+    sleap_project,
     tierpsy_masked,
     tierpsy_tracks,
     worm_tracker_features,
@@ -39,12 +40,12 @@ FORMATS = (
     deeplabcut.HDF5,
     sleap.HDF5,
     sleap.CSV,
+    sleap_project.PROJECT,
     own_tracks.OWN_TRACKS,
 )
 """In order of preference, for a recording that has several files and no plain video."""
 
-# SLEAP's project files cannot be read, but get a message that says what to do.
-SUFFIXES = frozenset({".slp"}).union(*(each.suffixes for each in FORMATS))
+SUFFIXES = frozenset(suffix for each in FORMATS for suffix in each.suffixes)
 
 
 class NotARecording(InputError):
@@ -87,8 +88,7 @@ def _why_unknown(path: Path, suffix: str) -> tuple[str, str]:
         return "it does not describe a Loopbio store", "Name a store's folder"
     if suffix == ".zip":
         return "it is not an archive of WCON files", "Unpack it first"
-    remedy = "From SLEAP, export an analysis file" if suffix == ".slp" else "Check the path"
-    return "it is not a tracks file that can be read", remedy
+    return "it is not a tracks file that can be read", "Check the path"
 
 
 def holds_tracks(path: Path) -> bool:
@@ -99,7 +99,7 @@ def holds_tracks(path: Path) -> bool:
 
 
 def read_tracks_file(path: Path, recording: str = "") -> TracksFile:
-    """Read tracks in any format. `recording` chooses among those of one midline table."""
+    """Read tracks in any format. `recording` chooses among those of a file that has several."""
     found = recognise(path)
     if found.read_tracks is None:
         raise InputError(path, f"it is a {found.name}, not tracks", "Track it with `undula run`")
@@ -107,4 +107,6 @@ def read_tracks_file(path: Path, recording: str = "") -> TracksFile:
     with np.errstate(over="ignore", invalid="ignore"):
         if found is midline_csv.MIDLINE_TABLE:
             return midline_csv.read_midline_csv(path, recording)
+        if found is sleap_project.PROJECT:
+            return sleap_project.read_sleap_project(path, recording)
         return found.read_tracks(path)

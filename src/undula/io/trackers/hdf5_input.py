@@ -95,8 +95,11 @@ class Hdf5Input:
         return None if isinstance(value, h5py.Empty) else value
 
     def texts(self, name: str) -> list[str]:
-        """Return a dataset of strings."""
-        return [bytes.decode(each, errors="replace") for each in np.ravel(self[name])]
+        """Return a dataset of strings, or of numbers that serve as names."""
+        values = np.ravel(self[name])
+        if values.dtype.kind in "iuf":
+            return [*map(str, values.tolist())]
+        return [bytes.decode(each, errors="replace") for each in values]
 
 
 @contextmanager
@@ -115,6 +118,6 @@ def opened(path: Path) -> Iterator[Hdf5Input]:
         else:
             cause = f"it is damaged or cannot be opened ({error})"
         raise InputError(path, cause, "Copy it again from its source") from None
-    except (KeyError, ValueError, IndexError, TypeError) as error:
+    except (KeyError, ValueError, IndexError, TypeError, AttributeError) as error:
         cause = f"its contents are not laid out as expected ({error})"
         raise InputError(path, cause, "Export it again with the program that made it") from None

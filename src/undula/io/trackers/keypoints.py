@@ -16,14 +16,29 @@ from undula.io.trackers.tracks_file import (
 from undula.model.errors import InputError
 from undula.model.track import Flag
 from undula.model.tracking import Tracking
+from undula.model.wording import some_of
 
 MAX_KEYPOINTS = 200
 
 _FRONT = re.compile(r"head|nose|snout|mouth|pharynx|anterior|neck", re.IGNORECASE)
 _REAR = re.compile(r"tail|anus|posterior", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_LIMB = re.compile(
+    r"\b(left|right|fore|mid|hind|front)?(ear|eye|paw|leg|wing|fin|hip|shoulder|knee|antenna)s?\b"
+)
+_SIDES = (("left", "right"), ("dorsal", "ventral"), (r"\bl\b", "r"))
+# Users who cannot tell the head may call the ends left and right.
+_END = re.compile(r"end|tip")
 _SAMPLED_POSES = 300
 # Along a body, successive steps keep within this angle of each other in most frames.
 _SHARPEST_USUAL_TURN = np.radians(80)
+
+
+def check_keypoint_count(path: Path, count: int) -> None:
+    """Refuse poses without keypoints, or with more than `MAX_KEYPOINTS`."""
+    if not 1 <= count <= MAX_KEYPOINTS:
+        cause = f"it has {count:,} keypoints"
+        raise InputError(path, cause, f"Export 1 to {MAX_KEYPOINTS} along the midline")
 
 
 def from_keypoints(
@@ -44,9 +59,8 @@ def from_keypoints(
     trusted
         (rows, keypoints) which points are reliable. A midline needs all of its points.
     """
-    if not 1 <= len(names) <= MAX_KEYPOINTS:
-        cause = f"it has {len(names):,} keypoints"
-        raise InputError(path, cause, f"Export 1 to {MAX_KEYPOINTS} along the midline")
+    check_keypoint_count(path, len(names))
+    _check_names(path, names)
     if not len(points):
         raise InputError(path, "it holds no poses", "Export it again, after predicting")
     found = np.isfinite(points).all(axis=2)
@@ -80,6 +94,22 @@ def from_keypoints(
     )
     tracking = Tracking(tracks=tracks, time_s=time_s)
     return TracksFile(tracking=tracking, notes=notes + few_points_note(len(names)))
+
+
+def _check_names(path: Path, names: list[str]) -> None:
+    """Refuse names that put two points on opposite sides of the body, or one on a limb."""
+    # Spaces part the words of names such as earL and left_ear_2.
+    words = [" ".join(_WORD.findall(name)).casefold() for name in names]
+    off_midline = [name for name, own in zip(names, words, strict=True) if _LIMB.search(own)]
+    for one, other in _SIDES:
+        for name, own in zip(names, words, strict=True):
+            opposite = re.sub(one, other, own)
+            if opposite != own and opposite in words and not _END.search(own):
+                off_midline += [name, names[words.index(opposite)]]
+    if off_midline:
+        listed = some_of([*map(repr, dict.fromkeys(off_midline))])
+        cause = f"its keypoints do not lie along one line: no worm's midline has {listed}"
+        raise InputError(path, cause, "Export only the keypoints on the midline")
 
 
 def _along_body(path: Path, names: list[str], poses: np.ndarray) -> list[int]:

@@ -17,6 +17,12 @@ _MAX_TRACKS = 100_000
 _DEFAULT_AXES = '["track", "xy", "node", "frame"]'
 
 
+def check_track_count(path: Path, count: int) -> None:
+    """Refuse a file with too many tracks."""
+    if count > _MAX_TRACKS:
+        raise InputError(path, f"it has over {_MAX_TRACKS:,} tracks", "Export fewer")
+
+
 def _is_header(names: list[str]) -> bool:
     """Return whether a row is the header of SLEAP's CSV."""
     return "frame_idx" in names and any(name.endswith(".x") for name in names)
@@ -31,8 +37,7 @@ def read_sleap_hdf5(path: Path) -> TracksFile:
         if (sizes["xy"], sizes["node"]) != (2, len(names)) or not dataset.size:
             cause = f"/tracks has the shape {dataset.shape}, which does not fit its node names"
             raise InputError(path, cause, "Export the analysis file again")
-        if sizes["track"] > _MAX_TRACKS:
-            raise InputError(path, f"it has over {_MAX_TRACKS:,} tracks", "Export fewer")
+        check_track_count(path, sizes["track"])
         frame_numbers(path, np.array([sizes["frame"]]))
         # The array is mostly empty where there are many short tracks, so it is read in parts, each
         # as deep as the chunks that would otherwise be unpacked again for every track.

@@ -25,6 +25,8 @@ _MAX_DEVIATION_S = 0.5
 # A move must change the image this many times as much as the worm and the noise do.
 _MIN_PEAK = 2.0
 _MAX_SETTINGS_BYTES = 5_000_000
+# A spreadsheet leaves out the hours when it saves the log.
+_MEDIA_TIME = re.compile(r"(?P<whole>\d+(:\d+){0,2})([.,:](?P<fraction>\d+))?")
 
 
 def image_origin(stage_um: np.ndarray, scales: np.ndarray, rotation: np.ndarray) -> np.ndarray:
@@ -164,17 +166,18 @@ def _read_log(path: Path) -> tuple[np.ndarray, np.ndarray]:
         cause = "it lacks the columns of a stage log, such as Media Time"
         raise InputError(path, cause, "Copy it again from the tracker")
     clock, kind, *axes = columns
-    # The tracker leaves rows unfinished, the last one too.
-    body = table.body(text=columns, may_be_cut=True)
+    # The tracker may log a position above the header, and leaves rows unfinished.
+    body = replace(table, header=0).body(header_rows=0, text=columns, may_be_cut=True)
     rows = zip(*(body.text[column] for column in (kind, clock, *axes)), strict=True)
     body = body[np.array([all(row) and row[0].strip().upper() == "STAGE" for row in rows], bool)]
     times = []
     for row, text in zip(body.text.index, body.text[clock], strict=True):
-        if not (found := re.fullmatch(r"\s*(\d+):(\d+):(\d+)(?:[.,:](\d+))?\s*", text)):
+        if not (found := _MEDIA_TIME.fullmatch(text.strip())):
             cause = f"{text[:40]!r} in row {row} is not a time"
             raise InputError(path, cause, "Write it as hours:minutes:seconds")
-        hours, minutes, seconds, fraction = found.groups("0")
-        times.append(3600 * float(hours) + 60 * float(minutes) + float(f"{seconds}.{fraction}"))
+        fields = reversed(found["whole"].split(":"))
+        seconds = sum(float(field) * 60**power for power, field in enumerate(fields))
+        times.append(seconds + float(f"0.{found['fraction'] or 0}"))
     return np.array(times), body.numbers(axes)
 
 

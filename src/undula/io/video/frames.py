@@ -7,15 +7,18 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from undula.io.video.display import AS_STORED, Display
-from undula.io.video.timing import unrounded
 from undula.model.errors import InputError
 from undula.model.frames import Frame
 from undula.model.limits import check_length
 from undula.model.recording import VentralSide
 from undula.model.tracking import Region
+
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+"""The weights of red, green and blue in grey."""
 
 
 class FileFrames(ABC):
@@ -100,6 +103,16 @@ class FileFrames(ABC):
 def spread(total: int, count: int) -> list[int]:
     """Return up to `count` distinct positions, evenly from the first to the last of `total`."""
     return np.linspace(0, total - 1, min(count, total)).round().astype(int).tolist()
+
+
+def grey_of_samples(samples: np.ndarray) -> np.ndarray:
+    """Return the grey of an image whose last axis has RGB, or grey and perhaps transparency."""
+    if samples.shape[-1] < 3:
+        return np.ascontiguousarray(samples[..., 0])
+    if samples.dtype in (np.uint8, np.uint16):
+        return cv2.cvtColor(samples[..., :3], cv2.COLOR_RGB2GRAY)
+    luma = samples[..., :3] @ LUMA
+    return (luma if samples.dtype.kind == "f" else luma.round()).astype(samples.dtype)
 
 
 class IndexedImages(FileFrames):
@@ -204,24 +217,15 @@ _REMEDY = "Give it a `recording` of its own in the sheet"
 
 
 class JoinedFrames(FileFrames):
-    """Parts in order. Each begins one frame after the last of the one before.
+    """Parts in order. Each begins one frame after the last of the one before."""
 
-    Parameters
-    ----------
-    times_s
-        The time of every frame of all the parts, where the files state that.
-    """
-
-    def __init__(self, parts: Sequence[FileFrames], times_s: np.ndarray | None = None) -> None:
+    def __init__(self, parts: Sequence[FileFrames]) -> None:
         first = parts[0]
         super().__init__(first.path)
-        self._parts, self._times_s = parts, times_s
+        self._parts = parts
         self.fps, self.um_per_px = first.fps, first.um_per_px
         self.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
         self.expected_count = sum(part.expected_count or 0 for part in parts) or None
-        if times_s is not None:
-            self.fps = unrounded(times_s)[0]
-            return
         for part in parts:
             if part.fps and first.fps and not math.isclose(part.fps, first.fps, rel_tol=0.05):
                 cause = f"it has {part.fps:g} frames a second, and {first.path.name} {first.fps:g}"
@@ -251,14 +255,9 @@ class JoinedFrames(FileFrames):
                 if shape != frame.image.shape:
                     cause = f"its frames differ in size from those of {self.path.name}"
                     raise InputError(part.path, cause, _REMEDY)
-                yield Frame(index, self._time_s(index, start_s + frame.time_s), frame.image)
+                yield Frame(index, start_s + frame.time_s if self.fps else math.nan, frame.image)
                 index += 1
             skipped, start_s = 0, start_s + self._duration_s(frame)
-
-    def _time_s(self, index: int, counted_s: float) -> float:
-        if self._times_s is not None:
-            return float(self._times_s[index] - self._times_s[0])
-        return counted_s if self.fps else math.nan
 
     def _duration_s(self, last: Frame) -> float:
         return last.time_s + 1 / self.fps if self.fps else math.nan

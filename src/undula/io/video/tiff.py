@@ -1,4 +1,4 @@
-"""TIFF stacks, with the frame interval and pixel size that ImageJ and OME files state."""
+"""The pages of TIFF files. What their metadata means is left to `undula.io.microscope`."""
 
 import logging
 import math
@@ -7,24 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
-import cv2
 import numpy as np
 import tifffile
 
-from undula.io.video.frames import IndexedImages, JoinedFrames
-from undula.io.video.timing import unrounded
+from undula.io.video.frames import LUMA, IndexedImages, grey_of_samples
 from undula.model.errors import InputError
 from undula.model.limits import MAX_PIXELS, check_frame_size, check_length
-
-# Inches and centimetres are left out: they are nearly always a printer's resolution.
-_MICROMETRES = {"nm": 1e-3, "mm": 1e3} | dict.fromkeys(
-    ["um", "µm", "μm", "\\u00B5m", "micron", "microns", "micrometer", "micrometre"], 1.0
-)
-_SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600}
-_SECONDS |= {"µs": 1e-6, "ns": 1e-9}
-_MAX_CHANNELS = 7  # as many as ImageJ shows together
 
 # The codecs that tifffile calls raise RuntimeError, and its own errors are ValueError. It computes
 # with the values of tags as they come, so a wrong type or count of them raises the rest.
@@ -36,16 +25,17 @@ class TiffStack(IndexedImages):
 
     Attributes
     ----------
-    plane_times_s
-        The times that an OME file lists, which may include those of later files.
+    imagej, ome, is_micro_manager
+        The descriptions that the file has, and whether its pages have Micro-Manager's tag.
+    samples, pixel_size
+        The first page's samples in a pixel, and its pixel's width in an unstated unit, or else 0.
     """
 
     def __init__(self, path: Path) -> None:
-        self.plane_times_s = np.zeros(0)
         try:
-            with _open(path) as (tiff, problems):
+            with open_tiff(path) as (tiff, problems):
                 self._describe(path, tiff)
-        except (*_DAMAGE, ElementTree.ParseError) as error:
+        except _DAMAGE as error:
             raise InputError(
                 path, f"it cannot be read as a TIFF ({error})", "Copy it again from its source"
             ) from None
@@ -54,7 +44,6 @@ class TiffStack(IndexedImages):
 
     def _describe(self, path: Path, tiff: tifffile.TiffFile) -> None:
         first = tiff.pages.first
-        imagej = tiff.imagej_metadata or {}
         # Above 4 GB ImageJ lists only the first page, and the others follow it directly. It
         # lists the others last, so a file that was cut short looks the same.
         self._pages = _full_pages(tiff)
@@ -71,75 +60,21 @@ class TiffStack(IndexedImages):
         super().__init__(path, count)
         if self._is_unlisted and count < stated:
             self._cut = f"the file is cut short: it has {count:,} of {stated:,} images"
-        if tiff.ome_metadata:
-            self._read_ome(tiff.ome_metadata, first.samplesperpixel)
-        elif imagej:
-            self._read_imagej(imagej, first)
-
-    def _read_imagej(self, stated: dict[str, Any], first: tifffile.TiffPage) -> None:
-        self._check_axes(
-            *(int(_number(stated, axis, 1)) for axis in ("channels", "slices", "frames"))
-        )
-        # ImageJ's own "fps" is the speed of playback, so it is not used.
-        unit_s = _SECONDS.get(stated.get("tunit", "s"), 0)
-        self._set_interval(_number(stated, "finterval", 0) * unit_s)
-        if "XResolution" in first.tags:
-            pixels, units = first.tags["XResolution"].value
-            self._set_scale(pixels and units / pixels, stated.get("unit", ""))
-
-    def _read_ome(self, xml: str, samples: int) -> None:
-        images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
-        if not images:
-            return
-        stated = images[0].attrib
-        # Channels need not be listed, and SizeC counts each sample of a colour pixel.
-        channels = len(images[0].findall("{*}Channel")) or int(stated.get("SizeC", 1)) // samples
-        depth, times = (int(stated.get(axis, 1)) for axis in ("SizeZ", "SizeT"))
-        self._check_axes(channels, depth, times)
-        if len(images) > 1 and self._count > channels * depth * times:
-            raise InputError(
-                self.path,
-                f"it holds {len(images)} separate series",
-                "Save each series as a stack of its own",
-            )
-        self._set_scale(
-            float(stated.get("PhysicalSizeX", 0)), stated.get("PhysicalSizeXUnit", "um")
-        )
-        self._set_interval(_ome_seconds(stated, "TimeIncrement"))
-        planes = images[0].findall("{*}Plane")
-        times_s = np.array([_ome_seconds(plane.attrib, "DeltaT") for plane in planes])
-        if len(times_s) >= self._count > 1 and (np.diff(times_s) > 0).all():
-            self.fps, times_s = unrounded(times_s)
-            self.plane_times_s = times_s
-            # Which of a longer recording's times are this file's is not known, but their rate is.
-            is_whole = len(times_s) == self._count
-            self._times_s = times_s if is_whole else np.arange(self._count) / (self.fps or 1)
-
-    def _check_axes(self, channels: int, depth: int, times: int) -> None:
-        # Unless told otherwise, tifffile and other writers call a video's only axis channels.
-        is_video = channels > _MAX_CHANNELS and depth == times == 1
-        if (channels > 1 and not is_video) or (depth > 1 and times > 1):
-            raise InputError(
-                self.path,
-                f"it has {channels} channels, {depth} slices and {times} time points, "
-                "so its pages are not one video",
-                "Save one channel and one slice as a stack of its own",
-            )
-
-    def _set_interval(self, interval_s: float) -> None:
-        if 1e-6 <= interval_s <= 1e6:
-            self.fps, self._times_s = 1 / interval_s, np.arange(self._count) * float(interval_s)
-
-    def _set_scale(self, size: float, unit: str) -> None:
-        # Exactly one unit per pixel is what programs write when nobody calibrated them.
-        if 0 < size < math.inf and size != 1 and unit in _MICROMETRES:
-            self.um_per_px = size * _MICROMETRES[unit]
+        self.page_count, self.samples = count, first.samplesperpixel
+        self.imagej, self.ome = tiff.imagej_metadata or {}, tiff.ome_metadata or ""
+        self.is_micro_manager = first.is_micromanager
+        pixels, units = first.tags.valueof("XResolution", (0, 0)) if self.imagej else (0, 0)
+        self.pixel_size = pixels and units / pixels
 
     def _name(self, position: int) -> str:
         return f"page {position + 1}"
 
     def _read(self, positions: list[int]) -> Iterator[np.ndarray | None]:
-        with _open(self.path) as (tiff, _):
+        return self.read_pages(positions)
+
+    def read_pages(self, positions: list[int]) -> Iterator[np.ndarray | None]:
+        """Yield these pages, grey but in their stored type; None for an unreadable one."""
+        with open_tiff(self.path) as (tiff, _):
             for position in positions:
                 try:
                     image = self._read_page(tiff, position)
@@ -158,18 +93,10 @@ class TiffStack(IndexedImages):
         return _grey(values.reshape(page.shape), page)
 
 
-def joined_stacks(files: list[Path]) -> JoinedFrames:
-    """Return stacks as one recording, timed by the list of all planes if one of them has it."""
-    stacks = [*map(TiffStack, files)]
-    count = sum(stack.expected_count or 0 for stack in stacks)
-    listed = (stack.plane_times_s for stack in stacks if len(stack.plane_times_s) == count)
-    return JoinedFrames(stacks, next(listed, None))
-
-
 def count_pages(path: Path) -> int:
     """Return 1 for a single image, more for a stack, and 0 for a file that is no TIFF."""
     try:
-        with _open(path) as (tiff, _):
+        with open_tiff(path) as (tiff, _):
             return max(len(_full_pages(tiff)), _stated_images(tiff))
     except _DAMAGE:
         return 0
@@ -178,17 +105,17 @@ def count_pages(path: Path) -> int:
 def read_first_page(path: Path) -> np.ndarray | None:
     """Return the grey image of a TIFF in its stored number type, or None if it is damaged."""
     try:
-        with _open(path) as (tiff, _):
+        with open_tiff(path) as (tiff, _):
             return _decoded(path, tiff.pages.first)
     except _DAMAGE:
         return None
 
 
 def _stated_images(tiff: tifffile.TiffFile) -> int:
-    return int(_number(tiff.imagej_metadata or {}, "images", 1))
+    return int(imagej_number(tiff.imagej_metadata or {}, "images", 1))
 
 
-def _number(stated: dict[str, Any], name: str, default: float) -> float:
+def imagej_number(stated: dict[str, Any], name: str, default: float) -> float:
     """Return a number of ImageJ's description, which tifffile leaves as text if it is none."""
     value = stated.get(name)
     return value if isinstance(value, int | float) and abs(value) < 2**63 else default
@@ -232,7 +159,7 @@ def _full_pages(tiff: tifffile.TiffFile) -> list[int]:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[tuple[tifffile.TiffFile, list[str]]]:
+def open_tiff(path: Path) -> Iterator[tuple[tifffile.TiffFile, list[str]]]:
     """Open a file, and collect the broken structure that tifffile reports only by logging it."""
     problems: list[str] = []
 
@@ -249,27 +176,14 @@ def _open(path: Path) -> Iterator[tuple[tifffile.TiffFile, list[str]]]:
         tifffile.logger().removeFilter(collect)
 
 
-def _ome_seconds(attributes: dict[str, str], name: str) -> float:
-    unit = _SECONDS.get(attributes.get(f"{name}Unit", "s"), math.nan)
-    return float(attributes.get(name, math.nan)) * unit
-
-
 def _grey(image: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
-    weights = np.array([0.299, 0.587, 0.114], np.float32)
     if "S" in page.axes:
-        samples = np.moveaxis(image, page.axes.index("S"), -1)
-        if samples.shape[-1] < 3:
-            image = np.ascontiguousarray(samples[..., 0])
-        elif image.dtype in (np.uint8, np.uint16):
-            image = cv2.cvtColor(samples[..., :3], cv2.COLOR_RGB2GRAY)
-        else:
-            luma = samples[..., :3] @ weights
-            image = (luma if image.dtype.kind == "f" else luma.round()).astype(image.dtype)
+        image = grey_of_samples(np.moveaxis(image, page.axes.index("S"), -1))
     if image.ndim != 2:
         raise ValueError("a page is a volume")
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and image.dtype.kind in "ub":
         return ~image
     # ImageJ's palettes are false colour for display; the stored values are the measurement.
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not page.parent.is_imagej:
-        return (weights @ np.asarray(page.colormap)).astype(np.uint16)[image]
+        return (LUMA @ np.asarray(page.colormap)).astype(np.uint16)[image]
     return image
