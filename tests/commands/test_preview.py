@@ -24,7 +24,7 @@ def counting_video(path, count, **options):
     """Write H.264 in which each frame shows its index as a row of ten bits."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"bf": "2", "g": "50"} | options)
-        stream.width, stream.height = 160, 16
+        stream.codec_context.width, stream.codec_context.height = 160, 16
         for index in range(count):
             bits = (index >> np.arange(10) & 1).astype(np.uint8) * 255
             image = np.tile(bits.repeat(16), (16, 1))

@@ -26,14 +26,19 @@ def film(path, images, degrees=0, *, mirrored=False, stretch=1, trimmed=0):
     """Write a video that asks to be turned anticlockwise, and then mirrored."""
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", 10, {"crf": "8", "g": "4"})
-        stream.height, stream.width = images[0].shape
+        stream.codec_context.height, stream.codec_context.width = images[0].shape
         stream.codec_context.sample_aspect_ratio = Fraction(stretch)
-        stream.set_display_rotation(degrees, hflip=mirrored)
         for stamp, image in enumerate(images, -trimmed):
             frame = av.VideoFrame.from_ndarray(image, format="gray")
             frame.pts = stamp
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
+    # Older versions of PyAV cannot write the matrix, which is in the track's header.
+    cos, sin = (round(part(np.radians(degrees))) << 16 for part in (np.cos, np.sin))
+    flip, content = -1 if mirrored else 1, bytearray(path.read_bytes())
+    matrix = flip * cos, -sin, 0, flip * sin, cos, 0, 0, 0, 1 << 30
+    struct.pack_into(">9i", content, content.rindex(b"tkhd") + 44, *matrix)
+    path.write_bytes(content)
     return path
 
 

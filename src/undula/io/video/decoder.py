@@ -2,17 +2,19 @@
 
 import heapq
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
+from numpy.lib.stride_tricks import as_strided
 
 from undula.io.video.display import AS_STORED, Display
 from undula.io.video.frames import spread
@@ -35,12 +37,17 @@ _UNSTATED_RATE = Fraction(1009, 101)
 _OPENING = {
     "format_whitelist": ",".join([_CONTAINERS, *_BARE_STREAMS]),
     "protocol_whitelist": "file",
-    "framerate": str(_UNSTATED_RATE),
 }
 # A frame may be larger than the header says.
 _DECODING = {"max_pixels": str(MAX_PIXELS)}
 # So many pixels decode quickly enough to sample from every frame.
 _CHEAP_PIXELS = 400_000_000
+
+_PYAV_VERSION = int(av.__version__.split(".")[0])
+# Before version 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV_VERSION < 19 else {}
+# From version 17, it converts pixels on every core unless it is told otherwise.
+_ONE_THREAD: dict[str, Any] = {"threads": 1} if _PYAV_VERSION >= 17 else {}
 
 
 class Decoder:
@@ -59,13 +66,7 @@ class Decoder:
         self, path: Path, *, reorder_depth: int | None = None, display: Display = AS_STORED
     ) -> None:
         probing = _DECODING if reorder_depth is None else _DECODING | {"skip_frame": "all"}
-        # The prefix stops a name with a colon from being taken for a URL.
-        self.file = av.open(
-            f"file:{path.absolute()}",
-            options=probing,
-            container_options=_OPENING,
-            metadata_errors="ignore",
-        )
+        self.file = _open(path, probing)
         try:
             stream = self.file.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
@@ -82,7 +83,8 @@ class Decoder:
         self.container: str = self.file.format.name
         self.has_clock = bool(stream.time_base) and self.container not in _BARE_STREAMS
         self.faults: list[str] = []
-        self._tick_s = (stream.time_base or Fraction(1)).as_integer_ratio()
+        tick_s = stream.time_base or Fraction(1)
+        self._tick_s = tick_s.numerator, tick_s.denominator
         self._lacks_palette = self.codec.pix_fmt == "pal8"
         self._reformatter, self._display = VideoReformatter(), display
 
@@ -102,6 +104,16 @@ class Decoder:
         nominal, average = self.stream.guessed_rate, self.stream.average_rate
         rate = nominal if nominal and (not average or nominal < 1.9 * average) else average
         return float(rate) if rate else None
+
+    @property
+    def reorder_depth(self) -> int | None:
+        """How many frames the codec holds back; None in older versions of PyAV."""
+        return getattr(self.codec, "reorder_depth", None)
+
+    @property
+    def index_entries(self) -> Sequence[Any]:
+        """The frames that the file's header lists; none in older versions of PyAV."""
+        return getattr(self.stream, "index_entries", ())
 
     def seconds(self, stamp: int) -> float:
         """Return the time of one of the stream's stamps."""
@@ -177,8 +189,22 @@ class Decoder:
         is_deep, has_plane = _luma_of(layout.name)
         if not has_plane:
             target = "gray16le" if is_deep else "gray"
-            frame = self._reformatter.reformat(frame, format=target, threads=1)
+            frame = self._reformatter.reformat(frame, format=target, **_ONE_THREAD)
         return _first_plane(frame, np.uint16 if is_deep else np.uint8)
+
+
+def _open(path: Path, probing: dict[str, str]) -> InputContainer:
+    def open_with(options: dict[str, str]) -> InputContainer:
+        # The prefix stops a name with a colon from being taken for a URL.
+        name = f"file:{path.absolute()}"
+        return av.open(name, "r", options=probing, container_options=options, **_ANY_TAGS)
+
+    file = open_with(_OPENING)
+    if file.format.name not in _BARE_STREAMS:
+        return file
+    file.close()
+    # Only the readers of bare streams take a rate. PyAV warns if the others are given one.
+    return open_with(_OPENING | {"framerate": str(_UNSTATED_RATE)})
 
 
 @cache
@@ -195,7 +221,11 @@ def _first_plane(frame: av.VideoFrame, dtype: type) -> np.ndarray:
     values: np.ndarray = np.frombuffer(cast(bytes, plane), dtype)
     image = values.reshape(frame.height, -1)[:, : frame.width]
     if plane.line_size < 0:  # uncompressed AVI is stored from the bottom up
-        image = np.ascontiguousarray(image[::-1])
+        if _PYAV_VERSION < 18:  # whose buffer starts at the row that is stored last
+            image = as_strided(image, strides=(plane.line_size, image.itemsize))
+        else:
+            image = image[::-1]
+        image = np.ascontiguousarray(image)
     image.flags.writeable = False  # the decoder predicts later frames from this buffer
     return image
 

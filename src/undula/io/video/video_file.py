@@ -42,7 +42,7 @@ class Video(FileFrames):
             self._container, self.fps = decoder.container, decoder.fps
             self._pixels = decoder.codec.width * decoder.codec.height
             if decoder.container in STAMPED:
-                self._reorder_depth = decoder.codec.reorder_depth
+                self._reorder_depth = decoder.reorder_depth
             self._duration_s = (decoder.file.duration or 0) / av.time_base
             count = decoder.stream.frames or round(self._duration_s * (self.fps or 0))
             self.expected_count = count if 0 < count <= MAX_FRAMES else None  # it may be wrong
@@ -122,7 +122,7 @@ class Video(FileFrames):
             return None
         listed: list[tuple[int | None, bool]]
         with self.open() as lister, self.open() as decoder:
-            entries, reorders = lister.stream.index_entries, lister.codec.has_b_frames
+            entries, reorders = lister.index_entries, lister.codec.has_b_frames
             check_length(self.path, len(entries))
             if reorders and self._container == "avi":
                 return None
@@ -130,7 +130,7 @@ class Video(FileFrames):
                 # The header lists every frame, so the file need not be read.
                 listed = [(entry.timestamp, entry.is_keyframe) for entry in entries if entry.size]
             else:
-                listed = [(packet.pts, packet.is_keyframe) for packet in lister.packets()]
+                listed = self._list_packets(lister)
             first = next(decoder.decode(decoder.packets()), None)
         if lister.faults or decoder.faults or first is None or any(s is None for s, _ in listed):
             return None
@@ -138,6 +138,13 @@ class Video(FileFrames):
         keys = np.array([stamp for stamp, is_key in listed if is_key])
         regular = len(stamps) == len(listed) and len(keys) and (np.diff(keys) > 0).all()
         return _Timeline(stamps, keys) if regular and first.pts == stamps[0] == keys[0] else None
+
+    def _list_packets(self, decoder: Decoder) -> list[tuple[int | None, bool]]:
+        """Return each packet's stamp, and whether it is a keyframe."""
+        packets = islice(decoder.packets(), MAX_FRAMES + 1)
+        listed = [(packet.pts, packet.is_keyframe) for packet in packets]
+        check_length(self.path, len(listed))
+        return listed
 
     def _after_seek(self, index: int) -> Iterator[Frame]:
         assert self._timeline is not None
@@ -172,8 +179,7 @@ class Video(FileFrames):
                 images = sample_by_seeking(decoder, count, self._duration_s)
         if len(images) <= count // 2:
             with self.open() as decoder:
-                listed = [(p.pts, p.is_keyframe) for p in islice(decoder.packets(), MAX_FRAMES + 1)]
-            check_length(self.path, len(listed))
+                listed = self._list_packets(decoder)
             runs = plan_runs([is_key for _, is_key in listed], count, self._pixels or 0)
             with self.open() as decoder:
                 images = sample_runs(decoder, runs, [stamp for stamp, _ in listed])
