@@ -1,5 +1,6 @@
+import sys
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from threading import Event, Semaphore
 from unittest.mock import Mock
@@ -38,11 +39,56 @@ def test_opencv_gives_grey_pictures_counts_losses_and_goes_silent(tmp_path):
 @pytest.mark.parametrize(("backend", "manual"), [("V4L2", 1), ("MSMF", 0), ("DSHOW", 0)])
 def test_opencv_turns_automatic_exposure_off_or_says_that_it_cannot(monkeypatch, backend, manual):
     capture = Mock(**{"getBackendName.return_value": backend, "set.return_value": False})
-    monkeypatch.setattr(cv2, "VideoCapture", lambda device: capture)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda device, backend: capture)
     with pytest.raises(RigError, match="does not take the exposure -7"):
         drivers.OpenCVCamera(exposure=-7).open()
     capture.set.assert_any_call(cv2.CAP_PROP_AUTO_EXPOSURE, manual)
     capture.release.assert_called_once()
+
+
+class Webcam:
+    """OpenCV's capture of a camera that gives 30 frames a second as MJPG, and otherwise 5."""
+
+    def __init__(self, device, backend):
+        self.name = {cv2.CAP_DSHOW: "DSHOW", cv2.CAP_V4L2: "V4L2"}.get(backend, "MSMF")
+        self.is_compressed = False
+        self.release = self.isOpened = lambda: True
+        self.grab = lambda: False
+
+    def getBackendName(self):
+        return self.name
+
+    def set(self, setting, value):
+        if setting == cv2.CAP_PROP_FOURCC:
+            self.is_compressed = self.name != "MSMF"
+            return self.is_compressed
+        if self.name == "DSHOW":
+            self.is_compressed = False
+        return True
+
+    def get(self, setting):
+        return 30.0 if self.is_compressed else 5.0
+
+    def read(self):
+        return True, np.zeros((48, 64, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("settings", "refusal"),
+    [
+        ({"fourcc": "MJPG"}, None),
+        ({"fourcc": "MJPG", "backend": "v4l2"}, None),
+        ({"fourcc": "MJPG", "backend": "msmf"}, "does not take fourcc = 'MJPG' through MSMF"),
+        ({}, "gives 5 frames a second, not fps = 30"),
+    ],
+)
+def test_opencv_gives_the_format_and_rate_or_says_that_it_cannot(monkeypatch, settings, refusal):
+    monkeypatch.setattr(cv2, "VideoCapture", Webcam)
+    monkeypatch.setattr(sys, "platform", "win32")
+    expected = pytest.raises(RigError, match=refusal) if refusal else nullcontext()
+    with expected, closing(drivers.OpenCVCamera(size_px=(64, 48), fps=30, **settings)) as camera:
+        camera.open()
+        assert camera.read(0) is None
 
 
 @pytest.fixture

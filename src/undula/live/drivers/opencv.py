@@ -1,9 +1,12 @@
 """USB cameras, through OpenCV."""
 
+import math
+import sys
 import time
 from collections import deque
 from dataclasses import dataclass
 from threading import Condition, Thread
+from typing import Literal
 
 import cv2
 
@@ -11,6 +14,14 @@ from undula.live.devices import CAMERA_TIMEOUT_S, Exposure, RigError
 from undula.model.errors import UndulaError
 
 _BUFFER_FRAMES = 32
+_FPS_TOLERANCE = 0.1
+_BACKENDS = {
+    "any": cv2.CAP_ANY,
+    "avfoundation": cv2.CAP_AVFOUNDATION,
+    "dshow": cv2.CAP_DSHOW,
+    "msmf": cv2.CAP_MSMF,
+    "v4l2": cv2.CAP_V4L2,
+}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -25,6 +36,9 @@ class OpenCVCamera:
         The format on the cable. Many cameras reach their full rate only with ``MJPG``.
     exposure
         In the unit of the camera's driver. It turns automatic exposure off.
+    backend
+        The system's interface to cameras. By default OpenCV chooses, but on Windows `fourcc`
+        selects DirectShow, because Media Foundation does not take it.
     """
 
     device: int | str = 0
@@ -32,6 +46,7 @@ class OpenCVCamera:
     fps: float | None = None
     fourcc: str | None = None
     exposure: float | None = None
+    backend: Literal["any", "avfoundation", "dshow", "msmf", "v4l2"] | None = None
 
     def __post_init__(self) -> None:
         if self.fourcc is not None and len(self.fourcc) != 4:
@@ -39,40 +54,74 @@ class OpenCVCamera:
         self._reader: Thread | None = None
 
     def open(self) -> None:
-        capture = cv2.VideoCapture(self.device)
-        width, height = self.size_px or (None, None)
-        for setting, value in (
-            (cv2.CAP_PROP_FOURCC, self.fourcc and cv2.VideoWriter.fourcc(*self.fourcc)),
-            (cv2.CAP_PROP_FRAME_WIDTH, width),
-            (cv2.CAP_PROP_FRAME_HEIGHT, height),
-            (cv2.CAP_PROP_FPS, self.fps),
-        ):
-            if value is not None and capture.isOpened():
-                capture.set(setting, float(value))
-        if self.exposure is not None and capture.isOpened():
-            # Video4Linux numbers its modes, and 1 is the manual one. To the others, 1 means "on".
-            capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, float(capture.getBackendName() == "V4L2"))
-            if not capture.set(cv2.CAP_PROP_EXPOSURE, self.exposure):
-                capture.release()
-                raise RigError(
-                    f"Camera {self.device!r} does not take the exposure {self.exposure:g}. Give "
-                    "one in its range, or leave it out and set it with the camera's own program."
-                )
-        works, image = capture.read()
-        if not works or self.size_px not in (None, image.shape[1::-1]):
+        needs_dshow = sys.platform == "win32" and self.fourcc and isinstance(self.device, int)
+        backend = self.backend or ("dshow" if needs_dshow else "any")
+        capture = cv2.VideoCapture(self.device, _BACKENDS[backend])
+        try:
+            if capture.isOpened():
+                self._set_format(capture)
+                self._set_exposure(capture)
+            self._check_first_image(capture)
+        except RigError:
             capture.release()
-            raise RigError(
-                f"Camera {self.device!r} gives {image.shape[1]} × {image.shape[0]} pixels, not "
-                "size_px. Give a size that it has."
-                if works
-                else f"Camera {self.device!r} gives no image. Check its number and its cable, "
-                "and that no other program is using it."
-            )
+            raise
         self._waiting: deque[tuple[int, Exposure]] = deque(maxlen=_BUFFER_FRAMES)
         self._new_image, self._running = Condition(), True
         self._last: int | None = None
         self._reader = Thread(target=self._capture_images, args=(capture,), daemon=True)
         self._reader.start()
+
+    def _set_format(self, capture: cv2.VideoCapture) -> None:
+        width, height = self.size_px or (None, None)
+        code = None if self.fourcc is None else cv2.VideoWriter.fourcc(*self.fourcc)
+        fourcc = [("fourcc", cv2.CAP_PROP_FOURCC, code)]
+        size = [
+            ("size_px", cv2.CAP_PROP_FRAME_WIDTH, width),
+            ("size_px", cv2.CAP_PROP_FRAME_HEIGHT, height),
+        ]
+        fps = [("fps", cv2.CAP_PROP_FPS, self.fps)]
+        backend = capture.getBackendName()
+        # DirectShow forgets the format whenever the size or the rate is set.
+        settings = fps + size + fourcc if backend == "DSHOW" else fourcc + size + fps
+        for name, setting, value in settings:
+            is_refused = value is not None and not capture.set(setting, float(value))
+            if is_refused and name != "size_px":  # the first image shows the size
+                raise RigError(
+                    f"Camera {self.device!r} does not take {name} = {getattr(self, name)!r} "
+                    f"through {backend}. Give a value that it has, leave {name} out, or choose "
+                    "another backend."
+                )
+
+    def _set_exposure(self, capture: cv2.VideoCapture) -> None:
+        if self.exposure is None:
+            return
+        # Video4Linux numbers its modes, and 1 is the manual one. To the others, 1 means "on".
+        capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, float(capture.getBackendName() == "V4L2"))
+        if not capture.set(cv2.CAP_PROP_EXPOSURE, self.exposure):
+            raise RigError(
+                f"Camera {self.device!r} does not take the exposure {self.exposure:g}. Give "
+                "one in its range, or leave it out and set it with the camera's own program."
+            )
+
+    def _check_first_image(self, capture: cv2.VideoCapture) -> None:
+        works, image = capture.read()
+        if not works:
+            raise RigError(
+                f"Camera {self.device!r} gives no image. Check its number and its cable, "
+                "and that no other program is using it."
+            )
+        if self.size_px not in (None, image.shape[1::-1]):
+            raise RigError(
+                f"Camera {self.device!r} gives {image.shape[1]} × {image.shape[0]} pixels, not "
+                "size_px. Give a size that it has."
+            )
+        # A driver may accept any rate and use its nearest one. Some report no rate.
+        fps = capture.get(cv2.CAP_PROP_FPS)
+        if self.fps and fps > 0 and not math.isclose(fps, self.fps, rel_tol=_FPS_TOLERANCE):
+            raise RigError(
+                f"Camera {self.device!r} gives {fps:g} frames a second, not fps = {self.fps:g}. "
+                'Give a rate that it has at this size, or try fourcc = "MJPG".'
+            )
 
     def _capture_images(self, capture: cv2.VideoCapture) -> None:
         number = 0
