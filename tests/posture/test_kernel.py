@@ -139,6 +139,20 @@ def test_kernels_of_the_installation_serve_another_cache_folder(release, tmp_pat
     assert called(release()) == (6, False)
 
 
+def test_a_folder_that_windows_denies_is_tried_only_once(installed, tmp_path, monkeypatch):
+    attempts, real_open = [], os.open
+
+    def denying(path, *arguments, **keywords):
+        if Path(path).is_relative_to(installed):
+            attempts.append(path)
+            assert len(attempts) == 1
+            raise PermissionError
+        return real_open(path, *arguments, **keywords)
+
+    monkeypatch.setattr(os, "open", denying)
+    assert kernel_folder() != installed and attempts
+
+
 @needs_permissions
 def test_a_read_only_installation_uses_a_private_folder(release, installed, tmp_path):
     installed.parent.touch()  # nothing can be made under a file, not even by root

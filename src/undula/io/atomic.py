@@ -2,11 +2,14 @@
 
 import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from undula.model.errors import InputError
+
+_PAUSES_S = (0.02, 0.05, 0.1, 0.3, 0.5, 1.0)
 
 
 @contextmanager
@@ -19,11 +22,25 @@ def replacing(path: Path) -> Iterator[Path]:
             yield temporary
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
-            temporary.replace(path)
+            move(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise unwritable(path, error) from error
+
+
+def move(origin: Path, target: Path) -> None:
+    """Rename a file, replacing any other of that name.
+
+    Windows refuses while either file is open, as it is for a moment in a viewer, a virus scanner
+    or a backup program. So a refusal is final only after two seconds.
+    """
+    for pause_s in _PAUSES_S:
+        with suppress(PermissionError):
+            origin.replace(target)
+            return
+        time.sleep(pause_s)
+    origin.replace(target)
 
 
 def _ending(path: Path) -> str:

@@ -24,6 +24,7 @@ from urllib.parse import parse_qsl
 import orjson
 
 from undula.model.errors import UndulaError
+from undula.model.folders import can_write_in
 
 MAX_BODY_BYTES = 1 << 20
 
@@ -139,7 +140,7 @@ class LocalServer:
             return False  # a text browser would take over the terminal
         self._remove_launcher()
         # A confined browser, such as Ubuntu's, sees neither /tmp nor hidden folders.
-        home = Path.home() if os.access(Path.home(), os.W_OK) else None
+        home = Path.home() if can_write_in(Path.home()) else None
         self._launcher = Path(tempfile.mkdtemp(prefix="undula-opening-", dir=home))
         page = self._launcher / "open.html"
         page.write_text(

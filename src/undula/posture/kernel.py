@@ -10,7 +10,6 @@ import pickle
 import re
 import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +17,8 @@ from functools import cache, update_wrapper
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
+
+from undula.model.folders import can_write_in, without_length_limit
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -132,14 +133,16 @@ def _cache_folder(module: str, source_hash: str) -> Path | None:
     """Return the folder for the kernels of a module, and remove those of its earlier versions."""
     if (root := kernel_folder()) is None:
         return None
-    name = f"numba-{module}-{source_hash}"
+    # Numba's file names alone take up to 180 characters.
+    root, name = without_length_limit(root), f"numba-{module}-{source_hash}"
+    installed = without_length_limit(INSTALLED_KERNELS) / name
     if not (root / name).exists():
         with suppress(OSError), _file_lock(root):
             if not (root / name).exists():
                 _remove_cached(module)
                 # A read-only installation may hold kernels that its owner compiled.
-                if (INSTALLED_KERNELS / name).exists():
-                    _copy_writable(INSTALLED_KERNELS / name, root / name)
+                if installed.exists():
+                    _copy_writable(installed, root / name)
                 (root / name).mkdir(exist_ok=True)
     return root / name if _is_usable(root / name, is_private=False) else None
 
@@ -152,7 +155,7 @@ def _copy_writable(source: Path, target: Path) -> None:
 
 def _remove_cached(module_pattern: str) -> None:
     if (root := kernel_folder()) is not None:
-        for folder in root.glob(f"numba-{module_pattern}-*"):
+        for folder in without_length_limit(root).glob(f"numba-{module_pattern}-*"):
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -209,9 +212,10 @@ def _is_usable(folder: Path, *, is_private: bool = True) -> bool:
     """Return whether this user can write in a folder and, if it is private, no one else can."""
     try:
         folder.mkdir(mode=0o700 if is_private else 0o777, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
         status = folder.stat()
     except OSError:
+        return False
+    if not can_write_in(folder):
         return False
     if not is_private or not hasattr(os, "getuid"):
         return True

@@ -16,6 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from undula.io.atomic import unwritable
 from undula.io.stored.results_folder import ResultsFolder, is_results_folder
+from undula.model.folders import can_write_in
 
 _POLL_S = 0.2
 
@@ -146,7 +147,7 @@ def holding(
         Also wait for runs that are tracking. Without that, only add to the folder.
     """
     existing = next(path for path in (folder.path, *folder.path.parents) if os.path.exists(path))  # noqa: PTH110
-    if lock_on(folder) or not (existing.is_dir() and os.access(existing, os.W_OK)):
+    if lock_on(folder) or not can_write_in(existing):
         yield  # where nothing can be written, nothing can be lost
         return
     lock = FolderLock(folder, on_wait)

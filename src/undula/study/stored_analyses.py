@@ -20,7 +20,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from undula import report
-from undula.io.atomic import unwritable, write_bytes
+from undula.io.atomic import move, unwritable, write_bytes
 from undula.io.stored.analysis import StoredAnalysis, read_analysis, write_analysis
 from undula.io.stored.results_folder import Entry, ResultsFolder, is_results_folder
 from undula.io.tabular.csv_files import guard, unguard, write_table
@@ -426,7 +426,7 @@ def _move(origin: Path, target: Path) -> None:
     if origin.exists():
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            origin.replace(target)
+            move(origin, target)
         except OSError as error:
             raise unwritable(origin, error) from error
         _remove_empty_folders(origin)

@@ -1,6 +1,9 @@
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
+from filelock import FileLock
 
 from undula.study.execution.executor import run_jobs
 from undula.study.execution.jobs import Job
@@ -74,3 +77,31 @@ def test_compiling_is_announced(results_of, jobs):
 
 def test_a_script_survives_a_crash_on_one_large_recording(results_of):
     assert "crashed" in results_of(["die"], 1, Progress(), video_bytes=10**9)[0].cause
+
+
+PARENT = """
+import os, sys, time
+from filelock import FileLock
+from undula.study.execution.workers import start_pool
+
+def hold(path):
+    parent_id = os.getppid()
+    os.getppid = lambda: parent_id  # as on Windows
+    sys.held = FileLock(path)
+    sys.held.acquire()
+
+pool = start_pool(1)
+pool.submit(hold, sys.argv[1]).result()
+pool.submit(time.sleep, 60)
+print("working", flush=True)
+time.sleep(60)
+"""
+
+
+def test_a_worker_ends_with_its_killed_parent(tmp_path):
+    command = [sys.executable, "-c", PARENT, tmp_path / "lock"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
+        assert parent.stdout.readline() == "working\n"
+        parent.kill()
+    with FileLock(tmp_path / "lock", timeout=20) as lock:
+        assert lock.is_locked

@@ -20,6 +20,7 @@ from undula.analyses.embed.options import EmbedOptions
 from undula.analyses.embed.presets import COMPACT, PAPER_STRIDE, Preset
 from undula.analyses.recordings import Recordings
 from undula.model.errors import UndulaError
+from undula.model.folders import can_write_in
 from undula.model.label_names import is_flagged
 from undula.model.wording import counted
 from undula.study.execution.process import usable_cores
@@ -96,7 +97,9 @@ def train_on_study(
         progress.advance(stage, done / total)
 
     folder.models.mkdir(exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder.models) as file, threads(options.jobs or usable_cores()):
+    # The study's disk has room for the crops, which the system's temporary folder may lack.
+    scratch = folder.models if can_write_in(folder.models) else None
+    with tempfile.TemporaryFile(dir=scratch) as file, threads(options.jobs or usable_cores()):
         data, held_out = _training_set(file, animals, preset, config.seed)
         teacher = start.load(options.device) if start else None
         try:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import requests
 
+from undula.io.atomic import move
 from undula.io.database.connection import Connection, Stopped, TemporaryError, refusal
 from undula.io.database.records import RemoteFile
 from undula.model.errors import InputError
@@ -78,7 +79,7 @@ def download(
         while size_of(partial) < file.size:
             connection.with_retries(request_rest, source)
         if has_checksum(partial, file):
-            partial.replace(target)
+            move(partial, target)
             return
         partial.unlink()
         best_size = 0

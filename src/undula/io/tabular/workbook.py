@@ -5,8 +5,6 @@ import re
 import zipfile
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook
-
 from undula.io.archives import ZIP_DAMAGE
 from undula.model.errors import InputError
 
@@ -18,6 +16,9 @@ _WITHOUT_VALUE = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 
 def worksheets(path: Path) -> list[list[list[str]]]:
     """Return the rows of each sheet, with numbers as they are stored and merged rows filled in."""
+    # Imported here, so that all else works where this library does not load, as under Wine.
+    from python_calamine import CalamineError, CalamineWorkbook
+
     if path.suffix.lower() in (".ods", ".numbers"):  # merged labels of .ods would be read as empty
         raise InputError(path, "this kind of spreadsheet cannot be read", "Save it as .xlsx")
     try:

@@ -14,13 +14,15 @@ from undula.study.execution.workers import start_pool
 # A process takes over a second to load the libraries and kernels.
 _REPAYS_START_S = 12.0
 _REPAYS_SENDING_S = 0.5
+# Windows cannot wait for more processes at once.
+_MAX_PROCESSES = 60
 
 
 class Processes(Cores):
     """Up to `count` processes, which end when this is closed."""
 
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count = min(count, _MAX_PROCESSES)
         self._pool: Any = None
 
     def pay_off(self, work_s: float) -> bool:

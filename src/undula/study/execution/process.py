@@ -4,8 +4,9 @@ import atexit
 import gc
 import os
 import signal
-import time
+from contextlib import suppress
 from threading import Thread
+from typing import Any
 
 ENVIRONMENT = {
     # Recordings run side by side, so libraries must not start threads of their own.
@@ -38,14 +39,18 @@ def is_tuned() -> bool:
     return _is_tuned
 
 
-def tune_worker(parent_id: int) -> None:
-    """Prepare a worker process. It ignores Ctrl-C, which its parent handles, and ends with it."""
+def tune_worker(from_parent: Any) -> None:
+    """Prepare a worker process. It ignores Ctrl-C, which its parent handles, and ends with it.
+
+    `from_parent` is a pipe that only the parent holds open. The parent's id would not show its
+    end, because on Windows that id never changes.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     tune_process()
 
     def exit_with_parent() -> None:
-        while os.getppid() == parent_id:
-            time.sleep(0.2)
+        with suppress(EOFError, OSError):
+            from_parent.recv_bytes()
         os._exit(1)
 
     Thread(target=exit_with_parent, daemon=True).start()

@@ -5,14 +5,14 @@ as a whole when one of its processes dies, so each worker is a pool of one.
 """
 
 import gc
-import os
 import re
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from multiprocessing import current_process
+from multiprocessing import Pipe, current_process
 from typing import Any
 
 from loky import ProcessPoolExecutor
@@ -46,18 +46,21 @@ def start_pool(count: int, messages: Any = None) -> ProcessPoolExecutor:
     # Dask's workers are daemons, which may not start processes in case those are left behind.
     # These end with their parent.
     current_process().daemon = False
-    return ProcessPoolExecutor(
+    from_parent, to_workers = Pipe(duplex=False)
+    pool = ProcessPoolExecutor(
         count,
         initializer=_initialise,
-        initargs=(os.getpid(), messages),
+        initargs=(from_parent, messages),
         env=ENVIRONMENT | _LOKY_SETTINGS,
     )
+    weakref.finalize(pool, to_workers.close)
+    return pool
 
 
-def _initialise(parent_id: int, messages: Any) -> None:
+def _initialise(from_parent: Any, messages: Any) -> None:
     global _to_parent
     _to_parent = messages
-    tune_worker(parent_id)
+    tune_worker(from_parent)
 
 
 def _import_modules(names: tuple[str, ...]) -> None:
