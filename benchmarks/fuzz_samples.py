@@ -32,7 +32,7 @@ from undula.io.tabular.regions import read_regions
 from undula.io.tabular.sheet import read_sheet
 from undula.io.tabular.tracks import write_tracks_csv
 from undula.io.tabular.user_table import read_user_table
-from undula.io.trackers.tierpsy_summary import write_summary_pair
+from undula.io.trackers.tierpsy_summary import SummaryRow, write_summary_pair
 from undula.io.trackers.wcon.writer import write_wcon
 from undula.live.rig_file import read_rig
 from undula.model.recording import Calibration, Recording
@@ -332,7 +332,8 @@ def _(path: Path) -> None:
 def _(path: Path) -> None:
     pair = write_summary_pair(
         [path.with_name("a.hdf5"), path.with_name("b.hdf5")],
-        [[(9, "A1", np.array([1, 0]))], [(9, "A2", np.array([0, 1]))]],
+        [[SummaryRow(9, "A1", np.array([1, 0]))], [SummaryRow(9, "A2", np.array([0, 1]))]],
+        folder=path.parent,
         names=["speed_50th", "length_90th"],
         length_unit="um",
     )

@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import av
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ import undula
 from undula.io.stored.tracks import write_tracks
 from undula.io.video.writer import write_video
 from undula.model.track import Flag
-from undula.model.tracking import Scene
+from undula.model.tracking import Region, Scene
 
 
 def test_csv_is_in_micrometres_only_where_the_scale_is_known(place):
@@ -151,3 +152,50 @@ def test_pixels_of_a_travelling_picture_are_flagged(place, simulation):
     for units, is_flagged in (("px", True), ("um", False)):
         undula.export("out", "t.csv", units=units)
         assert undula.read_tracks("t.csv").tracking.position_known != is_flagged
+
+
+@pytest.fixture
+def stores(simulation, tmp_path, monkeypatch):
+    """Results of two cameras over a 96-well plate, with a table as tierpsytools writes it."""
+    monkeypatch.chdir(tmp_path)
+    box = np.array([[0, 0], [255, 0], [255, 199], [0, 199]], float)
+    rows = ["imgstore_name,well_name,imaging_plate_id,camera_serial,is_bad_well"]
+    for camera, wells in {"901": ["A1", "A2"], "902": ["H11", "H12"]}.items():
+        (worm,) = simulation.truth.tracks
+        shift = np.float32([256, 0])
+        moved = replace(worm, midline=worm.midline + shift, centroid=worm.centroid + shift)
+        tracks = [replace(worm, id=0, well="A1"), replace(moved, id=1, well="A2")]
+        regions = [Region("A1", box), Region("A2", box + shift)]
+        store = Path("Videos", "20240101", f"run1_prestim.{camera}")
+        store.mkdir(parents=True)
+        truth = replace(simulation.truth, tracks=tracks, wells=regions, frame_size=(512, 200))
+        write_tracks(store / "metadata.h5", truth, {"camera": camera})
+        rows += [
+            f"20240101/{store.name}/metadata.h5,{well},P1,{camera},{well == 'A2'}" for well in wells
+        ]
+    Path("Videos/metadata.csv").write_text("\n".join(rows))
+    return undula.track(output="out", sheet="Videos/metadata.csv", um_per_px=14, jobs=1)
+
+
+def test_the_tierpsy_export_keeps_stores_and_bad_wells(stores):
+    first, _, features, filenames = undula.export("out", "Results", to="tierpsy", jobs=1).paths
+    assert first == Path("Results/20240101/run1_prestim.901/metadata_featuresN.hdf5")
+    assert features.parent == Path("Results")
+    assert pd.read_csv(filenames, comment="#")["filename"][0] == str(first.resolve())
+    summary = pd.read_csv(features, comment="#", index_col="well_name")
+    assert summary["is_good_well"].to_dict() == {"A1": True, "A2": False, "H11": True, "H12": True}
+    with h5py.File(first) as file:
+        assert file["fov_wells"]["is_good_well"].tolist() == [1, 0]
+        attributes = dict(file["fov_wells"].attrs)
+        shape_type = file["fov_wells"].attrs.get_id("well_shape").dtype
+    assert h5py.check_string_dtype(shape_type).encoding == "utf-8"
+    assert attributes["img_shape"].tolist() == [200, 512]
+    expected = {"n_wells": 96, "px2um": 14, "camera_serial": b"901", "channel": b"unknown"}
+    expected |= {"well_shape": b"square", "whichsideup": b"upright"}
+    assert {name: attributes[name] for name in expected} == expected
+
+    # A well that only the file marks as bad stays so in the next export.
+    undula.track(first, "again", jobs=1)
+    flat, features, _ = undula.export("again", "Flat", to="tierpsy", jobs=1).paths
+    assert flat.parent == Path("Flat")
+    assert pd.read_csv(features, comment="#")["is_good_well"].tolist() == [True, False]

@@ -19,6 +19,9 @@ IN_PICTURE = "well_in_picture"
 ROTATIONS = {"0": 0, "90": 90, "180": 180, "270": 270, "360": 0, "-90": 270, "-180": 180}
 """How far the plate is turned clockwise in the picture, by what may be typed."""
 
+PLATE_SHAPES = ((2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48))
+"""The rows and columns of standard plates."""
+
 _WELL = re.compile(r"([A-Z]|A[A-Z]) ?0*([1-9]\d?)")
 _BASELINES = frozenset({"prestim", "pre", "before", "baseline", "prestimulus"})
 # The cameras of the Hydra rigs that Tierpsy's settings list. Other rigs are known by their name.
@@ -82,6 +85,19 @@ def wells_in_range(text: str) -> list[str]:
         return [text]
     spans = (range(min(ends), max(ends) + 1) for ends in zip(corners[0], corners[1], strict=True))
     return [well_name(row, column) for row, column in product(*spans)]
+
+
+def plate_shape(wells: Iterable[str]) -> tuple[int, int]:
+    """Return the rows and columns of the smallest standard plate that has all these wells.
+
+    Examples
+    --------
+    >>> plate_shape(["B2", "G11"])
+    (8, 12)
+    """
+    rows, columns = np.max([(0, 0), *filter(None, map(position_of, wells))], axis=0) + 1
+    fitting = (shape for shape in PLATE_SHAPES if shape[0] >= rows and shape[1] >= columns)
+    return next(fitting, (int(rows), int(columns)))
 
 
 def bad_wells(recording: Recording) -> list[str]:

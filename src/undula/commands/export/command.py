@@ -18,12 +18,12 @@ from undula.commands.export.request import (
     Written,
     tracking_to_export,
 )
-from undula.io.names import OVERLAY_COMMENT
+from undula.io.names import OVERLAY_COMMENT, recording_stem
 from undula.io.sources import is_overlay
 from undula.io.stored.results_folder import Entry
 from undula.io.tabular.tracks import is_tracks_csv, write_tracks_csv
 from undula.io.trackers.file_format import HDF5_SUFFIXES, FileFormat
-from undula.io.trackers.tierpsy_summary import write_summary_pair
+from undula.io.trackers.tierpsy_summary import SummaryRow, write_summary_pair
 from undula.io.trackers.tierpsy_tracks import FEATURES_N
 from undula.io.trackers.tierpsy_writer import write_features_n
 from undula.io.trackers.wcon.reader import WCON
@@ -31,13 +31,18 @@ from undula.io.trackers.wcon.writer import chunk_names, chunk_spans, write_wcon
 from undula.io.video.writer import check_video_name, write_video
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frame
+from undula.model.label_names import can_flag, is_flagged
 from undula.model.options import takes
+from undula.model.plates import IN_PICTURE
+from undula.model.recording import Recording
 from undula.model.track import Track
+from undula.model.tracking import Region
 from undula.model.wording import nearest
 from undula.report import draw_overlay
 from undula.study.execution.jobs import report_progress
 from undula.study.feature_config import FeatureConfig
 from undula.study.identity import is_unchanged
+from undula.study.labelling import labels_of
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.stored_recording import StoredRecording
@@ -162,21 +167,63 @@ def _to_tierpsy(request: Request) -> list[Path]:
     """Write a ``_featuresN`` file for each recording, and one pair of summary tables."""
     output, ending = request.output, "_featuresN.hdf5"
     unit = request.length_unit("choose with --recording")
-    if output.suffix.lower() in HDF5_SUFFIXES:
+    entries = [*map(request.results.entry, request.ids)]
+    is_file = output.suffix.lower() in HDF5_SUFFIXES
+    if is_file and request.options.layout == "stores":
+        raise InputError(output, "--layout stores makes folders", "Give a folder as -o")
+    if is_file:
         paths = _file_for_each(request, output.stem.removesuffix("_featuresN"), ending)
+    elif _keeps_stores(request, entries):
+        paths = _paths_by_store(output, entries)
     else:
         paths = {id: output / f"{id}{ending}" for id in request.ids}
     request.guard(partial(_is_export, FEATURES_N)).check(*paths.values())
     names = features.feature_names("tierpsy_all")
-    written = request.write_each(_write_tierpsy, paths, 3e-5, names=names)
+    wells = {well for each in request.results.recordings for well in each.well_labels}
+    written = request.write_each(_write_tierpsy, paths, 3e-5, names=names, plate_wells=wells)
     files = [each.paths[0] for each in written]
     if not files:
         return []
     summaries = [each.summaries for each in written]
-    return files + write_summary_pair(files, summaries, names=names, length_unit=unit)
+    folder = output.parent if is_file else output
+    pair = write_summary_pair(files, summaries, folder=folder, names=names, length_unit=unit)
+    return files + pair
 
 
-def _write_tierpsy(stored: StoredRecording, path: Path, names: list[str]) -> Written:
+def _keeps_stores(request: Request, entries: list[Entry]) -> bool:
+    """Return whether each file goes in the folders of its Loopbio store."""
+    if request.options.layout:
+        return request.options.layout == "stores"
+    if any(recording_stem(entry.source.name) != "metadata" for entry in entries):
+        return False
+    rows = [row for entry in entries for row in entry.recording.well_labels.values()]
+    if rows and all("imaging_plate_id" in row and IN_PICTURE not in row for row in rows):
+        return True
+    request.progress.note("To match these files with tierpsytools' metadata, give --layout stores.")
+    return False
+
+
+def _paths_by_store(output: Path, entries: list[Entry]) -> dict[str, Path]:
+    """Return Tierpsy's own paths, since tierpsytools knows a video by its two parent folders."""
+    ids: dict[Path, str] = {}
+    for entry in entries:
+        store, name = entry.source.parent, f"{recording_stem(entry.source.name)}_featuresN.hdf5"
+        path = output / store.parent.name / store.name / name
+        if ids.setdefault(path, entry.id) != entry.id:
+            cause = f"both {ids[path]} and {entry.id} would be written there"
+            raise InputError(path, cause, "Give --layout flat, or choose with --recording")
+    return {id: path for path, id in ids.items()}
+
+
+def _judged_wells(recording: Recording, wells: list[Region]) -> dict[str, bool]:
+    """Return whether each well is good, if the sheet has a column that says so."""
+    labels = {well.name: labels_of(recording, well.name) for well in wells}
+    return {well: not is_flagged(own) for well, own in labels.items() if any(map(can_flag, own))}
+
+
+def _write_tierpsy(
+    stored: StoredRecording, path: Path, names: list[str], plate_wells: set[str]
+) -> Written:
     tracking, warnings = tracking_to_export(stored, on_plate=True)
     fps, all_series = stored.calibration.fps, features.series_names()
     columns = all_series[: all_series.index("turn") + 1]  # Undula's own come after Tierpsy's
@@ -191,7 +238,11 @@ def _write_tierpsy(stored: StoredRecording, path: Path, names: list[str]) -> Wri
         table = features.summarise_by(in_wells, fps=fps, names=names, by="well")
     else:
         table = features.summarise_by(series, fps=fps, names=names)
-    rows = list(zip(table.selections, table.values, strict=True))
+    is_good = _judged_wells(stored.recording, tracking.wells)
+    rows = [
+        SummaryRow(row.midlines, row.well, values, is_good.get(row.well or "", True))
+        for row, values in zip(table.selections, table.values, strict=True)
+    ]
     write_features_n(
         path,
         stored.recording,
@@ -200,9 +251,11 @@ def _write_tierpsy(stored: StoredRecording, path: Path, names: list[str]) -> Wri
         series=series,
         series_names=columns,
         summary_names=names,
-        summaries={row.well: values for row, values in rows},
+        summaries={row.well: row.values for row in rows},
+        is_good_well=is_good,
+        plate_wells=plate_wells,
     )
-    return Written([path], warnings, [(row.midlines, row.well, values) for row, values in rows])
+    return Written([path], warnings, rows)
 
 
 def _to_overlay(request: Request) -> list[Path]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from undula.io.stored.results_folder import TABLES, ResultsFolder
+from undula.io.trackers.tierpsy_summary import SummaryRow
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import REQUIRED, Names, PathLike, option
 from undula.model.track import Flag, LengthUnit
@@ -44,6 +45,11 @@ class ExportOptions(JobOptions):
     chunk_frames: int | None = option(
         None, "For wcon: the frames in each chunk. By default only huge files are split.", low=1
     )
+    layout: Literal["flat", "stores"] | None = option(
+        None,
+        "For tierpsy: flat writes ID_featuresN.hdf5, and stores DAY/STORE/metadata_featuresN.hdf5, "
+        "which tierpsytools needs. By default stores, if the sheet is a tierpsytools table.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +57,8 @@ class ExportOptions(JobOptions):
             raise UndulaError(f"--units is for csv, not for {self.to}. Leave it out.")
         if self.chunk_frames and self.to.lower() != "wcon":
             raise UndulaError(f"--chunk-frames is for wcon, not for {self.to}. Leave it out.")
+        if self.layout and self.to.lower() != "tierpsy":
+            raise UndulaError(f"--layout is for tierpsy, not for {self.to}. Leave it out.")
 
 
 @dataclass
@@ -59,7 +67,7 @@ class Written:
 
     paths: list[Path]
     warnings: list[str] = field(default_factory=list)
-    summaries: list[tuple[int, str | None, np.ndarray]] = field(default_factory=list)
+    summaries: list[SummaryRow] = field(default_factory=list)
 
 
 class OverwriteGuard:

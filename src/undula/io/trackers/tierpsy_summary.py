@@ -6,6 +6,7 @@ import io
 import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,15 @@ _LABELS = {
 }
 _FULL_WORDS = {"vel": "velocity", "ang": "angular", "rel": "relative", "iqr": "IQR"}
 _UNIT_COMMENT = "# LENGTH UNIT"
+
+
+class SummaryRow(NamedTuple):
+    """The features of one well, or of a whole recording if `well` is None."""
+
+    midlines: int
+    well: str | None
+    values: np.ndarray
+    is_good: bool = True
 
 
 def _is_header(names: list[str]) -> bool:
@@ -142,22 +152,24 @@ def _recording_ids(files: dict[str, str]) -> dict[str, str]:
 
 def write_summary_pair(
     files: Sequence[Path],
-    summaries: Sequence[Sequence[tuple[int, str | None, np.ndarray]]],
+    summaries: Sequence[Sequence[SummaryRow]],
     *,
+    folder: Path,
     names: Sequence[str],
     length_unit: str,
 ) -> list[Path]:
-    """Write a pair beside `files`. Each has rows of a count of midlines, a well and the values."""
+    """Write a pair into `folder`, given the rows of each of the `files`."""
     ending = f"summary_tierpsy_plate_{datetime.datetime.now():%Y%m%d_%H%M%S}.csv"
-    features, filenames = (
-        files[0].with_name(f"{kind}_{ending}") for kind in ("features", "filenames")
-    )
-    rows = [(index, *row) for index, own in enumerate(summaries) for row in own]
-    width = 4 if any(well for _, _, well, _ in rows) else 2
+    features, filenames = (folder / f"{kind}_{ending}" for kind in ("features", "filenames"))
+    rows = [(index, row) for index, own in enumerate(summaries) for row in own]
+    width = 4 if any(row.well for _, row in rows) else 2
     header = [*["file_id", "n_skeletons", "well_name", "is_good_well"][:width], *names]
-    labels = ([str(index), f"{count}.0", well or "n/a", "True"] for index, count, well, _ in rows)
+    labels = (
+        [str(index), f"{row.midlines}.0", row.well or "n/a", str(row.is_good)]
+        for index, row in rows
+    )
     starts = encode_rows(row[:width] for row in labels)
-    numbers = encode_numbers(np.array([row[-1] for row in rows], np.float32)) if rows else []
+    numbers = encode_numbers(np.array([row.values for _, row in rows], np.float32)) if rows else []
     lines = encode_rows([["# FILENAMES SUMMARY FILE", str(filenames.resolve())], header])
     lines += map(b",".join, zip(starts, numbers, strict=True))
     write_bytes(features, b"\n".join(lines) + b"\n")

@@ -1,14 +1,17 @@
 """Write a ``_featuresN`` file as PyTables lays it out, so that scripts for Tierpsy read it."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+import cv2
 import h5py
 import numpy as np
 
 from undula.io.atomic import replacing
 from undula.io.trackers.tierpsy_common import EXPORT_ATTRIBUTE
 from undula.io.trackers.tracks_file import with_winding
+from undula.model.plates import plate_shape
 from undula.model.recording import Recording
 from undula.model.series import TimeSeries
 from undula.model.track import SILHOUETTE_MEASURES, LengthUnit, Track
@@ -16,6 +19,7 @@ from undula.model.tracking import Tracking
 from undula.posture.body import outline_of
 
 _CHUNK_ROWS = 512
+_MIN_SQUARE_FILL = 0.86  # of the smallest rectangle around a well; a circle fills 0.79
 
 
 def write_features_n(
@@ -28,6 +32,8 @@ def write_features_n(
     series_names: Sequence[str],
     summary_names: Sequence[str],
     summaries: Mapping[str | None, np.ndarray],
+    is_good_well: Mapping[str, bool],
+    plate_wells: Collection[str],
 ) -> None:
     """Write one recording.
 
@@ -37,6 +43,10 @@ def write_features_n(
         On the plate and smoothed, with the same rows as `series`.
     summaries
         The values of `summary_names` for each well, or under None for the plate.
+    is_good_well
+        For the wells that have been judged.
+    plate_wells
+        The wells that the study's other cameras see, which tell the size of the plate.
     """
     fps, scale = recording.calibration.fps, recording.calibration.um_per_px or 1.0
     tracks = tracking.tracks or [Track.blank(0, np.empty(0, int), np.empty(0))]
@@ -98,7 +108,8 @@ def write_features_n(
         if tracking.lawn is not None:
             _array(file, "food_cnt_coord", tracking.lawn)
         if tracking.wells:
-            _table(file, "fov_wells", _well_columns(tracking, scale))
+            table = _table(file, "fov_wells", _well_columns(tracking, scale, is_good_well))
+            _describe_camera(table, recording, tracking, plate_wells)
         if tracking.tracks:
             _table(file, "features_stats", _summary_columns(summary_names, summaries))
 
@@ -138,7 +149,9 @@ def _blob_columns(
     }
 
 
-def _well_columns(tracking: Tracking, scale: float) -> dict[str, np.ndarray]:
+def _well_columns(
+    tracking: Tracking, scale: float, is_good: Mapping[str, bool]
+) -> dict[str, np.ndarray]:
     boxes = [[well.outline.min(axis=0), well.outline.max(axis=0)] for well in tracking.wells]
     low, high = np.rint(np.array(boxes) / scale).astype(np.int32).transpose(1, 2, 0)
     return {
@@ -147,8 +160,30 @@ def _well_columns(tracking: Tracking, scale: float) -> dict[str, np.ndarray]:
         "y_min": low[1],
         "y_max": high[1],
         "well_name": _text([well.name for well in tracking.wells]),
-        "is_good_well": np.full(len(boxes), -1, np.int32),
+        "is_good_well": np.array([is_good.get(well.name, -1) for well in tracking.wells], np.int32),
     }
+
+
+def _describe_camera(
+    table: h5py.Dataset, recording: Recording, tracking: Tracking, plate_wells: Collection[str]
+) -> None:
+    """Set the attributes of ``/fov_wells``, without any of which Tierpsy's summariser fails."""
+    width, height = tracking.frame_size or (table["x_max"].max() + 1, table["y_max"].max() + 1)
+    outline = tracking.wells[0].outline.astype(np.float32)
+    box_area = math.prod(cv2.minAreaRect(outline)[1])
+    is_square = cv2.contourArea(outline) >= _MIN_SQUARE_FILL * box_area
+    table.attrs.update(
+        img_shape=[height, width],
+        px2um=recording.calibration.um_per_px or 1.0,
+        n_wells=math.prod(plate_shape([*plate_wells, *(well.name for well in tracking.wells)])),
+    )
+    _set_text(
+        table,
+        camera_serial=recording.labels.get("camera_serial") or "unknown",
+        channel=recording.labels.get("channel") or "unknown",
+        whichsideup="upright",
+        well_shape="square" if is_square else "circle",
+    )
 
 
 def _summary_columns(
@@ -168,7 +203,10 @@ def _text(words: Sequence[str]) -> np.ndarray:
 
 
 def _set_text(node: h5py.HLObject, **attributes: str) -> None:
-    node.attrs.update({name: np.bytes_(text.encode()) for name, text in attributes.items()})
+    # PyTables returns text as bytes unless it is marked as UTF-8.
+    for name, text in attributes.items():
+        encoded = text.encode()
+        node.attrs[name] = np.array(encoded, h5py.string_dtype("utf-8", len(encoded)))
 
 
 def _compressed(file: h5py.File, name: str, values: np.ndarray) -> h5py.Dataset:
