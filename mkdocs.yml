@@ -29,6 +29,7 @@ nav:
       - guides/recording.md
       - guides/mutant.md
       - guides/drug-screen.md
+      - guides/screen.md
       - guides/interaction.md
       - guides/curves.md
       - guides/optogenetics.md

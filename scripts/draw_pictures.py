@@ -16,6 +16,7 @@ from playwright.sync_api import Page, sync_playwright
 from plotly.graph_objects import Figure
 
 import undula
+from benchmarks.screens import plate_map
 from benchmarks.survival import lifespan_study
 from undula.report import Overlay
 
@@ -102,6 +103,11 @@ def draw_all(folder: Path, page: Page) -> None:
     counts = guide.split('title="counts.csv"')[1].split("```")[0]
     save_figure(page, "chemotaxis", undula.chemotaxis(pd.read_csv(StringIO(counts))).plot())
     save_figure(page, "ageing", run_study(folder, "ageing").plot("speed_90th", by="age"))
+
+    wells = plate_map(1).assign(is_bad_well=lambda table: table["well"] == "C5")
+    save_figure(
+        page, "screen", undula.screen(wells, feature="speed", measured_in="speed=um/s").plot()
+    )
 
     lifespans = lifespan_study(np.random.default_rng(0), {"N2": 17, "daf-2": 30}, block="trial")
     survival = undula.survival(lifespans.rename(columns={"time": "day"}), control="N2")

@@ -9,6 +9,7 @@ from .analyses.embed.search import similar_clips as similar_clips
 from .analyses.motifs.command import find_motifs as find_motifs
 from .analyses.network.command import network as network
 from .analyses.phases.command import phases as phases
+from .analyses.screen.command import screen as screen
 from .analyses.stimulus.command import stimulus as stimulus
 from .analyses.survival.command import survival as survival
 from .analyses.thrashing.command import thrashing as thrashing

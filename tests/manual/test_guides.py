@@ -175,3 +175,10 @@ def test_coming_from_tierpsy(follow):
     assert (answers.predictions["truth"] == answers.predictions["predicted"]).mean() >= 0.9
     beats = undula.load("tierpsy-results").features["bend_frequency_50th"]
     assert beats.tolist() == pytest.approx([1.2] * 5 + [2] * 5, rel=0.25)
+
+
+def test_a_screens_report(follow):
+    hits = follow("guides/screen.md")["hits"]
+    assert hits["group"][:2].tolist() == ["levamisole", "compound 40"]
+    (edge,) = undula.load("screen-results").table("screen_edges").to_dict("records")
+    assert edge["difference"] == pytest.approx(-20, abs=3)

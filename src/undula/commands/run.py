@@ -5,6 +5,7 @@ import re
 from undula.commands.run_options import MeasureOptions, ReportOptions, RunOptions, TrackOptions
 from undula.model.errors import UndulaError
 from undula.model.options import takes
+from undula.model.plates import position_of
 from undula.model.profiles import Profiles
 from undula.model.study import Study
 from undula.model.tracking import Overrides
@@ -17,8 +18,9 @@ from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.study.stored_analyses import StoredAnalyses
 from undula.study.study_outputs import write_report_file
-from undula.study.study_tables import write_tables
+from undula.study.study_tables import row_labels, write_tables
 
+_MIN_WELLS_OF_PLATE = 6
 _OPTION_OF_COMPARE = re.compile(r"--(?:unit|ignore|within|block|by|trend|test)\b")
 
 
@@ -165,6 +167,11 @@ def _analyse(batch: Batch, *, is_asked: bool) -> None:
         from undula.analyses.phases.command import compare_evident_phases
 
         compare_evident_phases(batch, is_asked=is_asked)
+    wells = {row.get("well", "") for row in row_labels(batch, "features")}
+    if sum(position_of(well) is not None for well in wells) >= _MIN_WELLS_OF_PLATE:
+        from undula.analyses.screen.command import analyse_screen
+
+        analyse_screen(batch, is_asked=is_asked)
 
 
 def _mostly_swim(batch: Batch) -> bool:

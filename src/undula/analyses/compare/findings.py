@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,6 +37,14 @@ _METHODS = {
     feature_tests.BAYESIAN: "a Bayesian mixed model with random blocks and Jeffreys's prior",
 }
 _T_TESTS = (feature_tests.STUDENT, feature_tests.BLOCKED_T, feature_tests.SLOPE_T)
+
+
+def tests_in_words(names: Iterable[str]) -> str:
+    """Return the tests that a table's column ``test`` names, for a paper's methods."""
+    used = {*names}
+    return " or ".join(
+        words for start, words in _METHODS.items() if any(name.startswith(start) for name in used)
+    )
 
 
 @dataclass(frozen=True, eq=False)

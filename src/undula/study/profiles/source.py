@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -46,12 +46,15 @@ class Source(Labelled):
         Where to write, if anywhere, and the names under which the profiles are known there.
     home
         The results folder that the profiles are from, if any.
+    excluded
+        The labels of the rows that were left out, such as those of bad wells.
     """
 
     profiles: Profiles
     folder: ResultsFolder | None
     inputs: list[str]
     home: ResultsFolder | None
+    excluded: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @cached_property
     def features(self) -> list[str]:
@@ -184,6 +187,7 @@ def open_source(
         folder=folder,
         inputs=tables if is_at_home else list(hashes),
         home=home,
+        excluded=remarks.excluded,
     )
     opened.columns(label_names)  # which refuses unknown names
     opened.ignore(ignore)

@@ -43,11 +43,14 @@ class TableRemarks:
     ----------
     renamed
         The label columns that were copied to a standard name, as ``genotype`` is to ``strain``.
+    excluded
+        The labels of the rows that were left out, such as those of bad wells.
     """
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     renamed: list[str] = field(default_factory=list)
+    excluded: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def read_profile_table(
@@ -118,6 +121,7 @@ def read_profile_table(
     columns = {column: np.array(cells.tolist()) for column, cells in text.items()}
     is_excluded, reasons = excluded_rows(columns, values.to_numpy())
     remarks.warnings += reasons
+    remarks.excluded = text[is_excluded]
     text, values = (each[~is_excluded].reset_index(drop=True) for each in (text, values))
     profiles = _with_descriptions(Profiles(text, values, units, meanings))
     return _without_mixed_units(name, profiles, remarks)
