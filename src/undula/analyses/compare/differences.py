@@ -111,7 +111,8 @@ def find_differences(
     whole_table = values if whole_table is None else whole_table
     tester = FeatureTester(np.ascontiguousarray(values), test=test, comparisons=len(contrasts))
     shape = (len(contrasts), values.shape[1])
-    measures, p = np.empty((shape[0], len(MEASURES), shape[1])), np.empty(shape)
+    # Each measure is contiguous, so that the table of millions of tests needs no copy of it.
+    measures, p = np.empty((len(MEASURES), *shape)).swapaxes(0, 1), np.empty(shape)
     tests, counts = np.empty(shape, object), np.empty((shape[0], 2, shape[1]), np.int32)
     is_unequal = np.zeros(len(contrasts), bool)
 
