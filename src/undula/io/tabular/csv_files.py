@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_CELLS_PER_CHUNK = 100_000
+_CELLS_PER_CHUNK = 500_000
 # What a spreadsheet would run, and what looks like the guarded form of that. Numbers are safe.
 _FORMULA = re.compile(r"(?!-[0-9.]+(e[-+][0-9]+)?\Z)['\s]*[=+\-@]")
 
@@ -32,13 +32,15 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
     for it. Missing values are empty cells.
     """
     (header,) = encode_rows([[str(name) for name in frame.columns]])
-    blocks = list(_column_blocks(frame))
-    texts = [cell for block in blocks if block.dtype == object for cell in block]
+    # Only the distinct texts and one chunk are encoded at a time, as a table can be gigabytes.
+    is_text = [_written_type(str(name), dtype) == "text" for name, dtype in frame.dtypes.items()]
+    distinct = (column.drop_duplicates() for _, column in frame.iloc[:, is_text].items())
+    texts = [cell for column in distinct for cell in _encode_text(column)]
     rows_per_chunk = _CELLS_PER_CHUNK // max(frame.shape[1], 1) + 1
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(byte_order_mark([header, *texts]) + header + b"\n")
         for start in range(0, len(frame), rows_per_chunk):
-            chunks = [block[start : start + rows_per_chunk] for block in blocks]
+            chunks = _column_blocks(frame.iloc[start : start + rows_per_chunk])
             cells = [chunk if chunk.dtype == object else encode_numbers(chunk) for chunk in chunks]
             file.writelines(b",".join(row) + b"\n" for row in zip(*cells, strict=True))
 
