@@ -43,7 +43,7 @@ nav:
       - guides/empty-results.md
       - python.md
   - Using Undula:
-      - Bring data: [inputs.md, plates.md, formats.md, sources.md, fetch.md, simulator.md]
+      - Bring data: [inputs.md, microscopes.md, plates.md, formats.md, sources.md, fetch.md, simulator.md]
       - Run: [commands.md, preview.md, measuring.md, large-studies.md, live.md, live-rigs.md]
       - Read results: [report.md, viewer.md, results.md]
   - Explanations:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ import scipy.io
 import tifffile
 
 import undula
+from tests.io.microscope.test_makers_files import write_lif
+from tests.io.microscope.test_tiff_planes import add_index_map, write_pages
+from tests.io.trackers.test_pose_files import predictions, write_slp
 from undula.analyses.motifs import files as motif_files
 from undula.io.discovery import find_sources
 from undula.io.stored import edits as edits_file
@@ -105,8 +109,8 @@ def check_tracking(tracking: Tracking) -> None:
             assert not isinstance(blank, np.ndarray) or getattr(track, name).shape == blank.shape
 
 
-def as_frames(path: Path) -> None:
-    frames = undula.open_frames(path)
+def as_frames(path: Path, **choice: Any) -> None:
+    frames = undula.open_frames(path, **choice)
     for image in [*frames.sample(3), *(frame.image for frame in frames)]:
         assert image.ndim == 2 and image.size and image.dtype in (np.uint8, np.uint16), "a frame"
     assert frames.fps is None or 0 < frames.fps < np.inf, "the rate"
@@ -381,6 +385,21 @@ def _(path: Path) -> None:
 def _(path: Path) -> None:
     stated = {"axes": "TYX", "TimeIncrement": 0.125, "PhysicalSizeX": 2.5}
     tifffile.imwrite(path, IMAGES[:2], ome=True, compression="zlib", tile=(16, 16), metadata=stated)
+
+
+@sample("Micro-Manager stack", "a.tif", as_frames)
+def _(path: Path) -> None:
+    tags = [{"FrameIndex": index, "ElapsedTime-ms": 125 * index} for index in range(len(IMAGES))]
+    write_pages(path, zip(IMAGES, tags, strict=True))
+    add_index_map(path, [(0, 0, index, 0) for index in range(len(IMAGES))])
+
+
+sample("LIF", "a.lif", partial(as_frames, position="A1", channel=1))(write_lif)
+
+
+@sample("SLEAP project", "a.slp", as_tracks)
+def _(path: Path) -> None:
+    write_slp(path, predictions(midlines(9)))
 
 
 @sample("Tierpsy masked video", "a.hdf5", as_frames)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from undula.io.names import IMAGE_SUFFIXES, MICROSCOPE_SUFFIXES, VIDEO_SUFFIXES, recording_stem
 from undula.io.stored.results_folder import Entry
-from undula.io.tabular.sheet import Sheet, SheetEntry, differences
+from undula.io.tabular.sheet import Sheet, SheetEntry, differences, position_in
 from undula.model.errors import InputError
 from undula.model.profiles import GROUPING_LABELS
 from undula.study.fingerprints import hash_of
@@ -266,6 +266,8 @@ class RecordingIndex:
             return [Match(row, entry, entry.recording.source)]
         is_known = path in self._by_path or path.exists()
         matches = self._at(row, path) if is_known else self._by_ending(row)
+        if position := position_in(row.labels, row.file).casefold():
+            matches = [each for each in matches if each.entry.part.casefold() in ("", position)]
         # A table holds many recordings, and a reused name several, which `recording` tells apart.
         named = [each for each in matches if name and name in (each.entry.id, each.entry.part)]
         return [each._replace(by_id=True) for each in named[:1]] or matches

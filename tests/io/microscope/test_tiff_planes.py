@@ -171,7 +171,7 @@ def test_a_run_takes_positions_as_recordings_and_asks_for_the_channel(tmp_path):
     assert "2 channels (GFP, BF)" in undula.track(path, out, jobs=1).failures[0].message
     assert worms(channel=2) == [1, 1]
     assert worms() == [1, 1]
-    sheet.write_text("file,recording,Channel\na.ome.tif,a_A1,BF\na.ome.tif,B1,GFP\n")
+    sheet.write_text("file,Position,Channel\na.ome.tif,a1,BF\na.ome.tif,B1,GFP\n")
     assert worms(sheet=sheet) == [1, 0]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.microscope.planes import DAMAGE, MicroscopeFile, Plane, calibrated, with_axes
+from undula.io.microscope.planes import MicroscopeFile, Plane, calibrated, unless_damaged, with_axes
 from undula.io.video.frames import grey_of_samples
 from undula.model.limits import check_frame_size
 
@@ -65,11 +65,7 @@ class LifFile(MicroscopeFile):
 
         with liffile.LifFile(self.path) as file:
             for number, index in (plane.address for plane in planes):
-                try:
-                    image = _read_frame(file.images[number], index)
-                except DAMAGE:
-                    image = None
-                yield image
+                yield unless_damaged(_read_frame, file.images[number], index)
 
 
 def _frame_axes(image: Any) -> dict[str, int]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import tifffile
 
-from undula.io.microscope.planes import DAMAGE, Plane, with_axes
+from undula.io.microscope.planes import Plane, unless_damaged, with_axes
 from undula.io.microscope.tiff_planes import TiffPlanes
 from undula.io.video.tiff import TiffStack, open_tiff
 from undula.model.errors import InputError
@@ -61,11 +61,12 @@ def _tags_of(stack: TiffStack, pages: Iterable[int]) -> Iterator[dict[str, Any]]
     """Yield the metadata of these pages; none for a damaged one."""
     with open_tiff(stack.path) as (tiff, _):
         for page in pages:
-            try:
-                tag = tiff.pages[page].aspage().tags.valueof("MicroManagerMetadata")
-            except DAMAGE:
-                tag = None
+            tag = unless_damaged(_tag_of, tiff, page)
             yield tag if isinstance(tag, dict) else {}
+
+
+def _tag_of(tiff: tifffile.TiffFile, page: int) -> Any:
+    return tiff.pages[page].aspage().tags.valueof("MicroManagerMetadata")
 
 
 def _axes_of_pages(stack: TiffStack) -> list[Axes]:

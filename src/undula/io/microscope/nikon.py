@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.microscope.planes import DAMAGE, MicroscopeFile, Plane, with_axes
+from undula.io.microscope.planes import MicroscopeFile, Plane, unless_damaged, with_axes
 from undula.io.video.frames import grey_of_samples
 from undula.model.errors import InputError
-from undula.model.limits import check_frame_size, check_length
+from undula.model.limits import check_frame_size
 
 
 class Nd2File(MicroscopeFile):
@@ -26,8 +26,8 @@ class Nd2File(MicroscopeFile):
                 raise InputError(path, cause, "Export it as OME-TIFF")
             stated, channels = file.attributes, file.metadata.channels
             check_frame_size(path, stated.widthPx, stated.heightPx)
-            check_length(path, math.prod(loop.count for loop in file.experiment))
-            self.check_plane_count(stated.sequenceCount * len(channels))
+            frames = math.prod(loop.count for loop in file.experiment)
+            self.check_plane_count(frames * len(channels))
             # An acquisition that was stopped early has fewer frames than its loops.
             for index, at in enumerate(file.loop_indices[: stated.sequenceCount]):
                 others = tuple(item for item in at.items() if item[0] not in "PZT")
@@ -56,15 +56,15 @@ class Nd2File(MicroscopeFile):
         import nd2
 
         with nd2.ND2File(self.path) as file:
-            stated = file.attributes
-            shape = (stated.channelCount or 1, stated.heightPx, stated.widthPx or -1, -1)
-            for index, channel in (plane.address for plane in planes):
-                try:
-                    # It is copied, because the frame is a view of the open file.
-                    image = grey_of_samples(file.read_frame(index).reshape(shape)[channel].copy())
-                except DAMAGE:
-                    image = None
-                yield image
+            for plane in planes:
+                yield unless_damaged(_read_plane, file, *plane.address)
+
+
+def _read_plane(file: Any, index: int, channel: int) -> np.ndarray:
+    stated = file.attributes
+    shape = (stated.channelCount, stated.heightPx, stated.widthPx, -1)
+    # It is copied, because the frame is a view of the open file.
+    return grey_of_samples(file.read_frame(index).reshape(shape)[channel].copy())
 
 
 @contextmanager

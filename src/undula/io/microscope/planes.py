@@ -1,27 +1,22 @@
 """The planes of a microscope file, and those of one position, channel and depth as frames."""
 
 import math
-import struct
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from undula.io.names import distinct_names, natural_key
 from undula.io.video.frames import IndexedImages
 from undula.io.video.timing import unrounded
-from undula.model.errors import InputError
+from undula.model.errors import InputError, UndulaError
 from undula.model.limits import check_length
 from undula.model.wording import counted, some_of
 
-# The readers compute with a file's values as they come. A fault in XML is a SyntaxError.
-DAMAGE = (
-    ValueError, RuntimeError, OSError, EOFError, LookupError, TypeError, ArithmeticError,
-    AttributeError, AssertionError, SyntaxError, struct.error,
-)  # fmt: skip
+T = TypeVar("T")
 
 _MAX_NAMES_LISTED = 20
 _MAX_POSITIONS = 10_000
@@ -195,6 +190,14 @@ def with_axes(name: str, axes: Iterable[tuple[str, Any]]) -> str:
     return " ".join([name, *(f"{axis} {value}" for axis, value in axes)]).strip()
 
 
+def unless_damaged(read: Callable[..., T], *arguments: Any) -> T | None:
+    """Return what `read` gives for one plane; None if it fails, so that the others can be used."""
+    try:
+        return read(*arguments)
+    except Exception:
+        return None
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn a reader's failure, or its absence, into an error that names the file."""
@@ -203,6 +206,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         cause = f"reading {kind} needs the package {error.name}, which is not installed"
         raise InputError(path, cause, 'Install it with: pip install "undula[microscope]"') from None
-    except DAMAGE as error:
-        cause = f"it cannot be read as {kind} ({error})"
+    except UndulaError:
+        raise
+    except Exception as error:  # the readers raise errors of every type on a damaged file
+        cause = f"it cannot be read as {kind} ({str(error) or type(error).__name__})"
         raise InputError(path, cause, "Copy it again from its source") from None

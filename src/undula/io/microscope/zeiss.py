@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from undula.io.microscope.planes import DAMAGE, MicroscopeFile, Plane, calibrated, with_axes
+from undula.io.microscope.planes import MicroscopeFile, Plane, calibrated, unless_damaged, with_axes
 from undula.io.video.frames import grey_of_samples
 from undula.model.errors import InputError
 from undula.model.limits import check_frame_size
@@ -103,7 +103,7 @@ class CziFile(MicroscopeFile):
 
         with warnings.catch_warnings(action="ignore"), czifile.CziFile(self.path) as file:
             entries = (file.subblock_directory[plane.address] for plane in planes)
-            times_s = [_Subblock(file, entry).time_s() for entry in entries]
+            times_s = [unless_damaged(_Subblock(file, each).time_s) or math.nan for each in entries]
             if not np.isnan(times_s).any():
                 return times_s
             # Confocal microscopes list only the start of each time point.
@@ -119,8 +119,4 @@ class CziFile(MicroscopeFile):
 
         with czifile.CziFile(self.path) as file:
             for plane in planes:
-                try:
-                    image = _Subblock(file, file.subblock_directory[plane.address]).image()
-                except DAMAGE:
-                    image = None
-                yield image
+                yield unless_damaged(_Subblock(file, file.subblock_directory[plane.address]).image)

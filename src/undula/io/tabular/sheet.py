@@ -4,12 +4,13 @@ import math
 import os
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
-from undula.io.names import natural_key
+from undula.io.names import MICROSCOPE_SUFFIXES, TIFF_SUFFIXES, natural_key
 from undula.io.tabular.cell_text import (
     NO_VALUE,
     cell_error,
@@ -285,16 +286,23 @@ def _fill_down(path: Path, rows: list[NamedRow]) -> list[str]:
     return [f"{path.name}: {warning}" for warning in warnings]
 
 
+def position_in(labels: Mapping[str, str], file: str) -> str:
+    """Return the stage position that a row names, if its file is one that can hold several."""
+    is_of_microscope = Path(file).suffix.lower() in MICROSCOPE_SUFFIXES | TIFF_SUFFIXES
+    cells = (text for name, text in labels.items() if letters(name) == "position")
+    return next(cells, "") if is_of_microscope and "well" not in labels else ""
+
+
 def _by_recording(rows: list[NamedRow]) -> list[list[NamedRow]]:
     """Group rows by file, and by `recording` if a table, or a name that was reused, has several."""
     by_file = defaultdict(list)
     for row in rows:
         by_file[row.cells["file"]].append(row)
     groups: list[list[NamedRow]] = []
-    for own in by_file.values():
+    for file, own in by_file.items():
         by_name = defaultdict(list)
         for row in own:
-            by_name[row.cells.get("recording")].append(row)
+            by_name[row.cells.get("recording") or position_in(row.cells, file)].append(row)
         names_wells = len(by_name) == len({row.cells.get("well") for row in own} - {None})
         groups += [own] if names_wells and len(by_name) == len(own) else by_name.values()
     return groups
