@@ -1,6 +1,6 @@
-"""The accuracy of chemotaxis counts and of thrashing rates on simulated video.
+"""Chemotaxis, thrashing and reversals: the accuracy on simulated video, and the false hits.
 
-Run as ``python -m benchmarks.assays chemotaxis`` or ``python -m benchmarks.assays thrashing``.
+Run as ``python -m benchmarks.assays chemotaxis``, or with ``thrashing`` or ``false-hits``.
 """
 
 import sys
@@ -8,16 +8,26 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import undula
 from undula.analyses.chemotaxis.counting import take_census
+from undula.analyses.groups import GroupOptions
+from undula.analyses.stimulus.reversal_results import Reversals
+from undula.analyses.stimulus.reversals import COLUMNS, MEANS
 from undula.posture.angles import as_complex
 from undula.simulate import STEADY, SWIMMER, Rig, simulate
 from undula.simulate.motion import Role
 from undula.simulate.simulation import Simulation
+from undula.study.profiles.source import open_source
+from undula.study.progress import Silent
 
 # The plate, in body lengths.
 SIZE, SPOTS, REGION_RADIUS = (18, 12), np.array([4 + 6j, 14 + 6j]), 3.0
+
+ASSAYS = ("chemotaxis", "thrashing", "reversals")
+LAYOUTS = {"shared days": (3, 2, 1), "wells": (3, 2, 4), "separate days": (3, 2, 1)}
+"""The days of each strain, its plates on a day, and the wells of a plate."""
 
 
 class TrappingPlate(Simulation):
@@ -117,9 +127,65 @@ def thrashing(from_video: bool) -> None:
     print(pd.DataFrame(table, pd.Index(rates, name="fps")).round(2))
 
 
+def null_design(layout: str, random: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the labels of two equal strains, and the effect of each row's day and plate."""
+    days, plates, wells = LAYOUTS[layout]
+    levels = {"strain": ["N2", "mutant"], "day": range(days), "plate": range(plates)}
+    levels["well"] = [f"A{well + 1}" for well in range(wells)]
+    table = pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+    if layout == "separate days":
+        table["day"] += days * (table["strain"] != "N2")
+    table["plate"] = table.groupby(["strain", "day", "plate"]).ngroup()
+    day_effect, plate_effect = random.normal(0, [[0.6], [0.4]], (2, len(table)))
+    effect = day_effect[table["day"]] + plate_effect[table["plate"]]
+    table["day"] = [f"2025-03-{day + 1:02}" for day in table["day"]]
+    return table if wells > 1 else table.drop(columns="well"), effect
+
+
+def null_values(assay: str, effect: np.ndarray, random: np.random.Generator) -> pd.DataFrame:
+    """Return what an assay tests, for rows of 10 to 60 worms."""
+    worms = random.integers(10, 60, len(effect))
+    if assay == "chemotaxis":
+        at_spots = random.binomial(worms, 0.8)
+        test = random.binomial(at_spots, expit(1.5 + effect))
+        return pd.DataFrame({"index_at_end": (2 * test - at_spots) / worms})
+    if assay == "thrashing":
+        return pd.DataFrame({"bends": random.normal(180 * np.exp(effect / 5), 40 / worms**0.5)})
+    chance = expit(effect[:, None] - 1 + 3 * np.exp(-np.arange(10) / 3))
+    scores = np.ones((*chance.shape, len(COLUMNS)))
+    scores[..., 0] = random.binomial(worms[:, None], chance) / worms[:, None]
+    for name in MEANS:
+        scores[..., COLUMNS.index(name)] = random.lognormal(effect[:, None] / 3, 0.3, chance.shape)
+    return Reversals(scores, "um", [1.0]).by_replicate()
+
+
+def false_hit_rate(assay: str, layout: str, studies: int) -> float:
+    """Return the fraction of studies of equal strains in which any test is significant."""
+    hits = 0
+    for seed in range(studies):
+        random = np.random.default_rng(seed)
+        labels, effect = null_design(layout, random)
+        values = null_values(assay, effect, random)
+        source = open_source(labels.join(values), writes=False, progress=Silent())
+        _, groups, _ = GroupOptions(control="N2").groups(source, values.to_numpy(), [*values])
+        q = groups.table(values)["q"]
+        assert q.notna().any()
+        hits += (q <= 0.05).any()
+    return hits / studies
+
+
+def false_hits(studies: int) -> None:
+    """Print the rate of each assay in each layout."""
+    for layout in LAYOUTS:
+        rates = (f"{assay} {false_hit_rate(assay, layout, studies):.1%}" for assay in ASSAYS)
+        print(f"{layout}: {', '.join(rates)}", flush=True)
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "chemotaxis":
         first, count = map(int, sys.argv[2:] or (100, 12))
         chemotaxis(range(first, first + count))
+    elif sys.argv[1] == "false-hits":
+        false_hits(400)
     else:
         thrashing(from_video="--midlines" not in sys.argv)

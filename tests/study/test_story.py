@@ -142,7 +142,8 @@ def test_a_group_has_one_colour_in_every_figure(results):
                 colour = trace.get("line", {}).get("color") or trace["marker"]["color"]
                 assert colour == colours[group], title
                 drawn.append(title)
-    expected = {"length_90th", "length_90th by strain", "Principal components", "Eigenworm 1"}
+    length = "90th percentile of the length of the midline"
+    expected = {length, f"{length} by strain", "Principal components", "Eigenworm 1"}
     assert expected < set(drawn)
     notebook = results.plot("length_90th")
     assert {trace.line.color for trace in notebook.data[:3]} == {*colours.values()}

@@ -11,10 +11,11 @@ from undula.analyses.groups import Groups, mean_and_error
 from undula.model.figures import INK, axis, group_colours, literal, made_distinct
 from undula.model.wording import counted_units, unit_noun
 from undula.report import sections
+from undula.report.quantities import q_value
 from undula.report.sections import Block
 
 MAX_GROUPS_SHOWN = 8
-_MAX_LINES, _MAX_ROWS, _MAX_FINDINGS = 60, 60, 6
+_MAX_LINES, _MAX_MARKERS, _MAX_ROWS, _MAX_FINDINGS = 60, 30, 60, 6
 
 
 def mean_in_words(row: Any, groups: Groups, digits: int, unit: str = "") -> str:
@@ -23,7 +24,7 @@ def mean_in_words(row: Any, groups: Groups, digits: int, unit: str = "") -> str:
     if np.isfinite(row.low):
         details.insert(0, f"95% CI {row.low:z.{digits}f} to {row.high:z.{digits}f}")
     if np.isfinite(row.q):
-        details.append(f"q = {row.q:.2g} against {row.control}")
+        details.append(f"{q_value(row.q)} against {row.control}")
     return f"{row.mean:z.{digits}f} {unit}".strip() + f" ({'; '.join(details)})"
 
 
@@ -35,8 +36,8 @@ def mean_findings(
     shown = known if len(known) <= _MAX_FINDINGS else known.sort_values("q").head(_MAX_FINDINGS)
     findings = []
     for row in shown.itertuples():
-        where = f" in {row.group}" if len(groups.names) > 1 else ""
-        findings.append(f"{subject} is {mean_in_words(row, groups, digits, unit)}{where}.")
+        start = f"In {row.group}, {subject}" if len(groups.names) > 1 else subject.capitalize()
+        findings.append(f"{start} is {mean_in_words(row, groups, digits, unit)}.")
     if len(shown) < len(known):
         findings.append(f"The table has all {len(known):,} groups.")
     return findings
@@ -81,11 +82,12 @@ def lines_figure(
 ) -> Block:
     """Show (rows, len(x)) `values` as a thin line for each unit, and each group's mean."""
     thin, thick = [], []
+    mode = "lines+markers" if len(x) <= _MAX_MARKERS else "lines"
     for index, colour in enumerate(_colours(groups)):
         units, name = groups.unit_means(index, values), literal(groups.names[index])
         style = {"x": x, "mode": "lines", "name": name, "showlegend": False, "opacity": 0.35}
         thin += [style | {"y": each, "line": {"color": colour, "width": 1}} for each in units]
-        mean = {"x": x, "y": mean_and_error(units)[0], "mode": "lines+markers", "name": name}
+        mean = {"x": x, "y": mean_and_error(units)[0], "mode": mode, "name": name}
         marker = {"color": colour, "size": 5}
         thick.append(mean | {"line": {"color": colour, "width": 2.5}, "marker": marker})
     caption = "Thick lines are the groups' means."

@@ -24,6 +24,8 @@ from undula.study.labelled_rows import Labelled, listed
 from undula.study.options import ControlOptions
 
 MAX_GROUPS = 2000
+ALL = "all"
+"""The name of the only group of a study that has no groups."""
 
 Labels = Mapping[str, np.ndarray]
 
@@ -187,7 +189,7 @@ def _name(labels: Labels, columns: list[str], row: int) -> str:
             return f"{column} not given"
         return label if column in ("strain", "treatment") else f"{column} {label}"
 
-    return " / ".join(map(part, columns)) or "all"
+    return " / ".join(map(part, columns)) or ALL
 
 
 def known_mean(values: np.ndarray) -> np.ndarray:

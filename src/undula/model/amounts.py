@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_QUANTITY = re.compile(r"(\D*?)\s*(-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(\D*)")
+_NUMBER = r"-?\d*[.,]?\d+(?:[eE][-+]?\d+)?"
+_QUANTITY = re.compile(rf"(\D*?)\s*({_NUMBER})\s*(\D*)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d\d0")
 _PREFIXED = re.compile(r"([pnuμm]?)(m|molar|mol/l|g/ml|g/l)")
 _PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
 # In "unc-38" or "A10" the number is part of a name; in "day 10" it is not.
@@ -29,19 +31,30 @@ TIME_UNITS = {
     }.items()
     for spelling in spellings.split()
 }
-AMOUNT = re.compile(
-    r"(?P<before>[^\W\d]*)\s*(?P<number>-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(?P<unit>[^\d:]*)"
-)
+AMOUNT = re.compile(rf"(?P<before>[^\W\d]*)\s*(?P<number>{_NUMBER})\s*(?P<unit>[^\d:]*)")
+
+
+def _comma_in(labels: Iterable[str]) -> str:
+    """Return what a comma stands for in one column's numbers: a decimal point, or nothing.
+
+    In ``300`` and ``1,000`` it groups thousands, since only a fixed count of decimals would end in
+    a zero, and then ``300`` would have decimals too.
+    """
+    numbers = [number for label in labels for number in re.findall(_NUMBER, label)]
+    with_comma = [number for number in numbers if "," in number]
+    groups_thousands = len(with_comma) < len(numbers) and all(map(_THOUSANDS.fullmatch, with_comma))
+    return "" if groups_thousands else "."
 
 
 def amounts(labels: Iterable[str]) -> dict[str, float]:
     """Return the labels that are amounts of one kind, as ``500 nM`` and ``1 µM``, as numbers."""
-    numbers, kinds = {}, set()
-    for label in set(labels):
+    numbers, kinds, distinct = {}, set(), set(labels)
+    comma = _comma_in(distinct)
+    for label in distinct:
         match = _QUANTITY.fullmatch(label.casefold())
         if not match:
             continue
-        number, unit = float(match[2].replace(",", ".")), match[3].strip()
+        number, unit = float(match[2].replace(",", comma)), match[3].strip()
         if prefixed := _PREFIXED.fullmatch(unit):
             number, unit = number * _PREFIXES[prefixed[1]], prefixed[2]
         numbers[label] = float(f"{number:.9g}")
@@ -61,13 +74,16 @@ def read_amounts(labels: Iterable[str]) -> tuple[dict[str, float], str]:
     ({'0': 0.0, '30 min': 30.0, '60 min': 60.0, '2 h': 120.0}, 'min')
     >>> read_amounts(["500 nM", "1 uM", "10 µM"])
     ({'500 nM': 0.5, '1 uM': 1.0, '10 µM': 10.0}, 'µM')
+    >>> read_amounts(["300", "1,000"])[0], read_amounts(["0,3", "1,000"])[0]
+    ({'300': 300.0, '1,000': 1000.0}, {'0,3': 0.3, '1,000': 1.0})
     """
-    typed = {}
-    for label in dict.fromkeys(labels):
+    typed, distinct = {}, dict.fromkeys(labels)
+    comma = _comma_in(distinct)
+    for label in distinct:
         if match := AMOUNT.fullmatch(label):
             unit = match["unit"].strip() or TIME_UNITS.get(match["before"].casefold(), "")
             unit = re.sub(r"^[uμ](?=[mMg])", "µ", TIME_UNITS.get(unit.casefold(), unit))
-            typed[label] = float(match["number"].replace(",", ".")), unit
+            typed[label] = float(match["number"].replace(",", comma)), unit
     units = Counter(unit for number, unit in typed.values() if number)
     if not units:
         return dict.fromkeys(typed, 0.0), ""

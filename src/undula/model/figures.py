@@ -134,6 +134,24 @@ def in_words(name: str) -> str:
     return words[0].upper() + words[1:] if words.partition(" ")[0].islower() else words
 
 
+def feature_title(name: str, words: str) -> str:
+    """Return the title of a feature's figure: its `words`, or a user's own column as it is.
+
+    Examples
+    --------
+    >>> feature_title("length_50th", "length"), feature_title("my_score", "my_score")
+    ('Length', 'my_score')
+    """
+    return name if words == name else in_words(words)
+
+
+def feature_caption(name: str, words: str, meaning: str) -> str:
+    """Return a feature's column and its meaning, as far as `feature_title` does not give them."""
+    title = feature_title(name, words)
+    texts = [text for text in (name, meaning.rstrip(".")) if text not in ("", title)]
+    return f"{': '.join(texts)}." if texts else ""
+
+
 def measure_title(words: str, unit: str) -> str:
     """Return a measurement with its unit. The unit ``1`` is that of a pure number."""
     header = re.fullmatch(r"(.+?) ?[(\[](.+)[)\]]", words)
@@ -163,10 +181,16 @@ def dose_axis(title: str, levels: np.ndarray) -> tuple[dict[str, Any], float]:
     return axis(title, type="log", tickvals=ticks, ticktext=texts, zeroline=False), zero
 
 
-def band(start: float, end: float, colour: str = "#F0E44266") -> dict[str, Any]:
-    """Return a shape that shades a span of the x axis; by default, that of a stimulus."""
+def band(
+    start: float, end: float, colour: str = "#F0E44266", edge: str = "#D4BE00"
+) -> dict[str, Any]:
+    """Return a shape that shades a span of the x axis; by default, that of a stimulus.
+
+    Its `edge` shows a span that is too short to shade, such as a tap.
+    """
     corners = {"x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
-    return corners | {"type": "rect", "fillcolor": colour, "line": {"width": 0}, "layer": "below"}
+    line = {"color": edge, "width": 1}
+    return corners | {"type": "rect", "fillcolor": colour, "line": line, "layer": "below"}
 
 
 def kymograph(x: Any, body: Any, curvature: Any, *, is_timed: bool) -> Chart:

@@ -20,7 +20,8 @@ _KINDS: dict[Kind, str] = {
         population prep sample video movie assay lot chip start end timestamp datetime""",
     "condition": """time timepoint timepoints t phase period epoch stage visit week min mins minute
         minutes h hr hrs hour hours sec seconds light bluelight stimulus stim tap condition sex food
-        diet medium rnai bacteria temp temperature""",
+        diet medium rnai bacteria temp temperature odour odor odorant attractant repellent
+        dilution""",
     "part": """camera cam channel serial row col column field fov position quadrant well roi arena
         worm animal individual track trajectory object index idx""",
 }

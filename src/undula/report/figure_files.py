@@ -287,13 +287,14 @@ class _Panel:
             x, y = ([shape[f"{key}0"], shape[f"{key}1"]] for key in "xy")
             common = {"transform": self._transform(shape)}
             common["zorder"] = 0.5 if shape.get("layer") == "below" else 3
+            line = shape.get("line", {})
+            colour = _colour(line.get("color", INK))
             if shape["type"] == "rect":
-                corner, colour = (x[0], y[0]), _colour(shape["fillcolor"])
                 size = x[1] - x[0], y[1] - y[0]
-                self.axes.add_artist(Rectangle(corner, *size, facecolor=colour, **common))
+                look = {"facecolor": _colour(shape["fillcolor"]), "edgecolor": colour}
+                look |= _line_style(line)
+                self.axes.add_artist(Rectangle((x[0], y[0]), *size, **look, **common))
             else:
-                line = shape.get("line", {})
-                colour = _colour(line.get("color", INK))
                 self.axes.add_artist(Line2D(x, y, color=colour, **_line_style(line), **common))
         for note in layout.get("annotations", ()):
             at = [self._from_axis_units(key, note[key], note.get(f"{key}ref")) for key in "xy"]

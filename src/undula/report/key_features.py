@@ -13,6 +13,8 @@ from undula.model.figures import (
     CONTROL_COLOUR,
     PALETTE,
     Chart,
+    feature_caption,
+    feature_title,
     group_colours,
     in_words,
     measure_title,
@@ -100,10 +102,10 @@ def key_feature_part(features: Mapping[str, Any]) -> Iterator[Markup]:
     if features["only_replicate"]:
         rows = [
             [
-                tag("code", breakable(panel["name"])),
+                breakable(feature_title(panel["name"], panel["words"])),
                 number(panel["values"][0]),
                 panel["unit"] != "1" and panel["unit"],
-                panel["meaning"],
+                feature_caption(panel["name"], panel["words"], panel["meaning"]),
             ]
             for panel in panels
         ]
@@ -135,9 +137,11 @@ def _plots(features: Mapping[str, Any]) -> Iterator[Markup]:
     figures = []
     for panel in features["panels"]:
         chart = _chart(features, panel)
-        caption = f"{panel['meaning']} {chart['note']}".strip()
-        title = f"{panel['name']} by {grouped_by or 'recording'}"
-        heading = tag("figcaption", tag("code", breakable(panel["name"])), tag("span", caption))
+        name = feature_title(panel["name"], panel["words"])
+        meaning = feature_caption(panel["name"], panel["words"], panel["meaning"])
+        caption = f"{meaning} {chart['note']}".strip()
+        title = f"{name} by {grouped_by or 'recording'}"
+        heading = tag("figcaption", tag("b", breakable(name)), tag("span", caption))
         chart |= {"title": title, "note": f"{caption} {legend}".strip()}
         figures.append(tag("figure.card", heading, chart_element(chart)))
     is_wide = has_long_names(group["name"] for group in groups)

@@ -20,6 +20,11 @@ def number(value: float | None, unit: str = "", digits: int = 3) -> str:
     return f"{text} {pretty_unit(unit)}".strip()
 
 
+def q_value(q: float) -> str:
+    """Return ``q = 0.0004``, or a bound for a value too small to be exact."""
+    return "q < 0.0001" if q < 1e-4 else f"q = {number(float(q), digits=2)}"
+
+
 def percent(fraction: float | None) -> str:
     """Return a fraction in percent; a dash if unknown."""
     if fraction is None:

@@ -77,7 +77,7 @@ def worm_charts(page: RecordingPage, worm: dict[str, Any]) -> list[Chart]:
         note = "Negative speed is a reversal." if page.speed_column == "speed" else ""
         if bends and not bends["whole"]:
             start, end = _floats(bends["x"])[[0, -1]].tolist()
-            chart["layout"]["shapes"].append(band(start, end, "#6b768130"))
+            chart["layout"]["shapes"].append(band(start, end, "#6b768130", edge="#6b768130"))
             note += " The kymograph covers the grey period."
         title = f"{page.id}: speed of track {worm['id']}"
         charts.append(chart | {"title": title, "note": (note + _stimuli(page)).strip()})
@@ -98,7 +98,7 @@ def worm_charts(page: RecordingPage, worm: dict[str, Any]) -> list[Chart]:
 
 
 def _stimuli(page: RecordingPage) -> str:
-    return " Yellow bands are stimuli." if page.figures["stimuli"] else ""
+    return " Yellow marks the stimuli." if page.figures["stimuli"] else ""
 
 
 def _speed(page: RecordingPage, time_s: np.ndarray, speed: np.ndarray, *, height: int) -> Chart:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import undula
-from benchmarks.assays import chemotaxis_plate, final_indices
+from benchmarks.assays import chemotaxis_plate, false_hit_rate, final_indices
 from undula.analyses.chemotaxis.counting import take_census
 from undula.io.stored.tracks import write_tracks
 from undula.model.track import Track
@@ -106,3 +106,25 @@ def test_a_table_of_counts_is_analysed_by_group(tmp_path):
 def test_a_table_that_cannot_be_right_is_refused(columns, message):
     with pytest.raises(undula.InputError, match=message):
         undula.chemotaxis(pd.DataFrame(columns))
+
+
+def test_a_column_of_odours_is_a_label_and_each_is_kept_apart():
+    table = pd.DataFrame({"strain": ["N2", "m"] * 6, "odour": ["diacetyl"] * 6 + ["octanol"] * 6})
+    table = table.assign(test=[90] * 6 + [10] * 6, control=[10] * 6 + [90] * 6)
+    table["test"] += np.arange(12) % 3
+    groups = undula.chemotaxis(table, control="N2").table("chemotaxis_groups")
+    assert sorted(groups["mean"]) == pytest.approx([-0.8, -0.8, 0.8, 0.8], abs=0.03)
+
+
+def test_counts_that_are_missing_or_unused_are_reported():
+    table = pd.DataFrame({"test": [70, 64, 60], "control": [10, 14, 20], "other": [20, 22, None]})
+    found = undula.chemotaxis(table)
+    index = found.to_frame()["final_chemotaxis_index"]
+    assert index.tolist() == pytest.approx([0.6, 0.5, np.nan], nan_ok=True)
+    assert any("No index is given for 1 plate" in text for text in found.doubts)
+    unused = undula.chemotaxis(table.rename(columns={"other": "rest of plate"}))
+    assert any("leaves out `rest of plate`" in text for text in unused.doubts)
+
+
+def test_differences_between_days_and_plates_are_seldom_taken_for_those_of_strains():
+    assert false_hit_rate("chemotaxis", "separate days", 60) <= 0.1

@@ -192,3 +192,35 @@ def test_time_may_come_from_the_windows_of_one_recording(tmp_path):
     for over in ("time", "window"):
         found = midpoints(undula.curve(folder, over=over)).loc["all"]
         assert (found["estimate"], found["unit"]) == (pytest.approx(25, abs=1), "s")
+
+
+def test_doses_with_separators_of_thousands_are_not_read_as_decimals():
+    table = study(DOSE)
+    expected = 1000 * midpoints(undula.curve(table))["estimate"]["N2"]
+    table["dose"] = [f"{1000 * float(dose):,.0f} nM" for dose in table["dose"]]
+    assert midpoints(undula.curve(table))["estimate"]["N2"] == pytest.approx(expected, rel=0.01)
+
+
+def test_a_strain_that_was_never_dosed_is_not_the_vehicle_of_another():
+    table = study(DOSE, untested=12)
+    table = table[(table["strain"] == "N2") | (table["dose"].astype(float) == 0)]
+    found, alone = undula.curve(table), undula.curve(table[table["strain"] == "N2"])
+    assert found.points["value"].tolist() == alone.points["value"].tolist()
+    assert any("No curve is fitted" in text and "untested" in text for text in found.doubts)
+
+
+def test_counts_of_animals_are_fractions_of_their_total():
+    time, total = np.tile([0, 20, 40, 60, 80], 3), np.repeat([20, 40, 100], 5)
+    table = pd.DataFrame({"plate": np.repeat([1, 2, 3], 5), "time": time, "total": total})
+    table["paralysed"] = np.round(total * 0.75 * time**4 / (time**4 + 40**4))
+    found = undula.curve(table, feature="paralysed").parameters.set_index("parameter")["estimate"]
+    assert found["final"] == pytest.approx(0.7, abs=0.01)
+    assert found["half_time"] == pytest.approx(40 * 2**0.25, rel=0.02)
+
+
+def test_a_response_that_rises_and_falls_is_not_called_unchanged():
+    table = pd.DataFrame({"dose": [0, 1, 3, 10, 30, 100, 300] * 2})
+    noise = np.random.default_rng(0).normal(0, 3, len(table))
+    peaked = undula.curve(table.assign(speed=np.where(table["dose"] == 10, 200, 100) + noise))
+    assert "did not follow a rising or falling curve" in peaked.findings[0]
+    assert "did not change" in undula.curve(table.assign(speed=100 + noise)).findings[0]

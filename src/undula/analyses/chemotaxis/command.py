@@ -11,9 +11,10 @@ from undula.analyses.chemotaxis import counts as counting
 from undula.analyses.chemotaxis.section import INDEX, blocks_of, section_of
 from undula.analyses.groups import GroupOptions, with_labels
 from undula.analyses.recordings import RecordingOptions, Recordings, analyse_in_run
-from undula.io.tabular.user_table import column_names
+from undula.io.tabular.user_table import as_user_table, read_user_table
 from undula.model.options import REQUIRED, PathLike, option
 from undula.model.profiles import Profiles
+from undula.model.wording import counted
 from undula.study.batch import Batch
 from undula.study.labelled_rows import listed
 from undula.study.profiles.source import Source, is_written, open_source
@@ -44,17 +45,19 @@ class ChemotaxisOptions(RecordingOptions, GroupOptions):
     def open(self, progress: Progress) -> Any:
         """Read the table of counts, or the labels of the recordings."""
         if isinstance(self.source, pd.DataFrame):
-            headers = [*map(str, self.source.columns)]
+            table = as_user_table(self.source, counting.is_label)
         elif isinstance(self.source, Results) or not Path(self.source).expanduser().is_file():
             return super().open(progress)
         else:
-            headers = column_names(Path(self.source).expanduser())
+            table = read_user_table(Path(self.source).expanduser(), counting.is_label)
+        # A column `odour` may hold the odour's name instead of a count.
+        counts = [name for name in table.select_dtypes(float) if not counting.is_label(name)]
         return open_source(
             self.source,
             self.output,
             sheet=None if isinstance(self.sheet, pd.DataFrame) else self.sheet,
             labels=[*self.by_columns, self.unit, *listed(self.block)],
-            measurements=[*filter(counting.is_count, headers)],
+            measurements=counts,
             ignore=self.ignore,
             progress=progress,
             writes=is_written(self.source, self.output),
@@ -93,6 +96,8 @@ def _chemotaxis(source: Recordings | Source, options: ChemotaxisOptions) -> Resu
     counts = counts.assign(chemotaxis_index=counting.chemotaxis_index(counts))
     last = counts.groupby(level=0).tail(1).rename(columns={"chemotaxis_index": INDEX})
     final = last[[INDEX, *last.filter(regex="^worms_")]].astype(float)
+    if missing := int(final[INDEX].isna().sum()):
+        source.warn(f"No index is given for {counted(missing, 'plate')} without worms or counts.")
     rows, groups, withheld = options.groups(source, final.to_numpy(), ["chemotaxis_index"])
     means = groups.table(final.loc[rows, [INDEX]], withheld)
     means[["low", "high"]] = means[["low", "high"]].clip(-1, 1)

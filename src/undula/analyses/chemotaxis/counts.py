@@ -8,6 +8,7 @@ from undula.analyses.recordings import AnyRecording, Recordings, row_labels
 from undula.features.regions import in_outlines
 from undula.io.tabular.cell_text import letters
 from undula.model.errors import InputError, UndulaError
+from undula.stats.design_draft import quoted
 from undula.study.profiles.source import Source
 from undula.study.regions import regions_as_stored
 
@@ -70,9 +71,9 @@ def _count_wells(recording: AnyRecording) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def is_count(header: str) -> bool:
-    """Return whether a column of a user's table holds counts of worms."""
-    return any(letters(header) in names for names in (*HEADERS.values(), OTHER_HEADERS))
+def is_label(header: str) -> bool:
+    """Return whether a column of a user's table is not named like a count of worms."""
+    return all(letters(header) not in names for names in (*HEADERS.values(), OTHER_HEADERS))
 
 
 def counts_in_table(source: Source) -> pd.DataFrame:
@@ -86,17 +87,30 @@ def counts_in_table(source: Source) -> pd.DataFrame:
     if TEST not in found or CONTROL not in found:
         remedy = "Head the counts test and control, and those of the other worms other or total"
         raise InputError(source.name, "it has no counts at the test and control spots", remedy)
-    others = values.filter(OTHER_HEADERS)
     if TOTAL not in found:
-        found[TOTAL] = found[TEST] + found[CONTROL] + others.sum(axis=1)
-        if others.columns.empty:
-            source.note("There is no column other or total, so the total is test plus control.")
+        found[TOTAL] = found[TEST] + found[CONTROL] + _other_worms(source)
     counts = pd.DataFrame(found)
     is_wrong = (counts < 0).any(axis=1) | (counts[TEST] + counts[CONTROL] > counts[TOTAL] + 1e-9)
     if is_wrong.any():
         cause = f"plate {is_wrong.argmax() + 1} has a negative count, or more worms than its total"
         raise InputError(source.name, cause, "Correct its counts")
     return counts.reset_index(drop=True)
+
+
+def _other_worms(source: Source) -> pd.Series | int:
+    """Return the worms at neither spot; NaN for a plate on which they were not counted."""
+    values = source.profiles.values
+    others = [name for name in values if letters(name) in OTHER_HEADERS]
+    unused = [name for name in values if is_label(name) and not (values[name] % 1).any()]
+    if unused:
+        source.warn(
+            f"The total leaves out {quoted(unused)}. If those are worms, head their column other, "
+            "or add a column total."
+        )
+    if not others:
+        source.note("There is no column other or total, so the total is test plus control.")
+        return 0
+    return values[others].sum(axis=1, min_count=1)
 
 
 def chemotaxis_index(counts: pd.DataFrame) -> pd.Series:

@@ -24,13 +24,13 @@ _INDEX_AXIS = axis("Chemotaxis index", range=[-1.05, 1.05])
 def section_of(final: pd.DataFrame, groups: Groups, means: pd.DataFrame) -> Section:
     """Return the findings, warnings and methods, given each plate's counts at the end."""
     is_from_video = UNTRACKED in final
-    subject = "The chemotaxis index at the end" if is_from_video else "The chemotaxis index"
+    subject = "the chemotaxis index at the end" if is_from_video else "the chemotaxis index"
     findings = group_blocks.mean_findings(subject, means, groups, digits=2)
     if len(final) == 1 and findings:
         (plate,) = final.to_dict("records")
         findings = [
-            f"{subject} is {plate[INDEX]:z.2f}: of {plate[TOTAL]:g} worms, {plate[TEST]:g} are at "
-            f"the test spot and {plate[CONTROL]:g} at the control spot."
+            f"{subject.capitalize()} is {plate[INDEX]:z.2f}: of {plate[TOTAL]:g} worms, "
+            f"{plate[TEST]:g} are at the test spot and {plate[CONTROL]:g} at the control spot."
         ]
     warnings = []
     if few := int((final[TOTAL] < _FEW_WORMS).sum()):

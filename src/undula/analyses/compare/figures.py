@@ -14,6 +14,8 @@ from undula.features.plain_names import plain_name
 from undula.model.figures import (
     DIVERGING,
     axis,
+    feature_caption,
+    feature_title,
     in_words,
     literal,
     measure_title,
@@ -149,11 +151,14 @@ class Drawing:
             is_incomplete = np.bincount(side.dots, replicates.is_incomplete[side.rows]) > 0
             star = " *" if q < self.summary.differences.alpha else ""
             groups.append(Dots(side.name, side.colour, values, side.dot_names, is_incomplete, star))
-        meaning = self.summary.meanings.get(name, "")
-        chart = box_chart(groups, measure_title(in_words(plain_name(name)), pretty_unit(unit)))
+        words = plain_name(name)
+        meaning = feature_caption(name, words, self.summary.meanings.get(name, ""))
+        chart = box_chart(groups, measure_title(in_words(words), pretty_unit(unit)))
         caption = f"{meaning} {incomplete_note(groups)}".strip()
         width: Width = "half" if has_long_names(side.name for side in self.sides) else "quarter"
-        return figure(name, **chart, caption=caption, note=self.legend, width=width)
+        return figure(
+            feature_title(name, words), **chart, caption=caption, note=self.legend, width=width
+        )
 
     @property
     def legend(self) -> str:

@@ -13,11 +13,11 @@ from undula.analyses.compare.sentences import (
     Change,
     Measure,
     leading,
-    q_value,
     replicate_counts,
 )
 from undula.features.plain_names import Tier, prominence
 from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
+from undula.report.quantities import q_value
 from undula.stats import feature_tests
 from undula.stats.contrasts import Contrast
 

@@ -12,15 +12,14 @@ from undula.analyses.compare.sentences import (
     Measure,
     leading,
     percentage,
-    q_value,
     replicate_counts,
 )
 from undula.features.catalogue import display_unit
 from undula.features.plain_names import Tier, plain_name, prominence
-from undula.model.figures import in_words, measure_title, pretty_unit
+from undula.model.figures import feature_title, in_words, measure_title, pretty_unit
 from undula.model.group_charts import BOX_NOTE, Dots, box_chart, incomplete_note
 from undula.model.wording import some_of, unit_noun
-from undula.report.quantities import number
+from undula.report.quantities import number, q_value
 from undula.report.sections import Block, Section, figure, heading, lead, paragraph, table
 from undula.stats.contrasts import spoken
 from undula.stats.interaction import CELLS
@@ -243,8 +242,7 @@ class InteractionSummary:
             shown = factor * replicates.values[own, feature]
             dots = Dots(name, colour, shown, replicates.names[own], replicates.is_incomplete[own])
             cells.append(dots.merged(arranged.unit_of_row[in_cell]))
-        chart = box_chart(
-            cells, measure_title(in_words(plain_name(measure.name)), pretty_unit(unit))
-        )
-        title = f"{measure.name}: {group} with {treatment}"
+        words = plain_name(measure.name)
+        chart = box_chart(cells, measure_title(in_words(words), pretty_unit(unit)))
+        title = f"{feature_title(measure.name, words)}: {group} with {treatment}"
         return figure(title, **chart, caption=incomplete_note(cells), note=_LEGEND)

@@ -12,7 +12,7 @@ from undula.features.plain_names import HEADLINES, plain_name, prominence
 from undula.io.tabular.column_roles import without_window
 from undula.model.figures import pretty_unit
 from undula.model.wording import plural, unit_noun
-from undula.report.quantities import number
+from undula.report.quantities import number, q_value
 
 _NOTABLE_ADJUSTMENT = 0.02  # of the difference
 
@@ -69,11 +69,6 @@ class Measure:
         if not math.isfinite(low + high):
             return ""
         return f", 95% CI {self.value(low)} to {self.value(high)}"
-
-
-def q_value(q: float) -> str:
-    """Return ``q = 0.0004``, or a bound for a value too small to be exact."""
-    return "q < 0.0001" if q < 1e-4 else f"q = {number(float(q), digits=2)}"
 
 
 def replicate_counts(counts: Iterable[int], unit_name: str) -> str:

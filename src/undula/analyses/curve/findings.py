@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from undula.analyses.curve.fitted import CHANGE, MIDPOINTS, RATIOS, Contrast, Parameter
-from undula.analyses.curve.plan import ALL, Plan
+from undula.analyses.curve.plan import Plan
 from undula.analyses.curve.result import GroupCurve
+from undula.analyses.groups import ALL
 from undula.features.plain_names import plain_name
 from undula.model.wording import counted_units, plural, some_of, unit_noun
-from undula.report.quantities import number
+from undula.report.quantities import number, q_value
 from undula.stats.contrasts import spoken
 
 REFERENCES = (
@@ -77,9 +78,7 @@ def _times(found: Contrast, factor: float) -> Contrast:
 
 
 def _q(value: float) -> str:
-    if not math.isfinite(value):
-        return ""
-    return "q < 0.0001" if value < 1e-4 else f"q = {number(float(value), digits=2)}"
+    return q_value(value) if math.isfinite(value) else ""
 
 
 class Summary:
@@ -146,8 +145,11 @@ class Summary:
             noun = "time to 50%"
         if not fitted.responds:
             change = curve.shown(CHANGE)
+            course = f"did not change detectably {span}"
+            if fitted.is_irregular:
+                course = f"varied {span}, but did not follow a rising or falling curve"
             sentence = (
-                f"{subject} did not change detectably {span}: the change was "
+                f"{subject} {course}: the change from start to end was "
                 f"{_amount(change.estimate, unit)} {_details(change, size)}."
             )
             return f"{sentence} The {noun} was {bounds}." if bounds else sentence
@@ -170,10 +172,8 @@ class Summary:
             is_told = curve.contrasts and curve.fitted.responds
             return [self._difference(curve, CHANGE)] if is_told else []
         sentences = []
-        ratio, q = (
-            curve.contrasts.get(self.midpoint, Contrast()),
-            curve.q.get(self.midpoint, math.nan),
-        )
+        ratio = curve.contrasts.get(self.midpoint, Contrast())
+        q = curve.q.get(self.midpoint, math.nan)
         times = (
             _amount(ratio.value)
             if math.isfinite(ratio.value)

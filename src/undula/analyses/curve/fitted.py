@@ -168,6 +168,21 @@ class FittedCurve:
         return not (agreement.df > 2.5 and agreement.error and agreement.p > 0.05)
 
     @cached_property
+    def is_irregular(self) -> bool:
+        """Whether the response differs between values of x although it follows no curve."""
+        points = self.points
+        sizes = np.unique(points.x, return_counts=True)[1]
+        if self.responds or sizes.min() < 2:
+            return False
+        level = codes(points.x)
+        means = np.bincount(level, points.y) / sizes
+        between = sizes @ (means - points.y.mean()) ** 2 / (len(sizes) - 1)
+        df = len(level) - len(sizes)
+        within = ((points.y - means[level]) ** 2).sum() / df
+        critical = scipy.special.fdtri(len(sizes) - 1, df, 1 - _FLAT_ALPHA)
+        return bool(np.ptp(points.y) and between > within * critical)
+
+    @cached_property
     def _limits(self) -> tuple[float, float]:
         """The most extreme start and end that the feature's scale allows."""
         limits = self.scale.floor, self.scale.ceiling

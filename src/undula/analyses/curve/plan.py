@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from undula.analyses.curve.axis import (
     WINDOW,
@@ -15,6 +16,7 @@ from undula.analyses.curve.axis import (
 from undula.analyses.curve.fitted import MIN_LEVELS, Kind, Scale
 from undula.analyses.curve.options import CurveOptions
 from undula.analyses.curve.points import Points
+from undula.analyses.groups import ALL
 from undula.features.plain_names import by_prominence, main_features
 from undula.io.tabular.cell_text import letters
 from undula.io.tabular.column_roles import columns_meaning
@@ -29,8 +31,6 @@ from undula.stats.grouping import codes, is_nested, rows_by
 from undula.study.labelled_rows import listed
 from undula.study.profiles.source import Source
 
-ALL = "all"
-"""The name of the only group of a study that has no groups."""
 UNNAMED = "replicate"
 
 _SPEED = "centroid_speed_50th"
@@ -46,6 +46,7 @@ _VEHICLES = {"dmso", "water", "h2o", "ethanol", "etoh", "m9", "buffer", "pbs", "
 _VEHICLES |= {"vehicle", "control", "ctrl", "none", "untreated", "mock"}
 _FRACTION_WORDS = {"fraction", "proportion", "probability", "chance", "paraly", "moving", "alive"}
 _FRACTION_WORDS |= {"dead", "mortality", "surviv", "respond", "reversed"}
+_TOTALS = {"total", "ntotal", "totalworms", "wormstotal", "totalanimals"}
 _TOLERANCE = 0.15  # of the range; noise or a baseline can take values this far past a limit
 
 Key = tuple[str, ...]
@@ -152,7 +153,7 @@ def plan_curves(source: Source, options: CurveOptions) -> Plan:
         for own in sorted(rows_by(codes(*columns)), key=lambda own: own[0])
     }
     if axis.kind == "dose":
-        rows = _sharing_vehicles(source, rows, points, control)
+        rows = _sharing_vehicles(source, rows, points, control, [by, *within])
     if len(rows) * len(features) > _MAX_CURVES:
         cause = f"it gives more than {_MAX_CURVES:,} curves"
         raise InputError(source.name, cause, "Check --by, or name fewer features with --feature")
@@ -168,7 +169,7 @@ def plan_curves(source: Source, options: CurveOptions) -> Plan:
         source.groups(by) if by else [ALL],
         features,
         {*np.array(features)[is_comparable].tolist()},
-        source.profiles.values.loc[is_used, features].to_numpy(float),
+        _responses(source, features)[is_used],
         labels.get("plate", labels["recording"]),
         design,
         points,
@@ -279,6 +280,33 @@ def _features(source: Source, options: CurveOptions, axis: Axis) -> list[str]:
     return found
 
 
+def _responses(source: Source, features: list[str]) -> np.ndarray:
+    """Return the values to fit. Counts of animals are divided by any column of their total."""
+    values = source.profiles.values[features].astype(float)
+    columns = {**source.labels, **dict(source.profiles.values.items())}
+    column = next((name for name in columns if letters(name) in _TOTALS), None)
+    if column is None:
+        return values.to_numpy()
+    total = pd.Series(pd.to_numeric(columns[column], errors="coerce"), values.index)
+    for name in features:
+        own = values[name]
+        is_count = own.max() > 1 and not (own % 1).any() and not (own > total).any()
+        if is_count and total.any() and _is_of_animals(name) and not _is_percentage(name):
+            source.note(f"`{name}` is fitted as a fraction of `{column}`.")
+            values[name] = own / total
+    return values.to_numpy()
+
+
+def _is_of_animals(feature: str) -> bool:
+    """Return whether a name is that of how many animals are in some state."""
+    name = feature.casefold()
+    return any(word in name for word in _FRACTION_WORDS) and "speed" not in name
+
+
+def _is_percentage(feature: str) -> bool:
+    return any(word in feature.casefold() for word in ("%", "percent", "pct"))
+
+
 def _splitting(
     names: list[str], labels: dict[str, np.ndarray], groups: np.ndarray, x: np.ndarray, axis: Axis
 ) -> list[str]:
@@ -309,16 +337,29 @@ def _is_vehicle(source: Source, over: str, by: str, control: str) -> np.ndarray:
 
 
 def _sharing_vehicles(
-    source: Source, rows: dict[Key, np.ndarray], points: Points, control: str
+    source: Source, rows: dict[Key, np.ndarray], points: Points, control: str, columns: list[str]
 ) -> dict[Key, np.ndarray]:
-    """Add the rows of each vehicle to the curves of the drugs, from the same plates or days."""
+    """Add the rows of each vehicle to the curves of the drugs, from the same plates or days.
+
+    `columns` are those of a `Key`.
+    """
     dosed = {key: own for key, own in rows.items() if points.x[own].any()}
     dosed_labels = [{*column} for column in zip(*dosed, strict=True)]
     # A vehicle is matched on the labels that it shares with dosed rows, such as its strain.
     vehicles: dict[tuple[tuple[int, str], ...], list[Key]] = defaultdict(list)
+    never_dosed = {}
     for key in (key for key in rows if key not in dosed):
         shared = tuple((i, label) for i, label in enumerate(key) if label in dosed_labels[i])
-        vehicles[shared].append(key)
+        unmatched = [
+            column
+            for column, label, known in zip(columns, key, dosed_labels, strict=True)
+            if label and label not in known and not _VEHICLES & {*words_of(label)}
+        ]
+        # Untreated animals of one strain or age say nothing about those of another.
+        if any(columns_meaning(meaning, unmatched) for meaning in ("strain", "age")):
+            never_dosed[key] = rows[key]
+        else:
+            vehicles[shared].append(key)
     names = {key[0] for keys in vehicles.values() for key in keys} - dosed_labels[0]
     if len(names) > 1 and control not in names:
         source.warn(f"{some_of(sorted(names))} are pooled as dose 0. To use one, give --control.")
@@ -331,7 +372,7 @@ def _sharing_vehicles(
                 dosed[key] = np.concatenate([own, next(filter(len, near), lent)])
     if vehicles:
         source.note("Each drug's dose 0 is the vehicle, from the same plates or days if possible.")
-    return dosed
+    return dosed | never_dosed
 
 
 def scale_of(feature: str, axis: Axis, curves: list[Points]) -> Scale:
@@ -340,9 +381,8 @@ def scale_of(feature: str, axis: Axis, curves: list[Points]) -> Scale:
     low, high = y.min(), y.max()
     if low < -_TOLERANCE * high:
         return Scale()
-    name = feature.casefold()
-    is_named = any(word in name for word in _FRACTION_WORDS) and "speed" not in name
-    is_percent = "%" in name or "percent" in name or "pct" in name or (is_named and high == 100)
+    is_named = _is_of_animals(feature)
+    is_percent = _is_percentage(feature) or (is_named and high == 100)
     ceiling = 100.0 if is_percent and high > 1 + _TOLERANCE else 1.0
     is_fraction = is_named or is_percent or (low == 0 and high == 1)
     if not is_fraction or high > ceiling * (1 + _TOLERANCE):

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from undula.analyses.curve.findings import PARAMETER_NAMES, Summary, feature_name, with_interval
+from undula.analyses.curve.findings import PARAMETER_NAMES, Summary, with_interval
 from undula.analyses.curve.fitted import PARAMETERS
 from undula.analyses.curve.result import GroupCurve
+from undula.features.plain_names import plain_name
 from undula.model.figures import (
     CONTROL_COLOUR,
     LEGEND_ABOVE,
@@ -16,6 +17,7 @@ from undula.model.figures import (
     axis,
     dose_axis,
     group_colours,
+    in_words,
     literal,
 )
 from undula.model.wording import unit_noun
@@ -32,7 +34,7 @@ def curve_blocks(summary: Summary) -> list[Block]:
     plan = summary.plan
     legend = (
         f"Each dot is one {unit_noun(plan.unit)}, moved a little sideways by group. Lines are the "
-        "fitted curves, and a dashed line is the mean of a group that does not change."
+        "fitted curves, and a dashed line is the mean of a group that follows no curve."
     )
     if plan.axis.kind != "stimulus":
         legend += (
@@ -42,17 +44,12 @@ def curve_blocks(summary: Summary) -> list[Block]:
     figures = [_figure(summary, panel, legend) for panel in panels[:_MAX_FIGURES]]
     blocks = [*(lead(each, legend) for each in figures[:_MAX_LEADING]), *figures[_MAX_LEADING:]]
     for feature in summary.features[:_MAX_FIGURES]:
-        blocks += [heading(_capitalised(feature)), _table(summary, feature)]
+        blocks += [heading(in_words(plain_name(feature))), _table(summary, feature)]
     advice = (
         "Brackets hold 95% confidence intervals. A bound is given where the data do not determine "
         "a value. Every curve and test is in tables/curves.csv."
     )
     return [*blocks, paragraph(advice, quiet=True)]
-
-
-def _capitalised(feature: str) -> str:
-    name = feature_name(feature)
-    return name[:1].upper() + name[1:]
 
 
 def _panels(summary: Summary, feature: str) -> Iterator[list[GroupCurve]]:
@@ -90,7 +87,7 @@ def _figure(summary: Summary, curves: list[GroupCurve], legend: str) -> Block:
         y = first.display[0] * np.array([*vehicles.values()])
         dots = _dots(np.full(len(y), zero), y, plan.names[[*vehicles]], CONTROL_COLOUR)
         traces.append(dots | {"type": "scatter", "name": literal(plan.vehicle)})
-    name, unit = _capitalised(first.feature), first.display[1]
+    name, unit = in_words(plain_name(first.feature)), first.display[1]
     layout = {
         "xaxis": x_axis,
         "yaxis": axis(f"{name} ({unit})" if unit else name),
@@ -151,10 +148,8 @@ def _table(summary: Summary, feature: str) -> Block:
     if any(summary.midpoint in curve.contrasts for curve in curves):
         columns += [f"{PARAMETER_NAMES[summary.midpoint]} ÷ that of {summary.control}", "its q"]
         for row, curve in zip(rows, curves, strict=True):
-            ratio, q = (
-                curve.contrasts.get(summary.midpoint),
-                curve.q.get(summary.midpoint, math.nan),
-            )
+            ratio = curve.contrasts.get(summary.midpoint)
+            q = curve.q.get(summary.midpoint, math.nan)
             row.append(with_interval(ratio.value, ratio.low, ratio.high) if ratio else "")
             row.append(float(q) if math.isfinite(q) else None)
     return table(columns, rows)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from undula.analyses.compare.plan import separate_factors
-from undula.analyses.groups import MAX_GROUPS
+from undula.analyses.groups import ALL, MAX_GROUPS
 from undula.analyses.survival.animals import Animals, trial_columns
 from undula.analyses.survival.estimates import Curve, LogRank, kaplan_meier, log_rank
 from undula.analyses.survival.options import SurvivalSettings
@@ -20,9 +20,6 @@ from undula.stats.design import NONE, Arrangement, Design
 from undula.stats.design_draft import quoted
 from undula.stats.grouping import codes, is_nested, rows_by
 from undula.stats.multiple import benjamini_hochberg
-
-ALL = "all"
-"""The only group of a source that has no column of groups."""
 
 _GROUP_COLUMNS = ("strain", "treatment", "group", "condition", "rnai", "dose")
 _DESIGN_COLUMNS = ("recording", "day", "plate", "well", *contrasts.FACTORS)
@@ -112,9 +109,8 @@ def compare_groups(animals: Animals, options: SurvivalSettings) -> Comparisons:
     }
     order[reference] = -1
     found = sorted(groups.values(), key=lambda group: order[group.label])
-    for group, q in zip(
-        found, benjamini_hochberg(np.array([g.test.p for g in found])), strict=True
-    ):
+    q_values = benjamini_hochberg(np.array([group.test.p for group in found]))
+    for group, q in zip(found, q_values, strict=True):
         group.q = q
     comparisons = Comparisons(by, reference, design, found)
     _warn(animals, comparisons, ignores_plates=blocks == [NONE])
@@ -241,8 +237,8 @@ def _warn(animals: Animals, found: Comparisons, *, ignores_plates: bool) -> None
         )
     elif single := [g for g in groups if not g.clusters and not np.ptp(units[g.rows])]:
         animals.warn(
-            f"The animals of {names(single)} share one {unit_noun(design.unit_name)}, so the "
-            "interval leaves out how much those vary."
+            f"{names(single)}: all animals of a group share one {unit_noun(design.unit_name)}, so "
+            "its interval leaves out how much those vary."
         )
     if untested := [g for g in groups if g.arranged is not None and np.isnan(g.test.p)]:
         animals.warn(

@@ -15,7 +15,7 @@ from undula.analyses.survival.movement import MIN_SECONDS, STILL_BODY_LENGTHS
 from undula.model.figures import LEGEND_ABOVE, axis, group_colours, literal
 from undula.model.wording import counted, counted_units, plural, some_of, unit_noun
 from undula.report import sections
-from undula.report.quantities import number
+from undula.report.quantities import number, q_value
 from undula.report.sections import Block
 
 REFERENCES = (
@@ -54,8 +54,7 @@ def findings_of(animals: Animals, found: Comparisons, alpha: float) -> list[str]
         test = "log-rank test"
         if group.arranged and np.isfinite(group.test.t):
             test = f"log-rank scores compared between {plural(unit_noun(group.arranged.unit_name))}"
-        q = "q < 0.0001" if group.q < 1e-4 else f"q = {number(float(group.q), digits=2)}"
-        sentence = f"{group.name} {verdict} {control} ({test}, {q}). "
+        sentence = f"{group.name} {verdict} {control} ({test}, {q_value(group.q)}). "
         sentence += f"Its median {noun} was {_median(animals, found, group)}"
         reference = group.control.curve.median if group.control else math.nan
         if reference > 0 and np.isfinite(group.curve.median):
@@ -204,9 +203,8 @@ def _figures(animals: Animals, found: Comparisons) -> list[Block]:
         for start in range(0, len(groups), _MAX_CURVES - 1)[:_MAX_FIGURES]:
             part = groups[start : start + _MAX_CURVES - 1]
             shown = {*part, *(group.control for group in part)}
-            title = ("Survival" if animals.outcome == "death" else "Paralysis") + (
-                within and f", {within}"
-            )
+            title = "Survival" if animals.outcome == "death" else "Paralysis"
+            title += f", {within}" if within else ""
             title += f", part {start // (_MAX_CURVES - 1) + 1}" if len(part) < len(groups) else ""
             drawn = [group for group in found.groups if group in shown]
             figure, legend = _figure(animals, found, drawn, title), _legend(drawn)

@@ -76,7 +76,7 @@ def _thrashing(source: Recordings, options: ThrashingOptions) -> Result:
     means = groups.table(rates[rows], withheld)
     profiles = source.profiles(rates.to_numpy(), {RATE: ("1/min", _MEANING)})
     by_worm = with_labels(profiles.labels, worms)
-    findings = group_blocks.mean_findings("Thrashing", means, groups, digits=0, unit="bends/min")
+    findings = group_blocks.mean_findings("thrashing", means, groups, digits=0, unit="bends/min")
     section = Section(
         title="Thrashing",
         label="Thrashing",

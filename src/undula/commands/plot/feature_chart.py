@@ -180,7 +180,8 @@ def _over_doses(source: Source, columns: list[str], cells: Cells, title: str) ->
         lines[line][dose] = dots
         colours[line] = by_label.get(rest[0], PALETTE[0]) if rest else PALETTE[0]
     _refuse_more_than(_MAX_LINES, len(lines), source, others)
-    colours = made_distinct(colours)
+    # A vehicle stands apart at dose 0, so it can share the colour of its strain's line.
+    colours |= made_distinct({line: colours[line] for line in lines if any(lines[line])})
     named = [
         {dose: replace(dots, name=line, colour=colours[line]) for dose, dots in own.items()}
         for line, own in lines.items()

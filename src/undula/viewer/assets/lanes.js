@@ -48,7 +48,8 @@ export function drawAxis(context, box, view) {
   context.fillStyle = "#f0e44255";
   for (const interval of isTimed ? stimuli : []) {
     const [left, right] = interval.map((s) => clamp(xOf(frameAt(s), box, view), box.left, box.left + box.width));
-    context.fillRect(left, box.top, right - left, box.height);
+    const isInView = interval[1] >= from && interval[0] <= to;
+    if (isInView) context.fillRect(left, box.top, Math.max(right - left, 3), box.height); // a tap has no duration
   }
   for (let tick = Math.ceil(from / step) * step; tick <= to; tick += step) {
     const x = xOf((isTimed ? frameAt(tick) : tick) + 0.5, box, view);
