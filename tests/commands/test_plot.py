@@ -156,3 +156,12 @@ def test_too_many_groups_are_refused():
     table = pd.DataFrame({"strain": [f"s{at // 2}" for at in range(200)]})
     with pytest.raises(undula.InputError, match="would make 100 groups"):
         undula.plot(table.assign(speed=np.arange(200) + 0.5), feature="speed")
+
+
+def test_a_strain_keeps_its_colour_from_the_vehicle_to_the_drug():
+    table = pd.DataFrame({"strain": ["N2"] * 8 + ["unc-29"] * 8, "dose": [0, 1, 10, 100] * 4})
+    table["treatment"] = ["DMSO", "levamisole", "levamisole", "levamisole"] * 4
+    table["speed"] = 200.5 - table.index
+    lines = [trace for trace in undula.plot(table, feature="speed").data if trace.name]
+    assert len(lines) == 4
+    assert len({(trace.name.split(",")[0], trace.line.color) for trace in lines}) == 2

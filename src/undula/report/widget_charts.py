@@ -20,6 +20,7 @@ from undula.model.figures import (
     band,
     colour_bar,
     group_colours,
+    in_words,
     literal,
     shortened,
 )
@@ -132,8 +133,9 @@ def _response_curves(content: Content, group: int, kind: int, series: int) -> Ch
         ]
     layout = _response_layout(pulse, measure) | LEGEND_ABOVE
     layout["legend"] = layout["legend"] | {"traceorder": "normal"}
+    words = in_words(measure["name"])
     return {
-        "title": f"{measure['name']} of {content['groups'][group]['name']}, {pulse['name']}",
+        "title": f"{words} of {content['groups'][group]['name']}, {pulse['name']}",
         "note": "Thick lines are means of the independent replicates, bands one standard error, "
         "and any thin lines single replicates. The stimulus is shaded.",
         "traces": traces,

@@ -9,6 +9,7 @@ import undula
 from undula.features import feature_names
 from undula.features.catalogue import feature_classes
 from undula.features.plain_names import HEADLINES, Tier, plain_name, prominence
+from undula.model.figures import feature_title
 
 
 def two_groups(count=6, **means):
@@ -66,7 +67,7 @@ def test_plain_features_lead_although_others_differ_more(obscure, plain):
     assert " ".join(found.findings).count("95% CI") == 4
     assert not any(name in " ".join(found.findings) for name in obscure)
     drawn = [block["title"] for block in found.section.blocks if block.get("lead")]
-    assert drawn and {*drawn} <= {*plain}
+    assert drawn and {*drawn} <= {feature_title(name, plain_name(name)) for name in plain}
 
 
 def test_every_normalised_summary_is_named_so_and_none_leads():

@@ -114,7 +114,7 @@ def _plot(analysis: ResponseAnalysis, tested: Evidence, cell: Cell) -> Block:
     measure, q = analysis.responses.measures[series], tested.q[cell]
     content = _content(analysis, [tested], *(slice(at, at + 1) for at in cell), is_full=False)
     caption = f"{measure.meaning}. q = {q:.2g}." if np.isfinite(q) else f"{measure.meaning}."
-    title = f"{measure.name} around {pulses_called(analysis, kind)}"
+    title = f"{in_words(measure.name)} around {pulses_called(analysis, kind)}"
     return sections.widget("responses", title, content, caption=caption, width="half")
 
 
