@@ -43,7 +43,7 @@ function addFold(part) {
 function removeRepeatedFeatures() {
   const drawn = new Set([...document.querySelectorAll(".blocks [data-widget]")].map((container) => container.dataset.title));
   for (const figure of document.querySelectorAll(".features figure")) {
-    if (drawn.has(figure.querySelector("code").textContent)) figure.remove();
+    if (drawn.has(figure.querySelector("b").textContent)) figure.remove();
   }
   if (!document.querySelector(".features figure")) document.getElementById("key-features")?.remove();
 }
