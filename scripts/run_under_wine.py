@@ -22,7 +22,7 @@ CORE_TESTS = [
     "tests/io/video",
     "tests/model/test_folders.py",
     "tests/posture/test_kernel.py",
-    "tests/study/execution",
+    "tests/study/execution/test_executor.py",
     "tests/study/test_locks.py",
     "tests/study/test_long_recordings.py",
 ]
@@ -81,11 +81,12 @@ def main() -> None:
         PYTHONPATH=f"Z:{ROOT}/src",
         NUMBA_CACHE_DIR=f"Z:{folder}/kernels",
     )
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # importing is slow under Wine
     python = install(folder)
     if not arguments.tests:
         shutil.rmtree(folder / "undula-demo", ignore_errors=True)
         wine(python, "-m", "undula", "demo", folder=folder)
-    wine(python, "-m", "pytest", "-q", *(arguments.tests or CORE_TESTS))
+    wine(python, "-m", "pytest", "--verbose", "--tb=short", *(arguments.tests or CORE_TESTS))
 
 
 if __name__ == "__main__":

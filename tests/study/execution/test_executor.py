@@ -56,7 +56,8 @@ def results_of(tmp_path, monkeypatch):
 def test_a_dead_worker_fails_only_its_own_job(results_of):
     results = results_of(["die", "work", "raise", "die", "work"], 2, listener := Listener())
     assert results[1] == results[4] == "1"
-    assert "crashed (status 9)" in results[0].cause
+    status = "unknown" if sys.platform == "win32" else 9  # loky reports none on Windows
+    assert f"crashed (status {status})" in results[0].cause
     assert results[3].cause == results[0].cause
     assert "ZeroDivisionError" in results[2].cause
     assert not listener.compiled
