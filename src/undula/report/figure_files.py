@@ -290,10 +290,10 @@ class _Panel:
             line = shape.get("line", {})
             colour = _colour(line.get("color", INK))
             if shape["type"] == "rect":
-                size = x[1] - x[0], y[1] - y[0]
+                width, height = x[1] - x[0], y[1] - y[0]
                 look = {"facecolor": _colour(shape["fillcolor"]), "edgecolor": colour}
                 look |= _line_style(line)
-                self.axes.add_artist(Rectangle((x[0], y[0]), *size, **look, **common))
+                self.axes.add_artist(Rectangle((x[0], y[0]), width, height, **look, **common))
             else:
                 self.axes.add_artist(Line2D(x, y, color=colour, **_line_style(line), **common))
         for note in layout.get("annotations", ()):
