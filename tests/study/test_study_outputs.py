@@ -6,8 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import undula
+from undula.io.stored.page import read_page
+from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.tracking import Region
+from undula.report import RecordingPage
+from undula.report.recording_charts import paths_chart
 
 
 def figures(results):
@@ -20,10 +24,12 @@ def test_regions_are_drawn_and_redrawn(place):
     for left in (20, 50):
         Path("r.csv").write_text(f"name,shape,x,y,width,height\nTest,rectangle,{left},30,60,40\n")
         shown = figures(undula.run("a.avi", "out", regions="r.csv", um_per_px=14))
-        (on_frame,), (on_plate,) = shown["regions"], shown["paths"]["regions"]
+        (on_frame,) = shown["regions"]
+        page = RecordingPage.from_json(read_page(ResultsFolder("out").page("a")))
+        on_plate = paths_chart(page)["traces"][0]
         assert (on_frame["kind"], on_frame["name"]) == ("region", "test")
         assert on_frame["outline"][:2] == [left, 30]
-        assert on_plate["outline"][:2] == [14 * left, 14 * 30]
+        assert (on_plate["x"][0], on_plate["y"][0]) == (14 * left, 14 * 30)
     assert "regions were defined on the plates: test." in Path("out/report.html").read_text("utf-8")
     series = undula.load("out").series()[0]
     assert any("test" in name for name in series.columns) and {*series.units} == {*series.columns}

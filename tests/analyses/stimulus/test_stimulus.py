@@ -107,7 +107,7 @@ def test_the_report_draws_responses_and_labels_stay_text(results, tab):
     explorer = tab.locator("figure", has_text="Every series")
     explorer.scroll_into_view_if_needed()
     explorer.get_by_label("Series").select_option("speed")
-    assert explorer.locator(".ytitle").all_text_contents() == ["speed (µm/s)"] * 3
+    assert explorer.locator(".ytitle").all_text_contents() == ["Speed (µm/s)"] * 3
     assert STRAIN in explorer.locator(".legendtext").first.text_content()
     assert tab.locator("#stimulus figure", has_text="Distances").count() == 2
 
