@@ -106,13 +106,15 @@ def test_the_whole_report_works_offline(results, tab):
     # Each figure has its own buttons, and a file name that no other has.
     assert tab.locator(":is(.blocks, .features) > figure:not(:has(.save))").count() == 0
     saved = {}
-    for title, format in ("length_90th", "SVG"), ("Network", "SVG"), ("Confusion matrix", "PNG"):
+    length = "90th percentile of the length of the midline"
+    for title, format in (length, "SVG"), ("Network", "SVG"), ("Confusion matrix", "PNG"):
         figure = tab.locator("figure", has=tab.locator(f'[data-title="{title}"]'))
         with tab.expect_download() as saving:
             figure.get_by_role("button", name=format).dispatch_event("click")
         saved[saving.value.suggested_filename] = saving.value.path()
-    assert list(saved) == ["length_90th.svg", "Network.svg", "Confusion_matrix.png"]
-    svg = ElementTree.parse(saved["length_90th.svg"]).getroot()
+    length_file = f"{length.replace(' ', '_')}.svg"
+    assert list(saved) == [length_file, "Network.svg", "Confusion_matrix.png"]
+    svg = ElementTree.parse(saved[length_file]).getroot()
     text = " ".join(svg.itertext())
     assert svg.get("width") == "89mm" and "(µm)" in text and "A star marks" in text
     # With a name as long as this study's, a heat map takes two columns.

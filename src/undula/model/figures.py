@@ -190,7 +190,8 @@ def band(
     """
     corners = {"x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
     line = {"color": edge, "width": 1}
-    return corners | {"type": "rect", "fillcolor": colour, "line": line, "layer": "below"}
+    # Between the grid and the traces, as a grid line would hide a tap at a round time.
+    return corners | {"type": "rect", "fillcolor": colour, "line": line, "layer": "between"}
 
 
 def kymograph(x: Any, body: Any, curvature: Any, *, is_timed: bool) -> Chart:

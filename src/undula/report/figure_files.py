@@ -286,7 +286,7 @@ class _Panel:
         for shape in layout.get("shapes", ()):
             x, y = ([shape[f"{key}0"], shape[f"{key}1"]] for key in "xy")
             common = {"transform": self._transform(shape)}
-            common["zorder"] = 0.5 if shape.get("layer") == "below" else 3
+            common["zorder"] = 0.5 if shape.get("layer") in ("below", "between") else 3
             line = shape.get("line", {})
             colour = _colour(line.get("color", INK))
             if shape["type"] == "rect":
