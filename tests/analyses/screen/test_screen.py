@@ -53,6 +53,18 @@ def test_an_edge_effect_is_measured_in_its_own_phase():
     assert {*found.table("screen_hits")["within"]} == {"phase=before", "phase=after"}
 
 
+@pytest.mark.parametrize(("column", "times"), [("phase", ["before", "after"]), ("age", ["1", "5"])])
+def test_a_baseline_is_not_the_screens_control(column, times):
+    parts = [plate_map(1, edge_effect=0.1 * index) for index in range(2)]
+    table = pd.concat(
+        part.assign(**{column: time}) for part, time in zip(parts, times, strict=True)
+    )
+    table["length"] += np.repeat([0, 0.5], 96)
+    found = undula.screen(table, control=f"{column}={times[0]}")
+    assert found.table("screen_wells").groupby("phase").size().tolist() == [96, 96]
+    assert {*found.table("screen_controls")["group"].str[:8]} == {"positive"}
+
+
 def test_doses_by_column_are_no_edge_effect_and_the_strongest_is_named_as_such():
     table = plate_map(1)
     dose = table["well"].str[1:].astype(int) - 1

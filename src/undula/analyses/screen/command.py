@@ -14,7 +14,7 @@ from undula.analyses.screen.figures import screen_blocks
 from undula.analyses.screen.findings import Comparison, Screen
 from undula.analyses.screen.hits import Scores, hit_tables, score_wells
 from undula.analyses.screen.quality import MIN_CONTROL_WELLS, edge_effects, separation
-from undula.analyses.screen.wells import Wells, find_wells
+from undula.analyses.screen.wells import TIMES, Wells, find_wells
 from undula.features.plain_names import by_prominence, main_features
 from undula.model.display import one_of
 from undula.model.errors import InputError, UndulaError
@@ -35,6 +35,7 @@ from undula.study.stored_analyses import StoredAnalyses
 
 _ORDER = 11
 _MAX_FEATURES = 24
+_USUAL_GROUPS = ("treatment", "strain")
 _POSITIVE = re.compile(r"pos(itive)?( ?(control|ctrl|ctl|con))?")
 
 
@@ -149,12 +150,14 @@ def _features(source: Source, asked: Names) -> list[str]:
 
 def _negative_control(source: Source, options: ScreenOptions) -> Control | None:
     """Return the control that was named, or else one with a usual name such as DMSO."""
-    if control := source.find_control(options.by, options.control):
+    control = source.find_control(options.by, options.control)
+    # A baseline is no control for a screen, whose wells are compared within one recording time.
+    if control and control.column not in TIMES:
         return control
-    for column in [source.column(options.by)] if options.by else ["treatment", "strain"]:
+    for column in [source.column(options.by)] if options.by and not control else _USUAL_GROUPS:
         groups = source.groups(column) if column in source.labels else []
         if len(groups) > 1 and (label := usual_control(groups)):
-            source.note(f"No control was named, so it is the `{column}` {label}.")
+            source.note(f"The screen's control is taken to be the `{column}` {label}.")
             return Control(column, label)
     return None
 

@@ -208,7 +208,9 @@ class Screen:
             return warnings
         plates = self.wells.labels["plate"]
         controlled = {*plates[self.is_control]}
-        if lacking := [name for name in plates.unique() if name not in controlled]:
+        if lacking := [
+            name for name in plates[self.wells.is_good].unique() if name not in controlled
+        ]:
             warnings.append(
                 f"These plates have no good well of {found.control}, so their wells have no "
                 f"z-scores: {some_of(lacking)}."

@@ -15,6 +15,9 @@ from undula.model.wording import counted, some_of
 from undula.stats.grouping import codes
 from undula.study.profiles.source import Source
 
+TIMES = ("phase", "window", "age")
+"""The labels that tell recordings of one well apart."""
+
 
 @dataclass(frozen=True, eq=False)
 class Wells:
@@ -80,9 +83,10 @@ def find_wells(
         )
     labels = labels[is_placed]
 
+    apart = [name for name in dict.fromkeys([*TIMES, *conditions]) if name in labels]
+    apart = [name for name in apart if labels[name].nunique() > 1]
     factors = [name for name in dict.fromkeys([by, *GROUPING_LABELS]) if name and name in labels]
-    apart = [name for name in dict.fromkeys(["phase", "window", *conditions]) if name in labels]
-    apart = [name for name in apart if name != by and labels[name].nunique() > 1]
+    factors = [name for name in factors if name not in apart]
     table = pd.DataFrame({"well": labels[column].map(plain_well)})
     table = table.assign(phase=_joined(labels[apart]), contents=_joined(labels[factors]))
     table["plate"] = _plate_names(labels, table)
