@@ -99,7 +99,7 @@ def test_bad_files_are_named_and_the_others_finish(place):
     report = results.report_path.read_text("utf-8")
     assert "1 recording could be read only in part" in report.split("Can it be trusted?")[0]
     for given in (
-        {"figure": "length_90th by recording"},
+        {"figure": "90th percentile of the length of the midline by recording"},
         {"feature": "length_90th", "by": "recording"},
     ):
         dots = [each for each in undula.plot(results, **given).data if each.type == "scatter"]

@@ -23,8 +23,9 @@ MAX_KEYPOINTS = 200
 _FRONT = re.compile(r"head|nose|snout|mouth|pharynx|anterior|neck", re.IGNORECASE)
 _REAR = re.compile(r"tail|anus|posterior", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+# Hips and shoulders are not listed, as they also name stretches of a worm's midline.
 _LIMB = re.compile(
-    r"\b(left|right|fore|mid|hind|front)?(ear|eye|paw|leg|wing|fin|hip|shoulder|knee|antenna)s?\b"
+    r"\b(left|right|fore|mid|hind|front)?(ear|eye|paw|leg|wing|fin|knee|antenna)s?\b"
 )
 _SIDES = (("left", "right"), ("dorsal", "ventral"), (r"\bl\b", "r"))
 # Users who cannot tell the head may call the ends left and right.
