@@ -1,7 +1,7 @@
 """``edits.jsonl``: what a person corrected in one recording. Lines are only ever added."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
@@ -37,10 +37,13 @@ def _now() -> str:
 class Edit:
     """One correction. Positions are in the coordinates in which the tracks are stored.
 
+    A kind that needs more fields has a subclass. A field added here would change the hash of
+    every stored edit, and so outdate the results that were made with it.
+
     Attributes
     ----------
     kind
-        One of `TRACK_EDITS`, ``scale`` or ``region``.
+        One of `KINDS`.
     tracks
         The numbers that the tracks had then. They describe the edit; `trail` finds its worm.
     first, last, seen
@@ -81,6 +84,71 @@ class Edit:
     unit: str = ""
     shared: bool = False
     as_displayed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example(Edit):
+    """A worm that a person pointed at, or something that is no worm.
+
+    Its `trail` is one row of frame, x and y. `first` and `last` are that frame.
+    """
+
+    kind: str = "example"
+    is_worm: bool = False
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How one kind of edit is stored.
+
+    Attributes
+    ----------
+    is_valid
+        Whether an edit that was read has all that this kind needs.
+    holder
+        The class that has its fields.
+    version
+        The first format version that has this kind.
+    """
+
+    is_valid: Callable[[Any], bool]
+    holder: type[Edit] = Edit
+    version: int = 2
+
+
+def _columns(*trajectories: Trajectory) -> set[tuple[int, ...]]:
+    return {np.array(trajectory, float).shape[1:] for trajectory in trajectories}
+
+
+def _has_trail(edit: Edit) -> bool:
+    return edit.size > 0 and _columns(edit.trail) == {(5,) if edit.kind == "flip" else (3,)}
+
+
+def _has_joints(edit: Edit) -> bool:
+    trajectories = [joint[side] for joint in edit.joints for side in ("before", "after")]
+    has_frames = all(isinstance(joint["frame"], int) for joint in edit.joints)
+    return edit.size > 0 and has_frames and _columns(*trajectories) == {(3,)}
+
+
+def _has_outline(edit: Edit) -> bool:
+    corners = outline_of(edit.shape, edit.numbers)
+    return bool(edit.name) and (edit.shape == "none" or len(corners) > 2)
+
+
+def _has_one_point(edit: Edit) -> bool:
+    return np.array(edit.trail, float).shape == (1, 3)
+
+
+KINDS = {
+    "flip": Kind(_has_trail, version=1),
+    "exclude": Kind(_has_trail, version=1),
+    "split": Kind(_has_joints, version=1),
+    "join": Kind(_has_joints, version=1),
+    "swap": Kind(_has_joints, version=1),
+    "scale": Kind(lambda edit: edit.um_per_px > 0, version=1),
+    "region": Kind(_has_outline, version=1),
+    "example": Kind(_has_one_point, Example),
+}
 
 
 @dataclass
@@ -149,7 +217,9 @@ def _entry_in(line: bytes) -> Edit | tuple[str, str]:
     record = orjson.loads(line)
     if record["kind"] in ("undo", "redo") and isinstance(record["of"], str):
         return record["kind"], record["of"]
-    if not _is_valid(edit := checked(Edit(**record))):
+    kind = KINDS[record["kind"]]
+    edit = checked(kind.holder(**record))
+    if not (kind.is_valid(edit) and all(len(row) == 2 for row in edit.times)):
         raise ValueError(edit.kind)
     return edit
 
@@ -165,24 +235,6 @@ def _take(history: History, entry: Edit | tuple[str, str]) -> None:
     if kind == "undo":
         history.undone.add(id)
         history.to_redo.append(id)
-
-
-def _is_valid(edit: Edit) -> bool:
-    if edit.kind == "scale":
-        return edit.um_per_px > 0
-    if edit.kind == "region":
-        corners = outline_of(edit.shape, edit.numbers)
-        return bool(edit.name) and (edit.shape == "none" or len(corners) > 2)
-    trajectories = [joint[side] for joint in edit.joints for side in ("before", "after")]
-    trajectories = [edit.trail] if edit.kind in ("flip", "exclude") else trajectories
-    columns = {np.array(trajectory, float).shape[1:] for trajectory in trajectories}
-    return (
-        edit.kind in TRACK_EDITS
-        and edit.size > 0
-        and columns == {(5,) if edit.kind == "flip" else (3,)}
-        and all(len(row) == 2 for row in edit.times)
-        and all(isinstance(joint["frame"], int) for joint in edit.joints)
-    )
 
 
 @contextmanager
@@ -202,16 +254,23 @@ def holding(path: Path) -> Iterator[None]:
 def add_edit(path: Path, edit: Edit) -> None:
     """Add an edit, while `holding` the file."""
     values = ((each.name, getattr(edit, each.name)) for each in fields(edit))
-    _add(path, {name: value for name, value in values if value})
+    _add(path, {name: value for name, value in values if value}, KINDS[edit.kind].version)
 
 
 def set_undone(path: Path, id: str, undone: bool) -> None:
     """Undo or redo an edit, while `holding` the file."""
-    _add(path, {"kind": "undo" if undone else "redo", "of": id, "made": _now()})
+    _add(path, {"kind": "undo" if undone else "redo", "of": id, "made": _now()}, version=1)
 
 
-def _add(path: Path, record: dict[str, Any]) -> None:
+def _add(path: Path, record: dict[str, Any], version: int) -> None:
+    """Add a line, and raise the file's format version to `version` if it is lower.
+
+    So an earlier Undula reads the file for as long as it can, and then refuses it by its version.
+    """
+    lines = path.read_bytes().strip().splitlines() if path.exists() else []
+    if lines:
+        read_history(path)  # A damaged or newer file is named, and is left as it is.
+        version = max(version, orjson.loads(lines[0])["format_version"])
+    header = format_of("edits") | {"format_version": version}
     # Replacing the file, where appending would do, means that a kill cannot leave half a line.
-    before = path.read_bytes().rstrip() if path.exists() else b""
-    lines = [before or orjson.dumps(format_of("edits")), orjson.dumps(record), b""]
-    write_bytes(path, b"\n".join(lines))
+    write_bytes(path, b"\n".join([orjson.dumps(header), *lines[1:], orjson.dumps(record), b""]))

@@ -10,7 +10,7 @@ VERSIONS = {
     "results": 1,
     "recording": 2,
     "tracks": 1,
-    "edits": 1,
+    "edits": 2,
     "features": 1,
     "summaries": 1,
     "page": 1,
