@@ -18,7 +18,7 @@ from undula.viewer.review import review
 from undula.viewer.session import Session
 from undula.viewer.updater import Updater, mark_outdated, tables_are_behind, update_tables
 
-_ASSETS = Path(__file__).with_name("assets")
+ASSETS = Path(__file__).with_name("assets")
 _MAX_SHRINK = 64
 
 
@@ -33,27 +33,26 @@ class ViewOptions(Options):
     browser: bool = option(True, "Open the page, if there is a browser.", python_only=True)
 
 
-class Viewer:
-    """A running viewer. It serves until it is closed, or Python ends.
+class ViewerRoutes:
+    """What the viewer's page asks of one results folder. `view` and the app both serve it.
 
     Attributes
     ----------
-    url
-        Its address, which holds a secret: whoever has it can read and edit the results.
-    port
-        The port on 127.0.0.1, as for an SSH tunnel.
+    routes
+        The page's files and its requests, as `LocalServer` takes them.
+    updater
+        Brings the tables up to date in the background.
     """
 
-    def __init__(self, options: ViewOptions) -> None:
-        results = options.results
-        self._folder = ResultsFolder(results.path if isinstance(results, Results) else results)
+    def __init__(self, folder: ResultsFolder, first: str | None = None) -> None:
+        self._folder = folder
         self._folder.read_settings()
-        self._session, self._updater = Session(self._folder), Updater(self._folder)
+        self._session, self.updater = Session(self._folder), Updater(self._folder)
         if not any(self._folder.recordings.glob("*/tracks.h5")):
             raise InputError(
                 self._folder.given, "it holds no tracks", "Make them with `undula run`"
             )
-        self._first = options.recording and self._session.check_id(options.recording)
+        self._first = first and self._session.check_id(first)
         routes: dict[str, Any] = {
             "GET /study": self._study,
             "GET /recording": self._recording,
@@ -64,52 +63,15 @@ class Viewer:
             "GET /status": self._status,
             "POST /edit": self._edit,
             "POST /undo": self._undo,
-            "POST /update": lambda _: self._updater.begin(),
+            "POST /update": lambda _: self.updater.begin(),
         }
-        self._server = LocalServer(static_routes(_ASSETS) | routes, port=options.port)
-        self.url, self.port = self._server.url, self._server.port
-
-    def __repr__(self) -> str:
-        return f"<Viewer of {self._folder.path} at {self.url}>"
-
-    def _repr_html_(self) -> str:
-        name = html.escape(str(self._folder.given))
-        return f'<a href="{self.url}" target="_blank" rel="noreferrer">View {name}</a>'
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def open_in_browser(self) -> bool:
-        """Show the page, and return whether this computer has a browser to do so."""
-        return self._server.open_in_browser()
-
-    def wait(self) -> None:
-        """Block until it is closed, or Ctrl-C raises `KeyboardInterrupt`."""
-        self._server.wait()
+        self.routes = static_routes(ASSETS) | routes
 
     def close(self) -> None:
-        """Stop serving, and wait for any update that is running.
-
-        Edits are already saved. Tables that lack them are moved to ``tables/outdated``, and the
-        report says that it is out of date, until `update_tables` is called.
-        """
-        self._server.close()
+        """Close the videos, wait for any update, and mark what the edits have outdated."""
         self._session.close()
-        self._updater.join()
+        self.updater.join()
         mark_outdated(self._folder)
-
-    @property
-    def tables_are_behind(self) -> bool:
-        """Whether any recording was edited since it was measured."""
-        return tables_are_behind(self._folder)
-
-    def update_tables(self, *, progress: Progress | None = None) -> list[InputError]:
-        """Bring the features and the report up to date. Return the recordings that failed."""
-        self._updater.join()
-        return update_tables(self._folder, progress or Progress())
 
     def _opened(self, request: Request) -> OpenRecording:
         return self._session.open(request.query.get("id"))
@@ -157,7 +119,7 @@ class Viewer:
     def _status(self, request: Request) -> dict[str, Any]:
         id = request.query.get("id")
         revision = id and revision_of(self._folder, self._session.check_id(id))
-        return {"revision": revision} | self._updater.status()
+        return {"revision": revision} | self.updater.status()
 
     def _edit(self, request: Request) -> dict[str, Any]:
         return self._session.edit(request.body.get("id"), request.body)
@@ -172,6 +134,65 @@ def _integer(request: Request, name: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise UndulaError(f"`{name}` is {text!r}, and must be a whole number.")
     return int(text)
+
+
+class Viewer:
+    """A running viewer. It serves until it is closed, or Python ends.
+
+    Attributes
+    ----------
+    url
+        Its address, which holds a secret: whoever has it can read and edit the results.
+    port
+        The port on 127.0.0.1, as for an SSH tunnel.
+    """
+
+    def __init__(self, options: ViewOptions) -> None:
+        results = options.results
+        self._folder = ResultsFolder(results.path if isinstance(results, Results) else results)
+        self._routes = ViewerRoutes(self._folder, options.recording)
+        self._server = LocalServer(self._routes.routes, port=options.port)
+        self.url, self.port = self._server.url, self._server.port
+
+    def __repr__(self) -> str:
+        return f"<Viewer of {self._folder.path} at {self.url}>"
+
+    def _repr_html_(self) -> str:
+        name = html.escape(str(self._folder.given))
+        return f'<a href="{self.url}" target="_blank" rel="noreferrer">View {name}</a>'
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open_in_browser(self) -> bool:
+        """Show the page, and return whether this computer has a browser to do so."""
+        return self._server.open_in_browser()
+
+    def wait(self) -> None:
+        """Block until it is closed, or Ctrl-C raises `KeyboardInterrupt`."""
+        self._server.wait()
+
+    def close(self) -> None:
+        """Stop serving, and wait for any update that is running.
+
+        Edits are already saved. Tables that lack them are moved to ``tables/outdated``, and the
+        report says that it is out of date, until `update_tables` is called.
+        """
+        self._server.close()
+        self._routes.close()
+
+    @property
+    def tables_are_behind(self) -> bool:
+        """Whether any recording was edited since it was measured."""
+        return tables_are_behind(self._folder)
+
+    def update_tables(self, *, progress: Progress | None = None) -> list[InputError]:
+        """Bring the features and the report up to date. Return the recordings that failed."""
+        self._routes.updater.join()
+        return update_tables(self._folder, progress or Progress())
 
 
 @takes(ViewOptions)
