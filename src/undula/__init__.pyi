@@ -13,6 +13,7 @@ from .analyses.screen.command import screen as screen
 from .analyses.stimulus.command import stimulus as stimulus
 from .analyses.survival.command import survival as survival
 from .analyses.thrashing.command import thrashing as thrashing
+from .app import open_app as open_app
 from .commands.export.command import export as export
 from .commands.fetch.command import fetch as fetch
 from .commands.fetch.search import search_database as search_database

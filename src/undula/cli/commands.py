@@ -17,6 +17,7 @@ from undula.model.wording import flag
 
 # Each command that is not an analysis, with its module and what it does.
 _COMMANDS = {
+    "app": ("viewing", "Go from a folder of videos to a figure in a browser."),
     "demo": ("simulating", "Simulate a small study, run it, and say where the report is."),
     "run": ("run", "Track, measure, compare with any control, and write the report."),
     "preview": ("previewing", "Show in seconds what a run would find, and how long it would take."),

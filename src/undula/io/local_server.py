@@ -90,6 +90,11 @@ def static_routes(folder: Path) -> dict[str, Route]:
     return {f"GET /{path.name.removesuffix('index.html')}": route(path) for path in files}
 
 
+def mounted(folder: str, routes: Mapping[str, Route]) -> dict[str, Route]:
+    """Return routes with their paths inside a folder, such as ``viewer/``."""
+    return {name.replace(" /", f" /{folder}", 1): route for name, route in routes.items()}
+
+
 class LocalServer:
     """Serves routes on 127.0.0.1, from its creation until it is closed.
 

@@ -1,0 +1,17 @@
+import pytest
+
+import undula
+
+
+@pytest.fixture
+def videos(place, tmp_path):
+    """A folder of four short videos, with no sheet and no results."""
+    place(*(f"videos/{name}.avi" for name in ("N2_1", "N2_2", "dpy_1", "dpy_2")))
+    return tmp_path / "videos"
+
+
+@pytest.fixture
+def app(videos):
+    """The app with `videos` open. Its `url` is the study's page, and routes are relative to it."""
+    with undula.open_app(videos, browser=False) as app:
+        yield app
