@@ -15,6 +15,7 @@ from undula.analyses.embed.presets import Preset
 from undula.model.track import Flag, Track
 from undula.model.tracking import Overrides
 from undula.simulate.variety import any_worm
+from undula.tracking import prepare
 
 STATES = ("forward", "backward", "paused", "turning")
 REAL = ("crawl", "darkfield", "omega", "masked", "colour", "debris")
@@ -73,7 +74,9 @@ def real_sample(results: undula.Results, name: str, preset: Preset, *, midlines:
     blind = replace(tracking, tracks=list(map(_without_midlines, tracking.tracks)))
     plan = plan_crops(tracking if midlines else blind, head_up=preset.head_up)
     frames = undula.open_frames(clip(name))
-    blocks = video_crops(frames, plan, size_px=preset.size_px, overrides=Overrides())
+    blocks = video_crops(
+        frames, plan, size_px=preset.size_px, setup=prepare(frames, Overrides()).setup
+    )
     rows, images = map(np.concatenate, zip(*blocks, strict=True))
     if preset.head_up:
         below = upside_down(rows)

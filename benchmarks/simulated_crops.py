@@ -15,6 +15,7 @@ from undula.model.tracking import Overrides
 from undula.simulate.simulation import Simulation
 from undula.simulate.variety import any_worm, unruly_worm
 from undula.study.execution.process import tune_process
+from undula.tracking import prepare
 
 _HELD_OUT_EVERY = 20
 
@@ -37,7 +38,8 @@ def simulated_crops(
     else:
         plan.body[withheld] = np.nan
         told = Overrides(polarity=simulation.rig.polarity, worm_length_px=simulation.worm_length_px)
-        blocks = list(video_crops(simulation, plan, size_px=preset.size_px, overrides=told))
+        setup = prepare(simulation, told).setup
+        blocks = list(video_crops(simulation, plan, size_px=preset.size_px, setup=setup))
     if not blocks:
         raise UndulaError("The simulated worm is never wholly in view.")
     rows, images = map(np.concatenate, zip(*blocks, strict=True))

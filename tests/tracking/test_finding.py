@@ -1,7 +1,7 @@
 """Worms on hard backgrounds, the classifier, the user's examples and the audit."""
 
 import pickle
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import cv2
 import numpy as np
@@ -10,12 +10,13 @@ from scipy import sparse
 
 from benchmarks.finding import coverage, losing
 from tests.tracking.filming import CRAWLER, Film, assert_found, compared, images_of, plate, tracked
+from undula.io.stored.tracks import read_detector, write_tracks
 from undula.model.errors import UndulaError
 from undula.model.track import Flag
 from undula.model.tracking import FOREGROUNDS, Example, Overrides
 from undula.posture.polyline import lengths
 from undula.simulate import PARALYSED, encounter
-from undula.tracking import prepare, track_frames
+from undula.tracking import prepare, setup_from_arrays, setup_to_arrays, track_frames
 from undula.tracking.classification import default_classifier
 from undula.tracking.detection import calibration, overlaps
 from undula.tracking.detection.background import Pyramid
@@ -77,15 +78,20 @@ def test_a_thumbnail_in_front_does_not_hide_large_worms():
 
 
 @pytest.mark.parametrize("foreground", FOREGROUNDS)
-def test_each_foreground_takes_sixteen_bits_and_can_be_sent_to_a_worker(foreground, monkeypatch):
+def test_each_foreground_takes_sixteen_bits_and_can_be_stored_and_sent(
+    foreground, monkeypatch, tmp_path
+):
     penalties = dict.fromkeys(FOREGROUNDS, 0.9) | {foreground: 0.0}
     monkeypatch.setattr(calibration, "_PENALTIES", penalties)
     monkeypatch.setattr(calibration, "_MAX_PENALTY", 1.0)
     recording = plate(duration_s=2.5, size_px=(240, 200))
     simulation = Film([257 * image.astype(np.uint16) for image in images_of(recording)])
-    tracking = track_frames(
-        simulation, prepared=pickle.loads(pickle.dumps(prepare(simulation, Overrides())))
-    )
+    prepared = prepare(simulation, Overrides())
+    write_tracks(tmp_path / "t.h5", recording.truth, detector=setup_to_arrays(prepared.setup))
+    restored = setup_from_arrays(read_detector(tmp_path / "t.h5"))
+    np.testing.assert_equal(asdict(restored), asdict(prepared.setup))
+    sent = pickle.loads(pickle.dumps(prepared._replace(setup=restored)))
+    tracking = track_frames(simulation, prepared=sent)
     assert tracking.scene.foreground == foreground
     assert [track.has_midline.sum() for track in tracking.tracks] == [25, 25]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from undula import tracking as tracker
 from undula.io.names import LIVE_SUFFIX
 from undula.io.stored.metadata import TracksMetadata
 from undula.io.stored.results_folder import Entry
-from undula.io.stored.tracks import write_tracks
+from undula.io.stored.tracks import read_detector, write_tracks
 from undula.io.trackers.formats import holds_tracks
 from undula.io.trackers.tierpsy_common import with_wells
 from undula.io.trackers.tracks_file import TracksFile
@@ -24,6 +25,9 @@ from undula.study.regions import is_in_um
 from undula.study.same_worms import worms_at_ends
 from undula.study.steps import Step, job_cores
 from undula.study.stored_recording import StoredRecording, counts_of
+
+if TYPE_CHECKING:
+    from undula.tracking.detection.calibration import Setup
 
 # The tracker times gaps and heads only roughly, so a rate that was not far off keeps its tracks.
 _TOLERATED_RATE_FACTOR = 3.0
@@ -68,7 +72,7 @@ class TrackStep(Step):
         return State.OTHER_INPUTS if state is State.OTHER_CODE and not stored.has_tracks else state
 
     def compute(self, stored: StoredRecording, fingerprint: str) -> None:
-        tracking, metadata = make_tracks(stored.entry)
+        tracking, metadata, detector = make_tracks(stored.entry)
         # Only now is the frame rate known, which belongs in the fingerprint.
         fps = (
             (stored.entry.given_fps or metadata.fps or tracker.ASSUMED_FPS)
@@ -82,7 +86,7 @@ class TrackStep(Step):
         values = asdict(metadata)
         if metadata.to_display is None:
             del values["to_display"]
-        write_tracks(self.path(stored), tracking, values)
+        write_tracks(self.path(stored), tracking, values, detector)
         stored.replace_tracks(tracking)
 
     def seconds(self, stored: StoredRecording) -> float:
@@ -106,10 +110,20 @@ def open_tracked_frames(stored: StoredRecording) -> FileFrames:
     return frames
 
 
-def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
-    """Return a recording's tracks, and the metadata that is stored with them."""
+def detector_setup(stored: StoredRecording) -> "Setup":
+    """Return the calibration of the detector that a video was tracked with.
+
+    Tracks of the first release do not have it, so their video is read to calibrate again.
+    """
+    if arrays := read_detector(stored.folder.tracks(stored.id)):
+        return tracker.setup_from_arrays(arrays)
+    return tracker.prepare(open_tracked_frames(stored), Overrides(**stored.entry.overrides)).setup
+
+
+def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata, dict[str, np.ndarray]]:
+    """Return a recording's tracks, with the metadata and the detector's calibration to store."""
     begin_reading(entry.source.stat().st_size if entry.source.exists() else 0)
-    metadata = TracksMetadata()
+    metadata, detector = TracksMetadata(), dict[str, np.ndarray]()
     if entry.source.suffix == LIVE_SUFFIX:
         from undula.study.live_runs import tracks_of_run
 
@@ -120,12 +134,12 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
 
         file = import_tracks(entry.source, entry.part)
     else:
-        file, metadata = _track_video(entry)
+        file, metadata, detector = _track_video(entry)
     end_reading()
     tracking = file.tracking
     if not tracking.tracks and not tracking.steps and not tracking.notes:
         tracking = replace(tracking, notes=["The file holds no tracks."])
-    return tracking, replace(
+    metadata = replace(
         metadata,
         fps=file.fps,
         um_per_px=file.um_per_px,
@@ -138,20 +152,22 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata]:
         **counts_of(tracking),
         found_fraction=tracking.audit.found_fraction if tracking.audit else None,
     )
+    return tracking, metadata, detector
 
 
-def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata]:
-    """Return the tracks of a source of images, and the metadata about its frames."""
+def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata, dict[str, np.ndarray]]:
+    """Return the tracks of a source of images, the metadata of its frames and the calibration."""
     frames = frames_of(entry)
 
     def on_frame(done: int) -> None:
         report_progress(_TRACKING_FRACTION * min(done / (frames.expected_count or np.inf), 1))
 
     overrides = Overrides(**entry.overrides)
+    prepared = tracker.prepare(frames, overrides, job_cores())
     tracking = tracker.track_frames(
         frames,
         fps=entry.given_fps,
-        overrides=overrides,
+        prepared=prepared,
         on_frame=on_frame,
         on_read=end_reading,
         cores=job_cores(),
@@ -181,4 +197,5 @@ def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata]:
     to_display = None
     if frames.display != AS_STORED and tracking.frame_size:
         to_display = frames.display.matrix(tracking.frame_size)
-    return file, TracksMetadata(damage=frames.damage, to_display=to_display)
+    metadata = TracksMetadata(damage=frames.damage, to_display=to_display)
+    return file, metadata, tracker.setup_to_arrays(prepared.setup)

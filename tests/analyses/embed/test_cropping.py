@@ -8,6 +8,7 @@ from undula.analyses.embed.crops import BACKGROUND, CONTRAST, heading_of, plan_c
 from undula.model.track import Flag
 from undula.model.tracking import Overrides
 from undula.simulate import COILER, DUMPY, WILD_TYPE, Rig, encounter, simulate
+from undula.tracking import prepare
 
 RIG = Rig(size_px=(320, 240), fps=5)
 
@@ -17,9 +18,13 @@ def joined(blocks):
     return rows, (BACKGROUND - images.astype(float)) / CONTRAST
 
 
+def setup_of(simulation):
+    return prepare(simulation, Overrides()).setup
+
+
 def filmed(simulation, tracking=None, *, size_px=48, head_up=True):
     plan = plan_crops(tracking or simulation.truth, head_up=head_up)
-    return joined(video_crops(simulation, plan, size_px=size_px, overrides=Overrides()))
+    return joined(video_crops(simulation, plan, size_px=size_px, setup=setup_of(simulation)))
 
 
 def drawn(simulation, *, size_px=48):
@@ -62,7 +67,7 @@ def test_a_touching_neighbour_is_cleaned_away():
     assert np.array_equal(rows["frame"], true_rows["frame"]) and touching.sum() > 10
     plan = plan_crops(simulation.truth, head_up=True)
     plan.touching[:] = False
-    uncleaned = joined(video_crops(simulation, plan, size_px=48, overrides=Overrides()))[1]
+    uncleaned = joined(video_crops(simulation, plan, size_px=48, setup=setup_of(simulation)))[1]
     cleaned, left = (np.median(likeness(each, truth)[touching]) for each in (shades, uncleaned))
     assert cleaned > max(left + 0.05, 0.85)
 

@@ -16,7 +16,6 @@ from undula.io.stored.results_folder import Entry
 from undula.io.trackers.formats import holds_tracks
 from undula.model.errors import InputError, UndulaError
 from undula.model.frames import Frames
-from undula.model.tracking import Overrides
 from undula.posture.angles import as_complex
 from undula.posture.kernel import inlined, kernel
 from undula.study.execution.jobs import report_progress
@@ -24,9 +23,9 @@ from undula.study.fingerprints import State, hash_of, stored_fingerprint
 from undula.study.identity import is_unchanged
 from undula.study.steps import Step
 from undula.study.stored_recording import StoredRecording
-from undula.study.track_step import open_tracked_frames
+from undula.study.track_step import detector_setup, open_tracked_frames
 from undula.tracking.detection.background import Pyramid
-from undula.tracking.detection.calibration import SAMPLES, calibrate
+from undula.tracking.detection.calibration import Setup
 from undula.tracking.detection.contrast import TILE
 from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.segmentation import segment
@@ -100,8 +99,8 @@ class CropStep(Step):
             blocks = drawn_crops(plan, size_px=size_px)
         else:
             _require_video(stored.entry)
-            frames, overrides = open_tracked_frames(stored), Overrides(**stored.entry.overrides)
-            blocks = video_crops(frames, plan, size_px=size_px, overrides=overrides)
+            frames, setup = open_tracked_frames(stored), detector_setup(stored)
+            blocks = video_crops(frames, plan, size_px=size_px, setup=setup)
         wells = tracking.tracks_by_well()
         metadata = CropsMetadata(
             fingerprint=fingerprint,
@@ -133,12 +132,11 @@ def video_crops(
     plan: CropPlan,
     *,
     size_px: int,
-    overrides: Overrides,
+    setup: Setup,
 ) -> Iterator[Block]:
     """Read the frames again, and yield the planned crops a block at a time."""
     if not len(plan.rows):
         return
-    setup = calibrate(frames.sample(SAMPLES), overrides)
     if (params := setup.params) is None:
         raise UndulaError("no worm was detected in its frames. Track it again")
     detector, scale = Detector(params, setup.static), params.fine

@@ -1,6 +1,7 @@
 """``tracks.h5``: the whole `Tracking` of one recording."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,16 @@ _AUDIT = ("frames", "tracked", "missed")
 _OPTIONAL = ("view_offset", "brightness", "lawn")
 
 
-def write_tracks(path: Path, tracking: Tracking, metadata: dict[str, Any] | None = None) -> None:
-    """Write a tracking, with metadata that `undula.io.stored.hdf5.read_metadata` gives back."""
+def write_tracks(
+    path: Path,
+    tracking: Tracking,
+    metadata: dict[str, Any] | None = None,
+    detector: Mapping[str, np.ndarray] | None = None,
+) -> None:
+    """Write a tracking, with metadata that `undula.io.stored.hdf5.read_metadata` gives back.
+
+    `detector` is the calibration that the tracks were made with, for `read_detector`.
+    """
     tracks = tracking.tracks
     description = {
         "frame_size": tracking.frame_size,
@@ -51,12 +60,20 @@ def write_tracks(path: Path, tracking: Tracking, metadata: dict[str, Any] | None
             for name in _AUDIT:
                 file[f"audit/{name}"] = getattr(audit, name)
             file["audit/jpeg"] = np.frombuffer(audit.jpeg, np.uint8)
+        for name, values in (detector or {}).items():
+            file[f"detector/{name}"] = values
         rows = file.create_group("tracks")
         rows["length"] = np.array([len(track) for track in tracks], np.int64)
         rows["has_outline"] = np.array([track.outline is not None for track in tracks], np.uint8)
         for name in (*_PER_ROW, "outline"):
             if parts := [part for track in tracks if (part := getattr(track, name)) is not None]:
                 write_joined(rows, name, parts)
+
+
+def read_detector(path: Path) -> dict[str, np.ndarray]:
+    """Return the arrays of the detector's calibration; none if the file does not have them."""
+    with reading(path, "tracks") as file:
+        return {name: values[()] for name, values in file.get("detector", {}).items()}
 
 
 def read_tracks(path: Path) -> Tracking:
