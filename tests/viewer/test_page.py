@@ -162,7 +162,7 @@ def test_split_join_and_swap_reach_the_tables(visit, out):
     page = visit(out)
     page.go(30)
     page.pick(a, 30)
-    page.tab.click("text=Split")
+    page.tab.click("[data-command=split]")
     page.says("split at frame 30")
     page.expect("#target").to_contain_text("all of track 4")
     assert [int(n) for n in by_track(page.update(), "midlines").values()] == [30, 80, 80, 50]
@@ -308,7 +308,7 @@ def test_tracks_are_shown_alone_when_the_video_is_away(visit, out):
     entry.recording = replace(entry.recording, source=str(out.parent / "unplugged" / "clip.mp4"))
     ResultsFolder(out).write_entry(entry)
     page = visit(out)
-    page.expect("#hint").to_contain_text("moved or changed")
+    page.expect("#no-video").to_contain_text("moved or changed")
     page.go(60)
     head = undula.load(out).tracking().tracks[1].midline[60, 0]
     assert page.colour_at(*head) == [0xF0, 0xE4, 0x42]
@@ -326,7 +326,7 @@ def test_many_imported_plates_with_wells_and_labels(visit, three_worms, tmp_path
     for number in range(1, 150):
         shutil.copytree(out / "recordings/p0", out / f"recordings/p{number}")
     page = visit(out)
-    page.expect("#hint").to_contain_text("imported")
+    page.expect("#no-video").to_contain_text("imported")
     page.expect("#listed").to_have_text("150 recordings")
     assert page.tab.locator("#recording-list .row").count() < 30
     page.press("/")

@@ -1,3 +1,4 @@
+import { addBasicCommands } from "./basic_commands.js";
 import { startCommands } from "./commands.js";
 import { startDrawing } from "./shapes.js";
 import { startEditing } from "./edits.js";
@@ -11,6 +12,7 @@ import { redrawScene, startScene } from "./scene.js";
 import { startStatus } from "./status.js";
 import { startPrefetch } from "./prefetch.js";
 import { startTimeline } from "./timeline.js";
+import { startTools } from "./tools.js";
 
 // Prefetching starts first, so that it has dropped the last recording's frames before others react.
 startPrefetch(redrawScene);
@@ -19,9 +21,11 @@ startStatus();
 startScene();
 startTimeline();
 startPlayer();
+startTools();
+addBasicCommands();
 startDrawing();
 startEditing();
 startPanels();
 startPlate();
-startCommands();
+startCommands(); // after every part that adds a command or a tool
 startRecordings().catch(warn);

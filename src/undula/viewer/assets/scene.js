@@ -1,9 +1,10 @@
 // The video frame with its overlay, and mouse input on it.
 
 import { camera, closeZoom, fit, fromScreen, moveCamera, toScreen, viewOffset, zoomBy } from "./camera.js";
-import { sketch } from "./shapes.js";
 import { $, contextOf, formatNumber, throttledDraw, roundUp } from "./dom.js";
+import { label, stroke, trace } from "./paint.js";
 import { clamp, colourOf, lengthUnit, on, select, set, state } from "./state.js";
+import { drawTool, placeCursor, useTool } from "./tools.js";
 
 const MAX_NUMBERED = 300;
 const TRAIL_FRAMES = 250;
@@ -13,26 +14,10 @@ const canvas = $("stage");
 
 export const redrawScene = throttledDraw(draw);
 
-function trace(context, points, [dx, dy] = [0, 0]) {
-  const [left, top] = toScreen(-dx, -dy);
-  context.beginPath();
-  for (let index = 0; index < points.length; index += 2) {
-    context.lineTo(left + points[index] * camera.zoom, top + points[index + 1] * camera.zoom);
-  }
-}
+const layers = [];
 
-function stroke(context, colour, width, dashes = []) {
-  Object.assign(context, { strokeStyle: colour, lineWidth: width });
-  context.setLineDash(dashes);
-  context.stroke();
-  context.setLineDash([]);
-}
-
-function label(context, text, x, y, colour) {
-  Object.assign(context, { strokeStyle: "#000c", lineWidth: 3, fillStyle: colour });
-  context.strokeText(text, x, y);
-  context.fillText(text, x, y);
-}
+/** Adds `draw(context)` to the overlay, over the worms. Call `redrawScene` when it has changed. */
+export const addLayer = (draw) => layers.push(draw);
 
 function drawImage(context, image) {
   const [left, top, width, height] = state.recording.box;
@@ -138,17 +123,14 @@ function draw() {
     const visible = shown.worms.filter(({ x, y }) => x > left && x < right && y > top && y < bottom);
     const style = { lengthPx, hasNoImage: !shown.image, isNumbered: visible.length <= MAX_NUMBERED };
     for (const worm of visible) drawWorm(context, worm, style);
+    for (const layer of layers) layer(context);
   }
-  if (sketch.outline().length) {
-    trace(context, sketch.outline(), offset);
-    stroke(context, "#000a", 4);
-    stroke(context, "white", 1.5);
-  }
+  drawTool(context);
   drawRuler(context);
   canvas.dataset.frame = shown.frame;
 }
 
-const selectedWorm = () => state.shown?.worms.find(({ id }) => id === state.selected[0]);
+export const selectedWorm = () => state.shown?.worms.find(({ id }) => id === state.selected[0]);
 
 function describeWorm() {
   const worm = selectedWorm();
@@ -184,7 +166,7 @@ export function zoomToWorm() {
   follow();
 }
 
-function wormAt([x, y]) {
+export function wormAt([x, y]) {
   let [nearest, least] = [null, Math.max(12 / camera.zoom, state.recording.worm_size / 8)];
   for (const worm of state.shown?.worms ?? []) {
     const points = worm.line ?? [worm.x, worm.y];
@@ -203,13 +185,14 @@ function listenToMouse() {
     if (!state.shown) return;
     canvas.setPointerCapture(event.pointerId);
     press = { x: event.offsetX, y: event.offsetY, position: positionOf(event), hasMoved: false };
-    press.draws = !event.button && sketch.press(press.position);
+    placeCursor(null);
+    press.draws = !event.button && useTool("press", press.position);
   };
   canvas.onpointermove = (event) => {
     if (!state.shown) return;
     const position = positionOf(event);
     canvas.style.cursor = state.tool ? "crosshair" : !press && wormAt(position) ? "pointer" : "";
-    if (state.tool) sketch.move(position);
+    if (state.tool) useTool("move", position);
     if (press) press.hasMoved ||= Math.hypot(event.offsetX - press.x, event.offsetY - press.y) > 4;
     if (press?.hasMoved && !press.draws) {
       set({ follow: false });
@@ -220,11 +203,11 @@ function listenToMouse() {
     const [ended, position] = [press, positionOf(event)];
     press = null;
     if (!ended || event.button) return;
-    if (state.tool) sketch.release(position, ended.hasMoved);
+    if (state.tool) useTool("release", position, ended.hasMoved);
     else if (!ended.hasMoved && wormAt(position)) select(wormAt(position).id, event.shiftKey);
   };
   canvas.ondblclick = (event) => {
-    if (state.tool) sketch.finish();
+    if (state.tool) useTool("finish");
     else if (state.shown && wormAt(positionOf(event))) zoomToWorm();
   };
   canvas.oncontextmenu = (event) => event.preventDefault();
@@ -236,11 +219,14 @@ function listenToMouse() {
 }
 
 export function startScene() {
-  sketch.changed = redrawScene;
   listenToMouse();
   new ResizeObserver(() => state.recording && (camera.isFitted ? fit() : camera.moved())).observe(canvas);
   on("recording", ({ recording }) => recording?.id === state.recording.id || fit());
   on("shown selected follow", follow);
   on("shown selected", describeWorm);
+  on("recording", () => {
+    const { no_video } = state.recording;
+    Object.assign($("no-video"), { textContent: `Tracks alone. ${no_video}`, hidden: !no_video });
+  });
   on("recording frame shown selected overlay traces tool panel wellColours", redrawScene);
 }

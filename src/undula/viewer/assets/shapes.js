@@ -1,18 +1,25 @@
 // Drawing a known length, a region or the lawn, and asking what it is.
 
 import { camera, viewOffset } from "./camera.js";
+import { addCommand } from "./commands.js";
 import { sendEdit } from "./edits.js";
 import { $, counted, formatNumber, warn } from "./dom.js";
+import { strokeWithEdge, trace } from "./paint.js";
 import { listedIds } from "./recordings.js";
-import { on, set, state } from "./state.js";
+import { set, state } from "./state.js";
+import { addTool } from "./tools.js";
 
 const CORNERS = "Click each corner, then the first again or Enter. Backspace takes one back.";
-const HINTS = {
-  scale: "Drag along something of known length, such as a ruler or the width of a dish.",
-  circle: "Drag from the centre of the region to its edge.",
-  rectangle: "Drag from one corner of the region to the opposite one.",
-  polygon: CORNERS,
-  lawn: `Outline the lawn. ${CORNERS}`,
+const TOOLS = {
+  scale: {
+    label: "Scale", keys: ["K"], help: "Set the scale from a known length",
+    hint: "Drag along something of known length, such as a ruler or the width of a dish.",
+    isEnabled: () => !state.recording.in_um,
+  },
+  circle: { label: "Circle", keys: ["C"], help: "A round region", hint: "Drag from the centre of the region to its edge." },
+  rectangle: { label: "Rectangle", keys: ["R"], help: "A rectangular region", hint: "Drag from one corner of the region to the opposite one." },
+  polygon: { label: "Polygon", keys: ["G"], help: "A region of any shape", hint: CORNERS },
+  lawn: { label: "Lawn", keys: ["L"], help: "The edge of the lawn", hint: `Outline the lawn. ${CORNERS}` },
 };
 
 let points = []; // on the plate, so that a shape stays put under a moving camera
@@ -27,19 +34,20 @@ function onPlate([x, y]) {
   return [x + dx, y + dy];
 }
 
-export const sketch = {
-  changed: () => {},
+const sketch = {
+  start() {
+    [points, cursor] = [[], null];
+  },
 
   /** Returns whether a drag from here draws; otherwise it pans. */
   press(position) {
-    if (!state.tool || hasCorners()) return false;
+    if (hasCorners()) return false;
     points = [onPlate(position)];
     return true;
   },
 
   move(position) {
     cursor = onPlate(position);
-    this.changed();
   },
 
   release(position, hasMoved) {
@@ -50,19 +58,21 @@ export const sketch = {
       this.finish();
     } else if (!hasMoved && points.length > 2 && isNear(point, points[0])) this.finish();
     else if (!hasMoved && !(points.length && isNear(point, points.at(-1)))) points.push(point);
-    this.changed();
   },
 
-  removeLastPoint() {
+  back() {
     points.pop();
-    this.changed();
   },
 
   finish() {
     if (points.length < (hasCorners() ? 3 : 2) || $("ask").open) return;
     cursor = null;
-    this.changed();
     ask(state.tool, shapeOf(state.tool, points));
+  },
+
+  draw(context) {
+    trace(context, this.outline(), viewOffset(state.shown.frame));
+    strokeWithEdge(context);
   },
 
   outline() {
@@ -133,15 +143,12 @@ export function startDrawing() {
   $("ask-cancel").onclick = () => $("ask").close();
   $("ask").onclose = () => {
     if (!hasCorners()) points = []; // a polygon's corners are kept
-    sketch.changed();
+    camera.moved();
   };
-  on("tool", () => {
-    [points, cursor] = [[], null];
-    if (state.tool) set({ playing: false });
-  });
-  on("tool recording", () => {
-    const { no_video } = state.recording;
-    const hint = state.tool ? `${HINTS[state.tool]} Esc stops.` : no_video && `Tracks alone. ${no_video}`;
-    Object.assign($("hint"), { textContent: hint, hidden: !hint });
+  for (const [name, tool] of Object.entries(TOOLS)) addTool(name, { group: "Draw", ...tool, ...sketch });
+  addCommand("noLawn", {
+    help: "Measure this recording as having no lawn",
+    run: () => sendEdit({ kind: "region", name: "lawn", shape: "none", numbers: [] }),
+    isEnabled: () => state.recording.outlines.some(({ kind }) => kind === "lawn"),
   });
 }
