@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from undula.tracking.assembly import assemble
 from undula.tracking.audit import audit
 from undula.tracking.chunks import FrameLog, detect_and_link, work_s
 from undula.tracking.classification import Classifier, default_classifier
-from undula.tracking.detection.calibration import SAMPLES, Setup, WormExample, calibrate
+from undula.tracking.detection.calibration import SAMPLES, Setup, calibrate
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.drift import camera_movement
 from undula.tracking.linking import LinkedBlobs
@@ -45,29 +44,14 @@ class Prepared(NamedTuple):
     pixels: int
 
 
-def prepare(
-    frames: Frames, overrides: Overrides, cores: Cores = ONE_CORE, examples: Sequence[Example] = ()
-) -> Prepared:
+def prepare(frames: Frames, overrides: Overrides, cores: Cores = ONE_CORE) -> Prepared:
     """Calibrate the detector, and find the wells or the lawn, from sampled frames."""
     images = frames.sample(SAMPLES)
     if not images:
         raise UndulaError("The recording has no frames.")
     cores.pay_off(work_s(frames, images[0].size))  # starts the workers during calibration
-    setup = calibrate(images, overrides, examples=_worm_examples(frames, examples))
+    setup = calibrate(images, overrides)
     return Prepared(setup, *_plate(images, setup.params, overrides), images[0].size)
-
-
-def _worm_examples(frames: Frames, examples: Sequence[Example]) -> list[WormExample]:
-    """Read the frames of a user's examples, and return the examples that are worms."""
-    wanted, images = {each.frame for each in examples}, {}
-    for frame in islice(frames, max(wanted, default=-1) + 1):
-        if frame.index in wanted:
-            images[frame.index] = frame.image.copy()
-    if missing := wanted - images.keys():
-        raise UndulaError(f"An example is in frame {min(missing)}, which is not in the recording.")
-    return [
-        WormExample(images[each.frame], (each.x_px, each.y_px)) for each in examples if each.is_worm
-    ]
 
 
 def track_frames(
@@ -122,9 +106,11 @@ def track_frames(
     >>> tracking.tracks[0].midline.shape[1:]
     (49, 2)
     """
-    setup, wells, lawn, enclosures, pixels = prepared or prepare(frames, overrides, cores, examples)
+    setup, wells, lawn, enclosures, pixels = prepared or prepare(frames, overrides, cores)
     log, linked = detect_and_link(frames, setup, cores, pixels, on_frame or (lambda _: None))
     on_read()
+    if outside := [each.frame for each in examples if not 0 <= each.frame < len(log.times)]:
+        raise UndulaError(f"An example is in frame {min(outside)}, which is not in the recording.")
     tracking = Tracking(
         tracks=[],
         time_s=np.array(log.times),

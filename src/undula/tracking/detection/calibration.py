@@ -4,7 +4,7 @@ The network finds reference worms in a few frames. The cheapest segmentation met
 that recovers nearly all of them intact is then used on every frame.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -35,7 +35,6 @@ from undula.tracking.detection.size_search import (
     Samples,
     Size,
     contrast_of,
-    detect_worms,
     find_size,
     ranked,
 )
@@ -85,13 +84,6 @@ class Setup:
     static: StaticBackground = NO_BACKGROUND
 
 
-class WormExample(NamedTuple):
-    """A frame, and a position (x, y) in it at which a user sees a worm."""
-
-    image: np.ndarray
-    position: tuple[float, float]
-
-
 class _Reference(NamedTuple):
     """The network's worms in one frame, and each one's weight in the recall."""
 
@@ -122,15 +114,14 @@ def calibrate(
     images: list[np.ndarray],
     overrides: Overrides,
     *,
-    examples: Sequence[WormExample] = (),
     camera_moves: bool = False,
 ) -> Setup:
     """Infer worm size, polarity, segmentation method, threshold and static background."""
     samples = Samples(images, camera_moves=camera_moves)
     lettering = find_lettering(images[0])
-    best = _best_foreground(samples, overrides, examples, lettering)
+    best = _best_foreground(samples, overrides, lettering)
     if samples.are_fixed and (best is None or best.recovered * best.params.confidence < _POOR):
-        other = _with_changing_background(samples, overrides, examples, lettering)
+        other = _with_changing_background(samples, overrides, lettering)
         if other and other.worms > _CLEARLY_MORE * (best.worms if best else 0):
             best = other
     if best is None:
@@ -149,14 +140,13 @@ def calibrate(
 def _best_foreground(
     samples: Samples,
     overrides: Overrides,
-    examples: Sequence[WormExample],
     lettering: tuple[Box, ...],
     *,
     tries: int | None = None,
 ) -> _Trial | None:
     """Return the best of the first `tries` methods, or None if no frame shows a worm's body."""
-    size = find_size(samples, overrides) or _size_at(examples, samples)
-    references = _references(samples, size, examples) if size else []
+    size = find_size(samples, overrides)
+    references = _references(samples, size) if size else []
     if size is None or not _weights(references).any():
         return None
     best, best_merit = None, -np.inf
@@ -176,19 +166,14 @@ def _best_foreground(
 def _with_changing_background(
     samples: Samples,
     overrides: Overrides,
-    examples: Sequence[WormExample],
     lettering: tuple[Box, ...],
 ) -> _Trial | None:
     """Calibrate on the difference between each sample and its two neighbours."""
     sample_images = without_resting_worms(samples)
     passing = Samples([subtract_neighbours(each.at(1), sample_images) for each in samples.pyramids])
     passing.are_fixed = True  # The differences have no detail left to test this on.
-    examples = [
-        WormExample(subtract_neighbours(image, sample_images), position)
-        for image, position in examples
-    ]
     # Only local contrast is tried: the network would mistake the remaining noise for worms.
-    trial = _best_foreground(passing, overrides, examples, lettering, tries=1)
+    trial = _best_foreground(passing, overrides, lettering, tries=1)
     if trial is None or not trial.moved:
         return None
     params = replace(trial.params, foreground="change")
@@ -196,20 +181,7 @@ def _with_changing_background(
     return trial._replace(params=params, static=replace(trial.static, sample_images=reduced))
 
 
-def _size_at(examples: Sequence[WormExample], samples: Samples) -> Size | None:
-    """Return the size of the network's best detection at a user's examples, however weak."""
-    sizes = []
-    for image, position in examples[:3]:
-        pyramid = Pyramid(image)
-        for reduction in (each for each in (1, 2, 4, 8, 16) if min(image.shape) >= 16 * each):
-            worms = detect_worms(pyramid, reduction, samples.usual(reduction))
-            found = np.column_stack([worms.length, worms.width, worms.score])[worms.at(position)]
-            for length, width, score in found.tolist():
-                sizes.append(Size(length, width, score, 0, reduction))
-    return max(sizes, key=lambda size: size.confidence, default=None)
-
-
-def _references(samples: Samples, size: Size, examples: Sequence[WormExample]) -> list[_Reference]:
+def _references(samples: Samples, size: Size) -> list[_Reference]:
     reduction = min(size.reduction, network_reduction(size.width, samples.pixels))
     references = []
     for index in samples.spread(reduction, _REFERENCE_PIXELS, least=2):
@@ -220,11 +192,6 @@ def _references(samples: Samples, size: Size, examples: Sequence[WormExample]) -
         references.append(_Reference(samples.pyramids[index], worms, sized * sure))
         if _weights(references).sum() > _ENOUGH_WORMS:
             break
-    usual_weight = sum(each.weight.sum() for each in references) / max(len(examples), 1)
-    for image, position in examples:
-        pyramid = Pyramid(image)
-        worms = detect_worms(pyramid, reduction, samples.usual(reduction))
-        references.append(_Reference(pyramid, worms, worms.at(position) * max(usual_weight / 2, 1)))
     return references
 
 
