@@ -58,6 +58,13 @@ def test_nothing_is_answered_without_the_secret(server, path):
     assert urlsplit(server.url).path.strip("/").encode() not in content
 
 
+def test_a_tab_from_an_earlier_start_gets_a_page_to_read(server):
+    status, page, headers = ask(server, "/old-secret/", Accept="text/html,*/*")
+    assert (status, headers["Content-Type"]) == (403, "text/html; charset=utf-8")
+    assert b"<p>This address is incomplete, or is from an earlier start" in page
+    assert "earlier start" in json.loads(ask(server, "/old-secret/numbers")[1])["error"]
+
+
 @pytest.mark.parametrize("path", ["notes.txt", "../index.html", "echo"])
 def test_only_listed_routes_exist(server, path):
     assert ask(server, path)[0] == 404

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from undula.io.watched import exit_with_watcher, is_watched
 from undula.model.errors import UndulaError
 from undula.study.execution.process import tune_process
 
@@ -14,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         tune_process()
         arguments = sys.argv[1:]
+        if is_watched():
+            exit_with_watcher()
     try:
         status = _run(arguments)
     except BrokenPipeError:  # as after `undula names all | head`

@@ -1,6 +1,5 @@
 """The list of commands. Only the one that is asked for is imported."""
 
-import pkgutil
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from cyclopts import App, Parameter
 
 import undula
-from undula import analyses
+from undula.analyses.listing import analysis_names, function_of, summary_of
 from undula.cli.generated import Command, with_options
 from undula.cli.terminal import Terminal, present, show_table
 from undula.model.errors import UndulaError
@@ -35,11 +34,6 @@ _COMMANDS = {
 }
 
 
-def analysis_names() -> list[str]:
-    """Return the folders of `undula.analyses`, each of which is a command."""
-    return [module.name for module in pkgutil.iter_modules(analyses.__path__) if module.ispkg]
-
-
 def command_names() -> list[str]:
     """Return every command."""
     return [*_COMMANDS, *analysis_names()]
@@ -59,8 +53,7 @@ def app_for(arguments: Sequence[str]) -> App:
         if name in _COMMANDS:
             group, summary = "Commands", _COMMANDS[name][1]
         else:
-            docstring = str(import_module(f"undula.analyses.{name}").__doc__)
-            group, summary = "Further analyses", docstring.partition("\n")[0]
+            group, summary = "Further analyses", summary_of(name)
         command = _load(name) if name in arguments[:1] else _not_loaded
         app.command(command, name=name, help=summary, group=group, sort_key=index)
     return app
@@ -75,10 +68,7 @@ def _load(name: str) -> Command:
     if name in _COMMANDS:
         return getattr(import_module(f"undula.cli.{_COMMANDS[name][0]}"), name)
     module = import_module(f"undula.analyses.{name}.command")
-    found = [each for each in vars(module).values() if getattr(each, "command", None) == name]
-    if not found:
-        raise UndulaError(f"{module.__file__} has no function with the `analysis` decorator.")
-    function = found[0]
+    function = function_of(name)
 
     @with_options(function.options)
     def analyse(**given: Any) -> int:

@@ -1,12 +1,9 @@
 """Commands whose options follow from the declarations of a public function."""
 
 import inspect
-import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from functools import wraps
-from pathlib import Path
-from types import GenericAlias
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
@@ -53,7 +50,7 @@ def _parameter(option: Option, groups: dict[str, Group]) -> inspect.Parameter:
             option.group, Group(option.group, sort_key=len(groups))
         )
     kind: Any = inspect.Parameter.KEYWORD_ONLY
-    annotation = _typed_as(option)
+    annotation = option.typed
     default = inspect.Parameter.empty if option.default is REQUIRED else option.default
     if option.argument and option.several:
         kind, default = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.empty
@@ -61,6 +58,8 @@ def _parameter(option: Option, groups: dict[str, Group]) -> inspect.Parameter:
         kind = inspect.Parameter.POSITIONAL_ONLY
     elif option.several:
         details["consume_multiple"] = True
+    if option.value_count > 1:  # --flag=VALUE cannot protect a second value
+        details["allow_leading_hyphen"] = True
     if default in ((), ""):
         details["show_default"] = False
     if default is None:
@@ -68,15 +67,3 @@ def _parameter(option: Option, groups: dict[str, Group]) -> inspect.Parameter:
     return inspect.Parameter(
         option.name, kind, default=default, annotation=Annotated[annotation, Parameter(**details)]
     )
-
-
-def _typed_as(option: Option) -> Any:
-    """Return the one type that can be typed, of those that Python takes."""
-    if option.typed_as is not None:
-        return option.typed_as
-    for kind in option.types:
-        if kind is Path or get_origin(kind) is os.PathLike:
-            return Path
-        if get_origin(kind) is Sequence:
-            return GenericAlias(tuple, (*get_args(kind), ...))
-    return str if str in option.types else option.types[0]

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from undula.io.watched import is_watched, send_progress
 from undula.model.errors import InputError
 from undula.model.wording import counted
 from undula.study.progress import Progress
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from undula.analyses.base import Result
 
 _LOG_INTERVAL_S = 10.0
+_SEND_INTERVAL_S = 0.1
 
 
 def printable(text: str) -> str:
@@ -51,6 +53,7 @@ class Terminal(Progress):
     def __init__(self) -> None:
         self._bar: rich.progress.Progress | None = None
         self._done = 0.0
+        self._interval_s = _SEND_INTERVAL_S if is_watched() else _LOG_INTERVAL_S
 
     def note(self, text: str) -> None:
         say(text)
@@ -76,6 +79,9 @@ class Terminal(Progress):
         self._fractions: dict[str, float] = {}
         self._done, self._finished, self._logged_s = 0.0, 0, time.monotonic()
         self._restart_clock()
+        if is_watched():
+            send_progress(activity, 0, self._status())
+            return
         if not sys.stderr.isatty():
             say(f"{activity}...")
             return
@@ -100,9 +106,12 @@ class Terminal(Progress):
         self._fractions[name] = fraction
         if self._bar is not None:
             self._bar.update(self._task, completed=self._done, description=self._status())
-        elif time.monotonic() - self._logged_s > _LOG_INTERVAL_S:
+        elif time.monotonic() - self._logged_s > self._interval_s:
             self._logged_s = time.monotonic()
-            say(f"{self._activity}: {self._status()}")
+            if is_watched():
+                send_progress(self._activity, self._done, self._status())
+            else:
+                say(f"{self._activity}: {self._status()}")
 
     def _status(self) -> str:
         status = f"{self._done:.0%}, {self._finished} of {len(self._weights)} done"
@@ -113,6 +122,8 @@ class Terminal(Progress):
         return f"{status}, {minutes // 60}:{minutes % 60:02}:{seconds:02} left"
 
     def finish(self) -> None:
+        if is_watched():
+            send_progress("", None, "")
         if self._bar is not None:
             self._bar.stop()
             self._bar = None

@@ -4,6 +4,7 @@ Every address starts with a secret, so a page needs only relative links. The sec
 cookie, since a browser sends those to every port of a host.
 """
 
+import html
 import logging
 import os
 import secrets
@@ -14,6 +15,7 @@ import webbrowser
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
+from io import BytesIO
 from pathlib import Path
 from re import fullmatch
 from socketserver import ThreadingTCPServer
@@ -27,19 +29,35 @@ from undula.model.errors import UndulaError
 from undula.model.folders import can_write_in
 
 MAX_BODY_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 # An SSH tunnel may use any port. Other host names are refused, to prevent DNS rebinding.
 _OWN_HOST = r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "connect-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'",
+    "connect-src 'self'; img-src 'self' blob: data:; frame-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+SANDBOXED = {
+    "Content-Security-Policy": "sandbox allow-scripts allow-downloads allow-modals; "
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data: blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+}
+"""The headers of a file that is shown in a frame. Its scripts run, but can request nothing."""
+_ERROR_PAGE = (
+    '<!doctype html><html lang="en"><meta name="color-scheme" content="dark">'
+    "<title>Undula</title><h1>This page cannot be shown</h1><p>{}</p></html>"
+)
+_WRONG_ADDRESS = (
+    "This address is incomplete, or is from an earlier start of Undula. Each start has a new one: "
+    "use the tab that Undula opened last, or open the whole address that it printed, with its "
+    "last /. Nothing that was saved is lost."
+)
 # Not `mimetypes`: on Windows it asks the registry, which may call a script plain text.
 _TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -60,11 +78,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
-    """A response that is not JSON, such as an image."""
+    """A response that is not JSON, such as an image. A file is sent without reading it whole."""
 
-    content: bytes
+    content: bytes | Path
     content_type: str = "application/octet-stream"
     status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 Route = Callable[[Request], Any]
@@ -135,8 +154,12 @@ class LocalServer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def open_in_browser(self) -> bool:
-        """Show the page, and return whether there is a browser to do so.
+    def add_routes(self, routes: Mapping[str, Route]) -> None:
+        """Serve further routes from now on."""
+        self._routes.update(routes)
+
+    def open_in_browser(self, path: str = "") -> bool:
+        """Show the page at `path`, and return whether there is a browser to do so.
 
         Other users can read a browser's command line, so it opens a private file that redirects.
         """
@@ -149,8 +172,8 @@ class LocalServer:
         self._launcher = Path(tempfile.mkdtemp(prefix="undula-opening-", dir=home))
         page = self._launcher / "open.html"
         page.write_text(
-            f'<!doctype html><meta http-equiv="refresh" content="0;url={self.url}">'
-            f'<title>Undula</title><a href="{self.url}">Open Undula</a>'
+            f'<!doctype html><meta http-equiv="refresh" content="0;url={self.url}{path}">'
+            f'<title>Undula</title><a href="{self.url}{path}">Open Undula</a>'
         )
         return webbrowser.open(page.as_uri())
 
@@ -173,38 +196,39 @@ class LocalServer:
             shutil.rmtree(launcher, ignore_errors=True)
 
     def _respond(self, handler: BaseHTTPRequestHandler) -> Response:
+        refuse = _error_page if "text/html" in handler.headers.get("Accept", "") else _error_json
         host, origin = handler.headers.get("Host", ""), handler.headers.get("Origin")
         if not fullmatch(_OWN_HOST, host) or origin not in (None, f"http://{host}"):
-            return _error_response(403, "Only Undula's own page, on this computer, is answered.")
+            return refuse(403, "Only Undula's own page, on this computer, is answered.")
         path, _, query = handler.path.partition("?")
         token, slash, name = path[1:].partition("/")
         if not (secrets.compare_digest(token.encode(), self._token.encode()) and slash):
-            return _error_response(
-                403, "Open the whole address that Undula printed, with its last /."
-            )
+            return refuse(403, _WRONG_ADDRESS)
         if self._closed.is_set():
-            return _error_response(503, "Undula has stopped.")
+            return refuse(503, "Undula has stopped.")
         self._remove_launcher()
         if (route := self._routes.get(f"{handler.command} /{name}")) is None:
-            return _error_response(404, "There is no such page.")
+            return refuse(404, "There is no such page.")
         length = handler.headers.get("Content-Length", "0")
         if not fullmatch("[0-9]{1,9}", length) or int(length) > MAX_BODY_BYTES:
-            return _error_response(413, f"A request may have up to {MAX_BODY_BYTES:,} bytes.")
+            return refuse(413, f"A request may have up to {MAX_BODY_BYTES:,} bytes.")
         content = handler.rfile.read(int(length))
         try:
             body = orjson.loads(content) if handler.command == "POST" else {}
         except ValueError:
             body = None
         if not isinstance(body, dict):
-            return _error_response(415, "The request is not a JSON object.")
+            return refuse(415, "The request is not a JSON object.")
         try:
             value = route(Request(dict(parse_qsl(query)), body))
             return value if isinstance(value, Response) else _json(value)
         except UndulaError as error:
-            return _error_response(400, error.message)
+            return refuse(400, error.message)
+        except OSError as error:
+            return refuse(400, f"{error}. Check that its disk is there, and its permissions.")
         except Exception as error:
             _log.exception("The request for /%s failed.", name)
-            return _error_response(500, f"Undula failed with {error!r}. Please report it.")
+            return refuse(500, f"Undula failed with {error!r}. Please report it.")
 
 
 def _json(value: object, status: int = 200) -> Response:
@@ -212,8 +236,13 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(content, "application/json", status)
 
 
-def _error_response(status: int, message: str) -> Response:
+def _error_json(status: int, message: str) -> Response:
     return _json({"error": page_text(message)}, status)
+
+
+def _error_page(status: int, message: str) -> Response:
+    page = _ERROR_PAGE.format(html.escape(page_text(message)))
+    return Response(page.encode(), _TYPES[".html"], status)
 
 
 class _Listener(ThreadingTCPServer):
@@ -240,14 +269,18 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         response = self.server.owner._respond(self)
-        self.send_response_only(response.status)
-        headers = _HEADERS | {"Content-Type": response.content_type}
+        headers = {**_HEADERS, "Content-Type": response.content_type, **response.headers}
         if response.status > 400:  # an unread body would be parsed as the next request
             headers["Connection"] = "close"
-        for name, value in (*headers.items(), ("Content-Length", str(len(response.content)))):
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(response.content)
+        content = response.content
+        with content.open("rb") if isinstance(content, Path) else BytesIO(content) as file:
+            headers["Content-Length"] = str(file.seek(0, os.SEEK_END))
+            file.seek(0)
+            self.send_response_only(response.status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            shutil.copyfileobj(file, self.wfile, _CHUNK_BYTES)
 
     do_POST = do_GET
 

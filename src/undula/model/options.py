@@ -28,7 +28,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import wraps
 from numbers import Integral, Real
-from types import NoneType, UnionType
+from pathlib import Path
+from types import GenericAlias, NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from undula.model.errors import UndulaError
@@ -93,6 +94,24 @@ class Option:
         is_union = get_origin(self.annotation) in (Union, UnionType)
         types = get_args(self.annotation) if is_union else (self.annotation,)
         return tuple(kind for kind in types if kind is not NoneType)
+
+    @property
+    def typed(self) -> Any:
+        """The one type that can be typed, of those that Python takes."""
+        if self.typed_as is not None:
+            return self.typed_as
+        for kind in self.types:
+            if kind is Path or get_origin(kind) is os.PathLike:
+                return Path
+            if get_origin(kind) is Sequence:
+                return GenericAlias(tuple, (*get_args(kind), ...))
+        return str if str in self.types else self.types[0]
+
+    @property
+    def value_count(self) -> int:
+        """How many values follow each flag of an option that is repeated, as two for a pair."""
+        each = get_args(self.typed)[0] if get_origin(self.typed) is tuple else None
+        return len(get_args(each)) or 1
 
     def checked(self, value: Any) -> Any:
         """Return a value in Python's own types, if it is among the choices or within the limits."""

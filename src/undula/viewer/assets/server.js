@@ -5,7 +5,7 @@ async function request(address, options) {
   try {
     response = await fetch(address, options);
   } catch {
-    throw new Error("Undula is not answering. Edits made so far are saved; start `undula view` again.");
+    throw new Error("Undula is not answering. Edits made so far are saved; start Undula again.");
   }
   if (response.headers.get("Content-Type") !== "application/json") return response;
   const value = await response.json();
