@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -31,27 +32,50 @@ def format_cases():
     return folder
 
 
+# For each browser: the names of its program, and how Playwright starts it.
+BROWSERS = {
+    "chromium": (["chromium", "chromium-browser"], {"args": ["--disable-gpu"]}),
+    "firefox": (["firefox-esr", "firefox"], {"channel": "moz-firefox"}),
+}
+
+
 @pytest.fixture(scope="module")
-def browser():
+def launch():
+    """Returns a headless browser by its name, and starts it on first use."""
     # Playwright holds an event loop while it runs, which must not outlast its tests.
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("chromium is not on the path")
+    @cache
+    def launch(name):
+        programs, options = BROWSERS[name]
+        path = next(filter(None, map(shutil.which, programs)), None)
+        if not path:
+            pytest.skip(f"{name} is not on the path")
+        return getattr(playwright, name).launch(executable_path=path, **options)
+
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield launch
 
 
-@pytest.fixture
-def tab(browser):
-    """A page in headless Chromium. An error in its scripts fails the test."""
+def checked_tab(browser):
     errors = []
     with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(error.message))
         yield page
     assert not errors
+
+
+@pytest.fixture
+def tab(launch):
+    """A page in Chromium. An error in its scripts fails the test."""
+    yield from checked_tab(launch("chromium"))
+
+
+@pytest.fixture(params=BROWSERS)
+def any_tab(launch, request):
+    """The same, once in each browser."""
+    yield from checked_tab(launch(request.param))
 
 
 @pytest.fixture(scope="session")
