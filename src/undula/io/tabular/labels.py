@@ -35,14 +35,24 @@ def one_spelling(column: str, cells: Iterable[str]) -> tuple[dict[str, str], lis
     for cell in sorted(counts, key=lambda cell: (tidy(cell) != plain[cell], -counts[cell], cell)):
         usual.setdefault(plain[cell], tidy(cell))
     labels = {cell: usual[plain[cell]] for cell in counts}
-
-    similar = defaultdict(list)
-    for cell in counts:
-        if folded := "".join(plain[cell].casefold().split()).rstrip("."):
-            key = float(folded.replace(",", ".")) if _NUMBER.fullmatch(folded) else folded
-            similar[key].append(cell)
-    groups = [sorted(group) for group in similar.values() if len(group) > 1]
+    groups = near_duplicates(counts)
     return labels, sorted(_spelling_warning(column, group, labels) for group in groups)
+
+
+def near_duplicates(labels: Iterable[str]) -> list[list[str]]:
+    """Return the groups of distinct labels that may be spellings of one.
+
+    Examples
+    --------
+    >>> near_duplicates(["N2", "unc-13", "n2", "N 2"])
+    [['N 2', 'N2', 'n2']]
+    """
+    similar = defaultdict(list)
+    for label in labels:
+        if folded := "".join(_plain(label).casefold().split()).rstrip("."):
+            key = float(folded.replace(",", ".")) if _NUMBER.fullmatch(folded) else folded
+            similar[key].append(label)
+    return [sorted(group) for group in similar.values() if len(group) > 1]
 
 
 def _plain(cell: str) -> str:

@@ -102,6 +102,10 @@ class Sheet:
         Sentences about what in it looks unintended, and about how it was read.
     split_recordings
         The entries of each recording that it joins from several files, in order.
+    columns
+        The names of its columns, empty ones too.
+    synonyms
+        For each label that another column stands for, the name of that column.
     """
 
     path: Path
@@ -109,6 +113,8 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     split_recordings: list[list[SheetEntry]] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    synonyms: dict[str, str] = field(default_factory=dict)
 
 
 def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
@@ -150,7 +156,9 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     parser = _Parser(path, cells.separator == ";", header.conversions)
     entries = [_entry(parser, own) for own in _by_recording(rows)]
     joined, unjoined = _split_recordings(path, entries)
-    return Sheet(path, entries, warnings + unjoined, _taken_as(path, cells, header), joined)
+    notes = _taken_as(path, cells, header)
+    columns = [header.name_of(cell) for cell in cells.rows[cells.header] if tidy(cell)]
+    return Sheet(path, entries, warnings + unjoined, notes, joined, columns, header.synonyms)
 
 
 def entries_of_frame(labels: pd.DataFrame) -> dict[str, SheetEntry]:
@@ -394,6 +402,22 @@ def _entry(parser: "_Parser", rows: list[NamedRow]) -> SheetEntry:
 def parse_stimuli(text: str) -> tuple[tuple[float, float], ...]:
     """Return the starts and ends in text that is written as in a sheet's `stimuli` column."""
     return _Parser(Path(), decimal_comma=False).stimuli(0, text.casefold())
+
+
+def checked_cell(column: str, text: str, conversion: Conversion) -> str:
+    """Return one cell as it can be stored, or raise the error that reading its sheet would."""
+    parser, folded = _Parser(Path(), False, {column: conversion}), text.casefold()
+    if column in _WHOLE_RECORDING and folded in NO_VALUE:
+        return ""
+    if column in ("fps", "um_per_px"):
+        return f"{parser.positive(column, 0, folded):.15g}"
+    if column == "stimuli":
+        parser.stimuli(0, folded)
+    elif column == "ventral_side":
+        parser.side(0, folded)
+    elif column == "rotation":
+        check_rotations(Path(), [NamedRow(0, {"file": "", "well": "A1", column: text})])
+    return text
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,10 @@ from undula.model.wording import counted
 
 MAX_WELL_ROWS = 1_048_576
 
-_UNNAMED_GRID = "group"
+UNNAMED_GRID = "group"
 _CORNERS = frozenset({"", "row", "rows", "well", "wells", "rowcolumn", "rowcol"})
 _COLUMN_NUMBER = re.compile(r"0?([1-9]\d?)(\.0)?")
+_FILE_NAME = re.compile(r"(?i)\S\.[a-z][a-z\d]{1,3}$")
 _PHASE_IN_NAME = re.compile(r"(?<![a-z])(prestim|bluelight|poststim)(?![a-z])")
 
 
@@ -77,6 +78,9 @@ def _grid_at(
     lines = _consecutive((filled[at] for at in range(position + 1, len(filled))), row_number)
     if len(columns) < 2 or len(lines) < 2:
         return None
+    # Rows that name files are a table's, in which groups A and B may follow plate 1 of day 2.
+    if all(any(map(_FILE_NAME.search, rows[row])) for row in (top, *lines)):
+        return None
     cells = {
         well_name(row_number(row), column_number(column)): cell(row, column)
         for row in lines
@@ -85,7 +89,7 @@ def _grid_at(
     label, start = cell(top, left), top
     if letters(label) in _CORNERS:
         title = [text for column in range(left, columns[-1] + 1) if (text := cell(top - 1, column))]
-        label, start = (title[0], top - 1) if len(title) == 1 else (_UNNAMED_GRID, top)
+        label, start = (title[0], top - 1) if len(title) == 1 else (UNNAMED_GRID, top)
     label = next((name for name in LABELS if columns_meaning(name, [label])), label)
     return PlateGrid(label, cells, range(start, lines[-1] + 1))
 
