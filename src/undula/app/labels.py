@@ -126,7 +126,7 @@ def _changed(table: Table, body: dict[str, Any]) -> tuple[Table, list[str]]:
         case "rename_column":
             return table.with_column_renamed(column, body["name"]), []
         case "remove_column":
-            return table.without_column(column), []
+            return table.without_column(column), [f"Removed `{column}`. Undo brings it back."]
         case "respell":
             label = checked_label(column, body["label"])
             return table.with_spelling(column, body["spellings"], label), []
@@ -147,6 +147,10 @@ def _changed_wells(
             table, wells = table.with_wells_painted(rows, in_view, cells), list(cells)
         case "mark_bad":
             table = table.with_bad_wells(rows, in_view, wells, is_bad=bool(body["is_bad"]))
+        case "set_format":
+            alike = (index for index in rows if table.rows[index].wells_text == body["before"])
+            resized = table.with_cells((index, "well", in_view) for index in alike)
+            return resized, [f"The wells in view are now {in_view}. Undo brings back any others."]
         case "copy_map":
             source = _checked_row(table, body["source"])
             copied = table.with_map_copied(source, rows, column)
@@ -199,13 +203,15 @@ def _payload(study: Study, store: LabelStore) -> dict[str, Any]:
         "rows": [
             {
                 "name": page_text(row.name),
-                "cells": [row.wells_text if n == "well" else row.labels.get(n, "") for n in table.columns],
-                "varying": {name: len(own) for name, own in row.well_values.items()},
+                "cells": [
+                    row.wells_text if n == "well" else row.labels.get(n, "") for n in table.columns
+                ],
+                "by_well": [*row.well_values],
             }
             for row in table.rows
         ],
         "similar": [
-            {"column": name, "spellings": {label: values[name][label] for label in group}}
+            {"column": name, "spellings": [(label, values[name][label]) for label in group]}
             for name in table.columns
             if name not in OF_WHOLE_RECORDING
             for group in near_duplicates(values[name])
@@ -274,7 +280,11 @@ def _rows_of(table: Table, sources: Iterable[Source]) -> dict[Source, list[int]]
     """Return the row of each source: several if the sheet keeps its parts apart."""
     rows = {(file, e.part): index for index, e in enumerate(table.entries) for file in e.parts}
     return {
-        source: [rows[key] for file in (source.files[0], *source.joined) if (key := (file, source.part)) in rows]
+        source: [
+            rows[key]
+            for file in (source.files[0], *source.joined)
+            if (key := (file, source.part)) in rows
+        ]
         for source in sources
     }
 

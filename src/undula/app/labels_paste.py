@@ -48,7 +48,9 @@ def block_of(text: str) -> Block:
     first_line = text.partition("\n")[0]
     # The text of a CSV file shows itself by its header. Otherwise a comma is part of a label.
     of_csv = (each for each in ",;" if any(map(names_files, first_line.split(each))))
-    separator = "\t" if "\t" in text else next((each for each in of_csv if each in first_line), "\t")
+    separator = (
+        "\t" if "\t" in text else next((each for each in of_csv if each in first_line), "\t")
+    )
 
     def split(quoting: bool) -> Block:
         lines = io.StringIO(text, newline=None)
@@ -87,7 +89,9 @@ def pasted_in_table(
         key = 0 if column == _FILE else _column_of_files(table, block)
         block = block if key is not None else _repeated(block, selected)
         columns = _columns_from(table, column, key, len(block[0]))
-    if lost := sum(own is None and any(line[at] for line in block) for at, own in enumerate(columns)):
+    if lost := sum(
+        own is None and any(line[at] for line in block) for at, own in enumerate(columns)
+    ):
         notes.append(f"Left out {counted(lost, 'column')} with no place in the table.")
 
     lines = [{own[0]: line[at] for at, own in enumerate(columns) if own} for line in block]

@@ -154,7 +154,9 @@ class Table:
         """For each label such as `strain` that a column of another name stands for, that name."""
         used = {column for row in self.rows for column in (*row.labels, *row.well_values)}
         header = ["file", "well", *self.columns]
-        return Header(Cells([header, ["x", "x", *("x" * (c in used) for c in self.columns)]])).synonyms
+        return Header(
+            Cells([header, ["x", "x", *("x" * (c in used) for c in self.columns)]])
+        ).synonyms
 
     def column_called(self, typed: str) -> tuple[str, Conversion]:
         """Return the column that a header means, new or not, and how its numbers convert."""

@@ -1,0 +1,76 @@
+// The table of labels as the server last gave it, and the queue of changes on their way there.
+
+import { warn } from "./viewer/dom.js";
+import { get, post } from "./viewer/server.js";
+
+// The server takes 1 MB in a request, and a change holds more than its text.
+const MAX_PASTED_BYTES = 900_000;
+
+export class SavedTable {
+  table = null;
+  messages = [];
+  failure = "";
+  #waiting = 0;
+  #version = "";
+  #queue = Promise.resolve();
+  #refusals = 0;
+
+  /** `draw` is called whenever the table or the state of saving has changed. */
+  constructor(draw) {
+    this.draw = draw;
+  }
+
+  get isSaving() {
+    return this.#waiting > 0;
+  }
+
+  /** Resolves once every change so far has been saved or refused. */
+  settled = () => this.#queue;
+
+  load() {
+    return this.#enqueue(() => get("labels"));
+  }
+
+  /** Resolves to whether the change was saved. */
+  change(change) {
+    if (new Blob([JSON.stringify(change.text ?? "")]).size > MAX_PASTED_BYTES) {
+      warn("That block is too large to paste. Paste it in parts, or save it as a sheet beside the recordings.");
+      return Promise.resolve(false);
+    }
+    const refusals = this.#refusals;
+    const saved = this.#enqueue(async () => {
+      // After a refusal, the changes behind it were made to a table that is out of date too.
+      if (refusals !== this.#refusals) return { ...(await get("labels")), refusal: this.failure };
+      this.failure = "";
+      const answer = await post("labels", { ...change, version: this.#version });
+      this.messages = answer.messages ?? [];
+      return answer;
+    });
+    this.draw();
+    return saved;
+  }
+
+  #enqueue(request) {
+    this.#waiting++;
+    this.#queue = this.#queue.then(async () => {
+      let answer;
+      let isSaved = false;
+      try {
+        answer = await request();
+        isSaved = !answer.refusal;
+        if (answer.refusal) [this.failure, this.#refusals] = [answer.refusal, this.#refusals + 1];
+      } catch (error) {
+        [this.failure, this.messages] = [error.message, []];
+        // The page may already show what could not be saved.
+        answer = await get("labels").catch(() => null);
+      }
+      this.#waiting--;
+      if (answer) this.#version = answer.version;
+      // An earlier answer would hide what has been typed since.
+      if (answer && !this.#waiting) this.table = answer;
+      this.draw();
+      return isSaved;
+    });
+    return this.#queue;
+  }
+}
