@@ -108,15 +108,14 @@ def _change(study: Study, store: LabelStore, body: dict[str, Any]) -> list[str]:
 def _changed(table: Table, body: dict[str, Any]) -> tuple[Table, list[str]]:
     column = body.get("column", "")
     rows = [_checked_row(table, index) for index in body.get("rows", [])]
-    if column and column not in ("file", *table.columns):
-        raise UndulaError(f"There is no column `{column}`.")
+    if column not in ("", "file"):
+        _checked_column(table, column)
     match body["kind"]:
         case "set":
-            cells = [
-                (_checked_row(table, index), name, checked_label(name, text))
-                for index, name, text in body["cells"]
-                if table.columns.index(name) >= 0
-            ]
+            cells = []
+            for indices, name, typed in body["cells"]:
+                label = checked_label(_checked_column(table, name), typed)
+                cells += [(_checked_row(table, index), name, label) for index in indices]
             return table.with_cells(cells), []
         case "paste":
             height, width = min(body["height"], len(rows)), min(body["width"], len(table.columns))
@@ -169,6 +168,12 @@ def _checked_row(table: Table, index: int) -> int:
     return range(len(table.rows)).index(index)
 
 
+def _checked_column(table: Table, name: str) -> str:
+    if name not in table.columns:
+        raise UndulaError(f"There is no column `{name}`.")
+    return name
+
+
 def _shown_path(study: Study, path: Path) -> str:
     is_inside = path.is_relative_to(study.folder)
     return page_text((path.relative_to(study.folder) if is_inside else path).as_posix())
@@ -203,9 +208,7 @@ def _payload(study: Study, store: LabelStore) -> dict[str, Any]:
         "rows": [
             {
                 "name": page_text(row.name),
-                "cells": [
-                    row.wells_text if n == "well" else row.labels.get(n, "") for n in table.columns
-                ],
+                "cells": [*map(row.cell, table.columns)],
                 "by_well": [*row.well_values],
             }
             for row in table.rows
@@ -279,14 +282,8 @@ def _summary(table: Table) -> dict[str, Any]:
 def _rows_of(table: Table, sources: Iterable[Source]) -> dict[Source, list[int]]:
     """Return the row of each source: several if the sheet keeps its parts apart."""
     rows = {(file, e.part): index for index, e in enumerate(table.entries) for file in e.parts}
-    return {
-        source: [
-            rows[key]
-            for file in (source.files[0], *source.joined)
-            if (key := (file, source.part)) in rows
-        ]
-        for source in sources
-    }
+    keys = {each: [(file, each.part) for file in (each.files[0], *each.joined)] for each in sources}
+    return {source: [rows[key] for key in own if key in rows] for source, own in keys.items()}
 
 
 def write_calibration(

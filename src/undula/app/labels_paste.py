@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from undula.app.labels_sheet import common_folder
 from undula.app.labels_table import (
     MAX_COLUMNS,
+    MAX_LABEL,
     OF_WHOLE_RECORDING,
     OFFERED_COLUMNS,
     Row,
@@ -45,20 +46,12 @@ def block_of(text: str) -> Block:
     >>> block_of('N2\\t"5"" dish"\\r\\nunc-13\\r\\n')
     [['N2', '5" dish'], ['unc-13', '']]
     """
-    first_line = text.partition("\n")[0]
     # The text of a CSV file shows itself by its header. Otherwise a comma is part of a label.
-    of_csv = (each for each in ",;" if any(map(names_files, first_line.split(each))))
-    separator = (
-        "\t" if "\t" in text else next((each for each in of_csv if each in first_line), "\t")
-    )
-
-    def split(quoting: bool) -> Block:
-        lines = io.StringIO(text, newline=None)
-        quote = '"' if quoting else None
-        return list(csv.reader(lines, delimiter=separator, quotechar=quote, strict=True))
-
+    header = "" if "\t" in text else text.partition("\n")[0][:MAX_LABEL]
+    of_csv = (each for each in ",;" if each in header and any(map(names_files, header.split(each))))
+    separator = next(of_csv, "\t")
     try:
-        rows = split(quoting=True)
+        rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=separator, strict=True))
     except csv.Error:  # Google Sheets does not quote a cell that merely starts with a quote
         rows = [line.split(separator) for line in text.splitlines()]
     width = max(map(len, rows), default=0)
@@ -89,9 +82,8 @@ def pasted_in_table(
         key = 0 if column == _FILE else _column_of_files(table, block)
         block = block if key is not None else _repeated(block, selected)
         columns = _columns_from(table, column, key, len(block[0]))
-    if lost := sum(
-        own is None and any(line[at] for line in block) for at, own in enumerate(columns)
-    ):
+    unplaced = (at for at, own in enumerate(columns) if own is None)
+    if lost := sum(any(line[at] for line in block) for at in unplaced):
         notes.append(f"Left out {counted(lost, 'column')} with no place in the table.")
 
     lines = [{own[0]: line[at] for at, own in enumerate(columns) if own} for line in block]
@@ -184,7 +176,9 @@ def _rows_by_name(
     shown = {row.name: number for number, row in enumerate(table.rows)}
     found: dict[tuple[str, str, str], list[tuple[int, int]]] = {}
     by_row: dict[int, dict[int, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
-    unknown, ambiguous, name = {}, {}, ""
+    unknown: dict[str, None] = {}
+    ambiguous: dict[str, None] = {}
+    name = ""
     for line in (each for each in lines if any(each.values())):
         # The wells of a plate may share a name that is typed once.
         name = line[_FILE] or (name if line.get("well") else "")
@@ -228,7 +222,10 @@ def _with_lines(row: Row, lines: list[dict[str, str]], conversions: dict[str, Co
         if by_well.setdefault(well, cells) != cells:
             raise UndulaError(f"Two pasted rows describe {row.name}, differently. Keep one.")
     if plate := by_well.pop("", None):
-        row = row.with_cells(plate)
+        # A column in which wells differ is copied as a blank, which must not erase the map.
+        row = row.with_cells({n: t for n, t in plate.items() if t or n not in row.well_values})
+    if not by_well:
+        return row
     wells = {plain_well(well): (well, own) for well, own in row.all_wells().items()}
     for typed, cells in by_well.items():
         own = {column: text for column, text in cells.items() if text or not plate}

@@ -43,7 +43,8 @@ def table_of(study: Study, sheet: Sheet | None) -> tuple[Table, list[str]]:
     away = [entry for entry in stored if entry.id not in ids]
     matches = match_rows(sheet, entries + away, is_own=sheet.path == study.sheet)
 
-    rows, used = [], set()
+    rows = []
+    used: set[int] = set()
     root = common_folder(entries)
     for entry in entries:
         own = matches.rows.get(entry.id, [])

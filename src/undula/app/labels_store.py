@@ -47,14 +47,14 @@ class LabelStore:
         self.other_sheets: list[Path] = []
         self.earlier: deque[Table] = deque(maxlen=_UNDO_STEPS)
         self.later: deque[Table] = deque()
-        self._state: object = None
+        self._state: dict[Path, object] = {}
         self._content = b""
 
     def refresh(self, study: Study) -> None:
         """Read the sheet again if it, or the recordings, may have changed."""
-        if self._state == (state := self._state_of(study)):
+        if self._state == (before := self._state_of(study)):
             return
-        self._state, self.error = state, None
+        self.error = None
         try:
             sheet = study.read_sheet()
             table, self.notes = table_of(study, sheet)
@@ -63,6 +63,8 @@ class LabelStore:
         except InputError as error:
             self.error, self.source, self.notes = error, Path(error.source), []
             table, content = table_of(study, None)[0], b""
+        # A file that changed while it was read is read again next time.
+        self._state = {key: before.get(key, now) for key, now in self._state_of(study).items()}
         self.other_sheets = sheets_in(study)
         names = [[row.name for row in each.rows] for each in (table, self.table)]
         # A run touches the files without changing a label, and should not cost the undo steps.
@@ -71,10 +73,10 @@ class LabelStore:
             self.later.clear()
             self.table, self._content, self.version = table, content, secrets.token_hex(8)
 
-    def _state_of(self, study: Study) -> object:
+    def _state_of(self, study: Study) -> dict[Path, object]:
         others = sorted({*study.folder.glob("*.csv"), *study.folder.glob("*.xls*")})
         files = (study.sheet, study.store.settings, self.source or study.sheet, *others)
-        return study.found, {file: stamp_of(file) for file in files}
+        return {study.folder: study.found, **{file: stamp_of(file) for file in files}}
 
     def change(self, study: Study, table: Table) -> None:
         """Save a new table, as one step that can be undone."""

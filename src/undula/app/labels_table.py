@@ -26,7 +26,8 @@ OF_WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side", "rotation")
 
 OFFERED_COLUMNS = (*USUAL_COLUMNS, "age", "worm", "well", "phase", "exclude", *OF_WHOLE_RECORDING)
 MAX_COLUMNS = 200
-MAX_LABEL = 500
+MAX_LABEL = 2500
+MAX_WELLS = 1536
 
 Labels = Mapping[str, str]
 
@@ -75,6 +76,10 @@ class Row:
         """The labels of its wells, or its own if it has none, with how often they occur."""
         counts = Counter(tuple(own.items()) for own in self.wells.values() or [{}])
         return Counter({(*self.labels.items(), *own): count for own, count in counts.items()})
+
+    def cell(self, column: str) -> str:
+        """Return what the table shows in a column; nothing if the wells differ in it."""
+        return self.wells_text if column == "well" else self.labels.get(column, "")
 
     def all_wells(self) -> dict[str, dict[str, str]]:
         """Return all the cells of each well."""
@@ -153,10 +158,8 @@ class Table:
     def synonyms(self) -> dict[str, str]:
         """For each label such as `strain` that a column of another name stands for, that name."""
         used = {column for row in self.rows for column in (*row.labels, *row.well_values)}
-        header = ["file", "well", *self.columns]
-        return Header(
-            Cells([header, ["x", "x", *("x" * (c in used) for c in self.columns)]])
-        ).synonyms
+        header = ["file", "well", *(column for column in self.columns if column in used)]
+        return Header(Cells([header])).synonyms
 
     def column_called(self, typed: str) -> tuple[str, Conversion]:
         """Return the column that a header means, new or not, and how its numbers convert."""
@@ -296,7 +299,7 @@ class Table:
 def checked_text(typed: str) -> str:
     """Return what was typed as one line without spaces around it, as a sheet is read."""
     if len(typed) > MAX_LABEL:
-        raise UndulaError(f"A cell may have {MAX_LABEL} characters, and one has {len(typed):,}.")
+        raise UndulaError(f"A cell may have {MAX_LABEL:,} characters, not {len(typed):,}.")
     printable = "".join(" " if character < " " else character for character in typed)
     return tidy(tidy(printable))
 
@@ -318,4 +321,7 @@ def wells_in(text: str) -> list[str]:
     ['A1', 'A2', 'A3', 'B1']
     """
     parts = filter(None, map(str.strip, text.split(",")))
-    return [*{plain_well(well): well for part in parts for well in wells_in_range(part)}.values()]
+    wells = {plain_well(well): well for part in parts for well in wells_in_range(part)}
+    if len(wells) > MAX_WELLS:
+        raise UndulaError(f"A recording may have {MAX_WELLS:,} wells, not {len(wells):,}.")
+    return [*wells.values()]

@@ -9,6 +9,10 @@ import { counted, make } from "./viewer/dom.js";
 const TABLE_KEYS = "Type or paste. F2 edits, Ctrl+D fills down. Esc, then Tab, leaves the table.";
 const MAP_KEYS = "Drag over wells or headers, or paste a grid. Enter paints, X marks a bad well.";
 
+const hasStyle = new Promise((resolve) => {
+  document.head.append(make("link", { rel: "stylesheet", href: "labels.css", onload: resolve, onerror: resolve }));
+});
+
 const button = (text, onclick, properties = {}) => make("button", { onclick, ...properties }, text);
 
 /** Shows the screen, and resolves to a function to await before leaving it. */
@@ -24,8 +28,9 @@ export async function showLabels(container) {
   });
   listen(document, "copy", (event) => screen.map.onClipboard(event));
   listen(document, "paste", (event) => screen.map.onClipboard(event));
+  screen.saved.onSaved = () => container.dispatchEvent(new Event("saved"));
   container.append(screen.element);
-  await screen.saved.load();
+  await Promise.all([hasStyle, screen.saved.load()]);
   return async () => {
     screen.table.field.blur();
     await screen.saved.settled();

@@ -47,6 +47,7 @@ export class SavedTable {
       return answer;
     });
     this.draw();
+    saved.then((isSaved) => isSaved && !this.isSaving && this.onSaved?.());
     return saved;
   }
 
