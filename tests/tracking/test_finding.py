@@ -9,15 +9,13 @@ import pytest
 from scipy import sparse
 
 from benchmarks.finding import coverage, losing
-from tests.tracking.filming import CRAWLER, Film, assert_found, compared, images_of, plate, tracked
+from tests.tracking.filming import CRAWLER, Film, compared, images_of, plate, tracked
 from undula.io.stored.tracks import read_detector, write_tracks
-from undula.model.errors import UndulaError
 from undula.model.track import Flag
-from undula.model.tracking import FOREGROUNDS, Example, Overrides
+from undula.model.tracking import FOREGROUNDS, Overrides
 from undula.posture.polyline import lengths
 from undula.simulate import PARALYSED, encounter
 from undula.tracking import prepare, setup_from_arrays, setup_to_arrays, track_frames
-from undula.tracking.classification import default_classifier
 from undula.tracking.detection import calibration, overlaps
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.detector import Detector
@@ -151,33 +149,6 @@ def test_the_network_gives_the_same_maps_in_tiles():
     whole, left = run_network(image).body, run_network(image[:, :768]).body
     assert whole.max() > 0.5
     np.testing.assert_allclose(whole[:, :640], left[:, :640], atol=0.03)
-
-
-def example_at(recording, worm, *, is_worm):
-    return Example(5, *recording.truth.tracks[worm].midline[5, 24].tolist(), is_worm)
-
-
-def test_an_example_removes_what_it_points_at_and_spares_other_kinds():
-    larva = replace(CRAWLER, length_um=0.5 * CRAWLER.length_um, width_um=0.5 * CRAWLER.width_um)
-    recording = plate([CRAWLER, larva], um_per_px=11.0)
-    (track,) = track_frames(recording, examples=[example_at(recording, 1, is_worm=False)]).tracks
-    assert np.nanmedian(lengths(track.midline)) > 80
-
-
-def test_an_example_recovers_all_the_worms_that_look_like_it():
-    recording = plate(worms=3)
-
-    def doubting(evidence):
-        return np.minimum(default_classifier(evidence), -2.5)
-
-    assert not track_frames(recording, classifier=doubting).tracks
-    examples = [example_at(recording, 0, is_worm=True)]
-    assert_found(recording, track_frames(recording, classifier=doubting, examples=examples))
-
-
-def test_an_example_outside_the_recording_is_refused():
-    with pytest.raises(UndulaError, match="frame 500"):
-        track_frames(plate(), examples=[Example(500, 1, 1)])
 
 
 @pytest.mark.parametrize("fraction", [0.3, 0.7])

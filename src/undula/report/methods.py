@@ -42,6 +42,9 @@ class Procedure:
         For each recording, the settings that the user gave instead of the inferred ones.
     corrected
         The number of recordings whose tracks were corrected by hand.
+    examples
+        For each recording, the user's examples that it was tracked with: a key that identifies
+        each, and whether it is a worm.
     features, feature_set, eigenworms
         The number of features, the name of their set, and the origin of the eigenworms if used.
     has_older_features
@@ -55,6 +58,7 @@ class Procedure:
     version: str
     overrides: Sequence[Mapping[str, Any]] = ()
     corrected: int = 0
+    examples: Sequence[Mapping[str, bool]] = ()
     features: int = 0
     feature_set: str = "all"
     eigenworms: str = ""
@@ -72,6 +76,7 @@ def study_methods(pages: Sequence[RecordingPage], procedure: Procedure) -> list[
         f"Undula {procedure.version} was used to analyse {counted(len(pages), 'recording')}.",
         *_recordings(pages),
         *_tracking(pages, procedure),
+        *_examples(procedure),
         *_track_counts(pages, procedure),
         *_found_fraction(pages),
     ]
@@ -164,6 +169,20 @@ def _tracking(pages: Sequence[RecordingPage], procedure: Procedure) -> Iterator[
             "worms were detected by a neural network trained on simulated images. Head and tail "
             "were assigned from taper and brightness."
         )
+
+
+def _examples(procedure: Procedure) -> Iterator[str]:
+    examples = {key: is_worm for own in procedure.examples for key, is_worm in own.items()}
+    for is_worm, kind, effect in (
+        (True, "of missed worms", "objects of like size and contrast were tracked too"),
+        (False, "of other objects", "tracks of like shape and movement were removed"),
+    ):
+        if count := sum(each == is_worm for each in examples.values()):
+            recordings = sum(is_worm in own.values() for own in procedure.examples)
+            yield (
+                f"The tracker was given {counted(count, 'example')} {kind}, marked by hand, and "
+                f"{effect} in {counted(recordings, 'recording')}."
+            )
 
 
 def _track_counts(pages: Sequence[RecordingPage], procedure: Procedure) -> Iterator[str]:

@@ -362,6 +362,13 @@ def is_unchanged(entry: Entry) -> bool:
     )
 
 
+def check_source(entry: Entry) -> None:
+    """Refuse a recording whose frames may not be those of its tracks."""
+    if not is_unchanged(entry):
+        cause = "it has been moved or changed since it was tracked"
+        raise InputError(entry.source, cause, "Give it to `undula run` again")
+
+
 def note_reused_paths(entry: Entry) -> None:
     """Record which of a recording's paths now hold another video, though it was not given."""
     for name, state in entry.paths.items() if entry.checksum and not entry.part else ():

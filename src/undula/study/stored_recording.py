@@ -11,6 +11,7 @@ from undula.io.stored.series import read_series
 from undula.io.stored.track_rows import read_wells
 from undula.io.stored.tracks import read_tracks
 from undula.model.errors import InputError
+from undula.model.examples import Example
 from undula.model.plates import Placement, place_wells, rotation_of, with_well_names
 from undula.model.recording import Calibration, Recording
 from undula.model.series import TimeSeries
@@ -18,6 +19,7 @@ from undula.model.track import LengthUnit
 from undula.model.tracking import Tracking
 from undula.study.calibration import apply_calibration, calibration_in_force
 from undula.study.edits.correcting import corrected, track_edits
+from undula.study.edits.examples import examples_in, hash_of_examples
 from undula.study.fingerprints import hash_of
 from undula.study.regions import Shapes, shapes_of, with_lawn
 
@@ -115,6 +117,18 @@ class StoredRecording:
     def edits(self) -> list[Edit]:
         """The edits in force."""
         return self.history.active
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        """The user's examples in force. The tracker needs them before there are any tracks."""
+        if self._metadata is None:
+            return examples_in(read_history(self.folder.edits(self.id)).active)
+        return examples_in(self.edits)
+
+    @property
+    def lacks_examples(self) -> bool:
+        """Whether its tracks were made with other examples than those in force."""
+        return self.metadata.examples != hash_of_examples(self.examples)
 
     @cached_property
     def placement(self) -> Placement:

@@ -80,11 +80,13 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
 
 def _procedure(batch: Batch) -> report.Procedure:
     config, entries = batch.config, batch.finished
-    edits = [path for entry in entries if (path := batch.folder.edits(entry.id)).exists()]
+    edited = [entry for entry in entries if batch.folder.edits(entry.id).exists()]
+    edits = [batch.folder.edits(entry.id) for entry in edited]
     return report.Procedure(
         version=__version__,
         overrides=[entry.overrides for entry in entries],
         corrected=sum(bool(track_edits(read_history(path).active)) for path in edits),
+        examples=[stored.metadata.learnt for stored in batch.stored(edited)],
         features=len(config.names),
         feature_set=Path(config.options.feature_set).name,
         eigenworms=batch.settings.eigenworms["origin"] if config.uses_eigenworms else "",

@@ -1,5 +1,6 @@
 """The step from a recording's source to its tracks: by tracking its frames, or by reading them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,9 +19,11 @@ from undula.io.trackers.tracks_file import TracksFile
 from undula.io.video.display import AS_STORED
 from undula.io.video.frames import FileFrames
 from undula.io.video.timing import true_rate
+from undula.model.examples import Example
 from undula.model.tracking import Overrides, Tracking
+from undula.study.edits.examples import hash_of_examples
 from undula.study.execution.jobs import begin_reading, end_reading, report_progress
-from undula.study.fingerprints import State, fingerprint_of
+from undula.study.fingerprints import State, fingerprint_of, hash_of
 from undula.study.regions import is_in_um
 from undula.study.same_worms import worms_at_ends
 from undula.study.steps import Step, job_cores
@@ -46,6 +49,7 @@ class TrackStep(Step):
         "undula.io.stored.live",
         "undula.model",
         "undula.posture",
+        "undula.study.edits.examples",
         "undula.study.imported_tracks",
         "undula.study.live_runs",
         "undula.study.regions",
@@ -60,11 +64,11 @@ class TrackStep(Step):
 
     def inputs(self, stored: StoredRecording) -> object:
         if not stored.has_tracks:
-            return stored.source_hash, None
+            return _inputs(stored, None)
         then = stored.metadata.tracked_fps
         now = stored.entry.given_fps or stored.metadata.fps
         is_far_off = then and now and max(now / then, then / now) > _TOLERATED_RATE_FACTOR
-        return stored.source_hash, now if is_far_off else then
+        return _inputs(stored, now if is_far_off else then)
 
     def state(self, stored: StoredRecording) -> State:
         state = super().state(stored)
@@ -72,14 +76,14 @@ class TrackStep(Step):
         return State.OTHER_INPUTS if state is State.OTHER_CODE and not stored.has_tracks else state
 
     def compute(self, stored: StoredRecording, fingerprint: str) -> None:
-        tracking, metadata, detector = make_tracks(stored.entry)
+        tracking, metadata, detector = make_tracks(stored.entry, stored.examples)
         # Only now is the frame rate known, which belongs in the fingerprint.
         fps = (
             (stored.entry.given_fps or metadata.fps or tracker.ASSUMED_FPS)
             if tracking.scene
             else None
         )
-        fingerprint = fingerprint_of((stored.source_hash, fps), self.all_code())
+        fingerprint = fingerprint_of(_inputs(stored, fps), self.all_code())
         metadata = replace(
             metadata, fingerprint=fingerprint, input=stored.source_hash, tracked_fps=fps
         )
@@ -95,6 +99,10 @@ class TrackStep(Step):
 
     def video_bytes(self, stored: StoredRecording) -> int:
         return stored.entry.rough_bytes + 1
+
+
+def _inputs(stored: StoredRecording, fps: float | None) -> tuple:
+    return stored.source_hash, fps, *stored.examples
 
 
 def frames_of(entry: Entry) -> FileFrames:
@@ -120,7 +128,9 @@ def detector_setup(stored: StoredRecording) -> "Setup":
     return tracker.prepare(open_tracked_frames(stored), Overrides(**stored.entry.overrides)).setup
 
 
-def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata, dict[str, np.ndarray]]:
+def make_tracks(
+    entry: Entry, examples: Sequence[Example] = ()
+) -> tuple[Tracking, TracksMetadata, dict[str, np.ndarray]]:
     """Return a recording's tracks, with the metadata and the detector's calibration to store."""
     begin_reading(entry.source.stat().st_size if entry.source.exists() else 0)
     metadata, detector = TracksMetadata(), dict[str, np.ndarray]()
@@ -134,7 +144,7 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata, dict[str, np.nd
 
         file = import_tracks(entry.source, entry.part)
     else:
-        file, metadata, detector = _track_video(entry)
+        file, metadata, detector = _track_video(entry, examples)
     end_reading()
     tracking = file.tracking
     if not tracking.tracks and not tracking.steps and not tracking.notes:
@@ -155,7 +165,9 @@ def make_tracks(entry: Entry) -> tuple[Tracking, TracksMetadata, dict[str, np.nd
     return tracking, metadata, detector
 
 
-def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata, dict[str, np.ndarray]]:
+def _track_video(
+    entry: Entry, examples: Sequence[Example]
+) -> tuple[TracksFile, TracksMetadata, dict[str, np.ndarray]]:
     """Return the tracks of a source of images, the metadata of its frames and the calibration."""
     frames = frames_of(entry)
 
@@ -167,6 +179,7 @@ def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata, dict[str, np
     tracking = tracker.track_frames(
         frames,
         fps=entry.given_fps,
+        examples=examples,
         prepared=prepared,
         on_frame=on_frame,
         on_read=end_reading,
@@ -197,5 +210,10 @@ def _track_video(entry: Entry) -> tuple[TracksFile, TracksMetadata, dict[str, np
     to_display = None
     if frames.display != AS_STORED and tracking.frame_size:
         to_display = frames.display.matrix(tracking.frame_size)
-    metadata = TracksMetadata(damage=frames.damage, to_display=to_display)
+    metadata = TracksMetadata(
+        damage=frames.damage,
+        to_display=to_display,
+        examples=hash_of_examples(examples),
+        learnt={hash_of(each.appearance): each.is_worm for each in examples},
+    )
     return file, metadata, tracker.setup_to_arrays(prepared.setup)

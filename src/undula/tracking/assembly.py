@@ -1,6 +1,6 @@
 """Turn the linked blobs of a recording into tracks, and count what each step loses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from undula.model.array_store import ArrayStore
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.track import POINTS, Flag, Track
-from undula.model.tracking import Example, StepCount
+from undula.model.tracking import StepCount
 from undula.posture.angles import as_complex
 from undula.tracking.classification import Classifier, SequenceScorer, default_classifier
 from undula.tracking.detection.blobs import LARGEST_GROUP, shapes_of
@@ -51,7 +51,6 @@ def assemble(
     cores: Cores = ONE_CORE,
     *,
     network_worms: Mapping[int, NetworkWorms] = {},
-    examples: Sequence[Example] = (),
     classifier: Classifier = default_classifier,
 ) -> tuple[list[Track], list[StepCount]]:
     """Return the worms' tracks, head first and numbered from 1, and the steps that led to them.
@@ -61,7 +60,7 @@ def assemble(
     shapes, params = shapes_of(linked.blobs), linked.params
     graph = build_graph(linked, shapes)
     taken_s = true_times(time_s, fps)
-    scorer = SequenceScorer(linked, taken_s, network_worms, examples, classifier)
+    scorer = SequenceScorer(linked, taken_s, network_worms, classifier)
     is_single = len(time_s) == 1
     worm_probability = probability(scorer.of_chains(graph.chains))[graph.chain_of]
     # Debris that a worm runs into is kept, so that the worm can be followed through it.

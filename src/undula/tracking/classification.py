@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from undula.model.track import Flag
-from undula.model.tracking import Example
 from undula.posture.angles import as_complex
 from undula.posture.polyline import lengths
 from undula.tracking.detection.blobs import silhouette_measure
@@ -15,7 +14,6 @@ from undula.tracking.detection.classifier import (
     appearance,
     in_context,
     log_odds,
-    standardised,
 )
 from undula.tracking.detection.params import network_reduction
 from undula.tracking.detection.ridges import NetworkWorms
@@ -27,9 +25,6 @@ from undula.tracking.tracklets import Candidate
 # A sequence is classified by this many of its frames, evenly spread.
 _SAMPLED_FRAMES = 8
 _RUNS_PER_BATCH = 2000
-# The log odds that a user's example adds to an identical object, and the difference in appearance,
-# in standard deviations, over which that fades.
-_EXAMPLE_ODDS, _EXAMPLE_REACH = 8.0, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +33,8 @@ class Evidence:
 
     Attributes
     ----------
+    runs
+        The blobs of each sequence.
     blobs, midlines
         (m, k) the sampled blobs, and (m, k, 49, 2) their fitted midlines or else their traces.
     posed
@@ -46,6 +43,7 @@ class Evidence:
 
     measures: Measures
     linked: LinkedBlobs
+    runs: Sequence[np.ndarray]
     blobs: np.ndarray
     midlines: np.ndarray
     posed: np.ndarray | None
@@ -89,8 +87,6 @@ class SequenceScorer:
     ----------
     network_worms
         The network's worms in the frames that it searched.
-    examples
-        Each decides the sequence that it points at, and shifts the odds of similar ones.
     """
 
     def __init__(
@@ -98,7 +94,6 @@ class SequenceScorer:
         linked: LinkedBlobs,
         time_s: np.ndarray,
         network_worms: Mapping[int, NetworkWorms],
-        examples: Sequence[Example],
         classifier: Classifier,
     ) -> None:
         self._linked, self._time_s, self._classifier = linked, time_s, classifier
@@ -106,8 +101,6 @@ class SequenceScorer:
         self._network_worms = {
             frame: _LabelImage(worms, reduction) for frame, worms in network_worms.items()
         }
-        labelled = [(self._blob_at(each), each.is_worm) for each in examples]
-        self._examples = {blob: 1 if is_worm else -1 for blob, is_worm in labelled if blob >= 0}
 
     def of_chains(self, chains: Sequence[np.ndarray]) -> np.ndarray:
         """Return the log odds that each chain of blobs holds a worm."""
@@ -124,10 +117,7 @@ class SequenceScorer:
         for start in range(0, len(runs), _RUNS_PER_BATCH):
             batch = slice(start, start + _RUNS_PER_BATCH)
             evidence = self._evidence(runs[batch], candidates and candidates[batch])
-            odds.append(
-                self._classifier(evidence)
-                + self._odds_from_examples(runs[batch], evidence.measures)
-            )
+            odds.append(self._classifier(evidence))
         return np.concatenate(odds)
 
     def _evidence(
@@ -155,7 +145,7 @@ class SequenceScorer:
             measures |= _fit(candidates)
         measures |= self._movement(records, indices, midlines, centres, counts)
         measures |= self._by_network(runs, candidates, counts)
-        return Evidence(measures, linked, blobs, midlines, posed)
+        return Evidence(measures, linked, runs, blobs, midlines, posed)
 
     def _movement(
         self,
@@ -225,29 +215,6 @@ class SequenceScorer:
         with np.errstate(invalid="ignore"):
             score, confidence, alike = sums[:3] / sums[3]
         return {"network_score": score, "network_sureness": confidence, "network_length": alike}
-
-    def _blob_at(self, example: Example) -> int:
-        """Return the blob that a user points at, or -1."""
-        records, position = self._linked.blobs, complex(example.x_px, example.y_px)
-        blobs = np.arange(*np.searchsorted(records["frame"], [example.frame, example.frame + 1]))
-        points = np.hstack([records["trace"][blobs][..., :2], records["centre"][blobs, None]])
-        gaps = np.fmin.reduce(abs(as_complex(points) - position), axis=1)
-        is_near = gaps.min(initial=np.inf) < 2 * self._linked.params.width + 2
-        return int(blobs[gaps.argmin()]) if is_near else -1
-
-    def _odds_from_examples(self, runs: Sequence[np.ndarray], measures: Measures) -> np.ndarray:
-        """Return what the user's examples add to the log odds of each sequence."""
-        if not self._examples:
-            return np.zeros(len(runs))
-        blobs, signs = np.array(list(self._examples.items())).T
-        features = appearance(self._linked.blobs[blobs], self._linked.params)
-        own = standardised({name: measures[name] for name in features})
-        squares = ((own[:, None] - standardised(features)) ** 2).mean(axis=2) / _EXAMPLE_REACH**2
-        odds = _EXAMPLE_ODDS * np.clip(np.exp(-squares / 2) @ signs, -1, 1)
-        for index, run in enumerate(runs):
-            if verdict := signs[np.isin(blobs, run)].sum():
-                odds[index] = np.copysign(1000, verdict)
-        return odds
 
 
 def _typical(values: np.ndarray) -> np.ndarray:

@@ -8,8 +8,10 @@ import numpy as np
 
 from undula.model.cores import ONE_CORE, Cores
 from undula.model.errors import UndulaError
+from undula.model.examples import Example
 from undula.model.frames import Frames
-from undula.model.tracking import Example, Overrides, Region, StepCount, Tracking
+from undula.model.track import Track
+from undula.model.tracking import Overrides, Region, StepCount, Tracking
 from undula.tracking import notes
 from undula.tracking.assembly import assemble
 from undula.tracking.audit import audit
@@ -42,6 +44,16 @@ class Prepared(NamedTuple):
     lawn: np.ndarray | None
     enclosures: list[Region]
     pixels: int
+
+
+class _Search(NamedTuple):
+    """What one pass over the frames found with one setting of the detector."""
+
+    setup: Setup
+    log: FrameLog
+    linked: LinkedBlobs | None
+    tracks: list[Track]
+    steps: list[StepCount]
 
 
 def prepare(frames: Frames, overrides: Overrides, cores: Cores = ONE_CORE) -> Prepared:
@@ -78,12 +90,13 @@ def track_frames(
     overrides
         Polarity, worm length, threshold or wells, in place of the inferred values.
     examples
-        Positions labelled as worms or as not worms. Each decides its own object, and shifts the
-        classification of similar ones.
+        Positions labelled as worms or as not worms. The frames are searched again for each kind
+        of worm among them, and tracks like those that are not worms are removed.
     prepared
         The result of `prepare`, to track several stretches of a recording with one calibration.
     on_frame
-        Called with the index of the latest frame that is done.
+        Called with the index of the latest frame that is done. With several searches, it rises
+        that much more slowly.
     on_read
         Called when no more frames will be read. Much of the work may still lie ahead.
     cores
@@ -107,10 +120,40 @@ def track_frames(
     (49, 2)
     """
     setup, wells, lawn, enclosures, pixels = prepared or prepare(frames, overrides, cores)
-    log, linked = detect_and_link(frames, setup, cores, pixels, on_frame or (lambda _: None))
-    on_read()
-    if outside := [each.frame for each in examples if not 0 <= each.frame < len(log.times)]:
-        raise UndulaError(f"An example is in frame {min(outside)}, which is not in the recording.")
+    plans, lessons = [(setup, classifier)], None
+    if examples:
+        # SciPy takes longer to load than a short video takes to track.
+        from undula.tracking.examples.lessons import Lessons
+
+        lessons = Lessons(frames, examples)
+        plans += lessons.searches(classifier)
+
+    def search(number: int, setup: Setup, classifier: Classifier) -> _Search:
+        def report(index: int) -> None:
+            if on_frame:
+                on_frame((number * (frames.expected_count or 0) + index) // len(plans))
+
+        log, linked = detect_and_link(frames, setup, cores, pixels, report)
+        if number + 1 == len(plans):
+            on_read()
+        if not linked:
+            return _Search(setup, log, None, [], [])
+        tracks, steps = assemble(
+            linked,
+            np.array(log.times),
+            fps or frames.fps,
+            cores,
+            network_worms={frame: each.worms for frame, each in log.searches.items()},
+            classifier=classifier,
+        )
+        return _Search(setup, log, linked, tracks, steps)
+
+    searches = [search(number, *plan) for number, plan in enumerate(plans)]
+    # The scene and the audit are those of the first search that found a worm.
+    setup, log, linked, tracks, steps = next((one for one in searches if one.tracks), searches[0])
+    if lessons and tracks:
+        tracks, steps = lessons.combined([each.tracks for each in searches], steps)
+    remarks = lessons.notes if lessons else []
     tracking = Tracking(
         tracks=[],
         time_s=np.array(log.times),
@@ -121,26 +164,18 @@ def track_frames(
         lawn=lawn,
     )
     if linked:
-        network_worms = {frame: each.worms for frame, each in log.searches.items()}
-        tracks, steps = assemble(
-            linked,
-            tracking.time_s,
-            fps or frames.fps,
-            cores,
-            network_worms=network_worms,
-            examples=examples,
-            classifier=classifier,
-        )
         tracking = replace(tracking, tracks=tracks, steps=steps)
         tracking = _add_scene(tracking, linked, log, setup.static.reduction)
         is_still = tracking.position_known and not log.has_stage
         count = count_arenas([track.centroid for track in tracks], enclosures)
         if is_still and count > 1:
-            tracking = replace(tracking, notes=[*tracking.notes, notes.arenas_pooled(count)])
-        return tracking
+            remarks.append(notes.arenas_pooled(count))
+        return replace(tracking, notes=[*tracking.notes, *remarks])
     reason = "too faint, too short or too irregular"
     step = StepCount("Shaped like a worm, in sampled frames", 0, setup.objects, reason)
-    return replace(tracking, steps=[step], notes=[notes.no_worm_in_samples(setup.objects)])
+    return replace(
+        tracking, steps=[step], notes=[notes.no_worm_in_samples(setup.objects), *remarks]
+    )
 
 
 def _plate(

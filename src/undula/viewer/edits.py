@@ -50,7 +50,9 @@ def make_edit(request: dict[str, Any], opened: OpenRecording) -> Edit:
     if len(tracks) != _TRACKS_NEEDED[kind]:
         needed = "a track" if _TRACKS_NEEDED[kind] == 1 else "two tracks, the second with Shift"
         raise UndulaError(f"To {kind}, select {needed}.")
-    first, last = (round(value) for value in _numbers([request.get("first"), request.get("last")]))
+    first, last = (
+        round(value) for value in numbers_in([request.get("first"), request.get("last")])
+    )
     # A simplified path keeps the file small. The full one is needed only if that is ambiguous.
     for exact in (False, True):
         edit, is_right = getattr(_EditBuilder(opened, kind, exact), kind)(*tracks, first, last)
@@ -198,7 +200,8 @@ class _EditBuilder:
         return edit, is_right
 
 
-def _numbers(values: Any) -> list[float]:
+def numbers_in(values: Any) -> list[float]:
+    """Return a request's list of numbers, or refuse it."""
     if isinstance(values, list) and all(
         isinstance(value, int | float) and abs(value) < 1e9 for value in values
     ):
@@ -209,7 +212,7 @@ def _numbers(values: Any) -> list[float]:
 def _scale(request: dict[str, Any], opened: OpenRecording) -> Edit:
     if opened.results.metadata.in_um:
         raise UndulaError("These tracks came in micrometres, so they need no scale.")
-    length_px, length_um = _numbers([request.get("length_px"), request.get("length_um")])
+    length_px, length_um = numbers_in([request.get("length_px"), request.get("length_um")])
     if length_px < 2 or length_um <= 0:
         raise UndulaError("Draw a line of two pixels or more, and give a length above 0.")
     um_per_px = calibration_options(None, float(f"{length_um / length_px:.6g}"))["um_per_px"]
@@ -221,7 +224,7 @@ def _region(request: dict[str, Any], opened: OpenRecording) -> Edit:
     name, shape = region_name(str(request.get("name", "")).strip()), str(request.get("shape"))
     if not 0 < len(name) <= _MAX_NAME_LENGTH:
         raise UndulaError(f"Name the region in up to {_MAX_NAME_LENGTH} letters and digits.")
-    numbers = np.array(_numbers(request.get("numbers")))
+    numbers = np.array(numbers_in(request.get("numbers")))
     is_polygon = shape == "polygon" and len(numbers) % 2 == 0 and len(numbers) <= 2 * MAX_CORNERS
     if not (is_polygon or _NUMBER_COUNTS.get(shape) == len(numbers)):
         raise UndulaError(f"Draw a circle, a rectangle, or up to {MAX_CORNERS:,} corners.")

@@ -12,6 +12,7 @@ from undula.model.options import REQUIRED, Options, PathLike, option, takes
 from undula.study.progress import Progress
 from undula.study.results import Results
 from undula.viewer import payloads
+from undula.viewer.examples import EXAMPLE_KINDS, Examples
 from undula.viewer.frame_cache import Crop
 from undula.viewer.open_recording import OpenRecording, revision_of
 from undula.viewer.review import review
@@ -65,10 +66,12 @@ class ViewerRoutes:
             "POST /undo": self._undo,
             "POST /update": lambda _: self.updater.begin(),
         }
-        self.routes = static_routes(ASSETS) | routes
+        self._examples = Examples(self._session)
+        self.routes = static_routes(ASSETS) | routes | self._examples.routes
 
     def close(self) -> None:
         """Close the videos, wait for any update, and mark what the edits have outdated."""
+        self._examples.close()
         self._session.close()
         self.updater.join()
         mark_outdated(self._folder)
@@ -122,6 +125,8 @@ class ViewerRoutes:
         return {"revision": revision} | self.updater.status()
 
     def _edit(self, request: Request) -> dict[str, Any]:
+        if request.body.get("kind") in EXAMPLE_KINDS:
+            return self._examples.edit(request.body)
         return self._session.edit(request.body.get("id"), request.body)
 
     def _undo(self, request: Request) -> None:

@@ -1,10 +1,10 @@
 """The viewer's session: the open recordings, their frame caches, and changes to their edits."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from threading import Lock
 from typing import Any
 
-from undula.commands.export.command import check_source
 from undula.io.local_server import page_text
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
 from undula.io.stored.hdf5 import read_metadata
@@ -15,11 +15,14 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
 from undula.study.calibration import given_scales
 from undula.study.edits.correcting import describe
+from undula.study.identity import check_source
 from undula.study.track_step import open_tracked_frames
 from undula.viewer.edits import make_edit
 from undula.viewer.frame_cache import FrameCache
 from undula.viewer.open_recording import OpenRecording
 from undula.viewer.updater import name_drawn_regions
+
+EditMaker = Callable[[dict[str, Any], OpenRecording], Edit]
 
 _MAX_OPEN = 2
 
@@ -99,7 +102,9 @@ class Session:
                 self._caches[entry.id] = opened.stored.stamp, cache
         return cache
 
-    def edit(self, id: object, request: dict[str, Any]) -> dict[str, Any]:
+    def edit(
+        self, id: object, request: dict[str, Any], make: EditMaker = make_edit
+    ) -> dict[str, Any]:
         """Save an edit. Return its description, and the number of recordings that got it."""
         others = request.get("also") or []
         if not isinstance(others, list):
@@ -108,7 +113,7 @@ class Session:
         others = [other for other in dict.fromkeys(map(self.check_id, others)) if other != id]
         with holding(self.folder.edits(id)):
             opened = self.open(id)
-            edit = make_edit(request, opened)
+            edit = make(request, opened)
             alike = [other for other in others if not edit.tracks and self._is_like(other, opened)]
             edit = replace(edit, shared=bool(alike))
             self._add(id, edit)

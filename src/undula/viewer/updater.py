@@ -14,6 +14,7 @@ from undula.study.feature_steps import outdated_recordings
 from undula.study.locks import holding
 from undula.study.progress import Progress
 from undula.study.regions import with_drawn_names
+from undula.study.retracking import track_with_examples
 from undula.study.stored_analyses import StoredAnalyses, outdated_note, refresh
 
 _MAX_MESSAGES = 30
@@ -50,6 +51,8 @@ def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]
         # An edit that is made during one pass is included by another.
         while (edits := folder.edit_stamps()) != included:
             name_drawn_regions(folder)
+            for error in track_with_examples(folder, progress).values():
+                progress.warn(error.message)
             failures = write_report(folder.path, progress=progress).failures
             included = edits
     for command in StoredAnalyses(folder).outdated():

@@ -4,7 +4,7 @@ import orjson
 import pytest
 
 from undula.io.stored import versions
-from undula.io.stored.edits import Edit, Example, add_edit, read_history, set_undone
+from undula.io.stored.edits import Edit, ExampleEdit, add_edit, read_history, set_undone
 from undula.study.fingerprints import hash_of
 
 
@@ -16,7 +16,12 @@ def test_the_version_rises_only_with_a_kind_that_the_first_release_lacks(tmp_pat
     path, scale = tmp_path / "edits.jsonl", Edit(kind="scale", um_per_px=2)
     add_edit(path, scale)
     assert version_of(path) == 1
-    examples = [Example(trail=[[7, 1.5, 2.5]], is_worm=is_worm) for is_worm in (True, False)]
+    settings = ("length_px", "width_px", "contrast", "threshold", "light", "exposure")
+    appearance = {"measures": {"bend": 0.5}} | dict.fromkeys(settings, 1.0)
+    examples = [
+        ExampleEdit(trail=[[7, 1.5, 2.5]], is_worm=is_worm, appearance=appearance)
+        for is_worm in (True, False)
+    ]
     for example in examples:
         add_edit(path, example)
     set_undone(path, scale.id, True)

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import undula
-from undula.commands.export.command import check_source
 from undula.io.stored.tracks import write_tracks
 from undula.study import identity
+from undula.study.identity import check_source
 
 track = partial(undula.track, output="out", jobs=1)
 

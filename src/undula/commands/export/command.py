@@ -41,7 +41,7 @@ from undula.model.wording import nearest
 from undula.report import draw_overlay
 from undula.study.execution.jobs import report_progress
 from undula.study.feature_config import FeatureConfig
-from undula.study.identity import is_unchanged
+from undula.study.identity import check_source
 from undula.study.labelling import labels_of
 from undula.study.progress import Progress
 from undula.study.results import Results
@@ -264,13 +264,6 @@ def _to_overlay(request: Request) -> list[Path]:
     paths = _file_for_each(request, request.output.stem, request.output.suffix)
     request.guard(is_overlay).check(*paths.values())
     return [each.paths[0] for each in request.write_each(_write_overlay, paths, 2e-3)]
-
-
-def check_source(entry: Entry) -> None:
-    """Refuse a recording whose frames may not be those of its tracks."""
-    if not is_unchanged(entry):
-        cause = "it has been moved or changed since it was tracked"
-        raise InputError(entry.source, cause, "Give it to `undula run` again")
 
 
 def _write_overlay(stored: StoredRecording, path: Path) -> Written:

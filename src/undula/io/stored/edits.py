@@ -17,6 +17,7 @@ from undula.io.stored.field_types import checked
 from undula.io.stored.versions import check_format, format_of
 from undula.io.tabular.regions import outline_of
 from undula.model.errors import InputError
+from undula.model.examples import Appearance
 
 TRACK_EDITS = ("flip", "exclude", "split", "join", "swap")
 
@@ -87,14 +88,25 @@ class Edit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Example(Edit):
+class ExampleEdit(Edit):
     """A worm that a person pointed at, or something that is no worm.
 
-    Its `trail` is one row of frame, x and y. `first` and `last` are that frame.
+    Its `trail` is one row of frame, x and y. `first` and `last` are that frame. `appearance` has
+    the fields of an `Appearance`, so that no video is needed to use it in other recordings.
     """
 
     kind: str = "example"
     is_worm: bool = False
+    appearance: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedExamples(Edit):
+    """The `appearance` of each example that the recording `name` gave to those of its rig."""
+
+    kind: str = "shared examples"
+    worms: list[dict[str, Any]] = field(default_factory=list)
+    others: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -135,8 +147,20 @@ def _has_outline(edit: Edit) -> bool:
     return bool(edit.name) and (edit.shape == "none" or len(corners) > 2)
 
 
-def _has_one_point(edit: Edit) -> bool:
-    return np.array(edit.trail, float).shape == (1, 3)
+def _is_appearance(fields: dict[str, Any], *, is_worm: bool) -> bool:
+    own = checked(Appearance(**fields))
+    settings = own.length_px, own.width_px, own.contrast, own.threshold, own.light, own.exposure
+    return not is_worm or (min(settings) > 0 and own.reduction in (0, 1, 2, 4, 8, 16, 32))
+
+
+def _is_example(edit: ExampleEdit) -> bool:
+    has_one_point = np.array(edit.trail, float).shape == (1, 3)
+    return has_one_point and _is_appearance(edit.appearance, is_worm=edit.is_worm)
+
+
+def _has_appearances(edit: SharedExamples) -> bool:
+    has_worms = all(_is_appearance(each, is_worm=True) for each in edit.worms)
+    return has_worms and all(_is_appearance(each, is_worm=False) for each in edit.others)
 
 
 KINDS = {
@@ -147,7 +171,8 @@ KINDS = {
     "swap": Kind(_has_joints, version=1),
     "scale": Kind(lambda edit: edit.um_per_px > 0, version=1),
     "region": Kind(_has_outline, version=1),
-    "example": Kind(_has_one_point, Example),
+    "example": Kind(_is_example, ExampleEdit),
+    "shared examples": Kind(_has_appearances, SharedExamples),
 }
 
 

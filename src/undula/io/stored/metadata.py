@@ -45,6 +45,10 @@ class TracksMetadata:
         The worms in the ``first`` and the ``last`` frame, by which parts of one video are found.
     found_fraction
         The estimated fraction of the worms in view that were tracked.
+    examples
+        A hash of the user's examples that the tracker was given; empty if there were none.
+    learnt
+        For each of those, a hash of its appearance, and whether it is a worm.
     """
 
     fingerprint: str = ""
@@ -65,6 +69,8 @@ class TracksMetadata:
     rows: int = 0
     midlines: int = 0
     found_fraction: float | None = None
+    examples: str = ""
+    learnt: dict[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from undula.io.stored.edits import TRACK_EDITS, Edit, Example, Trajectory
+from undula.io.stored.edits import TRACK_EDITS, Edit, ExampleEdit, SharedExamples, Trajectory
 from undula.io.stored.track_rows import TrackRows
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, some_of
@@ -81,8 +81,10 @@ def describe(edit: Edit) -> str:
         return f"scale of {edit.um_per_px:.4g} µm per pixel"
     if edit.kind == "region":
         return f"no {edit.name}" if edit.shape == "none" else f"{edit.shape} “{edit.name}”"
-    if isinstance(edit, Example):
-        return f"{'a' if edit.is_worm else 'no'} worm at frame {edit.first}"
+    if isinstance(edit, ExampleEdit):
+        return f"example of {'a' if edit.is_worm else 'no'} worm in frame {edit.first}"
+    if isinstance(edit, SharedExamples):
+        return f"{counted(len(edit.worms + edit.others), 'example')} from {edit.name}"
     if edit.last > edit.first:
         return f"{edit.kind} in frames {edit.first}–{edit.last}"
     return f"{edit.kind} at frame {edit.first}"

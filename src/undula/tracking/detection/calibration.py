@@ -216,7 +216,7 @@ def _guesses(
         confidence=size.confidence,
     )
     first = samples.pyramids[0].at(1)
-    if _is_masked(first):
+    if is_masked(first):
         for shade, percentile in _AGAR_PERCENTILES.items():
             if overrides.polarity in (None, shade):
                 agar = float(np.percentile(first[first > 0], percentile))
@@ -231,7 +231,8 @@ def _guesses(
         yield replace(drawn, foreground="network", reduction=reduction)
 
 
-def _is_masked(image: np.ndarray) -> bool:
+def is_masked(image: np.ndarray) -> bool:
+    """Return whether the background has been set to zero, except around the worms."""
     # A masked video has a gap between zero and the agar's grey levels. Dark field has none.
     is_mostly_zero = np.mean(image[::8, ::8] == 0) > 0.5
     return bool(is_mostly_zero and image.any() and np.percentile(image[image > 0], 2) > 4)
@@ -258,7 +259,7 @@ def _try_method(
         beside.append(_contrast_beside(reference.worms.only(reference.weight > 0), detector))
     weight = _weights(references)
     contrast = max(weighted_median(np.concatenate(on_worms), weight), 1.0)
-    params = _with_floor(replace(params, contrast=contrast), np.concatenate(beside))
+    params = with_floor(replace(params, contrast=contrast), np.concatenate(beside))
 
     detector, blobs, recovered, alone = Detector(params, static), [], [], []
     for own, reference in zip(levels, references, strict=True):
@@ -278,7 +279,7 @@ def _try_method(
     return _Trial(params, static, found / weight.sum(), worms, size.moved > 0.5)
 
 
-def _with_floor(params: DetectionParams, beside: np.ndarray) -> DetectionParams:
+def with_floor(params: DetectionParams, beside: np.ndarray) -> DetectionParams:
     """Set the threshold above the contrast of the background `beside` the worms."""
     beside = beside[(beside > BLIND) & (beside < 0.6 * params.contrast)]
     middle, upper, high = np.percentile(np.append(beside, 0), [50, 84, 97])

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from undula.tracking.detection.blobs import (
+    BLOB,
     SHADE,
     TRUNK,
     WIDTH,
@@ -64,6 +65,12 @@ def appearance(blobs: np.ndarray, params: DetectionParams) -> Measures:
             "roundness": np.sqrt(4 * np.pi * area) / perimeter,
             "elongation": np.log(longer / shorter),
         }
+
+
+@cache
+def appearance_names() -> tuple[str, ...]:
+    """Return the names of the measures of `appearance`, in their order."""
+    return tuple(appearance(np.zeros(0, BLOB), DetectionParams(polarity="dark", light=1)))
 
 
 def in_context(features: Measures, params: DetectionParams) -> Measures:

@@ -26,8 +26,10 @@ function showRecording(recording, frame) {
   const isNew = before?.id !== recording.id || before.tracks_stamp !== recording.tracks_stamp;
   const selected = state.selected.filter((id) => recording.byId.has(id));
   const fresh = { selected: recording.tracks.length ? [longest(recording.tracks).id] : [], range: null };
-  frame = clamp(isNew ? (frame ?? 0) : state.frame, 0, recording.frames - 1);
-  if (isNew) set({ recording, frame, ...fresh, review: null, traces: null, reviewItem: null, tool: null, follow: false, playing: false });
+  // New tracks of the same recording leave the playhead and the tool as they were.
+  const isSame = before?.id === recording.id;
+  frame = clamp(isSame ? state.frame : (frame ?? 0), 0, recording.frames - 1);
+  if (isNew) set({ recording, frame, ...fresh, review: null, traces: null, reviewItem: null, tool: isSame ? state.tool : null, follow: false, playing: false });
   else set({ recording, frame, selected });
 }
 

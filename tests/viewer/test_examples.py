@@ -1,0 +1,128 @@
+"""Pointing at a worm: from the page to the stored tracks, the tables and the Methods."""
+
+import shutil
+import time
+from types import SimpleNamespace
+
+import pytest
+
+import undula
+from benchmarks.examples import case_of, click_on_agar
+from undula.io.stored.results_folder import ResultsFolder
+from undula.model.errors import UndulaError
+from undula.study.retracking import lacking_examples
+from undula.viewer.server import ViewerRoutes
+
+USUAL, ALL = 3, 8  # The other five worms of a plate are bright, and these three are dark.
+OPTIONS = {"feature_set": "tierpsy_8", "polarity": "dark", "jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def plates():
+    return {name: case_of("polarity", 1, plate_number=name == "b").plate for name in "ab"}
+
+
+@pytest.fixture(scope="module")
+def rig_once(plates, tmp_path_factory):
+    home = tmp_path_factory.mktemp("rig")
+    videos = [undula.save_simulation(plates[name], home / f"{name}.avi")[0] for name in plates]
+    undula.run(videos, home / "out", **OPTIONS)
+    return home.rename(home.with_suffix(".moved"))  # or its copies would find these videos too
+
+
+@pytest.fixture
+def home(rig_once, tmp_path):
+    return shutil.copytree(rig_once, tmp_path / "rig")
+
+
+@pytest.fixture
+def viewer(home):
+    routes = ViewerRoutes(ResultsFolder(home / "out"))
+
+    def ask(route, **values):
+        values = {"id": "a"} | values
+        return routes.routes[route](SimpleNamespace(query=values, body=values))
+
+    yield ask
+    routes.close()
+
+
+def point(viewer, plates, worm, *, is_worm=True):
+    x, y = plates["a"].truth.tracks[worm].midline[5, 20].tolist()
+    return viewer("POST /edit", kind="example", frame=5, x=x + 1, y=y, reach=4, is_worm=is_worm)
+
+
+def track_again(viewer, id="a"):
+    status = viewer("POST /examples/track", id=id)
+    while status["running"]:
+        time.sleep(0.02)
+        status = viewer("GET /examples/status", id=id)
+    return status
+
+
+def worms_in(home, id):
+    tracks = undula.load(home / "out").tracking(id).tracks
+    return round(sum(track.has_midline.sum() for track in tracks) / 30)
+
+
+def test_an_example_is_tracked_with_named_and_undone(viewer, plates, home):
+    (track, *_) = viewer("GET /recording")["tracks"]
+    viewer("POST /edit", kind="exclude", tracks=[track["key"]], first=0, last=29)
+    assert point(viewer, plates, 7)["text"] == "example of a worm in frame 5"
+    assert len(viewer("GET /examples/found", frame="5")["added"]) == ALL - USUAL
+    assert viewer("GET /examples/status")["is_due"]
+    undula.measure(home / "out", feature_set="tierpsy_8")
+    assert "tracks do not have that yet" in " ".join(viewer("GET /recording")["notes"])
+
+    assert not track_again(viewer)["is_due"]
+    assert (worms_in(home, "a"), worms_in(home, "b")) == (ALL - 1, USUAL)
+    stored = (home / "out/recordings/a/tracks.h5").read_bytes()
+    results = undula.run([home / "a.avi", home / "b.avi"], home / "out", **OPTIONS)
+    assert (home / "out/recordings/a/tracks.h5").read_bytes() == stored
+    assert "given 1 example of missed worms" in results.report_path.read_text("utf-8")
+
+    viewer("POST /undo", edit=viewer("GET /recording")["edits"][-1]["id"], undone=True)
+    undula.track([home / "a.avi"], home / "out", polarity="dark")
+    assert worms_in(home, "a") == USUAL - 1
+
+
+def test_the_rig_gets_the_examples_though_their_video_is_away(viewer, plates, home):
+    point(viewer, plates, 7)
+    assert viewer("POST /edit", kind="shared examples", also=["a", "b"])["recordings"] == 2
+    (home / "a.avi").rename(home / "away.avi")
+    (error,) = track_again(viewer)["errors"]
+    assert "moved or changed" in error
+    assert (worms_in(home, "a"), worms_in(home, "b")) == (USUAL, ALL)
+    assert [each.id for each in lacking_examples(ResultsFolder(home / "out"))] == ["a"]
+
+
+def test_clicks_on_nothing_and_repeated_clicks_are_refused(viewer, plates):
+    agar = click_on_agar(plates["a"], 1)
+    for is_worm, message in ((True, "Nothing like a worm"), (False, "Nothing is tracked")):
+        place = {"frame": 0, "x": agar.x_px, "y": agar.y_px, "reach": 4}
+        with pytest.raises(UndulaError, match=message):
+            viewer("POST /edit", kind="example", is_worm=is_worm, **place)
+    with pytest.raises(UndulaError, match="number"):
+        viewer("POST /edit", kind="example", frame="x")
+    point(viewer, plates, 0, is_worm=False)
+    with pytest.raises(UndulaError, match="already"):
+        point(viewer, plates, 0, is_worm=False)
+    assert len(viewer("GET /recording")["edits"]) == 1
+    assert viewer("GET /examples/found", frame="5")["removed"]
+
+
+def test_a_worm_is_pointed_at_by_keyboard(any_tab, plates, home):
+    x, y = plates["a"].truth.tracks[7].midline[1, 24].tolist()
+    with undula.view(home / "out", browser=False) as viewer:
+        any_tab.goto(viewer.url)
+        any_tab.wait_for_selector("#stage[data-frame='0']")
+        any_tab.keyboard.press("ArrowRight")
+        any_tab.wait_for_selector("#stage[data-frame='1']")
+        any_tab.keyboard.press("q")
+        any_tab.evaluate("async (at) => (await import('./tools.js')).placeCursor(at)", [x, y])
+        any_tab.keyboard.press("ArrowDown")
+        any_tab.keyboard.press("Space")
+        any_tab.get_by_text(f"Tracked again: {ALL} tracks").wait_for(timeout=120_000)
+        assert any_tab.input_value("#frame") == "1"
+        any_tab.keyboard.press("Control+z")
+        any_tab.get_by_text(f"Tracked again: {USUAL} tracks").wait_for(timeout=120_000)
