@@ -3,6 +3,11 @@ import pytest
 import undula
 
 
+@pytest.fixture(autouse=True)
+def own_recent_studies(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
 @pytest.fixture
 def videos(place, tmp_path):
     """A folder of four short videos, with no sheet and no results."""

@@ -4,7 +4,7 @@ import { startDrawing } from "./shapes.js";
 import { startEditing } from "./edits.js";
 import { startExamples } from "./examples.js";
 import { startLoader } from "./loader.js";
-import { warn } from "./dom.js";
+import { $, warn } from "./dom.js";
 import { startPanels } from "./panels.js";
 import { startPlate } from "./plate.js";
 import { startPlayer } from "./player.js";
@@ -14,6 +14,9 @@ import { startStatus } from "./status.js";
 import { startPrefetch } from "./prefetch.js";
 import { startTimeline } from "./timeline.js";
 import { startTools } from "./tools.js";
+
+// The app serves this page in a folder of a study's page.
+if (location.pathname.endsWith("/viewer/")) Object.assign($("home"), { href: "../#review", textContent: "← Study", hidden: false });
 
 // Prefetching starts first, so that it has dropped the last recording's frames before others react.
 startPrefetch(redrawScene);
