@@ -23,6 +23,7 @@ nav:
       - index.md
       - quick-start.md
       - install.md
+      - app.md
       - coming-from-tierpsy.md
       - glossary.md
   - Guides:

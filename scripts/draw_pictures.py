@@ -68,6 +68,20 @@ def save_figure(page: Page, name: str, figure: Figure) -> None:
     page.locator(".main-svg").first.screenshot(path=IMAGES / f"{name}.png")
 
 
+def save_app(page: Page, results: Path) -> None:
+    """Save the app's screen of figures, without the line that names a folder of this computer."""
+    page.set_viewport_size({"width": 1100, "height": 680})
+    with undula.open_app(results, browser=False) as app:
+        page.goto(f"{app.url}#figures")
+        page.get_by_label("Measurement").first.select_option("length_50th")
+        page.get_by_role("button", name="Draw").click()
+        page.get_by_alt_text("The figure").wait_for(timeout=300_000)
+        page.wait_for_timeout(2000)
+        page.locator(".command .folder").evaluate("line => line.remove()")
+        page.screenshot(path=IMAGES / "app.jpg", quality=JPEG_QUALITY)
+        page.goto("about:blank")
+
+
 def guide_table(name: str) -> pd.DataFrame:
     """Return the first table that a guide shows as a file."""
     guide = (IMAGES.parent / "guides" / f"{name}.md").read_text("utf-8")
@@ -86,6 +100,7 @@ def draw_all(folder: Path, page: Page) -> None:
     save_page(page, "viewer", viewer.url)
     page.goto("about:blank")
     viewer.close()
+    save_app(page, folder / "mutants-results")
 
     save_image("wells", overlay(run_study(folder, "wells"), "plate_1", 40))
     counts = guide_table("curves")
