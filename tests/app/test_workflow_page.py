@@ -14,6 +14,13 @@ MARKUP = "<img src=x onerror=alert(1)>"
 CONTROL = "-N2"
 
 
+@pytest.fixture(autouse=True)
+def patience():
+    expect.set_options(timeout=30_000)
+    yield
+    expect.set_options(timeout=None)
+
+
 @contextmanager
 def served(folder):
     command = [sys.executable, "-m", "undula", "app", "--no-browser"]
@@ -54,8 +61,9 @@ def preview_an_empty_folder_and_then_videos(tab, place, videos):
     enter(tab.get_by_label("Count"), "1")
     enter(tab.get_by_label("Cores"), "1")
     press(tab, "Show the preview")
-    expect(tab.frame_locator("iframe").locator("main")).to_contain_text("1 worm", timeout=LONG_MS)
-    expect(tab.locator(".notice.error")).to_contain_text("e broken.avi")
+    preview = tab.frame_locator("iframe")
+    expect(preview.locator("main")).to_contain_text("1 worm", timeout=LONG_MS)
+    expect(preview.locator(".alarm")).to_contain_text("e broken.avi")
 
 
 def draw_the_scale(tab):
@@ -76,7 +84,10 @@ def draw_the_scale(tab):
 
 def label_and_choose_the_control(tab):
     go(tab, "Labels")
-    LABELLING
+    tab.get_by_role("gridcell").first.click()
+    for label in (CONTROL, CONTROL, MARKUP, MARKUP):
+        tab.keyboard.type(label)
+        tab.keyboard.press("Enter")
     go(tab, "Control")
     expect(tab.locator(".choice").filter(has_text=MARKUP)).to_be_visible()
     tab.get_by_role("radio", name=CONTROL).press("Space")
@@ -95,7 +106,7 @@ def kill_the_server_during_a_run(tab, server):
     server.kill()
     expect(tab.locator("#activity")).to_contain_text("Not connected")
     assert commands
-    for process in psutil.wait_procs(commands, timeout=20, callback=None)[1]:
+    for process in psutil.wait_procs(commands, timeout=20)[1]:
         assert process.status() == psutil.STATUS_ZOMBIE
 
 
@@ -137,7 +148,6 @@ def test_from_an_empty_folder_to_a_saved_figure(any_tab, place, tmp_path):
     tab, videos = any_tab, tmp_path / "videos"
     videos.mkdir()
     tab.set_viewport_size({"width": 1024, "height": 640})
-    expect.set_options(timeout=30_000)
     with served(tmp_path) as (server, url):
         tab.goto(url)
         preview_an_empty_folder_and_then_videos(tab, place, videos)

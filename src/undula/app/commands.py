@@ -98,8 +98,8 @@ def _options_in_force(study: Study) -> dict[str, Any]:
     for name in _FILE_OPTIONS:  # the results keep paths from their own folder
         if given[name] and (path := study.results / str(given[name])).is_file():
             given[name] = study.typed_path(path.resolve())
-    control = settings.control
-    return given | {"control": control and f"{control['column']}={control['label']}"}
+    given["control"] = "{column}={label}".format(**settings.control) if settings.control else None
+    return given
 
 
 def command_line(study: Study, command: str, values: Values, format: object = "") -> list[str]:
@@ -126,7 +126,9 @@ def _sheet(study: Study, command: str) -> list[str]:
     """Name the sheet, unless the command finds it in the results by itself."""
     sheet = study.read_sheet()
     is_known = command == "run" and (study.sheet.exists() or study.read_settings().sheet)
-    return forms.with_values("--sheet", [study.typed_path(sheet.path)]) if sheet and not is_known else []
+    if sheet is None or is_known:
+        return []
+    return forms.with_values("--sheet", [study.typed_path(sheet.path)])
 
 
 def _figure_path(study: Study, values: Values, format: object) -> Path:

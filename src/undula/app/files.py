@@ -9,7 +9,6 @@ from undula.app.study import Study
 from undula.io.local_server import SANDBOXED, Request, Response, Route, page_text
 from undula.io.names import natural_key
 from undula.model.errors import UndulaError
-from undula.report.quantities import rough_size
 
 PREVIEW = "preview.html"
 FIGURE_PREVIEW = "figures/.preview.png"

@@ -1,7 +1,6 @@
 """The screen on which the scale and the frame rate are set."""
 
 from collections import defaultdict
-from contextlib import closing
 from typing import Any
 
 import cv2
@@ -84,7 +83,8 @@ def calibrations(study: Study) -> dict[Source, dict[str, float]]:
         if entry := entries.get(source):
             stored = {name: getattr(entry.recording.calibration, name) for name in _NAMES}
             # One that is not tracked yet has only what it was given.
-            values = entry.sheet | entry.options | {k: value for k, value in stored.items() if value}
+            values = entry.sheet | entry.options
+            values |= {name: value for name, value in stored.items() if value}
         found[source] = values | _new_in_sheet(labels.get(source, {}), entry)
     return found
 

@@ -43,7 +43,7 @@ class App:
     """
 
     def __init__(self, options: AppOptions) -> None:
-        first = options.folder and folders.existing_folder(options.folder)
+        first = folders.existing_folder(options.folder) if options.folder else None
         self._start_folder, self._lock = first or Path.cwd(), Lock()
         self._workflows: dict[Path, Workflow] = {}
         self._tasks: dict[str, Task] = {}

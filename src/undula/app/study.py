@@ -15,6 +15,7 @@ from undula.io.tabular.sheet import Sheet, read_sheet
 from undula.model.errors import InputError
 from undula.model.folders import can_write_in
 from undula.model.options import PathLike
+from undula.study.fingerprints import file_hash
 from undula.study.labelling import sheet_in_force, sources_of
 
 _USUAL_SHEETS = ("sheet.csv", "sheet.xlsx", "study.csv", "study.xlsx")
@@ -103,6 +104,13 @@ class Study:
     def read_settings(self) -> Settings:
         """Return the settings of the results folder, or those of a new one."""
         return self.store.read_settings(may_be_new=True)
+
+    def has_changed_sheet(self) -> bool:
+        """Return whether ``study.csv``, or the user's own sheet, changed after the last command."""
+        settings = self.read_settings()
+        is_own_newer = stamp_of(self.results / settings.sheet) > stamp_of(self.store.log)
+        is_edited = file_hash(self.sheet) not in ("", settings.study_seen)
+        return is_edited or (bool(settings.sheet) and is_own_newer)
 
     def read_sheet(self) -> Sheet | None:
         """Return the sheet in force; before there is any, one that lies with the recordings."""

@@ -88,7 +88,7 @@ class Runner:
                 stderr=subprocess.PIPE,
                 encoding="utf-8",
                 errors="replace",
-                start_new_session=True,  # Ctrl-C is for the app, which then ends the command
+                process_group=0,  # Ctrl-C is for the app, which then ends the command
             )
             task = Task(arguments=[*map(page_text, arguments)])
             thread = Thread(target=self._follow, args=(task, process, output), daemon=True)

@@ -14,13 +14,13 @@ from undula.app.scale import calibrations, keep_given_calibration, scale_routes
 from undula.app.study import Study
 from undula.app.tasks import Runner, Task, shell_command
 from undula.commands.plot.command import figure_titles
+from undula.io.atomic import stamp_of
 from undula.io.local_server import Request, Route, page_text
 from undula.model.errors import UndulaError
 from undula.model.wording import counted
-from undula.study.fingerprints import file_hash
 from undula.study.stored_analyses import StoredAnalyses
 from undula.viewer.server import ViewerRoutes
-from undula.viewer.updater import name_drawn_regions, tables_are_behind
+from undula.viewer.updater import tables_are_behind
 
 
 class Workflow:
@@ -38,6 +38,7 @@ class Workflow:
         self._runner = Runner(self._record)
         self._started_with: Values | None = None
         self._viewer: ViewerRoutes | None = None
+        self._edits_checked: tuple[object, bool] = None, False
         self.routes: dict[str, Route] = {
             **label_routes(lambda: study),
             **scale_routes(study),
@@ -104,11 +105,20 @@ class Workflow:
         new = sum(str(source.files[0]) not in known for source in study.recordings)
         if waiting + new:
             changes.append(f"{counted(waiting + new, 'recording')} still to be processed")
-        if file_hash(study.sheet) not in ("", study.read_settings().study_seen):
+        if study.has_changed_sheet():
             changes.append("the labels or the scale have changed")
+        if self._is_behind_edits():
+            changes.append("tracks were edited")
         if self._values("run") != commands.stored_values(study, "run"):
             changes.append("the control or the options have changed")
         return changes
+
+    def _is_behind_edits(self) -> bool:
+        # The check reads every recording, so it is repeated only after an edit or a command.
+        store = self._study.store
+        if (stamps := (store.edit_stamps(), stamp_of(store.log))) != self._edits_checked[0]:
+            self._edits_checked = stamps, tables_are_behind(store)
+        return self._edits_checked[1]
 
     def _recordings(self, _: Request) -> dict[str, list[str]]:
         found = self._study.found
@@ -179,7 +189,7 @@ class Workflow:
         study = self._study
         return {
             "edited": len(study.store.edit_stamps()),
-            "is_behind": tables_are_behind(study.store),
+            "is_behind": self._is_behind_edits(),
             "shown": shell_command(["view", study.typed_path(study.results)], study.folder),
         }
 

@@ -4,7 +4,7 @@ import { make, warn } from "./viewer/dom.js";
 import { get } from "./viewer/server.js";
 import { CommandForm } from "./forms.js";
 import { button, line, link, notice, quiet } from "./parts.js";
-import { lastTask, onOutcome, outcomeOf } from "./tasks.js";
+import { failuresOf, lastTask, onOutcome, outcomeOf } from "./tasks.js";
 
 const titleOf = (command) => command[0].toUpperCase() + command.slice(1).replaceAll("_", " ");
 
@@ -22,7 +22,7 @@ async function showAnalysis(screen, command, summary) {
   const main = form.mainFields();
   form.element.append(...form.elementsOf(main), form.moreOptions(main));
   const findings = make("div", { className: "column findings" });
-  const outcome = outcomeOf(command, { errorsOnly: true });
+  const outcome = outcomeOf(command, failuresOf);
   screen.append(
     line(link("#analyses", "← All analyses"), make("h3", {}, titleOf(command)), quiet(summary)),
     form.element,

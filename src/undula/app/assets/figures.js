@@ -5,7 +5,7 @@ import { get } from "./viewer/server.js";
 import { CommandForm } from "./forms.js";
 import { button, fileAddress, line, quiet } from "./parts.js";
 import { fileList } from "./results.js";
-import { lastTask, onOutcome, outcomeOf } from "./tasks.js";
+import { failuresOf, lastTask, onOutcome, outcomeOf, warningsOf } from "./tasks.js";
 
 // What a figure of each kind is made from. The options of the other kind are cleared.
 const KINDS = {
@@ -52,8 +52,9 @@ export async function showFigures(screen, study) {
   picture.append(quiet("Choose what to draw, and press Draw."));
   const saveButtons = ["pdf", "svg", "png"].map((format) => button(format.toUpperCase(), () => form.start({ format })));
   const actions = line(button("Draw", () => form.start(), "primary"), make("span", { className: "wide" }), "Save as", ...saveButtons);
+  const outcome = outcomeOf("plot", (task) => [...warningsOf(task), ...failuresOf(task)]);
   screen.append(
-    make("div", { className: "column" }, form.element, actions, outcomeOf("plot")),
+    make("div", { className: "column" }, form.element, actions, outcome),
     make("div", { className: "column" }, picture, saved),
     form.commandBox,
   );

@@ -30,7 +30,10 @@ function inputFor(field, value, id) {
     Object.assign(input, { type: "number", step, min: field.low ?? "", max: field.high ?? "" });
   }
   if (field.kind === "path") input.placeholder = "A path, from the study's folder";
-  if (field.suggestions?.length) input.setAttribute("list", `${id}-suggestions`);
+  if (field.suggestions?.length) {
+    input.setAttribute("list", `${id}-suggestions`);
+    input.placeholder ||= "Choose or type";
+  }
   return input;
 }
 

@@ -3,7 +3,7 @@
 import { $, make, warn } from "./viewer/dom.js";
 import { get, post } from "./viewer/server.js";
 import { button, commandBox, folded, useArrowKeys } from "./parts.js";
-import { onOutcome, outcomeOf, poll, start } from "./tasks.js";
+import { failuresOf, onOutcome, outcomeOf, poll, start } from "./tasks.js";
 
 let latestPath;
 
@@ -25,7 +25,7 @@ async function browse(path) {
   $("path").value = folder.path;
   $("up").disabled = !folder.parent;
   $("up").onclick = () => browse(folder.parent).catch(warn);
-  $("holds").textContent = `${folder.name}: ${folder.holds || "no recordings outside its subfolders"}`;
+  $("holds").textContent = folder.holds ? `${folder.name}: ${folder.holds}` : `No videos or images lie directly in ${folder.name}.`;
   const rows = folder.folders.map((each) => row(each.name, each.holds, () => browse(each.path)));
   $("folders").replaceChildren(...rows);
   $("folders").scrollTop = 0;
@@ -38,7 +38,7 @@ function offerDemo(home) {
     `The demo simulates videos of three strains and analyses them, in ${home.demo}. It takes a minute or two.`;
   $("start-demo").classList.toggle("primary", !home.recent.length);
   $("start-demo").onclick = () => start("demo").catch(warn);
-  $("demo").append(outcomeOf("demo", { errorsOnly: true }), folded("Its command", commandBox(home.shown)));
+  $("demo").append(outcomeOf("demo", failuresOf), folded("Its command", commandBox(home.shown)));
   onOutcome($("demo"), (_, task) => task.outcome === "finished" && openStudy(home.demo, "#report").catch(warn));
 }
 

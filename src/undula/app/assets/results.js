@@ -4,7 +4,7 @@ import { counted, formatNumber, make } from "./viewer/dom.js";
 import { get, post } from "./viewer/server.js";
 import { CommandForm } from "./forms.js";
 import { button, commandBox, download, framed, line, link, notice, quiet } from "./parts.js";
-import { lastTask, outcomeOf } from "./tasks.js";
+import { failuresOf, lastTask, outcomeOf } from "./tasks.js";
 
 const TABLES = {
   "features.csv": "Every measurement, in a row for each plate or well",
@@ -40,7 +40,7 @@ export async function showReview(screen) {
     const update = button("Update them", () => form.start(), "primary");
     screen.append(notice("warning", "The tables and the report do not have your latest edits yet."), line(update));
   }
-  screen.append(outcomeOf("report", { errorsOnly: true }), commandBox(edits.shown));
+  screen.append(outcomeOf("report", failuresOf), commandBox(edits.shown));
 }
 
 function sizeOf(bytes) {

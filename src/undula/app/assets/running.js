@@ -4,7 +4,7 @@ import { counted, make } from "./viewer/dom.js";
 import { get, post } from "./viewer/server.js";
 import { CommandForm } from "./forms.js";
 import { button, folded, framed, line, link, notice, quiet } from "./parts.js";
-import { lastTask, outcomeOf } from "./tasks.js";
+import { failuresOf, lastTask, outcomeOf } from "./tasks.js";
 
 const MAX_LISTED = 300;
 
@@ -28,7 +28,7 @@ export async function showPreview(screen, study) {
     return screen.append(...problems, advice, line(searchButton()));
   }
   form.element.append(form.moreOptions());
-  const outcome = outcomeOf("preview", { errorsOnly: true });
+  const outcome = outcomeOf("preview", failuresOf);
   if (study.has_preview && !isRunning("preview")) {
     const again = line(startButton(form, "Preview again", ""), searchButton());
     const settings = folded("Preview again, or change the settings", again, form.element, form.commandBox);

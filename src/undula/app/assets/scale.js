@@ -6,6 +6,8 @@ import { line, notice, quiet } from "./parts.js";
 import { Ruler } from "./ruler.js";
 
 const MICROMETRES = { mm: 1000, µm: 1, cm: 10000 };
+// The screen opens with the first of these many recordings that can be read.
+const MAX_TRIED = 5;
 
 const numberInput = (name) => make("input", { name, type: "number", step: "any", min: 1e-6, max: 1e6 });
 
@@ -53,6 +55,7 @@ export async function showScale(screen, study) {
     );
   }
 
+  /** Resolves to whether the recording could be opened. */
   async function showRecording() {
     const { name, um_per_px, fps: savedFps } = shown();
     offerScopes();
@@ -61,15 +64,17 @@ export async function showScale(screen, study) {
     stated.textContent = "";
     try {
       const inFile = await get("scale/stated", { name });
-      if (name !== shown().name) return;
+      if (name !== shown().name) return true;
       ruler.show(`scale/image?${new URLSearchParams({ name })}`);
       const rate = savedFps ?? inFile.fps;
       fps.placeholder = rate ? formatNumber(rate, 5) : "unknown";
       scale.placeholder = inFile.um_per_px ? `${formatNumber(inFile.um_per_px, 5)}, from the file` : "";
       stated.textContent = rate ? "Change the frame rate only if it is wrong." : "The file has no frame rate. Type it, or speeds stay empty.";
       stated.className = rate ? "quiet" : "notice warning";
+      return true;
     } catch (error) {
       if (name === shown().name) ruler.showMessage(error.message);
+      return false;
     }
   }
 
@@ -101,5 +106,6 @@ export async function showScale(screen, study) {
   const keys = quiet("By keyboard: Tab to an end of the line, and move it with the arrows, or faster with Shift.");
   screen.append(make("div", { className: "column" }, which, ruler.element, keys), form);
   showStanding();
-  await showRecording();
+  const lastTried = Math.min(recordings.length, MAX_TRIED) - 1;
+  while (!(await showRecording()) && which.selectedIndex < lastTried) which.selectedIndex++;
 }

@@ -116,6 +116,7 @@ async function showStep() {
   try {
     const onLeaving = await STEPS[name].show(screen, study, detail);
     if (visit === latestVisit) leave = onLeaving;
+    else await onLeaving?.();
   } catch (error) {
     screen.append(notice("error", error.message));
   }

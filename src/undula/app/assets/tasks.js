@@ -91,22 +91,35 @@ function messages(kind, texts, noun) {
   return boxes.length > MAX_UNFOLDED ? [folded(counted(boxes.length, noun), ...boxes)] : boxes;
 }
 
-/** An element with the messages of a command's last task, which keeps itself up to date. */
-export function outcomeOf(command, { errorsOnly = false } = {}) {
+/** For `outcomeOf`: the files that could not be used, folded away. */
+export function failuresOf({ errors }) {
+  const boxes = errors.map((text) => notice("error", text));
+  return errors.length ? [folded(`${counted(errors.length, "file")} could not be used in full`, ...boxes)] : [];
+}
+
+export const warningsOf = ({ warnings }) => messages("warning", warnings, "warning");
+
+function messagesOf(task) {
+  const leftOut = task.left_out ? quiet(`${counted(task.left_out, "more message")} can be read in undula.log.`) : "";
+  return [
+    ...messages("error", task.errors, "error"),
+    ...warningsOf(task),
+    task.notes.length ? folded("All that Undula said", ...task.notes.map((text) => quiet(text)), leftOut) : "",
+  ];
+}
+
+/**
+ * An element with the messages of a command's last task, which keeps itself up to date.
+ * `onceFinished` chooses what a finished task shows, for screens whose results repeat its messages.
+ */
+export function outcomeOf(command, onceFinished = messagesOf) {
   const element = make("div", { className: "outcome", role: "status" });
   const show = () => {
     const task = tasks[command];
     if (!task || task.outcome === "running") return element.replaceChildren();
-    const leftOut = task.left_out ? [quiet(`${counted(task.left_out, "more message")} can be read in undula.log.`)] : [];
-    const others = [
-      ...messages("warning", task.warnings, "warning"),
-      ...(task.notes.length ? [folded("All that Undula said", ...task.notes.map((text) => quiet(text)), ...leftOut)] : []),
-    ];
-    element.replaceChildren(
-      ...(task.outcome in ENDINGS ? [notice("warning", ENDINGS[task.outcome])] : []),
-      ...messages("error", task.errors, "error"),
-      ...(errorsOnly && task.outcome === "finished" ? [] : others),
-    );
+    const ending = task.outcome in ENDINGS && notice("warning", ENDINGS[task.outcome]);
+    const parts = task.outcome === "finished" ? onceFinished(task) : [ending, ...messagesOf(task)];
+    element.replaceChildren(...parts.filter(Boolean));
   };
   show();
   onOutcome(element, (changed) => changed === command && show());
