@@ -22,7 +22,6 @@ from undula.io.stored.tracks import write_tracks
 from undula.model.track import Track
 from undula.model.tracking import Tracking
 from undula.viewer import payloads
-from undula.viewer.review import review
 from undula.viewer.session import Session
 
 KEY_REPEAT_MS = 40
@@ -102,7 +101,7 @@ def an_hour(home: Path, worms: int) -> None:
         payloads.summary(opened, folder.read_settings())
         payloads.worms(opened, frames // 2)
         payloads.traces(opened, opened.tracks[0])
-        review(opened)
+        session.review(opened)
         session.edit(
             "hour", {"kind": "flip", "tracks": [opened.track_keys[1]], "first": 0, "last": frames}
         )

@@ -20,7 +20,6 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.track import Flag, Track
 from undula.posture.body import outline_of
 from undula.viewer import payloads
-from undula.viewer.review import review
 from undula.viewer.session import Session
 
 END = 79
@@ -68,9 +67,12 @@ class Study:
 
     def edit(self, kind, *ids, first=0, last=END, **more):
         keys = [self.session.open("plate").track_keys[id] for id in ids]
-        self.session.edit(
+        return self.session.edit(
             "plate", {"kind": kind, "tracks": keys, "first": first, "last": last} | more
         )
+
+    def items(self):
+        return self.session.review(self.session.open("plate"))["items"]
 
     def tracks(self):
         return undula.load(self.out).tracking().tracks
@@ -144,7 +146,7 @@ def test_a_lost_edit_is_kept_and_reported_and_spares_a_passing_worm(study, worms
     still = {name: values[[40] * len(a)] for name, values in arrays(a).items()}
     debris = replace(a, **still | {"frame": a.frame, "time_s": a.time_s}, id=7)
     study.track(a, b, debris)
-    assert "still" in {item.kind for item in review(study.session.open("plate"))["items"]}
+    assert "still" in {item.kind for item in study.items()}
     study.edit("exclude", 7)
     assert study.has(a, b)
     assert "kept but not applied: exclude in frames 0–79" in str(study.track(a, b).entry().notes)
@@ -326,6 +328,21 @@ def test_a_region_is_measured_and_shown_where_it_was_drawn(study, worms, in_um):
     np.testing.assert_allclose(centre, path[0], atol=0.1)
 
 
+def test_a_region_of_the_regions_file_can_be_changed_and_deleted(study, worms):
+    study.track(worms[0])
+    file = study.out.parent / "regions.csv"
+    file.write_text("name,shape,x,y,radius\nspot,circle,9,9,5")
+
+    def share():
+        return undula.measure(study.out, regions=file).features["region_spot_fraction"][0]
+
+    assert share() == 0
+    study.edit("reshape", name="spot", parts=[{"shape": "circle", "numbers": [9, 9, 900]}])
+    assert share() == 1
+    study.edit("reshape", name="spot", parts=[])
+    assert np.isnan(share())
+
+
 def test_writers_at_once_lose_nothing_and_a_stale_track_is_refused(study, worms):
     study.track(*worms)
     stale = study.session.open("plate").track_keys[worms[0].id]
@@ -375,11 +392,11 @@ def test_a_damaged_line_is_named_and_nothing_is_measured_without_it(study, worms
 def test_review_items_point_at_what_is_wrong(study, worms):
     a, b, c = worms
     study.track(turned(a, 20, 34), part(b, 0, 29), part(b, 33, END, id=8), c)
-    found = review(study.session.open("plate"))["items"]
+    found = study.items()
     assert [(m.kind, m.track, m.first, m.last, m.other) for m in found[:2]] == [
         ("turn", a.id, 20, 34, None),
-        ("broken", b.id, 29, 29, 8),
+        ("broken", b.id, 29, 33, 8),
     ]
     study.edit("flip", a.id, first=20, last=34)
     study.edit("join", b.id, 8)
-    assert not {"turn", "broken"} & {m.kind for m in review(study.session.open("plate"))["items"]}
+    assert not {"turn", "broken"} & {m.kind for m in study.items()}

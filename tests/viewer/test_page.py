@@ -166,8 +166,8 @@ def test_split_join_and_swap_reach_the_tables(visit, out):
     page.says("split at frame 30")
     page.expect("#target").to_contain_text("all of track 4")
     assert [int(n) for n in by_track(page.update(), "midlines").values()] == [30, 80, 80, 50]
-    page.press("n")  # the break is now the first item to check
-    page.expect("#target").to_contain_text(f"Tracks {a.id} and 4")
+    page.tab.click("[data-panel=tracks]")
+    page.tab.get_by_text(f"Track {a.id}", exact=True).click(modifiers=["Shift"])
     page.press("j")
     page.says("join at frame 30")
     page.press("0")
@@ -194,6 +194,7 @@ def test_a_drawn_scale_region_and_lawn_reach_the_tables(visit, out):
     page.press("Enter")
     page.expect("#ask-error").to_contain_text("Give a number")
     page.tab.fill("#length", "3,2")
+    page.expect("#ask-error").to_be_empty()
     page.press("Enter")
     page.expect("#facts").to_contain_text("µm per pixel, drawn")
     page.expect("#hint").to_be_hidden()
@@ -343,12 +344,14 @@ def test_many_imported_plates_with_wells_and_labels(visit, three_worms, tmp_path
     page.tab.check("#also")
     page.tab.click("#ask-save")
     page.says("Saved in 11 recordings")
+    page.expect("#recording-list .end:text('edited')").to_have_count(11)
     page.expect("#ask").to_be_hidden()
     results = undula.load(out)
     assert results.recording("p149").calibration.um_per_px == pytest.approx(10, rel=0.01)
     assert results.recording("p15").calibration.um_per_px is None
     page.press("Control+z")
     page.says("Undone in all its recordings")
+    page.expect("#recording-list .end:text('edited')").to_have_count(0)
     assert results.recording("p149").calibration.um_per_px is None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.stored.edits import Edit, read_history
+from undula.io.stored.edits import Edit, Reshape, read_history
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.tabular.regions import LAWN, outline_of
 from undula.model.errors import InputError, UndulaError
@@ -26,6 +26,11 @@ def shapes_of(regions: Shapes, id: str, edits: Sequence[Edit] = ()) -> list[dict
             # A region may have many parts, but there is one lawn.
             shapes = [each for each in shapes if not each["name"] == edit.name == LAWN]
             shapes.append({key: getattr(edit, key) for key in ("name", "shape", "numbers", "unit")})
+        elif isinstance(edit, Reshape):
+            shapes = [each for each in shapes if each["name"] != edit.name]
+            # An empty shape stands for a deleted region, and hides those of the regions file.
+            parts = edit.parts or [{"shape": "none", "numbers": []}]
+            shapes += [{"name": edit.name, **part, "unit": edit.unit} for part in parts]
     for owner in (id, ""):
         names = {shape["name"] for shape in shapes}
         shapes += [one for one in regions if one["recording"] == owner and one["name"] not in names]
@@ -40,7 +45,8 @@ def with_drawn_names(regions: Shapes, folder: ResultsFolder) -> list[dict[str, A
     names = set()
     for path in folder.recordings.glob(f"*/{folder.edits('').name}"):
         with suppress(InputError):  # that recording fails by itself
-            names |= {edit.name for edit in read_history(path).active if edit.kind == "region"}
+            drawn = shapes_of([], "", read_history(path).active)
+            names |= {shape["name"] for shape in drawn if shape["shape"] != "none"}
     return [shape for shape in regions if shape["recording"] != _NO_RECORDING] + [
         {"recording": _NO_RECORDING, "name": name, "shape": "none", "numbers": []}
         for name in sorted(names - {LAWN})

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from undula.io.stored.edits import Edit
+from undula.io.stored.edits import Edit, Reshape
 from undula.io.tabular.regions import (
     LAWN,
     MAX_CORNERS,
@@ -24,15 +24,14 @@ from undula.study.edits.edited_tracks import REVERSED, EditedTrack, EditedTracks
 from undula.study.edits.frame_numbers import with_times
 from undula.study.edits.trajectories import simplified_trajectory
 from undula.study.regions import first_view
+from undula.viewer.joins import check_join
 from undula.viewer.open_recording import OpenRecording
 
 Verifier = Callable[[EditedTracks], bool]
 
 _TRACKS_NEEDED = {"flip": 1, "exclude": 1, "split": 1, "join": 2, "swap": 2}
 _ANCHOR_ROWS = 10
-# When a worm's blob breaks in two, its old track can overlap its next one by this many frames.
-_MAX_SHARED_FRAMES = 25
-_NUMBER_COUNTS = {"circle": 3, "rectangle": 4, "none": 0}
+_NUMBER_COUNTS = {"circle": 3, "rectangle": 4}
 _MAX_NAME_LENGTH = 60
 
 
@@ -43,6 +42,8 @@ def make_edit(request: dict[str, Any], opened: OpenRecording) -> Edit:
         return _scale(request, opened)
     if kind == "region":
         return _region(request, opened)
+    if kind == "reshape":
+        return _reshape(request, opened)
     keys = request.get("tracks")
     if kind not in _TRACKS_NEEDED or not isinstance(keys, list):
         raise UndulaError("There is no such edit. Reload the page.")
@@ -53,6 +54,11 @@ def make_edit(request: dict[str, Any], opened: OpenRecording) -> Edit:
     first, last = (
         round(value) for value in numbers_in([request.get("first"), request.get("last")])
     )
+    if kind in ("join", "swap") and len({track.well for track in tracks} - {None}) > 1:
+        raise UndulaError("Those tracks are in different wells.")
+    if kind == "join":
+        tracks.sort(key=lambda track: track.first)
+        check_join(opened, *tracks, is_confirmed=bool(request.get("confirmed")))
     # A simplified path keeps the file small. The full one is needed only if that is ambiguous.
     for exact in (False, True):
         edit, is_right = getattr(_EditBuilder(opened, kind, exact), kind)(*tracks, first, last)
@@ -106,17 +112,9 @@ class _EditBuilder:
             raise UndulaError(f"To split track {track.id}, go to a frame inside it.")
         return self._joint_edit([track], first, first, [(first, halves[0], halves[1])])
 
-    def join(self, one: EditedTrack, other: EditedTrack, *_: int) -> tuple[Edit, Verifier]:
-        earlier, later = sorted([one, other], key=lambda track: (track.first, track.last))
-        seen = earlier.seen(self._stored), later.seen(self._stored)
-        shared, frame = len(np.intersect1d(*seen)), later.first
-        before = self._pieces(earlier, [frame])[0]
-        if before is None or shared > min(_MAX_SHARED_FRAMES, len(seen[1]) / 2):
-            raise UndulaError(
-                f"Tracks {one.id} and {other.id} are seen at the same time, so they are two worms. "
-                "Swap them, or split one first."
-            )
-        return self._joint_edit([earlier, later], frame, frame, [(frame, before, later)])
+    def join(self, earlier: EditedTrack, later: EditedTrack, *_: int) -> tuple[Edit, Verifier]:
+        frame = later.first
+        return self._joint_edit([earlier, later], frame, frame, [(frame, earlier, later)])
 
     def swap(
         self, one: EditedTrack, other: EditedTrack, first: int, last: int
@@ -178,8 +176,6 @@ class _EditBuilder:
         last: int,
         links: list[tuple[int, EditedTrack, EditedTrack]],
     ) -> tuple[Edit, Verifier]:
-        if len({track.well for track in tracks} - {None}) > 1:
-            raise UndulaError("Those tracks are in different wells.")
         joints, ends = [], []
         for frame, before, after in links:
             ending, starting = self._anchor(before, -1), self._anchor(after, 1)
@@ -220,16 +216,39 @@ def _scale(request: dict[str, Any], opened: OpenRecording) -> Edit:
 
 
 def _region(request: dict[str, Any], opened: OpenRecording) -> Edit:
-    """Make a region from a shape in the tracks' coordinates, corrected for camera movement."""
-    name, shape = region_name(str(request.get("name", "")).strip()), str(request.get("shape"))
+    name = _name(request)
+    if request.get("shape") == "none":
+        return Edit(kind="region", name=LAWN, shape="none")
+    return Edit(kind="region", name=name, unit=_unit(opened), **_shape(request, opened))
+
+
+def _reshape(request: dict[str, Any], opened: OpenRecording) -> Edit:
+    parts = request.get("parts")
+    if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
+        raise UndulaError("There is no such edit. Reload the page.")
+    shapes = [_shape(part, opened) for part in parts]
+    return Reshape(name=_name(request), unit=_unit(opened), parts=shapes)
+
+
+def _name(request: dict[str, Any]) -> str:
+    name = region_name(str(request.get("name", "")).strip())
     if not 0 < len(name) <= _MAX_NAME_LENGTH:
         raise UndulaError(f"Name the region in up to {_MAX_NAME_LENGTH} letters and digits.")
-    numbers = np.array(numbers_in(request.get("numbers")))
+    return name
+
+
+def _unit(opened: OpenRecording) -> str:
+    """Return the unit of stored shapes: pixels if possible, which follow a corrected scale."""
+    metadata = opened.results.metadata
+    return "um" if metadata.in_um and not metadata.um_per_px else ""
+
+
+def _shape(request: dict[str, Any], opened: OpenRecording) -> dict[str, Any]:
+    """Return a shape as it is stored, given one on the plate in the unit of the tracks."""
+    shape, numbers = str(request.get("shape")), np.array(numbers_in(request.get("numbers")))
     is_polygon = shape == "polygon" and len(numbers) % 2 == 0 and len(numbers) <= 2 * MAX_CORNERS
     if not (is_polygon or _NUMBER_COUNTS.get(shape) == len(numbers)):
         raise UndulaError(f"Draw a circle, a rectangle, or up to {MAX_CORNERS:,} corners.")
-    if shape == "none":
-        return Edit(kind="region", name=LAWN, shape=shape)
     corners = outline_of(shape, numbers.tolist())
     if sides_cross(corners):
         raise UndulaError("The sides of that polygon cross. Click its corners in order.")
@@ -237,9 +256,7 @@ def _region(request: dict[str, Any], opened: OpenRecording) -> Edit:
         raise UndulaError("That shape encloses nothing.")
     points = numbers if is_polygon else numbers[:2]
     points -= np.tile(first_view(opened.tracking), len(points) // 2)
-    unit = "um" if opened.results.metadata.in_um else ""
-    if unit and opened.results.metadata.um_per_px:  # as pixels, it follows a corrected scale
-        numbers, unit = numbers / opened.results.metadata.um_per_px, ""
+    if opened.results.metadata.in_um:
+        numbers /= opened.results.metadata.um_per_px or 1
     digits = 4 - math.floor(math.log10(np.ptp(corners)))
-    rounded = numbers.round(max(digits, 2)).tolist()
-    return Edit(kind="region", name=name, shape=shape, numbers=rounded, unit=unit)
+    return {"shape": shape, "numbers": numbers.round(max(digits, 2)).tolist()}

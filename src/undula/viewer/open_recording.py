@@ -13,11 +13,12 @@ from undula.io.stored.track_rows import TrackRows
 from undula.model.errors import UndulaError
 from undula.model.plates import with_well_names
 from undula.model.recording import Recording
+from undula.model.runs import true_runs
 from undula.model.track import Track
 from undula.model.tracking import Tracking
 from undula.study.calibration import apply_calibration
 from undula.study.edits.correcting import Corrected, replay
-from undula.study.edits.edited_tracks import CONFIRMED, EditedTrack, head_first
+from undula.study.edits.edited_tracks import CONFIRMED, EditedTrack, as_stored, head_first
 from undula.study.fingerprints import hash_of
 from undula.study.stored_recording import StoredRecording
 
@@ -110,6 +111,28 @@ class OpenRecording:
         if not metadata.in_um:
             return um_per_px
         return um_per_px / metadata.um_per_px if um_per_px and metadata.um_per_px else 1
+
+    @cached_property
+    def fast_pace(self) -> float:
+        """How far the fastest worms move from one frame to the next, in worm lengths."""
+        steps = np.hypot(*np.diff(self.stored.centroid, axis=0).T)
+        steps[self.stored.starts[1:] - 1] = np.nan  # from one track to the next
+        steps = steps[~np.isnan(steps)]
+        return float(np.percentile(steps, 95)) / self.stored.worm_size if len(steps) else 0.0
+
+    @cached_property
+    def excluded(self) -> list[EditedTrack]:
+        """The parts of the stored tracks that edits have taken out."""
+        if not self.corrected.outcomes:
+            return []
+        is_left_out = ~np.isnan(self.stored.centroid[:, 0])
+        for track in self.tracks:
+            is_left_out[track.rows] = False
+        return [
+            track.within(track.first + start, track.first + end - 1)
+            for track in as_stored(self.stored).values()
+            for start, end in true_runs(is_left_out[track.rows]).tolist()
+        ]
 
     def find_track(self, key: object) -> EditedTrack:
         """Return the track with one of the `track_keys`."""

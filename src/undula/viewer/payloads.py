@@ -16,6 +16,7 @@ from undula.posture.polyline import lengths
 from undula.report import overlay
 from undula.report.sections import packed
 from undula.study.calibration import drawn_scale
+from undula.study.data_frames import table_frame, table_names
 from undula.study.edits.correcting import describe
 from undula.study.edits.edited_tracks import EditedTrack
 from undula.study.edits.frame_numbers import renumbered
@@ -50,24 +51,29 @@ def summary(opened: OpenRecording, settings: Settings) -> dict[str, Any]:
         "box": _box(opened),
         "worm_size": opened.stored.worm_size,
         "chunk": chunk_frames(opened),
-        "stimuli": entry.recording.stimuli,
+        "stimuli": _stimuli(opened),
         "colours": overlay.COLOURS,
         "flags": [[int(flag), overlay.flag_names(flag)] for flag in Flag],
         "behaviours": BEHAVIOURS,
         "tracks": [
             {name: getattr(track, name) for name in ("id", "first", "last")}
-            | {"well": opened.results.well_names.get(track.well or "", track.well) or None}
+            | {"well": _well_name(opened, track.well)}
             | {"key": opened.track_keys[track.id]}
             for track in opened.tracks
         ],
-        "outlines": [
-            {"kind": kind, "name": region.name, "points": region.outline.round(2).ravel()}
-            | ({"labels": labels_of(entry.recording, region.name)} if kind == "well" else {})
-            for kind, region in _outlines(opened, settings)
-        ],
+        "outlines": _outlines(opened, settings),
         "edits": [_edit_row(renumbered(edit, opened.stored), opened) for edit in history.edits],
         "to_redo": history.to_redo[-1] if history.to_redo else None,
     }
+
+
+def _stimuli(opened: OpenRecording) -> list[list[float]]:
+    """Return the sheet's stimuli, or else those that `stimulus` was given or found."""
+    folder = opened.results.folder
+    if opened.entry.recording.stimuli or "stimulus_pulses" not in table_names(folder):
+        return [list(pulse) for pulse in opened.entry.recording.stimuli]
+    pulses = table_frame(folder, "stimulus_pulses", ["recording"])
+    return pulses[pulses["recording"] == opened.entry.id][["start_s", "end_s"]].to_numpy().tolist()
 
 
 def _box(opened: OpenRecording) -> list[float]:
@@ -81,19 +87,25 @@ def _box(opened: OpenRecording) -> list[float]:
     return [*(low - margin).tolist(), *(high - low + 2 * margin).tolist()]
 
 
-def _outlines(opened: OpenRecording, settings: Settings) -> list[tuple[str, Region]]:
-    tracking, regions = opened.tracking, []
+def _outlines(opened: OpenRecording, settings: Settings) -> list[dict[str, Any]]:
+    tracking, regions, shapes = opened.tracking, [], {}
     calibration, metadata = opened.recording.calibration, opened.results.metadata
     per_px = (metadata.um_per_px or calibration.um_per_px) if metadata.in_um else 1
     for shape in shapes_of(settings.regions, opened.entry.id, opened.results.edits):
         scale = 1 if shape.get("unit") else per_px
         corners = outline_of(shape["shape"], shape["numbers"]) * (scale or 0) + first_view(tracking)
         is_shown = scale and len(corners)
+        shapes[corners.tobytes()] = shape["shape"]
         if shape["name"] == LAWN:
             tracking = replace(tracking, lawn=corners if is_shown else None)
         elif is_shown:
             regions.append(Region(shape["name"], corners))
-    return overlay.outlines(tracking, regions)
+    return [
+        {"kind": kind, "name": region.name, "points": region.outline.round(2).ravel()}
+        | {"shape": shapes.get(region.outline.tobytes(), "polygon")}
+        | ({"labels": labels_of(opened.entry.recording, region.name)} if kind == "well" else {})
+        for kind, region in overlay.outlines(tracking, regions)
+    ]
 
 
 def _edit_row(edit: Edit, opened: OpenRecording) -> dict[str, Any]:
@@ -103,12 +115,30 @@ def _edit_row(edit: Edit, opened: OpenRecording) -> dict[str, Any]:
     elif edit.kind == "scale" and edit is not drawn_scale(opened.entry, opened.results.edits):
         status = "replaced"
     start = edit.trail or (edit.joints[0]["after"] if edit.joints else [])
-    fields = ("id", "kind", "made", "first", "last", "shared")
+    fields = ("id", "kind", "made", "first", "last", "shared", "tracks")
     return {name: getattr(edit, name) for name in fields} | {
         "text": describe(edit),
         "status": status,
         "position": start[0][1:3] if start else None,
+        "well": _well_at(opened, *start[0][:3]) if start else None,
     }
+
+
+def _well_at(opened: OpenRecording, frame: float, x: float, y: float) -> str | None:
+    """Return the well of the stored track that is nearest to a place in a frame."""
+    stored = opened.stored
+    if not any(stored.wells):
+        return None
+    rows = stored.starts[:-1] + int(frame) - stored.firsts
+    present = np.flatnonzero((rows >= stored.starts[:-1]) & (rows < stored.starts[1:]))
+    distance = np.hypot(*(stored.centroid[rows[present]] - (x, y)).T)
+    if np.isnan(distance).all():
+        return None
+    return _well_name(opened, stored.wells[present[np.nanargmin(distance)]])
+
+
+def _well_name(opened: OpenRecording, well: str | None) -> str | None:
+    return opened.results.well_names.get(well or "", well) or None
 
 
 def chunk_frames(opened: OpenRecording) -> int:
@@ -121,14 +151,18 @@ def chunk_frames(opened: OpenRecording) -> int:
 def worms(opened: OpenRecording, first: int) -> bytes:
     """Return a float32 row for each worm in a chunk of frames.
 
-    The columns are the frame minus `first`, the track's index in the summary, flags, quality, head
-    confidence, the width at midbody, the centroid, and every second point of the midline.
+    The columns are the frame minus `first`, the track's index in the summary or -1 if the worm is
+    excluded, flags, quality, head confidence, the width at midbody, the centroid, and every second
+    point of the midline.
     """
     last = first + chunk_frames(opened) - 1
     indices = np.flatnonzero((opened.spans[:, 0] <= last) & (opened.spans[:, 1] >= first))
-    if not len(indices):
-        return b""
     parts = [opened.tracks[index].within(first, last) for index in indices]
+    excluded = [part for part in opened.excluded if part.first <= last and part.last >= first]
+    parts += [part.within(first, last) for part in excluded]
+    indices = np.append(indices, np.full(len(excluded), -1))
+    if not parts:
+        return b""
     rows = np.concatenate([part.rows for part in parts])
     columns = opened.columns(rows, np.concatenate([part.head for part in parts]))
     table = np.column_stack(

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from undula.io.atomic import stamp_of
 from undula.io.local_server import LocalServer, Request, Response, page_text, static_routes
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
@@ -15,7 +16,6 @@ from undula.viewer import payloads
 from undula.viewer.examples import EXAMPLE_KINDS, Examples
 from undula.viewer.frame_cache import Crop
 from undula.viewer.open_recording import OpenRecording, revision_of
-from undula.viewer.review import review
 from undula.viewer.session import Session
 from undula.viewer.updater import Updater, mark_outdated, tables_are_behind, update_tables
 
@@ -63,6 +63,7 @@ class ViewerRoutes:
             "GET /review": self._review,
             "GET /status": self._status,
             "POST /edit": self._edit,
+            "POST /check": self._check,
             "POST /undo": self._undo,
             "POST /update": lambda _: self.updater.begin(),
         }
@@ -117,17 +118,22 @@ class ViewerRoutes:
 
     def _review(self, request: Request) -> dict[str, Any] | None:
         opened = self._current(request)
-        return review(opened) if opened else None
+        return self._session.review(opened) if opened else None
 
     def _status(self, request: Request) -> dict[str, Any]:
         id = request.query.get("id")
         revision = id and revision_of(self._folder, self._session.check_id(id))
-        return {"revision": revision} | self.updater.status()
+        checks = id and str(stamp_of(self._folder.checks(id)))
+        return {"revision": revision, "checks": checks} | self.updater.status()
 
     def _edit(self, request: Request) -> dict[str, Any]:
         if request.body.get("kind") in EXAMPLE_KINDS:
             return self._examples.edit(request.body)
         return self._session.edit(request.body.get("id"), request.body)
+
+    def _check(self, request: Request) -> None:
+        body = request.body
+        self._session.set_checked(body.get("id"), body.get("items"), bool(body.get("checked")))
 
     def _undo(self, request: Request) -> None:
         body = request.body

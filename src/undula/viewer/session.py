@@ -1,11 +1,14 @@
 """The viewer's session: the open recordings, their frame caches, and changes to their edits."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from threading import Lock
 from typing import Any
 
+from undula.io.atomic import stamp_of
 from undula.io.local_server import page_text
+from undula.io.stored.checks import Checks, read_checks, write_checks
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
 from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.results_folder import ResultsFolder
@@ -15,16 +18,28 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
 from undula.study.calibration import given_scales
 from undula.study.edits.correcting import describe
+from undula.study.fingerprints import hash_of
 from undula.study.identity import check_source
 from undula.study.track_step import open_tracked_frames
 from undula.viewer.edits import make_edit
 from undula.viewer.frame_cache import FrameCache
+from undula.viewer.joins import DoubtfulJoinError
 from undula.viewer.open_recording import OpenRecording
+from undula.viewer.review import CheckedItems, requested_item, review
 from undula.viewer.updater import name_drawn_regions
 
 EditMaker = Callable[[dict[str, Any], OpenRecording], Edit]
 
 _MAX_OPEN = 2
+
+
+def _well_labels(wells: dict[str, dict[str, str]]) -> list[str]:
+    """Return each different set of a plate's labels as text to search, such as ``strain=N2``."""
+    texts = (
+        " ".join(f"{name}={text}" for name, text in labels.items() if name != "well")
+        for labels in wells.values()
+    )
+    return list(dict.fromkeys(texts))
 
 
 class Session:
@@ -54,12 +69,25 @@ class Session:
                     "id": entry.id,
                     "labels": entry.recording.labels,
                     "notes": len(entry.notes) + bool(entry.cause),
-                    "is_edited": self.folder.edits(entry.id).exists(),
+                    "wells": _well_labels(entry.recording.well_labels),
+                    **self._progress(entry.id),
                     "failure": "" if has_tracks else page_text(cause),
                 }
             )
         self._ids = {row["id"] for row in listing if not row["failure"]}
         return listing
+
+    def _progress(self, id: str) -> dict[str, bool]:
+        with suppress(InputError):  # opening the recording names a damaged file
+            finished = read_checks(self.folder.checks(id)).finished
+            return {
+                "is_edited": bool(read_history(self.folder.edits(id)).active),
+                "is_checked": bool(finished) and finished == self._stamp(id),
+            }
+        return {"is_edited": True, "is_checked": False}
+
+    def _stamp(self, id: str) -> str:
+        return hash_of([stamp_of(self.folder.tracks(id)), stamp_of(self.folder.edits(id))])
 
     def check_id(self, id: object) -> str:
         """Return the id of a tracked recording. Only such an id may become part of a path."""
@@ -105,7 +133,10 @@ class Session:
     def edit(
         self, id: object, request: dict[str, Any], make: EditMaker = make_edit
     ) -> dict[str, Any]:
-        """Save an edit. Return its description, and the number of recordings that got it."""
+        """Save an edit. Return its description, and which recordings got it and which did not.
+
+        A doubtful edit is not saved. A ``question`` is returned, to be answered by ``confirmed``.
+        """
         others = request.get("also") or []
         if not isinstance(others, list):
             raise UndulaError("There is no such edit. Reload the page.")
@@ -113,7 +144,10 @@ class Session:
         others = [other for other in dict.fromkeys(map(self.check_id, others)) if other != id]
         with holding(self.folder.edits(id)):
             opened = self.open(id)
-            edit = make(request, opened)
+            try:
+                edit = make(request, opened)
+            except DoubtfulJoinError as doubt:
+                return {"question": str(doubt)}
             alike = [other for other in others if not edit.tracks and self._is_like(other, opened)]
             edit = replace(edit, shared=bool(alike))
             self._add(id, edit)
@@ -122,7 +156,24 @@ class Session:
             with holding(self.folder.edits(other)):
                 self._add(other, replace(edit, replaces=given))
         self._update_regions(edit)
-        return {"text": describe(edit), "recordings": 1 + len(alike)}
+        skipped = sorted({*others} - {*alike}, key=others.index)
+        return {"text": describe(edit), "recordings": 1 + len(alike), "skipped": skipped}
+
+    def review(self, opened: OpenRecording) -> dict[str, Any]:
+        """Return a recording's items to check, with those that were checked marked."""
+        return review(opened, read_checks(self.folder.checks(opened.entry.id)).items)
+
+    def set_checked(self, id: object, items: object, is_checked: bool) -> None:
+        """Mark items as checked or not, and note whether that leaves any."""
+        id = self.check_id(id)
+        with holding(self.folder.edits(id)):
+            opened, path = self.open(id), self.folder.checks(id)
+            checked = CheckedItems(opened, read_checks(path).items)
+            for item in items if isinstance(items, list) else [items]:
+                checked.mark(requested_item(item, opened), is_checked)
+            counts = review(opened, checked.all())["counts"].values()
+            is_finished = not any(count["left"] for count in counts)
+            write_checks(path, Checks(checked.all(), self._stamp(id) if is_finished else ""))
 
     def _add(self, id: str, edit: Edit) -> None:
         is_displayed = "to_display" in read_metadata(self.folder.tracks(id), "tracks")
@@ -149,6 +200,6 @@ class Session:
         self._update_regions(edit)
 
     def _update_regions(self, edit: Edit) -> None:
-        if edit.kind == "region":
+        if edit.kind in ("region", "reshape"):
             with self._lock:
                 name_drawn_regions(self.folder)

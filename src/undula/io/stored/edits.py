@@ -109,6 +109,17 @@ class SharedExamples(Edit):
     others: list[dict[str, Any]] = field(default_factory=list)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reshape(Edit):
+    """All the shapes that the region `name` has from now on, each a ``shape`` and its ``numbers``.
+
+    Without any, the region is deleted.
+    """
+
+    kind: str = "reshape"
+    parts: list[dict[str, Any]] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Kind:
     """How one kind of edit is stored.
@@ -147,6 +158,11 @@ def _has_outline(edit: Edit) -> bool:
     return bool(edit.name) and (edit.shape == "none" or len(corners) > 2)
 
 
+def _has_outlines(edit: Reshape) -> bool:
+    outlines = (outline_of(part["shape"], part["numbers"]) for part in edit.parts)
+    return bool(edit.name) and all(len(corners) > 2 for corners in outlines)
+
+
 def _is_appearance(fields: dict[str, Any], *, is_worm: bool) -> bool:
     own = checked(Appearance(**fields))
     settings = own.length_px, own.width_px, own.contrast, own.threshold, own.light, own.exposure
@@ -171,6 +187,7 @@ KINDS = {
     "swap": Kind(_has_joints, version=1),
     "scale": Kind(lambda edit: edit.um_per_px > 0, version=1),
     "region": Kind(_has_outline, version=1),
+    "reshape": Kind(_has_outlines, Reshape),
     "example": Kind(_is_example, ExampleEdit),
     "shared examples": Kind(_has_appearances, SharedExamples),
 }
@@ -216,9 +233,16 @@ def _displayed(edit: Edit, matrix: np.ndarray) -> Edit:
     if edit.as_displayed:
         return edit
     linear, shift = matrix[:, :2].T, matrix[:, 2]
+
+    def as_polygon(shape: str, numbers: list[float]) -> dict[str, Any]:
+        corners = outline_of(shape, numbers) @ linear + shift
+        return {"shape": "polygon", "numbers": corners.ravel().tolist()}
+
+    if isinstance(edit, Reshape):
+        parts = [as_polygon(part["shape"], part["numbers"]) for part in edit.parts]
+        return replace(edit, parts=parts)
     if edit.numbers:
-        corners = outline_of(edit.shape, edit.numbers) @ linear + shift
-        return replace(edit, shape="polygon", numbers=corners.ravel().tolist())
+        return replace(edit, **as_polygon(edit.shape, edit.numbers))
 
     def moved(trajectory: Trajectory) -> Trajectory:
         return [

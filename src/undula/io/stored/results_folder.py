@@ -208,6 +208,10 @@ class ResultsFolder:
         """Return the path of a person's corrections to a recording's tracks."""
         return self.recordings / id / "edits.jsonl"
 
+    def checks(self, id: str) -> Path:
+        """Return the path of what a person has checked in a recording's tracks."""
+        return self.recordings / id / "checked.json"
+
     def edit_stamps(self) -> dict[str, tuple[int, ...]]:
         """Return the size and time of each edited recording's file of edits, by id."""
         paths = self.recordings.glob(f"*/{self.edits('').name}")

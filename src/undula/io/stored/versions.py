@@ -11,6 +11,7 @@ VERSIONS = {
     "recording": 2,
     "tracks": 1,
     "edits": 2,
+    "checks": 1,
     "features": 1,
     "summaries": 1,
     "page": 1,

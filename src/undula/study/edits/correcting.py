@@ -9,7 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from undula.io.stored.edits import TRACK_EDITS, Edit, ExampleEdit, SharedExamples, Trajectory
+from undula.io.stored.edits import (
+    TRACK_EDITS,
+    Edit,
+    ExampleEdit,
+    Reshape,
+    SharedExamples,
+    Trajectory,
+)
 from undula.io.stored.track_rows import TrackRows
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, some_of
@@ -85,6 +92,8 @@ def describe(edit: Edit) -> str:
         return f"example of {'a' if edit.is_worm else 'no'} worm in frame {edit.first}"
     if isinstance(edit, SharedExamples):
         return f"{counted(len(edit.worms + edit.others), 'example')} from {edit.name}"
+    if isinstance(edit, Reshape):
+        return f"{'change' if edit.parts else 'delete'} “{edit.name}”"
     if edit.last > edit.first:
         return f"{edit.kind} in frames {edit.first}–{edit.last}"
     return f"{edit.kind} at frame {edit.first}"

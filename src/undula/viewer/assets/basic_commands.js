@@ -4,7 +4,7 @@ import { fit, zoomBy } from "./camera.js";
 import { addCommand } from "./commands.js";
 import { editTracks, markRange, redo, toRedo, toUndo, undo } from "./edits.js";
 import { $ } from "./dom.js";
-import { nextReviewItem, nextTrack } from "./panels.js";
+import { nextSecondTrack, nextTrack } from "./panels.js";
 import { changeSpeed, step, togglePlaying } from "./player.js";
 import { nextRecording } from "./recordings.js";
 import { zoomToWorm } from "./scene.js";
@@ -38,8 +38,8 @@ const GROUPS = {
     speed: { keys: ["<", ">"], help: "Slower or faster", run: (which) => changeSpeed(which ? 1 : -1) },
   },
   Find: {
-    review: { keys: ["N", "P"], help: "Next or previous item to check", run: (which) => nextReviewItem(which ? -1 : 1) },
     track: { keys: ["↓", "↑"], help: "Next or previous track", run: (which) => nextTrack(which ? -1 : 1) },
+    second: { keys: ["Shift ↓", "Shift ↑"], help: "A second track, the nearest first", run: (which) => nextSecondTrack(which ? -1 : 1) },
     recording: { keys: ["PgDn", "PgUp"], help: "Next or previous recording", run: (which) => nextRecording(which ? -1 : 1) },
     search: { keys: ["/"], help: "Search the recordings", run: search },
     help: { keys: ["?"], help: "This help", run: () => $("help").showModal() },
@@ -55,11 +55,11 @@ const GROUPS = {
   },
   Correct: {
     range: { keys: ["I", "O"], help: "Start or end a range; or Shift-drag the timeline", run: markRange },
-    clear: { keys: ["Esc"], help: "Stop drawing; clear the range or the second track", run: clear },
+    clear: { keys: ["Esc"], help: "Put down the tool; clear the range, or the item and the second track", run: clear },
     flip: edit("flip", "Flip", 1, ["F"], "Flip head and tail, in the range or throughout"),
     split: edit("split", "Split", 1, ["S"], "Split: a new track starts at this frame"),
     join: edit("join", "Join", 2, ["J"], "Join two tracks; Shift-click the second"),
-    swap: edit("swap", "Swap", 2, ["W"], "Swap two tracks, in the range or from here on"),
+    swap: edit("swap", "Swap", 2, ["W"], "Swap two tracks, in the range, or from their contact or here on"),
     exclude: edit("exclude", "Exclude", 1, ["X"], "Exclude the track, in the range or throughout"),
     undo: { label: "Undo", keys: ["Ctrl Z"], help: "Undo", run: undo, isEnabled: toUndo, once: true },
     redo: { label: "Redo", keys: ["Ctrl Y"], help: "Redo", run: redo, isEnabled: toRedo, once: true },
@@ -70,7 +70,7 @@ const GROUPS = {
 function clear() {
   if (state.tool) set({ tool: null });
   else if (state.range) set({ range: null });
-  else set({ selected: state.selected.slice(0, 1) });
+  else set({ selected: state.selected.slice(0, 1), reviewItem: null });
 }
 
 export function addBasicCommands() {

@@ -50,6 +50,19 @@ export function viewOffset(frame) {
   return offsets ? [offsets[2 * frame], offsets[2 * frame + 1]] : [0, 0];
 }
 
+/** A position in the frame that is shown, as a position on the plate. */
+export function onPlate([x, y]) {
+  const [dx, dy] = viewOffset(state.shown.frame);
+  return [x + dx, y + dy];
+}
+
+/** The left, top, width and height of points x, y, x, y and so on. */
+export function boxOf(points) {
+  const [xs, ys] = [0, 1].map((axis) => points.filter((_, index) => index % 2 === axis));
+  const [left, top] = [Math.min(...xs), Math.min(...ys)];
+  return [left, top, Math.max(...xs) - left, Math.max(...ys) - top];
+}
+
 const GRID_PX = 256;
 
 /** The pixels that the canvas needs; with `margin`, enough to pan a little without asking again. */

@@ -21,26 +21,60 @@ export function notify(text, isWarning = false) {
 
 export const warn = (error) => notify(error.message ?? error, true);
 
+/** Asks a question, and resolves to whether the button with the text `yes` was pressed. */
+export function askWhether(question, yes) {
+  const buttons = [make("button", {}, "Cancel"), make("button", { value: "yes", className: "primary" }, yes)];
+  const form = make("form", { method: "dialog" }, make("p", {}, question), make("footer", {}, ...buttons));
+  const dialog = document.body.appendChild(make("dialog", { className: "question" }, form));
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}
+
 const ROW_PX = 42;
 
-/** A list that makes only the rows in view, so that its length costs nothing. */
+/**
+ * A list that makes only the rows in view, so that its length costs nothing.
+ * The arrow keys move through it, Enter chooses a row, and Space presses the row's button.
+ */
 export class VirtualList {
   items = [];
+  active = 0; // the row that the keys are on
 
   constructor(container, describe, choose) {
     Object.assign(this, { container, describe, choose });
-    container.role = "listbox";
+    Object.assign(container, { role: "listbox", tabIndex: 0 });
+    container.onkeydown = (event) => this.onKey(event);
+    container.onmousedown = (event) => event.preventDefault(); // a click leaves the keys with the page
     container.onscroll = () => this.draw();
     new ResizeObserver(() => this.draw()).observe(container);
   }
 
   show(items) {
     this.items = items;
+    this.active = Math.max(Math.min(this.active, items.length - 1), 0);
     this.draw();
+  }
+
+  onKey(event) {
+    const page = Math.floor(this.container.clientHeight / ROW_PX);
+    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
+    const button = this.container.querySelector(".active button");
+    if (!this.items.length) return;
+    if (step) this.reveal(this.items[Math.max(Math.min(this.active + step, this.items.length - 1), 0)]);
+    else if (event.key === "Enter") this.choose(this.items[this.active], event);
+    else if (event.key === " " && button) button.click();
+    else return;
+    event.preventDefault();
   }
 
   reveal(item) {
     const top = this.items.indexOf(item) * ROW_PX;
+    if (top >= 0) this.active = top / ROW_PX;
     const { scrollTop, clientHeight } = this.container;
     if (top >= 0) this.container.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PX - clientHeight));
     this.draw();
@@ -59,10 +93,19 @@ export class VirtualList {
         make("small", {}, detail),
         make("span", { className: "end quiet" }, end),
       );
+      if (first + index === this.active) {
+        row.classList.add("active");
+        row.id = `${this.container.id}-${this.active}`;
+        this.container.setAttribute("aria-activedescendant", row.id);
+      }
       row.ariaSelected = Boolean(isSelected);
       row.style.top = `${(first + index) * ROW_PX}px`;
       // Not a click: the row may be recreated between press and release.
-      row.onpointerup = (event) => event.button || event.target.closest("button") || this.choose(item, event);
+      row.onpointerup = (event) => {
+        if (event.button || event.target.closest("button")) return;
+        document.activeElement.blur();
+        this.choose(item, event);
+      };
       return row;
     });
     const height = `${this.items.length * ROW_PX}px`;

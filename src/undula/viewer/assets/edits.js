@@ -1,14 +1,21 @@
 // Edits, undo and redo. The server saves each before the page shows it.
 
-import { load } from "./loader.js";
-import { $, counted, span, notify } from "./dom.js";
+import { load, loadReview } from "./loader.js";
+import { $, askWhether, counted, notify, span } from "./dom.js";
+import { playingRate } from "./prefetch.js";
+import { loadListing } from "./recordings.js";
 import { post } from "./server.js";
 import { on, selectedTracks, set, state } from "./state.js";
 
+// For so long after an item's frames, a split still goes to the place that the item names.
+const ITEM_LASTS_S = 20;
+const MAX_NAMED = 8;
+
 let pending = Promise.resolve();
+let lastMade = {};
 
 /** Runs changes one after another, so that quick keys each act on the result of the last. */
-function enqueue(change) {
+export function enqueue(change) {
   const { id } = state.recording;
   const done = pending.then(() => id === state.recording.id && change());
   pending = done.catch(() => {});
@@ -23,30 +30,73 @@ async function send(route, body) {
   }
 }
 
+function skippedText(ids) {
+  const more = ids.length > MAX_NAMED ? ` and ${ids.length - MAX_NAMED} more` : "";
+  return ` Left out, for another frame size or unit: ${ids.slice(0, MAX_NAMED).join(", ")}${more}.`;
+}
+
+/** Saves an edit, and resolves to whether it did. It asks first if the server doubts the edit. */
 export async function sendEdit(edit) {
-  const { recordings, text } = await send("edit", edit);
+  const { question, recordings, text, skipped = [] } = await send("edit", edit);
+  if (question) return (await askWhether(question, "Join them")) && sendEdit({ ...edit, confirmed: true });
   const where = edit.also?.length ? ` in ${counted(recordings, "recording")}` : "";
-  notify(`Saved${where}: ${text}.`);
+  if (where) await loadListing();
+  notify(`Saved${where}: ${text}.${skipped.length ? skippedText(skipped) : ""}`, skipped.length > 0);
+  return true;
+}
+
+export async function markChecked(items, checked = true) {
+  await post("check", { id: state.recording.id, items, checked });
+  await loadReview({ haveChecksChanged: true });
+}
+
+/** The contact at which a swap goes: the one in hand, or else the latest of the two selected tracks. */
+function contactToSwap() {
+  const { review, reviewItem, selected, range, frame } = state;
+  const isTheirs = ({ kind, track, other }) => kind === "contact" && selected.includes(track) && selected.includes(other);
+  if (range) return undefined;
+  if (reviewItem && isTheirs(reviewItem)) return reviewItem;
+  const earlier = (review?.items ?? []).filter((item) => isTheirs(item) && item.first <= frame);
+  return earlier.sort((a, b) => a.first - b.first).at(-1);
+}
+
+/** The playhead, unless it was only moved past the item in hand to see what becomes of the worm. */
+function frameToSplit() {
+  const { reviewItem: item, frame } = state;
+  if (!item?.cut || (frame > item.first && frame <= item.last)) return frame;
+  return frame >= item.first - 1 && frame <= item.last + ITEM_LASTS_S * playingRate() ? item.cut : frame;
+}
+
+function framesFor(kind) {
+  const end = state.recording.frames - 1;
+  if (kind === "split") return [frameToSplit(), frameToSplit()];
+  return state.range ?? [kind === "swap" ? (contactToSwap()?.cut ?? state.frame) : 0, end];
 }
 
 export function editTracks(kind) {
-  const { frame, range, selected } = state;
+  const { frame, range } = state;
+  const [first, last] = framesFor(kind);
+  const ids = state.selected.slice(0, kind === "join" || kind === "swap" ? 2 : 1);
+  const contact = kind === "swap" && contactToSwap();
+  const request = JSON.stringify([kind, ids, first, last, frame]);
   return enqueue(async () => {
-    const end = state.recording.frames - 1;
-    const [first, last] = kind === "split" ? [frame, frame] : (range ?? [kind === "swap" ? frame : 0, end]);
-    const ids = selected.slice(0, kind === "join" || kind === "swap" ? 2 : 1);
-    const tracks = ids.map((id) => state.recording.byId.get(id)?.key);
+    // A second flip or swap would take back the first.
+    const isRepeat = lastMade.request === request && lastMade.id === toUndo()?.id;
+    if (isRepeat) return notify("That is already done. Undo takes it back.");
     const before = state.recording;
-    await sendEdit({ kind, tracks, first, last });
-    if (state.recording.id !== before.id) return;
+    const tracks = ids.map((id) => before.byId.get(id)?.key);
+    if (!(await sendEdit({ kind, tracks, first, last })) || state.recording.id !== before.id) return;
+    lastMade = { request, id: toUndo()?.id };
+    set({ boundRange: range });
     const added = state.recording.tracks.find(({ id }) => !before.byId.has(id));
-    if (kind === "split" && added) set({ selected: [added.id] }); // the part under the playhead
-    if (kind === "exclude") set({ range: null });
+    if (kind === "split" && added) set({ selected: [added.id], frame: added.first }); // the later part
+    if (contact && ids.every((id) => state.recording.byId.has(id))) await markChecked([contact]);
   });
 }
 
 export async function setUndone(edit, undone) {
   await send("undo", { edit: edit.id, undone });
+  if (edit.shared) await loadListing();
   notify(`${undone ? "Undone" : "Redone"}${edit.shared ? " in all its recordings" : ""}: ${edit.text}.`);
 }
 
@@ -56,20 +106,37 @@ export const undo = () => enqueue(() => toUndo() && setUndone(toUndo(), true));
 export const redo = () => enqueue(() => toRedo() && setUndone(toRedo(), false));
 
 export function markRange(end) {
-  const [first, last] = state.range ?? [0, state.recording.frames - 1];
-  const { frame } = state;
-  const range = end ? [first <= frame ? first : 0, frame] : [frame, last >= frame ? last : state.recording.frames - 1];
-  set({ range });
+  const { frame, range } = state;
+  const [first, last] = range ?? [0, state.recording.frames - 1];
+  const marked = end ? [first <= frame ? first : 0, frame] : [frame, last >= frame ? last : state.recording.frames - 1];
+  // An item's range still belongs to its track after one end is moved.
+  set({ range: marked, boundRange: range && range === state.boundRange ? marked : null });
 }
 
-function describeTarget() {
+/** An item, and a range that was meant for one track, do not carry over to another. */
+function dropOnSelection(before) {
+  const isSame = String(before.selected) === String(state.selected);
+  if (isSame || before.reviewItem !== state.reviewItem) return;
+  if (state.range === state.boundRange) set({ range: null });
+  // If an edit has changed the selection, the item stays, so that the review can go on from it.
+  if (before.recording === state.recording) set({ reviewItem: null });
+}
+
+function targetText() {
   const [one, other] = selectedTracks();
   const frames = state.range && span(...state.range);
-  let text = state.recording.tracks.length ? "Click a worm to select it." : "This recording has no tracks.";
-  if (other) text = `Tracks ${one.id} and ${other.id}. Join makes them one; Swap exchanges them ${frames ? `in ${frames}` : "from this frame on"}.`;
-  else if (frames && one) text = `Flip and Exclude act on track ${one.id} in ${frames}. Esc clears the range.`;
-  else if (one) text = `Flip and Exclude act on all of track ${one.id}. Shift-drag below for a range; Shift-click a second worm to join or swap.`;
-  $("target").textContent = text;
+  if (!one) return state.recording.tracks.length ? "Click a worm to select it, or press ↓." : "This recording has no tracks.";
+  if (other) {
+    const contact = contactToSwap();
+    const when = frames ? `in ${frames}` : contact ? `from their contact at frame ${contact.cut} on` : "from this frame on";
+    return `Tracks ${one.id} and ${other.id}. Join makes them one; Swap exchanges them ${when}.`;
+  }
+  if (frames) return `Flip and Exclude act on track ${one.id} in ${frames}. Esc clears the range.`;
+  const split = frameToSplit() === state.frame ? "" : `, and Split cuts it at frame ${frameToSplit()}`;
+  return `Flip and Exclude act on all of track ${one.id}${split}. Shift-drag below for a range; Shift-click a second worm to join or swap.`;
 }
 
-export const startEditing = () => on("recording selected range", describeTarget);
+export function startEditing() {
+  on("selected", dropOnSelection);
+  on("recording review reviewItem selected range frame", () => ($("target").textContent = targetText()));
+}

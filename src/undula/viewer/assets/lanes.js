@@ -38,24 +38,38 @@ function frameAt(seconds) {
 }
 
 export function drawAxis(context, box, view) {
-  const { time_s, stimuli, frames } = state.recording;
+  const { time_s, frames } = state.recording;
   const ends = [Math.floor(view.first), Math.min(Math.ceil(view.first + view.count), frames) - 1];
   const isTimed = time_s[ends[1]] > time_s[ends[0]];
   const [from, to] = isTimed ? ends.map((frame) => time_s[frame]) : ends;
   const least = Math.max(((to - from) * 75) / box.width, isTimed ? 0.01 : 1);
   const step = (isTimed && least > 10 && [15, 30, 60, 120, 300, 600, 1800, 3600].find((s) => s >= least)) || roundUp(least);
   text(context, isTimed ? "Time" : "Frame", 8, box.top + box.height / 2);
-  context.fillStyle = "#f0e44255";
-  for (const interval of isTimed ? stimuli : []) {
-    const [left, right] = interval.map((s) => clamp(xOf(frameAt(s), box, view), box.left, box.left + box.width));
-    const isInView = interval[1] >= from && interval[0] <= to;
-    if (isInView) context.fillRect(left, box.top, Math.max(right - left, 3), box.height); // a tap has no duration
-  }
   for (let tick = Math.ceil(from / step) * step; tick <= to; tick += step) {
     const x = xOf((isTimed ? frameAt(tick) : tick) + 0.5, box, view);
     if (x < box.left || x > box.left + box.width - 34) continue;
     text(context, isTimed ? formatTime(tick, step < 0.1 ? 2 : step < 1 ? 1 : 0) : tick, x + 4, box.top + box.height / 2);
     context.fillRect(Math.round(x), box.top + 3, 1, box.height - 4);
+  }
+}
+
+/** The first and last frame of each stimulus within the recording. A tap has one frame. */
+function stimulusFrames() {
+  const { stimuli, time_s, frames } = state.recording;
+  const spans = stimuli.map(([start, end]) => [frameAt(start), Math.max(frameAt(end) - 1, frameAt(start))]);
+  return time_s[frames - 1] >= 0 ? spans.filter(([first]) => first < frames) : [];
+}
+
+/** Marks each stimulus across all lanes, down to `bottom`. */
+export function drawStimuli(context, axis, view, bottom) {
+  for (const [first, last] of stimulusFrames()) {
+    if (last < view.first || first >= view.first + view.count) continue;
+    const [left, right] = [first, last + 1].map((frame) => clamp(xOf(frame, axis, view), axis.left, axis.left + axis.width));
+    context.fillStyle = "#f0e44222";
+    context.fillRect(left, axis.height, right - left, bottom - axis.height);
+    context.fillStyle = "#f0e442";
+    context.fillRect(left, axis.height - 3, Math.max(right - left, 3), 3);
+    context.fillRect(left, axis.height, 1, bottom - axis.height);
   }
 }
 
@@ -168,6 +182,8 @@ export function drawBehaviour(context, box, view) {
 export function readOut(frame) {
   const { time_s, behaviours, flags } = state.recording;
   const words = [`frame ${frame}`, time_s[frame] >= 0 && formatTime(time_s[frame])];
+  const stimulus = stimulusFrames().findIndex(([first, last]) => first <= frame && frame <= last);
+  if (stimulus >= 0) words.push(`stimulus ${stimulus + 1}`);
   const row = frame - state.traces?.track.first;
   if (row >= 0 && row < state.traces.speed.length) {
     const { speed, behaviour } = state.traces;

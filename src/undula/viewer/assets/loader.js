@@ -1,5 +1,6 @@
 // Keeps the page's copy of a recording in step with the folder, which other tabs and commands change too.
 
+import { boxOf } from "./camera.js";
 import { warn } from "./dom.js";
 import { get, unpack } from "./server.js";
 import { clamp, on, selectedTracks, set, state } from "./state.js";
@@ -8,12 +9,7 @@ const POLL_MS = 1500;
 
 let wanted = null;
 let loads = Promise.resolve();
-
-function boxOf(points) {
-  const [xs, ys] = [0, 1].map((axis) => points.filter((_, index) => index % 2 === axis));
-  const [left, top] = [Math.min(...xs), Math.min(...ys)];
-  return [left, top, Math.max(...xs) - left, Math.max(...ys) - top];
-}
+let reviews = Promise.resolve();
 
 export const longest = (tracks) => tracks.reduce((a, b) => (a && a.last - a.first >= b.last - b.first ? a : b), null);
 
@@ -66,13 +62,18 @@ function oneAtATime(work) {
   };
 }
 
-const loadReview = oneAtATime(async () => {
-  const { recording } = state;
-  const review = await get("review", { id: recording.id, revision: recording.revision });
-  if (!review || recording !== state.recording) return;
-  review.byId = new Map(recording.tracks.map((track, index) => [track.id, review.tracks[index]]));
-  set({ review });
-});
+/** Resolves when the items to check are those of the recording as it is shown. */
+export function loadReview({ haveChecksChanged = false } = {}) {
+  reviews = reviews.then(async () => {
+    const { recording } = state;
+    if (state.review?.recording === recording && !haveChecksChanged) return;
+    const review = await get("review", { id: recording.id, revision: recording.revision });
+    if (!review || recording !== state.recording) return;
+    const byId = new Map(recording.tracks.map((track, index) => [track.id, review.tracks[index]]));
+    set({ review: { ...review, byId, recording } });
+  }).catch(warn);
+  return reviews;
+}
 
 const tracesKey = () => JSON.stringify([state.recording.id, selectedTracks()[0]?.key, state.recording.calibration]);
 
@@ -88,13 +89,16 @@ const loadTraces = oneAtATime(async () => {
 
 const pollStatus = oneAtATime(async () => {
   const { id, revision } = state.recording;
+  const before = state.tables;
   const tables = await get("status", { id });
+  if (state.tables !== before) return; // an update has begun since this was asked
+  if (before?.revision === revision && before.checks !== tables.checks) loadReview({ haveChecksChanged: true });
   if (JSON.stringify(tables) !== JSON.stringify(state.tables)) set({ tables });
   if (id === wanted && tables.revision !== revision) await load();
 });
 
 export function startLoader() {
-  on("recording", loadReview);
+  on("recording", () => loadReview());
   on("recording", pollStatus);
   on("recording selected", () => {
     if (state.traces?.key !== tracesKey()) set({ traces: null });

@@ -1,23 +1,10 @@
-// The side panels: items to check, tracks and edits.
+// The side panel's tabs, with the lists of tracks and of edits.
 
 import { camera, closeZoom, moveCamera } from "./camera.js";
 import { setUndone } from "./edits.js";
-import { $, VirtualList, counted, make, paragraphs, span, notify, warn } from "./dom.js";
-import { zoomToWorm } from "./scene.js";
+import { $, VirtualList, counted, make, paragraphs, span, warn } from "./dom.js";
+import { selectedWorm } from "./scene.js";
 import { clamp, colourOf, on, seek, select, set, state } from "./state.js";
-
-const REVIEW_KINDS = {
-  head: ["The head is uncertain", "If the yellow dot is on the tail, press F."],
-  turn: ["Head and tail switch ends", "If the yellow dot is now on the tail, press F."],
-  contact: ["Worms touch", "Play through it. If their numbers are exchanged afterwards, press W."],
-  jump: ["The track jumps", "If it is another worm from here on, press S."],
-  broken: ["A track ends, another starts", "If they are one worm, press J."],
-  end: ["A track ends inside the image", "Step forward to see where the worm went."],
-  untraced: ["No midline", "Posture is not measured in these frames."],
-  fit: ["The midline fits poorly", "To leave these frames out, press X."],
-  still: ["It never moves", "If it is not a worm, press X."],
-};
-const WITH_RANGE = new Set(["head", "turn", "fit"]);
 
 const EDIT_STATUSES = {
   lost: "Not applied: its worm is not found",
@@ -25,44 +12,6 @@ const EDIT_STATUSES = {
   replaced: "Replaced by a later scale",
   undone: "Undone",
 };
-
-const sameItem = (a, b) => a.kind === b?.kind && a.track === b.track && a.first === b.first;
-
-const reviewList = new VirtualList(
-  $("review-list"),
-  (item) => {
-    const fraction = `${100 * item.priority}%`;
-    const background = `linear-gradient(90deg, var(--warm) ${fraction}, var(--line) ${fraction})`;
-    const tracks = item.other === null ? `Track ${item.track}` : `Tracks ${item.track} and ${item.other}`;
-    return {
-      title: REVIEW_KINDS[item.kind][0],
-      detail: `${tracks}, ${span(item.first, item.last)}`,
-      dot: colourOf(item.track),
-      end: make("div", { className: "meter", style: { background } }),
-      isSelected: sameItem(item, state.reviewItem),
-    };
-  },
-  visit,
-);
-
-function visit(item) {
-  const { kind, track, other, first, last } = item;
-  const selected = [track, other].filter((id) => state.recording.byId.has(id));
-  const range = WITH_RANGE.has(kind) ? [first, last] : null;
-  set({ reviewItem: item, selected, range, frame: first, playing: false, panel: "check" });
-  zoomToWorm();
-  reviewList.reveal(item);
-  notify(`${REVIEW_KINDS[kind][0]}. ${REVIEW_KINDS[kind][1]}`);
-}
-
-export function nextReviewItem(step) {
-  const [all, last] = [reviewList.items, state.reviewItem];
-  let index = all.findIndex((item) => sameItem(item, last));
-  // An edit may have removed the last item; then continue from its priority.
-  if (index < 0) index = (last ? all.filter(({ priority }) => priority > last.priority).length : 0) - (step > 0);
-  if (all[index + step]) visit(all[index + step]);
-  else notify(all.length ? "There are no more items in that direction." : "Nothing in this recording needs checking.");
-}
 
 const tracks = new VirtualList(
   $("track-list"),
@@ -90,16 +39,30 @@ export function nextTrack(step) {
   if (all.length) visitTrack(all.at((all.findIndex(({ id }) => id === state.selected[0]) + step) % all.length));
 }
 
+/** Makes another worm in this frame the second track: first the nearest, then those farther away. */
+export function nextSecondTrack(step) {
+  const first = selectedWorm();
+  if (!first) throw new Error("First select a worm that is in this frame.");
+  const distance = ({ x, y }) => Math.hypot(x - first.x, y - first.y);
+  const others = state.shown.worms.filter((worm) => worm !== first).sort((a, b) => distance(a) - distance(b));
+  if (others.length) select(others.at((others.findIndex(({ id }) => id === state.selected[1]) + step) % others.length).id, true);
+}
+
+function subjectOf({ tracks, well }) {
+  const ids = tracks.length && `${tracks.length > 1 ? "Tracks" : "Track"} ${tracks.join(" and ")}`;
+  return [ids, well && `well ${well}`].filter(Boolean).join(", ");
+}
+
 const edits = new VirtualList(
   $("edit-list"),
   (edit) => {
     const isUndone = edit.status === "undone";
-    const onclick = () => setUndone(edit, !isUndone).catch(warn);
-    const made = new Date(edit.made).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+    const onclick = ({ detail }) => detail > 1 || setUndone(edit, !isUndone).catch(warn);
+    const made = new Date(edit.made).toLocaleString(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
     return {
       title: edit.text[0].toUpperCase() + edit.text.slice(1),
-      detail: EDIT_STATUSES[edit.status] ?? made,
-      end: make("button", { onclick }, isUndone ? "Redo" : "Undo"),
+      detail: [subjectOf(edit), EDIT_STATUSES[edit.status] ?? made].filter(Boolean).join(" · "),
+      end: make("button", { onclick, tabIndex: -1 }, isUndone ? "Redo" : "Undo"),
       className: edit.status === "lost" ? "warning" : isUndone ? "faded" : "",
     };
   },
@@ -115,12 +78,24 @@ function showPanel() {
   for (const tab of document.querySelectorAll("[data-panel]")) {
     const { panel } = tab.dataset;
     tab.ariaSelected = panel === state.panel;
+    tab.tabIndex = panel === state.panel ? 0 : -1;
     tab.onclick = () => set({ panel });
     $(panel).hidden = panel !== state.panel;
   }
 }
 
+function onTabKey(event) {
+  const step = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  const tabs = [...document.querySelectorAll("[data-panel]:not([hidden])")];
+  const tab = tabs.at((tabs.indexOf(event.target) + step) % tabs.length);
+  set({ panel: tab.dataset.panel });
+  tab.focus();
+}
+
 export function startPanels() {
+  document.querySelector("[role=tablist]").onkeydown = onTabKey;
   showPanel();
   on("panel", showPanel);
   on("recording", () => {
@@ -135,13 +110,6 @@ export function startPanels() {
     edits.show(all.toReversed());
     tracks.show(state.recording.tracks);
   });
-  on("recording review", () => {
-    const found = state.review?.items;
-    $("check-count").textContent = found?.length || "";
-    $("check-intro").textContent = !found ? "Checking the tracks…"
-      : found.length ? "The likeliest errors come first. N goes to the next." : "No likely errors were found.";
-    reviewList.show(found ?? []);
-    tracks.draw();
-  });
+  on("review", () => tracks.draw());
   on("selected", () => tracks.reveal(state.recording.byId.get(state.selected[0])));
 }

@@ -3,10 +3,12 @@
 import { fit } from "./camera.js";
 import { longest } from "./loader.js";
 import { $, formatNumber, make } from "./dom.js";
-import { clamp, colourOf, lengthUnit, on, seek, select, set, state } from "./state.js";
+import { clamp, colourOf, lengthUnit, on, seek, set, state } from "./state.js";
 
 // Stops of cividis, which reads alike with any colour blindness.
 const RAMP = [[0, 34, 78], [67, 78, 108], [125, 124, 120], [188, 174, 108], [254, 232, 56]];
+
+let visited = null; // the name of the last well that was clicked, which may have no track to select
 
 function shade(fraction) {
   const stop = clamp(fraction, 0, 0.999) * (RAMP.length - 1);
@@ -54,12 +56,10 @@ function describe({ name, labels, measures }) {
 function visit(well) {
   set({ follow: false });
   const track = longest(well.tracks);
-  if (track) {
-    seek(clamp(state.frame, track.first, track.last));
-    select(track.id);
-  }
+  if (track) seek(clamp(state.frame, track.first, track.last));
+  visited = well.name;
+  set({ selected: track ? [track.id] : [], range: null });
   if (well.box) fit(well.box);
-  describe(well);
 }
 
 /** Returns each well's colour and whether it is light, and the key to the colours. */
@@ -86,21 +86,36 @@ function draw() {
   const [paint, key] = colouring(wells, $("measure").value);
   const isGrid = wells.every(({ cell }) => cell?.[1]);
   const columns = isGrid ? Math.max(...wells.map(({ cell }) => cell[1])) : Math.ceil(Math.sqrt(wells.length));
-  const current = state.recording.byId.get(state.selected[0])?.well;
+  const current = state.selected.length ? state.recording.byId.get(state.selected[0])?.well : visited;
+  const described = wells.find(({ name }) => name === current) ?? wells[0];
+  const focused = $("wells").contains(document.activeElement) && document.activeElement.ariaLabel;
   const buttons = wells.map((well) => {
     const [background, isLight] = paint(well);
     const style = { background, color: isLight ? "black" : "white", gridArea: isGrid ? well.cell.join(" / ") : "" };
-    const reactions = { onclick: () => visit(well), onpointerenter: () => describe(well) };
-    return make("button", { style, ariaLabel: well.name, ariaPressed: well.name === current, ...reactions }, columns <= 10 && well.name);
+    const reactions = { onclick: () => visit(well), onpointerenter: () => describe(well), onfocus: () => describe(well) };
+    const tabIndex = well === described ? 0 : -1;
+    return make("button", { style, tabIndex, ariaLabel: well.name, ariaPressed: well.name === current, ...reactions }, columns <= 10 && well.name);
   });
   $("wells").style.gridTemplateColumns = `repeat(${columns}, minmax(0, 64px))`;
   $("wells").replaceChildren(...buttons);
   $("well-key").replaceChildren(...key);
-  describe(wells.find(({ name }) => name === current) ?? wells[0]);
+  describe(described);
+  buttons.find(({ ariaLabel }) => ariaLabel === focused)?.focus();
   set({ wellColours: new Map(wells.map((well) => [well.name, paint(well)[0]]).filter(([, colour]) => colour)) });
 }
 
+/** The arrow keys go to the nearest well in their direction. */
+function onKey(event) {
+  const [dx, dy] = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key] ?? [];
+  if (dx === undefined) return;
+  event.preventDefault();
+  const offset = ({ offsetLeft, offsetTop }) => [offsetLeft - event.target.offsetLeft, offsetTop - event.target.offsetTop];
+  const ahead = [...$("wells").children].filter((button) => offset(button)[0] * dx + offset(button)[1] * dy > 0);
+  ahead.sort((a, b) => Math.hypot(...offset(a)) - Math.hypot(...offset(b)))[0]?.focus();
+}
+
 export function startPlate() {
+  $("wells").onkeydown = onKey;
   $("measure").onchange = draw;
   on("recording review selected", draw);
 }

@@ -30,7 +30,9 @@ export function isReady(frame) {
   return Boolean(hasImage && wormsAt(frame));
 }
 
-export const wormsAt = (frame) => chunks.get(chunkOf(frame))?.[frame - chunkOf(frame)];
+const contentOf = (frame) => chunks.get(chunkOf(frame))?.[frame - chunkOf(frame)];
+
+export const wormsAt = (frame) => contentOf(frame)?.worms;
 
 const chunkOf = (frame) => frame - (frame % state.recording.chunk);
 
@@ -45,7 +47,7 @@ function covers(cached, needed) {
 async function fetchChunk(first) {
   const { id, revision, chunk, tracks } = state.recording;
   const cache = chunks.set(first, null);
-  const frames = Array.from({ length: chunk }, () => []);
+  const frames = Array.from({ length: chunk }, () => ({ worms: [], excluded: [] }));
   try {
     const response = await get("worms", { id, revision, first });
     if (!response) return; // the recording has changed, and the next status will say so
@@ -53,7 +55,7 @@ async function fetchChunk(first) {
     for (let index = 0; index < table.length; index += COLUMNS) {
       const [frame, trackIndex, flags, quality, confidence, width, x, y] = table.subarray(index, index + 8);
       const line = Number.isNaN(table[index + 8]) ? null : table.subarray(index + 8, index + COLUMNS);
-      frames[frame].push({ id: tracks[trackIndex].id, flags, quality, confidence, width, x, y, line });
+      frames[frame][trackIndex < 0 ? "excluded" : "worms"].push({ id: tracks[trackIndex]?.id, flags, quality, confidence, width, x, y, line });
     }
   } catch (error) {
     cache.delete(first);
@@ -123,7 +125,7 @@ function refresh() {
   if (isReady(state.frame)) lastArrived = null;
   const frame = lastArrived ?? state.frame;
   if (isReady(frame)) {
-    const shown = { frame, image: images.get(frame), worms: wormsAt(frame) };
+    const shown = { frame, image: images.get(frame), ...contentOf(frame) };
     if (Object.keys(shown).some((key) => shown[key] !== state.shown?.[key])) set({ shown });
   }
   fetchWhatIsMissing();

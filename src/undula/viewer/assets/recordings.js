@@ -1,9 +1,16 @@
 // The list of recordings, and the heading of the one that is shown.
 
 import { load, wantedId } from "./loader.js";
-import { $, VirtualList, counted, formatNumber, warn } from "./dom.js";
+import { $, VirtualList, counted, formatNumber, notify, warn } from "./dom.js";
 import { get } from "./server.js";
 import { clamp, on, state } from "./state.js";
+
+const WHICH = {
+  all: () => true,
+  notes: ({ notes }) => notes,
+  edited: ({ is_edited }) => is_edited,
+  unchecked: ({ is_checked, failure }) => !is_checked && !failure,
+};
 
 let all = [];
 
@@ -11,10 +18,10 @@ const labelText = (labels) => Object.values(labels).filter(Boolean).join(" · ")
 
 const list = new VirtualList(
   $("recording-list"),
-  ({ id, labels, notes, is_edited, failure }) => ({
+  ({ id, labels, notes, is_edited, is_checked, failure }) => ({
     title: id,
     detail: failure || labelText(labels),
-    end: failure ? "failed" : is_edited ? "edited" : notes ? counted(notes, "note") : "",
+    end: failure ? "failed" : [is_edited && "edited", is_checked && "✓"].filter(Boolean).join(" ") || (notes ? counted(notes, "note") : ""),
     className: failure ? "warning" : "",
     isSelected: id === state.recording?.id,
   }),
@@ -22,6 +29,16 @@ const list = new VirtualList(
 );
 
 export const listedIds = () => list.items.filter(({ failure }) => !failure).map(({ id }) => id);
+
+export const otherListedIds = () => listedIds().filter((id) => id !== state.recording.id);
+
+export async function nextUncheckedRecording() {
+  await loadListing();
+  const position = all.findIndex(({ id }) => id === state.recording.id);
+  const open = list.items.filter(({ failure, is_checked }) => !failure && !is_checked);
+  if (!open.length) return notify("Every recording in the list is checked.");
+  await load((open.find((row) => row.position > position) ?? open[0]).id);
+}
 
 export function nextRecording(step) {
   const ids = listedIds();
@@ -31,8 +48,8 @@ export function nextRecording(step) {
 function filter() {
   // "day=3" must not find day 30.
   const words = $("search").value.toLowerCase().split(/\s+/).map((word) => (/=./.test(word) ? ` ${word} ` : word));
-  const which = $("which").value;
-  list.show(all.filter((row) => (!which || row[which]) && words.every((word) => row.text.includes(word))));
+  const isWanted = WHICH[$("which").value];
+  list.show(all.filter((row) => isWanted(row) && row.texts.some((text) => words.every((word) => text.includes(word)))));
   const total = counted(all.length, "recording");
   $("listed").textContent = list.items.length < all.length ? `${list.items.length} of ${total}` : total;
 }
@@ -47,8 +64,29 @@ function describeRecording() {
   $("facts").textContent = $("facts").title = facts.filter(Boolean).join(" · ");
   document.title = `${id} – Undula`;
   const row = all.find((row) => row.id === id);
-  if (row) Object.assign(row, { is_edited: edits.length > 0, notes: notes.length });
+  if (row) Object.assign(row, { is_edited: edits.some(({ status }) => status !== "undone"), notes: notes.length });
   list.reveal(row);
+}
+
+function showWhetherChecked() {
+  const row = all.find(({ id }) => id === state.recording.id);
+  if (!row || !state.review) return;
+  const counts = Object.values(state.review.counts);
+  row.is_checked = counts.every(({ left }) => !left) && (row.is_checked || counts.length > 0);
+  list.draw();
+}
+
+/** Reads the list of recordings, and resolves to all that the server says of the study. */
+export async function loadListing() {
+  const study = await get("study");
+  all = study.recordings.map((row, position) => {
+    const own = [row.id, ...Object.entries(row.labels).map((pair) => pair.join("="))].join(" ");
+    // One text for each kind of well, so that all the words of a search must hold for the same well.
+    const texts = (row.wells.length ? row.wells : [""]).map((well) => `${own} ${well} `.toLowerCase());
+    return { ...row, position, texts };
+  });
+  filter();
+  return study;
 }
 
 let addressTimer;
@@ -65,15 +103,10 @@ export async function startRecordings() {
   $("search").addEventListener("keydown", ({ key }) => key === "Enter" && listedIds().length && load(listedIds()[0]));
   on("recording", describeRecording);
   on("recording frame", updateAddress);
-  const study = await get("study");
-  all = study.recordings;
-  for (const row of all) {
-    const labels = Object.entries(row.labels).map((pair) => pair.join("="));
-    row.text = [row.id, ...labels, ""].join(" ").toLowerCase();
-  }
+  on("review", showWhetherChecked);
+  const study = await loadListing();
   $("study").textContent = `☰ ${study.name}`;
-  $("recordings").hidden = all.length === 1 || innerWidth < 1100;
-  filter();
+  $("recordings").hidden = all.length === 1 || innerWidth < 1250;
   const params = new URLSearchParams(location.hash.slice(1));
   if (listedIds().includes(params.get("recording"))) await load(params.get("recording"), Number.parseInt(params.get("frame")) || 0);
   else await load(study.first ?? listedIds()[0]);

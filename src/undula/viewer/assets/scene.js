@@ -2,13 +2,14 @@
 
 import { camera, closeZoom, fit, fromScreen, moveCamera, toScreen, viewOffset, zoomBy } from "./camera.js";
 import { $, contextOf, formatNumber, throttledDraw, roundUp } from "./dom.js";
-import { label, stroke, trace } from "./paint.js";
+import { label, stroke, strokeWithEdge, trace } from "./paint.js";
 import { clamp, colourOf, lengthUnit, on, select, set, state } from "./state.js";
 import { drawTool, placeCursor, useTool } from "./tools.js";
 
 const MAX_NUMBERED = 300;
 const TRAIL_FRAMES = 250;
 const UNSURE_HEAD = 0.8;
+const EXCLUDED_COLOUR = "#ff5d5d";
 
 const canvas = $("stage");
 
@@ -83,6 +84,19 @@ function drawWorm(context, worm, { lengthPx, hasNoImage, isNumbered }) {
   }
 }
 
+function drawExcluded(context, worm, lengthPx) {
+  const [x, y] = toScreen(worm.x, worm.y);
+  const arm = clamp(lengthPx / 10, 4, 12);
+  trace(context, worm.line ?? []);
+  stroke(context, EXCLUDED_COLOUR, 1, [2, 3]);
+  context.beginPath();
+  for (const side of [-arm, arm]) {
+    context.moveTo(x - arm, y - side);
+    context.lineTo(x + arm, y + side);
+  }
+  strokeWithEdge(context, EXCLUDED_COLOUR);
+}
+
 function drawRuler(context) {
   const { unit, scale } = lengthUnit();
   const length = roundUp((60 * scale) / camera.zoom);
@@ -122,6 +136,7 @@ function draw() {
     const [right, bottom] = fromScreen(canvas.clientWidth + lengthPx, canvas.clientHeight + lengthPx);
     const visible = shown.worms.filter(({ x, y }) => x > left && x < right && y > top && y < bottom);
     const style = { lengthPx, hasNoImage: !shown.image, isNumbered: visible.length <= MAX_NUMBERED };
+    for (const worm of shown.excluded) drawExcluded(context, worm, lengthPx);
     for (const worm of visible) drawWorm(context, worm, style);
     for (const layer of layers) layer(context);
   }

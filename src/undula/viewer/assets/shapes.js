@@ -1,11 +1,11 @@
 // Drawing a known length, a region or the lawn, and asking what it is.
 
-import { camera, viewOffset } from "./camera.js";
+import { camera, onPlate, viewOffset } from "./camera.js";
 import { addCommand } from "./commands.js";
 import { sendEdit } from "./edits.js";
 import { $, counted, formatNumber, warn } from "./dom.js";
 import { strokeWithEdge, trace } from "./paint.js";
-import { listedIds } from "./recordings.js";
+import { otherListedIds } from "./recordings.js";
 import { set, state } from "./state.js";
 import { addTool } from "./tools.js";
 
@@ -28,11 +28,6 @@ let cursor = null;
 const hasCorners = () => state.tool === "polygon" || state.tool === "lawn";
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const isNear = (a, b) => distance(a, b) * camera.zoom < 7;
-
-function onPlate([x, y]) {
-  const [dx, dy] = viewOffset(state.shown.frame);
-  return [x + dx, y + dy];
-}
 
 const sketch = {
   start() {
@@ -105,20 +100,26 @@ function typedLength() {
   return isClear ? Number(text.replace(",", ".")) * Number($("length-unit").value) : NaN;
 }
 
+/** The typed name as the tables will have it. */
+const typedName = () => $("region-name").value.toLowerCase().split(/[^\p{L}\p{N}]+/u).filter(Boolean).join("_");
+
 function ask(tool, edit) {
   const isScale = tool === "scale";
-  const others = listedIds().filter((id) => id !== state.recording.id);
+  const others = otherListedIds();
+  const isTaken = () => !isScale && state.recording.outlines.some(({ kind, name }) => kind === "region" && name === typedName());
   const explain = () => {
+    $("ask-taken").hidden = !isTaken();
     $("ask-error").textContent = "";
     const scale = typedLength() / edit.length_px;
     const worm = formatNumber(scale * state.recording.worm_size);
     $("ask-note").textContent = !isScale
-      ? "Shapes with one name form one region. With test and control, the tables get a chemotaxis index."
+      ? "With regions named test and control, the tables get a chemotaxis index."
       : scale > 0 ? `That is ${formatNumber(scale, 4)} µm per pixel, and makes these worms about ${worm} µm long.` : "";
   };
   $("ask-title").textContent = isScale ? `The line is ${formatNumber(edit.length_px, 4)} pixels long` : "Name the region";
   [$("ask-length").hidden, $("ask-name").hidden, $("ask-also").hidden] = [!isScale, isScale, !others.length];
   [$("region-name").value, $("length").value, $("also").checked] = [tool === "lawn" ? "lawn" : "", "", false];
+  $("replace").checked = true;
   $("also-text").textContent = `Also for ${counted(others.length, "other recording")} in the list, if their frames have this size`;
   $("ask").oninput = explain;
   explain();
@@ -127,6 +128,7 @@ function ask(tool, edit) {
     try {
       if (isScale && !(typedLength() > 0)) throw new Error("Give a number above 0, such as 1.5 or 1500.");
       const result = isScale ? { length_um: typedLength() } : { name: $("region-name").value };
+      if (isTaken() && $("replace").checked) Object.assign(result, { kind: "reshape", parts: [edit] });
       $("ask-save").disabled = true;
       await sendEdit({ ...edit, ...result, also: $("also").checked ? others : [] });
       $("ask").close();

@@ -5,9 +5,10 @@ export const state = {
   review: null, // its items to check, and a summary of each track
   traces: null, // of the first selected track
   frame: 0, // where the playhead is
-  shown: null, // the frame that is drawn, with its image and worms; it may lag behind the playhead
+  shown: null, // the frame that is drawn, with its image, worms and excluded worms; it may lag behind the playhead
   selected: [], // up to two track ids
   range: null, // [first, last]
+  boundRange: null, // the range, if it came with an item or an edit has used it
   reviewItem: null,
   playing: false,
   speed: 1,

@@ -1,12 +1,12 @@
 // The timeline: lanes on one axis of frames, the playhead and the range, and the mouse on them.
 
-import { drawAxis, drawBehaviour, drawBends, drawSpeed, drawTracks, readOut, stackTracks, xOf } from "./lanes.js";
+import { drawAxis, drawBehaviour, drawBends, drawSpeed, drawStimuli, drawTracks, readOut, stackTracks, xOf } from "./lanes.js";
 import { $, contextOf, throttledDraw } from "./dom.js";
 import { clamp, on, seek, select, set, state } from "./state.js";
 
 const GUTTER_PX = 84;
 const AXIS_PX = 18;
-const LANE_HEIGHTS = [0.2, 0.28, 0.22, 0.3];
+const LANE_HEIGHTS = [0.17, 0.2, 0.23, 0.4];
 const MIN_FRAMES = 20;
 
 const canvas = $("timeline");
@@ -38,6 +38,7 @@ function draw() {
     context.fillStyle = "#14181d";
     for (const box of all.slice(1)) context.fillRect(box.left, box.top, box.width, box.height);
     [drawAxis, drawTracks, drawBends, drawSpeed, drawBehaviour].forEach((lane, index) => lane(context, all[index], view, trackRows));
+    drawStimuli(context, axis, view, height - 8);
     areLanesStale = false;
   }
   const context = contextOf(canvas);

@@ -8,7 +8,7 @@ import { clamp, on, set, state } from "./state.js";
 
 const DIRECTIONS = { "←": [-1, 0], "→": [1, 0], "↑": [0, -1], "↓": [0, 1] };
 const [STEP_PX, LONG_STEP_PX] = [2, 20];
-const KEYS_HINT = "Esc stops. Arrows move a cursor; Space clicks, or starts and ends a drag.";
+const KEYS_HINT = "Esc stops. The arrows and Space can replace the mouse.";
 
 const tools = new Map();
 let cursor = null; // the keyboard's position in the frame
