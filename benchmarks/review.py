@@ -167,7 +167,7 @@ class Reviewer:
 
 
 def with_mistakes(truth: Tracking, seed: int) -> Tracking:
-    """Return the truth with half of its contacts swapped, and each track flipped in part and cut."""
+    """Return the truth with half its contacts swapped, and each track cut and partly flipped."""
     random, tracks = np.random.default_rng(seed), deepcopy(truth.tracks)
     size = np.nanmedian(np.linalg.norm(np.diff(tracks[0].midline, axis=1), axis=-1).sum(axis=1))
 

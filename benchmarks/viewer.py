@@ -1,4 +1,4 @@
-"""How fast the viewer steps through a 4-megapixel video, and its memory for an hour of tracks.
+"""How fast the viewer steps through a 4-megapixel video, and how it copes with much data.
 
 Run ``python -m benchmarks.viewer [--full] [--results DIR --recording ID]``. Steps are timed in
 headless Chromium from the key to the drawn frame, with the key held down after a pause of two
@@ -23,6 +23,7 @@ from undula.model.track import Track
 from undula.model.tracking import Tracking
 from undula.viewer import payloads
 from undula.viewer.session import Session
+from undula.viewer.updater import Updater
 
 KEY_REPEAT_MS = 40
 STEPPING = """async ([key, count, period]) => {
@@ -115,6 +116,30 @@ def an_hour(home: Path, worms: int) -> None:
     )
 
 
+def many_recordings(home: Path, count: int) -> None:
+    write_tracks(home / "p0.h5", circling_worms(3, 100))
+    rows = [f"p0.h5,{row}{well},strain{row}{well}" for row in "ABCDEFGH" for well in range(1, 13)]
+    (home / "s.csv").write_text("\n".join(["file,well,strain", *rows]))
+    folder = ResultsFolder(undula.track(output=home / "many", sheet=home / "s.csv", fps=25).path)
+    for number in range(1, count):
+        shutil.copytree(folder.recordings / "p0", folder.recordings / f"p{number}")
+    session, updater = Session(folder), Updater(folder)
+    scale = {"kind": "scale", "length_px": 10, "length_um": 100}
+    ids = [f"p{number}" for number in range(count)]
+    actions = {
+        "list them": session.listing,
+        "open one": lambda: payloads.summary(session.open("p7"), folder.read_settings()),
+        "give all a scale": lambda: session.edit("p7", scale | {"also": ids}),
+        "the status after that": updater.status,
+        "the status again": updater.status,
+        "list them, all edited": session.listing,
+    }
+    for name, action in actions.items():
+        start = time.process_time()
+        action()
+        print(f"{count} plates of 96 wells, {name}: {time.process_time() - start:.2f} s of CPU")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="more steps, and 25 worms for an hour")
@@ -125,6 +150,7 @@ def main() -> None:
         out = options.results or undula.track(clip("plate25"), Path(home) / "out").path
         stepping(undula.load(out), options.recording, 150 if options.full else 50)
         an_hour(Path(home), 25 if options.full else 5)
+        many_recordings(Path(home), 1000)
 
 
 if __name__ == "__main__":
