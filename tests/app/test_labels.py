@@ -289,8 +289,6 @@ def test_the_users_sheet_is_left_alone_and_its_copy_means_the_same(folder, name)
     (folder / "unused").mkdir()
     copy = page.study.sheet.replace(folder / "unused" / "study.csv")
     before, after = labels_in_a_run(folder, own), labels_in_a_run(folder, copy)
-    if name == "headers":  # the one cell that is spelled anew, between commas
-        before["mon_N2_1"][0].labels["stimuli"] = "0.5-2"
     assert after == before
     assert any(recording.labels or recording.well_labels for recording, *_ in after.values())
     assert len(read_sheet(copy).entries) >= len(read_sheet(own).entries)
@@ -325,14 +323,15 @@ def test_a_pasted_table_and_a_painted_map_label_the_tables_of_a_run(tmp_path, si
     for name, well in (("first", "A1"), ("second", "B2")):
         tracks = [replace(track, well=well) for track in simulation.truth.tracks[:1]]
         write_tracks(tmp_path / f"{name}.h5", replace(simulation.truth, tracks=tracks, wells=wells))
-    page = Page(tmp_path)
+    undula.run(tmp_path.glob("*.h5"), tmp_path / "results", feature_set="length_50th")
+    page = Page(tmp_path / "results")
     page.paste("file\tday\tplate\r\nsecond\ttue\tP2\r\nfirst\tmon\t=P1\r\n")
     page.on_plate("paint", [0, 1], ["A1", "A2", "A3"], label="N2")
     page.on_plate("paint", [1], ["B1", "B2"], label="unc-13")
     page.on_plate("mark_bad", [0], ["A2"], is_bad=True)
 
     def labels_in_features():
-        undula.run(tmp_path, page.study.results, sheet=page.study.sheet, feature_set="length_50th")
+        undula.run((), page.study.results, sheet=page.study.sheet, feature_set="length_50th")
         table = pd.read_csv(page.study.store.features, dtype=str, keep_default_na=False)
         return table.set_index(["recording", "well"])
 
