@@ -11,9 +11,9 @@ from undula.app.labels import label_routes, label_values, read_labels, write_cal
 from undula.app.labels_paste import block_of
 from undula.app.study import Study
 from undula.io.local_server import Request
+from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.sheet import read_sheet
 from undula.model.errors import UndulaError
-from undula.io.stored.tracks import write_tracks
 from undula.model.tracking import Region
 from undula.study.batch import Batch
 
@@ -240,7 +240,9 @@ def test_two_tabs_do_not_overwrite_each_other(page, folder):
 
 def test_a_sheet_saved_in_excel_is_shown_and_kept(page, folder):
     page.set([0], "strain", "N2")
-    typed = "Screen of May;;\r\nfile;strain;um_per_px\r\n../mon/N2_1.avi;µ;12,5\r\n".encode("cp1252")
+    typed = "Screen of May;;\r\nfile;strain;um_per_px\r\n../mon/N2_1.avi;µ;12,5\r\n".encode(
+        "cp1252"
+    )
     page.study.sheet.write_bytes(typed)
     assert "refusal" in page.set([1], "strain", "dpy")
     page.set([1], "strain", "dpy")

@@ -88,7 +88,10 @@ def test_the_pointer_paints_and_a_second_tab_is_told_of_changes(tab, app, videos
     tab.get_by_role("columnheader", name="12").click()
     painted = {w for w, labels in saved(tab, videos)[3].well_labels.items() if "food" in labels}
     assert painted == {"B2", "B3", "C2", "C3", *(f"{row}12" for row in "ABCDEFGH")}
-    assert tab.evaluate("screen => screen.scrollHeight <= screen.clientHeight", tab.locator("#screen").element_handle())
+    assert tab.evaluate(
+        "screen => screen.scrollHeight <= screen.clientHeight",
+        tab.locator("#screen").element_handle(),
+    )
 
     Study(videos).sheet.write_text("file,strain\n../dpy_1.avi,lon-2\n")
     tab.locator("#well-A1").click()

@@ -3,8 +3,8 @@
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
 from pathlib import PurePosixPath
 
@@ -20,6 +20,7 @@ from undula.app.labels_table import (
     checked_text,
     wells_in,
 )
+from undula.io.names import recording_stem
 from undula.io.tabular.cell_text import letters, tidy
 from undula.io.tabular.column_roles import columns_meaning
 from undula.io.tabular.csv_files import unguard
@@ -36,6 +37,7 @@ _Column = tuple[str, Conversion]
 
 _FILE = "file"
 _MAX_CELLS = 1_000_000
+_MAX_NAMED = 20
 
 
 def block_of(text: str) -> Block:
@@ -77,7 +79,8 @@ def pasted_in_table(
     block, notes = block_of(text), []
     if top := _header_end(table, block):
         columns, block = _columns_in_header(table, block[top - 1]), block[top:]
-        notes.append("The header chose the columns.")
+        names = [own[0] for own in columns if own and own[0] not in (_FILE, "recording")]
+        notes.append(f"The header chose the columns: {some_of(names, _MAX_NAMED)}.")
     else:
         key = 0 if column == _FILE else _column_of_files(table, block)
         block = block if key is not None else _repeated(block, selected)
@@ -169,44 +172,59 @@ def _columns_from(table: Table, first: str, key: int | None, width: int) -> list
 def _rows_by_name(
     table: Table, lines: list[dict[str, str]], notes: list[str]
 ) -> dict[int, list[dict[str, str]]]:
-    """Return the pasted lines of each row, and add a note on the names that found none."""
-    sheet = Sheet(common_folder(table.entries) / "pasted", [])
-    index = RecordingIndex(table.entries, sheet, trusts_ids=False)
-    number_of = {entry.id: number for number, entry in enumerate(table.entries)}
-    shown = {row.name: number for number, row in enumerate(table.rows)}
-    found: dict[tuple[str, str, str], list[tuple[int, int]]] = {}
-    by_row: dict[int, dict[int, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
+    """Return the pasted lines of each row, and add notes on the names that found none."""
+    find = _finder(table)
+    by_distance: dict[int, dict[int, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
     unknown: dict[str, None] = {}
     ambiguous: dict[str, None] = {}
     name = ""
     for line in (each for each in lines if any(each.values())):
         # The wells of a plate may share a name that is typed once.
         name = line[_FILE] or (name if line.get("well") else "")
-        key = (name, line.get("recording", ""), line.get("position", ""))
-        if name in shown:
-            found[key] = [(shown[name], 0)]
-        elif key not in found:
-            file = checked_text(name).strip('"').replace("\\", "/")
-            labels = {"recording": key[1], "position": key[2]}
-            found[key] = []
-            try:
-                with suppress(OSError):  # a name that is too long for a file
-                    matches = index.matches_of(SheetEntry(file=file, line=0, labels=labels))
-                    found[key] = [(number_of[m.entry.id], m.distance) for m in matches if file]
-            except InputError:
-                ambiguous[name] = None
-        if not found[key] and name not in ambiguous:
-            unknown[name or "(no name)"] = None
-        for number, distance in found[key]:
-            by_row[number][distance].append(line)
+        found = find(name, line.get("recording", ""), line.get("position", ""))
+        if not found:
+            (ambiguous if found is None else unknown)[name or "(no name)"] = None
+        for number, distance in found or []:
+            by_distance[number][distance].append(line)
     if unknown:
-        notes.append(f"No recording is called {some_of([*unknown], 20)}.")
+        notes.append(f"No recording is called {some_of([*unknown], _MAX_NAMED)}.")
     if ambiguous:
-        notes.append(f"Several are called {some_of([*ambiguous], 20)}; add their folders.")
-    if left := [row.name for number, row in enumerate(table.rows) if number not in by_row]:
+        notes.append(f"Several are called {some_of([*ambiguous], _MAX_NAMED)}; add their folders.")
+    if left := [row.name for number, row in enumerate(table.rows) if number not in by_distance]:
         notes.append(f"The block does not name {some_of(left)}.")
     # A line for a file goes before one for its folder.
-    return {number: own[min(own)] for number, own in by_row.items()}
+    return {number: own[min(own)] for number, own in by_distance.items()}
+
+
+def _finder(table: Table) -> Callable[[str, str, str], list[tuple[int, int]] | None]:
+    """Return a function that gives the rows of a name, as a sheet's `file` is matched.
+
+    Each row comes with its distance from what was named. An ambiguous name gives None.
+    """
+    sheet = Sheet(common_folder(table.entries) / "pasted", [])
+    index = RecordingIndex(table.entries, sheet, trusts_ids=False)
+    number_of = {entry.id: number for number, entry in enumerate(table.entries)}
+    # What this page and the tables of results call a recording will do too.
+    aliases: dict[str, set[int]] = defaultdict(set)
+    for number, (row, entry) in enumerate(zip(table.rows, table.entries, strict=True)):
+        for alias in (row.name, entry.id, recording_stem(entry.source.name)):
+            aliases[alias].add(number)
+
+    @cache
+    def find(name: str, recording: str, position: str) -> list[tuple[int, int]] | None:
+        if len(numbers := aliases.get(name, ())) == 1:
+            return [(number, 0) for number in numbers]
+        file = checked_text(name).strip('"').replace("\\", "/")
+        row = SheetEntry(file=file, line=0, labels={"recording": recording, "position": position})
+        try:
+            matches = index.matches_of(row) if file else []
+        except InputError:
+            return None
+        except OSError:  # a name that is too long for a file
+            return []
+        return [(number_of[match.entry.id], match.distance) for match in matches]
+
+    return find
 
 
 def _with_lines(row: Row, lines: list[dict[str, str]], conversions: dict[str, Conversion]) -> Row:
