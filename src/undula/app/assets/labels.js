@@ -7,7 +7,7 @@ import { PlateMap } from "./plate_map.js";
 import { counted, make } from "./viewer/dom.js";
 
 const TABLE_KEYS = "Type or paste. F2 edits, Ctrl+D fills down. Esc, then Tab, leaves the table.";
-const MAP_KEYS = "Drag over wells or headers, or paste a grid. Enter paints, X marks a bad well.";
+const MAP_KEYS = "Drag over wells or headers, or paste a grid. Enter paints, F2 changes the value, X marks bad.";
 
 const hasStyle = new Promise((resolve) => {
   document.head.append(make("link", { rel: "stylesheet", href: "labels.css", onload: resolve, onerror: resolve }));
@@ -253,7 +253,7 @@ function partsOfName(path) {
   return new Map([
     ...folders.map((folder, index) => [`Folder ${index + 1}`, folder]),
     ...words.map((word, index) => [`Word ${index + 1}`, word]),
-    ...(words.length > 1 ? [["Last word", words.at(-1)]] : []),
+    ["Last word", words.at(-1)],
     ["Name without its number", name.replace(/[-_ ]*\d+$/, "")],
   ]);
 }

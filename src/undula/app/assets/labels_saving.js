@@ -6,6 +6,8 @@ import { get, post } from "./viewer/server.js";
 // The server takes 1 MB in a request, and a change holds more than its text.
 const MAX_PASTED_BYTES = 900_000;
 
+const CHANGED_ELSEWHERE = "The labels were changed in another tab or program, and are shown as saved there.";
+
 export class SavedTable {
   table = null;
   messages = [];
@@ -13,7 +15,6 @@ export class SavedTable {
   #waiting = 0;
   #version = "";
   #queue = Promise.resolve();
-  #refusals = 0;
 
   /** `draw` is called whenever the table or the state of saving has changed. */
   constructor(draw) {
@@ -28,7 +29,11 @@ export class SavedTable {
   settled = () => this.#queue;
 
   load() {
-    return this.#enqueue(() => get("labels"));
+    return this.#enqueue(async () => {
+      const answer = await get("labels");
+      if (this.table && answer.version !== this.#version) this.messages = [CHANGED_ELSEWHERE];
+      return answer;
+    });
   }
 
   /** Resolves to whether the change was saved. */
@@ -37,12 +42,10 @@ export class SavedTable {
       warn("That block is too large to paste. Paste it in parts, or save it as a sheet beside the recordings.");
       return Promise.resolve(false);
     }
-    const refusals = this.#refusals;
+    if (!this.isSaving) this.failure = "";
     const saved = this.#enqueue(async () => {
-      // After a refusal, the changes behind it were made to a table that is out of date too.
-      if (refusals !== this.#refusals) return { ...(await get("labels")), refusal: this.failure };
-      this.failure = "";
       const answer = await post("labels", { ...change, version: this.#version });
+      if (!answer.refusal) this.#version = answer.version;
       this.messages = answer.messages ?? [];
       return answer;
     });
@@ -59,16 +62,15 @@ export class SavedTable {
       try {
         answer = await request();
         isSaved = !answer.refusal;
-        if (answer.refusal) [this.failure, this.#refusals] = [answer.refusal, this.#refusals + 1];
+        if (answer.refusal) this.failure = answer.refusal;
       } catch (error) {
         [this.failure, this.messages] = [error.message, []];
         // The page may already show what could not be saved.
         answer = await get("labels").catch(() => null);
       }
       this.#waiting--;
-      if (answer) this.#version = answer.version;
-      // An earlier answer would hide what has been typed since.
-      if (answer && !this.#waiting) this.table = answer;
+      // An earlier answer would hide what has been typed since, and pass it off as made to that table.
+      if (answer && !this.#waiting) [this.table, this.#version] = [answer, answer.version];
       this.draw();
       return isSaved;
     });

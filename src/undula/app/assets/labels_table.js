@@ -4,14 +4,20 @@ import { clipboardText, hasCommandKey, Selection } from "./labels_selection.js";
 import { make, notify, throttledDraw } from "./viewer/dom.js";
 
 const ROW_PX = 26;
-const COLUMN_PX = 92;
-const NAME_PX = [120, 260];
+const COLUMN_PX = [80, 260];
 const LETTER_PX = 7.4;
+const PADDING_PX = 18;
+
+function widthFor(texts) {
+  const longest = texts.reduce((most, text) => Math.max(most, text.length), 0);
+  return Math.round(Math.min(Math.max(longest * LETTER_PX + PADDING_PX, COLUMN_PX[0]), COLUMN_PX[1]));
+}
 
 export class LabelTable {
   selection = new Selection();
   /** The numbers of the recordings that are shown. */
   shown = [];
+  #widths = [];
   #search = "";
   #searched = null;
   #isEditing = false;
@@ -80,11 +86,11 @@ export class LabelTable {
     const isFirst = !this.selection.size[1];
     this.selection.resize([this.shown.length, columns.length + 1]);
     if (isFirst) this.selection.select([0, 1]);
-    const longest = rows.reduce((most, { name }) => Math.max(most, name.length), 0);
-    this.namePx = Math.round(Math.min(Math.max(longest * LETTER_PX + 16, NAME_PX[0]), NAME_PX[1]));
+    const texts = columns.map(({ name }, index) => [name, ...rows.map(({ cells }) => cells[index])]);
+    this.#widths = [rows.map(({ name }) => name), ...texts].map(widthFor);
     this.element.ariaRowCount = this.shown.length + 1;
-    this.content.style.setProperty("--name", `${this.namePx}px`);
-    this.content.style.width = `${this.namePx + columns.length * COLUMN_PX}px`;
+    this.content.style.setProperty("--widths", this.#widths.map((width) => `${width}px`).join(" "));
+    this.content.style.width = `${this.#leftOf(this.#widths.length)}px`;
     this.content.style.height = `${(this.shown.length + 1) * ROW_PX}px`;
     this.#drawRows();
   }
@@ -93,15 +99,17 @@ export class LabelTable {
   focus() {
     const [row, column] = this.selection.corner;
     const { scrollTop, scrollLeft, clientHeight, clientWidth } = this.element;
-    const [top, left] = [row * ROW_PX, (column - 1) * COLUMN_PX];
+    const [top, left] = [row * ROW_PX, this.#leftOf(column) - this.#widths[0]];
     const isWhole = (axis) => this.selection[axis ? "columns" : "rows"].length === this.selection.size[axis];
     if (!isWhole(0)) this.element.scrollTop = Math.min(top, Math.max(scrollTop, top + 2 * ROW_PX - clientHeight));
-    if (!isWhole(1)) {
-      this.element.scrollLeft = Math.min(left, Math.max(scrollLeft, left + COLUMN_PX + this.namePx - clientWidth));
-    }
+    if (!isWhole(1)) this.element.scrollLeft = Math.min(left, Math.max(scrollLeft, this.#leftOf(column + 1) - clientWidth));
     this.field.focus({ preventScroll: true });
     this.#drawRows();
     this.onMove?.();
+  }
+
+  #leftOf(column) {
+    return this.#widths.slice(0, column).reduce((sum, width) => sum + width, 0);
   }
 
   #text(row, column) {
@@ -110,7 +118,7 @@ export class LabelTable {
   }
 
   #drawRows() {
-    if (!this.table || !this.namePx) return;
+    if (!this.#widths.length) return;
     const { scrollTop, clientHeight } = this.element;
     const columns = [{ name: "file" }, ...this.table.columns];
     const similar = new Set(
@@ -152,8 +160,8 @@ export class LabelTable {
     const [row, column] = this.selection.active;
     Object.assign(this.field.style, {
       top: `${(row + 1) * ROW_PX}px`,
-      left: `${column ? this.namePx + (column - 1) * COLUMN_PX : this.element.scrollLeft}px`,
-      width: `${column ? COLUMN_PX : this.namePx}px`,
+      left: `${column ? this.#leftOf(column) : this.element.scrollLeft}px`,
+      width: `${this.#widths[column]}px`,
       zIndex: column ? 0 : 2,
     });
     this.field.ariaLabel = `${this.column?.name ?? "file"} of ${this.#text(row, 0)}`;

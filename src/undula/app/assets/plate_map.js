@@ -30,6 +30,7 @@ export class PlateMap {
   #loaded = "";
   #shapeOf = null;
   #colours = new Map();
+  #brush = "paint";
 
   constructor(saved, table) {
     Object.assign(this, { saved, labelTable: table });
@@ -47,8 +48,15 @@ export class PlateMap {
     this.selection.followPointer(this.grid, {
       press: () => this.grid.focus(),
       move: () => this.#drawSelection(),
-      release: () => this.label.value.trim() && this.#paint(),
+      release: () => this.#applyBrush(),
     });
+    this.label.onfocus = () => this.#chooseBrush("paint");
+    this.brushes = {
+      paint: button("Paint", () => this.#chooseBrush("paint"), "Give wells this value"),
+      erase: button("Erase", () => this.#chooseBrush("erase"), "Take this label off wells (Delete)"),
+      bad: button("Bad well", () => this.#chooseBrush("bad"), "Leave wells out of every test, or take them back (X)"),
+    };
+    this.#chooseBrush("paint");
     const bar = (...controls) => make("div", { className: "labels-bar" }, ...controls);
     this.element = make(
       "div",
@@ -58,8 +66,7 @@ export class PlateMap {
         labelled("Wells", this.format),
         labelled("Label", this.column),
         labelled("Value", this.label),
-        button("Erase", () => this.#paint(""), "Take this label off the selected wells (Delete)"),
-        button("Bad well", () => this.#markBad(), "Leave the selected wells out of every test, or take them back (X)"),
+        make("span", { className: "labels-views" }, ...Object.values(this.brushes)),
       ),
       this.legend,
       make("div", { className: "map-frame" }, this.grid),
@@ -153,6 +160,7 @@ export class PlateMap {
       const dot = make("i", { style: { background: this.#colourOf(label) } });
       const choose = () => {
         this.label.value = label;
+        this.#chooseBrush("paint");
         this.grid.focus();
       };
       return make("button", { onclick: choose, title: `Paint with ${label}`, tabIndex: -1 }, dot, label);
@@ -207,7 +215,21 @@ export class PlateMap {
     this.saved.change({ rows: this.#targets, wells: this.#selected, column: this.column.value, in_view, ...change });
   }
 
-  #paint(label = this.label.value.trim()) {
+  #chooseBrush(brush) {
+    this.#brush = brush;
+    for (const [name, control] of Object.entries(this.brushes)) control.ariaPressed = name === brush;
+  }
+
+  /** Returns false if there is no value to paint with, so that the wells are only selected. */
+  #applyBrush() {
+    const label = this.label.value.trim();
+    if (this.#brush === "paint" && !label) return false;
+    if (this.#brush === "bad") this.#markBad();
+    else this.#paint(this.#brush === "paint" ? label : "");
+    return true;
+  }
+
+  #paint(label) {
     if (!this.column.value) return notify("Add a column to paint with.");
     for (const well of this.#selected) {
       if (this.#plate.wells[well]) this.#plate.wells[well][this.column.value] = label;
@@ -254,9 +276,9 @@ export class PlateMap {
     else if (hasCommandKey(event)) return;
     else if (["Delete", "Backspace"].includes(event.key)) this.#paint("");
     else if (event.key.toLowerCase() === "x") this.#markBad();
-    else if (event.key === "F2" || (["Enter", " "].includes(event.key) && !this.label.value.trim())) this.#typeLabel();
-    else if (["Enter", " "].includes(event.key)) this.#paint();
-    else return;
+    else if (event.key === "F2") this.#typeLabel();
+    else if (!["Enter", " "].includes(event.key)) return;
+    else if (!this.#applyBrush()) this.#typeLabel();
     event.preventDefault();
   }
 
