@@ -1,6 +1,5 @@
 """The labelling screen's routes, and the labels as the app's other screens use them."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from undula.app.labels_paste import pasted_in_table, pasted_on_plate
 from undula.app.labels_store import LabelStore
+from undula.app.labels_summary import MAX_SHOWN, label_counts, shown_labels, summary_of
 from undula.app.labels_table import (
     OF_WHOLE_RECORDING,
     OFFERED_COLUMNS,
@@ -22,16 +22,13 @@ from undula.app.study import Study
 from undula.io.atomic import stamp_of
 from undula.io.local_server import Request, Route, page_text
 from undula.io.sources import Source
-from undula.io.tabular.labels import near_duplicates
 from undula.io.tabular.sheet import read_sheet
 from undula.model.amounts import in_order
 from undula.model.errors import UndulaError
 from undula.model.label_names import is_flagged, kind_of
 from undula.model.plates import PLATE_SHAPES, plain_well, plate_shape
-from undula.model.profiles import GROUPING_LABELS
 from undula.model.wording import counted, some_of
 
-_MAX_SHOWN = 200
 _STALE = (
     "The labels were changed in another tab or program, so your last change was not saved. "
     "The table now shows what is saved."
@@ -181,8 +178,9 @@ def _shown_path(study: Study, path: Path) -> str:
 
 def _payload(study: Study, store: LabelStore) -> dict[str, Any]:
     """Return the table without its wells, which the page asks for one recording at a time."""
-    table, values = store.table, _values(store.table)
+    table, values = store.table, label_counts(store.table)
     meanings = {own: name for name, own in table.synonyms.items()}
+    shown = {name: shown_labels(tuple(values[name])) for name in table.columns}
     saved = stamp_of(study.sheet)[:1]
     return {
         "version": store.version,
@@ -200,7 +198,7 @@ def _payload(study: Study, store: LabelStore) -> dict[str, Any]:
                 "name": name,
                 "meaning": meanings.get(name),
                 "can_paint": name not in ("well", *OF_WHOLE_RECORDING),
-                "labels": in_order(values[name])[:_MAX_SHOWN],
+                "labels": shown[name][0],
             }
             for name in table.columns
         ],
@@ -217,9 +215,9 @@ def _payload(study: Study, store: LabelStore) -> dict[str, Any]:
             {"column": name, "spellings": [(label, values[name][label]) for label in group]}
             for name in table.columns
             if name not in OF_WHOLE_RECORDING
-            for group in near_duplicates(values[name])
-        ][:_MAX_SHOWN],
-        "summary": _summary(table),
+            for group in shown[name][1]
+        ][:MAX_SHOWN],
+        "summary": summary_of(table),
         "shapes": PLATE_SHAPES[:-1],
         "can_undo": bool(store.earlier),
         "can_redo": bool(store.later),
@@ -233,49 +231,6 @@ def _plate_payload(row: Row) -> dict[str, Any]:
         "bad": [well for well, labels in wells.items() if is_flagged(labels)],
         "shape": plate_shape(wells) if wells else None,
         "in_view": row.wells_text,
-    }
-
-
-def _values(table: Table) -> dict[str, Counter[str]]:
-    """Return how many recordings or wells have each label of each column."""
-    values: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in table.rows:
-        for name, label in row.labels.items():
-            values[name][label] += len(row.wells) or 1
-        for name, own in row.well_values.items():
-            values[name].update(own)
-    return values
-
-
-def _summary(table: Table) -> dict[str, Any]:
-    """Return the groups, with the recordings or wells, the plates and the days that each has."""
-    plate, day, *grouping = (table.synonyms.get(n, n) for n in ("plate", "day", *GROUPING_LABELS))
-    replicates: Counter[tuple[tuple[str, str], ...]] = Counter()
-    for row in table.rows:
-        replicates.update(row.replicates)
-    groups: dict[str, list[tuple[dict[str, str], int]]] = defaultdict(list)
-    bad = 0
-    for cells, count in replicates.items():
-        if is_flagged(labels := dict(cells)):
-            bad += count
-        else:
-            groups[" · ".join(labels[n] for n in grouping if n in labels)].append((labels, count))
-    unlabelled = sum(count for _, count in groups.pop("", []))
-    has_wells = {bool(row.wells) for row in table.rows}
-    return {
-        "unit": "replicate" if len(has_wells) > 1 else "well" if True in has_wells else "recording",
-        "group_count": len(groups),
-        "groups": [
-            {
-                "name": name,
-                "count": sum(count for _, count in groups[name]),
-                "plates": len({labels[plate] for labels, _ in groups[name] if plate in labels}),
-                "days": len({labels[day] for labels, _ in groups[name] if day in labels}),
-            }
-            for name in in_order(groups)[:_MAX_SHOWN]
-        ],
-        "unlabelled": unlabelled,
-        "bad": bad,
     }
 
 
@@ -315,7 +270,7 @@ def label_values(study: Study) -> dict[str, dict[str, int]]:
     """Return the labels of each column but remarks, with their counts of recordings or wells."""
     with _opened(study) as store:
         table = _readable(store)
-    values, meanings = _values(table), {own: name for name, own in table.synonyms.items()}
+    values, meanings = label_counts(table), {own: name for name, own in table.synonyms.items()}
     return {
         meanings.get(name, name): {label: values[name][label] for label in in_order(values[name])}
         for name in table.columns

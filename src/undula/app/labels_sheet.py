@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
-from undula.app.labels_table import USUAL_COLUMNS, Labels, Row, Table
+from undula.app.labels_table import USUAL_COLUMNS, Labels, Row, RowCache, Table
 from undula.app.study import Study
 from undula.io.names import WORKBOOK_SUFFIXES, is_hidden
 from undula.io.sources import Source
@@ -28,9 +27,6 @@ from undula.study.matching import match_rows
 _SHEET_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
 _NOT_LABELS = ("file", "recording", "well")
 _MAX_OFFERED = 20
-
-# A change rewrites the whole file, but only the rows that it made need encoding.
-_encoded: WeakKeyDictionary[Row, tuple[tuple[str, ...], bytes]] = WeakKeyDictionary()
 
 
 def table_of(study: Study, sheet: Sheet | None) -> tuple[Table, list[str]]:
@@ -160,7 +156,7 @@ def content_of(table: Table) -> bytes:
     count = sum(len(row.files) * max(len(row.wells), 1) for row in rows)
     if count >= MAX_ROWS or (count + 1) * len(header) > MAX_CELLS:
         raise _too_large()
-    lines = [*encode_rows([header]), *(_lines_of(row, header) for row in rows)]
+    lines = [*encode_rows([header]), *_lines(rows, header)]
     if sum(map(len, lines)) + len(lines) + 3 > MAX_BYTES:
         raise _too_large()
     return byte_order_mark(lines) + b"\n".join(lines) + b"\n"
@@ -184,11 +180,10 @@ def _identified(row: Row, entry: Entry) -> Row:
     return replace(row, recording=entry.part)
 
 
-def _lines_of(row: Row, header: tuple[str, ...]) -> bytes:
-    if row not in _encoded or _encoded[row][0] != header:
-        cells = ([own.get(name, "") for name in header] for own in _sheet_rows(row))
-        _encoded[row] = header, b"\n".join(encode_rows(cells))
-    return _encoded[row][1]
+@RowCache
+def _lines(row: Row, header: tuple[str, ...]) -> bytes:
+    cells = ([own.get(name, "") for name in header] for own in _sheet_rows(row))
+    return b"\n".join(encode_rows(cells))
 
 
 def _sheet_rows(row: Row) -> Iterator[dict[str, str]]:

@@ -3,7 +3,8 @@
 import secrets
 import shutil
 from collections import deque
-from itertools import count
+from collections.abc import Iterable
+from itertools import chain, count
 from pathlib import Path
 from threading import RLock
 
@@ -16,6 +17,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.study.fingerprints import file_hash
 
 _UNDO_STEPS = 100
+_UNDO_WELLS = 1_000_000
 
 
 class LabelStore:
@@ -84,6 +86,9 @@ class LabelStore:
         self._save(study, table)
         self.earlier.append(before)
         self.later.clear()
+        # Tables share the rows that did not change, so only steps that change many are costly.
+        while len(self.earlier) > 1 and _wells_in(self.earlier) > _UNDO_WELLS:
+            self.earlier.popleft()
 
     def undo(self, study: Study) -> None:
         """Go back one step, if there is one."""
@@ -134,3 +139,8 @@ class LabelStore:
         with replacing(copy) as temporary:
             shutil.copyfile(study.sheet, temporary)
         return copy
+
+
+def _wells_in(tables: Iterable[Table]) -> int:
+    rows = set(chain.from_iterable(table.rows for table in tables))
+    return sum(len(row.wells) for row in rows)

@@ -6,8 +6,8 @@ Tables and rows are never changed in place, so an earlier table can be kept for 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import Generic, Self, TypeVar
 
 from undula.io.stored.results_folder import Entry
 from undula.io.tabular.cell_text import letters, tidy
@@ -30,6 +30,7 @@ MAX_LABEL = 2500
 MAX_WELLS = 1536
 
 Labels = Mapping[str, str]
+_Result = TypeVar("_Result")
 
 _RESERVED = ("file", "recording", "plate_map")
 _BAD_WELL = "is_bad_well"
@@ -71,12 +72,6 @@ class Row:
                 values[column][text] += 1
         return dict(values)
 
-    @cached_property
-    def replicates(self) -> Counter[tuple[tuple[str, str], ...]]:
-        """The labels of its wells, or its own if it has none, with how often they occur."""
-        counts = Counter(tuple(own.items()) for own in self.wells.values() or [{}])
-        return Counter({(*self.labels.items(), *own): count for own, count in counts.items()})
-
     def cell(self, column: str) -> str:
         """Return what the table shows in a column; nothing if the wells differ in it."""
         return self.wells_text if column == "well" else self.labels.get(column, "")
@@ -96,7 +91,9 @@ class Row:
             if text and all(other.get(column) == text for other in others)
         }
         own = {
-            well: {column: text for column, text in cells.items() if text and column not in shared}
+            well: _shared_copy(
+                *((n, text) for n, text in cells.items() if text and n not in shared)
+            )
             for well, cells in wells.items()
         }
         return replace(self, labels=shared, wells=own)
@@ -135,6 +132,31 @@ class Row:
             if {*map(position_of, wells_in_range(block))} == positions:
                 return block
         return ", ".join(self.wells)
+
+
+@lru_cache(maxsize=65536)
+def _shared_copy(*cells: tuple[str, str]) -> Labels:
+    """Return one object for equal cells, since most wells are as in another row or table."""
+    return dict(cells)
+
+
+class RowCache(Generic[_Result]):
+    """Makes a function of a row and some columns into one of many rows.
+
+    A change makes few new rows, so the results for the others are kept from the last call.
+    """
+
+    def __init__(self, function: Callable[[Row, tuple[str, ...]], _Result]) -> None:
+        self._function = function
+        self._last: tuple[tuple[str, ...], dict[Row, _Result]] = (), {}
+
+    def __call__(self, rows: Sequence[Row], columns: tuple[str, ...]) -> list[_Result]:
+        """Return the result for each row."""
+        last_columns, known = self._last
+        known = known if columns == last_columns else {}
+        results = [known[row] if row in known else self._function(row, columns) for row in rows]
+        self._last = columns, dict(zip(rows, results, strict=True))
+        return results
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from operator import eq
 from pathlib import Path, PurePosixPath
@@ -182,7 +182,7 @@ def _best_first(sheet: Sheet, matches: list[Match]) -> list[Match]:
 
 def row_hash(sheet: Sheet, row: SheetEntry) -> str:
     """Return a checksum that stays while a row is not changed, wherever it is moved."""
-    return hash_of(sheet.path.name, asdict(replace(row, line=0)))
+    return hash_of(sheet.path.name, vars(replace(row, line=0)))
 
 
 def describes(row: SheetEntry, entry: Entry) -> bool:

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from operator import eq
 from pathlib import Path
 from typing import NamedTuple
@@ -72,6 +73,7 @@ def _limited_text(grid: Grid) -> str:
 
 def named_rows(path: Path, cells: Cells, column_name: Callable[[str], str]) -> list[NamedRow]:
     """Return the non-empty rows below the header."""
+    column_name = cache(column_name)  # a file's name is repeated for each of its wells
     names = [column_name(cell) for cell in cells.rows[cells.header]]
     check_distinct(path, names)
     rows = []

@@ -263,7 +263,7 @@ def _check_files(path: Path, rows: list[NamedRow]) -> None:
 
 def _join_folders(path: Path, rows: list[NamedRow]) -> None:
     """Put each file in the folder that another column names, if it is there or its name recurs."""
-    names = (name for row in rows for name in row.cells)
+    names = dict.fromkeys(name for row in rows for name in row.cells)
     if not (column := next((name for name in names if letters(name) in _FOLDER_HEADERS), None)):
         return
     locations = {(row.cells["file"], row.cells.get(column)) for row in rows}
