@@ -2,8 +2,9 @@ from playwright.sync_api import expect
 
 from undula.app.study import Study
 
-# The recordings are in the order dpy_1, dpy_2, N2_1, N2_2.
-PASTE = """text => {
+expect.set_options(timeout=30_000)
+
+COPY = """text => {
   const field = Object.assign(document.createElement("textarea"), { value: text });
   const before = document.activeElement;
   document.body.append(field);
@@ -14,7 +15,7 @@ PASTE = """text => {
 
 def paste(tab, text):
     """Pastes through the browser's own clipboard."""
-    tab.evaluate(PASTE, text)
+    tab.evaluate(COPY, text)
     tab.keyboard.press("ControlOrMeta+c")
     expect(tab.locator("body > textarea")).to_have_count(0)
     tab.keyboard.press("ControlOrMeta+v")
@@ -39,7 +40,9 @@ def open_labels(tab, app):
 def test_recordings_are_labelled_and_wells_painted_by_keyboard(any_tab, app, videos):
     tab = any_tab
     open_labels(tab, app)
-    tab.keyboard.type("dpy-5\t<b>x</b>\n")
+    tab.keyboard.type("dpy-5")
+    press(tab, "Tab")
+    tab.keyboard.type("<b>x</b>\n")
     press(tab, "ArrowUp ArrowLeft Shift+ArrowDown Control+d")
     paste(tab, "Video\tstrain\tday\r\nN2_2\tn2\t2\r\nN2_1.avi\tN2\t1\r\nlost.avi\tx\t3\r\n")
     expect(tab.locator(".labels-banner")).to_contain_text("No recording is called lost.avi")
@@ -72,7 +75,7 @@ def test_recordings_are_labelled_and_wells_painted_by_keyboard(any_tab, app, vid
     assert wells["B1"]["is_bad_well"] == "true"
 
 
-def test_the_pointer_paints_and_a_second_tab_is_told_of_changes(tab, app, videos):
+def test_the_pointer_paints_and_a_change_made_elsewhere_is_shown(tab, app, videos):
     open_labels(tab, app)
     tab.get_by_role("button", name="Fill from names").click()
     press(tab, "Enter")

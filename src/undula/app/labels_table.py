@@ -91,9 +91,7 @@ class Row:
             if text and all(other.get(column) == text for other in others)
         }
         own = {
-            well: _shared_copy(
-                *((n, text) for n, text in cells.items() if text and n not in shared)
-            )
+            well: _shared_copy(*((n, t) for n, t in cells.items() if t and n not in shared))
             for well, cells in wells.items()
         }
         return replace(self, labels=shared, wells=own)

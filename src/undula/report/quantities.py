@@ -6,8 +6,8 @@ from undula.model.figures import pretty_unit
 
 
 def number(value: float | None, unit: str = "", digits: int = 3) -> str:
-    """Return a count in full, a measurement to `digits` significant figures, or a dash for None."""
-    if value is None:
+    """Return a count in full, a measurement to `digits` significant figures, or else a dash."""
+    if value is None or not math.isfinite(value):
         return "–"
     if 0 < abs(value) < 1e-4:
         return f"{value:.1e} {pretty_unit(unit)}".strip()

@@ -36,15 +36,16 @@ export class LabelTable {
     new ResizeObserver(() => this.#drawRows()).observe(this.element);
     this.selection.followPointer(this.content, { press: () => this.#commit(), move: () => this.focus() });
     this.content.ondblclick = () => this.#isEditing || this.#edit(false);
-    Object.assign(this.field, {
-      onkeydown: (event) => this.#onKey(event),
-      oninput: () => this.#isEditing || this.#edit(true),
-      onfocus: () => this.#placeField(),
-      onblur: () => this.#commit(),
-      oncopy: (event) => this.#copy(event),
-      oncut: (event) => this.#copy(event) && this.#fill(() => ""),
-      onpaste: (event) => this.#paste(event),
-    });
+    const listeners = {
+      keydown: (event) => this.#onKey(event),
+      input: () => this.#isEditing || this.#edit(true),
+      focus: () => this.#placeField(),
+      blur: () => this.#commit(),
+      copy: (event) => this.#copy(event),
+      cut: (event) => this.#copy(event) && this.#fill(() => ""),
+      paste: (event) => this.#paste(event),
+    };
+    for (const [type, listener] of Object.entries(listeners)) this.field.addEventListener(type, listener);
   }
 
   get table() {

@@ -39,7 +39,7 @@ export class PlateMap {
     this.format = make("select", { id: "map-format", onchange: () => this.#changeFormat() });
     this.column = make("select", { id: "map-column", onchange: () => this.#changeColumn() });
     this.label = make("input", { id: "map-label", autocomplete: "off", placeholder: "type a value" });
-    this.label.onkeydown = (event) => event.key === "Enter" && this.grid.focus();
+    this.label.addEventListener("keydown", (event) => event.key === "Enter" && this.grid.focus());
     this.copyButton = button("Copy map", () => this.#copyMap(), "Give these recordings the map that is shown");
     this.legend = make("div", { className: "map-legend" });
     this.status = make("p", { className: "quiet map-status", role: "status" });
