@@ -68,7 +68,10 @@ def kernels(folder: Path | None) -> None:
 
 
 def large_study(folder: Path, recordings: int, strains: int) -> Path:
-    """Track a recording of each strain, and give it replicates that differ in frame rate."""
+    """Track a recording of each strain, and give it replicates that differ in frame rate.
+
+    They share one file of tracks, to spare the disk, but each is sampled and matched by itself.
+    """
     basis = built_in_eigenworms().vectors[:, :4]
     paths = [folder / f"strain{strain}.csv" for strain in range(strains)]
     for strain, path in enumerate(paths):
@@ -78,19 +81,22 @@ def large_study(folder: Path, recordings: int, strains: int) -> Path:
     for number in range(recordings):
         first = firsts[number % strains]
         id = f"{first.id}_{number}" if number >= strains else first.id
-        recording = replace(first.recording, id=id, labels={"strain": first.id})
+        # Without plates of their own, the copies would count as one replicate.
+        labels = {"strain": first.id, "plate": id, "day": f"day{random.integers(recordings // 30)}"}
+        recording = replace(first.recording, id=id, labels=labels)
         options = {"fps": random.uniform(24, 26)}
-        results.write_entry(replace(first, recording=recording, options=options))
+        results.write_entry(replace(first, recording=recording, options=options, checksum=id))
         if id != first.id:
             os.link(results.tracks(first.id), results.tracks(id))
     results.study.unlink()
     return results.path
 
 
-def whole_study(share: float) -> None:
+def whole_study(share: float, keep: Path | None) -> None:
     recordings, strains = round(share * RECORDINGS), round(share * STRAINS)
     with tempfile.TemporaryDirectory() as scratch:
-        results = large_study(Path(scratch), recordings, strains)
+        (folder := keep or Path(scratch)).mkdir(exist_ok=True)
+        results = large_study(folder, recordings, strains)
         # The dictionary has the paper's size whatever the share, so that time grows in proportion.
         options = ["--by", "strain", "--stretches", str(max(1, round(SEARCHED / recordings)))]
         before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
@@ -100,8 +106,8 @@ def whole_study(share: float) -> None:
     peak_gb = after.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     print(
         f"{recordings:,} recordings of {strains} strains: {wall_s:.0f} s, {used_s:.0f} s of CPU, "
-        f"{peak_gb:.2f} GB in the largest process. In proportion, the paper's study takes "
-        f"{used_s / share / 60:.0f} minutes of CPU (target: an hour on two cores, and 4 GB)."
+        f"{peak_gb:.2f} GB in the largest process (target for {RECORDINGS:,}: an hour on two "
+        "cores, and 4 GB)."
     )
 
 
@@ -109,9 +115,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--full", type=float, nargs="?", const=0.1, metavar="SHARE")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the study")
     arguments = parser.parse_args()
     if arguments.full:  # first, because a child's peak memory counts what its parent then held
-        whole_study(arguments.full)
+        whole_study(arguments.full, arguments.keep)
     numba.set_num_threads(1)
     with threadpool_limits(1):
         kernels(arguments.folder)
