@@ -1,20 +1,23 @@
 """How often the network's tests cry wolf, and how well it finds what was planted.
 
-``python -m benchmarks.network`` gives rates on simulated truth, and ``--table FILE`` how often half
-of a real strain finds its other half.
+``python -m benchmarks.network [accuracy|selection|support ...]`` gives rates on simulated truth.
+``--table FILE`` gives how often half of a real strain finds its other half, the table's clusters,
+and how often there are any when its strains are shuffled.
 """
 
 import argparse
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
+import undula
 from undula.analyses.network.distances import PairwiseDistances, PooledDistances, group_means
 from undula.analyses.network.gene_sets import closeness
-from undula.analyses.network.graph import build_network
+from undula.analyses.network.graph import MIN_SUPPORT, build_network, strongest_links
 from undula.analyses.network.pairs import distinguish
 from undula.analyses.network.replicates import gather_replicates
 from undula.stats.cleaning import clean
@@ -36,6 +39,12 @@ def study(random, groups, rows, width, *, family_size=10, effect=1.0, aligned=Tr
     loadings = random.normal(size=(2, 30, width))
     values = traits[group] @ loadings[0] + random.normal(size=(rows, 30)) @ loadings[1 - aligned]
     return stats.zscore(values + 4 * random.normal(size=values.shape)), group, family
+
+
+def within_families(network, family):
+    """Return how many of the tenth of all pairs that are most often together are of one family."""
+    pairs = strongest_links(network.frequencies, network.distances, 0.1)
+    return np.mean(family[pairs[:, 0]] == family[pairs[:, 1]])
 
 
 def papers_p(values, is_second, shuffles):
@@ -82,12 +91,12 @@ def accuracy(trials):
         true, options = [], {"family_size": 5, "effect": 0.3, "aligned": aligned}
         for seed in range(4):
             values, group, family = study(np.random.default_rng(seed), 40, 400, 100, **options)
-            links = build_network(group_means(values, group), distance=distance).links
-            true.append(np.mean(family[links[:, 0]] == family[links[:, 1]]))
-        print(f"Links within a family (chance 10%), {aligned=}, {distance}: {np.mean(true):.0%}")
+            network = build_network(group_means(values, group), distance=distance)
+            true.append(within_families(network, family))
+        print(f"Pairs within a family (chance 10%), {aligned=}, {distance}: {np.mean(true):.0%}")
 
 
-def selection():
+def selection(trials):
     random = np.random.default_rng(0)
     ways = {
         "mRMR": lambda values, group: mrmr(values, group, CHOSEN),
@@ -99,9 +108,9 @@ def selection():
         for own in map(np.random.default_rng, range(4)):
             values, group, family = study(own, 40, 300, MOTIFS, **options)
             values[:, telling:] = study(own, 40, 300, MOTIFS, effect=0)[0][:, telling:]
-            links = build_network(group_means(values[:, choose(values, group)], group)).links
-            true.append(np.mean(family[links[:, 0]] == family[links[:, 1]]))
-        print(f"Links within a family, {telling} measurements differ, {way}: {np.mean(true):.0%}")
+            network = build_network(group_means(values[:, choose(values, group)], group))
+            true.append(within_families(network, family))
+        print(f"Pairs within a family, {telling} measurements differ, {way}: {np.mean(true):.0%}")
     group, squared = np.repeat(np.arange(8), [5] * 4 + [20] * 4), np.zeros((8, 8))
     for _ in range(10):
         values = study(random, 1, len(group), MOTIFS, effect=0)[0]
@@ -110,6 +119,66 @@ def selection():
         ).squared
     small, large = np.sqrt([squared[:4, :4].sum() / 120, squared[4:, 4:].sum() / 120])
     print(f"Distance of equal groups after mRMR: {small:.1f} (n = 5), {large:.1f} (n = 20)")
+
+
+def network_of(table, **options):
+    """Return the command's network, with one brief test of a pair in place of the usual ten."""
+    pair = tuple(table["strain"].unique()[:2])
+    options = {"pairs": [pair], "shuffles": 19, "jobs": 1, "progress": False} | options
+    return undula.network(table, by="strain", **options)
+
+
+def table_of(values, group):
+    return pd.DataFrame(values).add_prefix("m").assign(strain=[f"g{each}" for each in group])
+
+
+def noise_study(random):
+    """Return equal groups of unequal sizes. Some studies have heavy tails, and some have days."""
+    sizes = random.integers(2, random.choice([5, 10, 30]), random.choice([3, 5, 10, 20, 40]))
+    group, width = np.repeat(np.arange(len(sizes)), sizes), random.choice([3, 30, 300])
+    values = study(random, 1, len(group), width, effect=0)[0]
+    if random.random() < 0.5:
+        values *= random.lognormal(0, 0.5, (len(group), 1))
+    if random.random() < 0.5:
+        return table_of(values, group)
+    day = random.integers(4, size=len(group))
+    values += random.normal(size=(4, width))[day]
+    return table_of(values, group).assign(day=[f"2024-01-0{each + 1}" for each in day])
+
+
+def support(trials):
+    random, found, stable = np.random.default_rng(0), [], []
+    for _ in range(trials // 4):
+        table = noise_study(random)
+        # mRMR keeps a third, as it does of the paper's motifs.
+        network = network_of(table, max_measurements=table.shape[1] // 3 + 1)
+        found.append(network.groups["assigned"].any())
+        stable.append(squareform(network.frequencies, checks=False).max() >= MIN_SUPPORT)
+    print(
+        f"Of {len(found)} studies of noise, {np.mean(found):.1%} have a cluster; "
+        f"{np.mean(stable):.1%} would without the test that the groups differ"
+    )
+    for (groups, size), effect in product([(6, 2), (40, 5)], [0.15, 0.3, 0.6]):
+        counts, options = np.zeros(3), {"family_size": size, "effect": effect, "aligned": False}
+        for _ in range(10):
+            values, group, family = study(random, groups, 10 * groups, 100, **options)
+            clusters = network_of(table_of(values, group)).groups.set_index("group")["cluster"]
+            cluster = clusters[[f"g{each}" for each in range(groups)]].to_numpy()
+            shown, true = (pdist(each[:, None]) == 0 for each in (cluster, family))
+            counts += (shown & true).sum(), true.sum(), shown.sum()
+        print(
+            f"{groups} groups in families of {size}, {effect=}: {counts[0] / counts[1]:.0%} of the "
+            f"true pairs are in a cluster, and {counts[0]:.0f} of the {counts[2]:.0f} there are true"
+        )
+
+
+def real_clusters(table, trials):
+    print(*undula.network(table, by="strain", progress=False).findings, sep="\n")
+    real = gather_replicates(open_source(table, writes=False), "strain")
+    random = np.random.default_rng(0)
+    shuffled = (table_of(real.values, random.permutation(real.groups)) for _ in range(trials // 25))
+    found = [network_of(each).groups["assigned"].any() for each in shuffled]
+    print(f"With the strains shuffled, {sum(found)} of {len(found)} studies have a cluster")
 
 
 def halves(table):
@@ -131,12 +200,15 @@ def halves(table):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parts = {part.__name__: part for part in (accuracy, selection, support)}
+    parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--table", help="a table of profiles with a strain column")
     arguments = parser.parse_args()
     with threadpool_limits(1):
         if arguments.table:
             halves(arguments.table)
+            real_clusters(arguments.table, arguments.trials)
         else:
-            accuracy(arguments.trials)
-            selection()
+            for name in arguments.parts:
+                parts[name](arguments.trials)

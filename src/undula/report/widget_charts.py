@@ -238,7 +238,7 @@ def _links(content: Content) -> Chart:
     axes = {"xaxis": {"visible": False}, "yaxis": as_on_page}
     note = (
         "A line joins groups that cluster together when their replicates are resampled; the darker "
-        "it is, the more often. Colour shows the cluster, pale grey a group that is alone, and a "
+        "it is, the more often. Colour shows the cluster, pale grey a group that is in none, and a "
         "black ring any control. Positions only approximate the distances."
     )
     layout = axes | {"height": 340 if len(names) <= _MAX_NUMBERED_GROUPS else 600}

@@ -125,11 +125,27 @@ def test_days_that_no_groups_share_are_named_and_not_shuffled_apart(tmp_path):
     assert blind.distances.sum(axis=None) > 1.5 * found.distances.sum(axis=None)
 
 
-def test_noise_and_single_replicates_are_doubted(tmp_path):
-    noise = undula.network(study(effect=0, width=200), tmp_path, by="strain")
-    assert any("even in noise" in doubt for doubt in noise.doubts)
+def test_only_supported_clusters_are_shown(tmp_path):
+    table = study()
+    table = table[(table["strain"] != NAMES[5]) | (table.index == table.index[-1])]
+    found = undula.network(table, tmp_path, control=NAMES[2], shuffles=19)
+    groups = pd.read_csv(tmp_path / "tables" / "network_clusters.csv", index_col="group")
+    assert groups["cluster"].tolist() == [1, 1, 2, 2, 3, 4]
+    assert groups["assigned"].tolist() == groups["support"].ge(0.9).tolist() == [1, 1, 1, 1, 0, 0]
+    # The last group has one replicate, so nothing shows that it stays with its relative.
+    assert set(groups.index[4:]) == set(groups["exemplar"][4:]) == set(NAMES[2::3])
+    assert groups["links"].tolist() == [1, 1, 1, 1, 0, 0]
+    assert "2 clusters among 6 groups" in found.findings[0] and "Unassigned" in found.findings[0]
+    assert f"The control, {NAMES[2]}, is in no supported cluster." in found.findings
+
+
+def test_noise_and_single_replicates_give_no_cluster(tmp_path):
+    noise = undula.network(study(effect=0, width=200), tmp_path, max_measurements=20)
+    assert any("no more than shuffled" in doubt for doubt in noise.doubts)
+    assert noise.links.empty and not noise.groups["assigned"].any()
+    assert noise.findings[0].startswith("No cluster of the 6 groups is supported")
     single = undula.network(study(replicates=1), tmp_path, by="strain")
-    assert single.settings.distance == "euclidean" and single.pairs.empty
+    assert single.settings.distance == "euclidean" and single.pairs.empty and single.links.empty
     assert single.groups.set_index("group")["nearest"][NAMES[4]] == NAMES[1]
 
 

@@ -13,6 +13,7 @@ from undula.analyses.network.graph import (
     place_groups,
     strongest_links,
 )
+from undula.analyses.network.support import cluster_support, consensus_clusters, groups_differ
 
 
 def families(count, size, seed=0, replicates=6):
@@ -64,7 +65,8 @@ def test_planted_families_become_clusters_links_and_modules(distance):
     fit, family = families(4, 4)
     found = build_network(fit, distance=distance, bootstraps=20)
     together = family[:, None] == family
-    assert np.array_equal(found.exemplars[:, None] == found.exemplars, together)
+    assert np.array_equal(found.clusters[:, None] == found.clusters, together)
+    assert found.support.min() >= 0.9
     assert np.array_equal(link_matrix(16, found.links), together & ~np.eye(16, dtype=bool))
     assert found.modularity == pytest.approx(0.75)
     drawn = cdist(*[place_groups(found)] * 2)
@@ -80,6 +82,28 @@ def test_a_tenth_of_the_pairs_is_kept_whatever_the_number_of_jobs():
 
 def test_pairs_that_never_cluster_are_never_linked():
     assert len(strongest_links(np.eye(40), 1 - np.eye(40), 0.1)) == 0
+
+
+def test_a_group_that_wavers_between_two_clusters_joins_neither():
+    # In each bootstrap, the last group sides with one pair or the other.
+    found = np.array([[0, 0, 1, 1, 0]] * 12 + [[0, 0, 1, 1, 1]] * 7 + [[0, 2, 1, 1, 1]])
+    frequencies = (found[:, :, None] == found[:, None]).mean(axis=0)
+    clusters = consensus_clusters(frequencies, 0.95)
+    assert clusters[0] == clusters[1] and clusters[2] == clusters[3] and len(set(clusters)) == 3
+    support = cluster_support(frequencies, clusters)
+    assert support == pytest.approx([0.95, 0.95, 1, 1, np.nan], nan_ok=True)
+
+
+def test_equal_groups_seldom_differ_even_if_they_were_recorded_on_other_days():
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(4), [3, 4, 8, 9])
+    days = (np.arange(24) + 1) // 3
+    equal, shifted = [], []
+    for seed in range(60):
+        values = random.normal(size=(24, 10)) + 2 * random.normal(size=(9, 10))[days]
+        equal.append(groups_differ(group_means(values, groups, days), seed))
+        values[groups == 2] += 3
+        shifted.append(groups_differ(group_means(values, groups, days), seed))
+    assert np.mean(equal) <= 0.1 and np.mean(shifted) >= 0.9
 
 
 def test_a_set_is_tested_against_all_sets_or_a_sample():

@@ -17,10 +17,12 @@ from undula.analyses.network.distances import (
     PooledDistances,
     as_metric,
 )
+from undula.analyses.network.support import cluster_support, consensus_clusters
 
+MIN_SUPPORT = 0.9
+"""The default fraction of bootstraps in which groups must be together to be shown so."""
 FEW_GROUPS = 30
-"""With so few groups a tenth of the pairs is too few links, so stable pairs are added."""
-_LINKS_PER_GROUP = 1.5  # What a tenth of the pairs comes to at 31 groups.
+"""With so few groups a tenth of the pairs is too few links, so all supported pairs are linked."""
 _LAYOUT_ITERATIONS = 60
 
 
@@ -34,8 +36,9 @@ class GroupNetwork:
         (groups, groups): distances, and the fraction of bootstraps with both in one cluster.
     offset
         What was added to every squared distance for the triangle inequality.
-    exemplars
-        The central group of each group's cluster, from all the replicates.
+    clusters, support
+        Each group's cluster, and how often its pairs are together. A group in no supported cluster
+        has a number to itself, and NaN.
     links
         (links, 2), the most frequent first.
     modules, modularity
@@ -45,7 +48,8 @@ class GroupNetwork:
     distances: np.ndarray
     frequencies: np.ndarray
     offset: float
-    exemplars: np.ndarray
+    clusters: np.ndarray
+    support: np.ndarray
     links: np.ndarray
     modules: np.ndarray
     modularity: float
@@ -57,11 +61,13 @@ def build_network(
     distance: Distance = "mahalanobis",
     bootstraps: int = 100,
     link_share: float = 0.1,
+    min_support: float = MIN_SUPPORT,
+    differ: bool = True,
     seed: int = 0,
     jobs: int = 1,
     advance: Callable[[float], None] = lambda fraction: None,
 ) -> GroupNetwork:
-    """Cluster the groups in each bootstrap, and link the pairs that are most often together.
+    """Cluster the groups in each bootstrap, and keep the clusters and links that recur.
 
     Parameters
     ----------
@@ -69,7 +75,9 @@ def build_network(
         Of replicates and groups in an order that does not depend on names, since draws and ties
         follow it.
     link_share
-        The fraction of all pairs of groups to keep as links.
+        The largest fraction of all pairs of groups to keep as links.
+    differ
+        Whether the groups differ beyond chance. If not, nothing is supported.
     advance
         Called with the fraction of the bootstraps that is done.
     """
@@ -87,16 +95,22 @@ def build_network(
     def cluster(counts: np.ndarray) -> np.ndarray:
         return affinity_propagation(1 / np.sqrt(np.maximum(measure.resampled(counts), 0) + floor))
 
-    exemplars = cluster(np.ones(len(fit.groups)))
     together = np.zeros((groups, groups), np.int32)
     with ThreadPoolExecutor(jobs) as pool:
         for done, found in enumerate(pool.map(cluster, draw_counts(fit.groups, bootstraps, seed))):
             together += found[:, None] == found
             advance((done + 1) / bootstraps)
     frequencies = together / bootstraps
-    links = strongest_links(frequencies, distances, link_share)
-    modules, modularity = find_modules(groups, links, seed)
-    return GroupNetwork(distances, frequencies, offset, exemplars, links, modules, modularity)
+    # A single replicate is the same in every bootstrap, so its frequencies are no evidence.
+    is_judged = (np.bincount(fit.groups) > 1) & differ
+    evidence = frequencies * np.outer(is_judged, is_judged)
+    clusters = consensus_clusters(evidence, min_support)
+    is_supported = (evidence >= min_support) & (clusters[:, None] == clusters)
+    links = strongest_links(frequencies * is_supported, distances, link_share)
+    support = cluster_support(frequencies, clusters)
+    return GroupNetwork(
+        distances, frequencies, offset, clusters, support, links, *find_modules(groups, links, seed)
+    )
 
 
 def draw_counts(groups: np.ndarray, bootstraps: int, seed: int) -> np.ndarray:
@@ -113,10 +127,9 @@ def strongest_links(frequencies: np.ndarray, distances: np.ndarray, fraction: fl
     """Return the most frequent `fraction` of the pairs; of equally frequent ones, the nearer."""
     pairs = np.triu_indices(len(frequencies), 1)
     frequency = frequencies[pairs]
-    count = min(int(np.ceil(fraction * len(frequency) - 1e-9)), np.count_nonzero(frequency))
-    if len(frequencies) <= FEW_GROUPS:
-        stable = np.count_nonzero(frequency >= 0.5)
-        count = max(count, min(stable, int(_LINKS_PER_GROUP * len(frequencies))))
+    count = np.count_nonzero(frequency)
+    if len(frequencies) > FEW_GROUPS:
+        count = min(count, int(np.ceil(fraction * len(frequency) - 1e-9)))
     return np.transpose(pairs)[np.lexsort((distances[pairs], -frequency))[:count]]
 
 
@@ -152,7 +165,8 @@ def place_groups(network: GroupNetwork) -> np.ndarray:
     lengths = np.log1p(2 * network.distances / typical) + 0.1
     # Groups that cluster are drawn closer, and more so when many clusters must fit on the page.
     pull = np.interp(groups, [10, 200], [0.4, 0.85])
-    wanted = floyd_warshall(lengths * (1 - pull * network.frequencies))
+    is_together = network.clusters[:, None] == network.clusters
+    wanted = floyd_warshall(lengths * (1 - pull * network.frequencies * is_together))
 
     # Start from classical scaling, with fixed signs, and with a spiral to separate equal points.
     centring = np.eye(groups) - 1 / groups

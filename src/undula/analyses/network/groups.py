@@ -13,6 +13,7 @@ from undula.analyses.network.graph import GroupNetwork, build_network, link_matr
 from undula.analyses.network.options import NetworkMethodOptions
 from undula.analyses.network.pairs import compare_pairs, default_pairs, find_pairs
 from undula.analyses.network.replicates import Replicates, gather_replicates
+from undula.analyses.network.support import groups_differ
 from undula.model.amounts import in_order
 from undula.model.errors import UndulaError
 from undula.model.label_names import usual_control
@@ -34,6 +35,9 @@ class NetworkTables:
         Groups by groups: their distance, and the fraction of bootstraps with both in one cluster.
     groups
         A row per group: its replicates, cluster, module, nearest group and position in the drawing.
+        A group that is not ``assigned`` has a cluster number to itself, and no ``support``.
+    differ
+        Whether the groups differ more than shuffled replicates do. If not, none is assigned.
     links, modularity
         A row per link, and how well the links separate into communities.
     sets, set_members
@@ -55,6 +59,7 @@ class NetworkTables:
     distances: pd.DataFrame
     frequencies: pd.DataFrame
     groups: pd.DataFrame
+    differ: bool
     links: pd.DataFrame
     modularity: float
     sets: pd.DataFrame
@@ -85,6 +90,12 @@ def relate_groups(
     pairs = find_pairs(options.pairs, names, by)
 
     fit, columns = _fit_means(source, study)
+    differ = groups_differ(fit, options.seed)
+    if fit.total_freedom and not differ:
+        source.warn(
+            "The groups differ no more than shuffled replicates do, so no cluster is shown, and "
+            "the distances may be noise."
+        )
     if fit.total_freedom < MIN_FREEDOM and options.distance != "euclidean":
         options = replace(options, distance="euclidean")
         source.warn("There are too few replicates for a covariance, so distances are Euclidean.")
@@ -100,6 +111,8 @@ def relate_groups(
             distance=options.distance,
             bootstraps=options.bootstraps,
             link_share=options.link_share,
+            min_support=options.min_support,
+            differ=differ,
             seed=options.seed,
             jobs=jobs,
             advance=advance,
@@ -120,6 +133,7 @@ def relate_groups(
         distances=pd.DataFrame(network.distances[np.ix_(order, order)], index, index),
         frequencies=pd.DataFrame(network.frequencies[np.ix_(order, order)], index, index),
         groups=groups.reset_index(drop=True),
+        differ=differ,
         links=links.assign(frequency=network.frequencies[a, b], distance=network.distances[a, b]),
         modularity=network.modularity,
         sets=compare_sets(network, sets, names, options.seed),
@@ -148,8 +162,9 @@ def _check_sizes(source: Source, small_groups: list[str], options: NetworkMethod
         )
     if small_groups:
         source.warn(
-            f"With fewer than {_FEW_REPLICATES} independent replicates, resampling says little, so "
-            f"the links of these groups look more certain than they are: {names}."
+            f"With fewer than {_FEW_REPLICATES} independent replicates, resampling says little about "
+            f"these groups: {names}. With one, a group is left unassigned. With two, its cluster "
+            "looks more certain than it is."
         )
 
 
@@ -173,16 +188,6 @@ def _fit_means(source: Source, study: Replicates) -> tuple[GroupMeans, np.ndarra
         )
     elif study.blocks is not None:
         source.note(f"No effect of the {study.block_name} could be seen within the groups.")
-    if fit.total_freedom > 2:
-        # Each measurement's F ratio, scaled so that noise gives 1 on average.
-        contrasts = fit.weights - fit.weights.mean(axis=0)
-        noise = (fit.residuals**2).sum(axis=0) / (fit.total_freedom - 2) * (contrasts**2).sum()
-        ratios = ((fit.means - fit.means.mean(axis=0)) ** 2).sum(axis=0) / noise
-        if ratios.mean() < 1.5:
-            source.warn(
-                "The groups differ little more than replicates of one group do. Clusters are found "
-                "even in noise, so these may mean nothing."
-            )
     return fit, columns
 
 
@@ -197,14 +202,18 @@ def _reference(names: list[str], sizes: np.ndarray, control: str | None) -> tupl
 
 def _groups_table(network: GroupNetwork, names: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
     """Return a row per group, indexed by its number, with the largest cluster first."""
-    exemplars, numbers = network.exemplars, np.arange(len(names))
-    from_exemplar = network.distances[numbers, exemplars]
-    order = np.lexsort((from_exemplar, exemplars, -np.bincount(exemplars)[exemplars]))
+    clusters, numbers = network.clusters, np.arange(len(names))
+    is_together = clusters[:, None] == clusters
+    from_others = np.sum(network.distances, axis=1, where=is_together)
+    exemplars = np.where(is_together, from_others, np.inf).argmin(axis=1)
+    order = np.lexsort((network.distances[numbers, exemplars], clusters, -is_together.sum(axis=1)))
     nearest = (network.distances + np.diag(np.full(len(names), np.inf))).argmin(axis=1)
     x, y = place_groups(network).T.round(4)
     columns = {
         "group": names,
         "replicates": sizes,
+        "assigned": ~np.isnan(network.support),
+        "support": network.support,
         "exemplar": names[exemplars],
         "module": network.modules + 1,
         "links": link_matrix(len(names), network.links).sum(axis=1),

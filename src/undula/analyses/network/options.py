@@ -7,6 +7,7 @@ from pathlib import Path
 from undula.analyses.base import DesignOptions, ProfileOptions
 from undula.analyses.network.distances import Distance
 from undula.analyses.network.gene_sets import GeneSets, read_gene_sets
+from undula.analyses.network.graph import FEW_GROUPS, MIN_SUPPORT
 from undula.model.errors import UndulaError
 from undula.model.options import Names, PathLike, option
 from undula.study.labelled_rows import listed
@@ -37,7 +38,18 @@ class NetworkMethodOptions(DesignOptions, SeedOptions):
     bootstraps: int = option(
         100, "How often the replicates are resampled and the groups clustered.", low=1, high=10_000
     )
-    link_share: float = option(0.1, "The fraction of all pairs that become links.", low=0, high=1)
+    min_support: float = option(
+        MIN_SUPPORT,
+        "The fraction of bootstraps in which groups must be together to form a cluster or a link.",
+        above=0,
+        high=1,
+    )
+    link_share: float = option(
+        0.1,
+        f"The largest fraction of all pairs that become links, with over {FEW_GROUPS} groups.",
+        low=0,
+        high=1,
+    )
 
     def named_sets(self) -> dict[str, list[str]]:
         """Return the genes of each set, from `gene_sets` and then `gene_set`."""

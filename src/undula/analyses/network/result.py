@@ -50,6 +50,8 @@ def _graphml(groups: pd.DataFrame, links: pd.DataFrame) -> bytes:
     """Return the groups and links as GraphML, with the columns of their tables as attributes."""
     graph, file = nx.Graph(), io.BytesIO()
     for row in groups.replace(_NOT_IN_XML, " ", regex=True).to_dict("records"):
+        if not row["assigned"]:
+            del row["support"]
         graph.add_node(row["group"], name=row.pop("group"), **row)
     for row in links.replace(_NOT_IN_XML, " ", regex=True).to_dict("records"):
         graph.add_edge(row.pop("group_a"), row.pop("group_b"), **row)

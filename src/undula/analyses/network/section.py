@@ -29,6 +29,7 @@ from undula.stats.multiple import ALPHA
 _PROFILE_MEASUREMENTS = 24
 _MAX_SCATTERS = 12
 _MAX_DOTS = 400
+_MAX_NAMED_CLUSTERS = 6
 _UNCLUSTERED_COLOUR = "#C6CED6"
 _DISTANCE_METHODS = {
     "mahalanobis": "Mahalanobis distances between group means used one pooled covariance, with its "
@@ -43,6 +44,7 @@ _REFERENCES = (
     "Caenorhabditis elegans locomotion. PNAS 110, 791–796.",
     "Frey and Dueck (2007). Clustering by passing messages between data points. Science 315, "
     "972–976.",
+    "Monti et al. (2003). Consensus clustering. Machine Learning 52, 91–118.",
     "Schäfer and Strimmer (2005). A shrinkage approach to large-scale covariance matrix "
     "estimation and implications for functional genomics. Stat Appl Genet Mol Biol 4, 32.",
 )
@@ -71,29 +73,24 @@ def network_blocks(network: NetworkTables) -> list[Block]:
         _drawing(network),
         _distances(network, width, height),
         _profiles(network, width, height),
+        *_cluster_blocks(network),
         *_set_blocks(network.sets),
         *_pair_blocks(network),
     ]
 
 
 def _findings(network: NetworkTables) -> list[str]:
-    groups, control = network.groups, network.control
-    nearest = groups.loc[groups["nearest_distance"].idxmin()]
-    one, other = nearest["group"], nearest["nearest"]
-    distance = f"at a distance of {nearest['nearest_distance']:.3g}"
+    groups = network.groups
     if len(groups) == 2:
-        findings = [f"{one} and {other} lie {distance}. Clusters need three groups or more."]
-    else:
-        median = np.median(network.distances.to_numpy()[np.triu_indices(len(groups), 1)])
+        (one, other), distance = groups["group"], network.distances.iloc[0, 1]
         findings = [
-            f"The most alike of {len(groups):,} groups are {one} and {other}, {distance} where the "
-            f"median is {median:.3g}. They cluster together in "
-            f"{network.frequencies.loc[one, other]:.0%} of the bootstraps.",
-            _clusters_in_words(network),
+            f"{one} and {other} lie at a distance of {distance:.3g}. Clusters need three groups "
+            "or more."
         ]
-        if control is not None:
-            ranked = network.distances[control].drop(control).sort_values().index
-            findings.append(f"{ranked[0]} is most like {control}, and {ranked[-1]} least.")
+    elif groups["assigned"].any():
+        findings = _clusters_in_words(network)
+    else:
+        findings = [f"No cluster of the {len(groups):,} groups is supported: {_why_none(network)}."]
     sets = network.sets.dropna(subset="q")
     if len(sets):
         close = sets.loc[sets["q"] <= ALPHA, "set"].tolist()
@@ -111,15 +108,63 @@ def _findings(network: NetworkTables) -> list[str]:
     return findings
 
 
-def _clusters_in_words(network: NetworkTables) -> str:
-    clusters = network.groups.groupby("cluster")["group"].agg(list)
-    text = f"The groups fall into {counted(len(clusters), 'cluster')}"
-    if len(clusters) <= 6:
-        text += ": " + ", ".join(f"[{some_of(members, 6)}]" for members in clusters)
-    text += f". The network has {counted(len(network.links), 'link')}"
-    if len(network.links) > 2:
-        text += f" and a modularity of {network.modularity:.2f} (0 is none, 1 is the most)"
-    return f"{text}."
+def _why_none(network: NetworkTables) -> str:
+    if network.groups["replicates"].max() == 1:
+        return "each has one replicate, which cannot be resampled"
+    if not network.differ:
+        return "they differ no more than shuffled replicates do"
+    return f"none stay together in {network.settings.min_support:.0%} of the bootstraps"
+
+
+def _clusters(network: NetworkTables) -> pd.DataFrame:
+    """Return a row for each supported cluster, with its support and its members."""
+    assigned = network.groups[network.groups["assigned"]]
+    return assigned.groupby("cluster").agg(support=("support", "first"), members=("group", list))
+
+
+def _clusters_in_words(network: NetworkTables) -> list[str]:
+    groups, clusters, control = network.groups.set_index("group"), _clusters(network), network.control
+    text = f"The bootstrap supports {counted(len(clusters), 'cluster')} among {len(groups):,} groups"
+    if len(clusters) <= _MAX_NAMED_CLUSTERS:
+        named = (f"[{some_of(row.members, 6)}] ({row.support:.0%})" for row in clusters.itertuples())
+        text += f": {', '.join(named)}"
+    findings = [f"{text}."]
+    if unassigned := groups.index[~groups["assigned"]].tolist():
+        findings[0] += f" Unassigned: {some_of(unassigned, 6)}."
+    if len(network.links):
+        link = network.links.sort_values("distance").iloc[0]
+        median = np.median(network.distances.to_numpy()[np.triu_indices(len(groups), 1)])
+        findings.append(
+            f"The most alike of the linked groups are {link['group_a']} and {link['group_b']}, at "
+            f"a distance of {link['distance']:.3g} where the median is {median:.3g}."
+        )
+    if control in unassigned:
+        findings.append(f"The control, {control}, is in no supported cluster.")
+    elif control is not None:
+        members = groups.index[groups["cluster"] == groups["cluster"][control]].drop(control)
+        findings.append(f"The control, {control}, clusters with {some_of(members.tolist())}.")
+    return findings
+
+
+def _cluster_blocks(network: NetworkTables) -> list[Block]:
+    clusters = _clusters(network).reset_index()
+    if clusters.empty:
+        return []
+    table = clusters.assign(
+        support=100 * clusters["support"],
+        size=clusters["members"].map(len),
+        members=clusters["members"].map(", ".join),
+    )
+    columns = {"cluster": "Cluster", "support": "Support (%)", "size": "Groups", "members": "Members"}
+    return [
+        sections.heading("Supported clusters"),
+        sections.paragraph(
+            "Support is how often two members are in one cluster when the replicates are "
+            "resampled. Other measurements may give other clusters.",
+            quiet=True,
+        ),
+        sections.frame_table(table, columns),
+    ]
 
 
 def _distances(network: NetworkTables, width: sections.Width, height: int) -> Block:
@@ -144,8 +189,7 @@ def _drawing(network: NetworkTables) -> Block:
     control, bootstraps = network.control, network.settings.bootstraps
     ends = [names.get_indexer(links[end]) for end in ("group_a", "group_b")]
     counts = np.rint(links["frequency"].to_numpy(float) * bootstraps)
-    sizes = groups.groupby("cluster")["group"].transform("size")
-    is_exemplar = (groups["group"] == groups["exemplar"]).to_numpy()
+    is_exemplar = (groups["assigned"] & (groups["group"] == groups["exemplar"])).to_numpy()
     content = {
         "names": names.tolist(),
         "x": groups["x"].tolist(),
@@ -153,8 +197,12 @@ def _drawing(network: NetworkTables) -> Block:
         "colours": cluster_colours(groups),
         "about": [
             f"{counted(row.replicates, 'replicate')}, {counted(row.links, 'link')}. "
-            + (f"Cluster {row.cluster}, around {row.exemplar}." if size > 1 else "Clusters alone.")
-            for row, size in zip(groups.itertuples(), sizes, strict=True)
+            + (
+                f"Cluster {row.cluster}, around {row.exemplar}, with {row.support:.0%} support."
+                if row.assigned
+                else "Unassigned: it is in no supported cluster."
+            )
+            for row in groups.itertuples()
         ],
         "control": None if control is None else names.get_loc(control),
         "priority": np.lexsort((~is_exemplar, names != control)),
@@ -166,8 +214,8 @@ def _drawing(network: NetworkTables) -> Block:
         ],
     }
     caption = (
-        "A line joins groups that cluster together when their replicates are resampled; the darker "
-        "it is, the more often. Colour shows the cluster, pale grey a group that is alone, and a "
+        f"A line joins groups that cluster together in at least {network.settings.min_support:.0%} "
+        "of the bootstraps. Colour shows a supported cluster, pale grey an unassigned group, and a "
         "black ring any control. Positions only approximate the distances. Drag to move; "
         "double-click, or scroll with Ctrl, to zoom."
     )
@@ -310,13 +358,13 @@ def _methods(network: NetworkTables) -> str:
         _DISTANCE_METHODS[settings.distance],
         "Groups were clustered by affinity propagation (Frey and Dueck 2007) on inverse distance, "
         f"with the median as preference, in {settings.bootstraps} bootstraps of the replicates "
-        f"within groups (seed {settings.seed}). The {100 * settings.link_share:g}% of pairs most "
-        "often clustered together became links. Modularity is that of their Louvain communities.",
+        f"within groups (seed {settings.seed}). Clusters were reported if the groups differed in a "
+        f"permutation test on all measurements (PERMANOVA, p ≤ {ALPHA}), and their members were "
+        f"together in at least {100 * settings.min_support:g}% of the bootstraps (average "
+        "linkage; Monti et al. 2003). Pairs of members that were together as often became links.",
     ]
-    if len(network.groups) <= FEW_GROUPS:
-        sentences.append(
-            "Pairs together in half of the bootstraps were added, up to 1.5 per group."
-        )
+    if len(network.groups) > FEW_GROUPS:
+        sentences.append(f"Links were limited to {100 * settings.link_share:g}% of all pairs.")
     if len(network.sets):
         sentences.append(
             "The mean distance within a set of genes was compared with that of random sets."
