@@ -104,7 +104,7 @@ def queue_settings(tmp_path):
 
 @pytest.mark.parametrize(("queue", "mark"), [("slurm", "#SBATCH"), ("pbs", "#PBS"), ("sge", "#$")])
 def test_job_scripts_ask_for_one_core_with_encryption_and_no_dashboard(queue_settings, queue, mark):
-    from undula.study.execution.remote import queue_cluster
+    from undula.study.execution.queues import queue_cluster
 
     with queue_cluster(queue) as started:
         script = started.job_script()
@@ -117,19 +117,45 @@ def test_job_scripts_ask_for_one_core_with_encryption_and_no_dashboard(queue_set
         assert part in script
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are shell scripts")
+def put_on_path(stand_ins, folder, monkeypatch):
+    if sys.platform != "linux":
+        pytest.skip("the stand-ins are shell scripts")
+    for name, text in stand_ins.items():
+        (folder / name).write_text(f"#!/bin/bash\n{text}\n")
+        (folder / name).chmod(0o700)
+    (folder / "remote_tasks.py").write_text(TASKS)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize(
+    ("sbatch", "message"),
+    [
+        ("echo invalid partition >&2; exit 1", r"took no job \(invalid partition\)"),
+        ("echo 17", "ended before their workers connected: 17"),
+    ],
+)
+def test_workers_that_will_never_come_are_not_waited_for(
+    queue_settings, tmp_path, monkeypatch, sbatch, message
+):
+    # Job 17 is listed at first, as if it were queued.
+    looks = tmp_path / "looks"
+    squeue = f"echo >>{looks}; echo 170; [ $(wc -l <{looks}) -gt 2 ] || echo 17"
+    put_on_path({"sbatch": sbatch, "squeue": squeue, "scancel": ""}, tmp_path, monkeypatch)
+    monkeypatch.setattr("undula.study.execution.queues._QUEUE_CHECK_S", 0)
+    monkeypatch.setattr("undula.study.execution.remote._WATCH_S", 0.05)
+    with pytest.raises(undula.UndulaError, match=message), cluster("slurm", jobs=1):
+        results_of(False)
+    assert sbatch != "echo 17" or looks.read_text() == "\n" * 4
+
+
 def test_a_queue_starts_workers_and_ends_them(queue_settings, tmp_path, monkeypatch):
     stand_ins = {
         "sbatch": f'cp "$1" {tmp_path}/job; setsid bash {tmp_path}/job >{tmp_path}/said 2>&1 &\n'
         f"echo $! | tee {tmp_path}/started",
         "scancel": f'kill -s TERM -- "-$1"; echo "$1" >{tmp_path}/cancelled',
     }
-    for name, text in stand_ins.items():
-        (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
-        (tmp_path / name).chmod(0o700)
-    (tmp_path / "remote_tasks.py").write_text(TASKS)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    put_on_path(stand_ins, tmp_path, monkeypatch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with cluster("SLURM", jobs=1):
         assert results_of() == []

@@ -4,32 +4,23 @@ Each thread of a Dask worker hands its jobs to a worker process of Undula's own.
 hang and the libraries' threads are dealt with as on one machine, however Dask was started.
 """
 
-import shlex
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
-import dask.config
 import distributed
 
 import undula
 from undula.model.errors import InputError, UndulaError
 from undula.study.execution.jobs import Job
+from undula.study.execution.queues import QueueWatch, queue_cluster
 from undula.study.execution.workers import OnResult, run_in_workers, stop_idle_workers
 from undula.study.progress import Progress
 
 _DEFAULT_WORKERS = 50
-# Dask always serves some pages over HTTP. They are kept to each machine itself.
-_LOCAL_PAGES = "127.0.0.1:0"
-_QUEUE_DEFAULTS = {
-    "name": "undula",
-    "cores": 1,
-    "memory": "4GB",
-    "walltime": "12:00:00",
-    "shared-temp-directory": "~",
-}
+_WATCH_S = 1
 
 
 class Remote:
@@ -38,6 +29,7 @@ class Remote:
     def __init__(self, where: Any, jobs: int | None, *, is_queue: bool) -> None:
         self._where, self._jobs, self._is_queue = where, jobs or _DEFAULT_WORKERS, is_queue
         self._client: Any = None
+        self._watch: QueueWatch | None = None
         self._closing = ExitStack()
 
     def _connected(self) -> Any:
@@ -48,6 +40,7 @@ class Remote:
             where = self._closing.enter_context(queue_cluster(where))
             # This also replaces workers whose time is up, and gives back idle ones.
             where.adapt(minimum=0, maximum=self._jobs, target_duration="1s", wait_count=30)
+            self._watch = QueueWatch(self._where, where)
         if not isinstance(where, distributed.Client):
             given = (
                 {"scheduler_file": str(where)} if isinstance(where, Path) else {"address": where}
@@ -65,18 +58,28 @@ class Remote:
     def run(self, batch: Sequence[Job], on_result: OnResult, progress: Progress) -> None:
         """Run the jobs in this order. Dask sends those of a lost worker to another."""
         client, sent = self._connected(), {}
+        finished: SimpleQueue[Any] = SimpleQueue()
         if not client.nthreads():
             progress.note("Waiting for the cluster's first worker.")
         try:
             for index, job in enumerate(batch):
                 task = job, undula.__version__
-                sent[client.submit(run_job, *task, pure=False, priority=-index)] = job
-            for future in distributed.as_completed(sent, loop=client.loop):
-                job = sent.pop(future)
+                future = client.submit(run_job, *task, pure=False, priority=-index)
+                sent[future] = job
+                future.add_done_callback(finished.put)
+            while sent:
+                job = sent.pop(future := self._next_of(finished))
                 on_result(job, _result(future, job))
         finally:
             with suppress(Exception):  # the scheduler may be gone
                 client.cancel(list(sent))
+
+    def _next_of(self, finished: SimpleQueue[Any]) -> Any:
+        while True:
+            with suppress(Empty):
+                return finished.get(timeout=_WATCH_S)
+            if self._watch:
+                self._watch.check()
 
     def close(self) -> None:
         """End Undula's processes on the workers, and whatever was started here."""
@@ -84,35 +87,6 @@ class Remote:
             with suppress(Exception):
                 self._client.run(stop_idle_workers, on_error="ignore")
         self._closing.close()
-
-
-def queue_cluster(queue: str) -> Any:
-    """Return a dask-jobqueue cluster without workers. Dask's own settings overrule ours."""
-    import dask_jobqueue
-
-    dask.config.update_defaults({"jobqueue": {queue: _QUEUE_DEFAULTS}})
-    settings = dask.config.get(f"jobqueue.{queue}")
-    pages = ["--no-dashboard", "--dashboard-address", _LOCAL_PAGES]
-    # SGE asks for memory only through its resources.
-    resources = {}
-    if queue == "sge" and not settings.get("resource-spec"):
-        megabytes = dask.utils.parse_bytes(settings["memory"]) // 10**6
-        resources["resource_spec"] = f"mem_free={megabytes}M"
-    try:
-        return getattr(dask_jobqueue, f"{queue.upper()}Cluster")(
-            processes=settings["processes"] or settings["cores"],
-            python=settings.get("python") or shlex.quote(sys.executable),
-            # Whoever can reach an open Dask port can run any code as its user.
-            security=True,
-            scheduler_options={"dashboard": False, "dashboard_address": _LOCAL_PAGES}
-            | settings["scheduler-options"],
-            worker_extra_args=[*pages, *settings["worker-extra-args"]],
-            **resources,
-        )
-    except (ValueError, RuntimeError, OSError) as error:
-        raise UndulaError(
-            f"No {queue} cluster can be started ({error}). Check Dask's jobqueue.yaml."
-        ) from None
 
 
 def _result(future: Any, job: Job) -> Any:
