@@ -7,7 +7,9 @@ import pytest
 
 from benchmarks import films
 from tests.tracking.filming import CRAWLER, Film, images_of, plate, tracked
+from undula.model.track import Track
 from undula.simulate import PARALYSED, SWIMMER
+from undula.tracking.drift import _reference_tracks
 
 
 def bare_film(strain=CRAWLER, *, fps=10.0, duration_s=8, worms=1, seed=2):
@@ -62,6 +64,16 @@ def test_shake_is_measured_by_the_worm(crawler):
     tracking = tracked(simulation)
     assert tracking.position_known
     assert np.median(error_px(tracking, simulation)) < 0.8
+
+
+def test_a_dozen_worms_in_each_frame_stand_for_a_crowd():
+    def track(first, stop):
+        blank = Track.blank(1, np.arange(first, stop), np.zeros(stop - first))
+        blank.midline[:] = 0
+        return blank
+
+    crowd = [track(0, 60) for _ in range(30)] + [track(70, 90), track(10, 20)]
+    assert [*map(len, _reference_tracks(crowd, 100))] == [60] * 12 + [20]
 
 
 def test_dust_on_a_following_camera_does_not_pass_for_a_plate_at_rest(crawler):

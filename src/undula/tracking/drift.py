@@ -25,8 +25,8 @@ _TOLERATED = 0.1
 # Small or coarsely filmed worms can seem to drift this much under a fixed camera. It is tolerated
 # at low frame rates, and where nothing else suggests that the camera moves.
 _LOOSELY_TOLERATED = 0.2
-# This many worms are enough to check a plate whose landmarks are at rest.
-_MAX_CHECKED_TRACKS = 12
+# The camera shifts all worms alike, so this many in each frame are enough to measure it.
+_WORMS_PER_FRAME = 12
 # The landmarks are reliable if they were found in this fraction of the frames.
 _RELIABLE_FRACTION = 0.9
 # On agar the body slips back by about a tenth of its wave, and hardly ever by more than this.
@@ -96,11 +96,9 @@ def camera_movement(
     measured = linked.measured_offsets / (frames - 1) if frames > 1 else 1.0
     central = [track for track in tracks if _stays_central(track, frames, frame_size)]
     at_rest = measured > 0.5 and not by_landmarks.any()
-    if at_rest and sum(map(len, tracks)) >= 1.5 * frames:
-        # The landmarks could still be dust on the lens, but only if the camera follows a worm.
-        tracks = sorted(tracks, key=len)[-_MAX_CHECKED_TRACKS:] if central else []
-    posed = [track for track in tracks if track.has_midline.sum() > 1]
-    posed.sort(key=lambda track: track.frame[0])
+    # Landmarks at rest could still be dust on the lens, but only if the camera follows a worm.
+    is_sure = at_rest and not central and sum(map(len, tracks)) >= 1.5 * frames
+    posed = [] if is_sure else _reference_tracks(tracks, frames)
     lag = _stride_frames(posed, by_landmarks, length)
     moves = _slides(posed, by_landmarks, 1, longest_gap=4 * lag)
     pace = _pace(moves) / length
@@ -124,6 +122,16 @@ def camera_movement(
     is_held = pace * frames > _MIN_SLID_LENGTHS and any(_is_stationary(t, length) for t in central)
     known = measured >= _RELIABLE_FRACTION or not (is_held or missed > _TOLERATED)
     return Movement(as_points(offset), known)
+
+
+def _reference_tracks(tracks: list[Track], frames: int) -> list[Track]:
+    """Return the longest tracks with midlines that give each frame enough worms, by their start."""
+    chosen, worms = [], np.zeros(frames, int)
+    for track in sorted(tracks, key=len, reverse=True):
+        if worms[track.frame].min() < _WORMS_PER_FRAME and track.has_midline.sum() > 1:
+            chosen.append(track)
+            worms[track.frame] += 1
+    return sorted(chosen, key=lambda track: track.frame[0])
 
 
 def _stays_central(track: Track, frames: int, frame_size: tuple[int, int]) -> bool:
