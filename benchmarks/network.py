@@ -168,7 +168,7 @@ def support(trials):
             counts += (shown & true).sum(), true.sum(), shown.sum()
         print(
             f"{groups} groups in families of {size}, {effect=}: {counts[0] / counts[1]:.0%} of the "
-            f"true pairs are in a cluster, and {counts[0]:.0f} of the {counts[2]:.0f} there are true"
+            f"true pairs are shown, and {counts[0]:.0f} of the {counts[2]:.0f} shown are true"
         )
 
 

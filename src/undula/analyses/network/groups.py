@@ -162,9 +162,9 @@ def _check_sizes(source: Source, small_groups: list[str], options: NetworkMethod
         )
     if small_groups:
         source.warn(
-            f"With fewer than {_FEW_REPLICATES} independent replicates, resampling says little about "
-            f"these groups: {names}. With one, a group is left unassigned. With two, its cluster "
-            "looks more certain than it is."
+            f"With fewer than {_FEW_REPLICATES} independent replicates, resampling says little "
+            f"about these groups: {names}. With one, a group is left unassigned. With two, its "
+            "cluster looks more certain than it is."
         )
 
 

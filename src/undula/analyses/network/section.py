@@ -123,10 +123,18 @@ def _clusters(network: NetworkTables) -> pd.DataFrame:
 
 
 def _clusters_in_words(network: NetworkTables) -> list[str]:
-    groups, clusters, control = network.groups.set_index("group"), _clusters(network), network.control
-    text = f"The bootstrap supports {counted(len(clusters), 'cluster')} among {len(groups):,} groups"
+    groups, clusters, control = (
+        network.groups.set_index("group"),
+        _clusters(network),
+        network.control,
+    )
+    text = (
+        f"The bootstrap supports {counted(len(clusters), 'cluster')} among {len(groups):,} groups"
+    )
     if len(clusters) <= _MAX_NAMED_CLUSTERS:
-        named = (f"[{some_of(row.members, 6)}] ({row.support:.0%})" for row in clusters.itertuples())
+        named = (
+            f"[{some_of(row.members, 6)}] ({row.support:.0%})" for row in clusters.itertuples()
+        )
         text += f": {', '.join(named)}"
     findings = [f"{text}."]
     if unassigned := groups.index[~groups["assigned"]].tolist():
@@ -155,7 +163,12 @@ def _cluster_blocks(network: NetworkTables) -> list[Block]:
         size=clusters["members"].map(len),
         members=clusters["members"].map(", ".join),
     )
-    columns = {"cluster": "Cluster", "support": "Support (%)", "size": "Groups", "members": "Members"}
+    columns = {
+        "cluster": "Cluster",
+        "support": "Support (%)",
+        "size": "Groups",
+        "members": "Members",
+    }
     return [
         sections.heading("Supported clusters"),
         sections.paragraph(
