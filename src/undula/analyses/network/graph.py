@@ -127,7 +127,7 @@ def strongest_links(frequencies: np.ndarray, distances: np.ndarray, fraction: fl
     """Return the most frequent `fraction` of the pairs; of equally frequent ones, the nearer."""
     pairs = np.triu_indices(len(frequencies), 1)
     frequency = frequencies[pairs]
-    count = np.count_nonzero(frequency)
+    count = int(np.count_nonzero(frequency))
     if len(frequencies) > FEW_GROUPS:
         count = min(count, int(np.ceil(fraction * len(frequency) - 1e-9)))
     return np.transpose(pairs)[np.lexsort((distances[pairs], -frequency))[:count]]
