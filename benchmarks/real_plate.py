@@ -53,7 +53,7 @@ def _one_period(worms: int) -> Iterator[np.ndarray]:
         yield cv2.convertScaleAbs(image)
 
 
-def real_plate(path: Path, *, worms: int, periods: int) -> Path:
+def write(path: Path, *, worms: int, periods: int) -> Path:
     """Write the video. One period is encoded, kept beside it, and repeated by stream copy."""
     once = path.with_name(f".real-{worms}.mp4")
     if not once.exists():

@@ -1,18 +1,20 @@
 """Two cores against one, time against size, the memory for a long plate, and whole studies' costs.
 
 Run ``python -m benchmarks.scale [cores|linear|memory|costs ...] [--full]`` on Linux or macOS.
+``memory`` needs the real recordings, and with ``--full`` about 30 GB of disk.
 ``cores`` compares wall times, so it needs a quiet machine; the others use CPU time.
 """
 
 import argparse
+import math
 import shutil
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import undula
+from benchmarks import real_plate
 from benchmarks.speed import Cost, cost_of
 from benchmarks.studies import distinct_copy, looped, megabytes, tables_of, tiny_study, undula_line
 from undula.simulate import Rig
@@ -24,14 +26,14 @@ WELLS = Rig(size_px=(3036, 3036), um_per_px=12.4, fps=25, wells=(4, 4), arena="s
 
 DATABASE_RECORDINGS, DATABASE_FRAMES = 11_406, 15 * 60 * 30
 SCREEN_CAMERAS, SCREEN_FRAMES = 6, 15 * 60 * 25
-HOUR_FRAMES = 3600 * 25
+HOUR_PERIODS = math.ceil(3600 * real_plate.FPS / real_plate.PERIOD)
 
 
-def run(videos: Path, jobs: int = 1) -> tuple[Cost, Path]:
+def run(videos: Path, jobs: int = 1, um_per_px: float = 20) -> tuple[Cost, Path]:
     """Run the command line on some videos, into a new folder."""
     shutil.rmtree(results := videos.with_name("results"), ignore_errors=True)
-    cost = cost_of(undula_line("run", videos, "-o", results, "--jobs", jobs, "--um-per-px", 20))
-    return cost, results
+    options = "-o", results, "--jobs", jobs, "--um-per-px", um_per_px
+    return cost_of(undula_line("run", videos, *options)), results
 
 
 def start_up(folder: Path) -> Cost:
@@ -89,21 +91,16 @@ def linear(folder: Path, full: bool) -> None:
 
 
 def memory(folder: Path, full: bool) -> None:
-    for frames in (HOUR_FRAMES,) if full else (5000, 20_000):
-        # A child's peak starts at its parent's, so the simulation must not swell this process.
+    for periods in 6, HOUR_PERIODS if full else 12:
+        # A child's peak starts at its parent's, so making the video must not swell this process.
         with ProcessPoolExecutor(1) as apart:
-            film = apart.submit(looped, folder / "plate.mp4", PLATE, worms=100, frames=frames)
-        video = film.result()
-        if full:
-            cost, results = run(video)
-        else:
-            shutil.rmtree(results := folder / "results", ignore_errors=True)
-            cost = cost_of([sys.executable, "-m", "benchmarks.replay", video, results])
-        rows = undula.load(results).counts()["rows"]
+            film = apart.submit(real_plate.write, folder / "plate.mp4", worms=100, periods=periods)
+        cost, results = run(film.result(), um_per_px=real_plate.UM_PER_PX)
+        frames, counts = periods * real_plate.PERIOD, undula.load(results).counts()
         print(
-            f"100 worms for {frames:,} frames, {rows:,} worm-frames: peak {cost.peak_mb:,.0f} MB "
-            "with mapped files, "
-            f"{cost.cpu_s:,.0f} s of CPU, {megabytes(results):,.0f} MB of results"
+            f"100 worms for {frames:,} frames, {counts['rows']:,} worm-frames: peak "
+            f"{cost.peak_mb:,.0f} MB with mapped files, {cost.cpu_s:,.0f} s of CPU "
+            f"({1000 * cost.cpu_s / frames:.1f} ms a frame), {megabytes(results):,.0f} MB stored"
         )
 
 
