@@ -1,4 +1,5 @@
 import pytest
+from playwright.sync_api import expect
 
 import undula
 
@@ -6,6 +7,13 @@ import undula
 @pytest.fixture(autouse=True)
 def own_recent_studies(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture(autouse=True)
+def patience():
+    expect.set_options(timeout=30_000)
+    yield
+    expect.set_options(timeout=None)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
 import undula
 from undula.app.labels import label_routes, label_values, read_labels, write_calibration
@@ -350,3 +351,45 @@ def test_a_pasted_table_and_a_painted_map_label_the_tables_of_a_run(tmp_path, si
     table = labels_in_features()
     assert table["day"].tolist() == ["mon"] * 6 + ["wed"] * 6
     assert "is_bad_well" not in table
+
+
+def test_positions_sequences_and_parts_each_get_their_own_labels(tmp_path):
+    frames = np.zeros((3, 8, 8), np.uint8)
+    for number, name in enumerate(("mon/a.ome.tif", "mon/b.ome.tif"), 1):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        with tifffile.TiffWriter(tmp_path / name, ome=True) as writer:
+            for position in ("left", "right"):
+                metadata = {"axes": "TYX", "Name": position}
+                writer.write(frames + number, photometric="minisblack", metadata=metadata)
+    (tmp_path / "tue").mkdir()
+    for name in ("long_part1.avi", "long_part2.avi", *(f"seq_{n}.png" for n in range(4))):
+        (tmp_path / "tue" / name).write_text(name)
+    page = Page(tmp_path)
+    strains = ["N2", "dpy", "N2", "unc", "lon", "rol"]
+    page.paste("\n".join(strains))
+    page.on_plate("paint", [1], ["A1"], "dose", label="5")
+    assert Page(tmp_path).column("strain") == strains
+    (tmp_path / "unused").mkdir()
+    copy = page.study.sheet.replace(tmp_path / "unused" / "study.csv")
+    recordings = [recording for recording, *_ in labels_in_a_run(tmp_path, copy).values()]
+    assert [recording.labels["strain"] for recording in recordings] == strains
+    assert [len(recording.well_labels) for recording in recordings] == [0, 6, 0, 0, 0, 0]
+
+
+def test_labels_from_an_earlier_sheet_and_of_a_moved_video_are_kept(folder):
+    def label(inputs, sheet):
+        batch = Batch(folder / "results", sheet, jobs=1, progress=None, may_be_new=True)
+        batch.take_in(inputs, stills=False, overrides=None)
+        batch.label()
+        batch.work([])
+        return [entry.recording.labels.get("strain") for entry in batch.entries]
+
+    for day, row in (("mon", "mon/rol_1.avi,rol"), ("tue", "tue/unc_2.avi,unc")):
+        (folder / f"{day}.csv").write_text(f"file,strain\n{row}\n")
+        label([folder / day], folder / f"{day}.csv")
+    page = Page(folder)
+    assert page.column("strain") == ["", "rol", "", "unc"]
+    page.set([0], "strain", "N2")
+    (folder / "tue/unc_2.avi").rename(folder / "tue/renamed.avi")
+    Page(folder).set([2], "strain", "wt")
+    assert label([folder], None) == ["N2", "rol", "wt", "unc"]

@@ -2,8 +2,6 @@ from playwright.sync_api import expect
 
 from undula.app.study import Study
 
-expect.set_options(timeout=30_000)
-
 COPY = """text => {
   const field = Object.assign(document.createElement("textarea"), { value: text });
   const before = document.activeElement;

@@ -14,13 +14,6 @@ MARKUP = "<img src=x onerror=alert(1)>"
 CONTROL = "-N2"
 
 
-@pytest.fixture(autouse=True)
-def patience():
-    expect.set_options(timeout=30_000)
-    yield
-    expect.set_options(timeout=None)
-
-
 @contextmanager
 def served(folder):
     command = [sys.executable, "-m", "undula", "app", "--no-browser"]
