@@ -36,8 +36,8 @@ RIGS = {
     "time-lapse": (Rig(size_px=(320, 240), um_per_px=36, fps=0.5, debris=6), 300),
 }
 WORMS = 8
-FIXES = {"turn": "flip", "head": "flip", "contact": "swap", "touch": "split", "jump": "split"}
-FIXES |= {"broken": "join", "fit": "exclude", "still": "exclude"}
+FIXES = {"turn": "flip", "head": "flip", "backward": "flip", "contact": "swap", "touch": "split"}
+FIXES |= {"jump": "split", "broken": "join", "fit": "exclude", "still": "exclude"}
 # In worm lengths: a midline that is farther than this from a true one is not on it.
 ON_WORM = 0.12
 LOOKED_AT_FRAMES = 5

@@ -94,6 +94,16 @@ def test_a_worm_that_turns_round_between_frames_has_not_switched_ends(study, thr
     assert not open_items(study)
 
 
+def test_a_worm_that_travels_tail_first_is_an_item_until_it_is_flipped(tmp_path):
+    truth = circling_worms(1, 400)
+    study, (worm,) = Study(tmp_path, truth), truth.tracks
+    worm.midline[:] = worm.midline[:, ::-1]
+    study.track(worm)
+    assert open_items(study) == [("backward", 0, 399)]
+    study.edit("flip", worm.id, last=399)
+    assert not study.items()
+
+
 def test_the_other_side_of_a_switch_is_offered_once_the_first_is_found_right(study, three_worms):
     study.track(turned(three_worms.truth.tracks[0], 50, END))
     (first,) = study.items()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from undula.study.edits.edited_tracks import EditedTrack
 from undula.viewer.open_recording import OpenRecording
 from undula.viewer.track_items import ReviewItem
 
@@ -15,14 +16,22 @@ _REACH = 1.5
 def with_partners(items: list[ReviewItem], opened: OpenRecording) -> list[ReviewItem]:
     """Replace the ``touch`` items of single tracks with a ``contact`` for each pair that meets.
 
-    A ``touch`` remains where the other object has no track.
+    A ``touch`` remains where the other object has no track, unless the track starts or ends there.
     """
     touches = [item for item in items if item.kind == "touch"]
     pairs = _pairs(touches, opened)
     contacts = [_contact(touches[one], touches[other], opened) for one, other in pairs]
     paired = {index for pair in pairs for index in pair}
-    alone = [touch for index, touch in enumerate(touches) if index not in paired]
+    alone = [
+        touch
+        for index, touch in enumerate(touches)
+        if index not in paired and _is_inside(touch, opened.corrected.tracks[touch.track])
+    ]
     return [item for item in items if item.kind != "touch"] + contacts + alone
+
+
+def _is_inside(item: ReviewItem, track: EditedTrack) -> bool:
+    return track.first < item.first and item.last < track.last
 
 
 def _path(opened: OpenRecording, id: int, first: int, last: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from undula.viewer.track_items import ReviewItem, review_tracks
 MAX_ITEMS = 500
 """Of each kind, so many items are sent that are open, and so many that are checked."""
 
-_ABOUT_THE_HEAD = ("head", "turn")
+_ABOUT_THE_HEAD = ("head", "turn", "backward")
 # In worm lengths. Two trackings of one worm differ by less.
 _SAME_PLACE = 0.12
 

@@ -17,7 +17,7 @@ _POORER_FIT = 0.2
 _CLEARLY = 3
 _SHORT_GAP = 5  # the most frames between two parts of one item
 # In worm lengths.
-_JUMP, _STILL = 0.75, 0.1
+_JUMP, _STILL, _LONG_REVERSAL = 0.75, 0.1, 1.0
 _FIRST_GUESS, _SECOND_GUESS = 0.95, 0.94
 # In rows: the padding between tracks in a batch, and the approximate size of a batch.
 _GAP, _BATCH_ROWS = _SHORT_GAP + 1, 50_000
@@ -175,11 +175,18 @@ class _TrackBatch:
         is_left = ~np.isnan(priority)
         yield "head", priority[is_left], starts[is_left], ends[is_left]
 
+        # A body can come out of a coil or a contact the wrong way round, with no visible switch.
+        size, axis = self._opened.stored.worm_size, self._bodies[:, 0] - self._bodies[:, -1]
+        ahead = np.nan_to_num((self._steps * axis).sum(axis=1) / (size * np.hypot(*axis.T) + 1e-9))
+        is_tangled = self._flags & (Flag.COILED | Flag.TOUCHING).value > 0
+        starts, ends = true_runs(self._has_midline & ~is_tangled & ~is_confirmed & ~unsure).T
+        is_backward = _reduce_spans(np.add, ahead, starts, ends) < -_LONG_REVERSAL
+        is_backward &= ~_reduce_spans(np.logical_or, self._is_turn, starts + 1, ends)
+        if self._opened.tracking.position_known:
+            yield "backward", 0.85, starts[is_backward], ends[is_backward]
+
         # One side of each switch is wrong: more likely the one that travels less far head first.
         starts, ends = np.union1d(self._starts, turns), np.union1d(self._ends, turns)
-        ahead = np.nan_to_num(
-            (self._steps * (self._bodies[:, 0] - self._bodies[:, -1])).sum(axis=1)
-        )
         confirmed = np.where(self._has_midline, is_confirmed, np.nan)
         is_vouched = _span_means(confirmed, starts, ends) == 1
         trust = np.where(is_vouched, np.inf, _reduce_spans(np.add, ahead, starts, ends))

@@ -65,8 +65,12 @@ def tables_are_behind(folder: ResultsFolder) -> bool:
     edited = folder.edit_stamps()
     if not edited:
         return False
-    is_outdated = StoredAnalyses(folder).is_outdated("features")
-    return is_outdated or bool(outdated_recordings(folder, edited))
+    # The latest edit nearly always settles it, without reading every recording.
+    return bool(
+        outdated_recordings(folder, [max(edited, key=edited.__getitem__)])
+        or StoredAnalyses(folder).is_outdated("features")
+        or outdated_recordings(folder, edited)
+    )
 
 
 class Updater(Progress):
@@ -102,8 +106,10 @@ class Updater(Progress):
         stamps = folder.edit_stamps(), stamp_of(folder.log)
         checked_stamps, result = self._last_check
         if stamps != checked_stamps:
-            outdated = StoredAnalyses(folder).outdated()
-            result = {"behind": tables_are_behind(folder), "outdated": outdated}
+            # Analyses are named once the tables that they need are up to date.
+            is_behind = tables_are_behind(folder)
+            outdated = [] if is_behind else StoredAnalyses(folder).outdated()
+            result = {"behind": is_behind, "outdated": outdated}
             self._last_check = stamps, result
         return result
 

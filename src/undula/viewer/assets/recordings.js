@@ -32,9 +32,11 @@ export const listedIds = () => list.items.filter(({ failure }) => !failure).map(
 
 export const otherListedIds = () => listedIds().filter((id) => id !== state.recording.id);
 
+/** Leaves a recording whose review is finished for the next whose review is not. */
 export async function nextUncheckedRecording() {
-  await loadListing();
   const position = all.findIndex(({ id }) => id === state.recording.id);
+  all[position].is_checked = true;
+  list.draw();
   const open = list.items.filter(({ failure, is_checked }) => !failure && !is_checked);
   if (!open.length) return notify("Every recording in the list is checked.");
   await load((open.find((row) => row.position > position) ?? open[0]).id);

@@ -12,6 +12,7 @@ const FLIP = { advice: "If the yellow dot is on the tail in these frames, flip t
 const KINDS = {
   turn: { title: "Head and tail switch ends", ...FLIP },
   head: { title: "The head is uncertain", ...FLIP },
+  backward: { title: "It travels tail first", ...FLIP },
   contact: {
     title: "Worms touch",
     advice: "Play until they part. If they have exchanged numbers, swap them.",

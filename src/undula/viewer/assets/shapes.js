@@ -129,14 +129,14 @@ function ask(tool, edit) {
       if (isScale && !(typedLength() > 0)) throw new Error("Give a number above 0, such as 1.5 or 1500.");
       const result = isScale ? { length_um: typedLength() } : { name: $("region-name").value };
       if (isTaken() && $("replace").checked) Object.assign(result, { kind: "reshape", parts: [edit] });
-      $("ask-save").disabled = true;
+      Object.assign($("ask-save"), { disabled: true, textContent: "Saving…" });
       await sendEdit({ ...edit, ...result, also: $("also").checked ? others : [] });
       $("ask").close();
       set({ tool: null });
     } catch (error) {
       $("ask-error").textContent = error.message;
     }
-    $("ask-save").disabled = false;
+    Object.assign($("ask-save"), { disabled: false, textContent: "Save" });
   };
   $("ask").showModal();
 }
