@@ -114,9 +114,9 @@ class Reviewer:
         """Make the advised edit, and return whether the tracks are then right at that place."""
         kind, before = FIXES[item.kind], self.session.open(self.id)
         ids = [item.track] if item.other is None else [item.track, item.other]
-        first, last = (
-            (item.cut, len(before.tracking.time_s)) if item.cut else (item.first, item.last)
-        )
+        first, last = item.first, item.last
+        if item.cut is not None:
+            first, last = item.cut, len(before.tracking.time_s)
         request = {"kind": kind, "tracks": [before.track_keys[id] for id in ids]}
         if "question" in self.session.edit(self.id, request | {"first": first, "last": last}):
             return False

@@ -1,7 +1,7 @@
 """Find the parts of each track that are most likely to be wrong, and summarise the track."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _CLEARLY = 3
 _SHORT_GAP = 5  # the most frames between two parts of one item
 # In worm lengths.
 _JUMP, _STILL, _LONG_REVERSAL = 0.75, 0.1, 1.0
+_SPLIT_KINDS = ("touch", "jump")
 _FIRST_GUESS, _SECOND_GUESS = 0.95, 0.94
 # In rows: the padding between tracks in a batch, and the approximate size of a batch.
 _GAP, _BATCH_ROWS = _SHORT_GAP + 1, 50_000
@@ -51,6 +52,17 @@ class ReviewItem:
     def is_second_guess(self) -> bool:
         """Whether it lies next to a switch of ends whose other side is more likely to be wrong."""
         return self.kind == "turn" and self.priority == _SECOND_GUESS
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Touch(ReviewItem):
+    """Frames in which a track touches anything.
+
+    `bodies` has five points on the plate, in worm lengths, from the frame before to the one after.
+    Without a midline, all five are the centroid.
+    """
+
+    bodies: np.ndarray
 
 
 def review_tracks(opened: OpenRecording) -> tuple[list[ReviewItem], list[dict[str, float]]]:
@@ -112,6 +124,7 @@ class _TrackBatch:
         self._has_midline = ~np.isnan(self._bodies[:, 0, 0])
         self._is_seen = ~np.isnan(stored.centroid[rows, 0])
         self._steps = np.diff(self._path, axis=0, prepend=np.nan)
+        self._offsets = (self._path - stored.centroid[rows])[:, None]  # from image to plate
         self._is_turn = self._switches_ends(rows)
 
     def _counts(self, mask: np.ndarray) -> np.ndarray:
@@ -131,11 +144,10 @@ class _TrackBatch:
         two frames, but that one has left its former path.
         """
         stored, traced = self._opened.stored, np.flatnonzero(self._has_midline)
-        offsets = (self._path - stored.centroid[rows])[:, None]
 
         def midlines(indices: np.ndarray) -> np.ndarray:
             (points,) = stored.take("midline", rows[indices], np.s_[:, ::2])
-            return head_first(points, self._head[indices]) + offsets[indices]
+            return head_first(points, self._head[indices]) + self._offsets[indices]
 
         moves = separation(self._bodies[traced[1:]], self._bodies[traced[:-1]])
         has_moved = moves > _STILL * stored.worm_size  # which spares reading most midlines
@@ -157,11 +169,19 @@ class _TrackBatch:
                 index = self._track_index[start]
                 track = self._tracks[index]
                 first = track.first + start - int(self._starts[index])
-                item = ReviewItem(kind, priority, track.id, first, first + end - start - 1)
-                if kind in ("touch", "jump"):
-                    item = replace(item, cut=first + int(lengths[start:end].argmax()))
-                items[index].append(item)
+                fields = kind, priority, track.id, first, first + end - start - 1
+                cut = first + int(lengths[start:end].argmax()) if kind in _SPLIT_KINDS else None
+                if kind == "touch":
+                    bodies = self._on_plate(np.arange(start - 1, end + 1))
+                    items[index].append(Touch(*fields, cut=cut, bodies=bodies))
+                else:
+                    items[index].append(ReviewItem(*fields, cut=cut))
         return items
+
+    def _on_plate(self, indices: np.ndarray) -> np.ndarray:
+        bodies = self._bodies[indices] + self._offsets[indices]
+        bodies = np.where(np.isnan(bodies), self._path[indices, None], bodies)
+        return bodies / self._opened.stored.worm_size
 
     def _head_items(self) -> Iterator[_Spans]:
         is_confirmed, turns = self._head & CONFIRMED > 0, np.flatnonzero(self._is_turn)

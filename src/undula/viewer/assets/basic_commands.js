@@ -61,8 +61,8 @@ const GROUPS = {
     join: edit("join", "Join", 2, ["J"], "Join two tracks; Shift-click the second"),
     swap: edit("swap", "Swap", 2, ["W"], "Swap two tracks, in the range, or from their contact or here on"),
     exclude: edit("exclude", "Exclude", 1, ["X"], "Exclude the track, in the range or throughout"),
-    undo: { label: "Undo", keys: ["Ctrl Z"], help: "Undo", run: undo, isEnabled: toUndo, once: true },
-    redo: { label: "Redo", keys: ["Ctrl Y"], help: "Redo", run: redo, isEnabled: toRedo, once: true },
+    undo: { label: "Undo", keys: ["Ctrl Z"], help: "Undo", run: undo, isEnabled: toUndo },
+    redo: { label: "Redo", keys: ["Ctrl Y"], help: "Redo", run: redo, isEnabled: toRedo },
     update: { keys: ["U"], help: "Bring the tables and the report up to date", run: updateTables, once: true },
   },
 };

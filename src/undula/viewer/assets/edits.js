@@ -128,7 +128,7 @@ function targetText() {
   if (!one) return state.recording.tracks.length ? "Click a worm to select it, or press ↓." : "This recording has no tracks.";
   if (other) {
     const contact = contactToSwap();
-    const when = frames ? `in ${frames}` : contact ? `from their contact at frame ${contact.cut} on` : "from this frame on";
+    const when = frames ? `in ${frames}` : contact ? `from their contact at frame ${contact.cut} on; I marks another frame` : "from this frame on";
     return `Tracks ${one.id} and ${other.id}. Join makes them one; Swap exchanges them ${when}.`;
   }
   if (frames) return `Flip and Exclude act on track ${one.id} in ${frames}. Esc clears the range.`;
