@@ -55,8 +55,11 @@ def time_actions(tab: Page, folder: Path) -> None:
         tab.get_by_role("button", name="Table", exact=True).click()
         with timed("type a label, with all plates mapped"):
             tab.keyboard.type("dpy-5\n")
-    with undula.open_app(folder, browser=False) as app, timed("open the study again"):
+    with undula.open_app(folder, browser=False) as app:
+        cpu_s = time.process_time()
         tab.goto(f"{app.url}#labels")
+        tab.wait_for_selector("[role=gridcell]", timeout=600_000)
+        print(f"open the study again: CPU of the server {1000 * (time.process_time() - cpu_s):.0f}")
 
 
 def main() -> None:

@@ -146,7 +146,7 @@ def _changed_wells(
         case "set_format":
             alike = (index for index in rows if table.rows[index].wells_text == body["before"])
             resized = table.with_cells((index, "well", in_view) for index in alike)
-            return resized, [f"The wells in view are now {in_view}. Undo brings back any others."]
+            return resized, [f"The wells in view are now {in_view}."]
         case "copy_map":
             source = _checked_row(table, body["source"])
             copied = table.with_map_copied(source, rows, column)

@@ -93,7 +93,7 @@ class LabelScreen {
     this.keys.textContent = table.error ? "" : this.#isMap ? MAP_KEYS : TABLE_KEYS;
     const place = table.source === table.target ? "Saved in" : "Read from";
     const where = table.source ? `${place} ${table.source}` : "No labels yet";
-    this.status.textContent = isSaving ? "Saving…" : failure ? "Not saved" : where;
+    this.status.textContent = isSaving ? "Saving…" : failure ? "Not saved" : table.error ? "" : where;
     this.status.title = where;
     if (this.#drawn !== table) this.summary.replaceChildren(...this.#summary(table));
     this.#drawn = table;
@@ -237,6 +237,12 @@ class LabelScreen {
     });
     const select = make("select", { size: Math.min(Math.max(options.length, 2), 10) }, ...options);
     select.selectedIndex = 0;
+    // Firefox does not submit a form from a list.
+    select.onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      select.form.requestSubmit();
+    };
     this.#ask(`Fill ${column.name} for ${counted(rows.length, "recording")} from`, select, (part) => {
       const cells = rows.map((index, at) => [[index], column.name, parts[at].get(part)]);
       this.table.set(cells.filter(([, , label]) => label));

@@ -6,7 +6,7 @@ import { make, notify, throttledDraw } from "./viewer/dom.js";
 const ROW_PX = 26;
 const COLUMN_PX = [80, 260];
 const LETTER_PX = 7.4;
-const PADDING_PX = 18;
+const PADDING_PX = 26;
 
 function widthFor(texts) {
   const longest = texts.reduce((most, text) => Math.max(most, text.length), 0);

@@ -265,7 +265,10 @@ export class PlateMap {
 
   #changeFormat() {
     const isWholePlate = this.#plate.in_view === `A1-${this.#lastWell}`;
-    [this.shape, this.#shapeOf] = [this.format.value.split(",").map(Number), this.row];
+    const shape = this.format.value.split(",").map(Number);
+    const question = `Remove the wells beyond ${wellName(shape[0] - 1, shape[1] - 1)}, with their labels?`;
+    if (isWholePlate && shape[0] < this.shape[0] && !confirm(question)) return this.draw();
+    [this.shape, this.#shapeOf] = [shape, this.row];
     // A camera that sees only a part of the plate keeps its wells.
     if (isWholePlate) this.#change({ kind: "set_format", in_view: `A1-${this.#lastWell}`, before: this.#plate.in_view });
     else this.draw();
