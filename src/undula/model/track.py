@@ -54,6 +54,8 @@ class Flag(IntFlag):
     TOO_SMALL = 32
     STAGE_MOVING = 64
     POSITION_UNKNOWN = 128
+    MENDED = 256
+    DROPPED = 512
 
 
 FLAG_MEANINGS = {
@@ -65,6 +67,8 @@ FLAG_MEANINGS = {
     Flag.TOO_SMALL: "the worm covers too few pixels for a midline",
     Flag.STAGE_MOVING: "the stage was moving",
     Flag.POSITION_UNKNOWN: "the picture follows the worm, so x and y are not places on the plate",
+    Flag.MENDED: "the midline was drawn by hand, or fitted from one that was",
+    Flag.DROPPED: "the posture was dropped by hand",
 }
 
 

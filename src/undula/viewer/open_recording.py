@@ -167,6 +167,4 @@ class OpenRecording:
 
     def on_plate(self, track: EditedTrack) -> np.ndarray:
         """Return a track's centroids with the camera's movement removed."""
-        offset = self.tracking.view_offset
-        moved = 0 if offset is None else offset[track.first : track.last + 1]
-        return self.stored.centroid[track.rows] + moved
+        return track.on_plate(self.stored)

@@ -192,7 +192,7 @@ def traces(opened: OpenRecording, track: EditedTrack) -> dict[str, Any]:
         "speed": packed(joined["speed" if is_signed else "centroid_speed"]),
         "is_signed": is_signed,
         "behaviour": packed(joined["behaviour"], "u1"),
-        "flags": packed(joined["flags"], "u1"),
+        "flags": packed(joined["flags"], "<u2"),
         "path": packed(opened.on_plate(track)),
     }
 

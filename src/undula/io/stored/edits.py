@@ -18,8 +18,9 @@ from undula.io.stored.versions import check_format, format_of
 from undula.io.tabular.regions import outline_of
 from undula.model.errors import InputError
 from undula.model.examples import Appearance
+from undula.model.track import POINTS
 
-TRACK_EDITS = ("flip", "exclude", "split", "join", "swap")
+TRACK_EDITS = ("flip", "exclude", "split", "join", "swap", "mend", "drop", "area")
 
 Trajectory = list[list[float]]
 """Where a worm was: rows of frame, x and y, between which it moved evenly.
@@ -59,7 +60,8 @@ class Edit:
     replaces
         The scales that the sheet and the options gave when this one was drawn.
     name, shape, numbers, unit
-        A region as in a regions file; in ``um`` on imported tracks that have no pixels.
+        A region as in a regions file; in ``um`` on imported tracks that have no pixels. An
+        excluded area has no name, and is in the unit of the tracks.
     shared
         Whether other recordings were given this edit too.
     as_displayed
@@ -120,6 +122,33 @@ class Reshape(Edit):
     parts: list[dict[str, Any]] = field(default_factory=list)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Mend(Edit):
+    """A midline that a person drew, and those that were fitted from it.
+
+    Its `trail` is that of a flip. It also covers any frames whose head had to change ends.
+
+    Attributes
+    ----------
+    frame
+        The frame that was drawn.
+    midlines
+        Rows of a frame, and then x and y of each of the 49 points, head first.
+    quality, coiled
+        For each of those rows, how well it fits (None if unknown), and whether it touches itself.
+    widths
+        At each point; empty if unknown.
+    """
+
+    kind: str = "mend"
+    frame: int = 0
+    # `checked` would take long over every number, so `_has_midlines` checks them as one array.
+    midlines: list[Any] = field(default_factory=list)
+    quality: list[float | None] = field(default_factory=list)
+    coiled: list[bool] = field(default_factory=list)
+    widths: list[float] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Kind:
     """How one kind of edit is stored.
@@ -144,7 +173,19 @@ def _columns(*trajectories: Trajectory) -> set[tuple[int, ...]]:
 
 
 def _has_trail(edit: Edit) -> bool:
-    return edit.size > 0 and _columns(edit.trail) == {(5,) if edit.kind == "flip" else (3,)}
+    has_heads = edit.kind in ("flip", "mend")
+    return edit.size > 0 and _columns(edit.trail) == {(5,) if has_heads else (3,)}
+
+
+def _has_midlines(edit: Mend) -> bool:
+    rows = np.array(edit.midlines, float)
+    return (
+        _has_trail(edit)
+        and rows.shape == (len(edit.quality), 1 + 2 * POINTS)
+        and bool(np.isfinite(rows).all())
+        and len(edit.coiled) == len(rows)
+        and len(edit.widths) in (0, POINTS)
+    )
 
 
 def _has_joints(edit: Edit) -> bool:
@@ -190,6 +231,9 @@ KINDS = {
     "reshape": Kind(_has_outlines, Reshape),
     "example": Kind(_is_example, ExampleEdit),
     "shared examples": Kind(_has_appearances, SharedExamples),
+    "mend": Kind(_has_midlines, Mend),
+    "drop": Kind(_has_trail),
+    "area": Kind(lambda edit: len(outline_of(edit.shape, edit.numbers)) > 2),
 }
 
 
@@ -254,6 +298,12 @@ def _displayed(edit: Edit, matrix: np.ndarray) -> Edit:
             for frame, x, y, *step in trajectory
         ]
 
+    if isinstance(edit, Mend):
+        midlines = [
+            [frame, *(np.reshape(points, (-1, 2)) @ linear + shift).ravel().tolist()]
+            for frame, *points in edit.midlines
+        ]
+        edit = replace(edit, midlines=midlines)
     joints = [
         joint | {side: moved(joint[side]) for side in ("before", "after")} for joint in edit.joints
     ]

@@ -9,10 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from undula.io.stored.edits import (
     TRACK_EDITS,
     Edit,
     ExampleEdit,
+    Mend,
     Reshape,
     SharedExamples,
     Trajectory,
@@ -20,6 +23,7 @@ from undula.io.stored.edits import (
 from undula.io.stored.track_rows import TrackRows
 from undula.model.tracking import Tracking
 from undula.model.wording import counted, some_of
+from undula.study.edits.areas import without_area
 from undula.study.edits.edited_tracks import (
     CONFIRMED,
     EditedTrack,
@@ -28,11 +32,13 @@ from undula.study.edits.edited_tracks import (
     as_tracks,
 )
 from undula.study.edits.frame_numbers import renumbered
+from undula.study.edits.postures import mended_frames, with_mended, without_postures
 from undula.study.edits.trajectories import follow, tail_first
 
 Outcome = Literal["applied", "needless", "lost"]
 
 _MIN_FOUND_FRACTION = 0.5
+_NAMES = {"mend": "mended midline", "drop": "dropped posture"}
 
 
 @dataclass(frozen=True)
@@ -94,9 +100,12 @@ def describe(edit: Edit) -> str:
         return f"{counted(len(edit.worms + edit.others), 'example')} from {edit.name}"
     if isinstance(edit, Reshape):
         return f"{'change' if edit.parts else 'delete'} “{edit.name}”"
+    if edit.kind == "area":
+        return f"excluded {edit.shape}"
+    name = _NAMES.get(edit.kind, edit.kind)
     if edit.last > edit.first:
-        return f"{edit.kind} in frames {edit.first}–{edit.last}"
-    return f"{edit.kind} at frame {edit.first}"
+        return f"{name} in frames {edit.first}–{edit.last}"
+    return f"{name} at frame {edit.first}"
 
 
 class _Change:
@@ -106,6 +115,11 @@ class _Change:
         self.edit, self.tracks, self.stored = edit, dict(tracks), stored
 
     def apply(self) -> Outcome:
+        if self.edit.kind == "area":
+            # It stays in force where no worm is inside.
+            for id, left in without_area(self.edit, self.tracks, self.stored).items():
+                self._put(id, left)
+            return "applied"
         if self.edit.joints:
             changes = [self._at_joint(joint) for joint in self.edit.joints]
         else:
@@ -113,7 +127,13 @@ class _Change:
             found = sum(len(part.seen(self.stored)) for part in parts)
             if not parts or found < _MIN_FOUND_FRACTION * self.edit.seen:
                 return "lost"
-            changes = list(map(self._flip if self.edit.kind == "flip" else self._exclude, parts))
+            actions = {
+                "flip": self._flip,
+                "exclude": self._exclude,
+                "mend": self._mend,
+                "drop": self._drop,
+            }
+            changes = list(map(actions[self.edit.kind], parts))
         if None in changes:
             return "lost"
         return "applied" if any(changes) else "needless"
@@ -130,13 +150,26 @@ class _Change:
         else:
             self.tracks[id] = replace(edited, id=id, edited_by=self.edit.id)
 
+    def _put_part(self, part: EditedTrack) -> None:
+        self._put(part.id, self.tracks[part.id].with_part(part))
+
     def _flip(self, part: EditedTrack) -> bool:
-        whole = self.tracks[part.id]
-        wrong, head = tail_first(self.edit.trail, part, self.stored, self.edit.size), whole.head
-        head = head.copy()
-        head[part.first - whole.first :][: len(wrong)] = part.head ^ wrong | CONFIRMED
-        self._put(part.id, replace(whole, head=head))
+        wrong = tail_first(self.edit.trail, part, self.stored, self.edit.size)
+        self._put_part(replace(part, head=part.head ^ wrong | CONFIRMED))
         return bool(wrong.any())
+
+    def _mend(self, part: EditedTrack) -> bool:
+        assert isinstance(self.edit, Mend)
+        # The heads around the new midlines are judged by continuity with those, not the old ones.
+        mended = with_mended(self.edit, part, self.stored)
+        wrong = tail_first(self.edit.trail, mended, self.stored, self.edit.size)
+        wrong[np.isin(np.arange(part.first, part.last + 1), mended_frames(self.edit))] = False
+        self._put_part(replace(mended, head=mended.head ^ wrong | CONFIRMED))
+        return True
+
+    def _drop(self, part: EditedTrack) -> bool:
+        self._put_part(without_postures(part, self.stored))
+        return True
 
     def _exclude(self, part: EditedTrack) -> bool:
         if whole := self.tracks.get(part.id):

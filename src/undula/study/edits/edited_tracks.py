@@ -9,9 +9,13 @@ import numpy as np
 from undula.io.stored.track_rows import TrackRows
 from undula.model.track import Flag, Track
 from undula.model.tracking import Tracking
+from undula.posture.body import sides
 
-REVERSED, CONFIRMED = 1, 2
-"""The bits of `EditedTrack.head`: the stored midline runs tail first; a person placed the head."""
+REVERSED, CONFIRMED, DRAWN = 1, 2, 4
+"""The bits of `EditedTrack.head`.
+
+The stored midline runs tail first; a person placed the head; a person drew the whole midline.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,13 @@ class EditedTrack:
         span = slice(start, max(last - self.first + 1, start))
         return replace(self, first=self.first + start, rows=self.rows[span], head=self.head[span])
 
+    def with_part(self, part: "EditedTrack") -> "EditedTrack":
+        """Return it with the rows of `part`, whose frames lie within its own."""
+        rows, head, start = self.rows.copy(), self.head.copy(), part.first - self.first
+        rows[start : start + len(part.rows)] = part.rows
+        head[start : start + len(part.rows)] = part.head
+        return replace(self, rows=rows, head=head)
+
     def seen(self, stored: TrackRows) -> np.ndarray:
         """Return the frames in which the worm has a position."""
         return self.first + np.flatnonzero(~np.isnan(stored.centroid[self.rows, 0]))
@@ -62,6 +73,12 @@ class EditedTrack:
             head=np.concatenate([self.head, np.zeros(gap, np.uint8), later.head]),
             well=self.well or later.well,
         )
+
+    def on_plate(self, stored: TrackRows) -> np.ndarray:
+        """Return its centroids with the camera's movement removed."""
+        offset = stored.without_tracks.view_offset
+        moved = 0 if offset is None else offset[self.first : self.last + 1]
+        return stored.centroid[self.rows] + moved
 
     def bodies(self, stored: TrackRows) -> np.ndarray:
         """Return five points along each midline, head first."""
@@ -106,18 +123,24 @@ def as_tracks(tracks: EditedTracks, tracking: Tracking, stored: TrackRows) -> li
 def _as_track(edited: EditedTrack, tracking: Tracking, stored: TrackRows) -> Track:
     frames = np.arange(edited.first, edited.last + 1)
     track = Track.blank(edited.id, frames, tracking.time_s[frames])
-    owners = np.searchsorted(stored.starts, edited.rows, side="right") - 1
+    origins = stored.origins(edited.rows)
+    owners = np.searchsorted(stored.starts, origins, side="right") - 1
     sources = {index: tracking.tracks[index] for index in np.unique(owners[owners >= 0]).tolist()}
-    template = next(iter(sources.values()))
+    template = next(iter(sources.values()), tracking.tracks[0])
     if all(source.outline is not None for source in sources.values()):
         track = replace(track, outline=np.stack([track.midline] * 2, axis=1))
     track.flags[:] = Flag.NOT_SEEN | int(template.flags[0]) & Flag.POSITION_UNKNOWN
     for index, source in sources.items():
         own = owners == index
-        rows = edited.rows[own] - stored.starts[index]
+        rows = origins[own] - stored.starts[index]
         for field in fields(Track):
             if isinstance(values := getattr(track, field.name), np.ndarray):
                 values[own] = getattr(source, field.name)[rows]
+    for field in fields(Track):
+        stored.fill_added(field.name, edited.rows, getattr(track, field.name))
+    if track.outline is not None:
+        is_added = origins != edited.rows
+        track.outline[is_added] = sides(track.midline[is_added], track.width[is_added])
     head_first(track.midline, edited.head)
     head_first(track.width, edited.head)
     if track.outline is not None:  # the left side becomes the right

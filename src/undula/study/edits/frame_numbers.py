@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from undula.io.stored.edits import Edit, Trajectory
+from undula.io.stored.edits import Edit, Mend, Trajectory
 from undula.io.stored.hdf5 import read_metadata
 from undula.io.stored.track_rows import TrackRows
 
@@ -28,6 +28,8 @@ def with_times(edit: Edit, stored: TrackRows) -> Edit:
     ]
     frames = {edit.first, edit.last, *(joint["frame"] for joint in edit.joints)}
     frames |= {int(row[0]) for trajectory in trajectories for row in trajectory}
+    if isinstance(edit, Mend):
+        frames |= {row[0] for row in edit.midlines}
     clock = _frame_times(stored)
     times = [
         [frame, round(float(clock[frame]), 6)] for frame in sorted(frames) if frame < len(clock)
@@ -49,6 +51,8 @@ def renumbered(edit: Edit, stored: TrackRows) -> Edit:
     def moved(trajectory: Trajectory) -> Trajectory:
         return [[now(frame), *position] for frame, *position in trajectory]
 
+    if isinstance(edit, Mend):
+        edit = replace(edit, frame=now(edit.frame), midlines=moved(edit.midlines))
     joints = [
         {
             "frame": now(each["frame"]),

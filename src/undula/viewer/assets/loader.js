@@ -82,7 +82,7 @@ const loadTraces = oneAtATime(async () => {
   if (!track || state.traces?.key === key) return;
   const traces = await get("traces", { id, revision, track: track.key });
   if (!traces || key !== tracesKey()) return;
-  const types = { bends: Int8Array, speed: Float32Array, behaviour: Uint8Array, flags: Uint8Array, path: Float32Array };
+  const types = { bends: Int8Array, speed: Float32Array, behaviour: Uint8Array, flags: Uint16Array, path: Float32Array };
   for (const [name, Type] of Object.entries(types)) traces[name] = unpack(traces[name], Type);
   set({ traces: { ...traces, track, key } });
 });
