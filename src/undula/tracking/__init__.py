@@ -6,7 +6,8 @@
    tracklets, close gaps, find the heads and correct the widths for blur.
 4. `drift`, `audit`, `plate`: check the camera's movement, count missed worms and assign wells.
 
-`follower` tracks a single worm live, with the same detector.
+`follower` tracks a single worm live, with the same detector. `mending` fits an episode again from
+a midline that a person drew.
 """
 
 import lazy_loader

@@ -120,9 +120,9 @@ class Candidate:
             poses, posed = self._of_segments("poses")[fitted], rows[fitted]
             bodies = np.arange(len(self._segments)).repeat([len(p.blobs) for p in self._segments])
             widths = np.array([p.body.widths for p in self._segments], float)[bodies[fitted]]
-            track.midline[posed], track.width[posed] = _smooth_midlines(poses), widths
+            track.midline[posed], track.width[posed] = smooth_midlines(poses), widths
             track.quality[posed] = 1 - self._of_segments("misfits")[fitted]
-            coiled[fitted] = _touches_itself(poses, widths)
+            coiled[fitted] = touches_itself(poses, widths)
         if crowded.any():
             # The silhouette of a group is not a measure of one worm.
             shared, weights = rows[crowded], track.width[rows[crowded], :, None]
@@ -165,7 +165,7 @@ def build_candidates(
         yield Candidate(parts, linked, anchors, near_group)
 
 
-def _smooth_midlines(poses: np.ndarray) -> np.ndarray:
+def smooth_midlines(poses: np.ndarray) -> np.ndarray:
     """Return 49 points for each pose, by a cubic subdivision that keeps the bends round."""
     padded = np.concatenate(
         [2 * poses[:, :1] - poses[:, 1:2], poses, 2 * poses[:, -1:] - poses[:, -2:-1]], axis=1
@@ -177,7 +177,7 @@ def _smooth_midlines(poses: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _touches_itself(poses: np.ndarray, widths: np.ndarray) -> np.ndarray:
+def touches_itself(poses: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """Return whether each pose (`NODES`, 2), with its `widths` (49,), touches itself."""
     touches, nodes = np.zeros(len(poses), np.bool_), poses.shape[1]
     for row in range(len(poses)):

@@ -138,6 +138,8 @@ class Mend(Edit):
         For each of those rows, how well it fits (None if unknown), and whether it touches itself.
     widths
         At each point; empty if unknown.
+    moves_head
+        Whether the head changed ends in frames beyond those midlines.
     """
 
     kind: str = "mend"
@@ -147,6 +149,7 @@ class Mend(Edit):
     quality: list[float | None] = field(default_factory=list)
     coiled: list[bool] = field(default_factory=list)
     widths: list[float] = field(default_factory=list)
+    moves_head: bool = False
 
 
 @dataclass(frozen=True)

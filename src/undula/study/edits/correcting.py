@@ -102,10 +102,14 @@ def describe(edit: Edit) -> str:
         return f"{'change' if edit.parts else 'delete'} “{edit.name}”"
     if edit.kind == "area":
         return f"excluded {edit.shape}"
-    name = _NAMES.get(edit.kind, edit.kind)
-    if edit.last > edit.first:
-        return f"{name} in frames {edit.first}–{edit.last}"
-    return f"{name} at frame {edit.first}"
+    text = f"{_NAMES.get(edit.kind, edit.kind)} {_frames(edit.first, edit.last)}"
+    if isinstance(edit, Mend) and edit.moves_head:
+        return f"{text}, with the head set {_frames(edit.trail[0][0], edit.trail[-1][0])}"
+    return text
+
+
+def _frames(first: float, last: float) -> str:
+    return f"in frames {first:.0f}–{last:.0f}" if last > first else f"at frame {first:.0f}"
 
 
 class _Change:

@@ -9,7 +9,7 @@ from undula.model.track import POINTS
 from undula.posture.kernel import kernel
 from undula.posture.polyline import lengths
 from undula.tracking.detection.blobs import WIDTH
-from undula.tracking.detection.cutouts import unpack_patch
+from undula.tracking.detection.cutouts import PATCH_UNIT, unpack_patch
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.fitting.rendering import (
     AGREEMENT,
@@ -94,6 +94,16 @@ def learn_template(linked: LinkedBlobs, blobs: np.ndarray, traces: np.ndarray) -
     """Return the mean template of `blobs`, whose `traces` all start at the same end."""
     sampled = np.unique(np.linspace(0, len(blobs) - 1, _TEMPLATE_FRAMES).astype(int))
     return _with_reach(_mean_template(*_as_patches(linked, blobs[sampled], traces[sampled])))
+
+
+def template_of(patches: list[np.ndarray], poses: np.ndarray) -> np.ndarray:
+    """Return the mean template of a body that has `poses` in `patches`, in their pixels."""
+    # Without a zero, which starts a run, a packed patch is simply a byte for each pixel.
+    packed = np.concatenate([np.rint(each.ravel() * PATCH_UNIT).clip(1, 254) for each in patches])
+    sizes = np.array([each.size for each in patches])
+    shapes = np.array([each.shape for each in patches], np.int32)
+    starts = np.cumsum(sizes) - sizes
+    return _with_reach(_mean_template(packed.astype(np.uint8), starts, shapes, poses))
 
 
 def misfits(

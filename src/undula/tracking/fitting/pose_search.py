@@ -186,6 +186,11 @@ def improve(patch: np.ndarray, best: PatchFit) -> PatchFit:
     return best
 
 
+def other_poses(patch: np.ndarray, patch_fit: PatchFit, index: int) -> np.ndarray:
+    """Return guesses for one body, each with one of its ends grown anew."""
+    return _regrown(patch, patch_fit, index, _drawn_without(patch, patch_fit, index))
+
+
 def straighten_crossings(patch: np.ndarray, best: PatchFit) -> PatchFit:
     """Swap the ends of touching bodies where that removes sharp bends.
 

@@ -1,0 +1,156 @@
+"""Mend a track's midlines from one that a person drew."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from undula.model.track import POINTS, Flag, Track
+from undula.posture.polyline import lengths
+from undula.tracking.detection.blobs import SLENDERNESS
+from undula.tracking.fitting.bodies import Body, template_of, typical_body
+from undula.tracking.fitting.carrying import Carrier, Known, Step, is_reversed
+from undula.tracking.fitting.patches import Footage, PatchCutter
+from undula.tracking.fitting.pose_search import fit_bodies
+from undula.tracking.tracklets import smooth_midlines, touches_itself
+
+MAX_FRAMES = 500
+"""A correction is carried through at most this many frames in each direction."""
+
+_MODEL_FRAMES, _TEMPLATE_FRAMES = 59, 12
+# The drawing vouches for the sequence, so a pose may fit worse than the tracker would accept.
+_LENIENCY = 2
+_NOT_PLAIN = (Flag.COILED | Flag.TOUCHING | Flag.AT_EDGE | Flag.POOR_FIT | Flag.MENDED).value
+_LENGTH_SLACK = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Mended:
+    """New midlines for some frames of a track.
+
+    Attributes
+    ----------
+    frames, midline, quality
+        (n,) in rising order, (n, 49, 2) head first, and (n,) as in `Track`.
+    width
+        (49,) the animal's widths, NaN if unknown.
+    tail_first
+        The frames, at most one on each side, at which the fit met the track's own midlines and
+        found their head at the other end.
+    """
+
+    frames: np.ndarray
+    midline: np.ndarray
+    quality: np.ndarray
+    width: np.ndarray
+    tail_first: list[int]
+
+    @property
+    def coiled(self) -> np.ndarray:
+        """(n,) whether the body touches itself."""
+        usual = float(np.median(lengths(self.midline))) / SLENDERNESS
+        widths = np.tile(np.nan_to_num(self.width, nan=usual), (len(self.frames), 1))
+        return touches_itself(np.ascontiguousarray(self.midline[:, ::2]), widths)
+
+
+def mend(
+    track: Track, frame: int, drawn: np.ndarray, footage: Footage | None, is_drawn: np.ndarray
+) -> Mended:
+    """Return the midline `drawn` (49, 2) as it is, and those that follow from it around `frame`.
+
+    Without `footage` there are no others. The rows that `is_drawn` marks are never changed.
+    """
+    row = frame - int(track.frame[0])
+    is_plain = track.has_midline & (track.flags & _NOT_PLAIN == 0)
+    models = _model_rows(track, is_plain, row, float(lengths(drawn)))
+    measured = models if len(models) else np.flatnonzero(track.has_midline)
+    width = np.median(track.width[measured], axis=0) if len(measured) else np.full(POINTS, np.nan)
+    if footage is None:
+        return Mended(np.array([frame]), drawn[None], np.full(1, np.nan), width, [])
+
+    sampled = np.sort(models[:: len(models) // _TEMPLATE_FRAMES + 1])
+    samples = dict(zip(track.frame[sampled].tolist(), track.midline[sampled], strict=True))
+    cutter = PatchCutter(footage, {frame: drawn} | samples)
+    body = _learn_body(cutter, samples or {frame: _refined(cutter, frame, drawn)})
+    carrier = Carrier(body, cutter)
+    start = carrier.start(frame, drawn[::2])
+    steps, tail_first = [start], []
+    for direction, end in (-1, -1), (1, len(track)):
+        rows = range(row + direction, end, direction)[:MAX_FRAMES]
+        carried = carrier.carry(start, _known(track, rows, footage, is_plain, is_drawn))
+        changes, met_tail_first = _changes(track, carried, body)
+        steps += changes
+        tail_first += met_tail_first
+    steps.sort(key=lambda step: step.frame)
+    frames = np.array([step.frame for step in steps])
+    midline = smooth_midlines(np.array([step.pose for step in steps]))
+    midline[frames == frame] = drawn
+    quality = 1 - np.array([step.misfit for step in steps]).clip(0, 1)
+    return Mended(frames, midline, quality, width if len(measured) else body.widths, tail_first)
+
+
+def _changes(track: Track, carried: list[Step], body: Body) -> tuple[list[Step], list[int]]:
+    """Return the steps of a pass that replace midlines, and the frame if it ended tail first."""
+
+    def is_tail_first(step: Step) -> bool:
+        return is_reversed(step.pose, track.midline[step.frame - track.frame[0], ::2])
+
+    count = len(carried)
+    while count and carried[count - 1].confirms:
+        count -= 1
+    changes = [
+        step
+        for step in carried[:count]
+        if step.misfit < _LENIENCY * body.tolerance and (is_tail_first(step) or not step.confirms)
+    ]
+    return changes, [step.frame for step in carried[count : count + 1] if is_tail_first(step)]
+
+
+def _model_rows(track: Track, is_plain: np.ndarray, row: int, drawn_length: float) -> np.ndarray:
+    """Return the rows, nearest to `row` first, from which the animal's body is learned."""
+    length = lengths(track.midline)
+    # Midlines of quite another length than the drawn one do not show this animal's body.
+    rows = np.flatnonzero(is_plain & (abs(length / drawn_length - 1) < _LENGTH_SLACK))
+    rows = rows[rows != row]
+    rows = rows[np.argsort(abs(rows - row), kind="stable")][: 2 * _MODEL_FRAMES]
+    if not len(rows):
+        return rows
+    # Next to a wrong episode, many traces have lost a tip or run on into debris.
+    oddness = abs(length[rows] - np.median(length[rows]))
+    return rows[oddness <= np.median(oddness)]
+
+
+def _refined(cutter: PatchCutter, frame: int, drawn: np.ndarray) -> np.ndarray:
+    """Return the midline of a typical body that was fitted near the drawn one."""
+    length = float(lengths(drawn)) / cutter.params.patch_step
+    typical = replace(typical_body([], cutter.params), length=length)
+    return smooth_midlines(Carrier(typical, cutter).start(frame, drawn[::2]).pose[None])[0]
+
+
+def _learn_body(cutter: PatchCutter, midlines: dict[int, np.ndarray]) -> Body:
+    """Return the model of a body that has these midlines, by frame."""
+    patches = [cutter.cut(frame, midline[None, ::2]) for frame, midline in midlines.items()]
+    pairs = zip(patches, midlines.values(), strict=True)
+    poses = np.array([patch.from_frame(midline[::2]) for patch, midline in pairs])
+    body = replace(
+        typical_body([], cutter.params),
+        template=template_of([patch.values for patch in patches], poses),
+        length=float(np.median(lengths(poses))),
+        slack=0.0,
+    )
+    misfits = [
+        fit_bodies(patch.values, [body], pose[None], np.ones((1, 2))).misfits[0]
+        for patch, pose in zip(patches, poses, strict=True)
+    ]
+    # A template learned from few frames overfits them.
+    return replace(body, misfit=float(np.median(misfits)) + 0.03 / len(poses))
+
+
+def _known(
+    track: Track, rows: range, footage: Footage, is_plain: np.ndarray, is_drawn: np.ndarray
+) -> Iterator[Known]:
+    for row in rows:
+        frame, pose = int(track.frame[row]), track.midline[row, ::2].astype(float)
+        shift = footage.shift(frame - rows.step, frame)
+        jolt = track.centroid[row] - track.centroid[row - rows.step]
+        yield Known(frame, pose, shift, jolt, is_plain[row], is_drawn[row])
