@@ -42,6 +42,8 @@ class Procedure:
         For each recording, the settings that the user gave instead of the inferred ones.
     corrected
         The number of recordings whose tracks were corrected by hand.
+    corrections
+        How many edits of each kind those are.
     examples
         For each recording, the user's examples that it was tracked with: a key that identifies
         each, and whether it is a worm.
@@ -58,6 +60,7 @@ class Procedure:
     version: str
     overrides: Sequence[Mapping[str, Any]] = ()
     corrected: int = 0
+    corrections: Mapping[str, int] = field(default_factory=dict)
     examples: Sequence[Mapping[str, bool]] = ()
     features: int = 0
     feature_set: str = "all"
@@ -188,6 +191,15 @@ def _examples(procedure: Procedure) -> Iterator[str]:
 def _track_counts(pages: Sequence[RecordingPage], procedure: Procedure) -> Iterator[str]:
     if procedure.corrected:
         yield f"Tracks were corrected by hand in {counted(procedure.corrected, 'recording')}."
+    if mends := procedure.corrections.get("mend"):
+        yield (
+            f"A midline was drawn by hand in {counted(mends, 'frame')}, and the body model was "
+            "fitted from there to the frames around it, where the video was at hand."
+        )
+    if drops := procedure.corrections.get("drop"):
+        yield f"Postures were dropped, and positions kept, in {counted(drops, 'interval')}."
+    if areas := procedure.corrections.get("area"):
+        yield f"Worms were left out while they were inside {counted(areas, 'area')} drawn by hand."
     empty = sum(not page.tracks for page in pages)
     if empty:
         yield f"No worm was found in {counted(empty, 'recording')}."

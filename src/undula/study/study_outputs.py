@@ -1,5 +1,6 @@
 """The report of the whole study."""
 
+from collections import Counter
 from dataclasses import asdict, replace
 from itertools import compress
 from pathlib import Path
@@ -81,11 +82,14 @@ def _key_profiles(batch: Batch) -> tuple[Profiles, list[str]]:
 def _procedure(batch: Batch) -> report.Procedure:
     config, entries = batch.config, batch.finished
     edited = [entry for entry in entries if batch.folder.edits(entry.id).exists()]
-    edits = [batch.folder.edits(entry.id) for entry in edited]
+    edits = [track_edits(read_history(batch.folder.edits(entry.id)).active) for entry in edited]
+    # An area that several recordings share has one id in all of them.
+    kinds = {edit.id: edit.kind for own in edits for edit in own}
     return report.Procedure(
         version=__version__,
         overrides=[entry.overrides for entry in entries],
-        corrected=sum(bool(track_edits(read_history(path).active)) for path in edits),
+        corrected=sum(map(bool, edits)),
+        corrections=Counter(kinds.values()),
         examples=[stored.metadata.learnt for stored in batch.stored(edited)],
         features=len(config.names),
         feature_set=Path(config.options.feature_set).name,
