@@ -27,7 +27,7 @@ def footage_of(recording):
 @pytest.fixture(scope="module")
 def coil():
     rig = Rig(size_px=(300, 300), fps=10, um_per_px=11)
-    recording = simulate(STEADY, rig, duration_s=8, seed=2, script=[(1.5, "delta")])
+    recording = simulate(STEADY, rig, duration_s=9, seed=2, script=[(1.5, "delta")])
     truth = recording.truth.tracks[0]
     coiled = np.flatnonzero(truth.flags & Flag.COILED)
     rows = np.arange(coiled[0] - 2, coiled[-1] + 3)
