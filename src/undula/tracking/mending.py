@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
+import cv2
 import numpy as np
 
 from undula.model.track import POINTS, Flag, Track
 from undula.posture.polyline import lengths
 from undula.tracking.detection.blobs import SLENDERNESS
+from undula.tracking.detection.params import DetectionParams
 from undula.tracking.fitting.bodies import Body, template_of, typical_body
 from undula.tracking.fitting.carrying import Carrier, Known, Step, is_reversed
 from undula.tracking.fitting.patches import Footage, PatchCutter
@@ -30,8 +33,10 @@ class Mended:
 
     Attributes
     ----------
-    frames, midline, quality
-        (n,) in rising order, (n, 49, 2) head first, and (n,) as in `Track`.
+    frames, midline
+        (n,) in rising order, and (n, 49, 2) head first.
+    quality, coiled
+        (n,) as in `Track`, and whether the body touches itself.
     width
         (49,) the animal's widths, NaN if unknown.
     tail_first
@@ -42,15 +47,9 @@ class Mended:
     frames: np.ndarray
     midline: np.ndarray
     quality: np.ndarray
+    coiled: np.ndarray
     width: np.ndarray
     tail_first: list[int]
-
-    @property
-    def coiled(self) -> np.ndarray:
-        """(n,) whether the body touches itself."""
-        usual = float(np.median(lengths(self.midline))) / SLENDERNESS
-        widths = np.tile(np.nan_to_num(self.width, nan=usual), (len(self.frames), 1))
-        return touches_itself(np.ascontiguousarray(self.midline[:, ::2]), widths)
 
 
 def mend(
@@ -66,7 +65,8 @@ def mend(
     measured = models if len(models) else np.flatnonzero(track.has_midline)
     width = np.median(track.width[measured], axis=0) if len(measured) else np.full(POINTS, np.nan)
     if footage is None:
-        return Mended(np.array([frame]), drawn[None], np.full(1, np.nan), width, [])
+        coiled = _coiled(drawn[None], width)
+        return Mended(np.array([frame]), drawn[None], np.full(1, np.nan), coiled, width, [])
 
     sampled = np.sort(models[:: len(models) // _TEMPLATE_FRAMES + 1])
     samples = dict(zip(track.frame[sampled].tolist(), track.midline[sampled], strict=True))
@@ -86,7 +86,27 @@ def mend(
     midline = smooth_midlines(np.array([step.pose for step in steps]))
     midline[frames == frame] = drawn
     quality = 1 - np.array([step.misfit for step in steps]).clip(0, 1)
-    return Mended(frames, midline, quality, width if len(measured) else body.widths, tail_first)
+    width = width if len(measured) else body.widths
+    return Mended(frames, midline, quality, _coiled(midline, width), width, tail_first)
+
+
+@cache
+def load_kernels() -> None:
+    """Mend a made-up ring, so that the first real midline need not wait for the compiled code."""
+    ring = np.exp(np.linspace(0, 7j, POINTS)) * 10 + 30 + 30j
+    drawn = np.column_stack([ring.real, ring.imag])
+    image = cv2.polylines(np.zeros((60, 60), np.uint8), [drawn.astype(np.int32)], False, 200, 5)
+    scene = DetectionParams(polarity="bright", light=0, length=70, width=6, contrast=200).scene(
+        camera_moves=False, position_known=True
+    )
+    track = Track.blank(0, np.arange(2), np.zeros(2))
+    mend(track, 0, drawn, Footage(scene, lambda _: image), np.zeros(2, bool))
+
+
+def _coiled(midline: np.ndarray, width: np.ndarray) -> np.ndarray:
+    """Return whether each body touches itself. One of unknown width is taken to be as usual."""
+    width = np.nan_to_num(width.astype(float), nan=float(lengths(midline[0])) / SLENDERNESS)
+    return touches_itself(np.ascontiguousarray(midline[:, ::2]), np.tile(width, (len(midline), 1)))
 
 
 def _changes(track: Track, carried: list[Step], body: Body) -> tuple[list[Step], list[int]]:

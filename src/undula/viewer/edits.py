@@ -29,7 +29,7 @@ from undula.viewer.open_recording import OpenRecording
 
 Verifier = Callable[[EditedTracks], bool]
 
-_TRACKS_NEEDED = {"flip": 1, "exclude": 1, "split": 1, "join": 2, "swap": 2}
+_TRACKS_NEEDED = {"flip": 1, "exclude": 1, "drop": 1, "split": 1, "join": 2, "swap": 2}
 _ANCHOR_ROWS = 10
 _NUMBER_COUNTS = {"circle": 3, "rectangle": 4}
 _MAX_NAME_LENGTH = 60
@@ -44,6 +44,8 @@ def make_edit(request: dict[str, Any], opened: OpenRecording) -> Edit:
         return _region(request, opened)
     if kind == "reshape":
         return _reshape(request, opened)
+    if kind == "area":
+        return Edit(kind="area", **_shape(request, opened, as_pixels=False))
     keys = request.get("tracks")
     if kind not in _TRACKS_NEEDED or not isinstance(keys, list):
         raise UndulaError("There is no such edit. Reload the page.")
@@ -59,9 +61,16 @@ def make_edit(request: dict[str, Any], opened: OpenRecording) -> Edit:
     if kind == "join":
         tracks.sort(key=lambda track: track.first)
         check_join(opened, *tracks, is_confirmed=bool(request.get("confirmed")))
+    return verified(
+        lambda exact: getattr(_EditBuilder(opened, kind, exact), kind)(*tracks, first, last), opened
+    )
+
+
+def verified(build: Callable[[bool], tuple[Edit, Verifier]], opened: OpenRecording) -> Edit:
+    """Return the edit that `build` makes, with simplified paths or else with exact ones."""
     # A simplified path keeps the file small. The full one is needed only if that is ambiguous.
     for exact in (False, True):
-        edit, is_right = getattr(_EditBuilder(opened, kind, exact), kind)(*tracks, first, last)
+        edit, is_right = build(exact)
         if opened.results.metadata.damage:
             edit = with_times(edit, opened.stored)
         result = replay([*opened.history.active, edit], opened.stored, opened.corrected)
@@ -103,6 +112,17 @@ class _EditBuilder:
             left = len(tracks[track.id].seen(self._stored)) if track.id in tracks else 0
             gone = len(track.seen(self._stored)) - left
             return self._others_unchanged(track, tracks) and gone == len(part.seen(self._stored))
+
+        return self._range_edit(part), is_right
+
+    def drop(self, track: EditedTrack, first: int, last: int) -> tuple[Edit, Verifier]:
+        part = self._part(track, first, last)
+        if np.isnan(part.bodies(self._stored)).all():
+            raise UndulaError(f"Track {track.id} has no midline in those frames.")
+
+        def is_right(tracks: EditedTracks) -> bool:
+            bodies = tracks[track.id].within(part.first, part.last).bodies(self._stored)
+            return self._others_unchanged(track, tracks) and bool(np.isnan(bodies).all())
 
         return self._range_edit(part), is_right
 
@@ -243,7 +263,9 @@ def _unit(opened: OpenRecording) -> str:
     return "um" if metadata.in_um and not metadata.um_per_px else ""
 
 
-def _shape(request: dict[str, Any], opened: OpenRecording) -> dict[str, Any]:
+def _shape(
+    request: dict[str, Any], opened: OpenRecording, *, as_pixels: bool = True
+) -> dict[str, Any]:
     """Return a shape as it is stored, given one on the plate in the unit of the tracks."""
     shape, numbers = str(request.get("shape")), np.array(numbers_in(request.get("numbers")))
     is_polygon = shape == "polygon" and len(numbers) % 2 == 0 and len(numbers) <= 2 * MAX_CORNERS
@@ -256,7 +278,7 @@ def _shape(request: dict[str, Any], opened: OpenRecording) -> dict[str, Any]:
         raise UndulaError("That shape encloses nothing.")
     points = numbers if is_polygon else numbers[:2]
     points -= np.tile(first_view(opened.tracking), len(points) // 2)
-    if opened.results.metadata.in_um:
+    if as_pixels and opened.results.metadata.in_um:
         numbers /= opened.results.metadata.um_per_px or 1
     digits = 4 - math.floor(math.log10(np.ptp(corners)))
     return {"shape": shape, "numbers": numbers.round(max(digits, 2)).tolist()}

@@ -115,7 +115,7 @@ class OpenRecording:
     @cached_property
     def fast_pace(self) -> float:
         """How far the fastest worms move from one frame to the next, in worm lengths."""
-        steps = np.hypot(*np.diff(self.stored.centroid, axis=0).T)
+        steps = np.hypot(*np.diff(self.stored.centroid[: self.stored.starts[-1] + 1], axis=0).T)
         steps[self.stored.starts[1:] - 1] = np.nan  # from one track to the next
         steps = steps[~np.isnan(steps)]
         return float(np.percentile(steps, 95)) / self.stored.worm_size if len(steps) else 0.0
@@ -127,7 +127,7 @@ class OpenRecording:
             return []
         is_left_out = ~np.isnan(self.stored.centroid[:, 0])
         for track in self.tracks:
-            is_left_out[track.rows] = False
+            is_left_out[self.stored.origins(track.rows)] = False
         return [
             track.within(track.first + start, track.first + end - 1)
             for track in as_stored(self.stored).values()

@@ -134,12 +134,14 @@ def _track_ends(opened: OpenRecording, checked: CheckedItems) -> list[ReviewItem
     is_last_row = np.zeros(len(stored.flags), bool)
     is_last_row[stored.starts[1:] - 1] = True
     for id, successors in likely_joins(opened).items():
-        track, end = tracks[id], tracks[id].rows[-1]
-        is_at_edge = stored.flags[end] & Flag.AT_EDGE.value
+        track, end = tracks[id], stored.origins(tracks[id].rows[-1:])[0]
+        is_at_edge = stored.flags[track.rows[-1]] & Flag.AT_EDGE.value
         if track.last + 1 == len(stored.without_tracks.time_s) or is_at_edge:
             continue
         successors = [
-            other for other in successors if tracks[other].rows[0] != end + 1 or is_last_row[end]
+            other
+            for other in successors
+            if stored.origins(tracks[other].rows[:1])[0] != end + 1 or is_last_row[end]
         ]
         for other in successors:
             items.append(ReviewItem("broken", 0.8, id, track.last, tracks[other].first, other))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from undula.io.atomic import stamp_of
 from undula.io.local_server import LocalServer, Request, Response, page_text, static_routes
+from undula.io.stored.edits import Mend
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import REQUIRED, Options, PathLike, option, takes
@@ -64,6 +65,7 @@ class ViewerRoutes:
             "GET /status": self._status,
             "POST /edit": self._edit,
             "POST /check": self._check,
+            "POST /mend/prepare": self._prepare_mend,
             "POST /undo": self._undo,
             "POST /update": lambda _: self.updater.begin(),
         }
@@ -129,7 +131,16 @@ class ViewerRoutes:
     def _edit(self, request: Request) -> dict[str, Any]:
         if request.body.get("kind") in EXAMPLE_KINDS:
             return self._examples.edit(request.body)
+        if request.body.get("kind") == Mend.kind:
+            from undula.viewer.mending import save_mend  # it loads the tracker
+
+            return save_mend(self._session, request.body)
         return self._session.edit(request.body.get("id"), request.body)
+
+    def _prepare_mend(self, _: Request) -> None:
+        from undula.tracking.mending import load_kernels
+
+        load_kernels()
 
     def _check(self, request: Request) -> None:
         body = request.body

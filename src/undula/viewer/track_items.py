@@ -226,7 +226,8 @@ class _TrackBatch:
 
         is_flagged = self._flags & (Flag.AT_EDGE | Flag.TOO_SMALL | Flag.TOUCHING).value > 0
         has_any_midline = self._counts(has_midline)[track_index] > 0
-        starts, ends = _spans(self._is_seen & ~has_midline & ~is_flagged & has_any_midline)
+        is_expected = self._is_seen & has_any_midline & (self._flags & Flag.DROPPED.value == 0)
+        starts, ends = _spans(is_expected & ~has_midline & ~is_flagged)
         starts, ends = (each[ends - starts > _SHORT_GAP] for each in (starts, ends))
         yield "untraced", np.minimum(0.2 + (ends - starts) / 100, 0.5), starts, ends
 

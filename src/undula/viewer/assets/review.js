@@ -30,7 +30,7 @@ const KINDS = {
     fix: ["join", "Join (J)"],
   },
   end: { title: "A track ends inside the image", advice: "Step forward to see where the worm went." },
-  untraced: { title: "No midline", advice: "Posture is not measured in these frames." },
+  untraced: { title: "No midline", advice: "Posture is not measured in these frames. To mend that, draw the midline in one of them with D." },
   fit: {
     title: "The midline fits poorly",
     advice: "If it is off the body, exclude these frames.",

@@ -20,12 +20,21 @@ const TOOLS = {
   rectangle: { label: "Rectangle", keys: ["R"], help: "A rectangular region", hint: "Drag from one corner of the region to the opposite one." },
   polygon: { label: "Polygon", keys: ["G"], help: "A region of any shape", hint: CORNERS },
   lawn: { label: "Lawn", keys: ["L"], help: "The edge of the lawn", hint: `Outline the lawn. ${CORNERS}` },
+  area: {
+    group: "Mend", label: "Exclude area", keys: ["A"], help: "Leave worms out of every table while they are inside an area",
+    hint: `Outline the area to exclude. ${CORNERS}`,
+  },
+};
+
+const NOTES = {
+  region: "With regions named test and control, the tables get a chemotaxis index.",
+  area: "A worm counts in no table while its centre is inside. The Edits tab can undo this.",
 };
 
 let points = []; // on the plate, so that a shape stays put under a moving camera
 let cursor = null;
 
-const hasCorners = () => state.tool === "polygon" || state.tool === "lawn";
+const hasCorners = () => ["polygon", "lawn", "area"].includes(state.tool);
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const isNear = (a, b) => distance(a, b) * camera.zoom < 7;
 
@@ -90,7 +99,7 @@ function shapeOf(tool, [[x, y], [farX, farY]]) {
     circle: [x, y, length],
     rectangle: [Math.min(x, farX), Math.min(y, farY), Math.abs(farX - x), Math.abs(farY - y)],
   }[tool];
-  return { kind: "region", shape: numbers ? tool : "polygon", numbers: numbers ?? points.flat() };
+  return { kind: tool === "area" ? "area" : "region", shape: numbers ? tool : "polygon", numbers: numbers ?? points.flat() };
 }
 
 /** The typed length in micrometres. "1,500" could be one and a half, so it is not read. */
@@ -105,6 +114,7 @@ const typedName = () => $("region-name").value.toLowerCase().split(/[^\p{L}\p{N}
 
 function ask(tool, edit) {
   const isScale = tool === "scale";
+  const isArea = tool === "area";
   const others = otherListedIds();
   const isTaken = () => !isScale && state.recording.outlines.some(({ kind, name }) => kind === "region" && name === typedName());
   const explain = () => {
@@ -113,11 +123,11 @@ function ask(tool, edit) {
     const scale = typedLength() / edit.length_px;
     const worm = formatNumber(scale * state.recording.worm_size);
     $("ask-note").textContent = !isScale
-      ? "With regions named test and control, the tables get a chemotaxis index."
+      ? NOTES[edit.kind]
       : scale > 0 ? `That is ${formatNumber(scale, 4)} µm per pixel, and makes these worms about ${worm} µm long.` : "";
   };
-  $("ask-title").textContent = isScale ? `The line is ${formatNumber(edit.length_px, 4)} pixels long` : "Name the region";
-  [$("ask-length").hidden, $("ask-name").hidden, $("ask-also").hidden] = [!isScale, isScale, !others.length];
+  $("ask-title").textContent = isScale ? `The line is ${formatNumber(edit.length_px, 4)} pixels long` : isArea ? "Exclude this area" : "Name the region";
+  [$("ask-length").hidden, $("ask-name").hidden, $("ask-also").hidden] = [!isScale, isScale || isArea, !others.length];
   [$("region-name").value, $("length").value, $("also").checked] = [tool === "lawn" ? "lawn" : "", "", false];
   $("replace").checked = true;
   $("also-text").textContent = `Also for ${counted(others.length, "other recording")} in the list, if their frames have this size`;
