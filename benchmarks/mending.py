@@ -16,6 +16,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import starmap
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -30,7 +31,8 @@ from undula.tracking.fitting.patches import Footage
 from undula.tracking.mending import mend
 from undula.tracking.orientation import separation
 
-_RIGHT, _HAND_PX, _MARGIN_S = 0.03, 1.0, 1 / 3
+_RIGHT, _NEARLY, _HAND_PX, _MARGIN_S = 0.03, 0.05, 1.0, 1 / 3
+_SPOILED_WORMS = 20
 
 
 def episodes(truth: Track, fps: float) -> list[np.ndarray]:
@@ -38,8 +40,8 @@ def episodes(truth: Track, fps: float) -> list[np.ndarray]:
     return [np.arange(start, stop) for start, stop in true_runs(around)]
 
 
-def not_right(midline: np.ndarray, truth: Track) -> np.ndarray:
-    return ~(separation(midline, truth.midline) < _RIGHT * lengths(truth.midline))
+def not_right(midline: np.ndarray, truth: Track, limit: float = _RIGHT) -> np.ndarray:
+    return ~(separation(midline, truth.midline) < limit * lengths(truth.midline))
 
 
 def is_wrong(faults: np.ndarray) -> bool:
@@ -97,6 +99,8 @@ def trial(track: Track, truth: Track, rows: np.ndarray, footage: Footage, seed: 
     return Counter(
         episodes=1,
         mended=int(not is_wrong(after[rows])),
+        nearly=int(not is_wrong(not_right(midline, truth, _NEARLY)[rows])),
+        nearly_before=int(not is_wrong(not_right(track.midline, truth, _NEARLY)[rows])),
         frames=len(rows),
         before=before[rows].sum(),
         after=after[rows].sum(),
@@ -105,32 +109,40 @@ def trial(track: Track, truth: Track, rows: np.ndarray, footage: Footage, seed: 
     )
 
 
-def main(first: int = 5000, count: int = 200, spoiled_count: int = 30) -> None:
+def trials(seed: int, *, spoil: bool) -> Iterator[tuple[str, Counter]]:
+    """Mend each episode of one worm that the tracker got wrong, and the others after spoiling."""
+    recording = simulate.coiling(seed)
+    recording.render = cache(recording.render)
+    tracking, truth = track_frames(recording), recording.truth.tracks[0]
+    if not tracking.tracks:
+        return
+    track = whole(tracking.tracks, truth)
+    footage = Footage(tracking.scene, recording.render, view_offset=tracking.view_offset)
+    for rows in episodes(truth, recording.fps):
+        cases = [("wrong by the tracker", track)]
+        if spoil and not is_wrong(not_right(track.midline, truth)[rows]):
+            cases = [*spoiled(track, rows)]
+        for name, case in cases:
+            if is_wrong(not_right(case.midline, truth)[rows]):
+                yield name, trial(case, truth, rows, footage, seed)
+
+
+def main(first: int = 7000, count: int = 200) -> None:
     totals: dict[str, Counter] = defaultdict(Counter)
-    for seed in range(first, first + count):
-        recording = simulate.coiling(seed)
-        recording.render = cache(recording.render)
-        tracking, truth = track_frames(recording), recording.truth.tracks[0]
-        if not tracking.tracks:
-            continue
-        track = whole(tracking.tracks, truth)
-        footage = Footage(tracking.scene, recording.render, view_offset=tracking.view_offset)
-        for rows in episodes(truth, recording.fps):
-            cases = [("by the tracker", track)]
-            if not is_wrong(not_right(track.midline, truth)[rows]):
-                cases = [*spoiled(track, rows)] if seed < first + spoiled_count else []
-            for name, case in cases:
-                if is_wrong(not_right(case.midline, truth)[rows]):
-                    totals[name].update(trial(case, truth, rows, footage, seed))
-    for name, total in totals.items():
-        print(describe(name, total))
+    for done, seed in enumerate(range(first, first + count), 1):
+        for name, counts in trials(seed, spoil=done <= _SPOILED_WORMS):
+            totals[name].update(counts)
+        if done % 20 == 0 or done == count:
+            print(f"After {done} worms:", *starmap(describe, totals.items()), sep="\n", flush=True)
 
 
 def describe(name: str, total: Counter) -> str:
     return (
-        f"{name}: {total['mended']} of {total['episodes']} episodes mended; of their "
-        f"{total['frames']:,} frames, {total['before']:,} were not right and {total['after']:,} "
-        f"still are not; {total['harmed']:,} right frames were made wrong; "
+        f"{name}: {total['mended']} of {total['episodes']} episodes mended "
+        f"({total['nearly']} are within {_NEARLY:.0%}, as {total['nearly_before']} were before); "
+        f"of their {total['frames']:,} frames, {total['before']:,} were not right and "
+        f"{total['after']:,} still are not; "
+        f"{total['harmed']:,} right frames were made wrong; "
         f"{total['seconds'] / total['episodes']:.2f} CPU seconds each"
     )
 

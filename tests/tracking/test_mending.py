@@ -54,7 +54,8 @@ def test_one_frame_mends_the_episode_and_leaves_the_rest(coil, fault):
     assert set(mended.frames) <= set(rows)
     assert np.mean(mended.coiled == (truth.flags[mended.frames] & Flag.COILED > 0)) > 0.8
     np.testing.assert_allclose(mended.width, truth.width[0], atol=0.3)
-    np.testing.assert_allclose(lengths(mended.midline), lengths(truth.midline[0]), rtol=0.04)
+    fitted = mended.midline[mended.frames != rows[len(rows) // 2]]
+    np.testing.assert_allclose(lengths(fitted), lengths(truth.midline[0]), rtol=0.01)
 
 
 def test_a_track_that_leaves_the_coil_tail_first_is_found_out(coil):

@@ -17,8 +17,10 @@ from undula.io.stored.tracks import read_tracks, write_tracks
 from undula.model.errors import InputError, UndulaError
 from undula.model.track import Flag
 from undula.posture.body import outline_of
+from undula.study.progress import Silent
 from undula.viewer.mending import save_mend
 from undula.viewer.session import Session
+from undula.viewer.updater import update_tables
 
 LOST = np.arange(30, 46)
 
@@ -74,7 +76,7 @@ def test_a_mend_fills_the_episode_sets_the_head_and_loads_without_the_video(out,
     np.testing.assert_allclose(track.width[LOST, 24], spoilt.width[LOST, 24], rtol=0.15)
     assert flagged(track, Flag.MENDED) == LOST.tolist() and not flagged(track, Flag.POOR_FIT)
     assert (track.quality[LOST] > 0.9).all() and (track.head_confidence[30:] == 1).all()
-    undula.measure(out, jobs=1)
+    update_tables(ResultsFolder(out), Silent())
     assert "A midline was drawn by hand in 2 frames" in (out / "report.html").read_text("utf-8")
 
 

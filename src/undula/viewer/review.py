@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -138,11 +139,8 @@ def _track_ends(opened: OpenRecording, checked: CheckedItems) -> list[ReviewItem
         is_at_edge = stored.flags[track.rows[-1]] & Flag.AT_EDGE.value
         if track.last + 1 == len(stored.without_tracks.time_s) or is_at_edge:
             continue
-        successors = [
-            other
-            for other in successors
-            if stored.origins(tracks[other].rows[:1])[0] != end + 1 or is_last_row[end]
-        ]
+        starts = stored.origins(np.array([tracks[other].rows[0] for other in successors], int))
+        successors = list(compress(successors, (starts != end + 1) | is_last_row[end]))
         for other in successors:
             items.append(ReviewItem("broken", 0.8, id, track.last, tracks[other].first, other))
             if items[-1] not in checked:

@@ -18,6 +18,8 @@ from undula.tracking.orientation import unoriented_separation
 
 # The room around the poses, in worm lengths, for a tip that lies elsewhere and for the background.
 _MARGIN = 0.35
+# Clutter is looked for this many lengths further out, where the worm may go next.
+_FURTHER = 0.5
 _FRINGE = np.ones((5, 5), np.uint8)
 _RIM = 2
 # Clutter is learned from this many recent frames too, outside a band of this many body widths.
@@ -26,6 +28,8 @@ _RECENT, _CLEARANCE = 4, 2.5
 _BLANK = 0.2
 # Below this fraction of the worm's contrast, what lies beside it is taken for noise.
 _FAINT = 0.2
+# Dividing by less light than this would only amplify noise.
+_DARKEST = 0.3
 # Another track's midline within this many lengths of the expected pose has taken this worm.
 _SAME_WORM = 0.06
 
@@ -114,7 +118,8 @@ class PatchCutter:
 
     def _surroundings(self, frame: int, pose: np.ndarray) -> tuple[int, Patch]:
         """Return the frame's number, and its contrast with NaN on and beside every worm."""
-        patch = self._contrast(frame, pose)
+        reach = _FURTHER * self.params.length
+        patch = self._contrast(frame, np.array([pose - reach, pose + reach]))
         worms = np.concatenate([pose[None], self._footage.others(frame)[:, ::2]])
         patch.values[patch.covered_by(worms, _CLEARANCE * self.params.width)] = np.nan
         return frame, patch
@@ -122,7 +127,10 @@ class PatchCutter:
     def cut(self, frame: int, poses: np.ndarray) -> Patch:
         """Return the objects on which `poses` (n, `NODES`, 2) lie. The first is the likeliest."""
         whole = self._contrast(frame, poses)
-        values = np.maximum(whole.values - self._clutter(frame, whole), 0) / self._unit
+        clutter = self._clutter(frame, whole)
+        values = np.maximum(whole.values - clutter, 0) / self._unit
+        if self.params.polarity == "dark":  # a worm absorbs only the light that clutter lets pass
+            values /= np.maximum(1 - clutter, _DARKEST)
         others = self._footage.others(frame)[:, ::2]
         others = others[unoriented_separation(others, poses[0]) > _SAME_WORM * self.params.length]
         is_hidden = whole.covered_by(others, 1.2 * self.params.width)

@@ -33,8 +33,8 @@ const KINDS = {
   untraced: { title: "No midline", advice: "Posture is not measured in these frames. To mend that, draw the midline in one of them with D." },
   fit: {
     title: "The midline fits poorly",
-    advice: "If it is off the body, exclude these frames.",
-    fix: ["exclude", "Exclude (X)"],
+    advice: "If it is off the body, redraw it in one frame with D, or drop these postures.",
+    fix: ["drop", "Drop (E)"],
     hasRange: true,
   },
   still: { title: "It never moves", advice: "If it is not a worm, exclude it.", fix: ["exclude", "Exclude (X)"] },
