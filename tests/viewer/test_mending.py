@@ -152,7 +152,8 @@ def test_mending_with_mouse_and_keys(any_tab, out, spoilt):
     with undula.view(out, browser=False) as viewer:
         page, mouse = Page(any_tab, out, viewer.url), any_tab.mouse
         page.pick(spoilt, 0)
-        page.go(40)
+        page.press(*["Shift+ArrowRight"] * 4)
+        page.shows(40)
         page.press("d")
         page.expect("#hint").to_contain_text("from its head to its tail")
         clicked = spoilt.midline[40, ::8]
@@ -164,7 +165,8 @@ def test_mending_with_mouse_and_keys(any_tab, out, spoilt):
         track = undula.load(out).tracking().tracks[0]
         np.testing.assert_allclose(track.midline[40], curve_through(clicked), atol=0.4)
 
-        page.go(10)
+        page.press(*["Shift+ArrowLeft"] * 3)
+        page.shows(10)
         page.press("d", "Space", "Shift+ArrowDown", "Space", "Enter")
         page.says("mended midline at frame 10")
         moved = undula.load(out).tracking().tracks[0].midline[10] - spoilt.midline[10]

@@ -70,6 +70,7 @@ function frameToSplit() {
 function framesFor(kind) {
   const end = state.recording.frames - 1;
   if (kind === "split") return [frameToSplit(), frameToSplit()];
+  if (kind === "drop") return state.range ?? [state.frame, state.frame];
   return state.range ?? [kind === "swap" ? (contactToSwap()?.cut ?? state.frame) : 0, end];
 }
 

@@ -3,7 +3,7 @@
 import { camera, toScreen, viewOffset } from "./camera.js";
 import { addCommand } from "./commands.js";
 import { notify } from "./dom.js";
-import { enqueue, sendEdit } from "./edits.js";
+import { editTracks, enqueue, sendEdit } from "./edits.js";
 import { label, stroke, strokeWithEdge, trace } from "./paint.js";
 import { addLayer, redrawScene, selectedWorm, zoomToWorm } from "./scene.js";
 import { post } from "./server.js";
@@ -152,11 +152,6 @@ const mending = {
   },
 };
 
-function dropPostures() {
-  const [first, last] = state.range ?? [state.frame, state.frame];
-  return enqueue(() => sendEdit({ kind: "drop", tracks: selectedTracks().slice(0, 1).map(({ key }) => key), first, last }));
-}
-
 function drawAreas(context) {
   const offset = viewOffset(state.shown.frame);
   for (const corners of state.recording.areas) {
@@ -181,7 +176,7 @@ export function startMending() {
   addCommand("drop", {
     group: "Mend", label: "Drop posture", keys: ["E"], isEnabled, once: true,
     help: "Drop the posture in the range or this frame, and keep the position",
-    run: dropPostures,
+    run: () => editTracks("drop"),
   });
   on("shown selected recording", () => {
     if (state.tool !== "mend" || isSaving || !state.shown || source === shownSource()) return;
