@@ -24,7 +24,7 @@ from benchmarks.studies import TINY, start, tiny_study
 SCREENS = {
     "preview": ".command",
     "scale": ".handle:not([hidden])",
-    "labels": "[role=gridcell], td",
+    "labels": "[role=gridcell]",
     "control": ".choice",
     "run": ".command",
     "report": "iframe",

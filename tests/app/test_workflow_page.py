@@ -25,17 +25,12 @@ def served(folder):
 
 
 def go(tab, step):
-    tab.get_by_role("navigation").get_by_role("link", name=step).press("Enter")
+    tab.locator("#steps").get_by_text(step, exact=True).press("Enter")
     expect(tab.locator("#title")).to_have_text(step)
 
 
 def press(tab, name):
     tab.get_by_role("button", name=name, exact=True).press("Enter")
-
-
-def enter(field, text):
-    field.fill(text)
-    field.press("Tab")
 
 
 def preview_an_empty_folder_and_then_videos(tab, place, videos):
@@ -51,8 +46,8 @@ def preview_an_empty_folder_and_then_videos(tab, place, videos):
     press(tab, "Look for recordings again")
     expect(tab.locator("#facts")).to_have_text("5 recordings")
     tab.get_by_text("More options").click()
-    enter(tab.get_by_label("Count"), "1")
-    enter(tab.get_by_label("Cores"), "1")
+    tab.get_by_label("Count").fill("1")
+    tab.get_by_label("Cores").fill("1")
     press(tab, "Show the preview")
     preview = tab.frame_locator("iframe")
     expect(preview.locator("main")).to_contain_text("1 worm", timeout=LONG_MS)
@@ -92,7 +87,7 @@ def label_and_choose_the_control(tab):
 def kill_the_server_during_a_run(tab, server):
     go(tab, "Run")
     tab.get_by_text("More options").click()
-    enter(tab.get_by_label("Feature set"), "tierpsy_8")
+    tab.get_by_label("Feature set").fill("tierpsy_8")
     press(tab, "Start the run")
     expect(tab.get_by_role("button", name="Stop")).to_be_visible()
     commands = psutil.Process(server.pid).children(recursive=True)
@@ -119,6 +114,10 @@ def read_the_report_and_visit_the_viewer(tab):
     go(tab, "Report")
     report = tab.frame_locator("iframe")
     expect(report.locator("#found")).to_contain_text(MARKUP)
+    report.locator("[data-widget=chart]").first.scroll_into_view_if_needed()
+    with tab.expect_download() as download:
+        report.get_by_role("button", name="SVG").first.click()
+    assert "<svg" in download.value.path().read_text("utf-8")
     request = "(_, url) => fetch(url).then(() => 'answered', () => 'refused')"
     assert report.locator("body").evaluate(request, tab.url.split("#")[0] + "study") == "refused"
     go(tab, "Review")

@@ -35,8 +35,9 @@ _CHUNK_BYTES = 1 << 20
 _OWN_HOST = r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "connect-src 'self'; img-src 'self' blob: data:; frame-src 'self'; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'",
+    "connect-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; "
+    # Firefox saves a figure from a framed report only if frames may be blobs.
+    "frame-ancestors 'none'; frame-src 'self' blob:",
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",

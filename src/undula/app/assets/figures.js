@@ -21,7 +21,6 @@ async function showFields(form, container, kind) {
   const choices = subject.choices.map(([value]) => value);
   subject.default = choices.includes(form.values[kind]) ? form.values[kind] : choices[0];
   form.change({ ...Object.fromEntries(unused.map((name) => [name, ""])), [kind]: subject.default });
-  for (const name of unused) delete form.values[name];
   const named = (names) => form.fields.filter((field) => names.includes(field.name));
   const main = named(KINDS[kind].main);
   container.replaceChildren(...form.elementsOf(main), form.moreOptions([...main, ...named(unused)]));

@@ -10,6 +10,10 @@ const UNITS = { s: "seconds", px: "pixels", um: "µm", mm: "mm" };
 const TITLES = { by: "Group by", jobs: "Cores", feature: "Measurement" };
 
 let fieldCount = 0;
+let saving = Promise.resolve();
+
+/** Resolves once every change to a form has been sent. */
+export const formsSaved = () => saving;
 
 function titleOf({ name }) {
   const words = name.split("_");
@@ -49,8 +53,8 @@ function fieldElement(field, value, onChange) {
     inputs.append(input);
   };
   for (const text of field.is_list ? [...(value ?? []), undefined] : [value]) add(text);
-  inputs.oninput = () => field.is_list && inputs.lastChild.value && add();
-  inputs.onchange = () => {
+  inputs.oninput = () => {
+    if (field.is_list && inputs.lastChild.value) add();
     const values = [...inputs.children].map((input) => (field.kind === "flag" ? input.checked : input.value.trim()));
     onChange({ [field.name]: field.is_list ? values : values[0] });
   };
@@ -67,7 +71,7 @@ function fieldElement(field, value, onChange) {
 
 /** A command's form, with the values that it last had. */
 export class CommandForm {
-  #saving = Promise.resolve();
+  #unsent = null;
 
   static async load(command) {
     return new CommandForm(command, await get("form", { command }));
@@ -78,19 +82,25 @@ export class CommandForm {
     this.element = make("form", { onsubmit: (event) => event.preventDefault() });
   }
 
-  /** Saves changed values. They are sent in order, and `start` waits for them. */
+  /** Saves changed values. Those that come while others are on their way are sent together. */
   change(values) {
     Object.assign(this.values, values);
-    const send = async () => this.commandBox.show(await post("draft", { command: this.command, values }));
-    this.#saving = this.#saving.then(send).catch(warn);
-    return this.#saving;
+    if (!this.#unsent) saving = saving.then(() => this.#send()).catch(warn);
+    this.#unsent = { ...this.#unsent, ...values };
+    return saving;
+  }
+
+  async #send() {
+    const values = this.#unsent;
+    this.#unsent = null;
+    this.commandBox.show(await post("draft", { command: this.command, values }));
   }
 
   async start(details) {
     const invalid = this.element.querySelector("input:invalid, select:invalid");
     invalid?.closest("details")?.setAttribute("open", "");
     if (!this.element.reportValidity()) return;
-    await this.#saving;
+    await saving;
     await start(this.command, details);
   }
 
@@ -113,7 +123,7 @@ export class CommandForm {
       const elements = this.elementsOf(rest.filter((field) => field.group === group));
       return [group && make("h3", {}, group), ...elements];
     });
-    const changed = rest.filter((field) => field.name in this.values).length;
+    const changed = rest.filter((field) => this.values[field.name]?.length || this.values[field.name] === true).length;
     return folded(changed ? `More options (${changed} set)` : "More options", ...parts);
   }
 }

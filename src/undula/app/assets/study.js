@@ -4,6 +4,7 @@ import { $, counted, make, warn } from "./viewer/dom.js";
 import { get, post } from "./viewer/server.js";
 import { showAnalyses } from "./analyses.js";
 import { showFigures } from "./figures.js";
+import { formsSaved } from "./forms.js";
 import { showLabels } from "./labels.js";
 import { link, notice } from "./parts.js";
 import { showReport, showReview, showTables } from "./results.js";
@@ -93,7 +94,7 @@ async function showStep() {
   const visit = ++latestVisit;
   const leaving = leave;
   leave = null;
-  await leaving?.().catch(warn);
+  await Promise.all([leaving?.().catch(warn), formsSaved()]);
   const study = await get("study");
   if (visit !== latestVisit) return;
   if (!NAMES.includes(addressed()[0])) {
