@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock, Thread
@@ -50,7 +51,8 @@ class Task:
         """Take a line that the command wrote on standard error."""
         line = line.replace(watched.HEARTBEAT, "").rstrip()
         if line.startswith(watched.PROGRESS_MARK):
-            self.progress = json.loads(line[1:])
+            with suppress(ValueError):  # a worker's output may have run into it
+                self.progress = json.loads(line[1:])
             return
         kind, _, text = line.partition(": ")
         messages = {"Error": self.errors, "Note": self.warnings}.get(kind, self.notes)

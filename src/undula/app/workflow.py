@@ -33,7 +33,7 @@ class Workflow:
     """
 
     def __init__(self, study: Study) -> None:
-        self._study, self._lock = study, Lock()
+        self.study, self._lock = study, Lock()
         self._memory = StudyMemory(study.results)
         self._runner = Runner(self._record)
         self._started_with: Values | None = None
@@ -62,7 +62,7 @@ class Workflow:
     def viewer_routes(self) -> dict[str, Route]:
         """Return the viewer's routes, which exist only once there are tracks."""
         with self._lock:
-            self._viewer = self._viewer or ViewerRoutes(self._study.store)
+            self._viewer = self._viewer or ViewerRoutes(self.study.store)
         return self._viewer.routes
 
     def close(self) -> None:
@@ -72,7 +72,7 @@ class Workflow:
             self._viewer.close()
 
     def _state(self, _: Request) -> dict[str, Any]:
-        study, control = self._study, self._values("run").get("control")
+        study, control = self.study, self._values("run").get("control")
         study.use_stills("stills" in self._values("run"))
         statuses = Counter(entry.status for entry in study.entries)
         state = {
@@ -98,7 +98,7 @@ class Workflow:
 
     def _changes(self, waiting: int) -> list[str]:
         """Return the reasons why the results, if there are any, need another run."""
-        study, changes = self._study, []
+        study, changes = self.study, []
         if not study.entries:
             return []
         known = {path for entry in study.entries for path in entry.all_paths}
@@ -115,36 +115,36 @@ class Workflow:
 
     def _is_behind_edits(self) -> bool:
         # The check reads every recording, so it is repeated only after an edit or a command.
-        store = self._study.store
+        store = self.study.store
         if (stamps := (store.edit_stamps(), stamp_of(store.log))) != self._edits_checked[0]:
             self._edits_checked = stamps, tables_are_behind(store)
         return self._edits_checked[1]
 
     def _recordings(self, _: Request) -> dict[str, list[str]]:
-        found = self._study.found
+        found = self.study.found
         return {
-            "names": [*map(self._study.name_of, found.sources)],
+            "names": [*map(self.study.name_of, found.sources)],
             "errors": [*map(page_text, found.errors)],
         }
 
     def _note_step(self, request: Request) -> None:
-        remember_study(self._study.folder, str(request.body.get("step"))[:100])
+        remember_study(self.study.folder, str(request.body.get("step"))[:100])
 
     def _values(self, command: str) -> Values:
         draft = self._memory.drafts.get(command)
         if command == "preview":  # it shows what a run would do, so it has the run's options
             draft = self._values("run") | (draft or {})
         if draft is None:
-            return commands.stored_values(self._study, command)
+            return commands.stored_values(self.study, command)
         return forms.values_of(commands.options_of(command), draft)
 
     def _shown(self, command: str) -> str:
-        arguments = commands.command_line(self._study, command, self._values(command), "pdf")
-        return shell_command(arguments, self._study.folder)
+        arguments = commands.command_line(self.study, command, self._values(command), "pdf")
+        return shell_command(arguments, self.study.folder)
 
     def _form(self, request: Request) -> dict[str, Any]:
         command = request.query.get("command", "")
-        fields = commands.form_of(self._study, command)
+        fields = commands.form_of(self.study, command)
         return {"fields": fields, "values": self._values(command), "shown": self._shown(command)}
 
     def _save_draft(self, request: Request) -> str:
@@ -164,7 +164,7 @@ class Workflow:
         return self._shown(command)
 
     def _start(self, request: Request) -> dict[str, Task]:
-        study, command = self._study, str(request.body.get("command"))
+        study, command = self.study, str(request.body.get("command"))
         with self._lock:
             self._runner.check_idle()
             values = self._values(command)
@@ -186,7 +186,7 @@ class Workflow:
         memory.save()
 
     def _edits(self, _: Request) -> dict[str, Any]:
-        study = self._study
+        study = self.study
         return {
             "edited": len(study.store.edit_stamps()),
             "is_behind": self._is_behind_edits(),
@@ -194,7 +194,7 @@ class Workflow:
         }
 
     def _findings(self, request: Request) -> dict[str, Any] | None:
-        command, stored = request.query.get("command", ""), StoredAnalyses(self._study.store)
+        command, stored = request.query.get("command", ""), StoredAnalyses(self.study.store)
         if command not in stored.records or not stored.records[command].section:
             return None
         section = stored.section(command)

@@ -33,7 +33,7 @@ function inputFor(field, value, id) {
     const step = field.kind === "integer" ? 1 : "any";
     Object.assign(input, { type: "number", step, min: field.low ?? "", max: field.high ?? "" });
   }
-  if (field.kind === "path") input.placeholder = "A path, from the study's folder";
+  if (field.kind === "path") input.placeholder = "The path of a file";
   if (field.suggestions?.length) {
     input.setAttribute("list", `${id}-suggestions`);
     input.placeholder ||= "Choose or type";

@@ -34,8 +34,7 @@ async function browse(path) {
 }
 
 function offerDemo(home) {
-  $("demo-about").textContent =
-    `The demo simulates videos of three strains and analyses them, in ${home.demo}. It takes a minute or two.`;
+  $("demo-about").textContent = `The demo simulates videos of three strains and analyses them, in ${home.demo}.`;
   $("start-demo").classList.toggle("primary", !home.recent.length);
   $("start-demo").onclick = () => start("demo").catch(warn);
   $("demo").append(outcomeOf("demo", failuresOf), folded("Its command", commandBox(home.shown)));

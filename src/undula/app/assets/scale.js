@@ -59,7 +59,8 @@ export async function showScale(screen, study) {
   async function showRecording() {
     const { name, um_per_px, fps: savedFps } = shown();
     offerScopes();
-    scale.value = um_per_px ?? "";
+    // Present values are only placeholders, so that saving one field never spreads the other.
+    Object.assign(scale, { value: "", placeholder: um_per_px ?? "" });
     Object.assign(fps, { value: "", placeholder: savedFps ?? "" });
     stated.textContent = "";
     try {
@@ -68,7 +69,7 @@ export async function showScale(screen, study) {
       ruler.show(`scale/image?${new URLSearchParams({ name })}`);
       const rate = savedFps ?? inFile.fps;
       fps.placeholder = rate ? formatNumber(rate, 5) : "unknown";
-      scale.placeholder = inFile.um_per_px ? `${formatNumber(inFile.um_per_px, 5)}, from the file` : "";
+      scale.placeholder ||= inFile.um_per_px ? `${formatNumber(inFile.um_per_px, 5)}, from the file` : "";
       stated.textContent = rate ? "Change the frame rate only if it is wrong." : "The file has no frame rate. Type it, or speeds stay empty.";
       stated.className = rate ? "quiet" : "notice warning";
       return true;
