@@ -152,7 +152,7 @@ def test_from_an_empty_folder_to_a_saved_figure(any_tab, place, tmp_path):
         read_the_report_and_visit_the_viewer(tab)
         figure = save_a_figure(tab)
 
-    assert "Length" in figure and CONTROL in figure
+    assert "length of the midline" in figure and CONTROL in figure
     assert figure == (videos / "results" / "figures" / "length_90th.svg").read_text("utf-8")
     features = pd.read_csv(videos / "results" / "tables" / "features.csv")
     assert list(features["recording"]) == ["a", "b", "c", "d"]
