@@ -231,13 +231,14 @@ def recovery(kind: str, rigs: int, first_seed: int) -> None:
         own += counts(case.plate, before, case.track(examples))
         other = case_of(kind, seed, plate_number=1)
         given = [replace(each, frame=None) for each in examples]
-        carried += counts(other.plate, other.track(), other.track(given))
+        carried += counts(other.plate, after := other.track(given), after)
         seconds.append(first_s)
         refused += len(pointed) - len(examples)
         accepted += len(learnt(case.plate, [click_on_agar(case.plate, seed)])[0])
     clicked = {"clicks refused": refused, "clicks beside worms accepted": accepted}
     show(kind, summary(own) | clicked | {"slowest first result, s": np.nanmax(seconds)})
-    show("  other plate", summary(carried))
+    names = ("after", "midline after", "false tracks after")
+    show("  other plate", {name: summary(carried)[name] for name in names})
 
 
 def click_on_agar(plate: Plate, seed: int) -> Example:

@@ -46,6 +46,9 @@ _LEAST_MERIT = -1.0
 _DISTINCT, _SLENDER = 8.0, 5.0
 # Two methods show the same body if its lengths differ by less than this fraction.
 _SAME_LENGTH = 0.15
+# On frames of more pixels the network takes over 50 ms each, so a threshold stands in for it from
+# this `distinctness` on, and with this difference in length.
+_COSTLY_PIXELS, _DISTINCT_IF_COSTLY, _SAME_LENGTH_IF_COSTLY = 350_000, 5.0, 0.35
 
 
 class Sighting(NamedTuple):
@@ -222,6 +225,7 @@ def _merit(view: _View, network_worms: list[NetworkWorms]) -> float:
     """Return the log odds that a view shows a whole worm, against there being none.
 
     The weights are those of a logistic regression on clicks in simulated recordings, rounded.
+    The last, for a method that would lose a worm as slow as this one, was set by hand.
     """
     params, support = view.params, 0.0
     for worms in network_worms:
@@ -237,6 +241,7 @@ def _merit(view: _View, network_worms: list[NetworkWorms]) -> float:
         + 1.8 * shapes_of(view.blob).simple[0]
         - 2.5 * min(view.gap, 2)
         - 2.8 * (params.foreground == "level and width")
+        - 3.0 * (params.foreground == "change" and not _has_moved(view))
         - 9.5
     )
 
@@ -258,7 +263,7 @@ def _has_moved(view: _View) -> bool:
     return _contrast_in(view, Pyramid(usual, reduction))[0] / (own or 1) < _MOVED
 
 
-def _best_view(parts: list[_Surroundings]) -> _View | None:
+def _best_view(parts: list[_Surroundings], pixels: int) -> _View | None:
     """Return the view that shows a worm best, or a cheaper one that shows it plainly too."""
     network_worms = [part.network_worms() for part in parts]
     merits = {
@@ -271,17 +276,24 @@ def _best_view(parts: list[_Surroundings]) -> _View | None:
     if best is None:
         return None
 
+    params = best.params
+    is_costly = params.foreground == "network" and pixels / params.fine**2 > _COSTLY_PIXELS
+
     def can_stand_in(view: _View) -> bool:
         gaps = abs(as_complex(view.midline)[:, None] - as_complex(best.midline)).min(axis=1)
-        if view.params.foreground == "change" and not _has_moved(view):
-            return False  # Worms as slow as this one become part of the background.
-        is_as_long = abs(view.params.length / best.params.length - 1) < _SAME_LENGTH
-        return view.is_plain and is_as_long and gaps.mean() < 0.4 * best.params.width
+        if view.params.foreground == "change" and not (is_costly and _has_moved(view)):
+            return False  # It loses the worms that are slow.
+        difference = abs(view.params.length / params.length - 1)
+        if gaps.mean() > 0.4 * params.width or view.params.redraws_worms:
+            return False
+        if is_costly and view.distinctness > _DISTINCT_IF_COSTLY:
+            return difference < _SAME_LENGTH_IF_COSTLY
+        return view.is_plain and difference < _SAME_LENGTH
 
     def cost(view: _View) -> tuple[bool, bool, float]:
         return bool(view.static.sample_images), view.params.foreground == "change", -merits[view]
 
-    return min(filter(can_stand_in, credible), key=cost, default=best)
+    return min(filter(can_stand_in, merits), key=cost, default=best)
 
 
 def describe_worm(
@@ -294,9 +306,8 @@ def describe_worm(
     if not (0 <= position[0] + 0.5 < image.shape[1] and 0 <= position[1] + 0.5 < image.shape[0]):
         return None
     widths = [width for width in _WIDTHS_PX if 6 * width <= min(image.shape)]
-    view = _best_view(
-        [_Surroundings(image, np.array(position), samples, width, reach_px) for width in widths]
-    )
+    parts = [_Surroundings(image, np.array(position), samples, width, reach_px) for width in widths]
+    view = _best_view(parts, image.size)
     if view is None:
         return None
     params, midline = view.params, view.midline

@@ -35,6 +35,8 @@ _COMPARED = (
 # The log odds that an example adds to an identical object, and the difference in appearance, in
 # standard deviations, over which that fades.
 _EXAMPLE_ODDS, _EXAMPLE_REACH = 10.0, 0.6
+# A method that redraws the worms makes all objects look alike, so likeness says less.
+_EXAMPLE_ODDS_IF_REDRAWN = 2.0
 # Objects lose log odds once their area differs from the kind's by more than this factor.
 _AREA_FACTOR, _LOSS_PER_LOG_AREA = 2.5, 8.0
 # An object has moved if it has left its place by this fraction of its length.
@@ -128,9 +130,11 @@ class WormKind:
             for each in (measures, self._measures())
         )
         squares = ((own[:, None] - examples) ** 2).mean(axis=2).min(axis=1)
-        odds = _EXAMPLE_ODDS * np.exp(-squares / (2 * _EXAMPLE_REACH**2))
+        most = _EXAMPLE_ODDS_IF_REDRAWN if measures["drawn"].any() else _EXAMPLE_ODDS
+        odds = most * np.exp(-squares / (2 * _EXAMPLE_REACH**2))
         if self._has_moved and "leaving" in measures:
             odds *= measures["leaving"] > np.log(_LEFT)
+        odds *= measures.get("traced", 1.0) > 0  # Without a midline, there is little to compare.
         excess = np.maximum(abs(measures["area"]) - np.log(_AREA_FACTOR), 0)
         return odds - _LOSS_PER_LOG_AREA * excess
 
@@ -139,6 +143,9 @@ class WormKind:
 
         def classify(evidence: Evidence) -> np.ndarray:
             odds = usual(evidence) + self.added_odds(evidence.measures)
+            if evidence.posed is not None and evidence.linked.params.has_midlines:
+                # The lower threshold of this search leaves many specks that no body fits.
+                odds = np.where(evidence.measures["posed"] > 0, odds, -_CERTAIN_ODDS)
             blobs = [_blob_at(each, evidence.linked) for each in self.examples]
             is_example = [np.isin(blobs, run).any() for run in evidence.runs]
             return np.where(is_example, _CERTAIN_ODDS, odds)

@@ -31,7 +31,7 @@ class Lessons:
     Attributes
     ----------
     notes
-        A sentence for each example from which nothing could be learnt.
+        A sentence for each example that did not have its effect.
     """
 
     def __init__(self, frames: Frames, examples: Sequence[Example]) -> None:
@@ -60,7 +60,7 @@ class Lessons:
     def _described_worm(self, example: Example, image: np.ndarray) -> Example:
         sighting = describe_worm(image, (example.x_px, example.y_px), self._samples)
         if sighting is None:
-            self._note(example, "nothing like a worm stands out there")
+            self._note(example, "was not used: nothing like a worm stands out there")
             return example
         x_px, y_px = sighting.position
         return replace(example, x_px=x_px, y_px=y_px, appearance=sighting.appearance)
@@ -68,13 +68,13 @@ class Lessons:
     def _described_other(self, example: Example, tracks: list[Track]) -> Example:
         index = track_at(tracks, example)
         if index is None:
-            self._note(example, "nothing is tracked there")
+            self._note(example, "was not used: nothing is tracked there")
             return example
         return replace(example, appearance=describe_track(tracks[index]))
 
-    def _note(self, example: Example, cause: str) -> None:
+    def _note(self, example: Example, remark: str) -> None:
         place = f"({example.x_px:.0f}, {example.y_px:.0f}) in frame {example.frame}"
-        self.notes.append(f"The example at {place} was not used: {cause}.")
+        self.notes.append(f"The example at {place} {remark}.")
 
     def searches(self, classifier: Classifier) -> list[tuple[Setup, Classifier]]:
         """Return the detector's settings and the classifier for each kind of worm."""
@@ -94,6 +94,10 @@ class Lessons:
         seen = np.array([np.isfinite(track.centroid[:, 0]).sum() for track in tracks], int)
         kept, lost = int(seen[~is_rejected].sum()), int(seen[is_rejected].sum())
         tracks = [track for track, is_out in zip(tracks, is_rejected, strict=True) if not is_out]
+        for each in examples:
+            is_used = each.is_worm and each.appearance and each.frame is not None
+            if is_used and track_at(tracks, each) is None:
+                self._note(each, "has no track itself, as can happen where worms touch")
         midlines = sum(int(track.has_midline.sum()) for track in tracks)
         return tracks, [
             *steps[:-1],

@@ -29,9 +29,10 @@ _SPREADS = {
 }
 # A worm may rest or lie straight, so it is recognised without these.
 _OF_BEHAVIOUR = ("bend", "movement")
-# In spreads: tracks within the first distance of an example are like it. Up to the second, they
-# are if they are nearer to it than to any worm. Debris is more varied than worms are.
-_ALIKE, _MAYBE_ALIKE = 1.0, 2.5
+# In spreads: tracks within the first distance of an example are like it. Debris varies more than
+# worms do, so if there are worms to compare with, the second applies. A track must then be nearer
+# in build to the example than to any worm, by the last factor.
+_ALIKE, _MAYBE_ALIKE, _NEARER = 1.0, 2.5, 0.8
 # An object is still if its midline shifts by less than this fraction of its length.
 _STILL = 0.025
 _AREA, _PERIMETER = (SILHOUETTE_MEASURES.index(name) for name in ("area", "perimeter"))
@@ -108,10 +109,10 @@ def are_rejected(tracks: Sequence[Track], examples: Sequence[Example]) -> np.nda
     is_worm = moves & (to_marked > _ALIKE)
     is_worm |= [verdicts.get(index, False) for index in range(len(tracks))]
     builds = np.where(np.isin(names, _OF_BEHAVIOUR), np.nan, measures)
-    to_worms = _nearest(builds, builds[is_worm])
-    # With no worm to compare with, only a close likeness counts.
-    limit = np.minimum(to_worms, _MAYBE_ALIKE) if is_worm.any() else _ALIKE
-    is_alike = to_marked < limit
+    is_alike = to_marked < _ALIKE
+    if is_worm.any():
+        is_nearer = _nearest(builds, np.array(marked)) < _NEARER * _nearest(builds, builds[is_worm])
+        is_alike = is_nearer & (to_marked < _MAYBE_ALIKE)
     return np.array([not verdicts.get(row, not alike) for row, alike in enumerate(is_alike)])
 
 
