@@ -68,7 +68,7 @@ def worms_in(home, id):
 def test_an_example_is_tracked_with_named_and_undone(viewer, plates, home):
     (track, *_) = viewer("GET /recording")["tracks"]
     viewer("POST /edit", kind="exclude", tracks=[track["key"]], first=0, last=29)
-    assert point(viewer, plates, 7)["text"] == "example of a worm in frame 5"
+    assert point(viewer, plates, 7)["text"] == "a worm in frame 5"
     assert len(viewer("GET /examples/found", frame="5")["added"]) == ALL - USUAL
     assert viewer("GET /examples/status")["is_due"]
     undula.measure(home / "out", feature_set="tierpsy_8")
@@ -111,9 +111,11 @@ def test_clicks_on_nothing_and_repeated_clicks_are_refused(viewer, plates):
     assert viewer("GET /examples/found", frame="5")["removed"]
 
 
-def test_a_worm_is_pointed_at_by_keyboard(any_tab, plates, home):
+def test_a_worm_is_pointed_at_by_keyboard_where_none_was_found(any_tab, plates, home):
+    results = undula.track(home / "a.avi", home / "empty", worm_length_px=3000)
+    assert not results.tracking().tracks
     x, y = plates["a"].truth.tracks[7].midline[1, 24].tolist()
-    with undula.view(home / "out", browser=False) as viewer:
+    with undula.view(results, browser=False) as viewer:
         any_tab.goto(viewer.url)
         any_tab.wait_for_selector("#stage[data-frame='0']")
         any_tab.keyboard.press("ArrowRight")
@@ -122,7 +124,7 @@ def test_a_worm_is_pointed_at_by_keyboard(any_tab, plates, home):
         any_tab.evaluate("async (at) => (await import('./tools.js')).placeCursor(at)", [x, y])
         any_tab.keyboard.press("ArrowDown")
         any_tab.keyboard.press("Space")
-        any_tab.get_by_text(f"Tracked again: {ALL} tracks").wait_for(timeout=120_000)
+        any_tab.get_by_text(f"Tracked again: {ALL - USUAL} tracks").wait_for(timeout=120_000)
         assert any_tab.input_value("#frame") == "1"
         any_tab.keyboard.press("Control+z")
-        any_tab.get_by_text(f"Tracked again: {USUAL} tracks").wait_for(timeout=120_000)
+        any_tab.get_by_text("Tracked again: 0 tracks").wait_for(timeout=120_000)

@@ -95,7 +95,7 @@ def describe(edit: Edit) -> str:
     if edit.kind == "region":
         return f"no {edit.name}" if edit.shape == "none" else f"{edit.shape} “{edit.name}”"
     if isinstance(edit, ExampleEdit):
-        return f"example of {'a' if edit.is_worm else 'no'} worm in frame {edit.first}"
+        return f"{'a' if edit.is_worm else 'no'} worm in frame {edit.first}"
     if isinstance(edit, SharedExamples):
         return f"{counted(len(edit.worms + edit.others), 'example')} from {edit.name}"
     if isinstance(edit, Reshape):

@@ -2,7 +2,7 @@
 
 import { camera, toScreen } from "./camera.js";
 import { addCommand } from "./commands.js";
-import { $, counted, make, notify, warn } from "./dom.js";
+import { counted, make, notify, warn } from "./dom.js";
 import { sendEdit } from "./edits.js";
 import { load } from "./loader.js";
 import { label, stroke, trace } from "./paint.js";
@@ -61,8 +61,8 @@ async function showFound(frame) {
   found = result;
   redrawScene();
   const changes = [
-    result.added.length && `add ${counted(result.added.length, "worm")} (green)`,
-    result.removed.length && `remove ${counted(result.removed.length, "track")} (red)`,
+    result.added.length && `add about ${counted(result.added.length, "worm")} (green)`,
+    result.removed.length && `remove about ${counted(result.removed.length, "track")} (red)`,
   ].filter(Boolean);
   notify(`Saved. In this frame, the examples ${changes.join(" and ") || "change nothing at first sight"}.`);
 }
@@ -132,7 +132,8 @@ function draw(context) {
 }
 
 export function startExamples() {
-  $("no-video").after(banner);
+  // Beside the picture, which would otherwise shift between two clicks.
+  document.querySelector("aside").append(banner);
   const pointing = { group: "Mend", isEnabled: hasVideo };
   addTool("missedWorm", {
     ...pointing,
