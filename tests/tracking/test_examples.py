@@ -25,10 +25,8 @@ def missed(kind, seed):
     return case, case.track()
 
 
-@pytest.mark.parametrize(
-    ("kind", "seed"),
-    [("rejected", 0), ("faint", 1), ("small", 3), ("polarity", 1), ("none found", 1)],
-)
+# The other polarity, and a recording without any worm, are in the viewer's tests.
+@pytest.mark.parametrize(("kind", "seed"), [("rejected", 0), ("faint", 1), ("small", 3)])
 def test_three_clicks_recover_a_kind_of_worm_and_lose_none(kind, seed):
     case, before = missed(kind, seed)
     after = case.track(clicks(case.plate, before, seed))

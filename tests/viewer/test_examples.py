@@ -75,6 +75,7 @@ def test_an_example_is_tracked_with_named_and_undone(viewer, plates, home):
     assert "tracks do not have that yet" in " ".join(viewer("GET /recording")["notes"])
 
     assert not track_again(viewer)["is_due"]
+    assert "tracks do not have" not in " ".join(viewer("GET /recording")["notes"])
     assert (worms_in(home, "a"), worms_in(home, "b")) == (ALL - 1, USUAL)
     stored = (home / "out/recordings/a/tracks.h5").read_bytes()
     results = undula.run([home / "a.avi", home / "b.avi"], home / "out", **OPTIONS)

@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from undula.io.stored.results_folder import ResultsFolder
+from undula.io.stored.results_folder import Entry, ResultsFolder
 from undula.model.errors import InputError
+from undula.study.check_step import CheckStep
 from undula.study.execution.jobs import Job
 from undula.study.identity import check_source
 from undula.study.progress import Progress
@@ -30,14 +31,23 @@ def track_with_examples(
 
     The caller holds the folder. Returns the errors by recording; each keeps the tracks it had.
     """
+
+    def save_notes(_: Job, result: tuple[list[str], Entry] | InputError) -> None:
+        if not isinstance(result, InputError):
+            entry = result[1]
+            entry.found_fraction = StoredRecording(folder, entry).metadata.found_fraction
+            folder.write_entry(entry)
+
     recordings, errors = lacking_examples(folder), {}
     for is_first in (True, False):
         batch: list[Job] = []
         for stored in (each for each in recordings if (each.id == first) == is_first):
             try:
                 check_source(stored.entry)
-                batch += filter(None, [job_for(stored, [TrackStep()])])
+                batch += filter(None, [job_for(stored, [TrackStep(), CheckStep()])])
             except InputError as error:
                 errors[stored.id] = error
-        errors |= run_step_jobs(batch, activity="Tracking", jobs=None, progress=progress)
+        errors |= run_step_jobs(
+            batch, activity="Tracking", jobs=None, progress=progress, on_result=save_notes
+        )
     return errors

@@ -14,7 +14,7 @@ from undula.tracking.detection.params import DetectionParams
 _ADVICE = (
     "If you can see worms in the recording, give their true length with --worm-length-px and "
     "whether they are dark or bright with --polarity, or check the values that you gave. "
-    "Otherwise check the focus "
+    "Or point at one in `undula view`. Otherwise check the focus "
     "and the light, and that the worms do not all lie in one clump."
 )
 _CROPPED = "The images differ in size, so they are taken to be cut out around the worm"
