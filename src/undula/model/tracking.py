@@ -68,16 +68,6 @@ class Overrides(Options):
         _ = self.well_grid
 
 
-@dataclass(frozen=True)
-class Example:
-    """A position in one frame that a user has labelled as a worm, or as not a worm."""
-
-    frame: int
-    x_px: float
-    y_px: float
-    is_worm: bool = True
-
-
 @dataclass(frozen=True, kw_only=True)
 class Scene:
     """What the tracker inferred from sampled frames.
