@@ -35,10 +35,10 @@ def coil():
     return truth, rows, footage_of(recording)
 
 
-def after_mending(track, truth, frame, footage, is_drawn=None):
+def after_mending(track, truth, frame, footage, is_fixed=None):
     drawn = by_hand(truth.midline[frame], np.random.default_rng(0))
-    is_drawn = np.zeros(len(track), bool) if is_drawn is None else is_drawn
-    mended = mend(track, frame, drawn, footage, is_drawn)
+    is_fixed = np.zeros(len(track), bool) if is_fixed is None else is_fixed
+    mended = mend(track, frame, drawn, footage, is_fixed)
     np.testing.assert_array_equal(mended.midline[mended.frames == frame][0], drawn)
     midline = track.midline.copy()
     midline[mended.frames] = mended.midline

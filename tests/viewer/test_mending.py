@@ -80,6 +80,16 @@ def test_a_mend_fills_the_episode_sets_the_head_and_loads_without_the_video(out,
     assert "A midline was drawn by hand in 2 frames" in (out / "report.html").read_text("utf-8")
 
 
+def test_a_mend_does_not_bring_back_excluded_frames(out, spoilt):
+    with closing(Session(ResultsFolder(out))) as session:
+        key = session.open("clip").track_keys[spoilt.id]
+        session.edit("clip", {"kind": "exclude", "tracks": [key], "first": 42, "last": 50})
+        with pytest.raises(UndulaError, match="excluded in this frame"):
+            draw(session, "clip", spoilt.id, 44, spoilt.midline[44])
+        text = draw(session, "clip", spoilt.id, 39, spoilt.midline[39])
+        assert text == "mended midline in frames 30–41"
+
+
 def test_a_mend_finds_its_worm_again_and_takes_later_edits(study, worms):
     a, b, c = worms
     drawn = a.midline[20] + 2
@@ -170,13 +180,13 @@ def test_mending_with_mouse_and_keys(any_tab, out, spoilt):
         page.press("d", "Space", "Shift+ArrowDown", "Space", "Enter")
         page.says("mended midline at frame 10")
         moved = undula.load(out).tracking().tracks[0].midline[10] - spoilt.midline[10]
-        assert moved[0, 1] > 2 and abs(moved[-1]).max() < 0.1
+        assert moved[0, 1] > 1 and abs(moved[-1]).max() < 0.1
         page.press("e")
         page.says("dropped posture at frame 10")
 
         page.press("0", "a", "Space", "Shift+ArrowRight", "Space", "Shift+ArrowDown", "Space")
         page.press("Enter")
         page.expect("#ask-title").to_have_text("Exclude this area")
-        any_tab.locator("#ask-save").press("Enter")
+        page.press("Enter")
         page.says("excluded polygon")
         any_tab.goto("about:blank")

@@ -53,11 +53,11 @@ class Mended:
 
 
 def mend(
-    track: Track, frame: int, drawn: np.ndarray, footage: Footage | None, is_drawn: np.ndarray
+    track: Track, frame: int, drawn: np.ndarray, footage: Footage | None, is_fixed: np.ndarray
 ) -> Mended:
     """Return the midline `drawn` (49, 2) as it is, and those that follow from it around `frame`.
 
-    Without `footage` there are no others. The rows that `is_drawn` marks are never changed.
+    Without `footage` there are no others. The fit stops before any row that `is_fixed`.
     """
     row = frame - int(track.frame[0])
     is_plain = track.has_midline & (track.flags & _NOT_PLAIN == 0)
@@ -77,7 +77,7 @@ def mend(
     steps, tail_first = [start], []
     for direction, end in (-1, -1), (1, len(track)):
         rows = range(row + direction, end, direction)[:MAX_FRAMES]
-        carried = carrier.carry(start, _known(track, rows, footage, is_plain, is_drawn))
+        carried = carrier.carry(start, _known(track, rows, footage, is_plain, is_fixed))
         changes, met_tail_first = _changes(track, carried, body)
         steps += changes
         tail_first += met_tail_first
@@ -167,10 +167,10 @@ def _learn_body(cutter: PatchCutter, midlines: dict[int, np.ndarray]) -> Body:
 
 
 def _known(
-    track: Track, rows: range, footage: Footage, is_plain: np.ndarray, is_drawn: np.ndarray
+    track: Track, rows: range, footage: Footage, is_plain: np.ndarray, is_fixed: np.ndarray
 ) -> Iterator[Known]:
     for row in rows:
         frame, pose = int(track.frame[row]), track.midline[row, ::2].astype(float)
         shift = footage.shift(frame - rows.step, frame)
         jolt = track.centroid[row] - track.centroid[row - rows.step]
-        yield Known(frame, pose, shift, jolt, is_plain[row], is_drawn[row])
+        yield Known(frame, pose, shift, jolt, is_plain[row], is_fixed[row])

@@ -43,12 +43,16 @@ def save_mend(session: Session, request: dict[str, Any]) -> dict[str, Any]:
 def _make_mend(request: dict[str, Any], opened: OpenRecording, frames: FrameCache | None) -> Edit:
     """Return the edit for a drawn midline. Without `frames`, it changes the drawn frame alone."""
     track = opened.find_track(request.get("track"))
+    track = track.trimmed(opened.stored) or track
     frame = round(numbers_in([request.get("frame")])[0])
     if not track.first <= frame <= track.last:
         raise UndulaError(f"Track {track.id} is in frames {track.first}–{track.last} only.")
     part, scene = track.within(frame - MAX_FRAMES, frame + MAX_FRAMES), opened.tracking.scene
     path = _path(part, opened)
     drawn = _drawn(request.get("points"), track.id, path[frame - part.first], opened)
+    is_excluded = _excluded_frames(part, path, opened)
+    if is_excluded[frame - part.first]:
+        raise UndulaError("The worm is excluded in this frame. Undo that first, in the Edits tab.")
     footage = None
     if frames and scene:
         others = _neighbours(part, path, opened)
@@ -58,7 +62,8 @@ def _make_mend(request: dict[str, Any], opened: OpenRecording, frames: FrameCach
             lambda frame: np.reshape(others.get(frame, []), (-1, POINTS, 2)),
             opened.tracking.view_offset,
         )
-    mended = mend(opened.load_track(part), frame, drawn, footage, part.head & DRAWN > 0)
+    is_fixed = (part.head & DRAWN > 0) | is_excluded
+    mended = mend(opened.load_track(part), frame, drawn, footage, is_fixed)
     flipped = [_run_from(track, met, frame, opened) for met in mended.tail_first]
     return verified(lambda exact: _edit(track, frame, mended, flipped, opened, exact), opened)
 
@@ -85,6 +90,23 @@ def _drawn(values: object, id: int, position: np.ndarray, opened: OpenRecording)
     return drawn
 
 
+def _excluded_frames(part: EditedTrack, path: np.ndarray, opened: OpenRecording) -> np.ndarray:
+    """Return for each frame whether an edit took the worm out, so that no fit may bring it back."""
+    is_near = np.zeros(len(part.rows), bool)
+    for other in opened.excluded:
+        other = other.within(part.first, part.last)
+        is_near[other.first - part.first + _near_rows(other, part, path, opened)] = True
+    return is_near & (part.rows < 0)
+
+
+def _near_rows(
+    other: EditedTrack, part: EditedTrack, path: np.ndarray, opened: OpenRecording
+) -> np.ndarray:
+    """Return the rows of `other`, which lies within the frames of `part`, that are near `path`."""
+    gaps = opened.stored.centroid[other.rows] - path[other.first - part.first :][: len(other.rows)]
+    return np.flatnonzero(np.hypot(*gaps.T) < _NEARBY * opened.stored.worm_size)
+
+
 def _neighbours(part: EditedTrack, path: np.ndarray, opened: OpenRecording) -> dict[int, list]:
     """Return the midlines of the other worms that are near `path`, by frame."""
     stored, midlines = opened.stored, defaultdict(list)
@@ -92,8 +114,7 @@ def _neighbours(part: EditedTrack, path: np.ndarray, opened: OpenRecording) -> d
         if other.id == part.id or other.last < part.first or other.first > part.last:
             continue
         other = other.within(part.first, part.last)
-        gaps = stored.centroid[other.rows] - path[other.first - part.first :][: len(other.rows)]
-        near = np.flatnonzero(np.hypot(*gaps.T) < _NEARBY * stored.worm_size)
+        near = _near_rows(other, part, path, opened)
         if len(near):
             for at, midline in zip(near, stored.take("midline", other.rows[near])[0], strict=True):
                 if not np.isnan(midline[0, 0]):
@@ -155,6 +176,6 @@ def _edit(
 
     def is_right(tracks: EditedTracks) -> bool:
         touched = [id for id, each in tracks.items() if each.edited_by == edit.id]
-        return touched == [track.id] and bool(tracks[track.id].head[frame - track.first] & DRAWN)
+        return touched == [track.id] and bool(tracks[track.id].within(frame, frame).head[0] & DRAWN)
 
     return edit, is_right

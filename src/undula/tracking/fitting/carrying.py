@@ -48,8 +48,8 @@ class Known(NamedTuple):
         (`NODES`, 2) in the frame, or NaN.
     shift, jolt
         How far the picture, and the worm's centroid, have moved since the last frame of the pass.
-    is_plain, is_drawn
-        Whether `pose` was traced on an uncoiled worm, and whether a person drew it.
+    is_plain, is_fixed
+        Whether `pose` was traced on an uncoiled worm, and whether a person has decided the frame.
     """
 
     frame: int
@@ -57,7 +57,7 @@ class Known(NamedTuple):
     shift: np.ndarray
     jolt: np.ndarray
     is_plain: bool
-    is_drawn: bool
+    is_fixed: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +108,9 @@ class Carrier:
         """Follow the body until it agrees with the track again, or no pose fits any more."""
         beam, agreeing, failures = [start], 0, 0
         for known in frames:
-            if known.is_drawn:
-                return beam[self._costs(beam, known, known.pose).argmin()].sequence()
+            if known.is_fixed:
+                costs = np.nan_to_num(self._costs(beam, known, known.pose))  # it may have no pose
+                return beam[costs.argmin()].sequence()
             beam = self._advance(beam, self._with_likelier_shift(beam[0], known))
             agreeing = agreeing + 1 if beam[0].confirms else 0
             failures = 0 if beam[0].misfit < self._body.tolerance else failures + 1

@@ -1,16 +1,16 @@
 // Mending the midline of one frame by dragging its points or drawing it anew, dropping postures, and showing excluded areas.
 
-import { camera, toScreen, viewOffset } from "./camera.js";
+import { camera, moveCamera, toScreen, viewOffset } from "./camera.js";
 import { addCommand } from "./commands.js";
-import { notify } from "./dom.js";
+import { $, notify } from "./dom.js";
 import { editTracks, enqueue, sendEdit } from "./edits.js";
 import { label, stroke, strokeWithEdge, trace } from "./paint.js";
-import { addLayer, redrawScene, selectedWorm, zoomToWorm } from "./scene.js";
+import { addLayer, redrawScene, selectedWorm } from "./scene.js";
 import { post } from "./server.js";
 import { on, selectedTracks, set, state } from "./state.js";
 import { addTool, placeCursor, showHint } from "./tools.js";
 
-const DRAG_HINT = "Drag the points onto the worm, or click on its head to draw it anew. Enter saves.";
+const DRAG_HINT = "Drag the points onto the worm, the yellow one to its head; or click the head to draw anew. Enter saves.";
 const DRAGGED_HINT = "Drag more points, or press Backspace to draw it anew. Enter saves.";
 const DRAW_HINT = "Click along the worm from its head to its tail. Drag a point to move it; Backspace takes one back. Enter saves.";
 // The page has 25 points of each midline, and every second one of them can be dragged.
@@ -24,6 +24,7 @@ let wasDragged = false;
 let held = null; // the index of the point under the pointer while it is pressed, and where that was
 let source = ""; // the frame and track that the points belong to
 let isSaving = false;
+let hadOverlay = true;
 
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const shownSource = () => `${state.recording.id} ${state.shown?.frame} ${state.selected[0]}`;
@@ -40,6 +41,16 @@ function takeMidline() {
   for (let index = 0; index < line.length; index += 2 * HANDLE_STRIDE) points.push([line[index], line[index + 1]]);
   [isAnew, wasDragged, held, source] = [!points.length, false, null, shownSource()];
   showNextStep();
+}
+
+/** Shows the selected worm large enough to draw on, unless it is already larger. */
+function zoomIn() {
+  const worm = selectedWorm();
+  if (!worm) return;
+  const reaches = [...(worm.line ?? [])].map((value, index) => Math.abs(value - (index % 2 ? worm.y : worm.x)));
+  const reach = Math.max(...reaches, (worm.line ? 0.25 : 0.4) * state.recording.worm_size);
+  const side = Math.min($("stage").clientWidth, $("stage").clientHeight);
+  moveCamera(worm.x, worm.y, Math.max(camera.zoom, (0.38 * side) / reach));
 }
 
 function pointAt(position) {
@@ -87,10 +98,17 @@ async function save(track, frame, line) {
 
 const mending = {
   start() {
-    if (!state.follow) zoomToWorm();
+    // The tracker's own line would hide the body.
+    hadOverlay = state.overlay;
+    set({ overlay: false });
+    zoomIn();
     takeMidline();
     if (points.length) placeCursor(points[0]);
     post("mend/prepare").catch(() => {}); // a failure shows when the midline is saved
+  },
+
+  stop() {
+    set({ overlay: hadOverlay });
   },
 
   press(position) {
@@ -138,7 +156,7 @@ const mending = {
 
   draw(context) {
     trace(context, curve());
-    strokeWithEdge(context);
+    strokeWithEdge(context, "white", 1);
     for (const [index, point] of points.entries()) {
       context.beginPath();
       context.arc(...toScreen(...point), index ? 3.5 : 5, 0, 2 * Math.PI);
@@ -146,9 +164,6 @@ const mending = {
       context.fill();
       stroke(context, "#000c", 1);
     }
-    if (!points.length) return;
-    const [x, y] = toScreen(...points[0]);
-    label(context, "head", x, y - 10, state.recording.colours.head);
   },
 };
 

@@ -149,6 +149,7 @@ function ask(tool, edit) {
     Object.assign($("ask-save"), { disabled: false, textContent: "Save" });
   };
   $("ask").showModal();
+  if (isArea) $("ask-save").focus();
 }
 
 export function startDrawing() {
