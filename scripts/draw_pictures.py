@@ -19,6 +19,7 @@ import undula
 from benchmarks.screens import plate_map
 from benchmarks.survival import lifespan_study
 from undula.report import Overlay
+from undula.simulate import Rig, simulate
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 JPEG_QUALITY = 70
@@ -68,6 +69,23 @@ def save_figure(page: Page, name: str, figure: Figure) -> None:
     page.locator(".main-svg").first.screenshot(path=IMAGES / f"{name}.png")
 
 
+def save_viewer(page: Page, folder: Path) -> None:
+    """Save the viewer at a contact on a crowded plate."""
+    rig = Rig(size_px=(640, 400), um_per_px=12, fps=10, tracks=0.3, debris=5)
+    plate = simulate(rig=rig, worms=9, duration_s=25, seed=3, keep_apart=False)
+    video = undula.save_simulation(plate, folder / "plate.avi")[0]
+    results = undula.track(video, folder / "results", um_per_px=rig.um_per_px)
+    page.set_viewport_size({"width": 1100, "height": 680})
+    with undula.view(results, browser=False) as viewer:
+        page.goto(viewer.url)
+        page.locator("#review-list .row").first.click()
+        page.keyboard.press("-")
+        page.locator("#timeline:not([data-track=''])").wait_for(timeout=300_000)
+        page.wait_for_timeout(3000)
+        page.screenshot(path=IMAGES / "viewer.jpg", quality=JPEG_QUALITY)
+        page.goto("about:blank")
+
+
 def save_app(page: Page, results: Path) -> None:
     """Save the app's screen of figures, without the line that names a folder of this computer."""
     page.set_viewport_size({"width": 1100, "height": 680})
@@ -96,10 +114,7 @@ def draw_all(folder: Path, page: Page) -> None:
     save_figure(page, "kymograph", mutants.tracking("loopy_1a").plot("kymograph"))
     save_figure(page, "paths", mutants.tracking("loopy_1a", on_plate=True).plot())
     save_page(page, "report", (folder / "mutants-results" / "report.html").as_uri())
-    viewer = undula.view(folder / "mutants-results", browser=False)
-    save_page(page, "viewer", viewer.url)
-    page.goto("about:blank")
-    viewer.close()
+    save_viewer(page, folder)
     save_app(page, folder / "mutants-results")
 
     save_image("wells", overlay(run_study(folder, "wells"), "plate_1", 40))
