@@ -37,7 +37,7 @@ RIGS = {
 }
 WORMS = 8
 FIXES = {"turn": "flip", "head": "flip", "backward": "flip", "contact": "swap", "touch": "split"}
-FIXES |= {"jump": "split", "broken": "join", "fit": "exclude", "still": "exclude"}
+FIXES |= {"jump": "split", "broken": "join", "still": "exclude"}
 # In worm lengths: a midline that is farther than this from a true one is not on it.
 ON_WORM = 0.12
 LOOKED_AT_FRAMES = 5

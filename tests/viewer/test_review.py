@@ -81,6 +81,14 @@ def test_following_the_advice_restores_the_truth(study, three_worms):
     assert not open_items(study) and study.session.listing()[0]["is_checked"]
 
 
+def test_a_track_that_passes_to_an_untracked_worm_is_split_there(study, three_worms):
+    a, b, _ = crossing(three_worms.truth.tracks)
+    study.track(exchanged(a, b, 42)[0])
+    outcomes = Reviewer(study.session, "plate", replace(study.truth, tracks=[a, b])).follow()
+    assert outcomes["touch"]["right"] == 1
+    assert study.has(part(a, 0, 41), part(b, 42, END))
+
+
 def test_a_worm_that_turns_round_between_frames_has_not_switched_ends(study, three_worms):
     """In time-lapse, a whole omega turn lies between two frames."""
     worm = part(three_worms.truth.tracks[0], 0, END)
