@@ -19,6 +19,8 @@ def benjamini_hochberg(p: np.ndarray, *, untested: int = 0) -> np.ndarray:
     """
     q = np.array(p, float)
     tested = ~np.isnan(q)
+    if not tested.any():
+        return q
     family = np.append(q[tested].clip(0, 1), np.ones(untested))
     q[tested] = np.ravel(scipy.stats.false_discovery_control(family))[: tested.sum()]
     return q
