@@ -16,7 +16,6 @@ def test_a_lossless_simulation_is_saved_with_its_truth(clip, simulation):
 def test_the_demo_runs_its_study_with_labels_scale_and_control(tmp_path, monkeypatch, simulation):
     study = [Plate("first", [{"strain": "wild type"}], simulation)]
     monkeypatch.setitem(STUDIES, "mutants", lambda: study)
-    simulating._compile_kernels()
     results = undula.demo(tmp_path / "demo", jobs=1)
     assert (results.failures, results.study.control.label) == ([], "wild type")
     assert results.features[["recording", "length_unit"]].values.tolist() == [["first", "um"]]

@@ -87,7 +87,7 @@ def test_each_foreground_takes_sixteen_bits_and_can_be_stored_and_sent(
     prepared = prepare(simulation, Overrides())
     write_tracks(tmp_path / "t.h5", recording.truth, detector=setup_to_arrays(prepared.setup))
     restored = setup_from_arrays(read_detector(tmp_path / "t.h5"))
-    np.testing.assert_equal(asdict(restored), asdict(prepared.setup))
+    np.testing.assert_equal(asdict(restored), asdict(replace(prepared.setup, searched={})))
     sent = pickle.loads(pickle.dumps(prepared._replace(setup=restored)))
     tracking = track_frames(simulation, prepared=sent)
     assert tracking.scene.foreground == foreground

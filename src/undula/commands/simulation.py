@@ -19,6 +19,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.options import REQUIRED, PathLike, option, takes
 from undula.model.wording import nearest
 from undula.simulate import STRAINS, STUDIES, WILD_TYPE, Rig, Simulation, random_rig, simulate
+from undula.study.compiling import compiling_jobs
 from undula.study.execution.executor import run_jobs
 from undula.study.execution.jobs import Job, report_progress
 from undula.study.execution.process import usable_cores
@@ -214,17 +215,6 @@ def _write_study_video(*, study: str, index: int, video: Path) -> None:
     _write_frames(STUDIES[study]()[index].simulation, video, report_progress)
 
 
-def _compile_kernels() -> None:
-    """Track and measure two seconds of the demo, and discard the result."""
-    first = STUDIES[_DEMO]()[0].simulation
-    short = Simulation(first.roles, first.rig, duration_s=2, seed=first.seed)
-    with TemporaryDirectory() as scratch:
-        video = Path(scratch, "short.mp4")
-        _write_frames(short, video, report_progress)
-        tracking = track_frames(open_frames(video))
-    measure(tracking.on_plate(short.um_per_px), fps=short.fps)
-
-
 def demo(
     output: PathLike = "undula-demo",
     *,
@@ -241,9 +231,7 @@ def demo(
     folder, progress = Path(output).expanduser(), progress or Progress()
     videos = folder / "videos"
     batch = _plan_study(_DEMO, videos, within=folder)
-    if batch and (jobs or usable_cores()) > 1:
-        # On a first run, one process compiles while the others simulate.
-        batch.append(Job("compiling", str(videos), _compile_kernels, seconds=6))
+    batch += compiling_jobs(jobs or usable_cores())
     _write_study(batch, jobs, progress)
     sheet = _sheet_of(_DEMO, videos)
     return run((), output, sheet=sheet, control=WILD_TYPE.name, jobs=jobs, progress=progress)

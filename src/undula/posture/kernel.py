@@ -47,6 +47,13 @@ def inlined(function: Function) -> Function:
     return cast("Function", _Kernel(function, forceinline=True, no_cpython_wrapper=True))
 
 
+def awaits_compilation(function: Callable) -> bool:
+    """Return whether a kernel can be cached and has not been, without importing Numba."""
+    own = cast("_Kernel", function)
+    folder = _cache_folder(own.py_func.__module__, own._hash)
+    return folder is not None and not any(folder.glob(f"*/*.{own.py_func.__name__}-*.nbi"))
+
+
 class _Kernel:
     """A function whose Numba dispatcher is created on first use."""
 

@@ -9,7 +9,11 @@ from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.tabular.csv_files import write_cells
 from undula.model.errors import InputError
 from undula.model.wording import counted
+from undula.study.compiling import compiling_jobs
+from undula.study.execution.cluster import remote_in_use
+from undula.study.execution.executor import run_jobs
 from undula.study.execution.jobs import Job
+from undula.study.execution.process import is_tuned, usable_cores
 from undula.study.journal import log
 from undula.study.locks import FolderLock
 from undula.study.progress import Progress
@@ -103,6 +107,9 @@ class Workload:
 
     def _run(self, batch: list[Job], **callbacks: Any) -> None:
         activity = "Tracking" if any(job.video_bytes for job in batch) else "Measuring"
+        if activity == "Tracking" and is_tuned() and remote_in_use() is None:
+            parts = compiling_jobs(self.jobs or usable_cores())
+            run_jobs(parts, activity="Compiling", jobs=self.jobs, progress=self.progress)
         run_step_jobs(batch, activity=activity, jobs=self.jobs, progress=self.progress, **callbacks)
 
     def _set_waiting(self, entry: Entry) -> None:

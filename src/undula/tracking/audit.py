@@ -19,12 +19,13 @@ from undula.posture.angles import as_complex, as_points
 from undula.tracking.detection import movement
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.blobs import LARGEST_GROUP, ramp
+from undula.tracking.detection.calibration import Setup
 from undula.tracking.detection.movement import FrameDifference
 from undula.tracking.detection.network import run_network
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.detection.ridges import NetworkWorms
 from undula.tracking.detection.segmentation import StaticBackground
-from undula.tracking.detection.size_search import contrast_of, detect_worms
+from undula.tracking.detection.size_search import checksum_of, contrast_of, detect_worms
 from undula.tracking.numerics import nearest_pixels
 
 # The minimum and maximum number of searched frames, and their fraction of the recording's pixels.
@@ -64,11 +65,10 @@ def frames_to_search(count: int | None, pixels: int, static: StaticBackground) -
     return set(np.rint(frames).astype(int).tolist())
 
 
-def search(
-    frame: Frame, params: DetectionParams, static: StaticBackground, *, is_single: bool
-) -> Search:
-    """Search one frame with the network."""
-    pyramid = Pyramid(frame.image)
+def search(frame: Frame, setup: Setup, *, is_single: bool) -> Search:
+    """Search one frame with the network, unless the calibration has done so."""
+    params, static, pyramid = setup.params, setup.static, Pyramid(frame.image)
+    assert params is not None
     image = pyramid.at(static.reduction).copy()
     if is_single:
         # SciPy takes longer to load than a short video takes to track.
@@ -79,6 +79,8 @@ def search(
         worms = separate_worms(run_network(zoomed)).enlarged(1 / zoom)
         contrast = contrast_of(worms, pyramid, static.reduction)[0]
         return Search(worms.only((contrast > 0) == (params.polarity == "bright")), image)
+    if (known := setup.searched.get(checksum_of(image))) is not None:
+        return Search(known, image)
     pyramid = static.foreground_of(pyramid, params.fine)
     return Search(detect_worms(pyramid, static.reduction, static.usual_for(image)), image)
 

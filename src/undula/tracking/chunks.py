@@ -7,6 +7,7 @@ The chunks, and so the tracks, do not depend on the number of cores.
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -108,7 +109,7 @@ def detect_and_link(
     searched = frames_to_search(count, pixels, setup.static)
     extras = _Extras(snapshot_indices(count), searched)
     if cores.pay_off(seconds) and isinstance(frames, Seekable) and frames.seekable_count:
-        tasks = ((frames, *span, setup, extras) for span in _spans(frames, cores.count))
+        tasks = ((copy(frames), *span, setup, extras) for span in _spans(frames, cores.count))
         try:
             return _join(
                 chain.from_iterable(cores.map(_process_span, tasks, work_s=seconds)), on_frame
@@ -173,9 +174,7 @@ def _chunks(
             if linker:
                 linker.step(frame)
                 if frame.index in extras.searched:
-                    log.searches[frame.index] = search(
-                        frame, linker.params, setup.static, is_single=len(opening) == 1
-                    )
+                    log.searches[frame.index] = search(frame, setup, is_single=len(opening) == 1)
             if frame.index >= reported:
                 on_frame(frame.index)
                 reported = frame.index + 1

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from importlib import import_module
 from itertools import islice
+from threading import Lock
 from typing import Any
 
 from undula.model.cores import Cores, Result
@@ -19,17 +20,18 @@ _MAX_PROCESSES = 60
 
 
 class Processes(Cores):
-    """Up to `count` processes, which end when this is closed."""
+    """This process and up to `count` - 1 others, which end when this is closed."""
 
     def __init__(self, count: int) -> None:
         self.count = min(count, _MAX_PROCESSES)
         self._pool: Any = None
+        self._working_here = Lock()
 
     def pay_off(self, work_s: float) -> bool:
         """Say whether this much work is spread. If so, the processes start to load."""
         if self._pool is None and self.count > 1 and work_s > _REPAYS_START_S:
-            self._pool = start_pool(self.count)
-            for _ in range(self.count):
+            self._pool = start_pool(self.count - 1)
+            for _ in range(self.count - 1):
                 self._pool.submit(_load_tracker)
         return self._pool is not None and work_s > _REPAYS_SENDING_S
 
@@ -42,7 +44,8 @@ class Processes(Cores):
         return self._spread(function, iter(tasks))
 
     def _spread(self, function: Callable[..., Result], tasks: Iterator[tuple]) -> Iterator[Result]:
-        sent = (self._pool.submit(function, *task) for task in tasks)
+        threads = ThreadPoolExecutor(self.count)
+        sent = (threads.submit(self._perform, function, task) for task in tasks)
         pending: deque[Future] = deque()
         try:
             pending.extend(islice(sent, 4 * self.count))
@@ -56,8 +59,16 @@ class Processes(Cores):
                 "Check the file; if memory ran out, run again with fewer --jobs"
             ) from None
         finally:
-            for future in pending:
-                future.cancel()
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _perform(self, function: Callable[..., Result], task: tuple) -> Result:
+        """Do a task in this process if it is free, since it is loaded already, or in another."""
+        if not self._working_here.acquire(blocking=False):
+            return self._pool.submit(function, *task).result()
+        try:
+            return function(*task)
+        finally:
+            self._working_here.release()
 
     def close(self) -> None:
         """End the processes."""
@@ -66,4 +77,4 @@ class Processes(Cores):
 
 
 def _load_tracker() -> None:
-    import_module("undula.tracking")
+    import_module("undula.tracking.compiling").load_detector()

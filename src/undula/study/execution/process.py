@@ -16,6 +16,9 @@ ENVIRONMENT = {
     "VECLIB_MAXIMUM_THREADS": "1",
     "NUMBA_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
+    # From the start, glibc keeps freed images for reuse, up to the limits that it would learn.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     # Keeps the user's current folder, which may hold any file, off a new process's import path.
     "PYTHONSAFEPATH": "1",
 }

@@ -65,8 +65,10 @@ def _quartered(image: np.ndarray) -> np.ndarray:
 @kernel
 def _mean_of_words(words: np.ndarray, small: np.ndarray) -> None:
     """Fill `small` from integers that each hold four pixels, which are added two at a time."""
-    word, bits = words.dtype.type, np.iinfo(small.dtype).bits
-    alternate = word(np.iinfo(small.dtype).max * (1 + (1 << 2 * bits)))
+    # A cached kernel that used `np.iinfo` would import SciPy's linear algebra.
+    word, white = words.dtype.type, np.int64(small.dtype.type(-1))
+    bits = 8 if white == 255 else 16
+    alternate = word(white * (1 + (1 << 2 * bits)))
     for row in range(len(small)):
         for column in range(small.shape[1]):
             sums = word(8)

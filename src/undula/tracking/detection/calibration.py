@@ -5,7 +5,7 @@ that recovers nearly all of them intact is then used on every frame.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -77,11 +77,15 @@ _MAY_BE_A_WORM = 0.25
 
 @dataclass(frozen=True)
 class Setup:
-    """The result of calibration. `params` is None if none of the `objects` was a worm."""
+    """The result of calibration. `params` is None if none of the `objects` was a worm.
+
+    `searched` has the network's worms in some samples, so that the audit need not search those.
+    """
 
     params: DetectionParams | None
     objects: int
     static: StaticBackground = NO_BACKGROUND
+    searched: dict[int, NetworkWorms] = field(default_factory=dict)
 
 
 class _Reference(NamedTuple):
@@ -134,7 +138,8 @@ def calibrate(
     params = replace(best.params, length=overrides.worm_length_px or best.params.length)
     if overrides.threshold is not None:
         params = replace(params, floor=overrides.threshold * params.contrast)
-    return Setup(params, samples.count_detections(), best.static)
+    searched = {} if best.static.sample_images else samples.searched_at(best.static.reduction)
+    return Setup(params, samples.count_detections(), best.static, searched)
 
 
 def _best_foreground(

@@ -1,6 +1,7 @@
 """Estimate the size of the worms, by running the network on a few frames at every scale."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -83,6 +84,14 @@ class Samples:
         """Return how many objects the network has detected so far."""
         return sum(len(each.score) for each in self._network_worms.values())
 
+    def searched_at(self, reduction: int) -> dict[int, NetworkWorms]:
+        """Return the detections so far at a reduction, by the `checksum_of` their image."""
+        return {
+            checksum_of(self.pyramids[index].at(reduction)): worms
+            for (index, own, strongest), worms in self._network_worms.items()
+            if own == reduction and not strongest
+        }
+
     def confident_and_still(self) -> Iterator[NetworkWorms]:
         """Yield the confident detections so far that did not move."""
         for (_, _, strongest), worms in self._network_worms.items():
@@ -95,6 +104,11 @@ class Samples:
         # Worms gather and leave trails as time passes, so the last frame comes early.
         order = dict.fromkeys([count // 2, count - 1, 0, *range(2, count, 3), *range(count)])
         return list(order)[: max(int(pixels / each), least)]
+
+
+def checksum_of(image: np.ndarray) -> int:
+    """Return a number by which an image is recognised, since samples do not have frame numbers."""
+    return zlib.crc32(np.ascontiguousarray(image).data)
 
 
 def ranked(images: Sequence[np.ndarray], rank: int, *, brightest_first: bool) -> np.ndarray:
