@@ -4,13 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from undula.commands.run import run
-from undula.features import measure
-from undula.io import open_frames
 from undula.io.stored.tracks import write_tracks
 from undula.io.tabular.sheet import write_sheet
 from undula.io.tabular.tracks import write_tracks_csv
@@ -26,7 +23,6 @@ from undula.study.execution.process import usable_cores
 from undula.study.options import ProgressOptions, SeedOptions
 from undula.study.progress import Progress
 from undula.study.results import Results
-from undula.tracking import track_frames
 
 _DEMO = "mutants"
 

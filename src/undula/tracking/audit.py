@@ -25,7 +25,7 @@ from undula.tracking.detection.network import run_network
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.detection.ridges import NetworkWorms
 from undula.tracking.detection.segmentation import StaticBackground
-from undula.tracking.detection.size_search import checksum_of, contrast_of, detect_worms
+from undula.tracking.detection.size_search import image_checksum, contrast_of, detect_worms
 from undula.tracking.numerics import nearest_pixels
 
 # The minimum and maximum number of searched frames, and their fraction of the recording's pixels.
@@ -79,7 +79,7 @@ def search(frame: Frame, setup: Setup, *, is_single: bool) -> Search:
         worms = separate_worms(run_network(zoomed)).enlarged(1 / zoom)
         contrast = contrast_of(worms, pyramid, static.reduction)[0]
         return Search(worms.only((contrast > 0) == (params.polarity == "bright")), image)
-    if (known := setup.searched.get(checksum_of(image))) is not None:
+    if (known := setup.searched.get(image_checksum(image))) is not None:
         return Search(known, image)
     pyramid = static.foreground_of(pyramid, params.fine)
     return Search(detect_worms(pyramid, static.reduction, static.usual_for(image)), image)

@@ -13,7 +13,6 @@ from undula.model.track import POINTS
 from undula.posture.polyline import resample
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.blobs import BLOB
-from undula.tracking.detection.components import Components
 from undula.tracking.detection.cutouts import Cutouts, cut_out, fill_holes, pack_patches
 from undula.tracking.detection.detector import Detections, Detector
 from undula.tracking.detection.network import run_network

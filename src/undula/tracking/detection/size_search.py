@@ -85,9 +85,9 @@ class Samples:
         return sum(len(each.score) for each in self._network_worms.values())
 
     def searched_at(self, reduction: int) -> dict[int, NetworkWorms]:
-        """Return the detections so far at a reduction, by the `checksum_of` their image."""
+        """Return the detections so far at a reduction, by the `image_checksum` their image."""
         return {
-            checksum_of(self.pyramids[index].at(reduction)): worms
+            image_checksum(self.pyramids[index].at(reduction)): worms
             for (index, own, strongest), worms in self._network_worms.items()
             if own == reduction and not strongest
         }
@@ -106,7 +106,7 @@ class Samples:
         return list(order)[: max(int(pixels / each), least)]
 
 
-def checksum_of(image: np.ndarray) -> int:
+def image_checksum(image: np.ndarray) -> int:
     """Return a number by which an image is recognised, since samples do not have frame numbers."""
     return zlib.crc32(np.ascontiguousarray(image).data)
 

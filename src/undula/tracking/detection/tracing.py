@@ -55,7 +55,7 @@ def _spread(distance: np.ndarray, stride: int, cells: np.ndarray, origin: int) -
 @inlined
 def _rough_line(image: np.ndarray, runs: np.ndarray, area: int, halved: int) -> np.ndarray:
     """Return a line through the object, from its pixels or, if `halved` is 1, a quarter of them."""
-    stride, count, end, darkest = (image.shape[1] >> halved) + 1, 0, 0, 0.0
+    stride, count, end, darkest = (image.shape[1] >> halved) + 1, 0, signed(0), 0.0
     cells, spots = np.empty(area, np.uint32), np.empty((area, 3), np.float32)
     for i in range(len(runs)):
         row, left, right = row_and_columns(runs[i], image.shape[1])
