@@ -25,7 +25,7 @@ from undula.tracking.detection.network import run_network
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.detection.ridges import NetworkWorms
 from undula.tracking.detection.segmentation import StaticBackground
-from undula.tracking.detection.size_search import image_checksum, contrast_of, detect_worms
+from undula.tracking.detection.size_search import contrast_of, detect_worms, image_checksum
 from undula.tracking.numerics import nearest_pixels
 
 # The minimum and maximum number of searched frames, and their fraction of the recording's pixels.

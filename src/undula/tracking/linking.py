@@ -25,6 +25,8 @@ _POINTS_PER_WORM = 32
 # How far, in worm lengths, a part of a worm may move between frames and still be followed.
 _REACH = 0.5
 _LINKED_PER_BATCH = 2000
+# A background serves at most this many frames. It divides a chunk, so that chunks change no result.
+_BACKGROUND_FRAMES = 10
 
 
 @inlined
@@ -199,6 +201,8 @@ class Linker:
     def step(self, frame: Frame) -> None:
         """Process the next frame."""
         params, pyramid = self.params, Pyramid(frame.image)
+        if frame.index % _BACKGROUND_FRAMES == 0:
+            self._background = RecentBackground()
         levels = segment(pyramid, params, self._detector.static, self._background)
         found = self._detector.measure(self._detector.components(levels), patches=True)
         blobs, (points, owners) = found.blobs, found.points(every=self._every)

@@ -21,9 +21,9 @@ _MEDIAN_CELL = 1.6
 # A frame whose brightness is within these fractions of the usual one is scaled up to it.
 _DIMMEST, _DIMMED = 0.08, 0.6
 _VECTOR_BYTES = 64
-# An estimate serves at most this many more frames. Away from objects, no pixel may have changed by
-# the first fraction of the threshold, nor the mean by the second fraction of a worm's contrast.
-_MAX_REUSES, _PIXEL_TOLERANCE, _MEAN_TOLERANCE = 7, 0.5, 0.01
+# An estimate holds until a pixel away from objects changes by the first fraction of the threshold,
+# or the mean by the second fraction of a worm's contrast.
+_PIXEL_TOLERANCE, _MEAN_TOLERANCE = 0.5, 0.01
 
 
 class Pyramid:
@@ -96,22 +96,21 @@ class Levels:
 
 
 class RecentBackground:
-    """The background of successive frames, which is estimated again only when it may differ."""
+    """The background of a few successive frames, which is estimated again only when it may differ."""
 
     def __init__(self) -> None:
-        self._background = self._low = self._high = np.empty((0, 0), np.uint8)
-        self._mean, self._reuses_left, self._pause = 0.0, 0, 0
+        self._background: np.ndarray = np.empty((0, 0))
+        self._may_last, self._has_lasted = True, True
 
     def of(self, smooth: np.ndarray, params: DetectionParams) -> np.ndarray:
         """Return the background of the next frame, given at the coarse reduction."""
-        if self._reuses_left and self._still_holds(smooth, params):
-            self._reuses_left -= 1
+        if self._may_last and self._still_holds(smooth, params):
+            self._has_lasted = True
             return self._background
-        # In noisy video or time-lapse no estimate lasts, so the limits are seldom worked out.
-        self._pause = _MAX_REUSES if self._reuses_left == _MAX_REUSES else max(self._pause - 1, 0)
+        # In noisy video or time-lapse no estimate lasts, so its limits would be wasted work.
+        self._may_last, self._has_lasted = self._has_lasted, False
         self._background = _estimate(smooth, params)
-        self._reuses_left = 0 if self._pause else _MAX_REUSES
-        if self._reuses_left:
+        if self._may_last:
             self._set_limits(smooth, params)
         return self._background
 
@@ -124,15 +123,17 @@ class RecentBackground:
 
     def _set_limits(self, smooth: np.ndarray, params: DetectionParams) -> None:
         """Near an object, a pixel may take any grey level on the worms' side of the background."""
-        tolerance = int(_PIXEL_TOLERANCE * params.floor)
+        white = np.iinfo(smooth.dtype).max
+        tolerance = min(int(_PIXEL_TOLERANCE * params.floor), white)
         objects = _difference(smooth, self._background, params) > tolerance
         near = cv2.dilate(objects.view(np.uint8), _square(_reach(params))).view(bool)
         low, high = cv2.min(smooth, self._background), cv2.max(smooth, self._background)
-        self._low, self._high = cv2.subtract(low, tolerance), cv2.add(high, tolerance)
+        self._low = np.maximum(low, tolerance) - tolerance
+        self._high = np.minimum(high, white - tolerance) + tolerance
         if params.polarity == "dark":
             self._low[near] = 0
         else:
-            self._high[near] = np.iinfo(smooth.dtype).max
+            self._high[near] = white
         self._mean = cv2.mean(smooth)[0]
 
 
