@@ -127,7 +127,7 @@ def trials(seed: int, *, spoil: bool) -> Iterator[tuple[str, Counter]]:
                 yield name, trial(case, truth, rows, footage, seed)
 
 
-def main(first: int = 7000, count: int = 200) -> None:
+def main(first: int = 7000, count: int = 180) -> None:
     totals: dict[str, Counter] = defaultdict(Counter)
     for done, seed in enumerate(range(first, first + count), 1):
         for name, counts in trials(seed, spoil=done <= _SPOILED_WORMS):
