@@ -9,6 +9,7 @@ import pytest
 from benchmarks.examples import case_of, click_on_agar, clicks, counts, learnt, summary
 from tests.tracking.filming import CRAWLER, Film, images_of, plate
 from undula.model.errors import UndulaError
+from undula.model.track import Track
 from undula.model.tracking import Overrides
 from undula.posture.polyline import lengths
 from undula.simulate import PARALYSED
@@ -91,6 +92,14 @@ def test_still_fibres_go_and_a_still_worm_stays():
     elsewhere = replace(marked, frame=None)
     assert are_rejected(tracks, [elsewhere]).tolist() == [False, False, True, True]
     assert not are_rejected(tracks, [marked, pointing_at(tracks[2], is_worm=True)]).any()
+
+
+def test_a_track_without_midlines_or_silhouettes_can_be_marked():
+    worm, other = plate().truth.tracks
+    spot = Track.blank(5, other.frame, other.time_s)
+    spot.centroid[:] = other.centroid
+    marked = Example(5, *spot.centroid[5].tolist(), False, describe_track(spot))
+    assert are_rejected([worm, spot], [marked]).tolist() == [False, True]
 
 
 def rows_of(track, rows):

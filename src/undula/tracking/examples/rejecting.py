@@ -35,6 +35,7 @@ _OF_BEHAVIOUR = ("bend", "movement")
 _ALIKE, _MAYBE_ALIKE, _NEARER = 1.0, 2.5, 0.8
 # An object is still if its midline shifts by less than this fraction of its length.
 _STILL = 0.025
+_MOSTLY = 0.75
 _AREA, _PERIMETER = (SILHOUETTE_MEASURES.index(name) for name in ("area", "perimeter"))
 
 
@@ -50,7 +51,7 @@ def _measures(track: Track) -> np.ndarray:
     if not len(rows):
         return np.full(len(_SPREADS), np.nan)
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), SAMPLED_ROWS)).astype(int)]
-    length, points = typical_length(track), as_complex(body_points(track, rows))
+    length, points = typical_length(track) or np.nan, as_complex(body_points(track, rows))
     steps = np.diff(as_complex(track.midline[rows, 4:-4:4]))
     widths, silhouettes = track.width[rows], track.silhouette[rows]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # for unknown measures
@@ -106,7 +107,8 @@ def are_rejected(tracks: Sequence[Track], examples: Sequence[Example]) -> np.nda
     measures, names = np.array([_measures(track) for track in tracks]), np.array([*_SPREADS])
     to_marked = _nearest(measures, np.array(marked))
     moves = measures[:, names == "movement"][:, 0] > np.log(_STILL)
-    is_worm = moves & (to_marked > _ALIKE)
+    # Specks seem to move too, so only what also has midlines serves as a worm to compare with.
+    is_worm = moves & (to_marked > _ALIKE) & (measures[:, names == "midlines"][:, 0] > _MOSTLY)
     is_worm |= [verdicts.get(index, False) for index in range(len(tracks))]
     builds = np.where(np.isin(names, _OF_BEHAVIOUR), np.nan, measures)
     is_alike = to_marked < _ALIKE
