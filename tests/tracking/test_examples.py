@@ -36,9 +36,8 @@ def test_three_clicks_recover_a_kind_of_worm_and_lose_none(kind, seed):
     assert scores["midline after"] > 0.9
     assert scores["false tracks after"] == 0
     assert after.scene is not None
-    for old, new in zip(before.tracks, after.tracks, strict=False):
-        assert old.id == new.id
-        np.testing.assert_array_equal(old.midline, new.midline)
+    for old in before.tracks:
+        assert any(np.array_equal(old.midline, new.midline, equal_nan=True) for new in after.tracks)
 
 
 def test_an_appearance_finds_such_worms_on_another_plate_under_a_dimmer_lamp():

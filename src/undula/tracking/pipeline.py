@@ -126,7 +126,7 @@ def track_frames(
         from undula.tracking.examples.lessons import Lessons
 
         lessons = Lessons(frames, examples)
-        plans += lessons.searches(classifier)
+        plans = lessons.searches(setup, classifier)
 
     def search(number: int, setup: Setup, classifier: Classifier) -> _Search:
         def report(index: int) -> None:

@@ -146,11 +146,9 @@ class WormKind:
             if evidence.posed is not None and evidence.linked.params.has_midlines:
                 # The lower threshold of this search leaves many specks that no body fits.
                 odds = np.where(evidence.measures["posed"] > 0, odds, -_CERTAIN_ODDS)
-            blobs = [_blob_at(each, evidence.linked) for each in self.examples]
-            is_example = [np.isin(blobs, run).any() for run in evidence.runs]
-            return np.where(is_example, _CERTAIN_ODDS, odds)
+            return odds
 
-        return classify
+        return accepting(self.examples, classify)
 
     def midlines_in(self, image: np.ndarray, samples: Samples) -> np.ndarray:
         """Return (n, 49, 2) the worms of this kind in one frame, by their appearance alone."""
@@ -162,12 +160,25 @@ class WormKind:
         return blobs["trace"][log_odds(measures) + self.added_odds(measures) / 2 > 1, :, :2]
 
 
+def accepting(examples: Sequence[Example], usual: Classifier) -> Classifier:
+    """Return a classifier that accepts the worms that were pointed at, and is otherwise `usual`."""
+
+    def classify(evidence: Evidence) -> np.ndarray:
+        blobs = [_blob_at(each, evidence.linked) for each in examples if each.is_worm]
+        is_example = [np.isin(blobs, run).any() for run in evidence.runs]
+        return np.where(is_example, _CERTAIN_ODDS, usual(evidence))
+
+    return classify
+
+
 def _blob_at(example: Example, linked: LinkedBlobs) -> int:
-    """Return the blob that an example points at, or -1."""
-    if example.frame is None:
+    """Return the blob that an example points at, if it has the worm's size; or else -1."""
+    if example.frame is None or example.appearance is None:
         return -1
     records, position = linked.blobs, complex(example.x_px, example.y_px)
     blobs = np.arange(*np.searchsorted(records["frame"], [example.frame, example.frame + 1]))
+    area = 0.8 * example.appearance.length_px * example.appearance.width_px
+    blobs = blobs[abs(np.log(records["area"][blobs] / area)) < np.log(_AREA_FACTOR)]
     points = np.hstack([records["trace"][blobs][..., :2], records["centre"][blobs, None]])
     gaps = np.fmin.reduce(abs(as_complex(points) - position), axis=1)
     return int(blobs[gaps.argmin()]) if gaps.min(initial=np.inf) < linked.params.width + 2 else -1

@@ -1,7 +1,7 @@
 """Apply a user's examples to the tracking of one recording.
 
-The tracker's own search is left as it is, so an example of a worm loses none that was found. Each
-kind of worm gets a further search, whose tracks are added. Then the unwanted tracks are removed.
+The tracker's own search keeps its settings, so that it finds the same worms as before. Each kind
+of worm gets a further search, whose tracks are added. Then the unwanted tracks are removed.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from undula.tracking.classification import Classifier
 from undula.tracking.detection.calibration import SAMPLES, Setup
 from undula.tracking.detection.size_search import Samples
 from undula.tracking.examples.describing import describe_worm
-from undula.tracking.examples.kinds import kinds_of
+from undula.tracking.examples.kinds import accepting, kinds_of
 from undula.tracking.examples.merging import merged
 from undula.tracking.examples.rejecting import are_rejected, describe_track, track_at
 
@@ -76,10 +76,11 @@ class Lessons:
         place = f"({example.x_px:.0f}, {example.y_px:.0f}) in frame {example.frame}"
         self.notes.append(f"The example at {place} {remark}.")
 
-    def searches(self, classifier: Classifier) -> list[tuple[Setup, Classifier]]:
-        """Return the detector's settings and the classifier for each kind of worm."""
+    def searches(self, usual: Setup, classifier: Classifier) -> list[tuple[Setup, Classifier]]:
+        """Return the settings and the classifier of the usual search, and of one for each kind."""
         kinds = kinds_of(self._examples)
-        return [(kind.setup(self._samples), kind.classifier(classifier)) for kind in kinds]
+        further = [(kind.setup(self._samples), kind.classifier(classifier)) for kind in kinds]
+        return [(usual, accepting(self._examples, classifier)), *further]
 
     def combined(
         self, found: Sequence[list[Track]], steps: list[StepCount]
