@@ -115,8 +115,9 @@ def read_the_report_and_visit_the_viewer(tab):
     report = tab.frame_locator("iframe")
     expect(report.locator("#found")).to_contain_text(MARKUP)
     report.locator("[data-widget=chart]").first.scroll_into_view_if_needed()
+    save = report.get_by_role("button", name="SVG").first  # it moves while charts are drawn
     with tab.expect_download() as download:
-        report.get_by_role("button", name="SVG").first.click()
+        save.dispatch_event("click")
     assert "<svg" in download.value.path().read_text("utf-8")
     request = "(_, url) => fetch(url).then(() => 'answered', () => 'refused')"
     assert report.locator("body").evaluate(request, tab.url.split("#")[0] + "study") == "refused"

@@ -36,8 +36,8 @@ _OWN_HOST = r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; "
-    # Firefox saves a figure from a framed report only if frames may be blobs.
-    "frame-ancestors 'none'; frame-src 'self' blob:",
+    # Firefox saves a figure from a framed report only if frames may show `data:`.
+    "frame-ancestors 'none'; frame-src 'self' data:",
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",

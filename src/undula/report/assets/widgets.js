@@ -80,7 +80,8 @@ async function svgOf(chart, width_mm) {
     shape("rect", { width, height, fill: "white" }), filled(drawn, { y: top }), ...texts(title, 0, "bold"), ...texts(note, bottom, "normal"));
 }
 
-const svgAddress = (svg) => URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" }));
+// Not a blob, which Firefox does not save from the app's sandboxed frame.
+const svgAddress = (svg) => `data:image/svg+xml;charset=utf-8,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
 const download = (href, name) => element("a", { href, download: name }).click();
 
 function saveSvg(svg, name) {
@@ -93,7 +94,7 @@ async function savePng(svg, name) {
   const [width, height] = ["width", "height"].map((side) => Math.round((parseFloat(svg.getAttribute(side)) / 25.4) * 600));
   const canvas = element("canvas", { width, height });
   canvas.getContext("2d").drawImage(image, 0, 0, width, height);
-  canvas.toBlob((blob) => download(URL.createObjectURL(blob), `${name}.png`));
+  download(canvas.toDataURL(), `${name}.png`);
 }
 
 // A page can make a PDF only by printing, so the figure is printed alone on a sheet of its size.
