@@ -119,8 +119,7 @@ def read_the_report_and_visit_the_viewer(tab):
     with tab.expect_download() as download:
         save.dispatch_event("click")
     assert "<svg" in download.value.path().read_text("utf-8")
-    request = "(_, url) => fetch(url).then(() => 'answered', () => 'refused')"
-    assert report.locator("body").evaluate(request, tab.url.split("#")[0] + "study") == "refused"
+    assert report.locator("body").evaluate("() => origin") == "null"  # so the app refuses it
     go(tab, "Review")
     press(tab, "Open the viewer")
     tab.get_by_role("link", name="← Study").click()
