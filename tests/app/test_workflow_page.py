@@ -124,14 +124,15 @@ def read_the_report(tab):
 
 def visit_the_viewer(tab):
     go(tab, "Review")
-    press(tab, "Open the viewer")
+    # After a download, Playwright's Enter no longer presses a button in Firefox.
+    tab.get_by_role("button", name="Open the viewer").click()
     tab.get_by_role("link", name="← Study").click()
 
 
 def save_a_figure(tab):
     go(tab, "Figures")
     tab.get_by_label("Measurement").first.select_option("length_90th")
-    press(tab, "SVG")
+    tab.get_by_role("button", name="SVG").click()
     expect(tab.get_by_role("link", name="length_90th.svg")).to_be_visible(timeout=LONG_MS)
     expect(tab.locator(".command")).to_contain_text("undula plot results --feature length_90th")
     with tab.expect_download() as download:
@@ -153,9 +154,7 @@ def test_from_an_empty_folder_to_a_saved_figure(any_tab, place, tmp_path):
         tab.goto(url)
         continue_the_run(tab)
         read_the_report(tab)
-        # In Firefox this step times out, for a reason that is not known.
-        if tab.context.browser.browser_type.name == "chromium":
-            visit_the_viewer(tab)
+        visit_the_viewer(tab)
         figure = save_a_figure(tab)
 
     assert "length of the midline" in figure and CONTROL in figure
