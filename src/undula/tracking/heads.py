@@ -296,17 +296,45 @@ def _link_odds(midline: np.ndarray, frames: np.ndarray, time_s: np.ndarray) -> n
     return odds
 
 
+def head_odds(
+    midline: np.ndarray,
+    profiles: np.ndarray,
+    by_appearance: np.ndarray,
+    time_s: np.ndarray,
+    part: np.ndarray,
+) -> np.ndarray:
+    """Return the log odds that each of one worm's parts starts at the head.
+
+    The arguments have a row for each midline. `by_appearance` is the log odds of each.
+    """
+    count = np.bincount(part)
+    length, shape, looks = (
+        sum_by_part(each, part, len(count)) for each in (lengths(midline), profiles, by_appearance)
+    )
+    parts = _Evidence(count, length, shape, movements(midline, time_s, part))
+    odds = looks / count + movement_odds(parts.movements)
+    seconds, unlinked = count * usual_step_s(time_s), np.zeros(len(count) - 1)
+    return _with_similarity(odds, parts, np.zeros(len(count), int), seconds, unlinked)
+
+
+def _with_similarity(
+    odds: np.ndarray, parts: _Evidence, track: np.ndarray, seconds: np.ndarray, links: np.ndarray
+) -> np.ndarray:
+    """Add to each part's own log `odds` those of its similarity to the others of its track."""
+    weight = np.sqrt(np.minimum(seconds / _POSTURE_LASTS_S, 1))
+    odds = weight * odds
+    return odds + weight * _OWN_ODDS * parts.similarity(propagate(odds, links), track)
+
+
 def _align(
     parts: _Evidence, track: np.ndarray, seconds: np.ndarray, links: np.ndarray
 ) -> np.ndarray:
     """Return each part's log odds of starting at the head, if its track's largest part is right."""
-    weight = np.sqrt(np.minimum(seconds / _POSTURE_LASTS_S, 1))
-    odds = weight * parts.odds()
-    odds += weight * _OWN_ODDS * parts.similarity(_propagate(odds, links), track)
-    pooled = _propagate(odds, links)
+    odds = _with_similarity(parts.odds(), parts, track, seconds, links)
+    pooled = propagate(odds, links)
     largest = np.lexsort((abs(pooled), seconds, track))[np.cumsum(np.bincount(track)) - 1]
     odds[largest] = np.copysign(_CERTAIN_ODDS, pooled[largest])
-    return _propagate(odds, links)
+    return propagate(odds, links)
 
 
 def _orient_tracks(tracks: _Evidence) -> np.ndarray:
@@ -317,7 +345,7 @@ def _orient_tracks(tracks: _Evidence) -> np.ndarray:
 
 
 @kernel
-def _propagate(odds: np.ndarray, links: np.ndarray) -> np.ndarray:
+def propagate(odds: np.ndarray, links: np.ndarray) -> np.ndarray:
     """Combine the parts' log odds by belief propagation; `links` are the log odds of no flip."""
     pooled, last = odds.copy(), len(odds) - 1
     for backwards in range(2):
