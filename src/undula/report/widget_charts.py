@@ -52,7 +52,7 @@ def interactive_content(block: Block) -> Content | None:
         return _explorer(content) if "shares" in content["groups"][0] else None
     if script == "embedding":
         colourings = [
-            each | {"groups": _map_groups(content, each["texts"])} if "texts" in each else each
+            each | {"groups": _map_groups(content, each)} if "texts" in each else each
             for each in content["colourings"]
         ]
         return content | {"colourings": colourings}
@@ -287,13 +287,16 @@ def _joined(lines: np.ndarray) -> np.ndarray:
     return np.pad(lines, [(0, 0), (0, 1)], constant_values=np.nan).ravel().round(3)
 
 
-def _map_groups(content: Content, labels: list[str]) -> list[Content]:
+def _map_groups(content: Content, colouring: Content) -> list[Content]:
     """Return the largest groups of a map and then the rest, given each replicate's label."""
+    labels = colouring["texts"]
+    # A group without dots still takes its colour, as in the other sections.
+    every = colouring.get("every", labels)
     counts = Counter(labels[owner] for owner in content["owner"])
     named = sorted(label for label, _ in counts.most_common(len(PALETTE)))
     groups = [
         (label or "no label", colour, np.isin(labels, [label]))
-        for label, colour in group_colours(labels, shown=named).items()
+        for label, colour in group_colours(every, shown=named).items()
     ]
     if len(named) < len(counts):
         groups.append((f"{len(counts) - len(named)} others", _FAINT, ~np.isin(labels, named)))
@@ -307,11 +310,10 @@ def _embedding(block: Block) -> Iterator[Chart]:
     """Yield the first two axes of a map, coloured by its first label."""
     content = block["content"]
     x, y, _ = np.array(content["places"])
-    by_label = [each["texts"] for each in content["colourings"] if "texts" in each]
+    by_label = [each for each in content["colourings"] if "texts" in each]
+    by_label.append({"texts": ["all"] * len(content["owners"])})
     traces = []
-    for group in _map_groups(
-        content, by_label[0] if by_label else ["all"] * len(content["owners"])
-    ):
+    for group in _map_groups(content, by_label[0]):
         rows = np.isin(content["owner"], group["owners"])
         marker = {"color": group["colour"], "size": 4, "opacity": 0.8}
         points = {"x": x[rows], "y": y[rows], "name": group["name"]}

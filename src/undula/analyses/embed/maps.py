@@ -121,7 +121,7 @@ class _Maps:
             "frame": rows["frame" if kind == "frames" else "start_frame"].tolist(),
             "time_s": [None if math.isnan(time_s) else round(time_s, 2) for time_s in times_s],
             "coiled": rows["coiled"].astype(int).tolist(),
-            "colourings": _label_colourings([labels[row] for row in shown], owner) + by_feature,
+            "colourings": _label_colourings(labels, shown, owner) + by_feature,
             "paths": [
                 {
                     "name": animal,
@@ -201,7 +201,10 @@ class _Maps:
         return points[squared_distances(own, sample).argmin(axis=1)].mean(axis=0)
 
 
-def _label_colourings(rows: list[dict[str, str]], owner: np.ndarray) -> list[dict[str, Any]]:
+def _label_colourings(
+    labels: list[dict[str, str]], shown: np.ndarray, owner: np.ndarray
+) -> list[dict[str, Any]]:
+    rows = [labels[index] for index in shown]
     names = dict.fromkeys(name for row in rows for name in row if name != "length_unit")
     varied = [name for name in names if len({row.get(name, "") for row in rows}) > 1]
     varied.sort(key=lambda name: (name not in GROUPING_LABELS, name == "recording"))
@@ -210,7 +213,8 @@ def _label_colourings(rows: list[dict[str, str]], owner: np.ndarray) -> list[dic
         if name == "age" and np.isfinite(ages).all():
             colourings.append({"name": name, "values": rounded(ages[owner])})
         else:
-            colourings.append({"name": name, "texts": [row.get(name, "") for row in rows]})
+            texts, every = ([row.get(name, "") for row in each] for each in (rows, labels))
+            colourings.append({"name": name, "texts": texts, "every": sorted(set(every))})
     return colourings
 
 
