@@ -100,6 +100,14 @@ def clip_states(sample: Sample, steps: Steps, windows: np.ndarray, purity: float
     return np.where(shares.max(axis=1) >= purity, shares.argmax(axis=1), -1)
 
 
+def recall_interval(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """A 95 % interval of the mean recall, with Jeffreys' prior and two overlapping clips as one."""
+    random, counts = np.random.default_rng(0), np.unique(truth, return_counts=True)[1] / 2
+    right = recalls(truth, predicted) * counts
+    drawn = random.beta(right + 0.5, counts - right + 0.5, (10_000, len(counts)))
+    return np.percentile(drawn.mean(axis=1), [2.5, 97.5])
+
+
 def recalls(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return np.array([(predicted[truth == state] == state).mean() for state in np.unique(truth)])
 
@@ -191,9 +199,10 @@ def show(
             examples = np.concatenate(taught[1])[known], taught[2][purity][known]
             guesses["simulated animals"] = logistic(*examples, x)
         for source, predicted in guesses.items():
-            right = recalls(truth, predicted)
+            right, (low, high) = recalls(truth, predicted), recall_interval(truth, predicted)
             print(
-                f"    state in {purity:.0%} of a clip, fitted on {source}: {right.mean():.1%}; "
+                f"    state in {purity:.0%} of a clip, fitted on {source}: {right.mean():.1%} "
+                f"({low:.0%} to {high:.0%}); "
                 f"{right.round(2)} of {np.bincount(truth)} ({', '.join(STATES)})"
             )
     if not isinstance(network, Network):

@@ -4,21 +4,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import undula
 from benchmarks.clips import clip
-from benchmarks.simulated_crops import parallel_map, simulated_crops
+from benchmarks.simulated_crops import Runner, simulated_crops
 from undula.analyses.embed.cropping import video_crops
-from undula.analyses.embed.crops import plan_crops, rotate_180, upside_down
+from undula.analyses.embed.crops import plan_crops, rotate_180
+from undula.analyses.embed.orientation import outlines_of, upside_down
 from undula.analyses.embed.presets import Preset
+from undula.io.video.writer import write_video
 from undula.model.track import Flag, Track
-from undula.model.tracking import Overrides
 from undula.simulate.variety import any_worm
-from undula.tracking import prepare
+from undula.study.track_step import detector_setup, open_tracked_frames
 
 STATES = ("forward", "backward", "paused", "turning")
 REAL = ("crawl", "darkfield", "omega", "masked", "colour", "debris")
+TWINNED = REAL[:3]
 FIRST_TEST_SEED = 1_000_000
 """Training uses seeds from 0, and far fewer than this."""
 
@@ -51,9 +54,9 @@ def simulated_sample(seed: int, preset: Preset) -> Sample | None:
     return Sample(str(seed), rows, images, midline[frames], states[frames])
 
 
-def simulated_samples(preset: Preset, count: int, jobs: int) -> list[Sample]:
+def simulated_samples(preset: Preset, count: int, runner: Runner) -> list[Sample]:
     seeds = range(FIRST_TEST_SEED, FIRST_TEST_SEED + count)
-    return [*filter(None, parallel_map(partial(simulated_sample, preset=preset), seeds, jobs=jobs))]
+    return [*filter(None, runner.map(partial(simulated_sample, preset=preset), seeds))]
 
 
 def real_samples(work: Path, preset: Preset, *, midlines: bool = True) -> list[Sample]:
@@ -68,18 +71,43 @@ def real_samples(work: Path, preset: Preset, *, midlines: bool = True) -> list[S
     return [Sample(**{**np.load(path), "name": name}) for name, path in paths.items()]
 
 
+def twin_samples(work: Path, preset: Preset) -> list[Sample]:
+    """Crop `TWINNED` clips after turning by 37°, dimming to 40 % and compression by H.264."""
+    paths = {name: work / f"{name}_{preset.name}_twin.npz" for name in TWINNED}
+    if not all(path.exists() for path in paths.values()):
+        (work / "twins").mkdir(exist_ok=True)
+        for name in TWINNED:
+            frames = undula.open_frames(clip(name))
+            images = (cv2.convertScaleAbs(_turned(each.image), alpha=0.4) for each in frames)
+            write_video(work / "twins" / f"{name}.mp4", images, fps=frames.fps)
+        results = undula.run(work / "twins", work / "tracked_twins", jobs=1)
+        for name, path in paths.items():
+            np.savez_compressed(path, **vars(real_sample(results, name, preset, midlines=True)))
+    return [Sample(**{**np.load(path), "name": name}) for name, path in paths.items()]
+
+
+def _turned(image: np.ndarray) -> np.ndarray:
+    """Return a square that holds the whole turned image, with the agar's grey around it."""
+    side = 2 * round(np.hypot(*image.shape) / 2)
+    centre = np.array(image.shape[::-1]) / 2
+    matrix = cv2.getRotationMatrix2D(centre.tolist(), 37, 1)
+    matrix[:, 2] += side / 2 - centre
+    agar = float(np.median(image[::8, ::8]))
+    return cv2.warpAffine(image, matrix, (side, side), borderValue=agar)
+
+
 def real_sample(results: undula.Results, name: str, preset: Preset, *, midlines: bool) -> Sample:
     """Crop a real clip. Without `midlines`, only centroids and outlines are used for that."""
     tracking = results.tracking(name)
     blind = replace(tracking, tracks=list(map(_without_midlines, tracking.tracks)))
     plan = plan_crops(tracking if midlines else blind, head_up=preset.head_up)
-    frames = undula.open_frames(clip(name))
-    blocks = video_crops(
-        frames, plan, size_px=preset.size_px, setup=prepare(frames, Overrides()).setup
-    )
+    stored = results.stored(name)
+    frames, setup = open_tracked_frames(stored), detector_setup(stored)
+    blocks = video_crops(frames, plan, size_px=preset.size_px, setup=setup)
     rows, images = map(np.concatenate, zip(*blocks, strict=True))
     if preset.head_up:
-        below = upside_down(rows)
+        guessed = ~rows["head_up"]
+        below = upside_down(rows, outlines_of(rows[guessed], images[guessed]), preset.size_px)
         rotate_180(images, below)
         rows["angle"][below] += np.pi
     midline, state = np.empty((len(rows), 49, 2), np.float32), np.full(len(rows), -1)

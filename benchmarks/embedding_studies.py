@@ -1,7 +1,7 @@
 """Whole simulated studies: five real strains replayed, an ageing series, and changed rigs."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,13 +9,13 @@ import h5py
 import numpy as np
 
 from benchmarks.clips import DATA
-from benchmarks.embedding_samples import FIRST_TEST_SEED
-from benchmarks.simulated_crops import parallel_map, simulated_crops
+from benchmarks.embedding_samples import FIRST_TEST_SEED, Sample
+from benchmarks.simulated_crops import Runner, simulated_crops
 from undula.analyses.embed.cropping import Block
 from undula.analyses.embed.networks.base import Network, embed_crops
-from undula.analyses.embed.presets import COMPACT
+from undula.analyses.embed.presets import COMPACT, STEP_S
 from undula.analyses.embed.profiles import profile, squared_distances
-from undula.simulate import STEADY, WILD_TYPE, Simulation, simulate
+from undula.simulate import STEADY, WILD_TYPE, simulate
 from undula.simulate.scenarios import Sampler
 from undula.simulate.variety import Irregular, Replay, aged, any_worm, close_up, midlines_from
 from undula.stats.classifiers.validation import cross_validate
@@ -37,9 +37,8 @@ _MUTATIONS = {
 }
 
 
-def embedded(network: Network, simulation: Simulation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, images = simulated_crops(simulation, network.preset)
-    return embed_crops(network, rows, [images], clip_s=2)
+def profile_of(network: Network, rows: np.ndarray, images: np.ndarray) -> np.ndarray:
+    return profile(rows, *embed_crops(network, rows, [images], clip_s=2))
 
 
 def _replayed(task: tuple[int, dict], minutes: float, drawn: bool) -> Block:
@@ -85,11 +84,13 @@ def _profiles(networks: dict[str, Network], recordings: Iterable[Block]) -> dict
     for rows, images in recordings:
         rows["x"] = rows["y"] = np.nan
         for name, network in networks.items():
-            profiles[name].append(profile(*embed_crops(network, rows, [images], clip_s=2)))
+            profiles[name].append(profile_of(network, rows, images))
     return {name: np.array(values) for name, values in profiles.items()}
 
 
-def five_strains(networks: dict[str, Network], *, minutes: float, drawn: bool, jobs: int) -> None:
+def five_strains(
+    networks: dict[str, Network], *, minutes: float, drawn: bool, runner: Runner
+) -> None:
     """The recordings hold postures only, so the worms wriggle on the spot.
 
     If `drawn`, all have one body and no camera, which shows what appearance costs.
@@ -100,20 +101,22 @@ def five_strains(networks: dict[str, Network], *, minutes: float, drawn: bool, j
         partial(_replayed, minutes=minutes, drawn=drawn),
         [row["strain"] for row in study],
     )
-    recordings = parallel_map(replay, enumerate(study, FIRST_TEST_SEED), jobs=jobs)
+    recordings = runner.map(replay, enumerate(study, FIRST_TEST_SEED))
     print(f"five_strains, {'drawn' if drawn else 'filmed'}, {minutes:g} minutes of each")
     for name, values in _profiles(networks, recordings).items():
-        scores = [cross_validate(values, strains, seed=seed).accuracy for seed in range(20)]
+        scores = [cross_validate(values, strains, seed=seed).score() for seed in range(20)]
+        accuracy, low, high = np.transpose([(x.accuracy, x.low, x.high) for x in scores])
         alone = cross_validate(values, strains, folds=range(len(study))).accuracy
         print(
-            f"  {name:10} five-fold {np.mean(scores):.1%} (20 splits: {min(scores):.0%} to "
-            f"{max(scores):.0%}); leaving one out {alone:.1%}"
+            f"  {name:10} five-fold {accuracy.mean():.1%} (95 % interval {low.mean():.0%} to "
+            f"{high.mean():.0%}; 20 splits: {accuracy.min():.0%} to {accuracy.max():.0%}); "
+            f"leaving one out {alone:.1%}"
         )
 
 
-def simulated_strains(networks: dict[str, Network], *, strains: int, jobs: int) -> None:
+def simulated_strains(networks: dict[str, Network], *, strains: int, runner: Runner) -> None:
     """Designs are chosen on these, and not on the real strains."""
-    recordings = parallel_map(_mutant, np.ndindex(strains, 7), jobs=jobs)
+    recordings = runner.map(_mutant, np.ndindex(strains, 7))
     print(f"Simulated studies of 5 among {strains} strains, with 7 animals of each")
     for name, values in _profiles(networks, recordings).items():
         random, values = np.random.default_rng(0), values.reshape(strains, 7, -1)
@@ -130,11 +133,42 @@ def ageing(network: Network, *, animals: int, duration_s: float = 120) -> None:
         strain = aged(WILD_TYPE.individual(np.random.default_rng(animal)), DAYS[day])
         rig = close_up(strain, fps=FPS, seed=seed)
         simulation = simulate(strain, rig, duration_s=duration_s, seed=seed)
-        values[animal, day] = profile(*embedded(network, simulation))[:2]
+        values[animal, day] = profile_of(network, *simulated_crops(simulation, COMPACT))[:2]
     print(f"Ageing, {animals} animals, on days {DAYS}")
     for name, own in zip(("breadth", "spread"), np.moveaxis(values, 2, 0), strict=True):
         print(f"  {name}: mean", own.mean(axis=0).round(2), "sd", own.std(axis=0).round(2), end="")
         print(f"; lower on the last day than on the first in {(own[:, -1] < own[:, 0]).sum()}")
+
+
+def twins(networks: dict[str, Network], real: Sequence[Sample], changed: Sequence[Sample]) -> None:
+    """Compare each recording with its `changed` twin, and with the other recordings' worms."""
+    originals = [each for twin in changed for each in real if each.name == twin.name]
+    print("Distance to the turned and dimmed twin, over that to another worm:", end=" ")
+    print(", ".join(each.name for each in changed), "and their mean")
+    for name, network in networks.items():
+        by_clip, by_profile = [], []
+        own, other = ([_described(network, each) for each in some] for some in (originals, changed))
+        # As in a classifier, every column of the profiles has the same weight.
+        scale = np.std([values for *_, values in own], axis=0)
+        for index, (starts, vectors, values) in enumerate(own):
+            twin_starts, twin_vectors, twin_values = other[index]
+            _, strangers, their_values = zip(*own[:index], *own[index + 1 :], strict=True)
+            _, first, second = np.intersect1d(starts, twin_starts, return_indices=True)
+            near = np.linalg.norm(vectors[first] - twin_vectors[second], axis=1).mean()
+            far = np.sqrt(squared_distances(vectors, np.concatenate(strangers))).mean()
+            by_clip.append(near / far)
+            differences = (np.array([twin_values, *their_values]) - values) / scale
+            apart = np.nansum(differences**2, axis=1) ** 0.5
+            by_profile.append(apart[0] / apart[1:].mean())
+        for title, ratios in (("clips", by_clip), ("profiles", by_profile)):
+            print(f"  {name:10} {title:9} {np.round(ratios, 3)} {np.mean(ratios):.3f}")
+
+
+def _described(network: Network, sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the clips' first steps, their vectors, and the profile."""
+    pose, clips, behaviour = embed_crops(network, sample.rows, [sample.images], clip_s=2)
+    starts = np.rint(clips["start_s"] / STEP_S)
+    return starts, behaviour, profile(sample.rows, pose, clips, behaviour)
 
 
 def invariance(networks: dict[str, Network], *, animals: int) -> None:

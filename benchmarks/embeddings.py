@@ -1,7 +1,8 @@
 """Accuracy and speed of `undula embed`.
 
-python -m benchmarks.embeddings [speed] [probes] [strains] [ageing] [invariance] [preset] [--full]
+python -m benchmarks.embeddings [PART]... [--full]
 
+The parts are speed, probes, twins, mutants, strains, ageing, invariance and preset.
 With no part named it runs `speed`, or with `--full` all but `preset`. That trains the paper's
 model and the compact one on the same simulated animals, each to the end of its schedule, which
 takes the paper's minutes on a GPU and many hours on a processor.
@@ -24,14 +25,14 @@ import torch  # noqa: E402
 from benchmarks import embedding_probes as probes  # noqa: E402
 from benchmarks import embedding_samples as samples  # noqa: E402
 from benchmarks import embedding_studies as studies  # noqa: E402
-from benchmarks.simulated_crops import simulated_training_set  # noqa: E402
+from benchmarks.simulated_crops import Runner, simulated_animals, training_set  # noqa: E402
 from undula.analyses.embed.files import BUILT_IN_WEIGHTS, Model  # noqa: E402
 from undula.analyses.embed.networks import build  # noqa: E402
 from undula.analyses.embed.networks.base import Network, choose_device  # noqa: E402
 from undula.analyses.embed.networks.training import TrainingConfig, train  # noqa: E402
 from undula.analyses.embed.presets import COMPACT, PAPER, Preset  # noqa: E402
 
-PARTS = ("speed", "probes", "strains", "ageing", "invariance", "preset")
+PARTS = ("speed", "probes", "twins", "mutants", "strains", "ageing", "invariance", "preset")
 
 
 def speed(device: torch.device) -> None:
@@ -54,7 +55,7 @@ def speed(device: torch.device) -> None:
 
 def probed_sets(preset: Preset, given: argparse.Namespace) -> dict[str, list[samples.Sample]]:
     return {
-        "simulated": samples.simulated_samples(preset, 120 if given.full else 30, given.jobs),
+        "simulated": samples.simulated_samples(preset, 120 if given.full else 30, given.runner),
         "real": samples.real_samples(given.work, preset),
     }
 
@@ -79,8 +80,8 @@ def probe(networks: dict[str, Network], given: argparse.Namespace) -> None:
 
 def trained(preset: Preset, device: torch.device, given: argparse.Namespace) -> Network:
     """Train from pixels alone. The clock starts once the device's libraries are loaded."""
-    data = simulated_training_set(range(given.animals), preset, duration_s=30, jobs=given.jobs)
-    data = replace(data, midline=None)
+    animals = simulated_animals(range(given.animals), preset, duration_s=30, runner=given.runner)
+    data = replace(training_set(animals), midline=None)
     train(build(preset.name, device=device), data, TrainingConfig(pose_steps=1, behaviour_steps=1))
     network, start = build(preset.name, device=device), time.perf_counter()
     state = train(
@@ -98,7 +99,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=1, help="processes that simulate")
     parser.add_argument("--weights", type=Path, default=BUILT_IN_WEIGHTS)
-    parser.add_argument("--work", type=Path, help="a folder in which to keep the real crops")
+    parser.add_argument("--work", type=Path, help="a folder in which to keep the crops")
     parser.add_argument("--animals", type=int, default=200, help="to train on, for `preset`")
     parser.add_argument("--steps", type=int, help="of each stage, in place of its schedule")
     given = parser.parse_args()
@@ -108,6 +109,7 @@ def main() -> None:
         parser.error(f"the parts are {', '.join(PARTS)}")
     np.set_printoptions(suppress=True, linewidth=140)
     with tempfile.TemporaryDirectory() as folder:
+        given.runner = runner = Runner(given.jobs, given.work)
         given.work = given.work or Path(folder)
         if "speed" in parts:
             speed(device)
@@ -120,11 +122,15 @@ def main() -> None:
         networks = {"built-in": built_in, "untrained": build("compact", device=device)}
         if "probes" in parts:
             probe(networks, given)
+        if "twins" in parts:
+            real = samples.real_samples(given.work, COMPACT)
+            studies.twins(networks, real, samples.twin_samples(given.work, COMPACT))
+        if "mutants" in parts:
+            studies.simulated_strains(networks, strains=20 if full else 5, runner=runner)
         if "strains" in parts:
-            studies.simulated_strains(networks, strains=20 if full else 5, jobs=given.jobs)
             for drawn in (False, True):
                 studies.five_strains(
-                    networks, minutes=15 if full else 2, drawn=drawn, jobs=given.jobs
+                    networks, minutes=15 if full else 2, drawn=drawn, runner=runner
                 )
         if "ageing" in parts:
             studies.ageing(built_in, animals=8 if full else 2)

@@ -1,10 +1,14 @@
 """Crops of simulated worms, made by the same code as those of real ones."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib import Memory
+from loky import get_reusable_executor
 
 from undula.analyses.embed.cropping import Block, drawn_crops, video_crops
 from undula.analyses.embed.crops import heading_of, in_crop, plan_crops, rotate_180, wrapped
@@ -12,12 +16,36 @@ from undula.analyses.embed.networks.base import TrainingSet
 from undula.analyses.embed.presets import PAPER_STRIDE, STEP_S, Preset
 from undula.model.errors import UndulaError
 from undula.model.tracking import Overrides
+from undula.simulate.hard_scenes import hard_close_up
 from undula.simulate.simulation import Simulation
 from undula.simulate.variety import any_worm, unruly_worm
 from undula.study.execution.process import tune_process
-from undula.tracking import prepare
+from undula.tracking.detection.calibration import SAMPLES, calibrate
 
 _HELD_OUT_EVERY = 20
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs simulations in `jobs` processes, and keeps their results in the folder `cache`.
+
+    The cache does not notice changes to the simulator or to cropping. Delete it after those.
+    """
+
+    jobs: int = 1
+    cache: Path | None = None
+
+    def map(self, work: Callable[[Any], Any], tasks: Iterable) -> Iterator:
+        """Yield the result of each task in order."""
+        call = partial(Memory(self.cache, verbose=0).cache(_call), work)
+        if self.jobs == 1:
+            return map(call, tasks)
+        executor = get_reusable_executor(self.jobs, timeout=300, initializer=tune_process)
+        return executor.map(call, tasks)
+
+
+def _call(work: Callable[[Any], Any], task: Any) -> Any:
+    return work(task)
 
 
 def simulated_crops(
@@ -38,7 +66,7 @@ def simulated_crops(
     else:
         plan.body[withheld] = np.nan
         told = Overrides(polarity=simulation.rig.polarity, worm_length_px=simulation.worm_length_px)
-        setup = prepare(simulation, told).setup
+        setup = calibrate(simulation.sample(SAMPLES), told)
         blocks = list(video_crops(simulation, plan, size_px=preset.size_px, setup=setup))
     if not blocks:
         raise UndulaError("The simulated worm is never wholly in view.")
@@ -51,43 +79,41 @@ def simulated_crops(
     return rows, images
 
 
-def simulated_training_set(
+def simulated_animals(
     seeds: Iterable[int],
     preset: Preset,
     *,
     duration_s: float,
-    fps: float = 1 / STEP_S,
-    unruly: bool = False,
+    varied: bool = False,
     drawn: bool = False,
-    jobs: int = 1,
-) -> TrainingSet:
-    """Record an animal of `any_worm` for each seed; if `unruly`, two in three of `unruly_worm`."""
-    one = partial(
-        _animal, preset=preset, duration_s=duration_s, fps=fps, unruly=unruly, drawn=drawn
-    )
-    parts = [part for part in parallel_map(one, seeds, jobs=jobs) if part]
-    for number, (rows, *_) in enumerate(parts):
+    runner: Runner = Runner(),
+) -> list[tuple[np.ndarray, ...]]:
+    """Return the rows, images and midlines of an animal of `any_worm` for each seed.
+
+    If `varied`, two in three are of `unruly_worm`, and half have the body and the rig of
+    `hard_close_up`.
+    """
+    one = partial(_animal, preset=preset, duration_s=duration_s, varied=varied, drawn=drawn)
+    return [part for part in runner.map(one, seeds) if part]
+
+
+def training_set(animals: Sequence[tuple[np.ndarray, ...]]) -> TrainingSet:
+    """Join `simulated_animals`, and hold some of them out."""
+    for number, (rows, *_) in enumerate(animals):
         rows["track"] = number
-    rows, images, midline = map(np.concatenate, zip(*parts, strict=True))
+    rows, images, midline = map(np.concatenate, zip(*animals, strict=True))
     return TrainingSet(
         rows, images, rows["track"] % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1, midline
     )
 
 
-def parallel_map(work: Callable[[Any], Any], tasks: Iterable, *, jobs: int) -> Iterator:
-    """Yield the result of each task in order, from this many processes."""
-    if jobs == 1:
-        return map(work, tasks)
-    from loky import get_reusable_executor
-
-    return get_reusable_executor(jobs, timeout=300, initializer=tune_process).map(work, tasks)
-
-
 def _animal(
-    seed: int, *, preset: Preset, duration_s: float, fps: float, unruly: bool, drawn: bool
+    seed: int, *, preset: Preset, duration_s: float, varied: bool, drawn: bool
 ) -> tuple[np.ndarray, ...]:
-    kind = unruly_worm if unruly and seed % 3 else any_worm
-    simulation = kind(seed, fps=fps, duration_s=duration_s)
+    kind = unruly_worm if varied and seed % 3 else any_worm
+    simulation = kind(seed, fps=1 / STEP_S, duration_s=duration_s)
+    if varied and seed % 2:
+        simulation = hard_close_up(simulation)
     try:
         rows, images = simulated_crops(simulation, preset, unsure=0.15, drawn=drawn)
     except UndulaError:  # a rig on which the tracker sees nothing

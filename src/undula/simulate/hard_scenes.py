@@ -8,13 +8,14 @@ import numpy as np
 
 from undula.model.track import POINTS
 from undula.posture.angles import as_complex
+from undula.posture.polyline import lengths
 from undula.simulate.motion import Motion, Role
 from undula.simulate.plate import walls_of
 from undula.simulate.rig import Rig
 from undula.simulate.scenarios import Sampler, random_crawler, random_optics, random_swimmer
 from undula.simulate.simulation import Simulation, simulate
 from undula.simulate.strain import Strain
-from undula.simulate.variety import Irregular, unruly_worm
+from undula.simulate.variety import Irregular, Replay, unruly_worm
 
 _CACHED_WORMS, _SCENE_FRAMES = 500, 24
 # Dead and mounted worms narrow towards both ends.
@@ -139,6 +140,18 @@ def hard_rig(seed: int, *, worms: int | None = None, frames: int = 40) -> Simula
         seed=draw.seed(),
         keep_apart=draw.chance(0.5),
     )
+
+
+def hard_close_up(simulation: Simulation) -> Simulation:
+    """Film the postures of a recording's first worm again, with any body and on a hard rig."""
+    draw = Sampler(simulation.seed, 18)
+    strain = replace(_random_body(draw), gait=simulation.roles[0].strain.gait)
+    length_px = max(draw.log_uniform(24, 130), 2 * strain.length_um / strain.width_um)
+    side = 2 * round(max(0.75 * length_px, 32))
+    rig = hard_optics(draw, strain, length_px, (side, side))
+    rig = replace(rig, fps=simulation.fps, camera="follow", walls=0, clock=False)
+    midline = simulation._motion.midline[0]
+    return Replay(midline / lengths(midline).mean(), strain, rig, seed=draw.seed())
 
 
 @cache

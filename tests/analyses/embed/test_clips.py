@@ -4,7 +4,14 @@ import pytest
 from undula.analyses.embed.clips import CLIP, FORWARD, HAS_POSITION, SIDEWAYS, TURN, steps_of
 from undula.analyses.embed.crops import CROP
 from undula.analyses.embed.presets import COMPACT, PAPER, STEP_S
-from undula.analyses.embed.profiles import MEANINGS, breadth, nearest_clips, profile, spread
+from undula.analyses.embed.profiles import (
+    MEANINGS,
+    breadth,
+    changes,
+    nearest_clips,
+    profile,
+    spread,
+)
 
 
 def circling(fps, duration_s=10, track=0):
@@ -24,6 +31,14 @@ def test_steps_are_in_seconds_and_rotation_never_wraps(fps):
     assert tokens[1:, TURN] == pytest.approx(STEP_S, abs=1e-4)
     assert tokens[1:, FORWARD] == pytest.approx(0.2 * STEP_S, rel=0.01)
     assert tokens[1:, SIDEWAYS] == pytest.approx(0, abs=1e-3)
+
+
+def test_steps_average_the_noise_of_all_frames_and_keep_a_swimmers_wave():
+    rows, pose = circling(30, 60)
+    pose[:, 0], pose[:, 1:] = np.sin(2 * np.pi * 1.7 * rows["time_s"]), 0
+    pose[:, 1] = np.random.default_rng(0).normal(size=len(rows))
+    wave, noise = steps_of(rows, pose, COMPACT).tokens[:, :2].std(axis=0)
+    assert wave == pytest.approx(0.5**0.5, rel=0.04) and noise < 0.6
 
 
 def test_no_clip_spans_a_long_gap_or_two_tracks():
@@ -68,7 +83,7 @@ def test_breadth_does_not_grow_with_a_recordings_length():
     assert breadth(half_overlapping(40), two_postures) == pytest.approx(0, abs=1e-5)
     assert np.isnan(breadth(half_overlapping(19), vectors[:19]))
     assert np.isnan(spread(half_overlapping(2), vectors[:2]))
-    empty = profile(np.empty((0, 64)), half_overlapping(0), vectors[:0])
+    empty = profile(*circling(30, 0), half_overlapping(0), vectors[:0])
     assert len(empty) == len(MEANINGS) and np.isnan(empty).all()
 
 
@@ -76,7 +91,17 @@ def test_a_profile_shows_how_a_worm_crawls_however_long_it_rests():
     fast = list(MEANINGS).index("behaviour_005_90th")
     for resting in (20, 80):
         speed = np.tile(np.arange(100)[:, None] >= resting, 128) * 3.0
-        assert profile(np.ones((1, 64)), half_overlapping(100), speed)[fast] == 3
+        assert profile(*circling(30, 1), half_overlapping(100), speed)[fast] == 3
+
+
+@pytest.mark.parametrize("fps", [6, 25])
+def test_a_profile_measures_a_drift_that_is_smaller_than_the_noise_of_a_frame(fps):
+    rows, pose = map(np.concatenate, zip(circling(fps, 200), circling(fps, 200, 7), strict=True))
+    noise = np.random.default_rng(0).normal(size=pose.shape)
+    found = changes(rows, pose * 0.05 + noise * 0.02 + rows["track"][:, None])
+    found = dict(zip(list(MEANINGS)[-len(found) :], found, strict=True))
+    assert found["change_03_in_1000ms_50th"] == pytest.approx(0.05, rel=0.05)
+    assert found["change_15_in_3000ms_90th"] == pytest.approx(0.15, rel=0.08)
 
 
 def test_nearest_clips_do_not_overlap_each_other():

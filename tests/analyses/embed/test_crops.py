@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from undula.analyses.embed.crops import CROP, heading_of, in_crop, plan_crops, upside_down, wrapped
+from undula.analyses.embed.crops import heading_of, in_crop, plan_crops
 from undula.model.track import Flag
-from undula.simulate import STEADY, WILD_TYPE, Rig, simulate
+from undula.simulate import STEADY, Rig, simulate
 from undula.simulate.variety import midlines_from
 
 
@@ -44,15 +44,3 @@ def test_one_scale_keeps_relative_size_until_a_worm_would_be_illegible():
     truth = simulate(strains, Rig(size_px=(1200, 900)), worms=6, duration_s=0.1).truth
     rows = plan_crops(truth, head_up=True).rows[:6]
     assert rows["length"] / rows["side"] == pytest.approx([0.85] * 3 + [0.68, 0.55, 0.92], abs=0.01)
-
-
-def test_without_midlines_the_leading_end_is_put_up():
-    (track,) = simulate(WILD_TYPE.without_events(), duration_s=6).truth.tracks
-    heading, rows = heading_of(track.midline), np.zeros(len(track), CROP)
-    rows["frame"], rows["length"], (rows["x"], rows["y"]) = track.frame, 95, track.centroid.T
-    rows["angle"] = heading + np.pi * np.random.default_rng(0).integers(2, size=len(rows))
-    assert abs(wrapped(rows["angle"] + np.pi * upside_down(rows) - heading)).max() < 1e-4
-
-    # With no position, the frames before a gap decide.
-    rows["x"], rows["head_up"][:10], rows["angle"][:10] = np.nan, True, heading[:10]
-    assert abs(wrapped(rows["angle"] + np.pi * upside_down(rows) - heading)).max() < 1e-4

@@ -13,7 +13,10 @@ torch = pytest.importorskip("torch")
 import undula  # noqa: E402
 from undula.analyses.embed import study_training  # noqa: E402
 from undula.analyses.embed.files import BUILT_IN_WEIGHTS, read_weights, write_weights  # noqa: E402
+from undula.analyses.embed.maps import _label_colourings  # noqa: E402
 from undula.cli import main  # noqa: E402
+from undula.model.figures import group_colours  # noqa: E402
+from undula.report.widget_charts import interactive_content  # noqa: E402
 from undula.simulate import WILD_TYPE, Rig, simulate  # noqa: E402
 from undula.simulate.variety import aged  # noqa: E402
 from undula.study.fingerprints import hash_of  # noqa: E402
@@ -71,7 +74,7 @@ def test_profiles_have_the_replicates_and_labels_of_the_features(original):
     folder, found = original
     profiles = found.profiles
     pd.testing.assert_frame_equal(profiles.labels, undula.load(folder / "out").profiles.labels)
-    assert profiles.values.shape == (3, 450) and profiles.values.notna().all(axis=None)
+    assert profiles.values.shape == (3, 594) and profiles.values.notna().all(axis=None)
     breadth = dict(
         zip(profiles.labels["recording"], profiles.values["repertoire_breadth"], strict=True)
     )
@@ -181,6 +184,15 @@ def test_wells_are_replicates_and_an_empty_plate_has_an_empty_row(tmp_path):
     assert found.profiles.labels["well"].tolist() == ["", "A1", "A2"]
     assert found.profiles.values["behaviour_000_50th"].notna().tolist() == [False, True, True]
     assert not found.failures and found.doubts[0].startswith("empty: no whole worm")
+
+
+def test_a_group_keeps_its_colour_in_the_maps_if_another_has_no_dots():
+    labels = [{"strain": name} for name in ("dpy-5", "N2", "unc-9")]
+    owner = np.array([0, 1])
+    content = {"owner": owner.tolist(), "colourings": _label_colourings(labels, owner + 1, owner)}
+    (strain,) = interactive_content({"script": "embedding", "content": content})["colourings"]
+    elsewhere = group_colours(row["strain"] for row in labels)
+    assert [group["colour"] for group in strain["groups"]] == [elsewhere["N2"], elsewhere["unc-9"]]
 
 
 def test_too_few_frames_a_second_leave_only_poses(study):

@@ -6,12 +6,13 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from benchmarks.simulated_crops import simulated_training_set  # noqa: E402
+from benchmarks.simulated_crops import simulated_animals, training_set  # noqa: E402
 from undula.analyses.embed.clips import steps_of  # noqa: E402
 from undula.analyses.embed.files import BUILT_IN_WEIGHTS, Model  # noqa: E402
 from undula.analyses.embed.networks import build, paper, weights_of  # noqa: E402
 from undula.analyses.embed.networks.base import choose_device  # noqa: E402
-from undula.analyses.embed.networks.training import (  # noqa: E402  # noqa: E402
+from undula.analyses.embed.networks.compact import midline_targets  # noqa: E402
+from undula.analyses.embed.networks.training import (  # noqa: E402
     TrainingConfig,
     effective_dimensions,
     train,
@@ -35,7 +36,7 @@ GPUS = [
 @pytest.fixture(scope="module")
 def truthful():
     """Animals that the built-in weights never saw. The last two are held out."""
-    data = simulated_training_set(range(2_000_000, 2_000_008), COMPACT, duration_s=15)
+    data = training_set(simulated_animals(range(2_000_000, 2_000_008), COMPACT, duration_s=15))
     return replace(data, held_out=data.rows["track"] >= 6)
 
 
@@ -58,6 +59,13 @@ def test_built_in_poses_give_eigenworms_linearly(truthful, built_in):
     assert (((guess - truth[known & held]) ** 2).mean(axis=0) < 0.1 * truth.var(axis=0)).all()
 
 
+def test_the_ideal_pose_of_a_true_midline_is_near_that_of_its_crop(truthful, built_in):
+    targets = midline_targets(truthful.midline, truthful.rows["coiled"])
+    ideal = built_in.pose.ideal(*map(built_in.tensor, (truthful.midline, targets))).detach().numpy()
+    errors = np.linalg.norm(built_in.poses(truthful.images) - ideal, axis=1)
+    assert np.median(errors) < 0.25 * ideal.var(axis=0).sum() ** 0.5
+
+
 def test_built_in_weights_impute_better_than_repeating(data, built_in):
     found = validate(built_in, replace(data, held_out=np.ones(len(data.rows), bool)))
     assert found["pose_mse"] < 0.5 * found["pose_mse_repeating"]
@@ -77,13 +85,14 @@ def test_a_mirror_changes_the_pose_and_hardly_the_behaviour(data, built_in):
     assert change(poses) > 1 and change(vectors) < 0.05
 
 
-def test_a_behaviour_vector_keeps_what_lasts_unless_noise_moves_it_and_uses_all_axes():
+def test_a_behaviour_vector_keeps_what_lasts_unless_it_is_the_rigs_and_uses_all_axes():
     forecaster, random = build("compact", device=CPU).behaviour, np.random.default_rng(0)
     forecaster.summary.weight.data *= 0
-    states, earlier = np.zeros((4000, 256)), np.flatnonzero(np.arange(4000) % 20 < 19)
-    states[:, :3] = np.repeat(random.normal(size=(200, 3)), 20, axis=0)
-    states[:, 3] = random.normal(size=4000)
-    forecaster.fit_axes(states, states + np.eye(256)[2], earlier=earlier, later=earlier + 1)
+    states, earlier = np.zeros((8000, 256)), np.flatnonzero(np.arange(8000) % 10 < 9)
+    states[:, :3] = np.repeat(random.normal(size=(800, 3)), 10, axis=0)
+    states[:, 3] = random.normal(size=8000)
+    clean = states * (np.arange(256) != 2)
+    forecaster.fit_axes(states, clean, earlier=earlier, later=earlier + 1)
     weights = forecaster.gist.weight.detach().numpy()
     first, second, noisy, passing = np.linalg.norm(weights[:, :4], axis=0)
     assert max(noisy, passing) < 0.15 * min(first, second)
@@ -149,6 +158,11 @@ def test_collapse_is_refused(data):
         validate(network, data)
     flat = np.random.default_rng(0).normal(size=(2000, 3)) @ np.eye(3, 64)
     assert effective_dimensions(flat) == pytest.approx(3, abs=0.05)
+
+
+def test_the_compact_model_has_the_tensors_that_users_have_stored():
+    weights = weights_of(build("compact", device=CPU))
+    assert (len(weights), sum(each.size for each in weights.values())) == (60, 1_644_070)
 
 
 def test_the_papers_resnet_has_the_published_size():

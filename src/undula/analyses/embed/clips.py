@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from undula.analyses.embed.crops import wrapped
 from undula.analyses.embed.presets import PAPER_STRIDE, POSE_SIZE, STEP_S, STEPS, Preset
@@ -29,6 +30,9 @@ CLIP = np.dtype(
 """One worm over a few seconds. It is `coiled` if the worm coils at any time."""
 
 CLIP_COLUMNS = ["track", "start_frame", "end_frame", "start_s", "end_s", "coiled"]
+
+# Where too few frames determine a parabola, this penalty on its curvature makes it a line.
+_STIFFNESS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,29 +90,49 @@ def steps_of(rows: np.ndarray, pose: np.ndarray, preset: Preset) -> Steps:
     # Runs are laid end to end on one axis, so that one interpolation serves them all.
     apart = np.ptp(clock) + 10
     crop_times = (np.cumsum(begins) - 1) * apart + clock
-    index = np.interp(run * apart + tick, crop_times, range(len(rows))).round(4)
-    before, after = np.floor(index).astype(int), np.ceil(index).astype(int)
+    step_times = run * apart + tick
+    index = np.interp(step_times, crop_times, range(len(rows))).round(4)
     nearest = np.rint(index).astype(int)
-    fraction = (index - before).astype(np.float32)
-    poses = pose[order[before]]
-    poses += fraction[:, None] * (pose[order[after]] - poses)
+    weights = _resampling(crop_times, step_times, index, reach=0 if by_frame else 1)
+    poses = sparse.csr_array(
+        (weights.data.astype(np.float32), order[weights.indices], weights.indptr),
+        shape=(len(run), len(pose)),
+    )
     if by_frame:
         movement = rows["angle"][nearest] % np.pi / np.pi
     else:
-        movement = _movement(rows, index, np.diff(run, prepend=-1) == 0)
-    return Steps(np.column_stack([poses, movement]).astype(np.float32), run, order[nearest])
+        movement = _movement(rows, weights, np.diff(run, prepend=-1) == 0)
+    tokens = np.column_stack([poses @ pose, movement]).astype(np.float32)
+    return Steps(tokens, run, order[nearest])
 
 
-def _movement(rows: np.ndarray, index: np.ndarray, follows: np.ndarray) -> np.ndarray:
-    def at_steps(values: np.ndarray) -> np.ndarray:
-        return np.interp(index, range(len(rows)), values)
+def _resampling(
+    crop_times: np.ndarray, step_times: np.ndarray, index: np.ndarray, reach: float
+) -> sparse.csr_array:
+    """Return the weights (steps, crops) of a Savitzky–Golay filter for uneven times.
 
+    A parabola is fitted to the crops within `reach` of a step, and to those on both sides of its
+    fractional `index`. This averages the noise of all frames and keeps the waves of a swimmer.
+    """
+    first = np.minimum(np.searchsorted(crop_times, step_times - reach + 1e-3), np.floor(index))
+    stop = np.maximum(np.searchsorted(crop_times, step_times + reach - 1e-3), np.ceil(index) + 1)
+    counts = (stop - first).astype(int)
+    bounds, step = np.r_[0, np.cumsum(counts)], np.repeat(np.arange(len(counts)), counts)
+    crop = np.arange(len(step)) + (first.astype(int) - bounds[:-1])[step]
+    powers = np.vander(crop_times[crop] - step_times[step], 5, increasing=True)
+    gram = np.add.reduceat(powers, bounds[:-1])[:, np.add.outer(range(3), range(3))]
+    fit = np.linalg.inv(gram + np.diag([0, 1e-9, _STIFFNESS]))[:, 0]
+    weights = (fit[step] * powers[:, :3]).sum(axis=1)
+    return sparse.csr_array((weights, crop, bounds), shape=(len(counts), len(crop_times)))
+
+
+def _movement(rows: np.ndarray, weights: sparse.csr_array, follows: np.ndarray) -> np.ndarray:
     angle = rows["angle"].astype(float)
     # Losing the head, or finding it at the other end, is not a turn.
     turn = wrapped(np.diff(angle, prepend=0), np.pi) * ~np.diff(rows["head_up"], prepend=False)
-    turn = np.diff(at_steps(np.cumsum(turn)), prepend=0) * follows
-    heading = np.angle(at_steps(np.exp(1j * angle))) - turn / 2
-    shift = np.diff(at_steps(rows["x"] + 1j * rows["y"]), prepend=0) / at_steps(rows["length"])
+    turn = np.diff(weights @ np.cumsum(turn), prepend=0) * follows
+    heading = np.angle(weights @ np.exp(1j * angle)) - turn / 2
+    shift = np.diff(weights @ (rows["x"] + 1j * rows["y"]), prepend=0) / (weights @ rows["length"])
     is_known = follows & ~np.isnan(shift)
     shift = np.where(is_known, shift * np.exp(-1j * heading), 0)
     return np.column_stack([turn, shift.real, shift.imag, is_known])

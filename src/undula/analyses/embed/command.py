@@ -94,7 +94,7 @@ def embed_recordings(source: Recordings, options: EmbedOptions) -> Embeddings:
     --------
     >>> embeddings = undula.embed_recordings("results")
     >>> embeddings.profiles.values.shape
-    (6, 450)
+    (6, 594)
     >>> embeddings.clips("plate_1")[["start_s", "coiled"]].head(2)
        start_s  coiled
     0      0.0   False

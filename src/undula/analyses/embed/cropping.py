@@ -28,6 +28,7 @@ from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.calibration import Setup
 from undula.tracking.detection.contrast import TILE
 from undula.tracking.detection.detector import Detector
+from undula.tracking.detection.params import EDGE_FRACTION
 from undula.tracking.detection.segmentation import segment
 
 _DRAW_ALL = "give --draw to draw every recording's worms from their midlines"
@@ -42,6 +43,8 @@ _BLOCK_ROWS = 1024
 _OWN = -1
 # Contrast below this fraction of the worm's is the texture of the agar.
 _MIN_CONTRAST = 0.1
+# From this fraction on, a pixel counts fully towards the worm's centre.
+_SOLID = 0.7
 # In worm widths: the margin around a body that is kept, for its blur and its transparent parts.
 _MARGIN = 0.25
 # In worm widths: how far a pixel may lie outside the outline that the midline implies.
@@ -69,6 +72,7 @@ class CropStep(Step):
     code = (
         "undula.analyses.embed.crops",
         "undula.analyses.embed.files",
+        "undula.analyses.embed.orientation",
         "undula.analyses.embed.presets",
         "undula.io",
         "undula.simulate.drawing",
@@ -250,13 +254,22 @@ def _own_pixels(
 
 
 @inlined
-def _centre_and_axis(own: np.ndarray) -> tuple[float, float, float]:
-    x = y = xx = xy = yy = 0.0
+def _centre_and_axis(
+    values: np.ndarray, own: np.ndarray, contrast: float
+) -> tuple[float, float, float]:
+    """Return the centre and the principal axis of a worm's pixels.
+
+    Pixels near the threshold count little, so that the crop does not jump as they come and go.
+    """
+    total = x = y = xx = xy = yy = 0.0
     for i in range(len(own)):
-        x, y = x + own[i, 0] / len(own), y + own[i, 1] / len(own)
-    for i in range(len(own)):
-        dx, dy = own[i, 0] - x, own[i, 1] - y
-        xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
+        column, row = own[i, 0], own[i, 1]
+        fraction = (values[row, column] / contrast - EDGE_FRACTION) / (_SOLID - EDGE_FRACTION)
+        weight = min(max(fraction, 1e-3), 1.0)
+        total, x, y = total + weight, x + weight * column, y + weight * row
+        xx, xy, yy = xx + weight * column**2, xy + weight * column * row, yy + weight * row**2
+    x, y = x / total, y / total
+    xx, xy, yy = xx / total - x * x, xy / total - x * y, yy / total - y * y
     return x, y, math.atan2(2 * xy, xx - yy) / 2
 
 
@@ -323,7 +336,7 @@ def _cut_crops(
         if count < 4:
             box[0] = box[1] = box[2] = np.nan
         else:
-            x, y, axis = _centre_and_axis(own[:count])
+            x, y, axis = _centre_and_axis(values, own[:count], contrasts[main])
             angle, step = axis if np.isnan(box[2]) else box[2], box[3] / size
             box[0], box[1], box[2] = x, y, angle
             # One pixel to the right in the crop, as a step in the map.

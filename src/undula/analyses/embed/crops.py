@@ -38,13 +38,12 @@ CROP = np.dtype(
 FILL = 0.85
 """The fraction of a crop's side that a typical worm of the recording spans when straight."""
 
+MAX_TURN = np.pi / 3
+"""Between frames, an axis that turns further than this may have lost its head end."""
+
 _MIN_FILL, _MAX_FILL = 0.55, 0.92
 _USUAL_WIDTH = 0.075 * np.sqrt(np.sin(np.linspace(0.05, np.pi - 0.05, POINTS)))
 _MAX_HEADING_GAP_S = 0.5
-# Between frames, a principal axis that turns further than this may have lost its head end.
-_MAX_TURN = np.pi / 3
-# How many body lengths of travel count as much as agreement with the neighbouring frames.
-_CONTINUITY = 0.25
 
 
 def rotate_180(images: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -149,40 +148,9 @@ def _interpolated_heading(track: Track) -> np.ndarray:
     before, after = known[index - 1], known[index]
     turn = wrapped(heading[after] - heading[before])
     gap_s = track.time_s[after] - track.time_s[before]
-    short = (gap_s <= _MAX_HEADING_GAP_S) & (abs(turn) < _MAX_TURN)
+    short = (gap_s <= _MAX_HEADING_GAP_S) & (abs(turn) < MAX_TURN)
     heading[gap[short]] = (heading[before] + turn * (gap - before) / (after - before))[short]
     return heading
-
-
-def upside_down(rows: np.ndarray) -> np.ndarray:
-    """Return which of the crops without a known head probably have it at the bottom.
-
-    While the principal axis turns smoothly, the same end stays up. The head is taken to be the end
-    that leads the movement, or that agrees with the frames before and after.
-    """
-    order = np.lexsort((rows["frame"], rows["track"]))
-    rows = rows[order]
-    angle, guessed = rows["angle"].astype(float), ~rows["head_up"]
-    follows = np.diff(rows["track"], prepend=-1) == 0
-    turn = np.diff(angle, prepend=0)
-    joined = follows & guessed & np.roll(guessed, 1) & (abs(wrapped(turn, np.pi)) < _MAX_TURN)
-    flipped = np.cumsum(joined & (np.cos(turn) < 0)) % 2 == 1
-    angle += np.pi * (flipped & guessed)
-    step = np.diff(rows["x"] + 1j * rows["y"], prepend=0) / rows["length"]
-    ahead = np.nan_to_num((step * np.exp(-1j * angle)).real) * joined
-    starts = np.flatnonzero(~joined)
-    for start, stop in np.column_stack([starts, np.append(starts, len(rows))[1:]])[guessed[starts]]:
-        vote = ahead[start:stop].sum()
-        if follows[start]:
-            vote += _CONTINUITY * np.cos(angle[start] - angle[start - 1])
-        if stop < len(rows) and follows[stop] and not guessed[stop]:
-            vote += _CONTINUITY * np.cos(angle[stop] - angle[stop - 1])
-        if vote < 0:
-            angle[start:stop] += np.pi
-            flipped[start:stop] ^= True
-    result = np.empty(len(rows), bool)
-    result[order] = flipped & guessed
-    return result
 
 
 def in_crop(points: np.ndarray, centre: np.ndarray, angle: np.ndarray) -> np.ndarray:

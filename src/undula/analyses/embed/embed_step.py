@@ -61,7 +61,8 @@ class EmbedStep(Step):
         profiles = []
         for tracks in crops.replicates.values():
             own_rows, own_clips = np.isin(rows["track"], tracks), np.isin(clips["track"], tracks)
-            profiles.append(profile(pose[own_rows], clips[own_clips], behaviour[own_clips]))
+            frames = rows[own_rows], pose[own_rows]
+            profiles.append(profile(*frames, clips[own_clips], behaviour[own_clips]))
         metadata = EmbeddingsMetadata(
             **asdict(replace(crops, fingerprint=fingerprint)),
             space=hash_of(self.model.hash, float(self.clip_s), crops.drawn, code_hash(self.code)),

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undula.analyses.embed.crops import CROP, rotate_180, upside_down
+from undula.analyses.embed.crops import CROP, rotate_180
+from undula.analyses.embed.orientation import outlines_of, upside_down
 from undula.analyses.embed.presets import PRESETS, Preset
 from undula.io.atomic import write_bytes
 from undula.io.stored.hdf5 import reading, writing
@@ -84,6 +85,7 @@ def write_crops(
     """
     with writing(path, "crops", asdict(metadata)) as file:
         side, records = (preset.size_px, preset.size_px), [np.empty(0, CROP)]
+        outlines = []
         stored = file.create_dataset(
             "pictures",
             (0, *side),
@@ -95,10 +97,14 @@ def write_crops(
         )
         for rows, images in blocks:
             records.append(rows)
+            if preset.head_up:
+                outlines.append(outlines_of(rows[~rows["head_up"]], images[~rows["head_up"]]))
             stored.resize(len(stored) + len(rows), axis=0)
             stored[len(stored) - len(rows) :] = images
         rows = np.concatenate(records)
-        rotated = upside_down(rows) if preset.head_up else np.zeros(len(rows), bool)
+        rotated = np.zeros(len(rows), bool)
+        if outlines:
+            rotated = upside_down(rows, np.concatenate(outlines), preset.size_px)
         rows["angle"][rotated] -= np.copysign(np.pi, rows["angle"][rotated])
         file.update(upside_down=rotated, rows=rows)
 

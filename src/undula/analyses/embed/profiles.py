@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from undula.analyses.embed.presets import BEHAVIOUR_SIZE, POSE_SIZE
+from undula.analyses.embed.clips import steps_of
+from undula.analyses.embed.presets import BEHAVIOUR_SIZE, COMPACT, POSE_SIZE, STEP_S
 
 PERCENTILES = (10, 50, 90)
 BREADTH_CLIPS = 20
+# The change of pose is measured along the widest axes, between spans of these many steps.
+_CHANGE_AXES, _CHANGE_STEPS = 16, (2, 6, 18)
 
 MEANINGS = {
     "repertoire_breadth": "The mean distance from a clip's behaviour vector to the nearest other "
@@ -22,13 +25,23 @@ MEANINGS = {
         "vector."
         for axis in range(POSE_SIZE)
     },
+    **{
+        f"change_{axis:02}_in_{1000 * span * STEP_S:.0f}ms_{rank}th": f"The {rank}th percentile of "
+        f"the absolute change in the mean of axis {axis} of the pose vector, from one span of "
+        f"{span * STEP_S:.2g} s to the next."
+        for span in _CHANGE_STEPS
+        for rank in PERCENTILES
+        for axis in range(_CHANGE_AXES)
+    },
 }
 """The columns of a profile, in order."""
 
 _MAX_PAIRED_CLIPS = 1000
 
 
-def profile(pose: np.ndarray, clips: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
+def profile(
+    rows: np.ndarray, pose: np.ndarray, clips: np.ndarray, behaviour: np.ndarray
+) -> np.ndarray:
     """Return the columns of `MEANINGS`; NaN where there are too few frames or clips."""
     missing = np.full((len(PERCENTILES), BEHAVIOUR_SIZE), np.nan)
     # Unlike a mean, a percentile shows how a worm crawls even if it rests for much of the time.
@@ -36,7 +49,23 @@ def profile(pose: np.ndarray, clips: np.ndarray, behaviour: np.ndarray) -> np.nd
     # Squaring drops the sign of a bend, which only shows on which side the worm lay.
     size = np.sqrt((pose**2).mean(axis=0, dtype=float)) if len(pose) else missing[0, :POSE_SIZE]
     repertoire = breadth(clips, behaviour), spread(clips, behaviour)
-    return np.concatenate([repertoire, *percentiles, size]).astype(np.float32)
+    return np.concatenate([repertoire, *percentiles, size, changes(rows, pose)]).astype(np.float32)
+
+
+def changes(rows: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """Return percentiles of how much the mean pose differs between successive spans of time.
+
+    Means average out the noise of single frames, so slow and small movements show as well.
+    """
+    steps = steps_of(rows, pose[:, :_CHANGE_AXES], COMPACT)
+    sums = np.pad(steps.tokens[:, :_CHANGE_AXES].cumsum(axis=0, dtype=float), ((1, 0), (0, 0)))
+    result = np.full((len(_CHANGE_STEPS), len(PERCENTILES), _CHANGE_AXES), np.nan)
+    for own, span in zip(result, _CHANGE_STEPS, strict=True):
+        first = np.flatnonzero(steps.run[: 1 - 2 * span] == steps.run[2 * span - 1 :])
+        if len(first):
+            change = (sums[first + 2 * span] - 2 * sums[first + span] + sums[first]) / span
+            own[:] = np.percentile(abs(change), PERCENTILES, axis=0)
+    return result.ravel()
 
 
 def overlapping(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.linalg import hadamard
 from torch import Tensor, nn
 from torch.nn import functional
 
-from undula.analyses.embed.clips import FORWARD, HAS_POSITION, TURN, steps_of
+from undula.analyses.embed.clips import FORWARD, HAS_POSITION, TURN, Steps, steps_of
 from undula.analyses.embed.crops import BACKGROUND, CONTRAST
 from undula.analyses.embed.networks.augmentation import RandomDraws, blur, warp
 from undula.analyses.embed.networks.base import (
@@ -30,6 +30,9 @@ _ANGLES = 24
 # These put the silhouette and the angles on one scale, each with a variance near 1.
 _SILHOUETTE_GAIN, _ANGLE_GAIN = 3.0, 0.33
 _BEND_GAIN, _COIL_GAIN = 5.0, 2.0
+# Down to this size, a small error in a plain pose is corrected as firmly as a large one in a coil.
+_FINE_ERROR = 0.1
+_JITTER_WEIGHT = 1.0
 
 _FEATURES, _STATE = 192, 256
 _AHEAD = STEPS - SEEN
@@ -39,8 +42,6 @@ _MOVEMENT_GAIN = (10.0, 30.0, 30.0)
 _PACE, _MAGNITUDES, _CHANGES = 6, 16, 8
 # Earlier steps have too little context to learn from.
 _FIRST = 2
-# A rig's noise shifts all of its clips alike, so it does not average out as behaviour does.
-_NOISE_WEIGHT = 16
 
 _TRAINING_CLIP_STEPS = 2 * STEPS
 _CROPS_FOR_AXES, _STEPS_FOR_AXES = 4096, 100_000
@@ -84,12 +85,22 @@ class PoseAutoencoder(nn.Module):
         return self.neck(self.trunk(images))
 
     def supervised_loss(self, images: Tensor, midline: Tensor, targets: Tensor) -> Tensor:
-        """Return the error in reconstructing true midlines and their `midline_targets`."""
-        side = 1 - 2 * RandomDraws(images).chance(0.5)[:, 0]
-        silhouette = _gaussians(midline[..., 1]) @ _gaussians(side[:, 0] * midline[..., 0]).mT
-        known = side[:, 0] * targets[:, :_ANGLES], targets[:, _ANGLES:]
+        """Return the error in reconstructing true midlines and their `midline_targets`.
+
+        The crops are pairs of successive frames, which are augmented differently. An error that
+        changes between the two would look like movement, so it counts again.
+        """
+        side = 1 - 2 * RandomDraws(images, together=2).chance(0.5)[:, 0]
         images = torch.where(side[:, None] < 0, images.flip(-1), images)
-        return self._loss(images, silhouette / midline.shape[1], *known)
+        errors = self._errors(images, _true_output(midline, targets, side[:, 0]))
+        jitter = charbonnier(errors[::2] - errors[1::2], _FINE_ERROR).mean()
+        return charbonnier(errors, _FINE_ERROR).mean() + _JITTER_WEIGHT * jitter
+
+    def ideal(self, midline: Tensor, targets: Tensor) -> Tensor:
+        """Return the vectors that a faultless encoder would give for these true midlines."""
+        wanted = _true_output(midline, targets, 1) - self.decoder.bias
+        # After `fit_axes`, the decoder's columns are orthonormal.
+        return wanted @ self.decoder.weight
 
     def self_supervised_loss(
         self, images: Tensor, fill: Tensor, teacher: "PoseAutoencoder | None"
@@ -101,15 +112,14 @@ class PoseAutoencoder(nn.Module):
         images = torch.where(RandomDraws(images).chance(0.5) > 0, images.flip(-1), images)
         with torch.no_grad():
             known = [] if teacher is None else [teacher.decoder(teacher(images))[:, _GRID**2 :]]
-        return self._loss(images, _silhouette_in(images, fill), *known)
+        target = torch.cat([_SILHOUETTE_GAIN * _silhouette_in(images, fill).flatten(1), *known], 1)
+        return charbonnier(self._errors(images, target), 0.5).mean()
 
-    def _loss(self, images: Tensor, silhouette: Tensor, *known: Tensor) -> Tensor:
-        target = torch.cat([_SILHOUETTE_GAIN * silhouette.flatten(1), *known], 1)
+    def _errors(self, images: Tensor, target: Tensor) -> Tensor:
         view = augment(images)
         with mixed_precision(view.device):
             features = self.trunk(view)
-        decoded = self.decoder(self.neck(features.float()))
-        return charbonnier(decoded[:, : target.shape[1]] - target, 0.5).mean()
+        return self.decoder(self.neck(features.float()))[:, : target.shape[1]] - target
 
     @torch.no_grad()
     def fit_axes(self, poses: np.ndarray, mirrored: np.ndarray) -> None:
@@ -147,6 +157,13 @@ def midline_targets(midline: np.ndarray, coiled: np.ndarray) -> np.ndarray:
     angles = _ANGLE_GAIN * tangent_angles(midline)
     targets = angles, abs(angles), _BEND_GAIN * bend_amplitude(midline), _COIL_GAIN * coiled
     return np.column_stack(targets)
+
+
+def _true_output(midline: Tensor, targets: Tensor, side: Tensor | int) -> Tensor:
+    """Return what the decoder should give. Where `side` (n, 1) is -1, the worm is mirrored."""
+    silhouette = _gaussians(midline[..., 1]) @ _gaussians(side * midline[..., 0]).mT
+    silhouette = _SILHOUETTE_GAIN / midline.shape[1] * silhouette.flatten(1)
+    return torch.cat([silhouette, side * targets[:, :_ANGLES], targets[:, _ANGLES:]], dim=1)
 
 
 def _gaussians(positions: Tensor) -> Tensor:
@@ -229,15 +246,18 @@ class Forecaster(nn.Module):
         scaled = 0.1 * changes[..., :TURN], changes[..., TURN:] / self.gain
         return torch.cat(scaled, dim=-1), state.float()
 
-    def loss(self, truth: Tensor, coiled: Tensor, counted: Tensor) -> Tensor:
-        """Return the error of the forecasts and auxiliary outputs, over the `counted` steps."""
-        inputs, later = self._with_noise(truth[:, :-_AHEAD]), truth[:, 1:].unfold(1, _AHEAD, 1).mT
+    def loss(self, truth: Tensor, noisy: Tensor, folding: Tensor, counted: Tensor) -> Tensor:
+        """Return the error of the forecasts and auxiliary outputs, over the `counted` steps.
+
+        The network reads the `noisy` clips, and its targets are those of the `truth`.
+        """
+        inputs, later = noisy[:, :-_AHEAD], truth[:, 1:].unfold(1, _AHEAD, 1).mT
         with mixed_precision(truth.device):
             changes, state = self(inputs)
         poses = inputs[:, :, None, :TURN] + changes[..., :TURN].cumsum(dim=2)
         moved = (changes[..., TURN:] - later[..., TURN:HAS_POSITION]) * self.gain
         # The first three targets are known only where the worm's position is.
-        auxiliary = self.summary(state) - self._auxiliary_targets(truth, coiled)[:, :-_AHEAD]
+        auxiliary = self.summary(state) - self._auxiliary_targets(truth, folding)[:, :-_AHEAD]
         auxiliary = torch.cat(
             [auxiliary[..., :3] * truth[:, :-_AHEAD, HAS_POSITION:], auxiliary[..., 3:]], dim=-1
         )
@@ -250,44 +270,43 @@ class Forecaster(nn.Module):
         counted = counted[:, _FIRST + _AHEAD :]
         return (errors[:, _FIRST:] * counted).sum() / counted.sum()
 
-    def _with_noise(self, truth: Tensor) -> Tensor:
-        """Add a tracker's noise, and hide where on the plate some of the worms are."""
+    def with_noise(self, truth: Tensor, errors: Tensor) -> Tensor:
+        """Add some of the pose network's `errors` and a tracker's, and hide some positions."""
         draw, inputs = RandomDraws(truth), truth.clone()
-        noise = torch.randn_like(truth[..., :HAS_POSITION])
-        noise = noise * draw.between(0, 1.4)[:, 0] * draw.between(0, 1)[:, 0]
-        jitter = 0.04 * truth[..., :TURN].var(dim=(0, 1)) ** 0.25
-        inputs[..., :TURN] += jitter * (noise[..., :TURN] + noise[:, :1, :TURN])
-        inputs[:, 1:, TURN:HAS_POSITION] += 0.15 * noise[..., TURN:].diff(dim=1) / self.gain
+        # The first step's error is also added throughout, as the bias of a rig would be.
+        inputs[..., :TURN] += draw.between(0, 1)[:, 0] * (errors + 0.5 * errors[:, :1])
+        shake = torch.randn_like(truth[..., TURN:HAS_POSITION]).diff(dim=1) / self.gain
+        level = draw.between(0, 0.2) * draw.between(0, 1)
+        inputs[:, 1:, TURN:HAS_POSITION] += level[:, 0] * shake
         inputs[..., FORWARD:] *= draw.chance(0.7)[:, 0] * truth[..., HAS_POSITION:]
         return inputs
 
-    def _auxiliary_targets(self, truth: Tensor, coiled: Tensor) -> Tensor:
+    def _auxiliary_targets(self, truth: Tensor, folding: Tensor) -> Tensor:
         """Return what a linear layer should read from the state. A mirror changes none of it."""
         turn, forward, _ = (truth[..., TURN:HAS_POSITION] * self.gain).asinh().unbind(dim=-1)
         change = 10 * truth[..., :TURN].diff(dim=1, prepend=truth[:, :1, :TURN])
         direction, effort = (3 * forward).tanh(), change.norm(dim=-1).asinh()
         pace = torch.stack(
-            [forward, direction, direction.abs(), turn.abs(), effort, 2 * coiled], dim=-1
+            [forward, direction, direction.abs(), turn.abs(), effort, folding], dim=-1
         )
         sizes = 2 * truth[..., :_MAGNITUDES].abs(), change[..., :_CHANGES].abs().asinh()
         return torch.cat([pace, *sizes], dim=-1)
 
     @torch.no_grad()
     def fit_axes(
-        self, states: np.ndarray, noisy: np.ndarray, *, earlier: np.ndarray, later: np.ndarray
+        self, states: np.ndarray, clean: np.ndarray, *, earlier: np.ndarray, later: np.ndarray
     ) -> None:
         """Fit the `gist` layer to clips' mean states, given the indices of successive clips.
 
         Half of a distance is then the difference in pace, and half that in what the next clip is
         likely to be. So what only serves the forecast, such as the wave's phase, counts little.
-        Both are read along directions in which the same clips, made `noisy`, hardly differ.
+        Both are those of the `clean` clips, as regressed on the `states` of noisy ones.
         """
         mean, tensor = states.mean(axis=0, dtype=float), self.gain.new_tensor
-        states, noise = states - mean, (noisy - states).astype(float)
-        gram = states.T @ states + _NOISE_WEIGHT * noise.T @ noise
-        gram += (1e-3 * states.var() * len(states) + 1e-12) * np.eye(_STATE)
-        pace = states @ self.summary.weight[:_PACE].T.cpu().double().numpy()
-        persistent = np.linalg.solve(gram, states[earlier].T @ states[later])
+        states, clean = states - mean, clean - clean.mean(axis=0, dtype=float)
+        gram = states.T @ states + (1e-3 * states.var() * len(states) + 1e-12) * np.eye(_STATE)
+        pace = clean @ self.summary.weight[:_PACE].T.cpu().double().numpy()
+        persistent = np.linalg.solve(gram, states[earlier].T @ clean[later])
         pace = np.linalg.solve(gram, states.T @ pace)
         both = np.hstack([each / _spread(states @ each) for each in (persistent, pace)])
         axes = np.linalg.eigh((states @ both).T @ (states @ both))[1]
@@ -301,6 +320,14 @@ class Forecaster(nn.Module):
 
 def _spread(vectors: np.ndarray) -> float:
     return float(vectors.var(axis=0).sum() + 1e-12) ** 0.5
+
+
+def _folding(data: TrainingSet, chosen: np.ndarray) -> np.ndarray:
+    """Return about 0 for a stretched worm and 2 for a coil; between them if midlines are known."""
+    if data.midline is None:
+        return 2.0 * data.rows["coiled"][chosen]
+    reach = np.linalg.norm(data.midline[chosen, 0] - data.midline[chosen, -1], axis=1)
+    return 3 * np.maximum(0.8 - reach, 0)
 
 
 class Compact(Network):
@@ -346,10 +373,14 @@ class Compact(Network):
         if data.midline is not None:
             midline = self.tensor(data.midline)
             targets = self.tensor(midline_targets(data.midline, rows["coiled"]))
+            following = np.arange(len(rows))
+            following[chosen[:-1]] = chosen[1:]
+            successor = self.to_device(following)
             self.pose.knows_angles.fill_(True)
 
             def loss(batch: Tensor) -> Tensor:
-                own = crops[batch]
+                first = crops[batch[::2]]
+                own = torch.stack([first, successor[first]], dim=1).flatten()
                 return self.pose.supervised_loss(
                     normalised(images[own]), midline[own], targets[own]
                 )
@@ -364,10 +395,26 @@ class Compact(Network):
 
         return Objective(len(crops), loss)
 
+    def _steps_and_errors(self, data: TrainingSet, chosen: np.ndarray) -> tuple[Steps, np.ndarray]:
+        """Return the steps of the best known poses, and the errors of those of augmented crops."""
+        if data.midline is None:
+            poses = self.poses(data.images, chosen)
+        else:
+            midline = data.midline[chosen]
+            targets = midline_targets(midline, data.rows["coiled"][chosen])
+            parts = (self.tensor(each).split(_CROPS_FOR_AXES) for each in (midline, targets))
+            with torch.no_grad():
+                poses = torch.cat(list(map(self.pose.ideal, *parts))).cpu().numpy()
+        noisy = self.batched(lambda x: self.pose(augment(normalised(x))), data.images, chosen)
+        steps, errors = (
+            steps_of(data.rows[chosen], each, COMPACT) for each in (poses, noisy - poses)
+        )
+        return steps, errors.tokens[:, :TURN]
+
     def behaviour_objective(self, data: TrainingSet, chosen: np.ndarray) -> Objective:
-        steps = steps_of(data.rows[chosen], self.poses(data.images, chosen), COMPACT)
-        tokens = self.tensor(steps.tokens)
-        coiled = self.tensor(data.rows["coiled"][chosen[steps.row]])
+        steps, errors = self._steps_and_errors(data, chosen)
+        tokens, pose_errors = self.tensor(steps.tokens), self.tensor(errors)
+        folding = self.tensor(_folding(data, chosen[steps.row]))
         starts = steps.windows(STEPS)[:, 0]
         ends = self.to_device(np.searchsorted(steps.run, steps.run[starts], side="right"))
         firsts, later = self.to_device(starts), self.to_device(np.arange(_TRAINING_CLIP_STEPS))
@@ -377,8 +424,11 @@ class Compact(Network):
             indices, end = firsts[batch, None] + later, ends[batch, None]
             own = torch.minimum(indices, end - 1)
             is_mirrored = torch.rand(len(batch), 1, 1, device=batch.device) < 0.5
-            clips = torch.where(is_mirrored, self._mirrored(tokens[own]), tokens[own])
-            return self.behaviour.loss(clips, coiled[own], indices < end)
+            truth, noisy = (
+                torch.where(is_mirrored, self._mirrored(clips), clips)
+                for clips in (tokens[own], self.behaviour.with_noise(tokens[own], pose_errors[own]))
+            )
+            return self.behaviour.loss(truth, noisy, folding[own], indices < end)
 
         return Objective(len(starts), loss)
 
@@ -387,17 +437,16 @@ class Compact(Network):
             images = data.images[chosen[:: len(chosen) // _CROPS_FOR_AXES + 1]]
             self.pose.fit_axes(self.poses(images), self.poses(images[:, :, ::-1]))
             return
-        chosen = chosen[:_STEPS_FOR_AXES]
-        rows, poses = data.rows[chosen], self.poses(data.images, chosen)
-        # The vectors must also serve recordings that do not say where the worm is, or are noisy.
-        rows["x"][rows["track"] % 3 == 2] = np.nan
-        noise = self.batched(lambda x: self.pose(augment(normalised(x))), data.images, chosen)
-        level = (rows["track"] + rows["time_s"] // 8) * 0.618 % 1  # changes every 8 s
-        noise = (noise - poses) * level[:, None].astype(np.float32)
-        clean, noisy = (steps_of(rows, each, COMPACT) for each in (poses, poses + noise))
-        windows = clean.windows(STEPS, STEPS // 2)
-        states = (self.batched(self._mean_state, each.tokens, windows) for each in (clean, noisy))
+        steps, errors = self._steps_and_errors(data, chosen[:_STEPS_FOR_AXES])
+
+        def noisy_state(clips: Tensor) -> Tensor:
+            truth, own_errors = clips[..., :-POSE_SIZE], clips[..., -POSE_SIZE:]
+            return self._mean_state(self.behaviour.with_noise(truth, own_errors))
+
+        windows = steps.windows(STEPS, STEPS // 2)
+        states = self.batched(noisy_state, np.hstack([steps.tokens, errors]), windows)
+        clean = self.batched(self._mean_state, steps.tokens, windows)
         # The window after the next is the first that shares no step.
-        run = clean.run[windows[:, 0]]
+        run = steps.run[windows[:, 0]]
         earlier = np.flatnonzero(run[:-2] == run[2:])
-        self.behaviour.fit_axes(*states, earlier=earlier, later=earlier + 2)
+        self.behaviour.fit_axes(states, clean, earlier=earlier, later=earlier + 2)

@@ -77,11 +77,13 @@ def train(
     state: State | None = None,
     moments: Moments | None = None,
     on_step: Callable[[str, State, Callable[[], Moments]], None] = lambda *_: None,
+    optimiser_type: "type[Optimiser] | None" = None,
 ) -> State:
     """Train a network in place on the animals that are not held out.
 
     When fine-tuning, `start` is an unchanging copy of the starting network. `on_step` gets the
-    stage, the state and a function that returns the optimiser's moments.
+    stage, the state and a function that returns the optimiser's moments. `optimiser_type` takes the
+    place of AdamW.
 
     Each step's examples and random numbers follow from the seed and the step's number alone, so a
     run that resumes from the weights, `state` and `moments` of any step ends with the same weights.
@@ -98,13 +100,15 @@ def train(
             sample = included[data.rows["frame"][included] % preset.pose_stride == 0]
             objective = network.pose_objective(data, sample, start)
         else:
-            objective = network.behaviour_objective(data, included)
+            with torch.random.fork_rng(devices=[]):
+                _seed(config.seed)
+                objective = network.behaviour_objective(data, included)
         schedule: Schedule = getattr(preset, stage)
         schedule = replace(schedule, batch=min(config.batch or schedule.batch, objective.examples))
         total = state.total[stage] = steps or schedule.steps_for(objective.examples)
         schedule = replace(schedule, steps=total, rate=schedule.rate * config.rate_factor)
         part, first = getattr(network, stage).train(), state.done[stage]
-        optimiser = _Optimiser(part, objective, moments if first else None)
+        optimiser = (optimiser_type or Optimiser)(part, objective, moments if first else None)
         batches = _batches(network, objective.examples, schedule.batch, first, config.seed)
         with torch.random.fork_rng(devices=[]):
             for step, batch in zip(range(first, total), batches, strict=False):
@@ -156,7 +160,7 @@ def _batches(network: Network, examples: int, size: int, first: int, seed: int) 
         epoch, index = epoch + 1, 0
 
 
-class _Optimiser:
+class Optimiser:
     """AdamW for one `part` of a network, which can resume from the `moments` of an earlier step.
 
     A step of a small network is hundreds of kernels that each take less time to run than Python
