@@ -291,7 +291,7 @@ def _map_groups(content: Content, colouring: Content) -> list[Content]:
     """Return the largest groups of a map and then the rest, given each replicate's label."""
     labels = colouring["texts"]
     # A group without dots still takes its colour, as in the other sections.
-    every = colouring.get("every", labels)
+    every = colouring.get("every") or labels
     counts = Counter(labels[owner] for owner in content["owner"])
     named = sorted(label for label, _ in counts.most_common(len(PALETTE)))
     groups = [

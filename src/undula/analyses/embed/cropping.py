@@ -255,17 +255,18 @@ def _own_pixels(
 
 @inlined
 def _centre_and_axis(
-    values: np.ndarray, own: np.ndarray, contrast: float
+    values: np.ndarray, own: np.ndarray, contrast: float, touching: bool
 ) -> tuple[float, float, float]:
     """Return the centre and the principal axis of a worm's pixels.
 
-    Pixels near the threshold count little, so that the crop does not jump as they come and go.
+    Pixels near the threshold count little, so that the crop does not jump as they come and go. If
+    the worm is `touching` another, only its free side has such pixels, so all count alike.
     """
     total = x = y = xx = xy = yy = 0.0
     for i in range(len(own)):
         column, row = own[i, 0], own[i, 1]
         fraction = (values[row, column] / contrast - EDGE_FRACTION) / (_SOLID - EDGE_FRACTION)
-        weight = min(max(fraction, 1e-3), 1.0)
+        weight = 1.0 if touching else min(max(fraction, 1e-3), 1.0)
         total, x, y = total + weight, x + weight * column, y + weight * row
         xx, xy, yy = xx + weight * column**2, xy + weight * column * row, yy + weight * row**2
     x, y = x / total, y / total
@@ -336,7 +337,7 @@ def _cut_crops(
         if count < 4:
             box[0] = box[1] = box[2] = np.nan
         else:
-            x, y, axis = _centre_and_axis(values, own[:count], contrasts[main])
+            x, y, axis = _centre_and_axis(values, own[:count], contrasts[main], touching[worm])
             angle, step = axis if np.isnan(box[2]) else box[2], box[3] / size
             box[0], box[1], box[2] = x, y, angle
             # One pixel to the right in the crop, as a step in the map.
