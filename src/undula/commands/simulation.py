@@ -1,7 +1,7 @@
 """Simulated recordings as files: one with its truth, or a whole study."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -227,7 +227,9 @@ def demo(
     folder, progress = Path(output).expanduser(), progress or Progress()
     videos = folder / "videos"
     batch = _plan_study(_DEMO, videos, within=folder)
-    batch += compiling_jobs(jobs or usable_cores())
+    if compiling := compiling_jobs(jobs or usable_cores()):
+        # The longest jobs go first. One video is among them, since it compiles the simulator.
+        batch = [replace(job, seconds=8) for job in batch[:1]] + batch[1:] + compiling
     _write_study(batch, jobs, progress)
     sheet = _sheet_of(_DEMO, videos)
     return run((), output, sheet=sheet, control=WILD_TYPE.name, jobs=jobs, progress=progress)
