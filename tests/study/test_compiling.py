@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 from undula.features import measure
@@ -6,7 +5,6 @@ from undula.posture import kernel
 from undula.simulate import encounter
 from undula.study.compiling import compiling_jobs
 from undula.tracking import track_frames
-from undula.tracking.compiling import load_detector
 
 
 def compiled():
@@ -30,15 +28,3 @@ def test_the_jobs_compile_with_the_types_of_a_run_and_are_due_only_before_it(mon
         job.function()
     after = compiled()
     assert {name: after[name] for name in before} == before
-
-
-def test_cached_kernels_load_without_the_imports_for_compiling():
-    code = """
-import sys
-from undula.tracking.compiling import load_detector
-load_detector()
-print("scipy.linalg" in sys.modules)
-"""
-    load_detector()
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
-    assert result.stdout.strip() == b"False"

@@ -89,32 +89,10 @@ class _Kernel:
                 # Numba reads this setting when the dispatcher is created.
                 previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
                 try:
-                    dispatcher: Any = numba.njit(**self._options)(self.py_func)
-                    if folder:
-                        dispatcher._cache = _cache_class()(self.py_func)
+                    self._dispatcher = numba.njit(cache=bool(folder), **self._options)(self.py_func)
                 finally:
                     config.CACHE_DIR = previous
-                self._dispatcher = dispatcher
         return self._dispatcher
-
-
-@cache
-def _cache_class() -> type:
-    """Return Numba's cache, without its preparation for compiling.
-
-    That imports all that Numba can compile, and SciPy, which takes twice as long as loading every
-    kernel. Cached code needs only Numba's runtime, and a compilation prepares itself.
-    """
-    from numba.core.caching import FunctionCache
-    from numba.core.runtime import rtsys
-
-    class Cache(FunctionCache):
-        def load_overload(self, signature: Any, context: Any) -> Any:
-            rtsys.initialize(context)
-            with self._guard_against_spurious_io_errors():
-                return self._load_overload(signature, context)
-
-    return Cache
 
 
 @cache

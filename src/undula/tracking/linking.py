@@ -11,12 +11,12 @@ from undula.model.array_store import ArrayStore, TemporaryBuffer
 from undula.model.frames import Frame
 from undula.model.limits import check_objects
 from undula.posture.kernel import inlined, kernel
-from undula.tracking.detection.background import Pyramid, RecentBackground
+from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.blobs import BLOB, Shapes
 from undula.tracking.detection.cutouts import set_patch_starts
 from undula.tracking.detection.detector import Detector
 from undula.tracking.detection.params import DetectionParams
-from undula.tracking.detection.segmentation import NO_BACKGROUND, StaticBackground, segment
+from undula.tracking.detection.segmentation import NO_BACKGROUND, StaticBackground
 from undula.tracking.landmarks import CameraTracker
 from undula.tracking.numerics import unsigned
 from undula.tracking.stored_blobs import StoredBlobs
@@ -25,8 +25,6 @@ _POINTS_PER_WORM = 32
 # How far, in worm lengths, a part of a worm may move between frames and still be followed.
 _REACH = 0.5
 _LINKED_PER_BATCH = 2000
-# A background serves at most this many frames. It divides a chunk, so that chunks change no result.
-_BACKGROUND_FRAMES = 10
 
 
 @inlined
@@ -189,7 +187,6 @@ class Linker:
     def __init__(self, params: DetectionParams, static: StaticBackground = NO_BACKGROUND) -> None:
         self.params = params
         self._detector, self._view = Detector(params, static), CameraTracker(params)
-        self._background = RecentBackground()
         self._records, self._patches = bytearray(), bytearray()
         self._offsets: list[complex] = []
         self._every = math.ceil(params.area / params.fine**2 / _POINTS_PER_WORM)
@@ -201,10 +198,7 @@ class Linker:
     def step(self, frame: Frame) -> None:
         """Process the next frame."""
         params, pyramid = self.params, Pyramid(frame.image)
-        if frame.index % _BACKGROUND_FRAMES == 0:
-            self._background = RecentBackground()
-        levels = segment(pyramid, params, self._detector.static, self._background)
-        found = self._detector.measure(self._detector.components(levels), patches=True)
+        found = self._detector.detect(pyramid, patches=True)
         blobs, (points, owners) = found.blobs, found.points(every=self._every)
         check_objects("The recording", frame.index, len(blobs))
 

@@ -1,7 +1,7 @@
 """The image pyramid, and background estimation within one frame.
 
-Because an estimate comes from a single frame, a worm that never moves stays visible, and neither a
-moving camera nor a flash of light disturbs it. It serves a few more frames if only objects move.
+Because no other frame is used, a worm that never moves stays visible, and neither a moving camera
+nor a flash of light disturbs the estimate.
 """
 
 from dataclasses import dataclass
@@ -21,9 +21,6 @@ _MEDIAN_CELL = 1.6
 # A frame whose brightness is within these fractions of the usual one is scaled up to it.
 _DIMMEST, _DIMMED = 0.08, 0.6
 _VECTOR_BYTES = 64
-# An estimate holds until a pixel away from objects changes by the first fraction of the threshold,
-# or the mean by the second fraction of a worm's contrast.
-_PIXEL_TOLERANCE, _MEAN_TOLERANCE = 0.5, 0.01
 
 
 class Pyramid:
@@ -68,10 +65,8 @@ def _quartered(image: np.ndarray) -> np.ndarray:
 @kernel
 def _mean_of_words(words: np.ndarray, small: np.ndarray) -> None:
     """Fill `small` from integers that each hold four pixels, which are added two at a time."""
-    # A cached kernel that used `np.iinfo` would import SciPy's linear algebra.
-    word, white = words.dtype.type, np.int64(small.dtype.type(-1))
-    bits = 8 if white == 255 else 16
-    alternate = word(white * (1 + (1 << 2 * bits)))
+    word, bits = words.dtype.type, np.iinfo(small.dtype).bits
+    alternate = word(np.iinfo(small.dtype).max * (1 + (1 << 2 * bits)))
     for row in range(len(small)):
         for column in range(small.shape[1]):
             sums = word(8)
@@ -95,51 +90,7 @@ class Levels:
     light: float
 
 
-class RecentBackground:
-    """The background of a few successive frames, which is estimated again only when it may differ."""
-
-    def __init__(self) -> None:
-        self._background: np.ndarray = np.empty((0, 0))
-        self._may_last, self._has_lasted = True, True
-
-    def of(self, smooth: np.ndarray, params: DetectionParams) -> np.ndarray:
-        """Return the background of the next frame, given at the coarse reduction."""
-        if self._may_last and self._still_holds(smooth, params):
-            self._has_lasted = True
-            return self._background
-        # In noisy video or time-lapse no estimate lasts, so its limits would be wasted work.
-        self._may_last, self._has_lasted = self._has_lasted, False
-        self._background = _estimate(smooth, params)
-        if self._may_last:
-            self._set_limits(smooth, params)
-        return self._background
-
-    def _still_holds(self, smooth: np.ndarray, params: DetectionParams) -> bool:
-        return (
-            smooth.shape == self._background.shape
-            and abs(cv2.mean(smooth)[0] - self._mean) < _MEAN_TOLERANCE * params.contrast
-            and cv2.countNonZero(cv2.inRange(smooth, self._low, self._high)) == smooth.size
-        )
-
-    def _set_limits(self, smooth: np.ndarray, params: DetectionParams) -> None:
-        """Near an object, a pixel may take any grey level on the worms' side of the background."""
-        white = np.iinfo(smooth.dtype).max
-        tolerance = min(int(_PIXEL_TOLERANCE * params.floor), white)
-        objects = _difference(smooth, self._background, params) > tolerance
-        near = cv2.dilate(objects.view(np.uint8), _square(_reach(params))).view(bool)
-        low, high = cv2.min(smooth, self._background), cv2.max(smooth, self._background)
-        self._low = np.maximum(low, tolerance) - tolerance
-        self._high = np.minimum(high, white - tolerance) + tolerance
-        if params.polarity == "dark":
-            self._low[near] = 0
-        else:
-            self._high[near] = white
-        self._mean = cv2.mean(smooth)[0]
-
-
-def local_contrast(
-    pyramid: Pyramid, params: DetectionParams, recent: RecentBackground | None = None
-) -> Levels:
+def local_contrast(pyramid: Pyramid, params: DetectionParams) -> Levels:
     """Estimate the background of a frame from its local grey levels, and subtract it."""
     if params.blanked:
         pyramid = Pyramid(_fill_blanks(pyramid.at(1), params))
@@ -149,33 +100,14 @@ def local_contrast(
             fine = pyramid.at(params.fine)
             pyramid = Pyramid(cv2.addWeighted(fine, 1 / fraction, fine, 0, 0), params.fine)
     coarse = pyramid.at(params.coarse)
-    smooth = cv2.GaussianBlur(coarse, (3, 3), 0 if params.width >= 2 * params.coarse else 0.6)
-    # The filled part of a masked video moves with the worms.
-    estimate = recent.of if recent and not params.blanked else _estimate
-    background = estimate(smooth, params)
-    difference = _difference(smooth, background, params)
-    fill_boxes(difference, params.lettering, params.coarse, 0)
-    light = params.light if params.polarity == "dark" else 0.0
-    return Levels(pyramid.at(params.fine), background, difference, light)
-
-
-def _difference(smooth: np.ndarray, background: np.ndarray, params: DetectionParams) -> np.ndarray:
-    is_dark = params.polarity == "dark"
-    return cv2.subtract(background, smooth) if is_dark else cv2.subtract(smooth, background)
-
-
-def _reach(params: DetectionParams) -> int:
-    """Return half the width of the widest object, in coarse pixels."""
-    return max(int(_WIDEST_OBJECT * (params.width / params.coarse) / 2), 1)
-
-
-def _estimate(smooth: np.ndarray, params: DetectionParams) -> np.ndarray:
-    width, reach = params.width / params.coarse, _reach(params)
+    width = params.width / params.coarse
+    smooth = cv2.GaussianBlur(coarse, (3, 3), 0 if width >= 2 else 0.6)
     dark = params.polarity == "dark"
     lighten, darken = (cv2.dilate, cv2.erode) if dark else (cv2.erode, cv2.dilate)
 
     # A morphological closing follows rims and borders but is biased by noise and halos. A median
     # does the reverse. The estimate that is nearer to the worm's grey level is taken.
+    reach = max(int(_WIDEST_OBJECT * width / 2), 1)
     # Reduction blurs edges, so the second operation is a pixel larger, which removes their fringe.
     # Padding makes a thin border at the image's edge count as background.
     padded = cv2.copyMakeBorder(smooth, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
@@ -183,7 +115,10 @@ def _estimate(smooth: np.ndarray, params: DetectionParams) -> np.ndarray:
     (rows, columns), cell = smooth.shape, _MEDIAN_CELL * width
     cells = cv2.resize(smooth, (max(round(columns / cell), 1), max(round(rows / cell), 1)))
     median = cv2.resize(lighten(_median(cells), _square(1)), (columns, rows))
-    return (cv2.min if dark else cv2.max)(envelope[reach:-reach, reach:-reach], median)
+    background = (cv2.min if dark else cv2.max)(envelope[reach:-reach, reach:-reach], median)
+    difference = cv2.subtract(background, smooth) if dark else cv2.subtract(smooth, background)
+    fill_boxes(difference, params.lettering, params.coarse, 0)
+    return Levels(pyramid.at(params.fine), background, difference, params.light if dark else 0.0)
 
 
 def exposure_of(image: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from undula.tracking.detection.background import Levels, Pyramid, RecentBackground, local_contrast
+from undula.tracking.detection.background import Levels, Pyramid, local_contrast
 from undula.tracking.detection.blobs import TRUNK
 from undula.tracking.detection.contrast import Clutter
 from undula.tracking.detection.lettering import fill_boxes
@@ -65,10 +65,7 @@ NO_BACKGROUND = StaticBackground()
 
 
 def segment(
-    pyramid: Pyramid,
-    params: DetectionParams,
-    static: StaticBackground = NO_BACKGROUND,
-    recent: RecentBackground | None = None,
+    pyramid: Pyramid, params: DetectionParams, static: StaticBackground = NO_BACKGROUND
 ) -> Levels:
     """Segment a frame by the method that `params` names."""
     pyramid = static.foreground_of(pyramid, params.fine)
@@ -83,7 +80,7 @@ def segment(
             pyramid = Pyramid(cv2.addWeighted(image, 1, plate, -1, params.light), params.fine)
         else:
             pyramid = Pyramid(_divided(image, plate, params.light), params.fine)
-    return local_contrast(pyramid, params, recent)
+    return local_contrast(pyramid, params)
 
 
 def _on_black(drawn: np.ndarray, params: DetectionParams) -> Levels:
