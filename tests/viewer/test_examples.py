@@ -71,6 +71,7 @@ def test_an_example_is_tracked_with_named_and_undone(viewer, plates, home):
     assert point(viewer, plates, 7)["text"] == "a worm in frame 5"
     assert len(viewer("GET /examples/found", frame="5")["added"]) == ALL - USUAL
     assert viewer("GET /examples/status")["is_due"]
+    assert "tracks do not have that yet" in undula.load(home / "out").edit_warnings("a")[0]
     undula.measure(home / "out", feature_set="tierpsy_8")
     assert "tracks do not have that yet" in " ".join(viewer("GET /recording")["notes"])
 
@@ -108,7 +109,11 @@ def test_clicks_on_nothing_and_repeated_clicks_are_refused(viewer, plates):
     point(viewer, plates, 0, is_worm=False)
     with pytest.raises(UndulaError, match="already"):
         point(viewer, plates, 0, is_worm=False)
-    assert len(viewer("GET /recording")["edits"]) == 1
+    for track in viewer("GET /recording")["tracks"]:
+        viewer("POST /edit", kind="split", tracks=[track["key"]], first=15, last=15)
+    with pytest.raises(UndulaError, match="its other parts too"):
+        point(viewer, plates, 1, is_worm=False)
+    assert len(viewer("GET /recording")["edits"]) == 1 + USUAL
     assert viewer("GET /examples/found", frame="5")["removed"]
 
 
@@ -127,5 +132,6 @@ def test_a_worm_is_pointed_at_by_keyboard_where_none_was_found(any_tab, plates, 
         any_tab.keyboard.press("Space")
         any_tab.get_by_text(f"Tracked again: {ALL - USUAL} tracks").wait_for(timeout=120_000)
         assert any_tab.input_value("#frame") == "1"
+        assert "Click a worm to select it" in any_tab.text_content("#target")
         any_tab.keyboard.press("Control+z")
         any_tab.get_by_text("Tracked again: 0 tracks").wait_for(timeout=120_000)

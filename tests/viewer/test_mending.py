@@ -88,6 +88,14 @@ def test_a_mend_does_not_bring_back_excluded_frames(out, spoilt):
             draw(session, "clip", spoilt.id, 44, spoilt.midline[44])
         text = draw(session, "clip", spoilt.id, 39, spoilt.midline[39])
         assert text == "mended midline in frames 30–41"
+        exclusion, mend = session.open("clip").history.edits
+        for edit in (exclusion, mend):
+            session.set_undone("clip", edit.id, True)
+        assert "frames 30–45" in draw(session, "clip", spoilt.id, 39, spoilt.midline[39])
+        session.set_undone("clip", exclusion.id, False)
+    track = undula.load(out).tracking().tracks[0]
+    assert flagged(track, Flag.MENDED) == [*range(30, 42)]
+    assert flagged(track, Flag.NOT_SEEN) == [*range(42, 51)]
 
 
 def test_a_mend_finds_its_worm_again_and_takes_later_edits(study, worms):
@@ -162,8 +170,7 @@ def test_mending_with_mouse_and_keys(any_tab, out, spoilt):
     with undula.view(out, browser=False) as viewer:
         page, mouse = Page(any_tab, out, viewer.url), any_tab.mouse
         page.pick(spoilt, 0)
-        page.press(*["Shift+ArrowRight"] * 4)
-        page.shows(40)
+        page.go(40)
         page.press("d")
         page.expect("#hint").to_contain_text("from its head to its tail")
         clicked = spoilt.midline[40, ::8]
@@ -175,8 +182,7 @@ def test_mending_with_mouse_and_keys(any_tab, out, spoilt):
         track = undula.load(out).tracking().tracks[0]
         np.testing.assert_allclose(track.midline[40], curve_through(clicked), atol=0.4)
 
-        page.press(*["Shift+ArrowLeft"] * 3)
-        page.shows(10)
+        page.go(10)
         page.press("d", "Space", "Shift+ArrowDown", "Space", "Enter")
         page.says("mended midline at frame 10")
         moved = undula.load(out).tracking().tracks[0].midline[10] - spoilt.midline[10]

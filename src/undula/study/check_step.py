@@ -43,11 +43,7 @@ def _edit_notes(stored: StoredRecording) -> list[str]:
     notes = []
     if track_edits(stored.edits):
         notes.append("The tracks were corrected in `undula view`; edits.jsonl lists how.")
-    if stored.lacks_examples:
-        notes.append(
-            "The examples of worms were changed in `undula view`, and the tracks do not have that "
-            "yet. Give the video to `undula run` again."
-        )
+    notes += stored.example_warnings
     has_drawn_scale = any(edit.kind == "scale" for edit in stored.edits)
     if has_drawn_scale and not drawn_scale(stored.entry, stored.edits):
         notes.append("The scale from the sheet or --um-per-px replaces one that was drawn earlier.")

@@ -234,8 +234,8 @@ class Results(Shown):
         ((49, 2), 'um')
         """
         stored = self.stored(recording)
-        notes = list(dict.fromkeys(stored.entry.notes + stored.edit_warnings))
-        tracking = replace(stored.tracking, notes=notes)
+        notes = stored.entry.notes + stored.example_warnings + stored.edit_warnings
+        tracking = replace(stored.tracking, notes=list(dict.fromkeys(notes)))
         return tracking.on_plate(stored.calibration.um_per_px) if on_plate else tracking
 
     def series(self, recording: str | None = None) -> list[TimeSeries]:
@@ -326,12 +326,13 @@ class Results(Shown):
         }
 
     def edit_warnings(self, recording: str | None = None) -> list[str]:
-        """Return a warning about a recording's edits that no longer find their worm, if any."""
+        """Return warnings about a recording's edits that its tracks lack, if there are any."""
         stored = self.stored(recording)
         edits = track_edits(stored.edits)
         if not edits:
-            return []
-        return lost_edit_warnings(edits, replay(edits, TrackRows(self._folder.tracks(stored.id))))
+            return stored.example_warnings
+        result = replay(edits, TrackRows(self._folder.tracks(stored.id)))
+        return stored.example_warnings + lost_edit_warnings(edits, result)
 
     def behind_edits(self, recording: str | None = None) -> list[str]:
         """Return the ids, of all or of this one, whose features may lack their latest edits."""

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
+import numpy as np
+
 from undula.io.stored.edits import Edit, History, read_history
 from undula.io.stored.metadata import TracksMetadata, load_metadata
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
@@ -18,6 +20,7 @@ from undula.model.series import TimeSeries
 from undula.model.track import LengthUnit
 from undula.model.tracking import Tracking
 from undula.study.calibration import apply_calibration, calibration_in_force
+from undula.study.edits.areas import area_outline
 from undula.study.edits.correcting import corrected, track_edits
 from undula.study.edits.examples import examples_in, hash_of_examples
 from undula.study.fingerprints import hash_of
@@ -130,6 +133,15 @@ class StoredRecording:
         """Whether its tracks were made with other examples than those in force."""
         return self.metadata.examples != hash_of_examples(self.examples)
 
+    @property
+    def example_warnings(self) -> list[str]:
+        """A warning if it `lacks_examples`."""
+        warning = (
+            "The examples of worms were changed in `undula view`, and the tracks do not have that "
+            "yet. Give the video to `undula run` again."
+        )
+        return [warning] if self.lacks_examples else []
+
     @cached_property
     def placement(self) -> Placement:
         """Which wells of the plate its picture shows."""
@@ -178,6 +190,10 @@ class StoredRecording:
     def shapes(self) -> Shapes:
         """Its regions and lawn, drawn or from a file."""
         return shapes_of(self.settings.regions, self.id, self.edits)
+
+    def excluded_areas(self, tracking: Tracking) -> list[np.ndarray]:
+        """Return the corners of each excluded area, with the camera's movement removed."""
+        return [area_outline(edit, tracking) for edit in self.edits if edit.kind == "area"]
 
     def calibrated(self, tracking: Tracking) -> Tracking:
         """Return stored tracks, or a part of them, at the frame rate and the scale in force."""

@@ -18,6 +18,7 @@ from undula.io.trackers.formats import holds_tracks
 from undula.model.errors import UndulaError
 from undula.model.examples import Example
 from undula.model.track import Track
+from undula.study.edits.edited_tracks import as_stored
 from undula.study.locks import holding
 from undula.study.progress import Silent
 from undula.study.retracking import track_with_examples
@@ -99,7 +100,7 @@ class Examples:
         if pointed.is_worm:
             example = _worm_at(pointed, image, self._samples(opened), reach_px)
         else:
-            example = _track_at(pointed, opened.stored, reach_px)
+            example = _track_at(pointed, opened, reach_px)
         return self._session.edit(opened.entry.id, {}, partial(_example_edit, example))
 
     def _share(self, body: dict[str, Any]) -> dict[str, Any]:
@@ -175,18 +176,30 @@ def _worm_at(pointed: Example, image: np.ndarray, samples: "Samples", reach_px: 
     return Example(pointed.frame, *sighting.position, True, sighting.appearance)
 
 
-def _track_at(pointed: Example, stored: TrackRows, reach_px: float) -> Example:
+def _track_at(pointed: Example, opened: OpenRecording, reach_px: float) -> Example:
     from undula.tracking.examples.merging import body_points
     from undula.tracking.examples.rejecting import describe_track, track_at
 
-    tracks = _sampled_tracks(stored, pointed.frame or 0)
+    tracks = _sampled_tracks(opened.stored, pointed.frame or 0)
     index = track_at(tracks, pointed, reach_px)
     if index is None:
         raise UndulaError("Nothing is tracked there, so nothing was changed. Click on a track.")
     track = tracks[index]
+    if _is_divided(track.id, opened):
+        raise UndulaError(
+            "This track was split or swapped, and the example would remove its other parts too. "
+            "Exclude it with X, or point at another like it."
+        )
     (points,) = body_points(track, np.flatnonzero(track.frame == pointed.frame))
     x_px, y_px = points[len(points) // 2].tolist()
     return Example(pointed.frame, x_px, y_px, False, describe_track(track))
+
+
+def _is_divided(id: int, opened: OpenRecording) -> bool:
+    """Return whether edits have shared out one of the tracker's tracks among several."""
+    own = as_stored(opened.stored)[id].rows
+    edited = (opened.stored.origins(track.rows) for track in opened.tracks if track.edited_by)
+    return sum(np.isin(rows, own).any() for rows in edited) > 1
 
 
 def _example_edit(example: Example, _: dict[str, Any], opened: OpenRecording) -> Edit:

@@ -12,7 +12,7 @@ from undula.io.stored.edits import Edit, Mend
 from undula.model.errors import UndulaError
 from undula.model.track import POINTS
 from undula.posture.polyline import lengths, resample
-from undula.study.edits.edited_tracks import DRAWN, EditedTrack, EditedTracks, reverses
+from undula.study.edits.edited_tracks import DRAWN, EXCLUDED, EditedTrack, EditedTracks, reverses
 from undula.study.edits.trajectories import simplified_trajectory
 from undula.tracking.fitting.patches import Footage
 from undula.tracking.mending import MAX_FRAMES, Mended, mend
@@ -92,11 +92,12 @@ def _drawn(values: object, id: int, position: np.ndarray, opened: OpenRecording)
 
 def _excluded_frames(part: EditedTrack, path: np.ndarray, opened: OpenRecording) -> np.ndarray:
     """Return for each frame whether an edit took the worm out, so that no fit may bring it back."""
+    # The gap of a join is not marked, so there the excluded worms are found by their places.
     is_near = np.zeros(len(part.rows), bool)
     for other in opened.excluded:
         other = other.within(part.first, part.last)
         is_near[other.first - part.first + _near_rows(other, part, path, opened)] = True
-    return is_near & (part.rows < 0)
+    return (part.head & EXCLUDED > 0) | (is_near & (part.rows < 0))
 
 
 def _near_rows(

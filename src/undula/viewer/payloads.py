@@ -17,7 +17,6 @@ from undula.report import overlay
 from undula.report.sections import packed
 from undula.study.calibration import drawn_scale
 from undula.study.data_frames import table_frame, table_names
-from undula.study.edits.areas import area_outline
 from undula.study.edits.correcting import describe
 from undula.study.edits.edited_tracks import EditedTrack
 from undula.study.edits.frame_numbers import renumbered
@@ -63,11 +62,7 @@ def summary(opened: OpenRecording, settings: Settings) -> dict[str, Any]:
             for track in opened.tracks
         ],
         "outlines": _outlines(opened, settings),
-        "areas": [
-            area_outline(edit, tracking).round(2).ravel()
-            for edit in history.active
-            if edit.kind == "area"
-        ],
+        "areas": [corners.round(2).ravel() for corners in opened.results.excluded_areas(tracking)],
         "edits": [_edit_row(renumbered(edit, opened.stored), opened) for edit in history.edits],
         "to_redo": history.to_redo[-1] if history.to_redo else None,
     }

@@ -10,6 +10,9 @@ import undula
 from undula import InputError
 from undula.analyses.survival.calls import call_of
 from undula.analyses.survival.movement import tracked_evidence
+from undula.io.stored.edits import Edit, add_edit
+from undula.io.stored.results_folder import ResultsFolder
+from undula.io.stored.tracks import write_tracks
 from undula.simulate import PARALYSED, WILD_TYPE, Rig, simulate
 
 RIG = Rig(size_px=(128, 128), um_per_px=20, fps=2)
@@ -47,7 +50,7 @@ def test_noise_frame_rate_and_magnification_change_no_state(strain, state, fps, 
     assert tracked_evidence(tracking, [replace(track, midline=midline)]).state == state
 
 
-def test_a_body_without_a_track_is_dead_and_an_empty_well_is_lost():
+def test_a_body_without_a_track_is_dead_unless_its_area_is_excluded(tmp_path):
     alive = simulate(WILD_TYPE, RIG, duration_s=3).truth
     dead, empty = (
         replace(undula.track_frames(simulate(PARALYSED, RIG, worms=worms, duration_s=3)), tracks=[])
@@ -56,6 +59,15 @@ def test_a_body_without_a_track_is_dead_and_an_empty_well_is_lost():
     sheet = pd.DataFrame({"worm": list("aaabbb"), "age": [2, 4, 6] * 2})
     calls = undula.survival([alive, dead, dead, alive, empty, empty], sheet=sheet).calls
     assert calls[["time", "event", "check"]].to_numpy().tolist() == [[4, 1, True], [2, 0, True]]
+
+    for name, tracking in {"alive": alive, "dead": dead}.items():
+        write_tracks(tmp_path / f"{name}.h5", tracking)
+    (tmp_path / "sheet.csv").write_text("file,worm,age\nalive.h5,a,2\ndead.h5,a,4\n")
+    out = undula.track(output=tmp_path / "out", sheet=tmp_path / "sheet.csv", fps=2, jobs=1).path
+    assert undula.survival(out, jobs=1).calls["states"].tolist() == ["MS"]
+    area = Edit(kind="area", shape="rectangle", numbers=[0, 0, 128, 128])
+    add_edit(ResultsFolder(out).edits("dead"), area)
+    assert undula.survival(out, jobs=1).calls["states"].tolist() == ["M?"]
 
 
 def test_each_well_is_an_animal():

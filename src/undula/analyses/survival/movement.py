@@ -122,23 +122,33 @@ def _distances(bodies: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return np.abs(relative - along.clip(0, 1) * steps).min(axis=2).max(axis=1)
 
 
-def snapshot_evidence(tracking: Tracking, lengths_px: dict[str, float]) -> dict[str, Evidence]:
+def snapshot_evidence(
+    tracking: Tracking, lengths_px: dict[str, float], excluded: Sequence[np.ndarray]
+) -> dict[str, Evidence]:
     """Search a recording's snapshots for untracked animals, given their lengths by well.
 
     The tracker rejects a doubtful object that never moves, so it can miss a dead animal. Here the
     animal is known to have been in this well, and its size is known, so less evidence is needed.
+    Nothing counts inside the `excluded` outlines.
     """
     typical = float(np.median([*lengths_px.values()]))
-    searches = [_worms_in(snapshot, typical) for snapshot in tracking.snapshots]
-    outlines = {well.name: well.outline.astype(np.float32) for well in tracking.wells}
+    searches = []
+    for snapshot in tracking.snapshots:
+        offset = 0 if tracking.view_offset is None else tracking.view_offset[snapshot.frame]
+        searches.append(
+            [
+                (centre, length)
+                for centre, length in _worms_in(snapshot, typical)
+                if not any(_is_inside(np.add(centre, offset).tolist(), area) for area in excluded)
+            ]
+        )
+    outlines = {well.name: well.outline for well in tracking.wells}
     found = {}
     for well, length in lengths_px.items():
         centres = []
         for worms in searches:
             for centre, own_length in worms:
-                is_inside = (
-                    well not in outlines or cv2.pointPolygonTest(outlines[well], centre, False) > 0
-                )
+                is_inside = well not in outlines or _is_inside(centre, outlines[well])
                 if is_inside and _LENGTH_RANGE[0] < own_length / length < _LENGTH_RANGE[1]:
                     centres.append(centre)
                     break
@@ -147,6 +157,10 @@ def snapshot_evidence(tracking: Tracking, lengths_px: dict[str, float]) -> dict[
             state: State = "moving" if shift > _CERTAIN_SHIFT else "still"
             found[well] = Evidence(state, shift, animals=1, found_by="snapshots")
     return found
+
+
+def _is_inside(point: list[float], outline: np.ndarray) -> bool:
+    return cv2.pointPolygonTest(outline.astype(np.float32), point, False) > 0
 
 
 def _worms_in(snapshot: Snapshot, length_px: float) -> list[tuple[list[float], float]]:

@@ -1,7 +1,5 @@
 """Areas of the plate in which no worm counts."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from undula.io.stored.edits import Edit
@@ -28,5 +26,5 @@ def without_area(
     for id, track in tracks.items():
         is_inside = area.contains_points(track.on_plate(stored))
         if is_inside.any():
-            changed[id] = replace(track, rows=np.where(is_inside, -1, track.rows)).trimmed(stored)
+            changed[id] = track.without(is_inside, stored)
     return changed

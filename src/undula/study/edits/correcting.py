@@ -177,9 +177,9 @@ class _Change:
 
     def _exclude(self, part: EditedTrack) -> bool:
         if whole := self.tracks.get(part.id):
-            rows = whole.rows.copy()
-            rows[max(part.first - whole.first, 0) : max(part.last - whole.first + 1, 0)] = -1
-            self._put(part.id, replace(whole, rows=rows).trimmed(self.stored))
+            frames = np.arange(whole.first, whole.last + 1)
+            is_excluded = (frames >= part.first) & (frames <= part.last)
+            self._put(part.id, whole.without(is_excluded, self.stored))
         return True
 
     def _at_joint(self, joint: dict[str, Any]) -> bool | None:

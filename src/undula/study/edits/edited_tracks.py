@@ -11,10 +11,11 @@ from undula.model.track import Flag, Track
 from undula.model.tracking import Tracking
 from undula.posture.body import sides
 
-REVERSED, CONFIRMED, DRAWN = 1, 2, 4
+REVERSED, CONFIRMED, DRAWN, EXCLUDED = 1, 2, 4, 8
 """The bits of `EditedTrack.head`.
 
-The stored midline runs tail first; a person placed the head; a person drew the whole midline.
+The stored midline runs tail first; a person placed the head; a person drew the whole midline; a
+person took the worm out of this frame.
 """
 
 
@@ -54,6 +55,12 @@ class EditedTrack:
         rows[start : start + len(part.rows)] = part.rows
         head[start : start + len(part.rows)] = part.head
         return replace(self, rows=rows, head=head)
+
+    def without(self, is_excluded: np.ndarray, stored: TrackRows) -> "EditedTrack | None":
+        """Return what is left when some frames, marked from `first` on, are taken out."""
+        rows, head = self.rows.copy(), self.head.copy()
+        rows[is_excluded], head[is_excluded] = -1, EXCLUDED
+        return replace(self, rows=rows, head=head).trimmed(stored)
 
     def seen(self, stored: TrackRows) -> np.ndarray:
         """Return the frames in which the worm has a position."""

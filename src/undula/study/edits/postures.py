@@ -7,7 +7,7 @@ import numpy as np
 from undula.io.stored.edits import Mend
 from undula.io.stored.track_rows import TrackRows
 from undula.model.track import POINTS, Flag
-from undula.study.edits.edited_tracks import CONFIRMED, DRAWN, EditedTrack
+from undula.study.edits.edited_tracks import CONFIRMED, DRAWN, EXCLUDED, EditedTrack
 
 # The other flags describe the old midline, or say why there was none.
 _KEPT_IF_MENDED = (Flag.TOUCHING | Flag.AT_EDGE | Flag.STAGE_MOVING | Flag.POSITION_UNKNOWN).value
@@ -19,9 +19,9 @@ def mended_frames(edit: Mend) -> np.ndarray:
 
 
 def with_mended(edit: Mend, part: EditedTrack, stored: TrackRows) -> EditedTrack:
-    """Return `part` with those of the edit's midlines that lie in its frames."""
+    """Return `part` with those of the edit's midlines that lie in its frames, unless excluded."""
     frames = mended_frames(edit)
-    own = (frames >= part.first) & (frames <= part.last)
+    own = np.isin(frames, part.first + np.flatnonzero(part.head & EXCLUDED == 0))
     at = frames[own] - part.first
     midline = np.array(edit.midlines, np.float32)[own, 1:].reshape(-1, POINTS, 2)
     flags, centroid = stored.flags[part.rows[at]], stored.centroid[part.rows[at]]
@@ -58,4 +58,4 @@ def without_postures(part: EditedTrack, stored: TrackRows) -> EditedTrack:
     }
     rows = part.rows.copy()
     rows[at] = stored.add(part.rows[at], columns)
-    return replace(part, rows=rows, head=np.zeros_like(part.head))
+    return replace(part, rows=rows, head=part.head & EXCLUDED)

@@ -9,7 +9,10 @@ export function make(tag, { style, ...properties } = {}, ...children) {
   return element;
 }
 
-export const paragraphs = (texts) => texts.map((text) => make("p", {}, text));
+/** Messages put commands and names between backticks, for the terminal. */
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part));
+
+export const paragraphs = (texts) => texts.map((text) => make("p", {}, ...withCode(text)));
 
 let toastTimer;
 

@@ -76,6 +76,7 @@ function framesFor(kind) {
 
 export function editTracks(kind) {
   const { frame, range } = state;
+  const { tracks_stamp } = state.recording;
   const [first, last] = framesFor(kind);
   const ids = state.selected.slice(0, kind === "join" || kind === "swap" ? 2 : 1);
   const contact = kind === "swap" && contactToSwap();
@@ -85,6 +86,7 @@ export function editTracks(kind) {
     const isRepeat = lastMade.request === request && lastMade.id === toUndo()?.id;
     if (isRepeat) return notify("That is already done. Undo takes it back.");
     const before = state.recording;
+    if (before.tracks_stamp !== tracks_stamp) throw new Error("The tracks have just been made anew. Select the worm again.");
     const tracks = ids.map((id) => before.byId.get(id)?.key);
     if (!(await sendEdit({ kind, tracks, first, last })) || state.recording.id !== before.id) return;
     lastMade = { request, id: toUndo()?.id };

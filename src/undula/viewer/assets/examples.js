@@ -2,11 +2,11 @@
 
 import { camera, toScreen } from "./camera.js";
 import { addCommand } from "./commands.js";
-import { counted, make, notify, warn } from "./dom.js";
-import { sendEdit } from "./edits.js";
+import { askWhether, counted, make, notify, warn } from "./dom.js";
+import { enqueue, sendEdit } from "./edits.js";
 import { load } from "./loader.js";
 import { label, stroke, trace } from "./paint.js";
-import { listedIds } from "./recordings.js";
+import { otherListedIds } from "./recordings.js";
 import { addLayer, redrawScene } from "./scene.js";
 import { get, post } from "./server.js";
 import { on, state } from "./state.js";
@@ -70,16 +70,27 @@ async function showFound(frame) {
 async function addExample(isWorm, [x, y], hasMoved) {
   if (hasMoved || pointed) return;
   const { frame } = state.shown;
+  const { id } = state.recording;
   pointed = [x, y];
   try {
-    await sendEdit({ kind: "example", frame, x, y, reach: REACH_ON_SCREEN_PX / camera.zoom, is_worm: isWorm });
-    await showFound(frame);
+    const reach = REACH_ON_SCREEN_PX / camera.zoom;
+    const edit = { kind: "example", frame, x, y, reach, is_worm: isWorm };
+    if ((await enqueue(() => sendEdit(edit))) && state.recording.id === id) await showFound(frame);
   } finally {
     // Tracking starts only now, so that it does not delay the first result.
     pointed = null;
     redrawScene();
     await startIfChanged();
   }
+}
+
+async function shareExamples() {
+  const also = otherListedIds();
+  if (!also.length) return notify("There is no other recording in the list.");
+  const question =
+    `Give these examples to the ${counted(also.length, "other recording")} in the list, and track them again? ` +
+    "Those of another frame size or scale are left out.";
+  if (await askWhether(question, "Track them")) await enqueue(() => sendEdit({ kind: "shared examples", also }));
 }
 
 let trackedKey = null; // the examples that the server was last asked to track with
@@ -156,7 +167,7 @@ export function startExamples() {
     group: "Mend",
     label: "Examples to the rig",
     help: "Give this recording's examples to all in the list that have its frame size and scale, and track them again",
-    run: () => sendEdit({ kind: "shared examples", also: listedIds() }),
+    run: shareExamples,
     isEnabled: () => exampleEdits(state.recording).some(({ kind }) => kind === "example"),
     once: true,
   });

@@ -19,14 +19,18 @@ function showRecording(recording, frame) {
   recording.byId = new Map(recording.tracks.map((track) => [track.id, track]));
   for (const outline of recording.outlines) outline.box = boxOf(outline.points);
   const before = state.recording;
-  const isNew = before?.id !== recording.id || before.tracks_stamp !== recording.tracks_stamp;
-  const selected = state.selected.filter((id) => recording.byId.has(id));
-  const fresh = { selected: recording.tracks.length ? [longest(recording.tracks).id] : [], range: null };
-  // New tracks of the same recording leave the playhead and the tool as they were.
   const isSame = before?.id === recording.id;
   frame = clamp(isSame ? state.frame : (frame ?? 0), 0, recording.frames - 1);
-  if (isNew) set({ recording, frame, ...fresh, review: null, traces: null, reviewItem: null, tool: isSame ? state.tool : null, follow: false, playing: false });
-  else set({ recording, frame, selected });
+  const fresh = { range: null, review: null, traces: null, reviewItem: null, follow: false, playing: false };
+  if (!isSame) {
+    const selected = recording.tracks.length ? [longest(recording.tracks).id] : [];
+    set({ recording, frame, ...fresh, selected, tool: null });
+  } else if (before.tracks_stamp !== recording.tracks_stamp) {
+    // New tracks can come at any moment, and the next key must not then act on another worm.
+    set({ recording, frame, ...fresh, selected: [] });
+  } else {
+    set({ recording, frame, selected: state.selected.filter((id) => recording.byId.has(id)) });
+  }
 }
 
 /** Shows a recording, or by default reloads the current one. The last of several calls wins. */

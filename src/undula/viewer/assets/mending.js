@@ -5,9 +5,9 @@ import { addCommand } from "./commands.js";
 import { $, notify } from "./dom.js";
 import { editTracks, enqueue, sendEdit } from "./edits.js";
 import { label, stroke, strokeWithEdge, trace } from "./paint.js";
-import { addLayer, redrawScene, selectedWorm } from "./scene.js";
+import { addLayer, redrawScene, selectedWorm, wormAt } from "./scene.js";
 import { post } from "./server.js";
-import { on, selectedTracks, set, state } from "./state.js";
+import { on, select, selectedTracks, set, state } from "./state.js";
 import { addTool, placeCursor, showHint } from "./tools.js";
 
 const DRAG_HINT = "Drag the points onto the worm, the yellow one to its head; or click the head to draw anew. Enter saves.";
@@ -27,7 +27,7 @@ let isSaving = false;
 let hadOverlay = true;
 
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
-const shownSource = () => `${state.recording.id} ${state.shown?.frame} ${state.selected[0]}`;
+const shownSource = (id = state.selected[0]) => `${state.recording.id} ${state.shown?.frame} ${id}`;
 
 function showNextStep() {
   const alone = state.recording.no_video ? " Without the video, only this frame changes." : "";
@@ -167,6 +167,19 @@ const mending = {
   },
 };
 
+/** Starts again in another frame or on another worm. New tracks leave the drawing, and its worm is found anew. */
+function keepInStep() {
+  if (state.tool !== "mend" || isSaving || !state.shown || source === shownSource()) return;
+  if (state.selected.length) takeMidline();
+  else {
+    const worm = points.map(wormAt).find(Boolean);
+    if (!worm) return set({ tool: null });
+    source = shownSource(worm.id);
+    select(worm.id);
+  }
+  redrawScene();
+}
+
 function drawAreas(context) {
   const offset = viewOffset(state.shown.frame);
   for (const corners of state.recording.areas) {
@@ -193,10 +206,5 @@ export function startMending() {
     help: "Drop the posture in the range or this frame, and keep the position",
     run: () => editTracks("drop"),
   });
-  on("shown selected recording", () => {
-    if (state.tool !== "mend" || isSaving || !state.shown || source === shownSource()) return;
-    if (!isEnabled()) return set({ tool: null });
-    takeMidline();
-    redrawScene();
-  });
+  on("shown selected recording", keepInStep);
 }
