@@ -109,3 +109,10 @@ def test_a_worm_is_followed_across_another():
     track = dict(spoiled(truth, rows))["no midline"]
     _, wrong = after_mending(track, truth, rows[len(rows) // 2], footage)
     assert wrong[rows].mean() < 0.1
+
+
+def test_a_worm_that_the_model_cannot_see_changes_in_the_drawn_frame_alone(coil):
+    truth, rows, footage = coil
+    inverted = replace(footage, image=lambda frame: 255 - footage.image(frame))
+    mended, _ = after_mending(truth, truth, rows[0], inverted)
+    assert mended.frames.tolist() == [rows[0]]

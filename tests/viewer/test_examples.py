@@ -74,16 +74,25 @@ def test_an_example_is_tracked_with_named_and_undone(viewer, plates, home):
     assert "tracks do not have that yet" in undula.load(home / "out").edit_warnings("a")[0]
     undula.measure(home / "out", feature_set="tierpsy_8")
     assert "tracks do not have that yet" in " ".join(viewer("GET /recording")["notes"])
+    assert viewer("GET /status")["behind"]
 
     assert not track_again(viewer)["is_due"]
     assert "tracks do not have" not in " ".join(viewer("GET /recording")["notes"])
     assert (worms_in(home, "a"), worms_in(home, "b")) == (ALL - 1, USUAL)
+    bright = undula.load(home / "out").tracking("a").tracks[-1]
+    key = viewer("GET /recording")["tracks"][-1]["key"]
+    viewer("POST /edit", kind="drop", tracks=[key], first=13, last=17)
+    key, points = viewer("GET /recording")["tracks"][-1]["key"], bright.midline[15].ravel().tolist()
+    answer = viewer("POST /edit", kind="mend", track=key, frame=15, points=points)
+    assert answer["text"] == "mended midline in frames 13–17"
+    mended = undula.load(home / "out").tracking("a").tracks[-1]
+    assert abs(mended.midline - bright.midline)[13:18].mean() < 1
     stored = (home / "out/recordings/a/tracks.h5").read_bytes()
     results = undula.run([home / "a.avi", home / "b.avi"], home / "out", **OPTIONS)
     assert (home / "out/recordings/a/tracks.h5").read_bytes() == stored
     assert "given 1 example of missed worms" in results.report_path.read_text("utf-8")
 
-    viewer("POST /undo", edit=viewer("GET /recording")["edits"][-1]["id"], undone=True)
+    viewer("POST /undo", edit=viewer("GET /recording")["edits"][1]["id"], undone=True)
     undula.track([home / "a.avi"], home / "out", polarity="dark")
     assert worms_in(home, "a") == USUAL - 1
 

@@ -44,8 +44,8 @@ class Page:
             self.tab.keyboard.press(key)
 
     def go(self, frame):
-        self.tab.fill("#frame", str(frame))
-        self.press("Enter")
+        self.tab.focus("#frame")
+        self.press("ControlOrMeta+a", *str(frame), "Enter")  # `fill` appends in Firefox
         self.shows(frame)
 
     def spot(self, x, y):

@@ -1,12 +1,13 @@
 """Mend a track's midlines from one that a person drew."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import cv2
 import numpy as np
 
+from undula.model.examples import Appearance
 from undula.model.track import POINTS, Flag, Track
 from undula.posture.polyline import lengths
 from undula.tracking.detection.blobs import SLENDERNESS
@@ -23,6 +24,8 @@ MAX_FRAMES = 500
 _MODEL_FRAMES, _TEMPLATE_FRAMES = 59, 12
 # The drawing vouches for the sequence, so a pose may fit worse than the tracker would accept.
 _LENIENCY = 2
+# Above this misfit, hardly any of the body is seen where the pose lies.
+_WORST_MISFIT = 0.6
 _NOT_PLAIN = (Flag.COILED | Flag.TOUCHING | Flag.AT_EDGE | Flag.POOR_FIT | Flag.MENDED).value
 _LENGTH_SLACK = 0.25
 
@@ -57,21 +60,27 @@ def mend(
 ) -> Mended:
     """Return the midline `drawn` (49, 2) as it is, and those that follow from it around `frame`.
 
-    Without `footage` there are no others. The fit stops before any row that `is_fixed`.
+    Without `footage`, or if the body model cannot see the worm in it, there are no others. The fit
+    stops before any row that `is_fixed`.
     """
     row = frame - int(track.frame[0])
     is_plain = track.has_midline & (track.flags & _NOT_PLAIN == 0)
     models = _model_rows(track, is_plain, row, float(lengths(drawn)))
     measured = models if len(models) else np.flatnonzero(track.has_midline)
     width = np.median(track.width[measured], axis=0) if len(measured) else np.full(POINTS, np.nan)
+    coiled = _coiled(drawn[None], width)
+    alone = Mended(np.array([frame]), drawn[None], np.full(1, np.nan), coiled, width, [])
     if footage is None:
-        coiled = _coiled(drawn[None], width)
-        return Mended(np.array([frame]), drawn[None], np.full(1, np.nan), coiled, width, [])
+        return alone
 
     sampled = np.sort(models[:: len(models) // _TEMPLATE_FRAMES + 1])
     samples = dict(zip(track.frame[sampled].tolist(), track.midline[sampled], strict=True))
     cutter = PatchCutter(footage, {frame: drawn} | samples)
-    body = _learn_body(cutter, samples or {frame: _refined(cutter, frame, drawn)})
+    if not samples:
+        samples = {frame: smooth_midlines(_typical_fit(cutter, frame, drawn).pose[None])[0]}
+    body = _learn_body(cutter, samples)
+    if not body.misfit < _WORST_MISFIT:
+        return alone
     carrier = Carrier(body, cutter)
     start = carrier.start(frame, drawn[::2])
     steps, tail_first = [start], []
@@ -88,6 +97,30 @@ def mend(
     quality = 1 - np.array([step.misfit for step in steps]).clip(0, 1)
     width = width if len(measured) else body.widths
     return Mended(frames, midline, quality, _coiled(midline, width), width, tail_first)
+
+
+def suited_to(
+    footage: Footage, kinds: Sequence[Appearance], frame: int, drawn: np.ndarray
+) -> Footage:
+    """Return the footage with the polarity and the size under which a drawn worm fits best.
+
+    Worms that were found from examples of other `kinds` can be unlike those of the scene.
+    """
+    if not kinds:
+        return footage
+    scenes = [footage.scene] + [
+        replace(
+            footage.scene,
+            polarity=kind.polarity,
+            worm_length_px=kind.length_px,
+            worm_width_px=kind.width_px,
+        )
+        for kind in kinds
+    ]
+    return min(
+        (replace(footage, scene=scene) for scene in scenes),
+        key=lambda each: _typical_fit(PatchCutter(each, {frame: drawn}), frame, drawn).misfit,
+    )
 
 
 @cache
@@ -115,13 +148,13 @@ def _changes(track: Track, carried: list[Step], body: Body) -> tuple[list[Step],
     def is_tail_first(step: Step) -> bool:
         return is_reversed(step.pose, track.midline[step.frame - track.frame[0], ::2])
 
-    count = len(carried)
+    count, limit = len(carried), min(_LENIENCY * body.tolerance, _WORST_MISFIT)
     while count and carried[count - 1].confirms:
         count -= 1
     changes = [
         step
         for step in carried[:count]
-        if step.misfit < _LENIENCY * body.tolerance and (is_tail_first(step) or not step.confirms)
+        if step.misfit < limit and (is_tail_first(step) or not step.confirms)
     ]
     return changes, [step.frame for step in carried[count : count + 1] if is_tail_first(step)]
 
@@ -140,11 +173,11 @@ def _model_rows(track: Track, is_plain: np.ndarray, row: int, drawn_length: floa
     return rows[oddness <= np.median(oddness)]
 
 
-def _refined(cutter: PatchCutter, frame: int, drawn: np.ndarray) -> np.ndarray:
-    """Return the midline of a typical body that was fitted near the drawn one."""
+def _typical_fit(cutter: PatchCutter, frame: int, drawn: np.ndarray) -> Step:
+    """Return the fit of a typical body near the drawn midline."""
     length = float(lengths(drawn)) / cutter.params.patch_step
     typical = replace(typical_body([], cutter.params), length=length)
-    return smooth_midlines(Carrier(typical, cutter).start(frame, drawn[::2]).pose[None])[0]
+    return Carrier(typical, cutter).start(frame, drawn[::2])
 
 
 def _learn_body(cutter: PatchCutter, midlines: dict[int, np.ndarray]) -> Body:

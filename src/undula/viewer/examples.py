@@ -1,9 +1,10 @@
 """Pointing at a worm: save an example, show what it finds, and track again in the background."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import compress
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,8 @@ EXAMPLE_KINDS = ExampleEdit.kind, SharedExamples.kind
 _MAX_REACH_PX = 24.0
 # Recordings are of another rig if their scales differ by more than this fraction.
 _SCALE_TOLERANCE = 0.1
+# Whether a track is removed depends on the others too. A preview compares with about this many.
+_COMPARED_TRACKS = 200
 _NOTHING_THERE = (
     "Nothing like a worm stands out there, so nothing was changed. Click on its body, in a frame "
     "where it lies apart from others."
@@ -129,15 +132,19 @@ class Examples:
         opened, text = self._session.open(request.query.get("id")), request.query.get("frame", "")
         frame = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else -1
         image, examples = self._session.frames(opened).image(frame), opened.results.examples
-        tracks, added = _sampled_tracks(opened.stored, frame), list[Track]()
+        tracks, added = _sampled_tracks(opened.stored, {frame}), list[Track]()
         for kind in kinds_of(examples):
             new = [
                 _as_track(each, frame) for each in kind.midlines_in(image, self._samples(opened))
             ]
             owners = covering(new, tracks + added)
             added += [track for track, own in zip(new, owners, strict=True) if own[0] < 0]
-        is_rejected = are_rejected(tracks, examples)
-        removed = [track for track, is_out in zip(tracks, is_rejected, strict=True) if is_out]
+        removed = []
+        if not all(each.is_worm for each in examples):
+            frames = {frame, *(each.frame for each in examples if each.frame is not None)}
+            compared = _sampled_tracks(opened.stored, frames, others=_COMPARED_TRACKS)
+            rejected = compress(compared, are_rejected(compared, examples))
+            removed = [track for track in rejected if frame in track.frame]
 
         def lines(some: list[Track]) -> list[np.ndarray]:
             rows = (np.flatnonzero(track.frame == frame) for track in some)
@@ -180,7 +187,7 @@ def _track_at(pointed: Example, opened: OpenRecording, reach_px: float) -> Examp
     from undula.tracking.examples.merging import body_points
     from undula.tracking.examples.rejecting import describe_track, track_at
 
-    tracks = _sampled_tracks(opened.stored, pointed.frame or 0)
+    tracks = _sampled_tracks(opened.stored, {pointed.frame or 0})
     index = track_at(tracks, pointed, reach_px)
     if index is None:
         raise UndulaError("Nothing is tracked there, so nothing was changed. Click on a track.")
@@ -232,17 +239,22 @@ def _shared_edit(_: dict[str, Any], opened: OpenRecording) -> Edit:
     )
 
 
-def _sampled_tracks(stored: TrackRows, frame: int) -> list[Track]:
-    """Return the stored tracks that span a frame, each with that row and a few others."""
+def _sampled_tracks(stored: TrackRows, frames: Collection[int], *, others: int = 0) -> list[Track]:
+    """Return the stored tracks that span any of `frames`, and up to so many `others`.
+
+    Each has its rows in those frames, and a few more.
+    """
     from undula.tracking.examples.rejecting import SAMPLED_ROWS
 
     ids, rows = [], []
     spans = zip(stored.ids, stored.firsts, stored.starts, stored.starts[1:], strict=False)
-    for id, first, start, stop in spans:
-        if first <= frame < first + stop - start:
+    chosen = set(np.linspace(0, len(stored.ids) - 1, others).round().tolist())
+    for index, (id, first, start, stop) in enumerate(spans):
+        own = [start + frame - first for frame in frames if 0 <= frame - first < stop - start]
+        if own or index in chosen:
             spread = np.linspace(start, stop - 1, SAMPLED_ROWS).astype(int)
             ids.append(id)
-            rows.append(np.union1d(spread, [start + frame - first]))
+            rows.append(np.union1d(spread, np.array(own, int)))
     if not rows:
         return []
     names = "frame centroid midline width quality silhouette"

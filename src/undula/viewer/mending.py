@@ -15,7 +15,7 @@ from undula.posture.polyline import lengths, resample
 from undula.study.edits.edited_tracks import DRAWN, EXCLUDED, EditedTrack, EditedTracks, reverses
 from undula.study.edits.trajectories import simplified_trajectory
 from undula.tracking.fitting.patches import Footage
-from undula.tracking.mending import MAX_FRAMES, Mended, mend
+from undula.tracking.mending import MAX_FRAMES, Mended, mend, suited_to
 from undula.viewer.edits import Verifier, numbers_in, verified
 from undula.viewer.frame_cache import FrameCache
 from undula.viewer.open_recording import OpenRecording
@@ -62,6 +62,8 @@ def _make_mend(request: dict[str, Any], opened: OpenRecording, frames: FrameCach
             lambda frame: np.reshape(others.get(frame, []), (-1, POINTS, 2)),
             opened.tracking.view_offset,
         )
+        worms = (each.appearance for each in opened.results.examples if each.is_worm)
+        footage = suited_to(footage, list(filter(None, worms)), frame, drawn)
     is_fixed = (part.head & DRAWN > 0) | is_excluded
     mended = mend(opened.load_track(part), frame, drawn, footage, is_fixed)
     flipped = [_run_from(track, met, frame, opened) for met in mended.tail_first]

@@ -14,7 +14,7 @@ from undula.study.feature_steps import outdated_recordings
 from undula.study.locks import holding
 from undula.study.progress import Progress
 from undula.study.regions import with_drawn_names
-from undula.study.retracking import track_with_examples
+from undula.study.retracking import lacking_examples, track_with_examples
 from undula.study.stored_analyses import StoredAnalyses, outdated_note, refresh
 
 _MAX_MESSAGES = 30
@@ -51,9 +51,10 @@ def update_tables(folder: ResultsFolder, progress: Progress) -> list[InputError]
         # An edit that is made during one pass is included by another.
         while (edits := folder.edit_stamps()) != included:
             name_drawn_regions(folder)
-            for error in track_with_examples(folder, progress).values():
-                progress.warn(error.message)
-            failures = write_report(folder.path, progress=progress).failures
+            failures = list(track_with_examples(folder, progress).values())
+            for error in failures:
+                progress.failure(error)
+            failures += write_report(folder.path, progress=progress).failures
             included = edits
     for command in StoredAnalyses(folder).outdated():
         progress.warn(outdated_note(command))
@@ -70,6 +71,7 @@ def tables_are_behind(folder: ResultsFolder) -> bool:
         outdated_recordings(folder, [max(edited, key=edited.__getitem__)])
         or StoredAnalyses(folder).is_outdated("features")
         or outdated_recordings(folder, edited)
+        or lacking_examples(folder)
     )
 
 

@@ -10,14 +10,15 @@ export function make(tag, { style, ...properties } = {}, ...children) {
 }
 
 /** Messages put commands and names between backticks, for the terminal. */
-const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part));
+export const withCode = (text) => String(text).split(/`([^`]+)`/).map((part, index) => (index % 2 ? make("code", {}, part) : part));
 
 export const paragraphs = (texts) => texts.map((text) => make("p", {}, ...withCode(text)));
 
 let toastTimer;
 
 export function notify(text, isWarning = false) {
-  Object.assign($("toast"), { textContent: text, hidden: false, className: isWarning ? "warning" : "" });
+  $("toast").replaceChildren(...withCode(text));
+  Object.assign($("toast"), { hidden: false, className: isWarning ? "warning" : "" });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("toast").hidden = true), 2500 + 45 * text.length);
 }

@@ -2,7 +2,7 @@
 
 import { camera, toScreen } from "./camera.js";
 import { addCommand } from "./commands.js";
-import { askWhether, counted, make, notify, warn } from "./dom.js";
+import { askWhether, counted, make, notify, warn, withCode } from "./dom.js";
 import { enqueue, sendEdit } from "./edits.js";
 import { load } from "./loader.js";
 import { label, stroke, trace } from "./paint.js";
@@ -35,7 +35,7 @@ function statusText({ running, is_due, recordings, errors }) {
 }
 
 function showStatus(status) {
-  text.textContent = statusText(status);
+  text.replaceChildren(...withCode(statusText(status)));
   banner.hidden = !text.textContent;
   Object.assign(progress, { value: status.fraction, hidden: !status.running });
   retry.hidden = status.running;

@@ -38,17 +38,13 @@ export function changeSpeed(steps) {
   set({ speed: SPEEDS[clamp(SPEEDS.indexOf(state.speed) + steps, 0, SPEEDS.length - 1)] });
 }
 
-function goToTypedFrame() {
-  seek(Number($("frame").value));
-  $("frame").value = state.frame;
-}
-
 export function startPlayer() {
   $("speed").append(...SPEEDS.map((speed) => make("option", { value: speed, selected: speed === 1 }, `${speed}×`)));
   $("speed").onchange = () => set({ speed: Number($("speed").value) });
-  $("frame").onchange = goToTypedFrame;
-  // Enter moves the focus to the picture, and Firefox may then send no change.
-  $("frame").addEventListener("keydown", ({ key }) => key === "Enter" && goToTypedFrame());
+  $("frame").onchange = () => {
+    seek(Number($("frame").value));
+    $("frame").value = state.frame;
+  };
   on("speed", () => ($("speed").value = state.speed));
   on("playing", () => {
     $("play").textContent = state.playing ? "Pause" : "Play";

@@ -1,7 +1,7 @@
 // The video frame with its overlay, and mouse input on it.
 
 import { camera, closeZoom, fit, fromScreen, moveCamera, toScreen, viewOffset, zoomBy } from "./camera.js";
-import { $, contextOf, formatNumber, throttledDraw, roundUp } from "./dom.js";
+import { $, contextOf, formatNumber, throttledDraw, roundUp, withCode } from "./dom.js";
 import { label, stroke, strokeWithEdge, trace } from "./paint.js";
 import { clamp, colourOf, lengthUnit, on, select, set, state } from "./state.js";
 import { drawTool, placeCursor, useTool } from "./tools.js";
@@ -241,7 +241,8 @@ export function startScene() {
   on("shown selected", describeWorm);
   on("recording", () => {
     const { no_video } = state.recording;
-    Object.assign($("no-video"), { textContent: `Tracks alone. ${no_video}`, hidden: !no_video });
+    $("no-video").replaceChildren(...withCode(`Tracks alone. ${no_video}`));
+    $("no-video").hidden = !no_video;
   });
   on("recording frame shown selected overlay traces tool panel wellColours", redrawScene);
 }
