@@ -126,21 +126,21 @@ def test_clicks_on_nothing_and_repeated_clicks_are_refused(viewer, plates):
     assert viewer("GET /examples/found", frame="5")["removed"]
 
 
-def test_a_worm_is_pointed_at_by_keyboard_where_none_was_found(any_tab, plates, home):
+def test_a_worm_is_pointed_at_by_keyboard_where_none_was_found(tab, plates, home):
     results = undula.track(home / "a.avi", home / "empty", worm_length_px=3000)
     assert not results.tracking().tracks
     x, y = plates["a"].truth.tracks[7].midline[1, 24].tolist()
     with undula.view(results, browser=False) as viewer:
-        any_tab.goto(viewer.url)
-        any_tab.wait_for_selector("#stage[data-frame='0']")
-        any_tab.keyboard.press("ArrowRight")
-        any_tab.wait_for_selector("#stage[data-frame='1']")
-        any_tab.keyboard.press("q")
-        any_tab.evaluate("async (at) => (await import('./tools.js')).placeCursor(at)", [x, y])
-        any_tab.keyboard.press("ArrowDown")
-        any_tab.keyboard.press("Space")
-        any_tab.get_by_text(f"Tracked again: {ALL - USUAL} tracks").wait_for(timeout=120_000)
-        assert any_tab.input_value("#frame") == "1"
-        assert "Click a worm to select it" in any_tab.text_content("#target")
-        any_tab.keyboard.press("Control+z")
-        any_tab.get_by_text("Tracked again: 0 tracks").wait_for(timeout=120_000)
+        tab.goto(viewer.url)
+        tab.wait_for_selector("#stage[data-frame='0']")
+        tab.keyboard.press("ArrowRight")
+        tab.wait_for_selector("#stage[data-frame='1']")
+        tab.keyboard.press("q")
+        tab.evaluate("async (at) => (await import('./tools.js')).placeCursor(at)", [x, y])
+        tab.keyboard.press("ArrowDown")
+        tab.keyboard.press("Space")
+        tab.get_by_text(f"Tracked again: {ALL - USUAL} tracks").wait_for(timeout=120_000)
+        assert tab.input_value("#frame") == "1"
+        assert "Click a worm to select it" in tab.text_content("#target")
+        tab.keyboard.press("Control+z")
+        tab.get_by_text("Tracked again: 0 tracks").wait_for(timeout=120_000)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from undula import features
-from undula.io.stored.edits import Edit
+from undula.io.stored.edits import Edit, ExampleEdit
 from undula.io.stored.results_folder import Settings
 from undula.io.tabular.regions import LAWN, outline_of
 from undula.model.track import Flag
@@ -120,6 +120,7 @@ def _edit_row(edit: Edit, opened: OpenRecording) -> dict[str, Any]:
     return {name: getattr(edit, name) for name in fields} | {
         "text": describe(edit),
         "status": status,
+        "is_worm": isinstance(edit, ExampleEdit) and edit.is_worm,
         "position": start[0][1:3] if start else None,
         "well": _well_at(opened, *start[0][:3]) if start else None,
     }

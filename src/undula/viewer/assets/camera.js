@@ -5,6 +5,8 @@ import { clamp, state } from "./state.js";
 
 export const camera = { x: 0, y: 0, zoom: 1, isFitted: true, moved: () => {} };
 
+export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+
 const size = () => [$("stage").clientWidth || 1, $("stage").clientHeight || 1];
 
 const zoomFor = ([, , width, height]) => Math.min(size()[0] / width, size()[1] / height);
@@ -44,7 +46,10 @@ export function zoomBy(factor, [x, y] = [camera.x, camera.y]) {
   moveCamera(x + (before.x - x) * ratio, y + (before.y - y) * ratio);
 }
 
-/** What to add to a position in a frame to get its position on the plate; NaN while the microscope's stage moves. */
+/**
+ * What to add to a position in a frame to get its position on the plate; NaN while the microscope's
+ * stage moves.
+ */
 export function viewOffset(frame) {
   const offsets = state.recording.view_offset;
   return offsets ? [offsets[2 * frame], offsets[2 * frame + 1]] : [0, 0];

@@ -4,8 +4,15 @@ import { $, make, warn } from "./dom.js";
 import { on, state } from "./state.js";
 
 const KEY_NAMES = {
-  " ": "Space", ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓",
-  Escape: "Esc", PageDown: "PgDn", PageUp: "PgUp", "=": "+",
+  " ": "Space",
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  Escape: "Esc",
+  PageDown: "PgDn",
+  PageUp: "PgUp",
+  "=": "+",
 };
 
 const commands = [];
@@ -50,7 +57,8 @@ function onKey(event) {
   const key = keyOf(event);
   const { target } = event;
   if (document.querySelector("dialog[open]") || event.altKey || event.defaultPrevented) return;
-  if (target.matches(":is(input, select):not(dialog *)")) return ["Esc", "Enter"].includes(key) && $("stage").focus();
+  if (target.matches(":is(input, select):not(dialog *)"))
+    return ["Esc", "Enter"].includes(key) && $("stage").focus();
   if (["Space", "Enter"].includes(key) && target.matches(":is(button, a):not(dialog *)")) return;
   if (keyHandlers.some((handle) => handle(key))) return event.preventDefault();
   const command = commands.find(({ keys }) => keys?.includes(key));
@@ -76,9 +84,14 @@ function makeToolbar() {
 }
 
 function makeHelp() {
-  const line = ({ keys, help }) => make("p", {}, make("span", {}, ...keys.map((key) => make("kbd", {}, key))), help);
+  const line = ({ keys, help }) =>
+    make("p", {}, make("span", {}, ...keys.map((key) => make("kbd", {}, key))), help);
   const groups = groupsOf(commands.filter(({ keys }) => keys));
-  $("keys").prepend(...groups.map(([group, members]) => make("section", {}, make("h3", {}, group), ...members.map(line))));
+  $("keys").prepend(
+    ...groups.map(([group, members]) =>
+      make("section", {}, make("h3", {}, group), ...members.map(line)),
+    ),
+  );
 }
 
 function connect(button) {
@@ -96,7 +109,13 @@ export function startCommands() {
   makeHelp();
   document.querySelectorAll("[data-command]").forEach(connect);
   // After a click, the keys must go on working, and Space must not press that button again.
-  document.addEventListener("click", ({ target, detail }) => detail && target.closest("button")?.blur());
-  document.addEventListener("change", ({ target }) => target.matches("select:not(dialog *):hover") && target.blur());
+  document.addEventListener(
+    "click",
+    ({ target, detail }) => detail && target.closest("button")?.blur(),
+  );
+  document.addEventListener(
+    "change",
+    ({ target }) => target.matches("select:not(dialog *):hover") && target.blur(),
+  );
   document.addEventListener("keydown", onKey);
 }

@@ -10,7 +10,10 @@ export function make(tag, { style, ...properties } = {}, ...children) {
 }
 
 /** Messages put commands and names between backticks, for the terminal. */
-export const withCode = (text) => String(text).split(/`([^`]+)`/).map((part, index) => (index % 2 ? make("code", {}, part) : part));
+export const withCode = (text) =>
+  String(text)
+    .split(/`([^`]+)`/)
+    .map((part, index) => (index % 2 ? make("code", {}, part) : part));
 
 export const paragraphs = (texts) => texts.map((text) => make("p", {}, ...withCode(text)));
 
@@ -27,8 +30,16 @@ export const warn = (error) => notify(error.message ?? error, true);
 
 /** Asks a question, and resolves to whether the button with the text `yes` was pressed. */
 export function askWhether(question, yes) {
-  const buttons = [make("button", {}, "Cancel"), make("button", { value: "yes", className: "primary" }, yes)];
-  const form = make("form", { method: "dialog" }, make("p", {}, question), make("footer", {}, ...buttons));
+  const buttons = [
+    make("button", {}, "Cancel"),
+    make("button", { value: "yes", className: "primary" }, yes),
+  ];
+  const form = make(
+    "form",
+    { method: "dialog" },
+    make("p", {}, question),
+    make("footer", {}, ...buttons),
+  );
   const dialog = document.body.appendChild(make("dialog", { className: "question" }, form));
   dialog.showModal();
   return new Promise((resolve) => {
@@ -66,10 +77,18 @@ export class VirtualList {
 
   onKey(event) {
     const page = Math.floor(this.container.clientHeight / ROW_PX);
-    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
+    const step = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: Infinity,
+      Home: -Infinity,
+    }[event.key];
     const button = this.container.querySelector(".active button");
     if (!this.items.length) return;
-    if (step) this.reveal(this.items[Math.max(Math.min(this.active + step, this.items.length - 1), 0)]);
+    if (step)
+      this.reveal(this.items[Math.max(Math.min(this.active + step, this.items.length - 1), 0)]);
     else if (event.key === "Enter") this.choose(this.items[this.active], event);
     else if (event.key === " " && button) button.click();
     else return;
@@ -80,14 +99,18 @@ export class VirtualList {
     const top = this.items.indexOf(item) * ROW_PX;
     if (top >= 0) this.active = top / ROW_PX;
     const { scrollTop, clientHeight } = this.container;
-    if (top >= 0) this.container.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PX - clientHeight));
+    if (top >= 0)
+      this.container.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PX - clientHeight));
     this.draw();
   }
 
   draw() {
     const { scrollTop, clientHeight } = this.container;
     const count = Math.ceil(clientHeight / ROW_PX) + 6;
-    const first = Math.max(Math.min(Math.floor(scrollTop / ROW_PX) - 3, this.items.length - count), 0);
+    const first = Math.max(
+      Math.min(Math.floor(scrollTop / ROW_PX) - 3, this.items.length - count),
+      0,
+    );
     const rows = this.items.slice(first, first + count).map((item, index) => {
       const { title, detail, end, dot, isSelected, className = "" } = this.describe(item);
       const row = make(
@@ -141,12 +164,16 @@ export function contextOf(canvas, width = canvas.clientWidth, height = canvas.cl
   return context;
 }
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const formatNumber = (value, digits = 3) =>
-  Number.isFinite(value) ? value.toLocaleString("en", { maximumSignificantDigits: digits }) : "unknown";
+  Number.isFinite(value)
+    ? value.toLocaleString("en", { maximumSignificantDigits: digits })
+    : "unknown";
 
-export const span = (first, last) => (first === last ? `frame ${first}` : `frames ${first}–${last}`);
+export const span = (first, last) =>
+  first === last ? `frame ${first}` : `frames ${first}–${last}`;
 
 export function formatTime(seconds, decimals = 2) {
   const rounded = Number(seconds.toFixed(decimals));

@@ -38,10 +38,14 @@ function skippedText(ids) {
 /** Saves an edit, and resolves to whether it did. It asks first if the server doubts the edit. */
 export async function sendEdit(edit) {
   const { question, recordings, text, skipped = [] } = await send("edit", edit);
-  if (question) return (await askWhether(question, "Join them")) && sendEdit({ ...edit, confirmed: true });
+  if (question)
+    return (await askWhether(question, "Join them")) && sendEdit({ ...edit, confirmed: true });
   const where = edit.also?.length ? ` in ${counted(recordings, "recording")}` : "";
   if (where) await loadListing();
-  notify(`Saved${where}: ${text}.${skipped.length ? skippedText(skipped) : ""}`, skipped.length > 0);
+  notify(
+    `Saved${where}: ${text}.${skipped.length ? skippedText(skipped) : ""}`,
+    skipped.length > 0,
+  );
   return true;
 }
 
@@ -50,10 +54,13 @@ export async function markChecked(items, checked = true) {
   await loadReview({ haveChecksChanged: true });
 }
 
-/** The contact at which a swap goes: the one in hand, or else the latest of the two selected tracks. */
+/**
+ * The contact at which a swap goes: the one in hand, or else the latest of the two selected tracks.
+ */
 function contactToSwap() {
   const { review, reviewItem, selected, range, frame } = state;
-  const isTheirs = ({ kind, track, other }) => kind === "contact" && selected.includes(track) && selected.includes(other);
+  const isTheirs = ({ kind, track, other }) =>
+    kind === "contact" && selected.includes(track) && selected.includes(other);
   if (range) return undefined;
   if (reviewItem && isTheirs(reviewItem)) return reviewItem;
   const earlier = (review?.items ?? []).filter((item) => isTheirs(item) && item.first <= frame);
@@ -64,7 +71,9 @@ function contactToSwap() {
 function frameToSplit() {
   const { reviewItem: item, frame } = state;
   if (!item?.cut || (frame > item.first && frame <= item.last)) return frame;
-  return frame >= item.first - 1 && frame <= item.last + ITEM_LASTS_S * playingRate() ? item.cut : frame;
+  return frame >= item.first - 1 && frame <= item.last + ITEM_LASTS_S * playingRate()
+    ? item.cut
+    : frame;
 }
 
 function framesFor(kind) {
@@ -86,9 +95,11 @@ export function editTracks(kind) {
     const isRepeat = lastMade.request === request && lastMade.id === toUndo()?.id;
     if (isRepeat) return notify("That is already done. Undo takes it back.");
     const before = state.recording;
-    if (before.tracks_stamp !== tracks_stamp) throw new Error("The tracks have just been made anew. Select the worm again.");
+    if (before.tracks_stamp !== tracks_stamp)
+      throw new Error("The tracks have just been made anew. Select the worm again.");
     const tracks = ids.map((id) => before.byId.get(id)?.key);
-    if (!(await sendEdit({ kind, tracks, first, last })) || state.recording.id !== before.id) return;
+    if (!(await sendEdit({ kind, tracks, first, last })) || state.recording.id !== before.id)
+      return;
     lastMade = { request, id: toUndo()?.id };
     set({ boundRange: range });
     const added = state.recording.tracks.find(({ id }) => !before.byId.has(id));
@@ -100,7 +111,9 @@ export function editTracks(kind) {
 export async function setUndone(edit, undone) {
   await send("undo", { edit: edit.id, undone });
   if (edit.shared) await loadListing();
-  notify(`${undone ? "Undone" : "Redone"}${edit.shared ? " in all its recordings" : ""}: ${edit.text}.`);
+  notify(
+    `${undone ? "Undone" : "Redone"}${edit.shared ? " in all its recordings" : ""}: ${edit.text}.`,
+  );
 }
 
 export const toUndo = () => state.recording.edits.findLast(({ status }) => status !== "undone");
@@ -111,7 +124,9 @@ export const redo = () => enqueue(() => toRedo() && setUndone(toRedo(), false));
 export function markRange(end) {
   const { frame, range } = state;
   const [first, last] = range ?? [0, state.recording.frames - 1];
-  const marked = end ? [first <= frame ? first : 0, frame] : [frame, last >= frame ? last : state.recording.frames - 1];
+  const marked = end
+    ? [first <= frame ? first : 0, frame]
+    : [frame, last >= frame ? last : state.recording.frames - 1];
   // An item's range still belongs to its track after one end is moved.
   set({ range: marked, boundRange: range && range === state.boundRange ? marked : null });
 }
@@ -128,18 +143,29 @@ function dropOnSelection(before) {
 function targetText() {
   const [one, other] = selectedTracks();
   const frames = state.range && span(...state.range);
-  if (!one) return state.recording.tracks.length ? "Click a worm to select it, or press ↓." : "This recording has no tracks.";
+  if (!one)
+    return state.recording.tracks.length
+      ? "Click a worm to select it, or press ↓."
+      : "This recording has no tracks.";
   if (other) {
     const contact = contactToSwap();
-    const when = frames ? `in ${frames}` : contact ? `from their contact at frame ${contact.cut} on; I marks another frame` : "from this frame on";
+    const when = frames
+      ? `in ${frames}`
+      : contact
+        ? `from their contact at frame ${contact.cut} on; I marks another frame`
+        : "from this frame on";
     return `Tracks ${one.id} and ${other.id}. Join makes them one; Swap exchanges them ${when}.`;
   }
   if (frames) return `Flip and Exclude act on track ${one.id} in ${frames}. Esc clears the range.`;
-  const split = frameToSplit() === state.frame ? "" : `, and Split cuts it at frame ${frameToSplit()}`;
+  const split =
+    frameToSplit() === state.frame ? "" : `, and Split cuts it at frame ${frameToSplit()}`;
   return `Flip and Exclude act on all of track ${one.id}${split}. Shift-drag below for a range; Shift-click a second worm to join or swap.`;
 }
 
 export function startEditing() {
   on("selected", dropOnSelection);
-  on("recording review reviewItem selected range frame", () => ($("target").textContent = targetText()));
+  on(
+    "recording review reviewItem selected range frame",
+    () => ($("target").textContent = targetText()),
+  );
 }

@@ -1,4 +1,5 @@
-// Pointing at a missed worm, or at something that is no worm. The server learns from it and tracks again.
+// Pointing at a missed worm, or at something that is no worm. The server learns from it and tracks
+// again.
 
 import { camera, toScreen } from "./camera.js";
 import { addCommand } from "./commands.js";
@@ -19,18 +20,30 @@ const [ADDED, REMOVED] = ["#7dff6b", "#ff5c5c"];
 const progress = make("progress", { max: 1, ariaLabel: "Progress of the tracking" });
 const text = make("span", { role: "status" });
 const retry = make("button", { onclick: () => trackAgain().catch(warn) }, "Track again");
-const banner = make("p", { id: "retracking", className: "banner", hidden: true }, text, progress, retry);
+const banner = make(
+  "p",
+  { id: "retracking", className: "banner", hidden: true },
+  text,
+  progress,
+  retry,
+);
 
 let found = null; // what the examples find in one frame, until the new tracks come
 let pointed = null; // where the server is looking
 let timer = null;
 
-const exampleEdits = (recording) => recording.edits.filter(({ kind, status }) => /example/.test(kind) && status !== "undone");
-const examplesKey = (recording) => exampleEdits(recording).map(({ id }) => id).join();
+const KINDS = ["example", "shared examples"];
+const exampleEdits = (recording) =>
+  recording.edits.filter(({ kind, status }) => KINDS.includes(kind) && status !== "undone");
+const examplesKey = (recording) =>
+  exampleEdits(recording)
+    .map(({ id }) => id)
+    .join();
 const hasVideo = () => !state.recording.no_video;
 
 function statusText({ running, is_due, recordings, errors }) {
-  if (running) return `Tracking ${recordings > 1 ? counted(recordings, "recording") : "again"} with the examples…`;
+  if (running)
+    return `Tracking ${recordings > 1 ? counted(recordings, "recording") : "again"} with the examples…`;
   return errors[0] ?? (is_due ? "The tracks lack the latest examples." : "");
 }
 
@@ -64,7 +77,9 @@ async function showFound(frame) {
     result.added.length && `add about ${counted(result.added.length, "worm")} (green)`,
     result.removed.length && `remove about ${counted(result.removed.length, "track")} (red)`,
   ].filter(Boolean);
-  notify(`Saved. In this frame, the examples ${changes.join(" and ") || "change nothing at first sight"}.`);
+  notify(
+    `Saved. In this frame, the examples ${changes.join(" and ") || "change nothing at first sight"}.`,
+  );
 }
 
 async function addExample(isWorm, [x, y], hasMoved) {
@@ -90,7 +105,8 @@ async function shareExamples() {
   const question =
     `Give these examples to the ${counted(also.length, "other recording")} in the list, and track them again? ` +
     "Those of another frame size or scale are left out.";
-  if (await askWhether(question, "Track them")) await enqueue(() => sendEdit({ kind: "shared examples", also }));
+  if (await askWhether(question, "Track them"))
+    await enqueue(() => sendEdit({ kind: "shared examples", also }));
 }
 
 let trackedKey = null; // the examples that the server was last asked to track with
@@ -108,11 +124,14 @@ function onRecording({ recording: before }) {
   const hasNewTracks = isSame && before.tracks_stamp !== recording.tracks_stamp;
   if (!isSame || hasNewTracks || examplesKey(before) !== examplesKey(recording)) found = null;
   if (hasNewTracks && !pointed) {
-    notify(`Tracked again: ${counted(recording.tracks.length, "track")}, where there were ${before.tracks.length}.`);
+    notify(
+      `Tracked again: ${counted(recording.tracks.length, "track")}, where there were ${before.tracks.length}.`,
+    );
   }
-  if (isSame) return startIfChanged().catch(warn);
-  trackedKey = examplesKey(recording);
-  loadStatus().catch(warn);
+  if (!isSame) trackedKey = examplesKey(recording);
+  // New tracks can also come from an update of the tables, or from a command.
+  if (!isSame || hasNewTracks) loadStatus().catch(warn);
+  startIfChanged().catch(warn);
 }
 
 function drawLines(context, lines, colour) {
@@ -130,11 +149,10 @@ function draw(context) {
     drawLines(context, found.added, ADDED);
     drawLines(context, found.removed, REMOVED);
   }
-  for (const { kind, first, position, text } of exampleEdits(state.recording)) {
+  for (const { kind, first, position, is_worm } of exampleEdits(state.recording)) {
     if (kind !== "example" || first !== frame) continue;
     const [x, y] = toScreen(...position);
-    const isWorm = !text.includes("no worm");
-    label(context, isWorm ? "example" : "no worm", x, y - 12, isWorm ? ADDED : REMOVED);
+    label(context, is_worm ? "example" : "no worm", x, y - 12, is_worm ? ADDED : REMOVED);
   }
   if (pointed) {
     const [x, y] = toScreen(...pointed);

@@ -1,4 +1,5 @@
-// Keeps the page's copy of a recording in step with the folder, which other tabs and commands change too.
+// Keeps the page's copy of a recording in step with the folder, which other tabs and commands
+// change too.
 
 import { boxOf } from "./camera.js";
 import { warn } from "./dom.js";
@@ -11,7 +12,8 @@ let wanted = null;
 let loads = Promise.resolve();
 let reviews = Promise.resolve();
 
-export const longest = (tracks) => tracks.reduce((a, b) => (a && a.last - a.first >= b.last - b.first ? a : b), null);
+export const longest = (tracks) =>
+  tracks.reduce((a, b) => (a && a.last - a.first >= b.last - b.first ? a : b), null);
 
 function showRecording(recording, frame) {
   recording.time_s = unpack(recording.time_s, Float64Array);
@@ -21,7 +23,14 @@ function showRecording(recording, frame) {
   const before = state.recording;
   const isSame = before?.id === recording.id;
   frame = clamp(isSame ? state.frame : (frame ?? 0), 0, recording.frames - 1);
-  const fresh = { range: null, review: null, traces: null, reviewItem: null, follow: false, playing: false };
+  const fresh = {
+    range: null,
+    review: null,
+    traces: null,
+    reviewItem: null,
+    follow: false,
+    playing: false,
+  };
   if (!isSame) {
     const selected = recording.tracks.length ? [longest(recording.tracks).id] : [];
     set({ recording, frame, ...fresh, selected, tool: null });
@@ -40,7 +49,8 @@ export function load(id = wanted, frame = undefined) {
     if (id !== wanted) return;
     try {
       const recording = await get("recording", { id });
-      const isSame = recording.id === state.recording?.id && recording.revision === state.recording.revision;
+      const isSame =
+        recording.id === state.recording?.id && recording.revision === state.recording.revision;
       if (id === wanted && !isSame) showRecording(recording, frame);
     } catch (error) {
       if (id === wanted) wanted = state.recording?.id;
@@ -58,7 +68,7 @@ function oneAtATime(work) {
   return async () => {
     isDue = true;
     if (isRunning) return;
-    for (isRunning = true; isDue; ) {
+    for (isRunning = true; isDue;) {
       isDue = false;
       await work().catch(warn);
     }
@@ -68,25 +78,36 @@ function oneAtATime(work) {
 
 /** Resolves when the items to check are those of the recording as it is shown. */
 export function loadReview({ haveChecksChanged = false } = {}) {
-  reviews = reviews.then(async () => {
-    const { recording } = state;
-    if (state.review?.recording === recording && !haveChecksChanged) return;
-    const review = await get("review", { id: recording.id, revision: recording.revision });
-    if (!review || recording !== state.recording) return;
-    const byId = new Map(recording.tracks.map((track, index) => [track.id, review.tracks[index]]));
-    set({ review: { ...review, byId, recording } });
-  }).catch(warn);
+  reviews = reviews
+    .then(async () => {
+      const { recording } = state;
+      if (state.review?.recording === recording && !haveChecksChanged) return;
+      const review = await get("review", { id: recording.id, revision: recording.revision });
+      if (!review || recording !== state.recording) return;
+      const byId = new Map(
+        recording.tracks.map((track, index) => [track.id, review.tracks[index]]),
+      );
+      set({ review: { ...review, byId, recording } });
+    })
+    .catch(warn);
   return reviews;
 }
 
-const tracesKey = () => JSON.stringify([state.recording.id, selectedTracks()[0]?.key, state.recording.calibration]);
+const tracesKey = () =>
+  JSON.stringify([state.recording.id, selectedTracks()[0]?.key, state.recording.calibration]);
 
 const loadTraces = oneAtATime(async () => {
   const [{ id, revision }, [track], key] = [state.recording, selectedTracks(), tracesKey()];
   if (!track || state.traces?.key === key) return;
   const traces = await get("traces", { id, revision, track: track.key });
   if (!traces || key !== tracesKey()) return;
-  const types = { bends: Int8Array, speed: Float32Array, behaviour: Uint8Array, flags: Uint16Array, path: Float32Array };
+  const types = {
+    bends: Int8Array,
+    speed: Float32Array,
+    behaviour: Uint8Array,
+    flags: Uint16Array,
+    path: Float32Array,
+  };
   for (const [name, Type] of Object.entries(types)) traces[name] = unpack(traces[name], Type);
   set({ traces: { ...traces, track, key } });
 });
@@ -96,7 +117,8 @@ const pollStatus = oneAtATime(async () => {
   const before = state.tables;
   const tables = await get("status", { id });
   if (state.tables !== before) return; // an update has begun since this was asked
-  if (before?.revision === revision && before.checks !== tables.checks) loadReview({ haveChecksChanged: true });
+  if (before?.revision === revision && before.checks !== tables.checks)
+    loadReview({ haveChecksChanged: true });
   if (JSON.stringify(tables) !== JSON.stringify(state.tables)) set({ tables });
   if (id === wanted && tables.revision !== revision) await load();
 });

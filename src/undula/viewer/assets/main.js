@@ -19,7 +19,8 @@ import { startTimeline } from "./timeline.js";
 import { startTools } from "./tools.js";
 
 // The app serves this page in a folder of a study's page.
-if (location.pathname.endsWith("/viewer/")) Object.assign($("home"), { href: "../#review", textContent: "← Study", hidden: false });
+if (location.pathname.endsWith("/viewer/"))
+  Object.assign($("home"), { href: "../#review", textContent: "← Study", hidden: false });
 
 // Prefetching starts first, so that it has dropped the last recording's frames before others react.
 startPrefetch(redrawScene);

@@ -1,6 +1,7 @@
-// Mending the midline of one frame by dragging its points or drawing it anew, dropping postures, and showing excluded areas.
+// Mending the midline of one frame by dragging its points or drawing it anew, dropping postures,
+// and showing excluded areas.
 
-import { camera, moveCamera, toScreen, viewOffset } from "./camera.js";
+import { camera, distance, moveCamera, toScreen, viewOffset } from "./camera.js";
 import { addCommand } from "./commands.js";
 import { $, notify } from "./dom.js";
 import { editTracks, enqueue, sendEdit } from "./edits.js";
@@ -10,9 +11,11 @@ import { post } from "./server.js";
 import { on, select, selectedTracks, set, state } from "./state.js";
 import { addTool, placeCursor, showHint } from "./tools.js";
 
-const DRAG_HINT = "Drag the points onto the worm, the yellow one to its head; or click the head to draw anew. Enter saves.";
+const DRAG_HINT =
+  "Drag the points onto the worm, the yellow one to its head; or click the head to draw anew. Enter saves.";
 const DRAGGED_HINT = "Drag more points, or press Backspace to draw it anew. Enter saves.";
-const DRAW_HINT = "Click along the worm from its head to its tail. Drag a point to move it; Backspace takes one back. Enter saves.";
+const DRAW_HINT =
+  "Click along the worm from its head to its tail. Drag a point to move it; Backspace takes one back. Enter saves.";
 // The page has 25 points of each midline, and every second one of them can be dragged.
 const HANDLE_STRIDE = 2;
 const REACH_PX = 7;
@@ -26,7 +29,6 @@ let source = ""; // the frame and track that the points belong to
 let isSaving = false;
 let hadOverlay = true;
 
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const shownSource = (id = state.selected[0]) => `${state.recording.id} ${state.shown?.frame} ${id}`;
 
 function showNextStep() {
@@ -38,8 +40,12 @@ function showNextStep() {
 function takeMidline() {
   const line = selectedWorm()?.line ?? [];
   points = [];
-  for (let index = 0; index < line.length; index += 2 * HANDLE_STRIDE) points.push([line[index], line[index + 1]]);
-  [isAnew, wasDragged, held, source] = [!points.length, false, null, shownSource()];
+  for (let index = 0; index < line.length; index += 2 * HANDLE_STRIDE)
+    points.push([line[index], line[index + 1]]);
+  isAnew = !points.length;
+  wasDragged = false;
+  held = null;
+  source = shownSource();
   showNextStep();
 }
 
@@ -47,7 +53,9 @@ function takeMidline() {
 function zoomIn() {
   const worm = selectedWorm();
   if (!worm) return;
-  const reaches = [...(worm.line ?? [])].map((value, index) => Math.abs(value - (index % 2 ? worm.y : worm.x)));
+  const reaches = [...(worm.line ?? [])].map((value, index) =>
+    Math.abs(value - (index % 2 ? worm.y : worm.x)),
+  );
   const reach = Math.max(...reaches, (worm.line ? 0.25 : 0.4) * state.recording.worm_size);
   const side = Math.min($("stage").clientWidth, $("stage").clientHeight);
   moveCamera(worm.x, worm.y, Math.max(camera.zoom, (0.38 * side) / reach));
@@ -62,8 +70,15 @@ function pointAt(position) {
 /** Returns x, y, x, y and so on along a smooth curve through the points. */
 function curve() {
   // The root of the distance avoids loops where the points are unevenly spaced.
-  const steps = points.slice(1).map((point, index) => Math.sqrt(distance(point, points[index])) || 1e-6);
-  const [xs, ys] = [0, 1].map((axis) => splineOf(points.map((point) => point[axis]), steps));
+  const steps = points
+    .slice(1)
+    .map((point, index) => Math.sqrt(distance(point, points[index])) || 1e-6);
+  const [xs, ys] = [0, 1].map((axis) =>
+    splineOf(
+      points.map((point) => point[axis]),
+      steps,
+    ),
+  );
   return xs.flatMap((x, index) => [x, ys[index]]);
 }
 
@@ -75,9 +90,11 @@ function splineOf(values, steps) {
   for (let index = 1; index < steps.length; index++) {
     const pivot = 2 * (steps[index - 1] + steps[index]) - steps[index - 1] * factors[index - 1];
     factors[index] = steps[index] / pivot;
-    bends[index] = (6 * (slopes[index] - slopes[index - 1]) - steps[index - 1] * bends[index - 1]) / pivot;
+    bends[index] =
+      (6 * (slopes[index] - slopes[index - 1]) - steps[index - 1] * bends[index - 1]) / pivot;
   }
-  for (let index = steps.length - 1; index > 0; index--) bends[index] -= factors[index] * bends[index + 1];
+  for (let index = steps.length - 1; index > 0; index--)
+    bends[index] -= factors[index] * bends[index + 1];
   const samples = [];
   for (const [index, step] of steps.entries()) {
     for (let count = 0; count <= CURVE_STEPS; count++) {
@@ -93,7 +110,10 @@ async function save(track, frame, line) {
   const { no_video } = state.recording;
   await sendEdit({ kind: "mend", track: track.key, frame, points: line });
   set({ tool: null });
-  if (no_video) notify("Saved: the midline of this frame alone. Without the video, it cannot be carried to others.");
+  if (no_video)
+    notify(
+      "Saved: the midline of this frame alone. Without the video, it cannot be carried to others.",
+    );
 }
 
 const mending = {
@@ -118,7 +138,8 @@ const mending = {
   },
 
   move(position) {
-    if (held) points[held.index] = held.from.map((value, axis) => value + position[axis] - held.grip[axis]);
+    if (held)
+      points[held.index] = held.from.map((value, axis) => value + position[axis] - held.grip[axis]);
   },
 
   release(position, hasMoved) {
@@ -167,7 +188,10 @@ const mending = {
   },
 };
 
-/** Starts again in another frame or on another worm. New tracks leave the drawing, and its worm is found anew. */
+/**
+ * Starts again in another frame or on another worm. New tracks leave the drawing, and its worm is
+ * found anew.
+ */
 function keepInStep() {
   if (state.tool !== "mend" || isSaving || !state.shown || source === shownSource()) return;
   if (state.selected.length) takeMidline();
@@ -188,7 +212,9 @@ function drawAreas(context) {
     context.fillStyle = "#0005";
     context.fill();
     stroke(context, state.recording.colours.no_midline, 2, [6, 5]);
-    const mean = (axis) => corners.reduce((sum, value, index) => sum + (index % 2 === axis ? value : 0), 0) / (corners.length / 2);
+    const mean = (axis) =>
+      corners.reduce((sum, value, index) => sum + (index % 2 === axis ? value : 0), 0) /
+      (corners.length / 2);
     label(context, "excluded", ...toScreen(mean(0) - offset[0], mean(1) - offset[1]), "white");
   }
 }
@@ -197,12 +223,20 @@ export function startMending() {
   addLayer(drawAreas);
   const isEnabled = () => state.selected.length > 0;
   addTool("mend", {
-    group: "Mend", label: "Midline", keys: ["D"], isEnabled, hint: DRAG_HINT,
+    group: "Mend",
+    label: "Midline",
+    keys: ["D"],
+    isEnabled,
+    hint: DRAG_HINT,
     help: "Drag or redraw the midline in this frame; the frames around it follow",
     ...mending,
   });
   addCommand("drop", {
-    group: "Mend", label: "Drop posture", keys: ["E"], isEnabled, once: true,
+    group: "Mend",
+    label: "Drop posture",
+    keys: ["E"],
+    isEnabled,
+    once: true,
     help: "Drop the posture in the range or this frame, and keep the position",
     run: () => editTracks("drop"),
   });

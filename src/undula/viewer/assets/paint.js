@@ -1,8 +1,12 @@
-// Drawing on the scene. Paths are in the recording's coordinates; labels and widths in screen pixels.
+// Drawing on the scene. Paths are in the recording's coordinates; labels and widths in screen
+// pixels.
 
 import { camera, toScreen } from "./camera.js";
 
-/** Starts a path through `points`, which are x, y, x, y and so on. Points on the plate need the frame's `viewOffset`. */
+/**
+ * Starts a path through `points`, which are x, y, x, y and so on. Points on the plate need the
+ * frame's `viewOffset`.
+ */
 export function trace(context, points, [dx, dy] = [0, 0]) {
   const [left, top] = toScreen(-dx, -dy);
   context.beginPath();

@@ -36,16 +36,25 @@ function visitTrack({ id, first, last }) {
 
 export function nextTrack(step) {
   const all = state.recording.tracks;
-  if (all.length) visitTrack(all.at((all.findIndex(({ id }) => id === state.selected[0]) + step) % all.length));
+  if (all.length)
+    visitTrack(all.at((all.findIndex(({ id }) => id === state.selected[0]) + step) % all.length));
 }
 
-/** Makes another worm in this frame the second track: first the nearest, then those farther away. */
+/**
+ * Makes another worm in this frame the second track: first the nearest, then those farther away.
+ */
 export function nextSecondTrack(step) {
   const first = selectedWorm();
   if (!first) throw new Error("First select a worm that is in this frame.");
   const distance = ({ x, y }) => Math.hypot(x - first.x, y - first.y);
-  const others = state.shown.worms.filter((worm) => worm !== first).sort((a, b) => distance(a) - distance(b));
-  if (others.length) select(others.at((others.findIndex(({ id }) => id === state.selected[1]) + step) % others.length).id, true);
+  const others = state.shown.worms
+    .filter((worm) => worm !== first)
+    .sort((a, b) => distance(a) - distance(b));
+  if (others.length)
+    select(
+      others.at((others.findIndex(({ id }) => id === state.selected[1]) + step) % others.length).id,
+      true,
+    );
 }
 
 function subjectOf({ tracks, well }) {
@@ -58,7 +67,12 @@ const edits = new VirtualList(
   (edit) => {
     const isUndone = edit.status === "undone";
     const onclick = ({ detail }) => detail > 1 || setUndone(edit, !isUndone).catch(warn);
-    const made = new Date(edit.made).toLocaleString(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+    const made = new Date(edit.made).toLocaleString(undefined, {
+      month: "short",
+      day: "numeric",
+      hour: "numeric",
+      minute: "2-digit",
+    });
     return {
       title: edit.text[0].toUpperCase() + edit.text.slice(1),
       detail: [subjectOf(edit), EDIT_STATUSES[edit.status] ?? made].filter(Boolean).join(" · "),
@@ -103,7 +117,10 @@ export function startPanels() {
     const active = all.filter(({ status }) => status !== "undone").length;
     const lost = all.filter(({ status }) => status === "lost").length;
     $("notes").replaceChildren(...paragraphs(state.recording.notes));
-    Object.assign($("edits-count"), { textContent: lost ? `${active} ⚠` : active || "", className: lost ? "warning" : "" });
+    Object.assign($("edits-count"), {
+      textContent: lost ? `${active} ⚠` : active || "",
+      className: lost ? "warning" : "",
+    });
     $("edits-intro").textContent = lost
       ? `${counted(lost, "edit")} could not be applied, as the worm is not found. Such edits are kept, and apply again if it is.`
       : "Edits are saved at once, in their own file, and still apply when you track again.";

@@ -31,7 +31,8 @@ export function togglePlaying() {
 export function step(frames) {
   set({ playing: false });
   // A held key must not get far ahead of the images.
-  if (Math.abs(frames) > 1 || Math.abs(state.frame - (state.shown?.frame ?? state.frame)) < 12) seek(state.frame + frames);
+  if (Math.abs(frames) > 1 || Math.abs(state.frame - (state.shown?.frame ?? state.frame)) < 12)
+    seek(state.frame + frames);
 }
 
 export function changeSpeed(steps) {
@@ -39,7 +40,9 @@ export function changeSpeed(steps) {
 }
 
 export function startPlayer() {
-  $("speed").append(...SPEEDS.map((speed) => make("option", { value: speed, selected: speed === 1 }, `${speed}×`)));
+  $("speed").append(
+    ...SPEEDS.map((speed) => make("option", { value: speed, selected: speed === 1 }, `${speed}×`)),
+  );
   $("speed").onchange = () => set({ speed: Number($("speed").value) });
   $("frame").onchange = () => {
     seek(Number($("frame").value));

@@ -17,7 +17,8 @@ let direction = 1;
 let lastArrived = null;
 
 /** How many frames a step of playback moves on, so that about 30 images a second are enough. */
-export const stride = () => (state.playing ? Math.max(Math.round((state.speed * playingRate()) / 30), 1) : 1);
+export const stride = () =>
+  state.playing ? Math.max(Math.round((state.speed * playingRate()) / 30), 1) : 1;
 
 /** Frames per second at 1×. A time-lapse, or a recording without a frame rate, plays at ten. */
 export function playingRate() {
@@ -32,15 +33,18 @@ export function isReady(frame) {
 
 const contentOf = (frame) => chunks.get(chunkOf(frame))?.[frame - chunkOf(frame)];
 
-export const wormsAt = (frame) => contentOf(frame)?.worms;
+const wormsAt = (frame) => contentOf(frame)?.worms;
 
 const chunkOf = (frame) => frame - (frame % state.recording.chunk);
 
 function covers(cached, needed) {
   return (
-    cached?.shrink <= needed.shrink && cached.boost === needed.boost &&
-    cached.left <= needed.left && cached.left + cached.width >= needed.left + needed.width &&
-    cached.top <= needed.top && cached.top + cached.height >= needed.top + needed.height
+    cached?.shrink <= needed.shrink &&
+    cached.boost === needed.boost &&
+    cached.left <= needed.left &&
+    cached.left + cached.width >= needed.left + needed.width &&
+    cached.top <= needed.top &&
+    cached.top + cached.height >= needed.top + needed.height
   );
 }
 
@@ -53,9 +57,23 @@ async function fetchChunk(first) {
     if (!response) return; // the recording has changed, and the next status will say so
     const table = new Float32Array(await response.arrayBuffer());
     for (let index = 0; index < table.length; index += COLUMNS) {
-      const [frame, trackIndex, flags, quality, confidence, width, x, y] = table.subarray(index, index + 8);
-      const line = Number.isNaN(table[index + 8]) ? null : table.subarray(index + 8, index + COLUMNS);
-      frames[frame][trackIndex < 0 ? "excluded" : "worms"].push({ id: tracks[trackIndex]?.id, flags, quality, confidence, width, x, y, line });
+      const [frame, trackIndex, flags, quality, confidence, width, x, y] = table.subarray(
+        index,
+        index + 8,
+      );
+      const line = Number.isNaN(table[index + 8])
+        ? null
+        : table.subarray(index + 8, index + COLUMNS);
+      frames[frame][trackIndex < 0 ? "excluded" : "worms"].push({
+        id: tracks[trackIndex]?.id,
+        flags,
+        quality,
+        confidence,
+        width,
+        x,
+        y,
+        line,
+      });
     }
   } catch (error) {
     cache.delete(first);
@@ -66,7 +84,8 @@ async function fetchChunk(first) {
   refresh();
 }
 
-const farthest = (cached) => [...cached.keys()].sort((a, b) => Math.abs(b - state.frame) - Math.abs(a - state.frame));
+const farthest = (cached) =>
+  [...cached.keys()].sort((a, b) => Math.abs(b - state.frame) - Math.abs(a - state.frame));
 
 async function fetchImage(frame, queue) {
   const crop = cropInView(0.25);
@@ -75,7 +94,12 @@ async function fetchImage(frame, queue) {
   started.busy[queue]++;
   started.requested.add(frame);
   try {
-    const response = await get("image", { id: state.recording.id, frame, focus: state.frame, ...crop });
+    const response = await get("image", {
+      id: state.recording.id,
+      frame,
+      focus: state.frame,
+      ...crop,
+    });
     const bitmap = await createImageBitmap(await response.blob());
     started.images.set(frame, { bitmap, ...crop });
     if (queue === "now" && started.images === images) lastArrived = frame;
@@ -103,20 +127,26 @@ function trim(cached) {
 }
 
 function nearby() {
-  const steps = (count, step, queue) => Array.from({ length: count }, (_, index) => [state.frame + (index + 1) * step, queue]);
-  const frames = [...steps(8, direction * stride(), "ahead"), ...steps(state.playing ? 0 : 4, -direction, "behind")];
+  const steps = (count, step, queue) =>
+    Array.from({ length: count }, (_, index) => [state.frame + (index + 1) * step, queue]);
+  const frames = [
+    ...steps(8, direction * stride(), "ahead"),
+    ...steps(state.playing ? 0 : 4, -direction, "behind"),
+  ];
   return frames.filter(([frame]) => frame >= 0 && frame < state.recording.frames);
 }
 
 function fetchWhatIsMissing() {
   const needed = cropInView();
-  const isMissing = (frame) => !state.recording.no_video && !failed.has(frame) && !covers(images.get(frame), needed);
+  const isMissing = (frame) =>
+    !state.recording.no_video && !failed.has(frame) && !covers(images.get(frame), needed);
   // While the playhead is dragged, prefetching around its old positions would only delay it.
   const wanted = [[state.frame, "now"], ...(isReady(state.frame) ? nearby() : [])];
   for (const [frame, queue] of wanted) {
     const isLoading = [...chunks.values()].filter((frames) => !frames).length >= 2;
     if (!chunks.has(chunkOf(frame)) && !isLoading) fetchChunk(chunkOf(frame));
-    if (isMissing(frame) && !requested.has(frame) && busy[queue] < MAX_REQUESTS[queue]) fetchImage(frame, queue);
+    if (isMissing(frame) && !requested.has(frame) && busy[queue] < MAX_REQUESTS[queue])
+      fetchImage(frame, queue);
   }
 }
 
@@ -134,7 +164,10 @@ function refresh() {
 export function startPrefetch(redraw) {
   on("recording", ({ recording }) => {
     [chunks, failed, lastArrived] = [new Map(), new Set(), null];
-    if (recording?.id !== state.recording.id || recording.tracks_stamp !== state.recording.tracks_stamp) {
+    if (
+      recording?.id !== state.recording.id ||
+      recording.tracks_stamp !== state.recording.tracks_stamp
+    ) {
       const old = images;
       [images, requested, busy] = [new Map(), new Set(), { now: 0, ahead: 0, behind: 0 }];
       set({ shown: null });

@@ -21,14 +21,17 @@ const list = new VirtualList(
   ({ id, labels, notes, is_edited, is_checked, failure }) => ({
     title: id,
     detail: failure || labelText(labels),
-    end: failure ? "failed" : [is_edited && "edited", is_checked && "✓"].filter(Boolean).join(" ") || (notes ? counted(notes, "note") : ""),
+    end: failure
+      ? "failed"
+      : [is_edited && "edited", is_checked && "✓"].filter(Boolean).join(" ") ||
+        (notes ? counted(notes, "note") : ""),
     className: failure ? "warning" : "",
     isSelected: id === state.recording?.id,
   }),
   ({ id, failure }) => (failure ? warn(`${id}: ${failure}.`) : load(id)),
 );
 
-export const listedIds = () => list.items.filter(({ failure }) => !failure).map(({ id }) => id);
+const listedIds = () => list.items.filter(({ failure }) => !failure).map(({ id }) => id);
 
 export const otherListedIds = () => listedIds().filter((id) => id !== state.recording.id);
 
@@ -49,24 +52,42 @@ export function nextRecording(step) {
 
 function filter() {
   // "day=3" must not find day 30.
-  const words = $("search").value.toLowerCase().split(/\s+/).map((word) => (/=./.test(word) ? ` ${word} ` : word));
+  const words = $("search")
+    .value.toLowerCase()
+    .split(/\s+/)
+    .map((word) => (/=./.test(word) ? ` ${word} ` : word));
   const isWanted = WHICH[$("which").value];
-  list.show(all.filter((row) => isWanted(row) && row.texts.some((text) => words.every((word) => text.includes(word)))));
+  list.show(
+    all.filter(
+      (row) =>
+        isWanted(row) && row.texts.some((text) => words.every((word) => text.includes(word))),
+    ),
+  );
   const total = counted(all.length, "recording");
-  $("listed").textContent = list.items.length < all.length ? `${list.items.length} of ${total}` : total;
+  $("listed").textContent =
+    list.items.length < all.length ? `${list.items.length} of ${total}` : total;
 }
 
 function describeRecording() {
   const { id, labels, frames, tracks, calibration, in_um, edits, notes } = state.recording;
   const { fps, um_per_px, um_per_px_origin } = calibration;
-  const scale = um_per_px && `${formatNumber(um_per_px, 4)} µm per pixel${um_per_px_origin === "drawn" ? ", drawn" : ""}`;
+  const scale =
+    um_per_px &&
+    `${formatNumber(um_per_px, 4)} µm per pixel${um_per_px_origin === "drawn" ? ", drawn" : ""}`;
   const facts = [labelText(labels), counted(tracks.length, "track"), counted(frames, "frame")];
-  facts.push(fps ? `${formatNumber(fps, 4)} frames/s` : "no frame rate", scale || (in_um ? "in µm" : "no scale"));
+  facts.push(
+    fps ? `${formatNumber(fps, 4)} frames/s` : "no frame rate",
+    scale || (in_um ? "in µm" : "no scale"),
+  );
   $("name").textContent = id;
   $("facts").textContent = $("facts").title = facts.filter(Boolean).join(" · ");
   document.title = `${id} – Undula`;
   const row = all.find((row) => row.id === id);
-  if (row) Object.assign(row, { is_edited: edits.some(({ status }) => status !== "undone"), notes: notes.length });
+  if (row)
+    Object.assign(row, {
+      is_edited: edits.some(({ status }) => status !== "undone"),
+      notes: notes.length,
+    });
   list.reveal(row);
 }
 
@@ -83,8 +104,11 @@ export async function loadListing() {
   const study = await get("study");
   all = study.recordings.map((row, position) => {
     const own = [row.id, ...Object.entries(row.labels).map((pair) => pair.join("="))].join(" ");
-    // One text for each kind of well, so that all the words of a search must hold for the same well.
-    const texts = (row.wells.length ? row.wells : [""]).map((well) => `${own} ${well} `.toLowerCase());
+    // One text for each kind of well, so that all the words of a search must hold for the same
+    // well.
+    const texts = (row.wells.length ? row.wells : [""]).map((well) =>
+      `${own} ${well} `.toLowerCase(),
+    );
     return { ...row, position, texts };
   });
   filter();
@@ -93,7 +117,9 @@ export async function loadListing() {
 
 let addressTimer;
 
-/** Keeps the recording and frame in the address, so that a reload or a second tab comes back to it. */
+/**
+ * Keeps the recording and frame in the address, so that a reload or a second tab comes back to it.
+ */
 function updateAddress() {
   clearTimeout(addressTimer);
   const params = new URLSearchParams({ recording: state.recording.id, frame: state.frame });
@@ -102,7 +128,10 @@ function updateAddress() {
 
 export async function startRecordings() {
   $("search").oninput = $("which").onchange = filter;
-  $("search").addEventListener("keydown", ({ key }) => key === "Enter" && listedIds().length && load(listedIds()[0]));
+  $("search").addEventListener(
+    "keydown",
+    ({ key }) => key === "Enter" && listedIds().length && load(listedIds()[0]),
+  );
   on("recording", describeRecording);
   on("recording frame", updateAddress);
   on("review", showWhetherChecked);
@@ -110,6 +139,7 @@ export async function startRecordings() {
   $("study").textContent = `☰ ${study.name}`;
   $("recordings").hidden = all.length === 1 || innerWidth < 1250;
   const params = new URLSearchParams(location.hash.slice(1));
-  if (listedIds().includes(params.get("recording"))) await load(params.get("recording"), Number.parseInt(params.get("frame")) || 0);
+  if (listedIds().includes(params.get("recording")))
+    await load(params.get("recording"), Number.parseInt(params.get("frame")) || 0);
   else await load(study.first ?? listedIds()[0]);
 }

@@ -1,6 +1,6 @@
 // Selecting, moving, resizing and deleting regions and the lawn.
 
-import { boxOf, camera, fromScreen, onPlate, toScreen, viewOffset } from "./camera.js";
+import { boxOf, camera, distance, fromScreen, onPlate, toScreen, viewOffset } from "./camera.js";
 import { addKeyHandler } from "./commands.js";
 import { $, askWhether, counted, notify, warn } from "./dom.js";
 import { enqueue, sendEdit } from "./edits.js";
@@ -13,17 +13,19 @@ import { addTool, placeCursor } from "./tools.js";
 const REACH_PX = 8;
 const MAX_HANDLES = 40;
 const GROWTH = 1.05;
-const HINT = "Drag a region or a handle. N selects, < and > resize, Delete removes, Enter copies to other recordings.";
+const HINT =
+  "Drag a region or a handle. N selects, < and > resize, Delete removes, Enter copies to other recordings.";
 
 const tester = new OffscreenCanvas(1, 1).getContext("2d");
 let selected = null; // one of the recording's outlines
 let drag = null; // where it started, the handle if any, and the outline's points as they are now
 
 const regions = () => state.recording.outlines.filter(({ kind }) => kind !== "well");
-const pairs = (points) => Array.from({ length: points.length / 2 }, (_, index) => points.slice(2 * index, 2 * index + 2));
+const pairs = (points) =>
+  Array.from({ length: points.length / 2 }, (_, index) => points.slice(2 * index, 2 * index + 2));
 const centreOf = ({ box: [left, top, width, height] }) => [left + width / 2, top + height / 2];
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
-const hasCornerHandles = ({ shape, points }) => shape === "polygon" && points.length <= 2 * MAX_HANDLES;
+const hasCornerHandles = ({ shape, points }) =>
+  shape === "polygon" && points.length <= 2 * MAX_HANDLES;
 
 function inFrame([x, y]) {
   const [dx, dy] = viewOffset(state.shown.frame);
@@ -45,19 +47,37 @@ function isOnEdge(region, point) {
 /** The region whose edge is at a point on the plate, or else the smallest around it. */
 function regionAt(point) {
   const bySize = regions().sort((a, b) => a.box[2] * a.box[3] - b.box[2] * b.box[3]);
-  return bySize.find((region) => isOnEdge(region, point)) ?? bySize.find((region) => tester.isPointInPath(pathOf(region), ...point));
+  return (
+    bySize.find((region) => isOnEdge(region, point)) ??
+    bySize.find((region) => tester.isPointInPath(pathOf(region), ...point))
+  );
 }
 
 function handlesOf({ shape, points }) {
   if (hasCornerHandles({ shape, points })) return pairs(points);
   const [left, top, width, height] = boxOf(points);
-  const fractions = shape === "circle" ? [[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]] : [[0, 0], [1, 0], [1, 1], [0, 1]];
+  const fractions =
+    shape === "circle"
+      ? [
+          [0.5, 0],
+          [1, 0.5],
+          [0.5, 1],
+          [0, 0.5],
+        ]
+      : [
+          [0, 0],
+          [1, 0],
+          [1, 1],
+          [0, 1],
+        ];
   return fractions.map(([across, down]) => [left + across * width, top + down * height]);
 }
 
 /** The points, stretched from `origin` by a factor for x and one for y. */
 const stretched = (points, origin, factors) =>
-  points.map((value, index) => origin[index % 2] + (value - origin[index % 2]) * factors[index % 2]);
+  points.map(
+    (value, index) => origin[index % 2] + (value - origin[index % 2]) * factors[index % 2],
+  );
 
 function dragged(point) {
   const { start, handle } = drag;
@@ -66,16 +86,24 @@ function dragged(point) {
   if (hasCornerHandles(selected)) return points.toSpliced(2 * handle, 2, ...point);
   const handles = handlesOf(selected);
   if (shape === "circle") {
-    const factor = distance(point, centreOf(selected)) / distance(handles[handle], centreOf(selected));
+    const factor =
+      distance(point, centreOf(selected)) / distance(handles[handle], centreOf(selected));
     return stretched(points, centreOf(selected), [factor, factor]);
   }
   const opposite = handles[(handle + 2) % 4];
-  return stretched(points, opposite, [0, 1].map((axis) => (point[axis] - opposite[axis]) / (handles[handle][axis] - opposite[axis])));
+  return stretched(
+    points,
+    opposite,
+    [0, 1].map((axis) => (point[axis] - opposite[axis]) / (handles[handle][axis] - opposite[axis])),
+  );
 }
 
 function partOf({ shape, points }) {
   const [left, top, width, height] = boxOf(points);
-  const numbers = { circle: [left + width / 2, top + height / 2, width / 2], rectangle: [left, top, width, height] };
+  const numbers = {
+    circle: [left + width / 2, top + height / 2, width / 2],
+    rectangle: [left, top, width, height],
+  };
   return { shape, numbers: numbers[shape] ?? points };
 }
 
@@ -84,9 +112,16 @@ function save(change, also = []) {
   return enqueue(async () => {
     if (!selected) return;
     const [shape, points] = [selected, change(selected)];
-    const shapes = regions().filter(({ name }) => name === shape.name).map((each) => (each === shape ? { ...each, points } : each));
+    const shapes = regions()
+      .filter(({ name }) => name === shape.name)
+      .map((each) => (each === shape ? { ...each, points } : each));
     if (!points) selected = null;
-    await sendEdit({ kind: "reshape", name: shape.name, parts: shapes.filter((each) => each.points).map(partOf), also });
+    await sendEdit({
+      kind: "reshape",
+      name: shape.name,
+      parts: shapes.filter((each) => each.points).map(partOf),
+      also,
+    });
   });
 }
 
@@ -114,7 +149,9 @@ const tool = {
 
   press(position) {
     const start = onPlate(position);
-    const handle = selected ? handlesOf(selected).findIndex((each) => distance(each, start) * camera.zoom < REACH_PX) : -1;
+    const handle = selected
+      ? handlesOf(selected).findIndex((each) => distance(each, start) * camera.zoom < REACH_PX)
+      : -1;
     // The keyboard's cursor starts at the centre of the box, which may lie in another region.
     const isAtCentre = selected && distance(centreOf(selected), start) * camera.zoom < 1;
     if (handle < 0 && !isAtCentre) selected = regionAt(start) ?? null;
@@ -173,10 +210,14 @@ function onKey(key) {
   return true;
 }
 
-/** After an edit the outlines are new objects. A shape keeps its name, and its rank among those of that name. */
+/**
+ * After an edit the outlines are new objects. A shape keeps its name, and its rank among those of
+ * that name.
+ */
 function keepSelection({ recording: before }) {
   if (state.tool !== "regions") return;
-  const named = (outlines) => outlines.filter(({ kind, name }) => kind !== "well" && name === selected.name);
+  const named = (outlines) =>
+    outlines.filter(({ kind, name }) => kind !== "well" && name === selected.name);
   selected &&= named(regions())[named(before.outlines).indexOf(selected)] ?? null;
   if (!selected) drag = null;
   if (!regions().length) set({ tool: null });

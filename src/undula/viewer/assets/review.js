@@ -8,7 +8,11 @@ import { nextUncheckedRecording } from "./recordings.js";
 import { zoomToWorm } from "./scene.js";
 import { colourOf, on, set, state } from "./state.js";
 
-const FLIP = { advice: "If the yellow dot is on the tail in these frames, flip them.", fix: ["flip", "Flip (F)"], hasRange: true };
+const FLIP = {
+  advice: "If the yellow dot is on the tail in these frames, flip them.",
+  fix: ["flip", "Flip (F)"],
+  hasRange: true,
+};
 const KINDS = {
   turn: { title: "Head and tail switch ends", ...FLIP },
   head: { title: "The head is uncertain", ...FLIP },
@@ -23,34 +27,63 @@ const KINDS = {
     advice: "Play until they part. If its number has passed to the other, split it.",
     fix: ["split", "Split (S)"],
   },
-  jump: { title: "The track jumps", advice: "Step forward. If it is then another worm, split it.", fix: ["split", "Split (S)"] },
+  jump: {
+    title: "The track jumps",
+    advice: "Step forward. If it is then another worm, split it.",
+    fix: ["split", "Split (S)"],
+  },
   broken: {
     title: "A track ends, another starts",
     advice: "Step forward. If they are one worm, join them.",
     fix: ["join", "Join (J)"],
   },
-  end: { title: "A track ends inside the image", advice: "Step forward to see where the worm went." },
-  untraced: { title: "No midline", advice: "Posture is not measured in these frames. To mend that, draw the midline in one of them with D." },
+  end: {
+    title: "A track ends inside the image",
+    advice: "Step forward to see where the worm went.",
+  },
+  untraced: {
+    title: "No midline",
+    advice:
+      "Posture is not measured in these frames. To mend that, draw the midline in one of them with D.",
+  },
   fit: {
     title: "The midline fits poorly",
     advice: "If it is off the body, redraw it in one frame with D, or drop these postures.",
     fix: ["drop", "Drop (E)"],
     hasRange: true,
   },
-  still: { title: "It never moves", advice: "If it is not a worm, exclude it.", fix: ["exclude", "Exclude (X)"] },
+  still: {
+    title: "It never moves",
+    advice: "If it is not a worm, exclude it.",
+    fix: ["exclude", "Exclude (X)"],
+  },
 };
 
 const tracksOf = ({ track, other }) => (other === null ? [track] : [track, other]);
 const nameOf = (item) => [item.kind, item.first, item.last, ...tracksOf(item).sort()].join();
-const detailOf = (item) => `${item.other === null ? "Track" : "Tracks"} ${tracksOf(item).join(" and ")}, ${span(item.first, item.last)}`;
+const detailOf = (item) =>
+  `${item.other === null ? "Track" : "Tracks"} ${tracksOf(item).join(" and ")}, ${span(item.first, item.last)}`;
 
 /** The item in hand as it is now, or undefined if an edit has removed it. */
-const current = () => state.reviewItem && state.review?.items.find((item) => nameOf(item) === nameOf(state.reviewItem));
+const current = () =>
+  state.reviewItem && state.review?.items.find((item) => nameOf(item) === nameOf(state.reviewItem));
 
-// Where the last visited item stands in the server's order. N goes on from there, even if the item is gone.
+// Where the last visited item stands in the server's order. N goes on from there, even if the item
+// is gone.
 let place = null;
-const placeOf = ({ priority, first, last, track, other }) => [-priority, first, last, track, other ?? 0];
-const sideOf = (item) => Math.sign(placeOf(item).map((value, index) => value - place[index]).find(Boolean) ?? 0);
+const placeOf = ({ priority, first, last, track, other }) => [
+  -priority,
+  first,
+  last,
+  track,
+  other ?? 0,
+];
+const sideOf = (item) =>
+  Math.sign(
+    placeOf(item)
+      .map((value, index) => value - place[index])
+      .find(Boolean) ?? 0,
+  );
 
 const list = new VirtualList(
   $("review-list"),
@@ -75,7 +108,16 @@ function visit(item) {
   const frame = item.kind === "jump" ? item.first - 1 : item.first;
   place = placeOf(item);
   sessionStorage.setItem(`place in ${state.recording.id}`, JSON.stringify(place));
-  set({ reviewItem: item, selected, range, boundRange: range, frame, playing: false, panel: "check", tool: null });
+  set({
+    reviewItem: item,
+    selected,
+    range,
+    boundRange: range,
+    frame,
+    playing: false,
+    panel: "check",
+    tool: null,
+  });
   zoomToWorm();
   list.reveal(item);
 }
@@ -117,7 +159,8 @@ async function markAll() {
   const open = list.items.filter(({ is_checked }) => !is_checked);
   const items = open.length ? open : list.items;
   const question = `Mark ${counted(items.length, "item")} as ${open.length ? "checked" : "not checked"}?`;
-  if (await askWhether(question, "Mark them")) await enqueue(() => markChecked(items, open.length > 0));
+  if (await askWhether(question, "Mark them"))
+    await enqueue(() => markChecked(items, open.length > 0));
 }
 
 function showAdvice() {
@@ -125,7 +168,11 @@ function showAdvice() {
     make("button", { className, onclick: ({ detail }) => detail > 1 || run().catch(warn) }, text);
   const show = (title, text, ...buttons) => {
     const hadFocus = $("advice").contains(document.activeElement);
-    $("advice").replaceChildren(make("b", {}, title), make("p", {}, text), make("div", {}, ...buttons));
+    $("advice").replaceChildren(
+      make("b", {}, title),
+      make("p", {}, text),
+      make("div", {}, ...buttons),
+    );
     if (hadFocus) $("advice").querySelector(".primary")?.focus();
   };
   const item = current();
@@ -137,10 +184,22 @@ function showAdvice() {
   } else if (item) {
     const { title, advice, fix } = KINDS[item.kind];
     show(title, advice, fix && button(fix[1], () => editTracks(fix[0])), next("It is right"));
-  } else if (state.reviewItem) show(KINDS[state.reviewItem.kind].title, "Your edit has settled this.", next("Next"));
-  else if (!total("left")) show("The review is finished", "Nothing is left to check in this recording.", next("Next recording"));
-  else if (!total("left", $("kind").value)) show("None of this kind is left", "Choose another kind below.");
-  else show("The likeliest errors come first", "N goes to the next item, and Y marks it as checked.", next("Next"));
+  } else if (state.reviewItem)
+    show(KINDS[state.reviewItem.kind].title, "Your edit has settled this.", next("Next"));
+  else if (!total("left"))
+    show(
+      "The review is finished",
+      "Nothing is left to check in this recording.",
+      next("Next recording"),
+    );
+  else if (!total("left", $("kind").value))
+    show("None of this kind is left", "Choose another kind below.");
+  else
+    show(
+      "The likeliest errors come first",
+      "N goes to the next item, and Y marks it as checked.",
+      next("Next"),
+    );
 }
 
 function showItems() {
@@ -148,10 +207,13 @@ function showItems() {
   const chosen = $("kind").value in counts ? $("kind").value : "";
   const [left, checked] = ["left", "checked"].map((status) => (state.review ? total(status) : 0));
   const option = (value, text) => make("option", { value, selected: value === chosen }, text);
-  const kinds = Object.entries(counts).map(([kind, count]) => option(kind, `${KINDS[kind].title} (${count.left})`));
+  const kinds = Object.entries(counts).map(([kind, count]) =>
+    option(kind, `${KINDS[kind].title} (${count.left})`),
+  );
   $("kind").replaceChildren(option("", "All kinds"), ...kinds);
   $("check-count").textContent = left || (state.review ? "✓" : "");
-  $("progress-text").textContent = `${checked.toLocaleString("en")} checked, ${left.toLocaleString("en")} left`;
+  $("progress-text").textContent =
+    `${checked.toLocaleString("en")} checked, ${left.toLocaleString("en")} left`;
   $("progress").value = state.review && !left ? 1 : checked / (left + checked || 1);
   list.show(items.filter(({ kind }) => !chosen || kind === chosen));
   $("mark-all").disabled = !list.items.length;
@@ -160,14 +222,24 @@ function showItems() {
 
 export function startReview() {
   addCommand("review", {
-    group: "Find", keys: ["N", "P"], help: "Next item to check, or the previous one", once: true,
+    group: "Find",
+    keys: ["N", "P"],
+    help: "Next item to check, or the previous one",
+    once: true,
     run: (which) => whenCurrent(which ? visitPrevious : visitNext),
   });
-  addCommand("accept", { group: "Find", keys: ["Y"], help: "Mark the item as checked, and go on", run: accept, once: true });
+  addCommand("accept", {
+    group: "Find",
+    keys: ["Y"],
+    help: "Mark the item as checked, and go on",
+    run: accept,
+    once: true,
+  });
   $("kind").onchange = showItems;
   $("mark-all").onclick = () => markAll().catch(warn);
   on("recording", ({ recording }) => {
-    if (recording?.id !== state.recording.id) place = JSON.parse(sessionStorage.getItem(`place in ${state.recording.id}`));
+    if (recording?.id !== state.recording.id)
+      place = JSON.parse(sessionStorage.getItem(`place in ${state.recording.id}`));
   });
   on("review", showItems);
   on("reviewItem", showAdvice);

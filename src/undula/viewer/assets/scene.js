@@ -1,6 +1,15 @@
 // The video frame with its overlay, and mouse input on it.
 
-import { camera, closeZoom, fit, fromScreen, moveCamera, toScreen, viewOffset, zoomBy } from "./camera.js";
+import {
+  camera,
+  closeZoom,
+  fit,
+  fromScreen,
+  moveCamera,
+  toScreen,
+  viewOffset,
+  zoomBy,
+} from "./camera.js";
 import { $, contextOf, formatNumber, throttledDraw, roundUp, withCode } from "./dom.js";
 import { label, stroke, strokeWithEdge, trace } from "./paint.js";
 import { clamp, colourOf, lengthUnit, on, select, set, state } from "./state.js";
@@ -28,14 +37,24 @@ function drawImage(context, image) {
   }
   const scale = image.shrink * camera.zoom;
   const corner = toScreen(image.left - 0.5, image.top - 0.5);
-  context.drawImage(image.bitmap, ...corner, image.bitmap.width * scale, image.bitmap.height * scale);
+  context.drawImage(
+    image.bitmap,
+    ...corner,
+    image.bitmap.width * scale,
+    image.bitmap.height * scale,
+  );
 }
 
 function drawOutlines(context, offset) {
   for (const { kind, name, points, box } of state.recording.outlines) {
     trace(context, points, offset);
     context.closePath();
-    if (kind === "well" && state.panel === "plate" && camera.isFitted && state.wellColours?.has(name)) {
+    if (
+      kind === "well" &&
+      state.panel === "plate" &&
+      camera.isFitted &&
+      state.wellColours?.has(name)
+    ) {
       Object.assign(context, { fillStyle: state.wellColours.get(name), globalAlpha: 0.3 });
       context.fill();
       context.globalAlpha = 1;
@@ -100,13 +119,20 @@ function drawExcluded(context, worm, lengthPx) {
 function drawRuler(context) {
   const { unit, scale } = lengthUnit();
   const length = roundUp((60 * scale) / camera.zoom);
-  const [right, y, width] = [canvas.clientWidth - 14, canvas.clientHeight - 14, (length * camera.zoom) / scale];
+  const [right, y, width] = [
+    canvas.clientWidth - 14,
+    canvas.clientHeight - 14,
+    (length * camera.zoom) / scale,
+  ];
   context.beginPath();
   context.moveTo(right - width, y);
   context.lineTo(right, y);
   stroke(context, "#000c", 5);
   stroke(context, "white", 2);
-  const text = unit === "µm" && length >= 1000 ? `${formatNumber(length / 1000)} mm` : `${formatNumber(length)} ${unit}`;
+  const text =
+    unit === "µm" && length >= 1000
+      ? `${formatNumber(length / 1000)} mm`
+      : `${formatNumber(length)} ${unit}`;
   label(context, text, right - width / 2, y - 7, "white");
 }
 
@@ -122,7 +148,9 @@ function draw() {
   if (state.overlay) {
     drawOutlines(context, offset);
     if (traces && !shown.image) {
-      traces.sketched ??= traces.path.filter((_, index) => (index >> 1) % Math.ceil(traces.speed.length / 4000) === 0);
+      traces.sketched ??= traces.path.filter(
+        (_, index) => (index >> 1) % Math.ceil(traces.speed.length / 4000) === 0,
+      );
       trace(context, traces.sketched, offset);
       stroke(context, "#4a5561", 1);
     }
@@ -133,9 +161,18 @@ function draw() {
     }
     const lengthPx = recording.worm_size * camera.zoom;
     const [left, top] = fromScreen(-lengthPx, -lengthPx);
-    const [right, bottom] = fromScreen(canvas.clientWidth + lengthPx, canvas.clientHeight + lengthPx);
-    const visible = shown.worms.filter(({ x, y }) => x > left && x < right && y > top && y < bottom);
-    const style = { lengthPx, hasNoImage: !shown.image, isNumbered: visible.length <= MAX_NUMBERED };
+    const [right, bottom] = fromScreen(
+      canvas.clientWidth + lengthPx,
+      canvas.clientHeight + lengthPx,
+    );
+    const visible = shown.worms.filter(
+      ({ x, y }) => x > left && x < right && y > top && y < bottom,
+    );
+    const style = {
+      lengthPx,
+      hasNoImage: !shown.image,
+      isNumbered: visible.length <= MAX_NUMBERED,
+    };
     for (const worm of shown.excluded) drawExcluded(context, worm, lengthPx);
     for (const worm of visible) drawWorm(context, worm, style);
     for (const layer of layers) layer(context);
@@ -152,15 +189,25 @@ function describeWorm() {
   $("worm").hidden = !state.shown || !state.selected.length;
   $("worm").textContent = `Track ${state.selected[0]} is not seen in this frame`;
   if (!worm) return;
-  const percent = (name, fraction) => worm.line && fraction >= 0 && `${name} ${Math.round(100 * fraction)}%`;
+  const percent = (name, fraction) =>
+    worm.line && fraction >= 0 && `${name} ${Math.round(100 * fraction)}%`;
   const flags = state.recording.flags.filter(([bit]) => worm.flags & bit).map(([, name]) => name);
-  const facts = [`Track ${worm.id}`, percent("fit", worm.quality), percent("head certainty", worm.confidence)];
-  $("worm").textContent = [...facts, !worm.line && "no midline", ...flags].filter(Boolean).join(" · ");
+  const facts = [
+    `Track ${worm.id}`,
+    percent("fit", worm.quality),
+    percent("head certainty", worm.confidence),
+  ];
+  $("worm").textContent = [...facts, !worm.line && "no midline", ...flags]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 let isZoomPending = false;
 
-/** Keeps the selected worm in view, panning only when it nears the edge, so that the background stays still. */
+/**
+ * Keeps the selected worm in view, panning only when it nears the edge, so that the background
+ * stays still.
+ */
 function follow() {
   const worm = selectedWorm();
   if (!state.follow || !worm) return;
@@ -170,7 +217,9 @@ function follow() {
   }
   const slack = (0.12 * Math.min(canvas.clientWidth, canvas.clientHeight)) / camera.zoom;
   const pulled = (centre, position) =>
-    Math.abs(centre - position) > 3 * slack ? position : clamp(centre, position - slack, position + slack);
+    Math.abs(centre - position) > 3 * slack
+      ? position
+      : clamp(centre, position - slack, position + slack);
   moveCamera(pulled(camera.x, worm.x), pulled(camera.y, worm.y));
 }
 
@@ -211,7 +260,10 @@ function listenToMouse() {
     if (press) press.hasMoved ||= Math.hypot(event.offsetX - press.x, event.offsetY - press.y) > 4;
     if (press?.hasMoved && !press.draws) {
       set({ follow: false });
-      moveCamera(camera.x + press.position[0] - position[0], camera.y + press.position[1] - position[1]);
+      moveCamera(
+        camera.x + press.position[0] - position[0],
+        camera.y + press.position[1] - position[1],
+      );
     }
   };
   canvas.onpointerup = (event) => {
@@ -235,7 +287,9 @@ function listenToMouse() {
 
 export function startScene() {
   listenToMouse();
-  new ResizeObserver(() => state.recording && (camera.isFitted ? fit() : camera.moved())).observe(canvas);
+  new ResizeObserver(() => state.recording && (camera.isFitted ? fit() : camera.moved())).observe(
+    canvas,
+  );
   on("recording", ({ recording }) => recording?.id === state.recording.id || fit());
   on("shown selected follow", follow);
   on("shown selected", describeWorm);

@@ -16,7 +16,8 @@ async function request(address, options) {
 /** Resolves to the JSON value, or to the response if it is anything else. */
 export const get = (route, query = {}) => request(`${route}?${new URLSearchParams(query)}`);
 
-export const post = (route, body = {}) => request(route, { method: "POST", body: JSON.stringify(body) });
+export const post = (route, body = {}) =>
+  request(route, { method: "POST", body: JSON.stringify(body) });
 
 export function unpack(text, Type) {
   const letters = atob(text);

@@ -1,6 +1,6 @@
 // Drawing a known length, a region or the lawn, and asking what it is.
 
-import { camera, onPlate, viewOffset } from "./camera.js";
+import { camera, distance, onPlate, viewOffset } from "./camera.js";
 import { addCommand } from "./commands.js";
 import { sendEdit } from "./edits.js";
 import { $, counted, formatNumber, warn } from "./dom.js";
@@ -12,16 +12,36 @@ import { addTool } from "./tools.js";
 const CORNERS = "Click each corner, then the first again or Enter. Backspace takes one back.";
 const TOOLS = {
   scale: {
-    label: "Scale", keys: ["K"], help: "Set the scale from a known length",
+    label: "Scale",
+    keys: ["K"],
+    help: "Set the scale from a known length",
     hint: "Drag along something of known length, such as a ruler or the width of a dish.",
     isEnabled: () => !state.recording.in_um,
   },
-  circle: { label: "Circle", keys: ["C"], help: "A round region", hint: "Drag from the centre of the region to its edge." },
-  rectangle: { label: "Rectangle", keys: ["R"], help: "A rectangular region", hint: "Drag from one corner of the region to the opposite one." },
+  circle: {
+    label: "Circle",
+    keys: ["C"],
+    help: "A round region",
+    hint: "Drag from the centre of the region to its edge.",
+  },
+  rectangle: {
+    label: "Rectangle",
+    keys: ["R"],
+    help: "A rectangular region",
+    hint: "Drag from one corner of the region to the opposite one.",
+  },
   polygon: { label: "Polygon", keys: ["G"], help: "A region of any shape", hint: CORNERS },
-  lawn: { label: "Lawn", keys: ["L"], help: "The edge of the lawn", hint: `Outline the lawn. ${CORNERS}` },
+  lawn: {
+    label: "Lawn",
+    keys: ["L"],
+    help: "The edge of the lawn",
+    hint: `Outline the lawn. ${CORNERS}`,
+  },
   area: {
-    group: "Mend", label: "Exclude area", keys: ["A"], help: "Leave worms out of every table while they are inside an area",
+    group: "Mend",
+    label: "Exclude area",
+    keys: ["A"],
+    help: "Leave worms out of every table while they are inside an area",
     hint: `Outline the area to exclude. ${CORNERS}`,
   },
 };
@@ -35,7 +55,6 @@ let points = []; // on the plate, so that a shape stays put under a moving camer
 let cursor = null;
 
 const hasCorners = () => ["polygon", "lawn", "area"].includes(state.tool);
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const isNear = (a, b) => distance(a, b) * camera.zoom < 7;
 
 const sketch = {
@@ -99,7 +118,11 @@ function shapeOf(tool, [[x, y], [farX, farY]]) {
     circle: [x, y, length],
     rectangle: [Math.min(x, farX), Math.min(y, farY), Math.abs(farX - x), Math.abs(farY - y)],
   }[tool];
-  return { kind: tool === "area" ? "area" : "region", shape: numbers ? tool : "polygon", numbers: numbers ?? points.flat() };
+  return {
+    kind: tool === "area" ? "area" : "region",
+    shape: numbers ? tool : "polygon",
+    numbers: numbers ?? points.flat(),
+  };
 }
 
 /** The typed length in micrometres. "1,500" could be one and a half, so it is not read. */
@@ -110,13 +133,20 @@ function typedLength() {
 }
 
 /** The typed name as the tables will have it. */
-const typedName = () => $("region-name").value.toLowerCase().split(/[^\p{L}\p{N}]+/u).filter(Boolean).join("_");
+const typedName = () =>
+  $("region-name")
+    .value.toLowerCase()
+    .split(/[^\p{L}\p{N}]+/u)
+    .filter(Boolean)
+    .join("_");
 
 function ask(tool, edit) {
   const isScale = tool === "scale";
   const isArea = tool === "area";
   const others = otherListedIds();
-  const isTaken = () => !isScale && state.recording.outlines.some(({ kind, name }) => kind === "region" && name === typedName());
+  const isTaken = () =>
+    !isScale &&
+    state.recording.outlines.some(({ kind, name }) => kind === "region" && name === typedName());
   const explain = () => {
     $("ask-taken").hidden = !isTaken();
     $("ask-error").textContent = "";
@@ -124,21 +154,34 @@ function ask(tool, edit) {
     const worm = formatNumber(scale * state.recording.worm_size);
     $("ask-note").textContent = !isScale
       ? NOTES[edit.kind]
-      : scale > 0 ? `That is ${formatNumber(scale, 4)} µm per pixel, and makes these worms about ${worm} µm long.` : "";
+      : scale > 0
+        ? `That is ${formatNumber(scale, 4)} µm per pixel, and makes these worms about ${worm} µm long.`
+        : "";
   };
-  $("ask-title").textContent = isScale ? `The line is ${formatNumber(edit.length_px, 4)} pixels long` : isArea ? "Exclude this area" : "Name the region";
-  [$("ask-length").hidden, $("ask-name").hidden, $("ask-also").hidden] = [!isScale, isScale || isArea, !others.length];
-  [$("region-name").value, $("length").value, $("also").checked] = [tool === "lawn" ? "lawn" : "", "", false];
+  $("ask-title").textContent = isScale
+    ? `The line is ${formatNumber(edit.length_px, 4)} pixels long`
+    : isArea
+      ? "Exclude this area"
+      : "Name the region";
+  $("ask-length").hidden = !isScale;
+  $("ask-name").hidden = isScale || isArea;
+  $("ask-also").hidden = !others.length;
+  $("region-name").value = tool === "lawn" ? "lawn" : "";
+  $("length").value = "";
+  $("also").checked = false;
   $("replace").checked = true;
-  $("also-text").textContent = `Also for ${counted(others.length, "other recording")} in the list, if their frames have this size`;
+  $("also-text").textContent =
+    `Also for ${counted(others.length, "other recording")} in the list, if their frames have this size`;
   $("ask").oninput = explain;
   explain();
   $("ask").onsubmit = async (event) => {
     event.preventDefault();
     try {
-      if (isScale && !(typedLength() > 0)) throw new Error("Give a number above 0, such as 1.5 or 1500.");
+      if (isScale && !(typedLength() > 0))
+        throw new Error("Give a number above 0, such as 1.5 or 1500.");
       const result = isScale ? { length_um: typedLength() } : { name: $("region-name").value };
-      if (isTaken() && $("replace").checked) Object.assign(result, { kind: "reshape", parts: [edit] });
+      if (isTaken() && $("replace").checked)
+        Object.assign(result, { kind: "reshape", parts: [edit] });
       Object.assign($("ask-save"), { disabled: true, textContent: "Saving…" });
       await sendEdit({ ...edit, ...result, also: $("also").checked ? others : [] });
       $("ask").close();
@@ -158,7 +201,8 @@ export function startDrawing() {
     if (!hasCorners()) points = []; // a polygon's corners are kept
     camera.moved();
   };
-  for (const [name, tool] of Object.entries(TOOLS)) addTool(name, { group: "Draw", ...tool, ...sketch });
+  for (const [name, tool] of Object.entries(TOOLS))
+    addTool(name, { group: "Draw", ...tool, ...sketch });
   addCommand("noLawn", {
     help: "Measure this recording as having no lawn",
     run: () => sendEdit({ kind: "region", name: "lawn", shape: "none", numbers: [] }),

@@ -30,7 +30,10 @@ function showStatus() {
   if (!tables) return;
   $("tables-state").textContent = statusText(tables);
   $("update").hidden = tables.running || !(tables.behind || tables.failed);
-  Object.assign($("outdated"), { textContent: outdatedText(tables), hidden: !outdatedText(tables) });
+  Object.assign($("outdated"), {
+    textContent: outdatedText(tables),
+    hidden: !outdatedText(tables),
+  });
   $("update-notes").replaceChildren(...paragraphs(tables.messages ?? []));
 }
 

@@ -1,6 +1,16 @@
 // The timeline: lanes on one axis of frames, the playhead and the range, and the mouse on them.
 
-import { drawAxis, drawBehaviour, drawBends, drawSpeed, drawStimuli, drawTracks, readOut, stackTracks, xOf } from "./lanes.js";
+import {
+  drawAxis,
+  drawBehaviour,
+  drawBends,
+  drawSpeed,
+  drawStimuli,
+  drawTracks,
+  readOut,
+  stackTracks,
+  xOf,
+} from "./lanes.js";
 import { $, contextOf, throttledDraw } from "./dom.js";
 import { clamp, on, seek, select, set, state } from "./state.js";
 
@@ -25,7 +35,11 @@ function boxes() {
   const across = { left: GUTTER_PX, width: Math.max(canvas.clientWidth - GUTTER_PX - 10, 1) };
   const room = canvas.clientHeight - AXIS_PX - 4;
   let top = AXIS_PX;
-  const below = LANE_HEIGHTS.map((fraction) => ({ ...across, top: (top += fraction * room) - fraction * room, height: fraction * room - 4 }));
+  const below = LANE_HEIGHTS.map((fraction) => ({
+    ...across,
+    top: (top += fraction * room) - fraction * room,
+    height: fraction * room - 4,
+  }));
   return [{ ...across, top: 0, height: AXIS_PX }, ...below];
 }
 
@@ -37,7 +51,9 @@ function draw() {
     const context = contextOf(lanes, width, height);
     context.fillStyle = "#14181d";
     for (const box of all.slice(1)) context.fillRect(box.left, box.top, box.width, box.height);
-    [drawAxis, drawTracks, drawBends, drawSpeed, drawBehaviour].forEach((lane, index) => lane(context, all[index], view, trackRows));
+    [drawAxis, drawTracks, drawBends, drawSpeed, drawBehaviour].forEach((lane, index) =>
+      lane(context, all[index], view, trackRows),
+    );
     drawStimuli(context, axis, view, height - 8);
     areLanesStale = false;
   }
@@ -56,7 +72,13 @@ function draw() {
   const whole = { first: 0, count: state.recording.frames };
   if (view.count < whole.count) {
     const left = xOf(view.first, axis, whole);
-    fill("#9aa7b4", left, Math.max(xOf(view.first + view.count, axis, whole), left + 4), height - 6, height - 3);
+    fill(
+      "#9aa7b4",
+      left,
+      Math.max(xOf(view.first + view.count, axis, whole), left + 4),
+      height - 6,
+      height - 3,
+    );
   }
   const x = xOf(state.frame + 0.5, axis, view);
   fill("white", x - 1, x + 1);
@@ -93,7 +115,9 @@ function frameUnder({ offsetX }) {
 function trackUnder(event) {
   const [{ top, height }, frame] = [boxes()[1], frameUnder(event)];
   const wanted = Math.floor(((event.offsetY - top) / height) * trackRows);
-  return state.recording.tracks.find(({ row, first, last }) => row === wanted && first <= frame && frame <= last);
+  return state.recording.tracks.find(
+    ({ row, first, last }) => row === wanted && first <= frame && frame <= last,
+  );
 }
 
 function listenToMouse() {
@@ -101,7 +125,12 @@ function listenToMouse() {
   canvas.onpointerdown = (event) => {
     if (!state.recording || event.button || event.offsetX < GUTTER_PX - 4) return;
     canvas.setPointerCapture(event.pointerId);
-    press = { frame: frameUnder(event), x: event.offsetX, marksRange: event.shiftKey, track: trackUnder(event) };
+    press = {
+      frame: frameUnder(event),
+      x: event.offsetX,
+      marksRange: event.shiftKey,
+      track: trackUnder(event),
+    };
     set({ playing: false });
     if (!press.marksRange) seek(press.frame);
   };
@@ -111,7 +140,8 @@ function listenToMouse() {
     hover = event.offsetX < GUTTER_PX ? null : frame;
     redraw();
     if (!press || !(press.hasMoved ||= Math.abs(event.offsetX - press.x) > 2)) return;
-    if (press.marksRange) set({ range: [Math.min(frame, press.frame), Math.max(frame, press.frame)] });
+    if (press.marksRange)
+      set({ range: [Math.min(frame, press.frame), Math.max(frame, press.frame)] });
     seek(frame);
   };
   canvas.onpointerup = () => {
@@ -125,8 +155,11 @@ function listenToMouse() {
   canvas.onwheel = (event) => {
     event.preventDefault();
     if (!state.recording) return;
-    const [across, along] = [event.deltaX, event.deltaY].map((delta) => delta * (event.deltaMode ? 30 : 1));
-    if (event.shiftKey || Math.abs(across) > Math.abs(along)) show(view.first + ((across || along) * view.count) / 800, view.count);
+    const [across, along] = [event.deltaX, event.deltaY].map(
+      (delta) => delta * (event.deltaMode ? 30 : 1),
+    );
+    if (event.shiftKey || Math.abs(across) > Math.abs(along))
+      show(view.first + ((across || along) * view.count) / 800, view.count);
     else zoomTimeline(Math.exp(along / 300), frameUnder(event));
   };
 }

@@ -1,4 +1,5 @@
-// Tools: modes in which pointing at the picture does something, by mouse or with a cursor that the keys move.
+// Tools: modes in which pointing at the picture does something, by mouse or with a cursor that the
+// keys move.
 
 import { camera, fromScreen, moveCamera, toScreen } from "./camera.js";
 import { addCommand, addKeyHandler } from "./commands.js";
@@ -51,7 +52,9 @@ export function showHint(text) {
   $("hint").textContent = `${text} ${KEYS_HINT}`;
 }
 
-/** Puts the keyboard's cursor at a position. With null it is hidden, as when the mouse takes over. */
+/**
+ * Puts the keyboard's cursor at a position. With null it is hidden, as when the mouse takes over.
+ */
 export function placeCursor(position) {
   cursor = position;
   if (!position) drag = null;
@@ -65,10 +68,16 @@ function startingPosition() {
 function moveCursor([dx, dy], pixels) {
   const [x, y] = toScreen(...(cursor ?? startingPosition()));
   const wanted = [x + dx * pixels, y + dy * pixels];
-  const inView = [clamp(wanted[0], 0, $("stage").clientWidth), clamp(wanted[1], 0, $("stage").clientHeight)];
+  const inView = [
+    clamp(wanted[0], 0, $("stage").clientWidth),
+    clamp(wanted[1], 0, $("stage").clientHeight),
+  ];
   if (inView[0] !== wanted[0] || inView[1] !== wanted[1]) {
     set({ follow: false });
-    moveCamera(camera.x + (wanted[0] - inView[0]) / camera.zoom, camera.y + (wanted[1] - inView[1]) / camera.zoom);
+    moveCamera(
+      camera.x + (wanted[0] - inView[0]) / camera.zoom,
+      camera.y + (wanted[1] - inView[1]) / camera.zoom,
+    );
   }
   cursor = fromScreen(...inView);
   if (drag) drag.hasMoved = true;
