@@ -9,7 +9,7 @@ import tifffile
 
 import undula
 from undula.app.labels import label_routes, label_values, read_labels, write_calibration
-from undula.app.labels_paste import block_of
+from undula.app.labels.paste import block_of
 from undula.app.study import Study
 from undula.io.local_server import Request
 from undula.io.stored.tracks import write_tracks
@@ -26,7 +26,7 @@ class Page:
 
     def __init__(self, study):
         self.study = study if isinstance(study, Study) else Study(study)
-        self.routes = label_routes(lambda: self.study)
+        self.routes = label_routes(self.study)
         self.load()
 
     def load(self):

@@ -40,7 +40,7 @@ class Workflow:
         self._viewer: ViewerRoutes | None = None
         self._edits_checked: tuple[object, bool] = None, False
         self.routes: dict[str, Route] = {
-            **label_routes(lambda: study),
+            **label_routes(study),
             **scale_routes(study),
             **file_routes(study),
             "GET /study": self._state,

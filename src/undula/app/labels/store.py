@@ -8,8 +8,8 @@ from itertools import chain, count
 from pathlib import Path
 from threading import RLock
 
-from undula.app.labels_sheet import content_of, sheets_in, table_of
-from undula.app.labels_table import MAX_COLUMNS, Table
+from undula.app.labels.sheet import content_of, sheets_in, table_of
+from undula.app.labels.table import MAX_COLUMNS, Table
 from undula.app.study import Study
 from undula.io.atomic import replacing, stamp_of, write_bytes
 from undula.io.tabular.sheet import Sheet

@@ -1,15 +1,15 @@
 """The labelling screen's routes, and the labels as the app's other screens use them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from undula.app.labels_paste import pasted_in_table, pasted_on_plate
-from undula.app.labels_store import LabelStore
-from undula.app.labels_summary import MAX_SHOWN, label_counts, shown_labels, summary_of
-from undula.app.labels_table import (
+from undula.app.labels.paste import pasted_in_table, pasted_on_plate
+from undula.app.labels.store import LabelStore
+from undula.app.labels.summary import MAX_SHOWN, label_counts, shown_labels, summary_of
+from undula.app.labels.table import (
     OF_WHOLE_RECORDING,
     OFFERED_COLUMNS,
     Row,
@@ -51,19 +51,19 @@ def _readable(store: LabelStore) -> Table:
     return store.table
 
 
-def label_routes(current: Callable[[], Study]) -> dict[str, Route]:
-    """Return the routes of the labelling screen, for whichever study is open."""
+def label_routes(study: Study) -> dict[str, Route]:
+    """Return the routes of the labelling screen."""
 
     def show(_: Request) -> dict[str, Any]:
-        with _opened(study := current()) as store:
+        with _opened(study) as store:
             return _payload(study, store)
 
     def show_wells(request: Request) -> dict[str, Any]:
-        with _opened(current()) as store, _well_formed():
+        with _opened(study) as store, _well_formed():
             return _plate_payload(store.table.rows[int(request.query["row"])])
 
     def change(request: Request) -> dict[str, Any]:
-        with _opened(study := current()) as store:
+        with _opened(study) as store:
             # Rows are sent as numbers, which mean nothing in another version of the table.
             if request.body.get("version") != store.version:
                 return _payload(study, store) | {"refusal": _STALE}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from undula.app.labels_table import USUAL_COLUMNS, Labels, Row, RowCache, Table
+from undula.app.labels.table import USUAL_COLUMNS, Labels, Row, RowCache, Table
 from undula.app.study import Study
 from undula.io.names import WORKBOOK_SUFFIXES, is_hidden
 from undula.io.sources import Source

@@ -8,8 +8,8 @@ from functools import cache
 from itertools import product
 from pathlib import PurePosixPath
 
-from undula.app.labels_sheet import common_folder
-from undula.app.labels_table import (
+from undula.app.labels.sheet import common_folder
+from undula.app.labels.table import (
     MAX_COLUMNS,
     MAX_LABEL,
     OF_WHOLE_RECORDING,

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from undula.app.labels_table import Row, RowCache, Table
+from undula.app.labels.table import Row, RowCache, Table
 from undula.io.tabular.labels import near_duplicates
 from undula.model.amounts import in_order
 from undula.model.label_names import can_flag, is_flagged
