@@ -297,6 +297,17 @@ def test_the_users_sheet_is_left_alone_and_its_copy_means_the_same(folder, name)
     assert len(read_sheet(copy).entries) >= len(read_sheet(own).entries)
 
 
+def test_a_label_that_is_typed_while_a_run_takes_in_files_is_not_lost(folder):
+    (folder / "sheet.csv").write_text("file,strain\nmon/N2_1.avi,N2\n")
+    batch = Batch(folder / "results", folder / "sheet.csv", jobs=1, progress=None, may_be_new=True)
+    batch.take_in([folder], stills=False, overrides=None)
+    batch.label()
+    Page(folder).set([1], "strain", "rol")
+    batch.work([])
+    assert Study(folder).has_changed_sheet()
+    assert Page(folder).column("strain") == ["N2", "rol", "", ""]
+
+
 def test_another_sheet_is_offered_and_a_later_change_to_it_is_noticed(folder):
     own = folder / "screen.csv"
     own.write_text("file,Genotype\nmon/rol_1.avi,dpy\n")

@@ -29,6 +29,7 @@ from undula.study.feature_config import FeatureConfig
 from undula.study.feature_options import FeatureOptions, no_longer_given
 from undula.study.feature_settings import NO_CONTROL, apply_options, save_control_eigenworms
 from undula.study.feature_steps import MeasureStep, SummariseStep
+from undula.study.fingerprints import file_hash
 from undula.study.identity import Intake, admit, note_reused_paths, offline
 from undula.study.joining import joined_by_sheet, joining_notes
 from undula.study.labelling import (
@@ -86,6 +87,7 @@ class Batch:
         self.failures: list[InputError] = []
         self.notes: list[str] = []
         self._sheet_is_new = sheet is not None
+        self._study_hash = file_hash(self.folder.study)
         self._sheet = sheet_in_force(self.folder, self.settings, Path(sheet) if sheet else None)
         self._to_track: set[str] = set()
         self._given_before: set[str] = set()
@@ -304,7 +306,13 @@ class Batch:
                     self.folder.write_entry(entry)
         is_new = not self.folder.study.exists()
         try:
-            keep_study_file(self.folder, self.settings, self.entries, self._unlisted)
+            keep_study_file(
+                self.folder,
+                self.settings,
+                self.entries,
+                self._unlisted,
+                hash_as_read=self._study_hash,
+            )
         except InputError as error:  # Excel locks a file that it has open
             self.warn(error.message)
         if is_new and self._sheet is None:

@@ -250,10 +250,22 @@ def apply_row(entry: Entry, row: SheetEntry) -> None:
 
 
 def keep_study_file(
-    folder: ResultsFolder, settings: Settings, entries: Sequence[Entry], unlisted: Sequence[Entry]
+    folder: ResultsFolder,
+    settings: Settings,
+    entries: Sequence[Entry],
+    unlisted: Sequence[Entry],
+    *,
+    hash_as_read: str,
 ) -> None:
-    """Bring ``study.csv`` up to date. Once a person has written in it, rows are only added."""
-    if file_hash(folder.study) in ("", settings.study_written):
+    """Bring ``study.csv`` up to date. Once a person has written in it, rows are only added.
+
+    A change that a person made since the command read the file is left for the next command.
+    """
+    present = file_hash(folder.study)
+    if present not in ("", hash_as_read, folder.read_settings().study_seen):
+        settings.study_seen = hash_as_read
+        return
+    if present in ("", settings.study_written):
         write_sheet(folder.study, _rows(folder, entries))
         settings.study_written = file_hash(folder.study)
     elif unlisted and not settings.sheet:
