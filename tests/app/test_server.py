@@ -5,8 +5,10 @@ import shlex
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
+import tifffile
 
 import undula
 from undula.analyses.listing import analysis_names
@@ -130,6 +132,16 @@ def test_forms_offer_the_studys_columns_groups_and_features(ask, videos):
     assert "undula run . --sheet sheet.csv -o results" in ask("form", command="run").json()["shown"]
 
 
+def test_a_missing_frame_rate_is_given_only_to_recordings_that_have_none(ask, videos):
+    tifffile.imwrite(videos / "stack.tif", np.zeros((5, 32, 32), np.uint8))
+    ask("search", {})
+    names = ask("recordings").json()["names"]
+    saved = ask("scale", {"names": names, "um_per_px": 14, "fps": 5, "only_missing_fps": True})
+    assert saved.json() == {"um_per_px": 5, "fps": 1}
+    rates = {each["name"]: each["fps"] for each in ask("scale").json() if "fps" in each}
+    assert rates == {"stack.tif": 5}
+
+
 def test_powershell_gets_values_as_they_are():
     shown = shell_command(["run", "--control=-a.b", "$x’y", r"a\b"], Path("C:"), system="nt")
     assert shown.splitlines()[1] == r"undula run '--control=-a.b' '$x’’y' a\b"
@@ -183,6 +195,15 @@ def test_a_study_from_the_command_line_keeps_its_options_and_is_analysed(ask, vi
     assert ResultsFolder(results).read_settings().features == {"feature_set": "tierpsy_8"}
     assert ask("study").json()["changes"] == []
 
+    ask("start", {"command": "run"})
+    ask("stop", {})
+    ResultsFolder(results).settings.touch()  # as a run with new labels does at its start
+    assert ask("study").json()["changes"] == ["a run has begun and not finished"]
+
     ask("start", {"command": "compare"})
     task = finished(ask, "compare")
-    assert task["outcome"] == "failed" and "control" in task["errors"][0]
+    assert task["outcome"] == "failed" and "control" in task["errors"][-1]
+
+    ask("scale", {"names": ["dpy_2.avi"], "um_per_px": 14})
+    undula.track(videos, results, polarity="dark", jobs=1)  # uses the sheet, and writes no report
+    assert Study(videos).has_outdated_features()

@@ -29,23 +29,31 @@ def scale_routes(study: Study) -> dict[str, Route]:
         ]
 
     def stated(request: Request) -> dict[str, float | None]:
-        frames = _frames(_named(study, [request.query.get("name")])[0], study)
+        (source,) = _named(study, [request.query.get("name")])
+        frames = _frames(source, study.entries_of([source]))
         return {"um_per_px": frames.um_per_px, "fps": frames.fps}
 
     def image(request: Request) -> Response:
         (source,) = _named(study, [request.query.get("name")])
-        frame = next(iter(_frames(source, study)), None)
+        frame = next(iter(_frames(source, study.entries_of([source]))), None)
         if frame is None:
             raise InputError(source.files[0], "it has no frames", "Choose another recording")
         jpeg = cv2.imencode(".jpg", frame.image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
         return Response(jpeg.tobytes(), "image/jpeg")
 
-    def save(request: Request) -> None:
+    def save(request: Request) -> dict[str, int]:
         given = {name: request.body.get(name) for name in _NAMES}
         if not all(value is None or type(value) in (int, float) for value in given.values()):
             raise UndulaError("The scale and the frame rate must be numbers.")
         sources = _named(study, request.body.get("names"))
-        write_calibration(study, sources, **calibration_options(**given))
+        values = calibration_options(**given)
+        targets = dict.fromkeys(values, sources)
+        if "fps" in values and request.body.get("only_missing_fps"):
+            entries = study.entries_of(sources)
+            targets["fps"] = [source for source in sources if _lacks_fps(source, entries)]
+        for name, value in values.items():
+            write_calibration(study, targets[name], **{name: value})
+        return {name: len(chosen) for name, chosen in targets.items()}
 
     return {
         "GET /scale": listing,
@@ -64,9 +72,16 @@ def _named(study: Study, names: Any) -> list[Source]:
         raise UndulaError("The study has no such recording. Reload the page.") from None
 
 
-def _frames(source: Source, study: Study) -> FileFrames:
-    entry = study.entries_of([source]).get(source)
+def _frames(source: Source, entries: dict[Source, Entry]) -> FileFrames:
+    entry = entries.get(source)
     return open_frames(source.files, position=source.part, **(entry.planes if entry else {}))
+
+
+def _lacks_fps(source: Source, entries: dict[Source, Entry]) -> bool:
+    try:
+        return _frames(source, entries).fps is None
+    except InputError:
+        return False
 
 
 def _new_in_sheet(cells: dict[str, str], entry: Entry | None) -> dict[str, float]:

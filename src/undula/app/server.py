@@ -111,7 +111,6 @@ class App:
 
                 own = {"GET /": self._files["GET /study.html"], "POST /viewer": add_viewer}
                 self._server.add_routes(mounted(page, self._files | own | workflow.routes))
-        self._workflows[folder].study.search_again()
         return page
 
 

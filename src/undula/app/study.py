@@ -17,6 +17,7 @@ from undula.model.folders import can_write_in
 from undula.model.options import PathLike
 from undula.study.fingerprints import file_hash
 from undula.study.labelling import sheet_in_force, sources_of
+from undula.study.stored_analyses import OUTDATED
 
 _USUAL_SHEETS = ("sheet.csv", "sheet.xlsx", "study.csv", "study.xlsx")
 
@@ -44,7 +45,7 @@ class Study:
         self.store = ResultsFolder(self.results)
         self.sheet = self.store.study
         self._stills = False
-        self._entries: tuple[object, dict[tuple[Path, str], Entry]] = None, {}
+        self._entries: tuple[object, list[Entry]] = None, []
 
     @property
     def is_listed_in_sheet(self) -> bool:
@@ -76,21 +77,17 @@ class Study:
     @property
     def entries(self) -> list[Entry]:
         """The recordings that the results folder knows."""
-        return list(self._entries_by_source().values())
-
-    def entries_of(self, sources: list[Source]) -> dict[Source, Entry]:
-        """Return what the results folder knows of those of these recordings that it has."""
-        entries = self._entries_by_source()
-        keys = {source: (source.files[0], source.part) for source in sources}
-        return {source: entries[key] for source, key in keys.items() if key in entries}
-
-    def _entries_by_source(self) -> dict[tuple[Path, str], Entry]:
         # Reading a thousand takes a while, so it is repeated only after a command has written.
         stamps = [*map(stamp_of, (self.store.log, self.store.settings, self.store.table("status")))]
         if stamps != self._entries[0]:
-            entries = self.store.read_entries()
-            self._entries = stamps, {(entry.source, entry.part): entry for entry in entries}
+            self._entries = stamps, self.store.read_entries()
         return self._entries[1]
+
+    def entries_of(self, sources: list[Source]) -> dict[Source, Entry]:
+        """Return what the results folder knows of those of these recordings that it has."""
+        entries = {(each.source, each.part): each for each in self.entries if not each.is_displaced}
+        keys = {source: (source.files[0], source.part) for source in sources}
+        return {source: entries[key] for source, key in keys.items() if key in entries}
 
     def name_of(self, source: Source) -> str:
         """Return what the page calls a recording: its file, as seen from the study's folder."""
@@ -111,6 +108,11 @@ class Study:
         is_own_newer = stamp_of(self.results / settings.sheet) > stamp_of(self.store.log)
         is_edited = file_hash(self.sheet) not in ("", settings.study_seen)
         return is_edited or (bool(settings.sheet) and is_own_newer)
+
+    def has_outdated_features(self) -> bool:
+        """Return whether a command has set the table of features aside, and written no new one."""
+        table = self.store.features
+        return not table.exists() and (table.parent / OUTDATED / table.name).exists()
 
     def read_sheet(self) -> Sheet | None:
         """Return the sheet in force; before there is any, one that lies with the recordings."""

@@ -56,10 +56,12 @@ class Task:
             return
         kind, _, text = line.partition(": ")
         messages = {"Error": self.errors, "Note": self.warnings}.get(kind, self.notes)
-        if len(messages) >= _MAX_MESSAGES:
+        if not line:
+            return
+        if len(messages) >= _MAX_MESSAGES:  # the latest is kept, as it may say why it failed
+            messages.pop()
             self.left_out += 1
-        elif line:
-            messages.append(line if messages is self.notes else text)
+        messages.append(line if messages is self.notes else text)
 
 
 class Runner:
@@ -121,7 +123,7 @@ class Runner:
                 task.outcome = "finished"
             else:
                 task.outcome = self._outcome_if_killed or "failed"
-            if task.outcome == "failed" and not task.errors:
+            if task.outcome == "failed" and (status not in (1, 2) or not task.errors):
                 task.errors.append(f"The command ended unexpectedly, with status {status}.")
             self._on_change(task)
 

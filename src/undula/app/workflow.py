@@ -105,13 +105,23 @@ class Workflow:
         new = sum(str(source.files[0]) not in known for source in study.recordings)
         if waiting + new:
             changes.append(f"{counted(waiting + new, 'recording')} still to be processed")
+        elif self._has_unfinished_run():
+            changes.append("a run has begun and not finished")
         if study.has_changed_sheet():
             changes.append("the labels or the scale have changed")
         if self._is_behind_edits():
             changes.append("tracks were edited")
         if self._values("run") != commands.stored_values(study, "run"):
             changes.append("the control or the options have changed")
+        if not changes and study.has_outdated_features():
+            changes.append("the tables and the report lack an earlier change")
         return changes
+
+    def _has_unfinished_run(self) -> bool:
+        # A run stores the new labels and options first, and writes the report last.
+        task, store = self._memory.tasks.get("run"), self.study.store
+        is_cut_short = task is not None and task.outcome != "finished"
+        return is_cut_short and stamp_of(store.report) < stamp_of(store.settings)
 
     def _is_behind_edits(self) -> bool:
         # The check reads every recording, so it is repeated only after an edit or a command.

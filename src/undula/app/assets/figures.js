@@ -5,7 +5,7 @@ import { get } from "./viewer/server.js";
 import { CommandForm } from "./forms.js";
 import { button, fileAddress, line, quiet } from "./parts.js";
 import { fileList } from "./results.js";
-import { failuresOf, lastTask, onOutcome, outcomeOf, warningsOf } from "./tasks.js";
+import { failuresOf, onOutcome, outcomeOf, warningsOf } from "./tasks.js";
 
 // What a figure of each kind is made from. The options of the other kind are cleared.
 const KINDS = {
@@ -31,24 +31,31 @@ export async function showFigures(screen, study) {
   const [fields, picture, saved] = ["", "picture", "column"].map((className) => make("div", { className }));
   const kinds = Object.entries(KINDS).map(([name, { title }]) => new Option(title, name));
   const kind = make("select", { ariaLabel: "Kind of figure" }, ...kinds);
-  kind.value = form.values.figure ? "figure" : "feature";
+  // The figures of a report that is out of date cannot be drawn.
+  const isReportCurrent = !study.changes.length;
+  kind.querySelector("[value=figure]").disabled = !isReportCurrent;
+  kind.value = form.values.figure && isReportCurrent ? "figure" : "feature";
   kind.onchange = () => showFields(form, fields, kind.value).catch(warn);
   form.element.append(kind, fields);
 
-  async function showResult() {
+  async function showSaved() {
     const files = await get("figures");
     const where = make("p", { className: "quiet", title: study.results }, "Saved in the results, under figures. Choose one to download it.");
     saved.replaceChildren(...(files.length ? [where, fileList(files)] : []));
-    const task = lastTask("plot");
-    if (task?.outcome !== "finished") return "";
-    const name = task.arguments.at(-1).split(/[/\\]/).at(-1);
-    // A browser cannot show a PDF as an image, so the last picture stays.
-    const address = `${fileAddress(`figures/${name}`)}&drawn=${Date.now()}`;
-    if (!name.endsWith(".pdf")) picture.replaceChildren(make("img", { src: address, alt: "The figure" }));
-    return name;
   }
 
-  picture.append(quiet("Choose what to draw, and press Draw."));
+  function showResult(task) {
+    const name = task.arguments.at(-1).split(/[/\\]/).at(-1);
+    if (name !== DRAFT_NAME) notify(`Saved ${name}.`);
+    // A browser cannot show a PDF as an image.
+    const address = `${fileAddress(`figures/${name}`)}&drawn=${Date.now()}`;
+    if (!name.endsWith(".pdf")) picture.replaceChildren(make("img", { src: address, alt: "The figure" }));
+  }
+
+  // The picture is never one of other choices than the form shows.
+  const clearPicture = () => picture.replaceChildren(quiet("Choose what to draw, and press Draw."));
+  form.element.oninput = clearPicture;
+  clearPicture();
   const saveButtons = ["pdf", "svg", "png"].map((format) => button(format.toUpperCase(), () => form.start({ format })));
   const actions = line(button("Draw", () => form.start(), "primary"), make("span", { className: "wide" }), "Save as", ...saveButtons);
   const outcome = outcomeOf("plot", (task) => [...warningsOf(task), ...failuresOf(task)]);
@@ -57,11 +64,11 @@ export async function showFigures(screen, study) {
     make("div", { className: "column" }, picture, saved),
     form.commandBox,
   );
-  onOutcome(screen, async (command, task) => {
+  onOutcome(screen, (command, task) => {
     if (command !== "plot" || task.outcome !== "finished") return;
-    const name = await showResult().catch(warn);
-    if (name && name !== DRAFT_NAME) notify(`Saved ${name}.`);
+    showResult(task);
+    showSaved().catch(warn);
     form.change({}); // the next figure gets another name
   });
-  await Promise.all([showFields(form, fields, kind.value), showResult()]);
+  await Promise.all([showFields(form, fields, kind.value), showSaved()]);
 }

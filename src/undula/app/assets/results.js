@@ -3,7 +3,7 @@
 import { counted, formatNumber, make } from "./viewer/dom.js";
 import { get, post } from "./viewer/server.js";
 import { CommandForm } from "./forms.js";
-import { button, commandBox, download, framed, line, link, notice, quiet } from "./parts.js";
+import { button, commandBox, download, framed, line, quiet } from "./parts.js";
 import { failuresOf, lastTask, outcomeOf } from "./tasks.js";
 
 const TABLES = {
@@ -15,10 +15,8 @@ const TABLES = {
   "status.csv": "What became of each recording",
 };
 
-export function showReport(screen, study, section) {
-  const changes = `Since this report: ${study.changes.join("; ")}. `;
+export function showReport(screen, _, section) {
   screen.append(
-    study.changes.length ? notice("warning", changes, link("#run", "Run again"), ".") : "",
     framed("report.html", "Report", section ? `#${section}` : ""),
     quiet(download("report.html", "Download the report"), ", as one file that opens in any browser."),
   );
@@ -37,8 +35,7 @@ export async function showReview(screen) {
   screen.append(make("p", {}, about), line(button("Open the viewer", openViewer, "primary")));
   if (edits.edited) screen.append(make("p", {}, `${counted(edits.edited, "recording")} edited.`));
   if (edits.is_behind && lastTask("report")?.outcome !== "running") {
-    const update = button("Update them", () => form.start(), "primary");
-    screen.append(notice("warning", "The tables and the report do not have your latest edits yet."), line(update));
+    screen.append(line(button("Update the tables and the report", () => form.start(), "primary")));
   }
   screen.append(outcomeOf("report", failuresOf), commandBox(edits.shown));
 }
@@ -64,7 +61,8 @@ function describeTable(name) {
 
 export async function showTables(screen, study) {
   const files = await get("tables");
-  const rank = ({ name }) => [...Object.keys(TABLES), name.slice("tables/".length)].indexOf(name.slice("tables/".length));
+  const described = Object.keys(TABLES).map((name) => `tables/${name}`);
+  const rank = ({ name }) => (described.includes(name) ? described.indexOf(name) : described.length);
   screen.append(
     quiet(`Choose a table to download it. They are all in the folder tables, in ${study.results}.`),
     fileList(files.sort((first, second) => rank(first) - rank(second)), describeTable),

@@ -1,7 +1,7 @@
 // The screens that lead to a run: the preview, the control and the run itself.
 
 import { counted, make } from "./viewer/dom.js";
-import { get, post } from "./viewer/server.js";
+import { get } from "./viewer/server.js";
 import { CommandForm } from "./forms.js";
 import { button, folded, framed, line, link, notice, quiet } from "./parts.js";
 import { failuresOf, lastTask, outcomeOf } from "./tasks.js";
@@ -14,11 +14,7 @@ function startButton(form, label, className = "primary") {
   return Object.assign(button(label, () => form.start(), className), { disabled: isRunning(form.command) });
 }
 
-const searchButton = () =>
-  button("Look for recordings again", async () => {
-    await post("search");
-    location.reload();
-  });
+const searchButton = () => button("Look for recordings again", () => location.reload());
 
 export async function showPreview(screen, study) {
   const [form, { names, errors }] = await Promise.all([CommandForm.load("preview"), get("recordings")]);

@@ -6,6 +6,7 @@ import { line, notice, quiet } from "./parts.js";
 import { Ruler } from "./ruler.js";
 
 const MICROMETRES = { mm: 1000, µm: 1, cm: 10000 };
+const SAVED = { um_per_px: "scale", fps: "frame rate" };
 // The screen opens with the first of these many recordings that can be read.
 const MAX_TRIED = 5;
 
@@ -13,7 +14,7 @@ const numberInput = (name) => make("input", { name, type: "number", step: "any",
 
 const labelled = (text, input) => make("label", { className: "stacked" }, text, input);
 
-export async function showScale(screen, study) {
+export async function showScale(screen) {
   let recordings = await get("scale");
   if (!recordings.length) return screen.append(notice("note", "This study has no recordings."));
 
@@ -23,6 +24,7 @@ export async function showScale(screen, study) {
   const scope = make("select");
   const [measured, stated, standing] = [quiet(), quiet(), make("p", { role: "status" })];
   const ruler = new Ruler(measure);
+  let lacksFps = false;
   const shown = () => recordings[which.selectedIndex];
   const scopes = () => ({
     all: recordings,
@@ -47,7 +49,9 @@ export async function showScale(screen, study) {
   function offerScopes() {
     const { all, folder } = scopes();
     const isInPart = folder.length > 1 && folder.length < all.length;
-    const chosen = scope.value;
+    // Scales that were set one by one are not all replaced by default.
+    const hasSeveralScales = new Set(all.map((each) => each.um_per_px).filter(Boolean)).size > 1;
+    const chosen = scope.value || (hasSeveralScales ? "one" : "all");
     scope.replaceChildren(
       new Option(`all ${counted(all.length, "recording")}`, "all"),
       isInPart ? new Option(`the ${folder.length} in its folder`, "folder", false, chosen === "folder") : "",
@@ -62,11 +66,12 @@ export async function showScale(screen, study) {
     // Present values are only placeholders, so that saving one field never spreads the other.
     Object.assign(scale, { value: "", placeholder: um_per_px ?? "" });
     Object.assign(fps, { value: "", placeholder: savedFps ?? "" });
-    stated.textContent = "";
+    stated.textContent = stated.className = "";
     try {
       const inFile = await get("scale/stated", { name });
       if (name !== shown().name) return true;
       ruler.show(`scale/image?${new URLSearchParams({ name })}`);
+      lacksFps = !inFile.fps;
       const rate = savedFps ?? inFile.fps;
       fps.placeholder = rate ? formatNumber(rate, 5) : "unknown";
       scale.placeholder ||= inFile.um_per_px ? `${formatNumber(inFile.um_per_px, 5)}, from the file` : "";
@@ -82,11 +87,15 @@ export async function showScale(screen, study) {
   async function save() {
     const values = { um_per_px: scale.valueAsNumber || null, fps: fps.valueAsNumber || null };
     if (!values.um_per_px && !values.fps) throw new Error("Draw a line and give its true length, or type the scale.");
-    await post("scale", { names: scopes()[scope.value].map((each) => each.name), ...values });
+    const names = scopes()[scope.value].map((each) => each.name);
+    // A rate that is typed for a file without one must not replace those that other files state.
+    const counts = await post("scale", { names, ...values, only_missing_fps: lacksFps });
     recordings = await get("scale");
     showStanding();
-    notify(`Saved in study.csv, in ${study.results}.`);
+    const saved = Object.entries(counts).map(([name, count]) => `the ${SAVED[name]} of ${counted(count, "recording")}`);
+    notify(`Saved ${saved.join(" and ")} in study.csv.`);
     screen.dispatchEvent(new Event("saved"));
+    await showRecording();
   }
 
   const form = make(

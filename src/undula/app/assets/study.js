@@ -78,6 +78,13 @@ function showState(study) {
     step.link.classList.toggle("done", Boolean(step.isDone?.(study)));
     step.link.classList.toggle("waiting", name in RESULTS && !study.has_report);
   }
+  showChanges(study);
+}
+
+function showChanges({ changes, has_report }) {
+  const isShown = addressed()[0] in RESULTS && has_report && changes.length;
+  $("changes").hidden = !isShown;
+  $("changes").replaceChildren(`These results are out of date: ${changes.join("; ")}. `, link("#run", "Go to Run"), ".");
 }
 
 const refreshState = () => get("study").then(showState).catch(warn);
@@ -128,7 +135,7 @@ function showStepOrError() {
 }
 
 buildSteps();
-await poll();
+await Promise.all([poll(), post("search").catch(warn)]);
 addEventListener("hashchange", showStepOrError);
 onOutcome(document.body, (command, task) => {
   const [name] = addressed();

@@ -101,8 +101,12 @@ export const warningsOf = ({ warnings }) => messages("warning", warnings, "warni
 
 function messagesOf(task) {
   const leftOut = task.left_out ? quiet(`${counted(task.left_out, "more message")} can be read in undula.log.`) : "";
+  // The last error says why a command failed, so it is never folded away.
+  const errors = [...task.errors];
+  const cause = task.outcome === "failed" && errors.pop();
   return [
-    ...messages("error", task.errors, "error"),
+    ...messages("error", errors, "error"),
+    cause && notice("error", cause),
     ...warningsOf(task),
     task.notes.length ? folded("All that Undula said", ...task.notes.map((text) => quiet(text)), leftOut) : "",
   ];

@@ -33,7 +33,7 @@ def table_of(study: Study, sheet: Sheet | None) -> tuple[Table, list[str]]:
     """Return the labels that a run would give each recording, and remarks on the sheet."""
     columns = sheet.columns if sheet else USUAL_COLUMNS
     sheet = sheet or Sheet(study.sheet, [])
-    stored = study.store.read_entries()
+    stored = study.entries
     entries = _entries_of(joined_by_sheet(study.found, sheet).sources, stored)
     ids = {entry.id for entry in entries}
     away = [entry for entry in stored if entry.id not in ids]
