@@ -50,11 +50,12 @@ OPENING = """async ([step, selector]) => {
 
 
 def labelled_study(folder: Path, count: int) -> Path:
-    """Write tiny videos of twenty strains with their sheet, unless they are there."""
+    """Write tiny videos of up to twenty strains with their sheet, unless they are there."""
     if not (sheet := folder / "sheet.csv").exists():
         folder.mkdir(parents=True, exist_ok=True)
         files = [path.name for path in tiny_study(folder, count)]
-        strains = [f"strain {place % 20}" for place in range(count)]
+        strain_count = min(max(count // 5, 2), 20)  # each needs replicates to be compared
+        strains = [f"strain {place % strain_count}" for place in range(count)]
         rows = pd.DataFrame({"file": files, "strain": strains, "um_per_px": TINY.um_per_px})
         rows.to_csv(sheet, index=False)
     return sheet

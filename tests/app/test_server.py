@@ -206,4 +206,4 @@ def test_a_study_from_the_command_line_keeps_its_options_and_is_analysed(ask, vi
 
     ask("scale", {"names": ["dpy_2.avi"], "um_per_px": 14})
     undula.track(videos, results, polarity="dark", jobs=1)  # uses the sheet, and writes no report
-    assert Study(videos).has_outdated_features()
+    assert "the tables and the report lack an earlier change" in ask("study").json()["changes"]

@@ -109,12 +109,12 @@ class Workflow:
             changes.append("a run has begun and not finished")
         if study.has_changed_sheet():
             changes.append("the labels or the scale have changed")
-        if self._is_behind_edits():
+        if study.has_outdated_features():
+            changes.append("the tables and the report lack an earlier change")
+        elif self._is_behind_edits():
             changes.append("tracks were edited")
         if self._values("run") != commands.stored_values(study, "run"):
             changes.append("the control or the options have changed")
-        if not changes and study.has_outdated_features():
-            changes.append("the tables and the report lack an earlier change")
         return changes
 
     def _has_unfinished_run(self) -> bool:
