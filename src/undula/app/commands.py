@@ -16,7 +16,7 @@ from undula.app.labels import label_values
 from undula.app.study import Study
 from undula.commands.plot.options import PlotOptions
 from undula.commands.preview import PreviewOptions
-from undula.commands.run_options import ReportOptions, RunOptions
+from undula.commands.run_options import RunOptions
 from undula.features.plain_names import HEADLINES, plain_name
 from undula.io.names import natural_key
 from undula.model.errors import UndulaError
@@ -25,12 +25,7 @@ from undula.study.feature_config import FeatureConfig
 from undula.study.feature_options import FeatureOptions
 from undula.study.naming import feature_sets
 
-_OPTIONS = {
-    "preview": PreviewOptions,
-    "run": RunOptions,
-    "report": ReportOptions,
-    "plot": PlotOptions,
-}
+_OPTIONS = {"preview": PreviewOptions, "run": RunOptions, "plot": PlotOptions}
 _FILE_OPTIONS = ("feature_set", "eigenworms", "regions")
 
 
@@ -83,8 +78,6 @@ def stored_values(study: Study, command: str) -> Values:
     given.pop("cluster", None)  # that run may have been on another computer
     if command == "run":
         given |= _options_in_force(study)
-    elif command == "report":
-        given = {}
     else:
         given.pop("control", None)  # the study's control may have changed since
     return forms.values_of(options_of(command), given)

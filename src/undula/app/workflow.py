@@ -199,7 +199,6 @@ class Workflow:
         study = self.study
         return {
             "edited": len(study.store.edit_stamps()),
-            "is_behind": self._is_behind_edits(),
             "shown": shell_command(["view", study.typed_path(study.results)], study.folder),
         }
 

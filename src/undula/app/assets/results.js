@@ -2,9 +2,7 @@
 
 import { counted, formatNumber, make } from "./viewer/dom.js";
 import { get, post } from "./viewer/server.js";
-import { CommandForm } from "./forms.js";
 import { button, commandBox, download, framed, line, quiet } from "./parts.js";
-import { failuresOf, lastTask, outcomeOf } from "./tasks.js";
 
 const TABLES = {
   "features.csv": "Every measurement, in a row for each plate or well",
@@ -28,16 +26,13 @@ async function openViewer() {
 }
 
 export async function showReview(screen) {
-  const [edits, form] = await Promise.all([get("edits"), CommandForm.load("report")]);
+  const edits = await get("edits");
   const about =
     "The viewer plays each recording with its midlines, and lists the moments that are worth checking. " +
     "Your corrections are saved at once, beside the tracks, and can be undone.";
   screen.append(make("p", {}, about), line(button("Open the viewer", openViewer, "primary")));
   if (edits.edited) screen.append(make("p", {}, `${counted(edits.edited, "recording")} edited.`));
-  if (edits.is_behind && lastTask("report")?.outcome !== "running") {
-    screen.append(line(button("Update the tables and the report", () => form.start(), "primary")));
-  }
-  screen.append(outcomeOf("report", failuresOf), commandBox(edits.shown));
+  screen.append(commandBox(edits.shown));
 }
 
 function sizeOf(bytes) {

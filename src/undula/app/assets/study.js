@@ -50,7 +50,7 @@ const PREPARING = {
 };
 const RESULTS = {
   report: { title: "Report", purpose: "What was found, and whether it can be trusted.", show: showReport },
-  review: { title: "Review", purpose: "Play the tracks, and correct them.", show: showReview, follows: "report" },
+  review: { title: "Review", purpose: "Play the tracks, and correct them.", show: showReview },
   analyses: { title: "Analyses", purpose: "Each adds its tables, and a section to the report.", show: showAnalyses },
   figures: { title: "Figures", purpose: "Save a figure for a paper or a talk.", show: showFigures },
   tables: { title: "Tables", purpose: "They open in Excel, R, Prism or Python.", show: showTables },
