@@ -29,7 +29,7 @@ from undula.tracking.detection.cutouts import (
 from undula.tracking.detection.detector import Detections
 from undula.tracking.detection.params import DetectionParams
 from undula.tracking.detection.silhouettes import measure_silhouettes
-from undula.tracking.heads import _propagate
+from undula.tracking.heads import propagate
 from undula.tracking.landmarks import Landmarks
 from undula.tracking.linking import Linker, link
 from undula.tracking.numerics import sample, solve_banded
@@ -285,5 +285,5 @@ def test_propagated_head_odds_are_the_exact_marginals(seed):
     heads = np.array(list(product((0, 1), repeat=count)))
     weights = np.exp(heads @ odds + (heads[:, 1:] == heads[:, :-1]) @ links)
     np.testing.assert_allclose(
-        _propagate(odds, links), np.log(weights @ heads / (weights @ (1 - heads)))
+        propagate(odds, links), np.log(weights @ heads / (weights @ (1 - heads)))
     )
