@@ -5,6 +5,7 @@ import pytest
 
 import undula
 from undula.analyses.network.gene_sets import read_gene_sets
+from undula.analyses.network.section import network_section
 from undula.cli import main
 
 NAMES = ["N2", "unc-38(e264)", "goa-1(sa734)", "lon-2(e678)", "unc-63(ok1075)", "dgk-1(nu62)"]
@@ -137,6 +138,9 @@ def test_only_supported_clusters_are_shown(tmp_path):
     assert groups["links"].tolist() == [1, 1, 1, 1, 0, 0]
     assert "2 clusters among 6 groups" in found.findings[0] and "Unassigned" in found.findings[0]
     assert f"The control, {NAMES[2]}, is in no supported cluster." in found.findings
+    assert "may be one" not in str(found.findings)
+    found.frequencies = found.frequencies.clip(lower=0.7)
+    assert "1 and 2 may be one: they are together in 70%" in network_section(found).findings[1]
 
 
 def test_noise_and_single_replicates_give_no_cluster(tmp_path):

@@ -94,6 +94,13 @@ def test_a_group_that_wavers_between_two_clusters_joins_neither():
     assert support == pytest.approx([0.95, 0.95, 1, 1, np.nan], nan_ok=True)
 
 
+@pytest.mark.parametrize(("between", "count"), [(0.88, 2), (0.6, 3)])
+def test_two_clusters_that_are_seldom_apart_are_one(between, count):
+    frequencies = np.full((5, 5), between)
+    frequencies[:2, :2] = frequencies[2:4, 2:4] = 0.93
+    assert len(set(consensus_clusters(frequencies, 0.9))) == count
+
+
 def test_equal_groups_seldom_differ_even_if_they_were_recorded_on_other_days():
     random, groups = np.random.default_rng(0), np.repeat(np.arange(4), [3, 4, 8, 9])
     days = (np.arange(24) + 1) // 3

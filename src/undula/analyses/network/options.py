@@ -41,7 +41,7 @@ class NetworkMethodOptions(DesignOptions, SeedOptions):
     min_support: float = option(
         MIN_SUPPORT,
         "The fraction of bootstraps in which groups must be together to form a cluster or a link.",
-        above=0,
+        low=0.5,
         high=1,
     )
     link_share: float = option(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from undula.analyses.network.graph import FEW_GROUPS
 from undula.analyses.network.groups import NetworkTables
+from undula.analyses.network.support import MERGING_MARGIN
 from undula.features.plain_names import plain_name
 from undula.model.figures import (
     DIVERGING,
@@ -139,6 +140,7 @@ def _clusters_in_words(network: NetworkTables) -> list[str]:
     findings = [f"{text}."]
     if unassigned := groups.index[~groups["assigned"]].tolist():
         findings[0] += f" Unassigned: {some_of(unassigned, 6)}."
+    findings += _doubtful_split(network)
     if len(network.links):
         link = network.links.sort_values("distance").iloc[0]
         median = np.median(network.distances.to_numpy()[np.triu_indices(len(groups), 1)])
@@ -152,6 +154,20 @@ def _clusters_in_words(network: NetworkTables) -> list[str]:
         members = groups.index[groups["cluster"] == groups["cluster"][control]].drop(control)
         findings.append(f"The control, {control}, clusters with {some_of(members.tolist())}.")
     return findings
+
+
+def _doubtful_split(network: NetworkTables) -> list[str]:
+    """Return a sentence on the two clusters that are most often together, if they usually are."""
+    clusters = network.groups.query("assigned").set_index("group")["cluster"]
+    between = network.frequencies.groupby(clusters).mean().T.groupby(clusters).mean().to_numpy()
+    between = np.triu(between, 1)
+    if between.max() <= 0.5:
+        return []
+    one, other = np.unravel_index(between.argmax(), between.shape)
+    return [
+        f"Clusters {one + 1} and {other + 1} may be one: they are together in "
+        f"{between.max():.0%} of the bootstraps."
+    ]
 
 
 def _cluster_blocks(network: NetworkTables) -> list[Block]:
@@ -374,7 +390,9 @@ def _methods(network: NetworkTables) -> str:
         f"within groups (seed {settings.seed}). Clusters were reported if the groups differed in a "
         f"permutation test on all measurements (PERMANOVA, p ≤ {ALPHA}), and their members were "
         f"together in at least {100 * settings.min_support:g}% of the bootstraps (average "
-        "linkage; Monti et al. 2003). Pairs of members that were together as often became links.",
+        "linkage; Monti et al. 2003). Clusters that were together in "
+        f"{100 * (settings.min_support - MERGING_MARGIN):g}% were merged. Pairs of members that "
+        f"were together in {100 * settings.min_support:g}% became links.",
     ]
     if len(network.groups) > FEW_GROUPS:
         sentences.append(f"Links were limited to {100 * settings.link_share:g}% of all pairs.")

@@ -9,6 +9,8 @@ from undula.stats.multiple import ALPHA
 
 _FEWEST_SHUFFLES, _MOST_SHUFFLES = 19, 199
 _MULTIPLICATIONS = 2e10  # about a second of shuffles
+MERGING_MARGIN = 0.1
+"""Clusters that miss the support by less than this are merged: they are too seldom apart."""
 
 
 def groups_differ(fit: GroupMeans, seed: int) -> bool:
@@ -44,8 +46,18 @@ def consensus_clusters(frequencies: np.ndarray, min_support: float) -> np.ndarra
     Groups are joined by average linkage while they are together in `min_support` of the bootstraps
     (Monti et al. 2003). A group that joins no other has a number to itself.
     """
+    clusters = _average_linkage(frequencies, min_support)
+    assigned = np.flatnonzero(np.bincount(clusters)[clusters] > 1)
+    if len(assigned):
+        # A cluster whose support is near the limit would otherwise be cut at random.
+        among = frequencies[np.ix_(assigned, assigned)]
+        clusters[assigned] = len(clusters) + _average_linkage(among, min_support - MERGING_MARGIN)
+    return np.unique(clusters, return_inverse=True)[1]
+
+
+def _average_linkage(frequencies: np.ndarray, least: float) -> np.ndarray:
     tree = hierarchy.linkage(squareform(1 - frequencies, checks=False), "average")
-    return hierarchy.fcluster(tree, 1 - min_support + 1e-9, "distance") - 1
+    return hierarchy.fcluster(tree, 1 - least + 1e-9, "distance")
 
 
 def cluster_support(frequencies: np.ndarray, clusters: np.ndarray) -> np.ndarray:
