@@ -360,6 +360,8 @@ class Batch:
             self.folder.write_settings(self.settings)
             self.config = FeatureConfig(self.folder, self.settings)
         self._workload(stages).run_alone(entries, self._write_status)
+        if self._lock and remote_in_use():
+            self.folder.clear_leftovers()  # of workers that the queue killed
         self._fail_copies()
         self._write_status()
         self._link_same_worms()

@@ -81,6 +81,14 @@ def test_a_study_on_a_cluster_gives_the_tables_of_one_machine(scheduler, tmp_pat
 
     here = tables("here")
     monkeypatch.setattr("undula.study.execution.executor.perform", None)
+    result_of = import_module("undula.study.execution.remote")._result
+
+    def after_a_killed_writer(future, job):
+        if not (tmp_path / "there" / "report.html").exists():
+            (tmp_path / "there" / "recordings" / "0" / ".1f.part.tracks.h5").touch()
+        return result_of(future, job)
+
+    monkeypatch.setattr("undula.study.execution.remote._result", after_a_killed_writer)
     with cluster(scheduler):
         assert tables("there") == here
     assert "motifs.csv" in here
