@@ -173,7 +173,7 @@ def support(trials):
 
 
 def real_clusters(table, trials):
-    print(*undula.network(table, by="strain", progress=False).findings, sep="\n")
+    print(*network_of(pd.read_csv(table)).findings[:-1], sep="\n")
     real = gather_replicates(open_source(table, writes=False), "strain")
     random = np.random.default_rng(0)
     shuffled = (table_of(real.values, random.permutation(real.groups)) for _ in range(trials // 25))

@@ -203,7 +203,7 @@ def _is_divided(id: int, opened: OpenRecording) -> bool:
     """Return whether edits have shared out one of the tracker's tracks among several."""
     own = as_stored(opened.stored)[id].rows
     edited = (opened.stored.origins(track.rows) for track in opened.tracks if track.edited_by)
-    return sum(np.isin(rows, own).any() for rows in edited) > 1
+    return sum(bool(np.isin(rows, own).any()) for rows in edited) > 1
 
 
 def _example_edit(example: Example, _: dict[str, Any], opened: OpenRecording) -> Edit:
