@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.mending import by_hand, not_right, spoiled
+from benchmarks.mending import by_hand, episodes, not_right, spoiled
 from undula.model.track import Flag
 from undula.model.tracking import Scene
 from undula.posture.polyline import lengths
-from undula.simulate import STEADY, Rig, encounter, simulate
+from undula.simulate import STEADY, Rig, coiling, encounter, simulate
 from undula.tracking.fitting.patches import Footage
 from undula.tracking.mending import mend
 
@@ -116,3 +116,12 @@ def test_a_worm_that_the_model_cannot_see_changes_in_the_drawn_frame_alone(coil)
     inverted = replace(footage, image=lambda frame: 255 - footage.image(frame))
     mended, _ = after_mending(truth, truth, rows[0], inverted)
     assert mended.frames.tolist() == [rows[0]]
+
+
+def test_a_worm_that_coils_against_debris_is_followed_although_it_fits_worse():
+    recording = coiling(60)
+    truth = recording.truth.tracks[0]
+    rows = episodes(truth, recording.fps)[0]
+    track = dict(spoiled(truth, rows))["no midline"]
+    _, wrong = after_mending(track, truth, rows[38], footage_of(recording))
+    assert wrong[rows].mean() < 0.1

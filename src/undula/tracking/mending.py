@@ -22,8 +22,9 @@ MAX_FRAMES = 500
 """A correction is carried through at most this many frames in each direction."""
 
 _MODEL_FRAMES, _TEMPLATE_FRAMES = 59, 12
-# The drawing vouches for the sequence, so a pose may fit worse than the tracker would accept.
-_LENIENCY = 2
+# The drawing vouches for the sequence, so a pose may fit worse than the tracker would accept,
+# and somewhat worse than the drawn one, whose misfit shows what debris beside the worm costs.
+_LENIENCY, _DRAWN_LENIENCY = 2, 1.5
 # Above this misfit, hardly any of the body is seen where the pose lies.
 _WORST_MISFIT = 0.6
 _NOT_PLAIN = (Flag.COILED | Flag.TOUCHING | Flag.AT_EDGE | Flag.POOR_FIT | Flag.MENDED).value
@@ -83,11 +84,12 @@ def mend(
         return alone
     carrier = Carrier(body, cutter)
     start = carrier.start(frame, drawn[::2])
+    limit = min(max(_LENIENCY * body.tolerance, _DRAWN_LENIENCY * start.misfit), _WORST_MISFIT)
     steps, tail_first = [start], []
     for direction, end in (-1, -1), (1, len(track)):
         rows = range(row + direction, end, direction)[:MAX_FRAMES]
-        carried = carrier.carry(start, _known(track, rows, footage, is_plain, is_fixed))
-        changes, met_tail_first = _changes(track, carried, body)
+        carried = carrier.carry(start, _known(track, rows, footage, is_plain, is_fixed), limit)
+        changes, met_tail_first = _changes(track, carried, limit)
         steps += changes
         tail_first += met_tail_first
     steps.sort(key=lambda step: step.frame)
@@ -142,13 +144,13 @@ def _coiled(midline: np.ndarray, width: np.ndarray) -> np.ndarray:
     return touches_itself(np.ascontiguousarray(midline[:, ::2]), np.tile(width, (len(midline), 1)))
 
 
-def _changes(track: Track, carried: list[Step], body: Body) -> tuple[list[Step], list[int]]:
+def _changes(track: Track, carried: list[Step], limit: float) -> tuple[list[Step], list[int]]:
     """Return the steps of a pass that replace midlines, and the frame if it ended tail first."""
 
     def is_tail_first(step: Step) -> bool:
         return is_reversed(step.pose, track.midline[step.frame - track.frame[0], ::2])
 
-    count, limit = len(carried), min(_LENIENCY * body.tolerance, _WORST_MISFIT)
+    count = len(carried)
     while count and carried[count - 1].confirms:
         count -= 1
     changes = [

@@ -104,8 +104,8 @@ class Carrier:
         pose = patch.to_frame(found.poses[0])
         return Step(frame, pose, pose, found.scalings[0], found.misfits[0])
 
-    def carry(self, start: Step, frames: Iterable[Known]) -> list[Step]:
-        """Follow the body until it agrees with the track again, or no pose fits any more."""
+    def carry(self, start: Step, frames: Iterable[Known], limit: float) -> list[Step]:
+        """Follow the body until it agrees with the track, or its misfit stays over `limit`."""
         beam, agreeing, failures = [start], 0, 0
         for known in frames:
             if known.is_fixed:
@@ -113,7 +113,7 @@ class Carrier:
                 return beam[costs.argmin()].sequence()
             beam = self._advance(beam, self._with_likelier_shift(beam[0], known))
             agreeing = agreeing + 1 if beam[0].confirms else 0
-            failures = 0 if beam[0].misfit < self._body.tolerance else failures + 1
+            failures = 0 if beam[0].misfit < limit else failures + 1
             if known.frame % _CLUTTER_EVERY == 0 and beam[0].misfit < self._body.good_misfit:
                 self._cutter.note(known.frame, beam[0].pose)
             if agreeing == _AGREEING:
