@@ -6,6 +6,7 @@ and how often there are any when its strains are shuffled.
 """
 
 import argparse
+import logging
 from itertools import product
 
 import numpy as np
@@ -205,6 +206,7 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--table", help="a table of profiles with a strain column")
     arguments = parser.parse_args()
+    logging.getLogger("undula").setLevel(logging.ERROR)
     with threadpool_limits(1):
         if arguments.table:
             halves(arguments.table)
