@@ -7,7 +7,9 @@ from functools import partial
 
 import h5py
 import numpy as np
+import pandas as pd
 
+import undula
 from benchmarks.clips import DATA
 from benchmarks.embedding_samples import FIRST_TEST_SEED, Sample
 from benchmarks.simulated_crops import Runner, simulated_crops
@@ -112,6 +114,8 @@ def five_strains(
             f"{high.mean():.0%}; 20 splits: {accuracy.min():.0%} to {accuracy.max():.0%}); "
             f"leaving one out {alone:.1%}"
         )
+        table = pd.DataFrame(values).add_prefix("embedding_").assign(strain=strains)
+        print(f"  {'':10}", undula.network(table, by="strain", progress=False).findings[0])
 
 
 def simulated_strains(networks: dict[str, Network], *, strains: int, runner: Runner) -> None:
