@@ -2,12 +2,19 @@
 
 import shutil
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import undula
 from benchmarks.examples import case_of, click_on_agar
+from tests.analyses.embed.test_cropping import joined, likeness
+from undula.analyses.embed import files
+from undula.analyses.embed.cropping import CropStep, drawn_crops
+from undula.analyses.embed.crops import plan_crops
+from undula.analyses.embed.presets import COMPACT
 from undula.io.stored.results_folder import ResultsFolder
 from undula.model.errors import UndulaError
 from undula.study.retracking import lacking_examples
@@ -35,9 +42,9 @@ def home(rig_once, tmp_path):
     return shutil.copytree(rig_once, tmp_path / "rig")
 
 
-@pytest.fixture
-def viewer(home):
-    routes = ViewerRoutes(ResultsFolder(home / "out"))
+@contextmanager
+def asking(out):
+    routes = ViewerRoutes(ResultsFolder(out))
 
     def ask(route, **values):
         values = {"id": "a"} | values
@@ -45,6 +52,12 @@ def viewer(home):
 
     yield ask
     routes.close()
+
+
+@pytest.fixture
+def viewer(home):
+    with asking(home / "out") as ask:
+        yield ask
 
 
 def point(viewer, plates, worm, *, is_worm=True):
@@ -144,3 +157,26 @@ def test_a_worm_is_pointed_at_by_keyboard_where_none_was_found(tab, plates, home
         assert "Click a worm to select it" in tab.text_content("#target")
         tab.keyboard.press("Control+z")
         tab.get_by_text("Tracked again: 0 tracks").wait_for(timeout=120_000)
+
+
+@pytest.mark.parametrize("usual", [USUAL, 0])
+def test_worms_that_only_an_example_shows_get_crops_like_the_others(plates, home, usual):
+    out, options = home / "own", {"polarity": "dark"} if usual else {"worm_length_px": 3000}
+    undula.track(home / "a.avi", out, jobs=1, **options)
+    with asking(out) as viewer:
+        point(viewer, plates, 7)
+        track_again(viewer)
+        viewer("POST /undo", edit=viewer("GET /recording")["edits"][0]["id"], undone=True)
+    stored = undula.load(out).stored("a")  # its tracks still have that example
+    CropStep(COMPACT, drawn=False).compute(stored, "")
+    tracking, path = stored.tracking, stored.folder.crops("a")
+    rows = files.read_crop_rows(path)
+    shades = joined([(rows, files.read_images(path, np.arange(len(rows))))])[1]
+    plan = plan_crops(tracking, head_up=True, need_midline=True)
+    drawn_rows, drawn = joined(drawn_crops(plan, size_px=COMPACT.size_px))
+    assert len(tracking.tracks) >= usual + ALL - USUAL
+    for id in np.unique(drawn_rows["track"]):
+        own, wanted = rows["track"] == id, drawn_rows["track"] == id
+        own &= np.isin(rows["frame"], drawn_rows["frame"][wanted])
+        assert own.sum() == wanted.sum()
+        assert np.median(likeness(shades[own], drawn[wanted])) > 0.85

@@ -21,7 +21,7 @@ from undula.io.video.frames import FileFrames
 from undula.io.video.timing import true_rate
 from undula.model.examples import Example
 from undula.model.tracking import Overrides, Tracking
-from undula.study.edits.examples import hash_of_examples
+from undula.study.edits.examples import examples_in, hash_of_examples
 from undula.study.execution.jobs import begin_reading, end_reading, report_progress
 from undula.study.fingerprints import State, fingerprint_of, hash_of
 from undula.study.regions import is_in_um
@@ -126,6 +126,21 @@ def detector_setup(stored: StoredRecording) -> "Setup":
     if arrays := read_detector(stored.folder.tracks(stored.id)):
         return tracker.setup_from_arrays(arrays)
     return tracker.prepare(open_tracked_frames(stored), Overrides(**stored.entry.overrides)).setup
+
+
+def example_setups(stored: StoredRecording) -> list["Setup"]:
+    """Return the calibration of each further search that the examples added to the tracking."""
+    # An example that was undone since is still in the tracks.
+    made = examples_in(stored.history.edits)
+    used = [each for each in made if hash_of(each.appearance) in stored.metadata.learnt]
+    if not any(each.is_worm for each in used):
+        return []
+    from undula.tracking.detection.calibration import SAMPLES
+    from undula.tracking.detection.size_search import Samples
+    from undula.tracking.examples.kinds import kinds_of
+
+    samples = Samples(open_tracked_frames(stored).sample(SAMPLES))
+    return [kind.setup(samples) for kind in kinds_of(used)]
 
 
 def make_tracks(

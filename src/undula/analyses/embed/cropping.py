@@ -1,7 +1,7 @@
 """Make a recording's crops: cut them from its video with the tracker's detector, or draw them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,13 +23,13 @@ from undula.study.fingerprints import State, hash_of, stored_fingerprint
 from undula.study.identity import is_unchanged
 from undula.study.steps import Step
 from undula.study.stored_recording import StoredRecording
-from undula.study.track_step import detector_setup, open_tracked_frames
+from undula.study.track_step import detector_setup, example_setups, open_tracked_frames
 from undula.tracking.detection.background import Pyramid
 from undula.tracking.detection.calibration import Setup
 from undula.tracking.detection.contrast import TILE
 from undula.tracking.detection.detector import Detector
-from undula.tracking.detection.params import EDGE_FRACTION
-from undula.tracking.detection.segmentation import segment
+from undula.tracking.detection.params import EDGE_FRACTION, DetectionParams
+from undula.tracking.detection.segmentation import StaticBackground, segment
 
 _DRAW_ALL = "give --draw to draw every recording's worms from their midlines"
 # Before code was hashed, the inputs were hashed with the version numbers of cropping and tracking.
@@ -51,6 +51,8 @@ _MARGIN = 0.25
 _TOLERANCE, _TOLERANCE_IF_TOUCHING = 0.6, 0.1
 # In crop sides: how far from the track's centroid the centre of its object may be.
 _MAX_OFFSET = 0.2
+# A setting of the detector suits a track if it shows this fraction of what the best one does.
+_AS_MUCH = 0.85
 
 
 def was_imported(stored: StoredRecording) -> bool:
@@ -104,7 +106,8 @@ class CropStep(Step):
         else:
             _require_video(stored.entry)
             frames, setup = open_tracked_frames(stored), detector_setup(stored)
-            blocks = video_crops(frames, plan, size_px=size_px, setup=setup)
+            further = example_setups(stored)
+            blocks = video_crops(frames, plan, size_px=size_px, setup=setup, further=further)
         wells = tracking.tracks_by_well()
         metadata = CropsMetadata(
             fingerprint=fingerprint,
@@ -137,49 +140,93 @@ def video_crops(
     *,
     size_px: int,
     setup: Setup,
+    further: Sequence[Setup] = (),
 ) -> Iterator[Block]:
-    """Read the frames again, and yield the planned crops a block at a time."""
+    """Read the frames again, and yield the planned crops a block at a time.
+
+    The `further` settings are those of the searches for a user's examples. A track is cut out with
+    the first setting that has shown about as much of its body as any.
+    """
     if not len(plan.rows):
         return
-    if (params := setup.params) is None:
+    cutters = [_Cutter(each.params, each.static) for each in (setup, *further) if each.params]
+    if not cutters:
         raise UndulaError("no worm was detected in its frames. Track it again")
-    detector, scale = Detector(params, setup.static), params.fine
-    labels = np.zeros((0, 0), np.int32)
-    margin = TILE - 0.5 + 0.5 / scale
-    rows, bodies = plan.rows.copy(), plan.body / np.float32(scale)
-    bodies[..., :2] += margin
-    boxes = np.column_stack([plan.centroid / scale + margin, rows["angle"], rows["side"] / scale])
-    boxes = boxes.astype(float)
+    rows, is_found = plan.rows.copy(), np.zeros(len(plan.rows), bool)
+    ids, track = np.unique(rows["track"], return_inverse=True)
+    shown = np.zeros((len(cutters), len(ids)))
     ends = np.cumsum(np.bincount(rows["frame"])).tolist()
     done, start, pending = 0, 0, []
     for frame, stop in zip(frames, ends, strict=False):
         if stop == start:
             continue
-        objects = detector.components(segment(Pyramid(frame.image), params, setup.static))
-        if labels.shape != detector.map.values.shape:
-            labels = np.zeros(detector.map.values.shape, np.int32)
-        pending.append(np.full((stop - start, size_px, size_px), BACKGROUND, np.uint8))
-        _cut_crops(
-            detector.map.values,
-            labels,
-            *objects.as_pixels(),
-            params.width / scale,
-            bodies[start:stop],
-            plan.touching[start:stop],
-            boxes[start:stop],
-            pending[-1],
-        )
+        present = np.arange(start, stop)
+        for cutter, counts in zip(cutters, shown, strict=True):
+            cutter.segment(frame.image)
+            if len(cutters) > 1:
+                counts[track[present]] += cutter.points_shown(plan, present)
+        so_far = shown[:, track[present]]
+        chosen = (so_far >= _AS_MUCH * so_far.max(axis=0)).argmax(axis=0)
+        images = np.empty((len(present), size_px, size_px), np.uint8)
+        for index, cutter in enumerate(cutters):
+            own = present[chosen == index]
+            boxes, images[own - start] = cutter.cut(plan, own, size_px)
+            rows["x"][own] += boxes[:, 0]
+            rows["y"][own] += boxes[:, 1]
+            rows["angle"][own], is_found[own] = boxes[:, 2], ~np.isnan(boxes[:, 0])
+        pending.append(images)
         start = stop
         if stop - done >= _BLOCK_ROWS or stop == len(rows):
-            own, found = rows[done:stop], ~np.isnan(boxes[done:stop, 0])
-            own["x"] += (boxes[done:stop, 0] - margin) * scale
-            own["y"] += (boxes[done:stop, 1] - margin) * scale
-            own["angle"] = boxes[done:stop, 2]
-            yield own[found], np.concatenate(pending)[found]
+            found = is_found[done:stop]
+            yield rows[done:stop][found], np.concatenate(pending)[found]
             done, pending = stop, []
             report_progress(done / len(rows))
     if done < len(rows):
         raise UndulaError("it has fewer frames than when it was tracked. Track it again")
+
+
+class _Cutter:
+    """Cuts worms out of one frame after another, with one setting of the detector."""
+
+    def __init__(self, params: DetectionParams, static: StaticBackground) -> None:
+        self._detector, self._labels = Detector(params, static), np.zeros((0, 0), np.int32)
+        self._scale, self._margin = params.fine, TILE - 0.5 + 0.5 / params.fine
+
+    def segment(self, image: np.ndarray) -> None:
+        """Find the objects of the next frame."""
+        detector = self._detector
+        levels = segment(Pyramid(image), detector.params, detector.static)
+        self._objects = detector.components(levels).as_pixels()
+        if self._labels.shape != detector.map.values.shape:
+            self._labels = np.zeros(detector.map.values.shape, np.int32)
+
+    def points_shown(self, plan: CropPlan, rows: np.ndarray) -> np.ndarray:
+        """Return how many points of each row's midline and centroid lie on an object."""
+        points = np.hstack([plan.body[rows, :, :2], plan.centroid[rows, None]])
+        x, y = np.moveaxis(np.round(points / self._scale + self._margin), -1, 0).astype(float)
+        pixels = np.nan_to_num(y * self._labels.shape[1] + x, nan=-1).astype(int)
+        return np.isin(pixels, self._objects[0]).sum(axis=1)
+
+    def cut(self, plan: CropPlan, rows: np.ndarray, size_px: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return (n, 3) x, y and angle of some rows' crops, NaN if unseen; and their images."""
+        scale, margin, planned = self._scale, self._margin, plan.rows[rows]
+        bodies = plan.body[rows] / np.float32(scale)
+        bodies[..., :2] += margin
+        centres = plan.centroid[rows] / scale + margin
+        boxes = np.column_stack([centres, planned["angle"], planned["side"] / scale]).astype(float)
+        images = np.full((len(rows), size_px, size_px), BACKGROUND, np.uint8)
+        _cut_crops(
+            self._detector.map.values,
+            self._labels,
+            *self._objects,
+            self._detector.params.width / scale,
+            bodies,
+            plan.touching[rows],
+            boxes,
+            images,
+        )
+        boxes[:, :2] = (boxes[:, :2] - margin) * scale
+        return boxes[:, :3], images
 
 
 def drawn_crops(plan: CropPlan, *, size_px: int) -> Iterator[Block]:
