@@ -130,6 +130,14 @@ def test_bad_options_are_explained(results, options, message):
         undula.stimulus(results, **options)
 
 
+def test_missing_times_are_named_though_another_file_has_failed(place, tmp_path):
+    place("plain.avi")
+    (tmp_path / "broken.avi").write_text("no video")
+    undula.track(["plain.avi", "broken.avi"], "results", jobs=1)
+    with pytest.raises(undula.InputError, match="Give the times in seconds"):
+        undula.stimulus("results", jobs=1)
+
+
 def test_times_are_found_in_videos_without_labels(tmp_path, capsys):
     rig = Rig(size_px=(200, 160), um_per_px=16, fps=8)
     strain = replace(CRAMP, light=LightResponse(length=0.96, lag_s=0.05))

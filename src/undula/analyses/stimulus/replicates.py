@@ -30,8 +30,11 @@ def align_recordings(
     given, measures = options.pulses(), measures_called(options.series_names(), "px")
     config = source.load_features()
     timings = _timings(source, given)
-    source.recordings = [each for each in source.recordings if each.id in timings]
     _require_recordings(source)
+    if not timings:
+        remedy = "Give the times in seconds with --stimuli 5-15, or in the sheet's stimuli column"
+        raise InputError(source.name, "no recording has a stimulus to analyse", remedy)
+    source.recordings = [each for each in source.recordings if each.id in timings]
     durations_s = np.concatenate([timing.durations_s for timing in timings.values()])
     room_s = np.concatenate([timing.room_s for timing in timings.values()])
     kinds = pulse_kinds(durations_s, room_s=room_s, around_s=options.around_s)
@@ -66,10 +69,8 @@ def _timings(source: Recordings, given: Pulses) -> dict[str, Timing]:
 
 def _require_recordings(source: Recordings) -> None:
     if not source.recordings:
-        remedy = "Give the times in seconds with --stimuli 5-15, or in the sheet's stimuli column"
-        if source.failures:
-            remedy = "Correct the errors above"
-        raise InputError(source.name, "no recording has a stimulus to analyse", remedy)
+        remedy = "Correct the errors above" if source.failures else "Run `undula run` first"
+        raise InputError(source.name, "no recording could be used", remedy)
 
 
 def _gather(
