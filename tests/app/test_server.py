@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import requests
 import tifffile
+from playwright.sync_api import expect
 
 import undula
 from undula.analyses.listing import analysis_names
@@ -168,6 +169,28 @@ def test_a_stopped_command_is_said_to_be_stopped(ask):
     assert ask("tasks").json()["run"]["outcome"] == "stopped"
 
 
+def test_a_preview_is_out_of_date_until_its_settings_are_back(ask, app, videos, tab):
+    def changes():
+        return ask("study").json()["preview_changes"]
+
+    ask("draft", {"command": "preview", "values": {"count": "1", "jobs": "1"}})
+    ask("start", {"command": "preview"})
+    assert finished(ask, "preview")["outcome"] == "finished"
+    ask("draft", {"command": "run", "values": {"jobs": "2", "per_track": True}})
+    assert changes() == []
+    tab.goto(f"{app.url}#preview")
+    tab.get_by_text("Preview again, or change").click()
+    tab.get_by_text("More options").click()
+    tab.get_by_label("Polarity").select_option("bright")
+    expect(tab.locator("#changes")).to_contain_text("out of date. Changed since: the settings")
+    tab.get_by_label("Polarity").select_option(index=0)
+    expect(tab.locator("#changes")).to_be_hidden()
+    ask("scale", {"names": ["N2_1.avi"], "um_per_px": 14})
+    (videos / "N2_2.avi").unlink()
+    ask("search", {})
+    assert changes() == ["the recordings", "the scale or the frame rate"]
+
+
 def test_a_crashed_command_is_reported(tmp_path):
     tasks = []
     runner = Runner(tasks.append)
@@ -181,6 +204,7 @@ def test_a_crashed_command_is_reported(tmp_path):
 def test_a_study_from_the_command_line_keeps_its_options_and_is_analysed(ask, videos):
     results = videos / "results"
     undula.run(videos, results, um_per_px=14, feature_set="tierpsy_8", polarity="dark", jobs=1)
+    assert "<title>Undula report: videos</title>" in ask("file", name="report.html").text
     state = ask("study").json()
     assert (state["tracked"], state["scaled"], state["changes"]) == (4, 4, [])
     tracks = ResultsFolder(results).tracks("N2_1").stat().st_mtime_ns

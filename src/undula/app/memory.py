@@ -58,12 +58,15 @@ class StudyMemory:
         By command, the values of a form with which it has not finished yet.
     tasks
         The last task of each command.
+    previewed
+        Hashes of the last preview's file, and of each thing that it was made from.
     """
 
     def __init__(self, results: Path) -> None:
         self._path = results / ".app.json"
         self.drafts: dict[str, Values] = {}
         self.tasks: dict[str, Task] = {}
+        self.previewed: dict[str, str] = {}
         with suppress(KeyError, TypeError, ValueError, AttributeError):
             stored = _read(self._path)
             self.drafts = {name: dict(values) for name, values in stored["drafts"].items()}
@@ -71,8 +74,10 @@ class StudyMemory:
                 task = Task(**fields)
                 is_cut_off = task.outcome == "running"
                 self.tasks[name] = replace(task, outcome="interrupted") if is_cut_off else task
+            self.previewed = dict(stored["previewed"])
 
     def save(self) -> None:
         """Write the file."""
         with _lock:
-            _write(self._path, {"drafts": self.drafts, "tasks": self.tasks})
+            content = {"drafts": self.drafts, "tasks": self.tasks, "previewed": self.previewed}
+            _write(self._path, content)

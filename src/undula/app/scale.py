@@ -90,6 +90,12 @@ def _new_in_sheet(cells: dict[str, str], entry: Entry | None) -> dict[str, float
     return dict(values.items() - (entry.sheet if entry else {}).items())
 
 
+def calibrations_in_sheet(study: Study) -> list[tuple[str, dict[str, float]]]:
+    """Return the names of the recordings to which the sheet gives any calibration, with that."""
+    given = ((source, _new_in_sheet(cells, None)) for source, cells in read_labels(study).items())
+    return [(study.name_of(source), dict(sorted(own.items()))) for source, own in given if own]
+
+
 def calibrations(study: Study) -> dict[Source, dict[str, float]]:
     """Return each recording's scale and frame rate, as far as the sheet and the results say."""
     labels, entries, found = read_labels(study), study.entries_of(study.recordings), {}

@@ -1,6 +1,7 @@
 """The routes of one open study: how far it has come, its forms, and the commands that they run."""
 
 from collections import Counter
+from contextlib import suppress
 from threading import Lock
 from typing import Any
 
@@ -10,7 +11,12 @@ from undula.app.files import PREVIEW, file_routes, served_file
 from undula.app.forms import Values
 from undula.app.labels import label_routes, label_values
 from undula.app.memory import StudyMemory, recent_studies, remember_study
-from undula.app.scale import calibrations, keep_given_calibration, scale_routes
+from undula.app.scale import (
+    calibrations,
+    calibrations_in_sheet,
+    keep_given_calibration,
+    scale_routes,
+)
 from undula.app.study import Study
 from undula.app.tasks import Runner, Task, shell_command
 from undula.commands.plot.command import figure_titles
@@ -18,6 +24,7 @@ from undula.io.atomic import stamp_of
 from undula.io.local_server import Request, Route, page_text
 from undula.model.errors import UndulaError
 from undula.model.wording import counted
+from undula.study.fingerprints import hash_of
 from undula.study.stored_analyses import StoredAnalyses
 from undula.viewer.server import ViewerRoutes
 from undula.viewer.updater import tables_are_behind
@@ -37,6 +44,7 @@ class Workflow:
         self._memory = StudyMemory(study.results)
         self._runner = Runner(self._record)
         self._started_with: Values | None = None
+        self._previewing: dict[str, str] = {}
         self._viewer: ViewerRoutes | None = None
         self._edits_checked: tuple[object, bool] = None, False
         self.routes: dict[str, Route] = {
@@ -86,6 +94,7 @@ class Workflow:
             "control": control,
             "has_stored_control": bool(study.read_settings().control),
             "has_preview": bool(served_file(study, PREVIEW)),
+            "preview_changes": self._preview_changes(),
             "has_report": bool(served_file(study, "report.html")),
             "has_mixed_options": len({repr(entry.overrides) for entry in study.entries}) > 1,
             "changes": self._changes(statuses["waiting"]),
@@ -116,6 +125,28 @@ class Workflow:
         if self._values("run") != commands.stored_values(study, "run"):
             changes.append("the control or the options have changed")
         return changes
+
+    def _preview_inputs(self) -> dict[str, str]:
+        """Return a hash of each thing that a preview depends on, by its name for the user."""
+        study, values = self.study, self._values("preview")
+        options = sorted(each for each in values.items() if each[0] != "jobs")
+        inputs = {
+            "the settings": hash_of(options),
+            "the recordings": hash_of([*map(study.name_of, study.recordings)]),
+        }
+        with suppress(UndulaError):  # the page names a damaged sheet
+            inputs["the scale or the frame rate"] = hash_of(calibrations_in_sheet(study))
+        return inputs
+
+    def _preview_file(self) -> str:
+        return hash_of(stamp_of(self.study.results / PREVIEW))
+
+    def _preview_changes(self) -> list[str]:
+        """Return what has changed since the preview, unless that was made outside the app."""
+        then = self._memory.previewed
+        if then.get("file") != self._preview_file():
+            return []
+        return [name for name, now in self._preview_inputs().items() if now != then.get(name)]
 
     def _has_unfinished_run(self) -> bool:
         # A run stores the new labels and options first, and writes the report last.
@@ -181,6 +212,9 @@ class Workflow:
             if command == "run":
                 study.search_again()
                 keep_given_calibration(study)
+            elif command == "preview":
+                study.search_again()
+                self._previewing = self._preview_inputs()
             arguments = commands.command_line(study, command, values, request.body.get("format"))
             self._started_with = values
             self._runner.start(arguments, study.folder)
@@ -193,6 +227,8 @@ class Workflow:
         is_stored = task.outcome == "finished" and command not in ("preview", "plot")
         if is_stored and memory.drafts.get(command) == self._started_with:
             del memory.drafts[command]
+        if command == "preview" and task.outcome == "finished":
+            memory.previewed = self._previewing | {"file": self._preview_file()}
         memory.save()
 
     def _edits(self, _: Request) -> dict[str, Any]:

@@ -334,9 +334,15 @@ def refresh(folder: ResultsFolder) -> None:
     stored.move_outdated_tables()
 
 
+def study_name(folder: ResultsFolder) -> str:
+    """Return the name of a results folder; if that is only ``results``, of the one it lies in."""
+    path = folder.path
+    return (re.fullmatch(r"results(-\d+)?", path.name) and path.parent.name) or path.name
+
+
 def title_of(folder: ResultsFolder) -> str:
     """Return the title of a folder's report."""
-    return f"Undula report: {folder.path.name}"
+    return f"Undula report: {study_name(folder)}"
 
 
 def analysis_code_hash() -> str:

@@ -13,6 +13,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.options import REQUIRED, Options, PathLike, option, takes
 from undula.study.progress import Progress
 from undula.study.results import Results
+from undula.study.stored_analyses import study_name
 from undula.viewer import payloads
 from undula.viewer.examples import EXAMPLE_KINDS, Examples
 from undula.viewer.frame_cache import Crop
@@ -88,7 +89,7 @@ class ViewerRoutes:
         return opened if opened.revision == request.query.get("revision") else None
 
     def _study(self, _: Request) -> dict[str, Any]:
-        name = page_text(self._folder.path.name)
+        name = page_text(study_name(self._folder))
         return {"name": name, "recordings": self._session.listing(), "first": self._first}
 
     def _recording(self, request: Request) -> dict[str, Any]:

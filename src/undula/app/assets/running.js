@@ -2,7 +2,7 @@
 
 import { counted, make } from "./viewer/dom.js";
 import { get } from "./viewer/server.js";
-import { CommandForm } from "./forms.js";
+import { CommandForm, formsSaved } from "./forms.js";
 import { button, folded, framed, line, link, notice, quiet } from "./parts.js";
 import { failuresOf, lastTask, outcomeOf } from "./tasks.js";
 
@@ -28,6 +28,8 @@ export async function showPreview(screen, study) {
   if (study.has_preview && !isRunning("preview")) {
     const again = line(startButton(form, "Preview again", ""), searchButton());
     const settings = folded("Preview again, or change the settings", again, form.element, form.commandBox);
+    settings.open = study.preview_changes.length > 0;
+    form.element.oninput = () => formsSaved().then(() => screen.dispatchEvent(new Event("saved")));
     return screen.append(outcome, settings, framed("preview.html", "Preview"));
   }
   const listed = names.slice(0, MAX_LISTED).map((name) => make("li", {}, name));

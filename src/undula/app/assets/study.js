@@ -10,7 +10,7 @@ import { link, notice } from "./parts.js";
 import { showReport, showReview, showTables } from "./results.js";
 import { showControl, showPreview, showRun } from "./running.js";
 import { showScale } from "./scale.js";
-import { onOutcome, poll } from "./tasks.js";
+import { lastTask, onOutcome, poll } from "./tasks.js";
 
 // `show(container, study, detail)` fills a screen. It may return a function to await before leaving.
 // A screen is shown anew when the command that it `follows` starts or ends.
@@ -20,7 +20,7 @@ const PREPARING = {
     purpose: "See whether Undula finds your worms.",
     show: showPreview,
     follows: "preview",
-    isDone: (study) => study.has_preview,
+    isDone: (study) => study.has_preview && !study.preview_changes.length,
   },
   scale: {
     title: "Scale",
@@ -81,10 +81,15 @@ function showState(study) {
   showChanges(study);
 }
 
-function showChanges({ changes, has_report }) {
-  const isShown = addressed()[0] in RESULTS && has_report && changes.length;
-  $("changes").hidden = !isShown;
-  $("changes").replaceChildren(`These results are out of date: ${changes.join("; ")}. `, link("#run", "Go to Run"), ".");
+function showChanges({ changes, preview_changes, has_report }) {
+  const [name] = addressed();
+  const parts = [];
+  if (name in RESULTS && has_report && changes.length)
+    parts.push(`These results are out of date: ${changes.join("; ")}. `, link("#run", "Go to Run"), ".");
+  if (name === "preview" && preview_changes.length && lastTask("preview")?.outcome !== "running")
+    parts.push(`This preview is out of date. Changed since: ${preview_changes.join("; ")}.`);
+  $("changes").hidden = !parts.length;
+  $("changes").replaceChildren(...parts);
 }
 
 const refreshState = () => get("study").then(showState).catch(warn);
