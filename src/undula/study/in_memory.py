@@ -72,6 +72,14 @@ class InMemoryRecording:
         """Return the `tracking`."""
         return self.tracking
 
+    def excluded_areas(self, _: Tracking) -> list[np.ndarray]:
+        """Return no areas, as there are no edits."""
+        return []
+
+    def excluded_places(self) -> np.ndarray:
+        """Return no places, as there are no edits."""
+        return np.empty((0, 2))
+
 
 class InMemoryStudy:
     """Trackings with their labels.

@@ -10,7 +10,7 @@ from undula.io.stored.edits import Edit, History, read_history
 from undula.io.stored.metadata import TracksMetadata, load_metadata
 from undula.io.stored.results_folder import Entry, ResultsFolder, Settings
 from undula.io.stored.series import read_series
-from undula.io.stored.track_rows import read_wells
+from undula.io.stored.track_rows import TrackRows, read_wells
 from undula.io.stored.tracks import read_tracks
 from undula.model.errors import InputError
 from undula.model.examples import Example
@@ -21,7 +21,8 @@ from undula.model.track import LengthUnit
 from undula.model.tracking import Tracking
 from undula.study.calibration import apply_calibration, calibration_in_force
 from undula.study.edits.areas import area_outline
-from undula.study.edits.correcting import corrected, track_edits
+from undula.study.edits.correcting import corrected, replay, track_edits
+from undula.study.edits.edited_tracks import left_out
 from undula.study.edits.examples import examples_in, hash_of_examples
 from undula.study.fingerprints import hash_of
 from undula.study.regions import Shapes, shapes_of, with_lawn
@@ -194,6 +195,13 @@ class StoredRecording:
     def excluded_areas(self, tracking: Tracking) -> list[np.ndarray]:
         """Return the corners of each excluded area, with the camera's movement removed."""
         return [area_outline(edit, tracking) for edit in self.edits if edit.kind == "area"]
+
+    def excluded_places(self) -> np.ndarray:
+        """Return (n, 2) where in the image a person excluded a worm, or said that there is none."""
+        pointed = [each for each in self.examples if each.frame is not None and not each.is_worm]
+        stored = TrackRows(self.folder.tracks(self.id))
+        excluded = stored.centroid[left_out(replay(self.edits, stored).tracks, stored)]
+        return np.vstack([excluded, *([each.x_px, each.y_px] for each in pointed)])
 
     def calibrated(self, tracking: Tracking) -> Tracking:
         """Return stored tracks, or a part of them, at the frame rate and the scale in force."""

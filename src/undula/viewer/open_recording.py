@@ -18,7 +18,7 @@ from undula.model.track import Track
 from undula.model.tracking import Tracking
 from undula.study.calibration import apply_calibration
 from undula.study.edits.correcting import Corrected, replay
-from undula.study.edits.edited_tracks import CONFIRMED, EditedTrack, as_stored, head_first
+from undula.study.edits.edited_tracks import CONFIRMED, EditedTrack, as_stored, head_first, left_out
 from undula.study.fingerprints import hash_of
 from undula.study.stored_recording import StoredRecording
 
@@ -125,9 +125,7 @@ class OpenRecording:
         """The parts of the stored tracks that edits have taken out."""
         if not self.corrected.outcomes:
             return []
-        is_left_out = ~np.isnan(self.stored.centroid[:, 0])
-        for track in self.tracks:
-            is_left_out[self.stored.origins(track.rows)] = False
+        is_left_out = left_out(self.corrected.tracks, self.stored)
         return [
             track.within(track.first + start, track.first + end - 1)
             for track in as_stored(self.stored).values()

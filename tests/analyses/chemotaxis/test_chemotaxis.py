@@ -7,6 +7,8 @@ import pytest
 import undula
 from benchmarks.assays import chemotaxis_plate, false_hit_rate, final_indices
 from undula.analyses.chemotaxis.counting import take_census
+from undula.io.stored.edits import Edit, add_edit
+from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.track import Track
 from undula.model.tracking import Tracking
@@ -55,6 +57,19 @@ def test_worms_that_cross_the_edge_and_passing_debris_count_only_while_seen():
     leaves, enters = (0, 30, (450, 100), (595, 100)), (60, 99, (5, 300), (150, 300))
     tracking = plate(leaves, enters, (10, 20, (300, 50), (302, 50)))
     assert [places(tracking, frame) for frame in (0, 45, 99)] == [[450], [], [150]]
+
+
+def test_a_worm_is_not_counted_while_it_is_in_an_excluded_area(tmp_path):
+    goes_in, crosses = (0, 99, (100, 200), (340, 200)), (0, 99, (200, 100), (500, 100))
+    write_tracks(tmp_path / "a.h5", plate(goes_in, crosses, (0, 99, (320, 300), (520, 200))))
+    (tmp_path / "regions.csv").write_text(REGIONS)
+    options = {"regions": tmp_path / "regions.csv", "feature_set": "tierpsy_8", "jobs": 1}
+    out = undula.run(tmp_path / "a.h5", tmp_path / "out", **options).path
+    area = Edit(kind="area", shape="rectangle", numbers=[300, 0, 100, 400])
+    add_edit(ResultsFolder(out).edits("a"), area)
+    counts = undula.chemotaxis(out, jobs=1).table("chemotaxis_counts").set_index("frame")
+    assert counts["worms_total"][[0, 36, 50, 76, 99]].tolist() == [2, 1, 2, 3, 2]
+    assert counts["chemotaxis_index"][99] == 0.5
 
 
 def test_worms_in_the_heaps_of_a_video_are_counted():

@@ -14,6 +14,7 @@ from undula.io.stored.edits import Edit, add_edit
 from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.simulate import PARALYSED, WILD_TYPE, Rig, simulate
+from undula.viewer.session import Session
 
 RIG = Rig(size_px=(128, 128), um_per_px=20, fps=2)
 STATES = {"M": "moving", "S": "still", "?": "not found"}
@@ -67,6 +68,17 @@ def test_a_body_without_a_track_is_dead_unless_its_area_is_excluded(tmp_path):
     assert undula.survival(out, jobs=1).calls["states"].tolist() == ["MS"]
     area = Edit(kind="area", shape="rectangle", numbers=[0, 0, 128, 128])
     add_edit(ResultsFolder(out).edits("dead"), area)
+    assert undula.survival(out, jobs=1).calls["states"].tolist() == ["M?"]
+
+
+def test_a_track_that_was_excluded_is_not_found_again_in_the_snapshots(tmp_path):
+    write_tracks(tmp_path / "alive.h5", simulate(WILD_TYPE, RIG, duration_s=3).truth)
+    write_tracks(tmp_path / "fibre.h5", undula.track_frames(simulate(PARALYSED, RIG, duration_s=3)))
+    (tmp_path / "sheet.csv").write_text("file,worm,age\nalive.h5,a,2\nfibre.h5,a,4\n")
+    out = undula.track(output=tmp_path / "out", sheet=tmp_path / "sheet.csv", fps=2, jobs=1).path
+    session = Session(ResultsFolder(out))
+    keys = [*session.open("fibre").track_keys.values()]
+    session.edit("fibre", {"kind": "exclude", "tracks": keys, "first": 0, "last": 5})
     assert undula.survival(out, jobs=1).calls["states"].tolist() == ["M?"]
 
 

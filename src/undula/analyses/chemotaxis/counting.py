@@ -7,11 +7,13 @@ track begins nearby. So a region's count changes only by the worms that enter an
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
+from undula.features.regions import in_outlines
 from undula.model.track import SILHOUETTE_MEASURES, Track
 from undula.model.tracking import Tracking
 from undula.posture.angles import as_complex, as_points
@@ -21,6 +23,7 @@ from undula.posture.polyline import lengths
 _REACH = 10.0  # How far from where it was lost a worm may be found again.
 _JUMP = 1.5  # How far its position may shift at once, as in a group that splits.
 _EDGE = 1.0  # How near to the image's edge a track ends if the worm leaves the view.
+_AREA_EDGE = 0.5  # The same for an excluded area, which is out of view too.
 _MIN_TRAVEL = 2.0  # What never gets this far may be debris, and counts only while it is tracked.
 _CANDIDATES = 200
 
@@ -41,7 +44,7 @@ class Census(NamedTuple):
 
 
 class _Path(NamedTuple):
-    """The frames in which a track has a position, and whether it starts and ends at the edge."""
+    """A part of a track within the view, and whether it starts and ends at the view's edge."""
 
     frame: np.ndarray
     position: np.ndarray
@@ -49,8 +52,15 @@ class _Path(NamedTuple):
     leaves: bool
 
 
-def take_census(tracking: Tracking, tracks: Sequence[Track], frames: np.ndarray) -> Census:
+def take_census(
+    tracking: Tracking,
+    tracks: Sequence[Track],
+    frames: np.ndarray,
+    excluded: Sequence[np.ndarray] = (),
+) -> Census:
     """Locate the worms of some `tracks` in `frames`, in the unit of the tracks.
+
+    A worm inside one of the `excluded` outlines is out of view.
 
     Examples
     --------
@@ -61,7 +71,7 @@ def take_census(tracking: Tracking, tracks: Sequence[Track], frames: np.ndarray)
     """
     tracks = [track for track in tracks if np.isfinite(track.centroid).any()]
     length = _body_length(tracking, tracks) if tracks else np.nan
-    paths = [path for track in tracks if (path := _path(tracking, track, length))]
+    paths = [path for track in tracks for path in _paths(tracking, track, length, excluded)]
     worms = _link(paths, length) if paths and length > 0 else [[path] for path in paths]
     position = np.empty((len(worms), len(frames)), complex)
     is_tracked = np.zeros(position.shape, bool)
@@ -74,6 +84,8 @@ def take_census(tracking: Tracking, tracks: Sequence[Track], frames: np.ndarray)
         position[row] = np.interp(frames, frame, seen_at, before, after)
         for path in worm:
             is_tracked[row] |= (frames >= path.frame[0]) & (frames <= path.frame[-1])
+    if excluded:
+        position[in_outlines(position.ravel(), excluded).reshape(position.shape)] = np.nan
     return Census(position, is_tracked)
 
 
@@ -88,19 +100,37 @@ def _body_length(tracking: Tracking, tracks: Sequence[Track]) -> float:
     return float(np.nanmedian(sizes)) if np.isfinite(sizes).any() else np.nan
 
 
-def _path(tracking: Tracking, track: Track, length: float) -> _Path | None:
+def _paths(
+    tracking: Tracking, track: Track, length: float, excluded: Sequence[np.ndarray]
+) -> list[_Path]:
+    """Return a track in parts, which end where it goes into an excluded area."""
     on_plate = track.centroid.astype(float)
     if tracking.view_offset is not None:
         on_plate += tracking.view_offset[track.frame]
     known = np.isfinite(on_plate).all(axis=1)
     if not known.any():
-        return None
-    at_edge = [False, False]
-    if tracking.frame_size and track.unit == "px":
-        ends = track.centroid[known][[0, -1]]
-        to_edge = np.minimum(ends, np.subtract(tracking.frame_size, ends)).min(axis=1)
-        at_edge = (to_edge < _EDGE * length).tolist()
-    return _Path(track.frame[known], as_complex(on_plate[known]), *at_edge)
+        return []
+
+    def is_at_area(row: int) -> bool:
+        point = on_plate[row].tolist()
+        depths = (cv2.pointPolygonTest(each.astype(np.float32), point, True) for each in excluded)
+        return any(depth > -_AREA_EDGE * length for depth in depths)
+
+    def is_at_edge(row: int) -> bool:
+        to_edge = np.inf
+        if tracking.frame_size and track.unit == "px":
+            to_edge = np.minimum(
+                track.centroid[row], tracking.frame_size - track.centroid[row]
+            ).min()
+        return bool(to_edge < _EDGE * length) or is_at_area(row)
+
+    rows = np.flatnonzero(known)
+    gaps = np.flatnonzero(np.diff(rows) > 1) + 1
+    cuts = [gap for gap in gaps if is_at_area(rows[gap - 1]) and is_at_area(rows[gap])]
+    return [
+        _Path(track.frame[own], as_complex(on_plate[own]), is_at_edge(own[0]), is_at_edge(own[-1]))
+        for own in np.split(rows, cuts)
+    ]
 
 
 def _link(paths: Sequence[_Path], length: float) -> list[list[_Path]]:

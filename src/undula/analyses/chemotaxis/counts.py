@@ -55,9 +55,9 @@ def _count_wells(recording: AnyRecording) -> dict[str, pd.DataFrame]:
     if not tracking.position_known:
         raise UndulaError("the camera moved by an unknown amount")
     frames = np.unique(np.linspace(0, len(tracking.time_s) - 1, TIME_POINTS).round().astype(int))
-    tables = {}
+    tables, excluded = {}, recording.excluded_areas(tracking)
     for well, tracks in tracking.tracks_by_well().items():
-        position, is_tracked = take_census(tracking, tracks, frames)
+        position, is_tracked = take_census(tracking, tracks, frames, excluded)
         in_view = ~np.isnan(position)
         columns = {"frame": frames, "time_s": tracking.time_s[frames]}
         for name, own in outlines.items():

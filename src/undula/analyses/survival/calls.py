@@ -34,7 +34,6 @@ from undula.model.errors import InputError
 from undula.model.label_names import words_of
 from undula.model.wording import counted, nearest, some_of
 from undula.stats.exclusions import excluded_rows
-from undula.study.stored_recording import StoredRecording
 
 CALLS, EVIDENCE, CORRECTIONS = "survival_calls", "survival_evidence", "survival_corrections"
 
@@ -213,9 +212,8 @@ def _search_snapshots(source: Recordings, rows: pd.DataFrame, evidence: list[Evi
         for index, (id, wells) in enumerate(wanted.items()):
             lengths = {well: length for well, (_, length) in wells.items()}
             recording, tracking = recordings[id], recordings[id].load_tracking()
-            is_stored = isinstance(recording, StoredRecording)
-            excluded = recording.excluded_areas(tracking) if is_stored else []
-            for well, found in snapshot_evidence(tracking, lengths, excluded).items():
+            areas, places = recording.excluded_areas(tracking), recording.excluded_places()
+            for well, found in snapshot_evidence(tracking, lengths, areas, places).items():
                 evidence[wells[well][0]] = found
             advance((index + 1) / len(wanted))
 

@@ -28,6 +28,7 @@ _MIN_LENGTH_FRACTION = 0.6  # of the longest animal; shorter ones are its progen
 # The search of snapshots: the length at which the network sees a worm best, its lowest score, the
 # range of lengths relative to the animal's, and the shift that its rough midlines show for certain.
 _SEARCH_LENGTH_PX, _MIN_SCORE, _LENGTH_RANGE, _CERTAIN_SHIFT = 55, 0.7, (0.7, 1.4), 0.25
+_SAME_PLACE = 0.3  # in body lengths
 
 
 @dataclass(frozen=True)
@@ -123,13 +124,16 @@ def _distances(bodies: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def snapshot_evidence(
-    tracking: Tracking, lengths_px: dict[str, float], excluded: Sequence[np.ndarray]
+    tracking: Tracking,
+    lengths_px: dict[str, float],
+    excluded_areas: Sequence[np.ndarray],
+    excluded_places: np.ndarray,
 ) -> dict[str, Evidence]:
     """Search a recording's snapshots for untracked animals, given their lengths by well.
 
     The tracker rejects a doubtful object that never moves, so it can miss a dead animal. Here the
     animal is known to have been in this well, and its size is known, so less evidence is needed.
-    Nothing counts inside the `excluded` outlines.
+    Nothing counts that a person has excluded: by an outline, or by its places in the image.
     """
     typical = float(np.median([*lengths_px.values()]))
     searches = []
@@ -139,7 +143,8 @@ def snapshot_evidence(
             [
                 (centre, length)
                 for centre, length in _worms_in(snapshot, typical)
-                if not any(_is_inside(np.add(centre, offset).tolist(), area) for area in excluded)
+                if not any(_is_inside(np.add(centre, offset).tolist(), a) for a in excluded_areas)
+                and not (np.hypot(*(excluded_places - centre).T) < _SAME_PLACE * length).any()
             ]
         )
     outlines = {well.name: well.outline for well in tracking.wells}

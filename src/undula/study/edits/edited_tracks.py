@@ -105,6 +105,15 @@ def as_stored(stored: TrackRows) -> EditedTracks:
     }
 
 
+def left_out(tracks: EditedTracks, stored: TrackRows) -> np.ndarray:
+    """Return for each stored row whether edits have taken its worm out of the `tracks`."""
+    is_left_out = ~np.isnan(stored.centroid[:, 0])
+    for track in tracks.values():
+        is_left_out[stored.origins(track.rows)] = False
+    is_left_out[stored.starts[-1] :] = False  # the rows that edits have added
+    return is_left_out
+
+
 def head_first(values: np.ndarray, head: np.ndarray) -> np.ndarray:
     """Reverse, in place, the rows of `values` (T, points, ...) that run tail first."""
     is_reversed = head & REVERSED > 0
