@@ -1,5 +1,6 @@
 """A review from start to end, the plate and the regions, in a small window."""
 
+import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -9,11 +10,13 @@ import pytest
 import undula
 from tests.viewer.test_edits import Study, part
 from tests.viewer.test_page import Page
-from tests.viewer.test_review import crossing, exchanged
+from tests.viewer.test_review import crossing, exchanged, moved
 from undula.io.stored.edits import read_history
+from undula.io.stored.results_folder import ResultsFolder
 from undula.io.stored.tracks import write_tracks
 from undula.model.tracking import Region
 from undula.study.regions import shapes_of
+from undula.viewer.session import Session
 
 
 @pytest.fixture
@@ -148,3 +151,64 @@ def test_wells_are_searched_selected_and_named_and_taps_are_marked(tab, visit, s
     page.tab.check("#also")
     page.tab.click("#ask-save")
     page.says("size or unit: q.")
+
+
+def two_plates(study, *tracks):
+    """Track two recordings of the same frame size, `p` and `q`."""
+    for name, own in {"p": tracks, "q": tracks[:1]}.items():
+        write_tracks(study.out.parent / f"{name}.h5", replace(study.truth, tracks=list(own)))
+    return undula.track(sorted(study.out.parent.glob("?.h5")), study.out, fps=10, jobs=1).path
+
+
+def test_mark_all_ends_a_review_which_a_shared_region_does_not_reopen(tab, visit, study):
+    worm = study.truth.tracks[0]
+    rivals = [part(moved(worm, [shift, 0]), 42, 79, id=7 + shift) for shift in (0, 12, 24)]
+    out = two_plates(study, part(worm, 0, 39), *rivals)
+    page = visit(tab, out)
+    page.expect("#progress-text").to_have_text("0 checked, 1 left")
+    page.tab.click("#mark-all")
+    page.tab.get_by_role("button", name="Mark them").click()
+    page.expect("#advice").to_contain_text("The review is finished")
+    page.expect("#mark-all").to_have_text("Unmark all")
+
+    def draw(corner, opposite, *, also):
+        page.press("r")
+        page.drag(page.spot(*corner), page.spot(*opposite))
+        page.tab.fill("#region-name", "spot")
+        page.tab.set_checked("#also", also)
+        page.tab.click("#ask-save")
+        page.expect("#hint").to_be_hidden()
+
+    page.press("y")
+    page.expect("#name").to_have_text("q")
+    draw((10, 10), (100, 100), also=False)
+    page.press("PageUp")
+    page.expect("#name").to_have_text("p")
+    draw((200, 200), (250, 250), also=True)
+    (shape,) = undula.load(out).stored("q").shapes
+    assert shape["numbers"] == pytest.approx([200, 200, 50, 50], abs=2)
+    copy = ResultsFolder(shutil.copytree(out, out.with_name("copy"), copy_function=shutil.copy))
+    assert [row["is_checked"] for row in Session(copy).listing()] == [True, False]
+
+
+def test_a_frame_is_typed_and_a_doubtful_join_is_asked_about(any_tab, visit, study):
+    worm, other, _ = study.truth.tracks
+    study.track(part(worm, 0, 9), part(moved(worm, [130, 0]), 60, 79, id=7), other)
+    page = visit(any_tab, study.out)
+    for keys, frame in (("25", 25), ("7", 7), (["Backspace"], 7)):
+        page.tab.click("#frame")
+        page.press(*keys, "Enter")
+        page.shows(frame)
+        page.expect("#frame").to_have_value(str(frame))
+    page.tab.click("[data-panel=tracks]")
+    page.tab.get_by_text(f"Track {worm.id}", exact=True).click()
+    page.tab.get_by_text("Track 7", exact=True).click(modifiers=["Shift"])
+    page.press("j")
+    page.expect("dialog.question").to_contain_text("could be another worm")
+    page.press("Escape")
+    settle(page)
+    assert len(study.tracks()) == 3
+    page.press("j")
+    page.tab.get_by_role("button", name="Join them").dblclick()
+    page.says("Saved: join")
+    assert len(study.tracks()) == 2

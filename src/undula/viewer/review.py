@@ -1,6 +1,7 @@
 """A recording's items to check, in a fixed order, and which of them have been checked."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -16,6 +17,8 @@ from undula.viewer.joins import likely_joins
 from undula.viewer.open_recording import OpenRecording
 from undula.viewer.track_items import ReviewItem, review_tracks
 
+IsChecked = Callable[[ReviewItem], bool]
+
 MAX_ITEMS = 500
 """Of each kind, so many items are sent that are open, and so many that are checked."""
 
@@ -27,9 +30,7 @@ _SAME_PLACE = 0.12
 def review(opened: OpenRecording, checks: list[Check]) -> dict[str, Any]:
     """Return the items by falling priority, how many are left, and a summary of each track."""
     checked = CheckedItems(opened, checks)
-    items, summaries = review_tracks(opened)
-    items = with_partners(_without_needless_sides(items, checked), opened)
-    items += _track_ends(opened, checked)
+    items, summaries = _items(opened, checked.__contains__)
     items.sort(key=lambda item: (-item.priority, item.first, item.last, item.track))
     counts: dict[str, dict[str, int]] = defaultdict(lambda: {"left": 0, "checked": 0})
     sent = []
@@ -40,6 +41,19 @@ def review(opened: OpenRecording, checks: list[Check]) -> dict[str, Any]:
         if counts[item.kind][status] <= MAX_ITEMS:
             sent.append(replace(item, is_checked=is_checked))
     return {"items": sent, "counts": dict(counts), "tracks": summaries}
+
+
+def every_item(opened: OpenRecording, kind: str = "") -> list[ReviewItem]:
+    """Return all items, or those of a kind, with those that come up once others are checked."""
+    return [item for item in _items(opened, lambda _: True)[0] if kind in ("", item.kind)]
+
+
+def _items(
+    opened: OpenRecording, is_checked: IsChecked
+) -> tuple[list[ReviewItem], list[dict[str, float]]]:
+    items, summaries = review_tracks(opened)
+    items = with_partners(_without_needless_sides(items, is_checked), opened)
+    return items + _track_ends(opened, is_checked), summaries
 
 
 def requested_item(fields: object, opened: OpenRecording) -> ReviewItem:
@@ -80,9 +94,10 @@ class CheckedItems:
     def mark(self, item: ReviewItem, is_checked: bool) -> None:
         """Mark an item as checked, or as not checked."""
         checks = self._by_frames[item.kind, item.first, item.last]
-        for check in self._matches(item):
-            checks.remove(check)
-        if is_checked:
+        if not is_checked:
+            for check in self._matches(item):
+                checks.remove(check)
+        elif item not in self:
             checks.append(Check(item.kind, item.first, item.last, self._places(item).tolist()))
 
     def _matches(self, item: ReviewItem) -> list[Check]:
@@ -113,9 +128,9 @@ class CheckedItems:
         return np.array(places, float).round(2)
 
 
-def _without_needless_sides(items: list[ReviewItem], checked: CheckedItems) -> list[ReviewItem]:
+def _without_needless_sides(items: list[ReviewItem], is_checked: IsChecked) -> list[ReviewItem]:
     """Keep the less suspect side of a switch of ends only if the other was found to be right."""
-    right = [item for item in items if item.kind == "turn" and item in checked]
+    right = [item for item in items if item.kind == "turn" and is_checked(item)]
     ends = {(item.track, frame) for item in right for frame in (item.first, item.last + 1)}
     return [
         item
@@ -125,7 +140,7 @@ def _without_needless_sides(items: list[ReviewItem], checked: CheckedItems) -> l
     ]
 
 
-def _track_ends(opened: OpenRecording, checked: CheckedItems) -> list[ReviewItem]:
+def _track_ends(opened: OpenRecording, is_checked: IsChecked) -> list[ReviewItem]:
     """Return the tracks that end inside the image, each with its likeliest successor.
 
     If that was found to be another worm, the next is offered too. What a person has cut apart is
@@ -143,7 +158,7 @@ def _track_ends(opened: OpenRecording, checked: CheckedItems) -> list[ReviewItem
         successors = list(compress(successors, (starts != end + 1) | is_last_row[end]))
         for other in successors:
             items.append(ReviewItem("broken", 0.8, id, track.last, tracks[other].first, other))
-            if items[-1] not in checked:
+            if not is_checked(items[-1]):
                 break
         if not successors and is_last_row[end]:
             items.append(ReviewItem("end", 0.4, id, track.last, track.last))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from threading import Lock
 from typing import Any
 
-from undula.io.atomic import stamp_of
 from undula.io.local_server import page_text
 from undula.io.stored.checks import Checks, read_checks, write_checks
 from undula.io.stored.edits import Edit, add_edit, holding, read_history, set_undone
@@ -17,7 +16,7 @@ from undula.io.trackers.formats import holds_tracks
 from undula.model.errors import InputError, UndulaError
 from undula.model.wording import nearest
 from undula.study.calibration import given_scales
-from undula.study.edits.correcting import describe
+from undula.study.edits.correcting import describe, track_edits
 from undula.study.fingerprints import hash_of
 from undula.study.identity import check_source
 from undula.study.track_step import open_tracked_frames
@@ -25,7 +24,7 @@ from undula.viewer.edits import make_edit
 from undula.viewer.frame_cache import FrameCache
 from undula.viewer.joins import DoubtfulJoinError
 from undula.viewer.open_recording import OpenRecording
-from undula.viewer.review import CheckedItems, requested_item, review
+from undula.viewer.review import CheckedItems, every_item, requested_item, review
 from undula.viewer.updater import name_drawn_regions
 
 EditMaker = Callable[[dict[str, Any], OpenRecording], Edit]
@@ -80,14 +79,17 @@ class Session:
     def _progress(self, id: str) -> dict[str, bool]:
         with suppress(InputError):  # opening the recording names a damaged file
             finished = read_checks(self.folder.checks(id)).finished
+            edits = read_history(self.folder.edits(id)).active
             return {
-                "is_edited": bool(read_history(self.folder.edits(id)).active),
-                "is_checked": bool(finished) and finished == self._stamp(id),
+                "is_edited": bool(edits),
+                "is_checked": bool(finished) and finished == self._stamp(id, edits),
             }
         return {"is_edited": True, "is_checked": False}
 
-    def _stamp(self, id: str) -> str:
-        return hash_of([stamp_of(self.folder.tracks(id)), stamp_of(self.folder.edits(id))])
+    def _stamp(self, id: str, edits: list[Edit]) -> str:
+        """Return a hash of what a review was of. A scale or a region is no reason to repeat it."""
+        tracked = read_metadata(self.folder.tracks(id), "tracks").get("fingerprint")
+        return hash_of(tracked, [edit.id for edit in track_edits(edits)])
 
     def check_id(self, id: object) -> str:
         """Return the id of a tracked recording. Only such an id may become part of a path."""
@@ -164,16 +166,24 @@ class Session:
         return review(opened, read_checks(self.folder.checks(opened.entry.id)).items)
 
     def set_checked(self, id: object, items: object, is_checked: bool) -> None:
-        """Mark items as checked or not, and note whether that leaves any."""
+        """Mark items as checked or not, and note whether that leaves any.
+
+        `items` is a list, or the kind of which all are meant. An empty kind means every item.
+        """
         id = self.check_id(id)
         with holding(self.folder.edits(id)):
             opened, path = self.open(id), self.folder.checks(id)
             checked = CheckedItems(opened, read_checks(path).items)
-            for item in items if isinstance(items, list) else [items]:
-                checked.mark(requested_item(item, opened), is_checked)
+            if isinstance(items, list):
+                marked = [requested_item(item, opened) for item in items]
+            else:
+                marked = every_item(opened, str(items))
+            for item in marked:
+                checked.mark(item, is_checked)
             counts = review(opened, checked.all())["counts"].values()
-            is_finished = not any(count["left"] for count in counts)
-            write_checks(path, Checks(checked.all(), self._stamp(id) if is_finished else ""))
+            is_left = any(count["left"] for count in counts)
+            finished = "" if is_left else self._stamp(id, opened.history.active)
+            write_checks(path, Checks(checked.all(), finished))
 
     def _add(self, id: str, edit: Edit) -> None:
         is_displayed = "to_display" in read_metadata(self.folder.tracks(id), "tracks")

@@ -117,11 +117,9 @@ def _paths(
         return any(depth > -_AREA_EDGE * length for depth in depths)
 
     def is_at_edge(row: int) -> bool:
-        to_edge = np.inf
+        to_edge, point = np.inf, track.centroid[row]
         if tracking.frame_size and track.unit == "px":
-            to_edge = np.minimum(
-                track.centroid[row], tracking.frame_size - track.centroid[row]
-            ).min()
+            to_edge = np.minimum(point, np.subtract(tracking.frame_size, point)).min()
         return bool(to_edge < _EDGE * length) or is_at_area(row)
 
     rows = np.flatnonzero(known)

@@ -99,7 +99,7 @@ def describe(edit: Edit) -> str:
     if isinstance(edit, SharedExamples):
         return f"{counted(len(edit.worms + edit.others), 'example')} from {edit.name}"
     if isinstance(edit, Reshape):
-        return f"{'change' if edit.parts else 'delete'} “{edit.name}”"
+        return f"{'outline' if edit.parts else 'delete'} “{edit.name}”"
     if edit.kind == "area":
         return f"excluded {edit.shape}"
     text = f"{_NAMES.get(edit.kind, edit.kind)} {_frames(edit.first, edit.last)}"

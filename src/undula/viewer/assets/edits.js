@@ -49,6 +49,7 @@ export async function sendEdit(edit) {
   return true;
 }
 
+/** `items` is a list, or the kind of which all are meant. */
 export async function markChecked(items, checked = true) {
   await post("check", { id: state.recording.id, items, checked });
   await loadReview({ haveChecksChanged: true });

@@ -10,7 +10,7 @@ import { label, stroke, trace } from "./paint.js";
 import { otherListedIds } from "./recordings.js";
 import { addLayer, redrawScene } from "./scene.js";
 import { get, post } from "./server.js";
-import { on, state } from "./state.js";
+import { on, set, state } from "./state.js";
 import { addTool } from "./tools.js";
 
 const REACH_ON_SCREEN_PX = 4;
@@ -102,6 +102,7 @@ async function addExample(isWorm, [x, y], hasMoved) {
 async function shareExamples() {
   const also = otherListedIds();
   if (!also.length) return notify("There is no other recording in the list.");
+  set({ tool: null }); // or a double click on the answer would point at what lies under it
   const question =
     `Give these examples to the ${counted(also.length, "other recording")} in the list, and track them again? ` +
     "Those of another frame size or scale are left out.";

@@ -4,7 +4,7 @@ import { camera, closeZoom, moveCamera } from "./camera.js";
 import { setUndone } from "./edits.js";
 import { $, VirtualList, counted, make, paragraphs, span, warn } from "./dom.js";
 import { selectedWorm } from "./scene.js";
-import { clamp, colourOf, on, seek, select, set, state } from "./state.js";
+import { clamp, colourOf, neighbour, on, seek, select, set, state } from "./state.js";
 
 const EDIT_STATUSES = {
   lost: "Not applied: its worm is not found",
@@ -36,8 +36,8 @@ function visitTrack({ id, first, last }) {
 
 export function nextTrack(step) {
   const all = state.recording.tracks;
-  if (all.length)
-    visitTrack(all.at((all.findIndex(({ id }) => id === state.selected[0]) + step) % all.length));
+  const index = all.findIndex(({ id }) => id === state.selected[0]);
+  if (all.length) visitTrack(neighbour(all, index, step));
 }
 
 /**
@@ -50,11 +50,8 @@ export function nextSecondTrack(step) {
   const others = state.shown.worms
     .filter((worm) => worm !== first)
     .sort((a, b) => distance(a) - distance(b));
-  if (others.length)
-    select(
-      others.at((others.findIndex(({ id }) => id === state.selected[1]) + step) % others.length).id,
-      true,
-    );
+  const index = others.findIndex(({ id }) => id === state.selected[1]);
+  if (others.length) select(neighbour(others, index, step).id, true);
 }
 
 function subjectOf({ tracks, well }) {
@@ -103,7 +100,7 @@ function onTabKey(event) {
   if (!step) return;
   event.preventDefault();
   const tabs = [...document.querySelectorAll("[data-panel]:not([hidden])")];
-  const tab = tabs.at((tabs.indexOf(event.target) + step) % tabs.length);
+  const tab = neighbour(tabs, tabs.indexOf(event.target), step);
   set({ panel: tab.dataset.panel });
   tab.focus();
 }

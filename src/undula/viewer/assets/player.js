@@ -44,8 +44,12 @@ export function startPlayer() {
     ...SPEEDS.map((speed) => make("option", { value: speed, selected: speed === 1 }, `${speed}×`)),
   );
   $("speed").onchange = () => set({ speed: Number($("speed").value) });
+  $("frame").onfocus = () => {
+    set({ playing: false }); // or each frame would replace what is typed
+    $("frame").select();
+  };
   $("frame").onchange = () => {
-    seek(Number($("frame").value));
+    if ($("frame").value) seek($("frame").valueAsNumber);
     $("frame").value = state.frame;
   };
   on("speed", () => ($("speed").value = state.speed));

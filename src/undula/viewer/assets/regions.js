@@ -7,7 +7,7 @@ import { enqueue, sendEdit } from "./edits.js";
 import { strokeWithEdge, trace } from "./paint.js";
 import { otherListedIds } from "./recordings.js";
 import { wormAt } from "./scene.js";
-import { on, set, state } from "./state.js";
+import { neighbour, on, set, state } from "./state.js";
 import { addTool, placeCursor } from "./tools.js";
 
 const REACH_PX = 8;
@@ -202,7 +202,7 @@ function onKey(key) {
   if (state.tool !== "regions" || !state.shown || (drag && !drag.isDropped)) return false;
   const all = regions();
   if (key === "N" || key === "P") {
-    choose(all.at((all.indexOf(selected) + (key === "N" ? 1 : -1)) % all.length));
+    choose(neighbour(all, all.indexOf(selected), key === "N" ? 1 : -1));
   } else if (key === "<" || key === ">") {
     const factor = key === ">" ? GROWTH : 1 / GROWTH;
     save((region) => stretched(region.points, centreOf(region), [factor, factor])).catch(warn);

@@ -156,11 +156,14 @@ function accept() {
 }
 
 async function markAll() {
-  const open = list.items.filter(({ is_checked }) => !is_checked);
-  const items = open.length ? open : list.items;
-  const question = `Mark ${counted(items.length, "item")} as ${open.length ? "checked" : "not checked"}?`;
-  if (await askWhether(question, "Mark them"))
-    await enqueue(() => markChecked(items, open.length > 0));
+  const kind = $("kind").value;
+  const left = total("left", kind);
+  const question = left
+    ? `Mark ${counted(left, "item")} as checked, and any further guesses at the same places?`
+    : `Mark ${counted(total("checked", kind), "item")} as not checked?`;
+  if (!(await askWhether(question, "Mark them"))) return;
+  await enqueue(() => markChecked(kind, left > 0));
+  set({ reviewItem: null });
 }
 
 function showAdvice() {
@@ -216,6 +219,8 @@ function showItems() {
     `${checked.toLocaleString("en")} checked, ${left.toLocaleString("en")} left`;
   $("progress").value = state.review && !left ? 1 : checked / (left + checked || 1);
   list.show(items.filter(({ kind }) => !chosen || kind === chosen));
+  const isDone = list.items.length && !total("left", chosen);
+  $("mark-all").textContent = isDone ? "Unmark all" : "Mark all";
   $("mark-all").disabled = !list.items.length;
   showAdvice();
 }

@@ -145,7 +145,7 @@ function ask(tool, edit) {
   const isArea = tool === "area";
   const others = otherListedIds();
   const isTaken = () =>
-    !isScale &&
+    edit.kind === "region" &&
     state.recording.outlines.some(({ kind, name }) => kind === "region" && name === typedName());
   const explain = () => {
     $("ask-taken").hidden = !isTaken();
@@ -180,7 +180,9 @@ function ask(tool, edit) {
       if (isScale && !(typedLength() > 0))
         throw new Error("Give a number above 0, such as 1.5 or 1500.");
       const result = isScale ? { length_um: typedLength() } : { name: $("region-name").value };
-      if (isTaken() && $("replace").checked)
+      // Other recordings may have a region of this name, even if this one has none.
+      const replaces = isTaken() ? $("replace").checked : $("also").checked;
+      if (edit.kind === "region" && replaces)
         Object.assign(result, { kind: "reshape", parts: [edit] });
       Object.assign($("ask-save"), { disabled: true, textContent: "Saving…" });
       await sendEdit({ ...edit, ...result, also: $("also").checked ? others : [] });

@@ -37,6 +37,10 @@ export function set(changes) {
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
+/** The item before or after the one at `index`, in a ring. From -1, it is the last or the first. */
+export const neighbour = (items, index, step) =>
+  items.at((index < 0 ? Math.min(step, 0) : index + step) % items.length);
+
 export const selectedTracks = () => state.selected.map((id) => state.recording.byId.get(id));
 
 export function select(id, asSecond = false) {
