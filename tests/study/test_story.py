@@ -123,6 +123,19 @@ def test_the_whole_report_works_offline(results, tab):
     assert complaints == []
 
 
+def test_a_narrow_figure_has_whole_buttons_that_save_it(results, any_tab):
+    any_tab.goto(results.report_path.as_uri())
+    figure = any_tab.locator("#found .blocks figure").first
+    figure.evaluate("figure => { figure.style.width = '200px' }")
+    figure.scroll_into_view_if_needed()
+    for format in ("SVG", "PNG"):
+        button = figure.get_by_role("button", name=format)
+        assert button.bounding_box()["height"] < 25
+        with any_tab.expect_download() as saving:
+            button.click()
+        assert saving.value.suggested_filename.endswith(format.lower())
+
+
 def test_on_a_phone_heat_maps_scroll_and_the_page_does_not(results, tab):
     tab.set_viewport_size({"width": 390, "height": 800})
     tab.goto(results.report_path.as_uri())
