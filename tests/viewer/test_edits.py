@@ -20,6 +20,7 @@ from undula.model.errors import InputError, UndulaError
 from undula.model.track import Flag, Track
 from undula.posture.body import outline_of
 from undula.viewer import payloads
+from undula.viewer.mending import save_mend
 from undula.viewer.session import Session
 
 END = 79
@@ -400,3 +401,25 @@ def test_review_items_point_at_what_is_wrong(study, worms):
     study.edit("flip", a.id, first=20, last=34)
     study.edit("join", b.id, 8)
     assert not {"turn", "broken"} & {m.kind for m in study.items()}
+
+
+@pytest.mark.parametrize(
+    ("to", "name"), [("csv", "x.csv"), ("wcon", "x.wcon"), ("tierpsy", "x_featuresN.hdf5")]
+)
+def test_mends_dropped_postures_and_areas_are_exported(tmp_path, three_worms, to, name):
+    study, (mended, dropped, excluded) = (
+        Study(tmp_path, three_worms.truth),
+        three_worms.truth.tracks,
+    )
+    study.track(mended, dropped, excluded)
+    request = {"id": "plate", "frame": 30, "points": mended.midline[30, ::-1].ravel().tolist()}
+    key = study.session.open("plate").track_keys[mended.id]
+    save_mend(study.session, request | {"track": key})
+    study.edit("drop", dropped.id, first=20, last=40)
+    study.edit("area", shape="circle", numbers=[*excluded.centroid[40].tolist(), 10])
+    undula.export(study.out, tmp_path / name, to=to, jobs=1)
+    tracks = undula.read_tracks(tmp_path / name).tracking.tracks
+    assert tracks[0].midline[30, 0] == pytest.approx(mended.midline[30, -1], abs=1.5)
+    assert not tracks[1].has_midline[20:41].any() and np.isfinite(tracks[1].centroid).all()
+    to_centre = np.hypot(*(tracks[2].centroid - excluded.centroid[40]).T)
+    assert np.nanmin(to_centre) > 9.9
