@@ -46,14 +46,23 @@ _COUNTING = frozenset({"n", "of", "per", "in", "on", "for", "good", "bad", "vali
 _SEPARATE_ANIMALS = frozenset(
     "batch experiment exp expt bio biorep biological cohort culture population".split()  # noqa: SIM905
 )
-_YES, _NO = ("true", "1", "yes", "y", "x"), ("false", "0", "no", "n")
-_FLAGGING_VALUES = {
-    "is good well": _NO,
-    "bad well": _YES,
-    "include": _NO,
-    "exclude": _YES,
-    "excluded": _YES,
-}
+# tierpsytools has a column for each reason, such as is_bad_well_from_gui.
+_FLAG_NAME = re.compile(
+    r"(is )?((?P<bad>bad|exclude|excluded|discard|omit|reject)|good|include|included|keep|use)"
+    r"( wells?)?|(?P<reason>is bad well .+)"
+)
+# A spreadsheet saves TRUE and FALSE in the language of its user.
+_YES = re.compile(
+    r"1([.,]0*)?|true|t|yes|y|x|✓|✔|wahr|vrai|verdadero|vero|verdadeiro|waar|sant|sann|sand|tosi"
+    r"|prawda|pravda|igaz|истина|ja|j|oui|s[iíì]|sim"
+)
+_NO = re.compile(
+    r"0([.,]0*)?|false|f|no|n|falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|nepravda|hamis"
+    r"|ложь|nein|non|nee|nej|nei|não"
+)
+_GOOD = re.compile(r"good|ok|okay|fine|pass(ed)?|keep|included?")
+_BAD = re.compile(r"bad|fail(ed)?|excluded?|discard(ed)?|omit(ted)?|reject(ed)?")
+_BLANK = re.compile(r"\W*|#?n/?a|nan|none|null")
 _TIME_OF_DAY = re.compile(r"(?i)(0?[6-9]|1\d|2[0-3]):\d\d(:\d\d)?|\d\d?(:\d\d)? ?[ap]m")
 _AMOUNT = re.compile(r"\d+([.,]\d+)?")
 _USUAL_CONTROL = re.compile(
@@ -84,7 +93,7 @@ def kind_of(name: str) -> Kind:
     ['batch', 'condition', 'remark', 'unknown']
     """
     words = words_of(name)
-    if _PLATE_REMARK.fullmatch(name):
+    if _PLATE_REMARK.fullmatch(name) or can_flag(name):
         return "remark"
     # "QC batch" is a batch, though "worms per batch" is a count.
     if _KIND_WORDS["batch"].intersection(words[-1:]) and _COUNTING.isdisjoint(words):
@@ -109,23 +118,39 @@ def may_be_timing(name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _flagging_values(name: str) -> tuple[str, ...]:
-    words = " ".join(words_of(name))
-    # tierpsytools has a column for each reason, such as is_bad_well_from_gui.
-    return _YES if words.startswith("is bad well") else _FLAGGING_VALUES.get(words, ())
+def _flag_name(name: str) -> re.Match[str] | None:
+    return _FLAG_NAME.fullmatch(" ".join(words_of(name)))
 
 
 def can_flag(name: str) -> bool:
     """Return whether a column says which rows are bad, as `is_bad_well` and `include` do."""
-    return bool(_flagging_values(name))
+    return bool(_flag_name(name))
+
+
+def marks_as_bad(name: str, cell: str) -> bool | None:
+    """Return whether a column's cell marks its row as bad; None if that cannot be told.
+
+    Examples
+    --------
+    >>> [marks_as_bad("exclude", cell) for cell in ("WAHR", "0,0", "bubble", "ok", "", "2")]
+    [True, False, True, False, False, None]
+    """
+    if not (header := _flag_name(name)):
+        return False
+    asks_if_bad, text = bool(header["bad"] or header["reason"]), cell.strip().casefold()
+    if _YES.fullmatch(text):
+        return asks_if_bad
+    if _NO.fullmatch(text):
+        return not asks_if_bad
+    if _GOOD.fullmatch(text) or _BLANK.fullmatch(text):
+        return False
+    # Other words under `exclude` give the reason.
+    return True if _BAD.fullmatch(text) or (asks_if_bad and text[0].isalpha()) else None
 
 
 def is_flagged(labels: Mapping[str, str]) -> bool:
     """Return whether the labels of one well or recording mark it as bad."""
-    return any(
-        cell.casefold().removesuffix(".0") in _flagging_values(name)
-        for name, cell in labels.items()
-    )
+    return any(marks_as_bad(name, cell) for name, cell in labels.items())
 
 
 def are_readings(labels: Iterable[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
+from string import digits
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,13 @@ from undula.model.tracking import Region, Tracking
 IN_PICTURE = "well_in_picture"
 """The label that gives a well's name as counted from the top left of the picture."""
 
-ROTATIONS = {"0": 0, "90": 90, "180": 180, "270": 270, "360": 0, "-90": 270, "-180": 180}
+ROTATIONS = {str(degrees): degrees % 360 for degrees in range(-270, 361, 90)}
 """How far the plate is turned clockwise in the picture, by what may be typed."""
 
 PLATE_SHAPES = ((2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48))
 """The rows and columns of standard plates."""
 
-_WELL = re.compile(r"([A-Z]|A[A-Z]) ?0*([1-9]\d?)")
+_WELL = re.compile(r"(?:WELL[ _]?)?([A-Z]|A[A-Z])[-_ :/]?0*([1-9]\d?)")
 _BASELINES = frozenset({"prestim", "pre", "before", "baseline", "prestimulus"})
 # The cameras of the Hydra rigs that Tierpsy's settings list. Other rigs are known by their name.
 _HYDRA_SERIALS = re.compile(
@@ -73,18 +74,26 @@ def well_name(row: int, column: int) -> str:
 
 
 def wells_in_range(text: str) -> list[str]:
-    """Return the wells of a block such as ``E5-H8``, row by row. Other text is one well.
+    """Return the wells of blocks such as ``E5-H8, A1-3``, row by row. Other text is one well.
 
     Examples
     --------
-    >>> wells_in_range("A3:B4"), wells_in_range("left")
-    (['A3', 'A4', 'B3', 'B4'], ['left'])
+    >>> wells_in_range("A3:B4"), wells_in_range("A1-2; C3"), wells_in_range("left")
+    (['A3', 'A4', 'B3', 'B4'], ['A1', 'A2', 'C3'], ['left'])
     """
-    corners = [position_of(part) for part in re.split(r" ?[-–:] ?", text)]
-    if len(corners) != 2 or not (corners[0] and corners[1]):
+    if position_of(text):
         return [text]
-    spans = (range(min(ends), max(ends) + 1) for ends in zip(corners[0], corners[1], strict=True))
-    return [well_name(row, column) for row, column in product(*spans)]
+    wells = []
+    for block in map(str.strip, re.split("[,;]", text)):
+        first, *others = re.split(r" ?[-–:] ?", block, maxsplit=1)
+        last = others[0] if others else first
+        start = position_of(first)
+        end = position_of(first.rstrip(digits) + last if last.isdecimal() else last)
+        if not (start and end):
+            return [text]
+        spans = (range(min(ends), max(ends) + 1) for ends in zip(start, end, strict=True))
+        wells += [well_name(row, column) for row, column in product(*spans)]
+    return wells
 
 
 def plate_shape(wells: Iterable[str]) -> tuple[int, int]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from undula.model.label_names import can_flag, is_flagged
+from undula.model.label_names import can_flag, marks_as_bad
 from undula.model.profiles import GROUPING_LABELS
-from undula.model.wording import counted
+from undula.model.wording import counted, some_of
 from undula.stats.grouping import codes, rows_by, spaced_columns
 
 _MAX_FEATURES = 200
@@ -19,10 +19,15 @@ def excluded_rows(
     """Return which rows of `values` (rows, features) to leave out, and a sentence per reason."""
     excluded, reasons = np.zeros(len(values), bool), []
     for name in filter(can_flag, labels):
-        is_bad = np.array([is_flagged({name: cell}) for cell in labels[name]], bool)
-        if 0 < is_bad.sum() < len(is_bad):
+        marks = {cell: marks_as_bad(name, cell) for cell in dict.fromkeys(labels[name].tolist())}
+        is_bad = np.isin(labels[name], [cell for cell, mark in marks.items() if mark])
+        if len(is_bad) and is_bad.all():
+            reasons.append(f"`{name}` marks every row as bad, so it is ignored.")
+        elif is_bad.any():
             reasons.append(f"Left out as `{name}` says: {counted(is_bad.sum(), 'row')}.")
             excluded |= is_bad
+        if unclear := [repr(cell) for cell, mark in marks.items() if mark is None]:
+            reasons.append(f"Rows with {some_of(unclear)} under `{name}` stay in. Write yes or no.")
     # A control's row may be listed again for each dose, for use in that dose's comparison.
     groups = (labels[name] for name in (*GROUPING_LABELS, "window") if name in labels)
     is_repeat = np.ones(len(values), bool)

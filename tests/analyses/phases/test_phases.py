@@ -41,6 +41,17 @@ def test_each_well_is_compared_with_itself():
     assert changes.tolist() == pytest.approx([0, 20, 0, 0], abs=3)
 
 
+def test_a_phase_on_the_next_day_with_other_spellings_of_its_wells():
+    rows = table()
+    is_later = rows["phase"] == "during"
+    rows["day"] = np.where(is_later, "2024-03-16", "2024-03-15")
+    rows.loc[is_later, "well"] = rows["well"].str.replace("A", "a0")
+    found, usual = undula.phases(rows, control="N2"), undula.phases(table(), control="N2")
+    assert len(found.changes) == 32
+    assert found.tests["p"].tolist() == pytest.approx(usual.tests["p"].tolist())
+    assert "16 wells on 1 plate" in undula.screen(rows).findings[0]
+
+
 def test_the_notes_of_tierpsytools_do_not_change_the_replicates():
     rows = table().query("phase == 'before'")
     rows = rows.assign(start_well=np.repeat(["A1", "A5", "B1", "B5"], 4), source_well=rows["well"])

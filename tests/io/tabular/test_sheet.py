@@ -71,7 +71,7 @@ def test_a_day_that_is_spelled_in_several_ways_is_one_day(tmp_path):
 def test_a_trailing_nul_is_dropped_and_a_trailing_period_pointed_out(tmp_path):
     sheet = read(tmp_path, "file,treatment\na,DMSO\nb,DMSO\0\nc,DMSO.\n")
     assert [row.labels["treatment"] for row in sheet.entries] == ["DMSO", "DMSO", "DMSO."]
-    assert "'DMSO.' are taken as 2 different labels" in sheet.warnings[0]
+    assert "'DMSO.' are taken as different labels" in sheet.warnings[0]
 
 
 def test_near_twins_are_pointed_out(tmp_path):

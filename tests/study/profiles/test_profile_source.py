@@ -49,7 +49,7 @@ def test_labels_that_are_nearly_the_same_are_pointed_out(opened):
     source = opened("strain,dose,speed\nN2 ,0.1,1\nN2,0.10,2\nn2,1,3\nNA,1,4\n")
     assert source.profiles.labels["strain"].tolist() == ["N2", "N2", "n2", "NA"]
     assert "'N2', 'N2 ' and 'n2'" in source.warnings[0]
-    assert "'0.1' and '0.10' are taken as different labels" in source.warnings[1]
+    assert "'0.1' and '0.10' are taken as one label" in source.warnings[1]
 
 
 def test_pixels_never_meet_micrometres(opened):
@@ -149,3 +149,17 @@ def test_any_change_to_a_table_in_memory_changes_its_hash(tmp_path):
     assert recorded_hash(table, labels=["speed"]) == first
     assert recorded_hash(table.assign(speed=[1.5, 3.5])) != first
     assert recorded_hash(table.assign(strain=["b", "a"])) != first
+
+
+def test_marks_that_say_nothing_are_pointed_out(opened):
+    source = opened("strain,include,exclude,speed\nN2,maybe,ei,1.5\nN2,yes,ei,2.5\n")
+    assert len(source.values) == 2
+    assert "Rows with 'maybe' under `include` stay in" in source.warnings[0]
+    assert "`exclude` marks every row as bad" in source.warnings[1]
+
+
+def test_doses_in_several_units_stay_apart(opened):
+    header = "imaging_plate_drug_concentration,imaging_plate_drug_concentration_units"
+    source = opened(f"{header},row,col,speed\n1,uM,A,1,1.5\n1,mM,A,2,2.5\n")
+    assert source.labels["dose"].tolist() == ["1 uM", "1 mM"]
+    assert source.labels["well"].tolist() == ["A1", "A2"]

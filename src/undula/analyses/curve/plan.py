@@ -19,7 +19,8 @@ from undula.analyses.curve.points import Points
 from undula.analyses.groups import ALL
 from undula.features.plain_names import by_prominence, main_features
 from undula.io.tabular.cell_text import letters
-from undula.io.tabular.column_roles import columns_meaning
+from undula.io.tabular.column_roles import columns_meaning, unit_column
+from undula.io.tabular.labels import with_units
 from undula.model.amounts import read_amounts
 from undula.model.display import one_of
 from undula.model.errors import InputError
@@ -202,10 +203,9 @@ def _read_axis(
         return Axis(WINDOW, "time", "s"), middles[window]
 
     cells = source.labels[column]
-    units = [name for name in source.labels if words_of(name)[-1:] in (["unit"], ["units"])]
-    for name in (name for name in units if letters(name).startswith(("unit", *words_of(column)))):
-        cells = np.strings.strip(cells + " " + source.labels[name])
-        source.ignore(name)
+    if units := unit_column(column, source.labels):
+        cells = np.array(with_units(cells.tolist(), source.labels[units].tolist()))
+        source.ignore(units)
     kind = kind or kind_named(column) or kind_named(" ".join(np.unique(cells)[-3:]))
     if kind == "dose":
         cells = np.where(is_vehicle, "0", cells)

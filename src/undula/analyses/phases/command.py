@@ -7,7 +7,7 @@ import pandas as pd
 from undula.analyses.base import DesignOptions, ProfileOptions, Result, analysis
 from undula.analyses.compare.command import compare_groups
 from undula.analyses.compare.options import CompareOptions
-from undula.analyses.phases.changes import changes_from
+from undula.analyses.phases.changes import changes_from, date_by_baseline
 from undula.model.errors import InputError, UndulaError
 from undula.model.options import Names, PathLike, option
 from undula.model.plates import baseline_phase
@@ -122,6 +122,7 @@ def _phases(source: Source, options: PhaseOptions) -> PhaseComparison:
     if baseline not in source.groups(column):
         cause = f"the baseline is not known among the phases {some_of(source.groups(column), 8)}"
         raise InputError(source.name, cause, "Name one of them with --baseline")
+    date_by_baseline(source, column, baseline)
     changes = changes_from(source, column, baseline)
     control = source.control = source.find_control(options.by, options.control)
     by = control.column if control else source.column(options.by) if options.by else "strain"

@@ -126,7 +126,9 @@ def _plate_names(labels: pd.DataFrame, table: pd.DataFrame) -> pd.Series:
         plates = pd.Series("1", labels.index)
     if "day" not in labels:
         return plates
-    is_reused = labels["day"].groupby(plates).transform("nunique") > 1
+    # A later phase may be on a later day.
+    days = labels["day"].groupby([plates, table["phase"]]).transform("nunique")
+    is_reused = plates.isin(plates[days > 1])
     return plates.where(~is_reused, plates + " (day " + labels["day"] + ")")
 
 

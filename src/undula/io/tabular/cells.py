@@ -1,7 +1,7 @@
 """Small tables that people type, such as the study sheet, as rows of text."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from operator import eq
@@ -76,8 +76,10 @@ def named_rows(path: Path, cells: Cells, column_name: Callable[[str], str]) -> l
     column_name = cache(column_name)  # a file's name is repeated for each of its wells
     names = [column_name(cell) for cell in cells.rows[cells.header]]
     check_distinct(path, names)
-    rows = []
-    for line, row in enumerate(cells.rows[cells.header + 1 :], cells.header + 2):
+    body, rows = cells.rows[cells.header + 1 :], []
+    if not names[0] and _numbers_the_rows([row[0] for row in body if any(row)]):
+        body = [["", *row[1:]] for row in body]
+    for line, row in enumerate(body, cells.header + 2):
         if len(row) >= len(names) and all(map(eq, map(column_name, row), names)):
             continue  # the header again, where sheets were pasted together
         named = {}
@@ -95,3 +97,22 @@ def named_rows(path: Path, cells: Cells, column_name: Callable[[str], str]) -> l
         if named:
             rows.append(NamedRow(line, named))
     return rows
+
+
+def columns_of(rows: list[NamedRow]) -> dict[str, list[str]]:
+    """Return the cells of each column, empty ones too."""
+    names = dict.fromkeys(name for row in rows for name in row.cells)
+    return {name: [row.cells.get(name, "") for row in rows] for name in names}
+
+
+def set_columns(rows: list[NamedRow], columns: Mapping[str, Iterable[str]]) -> None:
+    """Put the non-empty cells of columns into their rows."""
+    for name, cells in columns.items():
+        for row, cell in zip(rows, cells, strict=True):
+            if cell:
+                row.cells[name] = cell
+
+
+def _numbers_the_rows(column: list[str]) -> bool:
+    """Return whether a column is like the one that pandas and R write in front of a table."""
+    return all(map(str.isdecimal, column)) and len({*column}) == len(column)

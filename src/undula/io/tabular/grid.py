@@ -31,14 +31,15 @@ class Grid:
     ----------
     head
         The first rows.
-    sheet
-        All the rows, if the file is a workbook.
+    sheet, name
+        All the rows and the name on the tab, if the file is a workbook.
     """
 
     path: Path
     separator: str
     head: list[list[str]]
     sheet: list[list[str]] | None = None
+    name: str = ""
 
 
 def grids(path: Path) -> list[Grid]:
@@ -50,7 +51,8 @@ def grids(path: Path) -> list[Grid]:
         cause = f"it cannot be opened ({error.strerror})"
         raise InputError(path, cause, "Check the path") from None
     if start.startswith(b"PK\3\4") or path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return [Grid(path, ",", rows[:_HEAD_ROWS], rows) for rows in worksheets(path)]
+        sheets = worksheets(path).items()
+        return [Grid(path, ",", rows[:_HEAD_ROWS], rows, name) for name, rows in sheets]
     # Whole lines, and an even number of bytes, so that no character is cut in two.
     text = text_of(path, start + rest_of_line[: len(rest_of_line) & ~1])
     found = []

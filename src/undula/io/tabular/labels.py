@@ -7,13 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from undula.io.tabular.cell_text import tidy
-from undula.io.tabular.column_roles import columns_meaning
+from undula.io.tabular.cell_text import AMBIGUOUS_NUMBER, letters, tidy
+from undula.io.tabular.column_roles import columns_meaning, unit_column
+from undula.model.plates import plain_well, position_of
 from undula.model.wording import some_of
 
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0{1,2}")
 _NUMBER = re.compile(r"\d{1,12}([.,]\d+)?")
+_DOSE = re.compile(r"(\d*[.,]?\d+(?:[eE][-+]?\d+)?) ?(\D*)")
 
 
 def one_spelling(column: str, cells: Iterable[str]) -> tuple[dict[str, str], list[str]]:
@@ -21,15 +23,18 @@ def one_spelling(column: str, cells: Iterable[str]) -> tuple[dict[str, str], lis
 
     Cells are one label if they differ only in the spaces around them, the width of characters,
     the kind of dash, or as 10 and 10.0 do. Letter case may matter, and plate 1.1 is not
-    plate 1.10, so those stay apart.
+    plate 1.10, so those stay apart. Doses are one if they have the same number and unit, and so
+    are the wells A1 and a01.
 
     Examples
     --------
-    >>> one_spelling("dose", ["10", "10.0", "0.10"])[0]
-    {'10': '10', '10.0': '10', '0.10': '0.10'}
+    >>> one_spelling("dose", ["10", "10.0", "0.1 uM", "0.10µM"])[0]
+    {'10': '10', '10.0': '10', '0.1 uM': '0.1 uM', '0.10µM': '0.1 uM'}
     """
     counts = Counter(cells)
-    plain = {cell: _plain(cell) for cell in counts}
+    by_meaning = {"dose": _plain_dose, "well": _plain_well}
+    spelling = next((by_meaning[n] for n in by_meaning if columns_meaning(n, [column])), _plain)
+    plain = {cell: spelling(cell) for cell in counts}
     usual: dict[str, str] = {}
     # The plain spelling is preferred, and then the most frequent.
     for cell in sorted(counts, key=lambda cell: (tidy(cell) != plain[cell], -counts[cell], cell)):
@@ -61,6 +66,50 @@ def _plain(cell: str) -> str:
         text = _DASH.sub("-", unicodedata.normalize("NFKC", text))
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
+
+
+def _plain_dose(cell: str) -> str:
+    dose = _DOSE.fullmatch(text := _plain(cell))
+    if not dose or AMBIGUOUS_NUMBER.fullmatch(dose[1]):
+        return text
+    return f"{float(dose[1].replace(',', '.')):.15g} {dose[2].replace('μ', 'u')}".strip()
+
+
+def _plain_well(cell: str) -> str:
+    return plain_well(text) if position_of(text := _plain(cell)) else text
+
+
+def with_units(amounts: Iterable[str], units: Iterable[str]) -> list[str]:
+    """Return amounts with their units, unless they have one already."""
+    pairs = zip(amounts, units, strict=True)
+    return [f"{cell} {unit}".strip() if cell[-1:].isdigit() else cell for cell, unit in pairs]
+
+
+def doses_in_mixed_units(columns: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Return the columns of doses `with_units`, if another column gives a drug several units.
+
+    Otherwise 1 µM and 1 mM would be one group.
+    """
+    doses = columns_meaning("dose", columns)
+    if not doses or not (name := unit_column(doses[0], columns)):
+        return {}
+    units, treatments = columns[name], columns_meaning("treatment", columns)
+    drugs = columns[treatments[0]] if treatments else [""] * len(units)
+    stated = {(drug, unit) for drug, unit in zip(drugs, units, strict=True) if unit}
+    if len(stated) == len(dict(stated)):
+        return {}
+    same = [dose for dose in doses if columns[dose] == columns[doses[0]]]
+    return dict.fromkeys(same, with_units(columns[doses[0]], units))
+
+
+def wells_by_row_and_column(columns: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Return a column `well` for a table that has only each well's row letter and column number."""
+    by_name = {letters(name).removeprefix("well"): cells for name, cells in columns.items()}
+    rows, numbers = by_name.get("row"), by_name.get("column") or by_name.get("col")
+    if not (rows and numbers) or any(any(columns[n]) for n in columns_meaning("well", columns)):
+        return {}
+    wells = [row + _plain(number) for row, number in zip(rows, numbers, strict=True)]
+    return {"well": wells} if all(map(position_of, filter(None, wells))) else {}
 
 
 def _spelling_warning(column: str, cells: list[str], labels: dict[str, str]) -> str:

@@ -20,9 +20,22 @@ from undula.io.tabular.cell_text import (
     tidy,
     totals_error,
 )
-from undula.io.tabular.cells import Cells, NamedRow, named_rows, read_cells
+from undula.io.tabular.cells import (
+    Cells,
+    NamedRow,
+    columns_of,
+    named_rows,
+    read_cells,
+    set_columns,
+)
 from undula.io.tabular.csv_files import write_cells
-from undula.io.tabular.labels import days_of, filled_down, one_spelling
+from undula.io.tabular.labels import (
+    days_of,
+    doses_in_mixed_units,
+    filled_down,
+    one_spelling,
+    wells_by_row_and_column,
+)
 from undula.io.tabular.sheet_headers import COLUMNS, Conversion, Header, is_file_header, names_files
 from undula.io.tabular.sheet_plates import (
     add_phases,
@@ -35,6 +48,7 @@ from undula.io.tabular.sheet_plates import (
 )
 from undula.model.errors import InputError
 from undula.model.label_names import kind_of, words_of
+from undula.model.plates import plain_well
 from undula.model.recording import VentralSide
 from undula.model.wording import counted, some_of
 
@@ -130,7 +144,6 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     header = Header(cells)
     rows = named_rows(path, cells, header.name_of)
     rows = [row for row in rows if not _DASHES.issuperset(row.cells.values())]
-    near_duplicates = _unite_spellings(path, cells, header, rows)
     for row in rows:
         row.cells.update(
             {n: row.cells[own] for n, own in header.synonyms.items() if own in row.cells}
@@ -138,6 +151,8 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     warnings: list[str] = []
     if header.is_of_tierpsytools:
         rows, warnings = without_unrecorded_wells(path, rows)
+    if len({row.cells.get("file") for row in rows}) < len(rows):
+        set_columns(rows, wells_by_row_and_column(columns_of(rows)))
     _check_files(path, rows)
     # In a table that a program wrote, a blank cell is never one that was left to save typing.
     if fill_down and not header.is_of_tierpsytools:
@@ -147,6 +162,7 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
     rows = with_a_row_per_well(path, rows, plate_map)
     check_rotations(path, rows)
     add_phases(rows, from_names=header.is_of_tierpsytools)
+    near_duplicates = _unite_spellings(path, rows, header)
     warnings += _unite_days(path, rows) + near_duplicates
     if header.without_unit:
         warnings.append(
@@ -221,7 +237,8 @@ def _read(path: Path, *, has_grids: bool = False) -> Cells:
         raise InputError(path, "it has no `file` column", "Name each row's video under that header")
     for grid in list(grids_in(cells.rows)) if has_grids else ():
         for index in (each for each in grid.rows if each != cells.header):
-            cells.rows[index] = []
+            row = cells.rows[index]
+            cells.rows[index] = ["" if at in grid.columns else cell for at, cell in enumerate(row)]
     return cells
 
 
@@ -285,12 +302,10 @@ def _holds_units(row: NamedRow) -> bool:
 
 def _fill_down(path: Path, rows: list[NamedRow]) -> list[str]:
     """Give the rows of each block the labels that were typed only on its first row."""
-    names = [name for row in rows[:1] for name in row.cells if name not in _NEVER_FILLED]
-    columns = {name: [row.cells.get(name, "") for row in rows] for name in names}
-    filled, warnings = filled_down({n: cells for n, cells in columns.items() if not _is_remark(n)})
-    for name, cells in filled.items():
-        for row, cell in zip(rows, cells, strict=True):
-            row.cells.update({name: cell} if cell else {})
+    columns = columns_of(rows)
+    names = [name for name in columns if name not in _NEVER_FILLED and not _is_remark(name)]
+    filled, warnings = filled_down({name: columns[name] for name in names})
+    set_columns(rows, filled)
     return [f"{path.name}: {warning}" for warning in warnings]
 
 
@@ -360,8 +375,8 @@ def _entry(parser: "_Parser", rows: list[NamedRow]) -> SheetEntry:
     path, file = parser.path, rows[0].cells["file"]
     by_well: dict[str, NamedRow] = {}
     for row in rows:
-        earlier = by_well.setdefault(row.cells.get("well", ""), row)
-        if earlier.cells != row.cells:
+        earlier = by_well.setdefault(plain_well(row.cells.get("well", "")), row)
+        if earlier is not row and earlier.cells | {"well": ""} != row.cells | {"well": ""}:
             raise InputError(
                 path,
                 f"rows {earlier.line} and {row.line} both describe {file}, differently",
@@ -382,7 +397,7 @@ def _entry(parser: "_Parser", rows: list[NamedRow]) -> SheetEntry:
 
     # A row without a well describes the whole plate, and so does what all the wells share.
     plate = labels_of(by_well.pop("")) if "" in by_well else {}
-    wells = {well: plate | labels_of(row) for well, row in by_well.items()}
+    wells = {row.cells["well"]: plate | labels_of(row) for row in by_well.values()}
     for name, text in next(iter(wells.values()), {}).items():
         if all(labels.get(name) == text for labels in wells.values()):
             plate.setdefault(name, text)
@@ -463,14 +478,15 @@ class _Parser:
         return side
 
 
-def _unite_spellings(path: Path, cells: Cells, header: Header, rows: list[NamedRow]) -> list[str]:
+def _unite_spellings(path: Path, rows: list[NamedRow], header: Header) -> list[str]:
     """Give each label one spelling, and say which labels are nearly the same."""
-    body, warnings = cells.rows[cells.header + 1 :], []
-    for index, name in enumerate(map(header.name_of, cells.rows[cells.header])):
-        if name not in ("file", *_WHOLE_RECORDING):
-            labels, notes = one_spelling(name, (row[index] for row in body if index < len(row)))
-            warnings += [f"{path.name}: {note}" for note in notes]
-            by_tidy_cell = {tidy(cell): label for cell, label in labels.items()}
-            for row in (each for each in rows if name in each.cells):
-                row.cells[name] = by_tidy_cell[row.cells[name]]
+    columns, warnings = columns_of(rows), []
+    set_columns(rows, with_units := doses_in_mixed_units(columns))
+    for name, cells in (columns | with_units).items():
+        if name not in ("file", "well", *_WHOLE_RECORDING):
+            labels, notes = one_spelling(name, cells)
+            if any(cell != label for cell, label in labels.items()):
+                set_columns(rows, {name: [labels[cell] for cell in cells]})
+            if name not in header.synonyms.values():
+                warnings += [f"{path.name}: {note}" for note in notes]
     return sorted(warnings)

@@ -2,18 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from undula.io.tabular.cell_text import NO_VALUE, cell_error, letters, tidy
-from undula.io.tabular.cells import NamedRow, all_rows
+from undula.io.tabular.cells import NamedRow, all_rows, named_rows, read_cells
 from undula.io.tabular.column_roles import columns_meaning
 from undula.io.tabular.grid import grids
-from undula.io.tabular.sheet_headers import LABELS
+from undula.io.tabular.sheet_headers import LABELS, names_files
 from undula.model.errors import InputError
+from undula.model.label_names import can_flag
 from undula.model.plates import (
     IN_PICTURE,
     ROTATIONS,
@@ -28,80 +29,122 @@ MAX_WELL_ROWS = 1_048_576
 
 UNNAMED_GRID = "group"
 _CORNERS = frozenset({"", "row", "rows", "well", "wells", "rowcolumn", "rowcol"})
+_NAME_OF_PLATE = re.compile(
+    r"(?i)(plate|p|day|run|rep|replicate|exp|experiment)[\W_]*(\d+|\b[a-z])(\W.*)?"
+)
+_TOP_OF_GRID = re.compile(r"(?i)^([^,]*,)?(1,2,3|A,B,C)(,|$)")
+_GRID_REMEDY = "Type column numbers along the top, and two or more row letters down the left side"
+_ONE_PLATE_A_MAP = (
+    "Keep the maps of different plates in different files, and name those under `plate_map`"
+)
 _COLUMN_NUMBER = re.compile(r"0?([1-9]\d?)(\.0)?")
 _FILE_NAME = re.compile(r"(?i)\S\.[a-z][a-z\d]{1,3}$")
 _PHASE_IN_NAME = re.compile(r"(?<![a-z])(prestim|bluelight|poststim)(?![a-z])")
 
 
 class PlateGrid(NamedTuple):
-    """One label of each well, and the indices of the rows of cells that the grid takes up."""
+    """One label of each well, and the indices of the rows and columns that the grid takes up."""
 
     label: str
     cells: dict[str, str]
     rows: range
+    columns: range
+    heading: str
 
 
-def grids_in(rows: list[list[str]]) -> Iterator[PlateGrid]:
-    """Yield the grids among rows of cells: numbers along the top, and letters down the side."""
+def grids_in(rows: list[list[str]], name: str = "") -> Iterator[PlateGrid]:
+    """Yield the grids among rows of cells: numbers along the top, and letters down the side.
+
+    Parameters
+    ----------
+    name
+        The name of the worksheet, which may be that of its grid's label.
+    """
     # Empty rows and columns only space a grid out.
     filled = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
+    found: list[PlateGrid] = []
     for position, (top, below) in enumerate(pairwise(filled)):
         for left, letter in enumerate(rows[below][: len(rows[top]) - 1]):
-            if position_of(f"{letter.strip()}1") and (
-                grid := _grid_at(rows, filled, position, left)
-            ):
+            # Within a grid, drugs called A and B start no other.
+            if _row_number(letter) < 0 or any(top in g.rows and left in g.columns for g in found):
+                continue
+            if grid := _grid_at(rows, filled, position, left, name):
+                found.append(grid)
                 yield grid
 
 
 def _grid_at(
-    rows: list[list[str]], filled: list[int], position: int, left: int
+    rows: list[list[str]], filled: list[int], position: int, left: int, name: str
 ) -> PlateGrid | None:
     """Return the grid whose corner is in the column `left` of the row ``filled[position]``."""
 
     def cell(row: int, column: int) -> str:
         return tidy(rows[row][column]) if row >= 0 and column < len(rows[row]) else ""
 
-    def row_number(row: int) -> int:
-        found = position_of(f"{cell(row, left)}1")
-        return found[0] if found and cell(row, left).isalpha() else -2
-
-    def column_number(column: int) -> int:
-        found = _COLUMN_NUMBER.fullmatch(cell(top, column))
-        return int(found[1]) - 1 if found else -2
-
-    top = filled[position]
-    if row_number(top) >= 0:
+    top, first = filled[position : position + 2]
+    if _row_number(cell(top, left)) >= 0:
         return None
-    first = filled[position + 1]
     right = (at for at in range(left + 1, len(rows[top])) if cell(top, at) or cell(first, at))
-    columns = _consecutive(right, column_number)
-    lines = _consecutive((filled[at] for at in range(position + 1, len(filled))), row_number)
+    columns = _counting((at, _column_number(cell(top, at))) for at in right)
+    below = (filled[at] for at in range(position + 1, len(filled)))
+    lines = _counting((at, _row_number(cell(at, left))) for at in below)
     if len(columns) < 2 or len(lines) < 2:
         return None
     # Rows that name files are a table's, in which groups A and B may follow plate 1 of day 2.
     if all(any(map(_FILE_NAME.search, rows[row])) for row in (top, *lines)):
         return None
     cells = {
-        well_name(row_number(row), column_number(column)): cell(row, column)
+        well_name(lines[row], columns[column]): cell(row, column)
         for row in lines
         for column in columns
     }
+    width = range(left, max(columns) + 1)
     label, start = cell(top, left), top
-    if letters(label) in _CORNERS:
-        title = [text for column in range(left, columns[-1] + 1) if (text := cell(top - 1, column))]
-        label, start = (title[0], top - 1) if len(title) == 1 else (UNNAMED_GRID, top)
-    label = next((name for name in LABELS if columns_meaning(name, [label])), label)
-    return PlateGrid(label, cells, range(start, lines[-1] + 1))
+    if not _is_label_name(label):
+        above = filled[position - 1] if position else -1
+        title = [text for column in width if (text := cell(above, column))]
+        # A line that stands apart is the grid's name only if it is a usual one.
+        if any(map(_usual_label, title[:1])) or (len(title) == 1 and above == top - 1):
+            label, start = title[0], above
+        if not _is_label_name(label):
+            label = name if _usual_label(name) else UNNAMED_GRID
+    height = range(start, max(lines) + 1)
+    return PlateGrid(_usual_label(label) or label, cells, height, width, label)
 
 
-def _consecutive(indices: Iterable[int], number_of: Callable[[int], int]) -> list[int]:
-    """Return the first of `indices`, for as long as their numbers count up from 0 or more."""
-    found: list[int] = []
-    for index in indices:
-        if number_of(index) < 0 or (found and number_of(index) != number_of(found[-1]) + 1):
+def _row_number(cell: str) -> int:
+    """Return the row, counted from 0, that a cell such as ``B`` or ``Row B`` names; or -1."""
+    letter = cell.strip().casefold().removeprefix("row ")
+    found = position_of(f"{letter}1")
+    return found[0] if found and letter.isalpha() else -1
+
+
+def _column_number(cell: str) -> int:
+    found = _COLUMN_NUMBER.fullmatch(cell)
+    return int(found[1]) - 1 if found else -1
+
+
+def _counting(numbers: Iterable[tuple[int, int]]) -> dict[int, int]:
+    """Return the first indices and numbers, as long as these rise. Only later ones may skip."""
+    found: dict[int, int] = {}
+    last = -1
+    for index, number in numbers:
+        if number <= last or (len(found) == 1 and number > last + 1):
             break
-        found.append(index)
+        found[index] = last = number
     return found
+
+
+def _is_label_name(text: str) -> bool:
+    """Return whether text beside a grid says what its cells are, and not only of which plate."""
+    return letters(text) not in _CORNERS and not _NAME_OF_PLATE.fullmatch(text)
+
+
+def _usual_label(text: str) -> str:
+    """Return the label that a name such as ``Genotype`` or ``Dose map`` stands for, if any."""
+    text = re.sub(r"(?i)\b(plate )?(map|layout)\b", "", text).strip(" :")
+    usual = (name for name in LABELS if columns_meaning(name, [text, text.removesuffix("s")]))
+    return text if can_flag(text) else next(usual, "")
 
 
 def read_plate_map(path: Path) -> dict[str, dict[str, str]]:
@@ -110,17 +153,51 @@ def read_plate_map(path: Path) -> dict[str, dict[str, str]]:
     for layout in grids(path):
         if layout.sheet is None and not any(grids_in(layout.head)):
             continue
-        for grid in grids_in(all_rows(layout)):
+        rows = all_rows(layout)
+        found = list(grids_in(rows, layout.name))
+        if found and not any(names_files(cell) for row in layout.head for cell in row):
+            _check_all_are_read(path, rows, found)
+        for grid in found:
             for well, text in grid.cells.items():
                 if grid.label in wells[well]:
                     cause = f"two grids give `{grid.label}` for well {well}"
-                    remedy = (
-                        "Type each grid's label in its top left corner. Keep the maps of different "
-                        "plates in different files, and name those under `plate_map`"
-                    )
+                    remedy = f"Type each grid's label in its top left corner. {_ONE_PLATE_A_MAP}"
                     raise InputError(path, cause, remedy)
-                wells[well][grid.label] = text
+                wells[well] |= {grid.label: text} | _dose_unit(grid.heading)
     return dict(wells)
+
+
+def _dose_unit(heading: str) -> dict[str, str]:
+    """Return a label for the unit in a heading such as ``Dose (nM)``, as maps may differ in it."""
+    unit = re.search(r"[(\[](.+)[)\]]", heading)
+    return {"dose_unit": unit[1]} if unit and _usual_label(heading) == "dose" else {}
+
+
+def _check_all_are_read(path: Path, rows: list[list[str]], found: list[PlateGrid]) -> None:
+    """Refuse what is headed like a grid but is none, as its wells would lose their label."""
+    for index, row in enumerate(rows):
+        is_read = any(index in grid.rows for grid in found)
+        if not is_read and _TOP_OF_GRID.search(",".join(filter(None, map(tidy, row)))):
+            raise InputError(path, f"the grid in row {index + 1} cannot be read", _GRID_REMEDY)
+
+
+def _listed_wells(path: Path) -> dict[str, dict[str, str]]:
+    """Return the cells of each well in a plate map that has a row per well or block."""
+    cells = read_cells(path, lambda cell: _usual_label(cell) == "well")
+    if cells is None:
+        raise InputError(path, "it has no grid of wells and no `well` column", _GRID_REMEDY)
+    header = [*map(tidy, cells.rows[cells.header])]
+    usual = {alike[0]: name for name in LABELS if (alike := columns_meaning(name, header))}
+    unit = _dose_unit(next((cell for cell, name in usual.items() if name == "dose"), ""))
+    wells: dict[str, dict[str, str]] = {}
+    for line, labels in named_rows(path, cells, lambda cell: usual.get(tidy(cell), tidy(cell))):
+        if "well" not in labels:
+            raise InputError(path, f"row {line} has labels but no well", "Fill in its `well`")
+        labels.update(unit)
+        for well in map(plain_well, wells_in_range(labels.pop("well"))):
+            if wells.setdefault(well, labels) != labels:
+                raise InputError(path, f"several rows describe well {well}", _ONE_PLATE_A_MAP)
+    return wells
 
 
 def with_a_row_per_well(
@@ -137,10 +214,7 @@ def with_a_row_per_well(
     @cache
     def named_map(name: str) -> dict[str, dict[str, str]]:
         file = path.parent / name.strip('"').replace("\\", "/")
-        if not (wells := read_plate_map(file)):
-            remedy = "Type column numbers along the top, and row letters down the left side"
-            raise InputError(file, "it has no grid of wells", remedy)
-        return wells
+        return read_plate_map(file) or _listed_wells(file)
 
     files_with_wells = {row.cells["file"] for row in rows if "well" in row.cells}
     expanded = []

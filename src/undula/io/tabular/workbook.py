@@ -14,8 +14,8 @@ MAX_CELLS = 10_000_000
 _WITHOUT_VALUE = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 
 
-def worksheets(path: Path) -> list[list[list[str]]]:
-    """Return the rows of each sheet, with numbers as they are stored and merged rows filled in."""
+def worksheets(path: Path) -> dict[str, list[list[str]]]:
+    """Return each sheet's rows by its name, with numbers as stored and merged rows filled in."""
     # Imported here, so that all else works where this library does not load, as under Wine.
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -35,8 +35,8 @@ def worksheets(path: Path) -> list[list[list[str]]]:
         raise InputError(path, cause, "Save it again as .xlsx, without a password") from None
     if sum((each.end[0] + 1) * (each.end[1] + 1) for each in sheets if each.end) > MAX_CELLS:
         raise _too_large(path)
-    tables = []
-    for sheet in sheets:
+    tables = {}
+    for name, sheet in zip(names, sheets, strict=True):
         cells = sheet.to_python(skip_empty_area=False)
         rows = [[_text(cell) for cell in row] for row in cells]
         for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
@@ -47,7 +47,7 @@ def worksheets(path: Path) -> list[list[list[str]]]:
                     row[left : right + 1] = rows[top][left : left + 1] * (right + 1 - left)
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
-        tables.append(rows)
+        tables[name] = rows
     return tables
 
 

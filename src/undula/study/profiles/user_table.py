@@ -14,7 +14,14 @@ from undula.features.catalogue import find_summary
 from undula.io.names import recording_stem
 from undula.io.tabular.cell_text import letters
 from undula.io.tabular.column_roles import MEANINGS, columns_meaning, is_bookkeeping, without_window
-from undula.io.tabular.labels import date_in, days_of, filled_down, one_spelling
+from undula.io.tabular.labels import (
+    date_in,
+    days_of,
+    doses_in_mixed_units,
+    filled_down,
+    one_spelling,
+    wells_by_row_and_column,
+)
 from undula.io.tabular.user_table import as_text, as_user_table, read_user_table
 from undula.io.trackers.tierpsy_summary import is_summary_pair
 from undula.model.errors import InputError, UndulaError
@@ -212,6 +219,7 @@ def _clean_labels(labels: pd.DataFrame, remarks: TableRemarks, *, fill_down: boo
         filled, warnings = filled_down(design)
         columns |= filled
         remarks.warnings += warnings
+    columns |= doses_in_mixed_units(columns) | wells_by_row_and_column(columns)
     return pd.DataFrame(columns, labels.index, dtype=str)
 
 
