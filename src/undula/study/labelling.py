@@ -239,7 +239,7 @@ def apply_row(entry: Entry, row: SheetEntry) -> None:
     for name, _ in values.items() - entry.sheet.items():
         entry.options.pop(name, None)
     entry.sheet = values
-    labels, well_labels = row.labels_for(entry.id)
+    labels, well_labels = row.at_position(entry.part).labels_for(entry.id)
     entry.recording = replace(
         entry.recording,
         labels=labels,

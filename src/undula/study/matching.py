@@ -189,7 +189,8 @@ def describes(row: SheetEntry, entry: Entry) -> bool:
     """Return whether a recording has the labels of a row already."""
     own = entry.recording
     has_labels = bool(own.labels or own.well_labels)
-    return has_labels and row.labels_for(entry.id) == (own.labels, own.well_labels)
+    given = row.at_position(entry.part).labels_for(entry.id)
+    return has_labels and given == (own.labels, own.well_labels)
 
 
 def recordings_called(
@@ -268,6 +269,8 @@ class RecordingIndex:
         matches = self._at(row, path) if is_known else self._by_ending(row)
         if position := position_in(row.labels, row.file).casefold():
             matches = [each for each in matches if each.entry.part.casefold() in ("", position)]
+        elif row.well_labels:
+            matches = [each for each in matches if row.at_position(each.entry.part).well_labels]
         # A table holds many recordings, and a reused name several, which `recording` tells apart.
         named = [each for each in matches if name and name in (each.entry.id, each.entry.part)]
         return [each._replace(by_id=True) for each in named[:1]] or matches

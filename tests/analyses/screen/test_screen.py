@@ -144,3 +144,10 @@ def test_a_run_maps_its_plates(tmp_path, tab):
     assert heat_map["z"][2][1] == pytest.approx(value, rel=1e-5)
     assert heat_map["text"][2][1].startswith("C2 &#60;b&#62;compound")
     assert (crosses["x"], crosses["y"]) == ([1], [1])
+
+
+def test_wells_outside_the_plate_map_lie_on_the_same_plate():
+    rows = pd.DataFrame({"recording": "a.mp4", "well": ["A1", "A2", "A3", "B1", "B2", "B3"]})
+    rows["speed"] = [1.5, 2.25, 3.5, 4.75, 5.5, 7.5]
+    rows.loc[3:, ["plate", "phase"]] = "P1", "before"
+    assert undula.screen(rows).findings[0] == "The screen has 6 wells on 1 plate."

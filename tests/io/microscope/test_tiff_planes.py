@@ -173,6 +173,8 @@ def test_a_run_takes_positions_as_recordings_and_asks_for_the_channel(tmp_path):
     assert worms() == [1, 1]
     sheet.write_text("file,Position,Channel\na.ome.tif,a1,BF\na.ome.tif,B1,GFP\n")
     assert worms(sheet=sheet) == [1, 0]
+    sheet.write_text("file,well,channel\na.ome.tif,A01,GFP\na.ome.tif,B01,BF\n")
+    assert worms(sheet=sheet) == [0, 1]
 
 
 def test_a_split_stack_as_micro_manager_lays_it_out(format_cases):

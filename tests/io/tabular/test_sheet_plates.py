@@ -187,3 +187,14 @@ def test_bad_wells_as_people_mark_them(tmp_path, header, bad, good):
     text = "".join(f"a.mp4;A{number};{cell}\n" for number, cell in cells)
     (entry,) = read(tmp_path, f"file;well;{header}\n{text}").entries
     assert [well for well, own in entry.well_labels.items() if is_flagged(own)] == ["A1", "A4"]
+
+
+def test_a_stage_position_has_only_its_own_wells(tmp_path):
+    text = "file,position,well,strain\na.nd2,P1,A1,N2\na.nd2,P2,A2-3,unc-1\n"
+    (entry,) = read(tmp_path, text).entries
+    assert entry.at_position("p1").labels == {"position": "P1", "well": "A1", "strain": "N2"}
+    assert column(entry.at_position("P2"), "strain") == {"A2": "unc-1", "A3": "unc-1"}
+    assert entry.at_position("P3").labels == {}
+    assert entry.at_position("") is entry
+    (entry,) = read(tmp_path, "file,well,strain\na.nd2,A1,N2\na.nd2,B2,unc-1\n").entries
+    assert entry.at_position("B02-Site_1").labels == {"well": "B2", "strain": "unc-1"}

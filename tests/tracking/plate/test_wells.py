@@ -50,6 +50,15 @@ def test_plates_of_every_format(seed):
     assert max(well_errors(found, case)) < 0.05
 
 
+@pytest.mark.parametrize("seed", [2009, 2044])
+def test_grainy_ground_beside_a_plate_adds_no_wells(seed):
+    assert names(found_in(with_bright_rims(seed).images)) == ["A1", "A2", "A3", "B1", "B2", "B3"]
+
+
+def test_arenas_for_very_small_worms_are_noticed():
+    assert is_warned_of(troughs(2024))
+
+
 @pytest.mark.parametrize("seed", [1034, 1169])
 def test_the_gaps_between_round_wells_are_not_wells(seed):
     case = multiwell(seed)

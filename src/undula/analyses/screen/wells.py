@@ -82,6 +82,11 @@ def find_wells(
             f"name such as A1 ({some_of(names)})."
         )
     labels = labels[is_placed]
+    # A well that the plate map leaves out has no labels, but it lies on its recording's plate.
+    for name in {"plate", "day", *TIMES} & {*labels}:
+        known = labels[name].mask(labels[name] == "").groupby(labels["recording"])
+        is_evident = known.transform("nunique") == 1
+        labels[name] = labels[name].mask(is_evident, known.transform("first"))
 
     apart = [name for name in dict.fromkeys([*TIMES, *conditions]) if name in labels]
     apart = [name for name in apart if labels[name].nunique() > 1]

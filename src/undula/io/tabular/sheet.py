@@ -4,8 +4,8 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,11 +14,9 @@ from undula.io.names import MICROSCOPE_SUFFIXES, TIFF_SUFFIXES, natural_key
 from undula.io.tabular.cell_text import (
     NO_VALUE,
     cell_error,
-    is_total,
     letters,
     number_in,
     tidy,
-    totals_error,
 )
 from undula.io.tabular.cells import (
     Cells,
@@ -36,6 +34,7 @@ from undula.io.tabular.labels import (
     one_spelling,
     wells_by_row_and_column,
 )
+from undula.io.tabular.sheet_files import check_files, join_folders
 from undula.io.tabular.sheet_headers import COLUMNS, Conversion, Header, is_file_header, names_files
 from undula.io.tabular.sheet_plates import (
     add_phases,
@@ -63,14 +62,7 @@ _SIDES: dict[str, VentralSide] = {
     "acw": "anticlockwise",
 }
 _UNITS = {"fps": "fps|hz", "um_per_px": "[uμ]m(?:/px|/pixel)?", "stimuli": "s"}
-_ANY_UNIT = re.compile(
-    r"(?i)[nuµμm][mgl](/\w+)?|px/\w+|(frames|1)/s|fps|hz|m?s|sec(onds)?|min(utes)?|h(ours)?"
-    r"|d(ays)?|°c|%|units?|\(.+\)|\[.+\]"
-)
-_IN_PLACE_OF_A_FILE = NO_VALUE | {"unit", "units", "name", "path", "text"}
-_FOLDER_HEADERS = frozenset({"folder", "foldername", "subfolder", "directory", "dir"})
 _DASHES = frozenset("-–—")
-_MAX_NAME = 255
 _WHOLE_RECORDING = ("fps", "um_per_px", "stimuli", "ventral_side")
 _MOMENTS = frozenset({"start", "end", "timestamp", "datetime"})
 _NEVER_FILLED = ("file", "well", "stimuli")
@@ -93,6 +85,22 @@ class SheetEntry:
         """Return the file that this entry names."""
         # Path.expanduser fails on a name that merely starts with a tilde.
         return (sheet.parent / os.path.expanduser(self.file)).resolve()  # noqa: PTH111
+
+    def at_position(self, position: str) -> "SheetEntry":
+        """Return the entry with only the wells that a stage position of its file shows.
+
+        Those are the wells with that `position`, or else the one that it is named after.
+        """
+        if not position or not _may_hold_positions(self.file):
+            return self
+        stated = {well: position_in(own, self.file) for well, own in self.well_labels.items()}
+        if any(stated.values()):
+            shown = [well for well in stated if stated[well].casefold() == position.casefold()]
+        else:
+            named = plain_well(re.split(r"(?<=\d)\D", position)[0])  # as in B2-Site_0
+            shown = [well for well in stated if plain_well(well) == named] or [*stated]
+        wells = {well: self.well_labels[well] for well in shown}
+        return replace(self, labels=_shared(wells.values()), well_labels=wells) if stated else self
 
     def labels_for(self, id: str) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
         """Return its labels and those of its wells, less a `recording` that repeats this id."""
@@ -153,11 +161,11 @@ def read_sheet(path: Path, *, fill_down: bool = True) -> Sheet:
         rows, warnings = without_unrecorded_wells(path, rows)
     if len({row.cells.get("file") for row in rows}) < len(rows):
         set_columns(rows, wells_by_row_and_column(columns_of(rows)))
-    _check_files(path, rows)
+    check_files(path, rows)
     # In a table that a program wrote, a blank cell is never one that was left to save typing.
     if fill_down and not header.is_of_tierpsytools:
         warnings += _fill_down(path, rows)
-    _join_folders(path, rows)
+    join_folders(path, rows)
     take_printed_names(rows)
     rows = with_a_row_per_well(path, rows, plate_map)
     check_rotations(path, rows)
@@ -255,51 +263,6 @@ def _taken_as(path: Path, cells: Cells, header: Header) -> list[str]:
     return [f"{path.name}: taken {listed}."] if taken else []
 
 
-def _check_files(path: Path, rows: list[NamedRow]) -> None:
-    """Make sure that each row has a file. The wells of a plate may share one that is typed once."""
-    above: dict[str, str] = {}
-    for row in rows:
-        first, file = next(iter(row.cells.values())), row.cells.get("file")
-        # A video may itself be called "total", and a sheet may leave out its suffix.
-        if is_total(first) and file in (None, first) and not _lies_beside(path, file):
-            raise totals_error(path, row.line, first)
-        if file is None and "well" in row.cells and "well" in above:
-            file = above["file"]
-        if row is rows[0] and _holds_units(row):
-            cause = f"row {row.line} holds the columns' units, and no recording"
-            remedy = "Delete it, and put the units in the headers, as in `dose (mM)`"
-            raise InputError(path, cause, remedy)
-        if file is None:
-            raise InputError(path, f"row {row.line} has labels but no file", "Fill in its `file`")
-        if "\0" in file or max(map(len, re.split(r"[/\\]", file))) > _MAX_NAME:
-            raise cell_error(path, "file", row.line, file[:60], "Give the path of a file")
-        # Windows puts quotes around a path that is copied.
-        row.cells["file"] = file.strip('"').replace("\\", "/")
-        above = row.cells
-
-
-def _join_folders(path: Path, rows: list[NamedRow]) -> None:
-    """Put each file in the folder that another column names, if it is there or its name recurs."""
-    names = dict.fromkeys(name for row in rows for name in row.cells)
-    if not (column := next((name for name in names if letters(name) in _FOLDER_HEADERS), None)):
-        return
-    locations = {(row.cells["file"], row.cells.get(column)) for row in rows}
-    names_recur = len(locations) > len({file for file, _ in locations})
-    for row in (each for each in rows if column in each.cells and "/" not in each.cells["file"]):
-        folder = row.cells[column].strip('"').replace("\\", "/").rstrip("/")
-        file = f"{folder}/{row.cells['file']}"
-        if "\0" not in file and (names_recur or os.path.exists(path.parent / file)):  # noqa: PTH110
-            row.cells["file"] = file
-
-
-def _holds_units(row: NamedRow) -> bool:
-    """Return whether a row has a unit such as ``(mM)``, and neither a number nor a file's name."""
-    cells = [text.strip("()[] ") for text in row.cells.values()]
-    has_file = row.cells.get("file", "").strip("()[] ").casefold() not in _IN_PLACE_OF_A_FILE
-    has_number = any(text[:1].isdigit() for text in cells)
-    return not (has_file or has_number) and any(map(_ANY_UNIT.fullmatch, row.cells.values()))
-
-
 def _fill_down(path: Path, rows: list[NamedRow]) -> list[str]:
     """Give the rows of each block the labels that were typed only on its first row."""
     columns = columns_of(rows)
@@ -311,9 +274,12 @@ def _fill_down(path: Path, rows: list[NamedRow]) -> list[str]:
 
 def position_in(labels: Mapping[str, str], file: str) -> str:
     """Return the stage position that a row names, if its file is one that can hold several."""
-    is_of_microscope = Path(file).suffix.lower() in MICROSCOPE_SUFFIXES | TIFF_SUFFIXES
     cells = (text for name, text in labels.items() if letters(name) == "position")
-    return next(cells, "") if is_of_microscope and "well" not in labels else ""
+    return next(cells, "") if _may_hold_positions(file) else ""
+
+
+def _may_hold_positions(file: str) -> bool:
+    return Path(file).suffix.lower() in MICROSCOPE_SUFFIXES | TIFF_SUFFIXES
 
 
 def _by_recording(rows: list[NamedRow]) -> list[list[NamedRow]]:
@@ -324,10 +290,12 @@ def _by_recording(rows: list[NamedRow]) -> list[list[NamedRow]]:
     groups: list[list[NamedRow]] = []
     for file, own in by_file.items():
         by_name = defaultdict(list)
+        # The rows of distinct wells stay together, as only the file shows if it has positions.
+        are_wells = len({row.cells.get("well") for row in own} - {None}) == len(own)
         for row in own:
-            by_name[row.cells.get("recording") or position_in(row.cells, file)].append(row)
-        names_wells = len(by_name) == len({row.cells.get("well") for row in own} - {None})
-        groups += [own] if names_wells and len(by_name) == len(own) else by_name.values()
+            position = "" if are_wells else position_in(row.cells, file)
+            by_name[row.cells.get("recording") or position].append(row)
+        groups += [own] if are_wells and len(by_name) == len(own) else by_name.values()
     return groups
 
 
@@ -366,11 +334,6 @@ def _unite_days(path: Path, rows: list[NamedRow]) -> list[str]:
     ]
 
 
-def _lies_beside(sheet: Path, name: str | None) -> bool:
-    others = (path for path in sheet.parent.iterdir() if path != sheet)
-    return name is not None and any(path.stem.casefold() == name.casefold() for path in others)
-
-
 def _entry(parser: "_Parser", rows: list[NamedRow]) -> SheetEntry:
     path, file = parser.path, rows[0].cells["file"]
     by_well: dict[str, NamedRow] = {}
@@ -398,20 +361,23 @@ def _entry(parser: "_Parser", rows: list[NamedRow]) -> SheetEntry:
     # A row without a well describes the whole plate, and so does what all the wells share.
     plate = labels_of(by_well.pop("")) if "" in by_well else {}
     wells = {row.cells["well"]: plate | labels_of(row) for row in by_well.values()}
-    for name, text in next(iter(wells.values()), {}).items():
-        if all(labels.get(name) == text for labels in wells.values()):
-            plate.setdefault(name, text)
     fps, scale, stimuli, side = map(one_value, _WHOLE_RECORDING)
     return SheetEntry(
         file=file,
         line=rows[0].line,
-        labels=plate,
+        labels=_shared(wells.values()) | plate,
         well_labels=wells,
         fps=parser.positive("fps", *fps),
         um_per_px=parser.positive("um_per_px", *scale),
         stimuli=parser.stimuli(*stimuli),
         ventral_side=parser.side(*side),
     )
+
+
+def _shared(wells: Collection[dict[str, str]]) -> dict[str, str]:
+    """Return the labels that all the wells have in common."""
+    first = next(iter(wells), {})
+    return {n: text for n, text in first.items() if all(own.get(n) == text for own in wells)}
 
 
 def parse_stimuli(text: str) -> tuple[tuple[float, float], ...]:

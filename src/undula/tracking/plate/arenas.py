@@ -13,6 +13,7 @@ from undula.tracking.plate.wells import FAINTEST_WALL, MAX_WELLS, STILL_PX, edge
 # In worm lengths: the narrowest arena, which is also the widest gap that a wall may have.
 _NARROWEST = 0.6
 _SMALLEST_AREA = 1.5
+_MIN_WORM_PX = 8
 _MIN_SOLIDITY = 0.8
 _SIMILAR_AREA = 3
 # Drops on a plate are enclosed too, but they leave many worms outside.
@@ -21,7 +22,9 @@ _MIN_ENCLOSED = 0.8
 
 def find_enclosures(images: Sequence[np.ndarray], *, worm_length_px: float) -> list[Region]:
     """Return the convex patches that a wall or the frame encloses, if there are several."""
-    still = Still.of(images, longest_px=STILL_PX)
+    # The walls of arenas for very small worms would blur away at the usual size.
+    needed_px = _MIN_WORM_PX * max(images[0].shape) / worm_length_px
+    still = Still.of(images, longest_px=int(np.clip(needed_px, STILL_PX, 3 * STILL_PX)))
     edges, levels = edges_of(still.shade)
     found = [
         _convex_patches(edges < level, worm_length_px / still.reduction)

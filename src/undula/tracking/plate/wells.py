@@ -82,6 +82,8 @@ class _Rim:
         """Return, for each (well, point): is it in view, does the wall show, and how far out."""
         offsets = np.arange(-reach, reach + 1, dtype=np.float32)
         steps = self.steps(shade, centres, offsets) / self.step
+        # A wall runs on through the neighbouring points, whereas the grain of the agar does not.
+        steps = (np.roll(steps, 1, axis=1) + steps + np.roll(steps, -1, axis=1)) / 3
         # Of two similar edges, such as the ridges of a thick wall, the nearer is preferred.
         best = (np.minimum(steps, 1.2) * (1 - 0.3 * abs(offsets) / reach)).argmax(axis=-1)
         visible = in_view(shade, centres[:, None] + self.points, margin_px=1.5)
