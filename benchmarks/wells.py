@@ -1,6 +1,6 @@
 """How well the wells and the lawn are found in simulated pictures.
 
-Run ``python -m benchmarks.wells [FIRST_SEED [COUNT]] [--hard]``. Seeds below 2000 served for
+Run ``python -m benchmarks.wells [FIRST_SEED [COUNT]] [--hard]``. Seeds below 3000 served for
 development.
 """
 
@@ -223,7 +223,7 @@ def report_hard_cases(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("first_seed", type=int, nargs="?", default=2000)
+    parser.add_argument("first_seed", type=int, nargs="?", default=3000)
     parser.add_argument("count", type=int, nargs="?", default=360)
     parser.add_argument("--hard", action="store_true", help="bright rims, and irregular arenas")
     options = parser.parse_args()

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_NUMBER = r"-?\d*[.,]?\d+(?:[eE][-+]?\d+)?"
+_NUMBER = r"[1-9]\d{0,2}(?:[\s']\d{3})+|-?\d*[.,]?\d+(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(rf"(\D*?)\s*({_NUMBER})\s*(\D*)")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d\d0")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d\d0")
 _PREFIXED = re.compile(r"([pnuμm]?)(m|molar|mol/l|g/ml|g/l)")
 _PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
 # In "unc-38" or "A10" the number is part of a name; in "day 10" it is not.
@@ -34,27 +34,33 @@ TIME_UNITS = {
 AMOUNT = re.compile(rf"(?P<before>[^\W\d]*)\s*(?P<number>{_NUMBER})\s*(?P<unit>[^\d:]*)")
 
 
-def _comma_in(labels: Iterable[str]) -> str:
-    """Return what a comma stands for in one column's numbers: a decimal point, or nothing.
+def _thousands_mark(labels: Iterable[str]) -> str:
+    """Return the point or comma that groups thousands in one column's numbers, if either does.
 
-    In ``300`` and ``1,000`` it groups thousands, since only a fixed count of decimals would end in
-    a zero, and then ``300`` would have decimals too.
+    In ``300`` and ``1,000`` it does, since only a fixed count of decimals would end in a zero, and
+    then ``300`` would have decimals too.
     """
-    numbers = [number for label in labels for number in re.findall(_NUMBER, label)]
-    with_comma = [number for number in numbers if "," in number]
-    groups_thousands = len(with_comma) < len(numbers) and all(map(_THOUSANDS.fullmatch, with_comma))
-    return "" if groups_thousands else "."
+    numbers = {number for label in labels for number in re.findall(_NUMBER, label)} - {"0"}
+    for mark in ",.":
+        marked = {number for number in numbers if mark in number}
+        if marked and marked < numbers and all(map(_THOUSANDS.fullmatch, marked)):
+            return mark
+    return ""
+
+
+def _value(number: str, thousands_mark: str) -> float:
+    return float(re.sub(rf"[\s'{thousands_mark}]", "", number).replace(",", "."))
 
 
 def amounts(labels: Iterable[str]) -> dict[str, float]:
     """Return the labels that are amounts of one kind, as ``500 nM`` and ``1 µM``, as numbers."""
     numbers, kinds, distinct = {}, set(), set(labels)
-    comma = _comma_in(distinct)
+    mark = _thousands_mark(distinct)
     for label in distinct:
         match = _QUANTITY.fullmatch(label.casefold())
         if not match:
             continue
-        number, unit = float(match[2].replace(",", comma)), match[3].strip()
+        number, unit = _value(match[2], mark), match[3].strip()
         if prefixed := _PREFIXED.fullmatch(unit):
             number, unit = number * _PREFIXES[prefixed[1]], prefixed[2]
         numbers[label] = float(f"{number:.9g}")
@@ -76,14 +82,16 @@ def read_amounts(labels: Iterable[str]) -> tuple[dict[str, float], str]:
     ({'500 nM': 0.5, '1 uM': 1.0, '10 µM': 10.0}, 'µM')
     >>> read_amounts(["300", "1,000"])[0], read_amounts(["0,3", "1,000"])[0]
     ({'300': 300.0, '1,000': 1000.0}, {'0,3': 0.3, '1,000': 1.0})
+    >>> read_amounts(["2,5", "1.000", "5 000"])[0], read_amounts(["0", "2.500"])[0]
+    ({'2,5': 2.5, '1.000': 1000.0, '5 000': 5000.0}, {'0': 0.0, '2.500': 2.5})
     """
     typed, distinct = {}, dict.fromkeys(labels)
-    comma = _comma_in(distinct)
+    mark = _thousands_mark(distinct)
     for label in distinct:
         if match := AMOUNT.fullmatch(label):
             unit = match["unit"].strip() or TIME_UNITS.get(match["before"].casefold(), "")
             unit = re.sub(r"^[uμ](?=[mMg])", "µ", TIME_UNITS.get(unit.casefold(), unit))
-            typed[label] = float(match["number"].replace(",", comma)), unit
+            typed[label] = _value(match["number"], mark), unit
     units = Counter(unit for number, unit in typed.values() if number)
     if not units:
         return dict.fromkeys(typed, 0.0), ""

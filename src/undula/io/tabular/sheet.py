@@ -242,7 +242,8 @@ def _read(path: Path, *, has_grids: bool = False) -> Cells:
     if has_grids and cells is None:  # grids alone describe every recording in their folder
         return Cells([["file"], ["."]])
     if cells is None:
-        raise InputError(path, "it has no `file` column", "Name each row's video under that header")
+        cause = "it has no `file` column and no grid of wells"
+        raise InputError(path, cause, "Name each row's video under the header `file`")
     for grid in list(grids_in(cells.rows)) if has_grids else ():
         for index in (each for each in grid.rows if each != cells.header):
             row = cells.rows[index]
