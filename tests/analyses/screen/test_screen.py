@@ -146,8 +146,10 @@ def test_a_run_maps_its_plates(tmp_path, tab):
     assert (crosses["x"], crosses["y"]) == ([1], [1])
 
 
-def test_wells_outside_the_plate_map_lie_on_the_same_plate():
+def test_unlabelled_wells_and_recordings_are_no_further_plates():
     rows = pd.DataFrame({"recording": "a.mp4", "well": ["A1", "A2", "A3", "B1", "B2", "B3"]})
     rows["speed"] = [1.5, 2.25, 3.5, 4.75, 5.5, 7.5]
     rows.loc[3:, ["plate", "phase"]] = "P1", "before"
-    assert undula.screen(rows).findings[0] == "The screen has 6 wells on 1 plate."
+    unlisted = rows[:2].assign(recording="b.mp4", speed=[8.5, 9.5])
+    found = undula.screen(pd.concat([rows, unlisted]))
+    assert found.findings[0] == "The screen has 6 wells on 1 plate."

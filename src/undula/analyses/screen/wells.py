@@ -92,10 +92,13 @@ def find_wells(
     apart = [name for name in apart if labels[name].nunique() > 1]
     factors = [name for name in dict.fromkeys([by, *GROUPING_LABELS]) if name and name in labels]
     factors = [name for name in factors if name not in apart]
+    if "plate" in labels and (labels["plate"] != "").any():
+        # A recording that the sheet does not list is no plate of the screen.
+        labels = labels[(labels[["plate", *factors]] != "").any(axis=1)]
     table = pd.DataFrame({"well": labels[column].map(plain_well)})
     table = table.assign(phase=_joined(labels[apart]), contents=_joined(labels[factors]))
     table["plate"] = _plate_names(labels, table)
-    table[["row", "column"]] = positions[is_placed].tolist()
+    table[["row", "column"]] = positions[labels.index].tolist()
     groups = table.groupby(["plate", "phase", "well"], sort=False)
     if (mixed := groups["contents"].nunique() > 1).any():
         plate, _, well = mixed[mixed].index[0]
