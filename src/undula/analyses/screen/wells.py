@@ -82,15 +82,23 @@ def find_wells(
             f"name such as A1 ({some_of(names)})."
         )
     labels = labels[is_placed]
+    # A well that the plate map leaves out has no labels, but it lies on its recording's plate.
+    for name in {"plate", "day", *TIMES} & {*labels}:
+        known = labels[name].mask(labels[name] == "").groupby(labels["recording"])
+        is_evident = known.transform("nunique") == 1
+        labels[name] = labels[name].mask(is_evident, known.transform("first"))
 
     apart = [name for name in dict.fromkeys([*TIMES, *conditions]) if name in labels]
     apart = [name for name in apart if labels[name].nunique() > 1]
     factors = [name for name in dict.fromkeys([by, *GROUPING_LABELS]) if name and name in labels]
     factors = [name for name in factors if name not in apart]
+    if "plate" in labels and (labels["plate"] != "").any():
+        # A recording that the sheet does not list is no plate of the screen.
+        labels = labels[(labels[["plate", *factors]] != "").any(axis=1)]
     table = pd.DataFrame({"well": labels[column].map(plain_well)})
     table = table.assign(phase=_joined(labels[apart]), contents=_joined(labels[factors]))
     table["plate"] = _plate_names(labels, table)
-    table[["row", "column"]] = positions[is_placed].tolist()
+    table[["row", "column"]] = positions[labels.index].tolist()
     groups = table.groupby(["plate", "phase", "well"], sort=False)
     if (mixed := groups["contents"].nunique() > 1).any():
         plate, _, well = mixed[mixed].index[0]
@@ -126,7 +134,9 @@ def _plate_names(labels: pd.DataFrame, table: pd.DataFrame) -> pd.Series:
         plates = pd.Series("1", labels.index)
     if "day" not in labels:
         return plates
-    is_reused = labels["day"].groupby(plates).transform("nunique") > 1
+    # A later phase may be on a later day.
+    days = labels["day"].groupby([plates, table["phase"]]).transform("nunique")
+    is_reused = plates.isin(plates[days > 1])
     return plates.where(~is_reused, plates + " (day " + labels["day"] + ")")
 
 
