@@ -150,24 +150,29 @@ def trends(
     labels: Labels, design: Design, by: str, control: str, within: Sequence[str], over: str
 ) -> list[Contrast]:
     """Return each series of at least three amounts in `over`. A vehicle counts as dose zero."""
-    amount_of = amounts(labels[over].tolist())
-    amount = np.array([amount_of.get(cell, np.nan) for cell in labels[over].tolist()])
+    columns, grouping = {**labels, "": np.full(len(labels[by]), "")}, "" if by == over else by
+    amount = np.empty(len(labels[by]))
+    for rows in rows_by_labels(columns, [grouping]).values():  # Each drug may have its own unit.
+        cells = labels[over][rows].tolist()
+        amount_of = amounts(cells)
+        amount[rows] = [amount_of.get(cell, np.nan) for cell in cells]
     is_control = labels[by] == control
-    is_vehicle = is_control & ~(amount > 0) & (over != "age" and (by == over or over == "dose"))
-    if by == "strain" or (is_control & (amount > 0)).any():
-        is_vehicle[:] = False
+    # A solvent may have one dose of its own, such as 0.1 %.
+    is_dosed = len({*amount[is_control & (amount > 0)]}) > (by == "treatment")
+    has_vehicle = over != "age" and over in (by, "dose") and by != "strain" and not is_dosed
+    is_vehicle = is_control & has_vehicle
     amount[is_vehicle] = 0
+    level_names = np.where(is_vehicle, control, labels[over])
     others = [name for name in within if name != over]
-    columns = {**labels, "": np.full(len(amount), "")}
     contrasts = []
-    for (group, *key), rows in rows_by_labels(columns, ["" if by == over else by, *others]).items():
+    for (group, *key), rows in rows_by_labels(columns, [grouping, *others]).items():
         levels = dict(zip(others, key, strict=True))
         series = rows[~np.isnan(amount[rows])]
         if (amount[series] > 0).any():
             series = np.union1d(series, matching(labels, by, np.flatnonzero(is_vehicle), levels))
         first = np.unique(amount[series], return_index=True)[1]
         if len(first) >= 3 and (group or by == over):
-            names = tuple(str(labels[over][row] or control) for row in series[first])
+            names = tuple(map(str, level_names[series[first]]))
             arranged = _arrangements(design, series, amount[series], over)
             description = describe(others, key)
             contrasts.append(

@@ -142,15 +142,23 @@ def test_a_users_table_is_neither_replaced_nor_removed(tmp_path):
     assert [trends.read_text(), paths["hits"].read_text()] == ["mine", "ranking,mine"]
 
 
-def test_doses_are_ordered_by_amount_with_the_vehicle_as_zero():
+@pytest.mark.parametrize("solvent", ["", "0", "0.1%"])
+def test_doses_are_ordered_by_amount_with_the_vehicle_as_zero(solvent):
     doses = ["2 mM", "500 nM", "10 µM"]
-    table = pd.concat([study(treatment=["DMSO"], dose=[""]), study(treatment="a", dose=doses)])
-    table["x"] += 2 * table["dose"].map({"": 0, "500 nM": 1, "10 µM": 2, "2 mM": 3})
+    table = pd.concat([study(treatment=["DMSO"], dose=[solvent]), study(treatment="a", dose=doses)])
+    table["x"] += 2 * table["dose"].map({solvent: 0, "500 nM": 1, "10 µM": 2, "2 mM": 3})
     found = undula.compare(table, by="treatment", control="DMSO")
     assert hits(found.trends, "levels") == [["DMSO < 500 nM < 10 µM < 2 mM", "x"]]
     assert found.trends["slope"][2] == pytest.approx(2, abs=0.4)
     assert found.hits["within"][0] == "dose=2 mM"
     assert "x rises" in found.findings[-1]
+
+
+def test_each_drug_may_have_its_own_unit():
+    drugs = {"DMSO": [""], "a": ["1 µM", "3 µM"], "b": ["5 mg/ml", "20 mg/ml"]}
+    table = pd.concat([study(treatment=[name], dose=doses) for name, doses in drugs.items()])
+    levels = undula.compare(table, by="treatment", control="DMSO").trends["levels"]
+    assert {*levels} == {"DMSO < 1 µM < 3 µM", "DMSO < 5 mg/ml < 20 mg/ml"}
 
 
 def test_animals_followed_as_they_age_are_their_own_controls():
