@@ -25,7 +25,7 @@ def decoding_s(video: Path) -> float:
     """Return the CPU time of decoding every frame on one thread, without starting Python."""
     start = time.process_time()
     with av.open(str(video)) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
         for _ in container.decode(video=0):
             pass
     return time.process_time() - start

@@ -57,7 +57,7 @@ def pictures(count: int, width: int, height: int, dtype: type = np.uint8) -> Ite
 def frames(folder: Path) -> Iterator[Corner]:
     def decode() -> None:
         with av.open(video) as file:
-            file.streams.video[0].thread_count = 1
+            file.streams.video[0].codec_context.thread_count = 1
             drain(file.decode(video=0))
 
     with av.open(video := folder / "large.mp4", "w") as file:
