@@ -150,17 +150,10 @@ def trends(
     labels: Labels, design: Design, by: str, control: str, within: Sequence[str], over: str
 ) -> list[Contrast]:
     """Return each series of at least three amounts in `over`. A vehicle counts as dose zero."""
-    columns, grouping = {**labels, "": np.full(len(labels[by]), "")}, "" if by == over else by
-    amount = np.empty(len(labels[by]))
-    for rows in rows_by_labels(columns, [grouping]).values():  # Each drug may have its own unit.
-        cells = labels[over][rows].tolist()
-        amount_of = amounts(cells)
-        amount[rows] = [amount_of.get(cell, np.nan) for cell in cells]
-    is_control = labels[by] == control
-    # A solvent may have one dose of its own, such as 0.1 %.
-    is_dosed = len({*amount[is_control & (amount > 0)]}) > (by == "treatment")
-    has_vehicle = over != "age" and over in (by, "dose") and by != "strain" and not is_dosed
-    is_vehicle = is_control & has_vehicle
+    columns = {**labels, "": np.full(len(labels[by]), "")}
+    grouping = "" if by == over else by
+    amount = _amounts_by_group(labels[over], columns[grouping])
+    is_vehicle = _vehicle_rows(labels[by] == control, amount, by, over)
     amount[is_vehicle] = 0
     level_names = np.where(is_vehicle, control, labels[over])
     others = [name for name in within if name != over]
@@ -179,3 +172,23 @@ def trends(
                 Contrast(by, group, "", description, series, series[:0], *arranged, over, names)
             )
     return contrasts
+
+
+def _amounts_by_group(cells: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return each cell's amount, or NaN. Groups are read apart, as drugs may differ in unit."""
+    amount = np.empty(len(cells))
+    for rows in rows_by(codes(groups)):
+        own = cells[rows].tolist()
+        amount_of = amounts(own)
+        amount[rows] = [amount_of.get(cell, np.nan) for cell in own]
+    return amount
+
+
+def _vehicle_rows(is_control: np.ndarray, amount: np.ndarray, by: str, over: str) -> np.ndarray:
+    """Return which rows count as dose zero: the control's, unless that was dosed itself."""
+    if over == "age" or by == "strain" or over not in (by, "dose"):
+        return np.zeros_like(is_control)
+    doses = set(amount[is_control & (amount > 0)])
+    # A solvent may have one dose of its own, such as 0.1 %.
+    allowed = 1 if by == "treatment" else 0
+    return is_control & (len(doses) <= allowed)

@@ -337,7 +337,9 @@ def refresh(folder: ResultsFolder) -> None:
 def study_name(folder: ResultsFolder) -> str:
     """Return the name of a results folder; if that is only ``results``, of the one it lies in."""
     path = folder.path
-    return (re.fullmatch(r"results(-\d+)?", path.name) and path.parent.name) or path.name
+    if re.fullmatch(r"results(-\d+)?", path.name) and path.parent.name:
+        return path.parent.name
+    return path.name
 
 
 def title_of(folder: ResultsFolder) -> str:

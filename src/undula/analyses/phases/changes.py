@@ -12,6 +12,11 @@ from undula.study.profiles.source import Source
 _SUBJECT = ("plate", "well", "worm", *FACTORS)
 
 
+def _label_codes(source: Source, names: tuple[str, ...]) -> np.ndarray:
+    """Return a number for each combination of those of the labels that the source has."""
+    return codes(*(source.labels[name] for name in names if name in source.labels))
+
+
 def date_by_baseline(source: Source, column: str, baseline: str) -> None:
     """Give worms the day of their baseline, if they were recorded once in each phase.
 
@@ -19,13 +24,14 @@ def date_by_baseline(source: Source, column: str, baseline: str) -> None:
     """
     if "day" not in source.labels or not {"plate", "worm"} & source.labels.keys():
         return
-    subject = codes(*(source.labels[name] for name in _SUBJECT if name in source.labels))
+    subject = _label_codes(source, _SUBJECT)
     days, phases = pd.Series(source.labels["day"]), source.labels[column]
     # Otherwise the plate's name was used again on another day.
     is_once = ~np.isin(subject, subject[days.groupby([subject, phases]).transform("nunique") > 1])
     first = days.where(is_once & (phases == baseline)).groupby(subject).transform("first")
-    if (first.fillna(days) != days).any():
-        source.labels = {**source.labels, "day": first.fillna(days).to_numpy(str)}
+    paired_days = first.fillna(days)
+    if (paired_days != days).any():
+        source.labels = {**source.labels, "day": paired_days.to_numpy(str)}
         source.note(f"A phase on another day is paired with {baseline} of the same worms.")
 
 
@@ -34,7 +40,7 @@ def changes_from(source: Source, column: str, baseline: str) -> Profiles:
     if not {"plate", "worm"} & source.labels.keys():
         cause = "nothing says which recordings show the same worms"
         raise InputError(source.name, cause, "Give those one label under `plate` or `worm`")
-    subject = codes(*(source.labels[n] for n in ("day", *_SUBJECT) if n in source.labels))
+    subject = _label_codes(source, ("day", *_SUBJECT))
     is_baseline = source.labels[column] == baseline
     is_later = ~is_baseline & (source.labels[column] != "")
     with_baseline, position = np.unique(subject[is_baseline], return_inverse=True)

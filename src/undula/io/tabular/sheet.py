@@ -91,7 +91,7 @@ class SheetEntry:
 
         Those are the wells with that `position`, or else the one that it is named after.
         """
-        if not position or not _may_hold_positions(self.file):
+        if not (position and self.well_labels and _may_hold_positions(self.file)):
             return self
         stated = {well: position_in(own, self.file) for well, own in self.well_labels.items()}
         if any(stated.values()):
@@ -100,7 +100,7 @@ class SheetEntry:
             named = plain_well(re.split(r"(?<=\d)\D", position)[0])  # as in B2-Site_0
             shown = [well for well in stated if plain_well(well) == named] or [*stated]
         wells = {well: self.well_labels[well] for well in shown}
-        return replace(self, labels=_shared(wells.values()), well_labels=wells) if stated else self
+        return replace(self, labels=_shared(wells.values()), well_labels=wells)
 
     def labels_for(self, id: str) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
         """Return its labels and those of its wells, less a `recording` that repeats this id."""
@@ -448,8 +448,9 @@ class _Parser:
 def _unite_spellings(path: Path, rows: list[NamedRow], header: Header) -> list[str]:
     """Give each label one spelling, and say which labels are nearly the same."""
     columns, warnings = columns_of(rows), []
-    set_columns(rows, with_units := doses_in_mixed_units(columns))
-    for name, cells in (columns | with_units).items():
+    doses = doses_in_mixed_units(columns)
+    set_columns(rows, doses)
+    for name, cells in (columns | doses).items():
         if name not in ("file", "well", *_WHOLE_RECORDING):
             labels, notes = one_spelling(name, cells)
             if any(cell != label for cell, label in labels.items()):
