@@ -106,7 +106,7 @@ def report(source: Path, folder: Path, *, with_side: bool) -> None:
     print(fit.groupby("strain")[["captured_4", "error_4_rad"]].mean().round(3))
     distances = pd.read_csv(results / "tables" / "group_distances.csv", index_col=0)
     print("From unc-63:", distances["unc-63"].drop("unc-63").sort_values().round(1).to_dict())
-    print(pd.read_csv(results / "tables" / "network_clusters.csv"))
+    print(pd.read_csv(results / "tables" / "network_clusters.csv").to_string())
     length_and_leak(study, results, mirror=not with_side)
 
     posture = features.to_numpy(), np.full(features.shape[1], "")
